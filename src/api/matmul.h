@@ -1,0 +1,20 @@
+/* out = lhs * rhs, for lhs [..., m, k], rhs [..., k, n] and out [..., m, n]. out must not overlap an input. */
+CUBEMM_API cubemm_status cubemm_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
+                                       const cubemm_options *options);
+
+/* out = alpha * lhs * rhs + beta * out + options->bias. With beta = 0, out is not read; with alpha = 0 or k = 0, lhs
+ * and rhs are not. alpha and beta are rounded to the accumulator's type, and must be integers for an i32 output. */
+CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta, cubemm_tensor out,
+                                     const cubemm_options *options);
+
+/* Plans that call. Only the alignment of the tensors' data matters here, and NULL counts as fully aligned. */
+CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
+                                          double beta, cubemm_tensor out, const cubemm_options *options);
+
+/* Runs a plan on this data. Of the options it reads bias.data, the workspace, the allocator's context and error. */
+CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
+                                    const cubemm_options *options);
+
+/* The kernels in this build, for options.kernel. An index out of range gives NULL. */
+CUBEMM_API int cubemm_cpu_kernel_count(void);
+CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index);

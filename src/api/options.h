@@ -1,0 +1,33 @@
+typedef enum cubemm_status {
+    CUBEMM_OK = 0,
+    CUBEMM_INVALID_ARGUMENT = 1, /* the operands or options make no sense */
+    CUBEMM_INVALID_CONFIG = 2,   /* the forced kernel or schedule cannot do this problem on any device */
+    CUBEMM_UNAVAILABLE = 3,      /* there is no device, or this device or build lacks something */
+    CUBEMM_OUT_OF_MEMORY = 4,
+    CUBEMM_BACKEND_ERROR = 5 /* the vendor's runtime failed */
+} cubemm_status;
+
+/* A name such as "invalid argument". */
+CUBEMM_API const char *cubemm_status_name(cubemm_status status);
+
+typedef struct cubemm_error {
+    char message[256]; /* the rule that was broken, and the numbers that broke it; empty after a success */
+} cubemm_error;
+
+/* NULL and all zeros both mean the defaults. */
+typedef struct cubemm_options {
+    int threads;  /* CPU: the most threads to use; 0 is as many as this process has CPUs */
+    void *stream; /* GPU: the stream to work on */
+    /* Scratch memory for one call at a time; it needs no zeroing. A GPU call is faster with it on some shapes, and a
+     * CPU call allocates what it lacks. To learn how much a call can use, plan it with a size of SIZE_MAX. */
+    void *workspace;
+    size_t workspace_size;
+    const cubemm_kernel *kernel; /* forces one of the back end's kernels */
+    cubemm_tensor bias;          /* broadcast to the output's shape; it has any type that the output may have */
+    cubemm_precision precision;
+    bool batch_invariant;            /* sum K in an order that does not depend on M or the batch size */
+    cubemm_error *error;             /* receives the message, unless NULL */
+    void *allocator_context;         /* passed to CUBEMM_MALLOC and CUBEMM_FREE */
+    const cubemm_schedule *schedule; /* GPU: forces the schedule of the forced kernel; a count of 0 means 1, and a
+                                        band of 0 is chosen for you */
+} cubemm_options;

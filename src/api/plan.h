@@ -1,0 +1,44 @@
+#define CUBEMM_MAX_BATCH_RANK (CUBEMM_MAX_RANK - 2)
+
+/* How one operand of a problem lies in memory. Strides count elements, and a broadcast axis has stride 0. A matrix
+ * axis of extent 1 has stride 1 if that makes an otherwise strided lhs, rhs or out contiguous, and else 0. */
+typedef struct cubemm_operand {
+    cubemm_type type;
+    int alignment; /* of the data, in bytes, up to 16 */
+    int64_t row_stride, col_stride;
+    int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
+    int64_t first_byte, end_byte; /* the span of the elements, relative to the data */
+} cubemm_operand;
+
+/* A call, checked and in the one form that kernels see. Batch axes are merged with each other, and into m or n, where
+ * the strides allow. A call with a column-major or one-column output becomes its transpose. */
+typedef struct cubemm_problem {
+    int64_t m, n, k; /* k is 0 whenever alpha is, and alpha whenever k is */
+    int64_t batches; /* 0 if the output is empty */
+    int batch_rank;
+    int64_t batch_shape[CUBEMM_MAX_BATCH_RANK]; /* the fastest axis first; 1 beyond batch_rank */
+    cubemm_operand lhs, rhs, out, bias;
+    double alpha, beta; /* exact in the accumulator's type */
+    cubemm_precision precision;
+    bool batch_invariant;
+    bool transposed; /* lhs here is the caller's rhs */
+} cubemm_problem;
+
+typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2 } cubemm_backend;
+
+/* Every decision about a call, ready to be run many times, from many threads. A plan holds no data pointers and owns
+ * nothing, so it can be copied and needs no freeing. Read it, but do not change it. */
+typedef struct cubemm_plan {
+    cubemm_backend backend;
+    cubemm_problem problem;
+    const cubemm_kernel *kernel; /* NULL if there is nothing to multiply */
+    bool forced;                 /* the caller chose the kernel */
+    size_t workspace_size;       /* bytes that it will use */
+    int threads;                 /* CPU */
+    int device;                  /* GPU */
+    cubemm_schedule schedule;    /* GPU */
+    const char *advice;          /* what would make the call faster, or NULL */
+} cubemm_plan;
+
+/* Puts the plan into words. Like snprintf, it writes at most `size` bytes and returns the whole text's length. */
+CUBEMM_API int cubemm_plan_describe(const cubemm_plan *plan, char *text, size_t size);

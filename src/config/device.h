@@ -1,0 +1,33 @@
+/* What a device offers and this build has code for. */
+typedef enum cubemmi_feature {
+    CUBEMMI_FEATURE_AVX2 = 1 << 0,
+    CUBEMMI_FEATURE_MMA_F16 = 1 << 1,          /* sm_75 */
+    CUBEMMI_FEATURE_MMA = 1 << 2,              /* sm_80: bf16, tf32, 8-bit integers and f64 too */
+    CUBEMMI_FEATURE_DEPENDENT_LAUNCH = 1 << 3, /* sm_90: a kernel may start while the one before it drains */
+    CUBEMMI_FEATURE_WGMMA = 1 << 4             /* sm_90a, with TMA and clusters */
+} cubemmi_feature;
+
+/* All that validation and selection know of a device, so that tests can describe any. */
+typedef struct cubemmi_device {
+    uint32_t features;
+    int plane_size;
+    int max_cube_units;
+    int max_shared_bytes; /* for one cube; on the CPU, one thread's packed panels */
+    /* The rest feeds the GPU's cost model. */
+    int architecture; /* such as 90 */
+    int multiprocessors;
+    int multiprocessor_shared_bytes;
+    int64_t cache_bytes;
+    int memory_bytes_per_microsecond;
+    int megahertz;
+} cubemmi_device;
+
+/* Refuses nothing that some device could run: what a blueprint fails here, it fails everywhere. */
+CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
+    cubemmi_device device = CUBEMM_ZERO;
+    device.features = UINT32_MAX;
+    device.plane_size = plane_size;
+    device.max_cube_units = INT32_MAX;
+    device.max_shared_bytes = INT32_MAX;
+    return device;
+}

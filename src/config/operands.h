@@ -1,0 +1,99 @@
+/* The data that one run of a problem works on, and the checks that need it. */
+
+typedef struct cubemmi_data {
+    const char *lhs, *rhs, *bias; /* in the problem's order, which may not be the caller's */
+    char *out;
+} cubemmi_data;
+
+/* Where a batch starts, in elements. */
+CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemm_problem *problem, const cubemm_operand *operand, int64_t batch) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < problem->batch_rank; axis++) {
+        offset += batch % problem->batch_shape[axis] * operand->batch_strides[axis];
+        batch /= problem->batch_shape[axis];
+    }
+    return offset;
+}
+
+CUBEMMI_HOST void cubemmi_add_operand_terms(cubemmi_terms *terms, const cubemm_problem *problem,
+                                            const cubemm_operand *operand, int64_t rows, int64_t cols) {
+    const int size = cubemmi_size_of(operand->type);
+    cubemmi_add_term(terms, cubemmi_abs64(operand->row_stride) * size, rows - 1);
+    cubemmi_add_term(terms, cubemmi_abs64(operand->col_stride) * size, cols - 1);
+    for (int axis = 0; axis < problem->batch_rank; axis++)
+        cubemmi_add_term(terms, cubemmi_abs64(operand->batch_strides[axis]) * size, problem->batch_shape[axis] - 1);
+}
+
+CUBEMMI_HOST bool cubemmi_overlaps_out(const cubemm_problem *problem, const void *out, const cubemm_operand *input,
+                                       const void *data, int64_t rows, int64_t cols) {
+    const uint64_t out_start = (uint64_t)(uintptr_t)out + (uint64_t)problem->out.first_byte;
+    const uint64_t input_end = (uint64_t)(uintptr_t)data + (uint64_t)input->end_byte;
+    const int64_t spans = problem->out.end_byte - problem->out.first_byte + input->end_byte - input->first_byte;
+    if (input_end - out_start >= (uint64_t)spans || input_end == out_start) return false;
+    /* Walk up from out's first element and down from the input's last: together they must cover the distance. */
+    const int64_t distance = (int64_t)(input_end - out_start);
+    const int sizes = cubemmi_size_of(problem->out.type) + cubemmi_size_of(input->type);
+    cubemmi_terms terms = CUBEMM_ZERO;
+    int budget = CUBEMMI_OVERLAP_BUDGET;
+    cubemmi_add_operand_terms(&terms, problem, &problem->out, problem->m, problem->n);
+    cubemmi_add_operand_terms(&terms, problem, input, rows, cols);
+    return cubemmi_can_sum_to(&terms, 0, distance - sizes + 1, distance - 1, &budget);
+}
+
+CUBEMMI_HOST bool cubemmi_bias_is_out(const cubemm_problem *problem, const cubemmi_data *data) {
+    const cubemm_operand *bias = &problem->bias, *out = &problem->out;
+    return data->bias == data->out && bias->type == out->type &&
+           (problem->m == 1 || bias->row_stride == out->row_stride) &&
+           (problem->n == 1 || bias->col_stride == out->col_stride) &&
+           memcmp(bias->batch_strides, out->batch_strides, sizeof out->batch_strides) == 0;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_check_pointer(const void *data, cubemm_type type, const char *name,
+                                                 cubemm_error *error) {
+    if (!data) return CUBEMMI_REFUSE(error, "%s has NULL data", name);
+    if (cubemmi_alignment_of(data) < cubemmi_size_of(type))
+        return CUBEMMI_REFUSE(error, "%s is aligned to %d bytes, but %s needs %d", name, cubemmi_alignment_of(data),
+                              cubemmi_name_of(type), cubemmi_size_of(type));
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_check_input(const cubemm_problem *problem, const void *out,
+                                               const cubemm_operand *input, const void *data, int64_t rows,
+                                               int64_t cols, const char *name, cubemm_error *error) {
+    CUBEMMI_TRY(cubemmi_check_pointer(data, input->type, name, error));
+    if (cubemmi_overlaps_out(problem, out, input, data, rows, cols))
+        return CUBEMMI_REFUSE(error, "out overlaps %s, which starts %lld bytes after it", name,
+                              (long long)((uintptr_t)data - (uintptr_t)out));
+    return CUBEMM_OK;
+}
+
+/* Checks the caller's pointers and puts them in the problem's order. An empty problem accepts any. */
+CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemm_problem *problem, const void *lhs,
+                                        const void *rhs, void *out, const cubemm_options *options) {
+    cubemm_error *const error = options->error;
+    const bool transposed = problem->transposed;
+    data->lhs = (const char *)(transposed ? rhs : lhs);
+    data->rhs = (const char *)(transposed ? lhs : rhs);
+    data->bias = problem->bias.type ? (const char *)options->bias.data : NULL;
+    data->out = (char *)out;
+    if (problem->batches == 0) return CUBEMM_OK;
+    if (options->workspace_size && !options->workspace)
+        return CUBEMMI_REFUSE(error, "the workspace is NULL, but its size is %llu",
+                              (unsigned long long)options->workspace_size);
+    CUBEMMI_TRY(cubemmi_check_pointer(out, problem->out.type, "out", error));
+    if (problem->k) {
+        CUBEMMI_TRY(cubemmi_check_input(problem, out, &problem->lhs, data->lhs, problem->m, problem->k,
+                                        transposed ? "rhs" : "lhs", error));
+        CUBEMMI_TRY(cubemmi_check_input(problem, out, &problem->rhs, data->rhs, problem->k, problem->n,
+                                        transposed ? "lhs" : "rhs", error));
+    }
+    if (!problem->bias.type || cubemmi_bias_is_out(problem, data)) return CUBEMM_OK;
+    return cubemmi_check_input(problem, out, &problem->bias, data->bias, problem->m, problem->n, "bias", error);
+}
+
+/* The first step of running a plan on any back end. */
+CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_backend backend, cubemm_error *error) {
+    if (!plan) return CUBEMMI_REFUSE(error, "the plan is NULL");
+    if (plan->backend != backend) return CUBEMMI_REFUSE(error, "the plan failed, or was made for another back end");
+    return CUBEMM_OK;
+}

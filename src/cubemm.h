@@ -1,0 +1,61 @@
+/* cubemm.h: batched matrix multiplication for C99, on the CPU. cubemm_cuda.h adds NVIDIA GPUs.
+ *
+ * In one C or C++ file:        #define CUBEMM_IMPLEMENTATION
+ *                              #include "cubemm.h"
+ * Everywhere else, include it plainly. Build with `cc -O2 app.c -lm`: kernels are chosen for the CPU at run time.
+ *
+ *     cubemm_tensor x = cubemm_row_major(inputs, CUBEMM_F32, m, k);
+ *     cubemm_tensor w = cubemm_transposed(cubemm_row_major(weights, CUBEMM_F32, n, k));
+ *     cubemm_tensor y = cubemm_row_major(outputs, CUBEMM_F32, m, n);
+ *     if (cubemm_matmul(x, w, y, NULL) != CUBEMM_OK) ...
+ *
+ *     inputs             output             sums in
+ *     f32; f64           the same           the same
+ *     f16; bf16          f16, bf16 or f32   f32
+ *     i8, u8, or mixed   i32                i32, wrapping
+ *
+ * Any shape and strides work, and batch axes broadcast as in NumPy. cubemm_gemm adds alpha, beta and a bias, under
+ * BLAS's rules. Results have the same bits for any thread count. Bad input returns a status, writes a message to
+ * options.error and leaves the output untouched. Calls are safe from many threads.
+ *
+ * Define before including:
+ *     CUBEMM_STATIC                    keep every function private to this file
+ *     CUBEMM_NO_THREADS                never start a thread
+ *     CUBEMM_MALLOC(size, context)     with CUBEMM_FREE(pointer, context), replaces malloc and free;
+ *                                      context is options.allocator_context
+ *
+ * The layered design is that of CubeK's matmul. This file is generated from src/ by src/generate.
+ */
+#ifndef CUBEMM_H
+#define CUBEMM_H
+#include "api/linkage.h"
+CUBEMMI_BEGIN_C
+#include "api/tensor.h"
+#include "api/kernel.h"
+#include "api/options.h"
+#include "api/plan.h"
+#include "api/matmul.h"
+CUBEMMI_END_C
+#endif
+
+/* What every back end builds on. All of it is static, so each implementation file has its own copy. */
+#if (defined(CUBEMM_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMMI_CONFIG_INCLUDED)
+#define CUBEMMI_CONFIG_INCLUDED
+#include "config/base.h"
+#include "config/types.h"
+#include "config/overlap.h"
+#include "config/problem.h"
+#include "config/operands.h"
+#include "config/device.h"
+#include "config/rules.h"
+#include "config/tile.h"
+#include "config/stage.h"
+#include "config/global.h"
+#include "config/batch.h"
+#endif
+
+#if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMMI_IMPLEMENTATION_INCLUDED)
+#define CUBEMMI_IMPLEMENTATION_INCLUDED
+#include "api/half_impl.h"
+#include "api/describe_impl.h"
+#endif

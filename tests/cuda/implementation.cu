@@ -1,0 +1,3 @@
+/* The CUDA back end, for tests that are written in C. It may be compiled several times, once for each shard. */
+#define CUBEMM_CUDA_IMPLEMENTATION
+#include "cubemm_cuda.h"

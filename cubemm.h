@@ -1500,4 +1500,2044 @@ CUBEMM_API int cubemm_plan_describe(const cubemm_plan *plan, char *text, size_t 
         cubemmi_append(&result, "no plan");
     return (int)result.length;
 }
+
+/* ======== src/cpu/compiler.h ======== */
+
+/* What the CPU back end asks of the compiler. Any C99 compiler builds the portable kernels. */
+
+/* gcc misaligns the vectors that it keeps on a Windows stack, as an unoptimised build does with all of them. */
+#if defined(__x86_64__) && defined(__GNUC__) && !defined(__CUDA_ARCH__) && \
+    (!defined(_WIN32) || defined(__clang__) || defined(__OPTIMIZE__))
+#define CUBEMMI_HAS_AVX2 1
+#else
+#define CUBEMMI_HAS_AVX2 0
+#endif
+
+/* A folded function is inlined so that its constant arguments choose its instructions. Without an optimiser nothing
+ * would fold, and every copy would hold every choice. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define CUBEMMI_FOLDED CUBEMMI_FORCE_INLINE
+#define CUBEMMI_OUTLINED static __attribute__((noinline, unused))
+#else
+#define CUBEMMI_FOLDED static inline CUBEMMI_MAYBE_UNUSED
+#define CUBEMMI_OUTLINED static CUBEMMI_MAYBE_UNUSED
+#endif
+
+#if defined(__clang__) && defined(__OPTIMIZE__)
+#define CUBEMMI_CPU_UNROLL _Pragma("clang loop unroll(full)")
+#elif defined(__GNUC__) && __GNUC__ >= 8 && defined(__OPTIMIZE__)
+#define CUBEMMI_CPU_UNROLL _Pragma("GCC unroll 16")
+#else
+#define CUBEMMI_CPU_UNROLL
+#endif
+
+enum { CUBEMMI_CACHE_LINE_BYTES = 64 };
+
+/* A hint, which never faults. The address is an integer because it may lie beyond an operand. */
+CUBEMMI_FOLDED void cubemmi_prefetch_line(uintptr_t address) {
+#if defined(__GNUC__)
+    __builtin_prefetch((const void *)address);
+#else
+    (void)address;
+#endif
+}
+
+/* ======== src/cpu/features.h ======== */
+
+/* Which instruction sets this CPU runs. */
+
+#if CUBEMMI_HAS_AVX2
+#include <cpuid.h>
+
+static bool cubemmi_detect_avx2(void) {
+    const uint32_t needed = bit_AVX | bit_FMA | bit_F16C | bit_OSXSAVE, vector_state = 6;
+    uint32_t eax, ebx, ecx, edx;
+    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & needed) != needed) return false;
+    __asm__ volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
+    if ((eax & vector_state) != vector_state) return false; /* the system would not save the registers */
+    return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ebx & bit_AVX2);
+}
+
+/* Asking takes microseconds in a virtual machine, so the answer is kept. Threads that race store the same one. */
+static inline uint32_t cubemmi_cpu_features(void) {
+    static uint32_t kept;
+    const uint32_t known = 1U << 31;
+    uint32_t features = __atomic_load_n(&kept, __ATOMIC_RELAXED);
+    if (!features) {
+        features = cubemmi_detect_avx2() ? known | CUBEMMI_FEATURE_AVX2 : known;
+        __atomic_store_n(&kept, features, __ATOMIC_RELAXED);
+    }
+    return features & ~known;
+}
+#else
+static inline uint32_t cubemmi_cpu_features(void) {
+    return 0;
+}
+#endif
+
+static inline cubemmi_device cubemmi_cpu_device(void) {
+    cubemmi_device device = cubemmi_unlimited_device(1);
+    device.features = cubemmi_cpu_features();
+    device.max_shared_bytes = 8 << 20;
+    return device;
+}
+
+/* ======== src/cpu/threads.h ======== */
+
+/* The platform's threads, and a counter that they share. Both live for one call, so a fork leaves nothing behind. */
+
+typedef struct cubemmi_thread cubemmi_thread;
+typedef void cubemmi_thread_body(void *argument);
+
+#if defined(CUBEMM_NO_THREADS)
+enum { CUBEMMI_MAX_THREADS = 1 };
+
+struct cubemmi_thread {
+    cubemmi_thread_body *body;
+    void *argument;
+};
+
+static bool cubemmi_start_thread(cubemmi_thread *thread) {
+    (void)thread;
+    return false;
+}
+
+static void cubemmi_join_thread(cubemmi_thread *thread) {
+    (void)thread;
+}
+
+#elif defined(_WIN32)
+#include <process.h>
+#include <windows.h>
+
+enum { CUBEMMI_MAX_THREADS = 1024 };
+
+struct cubemmi_thread {
+    cubemmi_thread_body *body;
+    void *argument;
+    HANDLE handle;
+};
+
+static unsigned __stdcall cubemmi_enter_thread(void *started) {
+    const cubemmi_thread *const thread = (const cubemmi_thread *)started;
+    thread->body(thread->argument);
+    return 0;
+}
+
+static bool cubemmi_start_thread(cubemmi_thread *thread) {
+    const uintptr_t handle = _beginthreadex(NULL, 0, cubemmi_enter_thread, thread, 0, NULL);
+    thread->handle = (HANDLE)handle;
+    return handle != 0;
+}
+
+static void cubemmi_join_thread(cubemmi_thread *thread) {
+    WaitForSingleObject(thread->handle, INFINITE);
+    CloseHandle(thread->handle);
+}
+
+#else
+#include <pthread.h>
+
+enum { CUBEMMI_MAX_THREADS = 1024 };
+
+struct cubemmi_thread {
+    cubemmi_thread_body *body;
+    void *argument;
+    pthread_t handle;
+};
+
+static void *cubemmi_enter_thread(void *started) {
+    const cubemmi_thread *const thread = (const cubemmi_thread *)started;
+    thread->body(thread->argument);
+    return NULL;
+}
+
+static bool cubemmi_start_thread(cubemmi_thread *thread) {
+    return pthread_create(&thread->handle, NULL, cubemmi_enter_thread, thread) == 0;
+}
+
+static void cubemmi_join_thread(cubemmi_thread *thread) {
+    (void)pthread_join(thread->handle, NULL);
+}
+#endif
+
+/* Hands out 0, 1, 2... once each. It orders nothing else: joining a thread is what publishes its work. */
+#if defined(CUBEMM_NO_THREADS) || defined(__GNUC__) || defined(_WIN32)
+typedef struct cubemmi_counter {
+    int32_t next;
+} cubemmi_counter;
+#define CUBEMMI_NEW_COUNTER \
+    { 0 }
+#else
+typedef struct cubemmi_counter {
+    int32_t next;
+    pthread_mutex_t lock;
+} cubemmi_counter;
+#define CUBEMMI_NEW_COUNTER \
+    { 0, PTHREAD_MUTEX_INITIALIZER }
+#endif
+
+static inline int32_t cubemmi_take_ticket(cubemmi_counter *counter) {
+#if defined(CUBEMM_NO_THREADS)
+    return counter->next++;
+#elif defined(__GNUC__)
+    return __atomic_fetch_add(&counter->next, 1, __ATOMIC_RELAXED);
+#elif defined(_WIN32)
+    return InterlockedIncrement((LONG *)&counter->next) - 1;
+#else
+    (void)pthread_mutex_lock(&counter->lock);
+    const int32_t ticket = counter->next++;
+    (void)pthread_mutex_unlock(&counter->lock);
+    return ticket;
+#endif
+}
+
+/* ======== src/cpu/cpu_count.h ======== */
+
+/* How many CPUs this process may use: those in its affinity mask, within its control group's quota. */
+
+#if defined(CUBEMM_NO_THREADS)
+static int cubemmi_usable_cpus(void) {
+    return 1;
+}
+
+#elif defined(_WIN32)
+static int cubemmi_usable_cpus(void) {
+    DWORD_PTR mask, system_mask;
+    int count = 0;
+    if (GetProcessAffinityMask(GetCurrentProcess(), &mask, &system_mask))
+        for (; mask; mask &= mask - 1) count++;
+    return cubemmi_max(count, 1);
+}
+
+#elif defined(__linux__)
+#include <stdlib.h>
+
+/* <sched.h> declares this only under _GNU_SOURCE, which is too late to define here. */
+CUBEMMI_BEGIN_C
+extern int cubemmi_get_affinity(int process, size_t size, void *mask) __asm__("sched_getaffinity");
+CUBEMMI_END_C
+
+enum { CUBEMMI_PATH_BYTES = 1024 };
+
+/* Reads the first two numbers of a control group's file. What is missing, or is "max", reads as 0. */
+static void cubemmi_read_numbers(int64_t numbers[2], const char *mount, const char *group, const char *name) {
+    char text[CUBEMMI_PATH_BYTES], *rest = text;
+    const int length = snprintf(text, sizeof text, "%s%s/%s", mount, group, name);
+    FILE *const file = length < CUBEMMI_PATH_BYTES ? fopen(text, "re") : NULL;
+    if (!file || !fgets(text, sizeof text, file)) text[0] = '\0';
+    if (file) (void)fclose(file);
+    for (int i = 0; i < 2; i++) numbers[i] = strtoll(rest, &rest, 10);
+}
+
+/* The tightest quota of a group and its ancestors, in whole CPUs. It walks up by cutting the group's path. */
+static int64_t cubemmi_group_quota(char *group, bool version_2) {
+    const char *const mount = version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
+    int64_t cpus = INT32_MAX;
+    for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
+        int64_t quota[2], period[2];
+        *end = '\0';
+        cubemmi_read_numbers(quota, mount, group, version_2 ? "cpu.max" : "cpu.cfs_quota_us");
+        period[0] = quota[1];
+        if (!version_2) cubemmi_read_numbers(period, mount, group, "cpu.cfs_period_us");
+        if (quota[0] > 0 && period[0] > 0) cpus = cubemmi_min64(cpus, cubemmi_ceil_div(quota[0], period[0]));
+    }
+    return cpus;
+}
+
+static int64_t cubemmi_quota_cpus = INT32_MAX; /* written once, by the next function */
+
+static void cubemmi_find_quota(void) {
+    char line[CUBEMMI_PATH_BYTES]; /* "id:controllers:group" */
+    FILE *const file = fopen("/proc/self/cgroup", "re");
+    if (!file) return;
+    while (fgets(line, sizeof line, file)) {
+        char *const group = strchr(line, '/');
+        const bool version_2 = strncmp(line, "0::", 3) == 0;
+        if (group && (version_2 || strstr(line, ":cpu,") || strstr(line, ",cpu:") || strstr(line, ":cpu:")))
+            cubemmi_quota_cpus = cubemmi_min64(cubemmi_quota_cpus, cubemmi_group_quota(group, version_2));
+    }
+    (void)fclose(file);
+}
+
+static int cubemmi_usable_cpus(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    uint64_t mask[128] = {0}; /* the kernel's limit is 8192 CPUs */
+    int count = 0;
+    (void)pthread_once(&once, cubemmi_find_quota);
+    (void)cubemmi_get_affinity(0, sizeof mask, mask);
+    for (size_t i = 0; i < sizeof mask / sizeof *mask; i++)
+        for (uint64_t bits = mask[i]; bits; bits &= bits - 1) count++;
+    return (int)cubemmi_min64(cubemmi_max(count, 1), cubemmi_quota_cpus);
+}
+
+#else
+#include <unistd.h>
+
+static int cubemmi_usable_cpus(void) {
+#if defined(_SC_NPROCESSORS_ONLN)
+    return cubemmi_max((int)sysconf(_SC_NPROCESSORS_ONLN), 1);
+#else
+    return 1;
+#endif
+}
+#endif
+
+/* ======== src/cpu/tile/job.h ======== */
+
+/* What the code for one instruction set is asked to do. On the CPU, every stride counts bytes.
+ *
+ * A word is one lane of a vector, with the size of the accumulator's type. It holds one widened element, except that
+ * an instruction set may put a group of 8-bit integers that follow one another along K in one word. */
+
+typedef union cubemmi_word {
+    float f32;
+    double f64;
+    int32_t i32;
+} cubemmi_word;
+
+/* out = alpha * sums + beta * out + bias, where out and bias are rows of words. */
+typedef struct cubemmi_epilogue {
+    char *out;
+    const char *bias; /* NULL for none */
+    int64_t out_stride, bias_stride;
+    cubemmi_word alpha, beta;
+    bool scales, reads_out; /* alpha is not 1; beta is not 0 */
+} cubemmi_epilogue;
+
+/* A partition: one row of tiles, over one block of K. */
+typedef struct cubemmi_tile_job {
+    int rows, cols, depth; /* in elements; rows is at most the tile's m */
+    const char *lhs;       /* rows of words along K */
+    int64_t lhs_stride;
+    const char *rhs;         /* lines of the tile's own type: across K for a register tile, along it for plane-vec */
+    int64_t rhs_stride;      /* from line to line */
+    int64_t rhs_tile_stride; /* from one tile's columns to the next's */
+    cubemmi_epilogue epilogue;
+} cubemmi_tile_job;
+
+typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
+
+enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8, CUBEMMI_MAX_VECTOR_BYTES = 32 };
+
+/* A copy between lines of the caller's elements and rows of words in a stage. */
+typedef struct cubemmi_copy_job {
+    cubemm_type type;
+    char *elements;
+    int lines, length;
+    int64_t line_stride, element_stride;
+    bool across_k;   /* K runs from line to line; the lines are then contiguous */
+    bool transposes; /* a line is a column of the stage */
+    char *words;     /* with room for whole vectors in every row */
+    int64_t row_stride;
+    int panel_vectors;     /* a row is cut into panels of this many vectors, a power of two... */
+    int64_t vector_stride; /* ...and a panel starts at its first vector's index times this */
+} cubemmi_copy_job;
+
+typedef void cubemmi_copy_function(const cubemmi_copy_job *job);
+
+CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
+    return type == CUBEMM_I32 ? type : cubemmi_accumulator_of(type);
+}
+
+CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
+    return type == CUBEMM_F64 ? 8 : 4;
+}
+
+/* Copies elements one by one, for the edges and strides that vectors cannot reach. */
+CUBEMMI_FOLDED void cubemmi_copy_elements(char *target, int64_t target_stride, const char *source,
+                                          int64_t source_stride, int count, int size) {
+    for (int i = 0; i < count; i++) memcpy(target + i * target_stride, source + i * source_stride, (size_t)size);
+}
+
+/* ======== src/cpu/tile/portable.h ======== */
+
+/* The portable twin: a vector of one lane, in plain C. Every instruction set defines these same operations, and
+ * instance.inc builds its kernels from them. A `type` is always a constant, and a `count` is in elements. */
+
+/* Only the member for the type at hand is live. Integers are unsigned so that they wrap. */
+typedef struct cubemmi_portable_vector {
+    float f32;
+    uint32_t i32;
+    double f64;
+} cubemmi_portable_vector;
+
+CUBEMMI_FOLDED int cubemmi_portable_lanes(cubemm_type type) {
+    (void)type;
+    return 1;
+}
+
+/* How many elements of this input type share a word. */
+CUBEMMI_FOLDED int cubemmi_portable_group(cubemm_type type) {
+    (void)type;
+    return 1;
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_zero(void) {
+    const cubemmi_portable_vector zero = {0, 0, 0};
+    return zero;
+}
+
+/* Widens up to a vector's worth of adjacent elements. It reads only `count` of them, and the rest are zero. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load(cubemm_type type, const char *source, int count) {
+    cubemmi_portable_vector vector = cubemmi_portable_zero();
+    uint16_t half = 0;
+    (void)count;
+    if (cubemmi_is_half(type)) memcpy(&half, source, sizeof half);
+    switch (type) {
+    case CUBEMM_F32: memcpy(&vector.f32, source, sizeof vector.f32); break;
+    case CUBEMM_F64: memcpy(&vector.f64, source, sizeof vector.f64); break;
+    case CUBEMM_F16: vector.f32 = cubemm_f32_from_f16(half); break;
+    case CUBEMM_BF16: vector.f32 = cubemm_f32_from_bf16(half); break;
+    case CUBEMM_I8: vector.i32 = (uint32_t)(int32_t)(*(const signed char *)source); break;
+    case CUBEMM_U8: vector.i32 = *(const unsigned char *)source; break;
+    default: memcpy(&vector.i32, source, sizeof vector.i32); break;
+    }
+    return vector;
+}
+
+/* The same for lines that lie across K: each word takes its group from `lines` lines, `stride` apart. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load_across(cubemm_type type, const char *source, int count,
+                                                                    int64_t stride, int lines) {
+    (void)stride;
+    (void)lines;
+    return cubemmi_portable_load(type, source, count);
+}
+
+/* One word, in every lane. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_broadcast(cubemm_type type, const void *word) {
+    return cubemmi_portable_load(type, (const char *)word, 1);
+}
+
+/* Narrows the first `count` lanes to an output type. */
+CUBEMMI_FOLDED void cubemmi_portable_store(cubemm_type type, char *target, cubemmi_portable_vector vector, int count) {
+    (void)count;
+    if (cubemmi_is_half(type)) {
+        const uint16_t half = type == CUBEMM_F16 ? cubemm_f16_from_f32(vector.f32) : cubemm_bf16_from_f32(vector.f32);
+        memcpy(target, &half, sizeof half);
+    }
+    if (type == CUBEMM_F32) memcpy(target, &vector.f32, sizeof vector.f32);
+    if (type == CUBEMM_F64) memcpy(target, &vector.f64, sizeof vector.f64);
+    if (type == CUBEMM_I32) memcpy(target, &vector.i32, sizeof vector.i32);
+}
+
+/* Stores the sum of the lanes as one word. */
+CUBEMMI_FOLDED void cubemmi_portable_store_sum(cubemm_type type, char *target, cubemmi_portable_vector vector) {
+    cubemmi_portable_store(type, target, vector, 1);
+}
+
+/* a * b + c. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_multiply_add(cubemm_type type, cubemmi_portable_vector a,
+                                                                     cubemmi_portable_vector b,
+                                                                     cubemmi_portable_vector c) {
+    if (type == CUBEMM_F32) c.f32 += a.f32 * b.f32;
+    if (type == CUBEMM_F64) c.f64 += a.f64 * b.f64;
+    if (type == CUBEMM_I32) c.i32 += a.i32 * b.i32;
+    return c;
+}
+
+/* The same for words of inputs, which adds the products of a whole group. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_accumulate(cubemm_type type, cubemmi_portable_vector a,
+                                                                   cubemmi_portable_vector b,
+                                                                   cubemmi_portable_vector c) {
+    return cubemmi_portable_multiply_add(type, a, b, c);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_add(cubemm_type type, cubemmi_portable_vector a,
+                                                            cubemmi_portable_vector b) {
+    if (type == CUBEMM_F32) a.f32 += b.f32;
+    if (type == CUBEMM_F64) a.f64 += b.f64;
+    if (type == CUBEMM_I32) a.i32 += b.i32;
+    return a;
+}
+
+/* Transposes a square of words, with one vector for each lane. */
+CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portable_vector *square) {
+    (void)type;
+    (void)square;
+}
+
+#define CUBEMMI_ISA(name) cubemmi_portable_##name
+#define CUBEMMI_TARGET_PORTABLE
+#define CUBEMMI_TARGET CUBEMMI_TARGET_PORTABLE
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * CUBEMMI_ISA(name) is that set's cubemmi_portable_name or cubemmi_avx2_name, and CUBEMMI_TARGET its attribute. */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_TARGET
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
+ * first is at column `col` and whose vectors have `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      int rows, int vectors, int col, int count) {
+    const int64_t size = cubemmi_word_size(word), vector_bytes = CUBEMMI_ISA(lanes)(word) * size;
+    const int64_t out_stride = epilogue->out_stride;
+    char *const out = epilogue->out + col * size;
+    if (epilogue->scales) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &epilogue->alpha);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], CUBEMMI_ISA(zero)());
+    }
+    if (epilogue->reads_out) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &epilogue->beta);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const char *const old = out + i / vectors * out_stride + i % vectors * vector_bytes;
+            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, old, count), sums[i]);
+        }
+    }
+    if (epilogue->bias) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const int64_t offset = col * size + i / vectors * epilogue->bias_stride + i % vectors * vector_bytes;
+            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, epilogue->bias + offset, count));
+        }
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        CUBEMMI_ISA(store)(word, out + i / vectors * out_stride + i % vectors * vector_bytes, sums[i], count);
+}
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(register_step)(cubemm_type type, const cubemmi_tile_job *job, CUBEMMI_VECTOR *sums,
+                                             int rows, int vectors, int count, const char *lhs, const char *rhs,
+                                             int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int64_t vector_bytes = (int64_t)CUBEMMI_ISA(lanes)(type) * cubemmi_size_of(type);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        row[j] = CUBEMMI_ISA(load_across)(type, rhs + j * vector_bytes, count, job->rhs_stride, lines);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * job->lhs_stride);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[i * vectors + j] = CUBEMMI_ISA(accumulate)(word, factor, row[j], sums[i * vectors + j]);
+    }
+}
+
+/* One tile, whose first column is `col`, and is at `rhs`. */
+CUBEMMI_BODY void CUBEMMI_ISA(register_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
+                                             int vectors, int count, int col, const char *rhs) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int64_t size = cubemmi_word_size(type);
+    const int group = CUBEMMI_ISA(group)(type); /* lines in a step: 1 if they were grouped when packed */
+    const int steps = (job->depth + tile.k - group) / tile.k;
+    const int64_t rhs_step = group * job->rhs_stride;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t step = 0; step < steps; step++)
+        CUBEMMI_ISA(register_step)
+        (type, job, sums, rows, vectors, count, job->lhs + step * size, rhs + step * rhs_step, group);
+    if (job->depth % group)
+        CUBEMMI_ISA(register_step)
+        (type, job, sums, rows, vectors, count, job->lhs + steps * size, rhs + steps * rhs_step, job->depth % group);
+    CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, col, count);
+}
+
+/* Whole tiles, then what is left, one masked vector at a time. */
+CUBEMMI_BODY void CUBEMMI_ISA(register_rows)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job,
+                                             int rows) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    int64_t offset = 0;
+    int col = 0;
+    for (; col + tile.n <= job->cols; col += tile.n, offset += job->rhs_tile_stride)
+        CUBEMMI_ISA(register_tile)(type, tile, job, rows, tile.n / lanes, lanes, col, job->rhs + offset);
+    for (; col < job->cols; col += lanes, offset += (int64_t)lanes * cubemmi_size_of(type))
+        CUBEMMI_ISA(register_tile)
+        (type, tile, job, rows, 1, cubemmi_min(job->cols - col, lanes), col, job->rhs + offset);
+}
+
+/* `type` is that of rhs as the tile reads it. Each number of rows gets its own copy, with its sums in registers. */
+CUBEMMI_BODY void CUBEMMI_ISA(register)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
+    if (job->rows == tile.m)
+        CUBEMMI_ISA(register_rows)(type, tile, job, tile.m);
+    else if (tile.m > 5 && job->rows == 5)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 5);
+    else if (tile.m > 4 && job->rows == 4)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 4);
+    else if (tile.m > 3 && job->rows == 3)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 3);
+    else if (tile.m > 2 && job->rows == 2)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 2);
+    else if (tile.m > 1)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 1);
+}
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* Adds `count` elements of K, from `k` on. */
+CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_step)(cubemm_type type, const cubemmi_tile_job *job, CUBEMMI_VECTOR *sums,
+                                              int rows, int cols, const char *const *columns, int64_t k, int count) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = CUBEMMI_ISA(group)(type);
+    const char *const lhs = job->lhs + k * (cubemmi_word_size(type) / group);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load)(type, columns[j] + k * cubemmi_size_of(type), count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* One tile, whose first column is `col`. It leaves its sums in rows of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
+                                              int col, char *totals, int64_t totals_stride) {
+    const char *columns[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    int k = 0;
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < tile.n; j++) columns[j] = job->rhs + cubemmi_min(col + j, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + tile.k <= job->depth; k += tile.k)
+        CUBEMMI_ISA(plane_vec_step)(type, job, sums, rows, tile.n, columns, k, tile.k);
+    if (tile.k > 1 && k < job->depth)
+        CUBEMMI_ISA(plane_vec_step)(type, job, sums, rows, tile.n, columns, k, job->depth - k);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) {
+        const int64_t offset = i / tile.n * totals_stride + (int64_t)(i % tile.n) * cubemmi_word_size(type);
+        CUBEMMI_ISA(store_sum)(cubemmi_word_type(type), totals + offset, sums[i]);
+    }
+}
+
+/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA(plane_vec)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t size = cubemmi_word_size(type), stride = (int64_t)CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_VECTOR_BYTES;
+    char totals[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_VECTOR_BYTES];
+    for (int first = 0; first < job->cols; first += tile.n * lanes) {
+        const int cols = cubemmi_min(job->cols - first, tile.n * lanes);
+        cubemmi_epilogue epilogue = job->epilogue;
+        for (int col = 0; col < cols; col += tile.n) {
+            char *const at = totals + col * size;
+            if (job->rows == tile.m)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, tile.m, first + col, at, stride);
+            else if (tile.m > 3 && job->rows == 3)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 3, first + col, at, stride);
+            else if (tile.m > 2 && job->rows == 2)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 2, first + col, at, stride);
+            else if (tile.m > 1)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 1, first + col, at, stride);
+        }
+        for (int row = 0; row < job->rows; row++) {
+            epilogue.out = job->epilogue.out + row * epilogue.out_stride;
+            if (epilogue.bias) epilogue.bias = job->epilogue.bias + row * epilogue.bias_stride;
+            for (int col = 0; col < cols; col += lanes) {
+                const int count = cubemmi_min(cols - col, lanes);
+                CUBEMMI_VECTOR sums = CUBEMMI_ISA(load)(word, totals + row * stride + col * size, count);
+                CUBEMMI_ISA(finish)(word, &epilogue, &sums, 1, 1, first + col, count);
+            }
+        }
+    }
+}
+
+/* ======== src/cpu/stage/pack.inc ======== */
+
+/* Packing widens the caller's elements into a stage, one square of words at a time. */
+
+/* Where a vector of the stage lies. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int row, int vector) {
+    const int64_t within = vector & (job->panel_vectors - 1);
+    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* Loads `count` elements from `lines` lines, which are no more than one vector takes. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fetch)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int count, int lines, bool contiguous) {
+    const int size = cubemmi_size_of(type);
+    CUBEMMI_VECTOR gathered = CUBEMMI_ISA(zero)();
+    if (job->across_k) return CUBEMMI_ISA(load_across)(type, source, count, job->line_stride, lines);
+    if (contiguous) return CUBEMMI_ISA(load)(type, source, count);
+    cubemmi_copy_elements((char *)&gathered, size, source, job->element_stride, count, size);
+    return CUBEMMI_ISA(load)(type, (const char *)&gathered, CUBEMMI_ISA(lanes)(type) * CUBEMMI_ISA(group)(type));
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where the square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                 int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        square[i] = CUBEMMI_ISA(fetch)(type, job, source + i * job->line_stride * height, lanes * width, height, true);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = job->transposes ? CUBEMMI_ISA(locate)(type, job, word, line / lanes)
+                                         : CUBEMMI_ISA(locate)(type, job, line, word / lanes);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+/* The same at an edge, or for strided lines. It pads with zeros. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
+    const int count = cubemmi_min(job->length - word * width, lanes * width);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(fetch)(type, job, source + i * job->line_stride, count, lines - i,
+                                            job->element_stride == cubemmi_size_of(type));
+    char *target =
+        CUBEMMI_ISA(locate)(type, job, job->transposes ? word : line, (job->transposes ? line : word) / lanes);
+    if (job->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemmi_copy_job job, bool across_k) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = CUBEMMI_ISA(group)(type);
+    const int height = across_k ? group : 1, width = across_k ? 1 : group;
+    job.across_k = across_k;
+    for (int line = 0; line * height < job.lines; line += lanes) {
+        const char *const source = job.elements + line * job.line_stride * height;
+        const int64_t word_stride = job.element_stride * width;
+        int word = 0;
+        if ((line + lanes) * height <= job.lines && job.element_stride == cubemmi_size_of(type))
+            for (; (word + lanes) * width <= job.length; word += lanes)
+                CUBEMMI_ISA(pack_whole_square)(type, &job, source + word * word_stride, height, width, line, word);
+        for (; word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_any_square)(type, &job, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_job *job) {
+    if (CUBEMMI_ISA(group)(type) > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, *job, true);
+    else
+        CUBEMMI_ISA(pack_squares)(type, *job, false);
+}
+
+static CUBEMMI_TARGET void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_F64: CUBEMMI_ISA(pack_type)(CUBEMM_F64, job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(pack_type)(CUBEMM_F16, job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(pack_type)(CUBEMM_BF16, job); break;
+    case CUBEMM_I8: CUBEMMI_ISA(pack_type)(CUBEMM_I8, job); break;
+    case CUBEMM_U8: CUBEMMI_ISA(pack_type)(CUBEMM_U8, job); break;
+    default: CUBEMMI_ISA(pack_type)(CUBEMM_I32, job); break; /* f32 too: the bits are only moved */
+    }
+}
+
+/* ======== src/cpu/stage/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_size_of(type);
+    CUBEMMI_VECTOR narrowed;
+    if (count == lanes && job->element_stride == size) {
+        CUBEMMI_ISA(store)(type, target, vector, lanes);
+    } else {
+        CUBEMMI_ISA(store)(type, (char *)&narrowed, vector, lanes);
+        cubemmi_copy_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source =
+                CUBEMMI_ISA(locate)(type, &job, job.transposes ? word : line, (job.transposes ? line : word) / lanes);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_TARGET void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_F64: CUBEMMI_ISA(unpack_squares)(CUBEMM_F64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break; /* f32 too */
+    }
+}
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_TARGET
+#undef CUBEMMI_ISA
+
+/* ======== src/cpu/tile/avx2.h ======== */
+
+/* AVX2 with FMA and F16C: the operations of portable.h on 32 bytes.
+ *
+ * A word holds two 8-bit integers as 16 bits each. Multiplying those pairs is exact, where the instruction that
+ * multiplies bytes would saturate. */
+
+#if CUBEMMI_HAS_AVX2
+#include <immintrin.h>
+
+#define CUBEMMI_TARGET_AVX2 __attribute__((target("avx2,fma,f16c")))
+#define CUBEMMI_AVX2 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX2
+
+typedef __m256 cubemmi_avx2_vector; /* whatever its words are */
+
+CUBEMMI_FOLDED int cubemmi_avx2_lanes(cubemm_type type) {
+    return 32 / cubemmi_word_size(type);
+}
+
+CUBEMMI_FOLDED int cubemmi_avx2_group(cubemm_type type) {
+    return cubemmi_is_byte(type) ? 2 : 1;
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_zero(void) {
+    return _mm256_setzero_ps();
+}
+
+CUBEMMI_AVX2 __m256i cubemmi_avx2_mask(int bytes) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(bytes), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+}
+
+/* Masks cannot select anything smaller than 4 bytes. */
+CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 __m128i cubemmi_avx2_load_few_bytes(const char *source, int bytes) {
+    __m128i result = _mm_setzero_si128();
+    memcpy(&result, source, (size_t)bytes);
+    return result;
+}
+
+CUBEMMI_AVX2 __m128i cubemmi_avx2_load_bytes(const char *source, int bytes) {
+    if (bytes == 16) return _mm_loadu_si128((const __m128i *)(const void *)source);
+    if (bytes == 8) return _mm_loadl_epi64((const __m128i *)(const void *)source);
+    return cubemmi_avx2_load_few_bytes(source, bytes);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_widen(cubemm_type type, __m128i narrow) {
+    switch (type) {
+    case CUBEMM_F16: return _mm256_cvtph_ps(narrow);
+    case CUBEMM_BF16: return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(narrow), 16));
+    case CUBEMM_I8: return _mm256_castsi256_ps(_mm256_cvtepi8_epi16(narrow));
+    default: return _mm256_castsi256_ps(_mm256_cvtepu8_epi16(narrow));
+    }
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load(cubemm_type type, const char *source, int count) {
+    const int bytes = count * cubemmi_size_of(type);
+    const float *const words = (const float *)(const void *)source;
+    if (cubemmi_size_of(type) < 4) return cubemmi_avx2_widen(type, cubemmi_avx2_load_bytes(source, bytes));
+    return bytes == 32 ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load_across(cubemm_type type, const char *source, int count, int64_t stride,
+                                             int lines) {
+    if (!cubemmi_is_byte(type)) return cubemmi_avx2_load(type, source, count);
+    const __m128i second = lines > 1 ? cubemmi_avx2_load_bytes(source + stride, count) : _mm_setzero_si128();
+    return cubemmi_avx2_widen(type, _mm_unpacklo_epi8(cubemmi_avx2_load_bytes(source, count), second));
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_broadcast(cubemm_type type, const void *word) {
+    if (type == CUBEMM_F64) return _mm256_castpd_ps(_mm256_broadcast_sd((const double *)word));
+    return _mm256_broadcast_ss((const float *)word);
+}
+
+/* As cubemm_bf16_from_f32. */
+CUBEMMI_AVX2 __m128i cubemmi_avx2_narrow_to_bf16(__m256i bits) {
+    const __m256i upper = _mm256_srli_epi32(bits, 16), odd = _mm256_and_si256(upper, _mm256_set1_epi32(1));
+    const __m256i nudged = _mm256_add_epi32(bits, _mm256_add_epi32(odd, _mm256_set1_epi32(0x7FFF)));
+    const __m256i magnitude = _mm256_and_si256(bits, _mm256_set1_epi32(0x7FFFFFFF));
+    const __m256i is_nan = _mm256_cmpgt_epi32(magnitude, _mm256_set1_epi32(0x7F800000));
+    const __m256i quiet = _mm256_or_si256(upper, _mm256_set1_epi32(0x40));
+    const __m256i result = _mm256_blendv_epi8(_mm256_srli_epi32(nudged, 16), quiet, is_nan);
+    return _mm_packus_epi32(_mm256_castsi256_si128(result), _mm256_extracti128_si256(result, 1));
+}
+
+CUBEMMI_AVX2 void cubemmi_avx2_store(cubemm_type type, char *target, __m256 vector, int count) {
+    const int bytes = count * cubemmi_size_of(type);
+    if (cubemmi_is_half(type)) {
+        const __m128i narrow = type == CUBEMM_F16 ? _mm256_cvtps_ph(vector, _MM_FROUND_TO_NEAREST_INT)
+                                                  : cubemmi_avx2_narrow_to_bf16(_mm256_castps_si256(vector));
+        memcpy(target, &narrow, (size_t)bytes);
+    } else if (bytes == 32) {
+        _mm256_storeu_ps((float *)(void *)target, vector);
+    } else {
+        _mm256_maskstore_ps((float *)(void *)target, cubemmi_avx2_mask(bytes), vector);
+    }
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_add(cubemm_type type, __m256 a, __m256 b) {
+    if (type == CUBEMM_F32) return _mm256_add_ps(a, b);
+    if (type == CUBEMM_F64) return _mm256_castpd_ps(_mm256_add_pd(_mm256_castps_pd(a), _mm256_castps_pd(b)));
+    return _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(a), _mm256_castps_si256(b)));
+}
+
+CUBEMMI_AVX2 void cubemmi_avx2_store_sum(cubemm_type type, char *target, __m256 vector) {
+    vector = cubemmi_avx2_add(type, vector, _mm256_permute2f128_ps(vector, vector, 1));
+    vector = cubemmi_avx2_add(type, vector, _mm256_permute_ps(vector, 0x4E));
+    if (type != CUBEMM_F64) vector = cubemmi_avx2_add(type, vector, _mm256_permute_ps(vector, 0xB1));
+    memcpy(target, &vector, (size_t)cubemmi_word_size(type));
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply_add(cubemm_type type, __m256 a, __m256 b, __m256 c) {
+    if (type == CUBEMM_F32) return _mm256_fmadd_ps(a, b, c);
+    if (type == CUBEMM_F64)
+        return _mm256_castpd_ps(_mm256_fmadd_pd(_mm256_castps_pd(a), _mm256_castps_pd(b), _mm256_castps_pd(c)));
+    const __m256i product = _mm256_mullo_epi32(_mm256_castps_si256(a), _mm256_castps_si256(b));
+    return cubemmi_avx2_add(type, _mm256_castsi256_ps(product), c);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type type, __m256 a, __m256 b, __m256 c) {
+    if (type != CUBEMM_I32) return cubemmi_avx2_multiply_add(type, a, b, c);
+    const __m256i products = _mm256_madd_epi16(_mm256_castps_si256(a), _mm256_castps_si256(b));
+    return cubemmi_avx2_add(type, _mm256_castsi256_ps(products), c);
+}
+
+/* Transposes the four quarters of the square, each within one half of its vectors, then swaps two of them. */
+CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
+    const int half = cubemmi_avx2_lanes(type) / 2;
+    __m256 pairs[8];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * half; i += 2) {
+        const __m256 a = square[i], b = square[i + 1];
+        pairs[i] = type == CUBEMM_F64 ? _mm256_shuffle_ps(a, b, 0x44) : _mm256_unpacklo_ps(a, b);
+        pairs[i + 1] = type == CUBEMM_F64 ? _mm256_shuffle_ps(a, b, 0xEE) : _mm256_unpackhi_ps(a, b);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * half; i++) {
+        const int first = (i & 4) + (i >> 1 & 1);
+        if (type == CUBEMM_F64)
+            square[i] = pairs[i];
+        else
+            square[i] = i & 1 ? _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0xEE)
+                              : _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0x44);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < half; i++) {
+        const __m256 a = square[i], b = square[half + i];
+        square[i] = _mm256_permute2f128_ps(a, b, 0x20);
+        square[half + i] = _mm256_permute2f128_ps(a, b, 0x31);
+    }
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx2_##name
+#define CUBEMMI_TARGET CUBEMMI_TARGET_AVX2
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * CUBEMMI_ISA(name) is that set's cubemmi_portable_name or cubemmi_avx2_name, and CUBEMMI_TARGET its attribute. */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_TARGET
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
+ * first is at column `col` and whose vectors have `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      int rows, int vectors, int col, int count) {
+    const int64_t size = cubemmi_word_size(word), vector_bytes = CUBEMMI_ISA(lanes)(word) * size;
+    const int64_t out_stride = epilogue->out_stride;
+    char *const out = epilogue->out + col * size;
+    if (epilogue->scales) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &epilogue->alpha);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], CUBEMMI_ISA(zero)());
+    }
+    if (epilogue->reads_out) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &epilogue->beta);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const char *const old = out + i / vectors * out_stride + i % vectors * vector_bytes;
+            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, old, count), sums[i]);
+        }
+    }
+    if (epilogue->bias) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const int64_t offset = col * size + i / vectors * epilogue->bias_stride + i % vectors * vector_bytes;
+            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, epilogue->bias + offset, count));
+        }
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        CUBEMMI_ISA(store)(word, out + i / vectors * out_stride + i % vectors * vector_bytes, sums[i], count);
+}
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(register_step)(cubemm_type type, const cubemmi_tile_job *job, CUBEMMI_VECTOR *sums,
+                                             int rows, int vectors, int count, const char *lhs, const char *rhs,
+                                             int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int64_t vector_bytes = (int64_t)CUBEMMI_ISA(lanes)(type) * cubemmi_size_of(type);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        row[j] = CUBEMMI_ISA(load_across)(type, rhs + j * vector_bytes, count, job->rhs_stride, lines);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * job->lhs_stride);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[i * vectors + j] = CUBEMMI_ISA(accumulate)(word, factor, row[j], sums[i * vectors + j]);
+    }
+}
+
+/* One tile, whose first column is `col`, and is at `rhs`. */
+CUBEMMI_BODY void CUBEMMI_ISA(register_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
+                                             int vectors, int count, int col, const char *rhs) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int64_t size = cubemmi_word_size(type);
+    const int group = CUBEMMI_ISA(group)(type); /* lines in a step: 1 if they were grouped when packed */
+    const int steps = (job->depth + tile.k - group) / tile.k;
+    const int64_t rhs_step = group * job->rhs_stride;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t step = 0; step < steps; step++)
+        CUBEMMI_ISA(register_step)
+        (type, job, sums, rows, vectors, count, job->lhs + step * size, rhs + step * rhs_step, group);
+    if (job->depth % group)
+        CUBEMMI_ISA(register_step)
+        (type, job, sums, rows, vectors, count, job->lhs + steps * size, rhs + steps * rhs_step, job->depth % group);
+    CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, col, count);
+}
+
+/* Whole tiles, then what is left, one masked vector at a time. */
+CUBEMMI_BODY void CUBEMMI_ISA(register_rows)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job,
+                                             int rows) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    int64_t offset = 0;
+    int col = 0;
+    for (; col + tile.n <= job->cols; col += tile.n, offset += job->rhs_tile_stride)
+        CUBEMMI_ISA(register_tile)(type, tile, job, rows, tile.n / lanes, lanes, col, job->rhs + offset);
+    for (; col < job->cols; col += lanes, offset += (int64_t)lanes * cubemmi_size_of(type))
+        CUBEMMI_ISA(register_tile)
+        (type, tile, job, rows, 1, cubemmi_min(job->cols - col, lanes), col, job->rhs + offset);
+}
+
+/* `type` is that of rhs as the tile reads it. Each number of rows gets its own copy, with its sums in registers. */
+CUBEMMI_BODY void CUBEMMI_ISA(register)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
+    if (job->rows == tile.m)
+        CUBEMMI_ISA(register_rows)(type, tile, job, tile.m);
+    else if (tile.m > 5 && job->rows == 5)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 5);
+    else if (tile.m > 4 && job->rows == 4)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 4);
+    else if (tile.m > 3 && job->rows == 3)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 3);
+    else if (tile.m > 2 && job->rows == 2)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 2);
+    else if (tile.m > 1)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 1);
+}
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* Adds `count` elements of K, from `k` on. */
+CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_step)(cubemm_type type, const cubemmi_tile_job *job, CUBEMMI_VECTOR *sums,
+                                              int rows, int cols, const char *const *columns, int64_t k, int count) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = CUBEMMI_ISA(group)(type);
+    const char *const lhs = job->lhs + k * (cubemmi_word_size(type) / group);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load)(type, columns[j] + k * cubemmi_size_of(type), count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* One tile, whose first column is `col`. It leaves its sums in rows of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
+                                              int col, char *totals, int64_t totals_stride) {
+    const char *columns[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    int k = 0;
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < tile.n; j++) columns[j] = job->rhs + cubemmi_min(col + j, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + tile.k <= job->depth; k += tile.k)
+        CUBEMMI_ISA(plane_vec_step)(type, job, sums, rows, tile.n, columns, k, tile.k);
+    if (tile.k > 1 && k < job->depth)
+        CUBEMMI_ISA(plane_vec_step)(type, job, sums, rows, tile.n, columns, k, job->depth - k);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) {
+        const int64_t offset = i / tile.n * totals_stride + (int64_t)(i % tile.n) * cubemmi_word_size(type);
+        CUBEMMI_ISA(store_sum)(cubemmi_word_type(type), totals + offset, sums[i]);
+    }
+}
+
+/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA(plane_vec)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t size = cubemmi_word_size(type), stride = (int64_t)CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_VECTOR_BYTES;
+    char totals[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_VECTOR_BYTES];
+    for (int first = 0; first < job->cols; first += tile.n * lanes) {
+        const int cols = cubemmi_min(job->cols - first, tile.n * lanes);
+        cubemmi_epilogue epilogue = job->epilogue;
+        for (int col = 0; col < cols; col += tile.n) {
+            char *const at = totals + col * size;
+            if (job->rows == tile.m)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, tile.m, first + col, at, stride);
+            else if (tile.m > 3 && job->rows == 3)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 3, first + col, at, stride);
+            else if (tile.m > 2 && job->rows == 2)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 2, first + col, at, stride);
+            else if (tile.m > 1)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 1, first + col, at, stride);
+        }
+        for (int row = 0; row < job->rows; row++) {
+            epilogue.out = job->epilogue.out + row * epilogue.out_stride;
+            if (epilogue.bias) epilogue.bias = job->epilogue.bias + row * epilogue.bias_stride;
+            for (int col = 0; col < cols; col += lanes) {
+                const int count = cubemmi_min(cols - col, lanes);
+                CUBEMMI_VECTOR sums = CUBEMMI_ISA(load)(word, totals + row * stride + col * size, count);
+                CUBEMMI_ISA(finish)(word, &epilogue, &sums, 1, 1, first + col, count);
+            }
+        }
+    }
+}
+
+/* ======== src/cpu/stage/pack.inc ======== */
+
+/* Packing widens the caller's elements into a stage, one square of words at a time. */
+
+/* Where a vector of the stage lies. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int row, int vector) {
+    const int64_t within = vector & (job->panel_vectors - 1);
+    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* Loads `count` elements from `lines` lines, which are no more than one vector takes. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fetch)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int count, int lines, bool contiguous) {
+    const int size = cubemmi_size_of(type);
+    CUBEMMI_VECTOR gathered = CUBEMMI_ISA(zero)();
+    if (job->across_k) return CUBEMMI_ISA(load_across)(type, source, count, job->line_stride, lines);
+    if (contiguous) return CUBEMMI_ISA(load)(type, source, count);
+    cubemmi_copy_elements((char *)&gathered, size, source, job->element_stride, count, size);
+    return CUBEMMI_ISA(load)(type, (const char *)&gathered, CUBEMMI_ISA(lanes)(type) * CUBEMMI_ISA(group)(type));
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where the square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                 int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        square[i] = CUBEMMI_ISA(fetch)(type, job, source + i * job->line_stride * height, lanes * width, height, true);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = job->transposes ? CUBEMMI_ISA(locate)(type, job, word, line / lanes)
+                                         : CUBEMMI_ISA(locate)(type, job, line, word / lanes);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+/* The same at an edge, or for strided lines. It pads with zeros. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
+    const int count = cubemmi_min(job->length - word * width, lanes * width);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(fetch)(type, job, source + i * job->line_stride, count, lines - i,
+                                            job->element_stride == cubemmi_size_of(type));
+    char *target =
+        CUBEMMI_ISA(locate)(type, job, job->transposes ? word : line, (job->transposes ? line : word) / lanes);
+    if (job->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemmi_copy_job job, bool across_k) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = CUBEMMI_ISA(group)(type);
+    const int height = across_k ? group : 1, width = across_k ? 1 : group;
+    job.across_k = across_k;
+    for (int line = 0; line * height < job.lines; line += lanes) {
+        const char *const source = job.elements + line * job.line_stride * height;
+        const int64_t word_stride = job.element_stride * width;
+        int word = 0;
+        if ((line + lanes) * height <= job.lines && job.element_stride == cubemmi_size_of(type))
+            for (; (word + lanes) * width <= job.length; word += lanes)
+                CUBEMMI_ISA(pack_whole_square)(type, &job, source + word * word_stride, height, width, line, word);
+        for (; word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_any_square)(type, &job, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_job *job) {
+    if (CUBEMMI_ISA(group)(type) > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, *job, true);
+    else
+        CUBEMMI_ISA(pack_squares)(type, *job, false);
+}
+
+static CUBEMMI_TARGET void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_F64: CUBEMMI_ISA(pack_type)(CUBEMM_F64, job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(pack_type)(CUBEMM_F16, job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(pack_type)(CUBEMM_BF16, job); break;
+    case CUBEMM_I8: CUBEMMI_ISA(pack_type)(CUBEMM_I8, job); break;
+    case CUBEMM_U8: CUBEMMI_ISA(pack_type)(CUBEMM_U8, job); break;
+    default: CUBEMMI_ISA(pack_type)(CUBEMM_I32, job); break; /* f32 too: the bits are only moved */
+    }
+}
+
+/* ======== src/cpu/stage/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_size_of(type);
+    CUBEMMI_VECTOR narrowed;
+    if (count == lanes && job->element_stride == size) {
+        CUBEMMI_ISA(store)(type, target, vector, lanes);
+    } else {
+        CUBEMMI_ISA(store)(type, (char *)&narrowed, vector, lanes);
+        cubemmi_copy_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source =
+                CUBEMMI_ISA(locate)(type, &job, job.transposes ? word : line, (job.transposes ? line : word) / lanes);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_TARGET void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_F64: CUBEMMI_ISA(unpack_squares)(CUBEMM_F64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break; /* f32 too */
+    }
+}
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_TARGET
+#undef CUBEMMI_ISA
+#endif
+
+/* ======== src/cpu/kernels.h ======== */
+
+/* The table of CPU kernels. */
+
+/* How a kernel meets its operands, which is what selection chooses. */
+typedef enum cubemmi_strategy {
+    CUBEMMI_STRATEGY_packed,   /* packs blocks of rhs for the cache; takes any problem */
+    CUBEMMI_STRATEGY_swapped,  /* packs a short lhs instead, and reads rhs once */
+    CUBEMMI_STRATEGY_direct,   /* reads a small row-major rhs where it is */
+    CUBEMMI_STRATEGY_streamed, /* reads a large row-major rhs once, a few whole rows at a time */
+    CUBEMMI_STRATEGY_dot       /* reads a column-major rhs once, as dot products */
+} cubemmi_strategy;
+
+/* Tiles, which kernels share: X(instruction set, in capitals, flavor, the type of rhs as it is read, m, n, k). */
+/* clang-format off */
+#define CUBEMMI_NARROW_TILES(X, isa, ISA, flavor, m, n, half_k, byte_k) \
+    X(isa, ISA, flavor, F16,  m, n, half_k) \
+    X(isa, ISA, flavor, BF16, m, n, half_k) \
+    X(isa, ISA, flavor, I8,   m, n, byte_k) \
+    X(isa, ISA, flavor, U8,   m, n, byte_k)
+
+#define CUBEMMI_PORTABLE_TILES(X) \
+    X(portable, PORTABLE, register,  F32, 4, 4, 1) \
+    X(portable, PORTABLE, register,  F64, 4, 4, 1) \
+    X(portable, PORTABLE, register,  I32, 4, 4, 1) \
+    X(portable, PORTABLE, plane_vec, F32, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, F64, 1, 4, 1) \
+    CUBEMMI_NARROW_TILES(X, portable, PORTABLE, plane_vec, 1, 4, 1, 1)
+
+#define CUBEMMI_AVX2_TILES(X) \
+    X(avx2, AVX2, register,  F32, 6, 16, 1) \
+    X(avx2, AVX2, register,  F64, 6,  8, 1) \
+    X(avx2, AVX2, register,  I32, 6, 16, 2) \
+    X(avx2, AVX2, plane_vec, F32, 4,  3, 8) \
+    X(avx2, AVX2, plane_vec, F64, 4,  3, 4) \
+    CUBEMMI_NARROW_TILES(X, avx2, AVX2, register,  4, 16, 1,  2) \
+    CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, 16)
+
+/* Kernels: X(name of the types, lhs, rhs, strategy, the six fields of its tile, partition n and k, stage m and n).
+ * A partition is one row of tiles. Of rows with the same types and strategy, selection takes the first that runs. */
+#define CUBEMMI_AVX2_WIDE_KERNELS(X, name, T, n, lanes, depth) \
+    X(name, T, T, direct,   avx2, AVX2, register,  T, 6, n, 1,      16,  256, 8,   1) \
+    X(name, T, T, packed,   avx2, AVX2, register,  T, 6, n, 1,      16,  256, 8,   1) \
+    X(name, T, T, swapped,  avx2, AVX2, register,  T, 6, n, 1,       8,  512, 8,   1) \
+    X(name, T, T, streamed, avx2, AVX2, register,  T, 6, n, 1,     256,    8, 8,   1) \
+    X(name, T, T, dot,      avx2, AVX2, plane_vec, T, 4, 3, lanes, lanes, 512, 4, 128)
+
+#define CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, WORD, k, dot_k) \
+    X(name, L, R, packed,   avx2, AVX2, register,  WORD, 6, 16, k,     16, 256, 8,   1) \
+    X(name, L, R, swapped,  avx2, AVX2, register,  WORD, 6, 16, k,      8, 512, 8,   1) \
+    X(name, L, R, streamed, avx2, AVX2, register,  R,    4, 16, k,    256,   8, 4,   1) \
+    X(name, L, R, dot,      avx2, AVX2, plane_vec, R,    4,  3, dot_k,  8, 512, 4, 128)
+
+#define CUBEMMI_AVX2_KERNELS(X) \
+    CUBEMMI_AVX2_WIDE_KERNELS(X, "f32", F32, 16, 8, 256) \
+    CUBEMMI_AVX2_WIDE_KERNELS(X, "f64", F64,  8, 4, 256) \
+    CUBEMMI_AVX2_NARROW_KERNELS(X, "f16",  F16,  F16,  F32, 1,  8) \
+    CUBEMMI_AVX2_NARROW_KERNELS(X, "bf16", BF16, BF16, F32, 1,  8) \
+    CUBEMMI_AVX2_NARROW_KERNELS(X, "i8",   I8,   I8,   I32, 2, 16) \
+    CUBEMMI_AVX2_NARROW_KERNELS(X, "u8",   U8,   U8,   I32, 2, 16) \
+    CUBEMMI_AVX2_NARROW_KERNELS(X, "i8u8", I8,   U8,   I32, 2, 16) \
+    CUBEMMI_AVX2_NARROW_KERNELS(X, "u8i8", U8,   I8,   I32, 2, 16)
+
+#define CUBEMMI_PORTABLE_TYPE_KERNELS(X, name, L, R, WORD) \
+    X(name, L, R, packed, portable, PORTABLE, register,  WORD, 4, 4, 1, 32,  256, 12,   1) \
+    X(name, L, R, dot,    portable, PORTABLE, plane_vec, R,    1, 4, 1,  4, 4096,  8, 128)
+
+#define CUBEMMI_PORTABLE_KERNELS(X) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "f32",  F32,  F32,  F32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "f64",  F64,  F64,  F64) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "f16",  F16,  F16,  F32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "bf16", BF16, BF16, F32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i8",   I8,   I8,   I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u8",   U8,   U8,   I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i8u8", I8,   U8,   I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u8i8", U8,   I8,   I32)
+/* clang-format on */
+
+#if CUBEMMI_HAS_AVX2
+#define CUBEMMI_CPU_TILES(X) CUBEMMI_AVX2_TILES(X) CUBEMMI_PORTABLE_TILES(X)
+#define CUBEMMI_CPU_KERNELS(X) CUBEMMI_AVX2_KERNELS(X) CUBEMMI_PORTABLE_KERNELS(X)
+#else
+#define CUBEMMI_CPU_TILES(X) CUBEMMI_PORTABLE_TILES(X)
+#define CUBEMMI_CPU_KERNELS(X) CUBEMMI_PORTABLE_KERNELS(X)
+#endif
+
+/* The name holds the sizes, so that a kernel whose blueprint has no such tile does not compile. */
+#define CUBEMMI_TILE_NAME(isa, flavor, TYPE, m, n, k) cubemmi_##isa##_##flavor##_##TYPE##_##m##x##n##x##k
+
+#define CUBEMMI_DEFINE_TILE(isa, ISA, flavor, TYPE, m, n, k)                                                      \
+    static CUBEMMI_TARGET_##ISA void CUBEMMI_TILE_NAME(isa, flavor, TYPE, m, n, k)(const cubemmi_tile_job *job) { \
+        const cubemm_size tile = {m, n, k};                                                                       \
+        cubemmi_##isa##_##flavor(CUBEMM_##TYPE, tile, job);                                                       \
+    }
+CUBEMMI_CPU_TILES(CUBEMMI_DEFINE_TILE)
+
+typedef struct cubemmi_cpu_kernel {
+    cubemm_kernel kernel; /* first, so that a pointer to it is a pointer to the row */
+    cubemmi_strategy strategy;
+    cubemmi_tile_function *multiply;
+    cubemmi_copy_function *pack, *unpack;
+    int (*lanes)(cubemm_type type), (*group)(cubemm_type type);
+} cubemmi_cpu_kernel;
+
+#define CUBEMMI_FLAVOR_register CUBEMM_FLAVOR_REGISTER
+#define CUBEMMI_FLAVOR_plane_vec CUBEMM_FLAVOR_PLANE_VEC
+/* clang-format off */
+#define CUBEMMI_CPU_ROW(name, L, R, strategy, isa, ISA, flavor, TYPE, m, n, k, partition_n, partition_k, stage_m, stage_n) \
+    {{name "_" #isa "_" #strategy "_" #flavor "_" #m "x" #n "x" #k, \
+      {CUBEMM_##L, CUBEMM_##R, CUBEMM_PRECISION_FULL, CUBEMMI_FLAVOR_##flavor, \
+       CUBEMMI_STRATEGY_##strategy <= CUBEMMI_STRATEGY_swapped ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
+       {{m, n, k}, {1, partition_n, partition_k}, {stage_m, stage_n, 1}}, 1, 1, 1, \
+       CUBEMMI_STRATEGY_##strategy == CUBEMMI_STRATEGY_swapped, CUBEMM_ISA_##ISA}}, \
+     CUBEMMI_STRATEGY_##strategy, CUBEMMI_TILE_NAME(isa, flavor, TYPE, m, n, k), \
+     cubemmi_##isa##_pack, cubemmi_##isa##_unpack, cubemmi_##isa##_lanes, cubemmi_##isa##_group},
+/* clang-format on */
+static const cubemmi_cpu_kernel cubemmi_cpu_kernels[] = {CUBEMMI_CPU_KERNELS(CUBEMMI_CPU_ROW)};
+
+enum { CUBEMMI_CPU_KERNEL_COUNT = sizeof cubemmi_cpu_kernels / sizeof *cubemmi_cpu_kernels };
+
+/* ======== src/cpu/stage/matrix.h ======== */
+
+/* One matrix of an operand, or a block of one. Inputs are never written through it. */
+typedef struct cubemmi_matrix {
+    char *data;
+    cubemm_type type;
+    int64_t row_stride, col_stride;
+} cubemmi_matrix;
+
+static inline cubemmi_matrix cubemmi_block_at(cubemmi_matrix matrix, int64_t row, int64_t col) {
+    matrix.data += row * matrix.row_stride + col * matrix.col_stride;
+    return matrix;
+}
+
+/* Whether a tile can take the rows of this matrix for rows of words. */
+static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
+    return matrix.type == cubemmi_word_type(matrix.type) && matrix.col_stride == cubemmi_word_size(matrix.type);
+}
+
+/* ======== src/cpu/stage/stage.h ======== */
+
+/* The stage level: moving blocks in and out of a thread's scratch memory, and the product of two blocks. */
+
+/* Describes a copy between a block and a stage of whole rows. K runs down the rows of rhs, and along all others. */
+static inline cubemmi_copy_job cubemmi_plan_copy(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int rows,
+                                                 int cols, bool k_down, char *words, int64_t row_stride) {
+    const int size = cubemmi_size_of(block.type);
+    cubemmi_copy_job job;
+    /* Lines follow the contiguous axis, or else K. */
+    job.transposes = k_down ? block.col_stride != size : block.row_stride == size && block.col_stride != size;
+    job.across_k = job.transposes != k_down;
+    job.type = block.type;
+    job.elements = block.data;
+    job.lines = job.transposes ? cols : rows;
+    job.length = job.transposes ? rows : cols;
+    job.line_stride = job.transposes ? block.col_stride : block.row_stride;
+    job.element_stride = job.transposes ? block.row_stride : block.col_stride;
+    job.words = words;
+    job.row_stride = row_stride;
+    job.panel_vectors = 1;
+    job.vector_stride = (int64_t)kernel->lanes(block.type) * cubemmi_word_size(block.type);
+    return job;
+}
+
+static void cubemmi_pack_rows(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int rows, int cols, char *words,
+                              int64_t row_stride) {
+    const cubemmi_copy_job job = cubemmi_plan_copy(kernel, block, rows, cols, false, words, row_stride);
+    kernel->pack(&job);
+}
+
+static void cubemmi_unpack_rows(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int rows, int cols, char *words,
+                                int64_t row_stride) {
+    const cubemmi_copy_job job = cubemmi_plan_copy(kernel, block, rows, cols, false, words, row_stride);
+    kernel->unpack(&job);
+}
+
+/* Packs a block of rhs as one panel for each tile, which the tile then reads from start to end. */
+static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, const cubemmi_tile_job *tiles,
+                                char *words) {
+    cubemmi_copy_job job = cubemmi_plan_copy(kernel, block, tiles->depth, tiles->cols, true, words, tiles->rhs_stride);
+    job.panel_vectors = kernel->kernel.blueprint.tiling.tile.n / kernel->lanes(block.type);
+    job.vector_stride = tiles->rhs_tile_stride / job.panel_vectors;
+    kernel->pack(&job);
+}
+
+/* Cuts a job of any size into partitions. */
+static inline void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *blocks) {
+    const cubemm_tiling *const tiling = &kernel->kernel.blueprint.tiling;
+    const cubemmi_epilogue *const epilogue = &blocks->epilogue;
+    const int height = tiling->tile.m, width = tiling->tile.n * tiling->partition.n;
+    const int64_t size = cubemmi_word_size(kernel->kernel.blueprint.lhs);
+    cubemmi_tile_job job = *blocks;
+    for (int col = 0, tile = 0; col < blocks->cols; col += width, tile += tiling->partition.n) {
+        job.cols = cubemmi_min(blocks->cols - col, width);
+        job.rhs = blocks->rhs + tile * blocks->rhs_tile_stride;
+        for (int row = 0; row < blocks->rows; row += job.rows) {
+            /* The last two share their rows evenly: a low tile has too few sums to hide the multiplier's latency. */
+            const int left = blocks->rows - row;
+            job.rows = left <= height ? left : cubemmi_min((left + 1) / 2, height);
+            job.lhs = blocks->lhs + row * blocks->lhs_stride;
+            job.epilogue.out = epilogue->out + row * epilogue->out_stride + col * size;
+            if (epilogue->bias) job.epilogue.bias = epilogue->bias + row * epilogue->bias_stride + col * size;
+            kernel->multiply(&job);
+        }
+    }
+}
+
+/* ======== src/cpu/global.h ======== */
+
+/* The global level: one span of one output matrix, from the loop over K to the epilogue.
+ *
+ * A block of rhs stays in the level-2 cache while the rows of lhs pass it, each row of tiles in the level-1 cache.
+ * Tiles read and write the caller's memory where they can. Any operand that they cannot goes through a stage. */
+
+enum { CUBEMMI_STAGED_OUT_BYTES = 1 << 20 }; /* of partial sums, at most */
+
+typedef struct cubemmi_matrices {
+    cubemmi_matrix lhs, rhs, out, bias;
+} cubemmi_matrices;
+
+/* A part of a thread's scratch memory. */
+typedef struct cubemmi_stage {
+    bool used;
+    int64_t offset, stride;
+} cubemmi_stage;
+
+/* How a kernel walks a problem. It depends on nothing else, which is why any number of threads sums K alike. */
+typedef struct cubemmi_walk {
+    const cubemmi_cpu_kernel *kernel;
+    int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
+    cubemmi_matrices strides; /* without data */
+    cubemm_size block;
+    int64_t band; /* rows that pass one block of rhs */
+    cubemmi_stage lhs, rhs, out, bias;
+    int64_t scratch_bytes;
+    cubemmi_epilogue first, later; /* for the first block of K, and for those that add to it */
+} cubemmi_walk;
+
+typedef struct cubemmi_span {
+    int64_t first, end;
+} cubemmi_span;
+
+static inline cubemmi_word cubemmi_word_of(cubemm_type input, double value) {
+    cubemmi_word word;
+    word.f64 = value;
+    if (cubemmi_is_byte(input))
+        word.i32 = (int32_t)value;
+    else if (input != CUBEMM_F64)
+        word.f32 = (float)value;
+    return word;
+}
+
+static inline cubemmi_epilogue cubemmi_make_epilogue(cubemm_type input, double alpha, double beta) {
+    cubemmi_epilogue epilogue = CUBEMM_ZERO;
+    epilogue.alpha = cubemmi_word_of(input, alpha);
+    epilogue.beta = cubemmi_word_of(input, beta);
+    epilogue.scales = alpha != 1;
+    epilogue.reads_out = beta != 0;
+    return epilogue;
+}
+
+static inline cubemmi_matrix cubemmi_strides_of(const cubemm_operand *operand, bool swapped) {
+    const int size = cubemmi_size_of(operand->type);
+    cubemmi_matrix matrix = {NULL, operand->type, 0, 0};
+    matrix.row_stride = (swapped ? operand->col_stride : operand->row_stride) * size;
+    matrix.col_stride = (swapped ? operand->row_stride : operand->col_stride) * size;
+    return matrix;
+}
+
+/* The size of the fewest equal blocks, none above the limit, that cover an extent. The limit is a multiple too. */
+static inline int cubemmi_even_block(int64_t extent, int limit, int multiple) {
+    if (extent <= limit) return (int)extent;
+    return (int)cubemmi_round_up(cubemmi_ceil_div(extent, cubemmi_ceil_div(extent, limit)), multiple);
+}
+
+static inline void cubemmi_choose_blocks(cubemmi_walk *walk) {
+    const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
+    const int depth = tiling->tile.k * tiling->partition.k;
+    walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * tiling->stage.m);
+    walk->block.n = cubemmi_even_block(walk->n, tiling->tile.n * tiling->partition.n * tiling->stage.n, tiling->tile.n);
+    walk->block.k = cubemmi_even_block(walk->k, depth, cubemmi_min(depth, 16));
+}
+
+/* Sets aside `rows` of at least `bytes` each. An odd number of cache lines apart, rows do not evict each other. */
+static inline cubemmi_stage cubemmi_reserve(cubemmi_walk *walk, bool used, int64_t rows, int64_t bytes) {
+    cubemmi_stage stage = {used, walk->scratch_bytes, 0};
+    if (!used) return stage;
+    stage.stride = cubemmi_round_up(bytes, CUBEMMI_CACHE_LINE_BYTES) | CUBEMMI_CACHE_LINE_BYTES;
+    walk->scratch_bytes += rows * stage.stride;
+    return stage;
+}
+
+static inline void cubemmi_lay_out_scratch(cubemmi_walk *walk) {
+    const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
+    const cubemmi_matrices *const strides = &walk->strides;
+    const cubemm_size block = walk->block;
+    const int64_t size = cubemmi_word_size(blueprint->lhs), row_bytes = block.n * size;
+    const bool packs_rhs = blueprint->algorithm == CUBEMM_ALGORITHM_PACKED && walk->k;
+    const bool packs_lhs = !cubemmi_holds_words(strides->lhs) && walk->k;
+    const bool packs_out = !cubemmi_holds_words(strides->out), keeps_sums = packs_out && walk->k > block.k;
+    const int64_t depth_bytes =
+        packs_lhs || packs_rhs ? cubemmi_ceil_div(block.k, walk->kernel->group(blueprint->lhs)) * size : 0;
+    const int tile_n = blueprint->tiling.tile.n;
+    walk->band = walk->m;
+    if (keeps_sums)
+        walk->band = cubemmi_min64(walk->m, cubemmi_max64(CUBEMMI_STAGED_OUT_BYTES / row_bytes / block.m, 1) * block.m);
+    walk->scratch_bytes = 0;
+    walk->rhs =
+        cubemmi_reserve(walk, packs_rhs, packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0, depth_bytes * tile_n);
+    walk->lhs = cubemmi_reserve(walk, packs_lhs, block.m, depth_bytes);
+    walk->out = cubemmi_reserve(walk, packs_out, keeps_sums ? walk->band : block.m, row_bytes);
+    walk->bias = cubemmi_reserve(walk, strides->bias.type && !cubemmi_holds_words(strides->bias),
+                                 strides->bias.row_stride ? block.m : 1, row_bytes);
+}
+
+static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
+    const bool swapped = kernel->kernel.blueprint.swapped;
+    walk->kernel = kernel;
+    walk->m = swapped ? problem->n : problem->m;
+    walk->n = swapped ? problem->m : problem->n;
+    walk->k = problem->k;
+    walk->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
+    walk->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
+    walk->strides.out = cubemmi_strides_of(&problem->out, swapped);
+    walk->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
+    walk->first = cubemmi_make_epilogue(problem->lhs.type, problem->alpha, problem->beta);
+    walk->later = cubemmi_make_epilogue(problem->lhs.type, problem->alpha, 1);
+    cubemmi_choose_blocks(walk);
+    cubemmi_lay_out_scratch(walk);
+}
+
+/* One thread's state. It remembers which block of rhs is packed, so that batches that share one pack it once. */
+typedef struct cubemmi_worker {
+    const cubemmi_walk *walk;
+    char *scratch;
+    const char *packed_rhs;
+    int packed_cols, packed_depth;
+} cubemmi_worker;
+
+static inline void cubemmi_load_rhs(cubemmi_worker *worker, cubemmi_tile_job *job, cubemmi_matrix block) {
+    const cubemmi_walk *const walk = worker->walk;
+    const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
+    if (!walk->rhs.used) {
+        job->rhs = block.data;
+        job->rhs_stride = blueprint->flavor == CUBEMM_FLAVOR_PLANE_VEC ? block.col_stride : block.row_stride;
+        job->rhs_tile_stride = blueprint->tiling.tile.n * block.col_stride;
+        return;
+    }
+    char *const words = worker->scratch + walk->rhs.offset;
+    job->rhs = words;
+    job->rhs_stride = (int64_t)blueprint->tiling.tile.n * cubemmi_word_size(block.type);
+    job->rhs_tile_stride = walk->rhs.stride;
+    if (worker->packed_rhs == block.data && worker->packed_cols == job->cols && worker->packed_depth == job->depth)
+        return;
+    cubemmi_pack_panels(walk->kernel, block, job, words);
+    worker->packed_rhs = block.data;
+    worker->packed_cols = job->cols;
+    worker->packed_depth = job->depth;
+}
+
+/* Gives a block of lhs or the bias as rows of words. Rows that are all the same are packed once. */
+static inline cubemmi_matrix cubemmi_load_rows(const cubemmi_worker *worker, const cubemmi_stage *stage,
+                                               cubemmi_matrix block, int rows, int cols) {
+    if (!stage->used) return block;
+    char *const words = worker->scratch + stage->offset;
+    cubemmi_pack_rows(worker->walk->kernel, block, block.row_stride ? rows : 1, cols, words, stage->stride);
+    block.data = words;
+    block.row_stride = block.row_stride ? stage->stride : 0;
+    return block;
+}
+
+/* Adds one block of K, whose rhs the job holds, to a band of rows. The matrices start at the band's corner. */
+static inline void cubemmi_multiply_band(const cubemmi_worker *worker, cubemmi_tile_job *job,
+                                         const cubemmi_matrices *band, int64_t rows, int64_t k) {
+    const cubemmi_walk *const walk = worker->walk;
+    const bool first = k == 0, last = k + job->depth == walk->k;
+    cubemmi_epilogue *const epilogue = &job->epilogue;
+    *epilogue = first ? walk->first : walk->later;
+    for (int64_t row = 0; row < rows; row += walk->block.m) {
+        job->rows = (int)cubemmi_min64(rows - row, walk->block.m);
+        const cubemmi_matrix out = cubemmi_block_at(band->out, row, 0);
+        const cubemmi_matrix lhs =
+            cubemmi_load_rows(worker, &walk->lhs, cubemmi_block_at(band->lhs, row, k), job->rows, job->depth);
+        job->lhs = lhs.data;
+        job->lhs_stride = lhs.row_stride;
+        /* The bias goes in first, while one that is out still holds its values. */
+        if (first && band->bias.type) {
+            const cubemmi_matrix bias =
+                cubemmi_load_rows(worker, &walk->bias, cubemmi_block_at(band->bias, row, 0), job->rows, job->cols);
+            epilogue->bias = bias.data;
+            epilogue->bias_stride = bias.row_stride;
+        }
+        epilogue->out = out.data;
+        epilogue->out_stride = out.row_stride;
+        if (walk->out.used) {
+            epilogue->out = worker->scratch + walk->out.offset + (first && last ? 0 : row * walk->out.stride);
+            epilogue->out_stride = walk->out.stride;
+            if (first && epilogue->reads_out)
+                cubemmi_pack_rows(walk->kernel, out, job->rows, job->cols, epilogue->out, walk->out.stride);
+        }
+        cubemmi_multiply_blocks(walk->kernel, job);
+        if (last && walk->out.used)
+            cubemmi_unpack_rows(walk->kernel, out, job->rows, job->cols, epilogue->out, walk->out.stride);
+    }
+}
+
+static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices *matrices, cubemmi_span rows,
+                                 cubemmi_span cols) {
+    const cubemmi_walk *const walk = worker->walk;
+    for (int64_t col = cols.first; col < cols.end; col += walk->block.n) {
+        for (int64_t row = rows.first; row < rows.end; row += walk->band) {
+            cubemmi_matrices band;
+            cubemmi_tile_job job;
+            int64_t k = 0;
+            band.lhs = cubemmi_block_at(matrices->lhs, row, 0);
+            band.rhs = cubemmi_block_at(matrices->rhs, 0, col);
+            band.out = cubemmi_block_at(matrices->out, row, col);
+            band.bias = cubemmi_block_at(matrices->bias, row, col);
+            job.cols = (int)cubemmi_min64(cols.end - col, walk->block.n);
+            do { /* even with no K, for the epilogue */
+                job.depth = (int)cubemmi_min64(walk->k - k, walk->block.k);
+                cubemmi_load_rhs(worker, &job, cubemmi_block_at(band.rhs, k, 0));
+                cubemmi_multiply_band(worker, &job, &band, cubemmi_min64(rows.end - row, walk->band), k);
+                k += job.depth;
+            } while (k < walk->k);
+        }
+    }
+}
+
+/* ======== src/cpu/batch.h ======== */
+
+/* The batch level: cuts a call into jobs, each a span of batches, rows and columns, and deals them to threads.
+ * Jobs share nothing that they write and never wait, so they may run in any order, on any number of threads. */
+
+enum {
+    CUBEMMI_STACK_SCRATCH_BYTES = 32 * 1024, /* a thread that needs no more takes it from its stack */
+    CUBEMMI_CYCLES_PER_THREAD = 300000,      /* the least work that repays starting one */
+    CUBEMMI_JOBS_PER_THREAD = 4              /* so that a thread that starts late or runs slowly takes fewer */
+};
+
+/* An axis of the output, cut at multiples of `grain` into `spans` nearly equal parts. */
+typedef struct cubemmi_cut {
+    int64_t extent, grain, grains;
+    int spans;
+} cubemmi_cut;
+
+typedef struct cubemmi_grid {
+    cubemmi_cut batches, rows, cols;
+    int jobs;
+} cubemmi_grid;
+
+static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain) {
+    const cubemmi_cut cut = {extent, grain, cubemmi_ceil_div(extent, grain), 1};
+    return cut;
+}
+
+static inline cubemmi_span cubemmi_span_of(const cubemmi_cut *cut, int index) {
+    const int64_t share = cut->grains / cut->spans, longer = cut->grains % cut->spans;
+    cubemmi_span span;
+    span.first = (index * share + cubemmi_min64(index, longer)) * cut->grain;
+    span.end = cubemmi_min64(span.first + (share + (index < longer)) * cut->grain, cut->extent);
+    return span;
+}
+
+/* Batches are cut first, which repeats no work. Then the longer side is: every span of rows packs rhs again, and every
+ * span of columns reads lhs again. */
+static cubemmi_grid cubemmi_make_grid(const cubemmi_walk *walk, int64_t batches, int threads) {
+    const int wanted = threads * CUBEMMI_JOBS_PER_THREAD;
+    cubemmi_grid grid;
+    grid.batches = cubemmi_uncut(batches, 1);
+    grid.rows = cubemmi_uncut(walk->m, walk->block.m);
+    grid.cols = cubemmi_uncut(walk->n, walk->kernel->kernel.blueprint.tiling.tile.n);
+    grid.jobs = grid.batches.spans = (int)cubemmi_min64(batches, (int64_t)4 * wanted);
+    while (grid.jobs < wanted) {
+        const bool more_rows = grid.rows.spans < grid.rows.grains, more_cols = grid.cols.spans < grid.cols.grains;
+        if (!more_rows && !more_cols) break;
+        const bool tall = walk->m / grid.rows.spans > 4 * (walk->n / grid.cols.spans);
+        cubemmi_cut *const cut = more_rows && (tall || !more_cols) ? &grid.rows : &grid.cols;
+        cut->spans = (int)cubemmi_min64((int64_t)2 * cut->spans, cut->grains);
+        grid.jobs = grid.batches.spans * grid.rows.spans * grid.cols.spans;
+    }
+    return grid;
+}
+
+/* `limit` is options.threads. A small call does not even ask how many CPUs there are. */
+static inline int cubemmi_choose_threads(const cubemmi_walk *walk, int64_t batches, int limit) {
+    if (limit == 1) return 1;
+    const cubemm_type type = walk->strides.lhs.type;
+    const double m = (double)walk->m, n = (double)walk->n, k = (double)walk->k;
+    const double arithmetic = m * n * k / (2 * walk->kernel->lanes(type));
+    const double traffic = ((m + n) * k + m * n) * cubemmi_size_of(type) / 16;
+    const double repaid = (double)batches * (arithmetic + traffic) / CUBEMMI_CYCLES_PER_THREAD;
+    if (repaid < 2) return 1;
+    int threads = repaid < CUBEMMI_MAX_THREADS ? (int)repaid : CUBEMMI_MAX_THREADS;
+    threads = cubemmi_min(threads, limit ? limit : cubemmi_usable_cpus());
+    return cubemmi_min(threads, cubemmi_make_grid(walk, batches, threads).jobs);
+}
+
+/* The scratch memory that is not on stacks, with room to align it. */
+static inline size_t cubemmi_workspace_size(const cubemmi_walk *walk, int threads) {
+    if (walk->scratch_bytes <= CUBEMMI_STACK_SCRATCH_BYTES) return 0;
+    return (size_t)walk->scratch_bytes * (size_t)threads + CUBEMMI_CACHE_LINE_BYTES;
+}
+
+typedef struct cubemmi_call {
+    const cubemm_problem *problem;
+    cubemmi_data data;
+    cubemmi_walk walk;
+    char *workspace; /* NULL if stacks suffice */
+    cubemmi_grid grid;
+    cubemmi_counter *jobs; /* NULL if one thread does everything */
+} cubemmi_call;
+
+/* An operand that is not read may be NULL, so its matrix rests on out, with no strides. */
+static inline void cubemmi_find_batch(cubemmi_matrix *matrix, const cubemmi_call *call, const cubemm_operand *operand,
+                                      const char *data, int64_t batch) {
+    if (!data) {
+        matrix->data = call->data.out;
+        matrix->row_stride = matrix->col_stride = 0;
+        return;
+    }
+    matrix->data = (char *)(uintptr_t)data;
+    if (batch) matrix->data += cubemmi_batch_offset(call->problem, operand, batch) * cubemmi_size_of(operand->type);
+}
+
+static void cubemmi_run_job(const cubemmi_call *call, cubemmi_worker *worker, cubemmi_span batches, cubemmi_span rows,
+                            cubemmi_span cols) {
+    const cubemm_problem *const problem = call->problem;
+    const bool swapped = call->walk.kernel->kernel.blueprint.swapped;
+    const char *const lhs = problem->k ? call->data.lhs : NULL, *const rhs = problem->k ? call->data.rhs : NULL;
+    cubemmi_matrices matrices = call->walk.strides;
+    for (int64_t batch = batches.first; batch < batches.end; batch++) {
+        cubemmi_find_batch(swapped ? &matrices.rhs : &matrices.lhs, call, &problem->lhs, lhs, batch);
+        cubemmi_find_batch(swapped ? &matrices.lhs : &matrices.rhs, call, &problem->rhs, rhs, batch);
+        cubemmi_find_batch(&matrices.out, call, &problem->out, call->data.out, batch);
+        cubemmi_find_batch(&matrices.bias, call, &problem->bias, call->data.bias, batch);
+        cubemmi_compute_span(worker, &matrices, rows, cols);
+    }
+}
+
+/* The work of the thread with this index. */
+static void cubemmi_work(const cubemmi_call *call, int index) {
+    char stack[CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    char *const scratch = call->workspace ? call->workspace + index * call->walk.scratch_bytes : stack;
+    cubemmi_worker worker = {&call->walk, scratch + (0 - (uintptr_t)scratch) % CUBEMMI_CACHE_LINE_BYTES, NULL, 0, 0};
+    const cubemmi_grid *const grid = &call->grid;
+    if (!call->jobs) {
+        const cubemmi_span batches = {0, call->problem->batches}, rows = {0, call->walk.m}, cols = {0, call->walk.n};
+        cubemmi_run_job(call, &worker, batches, rows, cols);
+        return;
+    }
+    for (int job = cubemmi_take_ticket(call->jobs); job < grid->jobs; job = cubemmi_take_ticket(call->jobs))
+        cubemmi_run_job(call, &worker, cubemmi_span_of(&grid->batches, job / grid->rows.spans / grid->cols.spans),
+                        cubemmi_span_of(&grid->rows, job % grid->rows.spans),
+                        cubemmi_span_of(&grid->cols, job / grid->rows.spans % grid->cols.spans));
+}
+
+/* The threads with indices from `first` up to `end`. */
+typedef struct cubemmi_crew {
+    const cubemmi_call *call;
+    int first, end;
+} cubemmi_crew;
+
+/* Runs as the crew's first thread, and hands half of the rest to a new one, so that n start in log n steps. If a
+ * thread cannot be started, the others take its jobs. */
+static void cubemmi_lead_crew(void *argument) {
+    cubemmi_crew own = *(const cubemmi_crew *)argument, other = own;
+    cubemmi_thread thread;
+    if (own.end - own.first == 1) {
+        cubemmi_work(own.call, own.first);
+        return;
+    }
+    own.end = other.first = (own.first + own.end) / 2;
+    thread.body = cubemmi_lead_crew;
+    thread.argument = &other;
+    const bool started = cubemmi_start_thread(&thread);
+    cubemmi_lead_crew(&own);
+    if (started) cubemmi_join_thread(&thread);
+}
+
+static inline void cubemmi_run_call(cubemmi_call *call, int threads) {
+    cubemmi_counter jobs = CUBEMMI_NEW_COUNTER;
+    cubemmi_crew crew = {call, 0, threads};
+    call->jobs = threads > 1 ? &jobs : NULL;
+    if (threads > 1) call->grid = cubemmi_make_grid(&call->walk, call->problem->batches, threads);
+    cubemmi_lead_crew(&crew);
+    call->jobs = NULL;
+}
+
+/* ======== src/cpu/select.h ======== */
+
+/* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result. */
+
+/* A tile that reads rhs where it is needs its lines to be contiguous. */
+static inline bool cubemmi_can_read_rhs(cubemmi_strategy strategy, const cubemm_problem *problem) {
+    if (strategy == CUBEMMI_STRATEGY_packed || strategy == CUBEMMI_STRATEGY_swapped) return true;
+    if (strategy == CUBEMMI_STRATEGY_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
+    return problem->rhs.col_stride == 1 || problem->n == 1;
+}
+
+static inline cubemmi_strategy cubemmi_choose_strategy(const cubemm_problem *problem) {
+    const int64_t m = problem->m, n = problem->n, k = problem->k;
+    if (problem->batch_invariant || k == 0) return CUBEMMI_STRATEGY_packed;
+    if (cubemmi_can_read_rhs(CUBEMMI_STRATEGY_dot, problem) && k >= 16) {
+        if (m <= 4) return CUBEMMI_STRATEGY_dot;
+        if (m <= 128 && 4 * m <= k && m < n) return CUBEMMI_STRATEGY_swapped;
+    }
+    if (cubemmi_can_read_rhs(CUBEMMI_STRATEGY_direct, problem)) {
+        if (k * n <= 128 * 128) return CUBEMMI_STRATEGY_direct;
+        if (m <= 12) return CUBEMMI_STRATEGY_streamed;
+    }
+    return CUBEMMI_STRATEGY_packed;
+}
+
+/* The best instruction set's kernel with the strategy, or else its packed one. */
+static inline const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_problem *problem) {
+    const cubemmi_strategy strategy = cubemmi_choose_strategy(problem);
+    const cubemm_instruction_set best =
+        cubemmi_cpu_features() & CUBEMMI_FEATURE_AVX2 ? CUBEMM_ISA_AVX2 : CUBEMM_ISA_PORTABLE;
+    const cubemmi_cpu_kernel *packed = NULL;
+    for (int i = 0; i < CUBEMMI_CPU_KERNEL_COUNT; i++) {
+        const cubemmi_cpu_kernel *const row = &cubemmi_cpu_kernels[i];
+        const cubemm_blueprint *const blueprint = &row->kernel.blueprint;
+        if (blueprint->lhs != problem->lhs.type || blueprint->rhs != problem->rhs.type ||
+            blueprint->instruction_set != best)
+            continue;
+        if (row->strategy == strategy) return row;
+        if (row->strategy == CUBEMMI_STRATEGY_packed) packed = row;
+    }
+    return packed;
+}
+
+static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemm_problem *problem) {
+    CUBEMMI_VALIDATE(cubemmi_validate_match(&row->kernel.blueprint, problem));
+    CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->strategy, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
+                    problem->rhs.col_stride);
+    return cubemmi_validate(row->kernel.blueprint, cubemmi_cpu_device());
+}
+
+/* Checks options.kernel. With nothing to multiply, any of this back end's will do. */
+static cubemm_status cubemmi_check_forced_kernel(const cubemm_problem *problem, const cubemm_options *options) {
+    const uintptr_t offset = (uintptr_t)options->kernel - (uintptr_t)cubemmi_cpu_kernels;
+    if (offset >= sizeof cubemmi_cpu_kernels || offset % sizeof *cubemmi_cpu_kernels)
+        return CUBEMMI_REFUSE(options->error, "options.kernel is not one that cubemm_cpu_kernel returned");
+    if (options->schedule) return CUBEMMI_REFUSE(options->error, "options.schedule is for GPU kernels only");
+    if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
+    const cubemmi_cpu_kernel *const row = &cubemmi_cpu_kernels[offset / sizeof *cubemmi_cpu_kernels];
+    return cubemmi_enforce(cubemmi_validate_cpu_kernel(row, problem), row->kernel.name, options->error);
+}
+
+/* ======== src/cpu/matmul_impl.h ======== */
+
+/* The CPU's public functions. */
+
+#if defined(CUBEMM_MALLOC) != defined(CUBEMM_FREE)
+#error "define both CUBEMM_MALLOC and CUBEMM_FREE, or neither"
+#elif !defined(CUBEMM_MALLOC)
+#include <stdlib.h>
+#define CUBEMM_MALLOC(size, context) malloc(size)
+#define CUBEMM_FREE(pointer, context) free(pointer)
+#endif
+
+/* The row that runs a plan. With no K the plan names none, but a tile still applies the epilogue. */
+static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) {
+    return plan->kernel ? (const cubemmi_cpu_kernel *)plan->kernel : cubemmi_select_kernel(&plan->problem);
+}
+
+/* Fills in the CPU's fields of a plan that has its problem, and the walk unless the output is empty. */
+static inline cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_walk *walk, const cubemm_options *options) {
+    const cubemm_problem *const problem = &plan->problem;
+    if (options->kernel) CUBEMMI_TRY(cubemmi_check_forced_kernel(problem, options));
+    plan->backend = CUBEMM_BACKEND_CPU;
+    plan->forced = options->kernel != NULL;
+    plan->kernel = NULL;
+    plan->threads = 1;
+    plan->workspace_size = 0;
+    if (problem->batches == 0) return CUBEMM_OK;
+    if (problem->k) plan->kernel = plan->forced ? options->kernel : &cubemmi_select_kernel(problem)->kernel;
+    cubemmi_plan_walk(walk, cubemmi_row_of(plan), problem);
+    plan->threads = cubemmi_choose_threads(walk, problem->batches, options->threads);
+    plan->workspace_size = cubemmi_workspace_size(walk, plan->threads);
+    return CUBEMM_OK;
+}
+
+/* Runs a call that has its walk. Everything that can fail comes before the first write to out. */
+static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, const cubemm_plan *plan, const void *lhs, const void *rhs,
+                                        void *out, const cubemm_options *options) {
+    const bool allocates = plan->workspace_size > options->workspace_size;
+    CUBEMMI_TRY(cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options));
+    if (plan->problem.batches == 0) return CUBEMM_OK;
+    call->problem = &plan->problem;
+    call->workspace = plan->workspace_size ? (char *)options->workspace : NULL;
+    if (allocates) {
+        call->workspace = (char *)CUBEMM_MALLOC(plan->workspace_size, options->allocator_context);
+        if (!call->workspace)
+            return CUBEMMI_FAIL(options->error, CUBEMM_OUT_OF_MEMORY, "cannot allocate %llu bytes of scratch memory",
+                                (unsigned long long)plan->workspace_size);
+    }
+    cubemmi_run_call(call, plan->threads);
+    if (allocates) {
+        CUBEMM_FREE(call->workspace, options->allocator_context);
+    }
+    return CUBEMM_OK;
+}
+
+static cubemm_status cubemmi_gemm_on_cpu(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs, double beta,
+                                         const cubemm_tensor *out, const cubemm_options *options) {
+    cubemm_plan plan;
+    cubemmi_call call;
+    options = cubemmi_begin_call(options);
+    CUBEMMI_TRY(cubemmi_make_problem(&plan.problem, alpha, lhs, rhs, beta, out, options));
+    CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call.walk, options));
+    return cubemmi_run_on_cpu(&call, &plan, lhs->data, rhs->data, out->data, options);
+}
+
+CUBEMM_API cubemm_status cubemm_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
+                                       const cubemm_options *options) {
+    return cubemmi_gemm_on_cpu(1, &lhs, &rhs, 0, &out, options);
+}
+
+CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta, cubemm_tensor out,
+                                     const cubemm_options *options) {
+    return cubemmi_gemm_on_cpu(alpha, &lhs, &rhs, beta, &out, options);
+}
+
+CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
+                                          double beta, cubemm_tensor out, const cubemm_options *options) {
+    cubemmi_walk walk;
+    options = cubemmi_begin_call(options);
+    if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
+    memset(plan, 0, sizeof *plan);
+    cubemm_status status = cubemmi_make_problem(&plan->problem, alpha, &lhs, &rhs, beta, &out, options);
+    if (status == CUBEMM_OK) status = cubemmi_plan_on_cpu(plan, &walk, options);
+    if (status != CUBEMM_OK) memset(plan, 0, sizeof *plan);
+    return status;
+}
+
+CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
+                                    const cubemm_options *options) {
+    cubemmi_call call;
+    options = cubemmi_begin_call(options);
+    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, options->error));
+    if (plan->problem.batches) cubemmi_plan_walk(&call.walk, cubemmi_row_of(plan), &plan->problem);
+    return cubemmi_run_on_cpu(&call, plan, lhs, rhs, out, options);
+}
+
+CUBEMM_API int cubemm_cpu_kernel_count(void) {
+    return CUBEMMI_CPU_KERNEL_COUNT;
+}
+
+CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
+    return index >= 0 && index < CUBEMMI_CPU_KERNEL_COUNT ? &cubemmi_cpu_kernels[index].kernel : NULL;
+}
 #endif

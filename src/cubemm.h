@@ -58,4 +58,18 @@ CUBEMMI_END_C
 #define CUBEMMI_IMPLEMENTATION_INCLUDED
 #include "api/half_impl.h"
 #include "api/describe_impl.h"
+#include "cpu/compiler.h"
+#include "cpu/features.h"
+#include "cpu/threads.h"
+#include "cpu/cpu_count.h"
+#include "cpu/tile/job.h"
+#include "cpu/tile/portable.h"
+#include "cpu/tile/avx2.h"
+#include "cpu/kernels.h"
+#include "cpu/stage/matrix.h"
+#include "cpu/stage/stage.h"
+#include "cpu/global.h"
+#include "cpu/batch.h"
+#include "cpu/select.h"
+#include "cpu/matmul_impl.h"
 #endif

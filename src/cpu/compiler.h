@@ -1,0 +1,38 @@
+/* What the CPU back end asks of the compiler. Any C99 compiler builds the portable kernels. */
+
+/* gcc misaligns the vectors that it keeps on a Windows stack, as an unoptimised build does with all of them. */
+#if defined(__x86_64__) && defined(__GNUC__) && !defined(__CUDA_ARCH__) && \
+    (!defined(_WIN32) || defined(__clang__) || defined(__OPTIMIZE__))
+#define CUBEMMI_HAS_AVX2 1
+#else
+#define CUBEMMI_HAS_AVX2 0
+#endif
+
+/* A folded function is inlined so that its constant arguments choose its instructions. Without an optimiser nothing
+ * would fold, and every copy would hold every choice. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define CUBEMMI_FOLDED CUBEMMI_FORCE_INLINE
+#define CUBEMMI_OUTLINED static __attribute__((noinline, unused))
+#else
+#define CUBEMMI_FOLDED static inline CUBEMMI_MAYBE_UNUSED
+#define CUBEMMI_OUTLINED static CUBEMMI_MAYBE_UNUSED
+#endif
+
+#if defined(__clang__) && defined(__OPTIMIZE__)
+#define CUBEMMI_CPU_UNROLL _Pragma("clang loop unroll(full)")
+#elif defined(__GNUC__) && __GNUC__ >= 8 && defined(__OPTIMIZE__)
+#define CUBEMMI_CPU_UNROLL _Pragma("GCC unroll 16")
+#else
+#define CUBEMMI_CPU_UNROLL
+#endif
+
+enum { CUBEMMI_CACHE_LINE_BYTES = 64 };
+
+/* A hint, which never faults. The address is an integer because it may lie beyond an operand. */
+CUBEMMI_FOLDED void cubemmi_prefetch_line(uintptr_t address) {
+#if defined(__GNUC__)
+    __builtin_prefetch((const void *)address);
+#else
+    (void)address;
+#endif
+}

@@ -1,0 +1,58 @@
+/* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result. */
+
+/* A tile that reads rhs where it is needs its lines to be contiguous. */
+static inline bool cubemmi_can_read_rhs(cubemmi_strategy strategy, const cubemm_problem *problem) {
+    if (strategy == CUBEMMI_STRATEGY_packed || strategy == CUBEMMI_STRATEGY_swapped) return true;
+    if (strategy == CUBEMMI_STRATEGY_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
+    return problem->rhs.col_stride == 1 || problem->n == 1;
+}
+
+static inline cubemmi_strategy cubemmi_choose_strategy(const cubemm_problem *problem) {
+    const int64_t m = problem->m, n = problem->n, k = problem->k;
+    if (problem->batch_invariant || k == 0) return CUBEMMI_STRATEGY_packed;
+    if (cubemmi_can_read_rhs(CUBEMMI_STRATEGY_dot, problem) && k >= 16) {
+        if (m <= 4) return CUBEMMI_STRATEGY_dot;
+        if (m <= 128 && 4 * m <= k && m < n) return CUBEMMI_STRATEGY_swapped;
+    }
+    if (cubemmi_can_read_rhs(CUBEMMI_STRATEGY_direct, problem)) {
+        if (k * n <= 128 * 128) return CUBEMMI_STRATEGY_direct;
+        if (m <= 12) return CUBEMMI_STRATEGY_streamed;
+    }
+    return CUBEMMI_STRATEGY_packed;
+}
+
+/* The best instruction set's kernel with the strategy, or else its packed one. */
+static inline const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_problem *problem) {
+    const cubemmi_strategy strategy = cubemmi_choose_strategy(problem);
+    const cubemm_instruction_set best =
+        cubemmi_cpu_features() & CUBEMMI_FEATURE_AVX2 ? CUBEMM_ISA_AVX2 : CUBEMM_ISA_PORTABLE;
+    const cubemmi_cpu_kernel *packed = NULL;
+    for (int i = 0; i < CUBEMMI_CPU_KERNEL_COUNT; i++) {
+        const cubemmi_cpu_kernel *const row = &cubemmi_cpu_kernels[i];
+        const cubemm_blueprint *const blueprint = &row->kernel.blueprint;
+        if (blueprint->lhs != problem->lhs.type || blueprint->rhs != problem->rhs.type ||
+            blueprint->instruction_set != best)
+            continue;
+        if (row->strategy == strategy) return row;
+        if (row->strategy == CUBEMMI_STRATEGY_packed) packed = row;
+    }
+    return packed;
+}
+
+static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemm_problem *problem) {
+    CUBEMMI_VALIDATE(cubemmi_validate_match(&row->kernel.blueprint, problem));
+    CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->strategy, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
+                    problem->rhs.col_stride);
+    return cubemmi_validate(row->kernel.blueprint, cubemmi_cpu_device());
+}
+
+/* Checks options.kernel. With nothing to multiply, any of this back end's will do. */
+static cubemm_status cubemmi_check_forced_kernel(const cubemm_problem *problem, const cubemm_options *options) {
+    const uintptr_t offset = (uintptr_t)options->kernel - (uintptr_t)cubemmi_cpu_kernels;
+    if (offset >= sizeof cubemmi_cpu_kernels || offset % sizeof *cubemmi_cpu_kernels)
+        return CUBEMMI_REFUSE(options->error, "options.kernel is not one that cubemm_cpu_kernel returned");
+    if (options->schedule) return CUBEMMI_REFUSE(options->error, "options.schedule is for GPU kernels only");
+    if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
+    const cubemmi_cpu_kernel *const row = &cubemmi_cpu_kernels[offset / sizeof *cubemmi_cpu_kernels];
+    return cubemmi_enforce(cubemmi_validate_cpu_kernel(row, problem), row->kernel.name, options->error);
+}

@@ -1,0 +1,43 @@
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_size_of(type);
+    CUBEMMI_VECTOR narrowed;
+    if (count == lanes && job->element_stride == size) {
+        CUBEMMI_ISA(store)(type, target, vector, lanes);
+    } else {
+        CUBEMMI_ISA(store)(type, (char *)&narrowed, vector, lanes);
+        cubemmi_copy_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source =
+                CUBEMMI_ISA(locate)(type, &job, job.transposes ? word : line, (job.transposes ? line : word) / lanes);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_TARGET void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_F64: CUBEMMI_ISA(unpack_squares)(CUBEMM_F64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break; /* f32 too */
+    }
+}

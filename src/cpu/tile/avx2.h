@@ -1,0 +1,152 @@
+/* AVX2 with FMA and F16C: the operations of portable.h on 32 bytes.
+ *
+ * A word holds two 8-bit integers as 16 bits each. Multiplying those pairs is exact, where the instruction that
+ * multiplies bytes would saturate. */
+
+#if CUBEMMI_HAS_AVX2
+#include <immintrin.h>
+
+#define CUBEMMI_TARGET_AVX2 __attribute__((target("avx2,fma,f16c")))
+#define CUBEMMI_AVX2 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX2
+
+typedef __m256 cubemmi_avx2_vector; /* whatever its words are */
+
+CUBEMMI_FOLDED int cubemmi_avx2_lanes(cubemm_type type) {
+    return 32 / cubemmi_word_size(type);
+}
+
+CUBEMMI_FOLDED int cubemmi_avx2_group(cubemm_type type) {
+    return cubemmi_is_byte(type) ? 2 : 1;
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_zero(void) {
+    return _mm256_setzero_ps();
+}
+
+CUBEMMI_AVX2 __m256i cubemmi_avx2_mask(int bytes) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(bytes), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+}
+
+/* Masks cannot select anything smaller than 4 bytes. */
+CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 __m128i cubemmi_avx2_load_few_bytes(const char *source, int bytes) {
+    __m128i result = _mm_setzero_si128();
+    memcpy(&result, source, (size_t)bytes);
+    return result;
+}
+
+CUBEMMI_AVX2 __m128i cubemmi_avx2_load_bytes(const char *source, int bytes) {
+    if (bytes == 16) return _mm_loadu_si128((const __m128i *)(const void *)source);
+    if (bytes == 8) return _mm_loadl_epi64((const __m128i *)(const void *)source);
+    return cubemmi_avx2_load_few_bytes(source, bytes);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_widen(cubemm_type type, __m128i narrow) {
+    switch (type) {
+    case CUBEMM_F16: return _mm256_cvtph_ps(narrow);
+    case CUBEMM_BF16: return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(narrow), 16));
+    case CUBEMM_I8: return _mm256_castsi256_ps(_mm256_cvtepi8_epi16(narrow));
+    default: return _mm256_castsi256_ps(_mm256_cvtepu8_epi16(narrow));
+    }
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load(cubemm_type type, const char *source, int count) {
+    const int bytes = count * cubemmi_size_of(type);
+    const float *const words = (const float *)(const void *)source;
+    if (cubemmi_size_of(type) < 4) return cubemmi_avx2_widen(type, cubemmi_avx2_load_bytes(source, bytes));
+    return bytes == 32 ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load_across(cubemm_type type, const char *source, int count, int64_t stride,
+                                             int lines) {
+    if (!cubemmi_is_byte(type)) return cubemmi_avx2_load(type, source, count);
+    const __m128i second = lines > 1 ? cubemmi_avx2_load_bytes(source + stride, count) : _mm_setzero_si128();
+    return cubemmi_avx2_widen(type, _mm_unpacklo_epi8(cubemmi_avx2_load_bytes(source, count), second));
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_broadcast(cubemm_type type, const void *word) {
+    if (type == CUBEMM_F64) return _mm256_castpd_ps(_mm256_broadcast_sd((const double *)word));
+    return _mm256_broadcast_ss((const float *)word);
+}
+
+/* As cubemm_bf16_from_f32. */
+CUBEMMI_AVX2 __m128i cubemmi_avx2_narrow_to_bf16(__m256i bits) {
+    const __m256i upper = _mm256_srli_epi32(bits, 16), odd = _mm256_and_si256(upper, _mm256_set1_epi32(1));
+    const __m256i nudged = _mm256_add_epi32(bits, _mm256_add_epi32(odd, _mm256_set1_epi32(0x7FFF)));
+    const __m256i magnitude = _mm256_and_si256(bits, _mm256_set1_epi32(0x7FFFFFFF));
+    const __m256i is_nan = _mm256_cmpgt_epi32(magnitude, _mm256_set1_epi32(0x7F800000));
+    const __m256i quiet = _mm256_or_si256(upper, _mm256_set1_epi32(0x40));
+    const __m256i result = _mm256_blendv_epi8(_mm256_srli_epi32(nudged, 16), quiet, is_nan);
+    return _mm_packus_epi32(_mm256_castsi256_si128(result), _mm256_extracti128_si256(result, 1));
+}
+
+CUBEMMI_AVX2 void cubemmi_avx2_store(cubemm_type type, char *target, __m256 vector, int count) {
+    const int bytes = count * cubemmi_size_of(type);
+    if (cubemmi_is_half(type)) {
+        const __m128i narrow = type == CUBEMM_F16 ? _mm256_cvtps_ph(vector, _MM_FROUND_TO_NEAREST_INT)
+                                                  : cubemmi_avx2_narrow_to_bf16(_mm256_castps_si256(vector));
+        memcpy(target, &narrow, (size_t)bytes);
+    } else if (bytes == 32) {
+        _mm256_storeu_ps((float *)(void *)target, vector);
+    } else {
+        _mm256_maskstore_ps((float *)(void *)target, cubemmi_avx2_mask(bytes), vector);
+    }
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_add(cubemm_type type, __m256 a, __m256 b) {
+    if (type == CUBEMM_F32) return _mm256_add_ps(a, b);
+    if (type == CUBEMM_F64) return _mm256_castpd_ps(_mm256_add_pd(_mm256_castps_pd(a), _mm256_castps_pd(b)));
+    return _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(a), _mm256_castps_si256(b)));
+}
+
+CUBEMMI_AVX2 void cubemmi_avx2_store_sum(cubemm_type type, char *target, __m256 vector) {
+    vector = cubemmi_avx2_add(type, vector, _mm256_permute2f128_ps(vector, vector, 1));
+    vector = cubemmi_avx2_add(type, vector, _mm256_permute_ps(vector, 0x4E));
+    if (type != CUBEMM_F64) vector = cubemmi_avx2_add(type, vector, _mm256_permute_ps(vector, 0xB1));
+    memcpy(target, &vector, (size_t)cubemmi_word_size(type));
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply_add(cubemm_type type, __m256 a, __m256 b, __m256 c) {
+    if (type == CUBEMM_F32) return _mm256_fmadd_ps(a, b, c);
+    if (type == CUBEMM_F64)
+        return _mm256_castpd_ps(_mm256_fmadd_pd(_mm256_castps_pd(a), _mm256_castps_pd(b), _mm256_castps_pd(c)));
+    const __m256i product = _mm256_mullo_epi32(_mm256_castps_si256(a), _mm256_castps_si256(b));
+    return cubemmi_avx2_add(type, _mm256_castsi256_ps(product), c);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type type, __m256 a, __m256 b, __m256 c) {
+    if (type != CUBEMM_I32) return cubemmi_avx2_multiply_add(type, a, b, c);
+    const __m256i products = _mm256_madd_epi16(_mm256_castps_si256(a), _mm256_castps_si256(b));
+    return cubemmi_avx2_add(type, _mm256_castsi256_ps(products), c);
+}
+
+/* Transposes the four quarters of the square, each within one half of its vectors, then swaps two of them. */
+CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
+    const int half = cubemmi_avx2_lanes(type) / 2;
+    __m256 pairs[8];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * half; i += 2) {
+        const __m256 a = square[i], b = square[i + 1];
+        pairs[i] = type == CUBEMM_F64 ? _mm256_shuffle_ps(a, b, 0x44) : _mm256_unpacklo_ps(a, b);
+        pairs[i + 1] = type == CUBEMM_F64 ? _mm256_shuffle_ps(a, b, 0xEE) : _mm256_unpackhi_ps(a, b);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * half; i++) {
+        const int first = (i & 4) + (i >> 1 & 1);
+        if (type == CUBEMM_F64)
+            square[i] = pairs[i];
+        else
+            square[i] = i & 1 ? _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0xEE)
+                              : _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0x44);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < half; i++) {
+        const __m256 a = square[i], b = square[half + i];
+        square[i] = _mm256_permute2f128_ps(a, b, 0x20);
+        square[half + i] = _mm256_permute2f128_ps(a, b, 0x31);
+    }
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx2_##name
+#define CUBEMMI_TARGET CUBEMMI_TARGET_AVX2
+#include "instance.inc"
+#endif

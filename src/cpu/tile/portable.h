@@ -1,0 +1,109 @@
+/* The portable twin: a vector of one lane, in plain C. Every instruction set defines these same operations, and
+ * instance.inc builds its kernels from them. A `type` is always a constant, and a `count` is in elements. */
+
+/* Only the member for the type at hand is live. Integers are unsigned so that they wrap. */
+typedef struct cubemmi_portable_vector {
+    float f32;
+    uint32_t i32;
+    double f64;
+} cubemmi_portable_vector;
+
+CUBEMMI_FOLDED int cubemmi_portable_lanes(cubemm_type type) {
+    (void)type;
+    return 1;
+}
+
+/* How many elements of this input type share a word. */
+CUBEMMI_FOLDED int cubemmi_portable_group(cubemm_type type) {
+    (void)type;
+    return 1;
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_zero(void) {
+    const cubemmi_portable_vector zero = {0, 0, 0};
+    return zero;
+}
+
+/* Widens up to a vector's worth of adjacent elements. It reads only `count` of them, and the rest are zero. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load(cubemm_type type, const char *source, int count) {
+    cubemmi_portable_vector vector = cubemmi_portable_zero();
+    uint16_t half = 0;
+    (void)count;
+    if (cubemmi_is_half(type)) memcpy(&half, source, sizeof half);
+    switch (type) {
+    case CUBEMM_F32: memcpy(&vector.f32, source, sizeof vector.f32); break;
+    case CUBEMM_F64: memcpy(&vector.f64, source, sizeof vector.f64); break;
+    case CUBEMM_F16: vector.f32 = cubemm_f32_from_f16(half); break;
+    case CUBEMM_BF16: vector.f32 = cubemm_f32_from_bf16(half); break;
+    case CUBEMM_I8: vector.i32 = (uint32_t)(int32_t)(*(const signed char *)source); break;
+    case CUBEMM_U8: vector.i32 = *(const unsigned char *)source; break;
+    default: memcpy(&vector.i32, source, sizeof vector.i32); break;
+    }
+    return vector;
+}
+
+/* The same for lines that lie across K: each word takes its group from `lines` lines, `stride` apart. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load_across(cubemm_type type, const char *source, int count,
+                                                                    int64_t stride, int lines) {
+    (void)stride;
+    (void)lines;
+    return cubemmi_portable_load(type, source, count);
+}
+
+/* One word, in every lane. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_broadcast(cubemm_type type, const void *word) {
+    return cubemmi_portable_load(type, (const char *)word, 1);
+}
+
+/* Narrows the first `count` lanes to an output type. */
+CUBEMMI_FOLDED void cubemmi_portable_store(cubemm_type type, char *target, cubemmi_portable_vector vector, int count) {
+    (void)count;
+    if (cubemmi_is_half(type)) {
+        const uint16_t half = type == CUBEMM_F16 ? cubemm_f16_from_f32(vector.f32) : cubemm_bf16_from_f32(vector.f32);
+        memcpy(target, &half, sizeof half);
+    }
+    if (type == CUBEMM_F32) memcpy(target, &vector.f32, sizeof vector.f32);
+    if (type == CUBEMM_F64) memcpy(target, &vector.f64, sizeof vector.f64);
+    if (type == CUBEMM_I32) memcpy(target, &vector.i32, sizeof vector.i32);
+}
+
+/* Stores the sum of the lanes as one word. */
+CUBEMMI_FOLDED void cubemmi_portable_store_sum(cubemm_type type, char *target, cubemmi_portable_vector vector) {
+    cubemmi_portable_store(type, target, vector, 1);
+}
+
+/* a * b + c. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_multiply_add(cubemm_type type, cubemmi_portable_vector a,
+                                                                     cubemmi_portable_vector b,
+                                                                     cubemmi_portable_vector c) {
+    if (type == CUBEMM_F32) c.f32 += a.f32 * b.f32;
+    if (type == CUBEMM_F64) c.f64 += a.f64 * b.f64;
+    if (type == CUBEMM_I32) c.i32 += a.i32 * b.i32;
+    return c;
+}
+
+/* The same for words of inputs, which adds the products of a whole group. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_accumulate(cubemm_type type, cubemmi_portable_vector a,
+                                                                   cubemmi_portable_vector b,
+                                                                   cubemmi_portable_vector c) {
+    return cubemmi_portable_multiply_add(type, a, b, c);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_add(cubemm_type type, cubemmi_portable_vector a,
+                                                            cubemmi_portable_vector b) {
+    if (type == CUBEMM_F32) a.f32 += b.f32;
+    if (type == CUBEMM_F64) a.f64 += b.f64;
+    if (type == CUBEMM_I32) a.i32 += b.i32;
+    return a;
+}
+
+/* Transposes a square of words, with one vector for each lane. */
+CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portable_vector *square) {
+    (void)type;
+    (void)square;
+}
+
+#define CUBEMMI_ISA(name) cubemmi_portable_##name
+#define CUBEMMI_TARGET_PORTABLE
+#define CUBEMMI_TARGET CUBEMMI_TARGET_PORTABLE
+#include "instance.inc"

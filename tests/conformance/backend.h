@@ -1,0 +1,37 @@
+/* All that the suite knows of a back end. Each program links one adapter, which defines `backend`. */
+#ifndef CONFORMANCE_BACKEND_H
+#define CONFORMANCE_BACKEND_H
+#include "cubemm.h"
+
+/* A check that does not fit the table of cases. It reports through the functions of report.h. */
+typedef struct scenario {
+    const char *name; /* NULL ends a list */
+    void (*run)(void);
+} scenario;
+
+typedef struct backend_interface {
+    const char *name;
+    bool is_host; /* its memory is the host's, lies between guard pages, and needs no copies */
+
+    /* Returns how many cores or multiprocessors there are, or 0 if there is no device. */
+    int (*open)(void);
+    /* Memory that starts on a 256-byte boundary, or with `at_end` may instead end at a guard page. NULL if it fails. */
+    void *(*allocate)(size_t bytes, bool at_end);
+    void (*release)(void *memory, size_t bytes);
+    /* Copies either way once all earlier work is done. Returns NULL, or the fault that has broken the device. */
+    const char *(*copy)(void *to, const void *from, size_t bytes);
+
+    int (*kernel_count)(void);
+    const cubemm_kernel *(*kernel)(int index);
+    cubemm_status (*matmul)(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out, const cubemm_options *options);
+    cubemm_status (*gemm)(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta, cubemm_tensor out,
+                          const cubemm_options *options);
+    cubemm_status (*plan)(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta,
+                          cubemm_tensor out, const cubemm_options *options);
+    cubemm_status (*run)(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
+                         const cubemm_options *options);
+} backend_interface;
+
+extern const backend_interface backend;
+extern const scenario backend_scenarios[]; /* what only this back end promises */
+#endif

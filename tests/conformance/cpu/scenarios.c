@@ -1,0 +1,3 @@
+#include "../backend.h"
+
+const scenario backend_scenarios[] = {{NULL, NULL}};

@@ -1,0 +1,107 @@
+#include "job.h"
+#include "backend.h"
+#include "report.h"
+#include <string.h>
+
+enum { CANARY_BYTES = 4096 };
+
+/* Canaries show a stray write on any device. Without them, guard pages and memory checkers see stray reads too. */
+static size_t margin_of(const test_case *test) {
+    return backend.is_host || test->seed % 4 == 0 ? 0 : CANARY_BYTES;
+}
+
+static void bind_tensors(job *self) {
+    const test_case *const test = &self->test;
+    const operands *const data = &self->data;
+    const cubemm_tensor bias = test->bias_kind == BIAS_IS_OUT ? data->out.tensor : data->bias.tensor;
+    call *const arguments = &self->call;
+    arguments->lhs = test->transposed ? cubemm_transposed(data->rhs.tensor) : data->lhs.tensor;
+    arguments->rhs = test->transposed ? cubemm_transposed(data->lhs.tensor) : data->rhs.tensor;
+    arguments->out = test->transposed ? cubemm_transposed(data->out.tensor) : data->out.tensor;
+    arguments->options.bias = test->transposed ? cubemm_transposed(bias) : bias;
+}
+
+cubemm_status job_plan(job *self, const test_case *test) {
+    call *const arguments = &self->call;
+    operands *const data = &self->data;
+    memset(self, 0, sizeof *self);
+    self->test = *test;
+    data->lhs = operand_lay_out(test->lhs_type, test->batch, test->m, test->k, test->lhs, 0);
+    data->rhs = operand_lay_out(test->rhs_type, test->batch, test->k, test->n, test->rhs, 0);
+    data->out = operand_lay_out(test->out_type, test->batch, test->m, test->n, test->out, margin_of(test));
+    if (test->bias_kind == BIAS_OWN)
+        data->bias = operand_lay_out(test->bias_type, test->batch, test->m, test->n, test->bias, 0);
+    if (test->data == DATA_UNREAD) data->lhs.tensor.data = data->rhs.tensor.data = NULL;
+    bind_tensors(self);
+    arguments->alpha = alpha_of(test);
+    arguments->beta = test->beta;
+    arguments->options.threads = test->threads;
+    arguments->options.workspace_size = test->no_workspace ? 0 : SIZE_MAX;
+    arguments->options.kernel = test->kernel;
+    arguments->options.precision = test->precision;
+    arguments->options.batch_invariant = test->batch_invariant;
+    arguments->options.error = &self->error;
+    arguments->options.schedule = has_schedule(test) ? &self->test.schedule : NULL;
+    return backend.plan(&self->plan, arguments->alpha, arguments->lhs, arguments->rhs, arguments->beta, arguments->out,
+                        &arguments->options);
+}
+
+void job_load(job *self, bool at_end) {
+    operands *const data = &self->data;
+    const size_t workspace_size = self->test.no_workspace ? 0 : self->plan.workspace_size;
+    const bool reads_inputs = self->test.data != DATA_UNREAD;
+    operand *const all[] = {&data->lhs, &data->rhs, &data->bias, &data->out, &self->workspace};
+    const bool present[] = {reads_inputs, reads_inputs, self->test.bias_kind == BIAS_OWN, true, workspace_size > 0};
+    self->workspace.bytes = workspace_size + margin_of(&self->test);
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++)
+        if (present[i]) operand_allocate(all[i], at_end);
+    reference_fill(&self->expected, &self->test, data);
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++) operand_upload(all[i]);
+    bind_tensors(self);
+    self->call.options.workspace = self->workspace.memory;
+    self->call.options.workspace_size = workspace_size;
+}
+
+void job_start(job *self, const test_case *test) {
+    if (job_plan(self, test) != CUBEMM_OK) report_fatal(self->error.message);
+    job_load(self, true);
+}
+
+cubemm_status job_call(job *self) {
+    const call *const c = &self->call;
+    if (self->test.planned) return backend.run(&self->plan, c->lhs.data, c->rhs.data, c->out.data, &c->options);
+    if (c->alpha == 1 && c->beta == 0) return backend.matmul(c->lhs, c->rhs, c->out, &c->options);
+    return backend.gemm(c->alpha, c->lhs, c->rhs, c->beta, c->out, &c->options);
+}
+
+static bool is_intact(const operand *memory, size_t start, const char *name) {
+    const size_t damage = operand_find_damage(memory, start);
+    return expect(damage == memory->bytes, "byte %lld from the start of %s was overwritten, but is no part of it",
+                  (long long)damage - (long long)memory->origin, name);
+}
+
+bool job_check(job *self, cubemm_status status) {
+    char description[256];
+    const size_t workspace_end = self->call.options.workspace
+                                     ? (size_t)((char *)self->call.options.workspace - self->workspace.memory) +
+                                           self->call.options.workspace_size
+                                     : 0;
+    bool good = expect(status == CUBEMM_OK && !self->error.message[0], "%s: %s", cubemm_status_name(status),
+                       self->error.message);
+    operand_download(&self->data.out);
+    good = good && reference_check(&self->expected, &self->test, &self->data) && is_intact(&self->data.out, 0, "out");
+    if (self->workspace.memory) {
+        operand_download(&self->workspace);
+        good = is_intact(&self->workspace, workspace_end, "the workspace") && good;
+    }
+    cubemm_plan_describe(&self->plan, description, sizeof description);
+    return expect(good, "the plan was %s, in bands of %d", description, self->plan.schedule.band);
+}
+
+void job_release(job *self) {
+    operand_release(&self->data.lhs);
+    operand_release(&self->data.rhs);
+    operand_release(&self->data.out);
+    operand_release(&self->data.bias);
+    operand_release(&self->workspace);
+}

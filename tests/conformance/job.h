@@ -1,0 +1,34 @@
+/* A case with its memory: plan it, load it, call it, check it, release it. */
+#ifndef CONFORMANCE_JOB_H
+#define CONFORMANCE_JOB_H
+#include "reference.h"
+
+/* The arguments of a call, as the library gets them. */
+typedef struct call {
+    double alpha, beta;
+    cubemm_tensor lhs, rhs, out;
+    cubemm_options options;
+} call;
+
+/* It points into itself, so it must not be copied. */
+typedef struct job {
+    test_case test; /* with numbers for its extents, and with types */
+    operands data;
+    operand workspace;
+    reference expected;
+    call call;
+    cubemm_plan plan;
+    cubemm_error error;
+} job;
+
+/* Plans with as much workspace as the call can use. It allocates nothing, so a refusal is cheap. */
+cubemm_status job_plan(job *self, const test_case *test);
+/* Allocates and fills the operands, and exactly the workspace that the plan asks for. */
+void job_load(job *self, bool at_end);
+/* Plans and loads a case that must not be refused. */
+void job_start(job *self, const test_case *test);
+cubemm_status job_call(job *self);
+/* Expects a success, the right result, and no damage around out or the workspace. It leaves out's image poisoned. */
+bool job_check(job *self, cubemm_status status);
+void job_release(job *self);
+#endif

@@ -1,0 +1,25 @@
+/* The data of a case, and what its result must be.
+ *
+ * Each row of lhs, and each column of rhs, is one of a few vectors, picked by a hash of its position and batch. So the
+ * whole product follows from a few dot products in f64, and a case costs the host one step per element, not k. */
+#ifndef CONFORMANCE_REFERENCE_H
+#define CONFORMANCE_REFERENCE_H
+#include "operand.h"
+
+enum { PATTERNS = 19 };
+
+typedef struct reference {
+    double sums[PATTERNS][PATTERNS];
+    double magnitudes[PATTERNS][PATTERNS]; /* the sums of the products' absolute values */
+} reference;
+
+typedef struct operands {
+    operand lhs, rhs, out, bias;
+} operands;
+
+/* Writes the elements of every allocated image, but leaves out's poisoned if the call may not read it. */
+void reference_fill(reference *self, const test_case *test, const operands *data);
+
+/* Checks out's image and reports the first bad element. It poisons the elements, so that only damage remains. */
+bool reference_check(const reference *self, const test_case *test, const operands *data);
+#endif

@@ -1,0 +1,175 @@
+#include "suite.h"
+#include "element.h"
+#include "job.h"
+#include "report.h"
+#include "shape.h"
+#include <stdio.h>
+#include <string.h>
+
+enum { LAYOUTS = 4, HALF_OUT_TYPES = 3 };
+
+suite_options suite;
+static int cores;
+
+/* Automatic selection runs the same cases as a kernel does, measured in a nominal block. */
+#define AUTOMATIC(name, lhs_type, rhs_type, allowed)                                                     \
+    {                                                                                                    \
+        "automatic_" name, {                                                                             \
+            .lhs = CUBEMM_##lhs_type, .rhs = CUBEMM_##rhs_type, .precision = CUBEMM_PRECISION_##allowed, \
+            .tiling = {{72, 80, 64}, {1, 1, 1}, {1, 1, 1}}, .stages = 8, .teams = 1                      \
+        }                                                                                                \
+    }
+static const cubemm_kernel automatic[] = {
+    AUTOMATIC("f32", F32, F32, FULL), AUTOMATIC("tf32", F32, F32, TF32),   AUTOMATIC("f64", F64, F64, FULL),
+    AUTOMATIC("f16", F16, F16, FULL), AUTOMATIC("bf16", BF16, BF16, FULL), AUTOMATIC("i8_i8", I8, I8, FULL),
+    AUTOMATIC("i8_u8", I8, U8, FULL), AUTOMATIC("u8_i8", U8, I8, FULL),    AUTOMATIC("u8_u8", U8, U8, FULL)};
+
+static bool matches(const char *name, const char *filter) {
+    return !filter || strstr(name, filter);
+}
+
+static bool takes_inputs(const test_case *test) {
+    switch (test->inputs) {
+    case FLOAT_INPUTS: return !is_integer_type(test->lhs_type);
+    case HALF_INPUTS: return is_half_type(test->lhs_type);
+    case FULL_F32_INPUTS: return test->lhs_type == CUBEMM_F32 && test->precision == CUBEMM_PRECISION_FULL;
+    case BYTE_INPUTS: return is_integer_type(test->lhs_type);
+    default: return true;
+    }
+}
+
+static bool applies(const test_case *test) {
+    if (suite.level == LEVEL_HUGE ? test->level != LEVEL_HUGE : test->level > suite.level) return false;
+    return takes_inputs(test) && (!has_schedule(test) || (test->kernel && !backend.is_host));
+}
+
+/* The inputs' own type comes first, since it has the fastest paths. */
+static cubemm_type out_type_of(cubemm_type input, int variant) {
+    const cubemm_type types[HALF_OUT_TYPES] = {input, CUBEMM_F32, input == CUBEMM_F16 ? CUBEMM_BF16 : CUBEMM_F16};
+    return is_half_type(input) ? types[variant % HALF_OUT_TYPES] : accumulator_type(input);
+}
+
+/* Returns whether the plan was accepted. */
+static bool run_variant(const char *subject, const test_case *test) {
+    static job work;
+    char name[128];
+    const cubemm_status status = job_plan(&work, test);
+    const cubemm_schedule *const forced = &test->schedule;
+    char schedule[96] = "";
+    (void)snprintf(name, sizeof name, "%s/%c%c/%s", test->name, test->lhs.column_major ? 't' : 'n',
+                   test->rhs.column_major ? 't' : 'n', cubemm_type_name(test->out_type));
+    if (!matches(name, suite.case_filter)) return status == CUBEMM_OK;
+    if (has_schedule(test))
+        (void)snprintf(schedule, sizeof schedule, ", cluster %dx%d, splits %d and %d, band %d, repack %d and %d",
+                       forced->cluster_m, forced->cluster_n, forced->cluster_splits, forced->workspace_splits,
+                       forced->band, forced->repack_lhs, forced->repack_rhs);
+    report_begin("%s %s: %lld of %lldx%lldx%lld, bias %s%s", subject, name, (long long)batch_count(test->batch),
+                 (long long)test->m, (long long)test->n, (long long)test->k,
+                 test->bias_kind == BIAS_OWN ? cubemm_type_name(test->bias_type)
+                 : test->bias_kind           ? "is out"
+                                             : "absent",
+                 schedule);
+    if (status == CUBEMM_OK) {
+        expect(!test->kernel || !work.plan.kernel || work.plan.kernel == test->kernel, "another kernel was planned");
+        /* Guard pages can touch only one end of an operand at a time. */
+        for (int end = 0, good = true; good && end < (backend.is_host && suite.level != LEVEL_HUGE ? 2 : 1); end++) {
+            job_load(&work, end == 0);
+            good = job_check(&work, job_call(&work));
+            job_release(&work);
+        }
+    } else if (expect(test->kernel && (status == CUBEMM_INVALID_CONFIG || status == CUBEMM_UNAVAILABLE) &&
+                          work.error.message[0],
+                      "%s: %s", cubemm_status_name(status), work.error.message)) {
+        report_refusal(work.error.message);
+    }
+    report_end();
+    return status == CUBEMM_OK;
+}
+
+/* Steps through the layouts, and moves on to the next types whenever one is accepted. A kernel that takes only one
+ * layout therefore still meets every case and type. `turn` spreads the first choices over cases and kernels. */
+static void run_case(const char *subject, test_case test, int turn) {
+    const bool thorough = suite.level == LEVEL_FULL && !test.costly;
+    const int layouts = thorough || test.every_layout ? LAYOUTS : 1;
+    const int first_type = test.type_variants ? 0 : turn % 5 / 2;
+    int types = thorough && test.type_variants < HALF_OUT_TYPES ? HALF_OUT_TYPES : test.type_variants;
+    if (!is_half_type(test.lhs_type) || !types) types = 1;
+    for (int step = 0, accepted = 0; step < layouts || (accepted < types && step < LAYOUTS * (accepted + 1)); step++) {
+        const int layout = (turn + step) % LAYOUTS, type = first_type + accepted;
+        test.lhs.column_major = layout / 2;
+        test.rhs.column_major = layout % 2;
+        test.out_type = out_type_of(test.lhs_type, type);
+        test.bias_type = out_type_of(test.lhs_type, type + type / HALF_OUT_TYPES);
+        test.seed = mix((uint64_t)turn, (uint64_t)step);
+        test.no_workspace = !has_schedule(&test) && test.seed % 3 == 0;
+        accepted += run_variant(subject, &test);
+    }
+}
+
+static test_case case_for(int index, const cubemm_kernel *subject, bool forced) {
+    test_case test = cases[index];
+    test.kernel = forced ? subject : NULL;
+    test.lhs_type = subject->blueprint.lhs;
+    test.rhs_type = subject->blueprint.rhs;
+    test.out_type = accumulator_type(test.lhs_type);
+    test.precision = subject->blueprint.precision;
+    resolve_shape(&test, &subject->blueprint, suite.level, cores);
+    return test;
+}
+
+/* Whether the device and the build can run the kernel at all. */
+static bool is_available(const cubemm_kernel *kernel) {
+    static job probe;
+    test_case test = case_for(0, kernel, true);
+    test.rhs.column_major = true;
+    if (job_plan(&probe, &test) != CUBEMM_UNAVAILABLE) return true;
+    report_begin("%s", kernel->name);
+    report_skip(probe.error.message);
+    report_end();
+    return false;
+}
+
+static void run_subject(const cubemm_kernel *subject, bool forced, int number) {
+    const tally before = totals;
+    if (forced && !is_available(subject)) return;
+    for (int index = 0; index < case_count; index++) {
+        const test_case test = case_for(index, subject, forced);
+        if (applies(&test)) run_case(subject->name, test, index + number);
+    }
+    const int passed = totals.passed - before.passed, failed = totals.failed - before.failed;
+    if (passed + failed == 0 && !suite.case_filter && suite.level != LEVEL_HUGE) {
+        report_begin("%s", subject->name);
+        expect(false, "the device supports this kernel, but it refused every case");
+        report_end();
+    }
+    printf("%-56s %4d good %4d bad %4d refused\n", subject->name, passed, failed, totals.refused - before.refused);
+}
+
+static bool is_our_turn(int *turn) {
+    return (*turn)++ % suite.parts == suite.part;
+}
+
+static void run_scenarios(const scenario *list, int *turn) {
+    if (suite.level == LEVEL_HUGE || !matches("scenarios", suite.kernel_filter)) return;
+    for (; list->name; list++) {
+        if (!matches(list->name, suite.case_filter) || !is_our_turn(turn)) continue;
+        report_begin("scenario %s", list->name);
+        list->run();
+        report_end();
+    }
+}
+
+bool run_suite(suite_options options) {
+    int turn = 0;
+    suite = options;
+    cores = backend.open();
+    if (!cores) return false;
+    /* These come first, because some are about the first call of a process. */
+    run_scenarios(backend_scenarios, &turn);
+    for (int i = 0; i < backend.kernel_count(); i++)
+        if (matches(backend.kernel(i)->name, suite.kernel_filter) && is_our_turn(&turn))
+            run_subject(backend.kernel(i), true, i);
+    for (int i = 0; i < (int)(sizeof automatic / sizeof *automatic); i++)
+        if (matches(automatic[i].name, suite.kernel_filter) && is_our_turn(&turn)) run_subject(&automatic[i], false, i);
+    return true;
+}

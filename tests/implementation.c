@@ -1,0 +1,2 @@
+#define CUBEMM_IMPLEMENTATION
+#include "cubemm.h"

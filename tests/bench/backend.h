@@ -1,0 +1,81 @@
+/* What the benchmark needs of a back end. Each program links one: cpu/ or cuda/. */
+#ifndef BENCH_BACKEND_H
+#define BENCH_BACKEND_H
+#include "work.h"
+
+CUBEMMI_BEGIN_C
+
+enum { MAX_PEERS = 4, MAX_VARIANTS = 8, NO_PEER = -1 };
+
+typedef struct bench_machine {
+    char description[4 * LINE_SIZE];
+    size_t cache_bytes;
+    int multiprocessors; /* 0 where kernels have no schedule */
+    int peers;
+    const char *peer_names[MAX_PEERS];
+    const cubemm_kernel *(*kernel)(int index);
+    int64_t max_launches;   /* in one run */
+    double startup_seconds; /* the most that a first launch may spend on things that happen once */
+    double quantile;        /* of the rounds' times, that is reported */
+    double rate_unit;       /* operations a second */
+    const char *rate_name;
+} bench_machine;
+
+typedef enum bench_outcome {
+    OUTCOME_RIGHT,
+    OUTCOME_DROPPED, /* right, but too slow to time with care */
+    OUTCOME_WRONG,
+    OUTCOME_FAILED /* it returned an error */
+} bench_outcome;
+
+/* One way to do the work: a plan of ours, or a variant of a peer. */
+typedef struct bench_contender {
+    char name[2 * WORD_SIZE];
+    int peer, variant;
+    cubemm_plan plan;
+    bench_outcome outcome;
+    double seconds; /* for one launch */
+} bench_contender;
+
+/* Launches of one contender, back to back. */
+typedef struct bench_run {
+    const bench_work *work;
+    const bench_contender *contender;
+    int64_t launches;
+    void *recording; /* the back end's */
+    cubemm_error error;
+} bench_run;
+
+typedef struct bench_sample {
+    int64_t batch, row, col;
+    double value;
+} bench_sample;
+
+typedef struct bench_reference {
+    double product, squares; /* the sums of the terms and of their squares */
+    double before, bias;
+} bench_reference;
+
+extern const bench_catalogue *const backend_catalogue;
+
+bench_machine backend_open(const bench_settings *settings);
+char *backend_allocate(size_t bytes); /* for the rest of the process */
+
+void backend_fill(void *data, cubemm_type type, int64_t count, uint64_t seed);
+void backend_set_bytes(void *data, uint8_t value, size_t count);
+void backend_compute_references(const bench_work *work, bench_reference *references);
+void backend_sample_output(const bench_work *work, bench_sample *samples);
+
+cubemm_status backend_plan(cubemm_plan *plan, const bench_work *work, const cubemm_kernel *kernel,
+                           const cubemm_schedule *schedule, cubemm_error *error);
+
+/* Readies the peer for this work, in place of the last, and counts the ways in which it can do it. */
+int backend_prepare_peer(int peer, const bench_work *work);
+
+/* If a contender fails, in either of the first two, its run's error says why. */
+void backend_record(bench_run *run);
+void backend_time(bench_run *const *runs, int count, double *seconds);
+void backend_discard(bench_run *run);
+
+CUBEMMI_END_C
+#endif

@@ -1,0 +1,53 @@
+/* The groups of shapes. */
+#include "shape.h"
+
+#define GPT2_LAYERS "Mx2304x768,Mx768x768,Mx3072x768,Mx768x3072"
+#define GPT2_LOGITS "Mx50304x768"
+#define LLAMA_LAYERS "Mx1024x4096,Mx4096x4096,Mx6144x4096,Mx14336x4096,Mx4096x14336"
+#define LLAMA_LOGITS "Mx128256x4096"
+#define DECODE_ROWS "1,2,4,8,16,32,64,128"
+#define ODD_CUBES "127,511,1023,2047,4095"
+#define UNPADDED_LOGITS "4096x50257x768,16x50257x768"
+#define HOST_SIZES "16x4096x4096,1024"
+
+static const bench_family cpu_families[] = {
+    {"small", "16,32,64,128", NULL, "f32,f64", "NN", NULL},
+    {"square", "256,512,1024,2048", NULL, "f32,f64", "NN", NULL},
+    {"huge", "4096,8192", NULL, "f32", "NN", NULL},
+    {"layouts", "512", NULL, "f32", "NT,TN,TT", NULL},
+    {"odd", "17x19x23,97,255x257x259,1023x1025x1027,2048x2048x33,33x35x16385", NULL, "f32", "NN", NULL},
+    {"prefill", GPT2_LAYERS "," GPT2_LOGITS, "256", "f32", "NT", NULL},
+    {"prefill", LLAMA_LAYERS, "512", "f32", "NT", NULL},
+    {"decode", GPT2_LAYERS "," GPT2_LOGITS ",Mx4096x4096,Mx14336x4096", "1,4,16", "f32", "NT", NULL},
+    {"decode", "Mx4096x4096", "1,16", "f32", "NN", NULL},
+    {"attention", "12x1024x1024x64,8x4x4096x128", NULL, "f32", "NT", "cold"},
+    {"attention", "12x1024x64x1024,8x4x128x4096", NULL, "f32", "NN", "cold"},
+    {"narrow", "1024,1x4096x4096", NULL, "bf16,f16,i8", "NT", NULL},
+};
+
+static const bench_family gpu_families[] = {
+    {"large", "4096,8192", NULL, "bf16,f16", "NN,NT,TN,TT", NULL},
+    {"medium", "512,768,1024,1536,2048", NULL, "bf16", "NN,NT", NULL},
+    {"prefill", GPT2_LAYERS, "4096", "bf16", "NT", "bias"},
+    {"prefill", GPT2_LOGITS, "4096", "bf16", "NT", NULL},
+    {"prefill", LLAMA_LAYERS, "512,4096", "bf16", "NT", NULL},
+    {"decode", GPT2_LAYERS "," GPT2_LOGITS "," LLAMA_LAYERS "," LLAMA_LOGITS, DECODE_ROWS, "bf16", "NT", NULL},
+    {"unaligned", ODD_CUBES "," UNPADDED_LOGITS, NULL, "bf16", "NT", NULL},
+    {"unaligned", "4096x768x50257", NULL, "bf16", "NN", NULL},
+    {"unaligned", "256,2048", NULL, "bf16", "NN", "odd-pitch"},
+    {"unaligned", "1024", NULL, "bf16", "NT", "shifted"},
+    {"unaligned", ODD_CUBES "," UNPADDED_LOGITS, NULL, "bf16", "NT", "no-workspace"},
+    {"batches", "32768x8x8x8,32768x16x16x16,16384x32x32x32", NULL, "bf16,f32", "NN", "cold"},
+    {"attention", "48x1024x1024x64,32x512x4096x128,64x4x4096x128", NULL, "bf16", "NT", "cold"},
+    {"attention", "48x1024x64x1024,32x512x128x4096,64x4x128x4096", NULL, "bf16", "NN", "cold"},
+    {"long-k", "768x768x65536", NULL, "bf16", "TN", "accumulate"},
+    {"long-k", "16x16x65536", NULL, "bf16,f32", "NT", "cold"},
+    {"types", "2048,4096", NULL, "tf32,i8", "NT", NULL},
+    {"types", "2048,4096", NULL, "f64,f32", "NN,NT", NULL},
+    {"host", HOST_SIZES, NULL, "bf16", "NT", "host-time"},
+    {"host", HOST_SIZES, NULL, "bf16", "NT", "host-time,one-call"},
+    {"small", "16,32,64,128,256", NULL, "bf16,f32", "NN", NULL},
+};
+
+const bench_catalogue cpu_catalogue = {cpu_families, COUNT_OF(cpu_families), "huge", "f32"};
+const bench_catalogue gpu_catalogue = {gpu_families, COUNT_OF(gpu_families), NULL, "bf16"};

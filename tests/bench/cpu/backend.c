@@ -1,0 +1,109 @@
+/* The CPU back end. Like a BLAS call, each of ours plans for itself and is given no workspace. */
+#define _POSIX_C_SOURCE 200809L
+#include "../elements.h"
+#include "peers.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const bench_catalogue *const backend_catalogue = &cpu_catalogue;
+
+static int threads;
+static void *arena;
+
+static void describe_cpu(char *description, size_t size) {
+    char line[LINE_SIZE], model[LINE_SIZE] = "CPU";
+    FILE *const file = fopen("/proc/cpuinfo", "r");
+    while (file && fgets(line, sizeof line, file) && sscanf(line, "model name : %255[^\n]", model) != 1) continue;
+    if (file) fclose(file);
+    append(description, size, "%s, %d thread%s", model, threads, threads == 1 ? "" : "s");
+}
+
+static size_t last_cache_bytes(void) {
+    size_t kibibytes = 32 * 1024; /* where the system does not say */
+    FILE *const file = fopen("/sys/devices/system/cpu/cpu0/cache/index3/size", "r");
+    if (file && fscanf(file, "%zuK", &kibibytes) != 1) die("cannot read the size of the cache");
+    if (file) fclose(file);
+    return kibibytes * 1024;
+}
+
+bench_machine backend_open(const bench_settings *settings) {
+    /* Other processes only ever add time, so the fastest round is the truest. */
+    bench_machine machine = {.cache_bytes = last_cache_bytes(),
+                             .kernel = cubemm_cpu_kernel,
+                             .max_launches = 1 << 20,
+                             .startup_seconds = 0.1,
+                             .quantile = 0,
+                             .rate_unit = 1e9,
+                             .rate_name = "GFLOP/s"};
+    threads = settings->threads;
+    describe_cpu(machine.description, sizeof machine.description);
+    load_peers(&machine, settings);
+    return machine;
+}
+
+char *backend_allocate(size_t bytes) {
+    if (posix_memalign(&arena, ARENA_ALIGNMENT, bytes)) die("cannot allocate %zu bytes", bytes);
+    return arena;
+}
+
+void backend_fill(void *data, cubemm_type type, int64_t count, uint64_t seed) {
+    for (int64_t i = 0; i < count; i++) fill_element(data, type, seed, i);
+}
+
+void backend_set_bytes(void *data, uint8_t value, size_t count) {
+    memset(data, value, count);
+}
+
+void backend_compute_references(const bench_work *work, bench_reference *references) {
+    for (int i = 0; i < work->samples; i++) references[i] = reference_part(work, i, 0, 1);
+}
+
+void backend_sample_output(const bench_work *work, bench_sample *samples) {
+    for (int i = 0; i < work->samples; i++) samples[i] = sample_output(work, i);
+}
+
+static bench_call cpu_call(const bench_work *work, const cubemm_kernel *kernel, cubemm_error *error) {
+    bench_call call = call_of(work);
+    call.options.threads = threads;
+    call.options.kernel = kernel;
+    call.options.error = error;
+    return call;
+}
+
+cubemm_status backend_plan(cubemm_plan *plan, const bench_work *work, const cubemm_kernel *kernel,
+                           const cubemm_schedule *schedule, cubemm_error *error) {
+    bench_call call = cpu_call(work, kernel, error);
+    call.options.schedule = schedule;
+    return cubemm_plan_gemm(plan, 1, call.lhs, call.rhs, call.beta, call.out, &call.options);
+}
+
+static void run_ours(bench_run *run) {
+    const cubemm_plan *const plan = &run->contender->plan;
+    bench_call call = cpu_call(run->work, plan->forced ? plan->kernel : NULL, &run->error);
+    for (int64_t launch = 0; launch < run->launches && !run->error.message[0]; launch++) {
+        aim_call(&call, launch_pointers(run->work, launch));
+        cubemm_gemm(1, call.lhs, call.rhs, call.beta, call.out, &call.options);
+    }
+}
+
+void backend_time(bench_run *const *runs, int count, double *seconds) {
+    for (int i = 0; i < count; i++) {
+        if (threads > 1) let_workers_sleep();
+        const double start = clock_seconds();
+        if (runs[i]->contender->peer == NO_PEER)
+            run_ours(runs[i]);
+        else
+            run_peer(runs[i]);
+        seconds[i] = clock_seconds() - start;
+    }
+}
+
+/* Calls are made as they are timed, so there is nothing to record. */
+void backend_record(bench_run *run) {
+    (void)run;
+}
+
+void backend_discard(bench_run *run) {
+    (void)run;
+}

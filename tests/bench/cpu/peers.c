@@ -1,0 +1,150 @@
+#define _POSIX_C_SOURCE 200809L
+#include "peers.h"
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { CBLAS_ROW_MAJOR = 101, CBLAS_PLAIN = 111, CBLAS_TRANSPOSED = 112 };
+enum { VARIANT_GEMM, VARIANT_GEMV };
+
+#define CBLAS_GEMM(name, real) \
+    void (*name)(int, int, int, int, int, int, real, const real *, int, const real *, int, real, real *, int)
+#define CBLAS_GEMV(name, real) \
+    void (*name)(int, int, int, int, real, const real *, int, const real *, int, real, real *, int)
+
+typedef struct bench_library {
+    CBLAS_GEMM(sgemm, float);
+    CBLAS_GEMM(dgemm, double);
+    CBLAS_GEMV(sgemv, float);
+    CBLAS_GEMV(dgemv, double);
+    int (*dnnl_sgemm)(char, char, int64_t, int64_t, int64_t, float, const float *, int64_t, const float *, int64_t,
+                      float, float *, int64_t);
+} bench_library;
+
+static const struct {
+    const char *name, *path_variable, *files;
+} known_peers[MAX_PEERS] = {
+    {"openblas", "BENCH_OPENBLAS", "libopenblas.so.0,libopenblas.dylib"},
+    {"blis", "BENCH_BLIS", "libblis.so.4,libblis.dylib"},
+    {"onednn", "BENCH_ONEDNN", "libdnnl.so.3,libdnnl.so.2,libdnnl.dylib"},
+    {"mkl", "BENCH_MKL", "libmkl_rt.so.3,libmkl_rt.so.2,libmkl_rt.so"},
+};
+
+static bench_library libraries[MAX_PEERS];
+
+/* ISO C has no cast from an object pointer to a function pointer. */
+static void find_function(void *handle, const char *name, void *function) {
+    void *const address = dlsym(handle, name);
+    memcpy(function, &address, sizeof address);
+}
+
+/* Each library reads its own variable as it loads. Idle workers spin for a millisecond or two: long enough to be there
+ * for the next call of a run, and short enough to wait out before another contender's. */
+static void configure_threads(int threads) {
+    static const char *const counts[] = {"OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS", "MKL_NUM_THREADS",
+                                         "OMP_NUM_THREADS"};
+    char count[WORD_SIZE];
+    snprintf(count, sizeof count, "%d", threads);
+    for (int i = 0; i < COUNT_OF(counts); i++) setenv(counts[i], count, true);
+    setenv("OPENBLAS_THREAD_TIMEOUT", "22", true); /* the logarithm of a number of cycles */
+    setenv("GOMP_SPINCOUNT", "30000", true);
+    setenv("KMP_BLOCKTIME", "1", true);
+}
+
+void let_workers_sleep(void) {
+    const struct timespec pause = {.tv_nsec = 4000000};
+    nanosleep(&pause, NULL);
+}
+
+static void *open_library(const char *path_variable, const char *files, char *description, size_t size) {
+    const char *path = getenv(path_variable);
+    void *handle = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+    if (path && !handle) die("%s: %s", path_variable, dlerror());
+    char file[WORD_SIZE];
+    while (!handle && take_word(&files, file)) handle = dlopen(path = file, RTLD_NOW | RTLD_LOCAL);
+    if (handle) append(description, size, "\nPeer: %s", path);
+    return handle;
+}
+
+/* OpenBLAS runs an old CPU's kernels if it is told to or does not know this one, so the report says which it took. */
+static void describe_openblas(void *handle, char *description, size_t size) {
+    const char *(*configuration)(void);
+    find_function(handle, "openblas_get_config", &configuration);
+    if (configuration)
+        append(description, size, " (%s%s)", configuration(),
+               getenv("OPENBLAS_CORETYPE") ? ", FORCED by OPENBLAS_CORETYPE" : "");
+}
+
+void load_peers(bench_machine *machine, const bench_settings *settings) {
+    configure_threads(settings->threads);
+    for (int i = 0; i < MAX_PEERS; i++) {
+        if (settings->peers && !has_word(settings->peers, known_peers[i].name)) continue;
+        void *const handle = open_library(known_peers[i].path_variable, known_peers[i].files, machine->description,
+                                          sizeof machine->description);
+        if (!handle) continue;
+        bench_library *const library = &libraries[machine->peers];
+        machine->peer_names[machine->peers++] = known_peers[i].name;
+        find_function(handle, "cblas_sgemm", &library->sgemm);
+        find_function(handle, "cblas_dgemm", &library->dgemm);
+        find_function(handle, "cblas_sgemv", &library->sgemv);
+        find_function(handle, "cblas_dgemv", &library->dgemv);
+        find_function(handle, "dnnl_sgemm", &library->dnnl_sgemm);
+        describe_openblas(handle, machine->description, sizeof machine->description);
+        /* MKL loads its kernels in its first call, which must not pass for the cost of a shape. */
+        float product = 0;
+        const float one = 1;
+        if (library->sgemm)
+            library->sgemm(CBLAS_ROW_MAJOR, CBLAS_PLAIN, CBLAS_PLAIN, 1, 1, 1, 1, &one, 1, &one, 1, 0, &product, 1);
+    }
+}
+
+int backend_prepare_peer(int peer, const bench_work *work) {
+    const bench_library *const library = &libraries[peer];
+    const cubemm_type type = work->shape.type;
+    const bool gemm =
+        (type == CUBEMM_F32 && (library->sgemm || library->dnnl_sgemm)) || (type == CUBEMM_F64 && library->dgemm);
+    if (!gemm || work->bias.type) return 0;
+    return 1 + (work->shape.m == 1 && library->sgemv && library->dgemv ? VARIANT_GEMV : VARIANT_GEMM);
+}
+
+static int cblas_order(bool transposed) {
+    return transposed ? CBLAS_TRANSPOSED : CBLAS_PLAIN;
+}
+
+static void multiply(const bench_library *library, int variant, const bench_work *work, const void *lhs,
+                     const void *rhs, void *out) {
+    const int m = (int)work->shape.m, n = (int)work->shape.n, k = (int)work->shape.k;
+    const int lhs_pitch = (int)work->lhs.pitch, rhs_pitch = (int)work->rhs.pitch, out_pitch = (int)work->out.pitch;
+    const bool lhs_transposed = work->lhs.transposed, rhs_transposed = work->rhs.transposed;
+    const bool f64 = work->shape.type == CUBEMM_F64;
+    const float beta = work->shape.traits & TRAIT_ACCUMULATE ? 1.0F : 0.0F;
+#define GEMV_ARGUMENTS                                                                                       \
+    CBLAS_ROW_MAJOR, cblas_order(!rhs_transposed), (int)work->rhs.lines, (int)work->rhs.line_length, 1, rhs, \
+        rhs_pitch, lhs, lhs_transposed ? lhs_pitch : 1, beta, out, 1
+#define GEMM_ARGUMENTS m, n, k, 1, lhs, lhs_pitch, rhs, rhs_pitch, beta, out, out_pitch
+    if (variant == VARIANT_GEMV && f64)
+        library->dgemv(GEMV_ARGUMENTS);
+    else if (variant == VARIANT_GEMV)
+        library->sgemv(GEMV_ARGUMENTS);
+    else if (f64)
+        library->dgemm(CBLAS_ROW_MAJOR, cblas_order(lhs_transposed), cblas_order(rhs_transposed), GEMM_ARGUMENTS);
+    else if (library->dnnl_sgemm)
+        library->dnnl_sgemm(lhs_transposed ? 'T' : 'N', rhs_transposed ? 'T' : 'N', GEMM_ARGUMENTS);
+    else
+        library->sgemm(CBLAS_ROW_MAJOR, cblas_order(lhs_transposed), cblas_order(rhs_transposed), GEMM_ARGUMENTS);
+}
+
+void run_peer(const bench_run *run) {
+    const bench_work *const work = run->work;
+    const int64_t size = (int64_t)cubemm_type_size(work->shape.type);
+    for (int64_t launch = 0; launch < run->launches; launch++) {
+        const bench_pointers data = launch_pointers(work, launch);
+        for (int64_t batch = 0; batch < work->shape.batch; batch++)
+            multiply(&libraries[run->contender->peer], run->contender->variant, work,
+                     (char *)data.lhs + batch * work->lhs.batch_stride * size,
+                     (char *)data.rhs + batch * work->rhs.batch_stride * size,
+                     (char *)data.out + batch * work->out.batch_stride * size);
+    }
+}

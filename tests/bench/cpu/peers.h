@@ -1,0 +1,13 @@
+/* Other CPU libraries. They are loaded at run time, so the benchmark builds without them. */
+#ifndef BENCH_PEERS_H
+#define BENCH_PEERS_H
+#include "../backend.h"
+
+/* Adds those that are installed and wanted to the machine's peers and description. */
+void load_peers(bench_machine *machine, const bench_settings *settings);
+
+void run_peer(const bench_run *run);
+
+/* Returns once every peer's worker threads have stopped spinning. */
+void let_workers_sleep(void);
+#endif

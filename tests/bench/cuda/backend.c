@@ -1,0 +1,177 @@
+/* The CUDA back end. A run is a graph, so that the host's speed plays no part unless it is what is measured. */
+#define _POSIX_C_SOURCE 200809L
+#include "cubemm_cuda.h"
+#include "device.h"
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { WORKSPACE_BYTES = 256 << 20, TINY_WORKSPACE_BYTES = 8 << 20 };
+
+const bench_catalogue *const backend_catalogue = &gpu_catalogue;
+
+cudaStream_t bench_stream;
+void *bench_workspace;
+
+static size_t workspace_size;
+static unsigned timeout;
+static char suspect[2 * LINE_SIZE] = "start-up"; /* what to blame if the device faults or hangs */
+
+size_t workspace_bytes(const bench_work *work) {
+    return work->shape.traits & TRAIT_NO_WORKSPACE ? 0 : workspace_size;
+}
+
+void require_cuda(cudaError_t status, const char *call) {
+    if (status != cudaSuccess) die("FAILED %s: %s, from %s", suspect, cudaGetErrorString(status), call);
+}
+
+static void give_up(int signal_number) {
+    const char *const parts[] = {"bench: HUNG ", suspect, "\n"};
+    (void)signal_number;
+    for (int i = 0; i < COUNT_OF(parts) && write(STDERR_FILENO, parts[i], strlen(parts[i])) >= 0; i++) continue;
+    _exit(EXIT_CANNOT_RUN);
+}
+
+static void watch(const bench_run *run) {
+    const bench_shape_words words = shape_words(&run->work->shape);
+    snprintf(suspect, sizeof suspect, "%s, %s", words.whole, run->contender->name);
+    alarm(timeout);
+}
+
+bench_machine backend_open(const bench_settings *settings) {
+    struct cudaDeviceProp device;
+    int runtime = 0;
+    REQUIRE_CUDA(cudaGetDeviceProperties(&device, 0));
+    REQUIRE_CUDA(cudaRuntimeGetVersion(&runtime));
+    REQUIRE_CUDA(cudaStreamCreateWithFlags(&bench_stream, cudaStreamNonBlocking));
+    workspace_size = settings->tiny ? TINY_WORKSPACE_BYTES : WORKSPACE_BYTES;
+    bench_workspace = backend_allocate(workspace_size);
+    timeout = settings->timeout;
+    signal(SIGALRM, give_up);
+
+    bench_machine machine = {.cache_bytes = (size_t)device.l2CacheSize,
+                             .multiprocessors = device.multiProcessorCount,
+                             .kernel = cubemm_cuda_kernel,
+                             .max_launches = 256, /* longer graphs take longer to build than to run */
+                             .startup_seconds = 2e-3,
+                             .quantile = 0.5,
+                             .rate_unit = 1e12,
+                             .rate_name = "TFLOP/s"};
+    append(machine.description, sizeof machine.description, "%s, sm_%d%d, %d multiprocessors, %d MiB of L2, CUDA %d.%d",
+           device.name, device.major, device.minor, device.multiProcessorCount, device.l2CacheSize >> 20,
+           runtime / 1000, runtime % 1000 / 10);
+    if ((!settings->peers || has_word(settings->peers, "cublaslt")) &&
+        open_cublaslt(machine.description, sizeof machine.description))
+        machine.peer_names[machine.peers++] = "cublaslt";
+    return machine;
+}
+
+char *backend_allocate(size_t bytes) {
+    void *memory = NULL;
+    REQUIRE_CUDA(cudaMalloc(&memory, bytes));
+    return memory;
+}
+
+static bench_call cuda_call(const bench_work *work, cubemm_error *error) {
+    bench_call call = call_of(work);
+    call.options.stream = bench_stream;
+    call.options.workspace_size = workspace_bytes(work);
+    call.options.workspace = call.options.workspace_size ? bench_workspace : NULL;
+    call.options.error = error;
+    return call;
+}
+
+cubemm_status backend_plan(cubemm_plan *plan, const bench_work *work, const cubemm_kernel *kernel,
+                           const cubemm_schedule *schedule, cubemm_error *error) {
+    bench_call call = cuda_call(work, error);
+    call.options.kernel = kernel;
+    call.options.schedule = schedule;
+    return cubemm_cuda_plan_gemm(plan, 1, call.lhs, call.rhs, call.beta, call.out, &call.options);
+}
+
+static void launch_all(bench_run *run) {
+    const bench_contender *const contender = run->contender;
+    const bool one_call = run->work->shape.traits & TRAIT_ONE_CALL && !contender->plan.forced;
+    bench_call call = cuda_call(run->work, &run->error);
+    for (int64_t launch = 0; launch < run->launches && !run->error.message[0]; launch++) {
+        const bench_pointers data = launch_pointers(run->work, launch);
+        aim_call(&call, data);
+        if (contender->peer != NO_PEER)
+            launch_cublaslt(contender->variant, data, &run->error);
+        else if (one_call)
+            cubemm_cuda_gemm(1, call.lhs, call.rhs, call.beta, call.out, &call.options);
+        else
+            cubemm_cuda_run(&contender->plan, data.lhs, data.rhs, data.out, &call.options);
+    }
+}
+
+static bool is_timed_on_host(const bench_run *run) {
+    return run->work->shape.traits & TRAIT_HOST_TIME;
+}
+
+void backend_record(bench_run *run) {
+    if (is_timed_on_host(run)) return;
+    cudaGraph_t graph = NULL;
+    cudaGraphExec_t executable = NULL;
+    REQUIRE_CUDA(cudaStreamBeginCapture(bench_stream, cudaStreamCaptureModeRelaxed));
+    launch_all(run);
+    cudaError_t status = cudaStreamEndCapture(bench_stream, &graph);
+    if (status == cudaSuccess && !run->error.message[0]) status = cudaGraphInstantiateWithFlags(&executable, graph, 0);
+    if (status != cudaSuccess)
+        append(run->error.message, sizeof run->error.message, " (no graph: %s)", cudaGetErrorString(status));
+    if (graph) REQUIRE_CUDA(cudaGraphDestroy(graph));
+    if (run->error.message[0]) {
+        (void)cudaGetLastError(); /* it is the run's now */
+        return;
+    }
+    REQUIRE_CUDA(cudaGraphUpload(executable, bench_stream));
+    run->recording = executable;
+}
+
+void backend_discard(bench_run *run) {
+    if (run->recording) REQUIRE_CUDA(cudaGraphExecDestroy(run->recording));
+    run->recording = NULL;
+}
+
+/* Each run starts with an empty queue, and is too short to fill it. */
+static void time_on_host(bench_run *const *runs, int count, double *seconds) {
+    for (int i = 0; i < count; i++) {
+        watch(runs[i]);
+        const double start = clock_seconds();
+        launch_all(runs[i]);
+        seconds[i] = clock_seconds() - start;
+        REQUIRE_CUDA(cudaStreamSynchronize(bench_stream));
+    }
+    (void)cudaGetLastError(); /* a failed launch is in its run's error */
+}
+
+/* The host keeps a few runs ahead, so the device never idles between two events, nor cools down between two runs. */
+static void time_on_device(bench_run *const *runs, int count, double *seconds) {
+    enum { LEAD = 4, RING = LEAD + 2 };
+    static cudaEvent_t events[RING];
+    for (int i = 0; i < RING; i++)
+        if (!events[i]) REQUIRE_CUDA(cudaEventCreate(&events[i]));
+    int queued = 0;
+    for (int done = 0; done < count; done++) {
+        watch(runs[done]);
+        if (done == 0) REQUIRE_CUDA(cudaEventRecord(events[0], bench_stream));
+        for (; queued < count && queued <= done + LEAD; queued++) {
+            REQUIRE_CUDA(cudaGraphLaunch(runs[queued]->recording, bench_stream));
+            REQUIRE_CUDA(cudaEventRecord(events[(queued + 1) % RING], bench_stream));
+        }
+        float milliseconds = 0;
+        REQUIRE_CUDA(cudaEventSynchronize(events[(done + 1) % RING]));
+        REQUIRE_CUDA(cudaEventElapsedTime(&milliseconds, events[done % RING], events[(done + 1) % RING]));
+        seconds[done] = 1e-3 * milliseconds;
+    }
+}
+
+void backend_time(bench_run *const *runs, int count, double *seconds) {
+    if (count && is_timed_on_host(runs[0]))
+        time_on_host(runs, count, seconds);
+    else
+        time_on_device(runs, count, seconds);
+    alarm(0);
+}

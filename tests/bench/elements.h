@@ -1,0 +1,94 @@
+/* Random data and the f64 reference, an element at a time. The CPU runs these in loops and the GPU in kernels. */
+#ifndef BENCH_ELEMENTS_H
+#define BENCH_ELEMENTS_H
+#include "backend.h"
+
+#if defined(__CUDACC__)
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#define ELEMENT_FUNCTION static __device__ inline
+#define F32_FROM_F16(bits) __half2float(__ushort_as_half(bits))
+#define F32_FROM_BF16(bits) __bfloat162float(__ushort_as_bfloat16(bits))
+#define F16_FROM_F32(value) __half_as_ushort(__float2half_rn(value))
+#define BF16_FROM_F32(value) __bfloat16_as_ushort(__float2bfloat16_rn(value))
+#else
+#define ELEMENT_FUNCTION static inline
+#define F32_FROM_F16 cubemm_f32_from_f16
+#define F32_FROM_BF16 cubemm_f32_from_bf16
+#define F16_FROM_F32 cubemm_f16_from_f32
+#define BF16_FROM_F32 cubemm_bf16_from_f32
+#endif
+
+/* SplitMix64. */
+ELEMENT_FUNCTION uint64_t random_bits(uint64_t counter) {
+    uint64_t bits = (counter + 1) * 0x9E3779B97F4A7C15U;
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9U;
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EBU;
+    return bits ^ bits >> 31;
+}
+
+/* Close to a standard normal, like real weights. The values set the power that a chip draws, and so its clock. */
+ELEMENT_FUNCTION float random_normal(uint64_t bits) {
+    int32_t sum = -2 * 0xFFFF;
+    for (int shift = 0; shift < 64; shift += 16) sum += (int32_t)(bits >> shift & 0xFFFF);
+    return (float)sum * (1.7320508F / 0x10000);
+}
+
+/* The value depends on the seed and the index alone, so filling again restores it. */
+ELEMENT_FUNCTION void fill_element(void *data, cubemm_type type, uint64_t seed, int64_t index) {
+    const uint64_t bits = random_bits(seed + (uint64_t)index);
+    const float normal = random_normal(bits);
+    switch (type) {
+    case CUBEMM_F32: ((float *)data)[index] = normal; break;
+    case CUBEMM_F64: ((double *)data)[index] = normal * (1 + 1e-18 * (double)(uint32_t)bits); break;
+    case CUBEMM_F16: ((uint16_t *)data)[index] = F16_FROM_F32(normal); break;
+    case CUBEMM_BF16: ((uint16_t *)data)[index] = BF16_FROM_F32(normal); break;
+    case CUBEMM_I32: ((int32_t *)data)[index] = (int16_t)bits; break;
+    default: ((int8_t *)data)[index] = (int8_t)bits; break;
+    }
+}
+
+ELEMENT_FUNCTION double load_element(const bench_matrix *matrix, int64_t batch, int64_t row, int64_t col) {
+    const void *const data = matrix->data;
+    const int64_t index =
+        batch * matrix->batch_stride + (matrix->transposed ? col * matrix->pitch + row : row * matrix->pitch + col);
+    switch (matrix->type) {
+    case CUBEMM_F32: return ((const float *)data)[index];
+    case CUBEMM_F64: return ((const double *)data)[index];
+    case CUBEMM_F16: return F32_FROM_F16(((const uint16_t *)data)[index]);
+    case CUBEMM_BF16: return F32_FROM_BF16(((const uint16_t *)data)[index]);
+    case CUBEMM_I32: return ((const int32_t *)data)[index];
+    default: return ((const int8_t *)data)[index];
+    }
+}
+
+/* A quarter of the picks fall on the last index, and some on its neighbours: edges are where kernels go wrong. */
+ELEMENT_FUNCTION int64_t pick_index(int64_t extent, int kind, uint64_t counter) {
+    const uint64_t bits = random_bits(counter), range = bits >> 61 == 0 && extent > 16 ? 16 : (uint64_t)extent;
+    return extent - 1 - (kind % 4 == 0 ? 0 : (int64_t)(bits % range));
+}
+
+ELEMENT_FUNCTION bench_sample sample_output(const bench_work *work, int index) {
+    bench_sample sample = CUBEMM_ZERO;
+    sample.row = pick_index(work->shape.m, index, 3 * (uint64_t)index);
+    sample.col = pick_index(work->shape.n, index / 4, 3 * (uint64_t)index + 1);
+    sample.batch = pick_index(work->shape.batch, index / 16, 3 * (uint64_t)index + 2);
+    sample.value = load_element(&work->out, sample.batch, sample.row, sample.col);
+    return sample;
+}
+
+/* Sums every step-th product, so that the lanes of a warp can share a sample. */
+ELEMENT_FUNCTION bench_reference reference_part(const bench_work *work, int index, int first, int step) {
+    const bench_sample at = sample_output(work, index);
+    bench_reference reference = CUBEMM_ZERO;
+    for (int64_t k = first; k < work->shape.k; k += step) {
+        const double term =
+            load_element(&work->lhs, at.batch, at.row, k) * load_element(&work->rhs, at.batch, k, at.col);
+        reference.product += term;
+        reference.squares += term * term;
+    }
+    if (work->shape.traits & TRAIT_ACCUMULATE) reference.before = at.value;
+    if (work->bias.type) reference.bias = load_element(&work->bias, 0, 0, at.col);
+    return reference;
+}
+#endif

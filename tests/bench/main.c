@@ -1,0 +1,73 @@
+/* The benchmark: see docs/benchmark.md, or run it with --help. */
+#define _POSIX_C_SOURCE 200809L
+#include "report.h"
+#include "timing.h"
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void list_shapes(const bench_shapes *shapes) {
+    for (int i = 0; i < shapes->count; i++) {
+        const bench_shape_words words = shape_words(&shapes->items[i]);
+        printf("%-10s %s\n", shapes->items[i].group, words.whole);
+    }
+}
+
+static void require_peers(const bench_machine *machine, const char *peers) {
+    for (char name[WORD_SIZE]; take_word(&peers, name);) {
+        bool found = !strcmp(name, "none");
+        for (int peer = 0; peer < machine->peers; peer++) found |= !strcmp(name, machine->peer_names[peer]);
+        if (!found) die("there is no peer '%s' here", name);
+    }
+}
+
+static char *allocate_arena(const bench_machine *machine, const bench_shapes *shapes, bool tiny) {
+    size_t bytes = 0;
+    for (int i = 0; i < shapes->count; i++) {
+        const bench_work work = size_work(&shapes->items[i], machine->cache_bytes, tiny);
+        if (work_bytes(&work) > bytes) bytes = work_bytes(&work);
+    }
+    return backend_allocate(bytes);
+}
+
+/* A terminal sees each shape, on a line that the next output overwrites; a log sees each group. */
+static void show_progress(const bench_shapes *shapes, int index, double seconds) {
+    const bench_shape *const shape = &shapes->items[index];
+    const bool terminal = isatty(STDERR_FILENO);
+    if (terminal || !index || strcmp(shape->group, shape[-1].group))
+        fprintf(stderr, "[%d/%d, %.0f s] %s%s", index + 1, shapes->count, seconds, shape->group,
+                terminal ? "\033[K\r" : "\n");
+}
+
+static int measure_shapes(const bench_settings *settings, const bench_shapes *shapes) {
+    static bench_answer answer;
+    const double start = clock_seconds();
+    const bench_machine machine = backend_open(settings);
+    require_peers(&machine, settings->peers);
+    char *const arena = allocate_arena(&machine, shapes, settings->tiny);
+    bench_report report = open_report(&machine, settings);
+    for (int i = 0; i < shapes->count; i++) {
+        show_progress(shapes, i, clock_seconds() - start);
+        bench_work work = size_work(&shapes->items[i], machine.cache_bytes, settings->tiny);
+        place_work(&work, arena);
+        pose_work(&work, &answer);
+        const bench_field field = gather_field(&machine, settings, &answer);
+        race(&machine, &work, field.contenders, field.count, settings->seconds);
+        report_field(&report, &work.shape, &field);
+        free(field.contenders);
+    }
+    close_report(&report);
+    return report.faults ? EXIT_WRONG_RESULT : EXIT_SUCCESS;
+}
+
+int main(int count, char **arguments) {
+    const bench_settings settings = parse_settings(count, arguments);
+    const bench_shapes shapes = choose_shapes(backend_catalogue, &settings);
+    int status = EXIT_SUCCESS;
+    if (settings.list)
+        list_shapes(&shapes);
+    else
+        status = measure_shapes(&settings, &shapes);
+    free(shapes.items);
+    return status;
+}

@@ -1,0 +1,38 @@
+/* The table, its summary and the CSV file. Every ratio is the other's time over ours, so above 1 is a win. */
+#ifndef BENCH_REPORT_H
+#define BENCH_REPORT_H
+#include "field.h"
+#include <stdio.h>
+
+typedef enum bench_ratio {
+    RATIO_FIRST_PEER,  /* of the automatic choice, to the first peer */
+    RATIO_BEST_PEER,   /* and to the fastest */
+    RATIO_BEST_FORCED, /* and to the fastest forced kernel */
+    RATIO_REACHABLE,   /* of that kernel, to the fastest peer */
+    RATIO_COUNT
+} bench_ratio;
+
+typedef struct bench_tally {
+    int count;
+    double log_sum, least;
+} bench_tally;
+
+typedef struct bench_summary {
+    char name[WORD_SIZE];
+    int shapes;
+    bench_tally tallies[RATIO_COUNT];
+} bench_summary;
+
+typedef struct bench_report {
+    const bench_machine *machine;
+    bench_mode mode;
+    FILE *table, *csv; /* either may be NULL */
+    bench_summary *summaries;
+    int summary_count;
+    int checked, faults; /* of our results */
+} bench_report;
+
+bench_report open_report(const bench_machine *machine, const bench_settings *settings);
+void report_field(bench_report *report, const bench_shape *shape, const bench_field *field);
+void close_report(bench_report *report);
+#endif

@@ -1,0 +1,20 @@
+/* The command line. */
+#ifndef BENCH_SETTINGS_H
+#define BENCH_SETTINGS_H
+#include "common.h"
+
+typedef enum bench_mode { MODE_AUTOMATIC, MODE_KERNELS, MODE_SWEEP } bench_mode;
+
+typedef struct bench_settings {
+    bench_mode mode;
+    const char *groups, *shapes, *rows, *types, *layouts, *traits; /* lists, or NULL */
+    const char *only, *except, *bands, *peers;                     /* likewise */
+    const char *csv;
+    double seconds; /* for each contender on each shape */
+    int threads;
+    unsigned timeout;
+    bool tiny, list;
+} bench_settings;
+
+bench_settings parse_settings(int count, char *const *arguments);
+#endif

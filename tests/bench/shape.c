@@ -1,0 +1,174 @@
+#include "shape.h"
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+/* In the order of bench_trait's bits. */
+static const char *const trait_names[] = {"bias", "accumulate",   "f32-out",      "odd-pitch", "shifted",
+                                          "cold", "cold-weights", "no-workspace", "host-time", "one-call"};
+
+static uint32_t parse_traits(const char *list) {
+    uint32_t traits = 0;
+    for (char word[WORD_SIZE]; take_word(&list, word);) {
+        int bit = 0;
+        while (bit < COUNT_OF(trait_names) && strcmp(trait_names[bit], word)) bit++;
+        if (bit == COUNT_OF(trait_names)) die("there is no trait '%s'", word);
+        traits |= 1U << bit;
+    }
+    return traits;
+}
+
+static void parse_type(bench_shape *shape, const char *word) {
+    static const cubemm_type types[] = {CUBEMM_F32, CUBEMM_F64, CUBEMM_F16, CUBEMM_BF16, CUBEMM_I8};
+    const bool tf32 = !strcmp(word, "tf32");
+    shape->precision = tf32 ? CUBEMM_PRECISION_TF32 : CUBEMM_PRECISION_FULL;
+    shape->type = tf32 ? CUBEMM_F32 : CUBEMM_NO_TYPE;
+    for (int i = 0; i < COUNT_OF(types); i++)
+        if (!strcmp(word, cubemm_type_name(types[i]))) shape->type = types[i];
+    if (!shape->type) die("there is no type '%s'", word);
+}
+
+static void parse_layout(bench_shape *shape, const char *word) {
+    if (!has_word("NN,NT,TN,TT", word)) die("there is no layout '%s'", word);
+    shape->lhs_transposed = word[0] == 'T';
+    shape->rhs_transposed = word[1] == 'T';
+}
+
+static void parse_size(bench_shape *shape, const char *size, const char *rows) {
+    char list[WORD_SIZE], word[WORD_SIZE];
+    int64_t extents[4];
+    int count = 0;
+    double volume = 1;
+    strcpy(list, size);
+    for (char *cross = list; (cross = strchr(cross, 'x'));) *cross = ',';
+    const char *rest = list;
+    while (count < COUNT_OF(extents) && take_word(&rest, word)) {
+        extents[count] = parse_count(strcmp(word, "M") ? word : rows);
+        volume *= (double)extents[count++];
+    }
+    if (count == 1) {
+        extents[2] = extents[1] = extents[0];
+        volume *= volume * volume;
+        count = 3;
+    }
+    if (count < 3 || *rest || volume < 1 || volume > 1e17) die("'%s' is not a size", size);
+    shape->batch = count == 4 ? extents[0] : 1;
+    shape->m = extents[count - 3];
+    shape->n = extents[count - 2];
+    shape->k = extents[count - 1];
+}
+
+/* A model's other layers evict these weights between two uses. */
+static bool is_decode(const bench_shape *shape) {
+    return shape->batch == 1 && shape->m <= 128 && shape->n >= 512 && shape->k >= 512;
+}
+
+/* Keeps the extent's alignment. */
+static int64_t shrunk(int64_t extent, int64_t limit) {
+    return extent <= limit ? extent : limit + extent % 16;
+}
+
+static void add_shape(bench_shapes *shapes, bench_shape shape, const bench_settings *settings) {
+    if (is_decode(&shape)) shape.traits |= TRAIT_COLD_WEIGHTS;
+    if (settings->tiny) {
+        shape.batch = smaller(shape.batch, 3);
+        shape.m = shrunk(shape.m, 80);
+        shape.n = shrunk(shape.n, 80);
+        shape.k = shrunk(shape.k, 144);
+    }
+    const bench_shape_words words = shape_words(&shape);
+    for (int i = 0; i < shapes->count; i++) {
+        const bench_shape_words earlier = shape_words(&shapes->items[i]);
+        if (!strcmp(shapes->items[i].group, shape.group) && !strcmp(earlier.whole, words.whole)) return;
+    }
+    shapes->items = resize_array(shapes->items, (size_t)shapes->count + 1, sizeof shape);
+    shapes->items[shapes->count++] = shape;
+}
+
+static bool is_wanted(const char *filter, const char *word) {
+    return !filter || has_word(filter, word);
+}
+
+static void add_forms(bench_shapes *shapes, bench_shape shape, const bench_family *family,
+                      const bench_settings *settings) {
+    char type[WORD_SIZE], layout[WORD_SIZE];
+    for (const char *types = family->types; take_word(&types, type);) {
+        for (const char *layouts = family->layouts; take_word(&layouts, layout);) {
+            parse_type(&shape, type);
+            parse_layout(&shape, layout);
+            if (is_wanted(settings->types, type) && is_wanted(settings->layouts, layout))
+                add_shape(shapes, shape, settings);
+        }
+    }
+}
+
+static void add_family(bench_shapes *shapes, const bench_family *family, const bench_settings *settings) {
+    bench_shape shape = {.group = family->group};
+    shape.traits = parse_traits(family->traits) | parse_traits(settings->traits);
+    char size[WORD_SIZE], rows[WORD_SIZE];
+    for (const char *sizes = family->sizes; take_word(&sizes, size);) {
+        for (const char *all_rows = family->rows ? family->rows : "1"; take_word(&all_rows, rows);) {
+            parse_size(&shape, size, rows);
+            snprintf(rows, sizeof rows, "%" PRId64, shape.m);
+            if (is_wanted(settings->rows, rows)) add_forms(shapes, shape, family, settings);
+        }
+    }
+}
+
+static void require_groups(const bench_catalogue *catalogue, const char *groups) {
+    char known[LINE_SIZE] = "";
+    for (int i = 0; i < catalogue->count; i++)
+        if (!has_word(known, catalogue->families[i].group))
+            append(known, sizeof known, "%s%s", *known ? "," : "", catalogue->families[i].group);
+    for (char group[WORD_SIZE]; take_word(&groups, group);)
+        if (!has_word(known, group)) die("there is no group '%s' among %s", group, known);
+}
+
+bench_shapes choose_shapes(const bench_catalogue *catalogue, const bench_settings *settings) {
+    bench_shapes shapes = {0};
+    require_groups(catalogue, settings->groups);
+    for (int i = 0; i < catalogue->count; i++) {
+        const bench_family *const family = &catalogue->families[i];
+        const bool by_default = !settings->shapes && !has_word(catalogue->optional_groups, family->group);
+        if (settings->groups ? has_word(settings->groups, family->group) : by_default)
+            add_family(&shapes, family, settings);
+    }
+    const bench_family own = {.group = "own",
+                              .sizes = settings->shapes,
+                              .rows = settings->rows,
+                              .types = settings->types ? settings->types : catalogue->default_type,
+                              .layouts = settings->layouts ? settings->layouts : "NT"};
+    add_family(&shapes, &own, settings);
+    if (!shapes.count) die("no shape fits those options");
+    return shapes;
+}
+
+bench_shape_words shape_words(const bench_shape *shape) {
+    bench_shape_words words = {0};
+    if (shape->batch > 1) append(words.size, sizeof words.size, "%" PRId64 "x", shape->batch);
+    append(words.size, sizeof words.size, "%" PRId64 "x%" PRId64 "x%" PRId64, shape->m, shape->n, shape->k);
+    words.type = shape->precision == CUBEMM_PRECISION_TF32 ? "tf32" : cubemm_type_name(shape->type);
+    words.layout[0] = shape->lhs_transposed ? 'T' : 'N';
+    words.layout[1] = shape->rhs_transposed ? 'T' : 'N';
+    for (int bit = 0; bit < COUNT_OF(trait_names); bit++)
+        if (shape->traits >> bit & 1)
+            append(words.traits, sizeof words.traits, "%s%s", *words.traits ? "+" : "", trait_names[bit]);
+    append(words.whole, sizeof words.whole, "%s %s %s%s%s", words.size, words.type, words.layout,
+           *words.traits ? " " : "", words.traits);
+    return words;
+}
+
+cubemm_type output_type(const bench_shape *shape) {
+    if (shape->type == CUBEMM_I8) return CUBEMM_I32;
+    return shape->traits & TRAIT_F32_OUT ? CUBEMM_F32 : shape->type;
+}
+
+double shape_operations(const bench_shape *shape) {
+    return 2 * (double)(shape->batch * shape->m * shape->n * shape->k);
+}
+
+double shape_bytes(const bench_shape *shape) {
+    const double inputs = (double)((shape->m + shape->n) * shape->k) * (double)cubemm_type_size(shape->type);
+    const double output = (double)(shape->m * shape->n) * (double)cubemm_type_size(output_type(shape));
+    return (double)shape->batch * (inputs + output * (shape->traits & TRAIT_ACCUMULATE ? 2 : 1));
+}

@@ -1,0 +1,58 @@
+/* What to multiply, and its form in words. */
+#ifndef BENCH_SHAPE_H
+#define BENCH_SHAPE_H
+#include "settings.h"
+
+typedef enum bench_trait {
+    TRAIT_BIAS = 1 << 0,         /* one value for each column */
+    TRAIT_ACCUMULATE = 1 << 1,   /* beta is 1 */
+    TRAIT_F32_OUT = 1 << 2,      /* from 16-bit inputs */
+    TRAIT_ODD_PITCH = 1 << 3,    /* every leading dimension is odd */
+    TRAIT_SHIFTED = 1 << 4,      /* every pointer is one element past alignment */
+    TRAIT_COLD = 1 << 5,         /* no operand is in cache */
+    TRAIT_COLD_WEIGHTS = 1 << 6, /* rhs is not */
+    TRAIT_NO_WORKSPACE = 1 << 7,
+    TRAIT_HOST_TIME = 1 << 8, /* GPU: time the call, not the work that it queues */
+    TRAIT_ONE_CALL = 1 << 9   /* GPU: plan inside each call, as the CPU always does */
+} bench_trait;
+
+typedef struct bench_shape {
+    const char *group;
+    int64_t batch, m, n, k;
+    cubemm_type type;
+    cubemm_precision precision;
+    bool lhs_transposed, rhs_transposed;
+    uint32_t traits;
+} bench_shape;
+
+/* Lists in the words of the command line. A family stands for every combination of a size, rows, type and layout. */
+typedef struct bench_family {
+    const char *group, *sizes, *rows, *types, *layouts, *traits;
+} bench_family;
+
+typedef struct bench_catalogue {
+    const bench_family *families;
+    int count;
+    const char *optional_groups; /* run only when named */
+    const char *default_type;    /* of the user's own shapes */
+} bench_catalogue;
+
+extern const bench_catalogue cpu_catalogue, gpu_catalogue;
+
+typedef struct bench_shapes {
+    bench_shape *items;
+    int count;
+} bench_shapes;
+
+bench_shapes choose_shapes(const bench_catalogue *catalogue, const bench_settings *settings);
+
+typedef struct bench_shape_words {
+    char size[WORD_SIZE], layout[3], traits[2 * WORD_SIZE], whole[LINE_SIZE];
+    const char *type;
+} bench_shape_words;
+
+bench_shape_words shape_words(const bench_shape *shape);
+cubemm_type output_type(const bench_shape *shape);
+double shape_operations(const bench_shape *shape);
+double shape_bytes(const bench_shape *shape); /* the fewest that must move */
+#endif

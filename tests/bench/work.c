@@ -1,0 +1,80 @@
+#include "work.h"
+
+enum {
+    COLD_CACHES = 4, /* caches do not evict in strict order, so a rotation must be several times their size */
+    MAX_COPIES = 1024,
+    TINY_COPIES = 2,
+    TINY_SAMPLES = 64
+};
+
+static bench_matrix size_matrix(const bench_shape *shape, cubemm_type type, int64_t rows, int64_t cols,
+                                bool transposed) {
+    bench_matrix matrix = {.type = type, .transposed = transposed, .copies = 1};
+    matrix.lines = transposed ? cols : rows;
+    matrix.line_length = transposed ? rows : cols;
+    matrix.pitch = shape->traits & TRAIT_ODD_PITCH ? matrix.line_length | 1 : matrix.line_length;
+    matrix.batch_stride = matrix.lines * matrix.pitch;
+    const int64_t bytes = shape->batch * matrix.batch_stride * (int64_t)cubemm_type_size(type);
+    matrix.copy_bytes = divide_up(bytes, ARENA_ALIGNMENT) * ARENA_ALIGNMENT;
+    return matrix;
+}
+
+bench_work size_work(const bench_shape *shape, size_t cache_bytes, bool tiny) {
+    bench_work work = {.shape = *shape, .samples = tiny ? TINY_SAMPLES : MAX_SAMPLES};
+    work.lhs = size_matrix(shape, shape->type, shape->m, shape->k, shape->lhs_transposed);
+    work.rhs = size_matrix(shape, shape->type, shape->k, shape->n, shape->rhs_transposed);
+    work.out = size_matrix(shape, output_type(shape), shape->m, shape->n, false);
+    if (shape->traits & TRAIT_BIAS) work.bias = size_matrix(shape, work.out.type, 1, shape->n, false);
+
+    const bool all_cold = shape->traits & TRAIT_COLD;
+    const int64_t cold_bytes = work.rhs.copy_bytes + (all_cold ? work.lhs.copy_bytes + work.out.copy_bytes : 0);
+    const int64_t copies =
+        tiny ? TINY_COPIES : smaller(divide_up(COLD_CACHES * (int64_t)cache_bytes, cold_bytes), MAX_COPIES);
+    if (all_cold) work.lhs.copies = work.out.copies = copies;
+    if (all_cold || shape->traits & TRAIT_COLD_WEIGHTS) work.rhs.copies = copies;
+    return work;
+}
+
+/* With room to be shifted. */
+static size_t matrix_bytes(const bench_matrix *matrix) {
+    return (size_t)(matrix->copies * matrix->copy_bytes) + ARENA_ALIGNMENT;
+}
+
+size_t work_bytes(const bench_work *work) {
+    return matrix_bytes(&work->lhs) + matrix_bytes(&work->rhs) + matrix_bytes(&work->out) + matrix_bytes(&work->bias);
+}
+
+void place_work(bench_work *work, char *arena) {
+    bench_matrix *const matrices[] = {&work->lhs, &work->rhs, &work->out, &work->bias};
+    for (int i = 0; i < COUNT_OF(matrices); i++) {
+        matrices[i]->data = arena + (work->shape.traits & TRAIT_SHIFTED ? cubemm_type_size(matrices[i]->type) : 0);
+        arena += matrix_bytes(matrices[i]);
+    }
+}
+
+static void *copy_for(const bench_matrix *matrix, int64_t launch) {
+    return matrix->copies == 1 ? matrix->data : matrix->data + launch % matrix->copies * matrix->copy_bytes;
+}
+
+bench_pointers launch_pointers(const bench_work *work, int64_t launch) {
+    return (bench_pointers){copy_for(&work->lhs, launch), copy_for(&work->rhs, launch), copy_for(&work->out, launch)};
+}
+
+static cubemm_tensor tensor_of(const bench_matrix *matrix, int64_t batch) {
+    const int64_t shape[] = {batch, matrix->lines, matrix->line_length};
+    const int64_t strides[] = {matrix->batch_stride, matrix->pitch, 1};
+    const int first = batch == 1;
+    const cubemm_tensor stored = cubemm_strided(matrix->data, matrix->type, 3 - first, shape + first, strides + first);
+    return matrix->transposed ? cubemm_transposed(stored) : stored;
+}
+
+bench_call call_of(const bench_work *work) {
+    const bench_shape *const shape = &work->shape;
+    bench_call call = {.lhs = tensor_of(&work->lhs, shape->batch),
+                       .rhs = tensor_of(&work->rhs, shape->batch),
+                       .out = tensor_of(&work->out, shape->batch),
+                       .beta = shape->traits & TRAIT_ACCUMULATE ? 1 : 0};
+    call.options.precision = shape->precision;
+    if (work->bias.type) call.options.bias = tensor_of(&work->bias, 1);
+    return call;
+}

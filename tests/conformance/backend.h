@@ -10,7 +10,6 @@ typedef struct scenario {
 } scenario;
 
 typedef struct backend_interface {
-    const char *name;
     bool is_host; /* its memory is the host's, lies between guard pages, and needs no copies */
 
     /* Returns how many cores or multiprocessors there are, or 0 if there is no device. */

@@ -83,6 +83,7 @@ typedef struct test_case {
     inputs inputs;
     bool every_layout; /* of lhs and rhs, even at the small level */
     bool costly;       /* in one layout, even at the full level */
+    bool true_blocks;  /* of a CPU kernel along every axis, however large */
     int type_variants; /* of out and bias, starting with the inputs' own type; 0 is one that the suite picks */
 
     /* The suite fills these in. */

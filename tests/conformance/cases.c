@@ -29,6 +29,8 @@ const test_case cases[] = {
     {"ragged-odd-n", SHAPE(PART, RAGGED, PART_EVEN), .type_variants = 2},
     {"ragged-dense", SHAPE(RAGGED, RAGGED, RAGGED), DENSE, FULL},
     {"several", SHAPE(SEVERAL, SEVERAL_EVEN, PAST_RING), FULL},
+    {"true-blocks", SHAPE(RAGGED, RAGGED, RAGGED), BIAS_PER_COL, .beta = 2, .true_blocks = true, .costly = true,
+     .type_variants = 1, FULL},
     {"short-k", SHAPE(RAGGED, PART, 1)},
     {"past-ring", SHAPE(PART, PART_EVEN, PAST_RING), .planned = true},
     {"past-device", SHAPE(PAST_DEVICE, PAST_DEVICE, RAGGED_EVEN), .costly = true, .type_variants = 1},

@@ -21,7 +21,7 @@ static void bind_tensors(job *self) {
     arguments->options.bias = test->transposed ? cubemm_transposed(bias) : bias;
 }
 
-cubemm_status job_plan(job *self, const test_case *test) {
+void job_lay_out(job *self, const test_case *test) {
     call *const arguments = &self->call;
     operands *const data = &self->data;
     memset(self, 0, sizeof *self);
@@ -42,8 +42,22 @@ cubemm_status job_plan(job *self, const test_case *test) {
     arguments->options.batch_invariant = test->batch_invariant;
     arguments->options.error = &self->error;
     arguments->options.schedule = has_schedule(test) ? &self->test.schedule : NULL;
+}
+
+cubemm_status job_plan(job *self, const test_case *test) {
+    const call *const arguments = &self->call;
+    job_lay_out(self, test);
     return backend.plan(&self->plan, arguments->alpha, arguments->lhs, arguments->rhs, arguments->beta, arguments->out,
                         &arguments->options);
+}
+
+void job_fill(job *self) {
+    const operand *const all[] = {&self->data.lhs, &self->data.rhs, &self->data.bias, &self->data.out,
+                                  &self->workspace};
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++)
+        if (all[i]->image) memset(all[i]->image, POISON, all[i]->bytes);
+    reference_fill(&self->expected, &self->test, &self->data);
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++) operand_upload(all[i]);
 }
 
 void job_load(job *self, bool at_end) {
@@ -55,8 +69,7 @@ void job_load(job *self, bool at_end) {
     self->workspace.bytes = workspace_size + margin_of(&self->test);
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
         if (present[i]) operand_allocate(all[i], at_end);
-    reference_fill(&self->expected, &self->test, data);
-    for (size_t i = 0; i < sizeof all / sizeof *all; i++) operand_upload(all[i]);
+    job_fill(self);
     bind_tensors(self);
     self->call.options.workspace = self->workspace.memory;
     self->call.options.workspace_size = workspace_size;
@@ -72,6 +85,13 @@ cubemm_status job_call(job *self) {
     if (self->test.planned) return backend.run(&self->plan, c->lhs.data, c->rhs.data, c->out.data, &c->options);
     if (c->alpha == 1 && c->beta == 0) return backend.matmul(c->lhs, c->rhs, c->out, &c->options);
     return backend.gemm(c->alpha, c->lhs, c->rhs, c->beta, c->out, &c->options);
+}
+
+char *job_snapshot(job *self) {
+    const operand *const out = &self->data.out;
+    expect(job_call(self) == CUBEMM_OK, "%s", self->error.message);
+    operand_download(out);
+    return memcpy(allocate_zeros(out->bytes, 1), out->image, out->bytes);
 }
 
 static bool is_intact(const operand *memory, size_t start, const char *name) {

@@ -21,13 +21,19 @@ typedef struct job {
     cubemm_error error;
 } job;
 
-/* Plans with as much workspace as the call can use. It allocates nothing, so a refusal is cheap. */
+/* Works out the tensors and options. */
+void job_lay_out(job *self, const test_case *test);
+/* Lays out, and plans with as much workspace as the call can use. It allocates nothing. */
 cubemm_status job_plan(job *self, const test_case *test);
 /* Allocates and fills the operands, and exactly the workspace that the plan asks for. */
 void job_load(job *self, bool at_end);
+/* Puts all the memory back as it was when loaded. */
+void job_fill(job *self);
 /* Plans and loads a case that must not be refused. */
 void job_start(job *self, const test_case *test);
 cubemm_status job_call(job *self);
+/* Calls, and returns a copy of all of out's memory for the caller to free. */
+char *job_snapshot(job *self);
 /* Expects a success, the right result, and no damage around out or the workspace. It leaves out's image poisoned. */
 bool job_check(job *self, cubemm_status status);
 void job_release(job *self);

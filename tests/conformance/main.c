@@ -63,10 +63,7 @@ int main(int argc, char **argv) {
             return EXIT_USAGE;
         }
     }
-    if (!run_suite(options)) {
-        printf("%s: there is no device\n0 passed, 0 failed, 1 skipped\n", backend.name);
-        return EXIT_NO_DEVICE;
-    }
+    const bool has_device = run_suite(options);
     /* One of many parts may be left with nothing, but a whole run that checks nothing is a mistake. */
     if (totals.passed + totals.failed + totals.skipped == 0 && options.parts == 1) {
         report_begin("the filters");
@@ -74,5 +71,6 @@ int main(int argc, char **argv) {
         report_end();
     }
     report_totals();
-    return totals.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (totals.failed) return EXIT_FAILURE;
+    return has_device ? EXIT_SUCCESS : EXIT_NO_DEVICE;
 }

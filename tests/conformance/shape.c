@@ -1,6 +1,11 @@
 #include "shape.h"
 
-enum { SMALL_LEVEL_CORES = 8 };
+enum {
+    SMALL_LEVEL_CORES = 8,
+    NOMINAL_CPU_BLOCK = 48,
+    VECTOR_BYTES = 16,
+    OUT_VECTOR = 8 /* elements in a vector of the narrowest out */
+};
 
 static int64_t at_least_one(int64_t count) {
     return count > 1 ? count : 1;
@@ -32,30 +37,52 @@ static int64_t resolve_extent(int64_t extent, int64_t block, int64_t vector, int
 }
 
 /* Only persistent kernels give a cube several blocks. Small ones are resident twice over. */
-static int64_t blocks_past_device(const cubemm_blueprint *blueprint, int64_t block_area, level size, int64_t cores) {
-    const int64_t resident = (int64_t)blueprint->teams * (block_area * blueprint->teams <= 8192 ? 2 : 1);
+static int64_t blocks_past_device(const cubemm_blueprint *blueprint, cubemm_size block, level size, int64_t cores) {
+    const int64_t resident = (int64_t)blueprint->teams * (block.m * block.n * blueprint->teams <= 8192 ? 2 : 1);
     if (blueprint->algorithm != CUBEMM_ALGORITHM_SPECIALIZED) return size == LEVEL_SMALL ? 3 : 21;
     if (size == LEVEL_SMALL) return resident * (cores < SMALL_LEVEL_CORES ? cores : SMALL_LEVEL_CORES) + 1;
     return resident * cores * 2 + 1;
 }
 
-void resolve_shape(test_case *test, const cubemm_blueprint *blueprint, level size, int cores) {
+/* Along the problem's axes. */
+static cubemm_size block_of(const cubemm_blueprint *blueprint) {
     const cubemm_tiling *const tiling = &blueprint->tiling;
-    const int64_t tiling_m = (int64_t)tiling->tile.m * tiling->partition.m * tiling->stage.m;
-    const int64_t tiling_n = (int64_t)tiling->tile.n * tiling->partition.n * tiling->stage.n;
-    const int64_t block_m = blueprint->swapped ? tiling_n : tiling_m,
-                  block_n = blueprint->swapped ? tiling_m : tiling_n;
-    const int64_t block_k = (int64_t)tiling->tile.k * tiling->partition.k * tiling->stage.k;
+    const int m = tiling->tile.m * tiling->partition.m * tiling->stage.m;
+    const int n = tiling->tile.n * tiling->partition.n * tiling->stage.n;
+    const cubemm_size block = {blueprint->swapped ? n : m, blueprint->swapped ? m : n,
+                               tiling->tile.k * tiling->partition.k * tiling->stage.k};
+    return block;
+}
+
+/* A CPU's blocks fill its caches. A case keeps the true size along one of the axes where it spans a block. */
+static cubemm_size shrink_cpu_block(cubemm_size block, const test_case *test, int turn) {
+    int *const sizes[] = {&block.m, &block.n, &block.k};
+    const int64_t extents[] = {test->m, test->n, test->k};
+    bool kept = false;
+    for (int step = 0; step < 3; step++) {
+        const int axis = (turn + step) % 3;
+        if (*sizes[axis] <= NOMINAL_CPU_BLOCK) continue;
+        if (!kept && extents[axis] <= BLOCK)
+            kept = true;
+        else
+            *sizes[axis] = NOMINAL_CPU_BLOCK;
+    }
+    return block;
+}
+
+void resolve_shape(test_case *test, const cubemm_blueprint *blueprint, level size, int cores, int turn) {
     const int64_t splits = at_least_one(test->schedule.cluster_splits) * at_least_one(test->schedule.workspace_splits);
+    const int64_t k_vector = VECTOR_BYTES / (int64_t)cubemm_type_size(blueprint->lhs);
+    cubemm_size block = block_of(blueprint);
+    if (blueprint->plane_size == 1 && !test->true_blocks) block = shrink_cpu_block(block, test, turn);
     if (test->m == PAST_DEVICE) {
-        const int64_t blocks = blocks_past_device(blueprint, block_m * block_n, size, cores);
+        const int64_t blocks = blocks_past_device(blueprint, block, size, cores);
         int64_t rows = 3;
         while (rows * rows < blocks) rows += 2;
-        test->m = odd_extent(block_m, rows - 1);
-        test->n = even_extent(block_n, (blocks - 1) / rows, 8);
+        test->m = odd_extent(block.m, rows - 1);
+        test->n = even_extent(block.n, (blocks - 1) / rows, OUT_VECTOR);
     }
-    test->m = resolve_extent(test->m, block_m, 8, 0, 0);
-    test->n = resolve_extent(test->n, block_n, 8, 0, 0);
-    test->k =
-        resolve_extent(test->k, block_k, 16 / (int64_t)cubemm_type_size(blueprint->lhs), blueprint->stages, splits);
+    test->m = resolve_extent(test->m, block.m, OUT_VECTOR, 0, 0);
+    test->n = resolve_extent(test->n, block.n, OUT_VECTOR, 0, 0);
+    test->k = resolve_extent(test->k, block.k, k_vector, blueprint->stages, splits);
 }

@@ -1,6 +1,6 @@
 #include "suite.h"
+#include "contract.h"
 #include "element.h"
-#include "job.h"
 #include "report.h"
 #include "shape.h"
 #include <stdio.h>
@@ -106,21 +106,21 @@ static void run_case(const char *subject, test_case test, int turn) {
     }
 }
 
-static test_case case_for(int index, const cubemm_kernel *subject, bool forced) {
+static test_case case_for(int index, const cubemm_kernel *subject, bool forced, int turn) {
     test_case test = cases[index];
     test.kernel = forced ? subject : NULL;
     test.lhs_type = subject->blueprint.lhs;
     test.rhs_type = subject->blueprint.rhs;
     test.out_type = accumulator_type(test.lhs_type);
     test.precision = subject->blueprint.precision;
-    resolve_shape(&test, &subject->blueprint, suite.level, cores);
+    resolve_shape(&test, &subject->blueprint, suite.level, cores, turn);
     return test;
 }
 
 /* Whether the device and the build can run the kernel at all. */
 static bool is_available(const cubemm_kernel *kernel) {
     static job probe;
-    test_case test = case_for(0, kernel, true);
+    test_case test = case_for(0, kernel, true, 0);
     test.rhs.column_major = true;
     if (job_plan(&probe, &test) != CUBEMM_UNAVAILABLE) return true;
     report_begin("%s", kernel->name);
@@ -133,7 +133,7 @@ static void run_subject(const cubemm_kernel *subject, bool forced, int number) {
     const tally before = totals;
     if (forced && !is_available(subject)) return;
     for (int index = 0; index < case_count; index++) {
-        const test_case test = case_for(index, subject, forced);
+        const test_case test = case_for(index, subject, forced, index + number);
         if (applies(&test)) run_case(subject->name, test, index + number);
     }
     const int passed = totals.passed - before.passed, failed = totals.failed - before.failed;
@@ -163,9 +163,16 @@ bool run_suite(suite_options options) {
     int turn = 0;
     suite = options;
     cores = backend.open();
-    if (!cores) return false;
+    if (!cores) {
+        report_begin("without a device");
+        check_no_device();
+        report_skip("there is nothing to run the suite on");
+        report_end();
+        return false;
+    }
     /* These come first, because some are about the first call of a process. */
     run_scenarios(backend_scenarios, &turn);
+    run_scenarios(contract_scenarios, &turn);
     for (int i = 0; i < backend.kernel_count(); i++)
         if (matches(backend.kernel(i)->name, suite.kernel_filter) && is_our_turn(&turn))
             run_subject(backend.kernel(i), true, i);

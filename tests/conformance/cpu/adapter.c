@@ -27,8 +27,7 @@ static void release(void *memory, size_t bytes) {
     (void)munmap((char *)memory - (uintptr_t)memory % page - page, whole_pages(bytes) + 2 * page);
 }
 
-const backend_interface backend = {.name = "cpu",
-                                   .is_host = true,
+const backend_interface backend = {.is_host = true,
                                    .open = count_cores,
                                    .allocate = allocate,
                                    .release = release,

@@ -1,3 +1,87 @@
-#include "../backend.h"
+#define _GNU_SOURCE /* for sched_setaffinity */
+#include "../contract.h"
+#include "../report.h"
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-const scenario backend_scenarios[] = {{NULL, NULL}};
+/* Enough work for several threads. */
+static test_case threaded_case(void) {
+    test_case test = plain_case(CUBEMM_F32, 301, 290, 600);
+    test.threads = 3;
+    test.no_workspace = true;
+    return test;
+}
+
+/* A library that tuned itself on the caller's data would add to out more than once. */
+static void first_call_accumulates_once(void) {
+    test_case test = threaded_case();
+    job work;
+    test.beta = 1;
+    job_start(&work, &test);
+    job_check(&work, job_call(&work));
+    job_release(&work);
+}
+
+static void any_thread_count(void) {
+    static const int64_t shapes[][4] = {{301, 290, 600, 0}, {1, 2100, 2100, 0}, {9, 1300, 1500, 0}, {33, 35, 300, 70}};
+    static const int thread_counts[] = {0, 2, 3, 7};
+    for (size_t i = 0; i < 4 * sizeof shapes / sizeof *shapes; i++) {
+        const int64_t *const shape = shapes[i / 4];
+        test_case test = plain_case(i % 2 ? CUBEMM_BF16 : CUBEMM_F32, shape[0], shape[1], shape[2]);
+        job work;
+        test.batch[0] = shape[3];
+        test.rhs.column_major = i % 4 / 2;
+        test.data = DATA_RANDOM;
+        test.threads = 1;
+        job_start(&work, &test);
+        char *const bits = job_snapshot(&work);
+        for (size_t t = 0; t < sizeof thread_counts / sizeof *thread_counts; t++) {
+            work.call.options.threads = thread_counts[t];
+            job_fill(&work);
+            expect_same_bits(&work, bits, "the thread count");
+        }
+        job_check(&work, CUBEMM_OK);
+        free(bits);
+        job_release(&work);
+    }
+}
+
+static void after_fork(void) {
+    const test_case test = threaded_case();
+    job work;
+    int status = 1;
+    job_start(&work, &test);
+    job_check(&work, job_call(&work));
+    (void)fflush(stdout);
+    const pid_t child = fork();
+    if (child == 0) _exit(job_check(&work, job_call(&work)) ? EXIT_SUCCESS : EXIT_FAILURE);
+    expect(child > 0 && waitpid(child, &status, 0) == child && status == 0, "the child ended with %#x", status);
+    job_release(&work);
+}
+
+static void threads_follow_affinity(void) {
+#if defined(__linux__)
+    const test_case test = plain_case(CUBEMM_F32, 2048, 2048, 2048);
+    cpu_set_t allowed, one;
+    job work;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    if (sched_getaffinity(0, sizeof allowed, &allowed) || sched_setaffinity(0, sizeof one, &one)) {
+        report_skip("this process may not choose its CPUs");
+        return;
+    }
+    expect(job_plan(&work, &test) == CUBEMM_OK && work.plan.threads == 1, "%d threads on one CPU", work.plan.threads);
+    expect(sched_setaffinity(0, sizeof allowed, &allowed) == 0, "cannot restore the affinity");
+#else
+    report_skip("only Linux has affinity masks");
+#endif
+}
+
+const scenario backend_scenarios[] = {{"first-call-accumulates-once", first_call_accumulates_once},
+                                      {"any-thread-count", any_thread_count},
+                                      {"after-fork", after_fork},
+                                      {"threads-follow-affinity", threads_follow_affinity},
+                                      {NULL, NULL}};

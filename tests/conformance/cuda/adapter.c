@@ -26,8 +26,7 @@ static const char *copy(void *to, const void *from, size_t bytes) {
     return error == cudaSuccess ? NULL : cudaGetErrorString(error);
 }
 
-const backend_interface backend = {.name = "cuda",
-                                   .open = open_device,
+const backend_interface backend = {.open = open_device,
                                    .allocate = allocate,
                                    .release = release,
                                    .copy = copy,

@@ -1,3 +1,157 @@
-#include "../backend.h"
+#define _POSIX_C_SOURCE 200809L /* for nanosleep */
+#include "../contract.h"
+#include "../report.h"
+#include "cubemm_cuda.h"
+#include <cuda_runtime_api.h>
+#include <time.h>
 
-const scenario backend_scenarios[] = {{NULL, NULL}};
+enum { KINDS = 5 };
+
+static bool succeeds(cudaError_t error) {
+    return expect(error == cudaSuccess, "CUDA says: %s", cudaGetErrorString(error));
+}
+
+/* Calls that take different ways through launching: plain, split, repacked, without tensor cores, and with no k. */
+static test_case case_of_kind(int kind) {
+    const int64_t size = by_level(128, 1024);
+    test_case test = plain_case(kind == 3 ? CUBEMM_F32 : CUBEMM_F16, size, size, kind == 4 ? 0 : size / 2);
+    if (kind == 1) test = plain_case(CUBEMM_F16, 32, 32, 32 * size);
+    if (kind == 2) test.lhs.pitch = test.rhs.pitch = PITCH_ODD;
+    test.beta = 1;
+    return test;
+}
+
+/* Loads a job without planning it, for when its call must be the library's first. */
+static void load_unplanned(job *work, const test_case *test) {
+    job_lay_out(work, test);
+    work->plan.workspace_size = (size_t)8 << 20;
+    job_load(work, true);
+}
+
+/* Memory copies from pageable memory may still be in flight, and this stream does not wait for them. */
+static cudaStream_t new_stream(void) {
+    cudaStream_t stream = NULL;
+    succeeds(cudaDeviceSynchronize());
+    succeeds(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    return stream;
+}
+
+/* A capture fails if the call allocates or synchronises. With beta = 1, work done at capture time would count twice. */
+static void graph_from_first_call(void) {
+    for (int kind = 0; kind < KINDS; kind++) {
+        const test_case test = case_of_kind(kind);
+        cudaGraph_t graph = NULL;
+        cudaGraphExec_t launchable = NULL;
+        job work;
+        load_unplanned(&work, &test);
+        cudaStream_t stream = work.call.options.stream = new_stream();
+        succeeds(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+        const cubemm_status status = job_call(&work);
+        if (succeeds(cudaStreamEndCapture(stream, &graph)) && succeeds(cudaGraphInstantiate(&launchable, graph, 0))) {
+            for (int launch = 0; launch < 2; launch++) {
+                succeeds(cudaGraphLaunch(launchable, stream));
+                succeeds(cudaStreamSynchronize(stream));
+                job_check(&work, status);
+                job_fill(&work);
+                succeeds(cudaDeviceSynchronize());
+            }
+            succeeds(cudaGraphExecDestroy(launchable));
+            succeeds(cudaGraphDestroy(graph));
+        }
+        succeeds(cudaStreamDestroy(stream));
+        job_release(&work);
+    }
+}
+
+static void CUDART_CB hold_up_stream(void *unused) {
+    const struct timespec pause = {0, 20000000};
+    (void)unused;
+    nanosleep(&pause, NULL);
+}
+
+/* lhs is NaN until the stream gets to a late copy, so work on any other stream reads NaN. */
+static void given_stream(void) {
+    for (int kind = 0; kind < KINDS; kind++) {
+        const test_case test = case_of_kind(kind);
+        job work;
+        job_start(&work, &test);
+        const operand *const lhs = &work.data.lhs;
+        void *const saved = backend.allocate(lhs->bytes, true);
+        succeeds(cudaMemcpy(saved, lhs->memory, lhs->bytes, cudaMemcpyDeviceToDevice));
+        succeeds(cudaMemset(lhs->memory, POISON, lhs->bytes));
+        cudaStream_t stream = work.call.options.stream = new_stream();
+        succeeds(cudaLaunchHostFunc(stream, hold_up_stream, NULL));
+        succeeds(cudaMemcpyAsync(lhs->memory, saved, lhs->bytes, cudaMemcpyDeviceToDevice, stream));
+        const cubemm_status status = job_call(&work);
+        succeeds(cudaStreamSynchronize(stream));
+        job_check(&work, status);
+        succeeds(cudaStreamDestroy(stream));
+        backend.release(saved, lhs->bytes);
+        job_release(&work);
+    }
+}
+
+static void pending_error(void) {
+    for (int kind = 0; kind < KINDS; kind++) {
+        const test_case test = case_of_kind(kind);
+        job work;
+        load_unplanned(&work, &test);
+        const cudaError_t pending = cudaSetDevice(1 << 20);
+        const cubemm_status status = job_call(&work);
+        const cudaError_t left = cudaGetLastError();
+        expect(pending != cudaSuccess && left == pending, "%s became %s", cudaGetErrorName(pending),
+               cudaGetErrorName(left));
+        job_check(&work, status);
+        expect(job_call(&work) == CUBEMM_OK && cudaGetLastError() == cudaSuccess, "a good call left an error");
+        job_release(&work);
+    }
+}
+
+/* Kernels need their shared-memory limit raised on each device, and a plan may be run on another than its own. */
+static void two_devices(void) {
+    int count = 0;
+    if (cudaGetDeviceCount(&count) != cudaSuccess || count < 2) {
+        report_skip("there is one device");
+        return;
+    }
+    for (int kind = 0; kind < KINDS; kind++) {
+        test_case test = case_of_kind(kind);
+        cubemm_plan previous = CUBEMM_ZERO;
+        test.planned = true;
+        for (int step = 0; step < 3; step++) {
+            int current = -1;
+            job work;
+            succeeds(cudaSetDevice(step % 2));
+            job_start(&work, &test);
+            const cubemm_plan own = work.plan;
+            expect(own.device == step % 2, "a plan made on device %d is for device %d", step % 2, own.device);
+            if (step) work.plan = previous;
+            job_check(&work, job_call(&work));
+            expect(cudaGetDevice(&current) == cudaSuccess && current == step % 2, "the call changed the device");
+            previous = own;
+            job_release(&work);
+        }
+    }
+}
+
+static void plan_of_other_backend(void) {
+    const test_case test = plain_case(CUBEMM_F32, 8, 8, 8);
+    cubemm_plan cpu_plan;
+    job work;
+    job_start(&work, &test);
+    const call *const c = &work.call;
+    expect(cubemm_plan_gemm(&cpu_plan, 1, c->lhs, c->rhs, 0, c->out, NULL) == CUBEMM_OK, "the CPU cannot plan it");
+    expect(cubemm_cuda_run(&cpu_plan, c->lhs.data, c->rhs.data, c->out.data, NULL) == CUBEMM_INVALID_ARGUMENT,
+           "the GPU ran the CPU's plan");
+    expect(cubemm_run(&work.plan, c->lhs.data, c->rhs.data, c->out.data, NULL) == CUBEMM_INVALID_ARGUMENT,
+           "the CPU ran the GPU's plan");
+    job_release(&work);
+}
+
+/* The first two go to different processes when there are parts, and then each sees the library's first call. */
+const scenario backend_scenarios[] = {{"graph-from-first-call", graph_from_first_call},
+                                      {"pending-error", pending_error},
+                                      {"given-stream", given_stream},
+                                      {"two-devices", two_devices},
+                                      {"plan-of-other-backend", plan_of_other_backend},
+                                      {NULL, NULL}};

@@ -1,0 +1,17 @@
+#ifndef CONFORMANCE_CONTRACT_H
+#define CONFORMANCE_CONTRACT_H
+#include "backend.h"
+#include "job.h"
+
+/* What every back end promises beyond one right answer. */
+extern const scenario contract_scenarios[];
+/* What is left to check when there is no device. */
+void check_no_device(void);
+
+/* A product with weights stored as [n, k], an out of the accumulator's type, and automatic selection. */
+test_case plain_case(cubemm_type type, int64_t m, int64_t n, int64_t k);
+/* Sizes for scenarios: the first at the small level, and else the second. */
+int64_t by_level(int64_t small, int64_t full);
+/* Expects the call to succeed and leave the same bytes in out as `bits`, a result of job_snapshot. */
+void expect_same_bits(job *work, const char *bits, const char *what);
+#endif

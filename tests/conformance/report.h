@@ -5,7 +5,9 @@
 
 #if defined(__GNUC__)
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define NO_RETURN __attribute__((noreturn))
 #else
+#define NO_RETURN
 #define PRINTF_LIKE(format_index)
 #endif
 
@@ -26,6 +28,6 @@ void report_skip(const char *why);
 PRINTF_LIKE(2) bool expect(bool condition, const char *format, ...);
 
 /* Fails the check and ends the program, when nothing after it could be trusted. */
-void report_fatal(const char *why);
+NO_RETURN void report_fatal(const char *why);
 void report_totals(void);
 #endif

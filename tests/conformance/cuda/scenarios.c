@@ -3,6 +3,7 @@
 #include "../report.h"
 #include "cubemm_cuda.h"
 #include <cuda_runtime_api.h>
+#include <string.h>
 #include <time.h>
 
 enum { KINDS = 5 };
@@ -148,10 +149,27 @@ static void plan_of_other_backend(void) {
     job_release(&work);
 }
 
+/* Only a build for sm_90a has Hopper's fastest kernels. Any other must do without them there, and say so. */
+static void hopper_advice(void) {
+    test_case test = plain_case(CUBEMM_BF16, 4096, 4096, 4096);
+    bool has_wgmma = false;
+    int major = 0;
+    job work;
+    succeeds(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0));
+    for (int i = 0; (test.kernel = cubemm_cuda_kernel(i)); i++)
+        has_wgmma |= test.kernel->blueprint.flavor == CUBEMM_FLAVOR_WGMMA && job_plan(&work, &test) == CUBEMM_OK;
+    if (!expect(job_plan(&work, &test) == CUBEMM_OK, "%s", work.error.message)) return;
+    const char *const advice = work.plan.advice ? work.plan.advice : "";
+    expect(has_wgmma == (work.plan.kernel->blueprint.flavor == CUBEMM_FLAVOR_WGMMA), "it chose %s",
+           work.plan.kernel->name);
+    expect((major == 9 && !has_wgmma) == (strstr(advice, "90a") != NULL), "the advice is \"%s\"", advice);
+}
+
 /* The first two go to different processes when there are parts, and then each sees the library's first call. */
 const scenario backend_scenarios[] = {{"graph-from-first-call", graph_from_first_call},
                                       {"pending-error", pending_error},
                                       {"given-stream", given_stream},
                                       {"two-devices", two_devices},
                                       {"plan-of-other-backend", plan_of_other_backend},
+                                      {"hopper-advice", hopper_advice},
                                       {NULL, NULL}};

@@ -1,0 +1,68 @@
+option(CUBEMM_WERROR "Treat warnings as errors" OFF)
+option(CUBEMM_SANITIZE "Build with ASan and UBSan, and run the small level of the conformance suite" OFF)
+option(CUBEMM_CUDA "Build the CUDA tests if there is a compiler" ON)
+
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(warnings -Wall -Wextra -Wshadow $<$<BOOL:${CUBEMM_WERROR}>:-Werror>)
+add_compile_options(-O2 "$<$<COMPILE_LANGUAGE:C>:-pedantic;-Wconversion;-Wstrict-prototypes;${warnings}>")
+set(level FULL)
+if(CUBEMM_SANITIZE)
+    set(level SMALL)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+    add_compile_options("$<$<COMPILE_LANGUAGE:C>:-O1;-g1;${sanitizers}>")
+    add_link_options(${sanitizers})
+endif()
+
+# A test that exits with 77 lacks a tool or a device. Criterion exits with 0 if its filter matches nothing, and
+# after a leak unless ASan aborts.
+function(cubemm_test name)
+    add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 FAIL_REGULAR_EXPRESSION "Tested: 0 "
+                                            ENVIRONMENT ASAN_OPTIONS=abort_on_error=1)
+endfunction()
+
+add_library(cubemm_cpu STATIC implementation.c)
+target_link_libraries(cubemm_cpu PUBLIC cubemm)
+
+file(GLOB suite_sources CONFIGURE_DEPENDS conformance/*.c)
+list(FILTER suite_sources EXCLUDE REGEX "/main\\.c$")
+add_library(suite OBJECT ${suite_sources})
+target_link_libraries(suite PUBLIC cubemm_cpu)
+add_library(cpu_adapter OBJECT conformance/cpu/adapter.c conformance/cpu/scenarios.c)
+target_link_libraries(cpu_adapter PUBLIC cubemm_cpu)
+
+add_executable(conformance-cpu conformance/main.c)
+target_link_libraries(conformance-cpu PRIVATE suite cpu_adapter)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
+add_executable(unit ${unit_sources})
+target_link_libraries(unit PRIVATE suite cpu_adapter PkgConfig::criterion)
+target_compile_definitions(unit PRIVATE CONFORMANCE_LEVEL=LEVEL_${level})
+set_source_files_properties(unit/hooks.c PROPERTIES COMPILE_OPTIONS -O0) # a second copy of the library, built quickly
+cubemm_test(unit unit --filter "!(conformance)/*")
+cubemm_test(conformance-cpu unit --filter "conformance/*")
+set_tests_properties(conformance-cpu PROPERTIES PROCESSORS 2)
+
+cubemm_test(headers-are-fresh ${PROJECT_SOURCE_DIR}/src/generate --check)
+foreach(build gcc clang c++ fast-math tcc no-avx2 thread-sanitizer symbols declarations)
+    cubemm_test(build-${build} ${CMAKE_CURRENT_SOURCE_DIR}/builds/check ${build})
+endforeach()
+cubemm_test(example-quickstart ${CMAKE_CURRENT_SOURCE_DIR}/check-example quickstart.c)
+cubemm_test(example-attention ${CMAKE_CURRENT_SOURCE_DIR}/check-example attention.c)
+
+if(CUBEMM_CUDA)
+    include(CheckLanguage)
+    check_language(CUDA)
+endif()
+if(CUBEMM_CUDA AND CMAKE_CUDA_COMPILER)
+    include(cuda/cuda.cmake)
+else()
+    cubemm_test(conformance-cuda sh -c "echo 'CUDA is turned off, or there is no nvcc' && exit 77")
+endif()
+
+add_subdirectory(bench)

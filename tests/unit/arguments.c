@@ -1,0 +1,131 @@
+/* What is refused before any back end sees it, and what the message says. */
+#include "unit.h"
+#include <math.h>
+
+typedef struct arguments {
+    double alpha, beta;
+    cubemm_tensor lhs, rhs, out;
+    cubemm_options options;
+} arguments;
+
+static arguments good_arguments(void) {
+    const arguments good = {1, 0, DENSE(F32, 5, 2, 3), DENSE(F32, 3, 4), DENSE(F32, 5, 2, 4), CUBEMM_ZERO};
+    return good;
+}
+
+/* NULL words expect a success. */
+static void expect_answer(arguments a, const char *words) {
+    cubemm_error error = {"stale"};
+    cubemm_plan plan;
+    a.options.error = &error;
+    const cubemm_status status = cubemm_plan_gemm(&plan, a.alpha, a.lhs, a.rhs, a.beta, a.out, &a.options);
+    if (!words) {
+        cr_expect(status == CUBEMM_OK && !error.message[0], "%s", error.message);
+        return;
+    }
+    cr_expect(status == CUBEMM_INVALID_ARGUMENT && strstr(error.message, words), "wanted \"%s\", but got %s: %s", words,
+              cubemm_status_name(status), error.message);
+    cr_expect(cubemm_run(&plan, NULL, NULL, NULL, NULL) == CUBEMM_INVALID_ARGUMENT, "a failed plan ran");
+    a.options.error = NULL;
+    cr_expect(cubemm_gemm(a.alpha, a.lhs, a.rhs, a.beta, a.out, &a.options) == CUBEMM_INVALID_ARGUMENT);
+}
+
+/* The rest of the arguments edit a good call, a. */
+#define REFUSED(words, ...)             \
+    do {                                \
+        arguments a = good_arguments(); \
+        __VA_ARGS__;                    \
+        expect_answer(a, words);        \
+    } while (0)
+#define ACCEPTED(...) REFUSED(NULL, __VA_ARGS__)
+
+Test(arguments, tensors) {
+    REFUSED("lhs has the invalid type 0", a.lhs.type = CUBEMM_NO_TYPE);
+    REFUSED("out has the invalid type 99", a.out.type = (cubemm_type)99);
+    REFUSED("bias has the invalid type -1", a.options.bias.type = (cubemm_type)-1);
+    REFUSED("rhs has rank 1, outside 2..6", a.rhs = DENSE(F32, 3));
+    REFUSED("lhs has rank 7", a.lhs = DENSE(F32, 1, 1, 1, 1, 1, 2, 3));
+    REFUSED("lhs has rank 0", a.lhs = cubemm_transposed(cubemm_strided(NULL, CUBEMM_F32, 2, NULL, NULL)));
+    REFUSED("rhs has the negative extent -4 on axis 1", a.rhs.shape[1] = -4);
+}
+
+Test(arguments, sizes_that_overflow) {
+    const int64_t large = (int64_t)1 << 31;
+    REFUSED("lhs overflows", a.lhs.strides[0] = INT64_MIN);
+    REFUSED("out overflows", a.out.strides[1] = INT64_MAX / 2);
+    REFUSED("lhs overflows", a.lhs = DENSE(F32, large, large, large));
+    REFUSED("lhs overflows", a.lhs = VIEW(F32, EXTENTS(0, 0), large, large));
+    ACCEPTED(a.lhs = DENSE(F32, 2 * large, 3), a.out = DENSE(F32, 2 * large, 4));
+    ACCEPTED(a.lhs = VIEW(F32, EXTENTS(INT64_MIN, 3, 1), 1, 2, 3));
+}
+
+Test(arguments, shapes) {
+    REFUSED("lhs is 2x3, rhs 4x4 and out 2x4", a.rhs = DENSE(F32, 4, 4));
+    REFUSED("out 3x4", a.out = DENSE(F32, 5, 3, 4));
+    REFUSED("out 2x5", a.out = DENSE(F32, 5, 2, 5));
+    REFUSED("rhs has extent 2 on axis 0, which does not broadcast to out's 5", a.rhs = DENSE(F32, 2, 3, 4));
+    REFUSED("lhs has extent 5 on axis 0, which does not broadcast to out's 1", a.out = DENSE(F32, 2, 4));
+    REFUSED("bias has extent 3 on axis 1", a.options.bias = DENSE(F32, 1, 3));
+    ACCEPTED(a.rhs = DENSE(F32, 1, 1, 1, 3, 4), a.options.bias = DENSE(F32, 5, 1, 1));
+    ACCEPTED(a.lhs = DENSE(F32, 0, 2, 3), a.out = DENSE(F32, 0, 2, 4));
+}
+
+static bool is_documented(cubemm_type lhs, cubemm_type rhs, cubemm_type out) {
+    const bool half_out = out == CUBEMM_F16 || out == CUBEMM_BF16;
+    switch (lhs) {
+    case CUBEMM_F32:
+    case CUBEMM_F64: return rhs == lhs && out == lhs;
+    case CUBEMM_F16:
+    case CUBEMM_BF16: return rhs == lhs && (half_out || out == CUBEMM_F32);
+    case CUBEMM_I8:
+    case CUBEMM_U8: return (rhs == CUBEMM_I8 || rhs == CUBEMM_U8) && out == CUBEMM_I32;
+    default: return false;
+    }
+}
+
+Test(arguments, every_combination_of_types) {
+    enum { TYPES = CUBEMM_I32 };
+    for (int i = 0; i < TYPES * TYPES * TYPES * (TYPES + 1); i++) {
+        arguments a = good_arguments();
+        a.lhs.type = (cubemm_type)(1 + i % TYPES);
+        a.rhs.type = (cubemm_type)(1 + i / TYPES % TYPES);
+        a.out.type = (cubemm_type)(1 + i / TYPES / TYPES % TYPES);
+        a.options.bias = cubemm_row_major(NULL, (cubemm_type)(i / TYPES / TYPES / TYPES), 1, 4);
+        const bool good_bias = !a.options.bias.type || is_documented(a.lhs.type, a.rhs.type, a.options.bias.type);
+        expect_answer(a, good_bias && is_documented(a.lhs.type, a.rhs.type, a.out.type) ? NULL : "unsupported types");
+    }
+}
+
+#define BYTES (a.lhs.type = a.rhs.type = CUBEMM_I8, a.out.type = CUBEMM_I32)
+
+Test(arguments, integer_scalars) {
+    REFUSED("integral alpha within 32 bits, not 0.5", BYTES, a.alpha = 0.5);
+    REFUSED("integral beta within 32 bits, not 2147483648", BYTES, a.beta = 2147483648.0);
+    REFUSED("integral alpha", BYTES, a.alpha = NAN);
+    ACCEPTED(BYTES, a.alpha = INT32_MIN, a.beta = INT32_MAX);
+}
+
+Test(arguments, options) {
+    const cubemm_schedule schedule = CUBEMM_ZERO;
+    REFUSED("options.threads is negative: -2", a.options.threads = -2);
+    REFUSED("options.precision has the invalid value 9", a.options.precision = (cubemm_precision)9);
+    REFUSED("options.schedule needs options.kernel", a.options.schedule = &schedule);
+    REFUSED("options.schedule is for GPU", a.options.schedule = &schedule, a.options.kernel = cubemm_cpu_kernel(0));
+}
+
+Test(arguments, pointers_are_named_as_the_caller_gave_them) {
+    float lhs[4] = {0}, rhs[5] = {0}, out[4] = {0};
+    cubemm_error error;
+    const cubemm_options options = {.error = &error};
+    const cubemm_tensor square = DENSE(F32, 2, 2);
+    for (int column_major = 0; column_major < 2; column_major++) {
+        cubemm_plan plan;
+        cr_assert(
+            !cubemm_plan_gemm(&plan, 1, square, square, 0, column_major ? cubemm_transposed(square) : square, NULL));
+        cr_expect(cubemm_run(&plan, NULL, rhs, out, &options) && strstr(error.message, "lhs has NULL data"));
+        cr_expect(cubemm_run(&plan, lhs, rhs, NULL, &options) && strstr(error.message, "out has NULL data"));
+        cr_expect(cubemm_run(&plan, lhs, (char *)rhs + 1, out, &options) &&
+                  strstr(error.message, "rhs is aligned to 1 bytes, but f32 needs 4"));
+    }
+    cr_expect(cubemm_run(NULL, lhs, rhs, out, &options) && strstr(error.message, "the plan is NULL"));
+}

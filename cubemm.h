@@ -916,7 +916,7 @@ CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
     X(STAGE_DEPTH, INVALID_CONFIG, "a stage has %lld partitions along k, not 1") \
     X(STAGE_LANES, INVALID_CONFIG, "%lldx%lld units do not divide into whole planes") \
     X(STAGE_ROW_BYTES, INVALID_CONFIG, "a swizzled stage cannot have rows of %lld bytes") \
-    X(STAGE_WARPGROUP_TILES, INVALID_CONFIG, "a warpgroup's partition is %lld tiles wide, not 1") \
+    X(STAGE_WARPGROUP_TILES, INVALID_CONFIG, "a stage of warpgroup tiles is %lld tiles wide, not 1") \
     X(STAGE_ACCUMULATORS, INVALID_CONFIG, "a unit would hold %lld accumulator registers, above %lld") \
     /* global */ \
     X(GLOBAL_FLAVOR, INVALID_CONFIG, "algorithm %lld cannot feed tile flavor %lld") \
@@ -1159,8 +1159,8 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, 
         CUBEMMI_REQUIRE(row_bytes == CUBEMMI_SWIZZLE_BYTES ||
                             (row_bytes == 64 && tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs != CUBEMM_F64),
                         STAGE_ROW_BYTES, row_bytes, 0);
-    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_WGMMA || stage.partition.n == 1, STAGE_WARPGROUP_TILES,
-                    stage.partition.n, 0);
+    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_WGMMA || stage.block.n == tile.size.n, STAGE_WARPGROUP_TILES,
+                    stage.block.n / tile.size.n, 0);
     CUBEMMI_REQUIRE(tile.plane_size == 1 || cubemmi_accumulator_registers(stage) <= CUBEMMI_MAX_ACCUMULATOR_REGISTERS,
                     STAGE_ACCUMULATORS, cubemmi_accumulator_registers(stage), CUBEMMI_MAX_ACCUMULATOR_REGISTERS);
     return cubemmi_validate_tile(tile, device);
@@ -1186,6 +1186,7 @@ typedef struct cubemmi_writer_config {
     int strip_cols, strip_bytes, strips;
     int plane_bytes; /* its scratch memory */
     bool transposes;
+    bool has_tma; /* it can also store by TMA, from the same scratch */
 } cubemmi_writer_config;
 
 typedef struct cubemmi_global_config {
@@ -1211,9 +1212,16 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_writer(cubemm_blueprint bluepr
                   fixed = ring_bytes + CUBEMMI_BARRIER_BYTES + CUBEMMI_RESERVED_SHARED_BYTES;
         const int cubes = fixed + planes * CUBEMMI_STORE_BOX_BYTES <= CUBEMMI_WGMMA_SHARED_BYTES / 2 ? 2 : 1;
         const int boxes = (CUBEMMI_WGMMA_SHARED_BYTES / cubes - fixed) / (planes * CUBEMMI_STORE_BOX_BYTES);
+        writer.has_tma = writer.strip_cols == CUBEMMI_STRIP_COLS;
         writer.plane_bytes = cubemmi_max(cubemmi_min(boxes, 4), 1) * CUBEMMI_STORE_BOX_BYTES;
     }
     return writer;
+}
+
+/* The bytes in a row of a TMA store: the widest swizzle that divides the plane's columns. */
+CUBEMMI_PURE int cubemmi_store_box_width(cubemmi_writer_config writer, cubemm_type out) {
+    return writer.plane_cols * cubemmi_size_of(out) % CUBEMMI_SWIZZLE_BYTES ? CUBEMMI_SWIZZLE_BYTES / 2
+                                                                            : CUBEMMI_SWIZZLE_BYTES;
 }
 
 CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint blueprint) {

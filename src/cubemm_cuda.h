@@ -37,3 +37,50 @@ CUBEMMI_BEGIN_C
 #include "api/cuda.h"
 CUBEMMI_END_C
 #endif
+
+/* The GPU's choice of kernel and schedule. It is plain C, so it can be tested with no GPU compiler. */
+#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_CONFIG_INCLUDED)
+#define CUBEMMI_GPU_CONFIG_INCLUDED
+#include "config/schedule.h"
+#include "config/cost.h"
+#include "config/selection.h"
+#include "gpu/rows.h"
+#include "cuda/table.h"
+#endif
+
+#if defined(CUBEMM_CUDA_IMPLEMENTATION) && !defined(CUBEMMI_CUDA_IMPLEMENTATION_INCLUDED)
+#define CUBEMMI_CUDA_IMPLEMENTATION_INCLUDED
+#include "cuda/unit.h"
+#include "cuda/mma.h"
+#include "cuda/wgmma.h"
+#include "cuda/tma.h"
+#include "gpu/number.h"
+#include "gpu/arguments.h"
+#include "gpu/stage/memory.h"
+#include "gpu/tile/accumulator.h"
+#include "gpu/tile/register.h"
+#include "gpu/tile/plane_vec.h"
+#include "gpu/tile/mma.h"
+#include "gpu/tile/wgmma.h"
+#include "gpu/stage/partition.h"
+#include "gpu/global/epilogue.h"
+#include "gpu/global/strip_writer.h"
+#include "gpu/global/tma_writer.h"
+#include "gpu/global/loader.h"
+#include "gpu/global/direct.h"
+#include "gpu/global/multistage.h"
+#include "gpu/global/specialized.h"
+#include "gpu/batch/order.h"
+#include "gpu/batch/cube.h"
+#include "cuda/kernels.h"
+#endif
+
+/* The host's side, which only the first shard holds. */
+#if defined(CUBEMM_CUDA_IMPLEMENTATION) && CUBEMMI_SHARD == 0 && !defined(CUBEMMI_CUDA_HOST_INCLUDED)
+#define CUBEMMI_CUDA_HOST_INCLUDED
+#include "cuda/runtime.h"
+#include "gpu/passes.h"
+#include "gpu/encode.h"
+#include "gpu/launch.h"
+#include "cuda/calls.h"
+#endif

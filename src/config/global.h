@@ -16,6 +16,7 @@ typedef struct cubemmi_writer_config {
     int strip_cols, strip_bytes, strips;
     int plane_bytes; /* its scratch memory */
     bool transposes;
+    bool has_tma; /* it can also store by TMA, from the same scratch */
 } cubemmi_writer_config;
 
 typedef struct cubemmi_global_config {
@@ -41,9 +42,16 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_writer(cubemm_blueprint bluepr
                   fixed = ring_bytes + CUBEMMI_BARRIER_BYTES + CUBEMMI_RESERVED_SHARED_BYTES;
         const int cubes = fixed + planes * CUBEMMI_STORE_BOX_BYTES <= CUBEMMI_WGMMA_SHARED_BYTES / 2 ? 2 : 1;
         const int boxes = (CUBEMMI_WGMMA_SHARED_BYTES / cubes - fixed) / (planes * CUBEMMI_STORE_BOX_BYTES);
+        writer.has_tma = writer.strip_cols == CUBEMMI_STRIP_COLS;
         writer.plane_bytes = cubemmi_max(cubemmi_min(boxes, 4), 1) * CUBEMMI_STORE_BOX_BYTES;
     }
     return writer;
+}
+
+/* The bytes in a row of a TMA store: the widest swizzle that divides the plane's columns. */
+CUBEMMI_PURE int cubemmi_store_box_width(cubemmi_writer_config writer, cubemm_type out) {
+    return writer.plane_cols * cubemmi_size_of(out) % CUBEMMI_SWIZZLE_BYTES ? CUBEMMI_SWIZZLE_BYTES / 2
+                                                                            : CUBEMMI_SWIZZLE_BYTES;
 }
 
 CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint blueprint) {

@@ -14,7 +14,7 @@
     X(STAGE_DEPTH, INVALID_CONFIG, "a stage has %lld partitions along k, not 1") \
     X(STAGE_LANES, INVALID_CONFIG, "%lldx%lld units do not divide into whole planes") \
     X(STAGE_ROW_BYTES, INVALID_CONFIG, "a swizzled stage cannot have rows of %lld bytes") \
-    X(STAGE_WARPGROUP_TILES, INVALID_CONFIG, "a warpgroup's partition is %lld tiles wide, not 1") \
+    X(STAGE_WARPGROUP_TILES, INVALID_CONFIG, "a stage of warpgroup tiles is %lld tiles wide, not 1") \
     X(STAGE_ACCUMULATORS, INVALID_CONFIG, "a unit would hold %lld accumulator registers, above %lld") \
     /* global */ \
     X(GLOBAL_FLAVOR, INVALID_CONFIG, "algorithm %lld cannot feed tile flavor %lld") \

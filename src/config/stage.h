@@ -101,8 +101,8 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, 
         CUBEMMI_REQUIRE(row_bytes == CUBEMMI_SWIZZLE_BYTES ||
                             (row_bytes == 64 && tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs != CUBEMM_F64),
                         STAGE_ROW_BYTES, row_bytes, 0);
-    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_WGMMA || stage.partition.n == 1, STAGE_WARPGROUP_TILES,
-                    stage.partition.n, 0);
+    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_WGMMA || stage.block.n == tile.size.n, STAGE_WARPGROUP_TILES,
+                    stage.block.n / tile.size.n, 0);
     CUBEMMI_REQUIRE(tile.plane_size == 1 || cubemmi_accumulator_registers(stage) <= CUBEMMI_MAX_ACCUMULATOR_REGISTERS,
                     STAGE_ACCUMULATORS, cubemmi_accumulator_registers(stage), CUBEMMI_MAX_ACCUMULATOR_REGISTERS);
     return cubemmi_validate_tile(tile, device);

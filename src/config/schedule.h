@@ -1,0 +1,228 @@
+/* A GPU kernel meets a problem: how it would read each input, what a schedule does to the work, and the rules of both.
+ */
+
+enum {
+    CUBEMMI_MAX_CLUSTER = 8,
+    CUBEMMI_MAX_WORKSPACE_SPLITS = 1024,
+    CUBEMMI_TMA_BATCH_RANK = 3,
+    CUBEMMI_TMA_MAX_EXTENT = 1 << 30, /* coordinates are 32-bit, and may run past the end */
+    CUBEMMI_WORKSPACE_ALIGNMENT = 256
+};
+
+/* A row of a GPU's kernel table. */
+typedef struct cubemmi_entry {
+    cubemm_kernel kernel;
+    cubemmi_batch_config config;
+    const void *function;
+} cubemmi_entry;
+
+/* An operand as rows of elements that are meant to be contiguous. */
+typedef struct cubemmi_rows {
+    int64_t count, length;
+    int64_t stride, element_stride;
+    int alignment; /* of every row's start, in bytes, up to 16 */
+    bool vectorized;
+    bool tma;
+} cubemmi_rows;
+
+CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemm_problem *problem, cubemm_operand operand, int64_t rows,
+                                          int64_t cols) {
+    const int size = cubemmi_size_of(operand.type);
+    const int64_t tma_limit = ((int64_t)1 << 40) / size;
+    cubemmi_rows result = {rows,  cols, rows > 1 ? operand.row_stride : 0, cols > 1 ? operand.col_stride : 1, 0,
+                           false, false};
+    int64_t low_bits = operand.alignment | result.stride * size;
+    result.tma = (rows == 1 || result.stride >= cols) && result.stride < tma_limit;
+    for (int axis = 0; axis < problem->batch_rank; axis++) {
+        low_bits |= operand.batch_strides[axis] * size;
+        result.tma = result.tma && operand.batch_strides[axis] >= 0 && operand.batch_strides[axis] < tma_limit;
+    }
+    result.alignment = (int)(low_bits & -low_bits);
+    result.vectorized = result.element_stride == 1 && result.alignment == CUBEMMI_VECTOR_BYTES;
+    result.tma = result.tma && result.vectorized;
+    return result;
+}
+
+/* One of the problem's inputs, as a kernel would read it. */
+typedef struct cubemmi_input {
+    cubemm_operand operand; /* turned so that its rows run along M or N, and its columns along K */
+    int64_t extent;
+    bool k_major;
+    cubemmi_rows rows;
+} cubemmi_input;
+
+CUBEMMI_HOST cubemmi_input cubemmi_orient_input(const cubemm_problem *problem, cubemm_operand operand, int64_t extent,
+                                                bool k_major) {
+    const cubemmi_input input = {
+        operand, extent, k_major,
+        k_major ? cubemmi_rows_in(problem, operand, extent, problem->k)
+                : cubemmi_rows_in(problem, cubemmi_transposed_operand(operand), problem->k, extent)};
+    return input;
+}
+
+CUBEMMI_HOST cubemmi_input cubemmi_input_of(const cubemmi_entry *entry, const cubemm_problem *problem, bool rhs) {
+    const cubemmi_stage_config *const stage = &entry->config.global.stage;
+    const cubemmi_stage_memory *const memory = rhs != entry->kernel.blueprint.swapped ? &stage->rhs : &stage->lhs;
+    const cubemm_operand operand = rhs ? cubemmi_transposed_operand(problem->rhs) : problem->lhs;
+    const bool down =
+        operand.col_stride != 1 && operand.row_stride != 0 &&
+        (operand.row_stride == 1 || cubemmi_abs64(operand.row_stride) < cubemmi_abs64(operand.col_stride));
+    return cubemmi_orient_input(problem, operand, rhs ? problem->n : problem->m,
+                                memory->follows_global ? !down : memory->k_major);
+}
+
+/* The same input after a copy into rows that start on cache lines. Broadcast batch axes stay broadcast. */
+CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemm_problem *problem, const cubemmi_input *input) {
+    const int size = cubemmi_size_of(input->operand.type);
+    const int64_t pitch = cubemmi_round_up(input->rows.length, CUBEMMI_SWIZZLE_BYTES / size);
+    cubemm_operand operand = input->operand;
+    int64_t elements = cubemmi_bounded_product(input->rows.count, pitch);
+    operand.alignment = CUBEMMI_VECTOR_BYTES;
+    operand.row_stride = input->k_major ? pitch : 1;
+    operand.col_stride = input->k_major ? 1 : pitch;
+    for (int axis = 0; axis < problem->batch_rank; axis++) {
+        if (!operand.batch_strides[axis]) continue;
+        operand.batch_strides[axis] = elements;
+        elements = cubemmi_bounded_product(elements, problem->batch_shape[axis]);
+    }
+    operand.first_byte = 0;
+    operand.end_byte = cubemmi_bounded_product(elements, size);
+    return cubemmi_orient_input(problem, operand, input->extent, input->k_major);
+}
+
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_entry *entry, const cubemmi_input *input) {
+    const cubemm_algorithm algorithm = entry->config.global.algorithm;
+    const cubemmi_rows *const rows = &input->rows;
+    const int64_t ends = rows->alignment | rows->length * cubemmi_size_of(input->operand.type);
+    if (algorithm == CUBEMM_ALGORITHM_MULTISTAGE) return cubemmi_passes();
+    CUBEMMI_REQUIRE(rows->element_stride == 1, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
+    CUBEMMI_REQUIRE(rows->vectorized, PROBLEM_ALIGNMENT, rows->alignment, CUBEMMI_VECTOR_BYTES);
+    if (algorithm == CUBEMM_ALGORITHM_DIRECT)
+        CUBEMMI_REQUIRE(ends % CUBEMMI_VECTOR_BYTES == 0, PROBLEM_ALIGNMENT, ends & -ends, CUBEMMI_VECTOR_BYTES);
+    else
+        CUBEMMI_REQUIRE(rows->tma, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
+    return cubemmi_passes();
+}
+
+/* The rules that no schedule can get round. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, const cubemm_problem *problem,
+                                                    const cubemmi_device *device) {
+    CUBEMMI_VALIDATE(cubemmi_validate_match(&entry->kernel.blueprint, problem));
+    CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
+    if (entry->config.global.algorithm != CUBEMM_ALGORITHM_SPECIALIZED) return cubemmi_passes();
+    int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
+    for (int axis = 0; axis < problem->batch_rank; axis++) longest = cubemmi_max64(longest, problem->batch_shape[axis]);
+    CUBEMMI_REQUIRE(longest <= CUBEMMI_TMA_MAX_EXTENT, PROBLEM_EXTENT, longest, CUBEMMI_TMA_MAX_EXTENT);
+    CUBEMMI_REQUIRE(problem->batch_rank <= CUBEMMI_TMA_BATCH_RANK, PROBLEM_EXTENT, problem->batch_rank,
+                    CUBEMMI_TMA_BATCH_RANK);
+    return cubemmi_passes();
+}
+
+/* A kernel, a problem, and the inputs as the kernel will find them after any repacking. */
+typedef struct cubemmi_job {
+    const cubemmi_entry *entry;
+    const cubemm_problem *problem;
+    cubemmi_input lhs, rhs;
+    int64_t block_rows, block_cols, steps; /* in the kernel's orientation */
+} cubemmi_job;
+
+CUBEMMI_HOST cubemmi_job cubemmi_make_job(const cubemmi_entry *entry, const cubemm_problem *problem) {
+    const cubemm_size block = entry->config.global.stage.block;
+    const bool swapped = entry->kernel.blueprint.swapped;
+    const cubemmi_job job = {entry,
+                             problem,
+                             cubemmi_input_of(entry, problem, false),
+                             cubemmi_input_of(entry, problem, true),
+                             cubemmi_ceil_div(swapped ? problem->n : problem->m, block.m),
+                             cubemmi_ceil_div(swapped ? problem->m : problem->n, block.n),
+                             cubemmi_ceil_div(problem->k, block.k)};
+    return job;
+}
+
+CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, const cubemm_schedule *schedule) {
+    if (schedule->repack_lhs) job->lhs = cubemmi_repacked(job->problem, &job->lhs);
+    if (schedule->repack_rhs) job->rhs = cubemmi_repacked(job->problem, &job->rhs);
+}
+
+/* The workspace holds a repacked lhs at its first aligned byte, then a repacked rhs, then partial outputs. */
+typedef struct cubemmi_workspace_layout {
+    int64_t rhs, partials, size;
+} cubemmi_workspace_layout;
+
+CUBEMMI_HOST cubemmi_workspace_layout cubemmi_lay_out_workspace(const cubemmi_job *job,
+                                                                const cubemm_schedule *schedule) {
+    const cubemm_problem *const problem = job->problem;
+    const int64_t split_bytes =
+        problem->batches * problem->m * problem->n * cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
+    cubemmi_workspace_layout layout = CUBEMM_ZERO;
+    layout.rhs = schedule->repack_lhs ? job->lhs.operand.end_byte : 0;
+    layout.partials = layout.rhs + (schedule->repack_rhs ? job->rhs.operand.end_byte : 0);
+    layout.size =
+        layout.partials +
+        (schedule->workspace_splits > 1 ? cubemmi_bounded_product(split_bytes, schedule->workspace_splits) : 0);
+    if (layout.size) layout.size += CUBEMMI_WORKSPACE_ALIGNMENT;
+    return layout;
+}
+
+/* Whether TMA can store the output, with alpha, beta and the bias applied in registers. */
+CUBEMMI_HOST bool cubemmi_writes_by_tma(const cubemmi_job *job, const cubemm_schedule *schedule) {
+    const cubemm_problem *const problem = job->problem;
+    const cubemm_type input = problem->lhs.type, out = problem->out.type, bias = problem->bias.type;
+    if (!job->entry->config.global.writer.has_tma || schedule->cluster_splits * schedule->workspace_splits > 1)
+        return false;
+    /* TMA writes whole vectors, even past the end of a row. */
+    if (!cubemmi_rows_in(problem, problem->out, problem->m, problem->n).tma ||
+        problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES)
+        return false;
+    if (cubemmi_is_half(out) && out != input) return false;
+    if (!bias || problem->bias.col_stride == 0) return true;
+    const cubemmi_rows rows = cubemmi_rows_in(problem, problem->bias, problem->m, problem->n);
+    return rows.element_stride == 1 && rows.alignment >= 2 * cubemmi_size_of(bias) &&
+           (!cubemmi_is_half(bias) || bias == input);
+}
+
+/* Half of a shared stage must be whole groups of 8 swizzled rows. */
+CUBEMMI_HOST bool cubemmi_can_share_loads(const cubemmi_batch_config *config, int cluster_m, int cluster_n) {
+    const cubemm_size block = config->global.stage.block;
+    if (cluster_m == 1 && cluster_n == 1) return true;
+    return config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED &&
+           ((cluster_m == 2 && cluster_n == 1 && block.n % 16 == 0) || (cluster_m == 1 && cluster_n == 2));
+}
+
+/* The cubes of a split take one block each, and leave its sums where the ring was. */
+CUBEMMI_HOST bool cubemmi_can_split_in_cluster(const cubemmi_batch_config *config) {
+    const cubemmi_global_config *const global = &config->global;
+    return global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED && config->teams == 1 &&
+           global->stage.planes * global->writer.strips * global->writer.strip_bytes <= global->ring_bytes;
+}
+
+/* For a job whose repacking has been applied. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                                       size_t workspace_size) {
+    const cubemmi_batch_config *const config = &job->entry->config;
+    const int in_cluster = schedule->cluster_splits, in_workspace = schedule->workspace_splits;
+    CUBEMMI_REQUIRE(cubemmi_can_share_loads(config, schedule->cluster_m, schedule->cluster_n), SCHEDULE_CLUSTER,
+                    schedule->cluster_m, schedule->cluster_n);
+    CUBEMMI_REQUIRE(in_cluster >= 1 && in_cluster <= CUBEMMI_MAX_CLUSTER && in_workspace >= 1 &&
+                        in_workspace <= CUBEMMI_MAX_WORKSPACE_SPLITS,
+                    SCHEDULE_SPLITS, in_cluster, in_workspace);
+    CUBEMMI_REQUIRE(in_cluster == 1 ||
+                        (cubemmi_can_split_in_cluster(config) && schedule->cluster_m * schedule->cluster_n == 1 &&
+                         job->block_rows * job->block_cols * job->problem->batches <= INT32_MAX / in_workspace),
+                    SCHEDULE_SPLITS, in_cluster, in_workspace);
+    CUBEMMI_REQUIRE(!job->problem->batch_invariant || in_cluster * in_workspace == 1, PROBLEM_INVARIANCE, 0, 0);
+    CUBEMMI_REQUIRE(schedule->band >= 0, SCHEDULE_BAND, schedule->band, 0);
+    CUBEMMI_VALIDATE(cubemmi_validate_input(job->entry, &job->lhs));
+    CUBEMMI_VALIDATE(cubemmi_validate_input(job->entry, &job->rhs));
+    const int64_t needed = cubemmi_lay_out_workspace(job, schedule).size;
+    CUBEMMI_REQUIRE(needed <= CUBEMMI_MAX_EXTENT && (uint64_t)needed <= workspace_size, SCHEDULE_WORKSPACE, needed,
+                    (int64_t)workspace_size);
+    return cubemmi_passes();
+}
+
+/* Cubes that one multiprocessor can hold at once. */
+CUBEMMI_HOST int cubemmi_resident_cubes(const cubemmi_batch_config *config, const cubemmi_device *device) {
+    return cubemmi_max(cubemmi_min(config->residency, device->multiprocessor_shared_bytes /
+                                                          (config->shared_bytes + CUBEMMI_RESERVED_SHARED_BYTES)),
+                       1);
+}

@@ -1,0 +1,138 @@
+/* Chooses a GPU kernel and its schedule: every valid pair is estimated, and the quickest wins. The table has a
+ * multistage register kernel for every type, which takes any problem on any device, so there is always one. */
+
+typedef struct cubemmi_choice {
+    const cubemmi_entry *entry;
+    cubemm_schedule schedule;
+    int64_t workspace_size;
+    double cost;
+} cubemmi_choice;
+
+typedef struct cubemmi_selector {
+    const cubemm_problem *problem;
+    const cubemmi_device *device;
+    size_t workspace_size;
+    cubemmi_choice best;
+    cubemmi_verdict refusal; /* the first */
+} cubemmi_selector;
+
+/* Returns whether the schedule is valid. */
+CUBEMMI_HOST bool cubemmi_consider(cubemmi_selector *selector, const cubemmi_job *job,
+                                   const cubemm_schedule *schedule) {
+    const cubemmi_verdict verdict = cubemmi_validate_schedule(job, schedule, selector->workspace_size);
+    if (verdict.broken) {
+        if (!selector->refusal.broken) selector->refusal = verdict;
+        return false;
+    }
+    const double cost = cubemmi_estimate(job, schedule, selector->device);
+    if (!selector->best.entry || cost < selector->best.cost) {
+        const cubemmi_choice choice = {job->entry, *schedule, cubemmi_lay_out_workspace(job, schedule).size, cost};
+        selector->best = choice;
+    }
+    return true;
+}
+
+/* `plain` has no clusters and no splits. Splitting is tried only while it gives idle multiprocessors work. */
+CUBEMMI_HOST void cubemmi_consider_schedules(cubemmi_selector *selector, const cubemmi_job *job,
+                                             cubemm_schedule plain) {
+    const cubemmi_batch_config *const config = &job->entry->config;
+    const int64_t blocks = job->block_rows * job->block_cols * job->problem->batches;
+    const int64_t places = (int64_t)selector->device->multiprocessors *
+                           cubemmi_resident_cubes(config, selector->device) * (config->persistent ? 1 : config->teams);
+    const int64_t most_splits =
+        cubemmi_min64(cubemmi_min64(places / blocks, job->steps / 2), CUBEMMI_MAX_WORKSPACE_SPLITS);
+    cubemm_schedule schedule = plain;
+    if (!cubemmi_consider(selector, job, &plain)) return;
+    for (int cluster_m = 1; cluster_m <= 2 && config->persistent; cluster_m++) {
+        schedule.cluster_m = cluster_m;
+        schedule.cluster_n = 3 - cluster_m;
+        if ((cluster_m == 2 ? job->block_rows : job->block_cols) > 1) cubemmi_consider(selector, job, &schedule);
+    }
+    schedule = plain;
+    for (int splits = 2; splits <= most_splits && cubemmi_can_split_in_cluster(config); splits += splits < 4 ? 1 : 2) {
+        schedule.cluster_splits = splits;
+        if (!cubemmi_consider(selector, job, &schedule)) break;
+    }
+    schedule = plain;
+    for (int64_t splits = most_splits; splits > 1; splits /= 2) {
+        schedule.workspace_splits = (int)splits;
+        cubemmi_consider(selector, job, &schedule);
+    }
+}
+
+CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubemmi_entry *entry) {
+    cubemmi_job job = cubemmi_make_job(entry, selector->problem);
+    cubemm_schedule schedule = {1, 1, 1, 1, 0, false, false};
+    cubemmi_consider_schedules(selector, &job, schedule);
+    schedule.repack_lhs = !job.lhs.rows.tma;
+    schedule.repack_rhs = !job.rhs.rows.tma;
+    if (!selector->workspace_size || !(schedule.repack_lhs || schedule.repack_rhs)) return;
+    cubemmi_apply_repacking(&job, &schedule);
+    cubemmi_consider_schedules(selector, &job, schedule);
+}
+
+/* The rows of items in a band: as many as make the blocks in flight roughly a square. */
+CUBEMMI_HOST int cubemmi_choose_band(const cubemmi_choice *choice, const cubemmi_device *device) {
+    const cubemmi_batch_config *const config = &choice->entry->config;
+    const cubemm_size block = config->global.stage.block;
+    const int64_t area = (int64_t)device->multiprocessors * cubemmi_resident_cubes(config, device) * block.m * block.n;
+    const int64_t height = (int64_t)block.m * choice->schedule.cluster_m;
+    int band = 1;
+    while (2 * (band * height) * (band * height) <= area) band *= 2;
+    return band;
+}
+
+CUBEMMI_HOST void cubemmi_force_schedule(cubemmi_selector *selector, const cubemmi_entry *entry,
+                                         cubemm_schedule schedule) {
+    int *const counts[] = {&schedule.cluster_m, &schedule.cluster_n, &schedule.cluster_splits,
+                           &schedule.workspace_splits};
+    cubemmi_job job = cubemmi_make_job(entry, selector->problem);
+    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) *counts[i] += *counts[i] == 0;
+    cubemmi_apply_repacking(&job, &schedule);
+    cubemmi_consider(selector, &job, &schedule);
+}
+
+/* The entry that starts with this kernel, or NULL if it is another table's. */
+CUBEMMI_HOST const cubemmi_entry *cubemmi_find_entry(const cubemmi_entry *table, int count,
+                                                     const cubemm_kernel *kernel) {
+    const uintptr_t offset = (uintptr_t)kernel - (uintptr_t)table;
+    return offset < (uintptr_t)count * sizeof *table && offset % sizeof *table == 0 ? &table[offset / sizeof *table]
+                                                                                    : NULL;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_select_forced(cubemmi_selector *selector, const cubemmi_entry *entry,
+                                                 const cubemm_options *options) {
+    CUBEMMI_TRY(cubemmi_enforce(cubemmi_validate_entry(entry, selector->problem, selector->device), entry->kernel.name,
+                                options->error));
+    if (options->schedule)
+        cubemmi_force_schedule(selector, entry, *options->schedule);
+    else
+        cubemmi_consider_entry(selector, entry);
+    return selector->best.entry ? CUBEMM_OK : cubemmi_enforce(selector->refusal, entry->kernel.name, options->error);
+}
+
+/* Fills in the kernel, the schedule and the workspace size of a plan whose problem is set. */
+CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, const cubemmi_entry *table, int count,
+                                          const cubemmi_device *device, const cubemm_options *options) {
+    const cubemm_problem *const problem = &plan->problem;
+    const cubemmi_entry *const forced = cubemmi_find_entry(table, count, options->kernel);
+    cubemmi_selector selector = CUBEMM_ZERO;
+    selector.problem = problem;
+    selector.device = device;
+    selector.workspace_size = options->workspace_size;
+    if (options->kernel && !forced)
+        return CUBEMMI_REFUSE(options->error, "options.kernel is not one of this back end's kernels");
+    plan->forced = forced != NULL;
+    if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
+    if (forced) CUBEMMI_TRY(cubemmi_select_forced(&selector, forced, options));
+    for (int i = 0; i < count && !forced; i++)
+        if (!cubemmi_validate_entry(&table[i], problem, device).broken) cubemmi_consider_entry(&selector, &table[i]);
+    if (!selector.best.entry)
+        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE, "this build has no kernel for %s by %s",
+                            cubemmi_name_of(problem->lhs.type), cubemmi_name_of(problem->rhs.type));
+    plan->kernel = &selector.best.entry->kernel;
+    plan->schedule = selector.best.schedule;
+    plan->workspace_size = (size_t)selector.best.workspace_size;
+    if (!plan->schedule.band) plan->schedule.band = cubemmi_choose_band(&selector.best, device);
+    return CUBEMM_OK;
+}

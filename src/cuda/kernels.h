@@ -1,0 +1,90 @@
+/* Turns this shard's rows into kernels. */
+
+#if !defined(CUBEMM_CUDA_SHARDS)
+#define CUBEMMI_SHARD 0
+#define CUBEMMI_OWNS(group) 1
+#define CUBEMMI_KERNEL_LINKAGE static
+#elif defined(CUBEMM_STATIC) || !defined(CUBEMM_CUDA_SHARD) || CUBEMM_CUDA_SHARD >= CUBEMM_CUDA_SHARDS
+#error "CUBEMM_CUDA_SHARDS needs a CUBEMM_CUDA_SHARD below it, and cannot be combined with CUBEMM_STATIC"
+#else
+#define CUBEMMI_SHARD CUBEMM_CUDA_SHARD
+#define CUBEMMI_OWNS(group) ((group) % CUBEMM_CUDA_SHARDS == CUBEMM_CUDA_SHARD)
+#define CUBEMMI_KERNEL_LINKAGE extern "C"
+#endif
+
+#define CUBEMMI_ROW_CONFIG(...) cubemmi_expand(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__))
+
+/* A kernel names its algorithm's body, since choosing among them by a constant would triple the build time. Only a
+ * specialized row has an instruction to spell out and hand down. */
+#define CUBEMMI_PRELUDE_direct(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_multistage(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_specialized(instruction, inputs, n)            \
+    CUBEMMI_DEVICE void instruction(cubemmi_wgmma_operands operands) { \
+        CUBEMMI_WGMMA_##inputs(operands, n);                           \
+    }
+#define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, &arguments)
+#define CUBEMMI_BODY_multistage(instruction) cubemmi_run_multistage(config, &arguments)
+#define CUBEMMI_BODY_specialized(instruction) cubemmi_run_specialized(config, &arguments, instruction)
+#define CUBEMMI_ROW_PRELUDE(instruction, inputs, flavor, algorithm, m, n, ...) \
+    CUBEMMI_PRELUDE_##algorithm(instruction, inputs, n)
+#define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) CUBEMMI_BODY_##algorithm(instruction)
+
+/* The kernel is empty for a target that lacks its tile's instructions. */
+#define CUBEMMI_DEFINE_ROW(...)                                                                                     \
+    CUBEMMI_STATIC_ASSERT(                                                                                          \
+        !cubemmi_validate(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__), cubemmi_unlimited_device(CUBEMMI_PLANE_SIZE)).broken, \
+        "invalid row " CUBEMMI_ROW_NAME(__VA_ARGS__));                                                              \
+    CUBEMMI_ROW_PRELUDE(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__)                                 \
+    CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                                    \
+                                          CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                                \
+        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                          \
+        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                             \
+        CUBEMMI_CONSTANT bool compiled =                                                                            \
+            !(config.global.stage.tile.features & ~cubemmi_features_of_target(CUBEMMI_TARGET));                     \
+        if (compiled) CUBEMMI_ROW_BODY(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__);                 \
+    }
+
+#define CUBEMMI_DECLARE_ROW(...)                                              \
+    CUBEMMI_KERNEL_LINKAGE __global__ void CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)( \
+        CUBEMMI_PARAMETER cubemmi_arguments arguments);
+CUBEMMI_CUDA_ROWS(CUBEMMI_DECLARE_ROW)
+
+#if CUBEMMI_OWNS(0)
+CUBEMMI_GROUP_0(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(1)
+CUBEMMI_GROUP_1(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(2)
+CUBEMMI_GROUP_2(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(3)
+CUBEMMI_GROUP_3(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(4)
+CUBEMMI_GROUP_4(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(5)
+CUBEMMI_GROUP_5(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(6)
+CUBEMMI_GROUP_6(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(7)
+CUBEMMI_GROUP_7(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(8)
+CUBEMMI_GROUP_8(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(9)
+CUBEMMI_GROUP_9(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(10)
+CUBEMMI_GROUP_10(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(11)
+CUBEMMI_GROUP_11(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(12)
+CUBEMMI_GROUP_12(CUBEMMI_DEFINE_ROW)
+#endif

@@ -1,0 +1,175 @@
+/* The vendor layer's host side: facts about the device, tensor maps and launches. It goes by return values alone and
+ * never asks for the last error, which may be the caller's. */
+
+#include <cuda.h> /* for its types only: nothing here links the driver */
+
+CUBEMMI_HOST cubemm_status cubemmi_check(cudaError_t result, const char *doing, cubemm_error *error) {
+    const bool absent = result == cudaErrorNoDevice || result == cudaErrorInsufficientDriver ||
+                        result == cudaErrorStubLibrary || result == cudaErrorNoKernelImageForDevice ||
+                        result == cudaErrorInvalidDeviceFunction || result == cudaErrorUnsupportedPtxVersion;
+    if (result == cudaSuccess) return CUBEMM_OK;
+    return CUBEMMI_FAIL(error,
+                        absent                                ? CUBEMM_UNAVAILABLE
+                        : result == cudaErrorMemoryAllocation ? CUBEMM_OUT_OF_MEMORY
+                                                              : CUBEMM_BACKEND_ERROR,
+                        "CUDA failed %s: %s", doing, cudaGetErrorString(result));
+}
+
+/* Never launched. Its bound tells the host which target's code this device got, which nothing else does for sm_90a. */
+static __global__ void __launch_bounds__(32 * (CUBEMMI_TARGET == 91   ? 4
+                                               : CUBEMMI_TARGET >= 90 ? 3
+                                               : CUBEMMI_TARGET >= 80 ? 2
+                                               : CUBEMMI_TARGET >= 75 ? 1
+                                                                      : 5)) cubemmi_target_probe(void) {}
+
+typedef CUresult (*cubemmi_map_encoder)(CUtensorMap *, CUtensorMapDataType, cuuint32_t, void *, const cuuint64_t *,
+                                        const cuuint64_t *, const cuuint32_t *, const cuuint32_t *,
+                                        CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion,
+                                        CUtensorMapFloatOOBfill);
+
+typedef struct cubemmi_gpu {
+    int ordinal;
+    cubemmi_device device;
+    cubemmi_map_encoder encode_map;
+} cubemmi_gpu;
+
+CUBEMMI_HOST cudaError_t cubemmi_find_map_encoder(cubemmi_map_encoder *encoder) {
+    void *function = NULL;
+#if CUDART_VERSION >= 13000
+    const cudaError_t result =
+        cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault, NULL);
+#else
+    const cudaError_t result = cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault, NULL);
+#endif
+    memcpy(encoder, &function, sizeof *encoder);
+    return result == cudaSuccess && !function ? cudaErrorInsufficientDriver : result;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_query_gpu(cubemmi_gpu *gpu, cubemm_error *error) {
+    static const int targets[] = {0, 75, 80, 90, 91};
+    cubemmi_device *const device = &gpu->device;
+    int major = 0, minor = 0, cache = 0, kilohertz = 0, memory_kilohertz = 0, bus_bits = 0;
+    const struct {
+        cudaDeviceAttr attribute;
+        int *value;
+    } queries[] = {{cudaDevAttrComputeCapabilityMajor, &major},
+                   {cudaDevAttrComputeCapabilityMinor, &minor},
+                   {cudaDevAttrWarpSize, &device->plane_size},
+                   {cudaDevAttrMaxThreadsPerBlock, &device->max_cube_units},
+                   {cudaDevAttrMaxSharedMemoryPerBlockOptin, &device->max_shared_bytes},
+                   {cudaDevAttrMultiProcessorCount, &device->multiprocessors},
+                   {cudaDevAttrMaxSharedMemoryPerMultiprocessor, &device->multiprocessor_shared_bytes},
+                   {cudaDevAttrL2CacheSize, &cache},
+                   {cudaDevAttrClockRate, &kilohertz},
+                   {cudaDevAttrMemoryClockRate, &memory_kilohertz},
+                   {cudaDevAttrGlobalMemoryBusWidth, &bus_bits}};
+    cudaFuncAttributes probe = CUBEMM_ZERO;
+    for (size_t i = 0; i < sizeof queries / sizeof *queries; i++)
+        CUBEMMI_TRY(cubemmi_check(cudaDeviceGetAttribute(queries[i].value, queries[i].attribute, gpu->ordinal),
+                                  "to describe the device", error));
+    CUBEMMI_TRY(cubemmi_check(cudaFuncGetAttributes(&probe, (const void *)cubemmi_target_probe),
+                              "to load this build's code for the device", error));
+    device->features = cubemmi_features_of_target(targets[probe.maxThreadsPerBlock / 32 % 5]);
+    device->architecture = 10 * major + minor;
+    device->cache_bytes = cache;
+    device->megahertz = cubemmi_max(kilohertz / 1000, 1);
+    device->memory_bytes_per_microsecond =
+        cubemmi_max(memory_kilohertz / 1000 * (bus_bits / 4), 1); /* two transfers a clock */
+    if (!(device->features & CUBEMMI_FEATURE_WGMMA)) return CUBEMM_OK;
+    return cubemmi_check(cubemmi_find_map_encoder(&gpu->encode_map), "to find cuTensorMapEncodeTiled", error);
+}
+
+/* A race between threads only repeats the query: the first to finish writes the slot, once. */
+#if defined(_MSC_VER)
+#include <intrin.h>
+#define CUBEMMI_READ_STATE(state) _InterlockedOr(state, 0)
+#define CUBEMMI_CHANGE_STATE(state, from, to) (_InterlockedCompareExchange(state, to, from) == (from))
+#else
+#define CUBEMMI_READ_STATE(state) __atomic_load_n(state, __ATOMIC_ACQUIRE)
+#define CUBEMMI_CHANGE_STATE(state, from, to) __sync_bool_compare_and_swap(state, from, to)
+#endif
+
+CUBEMMI_HOST cubemm_status cubemmi_current_gpu(cubemmi_gpu *gpu, cubemm_error *error) {
+    enum { EMPTY, WRITING, READY, SLOTS = 64 };
+    static cubemmi_gpu known[SLOTS];
+    static long states[SLOTS];
+    memset(gpu, 0, sizeof *gpu);
+    CUBEMMI_TRY(cubemmi_check(cudaGetDevice(&gpu->ordinal), "to find a device", error));
+    const int slot = gpu->ordinal;
+    if (slot < SLOTS && CUBEMMI_READ_STATE(&states[slot]) == READY) {
+        *gpu = known[slot];
+        return CUBEMM_OK;
+    }
+    CUBEMMI_TRY(cubemmi_query_gpu(gpu, error));
+    if (slot < SLOTS && CUBEMMI_CHANGE_STATE(&states[slot], EMPTY, WRITING)) {
+        known[slot] = *gpu;
+        (void)CUBEMMI_CHANGE_STATE(&states[slot], WRITING, READY);
+    }
+    return CUBEMM_OK;
+}
+
+/* A tensor for TMA, the contiguous axis first, and the box that one instruction moves. Its swizzle is the box's width.
+ */
+typedef struct cubemmi_map_shape {
+    const char *data;
+    int element_size;
+    bool to_tf32; /* round on the way in */
+    uint64_t extents[2 + CUBEMMI_TMA_BATCH_RANK], byte_strides[1 + CUBEMMI_TMA_BATCH_RANK];
+    int box_bytes, box_rows;
+} cubemmi_map_shape;
+
+CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cubemmi_map_shape *shape,
+                                              const cubemmi_gpu *gpu, cubemm_error *error) {
+    const int size = shape->element_size;
+    const cuuint32_t box[] = {(cuuint32_t)(shape->box_bytes / size), (cuuint32_t)shape->box_rows, 1, 1, 1},
+                     steps[] = {1, 1, 1, 1, 1};
+    const CUtensorMapDataType type = shape->to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                                     : size == 4    ? CU_TENSOR_MAP_DATA_TYPE_UINT32
+                                     : size == 2    ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                                    : CU_TENSOR_MAP_DATA_TYPE_UINT8;
+    CUtensorMap encoded;
+    const CUresult result =
+        gpu->encode_map(&encoded, type, 2 + CUBEMMI_TMA_BATCH_RANK, (void *)(uintptr_t)shape->data, shape->extents,
+                        shape->byte_strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                        shape->box_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
+                        CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    if (result != CUDA_SUCCESS)
+        return CUBEMMI_FAIL(error, CUBEMM_BACKEND_ERROR, "CUDA failed to encode a tensor map: driver error %d",
+                            (int)result);
+    memcpy(map, &encoded, sizeof *map);
+    return CUBEMM_OK;
+}
+
+typedef struct cubemmi_launch_shape {
+    int64_t clusters;
+    int cluster_cubes, units, shared_bytes;
+} cubemmi_launch_shape;
+
+CUBEMMI_HOST cubemm_status cubemmi_launch(const void *function, void *argument, cubemmi_launch_shape shape,
+                                          const cubemmi_gpu *gpu, const cubemm_options *options) {
+    cudaLaunchAttribute attributes[2];
+    cudaLaunchConfig_t config = CUBEMM_ZERO;
+    const int64_t folds = cubemmi_ceil_div(shape.clusters, INT32_MAX);
+    config.gridDim =
+        dim3((unsigned)cubemmi_ceil_div(shape.clusters, folds), (unsigned)shape.cluster_cubes, (unsigned)folds);
+    config.blockDim = dim3((unsigned)shape.units);
+    config.dynamicSmemBytes = (size_t)shape.shared_bytes;
+    config.stream = (cudaStream_t)options->stream;
+    config.attrs = attributes;
+    if (gpu->device.features & CUBEMMI_FEATURE_DEPENDENT_LAUNCH) {
+        attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+    }
+    if (shape.cluster_cubes > 1) {
+        cudaLaunchAttribute *const cluster = &attributes[config.numAttrs++];
+        cluster->id = cudaLaunchAttributeClusterDimension;
+        cluster->val.clusterDim.x = cluster->val.clusterDim.z = 1;
+        cluster->val.clusterDim.y = (unsigned)shape.cluster_cubes;
+    }
+    /* Set on every launch, because the setting belongs to a context, which the caller may replace. */
+    if (shape.shared_bytes > 48 * 1024)
+        CUBEMMI_TRY(cubemmi_check(
+            cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shape.shared_bytes),
+            "to reserve shared memory", options->error));
+    return cubemmi_check(cudaLaunchKernelExC(&config, function, &argument), "to launch a kernel", options->error);
+}

@@ -1,0 +1,132 @@
+/* Translates a job into a kernel's arguments. */
+#include <stdlib.h>
+#define KNOB(name, value) (getenv("KNOB_" name) ? atoi(getenv("KNOB_" name)) : value)
+
+CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_operand *operand, int64_t rows,
+                                            int64_t cols) {
+    const int size = cubemmi_size_of(operand->type);
+    cubemmi_view view = {
+        (char *)(uintptr_t)data, rows,  cols, operand->row_stride * size, operand->col_stride * size, {0},
+        operand->type,           false, false};
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
+        view.batch_strides[axis] = operand->batch_strides[axis] * size;
+    return view;
+}
+
+CUBEMMI_HOST cubemmi_view cubemmi_input_view(const char *data, const cubemmi_input *input, int64_t k) {
+    cubemmi_view view = cubemmi_make_view(data, &input->operand, input->extent, k);
+    view.k_major = input->k_major;
+    view.vectorized = input->rows.vectorized;
+    return view;
+}
+
+CUBEMMI_HOST cubemmi_batch_shape cubemmi_make_batch_shape(int rank, const int64_t *extents) {
+    cubemmi_batch_shape shape = CUBEMM_ZERO;
+    shape.rank = rank;
+    for (int axis = 0; axis + 1 < rank; axis++) shape.extents[axis] = cubemmi_make_divisor(extents[axis]);
+    return shape;
+}
+
+CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) {
+    const cubemmi_number number = {type == CUBEMM_F32 ? (float)value : 0,
+                                   type == CUBEMM_I32 ? (uint32_t)(int32_t)value : 0, value};
+    return number;
+}
+
+CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *problem, char *out, const char *bias) {
+    const cubemm_type accumulator = cubemmi_accumulator_of(problem->lhs.type);
+    cubemmi_epilogue epilogue = CUBEMM_ZERO;
+    epilogue.out = cubemmi_make_view(out, &problem->out, problem->m, problem->n);
+    epilogue.out.vectorized = cubemmi_rows_in(problem, problem->out, problem->m, problem->n).vectorized;
+    epilogue.bias = cubemmi_make_view(bias, &problem->bias, problem->m, problem->n);
+    epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
+    epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
+    epilogue.scales = problem->alpha != 1;
+    epilogue.reads_out = problem->beta != 0;
+    return epilogue;
+}
+
+/* Writes bare sums to the workspace, for cubemmi_finish. */
+CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem *problem, char *partials) {
+    const cubemm_operand
+        dense = {cubemmi_accumulator_of(problem->lhs.type), CUBEMMI_VECTOR_BYTES, problem->n, 1, {0}, 0, 0},
+        absent = CUBEMM_ZERO;
+    cubemm_problem bare = *problem;
+    int64_t elements = problem->m * problem->n;
+    bare.out = dense;
+    bare.bias = absent;
+    bare.alpha = 1;
+    bare.beta = 0;
+    for (int axis = 0; axis < problem->batch_rank; axis++) {
+        bare.out.batch_strides[axis] = elements;
+        elements *= problem->batch_shape[axis];
+    }
+    cubemmi_epilogue epilogue = cubemmi_make_epilogue(&bare, partials, NULL);
+    epilogue.split_stride = elements * cubemmi_size_of(dense.type);
+    epilogue.out.vectorized = epilogue.out.vectorized && epilogue.split_stride % CUBEMMI_VECTOR_BYTES == 0;
+    return epilogue;
+}
+
+CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm_schedule *schedule) {
+    const int64_t rows = cubemmi_ceil_div(job->block_rows, schedule->cluster_m),
+                  band = cubemmi_min64(schedule->band, rows);
+    cubemmi_grid grid = CUBEMM_ZERO;
+    grid.item_cols = cubemmi_ceil_div(job->block_cols, schedule->cluster_n);
+    grid.items = rows * grid.item_cols * schedule->workspace_splits * job->problem->batches;
+    grid.steps = cubemmi_ceil_div(job->steps, (int64_t)schedule->cluster_splits * schedule->workspace_splits);
+    grid.last_band = (rows - 1) / band;
+    grid.matrix_items = cubemmi_make_divisor(rows * grid.item_cols);
+    grid.band_items = cubemmi_make_divisor(band * grid.item_cols);
+    grid.band_rows = cubemmi_make_divisor(band);
+    grid.last_band_rows = cubemmi_make_divisor(rows - grid.last_band * band);
+    grid.workspace_splits = cubemmi_make_divisor(schedule->workspace_splits);
+    grid.cluster_m = schedule->cluster_m;
+    grid.cluster_n = schedule->cluster_n;
+    grid.cluster_splits = schedule->cluster_splits;
+    grid.prefetch_steps =
+        (int)cubemmi_min64(grid.steps, job->entry->config.global.stages * KNOB("PREFETCH", 100) / 100);
+    grid.batch = cubemmi_make_batch_shape(job->problem->batch_rank, job->problem->batch_shape);
+    return grid;
+}
+
+/* A broadcast batch axis gets extent 1. TMA wants a stride even for such axes, and any aligned one will do. */
+CUBEMMI_HOST cubemmi_map_shape cubemmi_make_map_shape(const cubemm_problem *problem, const cubemmi_view *view,
+                                                      const cubemmi_rows *rows) {
+    const int size = cubemmi_size_of(view->type);
+    cubemmi_map_shape shape = CUBEMM_ZERO;
+    shape.data = view->data;
+    shape.element_size = size;
+    shape.extents[0] = (uint64_t)rows->length;
+    shape.extents[1] = (uint64_t)rows->count;
+    shape.byte_strides[0] =
+        (uint64_t)(rows->count > 1 ? rows->stride * size : cubemmi_round_up(rows->length * size, CUBEMMI_VECTOR_BYTES));
+    for (int axis = 0; axis < CUBEMMI_TMA_BATCH_RANK; axis++) {
+        shape.extents[2 + axis] = view->batch_strides[axis] ? (uint64_t)problem->batch_shape[axis] : 1;
+        shape.byte_strides[1 + axis] =
+            view->batch_strides[axis] ? (uint64_t)view->batch_strides[axis] : shape.byte_strides[0];
+    }
+    return shape;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, const cubemmi_job *job,
+                                               const cubemmi_gpu *gpu, cubemm_error *error) {
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    const cubemm_problem *const problem = job->problem;
+    for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
+        const cubemmi_input *const input = is_rhs != job->entry->kernel.blueprint.swapped ? &job->rhs : &job->lhs;
+        cubemmi_map_shape shape =
+            cubemmi_make_map_shape(problem, is_rhs ? &arguments->rhs : &arguments->lhs, &input->rows);
+        shape.to_tf32 = global->stage.tile.tf32;
+        shape.box_bytes = CUBEMMI_SWIZZLE_BYTES;
+        shape.box_rows =
+            cubemmi_outer_of(cubemmi_in_layout(is_rhs ? global->stage.rhs : global->stage.lhs, input->k_major)) /
+            (is_rhs ? arguments->grid.cluster_m : arguments->grid.cluster_n);
+        CUBEMMI_TRY(cubemmi_encode_map(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, &shape, gpu, error));
+    }
+    if (!arguments->epilogue.by_tma) return CUBEMM_OK;
+    const cubemmi_rows rows = cubemmi_rows_in(problem, problem->out, problem->m, problem->n);
+    cubemmi_map_shape shape = cubemmi_make_map_shape(problem, &arguments->epilogue.out, &rows);
+    shape.box_bytes = cubemmi_store_box_width(global->writer, problem->out.type);
+    shape.box_rows = CUBEMMI_PLANE_ROWS;
+    return cubemmi_encode_map(&arguments->out_map, &shape, gpu, error);
+}

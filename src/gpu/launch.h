@@ -1,0 +1,94 @@
+/* Queues a plan's kernels: any repacking, the product, and the sum of its partial outputs. */
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_pass(const void *function, void *arguments, int64_t tasks,
+                                               const cubemmi_gpu *gpu, const cubemm_options *options) {
+    const cubemmi_launch_shape shape = {
+        cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), 16 * (int64_t)gpu->device.multiprocessors), 1,
+        CUBEMMI_PASS_UNITS, 0};
+    return cubemmi_launch(function, arguments, shape, gpu, options);
+}
+
+/* Copies `input` from *data to `to`, and makes both describe the copy. */
+CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemm_problem *problem, cubemmi_input *input, const char **data,
+                                                 char *to, const cubemmi_gpu *gpu, const cubemm_options *options) {
+    const cubemmi_input copy = cubemmi_repacked(problem, input);
+    const cubemm_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    const cubemm_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
+    const int64_t vectors = target.row_stride * cubemmi_size_of(target.type) / CUBEMMI_VECTOR_BYTES;
+    cubemmi_repack_arguments arguments = CUBEMM_ZERO;
+    int64_t extents[CUBEMM_MAX_BATCH_RANK];
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
+        extents[axis] = source.batch_strides[axis] ? problem->batch_shape[axis] : 1;
+    arguments.from = cubemmi_make_view(*data, &source, input->rows.count, input->rows.length);
+    arguments.to = cubemmi_make_view(to, &target, input->rows.count, input->rows.length);
+    arguments.tasks = target.end_byte / CUBEMMI_VECTOR_BYTES;
+    arguments.run = cubemmi_make_divisor(source.row_stride == 1 ? 2 : vectors);
+    arguments.rows = cubemmi_make_divisor(input->rows.count);
+    arguments.runs = cubemmi_make_divisor(vectors / arguments.run.value);
+    arguments.batch = cubemmi_make_batch_shape(problem->batch_rank, extents);
+    *input = copy;
+    *data = to;
+    return cubemmi_launch_pass((const void *)cubemmi_repack, &arguments, arguments.tasks, gpu, options);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, const cubemmi_data *data,
+                                                 const char *partials, int splits, const cubemmi_gpu *gpu,
+                                                 const cubemm_options *options) {
+    cubemmi_finish_arguments arguments = {cubemmi_make_epilogue(problem, data->out, data->bias),
+                                          partials,
+                                          problem->batches * problem->m * problem->n,
+                                          splits,
+                                          cubemmi_accumulator_of(problem->lhs.type),
+                                          cubemmi_make_divisor(problem->n),
+                                          cubemmi_make_divisor(problem->m),
+                                          cubemmi_make_batch_shape(problem->batch_rank, problem->batch_shape)};
+    return cubemmi_launch_pass((const void *)cubemmi_finish, &arguments, arguments.tasks, gpu, options);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                                  const cubemmi_data *data, char *partials, const cubemmi_gpu *gpu,
+                                                  const cubemm_options *options) {
+    const cubemmi_batch_config *const config = &job->entry->config;
+    const cubemm_problem *const problem = job->problem;
+    const bool swapped = job->entry->kernel.blueprint.swapped;
+    cubemmi_arguments arguments = CUBEMM_ZERO;
+    arguments.grid = cubemmi_make_grid(job, schedule);
+    *(swapped ? &arguments.rhs : &arguments.lhs) = cubemmi_input_view(data->lhs, &job->lhs, problem->k);
+    *(swapped ? &arguments.lhs : &arguments.rhs) = cubemmi_input_view(data->rhs, &job->rhs, problem->k);
+    arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
+                                                        : cubemmi_make_epilogue(problem, data->out, data->bias);
+    arguments.epilogue.by_tma = cubemmi_writes_by_tma(job, schedule);
+    if (config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED)
+        CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
+
+    cubemmi_launch_shape shape = {arguments.grid.items,
+                                  schedule->cluster_m * schedule->cluster_n * schedule->cluster_splits, config->units,
+                                  config->shared_bytes};
+    if (!config->persistent)
+        shape.clusters = cubemmi_ceil_div(shape.clusters, config->teams);
+    else if (schedule->cluster_splits == 1)
+        shape.clusters = cubemmi_min64(
+            shape.clusters,
+            cubemmi_max(
+                gpu->device.multiprocessors * cubemmi_resident_cubes(config, &gpu->device) / shape.cluster_cubes, 1));
+    return cubemmi_launch(job->entry->function, &arguments, shape, gpu, options);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_data data, const cubemmi_gpu *gpu,
+                                               const cubemm_options *options) {
+    const cubemm_problem *const problem = &plan->problem;
+    const cubemm_schedule *const schedule = &plan->schedule;
+    if (!plan->kernel)
+        return problem->batches ? cubemmi_launch_finish(problem, &data, NULL, 0, gpu, options) : CUBEMM_OK;
+    cubemmi_job job = cubemmi_make_job((const cubemmi_entry *)plan->kernel, problem), repacked = job;
+    cubemmi_apply_repacking(&repacked, schedule);
+    const cubemmi_workspace_layout layout = cubemmi_lay_out_workspace(&repacked, schedule);
+    char *const workspace =
+        (char *)options->workspace + (layout.size ? -(uintptr_t)options->workspace % CUBEMMI_WORKSPACE_ALIGNMENT : 0);
+    if (schedule->repack_lhs) CUBEMMI_TRY(cubemmi_launch_repack(problem, &job.lhs, &data.lhs, workspace, gpu, options));
+    if (schedule->repack_rhs)
+        CUBEMMI_TRY(cubemmi_launch_repack(problem, &job.rhs, &data.rhs, workspace + layout.rhs, gpu, options));
+    CUBEMMI_TRY(cubemmi_launch_product(&job, schedule, &data, workspace + layout.partials, gpu, options));
+    if (schedule->workspace_splits == 1) return CUBEMM_OK;
+    return cubemmi_launch_finish(problem, &data, workspace + layout.partials, schedule->workspace_splits, gpu, options);
+}

@@ -1,0 +1,84 @@
+/* The two passes over memory that may come before and after a product. Each unit takes every so-manyth task. */
+
+enum { CUBEMMI_PASS_UNITS = 256 };
+
+/* Copies an input into aligned rows. Both views have their rows along the destination's. */
+typedef struct cubemmi_repack_arguments {
+    cubemmi_view from, to;
+    int64_t tasks;
+    /* Neighbouring tasks fill `run` vectors of a row and then move down: a whole row, or one sector if transposing. */
+    cubemmi_divisor run, rows, runs;
+    cubemmi_batch_shape batch;
+} cubemmi_repack_arguments;
+
+/* Adds up the partial outputs of a split, of which there may be none, and applies the epilogue. */
+typedef struct cubemmi_finish_arguments {
+    cubemmi_epilogue epilogue;
+    const char *partials; /* dense: splits, batches, rows, columns */
+    int64_t tasks;
+    int splits;
+    cubemm_type accumulator;
+    cubemmi_divisor cols, rows;
+    cubemmi_batch_shape batch;
+} cubemmi_finish_arguments;
+
+CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repack_arguments *arguments, int64_t task, cubemm_type type) {
+    const cubemmi_view *const from = &arguments->from, *const to = &arguments->to;
+    const int64_t in_run = cubemmi_peel(&task, &arguments->run), row = cubemmi_peel(&task, &arguments->rows);
+    const int64_t vector = cubemmi_peel(&task, &arguments->runs) * arguments->run.value + in_run;
+    const int64_t col = vector * (CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
+    const cubemmi_batch_index batch = cubemmi_unflatten(task, &arguments->batch);
+    const char *const source = cubemmi_matrix_of(from, batch) + row * from->row_stride + col * from->col_stride;
+    cubemmi_store_global(cubemmi_matrix_of(to, batch) + row * to->row_stride + vector * CUBEMMI_VECTOR_BYTES,
+                         cubemmi_gather(source, from->col_stride, cubemmi_left_of(from->cols, col), type, type),
+                         CUBEMMI_VECTOR_BYTES);
+}
+
+CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *arguments, int64_t task, cubemm_type type) {
+    enum { TOGETHER = 8 };
+    const int size = cubemmi_size_of(type);
+    cubemmi_number sum = CUBEMM_ZERO;
+    CUBEMMI_ROLLED
+    for (int first = 0; first < arguments->splits; first += TOGETHER) {
+        cubemmi_vector parts[TOGETHER];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < TOGETHER; i++)
+            parts[i] = cubemmi_load_global(arguments->partials + ((first + i) * arguments->tasks + task) * size, size,
+                                           first + i < arguments->splits);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < TOGETHER; i++) sum = cubemmi_add(type, sum, cubemmi_unpack(parts[i].words, 0, type));
+    }
+    const int64_t col = cubemmi_peel(&task, &arguments->cols), row = cubemmi_peel(&task, &arguments->rows);
+    const cubemmi_target target =
+        cubemmi_target_of(&arguments->epilogue, cubemmi_unflatten(task, &arguments->batch), 0);
+    cubemmi_write_element(sum, type, &arguments->epilogue, target, row, col);
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_first_task(void) {
+    return (int64_t)cubemmi_cluster() * CUBEMMI_PASS_UNITS + cubemmi_unit();
+}
+CUBEMMI_DEVICE int64_t cubemmi_task_stride(void) {
+    return (int64_t)cubemmi_cluster_count() * CUBEMMI_PASS_UNITS;
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
+    cubemmi_repack(CUBEMMI_PARAMETER cubemmi_repack_arguments arguments) {
+    const int size = cubemmi_size_of(arguments.from.type);
+    cubemmi_await_earlier_kernels();
+    for (int64_t task = cubemmi_first_task(); task < arguments.tasks; task += cubemmi_task_stride()) {
+        if (size == 1) cubemmi_repack_vector(&arguments, task, CUBEMM_U8);
+        if (size == 2) cubemmi_repack_vector(&arguments, task, CUBEMM_F16);
+        if (size == 4) cubemmi_repack_vector(&arguments, task, CUBEMM_I32);
+        if (size == 8) cubemmi_repack_vector(&arguments, task, CUBEMM_F64);
+    }
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
+    cubemmi_finish(CUBEMMI_PARAMETER cubemmi_finish_arguments arguments) {
+    cubemmi_await_earlier_kernels();
+    for (int64_t task = cubemmi_first_task(); task < arguments.tasks; task += cubemmi_task_stride()) {
+        if (arguments.accumulator == CUBEMM_F32) cubemmi_finish_element(&arguments, task, CUBEMM_F32);
+        if (arguments.accumulator == CUBEMM_F64) cubemmi_finish_element(&arguments, task, CUBEMM_F64);
+        if (arguments.accumulator == CUBEMM_I32) cubemmi_finish_element(&arguments, task, CUBEMM_I32);
+    }
+}

@@ -1,0 +1,36 @@
+/* A unit's sums. Every index is a constant after unrolling, so the ones in use become registers and the rest vanish.
+ * Under a staged flavor they run along a plane's first band of CUBEMMI_PLANE_ROWS rows, then along the next. */
+typedef struct cubemmi_accumulator {
+    float f32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
+    uint32_t i32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
+    double f64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
+} cubemmi_accumulator;
+
+typedef struct cubemmi_position {
+    int row, col;
+} cubemmi_position;
+
+CUBEMMI_DEVICE cubemmi_number cubemmi_get_sum(const cubemmi_accumulator *sums, cubemm_type type, int index) {
+    cubemmi_number number = CUBEMM_ZERO;
+    if (type == CUBEMM_F32) number.f32 = sums->f32[index];
+    if (type == CUBEMM_F64) number.f64 = sums->f64[index];
+    if (type == CUBEMM_I32) number.i32 = sums->i32[index];
+    return number;
+}
+
+CUBEMMI_DEVICE void cubemmi_set_sum(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number number) {
+    if (type == CUBEMM_F32) sums->f32[index] = number.f32;
+    if (type == CUBEMM_F64) sums->f64[index] = number.f64;
+    if (type == CUBEMM_I32) sums->i32[index] = number.i32;
+}
+
+CUBEMMI_DEVICE void cubemmi_add_product(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number a,
+                                        cubemmi_number b) {
+    cubemmi_set_sum(sums, type, index, cubemmi_multiply_add(type, a, b, cubemmi_get_sum(sums, type, index)));
+}
+
+CUBEMMI_DEVICE void cubemmi_zero_sums(cubemmi_accumulator *sums, cubemm_type type, int count) {
+    const cubemmi_number zero = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_set_sum(sums, type, i, zero);
+}

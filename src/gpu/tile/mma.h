@@ -1,0 +1,37 @@
+/* The MMA tile: a plane multiplies 16x8 on tensor cores, from fragments whose place in each lane is known. */
+
+/* Of a unit's sum in its plane's band. A warpgroup's planes hold theirs in the same way. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_mma_position(int index) {
+    const cubemmi_position position = {cubemmi_lane() / 4 + index / 2 % 2 * 8,
+                                       index / 4 * 8 + cubemmi_lane() % 4 * 2 + index % 2};
+    return position;
+}
+
+/* Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at tile k of the stage. */
+CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                     cubemmi_shared stage, int first, int k, bool is_lhs) {
+    const int lane = cubemmi_lane();
+    if (memory.type == CUBEMM_F64) {
+        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts. */
+        const int depth = lane % 4 / 2 * 8 + 2 * k + lane % 2;
+        cubemmi_load_shared(&fragment[0], stage + cubemmi_stage_offset(memory, first + lane / 4, depth), 8);
+        cubemmi_load_shared(&fragment[2], stage + cubemmi_stage_offset(memory, first + lane / 4 + 8, depth), 8);
+        return;
+    }
+    /* The four matrices go down and then along K for lhs, and along K and then across for rhs. */
+    const int position = first + (is_lhs ? lane / 8 % 2 : lane / 16) * 8;
+    const int depth = k * tile.size.k + (is_lhs ? lane / 16 : lane / 8 % 2) * (tile.size.k / 2);
+    if (memory.k_major)
+        cubemmi_load_matrices(fragment, stage + cubemmi_stage_offset(memory, position + lane % 8, depth), false);
+    else
+        cubemmi_load_matrices(fragment, stage + cubemmi_stage_offset(memory, depth + lane % 8, position), true);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (tile.tf32 ? 4 : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
+}
+
+CUBEMMI_DEVICE void cubemmi_mma_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                         const uint32_t *lhs, const uint32_t *rhs) {
+    if (tile.accumulator == CUBEMM_F32) cubemmi_mma_f32(&sums->f32[first], lhs, rhs, tile.lhs);
+    if (tile.accumulator == CUBEMM_F64) cubemmi_mma_f64(&sums->f64[first], lhs, rhs);
+    if (tile.accumulator == CUBEMM_I32) cubemmi_mma_i32(&sums->i32[first], lhs, rhs, tile.lhs, tile.rhs);
+}

@@ -1,0 +1,24 @@
+/* The warpgroup tile: four planes multiply 64 rows by up to 256 columns, straight from the stage and asynchronously. */
+
+/* Stands where the other flavors have a fragment: a stage's rows or columns from `first`, a multiple of 64. */
+CUBEMMI_DEVICE uint64_t cubemmi_wgmma_window(cubemmi_stage_memory memory, cubemmi_shared stage, int first) {
+    return cubemmi_wgmma_descriptor(stage + (uint32_t)(first * CUBEMMI_SWIZZLE_BYTES),
+                                    memory.k_major ? 16 : memory.depth * CUBEMMI_SWIZZLE_BYTES);
+}
+
+CUBEMMI_DEVICE uint64_t cubemmi_wgmma_move(uint64_t window, cubemmi_stage_memory memory, int rows, int depth) {
+    return cubemmi_advance_descriptor(
+        window,
+        rows * CUBEMMI_SWIZZLE_BYTES + depth * (memory.k_major ? cubemmi_size_of(memory.type) : CUBEMMI_SWIZZLE_BYTES));
+}
+
+/* Goes before the first product and after the last wait, so that nothing else touches the sums in between. */
+CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumulator *sums, int count) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        if (tile.accumulator == CUBEMM_F32)
+            cubemmi_pin_f32(&sums->f32[i]);
+        else
+            cubemmi_pin_i32(&sums->i32[i]);
+    }
+}

@@ -61,8 +61,10 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_passes(void) {
 }
 
 /* These two return from the calling validator if a rule is broken. */
-#define CUBEMMI_REQUIRE(condition, rule, first, second) \
-    if (!(condition)) return cubemmi_breaks(CUBEMMI_RULE_##rule, first, second)
+#define CUBEMMI_REQUIRE(condition, rule, first, second)                              \
+    do {                                                                             \
+        if (!(condition)) return cubemmi_breaks(CUBEMMI_RULE_##rule, first, second); \
+    } while (0)
 #define CUBEMMI_VALIDATE(expression)                         \
     do {                                                     \
         const cubemmi_verdict cubemmi_judged = (expression); \

@@ -64,7 +64,6 @@ void operand_allocate(operand *self, bool at_end) {
     if (!self->memory) report_fatal("the back end is out of memory");
     self->image = backend.is_host ? self->memory : allocate_zeros(self->bytes, 1);
     self->tensor.data = self->memory + self->origin;
-    memset(self->image, POISON, self->bytes);
 }
 
 void operand_release(operand *self) {

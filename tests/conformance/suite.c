@@ -149,6 +149,20 @@ static bool is_our_turn(int *turn) {
     return (*turn)++ % suite.parts == suite.part;
 }
 
+/* A huge case takes seconds, and what it tests is addressing, which kernels of one flavor share. So unless kernels are
+ * asked for by name, the first of each flavor stands for the rest, in one 16-bit and one 8-bit type. */
+static bool is_wanted(const cubemm_kernel *subject, int earlier_kernels) {
+    const cubemm_blueprint *const own = &subject->blueprint;
+    if (suite.level != LEVEL_HUGE || suite.kernel_filter) return matches(subject->name, suite.kernel_filter);
+    for (int i = 0; i < earlier_kernels; i++) {
+        const cubemm_blueprint *const other = &backend.kernel(i)->blueprint;
+        if (other->lhs == own->lhs && other->rhs == own->rhs && other->flavor == own->flavor &&
+            other->swapped == own->swapped)
+            return false;
+    }
+    return own->lhs == own->rhs && (own->lhs == CUBEMM_BF16 || own->lhs == CUBEMM_I8);
+}
+
 static void run_scenarios(const scenario *list, int *turn) {
     if (suite.level == LEVEL_HUGE || !matches("scenarios", suite.kernel_filter)) return;
     for (; list->name; list++) {
@@ -174,9 +188,8 @@ bool run_suite(suite_options options) {
     run_scenarios(backend_scenarios, &turn);
     run_scenarios(contract_scenarios, &turn);
     for (int i = 0; i < backend.kernel_count(); i++)
-        if (matches(backend.kernel(i)->name, suite.kernel_filter) && is_our_turn(&turn))
-            run_subject(backend.kernel(i), true, i);
+        if (is_wanted(backend.kernel(i), i) && is_our_turn(&turn)) run_subject(backend.kernel(i), true, i);
     for (int i = 0; i < (int)(sizeof automatic / sizeof *automatic); i++)
-        if (matches(automatic[i].name, suite.kernel_filter) && is_our_turn(&turn)) run_subject(&automatic[i], false, i);
+        if (is_wanted(&automatic[i], 0) && is_our_turn(&turn)) run_subject(&automatic[i], false, i);
     return true;
 }

@@ -1552,6 +1552,20 @@ CUBEMMI_FOLDED void cubemmi_prefetch_line(uintptr_t address) {
 #endif
 }
 
+/* The same value, with its origin hidden. Compilers that see how a tile's addresses are related derive each from the
+ * last, inside the loop, where the processor could have added them for free. */
+CUBEMMI_FOLDED uintptr_t cubemmi_opaque(uintptr_t value) {
+#if defined(__GNUC__)
+    __asm__("" : "+r"(value));
+#endif
+    return value;
+}
+
+/* Moves a pointer on. After a loop's last step it may point anywhere, so the sum is one of integers. */
+CUBEMMI_FOLDED const char *cubemmi_advance(const char *pointer, int64_t bytes) {
+    return (const char *)cubemmi_opaque((uintptr_t)pointer + (uintptr_t)bytes);
+}
+
 /* ======== src/cpu/features.h ======== */
 
 /* Which instruction sets this CPU runs. */
@@ -1793,6 +1807,36 @@ static int cubemmi_usable_cpus(void) {
 }
 #endif
 
+/* ======== src/cpu/tile/lookahead.h ======== */
+
+/* The block that will be loaded next, which tiles prefetch a little at a time while they multiply this one. Without
+ * it, a product with one short side would wait for memory and compute in turns. */
+typedef struct cubemmi_lookahead {
+    uintptr_t band;   /* the first of the lines that are being fetched side by side */
+    uintptr_t stride; /* from line to line */
+    int lines;        /* left, from `band` on */
+    int offset, line_bytes;
+} cubemmi_lookahead;
+
+/* Over this many steps, a tile uses up one cache line in each of this many rows of lhs. */
+enum { CUBEMMI_LOOKAHEAD_STEPS = 16, CUBEMMI_LOOKAHEAD_LINES = 6 };
+
+/* Prefetches one cache line from each of `count` lines. */
+CUBEMMI_FOLDED void cubemmi_prefetch_lines(uintptr_t address, uintptr_t stride, int count) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++, address += stride) cubemmi_prefetch_line(address);
+}
+
+CUBEMMI_FOLDED void cubemmi_look_ahead(cubemmi_lookahead *ahead) {
+    if (ahead->lines <= 0) return;
+    cubemmi_prefetch_lines(ahead->band + (uintptr_t)ahead->offset, ahead->stride, CUBEMMI_LOOKAHEAD_LINES);
+    ahead->offset += CUBEMMI_CACHE_LINE_BYTES;
+    if (ahead->offset < ahead->line_bytes) return;
+    ahead->offset = 0;
+    ahead->band += CUBEMMI_LOOKAHEAD_LINES * ahead->stride;
+    ahead->lines -= CUBEMMI_LOOKAHEAD_LINES;
+}
+
 /* ======== src/cpu/tile/job.h ======== */
 
 /* What the code for one instruction set is asked to do. On the CPU, every stride counts bytes.
@@ -1806,13 +1850,17 @@ typedef union cubemmi_word {
     int32_t i32;
 } cubemmi_word;
 
+typedef struct cubemmi_scales {
+    cubemmi_word alpha, beta;
+    bool has_alpha, has_beta; /* alpha is not 1; beta is not 0 */
+} cubemmi_scales;
+
 /* out = alpha * sums + beta * out + bias, where out and bias are rows of words. */
 typedef struct cubemmi_epilogue {
     char *out;
     const char *bias; /* NULL for none */
     int64_t out_stride, bias_stride;
-    cubemmi_word alpha, beta;
-    bool scales, reads_out; /* alpha is not 1; beta is not 0 */
+    cubemmi_scales scales;
 } cubemmi_epilogue;
 
 /* A partition: one row of tiles, over one block of K. */
@@ -1824,11 +1872,18 @@ typedef struct cubemmi_tile_job {
     int64_t rhs_stride;      /* from line to line */
     int64_t rhs_tile_stride; /* from one tile's columns to the next's */
     cubemmi_epilogue epilogue;
+    cubemmi_lookahead *ahead;
 } cubemmi_tile_job;
 
 typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
 
-enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8, CUBEMMI_MAX_VECTOR_BYTES = 32 };
+enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8 };
+
+/* Where a register tile is on its way along K. */
+typedef struct cubemmi_tile_cursor {
+    const char *lhs, *rhs;
+    int64_t rhs_stride, row_offsets[CUBEMMI_MAX_TILE_ROWS];
+} cubemmi_tile_cursor;
 
 /* A copy between lines of the caller's elements and rows of words in a stage. */
 typedef struct cubemmi_copy_job {
@@ -1855,9 +1910,18 @@ CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
 }
 
 /* Copies elements one by one, for the edges and strides that vectors cannot reach. */
-CUBEMMI_FOLDED void cubemmi_copy_elements(char *target, int64_t target_stride, const char *source,
-                                          int64_t source_stride, int count, int size) {
-    for (int i = 0; i < count; i++) memcpy(target + i * target_stride, source + i * source_stride, (size_t)size);
+CUBEMMI_OUTLINED void cubemmi_copy_elements(char *target, int64_t target_stride, const char *source,
+                                            int64_t source_stride, int count, int size) {
+    for (int i = 0; i < count; i++) {
+        char *const to = target + i * target_stride;
+        const char *const from = source + i * source_stride;
+        switch (size) { /* a constant size makes each copy one move */
+        case 1: memcpy(to, from, 1); break;
+        case 2: memcpy(to, from, 2); break;
+        case 4: memcpy(to, from, 4); break;
+        default: memcpy(to, from, 8); break;
+        }
+    }
 }
 
 /* ======== src/cpu/tile/portable.h ======== */
@@ -1931,11 +1995,6 @@ CUBEMMI_FOLDED void cubemmi_portable_store(cubemm_type type, char *target, cubem
     if (type == CUBEMM_I32) memcpy(target, &vector.i32, sizeof vector.i32);
 }
 
-/* Stores the sum of the lanes as one word. */
-CUBEMMI_FOLDED void cubemmi_portable_store_sum(cubemm_type type, char *target, cubemmi_portable_vector vector) {
-    cubemmi_portable_store(type, target, vector, 1);
-}
-
 /* a * b + c. */
 CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_multiply_add(cubemm_type type, cubemmi_portable_vector a,
                                                                      cubemmi_portable_vector b,
@@ -1981,20 +2040,20 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
 /* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
- * first is at column `col` and whose vectors have `count` live lanes. */
+ * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      int rows, int vectors, int col, int count) {
+                                      int rows, int vectors, int row, int col, int count) {
     const int64_t size = cubemmi_word_size(word), vector_bytes = CUBEMMI_ISA(lanes)(word) * size;
-    const int64_t out_stride = epilogue->out_stride;
-    char *const out = epilogue->out + col * size;
-    if (epilogue->scales) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &epilogue->alpha);
+    const int64_t out_stride = epilogue->out_stride, bias_stride = epilogue->bias_stride;
+    char *const out = epilogue->out + row * out_stride + col * size;
+    if (epilogue->scales.has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &epilogue->scales.alpha);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++)
             sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], CUBEMMI_ISA(zero)());
     }
-    if (epilogue->reads_out) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &epilogue->beta);
+    if (epilogue->scales.has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &epilogue->scales.beta);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
             const char *const old = out + i / vectors * out_stride + i % vectors * vector_bytes;
@@ -2002,10 +2061,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *
         }
     }
     if (epilogue->bias) {
+        const char *const bias = epilogue->bias + row * bias_stride + col * size;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
-            const int64_t offset = col * size + i / vectors * epilogue->bias_stride + i % vectors * vector_bytes;
-            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, epilogue->bias + offset, count));
+            const char *const addend = bias + i / vectors * bias_stride + i % vectors * vector_bytes;
+            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, addend, count));
         }
     }
     CUBEMMI_CPU_UNROLL
@@ -2013,27 +2073,51 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *
         CUBEMMI_ISA(store)(word, out + i / vectors * out_stride + i % vectors * vector_bytes, sums[i], count);
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, cubemmi_epilogue epilogue, const CUBEMMI_VECTOR *sums,
+                                           int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    for (int row = 0; row < rows; row++) {
+        for (int done = 0; done < cols; done += lanes) {
+            CUBEMMI_VECTOR sum = *sums++;
+            CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_TARGET void CUBEMMI_ISA(finish_spilled)(cubemm_type word, const cubemmi_epilogue *epilogue,
+                                                                 const CUBEMMI_VECTOR *sums, int rows, int col,
+                                                                 int cols) {
+    switch (word) {
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, *epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, *epilogue, sums, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, *epilogue, sums, rows, col, cols); break;
+    }
+}
+
 /* ======== src/cpu/tile/register.inc ======== */
 
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(register_step)(cubemm_type type, const cubemmi_tile_job *job, CUBEMMI_VECTOR *sums,
-                                             int rows, int vectors, int count, const char *lhs, const char *rhs,
-                                             int lines) {
+/* One step, which takes `lines` lines of rhs, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(register_step)(cubemm_type type, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums, int rows,
+                                             int vectors, int count, int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int64_t vector_bytes = (int64_t)CUBEMMI_ISA(lanes)(type) * cubemmi_size_of(type);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++)
-        row[j] = CUBEMMI_ISA(load_across)(type, rhs + j * vector_bytes, count, job->rhs_stride, lines);
+        row[j] = CUBEMMI_ISA(load_across)(type, at->rhs + j * vector_bytes, count, at->rhs_stride, lines);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * job->lhs_stride);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_ISA(accumulate)(word, factor, row[j], sums[i * vectors + j]);
     }
+    at->lhs = cubemmi_advance(at->lhs, cubemmi_word_size(type));
+    at->rhs = cubemmi_advance(at->rhs, lines * at->rhs_stride);
 }
 
 /* One tile, whose first column is `col`, and is at `rhs`. */
@@ -2042,18 +2126,33 @@ CUBEMMI_BODY void CUBEMMI_ISA(register_tile)(cubemm_type type, cubemm_size tile,
     const cubemm_type word = cubemmi_word_type(type);
     const int64_t size = cubemmi_word_size(type);
     const int group = CUBEMMI_ISA(group)(type); /* lines in a step: 1 if they were grouped when packed */
-    const int steps = (job->depth + tile.k - group) / tile.k;
-    const int64_t rhs_step = group * job->rhs_stride;
+    const bool simd = CUBEMMI_ISA(lanes)(type) > 1;
+    const bool hot = simd && vectors > 1 && rows > 3; /* where nearly all the time goes */
+    cubemmi_tile_cursor at = {job->lhs, rhs, job->rhs_stride, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    int steps = (job->depth + tile.k - group) / tile.k;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (int64_t step = 0; step < steps; step++)
-        CUBEMMI_ISA(register_step)
-        (type, job, sums, rows, vectors, count, job->lhs + step * size, rhs + step * rhs_step, group);
-    if (job->depth % group)
-        CUBEMMI_ISA(register_step)
-        (type, job, sums, rows, vectors, count, job->lhs + steps * size, rhs + steps * rhs_step, job->depth % group);
-    CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, col, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(i * job->lhs_stride));
+    /* The last byte of the next tile's rows. */
+    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)((col + 2 * tile.n) * size - 1);
+    if (hot) cubemmi_prefetch_lines(next_out, (uintptr_t)job->epilogue.out_stride, rows);
+    for (; steps > 0; steps -= CUBEMMI_LOOKAHEAD_STEPS) {
+        const char *const end = at.lhs + cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) * size;
+        if (simd) cubemmi_look_ahead(job->ahead);
+        do CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
+        while (at.lhs != end);
+    }
+    if (job->depth % group) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, job->depth % group);
+    if (hot) {
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, count);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, rows, col, vectors * count);
+    }
 }
 
 /* Whole tiles, then what is left, one masked vector at a time. */
@@ -2071,18 +2170,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(register_rows)(cubemm_type type, cubemm_size tile,
 
 /* `type` is that of rhs as the tile reads it. Each number of rows gets its own copy, with its sums in registers. */
 CUBEMMI_BODY void CUBEMMI_ISA(register)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
-    if (job->rows == tile.m)
-        CUBEMMI_ISA(register_rows)(type, tile, job, tile.m);
-    else if (tile.m > 5 && job->rows == 5)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 5);
-    else if (tile.m > 4 && job->rows == 4)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 4);
-    else if (tile.m > 3 && job->rows == 3)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 3);
-    else if (tile.m > 2 && job->rows == 2)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 2);
-    else if (tile.m > 1)
+    if (job->rows == 1)
         CUBEMMI_ISA(register_rows)(type, tile, job, 1);
+    else if (tile.m >= 2 && job->rows == 2)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 2);
+    else if (tile.m >= 3 && job->rows == 3)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 3);
+    else if (tile.m >= 4 && job->rows == 4)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 4);
+    else if (tile.m >= 5 && job->rows == 5)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 5);
+    else if (tile.m >= 6)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 6);
 }
 
 /* ======== src/cpu/tile/plane_vec.inc ======== */
@@ -2090,75 +2189,94 @@ CUBEMMI_BODY void CUBEMMI_ISA(register)(cubemm_type type, cubemm_size tile, cons
 /* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
  * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
 
-/* Adds `count` elements of K, from `k` on. */
-CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_step)(cubemm_type type, const cubemmi_tile_job *job, CUBEMMI_VECTOR *sums,
-                                              int rows, int cols, const char *const *columns, int64_t k, int count) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int group = CUBEMMI_ISA(group)(type);
-    const char *const lhs = job->lhs + k * (cubemmi_word_size(type) / group);
-    CUBEMMI_VECTOR column[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load)(type, columns[j] + k * cubemmi_size_of(type), count);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row, column[j], sums[i * cols + j]);
-    }
-}
-
-/* One tile, whose first column is `col`. It leaves its sums in rows of words. */
+/* One tile, whose first column is `col`, over the whole vectors of K. It leaves a vector for each sum in rows that are
+ * `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
-                                              int col, char *totals, int64_t totals_stride) {
-    const char *columns[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    int k = 0;
+                                              int col, CUBEMMI_VECTOR *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_size_of(type);
+    const int64_t end = job->depth / tile.k * step;
+    const uintptr_t prefetch_distance = 512;
+    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < tile.n; j++) columns[j] = job->rhs + cubemmi_min(col + j, job->cols - 1) * job->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (; k + tile.k <= job->depth; k += tile.k)
-        CUBEMMI_ISA(plane_vec_step)(type, job, sums, rows, tile.n, columns, k, tile.k);
-    if (tile.k > 1 && k < job->depth)
-        CUBEMMI_ISA(plane_vec_step)(type, job, sums, rows, tile.n, columns, k, job->depth - k);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * tile.n; i++) {
-        const int64_t offset = i / tile.n * totals_stride + (int64_t)(i % tile.n) * cubemmi_word_size(type);
-        CUBEMMI_ISA(store_sum)(cubemmi_word_type(type), totals + offset, sums[i]);
+    for (int64_t offset = 0; offset < end; offset += step) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < tile.n; j++) {
+            column[j] = CUBEMMI_ISA(load)(type, columns[j] + offset, tile.k);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < tile.n; j++)
+                sums[i * tile.n + j] = CUBEMMI_ISA(accumulate)(word, row, column[j], sums[i * tile.n + j]);
+        }
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n] = sums[i];
+}
+
+/* Adds what is left of K after its whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tail)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job,
+                                              int first, int cols, CUBEMMI_VECTOR *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = CUBEMMI_ISA(group)(type), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_size_of(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(type, rhs, count);
+        for (int i = 0; i < job->rows; i++) {
+            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_ISA(accumulate)(word, row, column, shares[i * width + j]);
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of `count` vectors. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
+    CUBEMMI_ISA(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
 }
 
 /* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA(plane_vec)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t size = cubemmi_word_size(type), stride = (int64_t)CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_VECTOR_BYTES;
-    char totals[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_VECTOR_BYTES];
-    for (int first = 0; first < job->cols; first += tile.n * lanes) {
-        const int cols = cubemmi_min(job->cols - first, tile.n * lanes);
-        cubemmi_epilogue epilogue = job->epilogue;
+    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes;
+    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width);
+        CUBEMMI_VECTOR *sum = sums;
         for (int col = 0; col < cols; col += tile.n) {
-            char *const at = totals + col * size;
-            if (job->rows == tile.m)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, tile.m, first + col, at, stride);
-            else if (tile.m > 3 && job->rows == 3)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 3, first + col, at, stride);
-            else if (tile.m > 2 && job->rows == 2)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 2, first + col, at, stride);
-            else if (tile.m > 1)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 1, first + col, at, stride);
+            if (job->rows == 1)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 1, first + col, shares + col, width);
+            else if (tile.m >= 2 && job->rows == 2)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 2, first + col, shares + col, width);
+            else if (tile.m >= 3 && job->rows == 3)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 3, first + col, shares + col, width);
+            else if (tile.m >= 4)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 4, first + col, shares + col, width);
         }
-        for (int row = 0; row < job->rows; row++) {
-            epilogue.out = job->epilogue.out + row * epilogue.out_stride;
-            if (epilogue.bias) epilogue.bias = job->epilogue.bias + row * epilogue.bias_stride;
-            for (int col = 0; col < cols; col += lanes) {
-                const int count = cubemmi_min(cols - col, lanes);
-                CUBEMMI_VECTOR sums = CUBEMMI_ISA(load)(word, totals + row * stride + col * size, count);
-                CUBEMMI_ISA(finish)(word, &epilogue, &sums, 1, 1, first + col, count);
-            }
-        }
+        if (job->depth % tile.k) CUBEMMI_ISA(plane_vec_tail)(type, tile, job, first, cols, shares, width);
+        for (int row = 0; row < job->rows; row++)
+            for (int col = 0; col < cols; col += lanes)
+                *sum++ = CUBEMMI_ISA(sum_lanes)(word, &shares[row * width + col], cols - col);
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, first, cols);
     }
 }
 
@@ -2166,84 +2284,92 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane_vec)(cubemm_type type, cubemm_size tile, con
 
 /* Packing widens the caller's elements into a stage, one square of words at a time. */
 
-/* Where a vector of the stage lies. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int row, int vector) {
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
     const int64_t within = vector & (job->panel_vectors - 1);
     return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
            within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
 }
 
-/* Loads `count` elements from `lines` lines, which are no more than one vector takes. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fetch)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                               int count, int lines, bool contiguous) {
-    const int size = cubemmi_size_of(type);
-    CUBEMMI_VECTOR gathered = CUBEMMI_ISA(zero)();
-    if (job->across_k) return CUBEMMI_ISA(load_across)(type, source, count, job->line_stride, lines);
-    if (contiguous) return CUBEMMI_ISA(load)(type, source, count);
-    cubemmi_copy_elements((char *)&gathered, size, source, job->element_stride, count, size);
-    return CUBEMMI_ISA(load)(type, (const char *)&gathered, CUBEMMI_ISA(lanes)(type) * CUBEMMI_ISA(group)(type));
-}
-
-/* A word is `height` lines by `width` elements; `line` and `word` say where the square starts, in words. */
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
 CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
                                                  int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        square[i] = CUBEMMI_ISA(fetch)(type, job, source + i * job->line_stride * height, lanes * width, height, true);
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load)(type, source, lanes * width);
     if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = job->transposes ? CUBEMMI_ISA(locate)(type, job, word, line / lanes)
-                                         : CUBEMMI_ISA(locate)(type, job, line, word / lanes);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
         CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
 }
 
-/* The same at an edge, or for strided lines. It pads with zeros. */
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_size_of(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_copy_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load)(job->type, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
 CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
                                                int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int lines = cubemmi_min(job->lines - line * height, lanes * height);
     const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     int rows = 0;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
     for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(fetch)(type, job, source + i * job->line_stride, count, lines - i,
-                                            job->element_stride == cubemmi_size_of(type));
-    char *target =
-        CUBEMMI_ISA(locate)(type, job, job->transposes ? word : line, (job->transposes ? line : word) / lanes);
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
     if (job->transposes) {
         CUBEMMI_ISA(transpose)(type, square);
         rows = (count + width - 1) / width;
     }
-    for (int i = 0; i < rows; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemmi_copy_job job, bool across_k) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = CUBEMMI_ISA(group)(type);
-    const int height = across_k ? group : 1, width = across_k ? 1 : group;
-    job.across_k = across_k;
+CUBEMMI_OUTLINED CUBEMMI_TARGET void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source, int height,
+                                                            int width, int line, int word) {
+    if (job->type == CUBEMM_F64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_F64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, const cubemmi_copy_job *given, int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_size_of(type);
     for (int line = 0; line * height < job.lines; line += lanes) {
         const char *const source = job.elements + line * job.line_stride * height;
-        const int64_t word_stride = job.element_stride * width;
         int word = 0;
-        if ((line + lanes) * height <= job.lines && job.element_stride == cubemmi_size_of(type))
+        if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
                 CUBEMMI_ISA(pack_whole_square)(type, &job, source + word * word_stride, height, width, line, word);
-        for (; word * width < job.length; word += lanes)
-            CUBEMMI_ISA(pack_any_square)(type, &job, source + word * word_stride, height, width, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_job *job) {
-    if (CUBEMMI_ISA(group)(type) > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, *job, true);
+    const int group = CUBEMMI_ISA(group)(type);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, job, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, *job, false);
+        CUBEMMI_ISA(pack_squares)(type, job, 1, group);
 }
 
 static CUBEMMI_TARGET void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
@@ -2279,8 +2405,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
         for (int word = 0; word < job.length; word += lanes) {
             const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
             const int rows = job.transposes ? count : lines;
-            const char *const source =
-                CUBEMMI_ISA(locate)(type, &job, job.transposes ? word : line, (job.transposes ? line : word) / lanes);
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
             char *const target = job.elements + line * job.line_stride + word * job.element_stride;
             CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
             CUBEMMI_CPU_UNROLL
@@ -2409,13 +2534,6 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_add(cubemm_type type, __m256 a, __m256 b) {
     return _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(a), _mm256_castps_si256(b)));
 }
 
-CUBEMMI_AVX2 void cubemmi_avx2_store_sum(cubemm_type type, char *target, __m256 vector) {
-    vector = cubemmi_avx2_add(type, vector, _mm256_permute2f128_ps(vector, vector, 1));
-    vector = cubemmi_avx2_add(type, vector, _mm256_permute_ps(vector, 0x4E));
-    if (type != CUBEMM_F64) vector = cubemmi_avx2_add(type, vector, _mm256_permute_ps(vector, 0xB1));
-    memcpy(target, &vector, (size_t)cubemmi_word_size(type));
-}
-
 CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply_add(cubemm_type type, __m256 a, __m256 b, __m256 c) {
     if (type == CUBEMM_F32) return _mm256_fmadd_ps(a, b, c);
     if (type == CUBEMM_F64)
@@ -2424,10 +2542,18 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply_add(cubemm_type type, __m256 a, __m256
     return cubemmi_avx2_add(type, _mm256_castsi256_ps(product), c);
 }
 
+/* A tile leaves no register spare. Given intrinsics, compilers reorder it and move its sums about until they spill. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type type, __m256 a, __m256 b, __m256 c) {
-    if (type != CUBEMM_I32) return cubemmi_avx2_multiply_add(type, a, b, c);
-    const __m256i products = _mm256_madd_epi16(_mm256_castps_si256(a), _mm256_castps_si256(b));
-    return cubemmi_avx2_add(type, _mm256_castsi256_ps(products), c);
+    __m256 products;
+    if (type == CUBEMM_F32)
+        __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
+    else if (type == CUBEMM_F64)
+        __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
+    else
+        __asm__ volatile("vpmaddwd {%3, %2, %1|%1, %2, %3}; vpaddd {%1, %0, %0|%0, %0, %1}"
+                         : "+x"(c), "=x"(products)
+                         : "x"(a), "x"(b));
+    return c;
 }
 
 /* Transposes the four quarters of the square, each within one half of its vectors, then swaps two of them. */
@@ -2470,20 +2596,20 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
 /* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
- * first is at column `col` and whose vectors have `count` live lanes. */
+ * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      int rows, int vectors, int col, int count) {
+                                      int rows, int vectors, int row, int col, int count) {
     const int64_t size = cubemmi_word_size(word), vector_bytes = CUBEMMI_ISA(lanes)(word) * size;
-    const int64_t out_stride = epilogue->out_stride;
-    char *const out = epilogue->out + col * size;
-    if (epilogue->scales) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &epilogue->alpha);
+    const int64_t out_stride = epilogue->out_stride, bias_stride = epilogue->bias_stride;
+    char *const out = epilogue->out + row * out_stride + col * size;
+    if (epilogue->scales.has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &epilogue->scales.alpha);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++)
             sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], CUBEMMI_ISA(zero)());
     }
-    if (epilogue->reads_out) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &epilogue->beta);
+    if (epilogue->scales.has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &epilogue->scales.beta);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
             const char *const old = out + i / vectors * out_stride + i % vectors * vector_bytes;
@@ -2491,10 +2617,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *
         }
     }
     if (epilogue->bias) {
+        const char *const bias = epilogue->bias + row * bias_stride + col * size;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
-            const int64_t offset = col * size + i / vectors * epilogue->bias_stride + i % vectors * vector_bytes;
-            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, epilogue->bias + offset, count));
+            const char *const addend = bias + i / vectors * bias_stride + i % vectors * vector_bytes;
+            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, addend, count));
         }
     }
     CUBEMMI_CPU_UNROLL
@@ -2502,27 +2629,51 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *
         CUBEMMI_ISA(store)(word, out + i / vectors * out_stride + i % vectors * vector_bytes, sums[i], count);
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, cubemmi_epilogue epilogue, const CUBEMMI_VECTOR *sums,
+                                           int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    for (int row = 0; row < rows; row++) {
+        for (int done = 0; done < cols; done += lanes) {
+            CUBEMMI_VECTOR sum = *sums++;
+            CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_TARGET void CUBEMMI_ISA(finish_spilled)(cubemm_type word, const cubemmi_epilogue *epilogue,
+                                                                 const CUBEMMI_VECTOR *sums, int rows, int col,
+                                                                 int cols) {
+    switch (word) {
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, *epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, *epilogue, sums, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, *epilogue, sums, rows, col, cols); break;
+    }
+}
+
 /* ======== src/cpu/tile/register.inc ======== */
 
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(register_step)(cubemm_type type, const cubemmi_tile_job *job, CUBEMMI_VECTOR *sums,
-                                             int rows, int vectors, int count, const char *lhs, const char *rhs,
-                                             int lines) {
+/* One step, which takes `lines` lines of rhs, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(register_step)(cubemm_type type, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums, int rows,
+                                             int vectors, int count, int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int64_t vector_bytes = (int64_t)CUBEMMI_ISA(lanes)(type) * cubemmi_size_of(type);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++)
-        row[j] = CUBEMMI_ISA(load_across)(type, rhs + j * vector_bytes, count, job->rhs_stride, lines);
+        row[j] = CUBEMMI_ISA(load_across)(type, at->rhs + j * vector_bytes, count, at->rhs_stride, lines);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * job->lhs_stride);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_ISA(accumulate)(word, factor, row[j], sums[i * vectors + j]);
     }
+    at->lhs = cubemmi_advance(at->lhs, cubemmi_word_size(type));
+    at->rhs = cubemmi_advance(at->rhs, lines * at->rhs_stride);
 }
 
 /* One tile, whose first column is `col`, and is at `rhs`. */
@@ -2531,18 +2682,33 @@ CUBEMMI_BODY void CUBEMMI_ISA(register_tile)(cubemm_type type, cubemm_size tile,
     const cubemm_type word = cubemmi_word_type(type);
     const int64_t size = cubemmi_word_size(type);
     const int group = CUBEMMI_ISA(group)(type); /* lines in a step: 1 if they were grouped when packed */
-    const int steps = (job->depth + tile.k - group) / tile.k;
-    const int64_t rhs_step = group * job->rhs_stride;
+    const bool simd = CUBEMMI_ISA(lanes)(type) > 1;
+    const bool hot = simd && vectors > 1 && rows > 3; /* where nearly all the time goes */
+    cubemmi_tile_cursor at = {job->lhs, rhs, job->rhs_stride, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    int steps = (job->depth + tile.k - group) / tile.k;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (int64_t step = 0; step < steps; step++)
-        CUBEMMI_ISA(register_step)
-        (type, job, sums, rows, vectors, count, job->lhs + step * size, rhs + step * rhs_step, group);
-    if (job->depth % group)
-        CUBEMMI_ISA(register_step)
-        (type, job, sums, rows, vectors, count, job->lhs + steps * size, rhs + steps * rhs_step, job->depth % group);
-    CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, col, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(i * job->lhs_stride));
+    /* The last byte of the next tile's rows. */
+    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)((col + 2 * tile.n) * size - 1);
+    if (hot) cubemmi_prefetch_lines(next_out, (uintptr_t)job->epilogue.out_stride, rows);
+    for (; steps > 0; steps -= CUBEMMI_LOOKAHEAD_STEPS) {
+        const char *const end = at.lhs + cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) * size;
+        if (simd) cubemmi_look_ahead(job->ahead);
+        do CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
+        while (at.lhs != end);
+    }
+    if (job->depth % group) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, job->depth % group);
+    if (hot) {
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, count);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, rows, col, vectors * count);
+    }
 }
 
 /* Whole tiles, then what is left, one masked vector at a time. */
@@ -2560,18 +2726,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(register_rows)(cubemm_type type, cubemm_size tile,
 
 /* `type` is that of rhs as the tile reads it. Each number of rows gets its own copy, with its sums in registers. */
 CUBEMMI_BODY void CUBEMMI_ISA(register)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
-    if (job->rows == tile.m)
-        CUBEMMI_ISA(register_rows)(type, tile, job, tile.m);
-    else if (tile.m > 5 && job->rows == 5)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 5);
-    else if (tile.m > 4 && job->rows == 4)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 4);
-    else if (tile.m > 3 && job->rows == 3)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 3);
-    else if (tile.m > 2 && job->rows == 2)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 2);
-    else if (tile.m > 1)
+    if (job->rows == 1)
         CUBEMMI_ISA(register_rows)(type, tile, job, 1);
+    else if (tile.m >= 2 && job->rows == 2)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 2);
+    else if (tile.m >= 3 && job->rows == 3)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 3);
+    else if (tile.m >= 4 && job->rows == 4)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 4);
+    else if (tile.m >= 5 && job->rows == 5)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 5);
+    else if (tile.m >= 6)
+        CUBEMMI_ISA(register_rows)(type, tile, job, 6);
 }
 
 /* ======== src/cpu/tile/plane_vec.inc ======== */
@@ -2579,75 +2745,94 @@ CUBEMMI_BODY void CUBEMMI_ISA(register)(cubemm_type type, cubemm_size tile, cons
 /* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
  * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
 
-/* Adds `count` elements of K, from `k` on. */
-CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_step)(cubemm_type type, const cubemmi_tile_job *job, CUBEMMI_VECTOR *sums,
-                                              int rows, int cols, const char *const *columns, int64_t k, int count) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int group = CUBEMMI_ISA(group)(type);
-    const char *const lhs = job->lhs + k * (cubemmi_word_size(type) / group);
-    CUBEMMI_VECTOR column[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load)(type, columns[j] + k * cubemmi_size_of(type), count);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row, column[j], sums[i * cols + j]);
-    }
-}
-
-/* One tile, whose first column is `col`. It leaves its sums in rows of words. */
+/* One tile, whose first column is `col`, over the whole vectors of K. It leaves a vector for each sum in rows that are
+ * `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
-                                              int col, char *totals, int64_t totals_stride) {
-    const char *columns[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    int k = 0;
+                                              int col, CUBEMMI_VECTOR *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_size_of(type);
+    const int64_t end = job->depth / tile.k * step;
+    const uintptr_t prefetch_distance = 512;
+    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < tile.n; j++) columns[j] = job->rhs + cubemmi_min(col + j, job->cols - 1) * job->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (; k + tile.k <= job->depth; k += tile.k)
-        CUBEMMI_ISA(plane_vec_step)(type, job, sums, rows, tile.n, columns, k, tile.k);
-    if (tile.k > 1 && k < job->depth)
-        CUBEMMI_ISA(plane_vec_step)(type, job, sums, rows, tile.n, columns, k, job->depth - k);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * tile.n; i++) {
-        const int64_t offset = i / tile.n * totals_stride + (int64_t)(i % tile.n) * cubemmi_word_size(type);
-        CUBEMMI_ISA(store_sum)(cubemmi_word_type(type), totals + offset, sums[i]);
+    for (int64_t offset = 0; offset < end; offset += step) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < tile.n; j++) {
+            column[j] = CUBEMMI_ISA(load)(type, columns[j] + offset, tile.k);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < tile.n; j++)
+                sums[i * tile.n + j] = CUBEMMI_ISA(accumulate)(word, row, column[j], sums[i * tile.n + j]);
+        }
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n] = sums[i];
+}
+
+/* Adds what is left of K after its whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tail)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job,
+                                              int first, int cols, CUBEMMI_VECTOR *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = CUBEMMI_ISA(group)(type), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_size_of(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(type, rhs, count);
+        for (int i = 0; i < job->rows; i++) {
+            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_ISA(accumulate)(word, row, column, shares[i * width + j]);
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of `count` vectors. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
+    CUBEMMI_ISA(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
 }
 
 /* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA(plane_vec)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t size = cubemmi_word_size(type), stride = (int64_t)CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_VECTOR_BYTES;
-    char totals[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_VECTOR_BYTES];
-    for (int first = 0; first < job->cols; first += tile.n * lanes) {
-        const int cols = cubemmi_min(job->cols - first, tile.n * lanes);
-        cubemmi_epilogue epilogue = job->epilogue;
+    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes;
+    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width);
+        CUBEMMI_VECTOR *sum = sums;
         for (int col = 0; col < cols; col += tile.n) {
-            char *const at = totals + col * size;
-            if (job->rows == tile.m)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, tile.m, first + col, at, stride);
-            else if (tile.m > 3 && job->rows == 3)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 3, first + col, at, stride);
-            else if (tile.m > 2 && job->rows == 2)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 2, first + col, at, stride);
-            else if (tile.m > 1)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 1, first + col, at, stride);
+            if (job->rows == 1)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 1, first + col, shares + col, width);
+            else if (tile.m >= 2 && job->rows == 2)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 2, first + col, shares + col, width);
+            else if (tile.m >= 3 && job->rows == 3)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 3, first + col, shares + col, width);
+            else if (tile.m >= 4)
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 4, first + col, shares + col, width);
         }
-        for (int row = 0; row < job->rows; row++) {
-            epilogue.out = job->epilogue.out + row * epilogue.out_stride;
-            if (epilogue.bias) epilogue.bias = job->epilogue.bias + row * epilogue.bias_stride;
-            for (int col = 0; col < cols; col += lanes) {
-                const int count = cubemmi_min(cols - col, lanes);
-                CUBEMMI_VECTOR sums = CUBEMMI_ISA(load)(word, totals + row * stride + col * size, count);
-                CUBEMMI_ISA(finish)(word, &epilogue, &sums, 1, 1, first + col, count);
-            }
-        }
+        if (job->depth % tile.k) CUBEMMI_ISA(plane_vec_tail)(type, tile, job, first, cols, shares, width);
+        for (int row = 0; row < job->rows; row++)
+            for (int col = 0; col < cols; col += lanes)
+                *sum++ = CUBEMMI_ISA(sum_lanes)(word, &shares[row * width + col], cols - col);
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, first, cols);
     }
 }
 
@@ -2655,84 +2840,92 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane_vec)(cubemm_type type, cubemm_size tile, con
 
 /* Packing widens the caller's elements into a stage, one square of words at a time. */
 
-/* Where a vector of the stage lies. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int row, int vector) {
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
     const int64_t within = vector & (job->panel_vectors - 1);
     return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
            within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
 }
 
-/* Loads `count` elements from `lines` lines, which are no more than one vector takes. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fetch)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                               int count, int lines, bool contiguous) {
-    const int size = cubemmi_size_of(type);
-    CUBEMMI_VECTOR gathered = CUBEMMI_ISA(zero)();
-    if (job->across_k) return CUBEMMI_ISA(load_across)(type, source, count, job->line_stride, lines);
-    if (contiguous) return CUBEMMI_ISA(load)(type, source, count);
-    cubemmi_copy_elements((char *)&gathered, size, source, job->element_stride, count, size);
-    return CUBEMMI_ISA(load)(type, (const char *)&gathered, CUBEMMI_ISA(lanes)(type) * CUBEMMI_ISA(group)(type));
-}
-
-/* A word is `height` lines by `width` elements; `line` and `word` say where the square starts, in words. */
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
 CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
                                                  int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        square[i] = CUBEMMI_ISA(fetch)(type, job, source + i * job->line_stride * height, lanes * width, height, true);
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load)(type, source, lanes * width);
     if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = job->transposes ? CUBEMMI_ISA(locate)(type, job, word, line / lanes)
-                                         : CUBEMMI_ISA(locate)(type, job, line, word / lanes);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
         CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
 }
 
-/* The same at an edge, or for strided lines. It pads with zeros. */
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_size_of(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_copy_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load)(job->type, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
 CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
                                                int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int lines = cubemmi_min(job->lines - line * height, lanes * height);
     const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     int rows = 0;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
     for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(fetch)(type, job, source + i * job->line_stride, count, lines - i,
-                                            job->element_stride == cubemmi_size_of(type));
-    char *target =
-        CUBEMMI_ISA(locate)(type, job, job->transposes ? word : line, (job->transposes ? line : word) / lanes);
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
     if (job->transposes) {
         CUBEMMI_ISA(transpose)(type, square);
         rows = (count + width - 1) / width;
     }
-    for (int i = 0; i < rows; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemmi_copy_job job, bool across_k) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = CUBEMMI_ISA(group)(type);
-    const int height = across_k ? group : 1, width = across_k ? 1 : group;
-    job.across_k = across_k;
+CUBEMMI_OUTLINED CUBEMMI_TARGET void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source, int height,
+                                                            int width, int line, int word) {
+    if (job->type == CUBEMM_F64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_F64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, const cubemmi_copy_job *given, int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_size_of(type);
     for (int line = 0; line * height < job.lines; line += lanes) {
         const char *const source = job.elements + line * job.line_stride * height;
-        const int64_t word_stride = job.element_stride * width;
         int word = 0;
-        if ((line + lanes) * height <= job.lines && job.element_stride == cubemmi_size_of(type))
+        if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
                 CUBEMMI_ISA(pack_whole_square)(type, &job, source + word * word_stride, height, width, line, word);
-        for (; word * width < job.length; word += lanes)
-            CUBEMMI_ISA(pack_any_square)(type, &job, source + word * word_stride, height, width, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_job *job) {
-    if (CUBEMMI_ISA(group)(type) > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, *job, true);
+    const int group = CUBEMMI_ISA(group)(type);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, job, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, *job, false);
+        CUBEMMI_ISA(pack_squares)(type, job, 1, group);
 }
 
 static CUBEMMI_TARGET void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
@@ -2768,8 +2961,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
         for (int word = 0; word < job.length; word += lanes) {
             const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
             const int rows = job.transposes ? count : lines;
-            const char *const source =
-                CUBEMMI_ISA(locate)(type, &job, job.transposes ? word : line, (job.transposes ? line : word) / lanes);
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
             char *const target = job.elements + line * job.line_stride + word * job.element_stride;
             CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
             CUBEMMI_CPU_UNROLL
@@ -2803,12 +2995,15 @@ static CUBEMMI_TARGET void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
 
 /* How a kernel meets its operands, which is what selection chooses. */
 typedef enum cubemmi_strategy {
-    CUBEMMI_STRATEGY_packed,   /* packs blocks of rhs for the cache; takes any problem */
-    CUBEMMI_STRATEGY_swapped,  /* packs a short lhs instead, and reads rhs once */
-    CUBEMMI_STRATEGY_direct,   /* reads a small row-major rhs where it is */
-    CUBEMMI_STRATEGY_streamed, /* reads a large row-major rhs once, a few whole rows at a time */
+    CUBEMMI_STRATEGY_packed,   /* packs large blocks of rhs, each for many rows */
+    CUBEMMI_STRATEGY_shallow,  /* packs a row-major rhs for a few rows, in blocks that the lookahead can cover */
+    CUBEMMI_STRATEGY_swapped,  /* packs a short lhs instead, and reads a column-major rhs once, where it is */
+    CUBEMMI_STRATEGY_direct,   /* reads a narrow row-major rhs where it is */
+    CUBEMMI_STRATEGY_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
     CUBEMMI_STRATEGY_dot       /* reads a column-major rhs once, as dot products */
 } cubemmi_strategy;
+
+#define CUBEMMI_PACKS(strategy) ((strategy) <= CUBEMMI_STRATEGY_swapped)
 
 /* Tiles, which kernels share: X(instruction set, in capitals, flavor, the type of rhs as it is read, m, n, k). */
 /* clang-format off */
@@ -2832,27 +3027,29 @@ typedef enum cubemmi_strategy {
     X(avx2, AVX2, register,  I32, 6, 16, 2) \
     X(avx2, AVX2, plane_vec, F32, 4,  3, 8) \
     X(avx2, AVX2, plane_vec, F64, 4,  3, 4) \
-    CUBEMMI_NARROW_TILES(X, avx2, AVX2, register,  4, 16, 1,  2) \
+    CUBEMMI_NARROW_TILES(X, avx2, AVX2, register,  2, 32, 1,  2) \
     CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, 16)
 
-/* Kernels: X(name of the types, lhs, rhs, strategy, the six fields of its tile, partition n and k, stage m and n).
- * A partition is one row of tiles. Of rows with the same types and strategy, selection takes the first that runs. */
-#define CUBEMMI_AVX2_WIDE_KERNELS(X, name, T, n, lanes, depth) \
-    X(name, T, T, direct,   avx2, AVX2, register,  T, 6, n, 1,      16,  256, 8,   1) \
-    X(name, T, T, packed,   avx2, AVX2, register,  T, 6, n, 1,      16,  256, 8,   1) \
-    X(name, T, T, swapped,  avx2, AVX2, register,  T, 6, n, 1,       8,  512, 8,   1) \
-    X(name, T, T, streamed, avx2, AVX2, register,  T, 6, n, 1,     256,    8, 8,   1) \
-    X(name, T, T, dot,      avx2, AVX2, plane_vec, T, 4, 3, lanes, lanes, 512, 4, 128)
+/* Kernels: X(name of the types, lhs, rhs, strategy, the seven fields of its tile, partition n and k, stage m and n).
+ * A partition is one row of tiles. Every instruction set has a packed kernel for every pair of types. */
+#define CUBEMMI_AVX2_WIDE_KERNELS(X, name, T, n, lanes) \
+    X(name, T, T, direct,   avx2, AVX2, register,  T, 6, n, 1,        16,  256, 8,   1) \
+    X(name, T, T, packed,   avx2, AVX2, register,  T, 6, n, 1,         8,  512, 8,   8) \
+    X(name, T, T, shallow,  avx2, AVX2, register,  T, 6, n, 1,        64,   48, 8,   1) \
+    X(name, T, T, swapped,  avx2, AVX2, register,  T, 6, n, 1,         8,  512, 8,   1) \
+    X(name, T, T, streamed, avx2, AVX2, register,  T, 6, n, 1,       256,    8, 8,   1) \
+    X(name, T, T, dot,      avx2, AVX2, plane_vec, T, 4, 3, lanes, lanes, 1024, 2, 128)
 
 #define CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, WORD, k, dot_k) \
-    X(name, L, R, packed,   avx2, AVX2, register,  WORD, 6, 16, k,     16, 256, 8,   1) \
-    X(name, L, R, swapped,  avx2, AVX2, register,  WORD, 6, 16, k,      8, 512, 8,   1) \
-    X(name, L, R, streamed, avx2, AVX2, register,  R,    4, 16, k,    256,   8, 4,   1) \
-    X(name, L, R, dot,      avx2, AVX2, plane_vec, R,    4,  3, dot_k,  8, 512, 4, 128)
+    X(name, L, R, packed,   avx2, AVX2, register,  WORD, 6, 16, k,       8, 512, 8,   8) \
+    X(name, L, R, shallow,  avx2, AVX2, register,  WORD, 6, 16, k,      64,  48, 8,   1) \
+    X(name, L, R, swapped,  avx2, AVX2, register,  WORD, 6, 16, k,       8, 256, 4,   1) \
+    X(name, L, R, streamed, avx2, AVX2, register,  R,    2, 32, k,     128,   8, 4,   1) \
+    X(name, L, R, dot,      avx2, AVX2, plane_vec, R,    4,  3, dot_k,   8, 512, 4, 128)
 
 #define CUBEMMI_AVX2_KERNELS(X) \
-    CUBEMMI_AVX2_WIDE_KERNELS(X, "f32", F32, 16, 8, 256) \
-    CUBEMMI_AVX2_WIDE_KERNELS(X, "f64", F64,  8, 4, 256) \
+    CUBEMMI_AVX2_WIDE_KERNELS(X, "f32", F32, 16, 8) \
+    CUBEMMI_AVX2_WIDE_KERNELS(X, "f64", F64,  8, 4) \
     CUBEMMI_AVX2_NARROW_KERNELS(X, "f16",  F16,  F16,  F32, 1,  8) \
     CUBEMMI_AVX2_NARROW_KERNELS(X, "bf16", BF16, BF16, F32, 1,  8) \
     CUBEMMI_AVX2_NARROW_KERNELS(X, "i8",   I8,   I8,   I32, 2, 16) \
@@ -2907,7 +3104,7 @@ typedef struct cubemmi_cpu_kernel {
 #define CUBEMMI_CPU_ROW(name, L, R, strategy, isa, ISA, flavor, TYPE, m, n, k, partition_n, partition_k, stage_m, stage_n) \
     {{name "_" #isa "_" #strategy "_" #flavor "_" #m "x" #n "x" #k, \
       {CUBEMM_##L, CUBEMM_##R, CUBEMM_PRECISION_FULL, CUBEMMI_FLAVOR_##flavor, \
-       CUBEMMI_STRATEGY_##strategy <= CUBEMMI_STRATEGY_swapped ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
+       CUBEMMI_PACKS(CUBEMMI_STRATEGY_##strategy) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
        {{m, n, k}, {1, partition_n, partition_k}, {stage_m, stage_n, 1}}, 1, 1, 1, \
        CUBEMMI_STRATEGY_##strategy == CUBEMMI_STRATEGY_swapped, CUBEMM_ISA_##ISA}}, \
      CUBEMMI_STRATEGY_##strategy, CUBEMMI_TILE_NAME(isa, flavor, TYPE, m, n, k), \
@@ -2934,6 +3131,17 @@ static inline cubemmi_matrix cubemmi_block_at(cubemmi_matrix matrix, int64_t row
 /* Whether a tile can take the rows of this matrix for rows of words. */
 static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
     return matrix.type == cubemmi_word_type(matrix.type) && matrix.col_stride == cubemmi_word_size(matrix.type);
+}
+
+/* Points the lookahead at a block, unless neither its rows nor its columns are contiguous. */
+static inline void cubemmi_aim(cubemmi_lookahead *ahead, cubemmi_matrix block, int64_t rows, int64_t cols) {
+    const int size = cubemmi_size_of(block.type);
+    const bool by_rows = block.col_stride == size;
+    ahead->band = (uintptr_t)block.data;
+    ahead->stride = (uintptr_t)(by_rows ? block.row_stride : block.col_stride);
+    ahead->lines = (int)(by_rows ? rows : block.row_stride == size ? cols : 0);
+    ahead->line_bytes = (int)((by_rows ? cols : rows) * size + (int64_t)(ahead->band % CUBEMMI_CACHE_LINE_BYTES));
+    ahead->offset = 0;
 }
 
 /* ======== src/cpu/stage/stage.h ======== */
@@ -2983,13 +3191,14 @@ static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix
 }
 
 /* Cuts a job of any size into partitions. */
-static inline void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *blocks) {
+static inline void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *blocks,
+                                           int tiles) {
     const cubemm_tiling *const tiling = &kernel->kernel.blueprint.tiling;
     const cubemmi_epilogue *const epilogue = &blocks->epilogue;
-    const int height = tiling->tile.m, width = tiling->tile.n * tiling->partition.n;
+    const int height = tiling->tile.m, width = tiling->tile.n * tiles;
     const int64_t size = cubemmi_word_size(kernel->kernel.blueprint.lhs);
     cubemmi_tile_job job = *blocks;
-    for (int col = 0, tile = 0; col < blocks->cols; col += width, tile += tiling->partition.n) {
+    for (int col = 0, tile = 0; col < blocks->cols; col += width, tile += tiles) {
         job.cols = cubemmi_min(blocks->cols - col, width);
         job.rhs = blocks->rhs + tile * blocks->rhs_tile_stride;
         for (int row = 0; row < blocks->rows; row += job.rows) {
@@ -3004,14 +3213,17 @@ static inline void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, con
     }
 }
 
-/* ======== src/cpu/global.h ======== */
+/* ======== src/cpu/walk.h ======== */
 
-/* The global level: one span of one output matrix, from the loop over K to the epilogue.
- *
- * A block of rhs stays in the level-2 cache while the rows of lhs pass it, each row of tiles in the level-1 cache.
- * Tiles read and write the caller's memory where they can. Any operand that they cannot goes through a stage. */
+/* How a kernel walks a problem: its blocks, and the scratch memory that they need. A walk depends on nothing but the
+ * kernel and the problem, which is why any number of threads sums K alike. */
 
-enum { CUBEMMI_STAGED_OUT_BYTES = 1 << 20 }; /* of partial sums, at most */
+enum {
+    CUBEMMI_PAGE_BYTES = 4096,         /* hardware prefetches well along lines that are this long */
+    CUBEMMI_REUSED_LHS_COLS = 512,     /* this many columns repay packing an lhs that could be read in place */
+    CUBEMMI_LOOKAHEAD_BYTES = 1 << 18, /* a larger block would leave the level-2 cache before its turn */
+    CUBEMMI_PARTIAL_SUM_BYTES = 1 << 21
+};
 
 typedef struct cubemmi_matrices {
     cubemmi_matrix lhs, rhs, out, bias;
@@ -3023,21 +3235,18 @@ typedef struct cubemmi_stage {
     int64_t offset, stride;
 } cubemmi_stage;
 
-/* How a kernel walks a problem. It depends on nothing else, which is why any number of threads sums K alike. */
 typedef struct cubemmi_walk {
     const cubemmi_cpu_kernel *kernel;
     int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
     cubemmi_matrices strides; /* without data */
     cubemm_size block;
+    int partition_tiles;
     int64_t band; /* rows that pass one block of rhs */
     cubemmi_stage lhs, rhs, out, bias;
     int64_t scratch_bytes;
-    cubemmi_epilogue first, later; /* for the first block of K, and for those that add to it */
+    bool prefetches_lhs, prefetches_rhs;
+    cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
-
-typedef struct cubemmi_span {
-    int64_t first, end;
-} cubemmi_span;
 
 static inline cubemmi_word cubemmi_word_of(cubemm_type input, double value) {
     cubemmi_word word;
@@ -3049,13 +3258,9 @@ static inline cubemmi_word cubemmi_word_of(cubemm_type input, double value) {
     return word;
 }
 
-static inline cubemmi_epilogue cubemmi_make_epilogue(cubemm_type input, double alpha, double beta) {
-    cubemmi_epilogue epilogue = CUBEMM_ZERO;
-    epilogue.alpha = cubemmi_word_of(input, alpha);
-    epilogue.beta = cubemmi_word_of(input, beta);
-    epilogue.scales = alpha != 1;
-    epilogue.reads_out = beta != 0;
-    return epilogue;
+static inline cubemmi_scales cubemmi_make_scales(cubemm_type input, double alpha, double beta) {
+    const cubemmi_scales scales = {cubemmi_word_of(input, alpha), cubemmi_word_of(input, beta), alpha != 1, beta != 0};
+    return scales;
 }
 
 static inline cubemmi_matrix cubemmi_strides_of(const cubemm_operand *operand, bool swapped) {
@@ -3072,12 +3277,19 @@ static inline int cubemmi_even_block(int64_t extent, int limit, int multiple) {
     return (int)cubemmi_round_up(cubemmi_ceil_div(extent, cubemmi_ceil_div(extent, limit)), multiple);
 }
 
-static inline void cubemmi_choose_blocks(cubemmi_walk *walk) {
-    const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
-    const int depth = tiling->tile.k * tiling->partition.k;
+/* A partition's part of rhs is sized for the level-2 cache. What one of its sides does not use, the other gets. */
+static inline void cubemmi_choose_blocks(cubemmi_walk *walk, bool batch_invariant) {
+    const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
+    const cubemm_tiling *const tiling = &blueprint->tiling;
+    const int width = tiling->tile.n * tiling->partition.n;
+    int depth = tiling->tile.k * tiling->partition.k;
     walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * tiling->stage.m);
-    walk->block.n = cubemmi_even_block(walk->n, tiling->tile.n * tiling->partition.n * tiling->stage.n, tiling->tile.n);
-    walk->block.k = cubemmi_even_block(walk->k, depth, cubemmi_min(depth, 16));
+    walk->block.n = cubemmi_even_block(walk->n, width * tiling->stage.n, tiling->tile.n);
+    if (blueprint->swapped && !batch_invariant)
+        depth *= cubemmi_max(width / cubemmi_max(walk->block.n, tiling->tile.n), 1);
+    walk->block.k = cubemmi_even_block(walk->k, depth, cubemmi_min(depth, CUBEMMI_LOOKAHEAD_STEPS));
+    walk->partition_tiles = tiling->partition.n;
+    if (walk->block.n > width && walk->k) walk->partition_tiles *= depth / walk->block.k;
 }
 
 /* Sets aside `rows` of at least `bytes` each. An odd number of cache lines apart, rows do not evict each other. */
@@ -3089,27 +3301,35 @@ static inline cubemmi_stage cubemmi_reserve(cubemmi_walk *walk, bool used, int64
     return stage;
 }
 
-static inline void cubemmi_lay_out_scratch(cubemmi_walk *walk) {
+static inline void cubemmi_reserve_inputs(cubemmi_walk *walk) {
     const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
-    const cubemmi_matrices *const strides = &walk->strides;
     const cubemm_size block = walk->block;
-    const int64_t size = cubemmi_word_size(blueprint->lhs), row_bytes = block.n * size;
-    const bool packs_rhs = blueprint->algorithm == CUBEMM_ALGORITHM_PACKED && walk->k;
-    const bool packs_lhs = !cubemmi_holds_words(strides->lhs) && walk->k;
-    const bool packs_out = !cubemmi_holds_words(strides->out), keeps_sums = packs_out && walk->k > block.k;
-    const int64_t depth_bytes =
-        packs_lhs || packs_rhs ? cubemmi_ceil_div(block.k, walk->kernel->group(blueprint->lhs)) * size : 0;
-    const int tile_n = blueprint->tiling.tile.n;
+    const int tile_n = blueprint->tiling.tile.n, size = cubemmi_word_size(blueprint->lhs);
+    const bool packs_rhs = walk->k && blueprint->algorithm == CUBEMM_ALGORITHM_PACKED;
+    const bool packs_lhs =
+        walk->k && (!cubemmi_holds_words(walk->strides.lhs) || (packs_rhs && block.n >= CUBEMMI_REUSED_LHS_COLS));
+    const int64_t words = packs_lhs || packs_rhs ? cubemmi_ceil_div(block.k, walk->kernel->group(blueprint->lhs)) : 0;
+    walk->rhs =
+        cubemmi_reserve(walk, packs_rhs, packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0, words * size * tile_n);
+    walk->lhs = cubemmi_reserve(walk, packs_lhs, block.m, words * size);
+    /* Only the larger operand is worth prefetching. */
+    walk->prefetches_rhs = walk->m <= walk->n && block.n * block.k * size <= CUBEMMI_LOOKAHEAD_BYTES;
+    walk->prefetches_lhs = !walk->prefetches_rhs && walk->m * walk->k > CUBEMMI_LOOKAHEAD_BYTES / 4 &&
+                           (packs_lhs || block.k * size < CUBEMMI_PAGE_BYTES);
+}
+
+/* Partial sums that out cannot hold wait in a stage for the next block of K, and its size bounds the band. */
+static inline void cubemmi_reserve_outputs(cubemmi_walk *walk) {
+    const cubemmi_matrix out = walk->strides.out, bias = walk->strides.bias;
+    const cubemm_size block = walk->block;
+    const int64_t row_bytes = (int64_t)block.n * cubemmi_word_size(out.type);
+    const bool packs_out = !cubemmi_holds_words(out), keeps_sums = packs_out && walk->k > block.k;
     walk->band = walk->m;
     if (keeps_sums)
-        walk->band = cubemmi_min64(walk->m, cubemmi_max64(CUBEMMI_STAGED_OUT_BYTES / row_bytes / block.m, 1) * block.m);
-    walk->scratch_bytes = 0;
-    walk->rhs =
-        cubemmi_reserve(walk, packs_rhs, packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0, depth_bytes * tile_n);
-    walk->lhs = cubemmi_reserve(walk, packs_lhs, block.m, depth_bytes);
+        walk->band = cubemmi_min64(walk->m, cubemmi_ceil_div(CUBEMMI_PARTIAL_SUM_BYTES / row_bytes, block.m) * block.m);
     walk->out = cubemmi_reserve(walk, packs_out, keeps_sums ? walk->band : block.m, row_bytes);
-    walk->bias = cubemmi_reserve(walk, strides->bias.type && !cubemmi_holds_words(strides->bias),
-                                 strides->bias.row_stride ? block.m : 1, row_bytes);
+    walk->bias =
+        cubemmi_reserve(walk, bias.type && !cubemmi_holds_words(bias), bias.row_stride ? block.m : 1, row_bytes);
 }
 
 static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
@@ -3122,11 +3342,24 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
     walk->strides.out = cubemmi_strides_of(&problem->out, swapped);
     walk->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
-    walk->first = cubemmi_make_epilogue(problem->lhs.type, problem->alpha, problem->beta);
-    walk->later = cubemmi_make_epilogue(problem->lhs.type, problem->alpha, 1);
-    cubemmi_choose_blocks(walk);
-    cubemmi_lay_out_scratch(walk);
+    walk->first = cubemmi_make_scales(problem->lhs.type, problem->alpha, problem->beta);
+    walk->later = cubemmi_make_scales(problem->lhs.type, problem->alpha, 1);
+    walk->scratch_bytes = 0;
+    cubemmi_choose_blocks(walk, problem->batch_invariant);
+    cubemmi_reserve_inputs(walk);
+    cubemmi_reserve_outputs(walk);
 }
+
+/* ======== src/cpu/global.h ======== */
+
+/* The global level: one span of one output matrix, from the loop over K to the epilogue.
+ *
+ * Each block of rhs is loaded once for a whole band of rows, which pass it a block at a time. Tiles read and write the
+ * caller's memory where they can; any other operand goes through a stage. */
+
+typedef struct cubemmi_span {
+    int64_t first, end;
+} cubemmi_span;
 
 /* One thread's state. It remembers which block of rhs is packed, so that batches that share one pack it once. */
 typedef struct cubemmi_worker {
@@ -3174,7 +3407,9 @@ static inline void cubemmi_multiply_band(const cubemmi_worker *worker, cubemmi_t
     const cubemmi_walk *const walk = worker->walk;
     const bool first = k == 0, last = k + job->depth == walk->k;
     cubemmi_epilogue *const epilogue = &job->epilogue;
-    *epilogue = first ? walk->first : walk->later;
+    epilogue->scales = first ? walk->first : walk->later;
+    epilogue->bias = NULL;
+    epilogue->bias_stride = 0;
     for (int64_t row = 0; row < rows; row += walk->block.m) {
         job->rows = (int)cubemmi_min64(rows - row, walk->block.m);
         const cubemmi_matrix out = cubemmi_block_at(band->out, row, 0);
@@ -3194,10 +3429,13 @@ static inline void cubemmi_multiply_band(const cubemmi_worker *worker, cubemmi_t
         if (walk->out.used) {
             epilogue->out = worker->scratch + walk->out.offset + (first && last ? 0 : row * walk->out.stride);
             epilogue->out_stride = walk->out.stride;
-            if (first && epilogue->reads_out)
+            if (first && epilogue->scales.has_beta)
                 cubemmi_pack_rows(walk->kernel, out, job->rows, job->cols, epilogue->out, walk->out.stride);
         }
-        cubemmi_multiply_blocks(walk->kernel, job);
+        if (walk->prefetches_lhs && row + job->rows < rows)
+            cubemmi_aim(job->ahead, cubemmi_block_at(band->lhs, row + job->rows, k),
+                        cubemmi_min64(rows - row - job->rows, walk->block.m), job->depth);
+        cubemmi_multiply_blocks(walk->kernel, job, walk->partition_tiles);
         if (last && walk->out.used)
             cubemmi_unpack_rows(walk->kernel, out, job->rows, job->cols, epilogue->out, walk->out.stride);
     }
@@ -3211,6 +3449,8 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
             cubemmi_matrices band;
             cubemmi_tile_job job;
             int64_t k = 0;
+            cubemmi_lookahead ahead = CUBEMM_ZERO;
+            job.ahead = &ahead;
             band.lhs = cubemmi_block_at(matrices->lhs, row, 0);
             band.rhs = cubemmi_block_at(matrices->rhs, 0, col);
             band.out = cubemmi_block_at(matrices->out, row, col);
@@ -3219,6 +3459,9 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
             do { /* even with no K, for the epilogue */
                 job.depth = (int)cubemmi_min64(walk->k - k, walk->block.k);
                 cubemmi_load_rhs(worker, &job, cubemmi_block_at(band.rhs, k, 0));
+                if (walk->prefetches_rhs && k + job.depth < walk->k)
+                    cubemmi_aim(&ahead, cubemmi_block_at(band.rhs, k + job.depth, 0),
+                                cubemmi_min64(walk->k - k - job.depth, walk->block.k), job.cols);
                 cubemmi_multiply_band(worker, &job, &band, cubemmi_min64(rows.end - row, walk->band), k);
                 k += job.depth;
             } while (k < walk->k);
@@ -3261,19 +3504,22 @@ static inline cubemmi_span cubemmi_span_of(const cubemmi_cut *cut, int index) {
     return span;
 }
 
-/* Batches are cut first, which repeats no work. Then the longer side is: every span of rows packs rhs again, and every
- * span of columns reads lhs again. */
+/* Batches are cut first, which repeats no work. Then the longer side is, since every span of rows loads rhs again and
+ * every span of columns lhs. Columns are cut finer than a partition only to give each thread something. */
 static cubemmi_grid cubemmi_make_grid(const cubemmi_walk *walk, int64_t batches, int threads) {
+    const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
     const int wanted = threads * CUBEMMI_JOBS_PER_THREAD;
     cubemmi_grid grid;
     grid.batches = cubemmi_uncut(batches, 1);
     grid.rows = cubemmi_uncut(walk->m, walk->block.m);
-    grid.cols = cubemmi_uncut(walk->n, walk->kernel->kernel.blueprint.tiling.tile.n);
+    grid.cols = cubemmi_uncut(walk->n, tiling->tile.n);
     grid.jobs = grid.batches.spans = (int)cubemmi_min64(batches, (int64_t)4 * wanted);
     while (grid.jobs < wanted) {
-        const bool more_rows = grid.rows.spans < grid.rows.grains, more_cols = grid.cols.spans < grid.cols.grains;
+        const int64_t tiles = grid.cols.grains / grid.cols.spans;
+        const bool more_rows = grid.rows.spans < grid.rows.grains;
+        const bool more_cols = tiles >= (grid.jobs < threads ? 2 : 2 * tiling->partition.n);
         if (!more_rows && !more_cols) break;
-        const bool tall = walk->m / grid.rows.spans > 4 * (walk->n / grid.cols.spans);
+        const bool tall = walk->m / grid.rows.spans > walk->n / grid.cols.spans;
         cubemmi_cut *const cut = more_rows && (tall || !more_cols) ? &grid.rows : &grid.cols;
         cut->spans = (int)cubemmi_min64((int64_t)2 * cut->spans, cut->grains);
         grid.jobs = grid.batches.spans * grid.rows.spans * grid.cols.spans;
@@ -3392,22 +3638,36 @@ static inline void cubemmi_run_call(cubemmi_call *call, int threads) {
 
 /* A tile that reads rhs where it is needs its lines to be contiguous. */
 static inline bool cubemmi_can_read_rhs(cubemmi_strategy strategy, const cubemm_problem *problem) {
-    if (strategy == CUBEMMI_STRATEGY_packed || strategy == CUBEMMI_STRATEGY_swapped) return true;
+    if (CUBEMMI_PACKS(strategy)) return true;
     if (strategy == CUBEMMI_STRATEGY_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
     return problem->rhs.col_stride == 1 || problem->n == 1;
 }
 
-static inline cubemmi_strategy cubemmi_choose_strategy(const cubemm_problem *problem) {
+/* For a column-major rhs, which packing would have to transpose. */
+static inline cubemmi_strategy cubemmi_choose_for_columns(const cubemm_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k;
-    if (problem->batch_invariant || k == 0) return CUBEMMI_STRATEGY_packed;
-    if (cubemmi_can_read_rhs(CUBEMMI_STRATEGY_dot, problem) && k >= 16) {
-        if (m <= 4) return CUBEMMI_STRATEGY_dot;
-        if (m <= 128 && 4 * m <= k && m < n) return CUBEMMI_STRATEGY_swapped;
-    }
-    if (cubemmi_can_read_rhs(CUBEMMI_STRATEGY_direct, problem)) {
-        if (k * n <= 128 * 128) return CUBEMMI_STRATEGY_direct;
-        if (m <= 12) return CUBEMMI_STRATEGY_streamed;
-    }
+    if (m <= 4 || (m <= 8 && k >= 128) || (n <= 4 && k >= 128)) return CUBEMMI_STRATEGY_dot;
+    /* Swapping transposes lhs and out instead. */
+    return m <= 128 && 2 * m <= n && 4 * m <= k ? CUBEMMI_STRATEGY_swapped : CUBEMMI_STRATEGY_packed;
+}
+
+/* For a row-major rhs, which packing only moves and widens. */
+static inline cubemmi_strategy cubemmi_choose_for_rows(const cubemm_problem *problem) {
+    const int64_t m = problem->m, k = problem->k, size = cubemmi_size_of(problem->rhs.type);
+    const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
+    if (size < 4)
+        return m <= 4 && problem->n >= 32 ? CUBEMMI_STRATEGY_streamed
+               : m <= 48                  ? CUBEMMI_STRATEGY_shallow
+                                          : CUBEMMI_STRATEGY_packed;
+    const bool fits_cache = row_bytes <= 2048 && k <= 32768 && k * row_bytes <= 32768;
+    if (fits_cache || (m <= 64 && row_bytes <= 512)) return CUBEMMI_STRATEGY_direct;
+    return m <= 8 ? CUBEMMI_STRATEGY_streamed : m <= 48 ? CUBEMMI_STRATEGY_shallow : CUBEMMI_STRATEGY_packed;
+}
+
+static inline cubemmi_strategy cubemmi_choose_strategy(const cubemm_problem *problem) {
+    if (problem->batch_invariant || problem->k == 0) return CUBEMMI_STRATEGY_packed;
+    if (problem->rhs.row_stride == 1 && problem->k >= 16) return cubemmi_choose_for_columns(problem);
+    if (cubemmi_can_read_rhs(CUBEMMI_STRATEGY_direct, problem)) return cubemmi_choose_for_rows(problem);
     return CUBEMMI_STRATEGY_packed;
 }
 

@@ -31,19 +31,22 @@ static inline cubemmi_span cubemmi_span_of(const cubemmi_cut *cut, int index) {
     return span;
 }
 
-/* Batches are cut first, which repeats no work. Then the longer side is: every span of rows packs rhs again, and every
- * span of columns reads lhs again. */
+/* Batches are cut first, which repeats no work. Then the longer side is, since every span of rows loads rhs again and
+ * every span of columns lhs. Columns are cut finer than a partition only to give each thread something. */
 static cubemmi_grid cubemmi_make_grid(const cubemmi_walk *walk, int64_t batches, int threads) {
+    const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
     const int wanted = threads * CUBEMMI_JOBS_PER_THREAD;
     cubemmi_grid grid;
     grid.batches = cubemmi_uncut(batches, 1);
     grid.rows = cubemmi_uncut(walk->m, walk->block.m);
-    grid.cols = cubemmi_uncut(walk->n, walk->kernel->kernel.blueprint.tiling.tile.n);
+    grid.cols = cubemmi_uncut(walk->n, tiling->tile.n);
     grid.jobs = grid.batches.spans = (int)cubemmi_min64(batches, (int64_t)4 * wanted);
     while (grid.jobs < wanted) {
-        const bool more_rows = grid.rows.spans < grid.rows.grains, more_cols = grid.cols.spans < grid.cols.grains;
+        const int64_t tiles = grid.cols.grains / grid.cols.spans;
+        const bool more_rows = grid.rows.spans < grid.rows.grains;
+        const bool more_cols = tiles >= (grid.jobs < threads ? 2 : 2 * tiling->partition.n);
         if (!more_rows && !more_cols) break;
-        const bool tall = walk->m / grid.rows.spans > 4 * (walk->n / grid.cols.spans);
+        const bool tall = walk->m / grid.rows.spans > walk->n / grid.cols.spans;
         cubemmi_cut *const cut = more_rows && (tall || !more_cols) ? &grid.rows : &grid.cols;
         cut->spans = (int)cubemmi_min64((int64_t)2 * cut->spans, cut->grains);
         grid.jobs = grid.batches.spans * grid.rows.spans * grid.cols.spans;

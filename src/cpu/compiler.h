@@ -36,3 +36,17 @@ CUBEMMI_FOLDED void cubemmi_prefetch_line(uintptr_t address) {
     (void)address;
 #endif
 }
+
+/* The same value, with its origin hidden. Compilers that see how a tile's addresses are related derive each from the
+ * last, inside the loop, where the processor could have added them for free. */
+CUBEMMI_FOLDED uintptr_t cubemmi_opaque(uintptr_t value) {
+#if defined(__GNUC__)
+    __asm__("" : "+r"(value));
+#endif
+    return value;
+}
+
+/* Moves a pointer on. After a loop's last step it may point anywhere, so the sum is one of integers. */
+CUBEMMI_FOLDED const char *cubemmi_advance(const char *pointer, int64_t bytes) {
+    return (const char *)cubemmi_opaque((uintptr_t)pointer + (uintptr_t)bytes);
+}

@@ -2,12 +2,15 @@
 
 /* How a kernel meets its operands, which is what selection chooses. */
 typedef enum cubemmi_strategy {
-    CUBEMMI_STRATEGY_packed,   /* packs blocks of rhs for the cache; takes any problem */
-    CUBEMMI_STRATEGY_swapped,  /* packs a short lhs instead, and reads rhs once */
-    CUBEMMI_STRATEGY_direct,   /* reads a small row-major rhs where it is */
-    CUBEMMI_STRATEGY_streamed, /* reads a large row-major rhs once, a few whole rows at a time */
+    CUBEMMI_STRATEGY_packed,   /* packs large blocks of rhs, each for many rows */
+    CUBEMMI_STRATEGY_shallow,  /* packs a row-major rhs for a few rows, in blocks that the lookahead can cover */
+    CUBEMMI_STRATEGY_swapped,  /* packs a short lhs instead, and reads a column-major rhs once, where it is */
+    CUBEMMI_STRATEGY_direct,   /* reads a narrow row-major rhs where it is */
+    CUBEMMI_STRATEGY_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
     CUBEMMI_STRATEGY_dot       /* reads a column-major rhs once, as dot products */
 } cubemmi_strategy;
+
+#define CUBEMMI_PACKS(strategy) ((strategy) <= CUBEMMI_STRATEGY_swapped)
 
 /* Tiles, which kernels share: X(instruction set, in capitals, flavor, the type of rhs as it is read, m, n, k). */
 /* clang-format off */
@@ -31,27 +34,29 @@ typedef enum cubemmi_strategy {
     X(avx2, AVX2, register,  I32, 6, 16, 2) \
     X(avx2, AVX2, plane_vec, F32, 4,  3, 8) \
     X(avx2, AVX2, plane_vec, F64, 4,  3, 4) \
-    CUBEMMI_NARROW_TILES(X, avx2, AVX2, register,  4, 16, 1,  2) \
+    CUBEMMI_NARROW_TILES(X, avx2, AVX2, register,  2, 32, 1,  2) \
     CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, 16)
 
-/* Kernels: X(name of the types, lhs, rhs, strategy, the six fields of its tile, partition n and k, stage m and n).
- * A partition is one row of tiles. Of rows with the same types and strategy, selection takes the first that runs. */
-#define CUBEMMI_AVX2_WIDE_KERNELS(X, name, T, n, lanes, depth) \
-    X(name, T, T, direct,   avx2, AVX2, register,  T, 6, n, 1,      16,  256, 8,   1) \
-    X(name, T, T, packed,   avx2, AVX2, register,  T, 6, n, 1,      16,  256, 8,   1) \
-    X(name, T, T, swapped,  avx2, AVX2, register,  T, 6, n, 1,       8,  512, 8,   1) \
-    X(name, T, T, streamed, avx2, AVX2, register,  T, 6, n, 1,     256,    8, 8,   1) \
-    X(name, T, T, dot,      avx2, AVX2, plane_vec, T, 4, 3, lanes, lanes, 512, 4, 128)
+/* Kernels: X(name of the types, lhs, rhs, strategy, the seven fields of its tile, partition n and k, stage m and n).
+ * A partition is one row of tiles. Every instruction set has a packed kernel for every pair of types. */
+#define CUBEMMI_AVX2_WIDE_KERNELS(X, name, T, n, lanes) \
+    X(name, T, T, direct,   avx2, AVX2, register,  T, 6, n, 1,        16,  256, 8,   1) \
+    X(name, T, T, packed,   avx2, AVX2, register,  T, 6, n, 1,         8,  512, 8,   8) \
+    X(name, T, T, shallow,  avx2, AVX2, register,  T, 6, n, 1,        64,   48, 8,   1) \
+    X(name, T, T, swapped,  avx2, AVX2, register,  T, 6, n, 1,         8,  512, 8,   1) \
+    X(name, T, T, streamed, avx2, AVX2, register,  T, 6, n, 1,       256,    8, 8,   1) \
+    X(name, T, T, dot,      avx2, AVX2, plane_vec, T, 4, 3, lanes, lanes, 1024, 2, 128)
 
 #define CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, WORD, k, dot_k) \
-    X(name, L, R, packed,   avx2, AVX2, register,  WORD, 6, 16, k,     16, 256, 8,   1) \
-    X(name, L, R, swapped,  avx2, AVX2, register,  WORD, 6, 16, k,      8, 512, 8,   1) \
-    X(name, L, R, streamed, avx2, AVX2, register,  R,    4, 16, k,    256,   8, 4,   1) \
-    X(name, L, R, dot,      avx2, AVX2, plane_vec, R,    4,  3, dot_k,  8, 512, 4, 128)
+    X(name, L, R, packed,   avx2, AVX2, register,  WORD, 6, 16, k,       8, 512, 8,   8) \
+    X(name, L, R, shallow,  avx2, AVX2, register,  WORD, 6, 16, k,      64,  48, 8,   1) \
+    X(name, L, R, swapped,  avx2, AVX2, register,  WORD, 6, 16, k,       8, 256, 4,   1) \
+    X(name, L, R, streamed, avx2, AVX2, register,  R,    2, 32, k,     128,   8, 4,   1) \
+    X(name, L, R, dot,      avx2, AVX2, plane_vec, R,    4,  3, dot_k,   8, 512, 4, 128)
 
 #define CUBEMMI_AVX2_KERNELS(X) \
-    CUBEMMI_AVX2_WIDE_KERNELS(X, "f32", F32, 16, 8, 256) \
-    CUBEMMI_AVX2_WIDE_KERNELS(X, "f64", F64,  8, 4, 256) \
+    CUBEMMI_AVX2_WIDE_KERNELS(X, "f32", F32, 16, 8) \
+    CUBEMMI_AVX2_WIDE_KERNELS(X, "f64", F64,  8, 4) \
     CUBEMMI_AVX2_NARROW_KERNELS(X, "f16",  F16,  F16,  F32, 1,  8) \
     CUBEMMI_AVX2_NARROW_KERNELS(X, "bf16", BF16, BF16, F32, 1,  8) \
     CUBEMMI_AVX2_NARROW_KERNELS(X, "i8",   I8,   I8,   I32, 2, 16) \
@@ -106,7 +111,7 @@ typedef struct cubemmi_cpu_kernel {
 #define CUBEMMI_CPU_ROW(name, L, R, strategy, isa, ISA, flavor, TYPE, m, n, k, partition_n, partition_k, stage_m, stage_n) \
     {{name "_" #isa "_" #strategy "_" #flavor "_" #m "x" #n "x" #k, \
       {CUBEMM_##L, CUBEMM_##R, CUBEMM_PRECISION_FULL, CUBEMMI_FLAVOR_##flavor, \
-       CUBEMMI_STRATEGY_##strategy <= CUBEMMI_STRATEGY_swapped ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
+       CUBEMMI_PACKS(CUBEMMI_STRATEGY_##strategy) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
        {{m, n, k}, {1, partition_n, partition_k}, {stage_m, stage_n, 1}}, 1, 1, 1, \
        CUBEMMI_STRATEGY_##strategy == CUBEMMI_STRATEGY_swapped, CUBEMM_ISA_##ISA}}, \
      CUBEMMI_STRATEGY_##strategy, CUBEMMI_TILE_NAME(isa, flavor, TYPE, m, n, k), \

@@ -2,22 +2,36 @@
 
 /* A tile that reads rhs where it is needs its lines to be contiguous. */
 static inline bool cubemmi_can_read_rhs(cubemmi_strategy strategy, const cubemm_problem *problem) {
-    if (strategy == CUBEMMI_STRATEGY_packed || strategy == CUBEMMI_STRATEGY_swapped) return true;
+    if (CUBEMMI_PACKS(strategy)) return true;
     if (strategy == CUBEMMI_STRATEGY_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
     return problem->rhs.col_stride == 1 || problem->n == 1;
 }
 
-static inline cubemmi_strategy cubemmi_choose_strategy(const cubemm_problem *problem) {
+/* For a column-major rhs, which packing would have to transpose. */
+static inline cubemmi_strategy cubemmi_choose_for_columns(const cubemm_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k;
-    if (problem->batch_invariant || k == 0) return CUBEMMI_STRATEGY_packed;
-    if (cubemmi_can_read_rhs(CUBEMMI_STRATEGY_dot, problem) && k >= 16) {
-        if (m <= 4) return CUBEMMI_STRATEGY_dot;
-        if (m <= 128 && 4 * m <= k && m < n) return CUBEMMI_STRATEGY_swapped;
-    }
-    if (cubemmi_can_read_rhs(CUBEMMI_STRATEGY_direct, problem)) {
-        if (k * n <= 128 * 128) return CUBEMMI_STRATEGY_direct;
-        if (m <= 12) return CUBEMMI_STRATEGY_streamed;
-    }
+    if (m <= 4 || (m <= 8 && k >= 128) || (n <= 4 && k >= 128)) return CUBEMMI_STRATEGY_dot;
+    /* Swapping transposes lhs and out instead. */
+    return m <= 128 && 2 * m <= n && 4 * m <= k ? CUBEMMI_STRATEGY_swapped : CUBEMMI_STRATEGY_packed;
+}
+
+/* For a row-major rhs, which packing only moves and widens. */
+static inline cubemmi_strategy cubemmi_choose_for_rows(const cubemm_problem *problem) {
+    const int64_t m = problem->m, k = problem->k, size = cubemmi_size_of(problem->rhs.type);
+    const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
+    if (size < 4)
+        return m <= 4 && problem->n >= 32 ? CUBEMMI_STRATEGY_streamed
+               : m <= 48                  ? CUBEMMI_STRATEGY_shallow
+                                          : CUBEMMI_STRATEGY_packed;
+    const bool fits_cache = row_bytes <= 2048 && k <= 32768 && k * row_bytes <= 32768;
+    if (fits_cache || (m <= 64 && row_bytes <= 512)) return CUBEMMI_STRATEGY_direct;
+    return m <= 8 ? CUBEMMI_STRATEGY_streamed : m <= 48 ? CUBEMMI_STRATEGY_shallow : CUBEMMI_STRATEGY_packed;
+}
+
+static inline cubemmi_strategy cubemmi_choose_strategy(const cubemm_problem *problem) {
+    if (problem->batch_invariant || problem->k == 0) return CUBEMMI_STRATEGY_packed;
+    if (problem->rhs.row_stride == 1 && problem->k >= 16) return cubemmi_choose_for_columns(problem);
+    if (cubemmi_can_read_rhs(CUBEMMI_STRATEGY_direct, problem)) return cubemmi_choose_for_rows(problem);
     return CUBEMMI_STRATEGY_packed;
 }
 

@@ -14,3 +14,14 @@ static inline cubemmi_matrix cubemmi_block_at(cubemmi_matrix matrix, int64_t row
 static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
     return matrix.type == cubemmi_word_type(matrix.type) && matrix.col_stride == cubemmi_word_size(matrix.type);
 }
+
+/* Points the lookahead at a block, unless neither its rows nor its columns are contiguous. */
+static inline void cubemmi_aim(cubemmi_lookahead *ahead, cubemmi_matrix block, int64_t rows, int64_t cols) {
+    const int size = cubemmi_size_of(block.type);
+    const bool by_rows = block.col_stride == size;
+    ahead->band = (uintptr_t)block.data;
+    ahead->stride = (uintptr_t)(by_rows ? block.row_stride : block.col_stride);
+    ahead->lines = (int)(by_rows ? rows : block.row_stride == size ? cols : 0);
+    ahead->line_bytes = (int)((by_rows ? cols : rows) * size + (int64_t)(ahead->band % CUBEMMI_CACHE_LINE_BYTES));
+    ahead->offset = 0;
+}

@@ -1,83 +1,91 @@
 /* Packing widens the caller's elements into a stage, one square of words at a time. */
 
-/* Where a vector of the stage lies. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int row, int vector) {
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
     const int64_t within = vector & (job->panel_vectors - 1);
     return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
            within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
 }
 
-/* Loads `count` elements from `lines` lines, which are no more than one vector takes. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fetch)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                               int count, int lines, bool contiguous) {
-    const int size = cubemmi_size_of(type);
-    CUBEMMI_VECTOR gathered = CUBEMMI_ISA(zero)();
-    if (job->across_k) return CUBEMMI_ISA(load_across)(type, source, count, job->line_stride, lines);
-    if (contiguous) return CUBEMMI_ISA(load)(type, source, count);
-    cubemmi_copy_elements((char *)&gathered, size, source, job->element_stride, count, size);
-    return CUBEMMI_ISA(load)(type, (const char *)&gathered, CUBEMMI_ISA(lanes)(type) * CUBEMMI_ISA(group)(type));
-}
-
-/* A word is `height` lines by `width` elements; `line` and `word` say where the square starts, in words. */
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
 CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
                                                  int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        square[i] = CUBEMMI_ISA(fetch)(type, job, source + i * job->line_stride * height, lanes * width, height, true);
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load)(type, source, lanes * width);
     if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = job->transposes ? CUBEMMI_ISA(locate)(type, job, word, line / lanes)
-                                         : CUBEMMI_ISA(locate)(type, job, line, word / lanes);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
         CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
 }
 
-/* The same at an edge, or for strided lines. It pads with zeros. */
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_size_of(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_copy_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load)(job->type, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
 CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
                                                int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int lines = cubemmi_min(job->lines - line * height, lanes * height);
     const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     int rows = 0;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
     for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(fetch)(type, job, source + i * job->line_stride, count, lines - i,
-                                            job->element_stride == cubemmi_size_of(type));
-    char *target =
-        CUBEMMI_ISA(locate)(type, job, job->transposes ? word : line, (job->transposes ? line : word) / lanes);
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
     if (job->transposes) {
         CUBEMMI_ISA(transpose)(type, square);
         rows = (count + width - 1) / width;
     }
-    for (int i = 0; i < rows; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemmi_copy_job job, bool across_k) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = CUBEMMI_ISA(group)(type);
-    const int height = across_k ? group : 1, width = across_k ? 1 : group;
-    job.across_k = across_k;
+CUBEMMI_OUTLINED CUBEMMI_TARGET void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source, int height,
+                                                            int width, int line, int word) {
+    if (job->type == CUBEMM_F64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_F64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, const cubemmi_copy_job *given, int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_size_of(type);
     for (int line = 0; line * height < job.lines; line += lanes) {
         const char *const source = job.elements + line * job.line_stride * height;
-        const int64_t word_stride = job.element_stride * width;
         int word = 0;
-        if ((line + lanes) * height <= job.lines && job.element_stride == cubemmi_size_of(type))
+        if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
                 CUBEMMI_ISA(pack_whole_square)(type, &job, source + word * word_stride, height, width, line, word);
-        for (; word * width < job.length; word += lanes)
-            CUBEMMI_ISA(pack_any_square)(type, &job, source + word * word_stride, height, width, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_job *job) {
-    if (CUBEMMI_ISA(group)(type) > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, *job, true);
+    const int group = CUBEMMI_ISA(group)(type);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, job, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, *job, false);
+        CUBEMMI_ISA(pack_squares)(type, job, 1, group);
 }
 
 static CUBEMMI_TARGET void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {

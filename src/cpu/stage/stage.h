@@ -43,13 +43,14 @@ static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix
 }
 
 /* Cuts a job of any size into partitions. */
-static inline void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *blocks) {
+static inline void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *blocks,
+                                           int tiles) {
     const cubemm_tiling *const tiling = &kernel->kernel.blueprint.tiling;
     const cubemmi_epilogue *const epilogue = &blocks->epilogue;
-    const int height = tiling->tile.m, width = tiling->tile.n * tiling->partition.n;
+    const int height = tiling->tile.m, width = tiling->tile.n * tiles;
     const int64_t size = cubemmi_word_size(kernel->kernel.blueprint.lhs);
     cubemmi_tile_job job = *blocks;
-    for (int col = 0, tile = 0; col < blocks->cols; col += width, tile += tiling->partition.n) {
+    for (int col = 0, tile = 0; col < blocks->cols; col += width, tile += tiles) {
         job.cols = cubemmi_min(blocks->cols - col, width);
         job.rhs = blocks->rhs + tile * blocks->rhs_tile_stride;
         for (int row = 0; row < blocks->rows; row += job.rows) {

@@ -18,8 +18,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
         for (int word = 0; word < job.length; word += lanes) {
             const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
             const int rows = job.transposes ? count : lines;
-            const char *const source =
-                CUBEMMI_ISA(locate)(type, &job, job.transposes ? word : line, (job.transposes ? line : word) / lanes);
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
             char *const target = job.elements + line * job.line_stride + word * job.element_stride;
             CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
             CUBEMMI_CPU_UNROLL

@@ -98,13 +98,6 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_add(cubemm_type type, __m256 a, __m256 b) {
     return _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(a), _mm256_castps_si256(b)));
 }
 
-CUBEMMI_AVX2 void cubemmi_avx2_store_sum(cubemm_type type, char *target, __m256 vector) {
-    vector = cubemmi_avx2_add(type, vector, _mm256_permute2f128_ps(vector, vector, 1));
-    vector = cubemmi_avx2_add(type, vector, _mm256_permute_ps(vector, 0x4E));
-    if (type != CUBEMM_F64) vector = cubemmi_avx2_add(type, vector, _mm256_permute_ps(vector, 0xB1));
-    memcpy(target, &vector, (size_t)cubemmi_word_size(type));
-}
-
 CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply_add(cubemm_type type, __m256 a, __m256 b, __m256 c) {
     if (type == CUBEMM_F32) return _mm256_fmadd_ps(a, b, c);
     if (type == CUBEMM_F64)
@@ -113,10 +106,18 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply_add(cubemm_type type, __m256 a, __m256
     return cubemmi_avx2_add(type, _mm256_castsi256_ps(product), c);
 }
 
+/* A tile leaves no register spare. Given intrinsics, compilers reorder it and move its sums about until they spill. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type type, __m256 a, __m256 b, __m256 c) {
-    if (type != CUBEMM_I32) return cubemmi_avx2_multiply_add(type, a, b, c);
-    const __m256i products = _mm256_madd_epi16(_mm256_castps_si256(a), _mm256_castps_si256(b));
-    return cubemmi_avx2_add(type, _mm256_castsi256_ps(products), c);
+    __m256 products;
+    if (type == CUBEMM_F32)
+        __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
+    else if (type == CUBEMM_F64)
+        __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
+    else
+        __asm__ volatile("vpmaddwd {%3, %2, %1|%1, %2, %3}; vpaddd {%1, %0, %0|%0, %0, %1}"
+                         : "+x"(c), "=x"(products)
+                         : "x"(a), "x"(b));
+    return c;
 }
 
 /* Transposes the four quarters of the square, each within one half of its vectors, then swaps two of them. */

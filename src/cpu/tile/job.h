@@ -9,13 +9,17 @@ typedef union cubemmi_word {
     int32_t i32;
 } cubemmi_word;
 
+typedef struct cubemmi_scales {
+    cubemmi_word alpha, beta;
+    bool has_alpha, has_beta; /* alpha is not 1; beta is not 0 */
+} cubemmi_scales;
+
 /* out = alpha * sums + beta * out + bias, where out and bias are rows of words. */
 typedef struct cubemmi_epilogue {
     char *out;
     const char *bias; /* NULL for none */
     int64_t out_stride, bias_stride;
-    cubemmi_word alpha, beta;
-    bool scales, reads_out; /* alpha is not 1; beta is not 0 */
+    cubemmi_scales scales;
 } cubemmi_epilogue;
 
 /* A partition: one row of tiles, over one block of K. */
@@ -27,11 +31,18 @@ typedef struct cubemmi_tile_job {
     int64_t rhs_stride;      /* from line to line */
     int64_t rhs_tile_stride; /* from one tile's columns to the next's */
     cubemmi_epilogue epilogue;
+    cubemmi_lookahead *ahead;
 } cubemmi_tile_job;
 
 typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
 
-enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8, CUBEMMI_MAX_VECTOR_BYTES = 32 };
+enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8 };
+
+/* Where a register tile is on its way along K. */
+typedef struct cubemmi_tile_cursor {
+    const char *lhs, *rhs;
+    int64_t rhs_stride, row_offsets[CUBEMMI_MAX_TILE_ROWS];
+} cubemmi_tile_cursor;
 
 /* A copy between lines of the caller's elements and rows of words in a stage. */
 typedef struct cubemmi_copy_job {
@@ -58,7 +69,16 @@ CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
 }
 
 /* Copies elements one by one, for the edges and strides that vectors cannot reach. */
-CUBEMMI_FOLDED void cubemmi_copy_elements(char *target, int64_t target_stride, const char *source,
-                                          int64_t source_stride, int count, int size) {
-    for (int i = 0; i < count; i++) memcpy(target + i * target_stride, source + i * source_stride, (size_t)size);
+CUBEMMI_OUTLINED void cubemmi_copy_elements(char *target, int64_t target_stride, const char *source,
+                                            int64_t source_stride, int count, int size) {
+    for (int i = 0; i < count; i++) {
+        char *const to = target + i * target_stride;
+        const char *const from = source + i * source_stride;
+        switch (size) { /* a constant size makes each copy one move */
+        case 1: memcpy(to, from, 1); break;
+        case 2: memcpy(to, from, 2); break;
+        case 4: memcpy(to, from, 4); break;
+        default: memcpy(to, from, 8); break;
+        }
+    }
 }

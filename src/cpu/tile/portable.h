@@ -67,11 +67,6 @@ CUBEMMI_FOLDED void cubemmi_portable_store(cubemm_type type, char *target, cubem
     if (type == CUBEMM_I32) memcpy(target, &vector.i32, sizeof vector.i32);
 }
 
-/* Stores the sum of the lanes as one word. */
-CUBEMMI_FOLDED void cubemmi_portable_store_sum(cubemm_type type, char *target, cubemmi_portable_vector vector) {
-    cubemmi_portable_store(type, target, vector, 1);
-}
-
 /* a * b + c. */
 CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_multiply_add(cubemm_type type, cubemmi_portable_vector a,
                                                                      cubemmi_portable_vector b,

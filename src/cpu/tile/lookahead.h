@@ -1,0 +1,27 @@
+/* The block that will be loaded next, which tiles prefetch a little at a time while they multiply this one. Without
+ * it, a product with one short side would wait for memory and compute in turns. */
+typedef struct cubemmi_lookahead {
+    uintptr_t band;   /* the first of the lines that are being fetched side by side */
+    uintptr_t stride; /* from line to line */
+    int lines;        /* left, from `band` on */
+    int offset, line_bytes;
+} cubemmi_lookahead;
+
+/* Over this many steps, a tile uses up one cache line in each of this many rows of lhs. */
+enum { CUBEMMI_LOOKAHEAD_STEPS = 16, CUBEMMI_LOOKAHEAD_LINES = 6 };
+
+/* Prefetches one cache line from each of `count` lines. */
+CUBEMMI_FOLDED void cubemmi_prefetch_lines(uintptr_t address, uintptr_t stride, int count) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++, address += stride) cubemmi_prefetch_line(address);
+}
+
+CUBEMMI_FOLDED void cubemmi_look_ahead(cubemmi_lookahead *ahead) {
+    if (ahead->lines <= 0) return;
+    cubemmi_prefetch_lines(ahead->band + (uintptr_t)ahead->offset, ahead->stride, CUBEMMI_LOOKAHEAD_LINES);
+    ahead->offset += CUBEMMI_CACHE_LINE_BYTES;
+    if (ahead->offset < ahead->line_bytes) return;
+    ahead->offset = 0;
+    ahead->band += CUBEMMI_LOOKAHEAD_LINES * ahead->stride;
+    ahead->lines -= CUBEMMI_LOOKAHEAD_LINES;
+}

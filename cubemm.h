@@ -1827,14 +1827,17 @@ CUBEMMI_FOLDED void cubemmi_prefetch_lines(uintptr_t address, uintptr_t stride, 
     for (int i = 0; i < count; i++, address += stride) cubemmi_prefetch_line(address);
 }
 
-CUBEMMI_FOLDED void cubemmi_look_ahead(cubemmi_lookahead *ahead) {
-    if (ahead->lines <= 0) return;
+/* Prefetches a little more. It returns false once there is nothing left. */
+CUBEMMI_FOLDED bool cubemmi_look_ahead(cubemmi_lookahead *ahead) {
+    if (ahead->lines <= 0) return false;
     cubemmi_prefetch_lines(ahead->band + (uintptr_t)ahead->offset, ahead->stride, CUBEMMI_LOOKAHEAD_LINES);
     ahead->offset += CUBEMMI_CACHE_LINE_BYTES;
-    if (ahead->offset < ahead->line_bytes) return;
-    ahead->offset = 0;
-    ahead->band += CUBEMMI_LOOKAHEAD_LINES * ahead->stride;
-    ahead->lines -= CUBEMMI_LOOKAHEAD_LINES;
+    if (ahead->offset >= ahead->line_bytes) {
+        ahead->offset = 0;
+        ahead->band += CUBEMMI_LOOKAHEAD_LINES * ahead->stride;
+        ahead->lines -= CUBEMMI_LOOKAHEAD_LINES;
+    }
+    return true;
 }
 
 /* ======== src/cpu/tile/job.h ======== */
@@ -1860,7 +1863,7 @@ typedef struct cubemmi_epilogue {
     char *out;
     const char *bias; /* NULL for none */
     int64_t out_stride, bias_stride;
-    cubemmi_scales scales;
+    const cubemmi_scales *scales;
 } cubemmi_epilogue;
 
 /* A partition: one row of tiles, over one block of K. */
@@ -2039,47 +2042,54 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            int vectors) {
+    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
+    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
 /* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const int64_t size = cubemmi_word_size(word), vector_bytes = CUBEMMI_ISA(lanes)(word) * size;
-    const int64_t out_stride = epilogue->out_stride, bias_stride = epilogue->bias_stride;
-    char *const out = epilogue->out + row * out_stride + col * size;
-    if (epilogue->scales.has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &epilogue->scales.alpha);
+    const cubemmi_scales *const scales = epilogue->scales;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const char *out = epilogue->out + row * stride + offset;
+    if (scales->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++)
-            sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], CUBEMMI_ISA(zero)());
+        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
-    if (epilogue->scales.has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &epilogue->scales.beta);
+    if (scales->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+        const char *old = out;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
-            const char *const old = out + i / vectors * out_stride + i % vectors * vector_bytes;
-            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, old, count), sums[i]);
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
         }
     }
     if (epilogue->bias) {
-        const char *const bias = epilogue->bias + row * bias_stride + col * size;
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
-            const char *const addend = bias + i / vectors * bias_stride + i % vectors * vector_bytes;
-            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, addend, count));
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
         }
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * vectors; i++)
-        CUBEMMI_ISA(store)(word, out + i / vectors * out_stride + i % vectors * vector_bytes, sums[i], count);
+        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, cubemmi_epilogue epilogue, const CUBEMMI_VECTOR *sums,
-                                           int rows, int col, int cols) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     for (int row = 0; row < rows; row++) {
         for (int done = 0; done < cols; done += lanes) {
             CUBEMMI_VECTOR sum = *sums++;
-            CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
         }
     }
 }
@@ -2089,9 +2099,9 @@ CUBEMMI_OUTLINED CUBEMMI_TARGET void CUBEMMI_ISA(finish_spilled)(cubemm_type wor
                                                                  const CUBEMMI_VECTOR *sums, int rows, int col,
                                                                  int cols) {
     switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, *epilogue, sums, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, *epilogue, sums, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, *epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
     }
 }
 
@@ -2138,11 +2148,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(register_tile)(cubemm_type type, cubemm_size tile,
     /* The last byte of the next tile's rows. */
     const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)((col + 2 * tile.n) * size - 1);
     if (hot) cubemmi_prefetch_lines(next_out, (uintptr_t)job->epilogue.out_stride, rows);
-    for (; steps > 0; steps -= CUBEMMI_LOOKAHEAD_STEPS) {
-        const char *const end = at.lhs + cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) * size;
-        if (simd) cubemmi_look_ahead(job->ahead);
-        do CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
-        while (at.lhs != end);
+    while (steps > 0) {
+        const int run = simd && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        const char *const end = at.lhs + run * size;
+        for (int left = run; hot && rows == tile.m && left >= 4; left -= 4) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
+        }
+        while (at.lhs != end) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
+        steps -= run;
     }
     if (job->depth % group) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, job->depth % group);
     if (hot) {
@@ -2163,9 +2177,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(register_rows)(cubemm_type type, cubemm_size tile,
     int col = 0;
     for (; col + tile.n <= job->cols; col += tile.n, offset += job->rhs_tile_stride)
         CUBEMMI_ISA(register_tile)(type, tile, job, rows, tile.n / lanes, lanes, col, job->rhs + offset);
-    for (; col < job->cols; col += lanes, offset += (int64_t)lanes * cubemmi_size_of(type))
-        CUBEMMI_ISA(register_tile)
-        (type, tile, job, rows, 1, cubemmi_min(job->cols - col, lanes), col, job->rhs + offset);
+    for (; col < job->cols; col += lanes, offset += (int64_t)lanes * cubemmi_size_of(type)) CUBEMMI_ISA(register_tile)
+    (type, tile, job, rows, 1, cubemmi_min(job->cols - col, lanes), col, job->rhs + offset);
 }
 
 /* `type` is that of rhs as the tile reads it. Each number of rows gets its own copy, with its sums in registers. */
@@ -2455,8 +2468,11 @@ CUBEMMI_FOLDED int cubemmi_avx2_group(cubemm_type type) {
     return cubemmi_is_byte(type) ? 2 : 1;
 }
 
+/* Made afresh each time: a shared zero would occupy a register all through a tile. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_zero(void) {
-    return _mm256_setzero_ps();
+    __m256 zero;
+    __asm__ volatile("vxorps %x0, %x0, %x0" : "=x"(zero));
+    return zero;
 }
 
 CUBEMMI_AVX2 __m256i cubemmi_avx2_mask(int bytes) {
@@ -2595,47 +2611,54 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            int vectors) {
+    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
+    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
 /* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const int64_t size = cubemmi_word_size(word), vector_bytes = CUBEMMI_ISA(lanes)(word) * size;
-    const int64_t out_stride = epilogue->out_stride, bias_stride = epilogue->bias_stride;
-    char *const out = epilogue->out + row * out_stride + col * size;
-    if (epilogue->scales.has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &epilogue->scales.alpha);
+    const cubemmi_scales *const scales = epilogue->scales;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const char *out = epilogue->out + row * stride + offset;
+    if (scales->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++)
-            sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], CUBEMMI_ISA(zero)());
+        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
-    if (epilogue->scales.has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &epilogue->scales.beta);
+    if (scales->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+        const char *old = out;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
-            const char *const old = out + i / vectors * out_stride + i % vectors * vector_bytes;
-            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, old, count), sums[i]);
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
         }
     }
     if (epilogue->bias) {
-        const char *const bias = epilogue->bias + row * bias_stride + col * size;
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
-            const char *const addend = bias + i / vectors * bias_stride + i % vectors * vector_bytes;
-            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, addend, count));
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
         }
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * vectors; i++)
-        CUBEMMI_ISA(store)(word, out + i / vectors * out_stride + i % vectors * vector_bytes, sums[i], count);
+        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, cubemmi_epilogue epilogue, const CUBEMMI_VECTOR *sums,
-                                           int rows, int col, int cols) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     for (int row = 0; row < rows; row++) {
         for (int done = 0; done < cols; done += lanes) {
             CUBEMMI_VECTOR sum = *sums++;
-            CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
         }
     }
 }
@@ -2645,9 +2668,9 @@ CUBEMMI_OUTLINED CUBEMMI_TARGET void CUBEMMI_ISA(finish_spilled)(cubemm_type wor
                                                                  const CUBEMMI_VECTOR *sums, int rows, int col,
                                                                  int cols) {
     switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, *epilogue, sums, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, *epilogue, sums, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, *epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
     }
 }
 
@@ -2694,11 +2717,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(register_tile)(cubemm_type type, cubemm_size tile,
     /* The last byte of the next tile's rows. */
     const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)((col + 2 * tile.n) * size - 1);
     if (hot) cubemmi_prefetch_lines(next_out, (uintptr_t)job->epilogue.out_stride, rows);
-    for (; steps > 0; steps -= CUBEMMI_LOOKAHEAD_STEPS) {
-        const char *const end = at.lhs + cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) * size;
-        if (simd) cubemmi_look_ahead(job->ahead);
-        do CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
-        while (at.lhs != end);
+    while (steps > 0) {
+        const int run = simd && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        const char *const end = at.lhs + run * size;
+        for (int left = run; hot && rows == tile.m && left >= 4; left -= 4) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
+        }
+        while (at.lhs != end) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
+        steps -= run;
     }
     if (job->depth % group) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, job->depth % group);
     if (hot) {
@@ -2719,9 +2746,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(register_rows)(cubemm_type type, cubemm_size tile,
     int col = 0;
     for (; col + tile.n <= job->cols; col += tile.n, offset += job->rhs_tile_stride)
         CUBEMMI_ISA(register_tile)(type, tile, job, rows, tile.n / lanes, lanes, col, job->rhs + offset);
-    for (; col < job->cols; col += lanes, offset += (int64_t)lanes * cubemmi_size_of(type))
-        CUBEMMI_ISA(register_tile)
-        (type, tile, job, rows, 1, cubemmi_min(job->cols - col, lanes), col, job->rhs + offset);
+    for (; col < job->cols; col += lanes, offset += (int64_t)lanes * cubemmi_size_of(type)) CUBEMMI_ISA(register_tile)
+    (type, tile, job, rows, 1, cubemmi_min(job->cols - col, lanes), col, job->rhs + offset);
 }
 
 /* `type` is that of rhs as the tile reads it. Each number of rows gets its own copy, with its sums in registers. */
@@ -3123,9 +3149,10 @@ typedef struct cubemmi_matrix {
     int64_t row_stride, col_stride;
 } cubemmi_matrix;
 
-static inline cubemmi_matrix cubemmi_block_at(cubemmi_matrix matrix, int64_t row, int64_t col) {
-    matrix.data += row * matrix.row_stride + col * matrix.col_stride;
-    return matrix;
+static inline cubemmi_matrix cubemmi_block_at(const cubemmi_matrix *matrix, int64_t row, int64_t col) {
+    const cubemmi_matrix block = {matrix->data + row * matrix->row_stride + col * matrix->col_stride, matrix->type,
+                                  matrix->row_stride, matrix->col_stride};
+    return block;
 }
 
 /* Whether a tile can take the rows of this matrix for rows of words. */
@@ -3197,7 +3224,16 @@ static inline void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, con
     const cubemmi_epilogue *const epilogue = &blocks->epilogue;
     const int height = tiling->tile.m, width = tiling->tile.n * tiles;
     const int64_t size = cubemmi_word_size(kernel->kernel.blueprint.lhs);
-    cubemmi_tile_job job = *blocks;
+    cubemmi_tile_job job = {0,
+                            0,
+                            blocks->depth,
+                            NULL,
+                            blocks->lhs_stride,
+                            NULL,
+                            blocks->rhs_stride,
+                            blocks->rhs_tile_stride,
+                            {NULL, NULL, epilogue->out_stride, epilogue->bias_stride, epilogue->scales},
+                            blocks->ahead};
     for (int col = 0, tile = 0; col < blocks->cols; col += width, tile += tiles) {
         job.cols = cubemmi_min(blocks->cols - col, width);
         job.rhs = blocks->rhs + tile * blocks->rhs_tile_stride;
@@ -3248,27 +3284,28 @@ typedef struct cubemmi_walk {
     cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
-static inline cubemmi_word cubemmi_word_of(cubemm_type input, double value) {
-    cubemmi_word word;
-    word.f64 = value;
-    if (cubemmi_is_byte(input))
-        word.i32 = (int32_t)value;
-    else if (input != CUBEMM_F64)
-        word.f32 = (float)value;
-    return word;
+static inline void cubemmi_set_word(cubemmi_word *word, cubemm_type input, double value) {
+    if (input == CUBEMM_F64)
+        word->f64 = value;
+    else if (cubemmi_is_byte(input))
+        word->i32 = (int32_t)value;
+    else
+        word->f32 = (float)value;
 }
 
-static inline cubemmi_scales cubemmi_make_scales(cubemm_type input, double alpha, double beta) {
-    const cubemmi_scales scales = {cubemmi_word_of(input, alpha), cubemmi_word_of(input, beta), alpha != 1, beta != 0};
-    return scales;
+static inline void cubemmi_set_scales(cubemmi_scales *scales, cubemm_type input, double alpha, double beta) {
+    cubemmi_set_word(&scales->alpha, input, alpha);
+    cubemmi_set_word(&scales->beta, input, beta);
+    scales->has_alpha = alpha != 1;
+    scales->has_beta = beta != 0;
 }
 
-static inline cubemmi_matrix cubemmi_strides_of(const cubemm_operand *operand, bool swapped) {
+static inline void cubemmi_set_strides(cubemmi_matrix *matrix, const cubemm_operand *operand, bool swapped) {
     const int size = cubemmi_size_of(operand->type);
-    cubemmi_matrix matrix = {NULL, operand->type, 0, 0};
-    matrix.row_stride = (swapped ? operand->col_stride : operand->row_stride) * size;
-    matrix.col_stride = (swapped ? operand->row_stride : operand->col_stride) * size;
-    return matrix;
+    matrix->data = NULL;
+    matrix->type = operand->type;
+    matrix->row_stride = (swapped ? operand->col_stride : operand->row_stride) * size;
+    matrix->col_stride = (swapped ? operand->row_stride : operand->col_stride) * size;
 }
 
 /* The size of the fewest equal blocks, none above the limit, that cover an extent. The limit is a multiple too. */
@@ -3338,12 +3375,12 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->m = swapped ? problem->n : problem->m;
     walk->n = swapped ? problem->m : problem->n;
     walk->k = problem->k;
-    walk->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
-    walk->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
-    walk->strides.out = cubemmi_strides_of(&problem->out, swapped);
-    walk->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
-    walk->first = cubemmi_make_scales(problem->lhs.type, problem->alpha, problem->beta);
-    walk->later = cubemmi_make_scales(problem->lhs.type, problem->alpha, 1);
+    cubemmi_set_strides(&walk->strides.lhs, swapped ? &problem->rhs : &problem->lhs, swapped);
+    cubemmi_set_strides(&walk->strides.rhs, swapped ? &problem->lhs : &problem->rhs, swapped);
+    cubemmi_set_strides(&walk->strides.out, &problem->out, swapped);
+    cubemmi_set_strides(&walk->strides.bias, &problem->bias, swapped);
+    cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
+    cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
     walk->scratch_bytes = 0;
     cubemmi_choose_blocks(walk, problem->batch_invariant);
     cubemmi_reserve_inputs(walk);
@@ -3407,20 +3444,20 @@ static inline void cubemmi_multiply_band(const cubemmi_worker *worker, cubemmi_t
     const cubemmi_walk *const walk = worker->walk;
     const bool first = k == 0, last = k + job->depth == walk->k;
     cubemmi_epilogue *const epilogue = &job->epilogue;
-    epilogue->scales = first ? walk->first : walk->later;
+    epilogue->scales = first ? &walk->first : &walk->later;
     epilogue->bias = NULL;
     epilogue->bias_stride = 0;
     for (int64_t row = 0; row < rows; row += walk->block.m) {
         job->rows = (int)cubemmi_min64(rows - row, walk->block.m);
-        const cubemmi_matrix out = cubemmi_block_at(band->out, row, 0);
+        const cubemmi_matrix out = cubemmi_block_at(&band->out, row, 0);
         const cubemmi_matrix lhs =
-            cubemmi_load_rows(worker, &walk->lhs, cubemmi_block_at(band->lhs, row, k), job->rows, job->depth);
+            cubemmi_load_rows(worker, &walk->lhs, cubemmi_block_at(&band->lhs, row, k), job->rows, job->depth);
         job->lhs = lhs.data;
         job->lhs_stride = lhs.row_stride;
         /* The bias goes in first, while one that is out still holds its values. */
         if (first && band->bias.type) {
             const cubemmi_matrix bias =
-                cubemmi_load_rows(worker, &walk->bias, cubemmi_block_at(band->bias, row, 0), job->rows, job->cols);
+                cubemmi_load_rows(worker, &walk->bias, cubemmi_block_at(&band->bias, row, 0), job->rows, job->cols);
             epilogue->bias = bias.data;
             epilogue->bias_stride = bias.row_stride;
         }
@@ -3429,11 +3466,11 @@ static inline void cubemmi_multiply_band(const cubemmi_worker *worker, cubemmi_t
         if (walk->out.used) {
             epilogue->out = worker->scratch + walk->out.offset + (first && last ? 0 : row * walk->out.stride);
             epilogue->out_stride = walk->out.stride;
-            if (first && epilogue->scales.has_beta)
+            if (first && epilogue->scales->has_beta)
                 cubemmi_pack_rows(walk->kernel, out, job->rows, job->cols, epilogue->out, walk->out.stride);
         }
         if (walk->prefetches_lhs && row + job->rows < rows)
-            cubemmi_aim(job->ahead, cubemmi_block_at(band->lhs, row + job->rows, k),
+            cubemmi_aim(job->ahead, cubemmi_block_at(&band->lhs, row + job->rows, k),
                         cubemmi_min64(rows - row - job->rows, walk->block.m), job->depth);
         cubemmi_multiply_blocks(walk->kernel, job, walk->partition_tiles);
         if (last && walk->out.used)
@@ -3451,16 +3488,16 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
             int64_t k = 0;
             cubemmi_lookahead ahead = CUBEMM_ZERO;
             job.ahead = &ahead;
-            band.lhs = cubemmi_block_at(matrices->lhs, row, 0);
-            band.rhs = cubemmi_block_at(matrices->rhs, 0, col);
-            band.out = cubemmi_block_at(matrices->out, row, col);
-            band.bias = cubemmi_block_at(matrices->bias, row, col);
+            band.lhs = cubemmi_block_at(&matrices->lhs, row, 0);
+            band.rhs = cubemmi_block_at(&matrices->rhs, 0, col);
+            band.out = cubemmi_block_at(&matrices->out, row, col);
+            band.bias = cubemmi_block_at(&matrices->bias, row, col);
             job.cols = (int)cubemmi_min64(cols.end - col, walk->block.n);
             do { /* even with no K, for the epilogue */
                 job.depth = (int)cubemmi_min64(walk->k - k, walk->block.k);
-                cubemmi_load_rhs(worker, &job, cubemmi_block_at(band.rhs, k, 0));
+                cubemmi_load_rhs(worker, &job, cubemmi_block_at(&band.rhs, k, 0));
                 if (walk->prefetches_rhs && k + job.depth < walk->k)
-                    cubemmi_aim(&ahead, cubemmi_block_at(band.rhs, k + job.depth, 0),
+                    cubemmi_aim(&ahead, cubemmi_block_at(&band.rhs, k + job.depth, 0),
                                 cubemmi_min64(walk->k - k - job.depth, walk->block.k), job.cols);
                 cubemmi_multiply_band(worker, &job, &band, cubemmi_min64(rows.end - row, walk->band), k);
                 k += job.depth;

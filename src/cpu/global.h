@@ -53,20 +53,20 @@ static inline void cubemmi_multiply_band(const cubemmi_worker *worker, cubemmi_t
     const cubemmi_walk *const walk = worker->walk;
     const bool first = k == 0, last = k + job->depth == walk->k;
     cubemmi_epilogue *const epilogue = &job->epilogue;
-    epilogue->scales = first ? walk->first : walk->later;
+    epilogue->scales = first ? &walk->first : &walk->later;
     epilogue->bias = NULL;
     epilogue->bias_stride = 0;
     for (int64_t row = 0; row < rows; row += walk->block.m) {
         job->rows = (int)cubemmi_min64(rows - row, walk->block.m);
-        const cubemmi_matrix out = cubemmi_block_at(band->out, row, 0);
+        const cubemmi_matrix out = cubemmi_block_at(&band->out, row, 0);
         const cubemmi_matrix lhs =
-            cubemmi_load_rows(worker, &walk->lhs, cubemmi_block_at(band->lhs, row, k), job->rows, job->depth);
+            cubemmi_load_rows(worker, &walk->lhs, cubemmi_block_at(&band->lhs, row, k), job->rows, job->depth);
         job->lhs = lhs.data;
         job->lhs_stride = lhs.row_stride;
         /* The bias goes in first, while one that is out still holds its values. */
         if (first && band->bias.type) {
             const cubemmi_matrix bias =
-                cubemmi_load_rows(worker, &walk->bias, cubemmi_block_at(band->bias, row, 0), job->rows, job->cols);
+                cubemmi_load_rows(worker, &walk->bias, cubemmi_block_at(&band->bias, row, 0), job->rows, job->cols);
             epilogue->bias = bias.data;
             epilogue->bias_stride = bias.row_stride;
         }
@@ -75,11 +75,11 @@ static inline void cubemmi_multiply_band(const cubemmi_worker *worker, cubemmi_t
         if (walk->out.used) {
             epilogue->out = worker->scratch + walk->out.offset + (first && last ? 0 : row * walk->out.stride);
             epilogue->out_stride = walk->out.stride;
-            if (first && epilogue->scales.has_beta)
+            if (first && epilogue->scales->has_beta)
                 cubemmi_pack_rows(walk->kernel, out, job->rows, job->cols, epilogue->out, walk->out.stride);
         }
         if (walk->prefetches_lhs && row + job->rows < rows)
-            cubemmi_aim(job->ahead, cubemmi_block_at(band->lhs, row + job->rows, k),
+            cubemmi_aim(job->ahead, cubemmi_block_at(&band->lhs, row + job->rows, k),
                         cubemmi_min64(rows - row - job->rows, walk->block.m), job->depth);
         cubemmi_multiply_blocks(walk->kernel, job, walk->partition_tiles);
         if (last && walk->out.used)
@@ -97,16 +97,16 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
             int64_t k = 0;
             cubemmi_lookahead ahead = CUBEMM_ZERO;
             job.ahead = &ahead;
-            band.lhs = cubemmi_block_at(matrices->lhs, row, 0);
-            band.rhs = cubemmi_block_at(matrices->rhs, 0, col);
-            band.out = cubemmi_block_at(matrices->out, row, col);
-            band.bias = cubemmi_block_at(matrices->bias, row, col);
+            band.lhs = cubemmi_block_at(&matrices->lhs, row, 0);
+            band.rhs = cubemmi_block_at(&matrices->rhs, 0, col);
+            band.out = cubemmi_block_at(&matrices->out, row, col);
+            band.bias = cubemmi_block_at(&matrices->bias, row, col);
             job.cols = (int)cubemmi_min64(cols.end - col, walk->block.n);
             do { /* even with no K, for the epilogue */
                 job.depth = (int)cubemmi_min64(walk->k - k, walk->block.k);
-                cubemmi_load_rhs(worker, &job, cubemmi_block_at(band.rhs, k, 0));
+                cubemmi_load_rhs(worker, &job, cubemmi_block_at(&band.rhs, k, 0));
                 if (walk->prefetches_rhs && k + job.depth < walk->k)
-                    cubemmi_aim(&ahead, cubemmi_block_at(band.rhs, k + job.depth, 0),
+                    cubemmi_aim(&ahead, cubemmi_block_at(&band.rhs, k + job.depth, 0),
                                 cubemmi_min64(walk->k - k - job.depth, walk->block.k), job.cols);
                 cubemmi_multiply_band(worker, &job, &band, cubemmi_min64(rows.end - row, walk->band), k);
                 k += job.depth;

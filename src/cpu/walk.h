@@ -31,27 +31,28 @@ typedef struct cubemmi_walk {
     cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
-static inline cubemmi_word cubemmi_word_of(cubemm_type input, double value) {
-    cubemmi_word word;
-    word.f64 = value;
-    if (cubemmi_is_byte(input))
-        word.i32 = (int32_t)value;
-    else if (input != CUBEMM_F64)
-        word.f32 = (float)value;
-    return word;
+static inline void cubemmi_set_word(cubemmi_word *word, cubemm_type input, double value) {
+    if (input == CUBEMM_F64)
+        word->f64 = value;
+    else if (cubemmi_is_byte(input))
+        word->i32 = (int32_t)value;
+    else
+        word->f32 = (float)value;
 }
 
-static inline cubemmi_scales cubemmi_make_scales(cubemm_type input, double alpha, double beta) {
-    const cubemmi_scales scales = {cubemmi_word_of(input, alpha), cubemmi_word_of(input, beta), alpha != 1, beta != 0};
-    return scales;
+static inline void cubemmi_set_scales(cubemmi_scales *scales, cubemm_type input, double alpha, double beta) {
+    cubemmi_set_word(&scales->alpha, input, alpha);
+    cubemmi_set_word(&scales->beta, input, beta);
+    scales->has_alpha = alpha != 1;
+    scales->has_beta = beta != 0;
 }
 
-static inline cubemmi_matrix cubemmi_strides_of(const cubemm_operand *operand, bool swapped) {
+static inline void cubemmi_set_strides(cubemmi_matrix *matrix, const cubemm_operand *operand, bool swapped) {
     const int size = cubemmi_size_of(operand->type);
-    cubemmi_matrix matrix = {NULL, operand->type, 0, 0};
-    matrix.row_stride = (swapped ? operand->col_stride : operand->row_stride) * size;
-    matrix.col_stride = (swapped ? operand->row_stride : operand->col_stride) * size;
-    return matrix;
+    matrix->data = NULL;
+    matrix->type = operand->type;
+    matrix->row_stride = (swapped ? operand->col_stride : operand->row_stride) * size;
+    matrix->col_stride = (swapped ? operand->row_stride : operand->col_stride) * size;
 }
 
 /* The size of the fewest equal blocks, none above the limit, that cover an extent. The limit is a multiple too. */
@@ -121,12 +122,12 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->m = swapped ? problem->n : problem->m;
     walk->n = swapped ? problem->m : problem->n;
     walk->k = problem->k;
-    walk->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
-    walk->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
-    walk->strides.out = cubemmi_strides_of(&problem->out, swapped);
-    walk->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
-    walk->first = cubemmi_make_scales(problem->lhs.type, problem->alpha, problem->beta);
-    walk->later = cubemmi_make_scales(problem->lhs.type, problem->alpha, 1);
+    cubemmi_set_strides(&walk->strides.lhs, swapped ? &problem->rhs : &problem->lhs, swapped);
+    cubemmi_set_strides(&walk->strides.rhs, swapped ? &problem->lhs : &problem->rhs, swapped);
+    cubemmi_set_strides(&walk->strides.out, &problem->out, swapped);
+    cubemmi_set_strides(&walk->strides.bias, &problem->bias, swapped);
+    cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
+    cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
     walk->scratch_bytes = 0;
     cubemmi_choose_blocks(walk, problem->batch_invariant);
     cubemmi_reserve_inputs(walk);

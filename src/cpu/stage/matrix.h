@@ -5,9 +5,10 @@ typedef struct cubemmi_matrix {
     int64_t row_stride, col_stride;
 } cubemmi_matrix;
 
-static inline cubemmi_matrix cubemmi_block_at(cubemmi_matrix matrix, int64_t row, int64_t col) {
-    matrix.data += row * matrix.row_stride + col * matrix.col_stride;
-    return matrix;
+static inline cubemmi_matrix cubemmi_block_at(const cubemmi_matrix *matrix, int64_t row, int64_t col) {
+    const cubemmi_matrix block = {matrix->data + row * matrix->row_stride + col * matrix->col_stride, matrix->type,
+                                  matrix->row_stride, matrix->col_stride};
+    return block;
 }
 
 /* Whether a tile can take the rows of this matrix for rows of words. */

@@ -49,7 +49,16 @@ static inline void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, con
     const cubemmi_epilogue *const epilogue = &blocks->epilogue;
     const int height = tiling->tile.m, width = tiling->tile.n * tiles;
     const int64_t size = cubemmi_word_size(kernel->kernel.blueprint.lhs);
-    cubemmi_tile_job job = *blocks;
+    cubemmi_tile_job job = {0,
+                            0,
+                            blocks->depth,
+                            NULL,
+                            blocks->lhs_stride,
+                            NULL,
+                            blocks->rhs_stride,
+                            blocks->rhs_tile_stride,
+                            {NULL, NULL, epilogue->out_stride, epilogue->bias_stride, epilogue->scales},
+                            blocks->ahead};
     for (int col = 0, tile = 0; col < blocks->cols; col += width, tile += tiles) {
         job.cols = cubemmi_min(blocks->cols - col, width);
         job.rhs = blocks->rhs + tile * blocks->rhs_tile_stride;

@@ -19,8 +19,11 @@ CUBEMMI_FOLDED int cubemmi_avx2_group(cubemm_type type) {
     return cubemmi_is_byte(type) ? 2 : 1;
 }
 
+/* Made afresh each time: a shared zero would occupy a register all through a tile. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_zero(void) {
-    return _mm256_setzero_ps();
+    __m256 zero;
+    __asm__ volatile("vxorps %x0, %x0, %x0" : "=x"(zero));
+    return zero;
 }
 
 CUBEMMI_AVX2 __m256i cubemmi_avx2_mask(int bytes) {

@@ -19,7 +19,7 @@ typedef struct cubemmi_epilogue {
     char *out;
     const char *bias; /* NULL for none */
     int64_t out_stride, bias_stride;
-    cubemmi_scales scales;
+    const cubemmi_scales *scales;
 } cubemmi_epilogue;
 
 /* A partition: one row of tiles, over one block of K. */

@@ -16,12 +16,15 @@ CUBEMMI_FOLDED void cubemmi_prefetch_lines(uintptr_t address, uintptr_t stride, 
     for (int i = 0; i < count; i++, address += stride) cubemmi_prefetch_line(address);
 }
 
-CUBEMMI_FOLDED void cubemmi_look_ahead(cubemmi_lookahead *ahead) {
-    if (ahead->lines <= 0) return;
+/* Prefetches a little more. It returns false once there is nothing left. */
+CUBEMMI_FOLDED bool cubemmi_look_ahead(cubemmi_lookahead *ahead) {
+    if (ahead->lines <= 0) return false;
     cubemmi_prefetch_lines(ahead->band + (uintptr_t)ahead->offset, ahead->stride, CUBEMMI_LOOKAHEAD_LINES);
     ahead->offset += CUBEMMI_CACHE_LINE_BYTES;
-    if (ahead->offset < ahead->line_bytes) return;
-    ahead->offset = 0;
-    ahead->band += CUBEMMI_LOOKAHEAD_LINES * ahead->stride;
-    ahead->lines -= CUBEMMI_LOOKAHEAD_LINES;
+    if (ahead->offset >= ahead->line_bytes) {
+        ahead->offset = 0;
+        ahead->band += CUBEMMI_LOOKAHEAD_LINES * ahead->stride;
+        ahead->lines -= CUBEMMI_LOOKAHEAD_LINES;
+    }
+    return true;
 }

@@ -39,11 +39,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(register_tile)(cubemm_type type, cubemm_size tile,
     /* The last byte of the next tile's rows. */
     const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)((col + 2 * tile.n) * size - 1);
     if (hot) cubemmi_prefetch_lines(next_out, (uintptr_t)job->epilogue.out_stride, rows);
-    for (; steps > 0; steps -= CUBEMMI_LOOKAHEAD_STEPS) {
-        const char *const end = at.lhs + cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) * size;
-        if (simd) cubemmi_look_ahead(job->ahead);
-        do CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
-        while (at.lhs != end);
+    while (steps > 0) {
+        const int run = simd && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        const char *const end = at.lhs + run * size;
+        for (int left = run; hot && rows == tile.m && left >= 4; left -= 4) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
+        }
+        while (at.lhs != end) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
+        steps -= run;
     }
     if (job->depth % group) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, job->depth % group);
     if (hot) {
@@ -64,9 +68,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(register_rows)(cubemm_type type, cubemm_size tile,
     int col = 0;
     for (; col + tile.n <= job->cols; col += tile.n, offset += job->rhs_tile_stride)
         CUBEMMI_ISA(register_tile)(type, tile, job, rows, tile.n / lanes, lanes, col, job->rhs + offset);
-    for (; col < job->cols; col += lanes, offset += (int64_t)lanes * cubemmi_size_of(type))
-        CUBEMMI_ISA(register_tile)
-        (type, tile, job, rows, 1, cubemmi_min(job->cols - col, lanes), col, job->rhs + offset);
+    for (; col < job->cols; col += lanes, offset += (int64_t)lanes * cubemmi_size_of(type)) CUBEMMI_ISA(register_tile)
+    (type, tile, job, rows, 1, cubemmi_min(job->cols - col, lanes), col, job->rhs + offset);
 }
 
 /* `type` is that of rhs as the tile reads it. Each number of rows gets its own copy, with its sums in registers. */

@@ -1314,7 +1314,7 @@ typedef struct cubemmi_batch_config {
 CUBEMMI_PURE int cubemmi_unit_registers(cubemmi_global_config global) {
     const int accumulators = cubemmi_accumulator_registers(global.stage);
     if (global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED) return accumulators > 32 ? 168 : 112;
-    if (global.algorithm == CUBEMM_ALGORITHM_DIRECT) return 128;
+    if (global.algorithm == CUBEMM_ALGORITHM_DIRECT) return accumulators > 4 ? 168 : 128;
     return accumulators > 32 ? 256 : 168;
 }
 

@@ -565,7 +565,6 @@ enum { CUBEMMI_PLANE_SIZE = 32 };
     X(T, wgmma, specialized, 128, 160,   64,  2,  1,  5, single) \
     X(T, wgmma, specialized, 128, 128,   64,  2,  1,  6, single)
 #define CUBEMMI_HALF_MEDIUM(X, T) \
-    X(T, wgmma, specialized, 128, 192,   64,  1,  1,  5, pingpong) \
     X(T, wgmma, specialized, 128, 128,   64,  1,  1,  6, pingpong) \
     X(T, wgmma, specialized,  64, 256,   64,  1,  1,  5, pingpong) \
     X(T, wgmma, specialized, 128,  64,   64,  1,  1,  8, pingpong) \
@@ -598,6 +597,8 @@ enum { CUBEMMI_PLANE_SIZE = 32 };
     X(f32, reg,  multistage, 128, 128,   16,  8, 16,  3, single) \
     X(f32, reg,  multistage, 128, 128,    8,  8, 16,  4, single) \
     X(f32, reg,  multistage, 128, 256,    8, 16, 16,  4, single) \
+    X(f32, reg,  multistage, 128, 256,   16, 16, 16,  3, single) \
+    X(f32, reg,  multistage,  64, 128,   16,  8, 16,  3, single) \
     X(f32, reg,  multistage,  64,  64,   16, 16,  8,  3, single) \
     X(f32, reg,  multistage,  32,  32,   16,  4,  8,  3, quad) \
     X(f32, reg,  multistage,  16,  16,    8,  4,  8,  3, quad) \
@@ -790,6 +791,11 @@ CUBEMMI_DEVICE void cubemmi_await_earlier_kernels(void) {
 /* Harmless even before that wait: every write goes through the cache that this fills. */
 CUBEMMI_DEVICE void cubemmi_prefetch(const char *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/* Into the multiprocessor's own cache, so only after that wait. */
+CUBEMMI_DEVICE void cubemmi_prefetch_near(const char *address) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }
 
 CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void) {
@@ -1523,14 +1529,15 @@ CUBEMMI_DEVICE void cubemmi_register_load(uint32_t *fragment, cubemmi_stage_memo
         cubemmi_load_shared(&fragment[i * size / 4], stage + cubemmi_stage_offset(memory, k, first + i), bytes);
 }
 
+/* Snakes through the tile, and every other tile `upwards`, so each multiply-add can reuse an operand of the last. */
 CUBEMMI_DEVICE void cubemmi_register_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
-                                              const uint32_t *lhs, const uint32_t *rhs) {
+                                              const uint32_t *lhs, const uint32_t *rhs, bool upwards) {
+    const int m = tile.size.m, n = tile.size.n;
     CUBEMMI_UNROLL
-    for (int row = 0; row < tile.size.m; row++) {
-        CUBEMMI_UNROLL
-        for (int col = 0; col < tile.size.n; col++)
-            cubemmi_add_product(sums, tile.accumulator, first + row * tile.size.n + col,
-                                cubemmi_unpack(lhs, row, tile.lhs), cubemmi_unpack(rhs, col, tile.rhs));
+    for (int i = 0; i < m * n; i++) {
+        const int row = upwards ? m - 1 - i / n : i / n, col = i / n % 2 ? n - 1 - i % n : i % n;
+        cubemmi_add_product(sums, tile.accumulator, first + row * n + col, cubemmi_unpack(lhs, row, tile.lhs),
+                            cubemmi_unpack(rhs, col, tile.rhs));
     }
 }
 
@@ -1615,10 +1622,10 @@ CUBEMMI_DEVICE uint64_t cubemmi_wgmma_move(uint64_t window, cubemmi_stage_memory
         rows * CUBEMMI_SWIZZLE_BYTES + depth * (memory.k_major ? cubemmi_size_of(memory.type) : CUBEMMI_SWIZZLE_BYTES));
 }
 
-/* Goes before the first product and after the last wait, so that nothing else touches the sums in between. */
-CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumulator *sums, int count) {
+/* No arithmetic on these sums moves across this. It goes before the first product and after the last wait. */
+CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first, int count) {
     CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) {
+    for (int i = first; i < first + count; i++) {
         if (tile.accumulator == CUBEMM_F32)
             cubemmi_pin_f32(&sums->f32[i]);
         else
@@ -1656,6 +1663,13 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_plane_origin(cubemmi_global_config globa
 
 CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, int index) {
     return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_register_position(tile, index) : cubemmi_mma_position(index);
+}
+
+/* A finished sum, for a vector store. That would tie a register tile's sums to the register banks of the vector-loaded
+ * rhs, and most multiply-adds would stall; adding zero leaves the compiler free to place them. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
+    const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index), zero = CUBEMM_ZERO;
+    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
 }
 
 /* Words in one tile's fragment of `extent` rows or columns. */
@@ -1702,7 +1716,7 @@ CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemm
             const uint32_t *const lhs = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
             const uint32_t *const rhs = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
             if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-                cubemmi_register_multiply(tile, sums, first, lhs, rhs);
+                cubemmi_register_multiply(tile, sums, first, lhs, rhs, across % 2);
             else
                 cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
         }
@@ -1870,8 +1884,7 @@ CUBEMMI_DEVICE void cubemmi_stash_strip(cubemmi_global_config global, const cube
         cubemmi_vector vector = CUBEMM_ZERO;
         CUBEMMI_UNROLL
         for (int i = 0; i < run; i++)
-            cubemmi_pack(vector.words, i, tile.accumulator,
-                         cubemmi_get_sum(sums, tile.accumulator, strip * count + first + i));
+            cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_take_sum(tile, sums, strip * count + first + i));
         cubemmi_store_shared(scratch + cubemmi_strip_offset(element, tile.accumulator), vector.words, run * size);
     }
 }
@@ -2001,6 +2014,8 @@ CUBEMMI_DEVICE void cubemmi_add_rows(cubemmi_global_config global, cubemmi_accum
         for (int i = 0; i < 2 * together; i++)
             cubemmi_add_product(sums, global.stage.tile.accumulator, first + 2 * start + i, scale,
                                 cubemmi_unpack(loaded[i / 2].words, i % 2, type));
+        cubemmi_wgmma_pin(global.stage.tile, sums, first + 2 * start,
+                          2 * together); /* or all loads would come first, and spill */
     }
 }
 
@@ -2029,6 +2044,29 @@ CUBEMMI_DEVICE void cubemmi_add_view(cubemmi_global_config global, cubemmi_accum
             cubemmi_add_rows(global, sums, band * count, scale, upper, lower, cols, input);
         } else {
             cubemmi_add_rows(global, sums, band * count, scale, upper, lower, cols, accumulator);
+        }
+    }
+}
+
+/* Before the loop over K: brings the plane's part of the bias and of the old output near, a row for each pair of lanes.
+ */
+CUBEMMI_DEVICE void cubemmi_prefetch_addends(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                             const cubemmi_work *work, int plane) {
+    const cubemmi_position origin = cubemmi_plane_origin(global, plane);
+    CUBEMMI_ROLLED
+    for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
+        const cubemmi_view *const view = is_bias ? &epilogue->bias : &epilogue->out;
+        const int bytes =
+            cubemmi_min(cubemmi_left_of(view->cols, work->col), global.writer.plane_cols) * (int)view->col_stride;
+        const char *const column = cubemmi_matrix_of(view, work->batch) + work->col * view->col_stride;
+        CUBEMMI_ROLLED
+        for (int band = 0; band < global.stage.partition.m; band++) {
+            const int64_t row =
+                work->row + (origin.row + band * cubemmi_band_stride(global.stage.tile) + cubemmi_lane() / 2);
+            CUBEMMI_ROLLED
+            for (int byte = cubemmi_lane() % 2 * CUBEMMI_SWIZZLE_BYTES; byte < bytes && row < view->rows;
+                 byte += 2 * CUBEMMI_SWIZZLE_BYTES)
+                cubemmi_prefetch_near(column + row * view->row_stride + byte);
         }
     }
 }
@@ -2367,20 +2405,22 @@ CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const c
         cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, work->row),
         cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, work->col),
         cubemmi_min64(arguments->lhs.cols - work->first_k, arguments->grid.steps * stage.block.k)};
-    cubemmi_fragments fragments[2];
-    cubemmi_shared current = ring, vacant = last;
-
-    CUBEMMI_ROLLED
-    for (cubemmi_shared slot = ring; slot < last; slot += (uint32_t)global.stage_bytes)
-        cubemmi_load_next_stage(&loaders, stage, arguments, slot);
+    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
+    cubemmi_shared current = ring, vacant = ring;
+    int filling = global.stages - 1; /* the first rounds only load; sharing the loop halves the loaders' code */
     cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
-    cubemmi_await_copies(global.stages - 2);
-    cubemmi_sync_team(stage);
-    cubemmi_load_fragments(&fragments[0], stage, current, origin, 0);
 
     CUBEMMI_ROLLED
-    while (loaders.depth_left > (int64_t)(1 - global.stages) * stage.block.k) {
+    while (filling || loaders.depth_left > (int64_t)(1 - global.stages) * stage.block.k) {
         cubemmi_load_next_stage(&loaders, stage, arguments, vacant);
+        if (filling) {
+            vacant += (uint32_t)global.stage_bytes;
+            if (--filling) continue;
+            cubemmi_await_copies(global.stages - 2);
+            cubemmi_sync_team(stage);
+            cubemmi_load_fragments(&fragments[0], stage, current, origin, 0);
+            continue;
+        }
         CUBEMMI_UNROLL
         for (int k = 0; k < stage.partition.k; k++) {
             if (k == stage.partition.k - 1) {
@@ -2550,7 +2590,7 @@ CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, const 
     } while (++step < (int)grid->steps);
     if (next_turn) cubemmi_arrive_if(cubemmi_in_cube(next_turn, cubemmi_rank_in_cluster()), cubemmi_lane() == 0);
     cubemmi_await_all_wgmmas();
-    cubemmi_wgmma_pin(global.stage.tile, sums, global.stage.accumulators);
+    cubemmi_wgmma_pin(global.stage.tile, sums, 0, global.stage.accumulators);
     cubemmi_arrive_if(held, releases);
 }
 
@@ -2558,12 +2598,14 @@ CUBEMMI_DEVICE void cubemmi_consume_block(cubemmi_global_config global, const cu
                                           const cubemmi_work *work, cubemmi_wgmma wgmma, cubemmi_ring *ring, int plane,
                                           cubemmi_shared scratch, cubemmi_shared next_turn) {
     const int splits = arguments->grid.cluster_splits;
+    const bool by_tma = global.writer.has_tma && arguments->epilogue.by_tma;
     cubemmi_accumulator sums;
+    if (by_tma) cubemmi_prefetch_addends(global, &arguments->epilogue, work, plane);
     cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
-    cubemmi_wgmma_pin(global.stage.tile, &sums, global.stage.accumulators);
+    cubemmi_wgmma_pin(global.stage.tile, &sums, 0, global.stage.accumulators);
     CUBEMMI_IN_LAYOUTS(arguments, cubemmi_specialized_sum, global, &arguments->grid, wgmma, &sums, ring, plane,
                        next_turn);
-    if (global.writer.has_tma && arguments->epilogue.by_tma) {
+    if (by_tma) {
         cubemmi_write_by_tma(global, arguments, &sums, work, plane, scratch);
         return;
     }
@@ -2782,6 +2824,8 @@ CUBEMMI_GROUP_12(CUBEMMI_DEFINE_ROW)
 /* The vendor layer's host side: facts about the device, tensor maps and launches. It goes by return values alone and
  * never asks for the last error, which may be the caller's. */
 
+#include <stdlib.h>
+#define KNOB(name, value) (getenv("KNOB_" name) ? atoi(getenv("KNOB_" name)) : value)
 #include <cuda.h> /* for its types only: nothing here links the driver */
 
 CUBEMMI_HOST cubemm_status cubemmi_check(cudaError_t result, const char *doing, cubemm_error *error) {
@@ -2913,7 +2957,7 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cub
         gpu->encode_map(&encoded, type, 2 + CUBEMMI_TMA_BATCH_RANK, (void *)(uintptr_t)shape->data, shape->extents,
                         shape->byte_strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
                         shape->box_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
-                        CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                        (CUtensorMapL2promotion)KNOB("PROMO", 3), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result != CUDA_SUCCESS)
         return CUBEMMI_FAIL(error, CUBEMM_BACKEND_ERROR, "CUDA failed to encode a tensor map: driver error %d",
                             (int)result);
@@ -2937,7 +2981,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch(const void *function, void *argument, 
     config.dynamicSmemBytes = (size_t)shape.shared_bytes;
     config.stream = (cudaStream_t)options->stream;
     config.attrs = attributes;
-    if (gpu->device.features & CUBEMMI_FEATURE_DEPENDENT_LAUNCH) {
+    if (gpu->device.features & CUBEMMI_FEATURE_DEPENDENT_LAUNCH && KNOB("PDL", 1)) {
         attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
         attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
     }
@@ -3045,8 +3089,6 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
 /* ======== src/gpu/encode.h ======== */
 
 /* Translates a job into a kernel's arguments. */
-#include <stdlib.h>
-#define KNOB(name, value) (getenv("KNOB_" name) ? atoi(getenv("KNOB_" name)) : value)
 
 CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_operand *operand, int64_t rows,
                                             int64_t cols) {

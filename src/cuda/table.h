@@ -13,7 +13,6 @@ enum { CUBEMMI_PLANE_SIZE = 32 };
     X(T, wgmma, specialized, 128, 160,   64,  2,  1,  5, single) \
     X(T, wgmma, specialized, 128, 128,   64,  2,  1,  6, single)
 #define CUBEMMI_HALF_MEDIUM(X, T) \
-    X(T, wgmma, specialized, 128, 192,   64,  1,  1,  5, pingpong) \
     X(T, wgmma, specialized, 128, 128,   64,  1,  1,  6, pingpong) \
     X(T, wgmma, specialized,  64, 256,   64,  1,  1,  5, pingpong) \
     X(T, wgmma, specialized, 128,  64,   64,  1,  1,  8, pingpong) \
@@ -46,6 +45,8 @@ enum { CUBEMMI_PLANE_SIZE = 32 };
     X(f32, reg,  multistage, 128, 128,   16,  8, 16,  3, single) \
     X(f32, reg,  multistage, 128, 128,    8,  8, 16,  4, single) \
     X(f32, reg,  multistage, 128, 256,    8, 16, 16,  4, single) \
+    X(f32, reg,  multistage, 128, 256,   16, 16, 16,  3, single) \
+    X(f32, reg,  multistage,  64, 128,   16,  8, 16,  3, single) \
     X(f32, reg,  multistage,  64,  64,   16, 16,  8,  3, single) \
     X(f32, reg,  multistage,  32,  32,   16,  4,  8,  3, quad) \
     X(f32, reg,  multistage,  16,  16,    8,  4,  8,  3, quad) \

@@ -108,6 +108,11 @@ CUBEMMI_DEVICE void cubemmi_prefetch(const char *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+/* Into the multiprocessor's own cache, so only after that wait. */
+CUBEMMI_DEVICE void cubemmi_prefetch_near(const char *address) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
 CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void) {
     extern __shared__ __align__(1024) char cubemmi_dynamic_shared[];
     return (cubemmi_shared)__cvta_generic_to_shared(cubemmi_dynamic_shared);

@@ -1,6 +1,4 @@
 /* Translates a job into a kernel's arguments. */
-#include <stdlib.h>
-#define KNOB(name, value) (getenv("KNOB_" name) ? atoi(getenv("KNOB_" name)) : value)
 
 CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_operand *operand, int64_t rows,
                                             int64_t cols) {

@@ -36,20 +36,22 @@ CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const c
         cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, work->row),
         cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, work->col),
         cubemmi_min64(arguments->lhs.cols - work->first_k, arguments->grid.steps * stage.block.k)};
-    cubemmi_fragments fragments[2];
-    cubemmi_shared current = ring, vacant = last;
-
-    CUBEMMI_ROLLED
-    for (cubemmi_shared slot = ring; slot < last; slot += (uint32_t)global.stage_bytes)
-        cubemmi_load_next_stage(&loaders, stage, arguments, slot);
+    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
+    cubemmi_shared current = ring, vacant = ring;
+    int filling = global.stages - 1; /* the first rounds only load; sharing the loop halves the loaders' code */
     cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
-    cubemmi_await_copies(global.stages - 2);
-    cubemmi_sync_team(stage);
-    cubemmi_load_fragments(&fragments[0], stage, current, origin, 0);
 
     CUBEMMI_ROLLED
-    while (loaders.depth_left > (int64_t)(1 - global.stages) * stage.block.k) {
+    while (filling || loaders.depth_left > (int64_t)(1 - global.stages) * stage.block.k) {
         cubemmi_load_next_stage(&loaders, stage, arguments, vacant);
+        if (filling) {
+            vacant += (uint32_t)global.stage_bytes;
+            if (--filling) continue;
+            cubemmi_await_copies(global.stages - 2);
+            cubemmi_sync_team(stage);
+            cubemmi_load_fragments(&fragments[0], stage, current, origin, 0);
+            continue;
+        }
         CUBEMMI_UNROLL
         for (int k = 0; k < stage.partition.k; k++) {
             if (k == stage.partition.k - 1) {

@@ -141,7 +141,7 @@ CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, const 
     } while (++step < (int)grid->steps);
     if (next_turn) cubemmi_arrive_if(cubemmi_in_cube(next_turn, cubemmi_rank_in_cluster()), cubemmi_lane() == 0);
     cubemmi_await_all_wgmmas();
-    cubemmi_wgmma_pin(global.stage.tile, sums, global.stage.accumulators);
+    cubemmi_wgmma_pin(global.stage.tile, sums, 0, global.stage.accumulators);
     cubemmi_arrive_if(held, releases);
 }
 
@@ -149,12 +149,14 @@ CUBEMMI_DEVICE void cubemmi_consume_block(cubemmi_global_config global, const cu
                                           const cubemmi_work *work, cubemmi_wgmma wgmma, cubemmi_ring *ring, int plane,
                                           cubemmi_shared scratch, cubemmi_shared next_turn) {
     const int splits = arguments->grid.cluster_splits;
+    const bool by_tma = global.writer.has_tma && arguments->epilogue.by_tma;
     cubemmi_accumulator sums;
+    if (by_tma) cubemmi_prefetch_addends(global, &arguments->epilogue, work, plane);
     cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
-    cubemmi_wgmma_pin(global.stage.tile, &sums, global.stage.accumulators);
+    cubemmi_wgmma_pin(global.stage.tile, &sums, 0, global.stage.accumulators);
     CUBEMMI_IN_LAYOUTS(arguments, cubemmi_specialized_sum, global, &arguments->grid, wgmma, &sums, ring, plane,
                        next_turn);
-    if (global.writer.has_tma && arguments->epilogue.by_tma) {
+    if (by_tma) {
         cubemmi_write_by_tma(global, arguments, &sums, work, plane, scratch);
         return;
     }

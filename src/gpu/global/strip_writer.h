@@ -27,8 +27,7 @@ CUBEMMI_DEVICE void cubemmi_stash_strip(cubemmi_global_config global, const cube
         cubemmi_vector vector = CUBEMM_ZERO;
         CUBEMMI_UNROLL
         for (int i = 0; i < run; i++)
-            cubemmi_pack(vector.words, i, tile.accumulator,
-                         cubemmi_get_sum(sums, tile.accumulator, strip * count + first + i));
+            cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_take_sum(tile, sums, strip * count + first + i));
         cubemmi_store_shared(scratch + cubemmi_strip_offset(element, tile.accumulator), vector.words, run * size);
     }
 }

@@ -20,6 +20,8 @@ CUBEMMI_DEVICE void cubemmi_add_rows(cubemmi_global_config global, cubemmi_accum
         for (int i = 0; i < 2 * together; i++)
             cubemmi_add_product(sums, global.stage.tile.accumulator, first + 2 * start + i, scale,
                                 cubemmi_unpack(loaded[i / 2].words, i % 2, type));
+        cubemmi_wgmma_pin(global.stage.tile, sums, first + 2 * start,
+                          2 * together); /* or all loads would come first, and spill */
     }
 }
 
@@ -48,6 +50,29 @@ CUBEMMI_DEVICE void cubemmi_add_view(cubemmi_global_config global, cubemmi_accum
             cubemmi_add_rows(global, sums, band * count, scale, upper, lower, cols, input);
         } else {
             cubemmi_add_rows(global, sums, band * count, scale, upper, lower, cols, accumulator);
+        }
+    }
+}
+
+/* Before the loop over K: brings the plane's part of the bias and of the old output near, a row for each pair of lanes.
+ */
+CUBEMMI_DEVICE void cubemmi_prefetch_addends(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                             const cubemmi_work *work, int plane) {
+    const cubemmi_position origin = cubemmi_plane_origin(global, plane);
+    CUBEMMI_ROLLED
+    for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
+        const cubemmi_view *const view = is_bias ? &epilogue->bias : &epilogue->out;
+        const int bytes =
+            cubemmi_min(cubemmi_left_of(view->cols, work->col), global.writer.plane_cols) * (int)view->col_stride;
+        const char *const column = cubemmi_matrix_of(view, work->batch) + work->col * view->col_stride;
+        CUBEMMI_ROLLED
+        for (int band = 0; band < global.stage.partition.m; band++) {
+            const int64_t row =
+                work->row + (origin.row + band * cubemmi_band_stride(global.stage.tile) + cubemmi_lane() / 2);
+            CUBEMMI_ROLLED
+            for (int byte = cubemmi_lane() % 2 * CUBEMMI_SWIZZLE_BYTES; byte < bytes && row < view->rows;
+                 byte += 2 * CUBEMMI_SWIZZLE_BYTES)
+                cubemmi_prefetch_near(column + row * view->row_stride + byte);
         }
     }
 }

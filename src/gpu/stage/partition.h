@@ -28,6 +28,13 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, i
     return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_register_position(tile, index) : cubemmi_mma_position(index);
 }
 
+/* A finished sum, for a vector store. That would tie a register tile's sums to the register banks of the vector-loaded
+ * rhs, and most multiply-adds would stall; adding zero leaves the compiler free to place them. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
+    const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index), zero = CUBEMM_ZERO;
+    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
+}
+
 /* Words in one tile's fragment of `extent` rows or columns. */
 CUBEMMI_DEVICE int cubemmi_fragment_words(cubemmi_tile_config tile, int extent) {
     return extent * tile.size.k * cubemmi_size_of(tile.lhs) / (4 * tile.units);
@@ -72,7 +79,7 @@ CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemm
             const uint32_t *const lhs = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
             const uint32_t *const rhs = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
             if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-                cubemmi_register_multiply(tile, sums, first, lhs, rhs);
+                cubemmi_register_multiply(tile, sums, first, lhs, rhs, across % 2);
             else
                 cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
         }

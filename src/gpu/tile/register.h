@@ -18,13 +18,14 @@ CUBEMMI_DEVICE void cubemmi_register_load(uint32_t *fragment, cubemmi_stage_memo
         cubemmi_load_shared(&fragment[i * size / 4], stage + cubemmi_stage_offset(memory, k, first + i), bytes);
 }
 
+/* Snakes through the tile, and every other tile `upwards`, so each multiply-add can reuse an operand of the last. */
 CUBEMMI_DEVICE void cubemmi_register_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
-                                              const uint32_t *lhs, const uint32_t *rhs) {
+                                              const uint32_t *lhs, const uint32_t *rhs, bool upwards) {
+    const int m = tile.size.m, n = tile.size.n;
     CUBEMMI_UNROLL
-    for (int row = 0; row < tile.size.m; row++) {
-        CUBEMMI_UNROLL
-        for (int col = 0; col < tile.size.n; col++)
-            cubemmi_add_product(sums, tile.accumulator, first + row * tile.size.n + col,
-                                cubemmi_unpack(lhs, row, tile.lhs), cubemmi_unpack(rhs, col, tile.rhs));
+    for (int i = 0; i < m * n; i++) {
+        const int row = upwards ? m - 1 - i / n : i / n, col = i / n % 2 ? n - 1 - i % n : i % n;
+        cubemmi_add_product(sums, tile.accumulator, first + row * n + col, cubemmi_unpack(lhs, row, tile.lhs),
+                            cubemmi_unpack(rhs, col, tile.rhs));
     }
 }

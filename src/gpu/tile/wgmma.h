@@ -12,10 +12,10 @@ CUBEMMI_DEVICE uint64_t cubemmi_wgmma_move(uint64_t window, cubemmi_stage_memory
         rows * CUBEMMI_SWIZZLE_BYTES + depth * (memory.k_major ? cubemmi_size_of(memory.type) : CUBEMMI_SWIZZLE_BYTES));
 }
 
-/* Goes before the first product and after the last wait, so that nothing else touches the sums in between. */
-CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumulator *sums, int count) {
+/* No arithmetic on these sums moves across this. It goes before the first product and after the last wait. */
+CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first, int count) {
     CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) {
+    for (int i = first; i < first + count; i++) {
         if (tile.accumulator == CUBEMM_F32)
             cubemmi_pin_f32(&sums->f32[i]);
         else

@@ -1028,6 +1028,7 @@ CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint)
     }
     if (tile.flavor == CUBEMM_FLAVOR_MMA)
         tile.features = tile.lhs == CUBEMM_F16 ? CUBEMMI_FEATURE_MMA_F16 : CUBEMMI_FEATURE_MMA;
+    if (blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED) tile.features |= CUBEMMI_FEATURE_WGMMA; /* for its TMA */
     if (blueprint.instruction_set == CUBEMM_ISA_AVX2) tile.features = CUBEMMI_FEATURE_AVX2;
     return tile;
 }
@@ -1104,8 +1105,8 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_in_layout(cubemmi_stage_memory memory,
     return memory;
 }
 
-CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemmi_tile_config tile, cubemm_type global_type, int extent,
-                                                        int depth) {
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemmi_tile_config tile, cubemm_algorithm algorithm,
+                                                        cubemm_type global_type, int extent, int depth) {
     cubemmi_stage_memory memory = CUBEMM_ZERO;
     memory.global_type = global_type;
     memory.type = tile.flavor == CUBEMM_FLAVOR_REGISTER ? tile.accumulator : global_type;
@@ -1113,9 +1114,11 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemmi_tile_config tile
     memory.depth = depth;
     memory.k_major = tile.flavor != CUBEMM_FLAVOR_REGISTER;
     memory.swizzled = cubemmi_uses_tensor_cores(tile.flavor);
-    /* Tensor cores can transpose only 16-bit elements, and a warpgroup only whole panels of them. */
-    memory.follows_global = memory.swizzled && cubemmi_is_half(global_type) &&
-                            (extent % 64 == 0 || (tile.flavor == CUBEMM_FLAVOR_MMA && extent <= 32));
+    /* Tensor cores can transpose only 16-bit elements, and a warpgroup only whole panels of them. An f64 fragment is
+     * loaded element by element, from either layout, which spares TMA a transposition that it cannot do. */
+    if (memory.swizzled && cubemmi_is_half(global_type))
+        memory.follows_global = extent % 64 == 0 || (tile.flavor == CUBEMM_FLAVOR_MMA && extent <= 32);
+    if (memory.swizzled && global_type == CUBEMM_F64) memory.follows_global = algorithm == CUBEMM_ALGORITHM_SPECIALIZED;
     /* This spreads a transposing load over the banks. */
     memory.padding = !memory.k_major && tile.plane_size > 1 ? CUBEMMI_VECTOR_BYTES : 0;
     memory.bytes = (extent * cubemmi_size_of(memory.type) + memory.padding) * depth;
@@ -1136,10 +1139,10 @@ CUBEMMI_PURE cubemmi_stage_config cubemmi_expand_stage(cubemm_blueprint blueprin
     /* Every lane of a plane-vec tile holds a partial sum of every output. */
     stage.accumulators = blueprint.flavor == CUBEMM_FLAVOR_PLANE_VEC ? tiling.partition.m * tiling.partition.n
                                                                      : stage.block.m * stage.block.n / stage.units;
-    stage.lhs = cubemmi_expand_memory(stage.tile, blueprint.swapped ? blueprint.rhs : blueprint.lhs, stage.block.m,
-                                      stage.block.k);
-    stage.rhs = cubemmi_expand_memory(stage.tile, blueprint.swapped ? blueprint.lhs : blueprint.rhs, stage.block.n,
-                                      stage.block.k);
+    stage.lhs = cubemmi_expand_memory(stage.tile, blueprint.algorithm,
+                                      blueprint.swapped ? blueprint.rhs : blueprint.lhs, stage.block.m, stage.block.k);
+    stage.rhs = cubemmi_expand_memory(stage.tile, blueprint.algorithm,
+                                      blueprint.swapped ? blueprint.lhs : blueprint.rhs, stage.block.n, stage.block.k);
     return stage;
 }
 
@@ -1208,7 +1211,7 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_writer(cubemm_blueprint bluepr
     writer.strips = stage.accumulators * blueprint.plane_size / (CUBEMMI_PLANE_ROWS * writer.strip_cols);
     writer.plane_bytes = writer.strip_bytes;
     writer.transposes = blueprint.swapped;
-    if (blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED && !blueprint.swapped) {
+    if (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped) {
         /* TMA stores take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
         const int planes = stage.planes * blueprint.teams,
                   fixed = ring_bytes + CUBEMMI_BARRIER_BYTES + CUBEMMI_RESERVED_SHARED_BYTES;
@@ -1247,7 +1250,9 @@ CUBEMMI_PURE bool cubemmi_can_feed(cubemm_algorithm algorithm, cubemmi_tile_conf
     case CUBEMM_ALGORITHM_PACKED: return !gpu && tile.flavor == CUBEMM_FLAVOR_REGISTER;
     case CUBEMM_ALGORITHM_MULTISTAGE:
         return gpu && (tile.flavor == CUBEMM_FLAVOR_REGISTER || tile.flavor == CUBEMM_FLAVOR_MMA);
-    case CUBEMM_ALGORITHM_SPECIALIZED: return gpu && tile.flavor == CUBEMM_FLAVOR_WGMMA;
+    case CUBEMM_ALGORITHM_SPECIALIZED:
+        return gpu &&
+               (tile.flavor == CUBEMM_FLAVOR_WGMMA || (tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs == CUBEMM_F64));
     default: return false;
     }
 }
@@ -1297,7 +1302,10 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config globa
 
 /* The batch level: the cube, or thread, that output blocks are dealt to. */
 
-enum { CUBEMMI_MULTIPROCESSOR_REGISTERS = 65536 };
+enum {
+    CUBEMMI_MULTIPROCESSOR_REGISTERS = 65536,
+    CUBEMMI_PRODUCERS = 2 /* planes that fill a specialized ring: one for each input */
+};
 
 typedef struct cubemmi_batch_config {
     cubemmi_global_config global;
@@ -1328,7 +1336,7 @@ CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
         /* Registers change hands between whole warpgroups, so it takes one to give the teams more. */
         const bool lends =
             stage.planes * batch.teams > CUBEMMI_WARPGROUP_PLANES && cubemmi_accumulator_registers(stage) > 64;
-        batch.load_planes = lends ? CUBEMMI_WARPGROUP_PLANES : 1;
+        batch.load_planes = lends ? (int)CUBEMMI_WARPGROUP_PLANES : (int)CUBEMMI_PRODUCERS;
         batch.team_bytes = scratch_bytes;
         batch.shared_bytes = batch.global.ring_bytes + batch.teams * scratch_bytes + CUBEMMI_BARRIER_BYTES;
         batch.persistent = true;

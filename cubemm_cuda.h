@@ -171,6 +171,13 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_entry *entry, 
     return cubemmi_passes();
 }
 
+CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemm_problem *problem) {
+    const cubemm_size block = entry->config.global.stage.block;
+    const bool swapped = entry->kernel.blueprint.swapped;
+    return problem->batches * cubemmi_ceil_div(problem->m, swapped ? block.n : block.m) *
+           cubemmi_ceil_div(problem->n, swapped ? block.m : block.n);
+}
+
 /* The rules that no schedule can get round. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, const cubemm_problem *problem,
                                                     const cubemmi_device *device) {
@@ -179,6 +186,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     if (entry->config.global.algorithm != CUBEMM_ALGORITHM_SPECIALIZED) return cubemmi_passes();
     int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
     for (int axis = 0; axis < problem->batch_rank; axis++) longest = cubemmi_max64(longest, problem->batch_shape[axis]);
+    longest = cubemmi_max64(longest, cubemmi_count_blocks(entry, problem));
     CUBEMMI_REQUIRE(longest <= CUBEMMI_TMA_MAX_EXTENT, PROBLEM_EXTENT, longest, CUBEMMI_TMA_MAX_EXTENT);
     CUBEMMI_REQUIRE(problem->batch_rank <= CUBEMMI_TMA_BATCH_RANK, PROBLEM_EXTENT, problem->batch_rank,
                     CUBEMMI_TMA_BATCH_RANK);
@@ -248,12 +256,17 @@ CUBEMMI_HOST bool cubemmi_writes_by_tma(const cubemmi_job *job, const cubemm_sch
            (!cubemmi_is_half(bias) || bias == input);
 }
 
-/* Half of a shared stage must be whole groups of 8 swizzled rows. */
+/* Each cube's part of a shared stage must be whole groups of 8 swizzled rows. */
+CUBEMMI_HOST bool cubemmi_divides_among(const cubemmi_stage_memory *memory, int cubes) {
+    return (cubes == 1 || cubes == 2 || cubes == 4) && memory->extent % (8 * cubes) == 0 &&
+           memory->depth % (8 * cubes) == 0;
+}
+
 CUBEMMI_HOST bool cubemmi_can_share_loads(const cubemmi_batch_config *config, int cluster_m, int cluster_n) {
-    const cubemm_size block = config->global.stage.block;
+    const cubemmi_stage_config *const stage = &config->global.stage;
     if (cluster_m == 1 && cluster_n == 1) return true;
-    return config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED &&
-           ((cluster_m == 2 && cluster_n == 1 && block.n % 16 == 0) || (cluster_m == 1 && cluster_n == 2));
+    return config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED && cubemmi_divides_among(&stage->lhs, cluster_n) &&
+           cubemmi_divides_among(&stage->rhs, cluster_m) && cluster_m * cluster_n <= 4;
 }
 
 /* The cubes of a split take one block each, and leave its sums where the ring was. */
@@ -274,8 +287,11 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
                         in_workspace <= CUBEMMI_MAX_WORKSPACE_SPLITS,
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(in_cluster == 1 ||
-                        (cubemmi_can_split_in_cluster(config) && schedule->cluster_m * schedule->cluster_n == 1 &&
-                         job->block_rows * job->block_cols * job->problem->batches <= INT32_MAX / in_workspace),
+                        (cubemmi_can_split_in_cluster(config) && schedule->cluster_m * schedule->cluster_n == 1),
+                    SCHEDULE_SPLITS, in_cluster, in_workspace);
+    CUBEMMI_REQUIRE(in_workspace == 1 || !config->persistent ||
+                        job->block_rows * job->block_cols * job->problem->batches * in_workspace <=
+                            CUBEMMI_TMA_MAX_EXTENT,
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(!job->problem->batch_invariant || in_cluster * in_workspace == 1, PROBLEM_INVARIANCE, 0, 0);
     CUBEMMI_REQUIRE(schedule->band >= 0, SCHEDULE_BAND, schedule->band, 0);
@@ -611,7 +627,7 @@ enum { CUBEMMI_PLANE_SIZE = 32 };
     X(tf32, mma,   multistage,  128, 128, 32,  2,  2,  3, single) \
     X(tf32, mma,   multistage,   64,  64, 32,  2,  2,  4, single)
 #define CUBEMMI_F64_ALL(X) \
-    X(f64, mma,  multistage, 128, 128,   16,  2,  4,  4, single) \
+    X(f64, mma, specialized, 128, 128,   16,  2,  4,  6, single) \
     X(f64, mma,  multistage, 128,  64,   16,  2,  2,  4, single) \
     X(f64, mma,  multistage,  32,  32,   16,  2,  2,  4, single) \
     X(f64, reg,  multistage,  64,  64,    8, 16,  8,  3, single) \
@@ -1035,7 +1051,7 @@ typedef struct cubemmi_wgmma_operands {
     float *f32;
     uint32_t *i32; /* the sums: whichever suits the inputs */
     uint64_t lhs, rhs;
-    bool lhs_k_major, rhs_k_major; /* constants */
+    bool accumulates, lhs_k_major, rhs_k_major; /* constants */
 } cubemmi_wgmma_operands;
 
 /* The width and the types are spelled into the instruction, so each kernel defines one of these and hands it down. */
@@ -1125,24 +1141,29 @@ CUBEMMI_DEVICE void cubemmi_borrow_registers(void) {
 #define CUBEMMI_INPUTS_AFTER_224 "%112, %113"
 #define CUBEMMI_INPUTS_AFTER_256 "%128, %129"
 
-#define CUBEMMI_WGMMA(o, n, types, flags, constraint, sums) \
+#define CUBEMMI_WGMMA_ASM(o, n, types, flags, constraint, sums) \
     CUBEMMI_SM90A("wgmma.mma_async.sync.aligned.m64n" #n types " {" CUBEMMI_SUMS_##n "}, " \
-                  CUBEMMI_INPUTS_AFTER_##n ", 1" flags ";" \
+                  CUBEMMI_INPUTS_AFTER_##n flags ";" \
                   : CUBEMMI_BIND_##n(constraint, (o).sums) : "l"((o).lhs), "l"((o).rhs))
+#define CUBEMMI_WGMMA(o, n, types, flags, kind, sums) \
+    do { \
+        if ((o).accumulates) CUBEMMI_WGMMA_ASM(o, n, types, ", 1" flags, "+" kind, sums); \
+        else                 CUBEMMI_WGMMA_ASM(o, n, types, ", 0" flags, "=" kind, sums); \
+    } while (0)
 #define CUBEMMI_WGMMA_HALF(o, n, types) \
-    if ((o).lhs_k_major && (o).rhs_k_major) CUBEMMI_WGMMA(o, n, types, ", 1, 1, 0, 0", "+f", f32); \
-    else if ((o).lhs_k_major)               CUBEMMI_WGMMA(o, n, types, ", 1, 1, 0, 1", "+f", f32); \
-    else if ((o).rhs_k_major)               CUBEMMI_WGMMA(o, n, types, ", 1, 1, 1, 0", "+f", f32); \
-    else                                    CUBEMMI_WGMMA(o, n, types, ", 1, 1, 1, 1", "+f", f32)
+    if ((o).lhs_k_major && (o).rhs_k_major) CUBEMMI_WGMMA(o, n, types, ", 1, 1, 0, 0", "f", f32); \
+    else if ((o).lhs_k_major)               CUBEMMI_WGMMA(o, n, types, ", 1, 1, 0, 1", "f", f32); \
+    else if ((o).rhs_k_major)               CUBEMMI_WGMMA(o, n, types, ", 1, 1, 1, 0", "f", f32); \
+    else                                    CUBEMMI_WGMMA(o, n, types, ", 1, 1, 1, 1", "f", f32)
 
 /* The instruction, by the kernel table's name for its inputs. */
 #define CUBEMMI_WGMMA_f16(o, n)  CUBEMMI_WGMMA_HALF(o, n, "k16.f32.f16.f16")
 #define CUBEMMI_WGMMA_bf16(o, n) CUBEMMI_WGMMA_HALF(o, n, "k16.f32.bf16.bf16")
-#define CUBEMMI_WGMMA_tf32(o, n) CUBEMMI_WGMMA(o, n, "k8.f32.tf32.tf32", ", 1, 1", "+f", f32)
-#define CUBEMMI_WGMMA_i8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.s8.s8", "", "+r", i32)
-#define CUBEMMI_WGMMA_u8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.u8.u8", "", "+r", i32)
-#define CUBEMMI_WGMMA_i8u8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.s8.u8", "", "+r", i32)
-#define CUBEMMI_WGMMA_u8i8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.u8.s8", "", "+r", i32)
+#define CUBEMMI_WGMMA_tf32(o, n) CUBEMMI_WGMMA(o, n, "k8.f32.tf32.tf32", ", 1, 1", "f", f32)
+#define CUBEMMI_WGMMA_i8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.s8.s8", "", "r", i32)
+#define CUBEMMI_WGMMA_u8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.u8.u8", "", "r", i32)
+#define CUBEMMI_WGMMA_i8u8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.s8.u8", "", "r", i32)
+#define CUBEMMI_WGMMA_u8i8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.u8.s8", "", "r", i32)
 /* clang-format on */
 
 /* ======== src/cuda/tma.h ======== */
@@ -1185,9 +1206,11 @@ CUBEMMI_DEVICE void cubemmi_load_from_cube(uint32_t *words, cubemmi_shared addre
 enum { CUBEMMI_BARRIER_SIZE = 8 };
 
 CUBEMMI_DEVICE void cubemmi_init_barrier(cubemmi_shared barrier, int arrivals) {
-    CUBEMMI_SM90("mbarrier.init.shared::cta.b64 [%0], %1; fence.mbarrier_init.release.cluster;" ::"r"(barrier),
-                 "r"(arrivals)
-                 : "memory");
+    CUBEMMI_SM90("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+CUBEMMI_DEVICE void cubemmi_publish_barriers(void) {
+    CUBEMMI_SM90("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
 /* On a barrier in any cube. It is predicated, not branched on, as it sits between a warpgroup's instructions. */
@@ -1234,22 +1257,24 @@ CUBEMMI_DEVICE void cubemmi_prefetch_box(cubemmi_box box) {
     CUBEMMI_SM90("cp.async.bulk.prefetch.tensor.5d.L2.global " CUBEMMI_BOX ";" ::CUBEMMI_BOX_OPERANDS : "memory");
 }
 
-/* To the same address in the cluster's first `cubes` cubes, each of whose barriers is credited with the bytes. */
-CUBEMMI_DEVICE void cubemmi_load_box(cubemmi_shared to, cubemmi_box box, cubemmi_shared barrier, int cubes) {
-    if (cubes == 1)
-        CUBEMMI_SM90A("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%6], " CUBEMMI_BOX
-                      ", [%7];" ::CUBEMMI_BOX_OPERANDS,
-                      "r"(to), "r"(barrier)
-                      : "memory");
-    else
-        CUBEMMI_SM90A("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
-                      "[%6], " CUBEMMI_BOX ", [%7], %8;" ::CUBEMMI_BOX_OPERANDS,
-                      "r"(to), "r"(barrier), "h"((uint16_t)((1 << cubes) - 1))
-                      : "memory");
+/* The barrier is credited with the bytes as they land. */
+CUBEMMI_DEVICE void cubemmi_load_box(cubemmi_shared to, cubemmi_box box, cubemmi_shared barrier) {
+    CUBEMMI_SM90A("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%6], " CUBEMMI_BOX
+                  ", [%7];" ::CUBEMMI_BOX_OPERANDS,
+                  "r"(to), "r"(barrier)
+                  : "memory");
 }
 
-/* Every unit that wrote shared memory calls this before TMA reads it. */
-CUBEMMI_DEVICE void cubemmi_publish_to_tma(void) {
+/* The same, at the same addresses in each cube whose rank's bit is set. */
+CUBEMMI_DEVICE void cubemmi_multicast_box(cubemmi_shared to, cubemmi_box box, cubemmi_shared barrier, int cube_bits) {
+    CUBEMMI_SM90A("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+                  "[%6], " CUBEMMI_BOX ", [%7], %8;" ::CUBEMMI_BOX_OPERANDS,
+                  "r"(to), "r"(barrier), "h"((uint16_t)cube_bits)
+                  : "memory");
+}
+
+/* Every unit calls this before TMA reads shared memory that it wrote, or overwrites what it read. */
+CUBEMMI_DEVICE void cubemmi_yield_to_tma(void) {
     CUBEMMI_SM90("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
@@ -1367,11 +1392,19 @@ CUBEMMI_HOST cubemmi_divisor cubemmi_make_divisor(int64_t value) {
     return divisor;
 }
 
+/* `narrow` promises a count below 2^31, so that the compiler can drop the upper half of its arithmetic. */
+CUBEMMI_DEVICE int64_t cubemmi_fit(int64_t count, bool narrow) {
+    return narrow ? (int64_t)(uint32_t)count : count;
+}
+
 /* Returns index % divisor, and leaves the quotient in index. */
-CUBEMMI_DEVICE int64_t cubemmi_peel(int64_t *index, const cubemmi_divisor *divisor) {
-    const uint64_t whole = (uint64_t)*index;
-    *index = (int64_t)((cubemmi_mul_high(whole, divisor->magic) + whole) >> divisor->shift);
-    return (int64_t)whole - *index * divisor->value;
+CUBEMMI_DEVICE int64_t cubemmi_peel(int64_t *index, const cubemmi_divisor *divisor, bool narrow) {
+    const uint64_t whole = (uint64_t)cubemmi_fit(*index, narrow);
+    if (narrow)
+        *index = (uint32_t)((whole * ((uint32_t)(divisor->magic >> 32) + 1) >> 32) + whole) >> divisor->shift;
+    else
+        *index = (int64_t)((cubemmi_mul_high(whole, divisor->magic) + whole) >> divisor->shift);
+    return cubemmi_fit((int64_t)whole - *index * divisor->value, narrow);
 }
 
 typedef struct cubemmi_batch_shape {
@@ -1383,12 +1416,12 @@ typedef struct cubemmi_batch_index {
     int64_t on[CUBEMM_MAX_BATCH_RANK];
 } cubemmi_batch_index;
 
-CUBEMMI_DEVICE cubemmi_batch_index cubemmi_unflatten(int64_t batch, const cubemmi_batch_shape *shape) {
+CUBEMMI_DEVICE cubemmi_batch_index cubemmi_unflatten(int64_t batch, const cubemmi_batch_shape *shape, bool narrow) {
     cubemmi_batch_index index = {{batch}};
     CUBEMMI_UNROLL
     for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK - 1; axis++) {
         if (axis + 1 >= shape->rank) break;
-        index.on[axis] = cubemmi_peel(&batch, &shape->extents[axis]);
+        index.on[axis] = cubemmi_peel(&batch, &shape->extents[axis], narrow);
         index.on[axis + 1] = batch;
     }
     return index;
@@ -1401,8 +1434,9 @@ typedef struct cubemmi_view {
     int64_t row_stride, col_stride;
     int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
     cubemm_type type;
-    bool k_major;    /* an input: read it along its rows, rather than down its columns */
-    bool vectorized; /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
+    int prefetch_steps; /* of an input: to bring into cache while the kernel ahead is still running */
+    bool k_major;       /* an input: read it along its rows, rather than down its columns */
+    bool vectorized;    /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
 } cubemmi_view;
 
 CUBEMMI_DEVICE char *cubemmi_matrix_of(const cubemmi_view *view, cubemmi_batch_index batch) {
@@ -1428,7 +1462,6 @@ typedef struct cubemmi_grid {
     int64_t item_cols, last_band;
     cubemmi_divisor matrix_items, band_items, band_rows, last_band_rows, workspace_splits;
     int cluster_m, cluster_n, cluster_splits;
-    int prefetch_steps; /* to bring into cache while the kernel ahead is still running */
     cubemmi_batch_shape batch;
 } cubemmi_grid;
 
@@ -1582,10 +1615,16 @@ CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config til
                                      cubemmi_shared stage, int first, int k, bool is_lhs) {
     const int lane = cubemmi_lane();
     if (memory.type == CUBEMM_F64) {
-        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts. */
-        const int depth = lane % 4 / 2 * 8 + 2 * k + lane % 2;
-        cubemmi_load_shared(&fragment[0], stage + cubemmi_stage_offset(memory, first + lane / 4, depth), 8);
-        cubemmi_load_shared(&fragment[2], stage + cubemmi_stage_offset(memory, first + lane / 4 + 8, depth), 8);
+        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts in either layout. */
+        const int depth = lane % 4 / 2 * 8 + (lane % 4 ^ k) * 2 + lane % 2;
+        CUBEMMI_UNROLL
+        for (int half = 0; half < 2; half++) {
+            const int position = first + 8 * half + lane / 4;
+            cubemmi_load_shared(&fragment[2 * half],
+                                stage + (memory.k_major ? cubemmi_stage_offset(memory, position, depth)
+                                                        : cubemmi_stage_offset(memory, depth, position)),
+                                8);
+        }
         return;
     }
     /* The four matrices go down and then along K for lhs, and along K and then across for rhs. */
@@ -1622,7 +1661,7 @@ CUBEMMI_DEVICE uint64_t cubemmi_wgmma_move(uint64_t window, cubemmi_stage_memory
         rows * CUBEMMI_SWIZZLE_BYTES + depth * (memory.k_major ? cubemmi_size_of(memory.type) : CUBEMMI_SWIZZLE_BYTES));
 }
 
-/* No arithmetic on these sums moves across this. It goes before the first product and after the last wait. */
+/* No arithmetic on these sums moves across this. It goes after the last wait. */
 CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first, int count) {
     CUBEMMI_UNROLL
     for (int i = first; i < first + count; i++) {
@@ -1723,12 +1762,27 @@ CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemm
     }
 }
 
-/* Starts the products of a warpgroup's partition, which begins at `row`, as one group. */
+/* Multiplies a plane's partition of a stage, with its fragments loaded a tile ahead. */
+CUBEMMI_DEVICE void cubemmi_multiply_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage, cubemmi_shared memory,
+                                           cubemmi_position origin) {
+    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
+    cubemmi_load_fragments(&fragments[0], stage, memory, origin, 0);
+    CUBEMMI_UNROLL
+    for (int k = 0; k < stage.partition.k; k++) {
+        if (k + 1 < stage.partition.k) cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, memory, origin, k + 1);
+        cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
+    }
+}
+
+/* Starts the products of a warpgroup's partition, from `row` of the stage at `offset` in the ring, as one group. A
+ * block's first stage overwrites the sums, which spares zeroing them. */
 CUBEMMI_DEVICE void cubemmi_start_warpgroup_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage,
-                                                  cubemmi_wgmma wgmma, cubemmi_shared memory, int row) {
+                                                  cubemmi_wgmma wgmma, cubemmi_shared ring, int offset, int row,
+                                                  bool first) {
     const cubemm_size tile = stage.tile.size;
-    const uint64_t lhs = cubemmi_wgmma_window(stage.lhs, memory, row);
-    const uint64_t rhs = cubemmi_wgmma_window(stage.rhs, memory + (uint32_t)stage.lhs.bytes, 0);
+    const uint64_t lhs = cubemmi_advance_descriptor(cubemmi_wgmma_window(stage.lhs, ring, row), offset);
+    const uint64_t rhs =
+        cubemmi_advance_descriptor(cubemmi_wgmma_window(stage.rhs, ring + (uint32_t)stage.lhs.bytes, 0), offset);
     cubemmi_begin_wgmmas();
     CUBEMMI_UNROLL
     for (int k = 0; k < stage.partition.k; k++) {
@@ -1738,6 +1792,7 @@ CUBEMMI_DEVICE void cubemmi_start_warpgroup_stage(cubemmi_accumulator *sums, cub
                                                      &sums->i32[m * tile.n / 2],
                                                      cubemmi_wgmma_move(lhs, stage.lhs, m * tile.m, k * tile.k),
                                                      cubemmi_wgmma_move(rhs, stage.rhs, 0, k * tile.k),
+                                                     !first || k > 0,
                                                      stage.lhs.k_major,
                                                      stage.rhs.k_major};
             wgmma(operands);
@@ -2134,7 +2189,7 @@ CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, const cube
             cubemmi_fill_narrow_box(buffer, width, sums, index * cols / 2, type);
         else
             cubemmi_fill_wide_box(buffer, sums, index * cols / 2, type);
-        cubemmi_publish_to_tma();
+        cubemmi_yield_to_tma();
         cubemmi_sync_plane();
         if (cubemmi_elect()) cubemmi_store_box(box, buffer);
     }
@@ -2318,7 +2373,7 @@ CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi
     for (int n = 0; n < partition.n; n++) {
         rhs[n] = cubemmi_direct_row(&arguments->rhs, work, col + n);
         CUBEMMI_ROLLED
-        for (int k = 0; k < arguments->grid.prefetch_steps * partition.k && k * tile_bytes < bytes; k++)
+        for (int k = 0; k < arguments->rhs.prefetch_steps * partition.k && k * tile_bytes < bytes; k++)
             cubemmi_prefetch(rhs[n] + k * tile_bytes);
     }
     cubemmi_await_earlier_kernels();
@@ -2445,10 +2500,48 @@ CUBEMMI_DEVICE void cubemmi_multistage_block(cubemmi_global_config global, const
                          ring + (uint32_t)(plane * global.writer.plane_bytes), 1);
 }
 
-/* ======== src/gpu/global/specialized.h ======== */
+/* ======== src/gpu/batch/order.h ======== */
 
-/* The specialized algorithm: one unit keeps a ring of stages full by TMA, and warpgroups empty it. The ring runs on
- * from block to block, so the next block's loads overlap this one's epilogue.
+/* Ranks run down a cluster's blocks and then across. Its sides are 1, 2 or 4, so half of one is its logarithm. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *grid, int rank) {
+    const cubemmi_position place = {rank & (grid->cluster_m - 1),
+                                    rank >> (grid->cluster_m / 2) & (grid->cluster_n - 1)};
+    return place;
+}
+
+/* Which block an item stands for. A band is walked column by column, and every other band backwards, so that the
+ * blocks in flight at one time cover few rows and columns and the turn finds its columns still in cache. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
+    const bool specialized = global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED; /* its counts all fit an int */
+    const int rank = specialized ? cubemmi_rank_in_cluster() : 0;
+    const cubemm_size block = global.stage.block;
+    const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
+    cubemmi_work work = CUBEMM_ZERO;
+    int64_t band = item;
+    if (grid->items > grid->matrix_items.value) {
+        band = cubemmi_peel(&item, &grid->matrix_items, specialized);
+        if (grid->workspace_splits.value > 1) work.split = cubemmi_peel(&item, &grid->workspace_splits, specialized);
+        work.batch = cubemmi_unflatten(item, &grid->batch, specialized);
+    }
+    if (specialized || grid->matrix_items.value > 1) {
+        work.col = cubemmi_peel(&band, &grid->band_items, specialized);
+        work.row =
+            cubemmi_peel(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, specialized);
+        work.row += band * grid->band_rows.value;
+        if (band & 1) work.col = grid->item_cols - 1 - work.col;
+    }
+    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, specialized);
+    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n, specialized);
+    work.first_k =
+        cubemmi_fit((work.split * grid->cluster_splits + (grid->cluster_splits > 1 ? rank : 0)) * grid->steps * block.k,
+                    specialized);
+    return work;
+}
+
+/* ======== src/gpu/global/ring.h ======== */
+
+/* The specialized algorithm's ring of stages: two planes keep it full by TMA, one for each input, and the others empty
+ * it. The ring runs on from block to block, so the next block's loads overlap this one's epilogue.
  *
  * Each slot has two barriers. `full` ends a phase when the slot's bytes have landed, and `empty` when every plane that
  * reads the slot, in every cube that shares the loads, has let go of it. */
@@ -2487,76 +2580,25 @@ CUBEMMI_DEVICE int cubemmi_sharing_cubes(const cubemmi_grid *grid) {
     return grid->cluster_m * grid->cluster_n;
 }
 
-CUBEMMI_DEVICE void cubemmi_init_ring(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                      const cubemmi_ring *ring) {
-    const int unit = cubemmi_unit(), cubes = cubemmi_sharing_cubes(&arguments->grid);
-    if (unit <= global.stages) {
-        const bool turns = unit == global.stages;
-        cubemmi_init_barrier(cubemmi_full_barrier(ring, unit), turns ? global.stage.planes : 1);
-        cubemmi_init_barrier(cubemmi_empty_barrier(ring, unit), global.stage.planes * (turns ? 1 : cubes));
-    }
-    if (unit == global.stage.tile.plane_size) {
-        cubemmi_prefetch_map(&arguments->lhs_map);
-        cubemmi_prefetch_map(&arguments->rhs_map);
-        if (arguments->epilogue.by_tma) cubemmi_prefetch_map(&arguments->out_map);
+/* One unit starts every barrier, as the hardware would take a plane's lanes one by one. */
+CUBEMMI_DEVICE void cubemmi_init_ring(cubemmi_global_config global, const cubemmi_grid *grid, const cubemmi_ring *ring,
+                                      int plane) {
+    const int cubes = cubemmi_sharing_cubes(grid);
+    if (plane == 0 && cubemmi_elect()) {
+        CUBEMMI_UNROLL
+        for (int slot = 0; slot < global.stages; slot++) {
+            cubemmi_init_barrier(cubemmi_full_barrier(ring, slot), CUBEMMI_PRODUCERS);
+            cubemmi_init_barrier(cubemmi_empty_barrier(ring, slot), global.stage.planes * cubes);
+        }
+        cubemmi_init_barrier(cubemmi_turn_barrier(ring, global.stages, 0), global.stage.planes);
+        cubemmi_init_barrier(cubemmi_turn_barrier(ring, global.stages, 1), global.stage.planes);
+        cubemmi_publish_barriers();
     }
     cubemmi_sync_cube();
     if (cubes > 1) cubemmi_meet_cluster();
 }
 
-/* Loads this cube's part of one input's stage, for all `cubes` that share it; or only brings it into cache.
- * A K-major stage is one box, and any other is a box for each panel. */
-CUBEMMI_DEVICE void cubemmi_fetch_stage(cubemmi_stage_memory memory, const cubemmi_tensor_map *map,
-                                        const cubemmi_view *input, cubemmi_batch_index batch, int first, int k,
-                                        int cubes, cubemmi_shared stage, cubemmi_shared barrier, bool only_prefetch) {
-    const bool k_major = !memory.follows_global || input->k_major;
-    const int panel_cols = CUBEMMI_SWIZZLE_BYTES / cubemmi_size_of(memory.type),
-              rows = k_major ? memory.extent : memory.depth;
-    const int skipped = cubes > 1 ? cubemmi_rank_in_cluster() * (rows / 2) : 0;
-    cubemmi_box box = cubemmi_box_of(map, input, batch, k_major ? k : first, (k_major ? first : k) + skipped);
-    CUBEMMI_UNROLL
-    for (int panel = 0; panel < (memory.follows_global ? memory.extent / panel_cols : 1); panel++) {
-        if (!only_prefetch)
-            cubemmi_load_box(stage + (uint32_t)((panel * memory.depth + skipped) * CUBEMMI_SWIZZLE_BYTES), box, barrier,
-                             cubes);
-        else
-            cubemmi_prefetch_box(box);
-        if (k_major) break;
-        box.inner += panel_cols;
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_fetch_stages(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
-                                         const cubemmi_work *work, int step, cubemmi_shared slot,
-                                         cubemmi_shared barrier, bool only_prefetch) {
-    const int k = (int)work->first_k + step * stage.block.k;
-    cubemmi_fetch_stage(stage.lhs, &arguments->lhs_map, &arguments->lhs, work->batch, (int)work->row, k,
-                        arguments->grid.cluster_n, slot, barrier, only_prefetch);
-    cubemmi_fetch_stage(stage.rhs, &arguments->rhs_map, &arguments->rhs, work->batch, (int)work->col, k,
-                        arguments->grid.cluster_m, slot + (uint32_t)stage.lhs.bytes, barrier, only_prefetch);
-}
-
-CUBEMMI_DEVICE void cubemmi_prefetch_block(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
-                                           const cubemmi_work *work) {
-    CUBEMMI_ROLLED
-    for (int step = 0; step < arguments->grid.prefetch_steps; step++)
-        cubemmi_fetch_stages(stage, arguments, work, step, 0, 0, true);
-}
-
-CUBEMMI_DEVICE void cubemmi_produce_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                          const cubemmi_work *work, cubemmi_ring *ring) {
-    CUBEMMI_ROLLED
-    for (int step = 0; step < (int)arguments->grid.steps; step++) {
-        const cubemmi_shared full = cubemmi_full_barrier(ring, ring->slot);
-        cubemmi_await_phase(cubemmi_empty_barrier(ring, ring->slot), ring->phase ^ 1);
-        cubemmi_arrive_expecting(full, global.stage_bytes);
-        cubemmi_fetch_stages(global.stage, arguments, work, step,
-                             ring->memory + (uint32_t)(ring->slot * global.stage_bytes), full, false);
-        cubemmi_next_slot(ring, global.stages);
-    }
-}
-
-/* A cube must outlive its neighbour's last arrivals on its barriers. */
+/* A cube must outlive its neighbours' last arrivals on its barriers. */
 CUBEMMI_DEVICE void cubemmi_await_empty_ring(cubemmi_ring *ring, int stages) {
     CUBEMMI_ROLLED
     for (int i = 0; i < stages; i++) {
@@ -2565,82 +2607,205 @@ CUBEMMI_DEVICE void cubemmi_await_empty_ring(cubemmi_ring *ring, int stages) {
     }
 }
 
-/* One stage's products stay in flight while the next stage's are started, so the tensor cores never wait for us.
- * `next_turn` is the other team's barrier, if there is another team. */
-CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, const cubemmi_grid *grid, cubemmi_wgmma wgmma,
-                                            cubemmi_accumulator *sums, cubemmi_ring *ring, int plane,
-                                            cubemmi_shared next_turn) {
-    const int row = cubemmi_plane_origin(global, plane & -CUBEMMI_WARPGROUP_PLANES).row;
-    /* To release a slot, lane i arrives in cube i of those that share the loads. */
-    const int cubes = cubemmi_sharing_cubes(grid);
-    const bool releases = cubemmi_lane() < cubes;
-    const cubemmi_shared first_empty =
-        cubemmi_in_cube(cubemmi_empty_barrier(ring, 0), cubes > 1 ? cubemmi_lane() % 2 : cubemmi_rank_in_cluster());
-    cubemmi_shared held = first_empty;
-    int step = 0;
-    CUBEMMI_ROLLED
-    do {
-        cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
-        cubemmi_start_warpgroup_stage(sums, global.stage, wgmma,
-                                      ring->memory + (uint32_t)(ring->slot * global.stage_bytes), row);
-        cubemmi_await_earlier_wgmmas();
-        cubemmi_arrive_if(held, releases && step > 0);
-        held = first_empty + (uint32_t)(2 * ring->slot * CUBEMMI_BARRIER_SIZE);
-        cubemmi_next_slot(ring, global.stages);
-    } while (++step < (int)grid->steps);
-    if (next_turn) cubemmi_arrive_if(cubemmi_in_cube(next_turn, cubemmi_rank_in_cluster()), cubemmi_lane() == 0);
-    cubemmi_await_all_wgmmas();
-    cubemmi_wgmma_pin(global.stage.tile, sums, 0, global.stage.accumulators);
-    cubemmi_arrive_if(held, releases);
+/* ======== src/gpu/global/producer.h ======== */
+
+/* Fills the ring with one input's stages. A lone unit is slow at arithmetic, and a small stage lasts about a hundred
+ * clocks, so all that can be is worked out before the loop over K. */
+
+/* The cubes that need the same stage each load some of its rows, for all of them. A K-major stage is one panel. */
+typedef struct cubemmi_producer {
+    const cubemmi_tensor_map *map;
+    const cubemmi_view *input;
+    bool is_rhs, k_major;
+    int cube_bits; /* their ranks, or 0 for this cube alone */
+    int first_row, panels, bytes;
+    uint32_t offset; /* of this cube's rows in a slot */
+} cubemmi_producer;
+
+CUBEMMI_DEVICE cubemmi_producer cubemmi_make_producer(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
+                                                      bool is_rhs) {
+    const cubemmi_grid *const grid = &arguments->grid;
+    const cubemmi_position place = cubemmi_place_in_cluster(grid, cubemmi_rank_in_cluster());
+    const int extent = is_rhs ? stage.block.n : stage.block.m, size = cubemmi_size_of(stage.lhs.type);
+    const int cubes = is_rhs ? grid->cluster_m : grid->cluster_n;
+    const int column_bits = ((1 << grid->cluster_m) - 1) << (place.col * grid->cluster_m);
+    const int row_bits = (grid->cluster_m > 1 ? 1 | 1 << 2 : (1 << grid->cluster_n) - 1) << place.row;
+    cubemmi_producer producer = CUBEMM_ZERO;
+    producer.map = is_rhs ? &arguments->rhs_map : &arguments->lhs_map;
+    producer.input = is_rhs ? &arguments->rhs : &arguments->lhs;
+    producer.is_rhs = is_rhs;
+    producer.k_major = !(stage.lhs.follows_global || stage.rhs.follows_global) || producer.input->k_major;
+    producer.cube_bits = cubes == 1 ? 0 : is_rhs ? column_bits : row_bits;
+    producer.first_row = (is_rhs ? place.row : place.col) * (producer.k_major ? extent : stage.block.k) >> (cubes / 2);
+    producer.panels = producer.k_major ? 1 : extent * size / CUBEMMI_SWIZZLE_BYTES;
+    producer.bytes = is_rhs ? stage.rhs.bytes : stage.lhs.bytes;
+    producer.offset = (uint32_t)((is_rhs ? stage.lhs.bytes : 0) + producer.first_row * CUBEMMI_SWIZZLE_BYTES);
+    return producer;
 }
 
-CUBEMMI_DEVICE void cubemmi_consume_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                          const cubemmi_work *work, cubemmi_wgmma wgmma, cubemmi_ring *ring, int plane,
-                                          cubemmi_shared scratch, cubemmi_shared next_turn) {
-    const int splits = arguments->grid.cluster_splits;
-    const bool by_tma = global.writer.has_tma && arguments->epilogue.by_tma;
-    cubemmi_accumulator sums;
-    if (by_tma) cubemmi_prefetch_addends(global, &arguments->epilogue, work, plane);
-    cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
-    cubemmi_wgmma_pin(global.stage.tile, &sums, 0, global.stage.accumulators);
-    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_specialized_sum, global, &arguments->grid, wgmma, &sums, ring, plane,
-                       next_turn);
-    if (by_tma) {
-        cubemmi_write_by_tma(global, arguments, &sums, work, plane, scratch);
+CUBEMMI_DEVICE cubemmi_box cubemmi_first_box(const cubemmi_producer *producer, const cubemmi_work *work) {
+    const int first = (int)(producer->is_rhs ? work->col : work->row), k = (int)work->first_k;
+    return cubemmi_box_of(producer->map, producer->input, work->batch, producer->k_major ? k : first,
+                          (producer->k_major ? first : k) + producer->first_row);
+}
+
+/* Since a stage is one swizzled row deep, its depth is also the width of a panel. */
+CUBEMMI_DEVICE void cubemmi_prefetch_stages(cubemmi_stage_config stage, const cubemmi_producer *producer,
+                                            cubemmi_box box, int steps) {
+    CUBEMMI_ROLLED
+    for (int step = 0; step < steps; step++) {
+        cubemmi_box panel = box;
+        CUBEMMI_ROLLED
+        for (int i = 0; i < producer->panels; i++, panel.inner += stage.block.k) cubemmi_prefetch_box(panel);
+        box.inner += producer->k_major ? stage.block.k : 0;
+        box.outer += producer->k_major ? 0 : stage.block.k;
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_stages(cubemmi_global_config global, const cubemmi_producer *producer, cubemmi_box box,
+                                        int steps, cubemmi_ring *ring, bool k_major, bool shared) {
+    const int depth = global.stage.block.k;
+    CUBEMMI_ROLLED
+    for (int step = 0; step < steps; step++) {
+        const cubemmi_shared full = cubemmi_full_barrier(ring, ring->slot);
+        cubemmi_shared to = ring->memory + (uint32_t)(ring->slot * global.stage_bytes) + producer->offset;
+        cubemmi_box panel = box;
+        cubemmi_await_phase(cubemmi_empty_barrier(ring, ring->slot), ring->phase ^ 1);
+        cubemmi_arrive_expecting(full, producer->bytes);
+        CUBEMMI_ROLLED
+        for (int i = 0; i < (k_major ? 1 : producer->panels); i++) {
+            if (shared)
+                cubemmi_multicast_box(to, panel, full, producer->cube_bits);
+            else
+                cubemmi_load_box(to, panel, full);
+            to += (uint32_t)(depth * CUBEMMI_SWIZZLE_BYTES);
+            panel.inner += depth;
+        }
+        *(k_major ? &box.inner : &box.outer) += depth;
+        cubemmi_next_slot(ring, global.stages);
+    }
+}
+
+/* Each kind of load has its own copy of the loop. */
+CUBEMMI_DEVICE void cubemmi_produce_block(cubemmi_global_config global, const cubemmi_producer *producer,
+                                          cubemmi_box box, int steps, cubemmi_ring *ring) {
+    if (producer->k_major && producer->cube_bits)
+        cubemmi_load_stages(global, producer, box, steps, ring, true, true);
+    else if (producer->k_major)
+        cubemmi_load_stages(global, producer, box, steps, ring, true, false);
+    else if (producer->cube_bits)
+        cubemmi_load_stages(global, producer, box, steps, ring, false, true);
+    else
+        cubemmi_load_stages(global, producer, box, steps, ring, false, false);
+}
+
+/* ======== src/gpu/global/consumer.h ======== */
+
+/* Multiplies the ring's stages, and writes the block. */
+
+typedef struct cubemmi_consumer {
+    cubemmi_ring ring;
+    int plane;                /* in its team */
+    cubemmi_shared scratch;   /* the writer's */
+    cubemmi_shared next_turn; /* the other team's barrier, if there is another team */
+    /* To let go of a slot, lane i arrives in cube i of those that share the loads. Other lanes have no address. */
+    cubemmi_shared first_empty;
+} cubemmi_consumer;
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_first_empty_barrier(const cubemmi_grid *grid, const cubemmi_ring *ring) {
+    const int cubes = cubemmi_sharing_cubes(grid);
+    const int rank = cubes > 1 ? cubemmi_lane() & (cubes - 1) : cubemmi_rank_in_cluster();
+    cubemmi_shared barrier = cubemmi_lane() < cubes ? cubemmi_in_cube(cubemmi_empty_barrier(ring, 0), rank) : 0;
+    cubemmi_pin_i32(&barrier); /* or it would be worked out again for every stage */
+    return barrier;
+}
+
+CUBEMMI_DEVICE void cubemmi_release_slot(const cubemmi_consumer *consumer, int slot) {
+    cubemmi_arrive_if(consumer->first_empty + (uint32_t)(2 * slot * CUBEMMI_BARRIER_SIZE), consumer->first_empty != 0);
+}
+
+CUBEMMI_DEVICE void cubemmi_pass_turn(const cubemmi_consumer *consumer) {
+    if (consumer->next_turn)
+        cubemmi_arrive_if(cubemmi_in_cube(consumer->next_turn, cubemmi_rank_in_cluster()), cubemmi_lane() == 0);
+}
+
+CUBEMMI_DEVICE void cubemmi_start_slot(cubemmi_global_config global, cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
+                                       const cubemmi_consumer *consumer, bool first) {
+    const cubemmi_ring *const ring = &consumer->ring;
+    const int row = cubemmi_plane_origin(global, consumer->plane & -CUBEMMI_WARPGROUP_PLANES).row;
+    cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
+    cubemmi_start_warpgroup_stage(sums, global.stage, wgmma, ring->memory, ring->slot * global.stage_bytes, row, first);
+}
+
+/* With the first stage started. One stage's products stay in flight while the next stage's are started, so the tensor
+ * cores never wait for us. */
+CUBEMMI_DEVICE void cubemmi_finish_warpgroup_sum(cubemmi_global_config global, cubemmi_wgmma wgmma,
+                                                 cubemmi_accumulator *sums, cubemmi_consumer *consumer, int steps) {
+    CUBEMMI_ROLLED
+    for (int left = steps - 1; left > 0; left--) {
+        const int held = consumer->ring.slot;
+        cubemmi_next_slot(&consumer->ring, global.stages);
+        cubemmi_start_slot(global, wgmma, sums, consumer, false);
+        cubemmi_await_earlier_wgmmas();
+        cubemmi_release_slot(consumer, held);
+    }
+    cubemmi_pass_turn(consumer);
+    cubemmi_await_all_wgmmas();
+    cubemmi_wgmma_pin(global.stage.tile, sums, 0, global.stage.accumulators);
+    cubemmi_release_slot(consumer, consumer->ring.slot);
+    cubemmi_next_slot(&consumer->ring, global.stages);
+}
+
+/* Planes do not wait for each other here, so while one waits for its fragments another multiplies. */
+CUBEMMI_DEVICE void cubemmi_plane_sum(cubemmi_global_config global, cubemmi_accumulator *sums,
+                                      cubemmi_consumer *consumer, int steps) {
+    cubemmi_ring *const ring = &consumer->ring;
+    cubemmi_zero_sums(sums, global.stage.tile.accumulator, global.stage.accumulators);
+    CUBEMMI_ROLLED
+    for (int step = 0; step < steps; step++) {
+        cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
+        cubemmi_multiply_stage(sums, global.stage, ring->memory + (uint32_t)(ring->slot * global.stage_bytes),
+                               cubemmi_plane_origin(global, consumer->plane));
+        cubemmi_yield_to_tma();
+        cubemmi_sync_plane();
+        cubemmi_release_slot(consumer, ring->slot);
+        cubemmi_next_slot(ring, global.stages);
+    }
+    cubemmi_pass_turn(consumer);
+}
+
+CUBEMMI_DEVICE void cubemmi_write_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                        cubemmi_accumulator *sums, const cubemmi_work *work,
+                                        const cubemmi_consumer *consumer) {
+    const int splits = arguments->grid.cluster_splits, plane = consumer->plane;
+    cubemmi_shared scratch = consumer->scratch;
+    if (global.writer.has_tma && arguments->epilogue.by_tma) {
+        cubemmi_write_by_tma(global, arguments, sums, work, plane, scratch);
         return;
     }
     if (splits > 1) {
         /* A split has just one block for each cube, so the ring is free once the whole team is done with it. */
         cubemmi_sync_units(global.stage.units);
-        scratch = ring->memory + (uint32_t)(plane * global.writer.strips * global.writer.strip_bytes);
+        scratch = consumer->ring.memory + (uint32_t)(plane * global.writer.strips * global.writer.strip_bytes);
     }
-    cubemmi_write_strips(global, &arguments->epilogue, &sums, work, plane, scratch, splits);
+    cubemmi_write_strips(global, &arguments->epilogue, sums, work, plane, scratch, splits);
 }
 
-/* ======== src/gpu/batch/order.h ======== */
-
-/* Which block an item stands for. A band is walked column by column, and every other band backwards, so that the
- * blocks in flight at one time cover few rows and columns and the turn finds its columns still in cache. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_stage_config stage, const cubemmi_grid *grid, int64_t item) {
-    const int rank = stage.tile.flavor == CUBEMM_FLAVOR_WGMMA ? cubemmi_rank_in_cluster() : 0;
-    cubemmi_work work = CUBEMM_ZERO;
-    int64_t band = item;
-    if (grid->items > grid->matrix_items.value) {
-        band = cubemmi_peel(&item, &grid->matrix_items);
-        if (grid->workspace_splits.value > 1) work.split = cubemmi_peel(&item, &grid->workspace_splits);
-        work.batch = cubemmi_unflatten(item, &grid->batch);
-    }
-    if (grid->matrix_items.value > 1) {
-        work.col = cubemmi_peel(&band, &grid->band_items);
-        work.row = cubemmi_peel(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows);
-        work.row += band * grid->band_rows.value;
-        if (band & 1) work.col = grid->item_cols - 1 - work.col;
-    }
-    work.row = (work.row * grid->cluster_m + (grid->cluster_m > 1 ? rank : 0)) * stage.block.m;
-    work.col = (work.col * grid->cluster_n + (grid->cluster_n > 1 ? rank : 0)) * stage.block.n;
-    work.first_k =
-        (work.split * grid->cluster_splits + (grid->cluster_splits > 1 ? rank : 0)) * grid->steps * stage.block.k;
-    return work;
+/* A warpgroup finds out where its block lies while the first products run. */
+CUBEMMI_DEVICE void cubemmi_consume_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                          cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
+    const bool by_warpgroup = global.stage.tile.flavor == CUBEMM_FLAVOR_WGMMA;
+    const int steps = (int)arguments->grid.steps;
+    cubemmi_accumulator sums;
+    if (by_warpgroup) CUBEMMI_IN_LAYOUTS(arguments, cubemmi_start_slot, global, wgmma, &sums, consumer, true);
+    const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
+    if (global.writer.has_tma && arguments->epilogue.by_tma)
+        cubemmi_prefetch_addends(global, &arguments->epilogue, &work, consumer->plane);
+    if (by_warpgroup)
+        CUBEMMI_IN_LAYOUTS(arguments, cubemmi_finish_warpgroup_sum, global, wgmma, &sums, consumer, steps);
+    else
+        CUBEMMI_IN_LAYOUTS(arguments, cubemmi_plane_sum, global, &sums, consumer, steps);
+    cubemmi_write_block(global, arguments, &sums, &work, consumer);
 }
 
 /* ======== src/gpu/batch/cube.h ======== */
@@ -2651,7 +2816,7 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_stage_config stage, const cub
 
 CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
     if (cubemmi_cube() >= arguments->grid.items) return;
-    const cubemmi_work work = cubemmi_locate(batch.global.stage, &arguments->grid, cubemmi_cube());
+    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, cubemmi_cube());
     cubemmi_direct_block(batch.global.stage, arguments, &work);
 }
 
@@ -2659,7 +2824,7 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
     const int team = batch.teams > 1 ? cubemmi_plane() : 0;
     const int64_t item = cubemmi_cube() * batch.teams + team;
     if (item >= arguments->grid.items) return;
-    const cubemmi_work work = cubemmi_locate(batch.global.stage, &arguments->grid, item);
+    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
     cubemmi_await_earlier_kernels();
     cubemmi_multistage_block(batch.global, arguments, &work,
                              cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes));
@@ -2668,37 +2833,42 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
 /* Persistent: there may be any number of clusters, and each takes every so-manyth item. */
 
 CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         cubemmi_ring ring) {
+                                         cubemmi_ring ring, bool is_rhs) {
+    const cubemmi_grid *const grid = &arguments->grid;
+    const cubemmi_producer producer = cubemmi_make_producer(global.stage, arguments, is_rhs);
     CUBEMMI_ROLLED
-    for (int64_t item = cubemmi_cluster(); item < arguments->grid.items; item += cubemmi_cluster_count()) {
-        const cubemmi_work work = cubemmi_locate(global.stage, &arguments->grid, item);
+    for (int item = cubemmi_cluster(); item < (int)grid->items; item += cubemmi_cluster_count()) {
+        const cubemmi_work work = cubemmi_locate(global, grid, item);
+        const cubemmi_box box = cubemmi_first_box(&producer, &work);
         if (item == cubemmi_cluster()) {
-            cubemmi_prefetch_block(global.stage, arguments, &work);
+            cubemmi_prefetch_stages(global.stage, &producer, box, producer.input->prefetch_steps);
             cubemmi_await_earlier_kernels();
         }
-        cubemmi_produce_block(global, arguments, &work, &ring);
+        cubemmi_produce_block(global, &producer, box, (int)grid->steps, &ring);
     }
-    if (cubemmi_sharing_cubes(&arguments->grid) > 1) cubemmi_await_empty_ring(&ring, global.stages);
+    if (cubemmi_sharing_cubes(grid) > 1) cubemmi_await_empty_ring(&ring, global.stages);
 }
 
 /* Two teams play ping-pong: they take the cube's items in turn, and one multiplies while the other writes. */
 CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
                                          cubemmi_wgmma wgmma, cubemmi_ring ring, int cube_plane) {
     const cubemmi_global_config global = batch.global;
+    const cubemmi_grid *const grid = &arguments->grid;
     const bool alternates = batch.teams > 1;
-    const int team = alternates ? cube_plane / global.stage.planes : 0, plane = cube_plane - team * global.stage.planes;
-    const cubemmi_shared scratch = ring.memory + (uint32_t)(global.ring_bytes + cube_plane * global.writer.plane_bytes);
+    const int team = alternates ? cube_plane / global.stage.planes : 0;
+    cubemmi_consumer consumer = {ring, cube_plane - team * global.stage.planes,
+                                 ring.memory + (uint32_t)(global.ring_bytes + cube_plane * global.writer.plane_bytes),
+                                 alternates ? cubemmi_turn_barrier(&ring, global.stages, team ^ 1) : 0,
+                                 cubemmi_first_empty_barrier(grid, &ring)};
     int turn = team ^ 1;
-    if (team) cubemmi_skip_slots(&ring, global.stages, (int)arguments->grid.steps);
+    if (team) cubemmi_skip_slots(&consumer.ring, global.stages, (int)grid->steps);
     cubemmi_await_earlier_kernels();
     CUBEMMI_ROLLED
-    for (int64_t item = cubemmi_cluster() + team * cubemmi_cluster_count(); item < arguments->grid.items;
+    for (int item = cubemmi_cluster() + team * cubemmi_cluster_count(); item < (int)grid->items;
          item += batch.teams * cubemmi_cluster_count()) {
-        const cubemmi_work work = cubemmi_locate(global.stage, &arguments->grid, item);
         if (alternates) cubemmi_await_phase(cubemmi_turn_barrier(&ring, global.stages, team), turn);
-        cubemmi_consume_block(global, arguments, &work, wgmma, &ring, plane, scratch,
-                              alternates ? cubemmi_turn_barrier(&ring, global.stages, team ^ 1) : 0);
-        if (alternates) cubemmi_skip_slots(&ring, global.stages, (int)arguments->grid.steps);
+        cubemmi_consume_block(global, arguments, wgmma, &consumer, item);
+        if (alternates) cubemmi_skip_slots(&consumer.ring, global.stages, (int)grid->steps);
         turn ^= 1;
     }
     cubemmi_await_stores(0);
@@ -2709,12 +2879,18 @@ CUBEMMI_DEVICE void cubemmi_run_specialized(cubemmi_batch_config batch, const cu
                                             cubemmi_wgmma wgmma) {
     const cubemmi_ring ring = {cubemmi_shared_memory(),
                                cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0};
-    const int plane = cubemmi_plane(), compute_planes = batch.teams * batch.global.stage.planes;
+    const int plane = cubemmi_plane(), load_plane = plane - batch.teams * batch.global.stage.planes;
     const bool lends = batch.load_planes == CUBEMMI_WARPGROUP_PLANES;
-    cubemmi_init_ring(batch.global, arguments, &ring);
-    if (plane >= compute_planes) {
+    if (load_plane == 0 && cubemmi_elect()) {
+        cubemmi_prefetch_map(&arguments->lhs_map);
+        cubemmi_prefetch_map(&arguments->rhs_map);
+        if (arguments->epilogue.by_tma) cubemmi_prefetch_map(&arguments->out_map);
+    }
+    cubemmi_init_ring(batch.global, &arguments->grid, &ring, plane);
+    if (load_plane >= 0) {
         if (lends) cubemmi_lend_registers();
-        if (plane == compute_planes && cubemmi_elect()) cubemmi_run_producer(batch.global, arguments, ring);
+        if (load_plane < CUBEMMI_PRODUCERS && cubemmi_elect())
+            cubemmi_run_producer(batch.global, arguments, ring, load_plane == 1);
     } else {
         if (lends) cubemmi_borrow_registers();
         cubemmi_run_consumer(batch, arguments, wgmma, ring, plane);
@@ -2739,20 +2915,25 @@ CUBEMMI_DEVICE void cubemmi_run_specialized(cubemmi_batch_config batch, const cu
 
 #define CUBEMMI_ROW_CONFIG(...) cubemmi_expand(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__))
 
-/* A kernel names its algorithm's body, since choosing among them by a constant would triple the build time. Only a
- * specialized row has an instruction to spell out and hand down. */
-#define CUBEMMI_PRELUDE_direct(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_multistage(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_specialized(instruction, inputs, n)            \
+/* Only a warpgroup tile has an instruction to spell out and hand down. */
+#define CUBEMMI_PRELUDE_reg(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_vec(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_mma(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_wgmma(instruction, inputs, n)                  \
     CUBEMMI_DEVICE void instruction(cubemmi_wgmma_operands operands) { \
         CUBEMMI_WGMMA_##inputs(operands, n);                           \
     }
+#define CUBEMMI_INSTRUCTION_mma(instruction) NULL
+#define CUBEMMI_INSTRUCTION_wgmma(instruction) instruction
+#define CUBEMMI_ROW_PRELUDE(instruction, inputs, flavor, algorithm, m, n, ...) \
+    CUBEMMI_PRELUDE_##flavor(instruction, inputs, n)
+
+/* A kernel names its algorithm's body, since choosing among them by a constant would triple the build time. */
 #define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, &arguments)
 #define CUBEMMI_BODY_multistage(instruction) cubemmi_run_multistage(config, &arguments)
 #define CUBEMMI_BODY_specialized(instruction) cubemmi_run_specialized(config, &arguments, instruction)
-#define CUBEMMI_ROW_PRELUDE(instruction, inputs, flavor, algorithm, m, n, ...) \
-    CUBEMMI_PRELUDE_##algorithm(instruction, inputs, n)
-#define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) CUBEMMI_BODY_##algorithm(instruction)
+#define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) \
+    CUBEMMI_BODY_##algorithm(CUBEMMI_INSTRUCTION_##flavor(instruction))
 
 /* The kernel is empty for a target that lacks its tile's instructions. */
 #define CUBEMMI_DEFINE_ROW(...)                                                                                     \
@@ -2824,8 +3005,6 @@ CUBEMMI_GROUP_12(CUBEMMI_DEFINE_ROW)
 /* The vendor layer's host side: facts about the device, tensor maps and launches. It goes by return values alone and
  * never asks for the last error, which may be the caller's. */
 
-#include <stdlib.h>
-#define KNOB(name, value) (getenv("KNOB_" name) ? atoi(getenv("KNOB_" name)) : value)
 #include <cuda.h> /* for its types only: nothing here links the driver */
 
 CUBEMMI_HOST cubemm_status cubemmi_check(cudaError_t result, const char *doing, cubemm_error *error) {
@@ -2949,6 +3128,7 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cub
     const cuuint32_t box[] = {(cuuint32_t)(shape->box_bytes / size), (cuuint32_t)shape->box_rows, 1, 1, 1},
                      steps[] = {1, 1, 1, 1, 1};
     const CUtensorMapDataType type = shape->to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                                     : size == 8    ? CU_TENSOR_MAP_DATA_TYPE_UINT64
                                      : size == 4    ? CU_TENSOR_MAP_DATA_TYPE_UINT32
                                      : size == 2    ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                                                     : CU_TENSOR_MAP_DATA_TYPE_UINT8;
@@ -2957,7 +3137,7 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cub
         gpu->encode_map(&encoded, type, 2 + CUBEMMI_TMA_BATCH_RANK, (void *)(uintptr_t)shape->data, shape->extents,
                         shape->byte_strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
                         shape->box_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
-                        (CUtensorMapL2promotion)KNOB("PROMO", 3), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                        CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result != CUDA_SUCCESS)
         return CUBEMMI_FAIL(error, CUBEMM_BACKEND_ERROR, "CUDA failed to encode a tensor map: driver error %d",
                             (int)result);
@@ -2981,7 +3161,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch(const void *function, void *argument, 
     config.dynamicSmemBytes = (size_t)shape.shared_bytes;
     config.stream = (cudaStream_t)options->stream;
     config.attrs = attributes;
-    if (gpu->device.features & CUBEMMI_FEATURE_DEPENDENT_LAUNCH && KNOB("PDL", 1)) {
+    if (gpu->device.features & CUBEMMI_FEATURE_DEPENDENT_LAUNCH) {
         attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
         attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
     }
@@ -3027,10 +3207,11 @@ typedef struct cubemmi_finish_arguments {
 
 CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repack_arguments *arguments, int64_t task, cubemm_type type) {
     const cubemmi_view *const from = &arguments->from, *const to = &arguments->to;
-    const int64_t in_run = cubemmi_peel(&task, &arguments->run), row = cubemmi_peel(&task, &arguments->rows);
-    const int64_t vector = cubemmi_peel(&task, &arguments->runs) * arguments->run.value + in_run;
+    const int64_t in_run = cubemmi_peel(&task, &arguments->run, false),
+                  row = cubemmi_peel(&task, &arguments->rows, false);
+    const int64_t vector = cubemmi_peel(&task, &arguments->runs, false) * arguments->run.value + in_run;
     const int64_t col = vector * (CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
-    const cubemmi_batch_index batch = cubemmi_unflatten(task, &arguments->batch);
+    const cubemmi_batch_index batch = cubemmi_unflatten(task, &arguments->batch, false);
     const char *const source = cubemmi_matrix_of(from, batch) + row * from->row_stride + col * from->col_stride;
     cubemmi_store_global(cubemmi_matrix_of(to, batch) + row * to->row_stride + vector * CUBEMMI_VECTOR_BYTES,
                          cubemmi_gather(source, from->col_stride, cubemmi_left_of(from->cols, col), type, type),
@@ -3051,9 +3232,10 @@ CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *argum
         CUBEMMI_UNROLL
         for (int i = 0; i < TOGETHER; i++) sum = cubemmi_add(type, sum, cubemmi_unpack(parts[i].words, 0, type));
     }
-    const int64_t col = cubemmi_peel(&task, &arguments->cols), row = cubemmi_peel(&task, &arguments->rows);
+    const int64_t col = cubemmi_peel(&task, &arguments->cols, false),
+                  row = cubemmi_peel(&task, &arguments->rows, false);
     const cubemmi_target target =
-        cubemmi_target_of(&arguments->epilogue, cubemmi_unflatten(task, &arguments->batch), 0);
+        cubemmi_target_of(&arguments->epilogue, cubemmi_unflatten(task, &arguments->batch, false), 0);
     cubemmi_write_element(sum, type, &arguments->epilogue, target, row, col);
 }
 
@@ -3093,9 +3275,16 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
 CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_operand *operand, int64_t rows,
                                             int64_t cols) {
     const int size = cubemmi_size_of(operand->type);
-    cubemmi_view view = {
-        (char *)(uintptr_t)data, rows,  cols, operand->row_stride * size, operand->col_stride * size, {0},
-        operand->type,           false, false};
+    cubemmi_view view = {(char *)(uintptr_t)data,
+                         rows,
+                         cols,
+                         operand->row_stride * size,
+                         operand->col_stride * size,
+                         {0},
+                         operand->type,
+                         0,
+                         false,
+                         false};
     for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
         view.batch_strides[axis] = operand->batch_strides[axis] * size;
     return view;
@@ -3171,8 +3360,6 @@ CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm
     grid.cluster_m = schedule->cluster_m;
     grid.cluster_n = schedule->cluster_n;
     grid.cluster_splits = schedule->cluster_splits;
-    grid.prefetch_steps =
-        (int)cubemmi_min64(grid.steps, job->entry->config.global.stages * KNOB("PREFETCH", 100) / 100);
     grid.batch = cubemmi_make_batch_shape(job->problem->batch_rank, job->problem->batch_shape);
     return grid;
 }
@@ -3278,6 +3465,8 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     arguments.grid = cubemmi_make_grid(job, schedule);
     *(swapped ? &arguments.rhs : &arguments.lhs) = cubemmi_input_view(data->lhs, &job->lhs, problem->k);
     *(swapped ? &arguments.lhs : &arguments.rhs) = cubemmi_input_view(data->rhs, &job->rhs, problem->k);
+    (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
+        (int)cubemmi_min64(arguments.grid.steps, config->global.stages);
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data->out, data->bias);
     arguments.epilogue.by_tma = cubemmi_writes_by_tma(job, schedule);

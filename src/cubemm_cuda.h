@@ -69,8 +69,10 @@ CUBEMMI_END_C
 #include "gpu/global/loader.h"
 #include "gpu/global/direct.h"
 #include "gpu/global/multistage.h"
-#include "gpu/global/specialized.h"
 #include "gpu/batch/order.h"
+#include "gpu/global/ring.h"
+#include "gpu/global/producer.h"
+#include "gpu/global/consumer.h"
 #include "gpu/batch/cube.h"
 #include "cuda/kernels.h"
 #endif

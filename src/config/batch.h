@@ -1,6 +1,9 @@
 /* The batch level: the cube, or thread, that output blocks are dealt to. */
 
-enum { CUBEMMI_MULTIPROCESSOR_REGISTERS = 65536 };
+enum {
+    CUBEMMI_MULTIPROCESSOR_REGISTERS = 65536,
+    CUBEMMI_PRODUCERS = 2 /* planes that fill a specialized ring: one for each input */
+};
 
 typedef struct cubemmi_batch_config {
     cubemmi_global_config global;
@@ -31,7 +34,7 @@ CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
         /* Registers change hands between whole warpgroups, so it takes one to give the teams more. */
         const bool lends =
             stage.planes * batch.teams > CUBEMMI_WARPGROUP_PLANES && cubemmi_accumulator_registers(stage) > 64;
-        batch.load_planes = lends ? CUBEMMI_WARPGROUP_PLANES : 1;
+        batch.load_planes = lends ? (int)CUBEMMI_WARPGROUP_PLANES : (int)CUBEMMI_PRODUCERS;
         batch.team_bytes = scratch_bytes;
         batch.shared_bytes = batch.global.ring_bytes + batch.teams * scratch_bytes + CUBEMMI_BARRIER_BYTES;
         batch.persistent = true;

@@ -36,7 +36,7 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_writer(cubemm_blueprint bluepr
     writer.strips = stage.accumulators * blueprint.plane_size / (CUBEMMI_PLANE_ROWS * writer.strip_cols);
     writer.plane_bytes = writer.strip_bytes;
     writer.transposes = blueprint.swapped;
-    if (blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED && !blueprint.swapped) {
+    if (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped) {
         /* TMA stores take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
         const int planes = stage.planes * blueprint.teams,
                   fixed = ring_bytes + CUBEMMI_BARRIER_BYTES + CUBEMMI_RESERVED_SHARED_BYTES;
@@ -75,7 +75,9 @@ CUBEMMI_PURE bool cubemmi_can_feed(cubemm_algorithm algorithm, cubemmi_tile_conf
     case CUBEMM_ALGORITHM_PACKED: return !gpu && tile.flavor == CUBEMM_FLAVOR_REGISTER;
     case CUBEMM_ALGORITHM_MULTISTAGE:
         return gpu && (tile.flavor == CUBEMM_FLAVOR_REGISTER || tile.flavor == CUBEMM_FLAVOR_MMA);
-    case CUBEMM_ALGORITHM_SPECIALIZED: return gpu && tile.flavor == CUBEMM_FLAVOR_WGMMA;
+    case CUBEMM_ALGORITHM_SPECIALIZED:
+        return gpu &&
+               (tile.flavor == CUBEMM_FLAVOR_WGMMA || (tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs == CUBEMM_F64));
     default: return false;
     }
 }

@@ -104,6 +104,13 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_entry *entry, 
     return cubemmi_passes();
 }
 
+CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemm_problem *problem) {
+    const cubemm_size block = entry->config.global.stage.block;
+    const bool swapped = entry->kernel.blueprint.swapped;
+    return problem->batches * cubemmi_ceil_div(problem->m, swapped ? block.n : block.m) *
+           cubemmi_ceil_div(problem->n, swapped ? block.m : block.n);
+}
+
 /* The rules that no schedule can get round. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, const cubemm_problem *problem,
                                                     const cubemmi_device *device) {
@@ -112,6 +119,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     if (entry->config.global.algorithm != CUBEMM_ALGORITHM_SPECIALIZED) return cubemmi_passes();
     int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
     for (int axis = 0; axis < problem->batch_rank; axis++) longest = cubemmi_max64(longest, problem->batch_shape[axis]);
+    longest = cubemmi_max64(longest, cubemmi_count_blocks(entry, problem));
     CUBEMMI_REQUIRE(longest <= CUBEMMI_TMA_MAX_EXTENT, PROBLEM_EXTENT, longest, CUBEMMI_TMA_MAX_EXTENT);
     CUBEMMI_REQUIRE(problem->batch_rank <= CUBEMMI_TMA_BATCH_RANK, PROBLEM_EXTENT, problem->batch_rank,
                     CUBEMMI_TMA_BATCH_RANK);
@@ -181,12 +189,17 @@ CUBEMMI_HOST bool cubemmi_writes_by_tma(const cubemmi_job *job, const cubemm_sch
            (!cubemmi_is_half(bias) || bias == input);
 }
 
-/* Half of a shared stage must be whole groups of 8 swizzled rows. */
+/* Each cube's part of a shared stage must be whole groups of 8 swizzled rows. */
+CUBEMMI_HOST bool cubemmi_divides_among(const cubemmi_stage_memory *memory, int cubes) {
+    return (cubes == 1 || cubes == 2 || cubes == 4) && memory->extent % (8 * cubes) == 0 &&
+           memory->depth % (8 * cubes) == 0;
+}
+
 CUBEMMI_HOST bool cubemmi_can_share_loads(const cubemmi_batch_config *config, int cluster_m, int cluster_n) {
-    const cubemm_size block = config->global.stage.block;
+    const cubemmi_stage_config *const stage = &config->global.stage;
     if (cluster_m == 1 && cluster_n == 1) return true;
-    return config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED &&
-           ((cluster_m == 2 && cluster_n == 1 && block.n % 16 == 0) || (cluster_m == 1 && cluster_n == 2));
+    return config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED && cubemmi_divides_among(&stage->lhs, cluster_n) &&
+           cubemmi_divides_among(&stage->rhs, cluster_m) && cluster_m * cluster_n <= 4;
 }
 
 /* The cubes of a split take one block each, and leave its sums where the ring was. */
@@ -207,8 +220,11 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
                         in_workspace <= CUBEMMI_MAX_WORKSPACE_SPLITS,
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(in_cluster == 1 ||
-                        (cubemmi_can_split_in_cluster(config) && schedule->cluster_m * schedule->cluster_n == 1 &&
-                         job->block_rows * job->block_cols * job->problem->batches <= INT32_MAX / in_workspace),
+                        (cubemmi_can_split_in_cluster(config) && schedule->cluster_m * schedule->cluster_n == 1),
+                    SCHEDULE_SPLITS, in_cluster, in_workspace);
+    CUBEMMI_REQUIRE(in_workspace == 1 || !config->persistent ||
+                        job->block_rows * job->block_cols * job->problem->batches * in_workspace <=
+                            CUBEMMI_TMA_MAX_EXTENT,
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(!job->problem->batch_invariant || in_cluster * in_workspace == 1, PROBLEM_INVARIANCE, 0, 0);
     CUBEMMI_REQUIRE(schedule->band >= 0, SCHEDULE_BAND, schedule->band, 0);

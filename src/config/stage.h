@@ -44,8 +44,8 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_in_layout(cubemmi_stage_memory memory,
     return memory;
 }
 
-CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemmi_tile_config tile, cubemm_type global_type, int extent,
-                                                        int depth) {
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemmi_tile_config tile, cubemm_algorithm algorithm,
+                                                        cubemm_type global_type, int extent, int depth) {
     cubemmi_stage_memory memory = CUBEMM_ZERO;
     memory.global_type = global_type;
     memory.type = tile.flavor == CUBEMM_FLAVOR_REGISTER ? tile.accumulator : global_type;
@@ -53,9 +53,11 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemmi_tile_config tile
     memory.depth = depth;
     memory.k_major = tile.flavor != CUBEMM_FLAVOR_REGISTER;
     memory.swizzled = cubemmi_uses_tensor_cores(tile.flavor);
-    /* Tensor cores can transpose only 16-bit elements, and a warpgroup only whole panels of them. */
-    memory.follows_global = memory.swizzled && cubemmi_is_half(global_type) &&
-                            (extent % 64 == 0 || (tile.flavor == CUBEMM_FLAVOR_MMA && extent <= 32));
+    /* Tensor cores can transpose only 16-bit elements, and a warpgroup only whole panels of them. An f64 fragment is
+     * loaded element by element, from either layout, which spares TMA a transposition that it cannot do. */
+    if (memory.swizzled && cubemmi_is_half(global_type))
+        memory.follows_global = extent % 64 == 0 || (tile.flavor == CUBEMM_FLAVOR_MMA && extent <= 32);
+    if (memory.swizzled && global_type == CUBEMM_F64) memory.follows_global = algorithm == CUBEMM_ALGORITHM_SPECIALIZED;
     /* This spreads a transposing load over the banks. */
     memory.padding = !memory.k_major && tile.plane_size > 1 ? CUBEMMI_VECTOR_BYTES : 0;
     memory.bytes = (extent * cubemmi_size_of(memory.type) + memory.padding) * depth;
@@ -76,10 +78,10 @@ CUBEMMI_PURE cubemmi_stage_config cubemmi_expand_stage(cubemm_blueprint blueprin
     /* Every lane of a plane-vec tile holds a partial sum of every output. */
     stage.accumulators = blueprint.flavor == CUBEMM_FLAVOR_PLANE_VEC ? tiling.partition.m * tiling.partition.n
                                                                      : stage.block.m * stage.block.n / stage.units;
-    stage.lhs = cubemmi_expand_memory(stage.tile, blueprint.swapped ? blueprint.rhs : blueprint.lhs, stage.block.m,
-                                      stage.block.k);
-    stage.rhs = cubemmi_expand_memory(stage.tile, blueprint.swapped ? blueprint.lhs : blueprint.rhs, stage.block.n,
-                                      stage.block.k);
+    stage.lhs = cubemmi_expand_memory(stage.tile, blueprint.algorithm,
+                                      blueprint.swapped ? blueprint.rhs : blueprint.lhs, stage.block.m, stage.block.k);
+    stage.rhs = cubemmi_expand_memory(stage.tile, blueprint.algorithm,
+                                      blueprint.swapped ? blueprint.lhs : blueprint.rhs, stage.block.n, stage.block.k);
     return stage;
 }
 

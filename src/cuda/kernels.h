@@ -14,20 +14,25 @@
 
 #define CUBEMMI_ROW_CONFIG(...) cubemmi_expand(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__))
 
-/* A kernel names its algorithm's body, since choosing among them by a constant would triple the build time. Only a
- * specialized row has an instruction to spell out and hand down. */
-#define CUBEMMI_PRELUDE_direct(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_multistage(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_specialized(instruction, inputs, n)            \
+/* Only a warpgroup tile has an instruction to spell out and hand down. */
+#define CUBEMMI_PRELUDE_reg(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_vec(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_mma(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_wgmma(instruction, inputs, n)                  \
     CUBEMMI_DEVICE void instruction(cubemmi_wgmma_operands operands) { \
         CUBEMMI_WGMMA_##inputs(operands, n);                           \
     }
+#define CUBEMMI_INSTRUCTION_mma(instruction) NULL
+#define CUBEMMI_INSTRUCTION_wgmma(instruction) instruction
+#define CUBEMMI_ROW_PRELUDE(instruction, inputs, flavor, algorithm, m, n, ...) \
+    CUBEMMI_PRELUDE_##flavor(instruction, inputs, n)
+
+/* A kernel names its algorithm's body, since choosing among them by a constant would triple the build time. */
 #define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, &arguments)
 #define CUBEMMI_BODY_multistage(instruction) cubemmi_run_multistage(config, &arguments)
 #define CUBEMMI_BODY_specialized(instruction) cubemmi_run_specialized(config, &arguments, instruction)
-#define CUBEMMI_ROW_PRELUDE(instruction, inputs, flavor, algorithm, m, n, ...) \
-    CUBEMMI_PRELUDE_##algorithm(instruction, inputs, n)
-#define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) CUBEMMI_BODY_##algorithm(instruction)
+#define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) \
+    CUBEMMI_BODY_##algorithm(CUBEMMI_INSTRUCTION_##flavor(instruction))
 
 /* The kernel is empty for a target that lacks its tile's instructions. */
 #define CUBEMMI_DEFINE_ROW(...)                                                                                     \

@@ -1,8 +1,6 @@
 /* The vendor layer's host side: facts about the device, tensor maps and launches. It goes by return values alone and
  * never asks for the last error, which may be the caller's. */
 
-#include <stdlib.h>
-#define KNOB(name, value) (getenv("KNOB_" name) ? atoi(getenv("KNOB_" name)) : value)
 #include <cuda.h> /* for its types only: nothing here links the driver */
 
 CUBEMMI_HOST cubemm_status cubemmi_check(cudaError_t result, const char *doing, cubemm_error *error) {
@@ -126,6 +124,7 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cub
     const cuuint32_t box[] = {(cuuint32_t)(shape->box_bytes / size), (cuuint32_t)shape->box_rows, 1, 1, 1},
                      steps[] = {1, 1, 1, 1, 1};
     const CUtensorMapDataType type = shape->to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                                     : size == 8    ? CU_TENSOR_MAP_DATA_TYPE_UINT64
                                      : size == 4    ? CU_TENSOR_MAP_DATA_TYPE_UINT32
                                      : size == 2    ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                                                     : CU_TENSOR_MAP_DATA_TYPE_UINT8;
@@ -134,7 +133,7 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cub
         gpu->encode_map(&encoded, type, 2 + CUBEMMI_TMA_BATCH_RANK, (void *)(uintptr_t)shape->data, shape->extents,
                         shape->byte_strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
                         shape->box_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
-                        (CUtensorMapL2promotion)KNOB("PROMO", 3), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                        CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result != CUDA_SUCCESS)
         return CUBEMMI_FAIL(error, CUBEMM_BACKEND_ERROR, "CUDA failed to encode a tensor map: driver error %d",
                             (int)result);
@@ -158,7 +157,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch(const void *function, void *argument, 
     config.dynamicSmemBytes = (size_t)shape.shared_bytes;
     config.stream = (cudaStream_t)options->stream;
     config.attrs = attributes;
-    if (gpu->device.features & CUBEMMI_FEATURE_DEPENDENT_LAUNCH && KNOB("PDL", 1)) {
+    if (gpu->device.features & CUBEMMI_FEATURE_DEPENDENT_LAUNCH) {
         attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
         attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
     }

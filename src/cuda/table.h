@@ -59,7 +59,7 @@ enum { CUBEMMI_PLANE_SIZE = 32 };
     X(tf32, mma,   multistage,  128, 128, 32,  2,  2,  3, single) \
     X(tf32, mma,   multistage,   64,  64, 32,  2,  2,  4, single)
 #define CUBEMMI_F64_ALL(X) \
-    X(f64, mma,  multistage, 128, 128,   16,  2,  4,  4, single) \
+    X(f64, mma, specialized, 128, 128,   16,  2,  4,  6, single) \
     X(f64, mma,  multistage, 128,  64,   16,  2,  2,  4, single) \
     X(f64, mma,  multistage,  32,  32,   16,  2,  2,  4, single) \
     X(f64, reg,  multistage,  64,  64,    8, 16,  8,  3, single) \

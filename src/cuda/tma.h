@@ -36,9 +36,11 @@ CUBEMMI_DEVICE void cubemmi_load_from_cube(uint32_t *words, cubemmi_shared addre
 enum { CUBEMMI_BARRIER_SIZE = 8 };
 
 CUBEMMI_DEVICE void cubemmi_init_barrier(cubemmi_shared barrier, int arrivals) {
-    CUBEMMI_SM90("mbarrier.init.shared::cta.b64 [%0], %1; fence.mbarrier_init.release.cluster;" ::"r"(barrier),
-                 "r"(arrivals)
-                 : "memory");
+    CUBEMMI_SM90("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+CUBEMMI_DEVICE void cubemmi_publish_barriers(void) {
+    CUBEMMI_SM90("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
 /* On a barrier in any cube. It is predicated, not branched on, as it sits between a warpgroup's instructions. */
@@ -85,22 +87,24 @@ CUBEMMI_DEVICE void cubemmi_prefetch_box(cubemmi_box box) {
     CUBEMMI_SM90("cp.async.bulk.prefetch.tensor.5d.L2.global " CUBEMMI_BOX ";" ::CUBEMMI_BOX_OPERANDS : "memory");
 }
 
-/* To the same address in the cluster's first `cubes` cubes, each of whose barriers is credited with the bytes. */
-CUBEMMI_DEVICE void cubemmi_load_box(cubemmi_shared to, cubemmi_box box, cubemmi_shared barrier, int cubes) {
-    if (cubes == 1)
-        CUBEMMI_SM90A("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%6], " CUBEMMI_BOX
-                      ", [%7];" ::CUBEMMI_BOX_OPERANDS,
-                      "r"(to), "r"(barrier)
-                      : "memory");
-    else
-        CUBEMMI_SM90A("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
-                      "[%6], " CUBEMMI_BOX ", [%7], %8;" ::CUBEMMI_BOX_OPERANDS,
-                      "r"(to), "r"(barrier), "h"((uint16_t)((1 << cubes) - 1))
-                      : "memory");
+/* The barrier is credited with the bytes as they land. */
+CUBEMMI_DEVICE void cubemmi_load_box(cubemmi_shared to, cubemmi_box box, cubemmi_shared barrier) {
+    CUBEMMI_SM90A("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%6], " CUBEMMI_BOX
+                  ", [%7];" ::CUBEMMI_BOX_OPERANDS,
+                  "r"(to), "r"(barrier)
+                  : "memory");
 }
 
-/* Every unit that wrote shared memory calls this before TMA reads it. */
-CUBEMMI_DEVICE void cubemmi_publish_to_tma(void) {
+/* The same, at the same addresses in each cube whose rank's bit is set. */
+CUBEMMI_DEVICE void cubemmi_multicast_box(cubemmi_shared to, cubemmi_box box, cubemmi_shared barrier, int cube_bits) {
+    CUBEMMI_SM90A("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+                  "[%6], " CUBEMMI_BOX ", [%7], %8;" ::CUBEMMI_BOX_OPERANDS,
+                  "r"(to), "r"(barrier), "h"((uint16_t)cube_bits)
+                  : "memory");
+}
+
+/* Every unit calls this before TMA reads shared memory that it wrote, or overwrites what it read. */
+CUBEMMI_DEVICE void cubemmi_yield_to_tma(void) {
     CUBEMMI_SM90("fence.proxy.async.shared::cta;" ::: "memory");
 }
 

@@ -5,7 +5,7 @@ typedef struct cubemmi_wgmma_operands {
     float *f32;
     uint32_t *i32; /* the sums: whichever suits the inputs */
     uint64_t lhs, rhs;
-    bool lhs_k_major, rhs_k_major; /* constants */
+    bool accumulates, lhs_k_major, rhs_k_major; /* constants */
 } cubemmi_wgmma_operands;
 
 /* The width and the types are spelled into the instruction, so each kernel defines one of these and hands it down. */
@@ -95,22 +95,27 @@ CUBEMMI_DEVICE void cubemmi_borrow_registers(void) {
 #define CUBEMMI_INPUTS_AFTER_224 "%112, %113"
 #define CUBEMMI_INPUTS_AFTER_256 "%128, %129"
 
-#define CUBEMMI_WGMMA(o, n, types, flags, constraint, sums) \
+#define CUBEMMI_WGMMA_ASM(o, n, types, flags, constraint, sums) \
     CUBEMMI_SM90A("wgmma.mma_async.sync.aligned.m64n" #n types " {" CUBEMMI_SUMS_##n "}, " \
-                  CUBEMMI_INPUTS_AFTER_##n ", 1" flags ";" \
+                  CUBEMMI_INPUTS_AFTER_##n flags ";" \
                   : CUBEMMI_BIND_##n(constraint, (o).sums) : "l"((o).lhs), "l"((o).rhs))
+#define CUBEMMI_WGMMA(o, n, types, flags, kind, sums) \
+    do { \
+        if ((o).accumulates) CUBEMMI_WGMMA_ASM(o, n, types, ", 1" flags, "+" kind, sums); \
+        else                 CUBEMMI_WGMMA_ASM(o, n, types, ", 0" flags, "=" kind, sums); \
+    } while (0)
 #define CUBEMMI_WGMMA_HALF(o, n, types) \
-    if ((o).lhs_k_major && (o).rhs_k_major) CUBEMMI_WGMMA(o, n, types, ", 1, 1, 0, 0", "+f", f32); \
-    else if ((o).lhs_k_major)               CUBEMMI_WGMMA(o, n, types, ", 1, 1, 0, 1", "+f", f32); \
-    else if ((o).rhs_k_major)               CUBEMMI_WGMMA(o, n, types, ", 1, 1, 1, 0", "+f", f32); \
-    else                                    CUBEMMI_WGMMA(o, n, types, ", 1, 1, 1, 1", "+f", f32)
+    if ((o).lhs_k_major && (o).rhs_k_major) CUBEMMI_WGMMA(o, n, types, ", 1, 1, 0, 0", "f", f32); \
+    else if ((o).lhs_k_major)               CUBEMMI_WGMMA(o, n, types, ", 1, 1, 0, 1", "f", f32); \
+    else if ((o).rhs_k_major)               CUBEMMI_WGMMA(o, n, types, ", 1, 1, 1, 0", "f", f32); \
+    else                                    CUBEMMI_WGMMA(o, n, types, ", 1, 1, 1, 1", "f", f32)
 
 /* The instruction, by the kernel table's name for its inputs. */
 #define CUBEMMI_WGMMA_f16(o, n)  CUBEMMI_WGMMA_HALF(o, n, "k16.f32.f16.f16")
 #define CUBEMMI_WGMMA_bf16(o, n) CUBEMMI_WGMMA_HALF(o, n, "k16.f32.bf16.bf16")
-#define CUBEMMI_WGMMA_tf32(o, n) CUBEMMI_WGMMA(o, n, "k8.f32.tf32.tf32", ", 1, 1", "+f", f32)
-#define CUBEMMI_WGMMA_i8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.s8.s8", "", "+r", i32)
-#define CUBEMMI_WGMMA_u8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.u8.u8", "", "+r", i32)
-#define CUBEMMI_WGMMA_i8u8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.s8.u8", "", "+r", i32)
-#define CUBEMMI_WGMMA_u8i8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.u8.s8", "", "+r", i32)
+#define CUBEMMI_WGMMA_tf32(o, n) CUBEMMI_WGMMA(o, n, "k8.f32.tf32.tf32", ", 1, 1", "f", f32)
+#define CUBEMMI_WGMMA_i8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.s8.s8", "", "r", i32)
+#define CUBEMMI_WGMMA_u8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.u8.u8", "", "r", i32)
+#define CUBEMMI_WGMMA_i8u8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.s8.u8", "", "r", i32)
+#define CUBEMMI_WGMMA_u8i8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.u8.s8", "", "r", i32)
 /* clang-format on */

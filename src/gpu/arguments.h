@@ -22,11 +22,19 @@ CUBEMMI_HOST cubemmi_divisor cubemmi_make_divisor(int64_t value) {
     return divisor;
 }
 
+/* `narrow` promises a count below 2^31, so that the compiler can drop the upper half of its arithmetic. */
+CUBEMMI_DEVICE int64_t cubemmi_fit(int64_t count, bool narrow) {
+    return narrow ? (int64_t)(uint32_t)count : count;
+}
+
 /* Returns index % divisor, and leaves the quotient in index. */
-CUBEMMI_DEVICE int64_t cubemmi_peel(int64_t *index, const cubemmi_divisor *divisor) {
-    const uint64_t whole = (uint64_t)*index;
-    *index = (int64_t)((cubemmi_mul_high(whole, divisor->magic) + whole) >> divisor->shift);
-    return (int64_t)whole - *index * divisor->value;
+CUBEMMI_DEVICE int64_t cubemmi_peel(int64_t *index, const cubemmi_divisor *divisor, bool narrow) {
+    const uint64_t whole = (uint64_t)cubemmi_fit(*index, narrow);
+    if (narrow)
+        *index = (uint32_t)((whole * ((uint32_t)(divisor->magic >> 32) + 1) >> 32) + whole) >> divisor->shift;
+    else
+        *index = (int64_t)((cubemmi_mul_high(whole, divisor->magic) + whole) >> divisor->shift);
+    return cubemmi_fit((int64_t)whole - *index * divisor->value, narrow);
 }
 
 typedef struct cubemmi_batch_shape {
@@ -38,12 +46,12 @@ typedef struct cubemmi_batch_index {
     int64_t on[CUBEMM_MAX_BATCH_RANK];
 } cubemmi_batch_index;
 
-CUBEMMI_DEVICE cubemmi_batch_index cubemmi_unflatten(int64_t batch, const cubemmi_batch_shape *shape) {
+CUBEMMI_DEVICE cubemmi_batch_index cubemmi_unflatten(int64_t batch, const cubemmi_batch_shape *shape, bool narrow) {
     cubemmi_batch_index index = {{batch}};
     CUBEMMI_UNROLL
     for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK - 1; axis++) {
         if (axis + 1 >= shape->rank) break;
-        index.on[axis] = cubemmi_peel(&batch, &shape->extents[axis]);
+        index.on[axis] = cubemmi_peel(&batch, &shape->extents[axis], narrow);
         index.on[axis + 1] = batch;
     }
     return index;
@@ -56,8 +64,9 @@ typedef struct cubemmi_view {
     int64_t row_stride, col_stride;
     int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
     cubemm_type type;
-    bool k_major;    /* an input: read it along its rows, rather than down its columns */
-    bool vectorized; /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
+    int prefetch_steps; /* of an input: to bring into cache while the kernel ahead is still running */
+    bool k_major;       /* an input: read it along its rows, rather than down its columns */
+    bool vectorized;    /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
 } cubemmi_view;
 
 CUBEMMI_DEVICE char *cubemmi_matrix_of(const cubemmi_view *view, cubemmi_batch_index batch) {
@@ -83,7 +92,6 @@ typedef struct cubemmi_grid {
     int64_t item_cols, last_band;
     cubemmi_divisor matrix_items, band_items, band_rows, last_band_rows, workspace_splits;
     int cluster_m, cluster_n, cluster_splits;
-    int prefetch_steps; /* to bring into cache while the kernel ahead is still running */
     cubemmi_batch_shape batch;
 } cubemmi_grid;
 

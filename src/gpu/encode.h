@@ -3,9 +3,16 @@
 CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_operand *operand, int64_t rows,
                                             int64_t cols) {
     const int size = cubemmi_size_of(operand->type);
-    cubemmi_view view = {
-        (char *)(uintptr_t)data, rows,  cols, operand->row_stride * size, operand->col_stride * size, {0},
-        operand->type,           false, false};
+    cubemmi_view view = {(char *)(uintptr_t)data,
+                         rows,
+                         cols,
+                         operand->row_stride * size,
+                         operand->col_stride * size,
+                         {0},
+                         operand->type,
+                         0,
+                         false,
+                         false};
     for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
         view.batch_strides[axis] = operand->batch_strides[axis] * size;
     return view;
@@ -81,8 +88,6 @@ CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm
     grid.cluster_m = schedule->cluster_m;
     grid.cluster_n = schedule->cluster_n;
     grid.cluster_splits = schedule->cluster_splits;
-    grid.prefetch_steps =
-        (int)cubemmi_min64(grid.steps, job->entry->config.global.stages * KNOB("PREFETCH", 100) / 100);
     grid.batch = cubemmi_make_batch_shape(job->problem->batch_rank, job->problem->batch_shape);
     return grid;
 }

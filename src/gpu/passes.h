@@ -24,10 +24,11 @@ typedef struct cubemmi_finish_arguments {
 
 CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repack_arguments *arguments, int64_t task, cubemm_type type) {
     const cubemmi_view *const from = &arguments->from, *const to = &arguments->to;
-    const int64_t in_run = cubemmi_peel(&task, &arguments->run), row = cubemmi_peel(&task, &arguments->rows);
-    const int64_t vector = cubemmi_peel(&task, &arguments->runs) * arguments->run.value + in_run;
+    const int64_t in_run = cubemmi_peel(&task, &arguments->run, false),
+                  row = cubemmi_peel(&task, &arguments->rows, false);
+    const int64_t vector = cubemmi_peel(&task, &arguments->runs, false) * arguments->run.value + in_run;
     const int64_t col = vector * (CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
-    const cubemmi_batch_index batch = cubemmi_unflatten(task, &arguments->batch);
+    const cubemmi_batch_index batch = cubemmi_unflatten(task, &arguments->batch, false);
     const char *const source = cubemmi_matrix_of(from, batch) + row * from->row_stride + col * from->col_stride;
     cubemmi_store_global(cubemmi_matrix_of(to, batch) + row * to->row_stride + vector * CUBEMMI_VECTOR_BYTES,
                          cubemmi_gather(source, from->col_stride, cubemmi_left_of(from->cols, col), type, type),
@@ -48,9 +49,10 @@ CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *argum
         CUBEMMI_UNROLL
         for (int i = 0; i < TOGETHER; i++) sum = cubemmi_add(type, sum, cubemmi_unpack(parts[i].words, 0, type));
     }
-    const int64_t col = cubemmi_peel(&task, &arguments->cols), row = cubemmi_peel(&task, &arguments->rows);
+    const int64_t col = cubemmi_peel(&task, &arguments->cols, false),
+                  row = cubemmi_peel(&task, &arguments->rows, false);
     const cubemmi_target target =
-        cubemmi_target_of(&arguments->epilogue, cubemmi_unflatten(task, &arguments->batch), 0);
+        cubemmi_target_of(&arguments->epilogue, cubemmi_unflatten(task, &arguments->batch, false), 0);
     cubemmi_write_element(sum, type, &arguments->epilogue, target, row, col);
 }
 

@@ -4,7 +4,7 @@
 
 CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
     if (cubemmi_cube() >= arguments->grid.items) return;
-    const cubemmi_work work = cubemmi_locate(batch.global.stage, &arguments->grid, cubemmi_cube());
+    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, cubemmi_cube());
     cubemmi_direct_block(batch.global.stage, arguments, &work);
 }
 
@@ -12,7 +12,7 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
     const int team = batch.teams > 1 ? cubemmi_plane() : 0;
     const int64_t item = cubemmi_cube() * batch.teams + team;
     if (item >= arguments->grid.items) return;
-    const cubemmi_work work = cubemmi_locate(batch.global.stage, &arguments->grid, item);
+    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
     cubemmi_await_earlier_kernels();
     cubemmi_multistage_block(batch.global, arguments, &work,
                              cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes));
@@ -21,37 +21,42 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
 /* Persistent: there may be any number of clusters, and each takes every so-manyth item. */
 
 CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         cubemmi_ring ring) {
+                                         cubemmi_ring ring, bool is_rhs) {
+    const cubemmi_grid *const grid = &arguments->grid;
+    const cubemmi_producer producer = cubemmi_make_producer(global.stage, arguments, is_rhs);
     CUBEMMI_ROLLED
-    for (int64_t item = cubemmi_cluster(); item < arguments->grid.items; item += cubemmi_cluster_count()) {
-        const cubemmi_work work = cubemmi_locate(global.stage, &arguments->grid, item);
+    for (int item = cubemmi_cluster(); item < (int)grid->items; item += cubemmi_cluster_count()) {
+        const cubemmi_work work = cubemmi_locate(global, grid, item);
+        const cubemmi_box box = cubemmi_first_box(&producer, &work);
         if (item == cubemmi_cluster()) {
-            cubemmi_prefetch_block(global.stage, arguments, &work);
+            cubemmi_prefetch_stages(global.stage, &producer, box, producer.input->prefetch_steps);
             cubemmi_await_earlier_kernels();
         }
-        cubemmi_produce_block(global, arguments, &work, &ring);
+        cubemmi_produce_block(global, &producer, box, (int)grid->steps, &ring);
     }
-    if (cubemmi_sharing_cubes(&arguments->grid) > 1) cubemmi_await_empty_ring(&ring, global.stages);
+    if (cubemmi_sharing_cubes(grid) > 1) cubemmi_await_empty_ring(&ring, global.stages);
 }
 
 /* Two teams play ping-pong: they take the cube's items in turn, and one multiplies while the other writes. */
 CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
                                          cubemmi_wgmma wgmma, cubemmi_ring ring, int cube_plane) {
     const cubemmi_global_config global = batch.global;
+    const cubemmi_grid *const grid = &arguments->grid;
     const bool alternates = batch.teams > 1;
-    const int team = alternates ? cube_plane / global.stage.planes : 0, plane = cube_plane - team * global.stage.planes;
-    const cubemmi_shared scratch = ring.memory + (uint32_t)(global.ring_bytes + cube_plane * global.writer.plane_bytes);
+    const int team = alternates ? cube_plane / global.stage.planes : 0;
+    cubemmi_consumer consumer = {ring, cube_plane - team * global.stage.planes,
+                                 ring.memory + (uint32_t)(global.ring_bytes + cube_plane * global.writer.plane_bytes),
+                                 alternates ? cubemmi_turn_barrier(&ring, global.stages, team ^ 1) : 0,
+                                 cubemmi_first_empty_barrier(grid, &ring)};
     int turn = team ^ 1;
-    if (team) cubemmi_skip_slots(&ring, global.stages, (int)arguments->grid.steps);
+    if (team) cubemmi_skip_slots(&consumer.ring, global.stages, (int)grid->steps);
     cubemmi_await_earlier_kernels();
     CUBEMMI_ROLLED
-    for (int64_t item = cubemmi_cluster() + team * cubemmi_cluster_count(); item < arguments->grid.items;
+    for (int item = cubemmi_cluster() + team * cubemmi_cluster_count(); item < (int)grid->items;
          item += batch.teams * cubemmi_cluster_count()) {
-        const cubemmi_work work = cubemmi_locate(global.stage, &arguments->grid, item);
         if (alternates) cubemmi_await_phase(cubemmi_turn_barrier(&ring, global.stages, team), turn);
-        cubemmi_consume_block(global, arguments, &work, wgmma, &ring, plane, scratch,
-                              alternates ? cubemmi_turn_barrier(&ring, global.stages, team ^ 1) : 0);
-        if (alternates) cubemmi_skip_slots(&ring, global.stages, (int)arguments->grid.steps);
+        cubemmi_consume_block(global, arguments, wgmma, &consumer, item);
+        if (alternates) cubemmi_skip_slots(&consumer.ring, global.stages, (int)grid->steps);
         turn ^= 1;
     }
     cubemmi_await_stores(0);
@@ -62,12 +67,18 @@ CUBEMMI_DEVICE void cubemmi_run_specialized(cubemmi_batch_config batch, const cu
                                             cubemmi_wgmma wgmma) {
     const cubemmi_ring ring = {cubemmi_shared_memory(),
                                cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0};
-    const int plane = cubemmi_plane(), compute_planes = batch.teams * batch.global.stage.planes;
+    const int plane = cubemmi_plane(), load_plane = plane - batch.teams * batch.global.stage.planes;
     const bool lends = batch.load_planes == CUBEMMI_WARPGROUP_PLANES;
-    cubemmi_init_ring(batch.global, arguments, &ring);
-    if (plane >= compute_planes) {
+    if (load_plane == 0 && cubemmi_elect()) {
+        cubemmi_prefetch_map(&arguments->lhs_map);
+        cubemmi_prefetch_map(&arguments->rhs_map);
+        if (arguments->epilogue.by_tma) cubemmi_prefetch_map(&arguments->out_map);
+    }
+    cubemmi_init_ring(batch.global, &arguments->grid, &ring, plane);
+    if (load_plane >= 0) {
         if (lends) cubemmi_lend_registers();
-        if (plane == compute_planes && cubemmi_elect()) cubemmi_run_producer(batch.global, arguments, ring);
+        if (load_plane < CUBEMMI_PRODUCERS && cubemmi_elect())
+            cubemmi_run_producer(batch.global, arguments, ring, load_plane == 1);
     } else {
         if (lends) cubemmi_borrow_registers();
         cubemmi_run_consumer(batch, arguments, wgmma, ring, plane);

@@ -22,7 +22,7 @@ CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi
     for (int n = 0; n < partition.n; n++) {
         rhs[n] = cubemmi_direct_row(&arguments->rhs, work, col + n);
         CUBEMMI_ROLLED
-        for (int k = 0; k < arguments->grid.prefetch_steps * partition.k && k * tile_bytes < bytes; k++)
+        for (int k = 0; k < arguments->rhs.prefetch_steps * partition.k && k * tile_bytes < bytes; k++)
             cubemmi_prefetch(rhs[n] + k * tile_bytes);
     }
     cubemmi_await_earlier_kernels();

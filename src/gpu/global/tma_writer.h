@@ -140,7 +140,7 @@ CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, const cube
             cubemmi_fill_narrow_box(buffer, width, sums, index * cols / 2, type);
         else
             cubemmi_fill_wide_box(buffer, sums, index * cols / 2, type);
-        cubemmi_publish_to_tma();
+        cubemmi_yield_to_tma();
         cubemmi_sync_plane();
         if (cubemmi_elect()) cubemmi_store_box(box, buffer);
     }

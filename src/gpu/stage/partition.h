@@ -86,12 +86,27 @@ CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemm
     }
 }
 
-/* Starts the products of a warpgroup's partition, which begins at `row`, as one group. */
+/* Multiplies a plane's partition of a stage, with its fragments loaded a tile ahead. */
+CUBEMMI_DEVICE void cubemmi_multiply_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage, cubemmi_shared memory,
+                                           cubemmi_position origin) {
+    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
+    cubemmi_load_fragments(&fragments[0], stage, memory, origin, 0);
+    CUBEMMI_UNROLL
+    for (int k = 0; k < stage.partition.k; k++) {
+        if (k + 1 < stage.partition.k) cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, memory, origin, k + 1);
+        cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
+    }
+}
+
+/* Starts the products of a warpgroup's partition, from `row` of the stage at `offset` in the ring, as one group. A
+ * block's first stage overwrites the sums, which spares zeroing them. */
 CUBEMMI_DEVICE void cubemmi_start_warpgroup_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage,
-                                                  cubemmi_wgmma wgmma, cubemmi_shared memory, int row) {
+                                                  cubemmi_wgmma wgmma, cubemmi_shared ring, int offset, int row,
+                                                  bool first) {
     const cubemm_size tile = stage.tile.size;
-    const uint64_t lhs = cubemmi_wgmma_window(stage.lhs, memory, row);
-    const uint64_t rhs = cubemmi_wgmma_window(stage.rhs, memory + (uint32_t)stage.lhs.bytes, 0);
+    const uint64_t lhs = cubemmi_advance_descriptor(cubemmi_wgmma_window(stage.lhs, ring, row), offset);
+    const uint64_t rhs =
+        cubemmi_advance_descriptor(cubemmi_wgmma_window(stage.rhs, ring + (uint32_t)stage.lhs.bytes, 0), offset);
     cubemmi_begin_wgmmas();
     CUBEMMI_UNROLL
     for (int k = 0; k < stage.partition.k; k++) {
@@ -101,6 +116,7 @@ CUBEMMI_DEVICE void cubemmi_start_warpgroup_stage(cubemmi_accumulator *sums, cub
                                                      &sums->i32[m * tile.n / 2],
                                                      cubemmi_wgmma_move(lhs, stage.lhs, m * tile.m, k * tile.k),
                                                      cubemmi_wgmma_move(rhs, stage.rhs, 0, k * tile.k),
+                                                     !first || k > 0,
                                                      stage.lhs.k_major,
                                                      stage.rhs.k_major};
             wgmma(operands);

@@ -12,10 +12,16 @@ CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config til
                                      cubemmi_shared stage, int first, int k, bool is_lhs) {
     const int lane = cubemmi_lane();
     if (memory.type == CUBEMM_F64) {
-        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts. */
-        const int depth = lane % 4 / 2 * 8 + 2 * k + lane % 2;
-        cubemmi_load_shared(&fragment[0], stage + cubemmi_stage_offset(memory, first + lane / 4, depth), 8);
-        cubemmi_load_shared(&fragment[2], stage + cubemmi_stage_offset(memory, first + lane / 4 + 8, depth), 8);
+        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts in either layout. */
+        const int depth = lane % 4 / 2 * 8 + (lane % 4 ^ k) * 2 + lane % 2;
+        CUBEMMI_UNROLL
+        for (int half = 0; half < 2; half++) {
+            const int position = first + 8 * half + lane / 4;
+            cubemmi_load_shared(&fragment[2 * half],
+                                stage + (memory.k_major ? cubemmi_stage_offset(memory, position, depth)
+                                                        : cubemmi_stage_offset(memory, depth, position)),
+                                8);
+        }
         return;
     }
     /* The four matrices go down and then along K for lhs, and along K and then across for rhs. */

@@ -12,7 +12,7 @@ CUBEMMI_DEVICE uint64_t cubemmi_wgmma_move(uint64_t window, cubemmi_stage_memory
         rows * CUBEMMI_SWIZZLE_BYTES + depth * (memory.k_major ? cubemmi_size_of(memory.type) : CUBEMMI_SWIZZLE_BYTES));
 }
 
-/* No arithmetic on these sums moves across this. It goes before the first product and after the last wait. */
+/* No arithmetic on these sums moves across this. It goes after the last wait. */
 CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first, int count) {
     CUBEMMI_UNROLL
     for (int i = first; i < first + count; i++) {

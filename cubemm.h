@@ -1867,12 +1867,12 @@ typedef struct cubemmi_scales {
 } cubemmi_scales;
 
 /* out = alpha * sums + beta * out + bias, where out and bias are rows of words. */
-typedef struct cubemmi_epilogue {
+typedef struct cubemmi_tile_epilogue {
     char *out;
     const char *bias; /* NULL for none */
     int64_t out_stride, bias_stride;
     const cubemmi_scales *scales;
-} cubemmi_epilogue;
+} cubemmi_tile_epilogue;
 
 /* A partition: one row of tiles, over one block of K. */
 typedef struct cubemmi_tile_job {
@@ -1882,7 +1882,7 @@ typedef struct cubemmi_tile_job {
     const char *rhs;         /* lines of the tile's own type: across K for a register tile, along it for plane-vec */
     int64_t rhs_stride;      /* from line to line */
     int64_t rhs_tile_stride; /* from one tile's columns to the next's */
-    cubemmi_epilogue epilogue;
+    cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
 } cubemmi_tile_job;
 
@@ -1921,7 +1921,7 @@ CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
 }
 
 /* Copies elements one by one, for the edges and strides that vectors cannot reach. */
-CUBEMMI_OUTLINED void cubemmi_copy_elements(char *target, int64_t target_stride, const char *source,
+CUBEMMI_OUTLINED void cubemmi_move_elements(char *target, int64_t target_stride, const char *source,
                                             int64_t source_stride, int count, int size) {
     for (int i = 0; i < count; i++) {
         char *const to = target + i * target_stride;
@@ -2039,14 +2039,14 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
 
 #define CUBEMMI_ISA(name) cubemmi_portable_##name
 #define CUBEMMI_TARGET_PORTABLE
-#define CUBEMMI_TARGET CUBEMMI_TARGET_PORTABLE
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_PORTABLE
 
 /* ======== src/cpu/tile/instance.inc ======== */
 
 /* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
- * CUBEMMI_ISA(name) is that set's cubemmi_portable_name or cubemmi_avx2_name, and CUBEMMI_TARGET its attribute. */
+ * CUBEMMI_ISA(name) is that set's cubemmi_portable_name or cubemmi_avx2_name, and CUBEMMI_WITH_ISA its attribute. */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
-#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_TARGET
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
@@ -2059,7 +2059,7 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
 
 /* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
     const cubemmi_scales *const scales = epilogue->scales;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
@@ -2091,7 +2091,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *
         CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_epilogue *epilogue,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     for (int row = 0; row < rows; row++) {
@@ -2103,9 +2103,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_epilo
 }
 
 /* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
-CUBEMMI_OUTLINED CUBEMMI_TARGET void CUBEMMI_ISA(finish_spilled)(cubemm_type word, const cubemmi_epilogue *epilogue,
-                                                                 const CUBEMMI_VECTOR *sums, int rows, int col,
-                                                                 int cols) {
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
+                                                                   int cols) {
     switch (word) {
     case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
     case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
@@ -2334,7 +2335,7 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, con
     const int size = cubemmi_size_of(job->type);
     CUBEMMI_VECTOR gathered;
     if (job->element_stride != size) {
-        cubemmi_copy_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
         source = (const char *)&gathered;
     }
     return job->across_k ? CUBEMMI_ISA(load_across)(job->type, source, count, job->line_stride, lines)
@@ -2361,8 +2362,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
     for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_TARGET void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source, int height,
-                                                            int width, int line, int word) {
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
     if (job->type == CUBEMM_F64)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_F64, job, source, height, width, line, word);
     else
@@ -2393,7 +2394,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_jo
         CUBEMMI_ISA(pack_squares)(type, job, 1, group);
 }
 
-static CUBEMMI_TARGET void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
     switch (job->type) {
     case CUBEMM_F64: CUBEMMI_ISA(pack_type)(CUBEMM_F64, job); break;
     case CUBEMM_F16: CUBEMMI_ISA(pack_type)(CUBEMM_F16, job); break;
@@ -2416,7 +2417,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
         CUBEMMI_ISA(store)(type, target, vector, lanes);
     } else {
         CUBEMMI_ISA(store)(type, (char *)&narrowed, vector, lanes);
-        cubemmi_copy_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+        cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
     }
 }
 
@@ -2440,7 +2441,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
     }
 }
 
-static CUBEMMI_TARGET void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     switch (job->type) {
     case CUBEMM_F64: CUBEMMI_ISA(unpack_squares)(CUBEMM_F64, *job); break;
     case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
@@ -2450,7 +2451,7 @@ static CUBEMMI_TARGET void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
 }
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
-#undef CUBEMMI_TARGET
+#undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
 
 /* ======== src/cpu/tile/avx2.h ======== */
@@ -2608,14 +2609,14 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
 }
 
 #define CUBEMMI_ISA(name) cubemmi_avx2_##name
-#define CUBEMMI_TARGET CUBEMMI_TARGET_AVX2
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
 
 /* ======== src/cpu/tile/instance.inc ======== */
 
 /* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
- * CUBEMMI_ISA(name) is that set's cubemmi_portable_name or cubemmi_avx2_name, and CUBEMMI_TARGET its attribute. */
+ * CUBEMMI_ISA(name) is that set's cubemmi_portable_name or cubemmi_avx2_name, and CUBEMMI_WITH_ISA its attribute. */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
-#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_TARGET
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
@@ -2628,7 +2629,7 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
 
 /* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
     const cubemmi_scales *const scales = epilogue->scales;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
@@ -2660,7 +2661,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *
         CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_epilogue *epilogue,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     for (int row = 0; row < rows; row++) {
@@ -2672,9 +2673,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_epilo
 }
 
 /* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
-CUBEMMI_OUTLINED CUBEMMI_TARGET void CUBEMMI_ISA(finish_spilled)(cubemm_type word, const cubemmi_epilogue *epilogue,
-                                                                 const CUBEMMI_VECTOR *sums, int rows, int col,
-                                                                 int cols) {
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
+                                                                   int cols) {
     switch (word) {
     case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
     case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
@@ -2903,7 +2905,7 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, con
     const int size = cubemmi_size_of(job->type);
     CUBEMMI_VECTOR gathered;
     if (job->element_stride != size) {
-        cubemmi_copy_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
         source = (const char *)&gathered;
     }
     return job->across_k ? CUBEMMI_ISA(load_across)(job->type, source, count, job->line_stride, lines)
@@ -2930,8 +2932,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
     for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_TARGET void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source, int height,
-                                                            int width, int line, int word) {
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
     if (job->type == CUBEMM_F64)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_F64, job, source, height, width, line, word);
     else
@@ -2962,7 +2964,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_jo
         CUBEMMI_ISA(pack_squares)(type, job, 1, group);
 }
 
-static CUBEMMI_TARGET void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
     switch (job->type) {
     case CUBEMM_F64: CUBEMMI_ISA(pack_type)(CUBEMM_F64, job); break;
     case CUBEMM_F16: CUBEMMI_ISA(pack_type)(CUBEMM_F16, job); break;
@@ -2985,7 +2987,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
         CUBEMMI_ISA(store)(type, target, vector, lanes);
     } else {
         CUBEMMI_ISA(store)(type, (char *)&narrowed, vector, lanes);
-        cubemmi_copy_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+        cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
     }
 }
 
@@ -3009,7 +3011,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
     }
 }
 
-static CUBEMMI_TARGET void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     switch (job->type) {
     case CUBEMM_F64: CUBEMMI_ISA(unpack_squares)(CUBEMM_F64, *job); break;
     case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
@@ -3019,7 +3021,7 @@ static CUBEMMI_TARGET void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
 }
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
-#undef CUBEMMI_TARGET
+#undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
 #endif
 
@@ -3229,7 +3231,7 @@ static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix
 static inline void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *blocks,
                                            int tiles) {
     const cubemm_tiling *const tiling = &kernel->kernel.blueprint.tiling;
-    const cubemmi_epilogue *const epilogue = &blocks->epilogue;
+    const cubemmi_tile_epilogue *const epilogue = &blocks->epilogue;
     const int height = tiling->tile.m, width = tiling->tile.n * tiles;
     const int64_t size = cubemmi_word_size(kernel->kernel.blueprint.lhs);
     cubemmi_tile_job job = {0,
@@ -3451,7 +3453,7 @@ static inline void cubemmi_multiply_band(const cubemmi_worker *worker, cubemmi_t
                                          const cubemmi_matrices *band, int64_t rows, int64_t k) {
     const cubemmi_walk *const walk = worker->walk;
     const bool first = k == 0, last = k + job->depth == walk->k;
-    cubemmi_epilogue *const epilogue = &job->epilogue;
+    cubemmi_tile_epilogue *const epilogue = &job->epilogue;
     epilogue->scales = first ? &walk->first : &walk->later;
     epilogue->bias = NULL;
     epilogue->bias_stride = 0;
@@ -3531,10 +3533,10 @@ typedef struct cubemmi_cut {
     int spans;
 } cubemmi_cut;
 
-typedef struct cubemmi_grid {
+typedef struct cubemmi_job_grid {
     cubemmi_cut batches, rows, cols;
     int jobs;
-} cubemmi_grid;
+} cubemmi_job_grid;
 
 static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain) {
     const cubemmi_cut cut = {extent, grain, cubemmi_ceil_div(extent, grain), 1};
@@ -3551,10 +3553,10 @@ static inline cubemmi_span cubemmi_span_of(const cubemmi_cut *cut, int index) {
 
 /* Batches are cut first, which repeats no work. Then the longer side is, since every span of rows loads rhs again and
  * every span of columns lhs. Columns are cut finer than a partition only to give each thread something. */
-static cubemmi_grid cubemmi_make_grid(const cubemmi_walk *walk, int64_t batches, int threads) {
+static cubemmi_job_grid cubemmi_make_job_grid(const cubemmi_walk *walk, int64_t batches, int threads) {
     const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
     const int wanted = threads * CUBEMMI_JOBS_PER_THREAD;
-    cubemmi_grid grid;
+    cubemmi_job_grid grid;
     grid.batches = cubemmi_uncut(batches, 1);
     grid.rows = cubemmi_uncut(walk->m, walk->block.m);
     grid.cols = cubemmi_uncut(walk->n, tiling->tile.n);
@@ -3583,7 +3585,7 @@ static inline int cubemmi_choose_threads(const cubemmi_walk *walk, int64_t batch
     if (repaid < 2) return 1;
     int threads = repaid < CUBEMMI_MAX_THREADS ? (int)repaid : CUBEMMI_MAX_THREADS;
     threads = cubemmi_min(threads, limit ? limit : cubemmi_usable_cpus());
-    return cubemmi_min(threads, cubemmi_make_grid(walk, batches, threads).jobs);
+    return cubemmi_min(threads, cubemmi_make_job_grid(walk, batches, threads).jobs);
 }
 
 /* The scratch memory that is not on stacks, with room to align it. */
@@ -3597,7 +3599,7 @@ typedef struct cubemmi_call {
     cubemmi_data data;
     cubemmi_walk walk;
     char *workspace; /* NULL if stacks suffice */
-    cubemmi_grid grid;
+    cubemmi_job_grid grid;
     cubemmi_counter *jobs; /* NULL if one thread does everything */
 } cubemmi_call;
 
@@ -3629,11 +3631,11 @@ static void cubemmi_run_job(const cubemmi_call *call, cubemmi_worker *worker, cu
 }
 
 /* The work of the thread with this index. */
-static void cubemmi_work(const cubemmi_call *call, int index) {
+static void cubemmi_run_thread(const cubemmi_call *call, int index) {
     char stack[CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     char *const scratch = call->workspace ? call->workspace + index * call->walk.scratch_bytes : stack;
     cubemmi_worker worker = {&call->walk, scratch + (0 - (uintptr_t)scratch) % CUBEMMI_CACHE_LINE_BYTES, NULL, 0, 0};
-    const cubemmi_grid *const grid = &call->grid;
+    const cubemmi_job_grid *const grid = &call->grid;
     if (!call->jobs) {
         const cubemmi_span batches = {0, call->problem->batches}, rows = {0, call->walk.m}, cols = {0, call->walk.n};
         cubemmi_run_job(call, &worker, batches, rows, cols);
@@ -3657,7 +3659,7 @@ static void cubemmi_lead_crew(void *argument) {
     cubemmi_crew own = *(const cubemmi_crew *)argument, other = own;
     cubemmi_thread thread;
     if (own.end - own.first == 1) {
-        cubemmi_work(own.call, own.first);
+        cubemmi_run_thread(own.call, own.first);
         return;
     }
     own.end = other.first = (own.first + own.end) / 2;
@@ -3672,7 +3674,7 @@ static inline void cubemmi_run_call(cubemmi_call *call, int threads) {
     cubemmi_counter jobs = CUBEMMI_NEW_COUNTER;
     cubemmi_crew crew = {call, 0, threads};
     call->jobs = threads > 1 ? &jobs : NULL;
-    if (threads > 1) call->grid = cubemmi_make_grid(&call->walk, call->problem->batches, threads);
+    if (threads > 1) call->grid = cubemmi_make_job_grid(&call->walk, call->problem->batches, threads);
     cubemmi_lead_crew(&crew);
     call->jobs = NULL;
 }

@@ -13,10 +13,10 @@ typedef struct cubemmi_cut {
     int spans;
 } cubemmi_cut;
 
-typedef struct cubemmi_grid {
+typedef struct cubemmi_job_grid {
     cubemmi_cut batches, rows, cols;
     int jobs;
-} cubemmi_grid;
+} cubemmi_job_grid;
 
 static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain) {
     const cubemmi_cut cut = {extent, grain, cubemmi_ceil_div(extent, grain), 1};
@@ -33,10 +33,10 @@ static inline cubemmi_span cubemmi_span_of(const cubemmi_cut *cut, int index) {
 
 /* Batches are cut first, which repeats no work. Then the longer side is, since every span of rows loads rhs again and
  * every span of columns lhs. Columns are cut finer than a partition only to give each thread something. */
-static cubemmi_grid cubemmi_make_grid(const cubemmi_walk *walk, int64_t batches, int threads) {
+static cubemmi_job_grid cubemmi_make_job_grid(const cubemmi_walk *walk, int64_t batches, int threads) {
     const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
     const int wanted = threads * CUBEMMI_JOBS_PER_THREAD;
-    cubemmi_grid grid;
+    cubemmi_job_grid grid;
     grid.batches = cubemmi_uncut(batches, 1);
     grid.rows = cubemmi_uncut(walk->m, walk->block.m);
     grid.cols = cubemmi_uncut(walk->n, tiling->tile.n);
@@ -65,7 +65,7 @@ static inline int cubemmi_choose_threads(const cubemmi_walk *walk, int64_t batch
     if (repaid < 2) return 1;
     int threads = repaid < CUBEMMI_MAX_THREADS ? (int)repaid : CUBEMMI_MAX_THREADS;
     threads = cubemmi_min(threads, limit ? limit : cubemmi_usable_cpus());
-    return cubemmi_min(threads, cubemmi_make_grid(walk, batches, threads).jobs);
+    return cubemmi_min(threads, cubemmi_make_job_grid(walk, batches, threads).jobs);
 }
 
 /* The scratch memory that is not on stacks, with room to align it. */
@@ -79,7 +79,7 @@ typedef struct cubemmi_call {
     cubemmi_data data;
     cubemmi_walk walk;
     char *workspace; /* NULL if stacks suffice */
-    cubemmi_grid grid;
+    cubemmi_job_grid grid;
     cubemmi_counter *jobs; /* NULL if one thread does everything */
 } cubemmi_call;
 
@@ -111,11 +111,11 @@ static void cubemmi_run_job(const cubemmi_call *call, cubemmi_worker *worker, cu
 }
 
 /* The work of the thread with this index. */
-static void cubemmi_work(const cubemmi_call *call, int index) {
+static void cubemmi_run_thread(const cubemmi_call *call, int index) {
     char stack[CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     char *const scratch = call->workspace ? call->workspace + index * call->walk.scratch_bytes : stack;
     cubemmi_worker worker = {&call->walk, scratch + (0 - (uintptr_t)scratch) % CUBEMMI_CACHE_LINE_BYTES, NULL, 0, 0};
-    const cubemmi_grid *const grid = &call->grid;
+    const cubemmi_job_grid *const grid = &call->grid;
     if (!call->jobs) {
         const cubemmi_span batches = {0, call->problem->batches}, rows = {0, call->walk.m}, cols = {0, call->walk.n};
         cubemmi_run_job(call, &worker, batches, rows, cols);
@@ -139,7 +139,7 @@ static void cubemmi_lead_crew(void *argument) {
     cubemmi_crew own = *(const cubemmi_crew *)argument, other = own;
     cubemmi_thread thread;
     if (own.end - own.first == 1) {
-        cubemmi_work(own.call, own.first);
+        cubemmi_run_thread(own.call, own.first);
         return;
     }
     own.end = other.first = (own.first + own.end) / 2;
@@ -154,7 +154,7 @@ static inline void cubemmi_run_call(cubemmi_call *call, int threads) {
     cubemmi_counter jobs = CUBEMMI_NEW_COUNTER;
     cubemmi_crew crew = {call, 0, threads};
     call->jobs = threads > 1 ? &jobs : NULL;
-    if (threads > 1) call->grid = cubemmi_make_grid(&call->walk, call->problem->batches, threads);
+    if (threads > 1) call->grid = cubemmi_make_job_grid(&call->walk, call->problem->batches, threads);
     cubemmi_lead_crew(&crew);
     call->jobs = NULL;
 }

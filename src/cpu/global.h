@@ -52,7 +52,7 @@ static inline void cubemmi_multiply_band(const cubemmi_worker *worker, cubemmi_t
                                          const cubemmi_matrices *band, int64_t rows, int64_t k) {
     const cubemmi_walk *const walk = worker->walk;
     const bool first = k == 0, last = k + job->depth == walk->k;
-    cubemmi_epilogue *const epilogue = &job->epilogue;
+    cubemmi_tile_epilogue *const epilogue = &job->epilogue;
     epilogue->scales = first ? &walk->first : &walk->later;
     epilogue->bias = NULL;
     epilogue->bias_stride = 0;

@@ -29,7 +29,7 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, con
     const int size = cubemmi_size_of(job->type);
     CUBEMMI_VECTOR gathered;
     if (job->element_stride != size) {
-        cubemmi_copy_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
         source = (const char *)&gathered;
     }
     return job->across_k ? CUBEMMI_ISA(load_across)(job->type, source, count, job->line_stride, lines)
@@ -56,8 +56,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
     for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_TARGET void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source, int height,
-                                                            int width, int line, int word) {
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
     if (job->type == CUBEMM_F64)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_F64, job, source, height, width, line, word);
     else
@@ -88,7 +88,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_jo
         CUBEMMI_ISA(pack_squares)(type, job, 1, group);
 }
 
-static CUBEMMI_TARGET void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
     switch (job->type) {
     case CUBEMM_F64: CUBEMMI_ISA(pack_type)(CUBEMM_F64, job); break;
     case CUBEMM_F16: CUBEMMI_ISA(pack_type)(CUBEMM_F16, job); break;

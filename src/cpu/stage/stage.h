@@ -46,7 +46,7 @@ static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix
 static inline void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *blocks,
                                            int tiles) {
     const cubemm_tiling *const tiling = &kernel->kernel.blueprint.tiling;
-    const cubemmi_epilogue *const epilogue = &blocks->epilogue;
+    const cubemmi_tile_epilogue *const epilogue = &blocks->epilogue;
     const int height = tiling->tile.m, width = tiling->tile.n * tiles;
     const int64_t size = cubemmi_word_size(kernel->kernel.blueprint.lhs);
     cubemmi_tile_job job = {0,

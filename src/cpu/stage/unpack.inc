@@ -8,7 +8,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
         CUBEMMI_ISA(store)(type, target, vector, lanes);
     } else {
         CUBEMMI_ISA(store)(type, (char *)&narrowed, vector, lanes);
-        cubemmi_copy_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+        cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
     }
 }
 
@@ -32,7 +32,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
     }
 }
 
-static CUBEMMI_TARGET void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     switch (job->type) {
     case CUBEMM_F64: CUBEMMI_ISA(unpack_squares)(CUBEMM_F64, *job); break;
     case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;

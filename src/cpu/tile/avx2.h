@@ -151,6 +151,6 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
 }
 
 #define CUBEMMI_ISA(name) cubemmi_avx2_##name
-#define CUBEMMI_TARGET CUBEMMI_TARGET_AVX2
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
 #include "instance.inc"
 #endif

@@ -7,7 +7,7 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
 
 /* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
     const cubemmi_scales *const scales = epilogue->scales;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
@@ -39,7 +39,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_epilogue *
         CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_epilogue *epilogue,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     for (int row = 0; row < rows; row++) {
@@ -51,9 +51,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_epilo
 }
 
 /* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
-CUBEMMI_OUTLINED CUBEMMI_TARGET void CUBEMMI_ISA(finish_spilled)(cubemm_type word, const cubemmi_epilogue *epilogue,
-                                                                 const CUBEMMI_VECTOR *sums, int rows, int col,
-                                                                 int cols) {
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
+                                                                   int cols) {
     switch (word) {
     case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
     case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;

@@ -15,12 +15,12 @@ typedef struct cubemmi_scales {
 } cubemmi_scales;
 
 /* out = alpha * sums + beta * out + bias, where out and bias are rows of words. */
-typedef struct cubemmi_epilogue {
+typedef struct cubemmi_tile_epilogue {
     char *out;
     const char *bias; /* NULL for none */
     int64_t out_stride, bias_stride;
     const cubemmi_scales *scales;
-} cubemmi_epilogue;
+} cubemmi_tile_epilogue;
 
 /* A partition: one row of tiles, over one block of K. */
 typedef struct cubemmi_tile_job {
@@ -30,7 +30,7 @@ typedef struct cubemmi_tile_job {
     const char *rhs;         /* lines of the tile's own type: across K for a register tile, along it for plane-vec */
     int64_t rhs_stride;      /* from line to line */
     int64_t rhs_tile_stride; /* from one tile's columns to the next's */
-    cubemmi_epilogue epilogue;
+    cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
 } cubemmi_tile_job;
 
@@ -69,7 +69,7 @@ CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
 }
 
 /* Copies elements one by one, for the edges and strides that vectors cannot reach. */
-CUBEMMI_OUTLINED void cubemmi_copy_elements(char *target, int64_t target_stride, const char *source,
+CUBEMMI_OUTLINED void cubemmi_move_elements(char *target, int64_t target_stride, const char *source,
                                             int64_t source_stride, int count, int size) {
     for (int i = 0; i < count; i++) {
         char *const to = target + i * target_stride;

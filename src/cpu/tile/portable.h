@@ -100,5 +100,5 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
 
 #define CUBEMMI_ISA(name) cubemmi_portable_##name
 #define CUBEMMI_TARGET_PORTABLE
-#define CUBEMMI_TARGET CUBEMMI_TARGET_PORTABLE
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_PORTABLE
 #include "instance.inc"

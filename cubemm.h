@@ -3581,9 +3581,9 @@ static inline int cubemmi_choose_threads(const cubemmi_walk *walk, int64_t batch
     const double m = (double)walk->m, n = (double)walk->n, k = (double)walk->k;
     const double arithmetic = m * n * k / (2 * walk->kernel->lanes(type));
     const double traffic = ((m + n) * k + m * n) * cubemmi_size_of(type) / 16;
-    const double repaid = (double)batches * (arithmetic + traffic) / CUBEMMI_CYCLES_PER_THREAD;
+    const double repaid = (double)batches * (arithmetic + traffic) / (double)CUBEMMI_CYCLES_PER_THREAD;
     if (repaid < 2) return 1;
-    int threads = repaid < CUBEMMI_MAX_THREADS ? (int)repaid : CUBEMMI_MAX_THREADS;
+    int threads = repaid < (double)CUBEMMI_MAX_THREADS ? (int)repaid : CUBEMMI_MAX_THREADS;
     threads = cubemmi_min(threads, limit ? limit : cubemmi_usable_cpus());
     return cubemmi_min(threads, cubemmi_make_job_grid(walk, batches, threads).jobs);
 }

@@ -76,11 +76,13 @@ enum {
     CUBEMMI_WORKSPACE_ALIGNMENT = 256
 };
 
+struct cubemmi_arguments;
+
 /* A row of a GPU's kernel table. */
 typedef struct cubemmi_entry {
     cubemm_kernel kernel;
     cubemmi_batch_config config;
-    const void *function;
+    void (*function)(struct cubemmi_arguments);
 } cubemmi_entry;
 
 /* An operand as rows of elements that are meant to be contiguous. */
@@ -3488,7 +3490,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
             shape.clusters,
             cubemmi_max(
                 gpu->device.multiprocessors * cubemmi_resident_cubes(config, &gpu->device) / shape.cluster_cubes, 1));
-    return cubemmi_launch(job->entry->function, &arguments, shape, gpu, options);
+    return cubemmi_launch((const void *)job->entry->function, &arguments, shape, gpu, options);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_data data, const cubemmi_gpu *gpu,
@@ -3517,10 +3519,10 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
 #define CUBEMMI_ROW_ENTRY(...)                                            \
     {{CUBEMMI_ROW_NAME(__VA_ARGS__), CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)}, \
      CUBEMMI_ROW_CONFIG(__VA_ARGS__),                                     \
-     (const void *)CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)},
+     CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)},
 
 /* The last entry is empty, so that a build with every type left out still has an array. */
-static const cubemmi_entry cubemmi_cuda_table[] = {CUBEMMI_CUDA_ROWS(CUBEMMI_ROW_ENTRY) CUBEMM_ZERO};
+static CUBEMMI_CONSTANT cubemmi_entry cubemmi_cuda_table[] = {CUBEMMI_CUDA_ROWS(CUBEMMI_ROW_ENTRY) CUBEMM_ZERO};
 
 CUBEMM_API int cubemm_cuda_kernel_count(void) {
     return (int)(sizeof cubemmi_cuda_table / sizeof *cubemmi_cuda_table) - 1;

@@ -9,11 +9,13 @@ enum {
     CUBEMMI_WORKSPACE_ALIGNMENT = 256
 };
 
+struct cubemmi_arguments;
+
 /* A row of a GPU's kernel table. */
 typedef struct cubemmi_entry {
     cubemm_kernel kernel;
     cubemmi_batch_config config;
-    const void *function;
+    void (*function)(struct cubemmi_arguments);
 } cubemmi_entry;
 
 /* An operand as rows of elements that are meant to be contiguous. */

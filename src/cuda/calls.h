@@ -3,10 +3,10 @@
 #define CUBEMMI_ROW_ENTRY(...)                                            \
     {{CUBEMMI_ROW_NAME(__VA_ARGS__), CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)}, \
      CUBEMMI_ROW_CONFIG(__VA_ARGS__),                                     \
-     (const void *)CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)},
+     CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)},
 
 /* The last entry is empty, so that a build with every type left out still has an array. */
-static const cubemmi_entry cubemmi_cuda_table[] = {CUBEMMI_CUDA_ROWS(CUBEMMI_ROW_ENTRY) CUBEMM_ZERO};
+static CUBEMMI_CONSTANT cubemmi_entry cubemmi_cuda_table[] = {CUBEMMI_CUDA_ROWS(CUBEMMI_ROW_ENTRY) CUBEMM_ZERO};
 
 CUBEMM_API int cubemm_cuda_kernel_count(void) {
     return (int)(sizeof cubemmi_cuda_table / sizeof *cubemmi_cuda_table) - 1;

@@ -73,7 +73,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
             shape.clusters,
             cubemmi_max(
                 gpu->device.multiprocessors * cubemmi_resident_cubes(config, &gpu->device) / shape.cluster_cubes, 1));
-    return cubemmi_launch(job->entry->function, &arguments, shape, gpu, options);
+    return cubemmi_launch((const void *)job->entry->function, &arguments, shape, gpu, options);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_data data, const cubemmi_gpu *gpu,

@@ -102,7 +102,7 @@ static bench_summary *summary_named(bench_report *report, const char *name) {
     report->summaries = resize_array(report->summaries, (size_t)report->summary_count + 1, sizeof(bench_summary));
     bench_summary *const summary = &report->summaries[report->summary_count++];
     *summary = (bench_summary){0};
-    strcpy(summary->name, name);
+    append(summary->name, sizeof summary->name, "%s", name);
     return summary;
 }
 

@@ -35,11 +35,11 @@ static void parse_layout(bench_shape *shape, const char *word) {
 }
 
 static void parse_size(bench_shape *shape, const char *size, const char *rows) {
-    char list[WORD_SIZE], word[WORD_SIZE];
+    char list[WORD_SIZE] = "", word[WORD_SIZE];
     int64_t extents[4];
     int count = 0;
     double volume = 1;
-    strcpy(list, size);
+    append(list, sizeof list, "%s", size);
     for (char *cross = list; (cross = strchr(cross, 'x'));) *cross = ',';
     const char *rest = list;
     while (count < COUNT_OF(extents) && take_word(&rest, word)) {

@@ -22,8 +22,10 @@ static void describe_cpu(char *description, size_t size) {
 static size_t last_cache_bytes(void) {
     size_t kibibytes = 32 * 1024; /* where the system does not say */
     FILE *const file = fopen("/sys/devices/system/cpu/cpu0/cache/index3/size", "r");
-    if (file && fscanf(file, "%zuK", &kibibytes) != 1) die("cannot read the size of the cache");
+    char line[WORD_SIZE];
+    if (file && fgets(line, sizeof line, file)) kibibytes = strtoul(line, NULL, 10);
     if (file) fclose(file);
+    if (!kibibytes) die("cannot read the size of the cache");
     return kibibytes * 1024;
 }
 

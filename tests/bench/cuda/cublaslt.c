@@ -127,7 +127,7 @@ int backend_prepare_peer(int peer, const bench_work *work) {
     prepared.workspace_size = workspace_bytes(work);
 
     cublasLtMatmulHeuristicResult_t offers[MAX_VARIANTS];
-    const cublasLtMatmulPreference_t preference = create_preference(work);
+    cublasLtMatmulPreference_t preference = create_preference(work);
     int offered = 0, variants = 0;
     const cublasStatus_t status =
         cublasLtMatmulAlgoGetHeuristic(handle, prepared.operation, prepared.a, prepared.b, prepared.d, prepared.d,

@@ -195,24 +195,40 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     return cubemmi_passes();
 }
 
+/* Whether TMA can store the output, with alpha, beta and the bias applied in registers. */
+CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemm_problem *problem, const cubemmi_rows *out_rows) {
+    const cubemm_type input = problem->lhs.type, out = problem->out.type, bias = problem->bias.type;
+    /* TMA writes whole vectors, even past the end of a row. */
+    if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES) return false;
+    if (cubemmi_is_half(out) && out != input) return false;
+    if (!bias || problem->bias.col_stride == 0) return true;
+    const cubemmi_rows rows = cubemmi_rows_in(problem, problem->bias, problem->m, problem->n);
+    return rows.element_stride == 1 && rows.alignment >= 2 * cubemmi_size_of(bias) &&
+           (!cubemmi_is_half(bias) || bias == input);
+}
+
 /* A kernel, a problem, and the inputs as the kernel will find them after any repacking. */
 typedef struct cubemmi_job {
     const cubemmi_entry *entry;
     const cubemm_problem *problem;
     cubemmi_input lhs, rhs;
     int64_t block_rows, block_cols, steps; /* in the kernel's orientation */
+    bool writes_vectors, writes_by_tma;    /* unless K is split */
 } cubemmi_job;
 
 CUBEMMI_HOST cubemmi_job cubemmi_make_job(const cubemmi_entry *entry, const cubemm_problem *problem) {
     const cubemm_size block = entry->config.global.stage.block;
     const bool swapped = entry->kernel.blueprint.swapped;
+    const cubemmi_rows out = cubemmi_rows_in(problem, problem->out, problem->m, problem->n);
     const cubemmi_job job = {entry,
                              problem,
                              cubemmi_input_of(entry, problem, false),
                              cubemmi_input_of(entry, problem, true),
                              cubemmi_ceil_div(swapped ? problem->n : problem->m, block.m),
                              cubemmi_ceil_div(swapped ? problem->m : problem->n, block.n),
-                             cubemmi_ceil_div(problem->k, block.k)};
+                             cubemmi_ceil_div(problem->k, block.k),
+                             out.vectorized,
+                             entry->config.global.writer.has_tma && cubemmi_suits_tma_writer(problem, &out)};
     return job;
 }
 
@@ -239,23 +255,6 @@ CUBEMMI_HOST cubemmi_workspace_layout cubemmi_lay_out_workspace(const cubemmi_jo
         (schedule->workspace_splits > 1 ? cubemmi_bounded_product(split_bytes, schedule->workspace_splits) : 0);
     if (layout.size) layout.size += CUBEMMI_WORKSPACE_ALIGNMENT;
     return layout;
-}
-
-/* Whether TMA can store the output, with alpha, beta and the bias applied in registers. */
-CUBEMMI_HOST bool cubemmi_writes_by_tma(const cubemmi_job *job, const cubemm_schedule *schedule) {
-    const cubemm_problem *const problem = job->problem;
-    const cubemm_type input = problem->lhs.type, out = problem->out.type, bias = problem->bias.type;
-    if (!job->entry->config.global.writer.has_tma || schedule->cluster_splits * schedule->workspace_splits > 1)
-        return false;
-    /* TMA writes whole vectors, even past the end of a row. */
-    if (!cubemmi_rows_in(problem, problem->out, problem->m, problem->n).tma ||
-        problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES)
-        return false;
-    if (cubemmi_is_half(out) && out != input) return false;
-    if (!bias || problem->bias.col_stride == 0) return true;
-    const cubemmi_rows rows = cubemmi_rows_in(problem, problem->bias, problem->m, problem->n);
-    return rows.element_stride == 1 && rows.alignment >= 2 * cubemmi_size_of(bias) &&
-           (!cubemmi_is_half(bias) || bias == input);
 }
 
 /* Each cube's part of a shared stage must be whole groups of 8 swizzled rows. */
@@ -314,41 +313,254 @@ CUBEMMI_HOST int cubemmi_resident_cubes(const cubemmi_batch_config *config, cons
 
 /* ======== src/config/cost.h ======== */
 
-/* placeholder until measured */
-CUBEMMI_HOST double cubemmi_larger(double a, double b) {
-    return a > b ? a : b;
+/* Estimates a GPU kernel's time, in clocks, from the work of the busiest multiprocessor and the traffic to memory. Only
+ * the order of the estimates matters. */
+
+/* Multiply-adds in one clock of a multiprocessor, from NVIDIA's data sheets. */
+typedef struct cubemmi_rates {
+    int architecture;
+    double f32, f64, mma_f16, mma_f64;
+} cubemmi_rates;
+
+CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device) {
+    static const cubemmi_rates known[] = {
+        {75, 64, 2, 512, 2}, {80, 64, 32, 1024, 64}, {90, 128, 64, 1400, 128}, {100, 128, 64, 1024, 64}};
+    static const cubemmi_rates desktop = {0, 128, 2, 256, 2};
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++)
+        if (known[i].architecture == device->architecture) return &known[i];
+    return &desktop;
+}
+
+CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_tile_config *tile, const cubemmi_device *device) {
+    const cubemmi_rates *const rates = cubemmi_rates_of(device);
+    const int size = cubemmi_size_of(tile->lhs);
+    if (tile->flavor == CUBEMM_FLAVOR_WGMMA) return 4096.0 / size;
+    if (tile->flavor == CUBEMM_FLAVOR_MMA) return size == 8 ? rates->mma_f64 : rates->mma_f16 * 2 / size;
+    return size == 8 ? rates->f64 : tile->accumulator == CUBEMM_I32 ? 64 : rates->f32;
+}
+
+/* The rest is fitted to an H100's sweeps, and stands for every device. Times are in clocks, and rates in bytes a clock.
+ */
+static const double cubemmi_cost_contention = 0.25;   /* how much of the smaller of two overlapping times shows */
+static const double cubemmi_cost_cache_rate = 32;     /* from L2, for each multiprocessor when all read */
+static const double cubemmi_cost_port_rate = 56;      /* into one multiprocessor */
+static const double cubemmi_cost_memory_share = 0.92; /* of the peak, that streaming reaches */
+static const double cubemmi_cost_cache_latency = 900;
+static const double cubemmi_cost_memory_latency = 1500;
+static const double cubemmi_cost_shared_rate = 128;  /* of fragments */
+static const double cubemmi_cost_ring_step = 150;    /* a specialized step's least time */
+static const double cubemmi_cost_barrier = 150;      /* a multistage step's */
+static const double cubemmi_cost_lone_plane = 1.3;   /* the slowdown of a plane that has a scheduler to itself */
+static const double cubemmi_cost_vector_copy = 0.12; /* for each 16 bytes staged, as are the next two */
+static const double cubemmi_cost_element_copy = 0.5;
+static const double cubemmi_cost_gather = 1.2;
+static const double cubemmi_cost_gather_latency = 700;
+static const double cubemmi_cost_widening = 2;     /* of a direct kernel's element, in multiply-adds */
+static const double cubemmi_cost_tma_write = 0.03; /* for each byte of out, as are the next two */
+static const double cubemmi_cost_strip_write = 0.07;
+static const double cubemmi_cost_narrow_write = 0.3;
+static const double cubemmi_cost_hidden_write = 0.2; /* the share that shows when another team multiplies meanwhile */
+static const double cubemmi_cost_specialized_block = 200; /* to start and end one, as are the next two */
+static const double cubemmi_cost_multistage_block = 2500;
+static const double cubemmi_cost_direct_block = 1000;
+static const double cubemmi_cost_specialized_start = 2200;
+static const double cubemmi_cost_lone_start = 600;
+static const double cubemmi_cost_cluster_start = 300;
+static const double cubemmi_cost_split_start = 1500;
+static const double cubemmi_cost_split_sum = 0.08; /* for each byte of sums */
+static const double cubemmi_cost_pass_start = 3500;
+static const double cubemmi_cost_finish_split = 80; /* for each split */
+static const double cubemmi_cost_finish_rate = 8;   /* for each multiprocessor, as is the next */
+static const double cubemmi_cost_repack_rate = 3;
+
+/* Two kinds of work that go on at once, but not quite independently. */
+CUBEMMI_HOST double cubemmi_at_once(double a, double b) {
+    const double larger = a > b ? a : b, smaller = a > b ? b : a;
+    return larger + cubemmi_cost_contention * smaller * smaller / (larger + 1);
+}
+
+/* A piece of one block's work: how long it keeps the multiprocessor busy, and how long it takes even alone. */
+typedef struct cubemmi_effort {
+    double busy, alone;
+} cubemmi_effort;
+
+CUBEMMI_HOST double cubemmi_together(cubemmi_effort effort, int64_t blocks) {
+    return cubemmi_at_once(effort.busy * (double)blocks, effort.alone);
+}
+
+/* How a job meets the device. */
+typedef struct cubemmi_demand {
+    int64_t blocks, multiprocessors, steps;
+    double rows, cols; /* of a block, that are inside the matrix */
+    double bytes;      /* of all three operands */
+    bool streams;      /* from memory, not from L2. A skinny product's weights are taken to be cold. */
+} cubemmi_demand;
+
+CUBEMMI_HOST double cubemmi_bytes_of(const cubemm_problem *problem, const cubemm_operand *operand, int64_t rows,
+                                     int64_t cols) {
+    double bytes = (double)rows * (double)cols * cubemmi_size_of(operand->type);
+    for (int axis = 0; axis < problem->batch_rank; axis++)
+        if (operand->batch_strides[axis]) bytes *= (double)problem->batch_shape[axis];
+    return bytes;
+}
+
+/* Clusters cannot span the groups of 16 or 18 that multiprocessors come in, so the larger ones leave some idle. */
+CUBEMMI_HOST int cubemmi_usable_multiprocessors(const cubemmi_device *device, int cluster_cubes) {
+    return cubemmi_max(cluster_cubes > 2 ? device->multiprocessors * 10 / 11 : device->multiprocessors, 1);
+}
+
+CUBEMMI_HOST cubemmi_demand cubemmi_demand_of(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                              const cubemmi_device *device) {
+    const cubemm_problem *const problem = job->problem;
+    const cubemm_size block = job->entry->config.global.stage.block;
+    const bool swapped = job->entry->kernel.blueprint.swapped;
+    const int splits = schedule->cluster_splits * schedule->workspace_splits;
+    cubemmi_demand demand = CUBEMM_ZERO;
+    demand.blocks = cubemmi_round_up(job->block_rows, schedule->cluster_m) *
+                    cubemmi_round_up(job->block_cols, schedule->cluster_n) * problem->batches * splits;
+    demand.multiprocessors =
+        cubemmi_usable_multiprocessors(device, schedule->cluster_m * schedule->cluster_n * schedule->cluster_splits);
+    demand.steps = cubemmi_ceil_div(job->steps, splits);
+    demand.rows = (double)cubemmi_min64(swapped ? problem->n : problem->m, block.m);
+    demand.cols = (double)cubemmi_min64(swapped ? problem->m : problem->n, block.n);
+    demand.bytes = cubemmi_bytes_of(problem, &problem->lhs, problem->m, problem->k) +
+                   cubemmi_bytes_of(problem, &problem->rhs, problem->k, problem->n) +
+                   cubemmi_bytes_of(problem, &problem->out, problem->m, problem->n);
+    demand.streams = demand.bytes > (double)device->cache_bytes ||
+                     (cubemmi_min64(problem->m, problem->n) <= 128 &&
+                      cubemmi_min64(cubemmi_max64(problem->m, problem->n), problem->k) >= 512);
+    return demand;
+}
+
+/* What a team spends on filling one input's stage itself. */
+CUBEMMI_HOST cubemmi_effort cubemmi_staging(const cubemmi_stage_memory *memory, const cubemmi_input *input, int units) {
+    const int vectors = memory->extent * memory->depth * cubemmi_size_of(memory->type) / CUBEMMI_VECTOR_BYTES;
+    cubemmi_effort effort = {vectors * cubemmi_cost_vector_copy, 0};
+    if (memory->type == memory->global_type && input->rows.vectorized) return effort;
+    if (cubemmi_size_of(memory->global_type) >= 4) {
+        effort.busy = vectors * cubemmi_cost_element_copy;
+    } else {
+        effort.busy = vectors * cubemmi_cost_gather * 2 / cubemmi_size_of(memory->type);
+        effort.alone = cubemmi_cost_gather_latency * vectors / (units * cubemmi_min(cubemmi_size_of(memory->type), 2));
+    }
+    return effort;
+}
+
+/* One step along K, apart from waiting for its inputs. */
+CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_job *job, const cubemmi_device *device) {
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    const cubemmi_stage_config *const stage = &global->stage;
+    const bool swapped = job->entry->kernel.blueprint.swapped;
+    const double m = stage->block.m, n = stage->block.n,
+                 per_output = stage->block.k / cubemmi_peak_rate(&stage->tile, device);
+    cubemmi_effort effort = {0, 0};
+    if (global->algorithm == CUBEMM_ALGORITHM_DIRECT) {
+        effort.alone = effort.busy = (m * n + cubemmi_cost_widening * (m * stage->planes + n)) * per_output;
+        return effort;
+    }
+    /* Each plane or warpgroup reads its own rows and columns of the stage. */
+    const double cols = global->writer.plane_cols,
+                 rows = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA ? stage->tile.size.m : m * n / cols / stage->planes;
+    const double fragment_bytes =
+        m * n / (rows * cols) * (rows + cols) * stage->block.k * cubemmi_size_of(stage->lhs.type);
+    effort.busy = cubemmi_at_once(m * n * per_output, fragment_bytes / cubemmi_cost_shared_rate);
+    if (global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED) {
+        effort.alone = cubemmi_cost_ring_step;
+        return effort;
+    }
+    const cubemmi_effort lhs = cubemmi_staging(&stage->lhs, swapped ? &job->rhs : &job->lhs, stage->units);
+    const cubemmi_effort rhs = cubemmi_staging(&stage->rhs, swapped ? &job->lhs : &job->rhs, stage->units);
+    effort.busy += lhs.busy + rhs.busy;
+    effort.alone =
+        effort.busy * 4 / stage->planes * cubemmi_cost_lone_plane + cubemmi_cost_barrier + lhs.alone + rhs.alone;
+    return effort;
+}
+
+/* The whole step. */
+CUBEMMI_HOST cubemmi_effort cubemmi_stepping(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                             const cubemmi_demand *demand, const cubemmi_device *device) {
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    const double depth =
+        (double)cubemmi_min64(job->problem->k, global->stage.block.k) * cubemmi_size_of(job->problem->lhs.type);
+    const double active = (double)cubemmi_min64(demand->blocks, demand->multiprocessors) / device->multiprocessors;
+    const double from_cache = (demand->rows / schedule->cluster_n + demand->cols / schedule->cluster_m) * depth *
+                              active / cubemmi_cost_cache_rate;
+    const double through_port = (demand->rows + demand->cols) * depth / cubemmi_cost_port_rate;
+    const double latency = demand->streams ? cubemmi_cost_memory_latency : cubemmi_cost_cache_latency;
+    cubemmi_effort effort = cubemmi_multiplying(job, device);
+    effort.busy = cubemmi_at_once(effort.busy, cubemmi_at_once(from_cache, through_port));
+    effort.alone = cubemmi_at_once(effort.alone, latency / cubemmi_max(global->stages - 1, 1));
+    return effort;
+}
+
+/* Starting a block and writing it. */
+CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                              const cubemmi_demand *demand) {
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    const cubemm_problem *const problem = job->problem;
+    const int sum_size = cubemmi_size_of(global->stage.tile.accumulator);
+    const double outputs = demand->rows * demand->cols,
+                 size = schedule->workspace_splits > 1 ? sum_size : cubemmi_size_of(problem->out.type);
+    const double per_byte = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1
+                                ? cubemmi_cost_tma_write
+                            : job->writes_vectors ? cubemmi_cost_strip_write
+                                                  : cubemmi_cost_narrow_write;
+    cubemmi_effort effort = {outputs * size * per_byte / schedule->cluster_splits, 0};
+    if (schedule->cluster_splits > 1) effort.busy += outputs * sum_size * cubemmi_cost_split_sum;
+    effort.alone = effort.busy + (global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED  ? cubemmi_cost_specialized_block
+                                  : global->algorithm == CUBEMM_ALGORITHM_MULTISTAGE ? cubemmi_cost_multistage_block
+                                                                                     : cubemmi_cost_direct_block);
+    return effort;
+}
+
+/* The busiest multiprocessor does its blocks in waves of as many as it holds. */
+CUBEMMI_HOST double cubemmi_estimate_waves(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                           const cubemmi_demand *demand, const cubemmi_device *device) {
+    const cubemmi_batch_config *const config = &job->entry->config;
+    const int side_by_side = config->persistent ? 1 : config->teams;
+    const int64_t blocks = cubemmi_min64(
+        cubemmi_ceil_div(demand->blocks, demand->multiprocessors * side_by_side) * side_by_side, demand->blocks);
+    const int64_t held = (int64_t)cubemmi_resident_cubes(config, device) * side_by_side, waves = (blocks - 1) / held;
+    const cubemmi_effort step = cubemmi_stepping(job, schedule, demand, device),
+                         end = cubemmi_finishing(job, schedule, demand);
+    const double shown = config->persistent && config->teams * held > 1 ? cubemmi_cost_hidden_write : 1;
+    const double sum = (double)demand->steps * cubemmi_together(step, held), write = cubemmi_together(end, held);
+    const double wave = shown < 1 ? cubemmi_at_once(sum, write / config->teams) + shown * write : sum + write;
+    return (double)waves * wave + (double)demand->steps * cubemmi_together(step, blocks - waves * held) +
+           cubemmi_together(end, blocks - waves * held);
+}
+
+/* The kernels before and after the product. */
+CUBEMMI_HOST double cubemmi_estimate_passes(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                            const cubemmi_device *device) {
+    const cubemm_problem *const problem = job->problem;
+    const double repack_rate = cubemmi_cost_repack_rate * device->multiprocessors;
+    const double partial_bytes = (double)(problem->batches * problem->m * problem->n) *
+                                 cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
+    double clocks = 0;
+    if (schedule->repack_lhs) clocks += cubemmi_cost_pass_start + (double)job->lhs.operand.end_byte / repack_rate;
+    if (schedule->repack_rhs) clocks += cubemmi_cost_pass_start + (double)job->rhs.operand.end_byte / repack_rate;
+    if (schedule->workspace_splits > 1)
+        clocks +=
+            cubemmi_cost_pass_start + schedule->workspace_splits * cubemmi_cost_finish_split +
+            (schedule->workspace_splits + 2) * partial_bytes / (cubemmi_cost_finish_rate * device->multiprocessors);
+    return clocks;
 }
 
 CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedule *schedule,
                                      const cubemmi_device *device) {
     const cubemmi_batch_config *const config = &job->entry->config;
-    const cubemmi_stage_config *const stage = &config->global.stage;
-    const cubemm_problem *const problem = job->problem;
-    const int splits = schedule->cluster_splits * schedule->workspace_splits, size = cubemmi_size_of(problem->lhs.type);
-    const int64_t blocks = cubemmi_round_up(job->block_rows, schedule->cluster_m) *
-                           cubemmi_round_up(job->block_cols, schedule->cluster_n) * problem->batches * splits;
-    const double rounds = (double)cubemmi_ceil_div(blocks, schedule->cluster_splits > 2
-                                                               ? device->multiprocessors * 10 / 11 + 1
-                                                               : device->multiprocessors),
-                 steps = (double)cubemmi_ceil_div(job->steps, splits);
-    double rate = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA ? 8192.0 / size
-                  : stage->tile.flavor == CUBEMM_FLAVOR_MMA ? (size == 8 ? 128 : 4096.0 / size)
-                  : size == 8                               ? 40
-                                                            : 90;
-    if (!job->lhs.rows.vectorized && size < 4) rate /= 3;
-    if (!job->rhs.rows.vectorized && size < 4) rate /= 3;
-    const double compute = (double)stage->block.m * stage->block.n * stage->block.k / rate;
-    const double load = ((double)stage->block.m / schedule->cluster_n + (double)stage->block.n / schedule->cluster_m) *
-                        stage->block.k * size / 40;
-    const double bytes = (double)problem->batches * (double)problem->k * (double)(problem->m + problem->n) * size;
-    double clocks = rounds * (steps * (cubemmi_larger(compute, load) + 0.2 * load) +
-                              (double)stage->block.m * stage->block.n / (config->teams > 1 ? 40 : 20) + 100);
-    clocks +=
-        (schedule->cluster_splits > 1 ? 1500 : 0) +
-        (schedule->workspace_splits > 1 ? 4000 + (double)(problem->m * problem->n * problem->batches) * splits / 200
-                                        : 0);
-    if (schedule->repack_lhs || schedule->repack_rhs) clocks += 6000 + bytes / 700;
-    return clocks;
+    const cubemmi_demand demand = cubemmi_demand_of(job, schedule, device);
+    const double memory_rate = cubemmi_cost_memory_share * device->memory_bytes_per_microsecond / device->megahertz;
+    double clocks = cubemmi_at_once(cubemmi_estimate_waves(job, schedule, &demand, device),
+                                    demand.streams ? demand.bytes / memory_rate : 0);
+    if (config->persistent) clocks += cubemmi_cost_specialized_start;
+    /* Where there is no room beside it, the next kernel cannot set up early. */
+    if (demand.blocks * 2 > (int64_t)cubemmi_resident_cubes(config, device) * device->multiprocessors)
+        clocks += cubemmi_cost_lone_start;
+    if (schedule->cluster_m * schedule->cluster_n > 1) clocks += cubemmi_cost_cluster_start;
+    if (schedule->cluster_splits > 1) clocks += cubemmi_cost_split_start;
+    return clocks + cubemmi_estimate_passes(job, schedule, device);
 }
 
 /* ======== src/config/selection.h ======== */
@@ -3476,7 +3688,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
         (int)cubemmi_min64(arguments.grid.steps, config->global.stages);
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data->out, data->bias);
-    arguments.epilogue.by_tma = cubemmi_writes_by_tma(job, schedule);
+    arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
     if (config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED)
         CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
 

@@ -128,24 +128,40 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     return cubemmi_passes();
 }
 
+/* Whether TMA can store the output, with alpha, beta and the bias applied in registers. */
+CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemm_problem *problem, const cubemmi_rows *out_rows) {
+    const cubemm_type input = problem->lhs.type, out = problem->out.type, bias = problem->bias.type;
+    /* TMA writes whole vectors, even past the end of a row. */
+    if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES) return false;
+    if (cubemmi_is_half(out) && out != input) return false;
+    if (!bias || problem->bias.col_stride == 0) return true;
+    const cubemmi_rows rows = cubemmi_rows_in(problem, problem->bias, problem->m, problem->n);
+    return rows.element_stride == 1 && rows.alignment >= 2 * cubemmi_size_of(bias) &&
+           (!cubemmi_is_half(bias) || bias == input);
+}
+
 /* A kernel, a problem, and the inputs as the kernel will find them after any repacking. */
 typedef struct cubemmi_job {
     const cubemmi_entry *entry;
     const cubemm_problem *problem;
     cubemmi_input lhs, rhs;
     int64_t block_rows, block_cols, steps; /* in the kernel's orientation */
+    bool writes_vectors, writes_by_tma;    /* unless K is split */
 } cubemmi_job;
 
 CUBEMMI_HOST cubemmi_job cubemmi_make_job(const cubemmi_entry *entry, const cubemm_problem *problem) {
     const cubemm_size block = entry->config.global.stage.block;
     const bool swapped = entry->kernel.blueprint.swapped;
+    const cubemmi_rows out = cubemmi_rows_in(problem, problem->out, problem->m, problem->n);
     const cubemmi_job job = {entry,
                              problem,
                              cubemmi_input_of(entry, problem, false),
                              cubemmi_input_of(entry, problem, true),
                              cubemmi_ceil_div(swapped ? problem->n : problem->m, block.m),
                              cubemmi_ceil_div(swapped ? problem->m : problem->n, block.n),
-                             cubemmi_ceil_div(problem->k, block.k)};
+                             cubemmi_ceil_div(problem->k, block.k),
+                             out.vectorized,
+                             entry->config.global.writer.has_tma && cubemmi_suits_tma_writer(problem, &out)};
     return job;
 }
 
@@ -172,23 +188,6 @@ CUBEMMI_HOST cubemmi_workspace_layout cubemmi_lay_out_workspace(const cubemmi_jo
         (schedule->workspace_splits > 1 ? cubemmi_bounded_product(split_bytes, schedule->workspace_splits) : 0);
     if (layout.size) layout.size += CUBEMMI_WORKSPACE_ALIGNMENT;
     return layout;
-}
-
-/* Whether TMA can store the output, with alpha, beta and the bias applied in registers. */
-CUBEMMI_HOST bool cubemmi_writes_by_tma(const cubemmi_job *job, const cubemm_schedule *schedule) {
-    const cubemm_problem *const problem = job->problem;
-    const cubemm_type input = problem->lhs.type, out = problem->out.type, bias = problem->bias.type;
-    if (!job->entry->config.global.writer.has_tma || schedule->cluster_splits * schedule->workspace_splits > 1)
-        return false;
-    /* TMA writes whole vectors, even past the end of a row. */
-    if (!cubemmi_rows_in(problem, problem->out, problem->m, problem->n).tma ||
-        problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES)
-        return false;
-    if (cubemmi_is_half(out) && out != input) return false;
-    if (!bias || problem->bias.col_stride == 0) return true;
-    const cubemmi_rows rows = cubemmi_rows_in(problem, problem->bias, problem->m, problem->n);
-    return rows.element_stride == 1 && rows.alignment >= 2 * cubemmi_size_of(bias) &&
-           (!cubemmi_is_half(bias) || bias == input);
 }
 
 /* Each cube's part of a shared stage must be whole groups of 8 swizzled rows. */

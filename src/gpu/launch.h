@@ -59,7 +59,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
         (int)cubemmi_min64(arguments.grid.steps, config->global.stages);
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data->out, data->bias);
-    arguments.epilogue.by_tma = cubemmi_writes_by_tma(job, schedule);
+    arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
     if (config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED)
         CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
 

@@ -94,18 +94,22 @@ static bool is_aligned(const bench_matrix *matrix) {
     return ((uintptr_t)matrix->data | (uintptr_t)matrix->pitch * cubemm_type_size(matrix->type)) % VECTOR_BYTES == 0;
 }
 
-/* Repacking an operand is worth a try if it is unaligned, or if the kernel will not take it as it is. */
+/* Repacking an operand is worth a try if it is unaligned, if the kernel will not take it as it is, or if that spares a
+ * register tile's loader a transposition. */
 static void enter_repackings(bench_search *search, const cubemm_kernel *kernel, cubemm_schedule schedule) {
     enum { LHS = 1, RHS = 2 };
     const bench_work *const work = search->answer->work;
+    const bool by_registers = kernel->blueprint.flavor == CUBEMM_FLAVOR_REGISTER;
+    const bool reads_lhs_well = is_aligned(&work->lhs) && (!by_registers || work->lhs.transposed);
+    const bool reads_rhs_well = is_aligned(&work->rhs) && (!by_registers || !work->rhs.transposed);
     bool accepted[(LHS | RHS) + 1];
     for (int repack = 0; repack <= (LHS | RHS) && search->abandoned != kernel; repack++) {
         cubemm_plan plan;
         schedule.repack_lhs = repack & LHS;
         schedule.repack_rhs = repack & RHS;
         accepted[repack] = try_plan(search, kernel, &schedule, &plan);
-        const bool needless = (repack & LHS && is_aligned(&work->lhs) && accepted[repack & ~LHS]) ||
-                              (repack & RHS && is_aligned(&work->rhs) && accepted[repack & ~RHS]);
+        const bool needless = (repack & LHS && reads_lhs_well && accepted[repack & ~LHS]) ||
+                              (repack & RHS && reads_rhs_well && accepted[repack & ~RHS]);
         if (accepted[repack] && !needless) enter_plan(search, &plan);
     }
 }

@@ -136,6 +136,9 @@ const test_case cases[] = {
     /* Schedules. Odd counts of blocks leave a cluster's second cube outside the matrix. */
     {"cluster-2x1", SHAPE(SEVERAL, PART_EVEN, RAGGED_EVEN), SCHEDULE(.cluster_m = 2), .type_variants = 1},
     {"cluster-1x2", SHAPE(PART, SEVERAL, RAGGED_EVEN), SCHEDULE(.cluster_n = 2), BIAS_PER_COL},
+    {"cluster-2x2", SHAPE(SEVERAL, SEVERAL, PAST_RING), SCHEDULE(.cluster_m = 2, .cluster_n = 2)},
+    {"cluster-4x1", SHAPE(SEVERAL, PART_EVEN, PAST_RING), SCHEDULE(.cluster_m = 4)},
+    {"cluster-1x4", SHAPE(PART, SEVERAL, PAST_RING), SCHEDULE(.cluster_n = 4)},
     {"cluster-2x1-batch", SHAPE(SEVERAL, RAGGED, PAST_RING), .batch = {3}, SCHEDULE(.cluster_m = 2), .beta = 1, FULL},
     {"cluster-1x2-batch", SHAPE(RAGGED, SEVERAL_EVEN, PAST_RING), .batch = {3}, SCHEDULE(.cluster_n = 2), FULL},
     {"cluster-2x1-past-device", SHAPE(PAST_DEVICE, PAST_DEVICE, PART_EVEN), SCHEDULE(.cluster_m = 2, .band = 3),

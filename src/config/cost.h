@@ -247,3 +247,11 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedu
     if (schedule->cluster_splits > 1) clocks += cubemmi_cost_split_start;
     return clocks + cubemmi_estimate_passes(job, schedule, device);
 }
+
+/* No schedule beats every multiprocessor at its peak. */
+CUBEMMI_HOST double cubemmi_least_cost(const cubemmi_entry *entry, const cubemm_problem *problem,
+                                       const cubemmi_device *device) {
+    const cubemmi_stage_config *const stage = &entry->config.global.stage;
+    return (double)cubemmi_count_blocks(entry, problem) * stage->block.m * stage->block.n * (double)problem->k /
+           (cubemmi_peak_rate(&stage->tile, device) * device->multiprocessors);
+}

@@ -16,51 +16,63 @@ typedef struct cubemmi_selector {
     cubemmi_verdict refusal; /* the first */
 } cubemmi_selector;
 
-/* Returns whether the schedule is valid. */
-CUBEMMI_HOST bool cubemmi_consider(cubemmi_selector *selector, const cubemmi_job *job,
-                                   const cubemm_schedule *schedule) {
+/* Returns the estimate, or 0 if the schedule is invalid. */
+CUBEMMI_HOST double cubemmi_consider(cubemmi_selector *selector, const cubemmi_job *job,
+                                     const cubemm_schedule *schedule) {
     const cubemmi_verdict verdict = cubemmi_validate_schedule(job, schedule, selector->workspace_size);
     if (verdict.broken) {
         if (!selector->refusal.broken) selector->refusal = verdict;
-        return false;
+        return 0;
     }
     const double cost = cubemmi_estimate(job, schedule, selector->device);
     if (!selector->best.entry || cost < selector->best.cost) {
         const cubemmi_choice choice = {job->entry, *schedule, cubemmi_lay_out_workspace(job, schedule).size, cost};
         selector->best = choice;
     }
-    return true;
+    return cost;
 }
 
-/* `plain` has no clusters and no splits. Splitting is tried only while it gives idle multiprocessors work. */
-CUBEMMI_HOST void cubemmi_consider_schedules(cubemmi_selector *selector, const cubemmi_job *job,
-                                             cubemm_schedule plain) {
+/* Splitting is tried while it gives idle multiprocessors work, and only if the overhead leaves it a chance to win. */
+CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cubemmi_job *job, cubemm_schedule plain,
+                                          double plain_cost) {
     const cubemmi_batch_config *const config = &job->entry->config;
     const int64_t blocks = job->block_rows * job->block_cols * job->problem->batches;
     const int64_t places = (int64_t)selector->device->multiprocessors *
                            cubemmi_resident_cubes(config, selector->device) * (config->persistent ? 1 : config->teams);
-    const int64_t most_splits =
-        cubemmi_min64(cubemmi_min64(places / blocks, job->steps / 2), CUBEMMI_MAX_WORKSPACE_SPLITS);
+    const int most = (int)cubemmi_min64(cubemmi_min64(places / blocks, job->steps / 2), CUBEMMI_MAX_WORKSPACE_SPLITS);
     cubemm_schedule schedule = plain;
-    if (!cubemmi_consider(selector, job, &plain)) return;
-    for (int cluster_m = 1; cluster_m <= 2 && config->persistent; cluster_m++) {
+    for (int splits = 2; splits <= cubemmi_min(most, CUBEMMI_MAX_CLUSTER) && cubemmi_can_split_in_cluster(config);
+         splits += splits < 4 ? 1 : 2) {
+        schedule.cluster_splits = splits;
+        if (plain_cost / splits + cubemmi_cost_split_start < selector->best.cost)
+            cubemmi_consider(selector, job, &schedule);
+    }
+    schedule = plain;
+    for (int splits = most; splits > 1 && selector->workspace_size; splits /= 2) {
+        schedule.workspace_splits = splits;
+        if (plain_cost / splits + cubemmi_estimate_passes(job, &schedule, selector->device) < selector->best.cost)
+            cubemmi_consider(selector, job, &schedule);
+    }
+}
+
+/* `plain` has no clusters and no splits. Sharing loads can save at most a third. */
+CUBEMMI_HOST void cubemmi_consider_schedules(cubemmi_selector *selector, const cubemmi_job *job,
+                                             cubemm_schedule plain) {
+    const double plain_cost = cubemmi_consider(selector, job, &plain);
+    cubemm_schedule schedule = plain;
+    if (plain_cost == 0) return;
+    for (int cluster_m = 1; cluster_m <= 2 && job->entry->config.persistent && plain_cost * 2 < selector->best.cost * 3;
+         cluster_m++) {
         schedule.cluster_m = cluster_m;
         schedule.cluster_n = 3 - cluster_m;
         if ((cluster_m == 2 ? job->block_rows : job->block_cols) > 1) cubemmi_consider(selector, job, &schedule);
     }
-    schedule = plain;
-    for (int splits = 2; splits <= most_splits && cubemmi_can_split_in_cluster(config); splits += splits < 4 ? 1 : 2) {
-        schedule.cluster_splits = splits;
-        if (!cubemmi_consider(selector, job, &schedule)) break;
-    }
-    schedule = plain;
-    for (int64_t splits = most_splits; splits > 1; splits /= 2) {
-        schedule.workspace_splits = (int)splits;
-        cubemmi_consider(selector, job, &schedule);
-    }
+    cubemmi_consider_splits(selector, job, plain, plain_cost);
 }
 
 CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubemmi_entry *entry) {
+    if (selector->best.entry && cubemmi_least_cost(entry, selector->problem, selector->device) >= selector->best.cost)
+        return;
     cubemmi_job job = cubemmi_make_job(entry, selector->problem);
     cubemm_schedule schedule = {1, 1, 1, 1, 0, false, false};
     cubemmi_consider_schedules(selector, &job, schedule);
@@ -126,7 +138,9 @@ CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, const cubemmi_entry
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
     if (forced) CUBEMMI_TRY(cubemmi_select_forced(&selector, forced, options));
     for (int i = 0; i < count && !forced; i++)
-        if (!cubemmi_validate_entry(&table[i], problem, device).broken) cubemmi_consider_entry(&selector, &table[i]);
+        if (table[i].kernel.blueprint.lhs == problem->lhs.type &&
+            !cubemmi_validate_entry(&table[i], problem, device).broken)
+            cubemmi_consider_entry(&selector, &table[i]);
     if (!selector.best.entry)
         return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE, "this build has no kernel for %s by %s",
                             cubemmi_name_of(problem->lhs.type), cubemmi_name_of(problem->rhs.type));

@@ -7,10 +7,11 @@ CUBEMMI_DEVICE void cubemmi_add_rows(cubemmi_global_config global, cubemmi_accum
                                      cubemmi_number scale, const char *upper, const char *lower, int cols,
                                      cubemm_type type) {
     const int size = cubemmi_size_of(type), pairs = global.writer.plane_cols / 4;
-    const int together = size == 2 && global.stage.accumulators <= 128 ? pairs / 2 : 8; /* loads in flight */
+    const int together = size == 2 && pairs % 16 == 0 ? 16 : 8; /* loads in flight */
     CUBEMMI_UNROLL
     for (int start = 0; start < pairs; start += together) {
-        cubemmi_vector loaded[CUBEMMI_MAX_BOX_ROWS / 8];
+        cubemmi_vector loaded[16];
+        if (start * 4 >= cols) break; /* also keeps the compiler from starting every load at once, which spills */
         CUBEMMI_UNROLL
         for (int i = 0; i < together; i++) {
             const int col = (start + i) / 2 * 8;
@@ -20,8 +21,6 @@ CUBEMMI_DEVICE void cubemmi_add_rows(cubemmi_global_config global, cubemmi_accum
         for (int i = 0; i < 2 * together; i++)
             cubemmi_add_product(sums, global.stage.tile.accumulator, first + 2 * start + i, scale,
                                 cubemmi_unpack(loaded[i / 2].words, i % 2, type));
-        cubemmi_wgmma_pin(global.stage.tile, sums, first + 2 * start,
-                          2 * together); /* or all loads would come first, and spill */
     }
 }
 

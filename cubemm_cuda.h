@@ -388,12 +388,18 @@ CUBEMMI_HOST double cubemmi_together(cubemmi_effort effort, int64_t blocks) {
     return cubemmi_at_once(effort.busy * (double)blocks, effort.alone);
 }
 
+/* A few rows against a large matrix, as in decoding, whose weights are taken to be in no cache. */
+CUBEMMI_HOST bool cubemmi_is_skinny(const cubemm_problem *problem) {
+    return cubemmi_min64(problem->m, problem->n) <= 128 && cubemmi_max64(problem->m, problem->n) >= 512 &&
+           problem->k >= 512;
+}
+
 /* How a job meets the device. */
 typedef struct cubemmi_demand {
     int64_t blocks, multiprocessors, steps;
     double rows, cols; /* of a block, that are inside the matrix */
     double bytes;      /* of all three operands */
-    bool streams;      /* from memory, not from L2. A skinny product's weights are taken to be cold. */
+    bool streams;      /* from memory, not from L2 */
 } cubemmi_demand;
 
 CUBEMMI_HOST double cubemmi_bytes_of(const cubemm_problem *problem, const cubemm_operand *operand, int64_t rows,
@@ -426,9 +432,7 @@ CUBEMMI_HOST cubemmi_demand cubemmi_demand_of(const cubemmi_job *job, const cube
     demand.bytes = cubemmi_bytes_of(problem, &problem->lhs, problem->m, problem->k) +
                    cubemmi_bytes_of(problem, &problem->rhs, problem->k, problem->n) +
                    cubemmi_bytes_of(problem, &problem->out, problem->m, problem->n);
-    demand.streams = demand.bytes > (double)device->cache_bytes ||
-                     (cubemmi_min64(problem->m, problem->n) <= 128 &&
-                      cubemmi_min64(cubemmi_max64(problem->m, problem->n), problem->k) >= 512);
+    demand.streams = demand.bytes > (double)device->cache_bytes || cubemmi_is_skinny(problem);
     return demand;
 }
 
@@ -3705,8 +3709,10 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     arguments.grid = cubemmi_make_grid(job, schedule);
     *(swapped ? &arguments.rhs : &arguments.lhs) = cubemmi_input_view(data->lhs, &job->lhs, problem->k);
     *(swapped ? &arguments.lhs : &arguments.rhs) = cubemmi_input_view(data->rhs, &job->rhs, problem->k);
-    (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
-        (int)cubemmi_min64(arguments.grid.steps, config->global.stages);
+    /* Prefetching delays the loads behind it, so it is only for weights that are likely to be cold. */
+    if (cubemmi_is_skinny(problem))
+        (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
+            (int)cubemmi_min64(arguments.grid.steps, config->global.stages);
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data->out, data->bias);
     arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;

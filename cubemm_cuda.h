@@ -237,6 +237,12 @@ CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, const cubemm_schedul
     if (schedule->repack_rhs) job->rhs = cubemmi_repacked(job->problem, &job->rhs);
 }
 
+/* With those that only complete a cluster. */
+CUBEMMI_HOST int64_t cubemmi_clustered_blocks(const cubemmi_job *job, const cubemm_schedule *schedule) {
+    return cubemmi_round_up(job->block_rows, schedule->cluster_m) *
+           cubemmi_round_up(job->block_cols, schedule->cluster_n) * job->problem->batches;
+}
+
 /* The workspace holds a repacked lhs at its first aligned byte, then a repacked rhs, then partial outputs. */
 typedef struct cubemmi_workspace_layout {
     int64_t rhs, partials, size;
@@ -341,31 +347,34 @@ CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_tile_config *tile, const cub
 
 /* The rest is fitted to an H100's sweeps, and stands for every device. Times are in clocks, and rates in bytes a clock.
  */
-static const double cubemmi_cost_contention = 0.25;   /* how much of the smaller of two overlapping times shows */
-static const double cubemmi_cost_cache_rate = 32;     /* from L2, for each multiprocessor when all read */
-static const double cubemmi_cost_port_rate = 56;      /* into one multiprocessor */
-static const double cubemmi_cost_memory_share = 0.92; /* of the peak, that streaming reaches */
+static const double cubemmi_cost_contention = 0.25;       /* how much of the smaller of two overlapping times shows */
+static const double cubemmi_cost_memory_contention = 0.2; /* the same, between a product and its streaming */
+static const double cubemmi_cost_cache_rate = 32;         /* from L2, for each multiprocessor when all read */
+static const double cubemmi_cost_port_rate = 56;          /* into one multiprocessor */
+static const double cubemmi_cost_memory_share = 0.92;     /* of the peak, that streaming reaches */
 static const double cubemmi_cost_cache_latency = 900;
 static const double cubemmi_cost_memory_latency = 1500;
-static const double cubemmi_cost_shared_rate = 128;  /* of fragments */
-static const double cubemmi_cost_ring_step = 150;    /* a specialized step's least time */
-static const double cubemmi_cost_barrier = 150;      /* a multistage step's */
-static const double cubemmi_cost_lone_plane = 1.3;   /* the slowdown of a plane that has a scheduler to itself */
-static const double cubemmi_cost_vector_copy = 0.12; /* for each 16 bytes staged, as are the next two */
-static const double cubemmi_cost_element_copy = 0.5;
+static const double cubemmi_cost_fragment_rate = 128;
+static const double cubemmi_cost_warpgroup_rate = 128; /* of its reads from the stage */
+static const double cubemmi_cost_ring_step = 150;      /* a specialized step's least time */
+static const double cubemmi_cost_barrier = 150;        /* a multistage step's */
+static const double cubemmi_cost_lone_plane = 1.3;     /* the slowdown of a plane that has a scheduler to itself */
+static const double cubemmi_cost_vector_copy = 0.12;   /* for each 16 bytes staged, as are the next two */
+static const double cubemmi_cost_element_copy = 0.25;
 static const double cubemmi_cost_gather = 1.2;
 static const double cubemmi_cost_gather_latency = 700;
 static const double cubemmi_cost_widening = 2;     /* of a direct kernel's element, in multiply-adds */
 static const double cubemmi_cost_tma_write = 0.03; /* for each byte of out, as are the next two */
 static const double cubemmi_cost_strip_write = 0.07;
 static const double cubemmi_cost_narrow_write = 0.3;
+static const double cubemmi_cost_strip_latency = 200;
 static const double cubemmi_cost_hidden_write = 0.2; /* the share that shows when another team multiplies meanwhile */
 static const double cubemmi_cost_specialized_block = 200; /* to start and end one, as are the next two */
 static const double cubemmi_cost_multistage_block = 2500;
-static const double cubemmi_cost_direct_block = 1000;
-static const double cubemmi_cost_specialized_start = 2200;
+static const double cubemmi_cost_direct_block = 1800;
+static const double cubemmi_cost_specialized_start = 1000;
 static const double cubemmi_cost_lone_start = 600;
-static const double cubemmi_cost_cluster_start = 300;
+static const double cubemmi_cost_cluster_start = 300; /* for each other cube that shares the loads */
 static const double cubemmi_cost_split_start = 1500;
 static const double cubemmi_cost_split_sum = 0.08; /* for each byte of sums */
 static const double cubemmi_cost_pass_start = 3500;
@@ -374,9 +383,13 @@ static const double cubemmi_cost_finish_rate = 8;   /* for each multiprocessor, 
 static const double cubemmi_cost_repack_rate = 3;
 
 /* Two kinds of work that go on at once, but not quite independently. */
-CUBEMMI_HOST double cubemmi_at_once(double a, double b) {
+CUBEMMI_HOST double cubemmi_contending(double a, double b, double contention) {
     const double larger = a > b ? a : b, smaller = a > b ? b : a;
-    return larger + cubemmi_cost_contention * smaller * smaller / (larger + 1);
+    return larger + contention * smaller * smaller / (larger + 1);
+}
+
+CUBEMMI_HOST double cubemmi_at_once(double a, double b) {
+    return cubemmi_contending(a, b, cubemmi_cost_contention);
 }
 
 /* A piece of one block's work: how long it keeps the multiprocessor busy, and how long it takes even alone. */
@@ -422,8 +435,7 @@ CUBEMMI_HOST cubemmi_demand cubemmi_demand_of(const cubemmi_job *job, const cube
     const bool swapped = job->entry->kernel.blueprint.swapped;
     const int splits = schedule->cluster_splits * schedule->workspace_splits;
     cubemmi_demand demand = CUBEMM_ZERO;
-    demand.blocks = cubemmi_round_up(job->block_rows, schedule->cluster_m) *
-                    cubemmi_round_up(job->block_cols, schedule->cluster_n) * problem->batches * splits;
+    demand.blocks = cubemmi_clustered_blocks(job, schedule) * splits;
     demand.multiprocessors =
         cubemmi_usable_multiprocessors(device, schedule->cluster_m * schedule->cluster_n * schedule->cluster_splits);
     demand.steps = cubemmi_ceil_div(job->steps, splits);
@@ -467,7 +479,9 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_job *job, const cu
                  rows = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA ? stage->tile.size.m : m * n / cols / stage->planes;
     const double fragment_bytes =
         m * n / (rows * cols) * (rows + cols) * stage->block.k * cubemmi_size_of(stage->lhs.type);
-    effort.busy = cubemmi_at_once(m * n * per_output, fragment_bytes / cubemmi_cost_shared_rate);
+    effort.busy = cubemmi_at_once(m * n * per_output, fragment_bytes / (stage->tile.flavor == CUBEMM_FLAVOR_WGMMA
+                                                                            ? cubemmi_cost_warpgroup_rate
+                                                                            : cubemmi_cost_fragment_rate));
     if (global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED) {
         effort.alone = cubemmi_cost_ring_step;
         return effort;
@@ -505,8 +519,8 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_job *job, const cube
     const int sum_size = cubemmi_size_of(global->stage.tile.accumulator);
     const double outputs = demand->rows * demand->cols,
                  size = schedule->workspace_splits > 1 ? sum_size : cubemmi_size_of(problem->out.type);
-    const double per_byte = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1
-                                ? cubemmi_cost_tma_write
+    const bool by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
+    const double per_byte = by_tma                ? cubemmi_cost_tma_write
                             : job->writes_vectors ? cubemmi_cost_strip_write
                                                   : cubemmi_cost_narrow_write;
     cubemmi_effort effort = {outputs * size * per_byte / schedule->cluster_splits, 0};
@@ -514,6 +528,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_job *job, const cube
     effort.alone = effort.busy + (global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED  ? cubemmi_cost_specialized_block
                                   : global->algorithm == CUBEMM_ALGORITHM_MULTISTAGE ? cubemmi_cost_multistage_block
                                                                                      : cubemmi_cost_direct_block);
+    if (!by_tma) effort.alone += cubemmi_cost_strip_latency * global->writer.strips / schedule->cluster_splits;
     return effort;
 }
 
@@ -556,13 +571,13 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedu
     const cubemmi_batch_config *const config = &job->entry->config;
     const cubemmi_demand demand = cubemmi_demand_of(job, schedule, device);
     const double memory_rate = cubemmi_cost_memory_share * device->memory_bytes_per_microsecond / device->megahertz;
-    double clocks = cubemmi_at_once(cubemmi_estimate_waves(job, schedule, &demand, device),
-                                    demand.streams ? demand.bytes / memory_rate : 0);
+    double clocks = cubemmi_contending(cubemmi_estimate_waves(job, schedule, &demand, device),
+                                       demand.streams ? demand.bytes / memory_rate : 0, cubemmi_cost_memory_contention);
     if (config->persistent) clocks += cubemmi_cost_specialized_start;
     /* Where there is no room beside it, the next kernel cannot set up early. */
     if (demand.blocks * 2 > (int64_t)cubemmi_resident_cubes(config, device) * device->multiprocessors)
         clocks += cubemmi_cost_lone_start;
-    if (schedule->cluster_m * schedule->cluster_n > 1) clocks += cubemmi_cost_cluster_start;
+    clocks += (schedule->cluster_m * schedule->cluster_n - 1) * cubemmi_cost_cluster_start;
     if (schedule->cluster_splits > 1) clocks += cubemmi_cost_split_start;
     return clocks + cubemmi_estimate_passes(job, schedule, device);
 }
@@ -634,18 +649,26 @@ CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cube
     }
 }
 
-/* `plain` has no clusters and no splits. Sharing loads can save at most a third. */
+/* Fewer clusters of four fit than there are multiprocessors for, so they are only for a single wave. */
+CUBEMMI_HOST void cubemmi_consider_clusters(cubemmi_selector *selector, const cubemmi_job *job,
+                                            cubemm_schedule schedule) {
+    static const struct { int m, n; } clusters[] = {{2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}};
+    for (size_t i = 0; i < sizeof clusters / sizeof *clusters; i++) {
+        const int m = schedule.cluster_m = clusters[i].m, n = schedule.cluster_n = clusters[i].n;
+        if (m > job->block_rows || n > job->block_cols) continue;
+        if (m * n == 2 ||
+            cubemmi_clustered_blocks(job, &schedule) <= cubemmi_usable_multiprocessors(selector->device, m * n))
+            cubemmi_consider(selector, job, &schedule);
+    }
+}
+
+/* `plain` has no clusters and no splits. Sharing loads saves at most a third. */
 CUBEMMI_HOST void cubemmi_consider_schedules(cubemmi_selector *selector, const cubemmi_job *job,
                                              cubemm_schedule plain) {
     const double plain_cost = cubemmi_consider(selector, job, &plain);
-    cubemm_schedule schedule = plain;
     if (plain_cost == 0) return;
-    for (int cluster_m = 1; cluster_m <= 2 && job->entry->config.persistent && plain_cost * 2 < selector->best.cost * 3;
-         cluster_m++) {
-        schedule.cluster_m = cluster_m;
-        schedule.cluster_n = 3 - cluster_m;
-        if ((cluster_m == 2 ? job->block_rows : job->block_cols) > 1) cubemmi_consider(selector, job, &schedule);
-    }
+    if (job->entry->config.persistent && plain_cost * 2 < selector->best.cost * 3)
+        cubemmi_consider_clusters(selector, job, plain);
     cubemmi_consider_splits(selector, job, plain, plain_cost);
 }
 
@@ -813,34 +836,23 @@ enum { CUBEMMI_PLANE_SIZE = 32 };
 /* clang-format off */
 #define CUBEMMI_HALF_LARGE(X, T) \
     X(T, wgmma, specialized, 128, 256,   64,  2,  1,  4, single) \
-    X(T, wgmma, specialized, 128, 256,   64,  2,  1,  3, single) \
-    X(T, wgmma, specialized, 256, 128,   64,  2,  1,  4, single) \
-    X(T, wgmma, specialized, 256, 160,   64,  2,  1,  4, single) \
     X(T, wgmma, specialized, 128, 224,   64,  2,  1,  4, single) \
     X(T, wgmma, specialized, 128, 192,   64,  2,  1,  5, single) \
-    X(T, wgmma, specialized, 128, 160,   64,  2,  1,  5, single) \
-    X(T, wgmma, specialized, 128, 128,   64,  2,  1,  6, single)
+    X(T, wgmma, specialized, 128, 160,   64,  2,  1,  5, single)
 #define CUBEMMI_HALF_MEDIUM(X, T) \
     X(T, wgmma, specialized, 128, 128,   64,  1,  1,  6, pingpong) \
-    X(T, wgmma, specialized,  64, 256,   64,  1,  1,  5, pingpong) \
-    X(T, wgmma, specialized, 128,  64,   64,  1,  1,  8, pingpong) \
-    X(T, wgmma, specialized, 128,  96,   64,  2,  1,  7, single) \
-    X(T, wgmma, specialized, 128,  64,   64,  2,  1,  8, single) \
+    X(T, wgmma, specialized, 128, 128,   64,  2,  1,  6, single) \
+    X(T, wgmma, specialized,  64, 128,   64,  1,  1,  8, single) \
     X(T, wgmma, specialized,  64, 128,   64,  1,  1,  4, single) \
-    X(T, wgmma, specialized,  64, 128,   64,  1,  1,  8, single)
+    X(T, wgmma, specialized,  64,  64,   64,  1,  1,  6, single)
 #define CUBEMMI_HALF_SMALL(X, T) \
-    X(T, wgmma, specialized,  64,  64,   64,  1,  1,  6, single) \
-    X(T, wgmma, specialized,  64,  64,   64,  1,  1, 12, single) \
-    X(T, wgmma, specialized,  64,  32,   64,  1,  1,  8, single) \
-    X(T, wgmma, specialized,  64,   8,   64,  1,  1, 12, swapped) \
-    X(T, wgmma, specialized,  64,  16,   64,  1,  1, 10, swapped) \
     X(T, wgmma, specialized,  64,  32,   64,  1,  1,  8, swapped) \
     X(T, wgmma, specialized, 128,  16,   64,  1,  1,  6, swapped) \
-    X(T, wgmma, specialized, 128,  32,   64,  1,  1,  5, swapped) \
-    X(T, vec,   direct,        1,   4, 2048,  1,  4,  1, single) \
-    X(T, vec,   direct,        1,   8, 1024,  1,  4,  1, single) \
+    X(T, wgmma, specialized,  64,  16,   64,  1,  1, 10, swapped) \
+    X(T, wgmma, specialized,  64,   8,   64,  1,  1, 12, swapped) \
+    X(T, vec,   direct,        4,   8, 1024,  1,  4,  1, single) \
     X(T, vec,   direct,        2,   8, 1024,  1,  4,  1, single) \
-    X(T, vec,   direct,        4,   8, 1024,  1,  4,  1, single)
+    X(T, vec,   direct,        1,   8, 1024,  1,  4,  1, single)
 #define CUBEMMI_HALF_PORTABLE(X, T) \
     X(T, mma,   multistage,  128, 128,   64,  2,  2,  3, single) \
     X(T, mma,   multistage,  128, 128,   32,  2,  2,  4, single) \
@@ -850,10 +862,7 @@ enum { CUBEMMI_PLANE_SIZE = 32 };
     X(T, mma,   multistage,   16,  16,   32,  1,  1,  2, quad) \
     X(T, reg,   multistage,   64,  64,   16, 16,  8,  2, single)
 #define CUBEMMI_F32_FULL(X) \
-    X(f32, reg,  multistage, 128, 128,   16,  8, 16,  3, single) \
-    X(f32, reg,  multistage, 128, 128,    8,  8, 16,  4, single) \
     X(f32, reg,  multistage, 128, 256,    8, 16, 16,  4, single) \
-    X(f32, reg,  multistage, 128, 256,   16, 16, 16,  3, single) \
     X(f32, reg,  multistage,  64, 128,   16,  8, 16,  3, single) \
     X(f32, reg,  multistage,  64,  64,   16, 16,  8,  3, single) \
     X(f32, reg,  multistage,  32,  32,   16,  4,  8,  3, quad) \
@@ -911,14 +920,14 @@ enum { CUBEMMI_PLANE_SIZE = 32 };
 #define CUBEMMI_IF_I8(...) __VA_ARGS__
 #endif
 
-#define CUBEMMI_GROUP_0(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_SMALL(X, bf16))
-#define CUBEMMI_GROUP_1(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_LARGE(X, bf16))
-#define CUBEMMI_GROUP_2(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_MEDIUM(X, bf16))
+#define CUBEMMI_GROUP_0(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_LARGE(X, bf16))
+#define CUBEMMI_GROUP_1(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_MEDIUM(X, bf16))
+#define CUBEMMI_GROUP_2(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_SMALL(X, bf16))
 #define CUBEMMI_GROUP_3(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_PORTABLE(X, bf16))
-#define CUBEMMI_GROUP_4(X) CUBEMMI_IF_F16(CUBEMMI_HALF_PORTABLE(X, f16))
-#define CUBEMMI_GROUP_5(X) CUBEMMI_IF_F16(CUBEMMI_HALF_SMALL(X, f16))
-#define CUBEMMI_GROUP_6(X) CUBEMMI_IF_F16(CUBEMMI_HALF_LARGE(X, f16))
-#define CUBEMMI_GROUP_7(X) CUBEMMI_IF_F16(CUBEMMI_HALF_MEDIUM(X, f16))
+#define CUBEMMI_GROUP_4(X) CUBEMMI_IF_F16(CUBEMMI_HALF_LARGE(X, f16))
+#define CUBEMMI_GROUP_5(X) CUBEMMI_IF_F16(CUBEMMI_HALF_MEDIUM(X, f16))
+#define CUBEMMI_GROUP_6(X) CUBEMMI_IF_F16(CUBEMMI_HALF_PORTABLE(X, f16))
+#define CUBEMMI_GROUP_7(X) CUBEMMI_IF_F16(CUBEMMI_HALF_SMALL(X, f16))
 #define CUBEMMI_GROUP_8(X) CUBEMMI_IF_F32(CUBEMMI_F32_FULL(X))
 #define CUBEMMI_GROUP_9(X) CUBEMMI_IF_F32(CUBEMMI_F32_TF32(X))
 #define CUBEMMI_GROUP_10(X) CUBEMMI_IF_F64(CUBEMMI_F64_ALL(X))
@@ -1039,9 +1048,14 @@ CUBEMMI_DEVICE uint32_t cubemmi_exchange(uint32_t word, int lane_mask) {
 }
 
 /* A kernel may start before the one ahead of it in the stream has ended, and must not touch global memory before this.
- * It also lets the kernel behind it start, so that a launch and a prologue cost a stream no time. */
+ */
 CUBEMMI_DEVICE void cubemmi_await_earlier_kernels(void) {
-    if (CUBEMMI_TARGET >= 90) CUBEMMI_SM90("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+    if (CUBEMMI_TARGET >= 90) CUBEMMI_SM90("griddepcontrol.wait;" ::: "memory");
+}
+
+/* Once some unit of every cube has called this the next kernel may start, so its launch costs the stream no time. */
+CUBEMMI_DEVICE void cubemmi_admit_next_kernel(void) {
+    if (CUBEMMI_TARGET >= 90) CUBEMMI_SM90("griddepcontrol.launch_dependents;" ::: "memory");
 }
 
 /* Harmless even before that wait: every write goes through the cache that this fills. */
@@ -1418,12 +1432,20 @@ CUBEMMI_DEVICE bool cubemmi_elect(void) {
     return elected != 0;
 }
 
-/* Among the cluster's units that have not exited. The first also makes their writes visible. */
-CUBEMMI_DEVICE void cubemmi_sync_cluster(void) {
-    CUBEMMI_SM90("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-}
+/* Among the cluster's units that have not exited. */
 CUBEMMI_DEVICE void cubemmi_meet_cluster(void) {
     CUBEMMI_SM90("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+/* The same, and what each wrote to its own shared memory becomes visible. Older toolkits fence all of memory. */
+CUBEMMI_DEVICE void cubemmi_sync_cluster(void) {
+#if CUDART_VERSION >= 12080
+    CUBEMMI_SM90("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+    cubemmi_meet_cluster();
+    CUBEMMI_SM90("fence.acquire.sync_restrict::shared::cluster.cluster;" ::: "memory");
+#else
+    CUBEMMI_SM90("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+#endif
 }
 
 CUBEMMI_DEVICE cubemmi_shared cubemmi_in_cube(cubemmi_shared address, int rank) {
@@ -2621,6 +2643,7 @@ CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi
             cubemmi_prefetch(rhs[n] + k * tile_bytes);
     }
     cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
 
     CUBEMMI_ROLLED
     for (int64_t done = 0; done < bytes; done += partition.k * tile_bytes) {
@@ -3070,6 +3093,7 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
     if (item >= arguments->grid.items) return;
     const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
     cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
     cubemmi_multistage_block(batch.global, arguments, &work,
                              cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes));
 }
@@ -3087,6 +3111,7 @@ CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cub
         if (item == cubemmi_cluster()) {
             cubemmi_prefetch_stages(global.stage, &producer, box, producer.input->prefetch_steps);
             cubemmi_await_earlier_kernels();
+            cubemmi_admit_next_kernel();
         }
         cubemmi_produce_block(global, &producer, box, (int)grid->steps, &ring);
     }
@@ -3494,6 +3519,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
     cubemmi_repack(CUBEMMI_PARAMETER cubemmi_repack_arguments arguments) {
     const int size = cubemmi_size_of(arguments.from.type);
     cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
     for (int64_t task = cubemmi_first_task(); task < arguments.tasks; task += cubemmi_task_stride()) {
         if (size == 1) cubemmi_repack_vector(&arguments, task, CUBEMM_U8);
         if (size == 2) cubemmi_repack_vector(&arguments, task, CUBEMM_F16);
@@ -3505,6 +3531,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
 static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
     cubemmi_finish(CUBEMMI_PARAMETER cubemmi_finish_arguments arguments) {
     cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
     for (int64_t task = cubemmi_first_task(); task < arguments.tasks; task += cubemmi_task_stride()) {
         if (arguments.accumulator == CUBEMM_F32) cubemmi_finish_element(&arguments, task, CUBEMM_F32);
         if (arguments.accumulator == CUBEMM_F64) cubemmi_finish_element(&arguments, task, CUBEMM_F64);
@@ -3650,6 +3677,14 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, con
     return cubemmi_encode_map(&arguments->out_map, &shape, gpu, error);
 }
 
+/* Prefetching delays the loads behind it, so it is only for weights that are likely to be cold. */
+CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
+    enum { DIRECT_STEPS = 1, RINGS = 1 };
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    if (!cubemmi_is_skinny(job->problem)) return 0;
+    return global->algorithm == CUBEMM_ALGORITHM_DIRECT ? DIRECT_STEPS : RINGS * global->stages;
+}
+
 /* ======== src/gpu/launch.h ======== */
 
 /* Queues a plan's kernels: any repacking, the product, and the sum of its partial outputs. */
@@ -3709,10 +3744,8 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     arguments.grid = cubemmi_make_grid(job, schedule);
     *(swapped ? &arguments.rhs : &arguments.lhs) = cubemmi_input_view(data->lhs, &job->lhs, problem->k);
     *(swapped ? &arguments.lhs : &arguments.rhs) = cubemmi_input_view(data->rhs, &job->rhs, problem->k);
-    /* Prefetching delays the loads behind it, so it is only for weights that are likely to be cold. */
-    if (cubemmi_is_skinny(problem))
-        (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
-            (int)cubemmi_min64(arguments.grid.steps, config->global.stages);
+    (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
+        (int)cubemmi_min64(arguments.grid.steps, cubemmi_prefetch_steps(job));
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data->out, data->bias);
     arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;

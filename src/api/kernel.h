@@ -60,7 +60,7 @@ typedef struct cubemm_kernel {
 
 /* The batch level's choices, which are made per call. Only GPU kernels read one. */
 typedef struct cubemm_schedule {
-    int cluster_m, cluster_n;    /* neighbouring blocks whose cubes share their loads: 1x1, 2x1 or 1x2 */
+    int cluster_m, cluster_n;    /* neighbouring blocks whose cubes share their loads: 1, 2 or 4 in all */
     int cluster_splits;          /* parts of K that a cluster of cubes sums in shared memory, 1..8 */
     int workspace_splits;        /* parts of K that a second kernel sums from the workspace */
     int band;                    /* rows of blocks that are finished together, to keep their operands in cache */

@@ -26,31 +26,34 @@ CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_tile_config *tile, const cub
 
 /* The rest is fitted to an H100's sweeps, and stands for every device. Times are in clocks, and rates in bytes a clock.
  */
-static const double cubemmi_cost_contention = 0.25;   /* how much of the smaller of two overlapping times shows */
-static const double cubemmi_cost_cache_rate = 32;     /* from L2, for each multiprocessor when all read */
-static const double cubemmi_cost_port_rate = 56;      /* into one multiprocessor */
-static const double cubemmi_cost_memory_share = 0.92; /* of the peak, that streaming reaches */
+static const double cubemmi_cost_contention = 0.25;       /* how much of the smaller of two overlapping times shows */
+static const double cubemmi_cost_memory_contention = 0.2; /* the same, between a product and its streaming */
+static const double cubemmi_cost_cache_rate = 32;         /* from L2, for each multiprocessor when all read */
+static const double cubemmi_cost_port_rate = 56;          /* into one multiprocessor */
+static const double cubemmi_cost_memory_share = 0.92;     /* of the peak, that streaming reaches */
 static const double cubemmi_cost_cache_latency = 900;
 static const double cubemmi_cost_memory_latency = 1500;
-static const double cubemmi_cost_shared_rate = 128;  /* of fragments */
-static const double cubemmi_cost_ring_step = 150;    /* a specialized step's least time */
-static const double cubemmi_cost_barrier = 150;      /* a multistage step's */
-static const double cubemmi_cost_lone_plane = 1.3;   /* the slowdown of a plane that has a scheduler to itself */
-static const double cubemmi_cost_vector_copy = 0.12; /* for each 16 bytes staged, as are the next two */
-static const double cubemmi_cost_element_copy = 0.5;
+static const double cubemmi_cost_fragment_rate = 128;
+static const double cubemmi_cost_warpgroup_rate = 128; /* of its reads from the stage */
+static const double cubemmi_cost_ring_step = 150;      /* a specialized step's least time */
+static const double cubemmi_cost_barrier = 150;        /* a multistage step's */
+static const double cubemmi_cost_lone_plane = 1.3;     /* the slowdown of a plane that has a scheduler to itself */
+static const double cubemmi_cost_vector_copy = 0.12;   /* for each 16 bytes staged, as are the next two */
+static const double cubemmi_cost_element_copy = 0.25;
 static const double cubemmi_cost_gather = 1.2;
 static const double cubemmi_cost_gather_latency = 700;
 static const double cubemmi_cost_widening = 2;     /* of a direct kernel's element, in multiply-adds */
 static const double cubemmi_cost_tma_write = 0.03; /* for each byte of out, as are the next two */
 static const double cubemmi_cost_strip_write = 0.07;
 static const double cubemmi_cost_narrow_write = 0.3;
+static const double cubemmi_cost_strip_latency = 200;
 static const double cubemmi_cost_hidden_write = 0.2; /* the share that shows when another team multiplies meanwhile */
 static const double cubemmi_cost_specialized_block = 200; /* to start and end one, as are the next two */
 static const double cubemmi_cost_multistage_block = 2500;
-static const double cubemmi_cost_direct_block = 1000;
-static const double cubemmi_cost_specialized_start = 2200;
+static const double cubemmi_cost_direct_block = 1800;
+static const double cubemmi_cost_specialized_start = 1000;
 static const double cubemmi_cost_lone_start = 600;
-static const double cubemmi_cost_cluster_start = 300;
+static const double cubemmi_cost_cluster_start = 300; /* for each other cube that shares the loads */
 static const double cubemmi_cost_split_start = 1500;
 static const double cubemmi_cost_split_sum = 0.08; /* for each byte of sums */
 static const double cubemmi_cost_pass_start = 3500;
@@ -59,9 +62,13 @@ static const double cubemmi_cost_finish_rate = 8;   /* for each multiprocessor, 
 static const double cubemmi_cost_repack_rate = 3;
 
 /* Two kinds of work that go on at once, but not quite independently. */
-CUBEMMI_HOST double cubemmi_at_once(double a, double b) {
+CUBEMMI_HOST double cubemmi_contending(double a, double b, double contention) {
     const double larger = a > b ? a : b, smaller = a > b ? b : a;
-    return larger + cubemmi_cost_contention * smaller * smaller / (larger + 1);
+    return larger + contention * smaller * smaller / (larger + 1);
+}
+
+CUBEMMI_HOST double cubemmi_at_once(double a, double b) {
+    return cubemmi_contending(a, b, cubemmi_cost_contention);
 }
 
 /* A piece of one block's work: how long it keeps the multiprocessor busy, and how long it takes even alone. */
@@ -107,8 +114,7 @@ CUBEMMI_HOST cubemmi_demand cubemmi_demand_of(const cubemmi_job *job, const cube
     const bool swapped = job->entry->kernel.blueprint.swapped;
     const int splits = schedule->cluster_splits * schedule->workspace_splits;
     cubemmi_demand demand = CUBEMM_ZERO;
-    demand.blocks = cubemmi_round_up(job->block_rows, schedule->cluster_m) *
-                    cubemmi_round_up(job->block_cols, schedule->cluster_n) * problem->batches * splits;
+    demand.blocks = cubemmi_clustered_blocks(job, schedule) * splits;
     demand.multiprocessors =
         cubemmi_usable_multiprocessors(device, schedule->cluster_m * schedule->cluster_n * schedule->cluster_splits);
     demand.steps = cubemmi_ceil_div(job->steps, splits);
@@ -152,7 +158,9 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_job *job, const cu
                  rows = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA ? stage->tile.size.m : m * n / cols / stage->planes;
     const double fragment_bytes =
         m * n / (rows * cols) * (rows + cols) * stage->block.k * cubemmi_size_of(stage->lhs.type);
-    effort.busy = cubemmi_at_once(m * n * per_output, fragment_bytes / cubemmi_cost_shared_rate);
+    effort.busy = cubemmi_at_once(m * n * per_output, fragment_bytes / (stage->tile.flavor == CUBEMM_FLAVOR_WGMMA
+                                                                            ? cubemmi_cost_warpgroup_rate
+                                                                            : cubemmi_cost_fragment_rate));
     if (global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED) {
         effort.alone = cubemmi_cost_ring_step;
         return effort;
@@ -190,8 +198,8 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_job *job, const cube
     const int sum_size = cubemmi_size_of(global->stage.tile.accumulator);
     const double outputs = demand->rows * demand->cols,
                  size = schedule->workspace_splits > 1 ? sum_size : cubemmi_size_of(problem->out.type);
-    const double per_byte = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1
-                                ? cubemmi_cost_tma_write
+    const bool by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
+    const double per_byte = by_tma                ? cubemmi_cost_tma_write
                             : job->writes_vectors ? cubemmi_cost_strip_write
                                                   : cubemmi_cost_narrow_write;
     cubemmi_effort effort = {outputs * size * per_byte / schedule->cluster_splits, 0};
@@ -199,6 +207,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_job *job, const cube
     effort.alone = effort.busy + (global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED  ? cubemmi_cost_specialized_block
                                   : global->algorithm == CUBEMM_ALGORITHM_MULTISTAGE ? cubemmi_cost_multistage_block
                                                                                      : cubemmi_cost_direct_block);
+    if (!by_tma) effort.alone += cubemmi_cost_strip_latency * global->writer.strips / schedule->cluster_splits;
     return effort;
 }
 
@@ -241,13 +250,13 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedu
     const cubemmi_batch_config *const config = &job->entry->config;
     const cubemmi_demand demand = cubemmi_demand_of(job, schedule, device);
     const double memory_rate = cubemmi_cost_memory_share * device->memory_bytes_per_microsecond / device->megahertz;
-    double clocks = cubemmi_at_once(cubemmi_estimate_waves(job, schedule, &demand, device),
-                                    demand.streams ? demand.bytes / memory_rate : 0);
+    double clocks = cubemmi_contending(cubemmi_estimate_waves(job, schedule, &demand, device),
+                                       demand.streams ? demand.bytes / memory_rate : 0, cubemmi_cost_memory_contention);
     if (config->persistent) clocks += cubemmi_cost_specialized_start;
     /* Where there is no room beside it, the next kernel cannot set up early. */
     if (demand.blocks * 2 > (int64_t)cubemmi_resident_cubes(config, device) * device->multiprocessors)
         clocks += cubemmi_cost_lone_start;
-    if (schedule->cluster_m * schedule->cluster_n > 1) clocks += cubemmi_cost_cluster_start;
+    clocks += (schedule->cluster_m * schedule->cluster_n - 1) * cubemmi_cost_cluster_start;
     if (schedule->cluster_splits > 1) clocks += cubemmi_cost_split_start;
     return clocks + cubemmi_estimate_passes(job, schedule, device);
 }

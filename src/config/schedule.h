@@ -170,6 +170,12 @@ CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, const cubemm_schedul
     if (schedule->repack_rhs) job->rhs = cubemmi_repacked(job->problem, &job->rhs);
 }
 
+/* With those that only complete a cluster. */
+CUBEMMI_HOST int64_t cubemmi_clustered_blocks(const cubemmi_job *job, const cubemm_schedule *schedule) {
+    return cubemmi_round_up(job->block_rows, schedule->cluster_m) *
+           cubemmi_round_up(job->block_cols, schedule->cluster_n) * job->problem->batches;
+}
+
 /* The workspace holds a repacked lhs at its first aligned byte, then a repacked rhs, then partial outputs. */
 typedef struct cubemmi_workspace_layout {
     int64_t rhs, partials, size;

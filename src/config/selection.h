@@ -55,18 +55,26 @@ CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cube
     }
 }
 
-/* `plain` has no clusters and no splits. Sharing loads can save at most a third. */
+/* Fewer clusters of four fit than there are multiprocessors for, so they are only for a single wave. */
+CUBEMMI_HOST void cubemmi_consider_clusters(cubemmi_selector *selector, const cubemmi_job *job,
+                                            cubemm_schedule schedule) {
+    static const struct { int m, n; } clusters[] = {{2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}};
+    for (size_t i = 0; i < sizeof clusters / sizeof *clusters; i++) {
+        const int m = schedule.cluster_m = clusters[i].m, n = schedule.cluster_n = clusters[i].n;
+        if (m > job->block_rows || n > job->block_cols) continue;
+        if (m * n == 2 ||
+            cubemmi_clustered_blocks(job, &schedule) <= cubemmi_usable_multiprocessors(selector->device, m * n))
+            cubemmi_consider(selector, job, &schedule);
+    }
+}
+
+/* `plain` has no clusters and no splits. Sharing loads saves at most a third. */
 CUBEMMI_HOST void cubemmi_consider_schedules(cubemmi_selector *selector, const cubemmi_job *job,
                                              cubemm_schedule plain) {
     const double plain_cost = cubemmi_consider(selector, job, &plain);
-    cubemm_schedule schedule = plain;
     if (plain_cost == 0) return;
-    for (int cluster_m = 1; cluster_m <= 2 && job->entry->config.persistent && plain_cost * 2 < selector->best.cost * 3;
-         cluster_m++) {
-        schedule.cluster_m = cluster_m;
-        schedule.cluster_n = 3 - cluster_m;
-        if ((cluster_m == 2 ? job->block_rows : job->block_cols) > 1) cubemmi_consider(selector, job, &schedule);
-    }
+    if (job->entry->config.persistent && plain_cost * 2 < selector->best.cost * 3)
+        cubemmi_consider_clusters(selector, job, plain);
     cubemmi_consider_splits(selector, job, plain, plain_cost);
 }
 

@@ -5,34 +5,23 @@ enum { CUBEMMI_PLANE_SIZE = 32 };
 /* clang-format off */
 #define CUBEMMI_HALF_LARGE(X, T) \
     X(T, wgmma, specialized, 128, 256,   64,  2,  1,  4, single) \
-    X(T, wgmma, specialized, 128, 256,   64,  2,  1,  3, single) \
-    X(T, wgmma, specialized, 256, 128,   64,  2,  1,  4, single) \
-    X(T, wgmma, specialized, 256, 160,   64,  2,  1,  4, single) \
     X(T, wgmma, specialized, 128, 224,   64,  2,  1,  4, single) \
     X(T, wgmma, specialized, 128, 192,   64,  2,  1,  5, single) \
-    X(T, wgmma, specialized, 128, 160,   64,  2,  1,  5, single) \
-    X(T, wgmma, specialized, 128, 128,   64,  2,  1,  6, single)
+    X(T, wgmma, specialized, 128, 160,   64,  2,  1,  5, single)
 #define CUBEMMI_HALF_MEDIUM(X, T) \
     X(T, wgmma, specialized, 128, 128,   64,  1,  1,  6, pingpong) \
-    X(T, wgmma, specialized,  64, 256,   64,  1,  1,  5, pingpong) \
-    X(T, wgmma, specialized, 128,  64,   64,  1,  1,  8, pingpong) \
-    X(T, wgmma, specialized, 128,  96,   64,  2,  1,  7, single) \
-    X(T, wgmma, specialized, 128,  64,   64,  2,  1,  8, single) \
+    X(T, wgmma, specialized, 128, 128,   64,  2,  1,  6, single) \
+    X(T, wgmma, specialized,  64, 128,   64,  1,  1,  8, single) \
     X(T, wgmma, specialized,  64, 128,   64,  1,  1,  4, single) \
-    X(T, wgmma, specialized,  64, 128,   64,  1,  1,  8, single)
+    X(T, wgmma, specialized,  64,  64,   64,  1,  1,  6, single)
 #define CUBEMMI_HALF_SMALL(X, T) \
-    X(T, wgmma, specialized,  64,  64,   64,  1,  1,  6, single) \
-    X(T, wgmma, specialized,  64,  64,   64,  1,  1, 12, single) \
-    X(T, wgmma, specialized,  64,  32,   64,  1,  1,  8, single) \
-    X(T, wgmma, specialized,  64,   8,   64,  1,  1, 12, swapped) \
-    X(T, wgmma, specialized,  64,  16,   64,  1,  1, 10, swapped) \
     X(T, wgmma, specialized,  64,  32,   64,  1,  1,  8, swapped) \
     X(T, wgmma, specialized, 128,  16,   64,  1,  1,  6, swapped) \
-    X(T, wgmma, specialized, 128,  32,   64,  1,  1,  5, swapped) \
-    X(T, vec,   direct,        1,   4, 2048,  1,  4,  1, single) \
-    X(T, vec,   direct,        1,   8, 1024,  1,  4,  1, single) \
+    X(T, wgmma, specialized,  64,  16,   64,  1,  1, 10, swapped) \
+    X(T, wgmma, specialized,  64,   8,   64,  1,  1, 12, swapped) \
+    X(T, vec,   direct,        4,   8, 1024,  1,  4,  1, single) \
     X(T, vec,   direct,        2,   8, 1024,  1,  4,  1, single) \
-    X(T, vec,   direct,        4,   8, 1024,  1,  4,  1, single)
+    X(T, vec,   direct,        1,   8, 1024,  1,  4,  1, single)
 #define CUBEMMI_HALF_PORTABLE(X, T) \
     X(T, mma,   multistage,  128, 128,   64,  2,  2,  3, single) \
     X(T, mma,   multistage,  128, 128,   32,  2,  2,  4, single) \
@@ -42,10 +31,7 @@ enum { CUBEMMI_PLANE_SIZE = 32 };
     X(T, mma,   multistage,   16,  16,   32,  1,  1,  2, quad) \
     X(T, reg,   multistage,   64,  64,   16, 16,  8,  2, single)
 #define CUBEMMI_F32_FULL(X) \
-    X(f32, reg,  multistage, 128, 128,   16,  8, 16,  3, single) \
-    X(f32, reg,  multistage, 128, 128,    8,  8, 16,  4, single) \
     X(f32, reg,  multistage, 128, 256,    8, 16, 16,  4, single) \
-    X(f32, reg,  multistage, 128, 256,   16, 16, 16,  3, single) \
     X(f32, reg,  multistage,  64, 128,   16,  8, 16,  3, single) \
     X(f32, reg,  multistage,  64,  64,   16, 16,  8,  3, single) \
     X(f32, reg,  multistage,  32,  32,   16,  4,  8,  3, quad) \
@@ -103,14 +89,14 @@ enum { CUBEMMI_PLANE_SIZE = 32 };
 #define CUBEMMI_IF_I8(...) __VA_ARGS__
 #endif
 
-#define CUBEMMI_GROUP_0(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_SMALL(X, bf16))
-#define CUBEMMI_GROUP_1(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_LARGE(X, bf16))
-#define CUBEMMI_GROUP_2(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_MEDIUM(X, bf16))
+#define CUBEMMI_GROUP_0(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_LARGE(X, bf16))
+#define CUBEMMI_GROUP_1(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_MEDIUM(X, bf16))
+#define CUBEMMI_GROUP_2(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_SMALL(X, bf16))
 #define CUBEMMI_GROUP_3(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_PORTABLE(X, bf16))
-#define CUBEMMI_GROUP_4(X) CUBEMMI_IF_F16(CUBEMMI_HALF_PORTABLE(X, f16))
-#define CUBEMMI_GROUP_5(X) CUBEMMI_IF_F16(CUBEMMI_HALF_SMALL(X, f16))
-#define CUBEMMI_GROUP_6(X) CUBEMMI_IF_F16(CUBEMMI_HALF_LARGE(X, f16))
-#define CUBEMMI_GROUP_7(X) CUBEMMI_IF_F16(CUBEMMI_HALF_MEDIUM(X, f16))
+#define CUBEMMI_GROUP_4(X) CUBEMMI_IF_F16(CUBEMMI_HALF_LARGE(X, f16))
+#define CUBEMMI_GROUP_5(X) CUBEMMI_IF_F16(CUBEMMI_HALF_MEDIUM(X, f16))
+#define CUBEMMI_GROUP_6(X) CUBEMMI_IF_F16(CUBEMMI_HALF_PORTABLE(X, f16))
+#define CUBEMMI_GROUP_7(X) CUBEMMI_IF_F16(CUBEMMI_HALF_SMALL(X, f16))
 #define CUBEMMI_GROUP_8(X) CUBEMMI_IF_F32(CUBEMMI_F32_FULL(X))
 #define CUBEMMI_GROUP_9(X) CUBEMMI_IF_F32(CUBEMMI_F32_TF32(X))
 #define CUBEMMI_GROUP_10(X) CUBEMMI_IF_F64(CUBEMMI_F64_ALL(X))

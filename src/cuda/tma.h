@@ -8,12 +8,20 @@ CUBEMMI_DEVICE bool cubemmi_elect(void) {
     return elected != 0;
 }
 
-/* Among the cluster's units that have not exited. The first also makes their writes visible. */
-CUBEMMI_DEVICE void cubemmi_sync_cluster(void) {
-    CUBEMMI_SM90("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-}
+/* Among the cluster's units that have not exited. */
 CUBEMMI_DEVICE void cubemmi_meet_cluster(void) {
     CUBEMMI_SM90("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+/* The same, and what each wrote to its own shared memory becomes visible. Older toolkits fence all of memory. */
+CUBEMMI_DEVICE void cubemmi_sync_cluster(void) {
+#if CUDART_VERSION >= 12080
+    CUBEMMI_SM90("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+    cubemmi_meet_cluster();
+    CUBEMMI_SM90("fence.acquire.sync_restrict::shared::cluster.cluster;" ::: "memory");
+#else
+    CUBEMMI_SM90("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+#endif
 }
 
 CUBEMMI_DEVICE cubemmi_shared cubemmi_in_cube(cubemmi_shared address, int rank) {

@@ -98,9 +98,14 @@ CUBEMMI_DEVICE uint32_t cubemmi_exchange(uint32_t word, int lane_mask) {
 }
 
 /* A kernel may start before the one ahead of it in the stream has ended, and must not touch global memory before this.
- * It also lets the kernel behind it start, so that a launch and a prologue cost a stream no time. */
+ */
 CUBEMMI_DEVICE void cubemmi_await_earlier_kernels(void) {
-    if (CUBEMMI_TARGET >= 90) CUBEMMI_SM90("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+    if (CUBEMMI_TARGET >= 90) CUBEMMI_SM90("griddepcontrol.wait;" ::: "memory");
+}
+
+/* Once some unit of every cube has called this the next kernel may start, so its launch costs the stream no time. */
+CUBEMMI_DEVICE void cubemmi_admit_next_kernel(void) {
+    if (CUBEMMI_TARGET >= 90) CUBEMMI_SM90("griddepcontrol.launch_dependents;" ::: "memory");
 }
 
 /* Harmless even before that wait: every write goes through the cache that this fills. */

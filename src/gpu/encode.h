@@ -133,3 +133,11 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, con
     shape.box_rows = CUBEMMI_PLANE_ROWS;
     return cubemmi_encode_map(&arguments->out_map, &shape, gpu, error);
 }
+
+/* Prefetching delays the loads behind it, so it is only for weights that are likely to be cold. */
+CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
+    enum { DIRECT_STEPS = 1, RINGS = 1 };
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    if (!cubemmi_is_skinny(job->problem)) return 0;
+    return global->algorithm == CUBEMM_ALGORITHM_DIRECT ? DIRECT_STEPS : RINGS * global->stages;
+}

@@ -67,6 +67,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
     cubemmi_repack(CUBEMMI_PARAMETER cubemmi_repack_arguments arguments) {
     const int size = cubemmi_size_of(arguments.from.type);
     cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
     for (int64_t task = cubemmi_first_task(); task < arguments.tasks; task += cubemmi_task_stride()) {
         if (size == 1) cubemmi_repack_vector(&arguments, task, CUBEMM_U8);
         if (size == 2) cubemmi_repack_vector(&arguments, task, CUBEMM_F16);
@@ -78,6 +79,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
 static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
     cubemmi_finish(CUBEMMI_PARAMETER cubemmi_finish_arguments arguments) {
     cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
     for (int64_t task = cubemmi_first_task(); task < arguments.tasks; task += cubemmi_task_stride()) {
         if (arguments.accumulator == CUBEMM_F32) cubemmi_finish_element(&arguments, task, CUBEMM_F32);
         if (arguments.accumulator == CUBEMM_F64) cubemmi_finish_element(&arguments, task, CUBEMM_F64);

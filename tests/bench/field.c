@@ -124,7 +124,7 @@ static bool may_split(const bench_search *search, const cubemm_kernel *kernel, i
 }
 
 static void enter_schedules(bench_search *search, const cubemm_kernel *kernel) {
-    static const struct { int m, n; } clusters[] = {{1, 1}, {2, 1}, {1, 2}};
+    static const struct { int m, n; } clusters[] = {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}};
     static const struct {
         int cluster, workspace;
     } splits[] = {{1, 1}, {2, 1}, {3, 1}, {4, 1}, {6, 1}, {8, 1}, {1, 2}, {1, 4}, {1, 8}, {1, 16}, {1, 32}, {1, 64}};

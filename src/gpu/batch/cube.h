@@ -14,6 +14,7 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
     if (item >= arguments->grid.items) return;
     const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
     cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
     cubemmi_multistage_block(batch.global, arguments, &work,
                              cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes));
 }
@@ -31,6 +32,7 @@ CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cub
         if (item == cubemmi_cluster()) {
             cubemmi_prefetch_stages(global.stage, &producer, box, producer.input->prefetch_steps);
             cubemmi_await_earlier_kernels();
+            cubemmi_admit_next_kernel();
         }
         cubemmi_produce_block(global, &producer, box, (int)grid->steps, &ring);
     }

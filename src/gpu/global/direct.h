@@ -26,6 +26,7 @@ CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi
             cubemmi_prefetch(rhs[n] + k * tile_bytes);
     }
     cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
 
     CUBEMMI_ROLLED
     for (int64_t done = 0; done < bytes; done += partition.k * tile_bytes) {

@@ -2211,10 +2211,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(register)(cubemm_type type, cubemm_size tile, cons
 /* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
  * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
 
-/* One tile, whose first column is `col`, over the whole vectors of K. It leaves a vector for each sum in rows that are
- * `width` long. */
+/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
+ * each sum in rows that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
-                                              int col, CUBEMMI_VECTOR *shares, int width) {
+                                              int col, int spacing, CUBEMMI_VECTOR *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_size_of(type);
@@ -2224,7 +2224,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < tile.n; j++) columns[j] = job->rhs + cubemmi_min(col + j, job->cols - 1) * job->rhs_stride;
+    for (int j = 0; j < tile.n; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
     for (int64_t offset = 0; offset < end; offset += step) {
@@ -2243,7 +2244,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n] = sums[i];
+    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * spacing] = sums[i];
 }
 
 /* Adds what is left of K after its whole vectors. */
@@ -2284,15 +2285,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane_vec)(cubemm_type type, cubemm_size tile, con
     for (int first = 0; first < job->cols; first += width) {
         const int cols = cubemmi_min(job->cols - first, width);
         CUBEMMI_VECTOR *sum = sums;
-        for (int col = 0; col < cols; col += tile.n) {
+        /* Each column of a tile goes on with its neighbour, so that memory is read in a few long streams. */
+        const int spacing = (cols + tile.n - 1) / tile.n;
+        for (int col = 0; col < spacing; col++) {
             if (job->rows == 1)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 1, first + col, shares + col, width);
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 1, first + col, spacing, shares + col, width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 2, first + col, shares + col, width);
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 2, first + col, spacing, shares + col, width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 3, first + col, shares + col, width);
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 3, first + col, spacing, shares + col, width);
             else if (tile.m >= 4)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 4, first + col, shares + col, width);
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 4, first + col, spacing, shares + col, width);
         }
         if (job->depth % tile.k) CUBEMMI_ISA(plane_vec_tail)(type, tile, job, first, cols, shares, width);
         for (int row = 0; row < job->rows; row++)
@@ -2781,10 +2784,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(register)(cubemm_type type, cubemm_size tile, cons
 /* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
  * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
 
-/* One tile, whose first column is `col`, over the whole vectors of K. It leaves a vector for each sum in rows that are
- * `width` long. */
+/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
+ * each sum in rows that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
-                                              int col, CUBEMMI_VECTOR *shares, int width) {
+                                              int col, int spacing, CUBEMMI_VECTOR *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_size_of(type);
@@ -2794,7 +2797,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < tile.n; j++) columns[j] = job->rhs + cubemmi_min(col + j, job->cols - 1) * job->rhs_stride;
+    for (int j = 0; j < tile.n; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
     for (int64_t offset = 0; offset < end; offset += step) {
@@ -2813,7 +2817,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n] = sums[i];
+    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * spacing] = sums[i];
 }
 
 /* Adds what is left of K after its whole vectors. */
@@ -2854,15 +2858,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane_vec)(cubemm_type type, cubemm_size tile, con
     for (int first = 0; first < job->cols; first += width) {
         const int cols = cubemmi_min(job->cols - first, width);
         CUBEMMI_VECTOR *sum = sums;
-        for (int col = 0; col < cols; col += tile.n) {
+        /* Each column of a tile goes on with its neighbour, so that memory is read in a few long streams. */
+        const int spacing = (cols + tile.n - 1) / tile.n;
+        for (int col = 0; col < spacing; col++) {
             if (job->rows == 1)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 1, first + col, shares + col, width);
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 1, first + col, spacing, shares + col, width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 2, first + col, shares + col, width);
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 2, first + col, spacing, shares + col, width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 3, first + col, shares + col, width);
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 3, first + col, spacing, shares + col, width);
             else if (tile.m >= 4)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 4, first + col, shares + col, width);
+                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 4, first + col, spacing, shares + col, width);
         }
         if (job->depth % tile.k) CUBEMMI_ISA(plane_vec_tail)(type, tile, job, first, cols, shares, width);
         for (int row = 0; row < job->rows; row++)

@@ -557,8 +557,9 @@ CUBEMMI_HOST double cubemmi_estimate_passes(const cubemmi_job *job, const cubemm
     const double partial_bytes = (double)(problem->batches * problem->m * problem->n) *
                                  cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
     double clocks = 0;
-    if (schedule->repack_lhs) clocks += cubemmi_cost_pass_start + (double)job->lhs.operand.end_byte / repack_rate;
-    if (schedule->repack_rhs) clocks += cubemmi_cost_pass_start + (double)job->rhs.operand.end_byte / repack_rate;
+    if (schedule->repack_lhs || schedule->repack_rhs) clocks += cubemmi_cost_pass_start;
+    if (schedule->repack_lhs) clocks += (double)job->lhs.operand.end_byte / repack_rate;
+    if (schedule->repack_rhs) clocks += (double)job->rhs.operand.end_byte / repack_rate;
     if (schedule->workspace_splits > 1)
         clocks +=
             cubemmi_cost_pass_start + schedule->workspace_splits * cubemmi_cost_finish_split +
@@ -1616,13 +1617,13 @@ CUBEMMI_DEVICE void cubemmi_pack(uint32_t *words, int index, cubemm_type type, c
     words[2 * index + 1] = cubemmi_word_of_f64(number.f64, 1);
 }
 
-/* A vector of `type` from elements of `source_type` that lie `stride` bytes apart; zeros after the first `valid`. */
+/* `bytes` of `type` from elements of `source_type` that lie `stride` bytes apart; zeros after the first `valid`. */
 CUBEMMI_DEVICE cubemmi_vector cubemmi_gather(const char *from, int64_t stride, int valid, cubemm_type source_type,
-                                             cubemm_type type) {
+                                             cubemm_type type, int bytes) {
     const int size = cubemmi_size_of(type);
     cubemmi_vector vector = CUBEMM_ZERO;
     CUBEMMI_UNROLL
-    for (int i = 0; i < CUBEMMI_VECTOR_BYTES / size; i++) {
+    for (int i = 0; i < bytes / size; i++) {
         const cubemmi_vector element = cubemmi_load_global(from, cubemmi_size_of(source_type), i < valid);
         from += stride;
         if (size >= 4)
@@ -2503,8 +2504,9 @@ typedef struct cubemmi_load_pattern {
     int outer, inner, first_outer, first_inner;
 } cubemmi_load_pattern;
 
-CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_vector_pattern(cubemmi_stage_memory memory, int units) {
-    const int width = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type), across = cubemmi_inner_of(memory) / width;
+/* Neighbouring units take neighbouring runs of `bytes` along a row. */
+CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_run_pattern(cubemmi_stage_memory memory, int units, int bytes) {
+    const int width = bytes / cubemmi_size_of(memory.type), across = cubemmi_inner_of(memory) / width;
     const int unit = cubemmi_unit() % units;
     const cubemmi_load_pattern pattern = {units / across, across * width, unit / across, unit % across * width};
     return pattern;
@@ -2515,6 +2517,11 @@ CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_element_pattern(cubemmi_stage_memory
     const int inner = cubemmi_min(cubemmi_inner_of(memory), units / 8), unit = cubemmi_unit() % units;
     const cubemmi_load_pattern pattern = {units / inner, inner, unit % 8 + unit / (8 * inner) * 8, unit / 8 % inner};
     return pattern;
+}
+
+/* A 16-bit stage lies as its input does, so short runs let one load of a plane cover few cache lines. */
+CUBEMMI_DEVICE int cubemmi_gathered_bytes(cubemmi_stage_memory memory, int units) {
+    return cubemmi_size_of(memory.type) == 2 && cubemmi_inner_of(memory) <= 2 * units ? 4 : CUBEMMI_VECTOR_BYTES;
 }
 
 CUBEMMI_DEVICE bool cubemmi_copies_vectors(cubemmi_stage_memory memory, const cubemmi_view *input) {
@@ -2535,8 +2542,11 @@ CUBEMMI_DEVICE int64_t cubemmi_inner_stride(cubemmi_stage_memory memory, const c
 
 CUBEMMI_DEVICE cubemmi_loader cubemmi_start_loader(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
                                                    const cubemmi_work *work, int64_t first) {
-    const cubemmi_load_pattern pattern = cubemmi_copies_elements(memory, input) ? cubemmi_element_pattern(memory, units)
-                                                                                : cubemmi_vector_pattern(memory, units);
+    const cubemmi_load_pattern pattern =
+        cubemmi_copies_vectors(memory, input) ? cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES)
+        : cubemmi_copies_elements(memory, input)
+            ? cubemmi_element_pattern(memory, units)
+            : cubemmi_run_pattern(memory, units, cubemmi_gathered_bytes(memory, units));
     const cubemmi_loader loader = {cubemmi_matrix_of(input, work->batch) + first * input->row_stride +
                                        work->first_k * input->col_stride +
                                        pattern.first_outer * cubemmi_outer_stride(memory, input) +
@@ -2548,7 +2558,7 @@ CUBEMMI_DEVICE cubemmi_loader cubemmi_start_loader(cubemmi_stage_memory memory, 
 /* Each of the three ways takes the rows, and the elements of a row, that are in bounds from the stage's corner. */
 CUBEMMI_DEVICE void cubemmi_copy_vectors(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
                                          const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
-    const cubemmi_load_pattern pattern = cubemmi_vector_pattern(memory, units);
+    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
     const int valid = cubemmi_min(cubemmi_max(inner_left - pattern.first_inner, 0) * cubemmi_size_of(memory.type),
                                   CUBEMMI_VECTOR_BYTES);
     CUBEMMI_UNROLL
@@ -2578,25 +2588,27 @@ CUBEMMI_DEVICE void cubemmi_copy_elements(cubemmi_stage_memory memory, int units
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_gather_vectors(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                           const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
-    const cubemmi_load_pattern pattern = cubemmi_vector_pattern(memory, units);
-    /* Two vectors at a time keep 8 or 16 loads in flight, which is all that the spare registers hold. */
-    const int together = cubemmi_size_of(memory.type) > 1 && cubemmi_outer_of(memory) > pattern.outer ? 2 : 1;
+CUBEMMI_DEVICE void cubemmi_gather_runs(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
+                                        const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
+    enum { MOST_RUNS = 8, MOST_LOADS = 16 }; /* in flight, which is all that the spare registers hold */
+    const int bytes = cubemmi_gathered_bytes(memory, units), size = cubemmi_size_of(memory.type);
+    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, bytes);
+    const int together =
+        cubemmi_min(size >= 4 ? 2 : MOST_LOADS * size / bytes, cubemmi_outer_of(memory) / pattern.outer);
     CUBEMMI_ROLLED
     for (int outer = pattern.first_outer; outer < cubemmi_outer_of(memory); outer += together * pattern.outer) {
-        cubemmi_vector vectors[2];
+        cubemmi_vector runs[MOST_RUNS];
         CUBEMMI_UNROLL
         for (int i = 0; i < together; i++) {
             const int valid = outer + i * pattern.outer < outer_left ? inner_left - pattern.first_inner : 0;
-            vectors[i] =
-                cubemmi_gather(from, cubemmi_inner_stride(memory, input), valid, memory.global_type, memory.type);
+            runs[i] = cubemmi_gather(from, cubemmi_inner_stride(memory, input), valid, memory.global_type, memory.type,
+                                     bytes);
             from += pattern.outer * cubemmi_outer_stride(memory, input);
         }
         CUBEMMI_UNROLL
         for (int i = 0; i < together; i++)
             cubemmi_store_shared(stage + cubemmi_stage_offset(memory, outer + i * pattern.outer, pattern.first_inner),
-                                 vectors[i].words, CUBEMMI_VECTOR_BYTES);
+                                 runs[i].words, bytes);
     }
 }
 
@@ -2609,7 +2621,7 @@ CUBEMMI_DEVICE void cubemmi_load_stage(cubemmi_loader *loader, cubemmi_stage_mem
     else if (cubemmi_copies_elements(memory, input))
         cubemmi_copy_elements(memory, units, input, loader->next, stage, outer_left, inner_left);
     else
-        cubemmi_gather_vectors(memory, units, input, loader->next, stage, outer_left, inner_left);
+        cubemmi_gather_runs(memory, units, input, loader->next, stage, outer_left, inner_left);
     loader->next += memory.depth * input->col_stride;
 }
 
@@ -3455,12 +3467,17 @@ CUBEMMI_HOST cubemm_status cubemmi_launch(const void *function, void *argument, 
 enum { CUBEMMI_PASS_UNITS = 256 };
 
 /* Copies an input into aligned rows. Both views have their rows along the destination's. */
-typedef struct cubemmi_repack_arguments {
+typedef struct cubemmi_repacking {
     cubemmi_view from, to;
     int64_t tasks;
     /* Neighbouring tasks fill `run` vectors of a row and then move down: a whole row, or one sector if transposing. */
     cubemmi_divisor run, rows, runs;
     cubemmi_batch_shape batch;
+} cubemmi_repacking;
+
+/* One launch does both inputs' tasks, though either may have none. */
+typedef struct cubemmi_repack_arguments {
+    cubemmi_repacking lhs, rhs;
 } cubemmi_repack_arguments;
 
 /* Adds up the partial outputs of a split, of which there may be none, and applies the epilogue. */
@@ -3474,17 +3491,17 @@ typedef struct cubemmi_finish_arguments {
     cubemmi_batch_shape batch;
 } cubemmi_finish_arguments;
 
-CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repack_arguments *arguments, int64_t task, cubemm_type type) {
-    const cubemmi_view *const from = &arguments->from, *const to = &arguments->to;
-    const int64_t in_run = cubemmi_peel(&task, &arguments->run, false),
-                  row = cubemmi_peel(&task, &arguments->rows, false);
-    const int64_t vector = cubemmi_peel(&task, &arguments->runs, false) * arguments->run.value + in_run;
+CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repacking *input, int64_t task, cubemm_type type) {
+    const cubemmi_view *const from = &input->from, *const to = &input->to;
+    const int64_t in_run = cubemmi_peel(&task, &input->run, false), row = cubemmi_peel(&task, &input->rows, false);
+    const int64_t vector = cubemmi_peel(&task, &input->runs, false) * input->run.value + in_run;
     const int64_t col = vector * (CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
-    const cubemmi_batch_index batch = cubemmi_unflatten(task, &arguments->batch, false);
+    const cubemmi_batch_index batch = cubemmi_unflatten(task, &input->batch, false);
     const char *const source = cubemmi_matrix_of(from, batch) + row * from->row_stride + col * from->col_stride;
-    cubemmi_store_global(cubemmi_matrix_of(to, batch) + row * to->row_stride + vector * CUBEMMI_VECTOR_BYTES,
-                         cubemmi_gather(source, from->col_stride, cubemmi_left_of(from->cols, col), type, type),
-                         CUBEMMI_VECTOR_BYTES);
+    cubemmi_store_global(
+        cubemmi_matrix_of(to, batch) + row * to->row_stride + vector * CUBEMMI_VECTOR_BYTES,
+        cubemmi_gather(source, from->col_stride, cubemmi_left_of(from->cols, col), type, type, CUBEMMI_VECTOR_BYTES),
+        CUBEMMI_VECTOR_BYTES);
 }
 
 CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *arguments, int64_t task, cubemm_type type) {
@@ -3517,14 +3534,20 @@ CUBEMMI_DEVICE int64_t cubemmi_task_stride(void) {
 
 static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
     cubemmi_repack(CUBEMMI_PARAMETER cubemmi_repack_arguments arguments) {
-    const int size = cubemmi_size_of(arguments.from.type);
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
-    for (int64_t task = cubemmi_first_task(); task < arguments.tasks; task += cubemmi_task_stride()) {
-        if (size == 1) cubemmi_repack_vector(&arguments, task, CUBEMM_U8);
-        if (size == 2) cubemmi_repack_vector(&arguments, task, CUBEMM_F16);
-        if (size == 4) cubemmi_repack_vector(&arguments, task, CUBEMM_I32);
-        if (size == 8) cubemmi_repack_vector(&arguments, task, CUBEMM_F64);
+    int64_t task = cubemmi_first_task();
+    CUBEMMI_ROLLED
+    for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
+        const cubemmi_repacking *const input = is_rhs ? &arguments.rhs : &arguments.lhs;
+        const int size = cubemmi_size_of(input->from.type);
+        for (; task < input->tasks; task += cubemmi_task_stride()) {
+            if (size == 1) cubemmi_repack_vector(input, task, CUBEMM_U8);
+            if (size == 2) cubemmi_repack_vector(input, task, CUBEMM_F16);
+            if (size == 4) cubemmi_repack_vector(input, task, CUBEMM_I32);
+            if (size == 8) cubemmi_repack_vector(input, task, CUBEMM_F64);
+        }
+        task -= input->tasks;
     }
 }
 
@@ -3685,6 +3708,26 @@ CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
     return global->algorithm == CUBEMM_ALGORITHM_DIRECT ? DIRECT_STEPS : RINGS * global->stages;
 }
 
+CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *problem, const cubemmi_input *input,
+                                                      const char *from, char *to) {
+    const cubemmi_input copy = cubemmi_repacked(problem, input);
+    const cubemm_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    const cubemm_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
+    const int64_t vectors = target.row_stride * cubemmi_size_of(target.type) / CUBEMMI_VECTOR_BYTES;
+    cubemmi_repacking repacking = CUBEMM_ZERO;
+    int64_t extents[CUBEMM_MAX_BATCH_RANK];
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
+        extents[axis] = source.batch_strides[axis] ? problem->batch_shape[axis] : 1;
+    repacking.from = cubemmi_make_view(from, &source, input->rows.count, input->rows.length);
+    repacking.to = cubemmi_make_view(to, &target, input->rows.count, input->rows.length);
+    repacking.tasks = target.end_byte / CUBEMMI_VECTOR_BYTES;
+    repacking.run = cubemmi_make_divisor(source.row_stride == 1 ? 2 : vectors);
+    repacking.rows = cubemmi_make_divisor(input->rows.count);
+    repacking.runs = cubemmi_make_divisor(vectors / repacking.run.value);
+    repacking.batch = cubemmi_make_batch_shape(problem->batch_rank, extents);
+    return repacking;
+}
+
 /* ======== src/gpu/launch.h ======== */
 
 /* Queues a plan's kernels: any repacking, the product, and the sum of its partial outputs. */
@@ -3697,27 +3740,21 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_pass(const void *function, void *argum
     return cubemmi_launch(function, arguments, shape, gpu, options);
 }
 
-/* Copies `input` from *data to `to`, and makes both describe the copy. */
-CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemm_problem *problem, cubemmi_input *input, const char **data,
-                                                 char *to, const cubemmi_gpu *gpu, const cubemm_options *options) {
-    const cubemmi_input copy = cubemmi_repacked(problem, input);
-    const cubemm_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
-    const cubemm_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
-    const int64_t vectors = target.row_stride * cubemmi_size_of(target.type) / CUBEMMI_VECTOR_BYTES;
+/* Copies the inputs that the schedule names, and points the data at the copies. */
+CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                                 cubemmi_data *data, char *lhs_copy, char *rhs_copy,
+                                                 const cubemmi_gpu *gpu, const cubemm_options *options) {
     cubemmi_repack_arguments arguments = CUBEMM_ZERO;
-    int64_t extents[CUBEMM_MAX_BATCH_RANK];
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
-        extents[axis] = source.batch_strides[axis] ? problem->batch_shape[axis] : 1;
-    arguments.from = cubemmi_make_view(*data, &source, input->rows.count, input->rows.length);
-    arguments.to = cubemmi_make_view(to, &target, input->rows.count, input->rows.length);
-    arguments.tasks = target.end_byte / CUBEMMI_VECTOR_BYTES;
-    arguments.run = cubemmi_make_divisor(source.row_stride == 1 ? 2 : vectors);
-    arguments.rows = cubemmi_make_divisor(input->rows.count);
-    arguments.runs = cubemmi_make_divisor(vectors / arguments.run.value);
-    arguments.batch = cubemmi_make_batch_shape(problem->batch_rank, extents);
-    *input = copy;
-    *data = to;
-    return cubemmi_launch_pass((const void *)cubemmi_repack, &arguments, arguments.tasks, gpu, options);
+    if (schedule->repack_lhs) {
+        arguments.lhs = cubemmi_make_repacking(job->problem, &job->lhs, data->lhs, lhs_copy);
+        data->lhs = lhs_copy;
+    }
+    if (schedule->repack_rhs) {
+        arguments.rhs = cubemmi_make_repacking(job->problem, &job->rhs, data->rhs, rhs_copy);
+        data->rhs = rhs_copy;
+    }
+    return cubemmi_launch_pass((const void *)cubemmi_repack, &arguments, arguments.lhs.tasks + arguments.rhs.tasks, gpu,
+                               options);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, const cubemmi_data *data,
@@ -3776,10 +3813,9 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
     const cubemmi_workspace_layout layout = cubemmi_lay_out_workspace(&repacked, schedule);
     char *const workspace =
         (char *)options->workspace + (layout.size ? -(uintptr_t)options->workspace % CUBEMMI_WORKSPACE_ALIGNMENT : 0);
-    if (schedule->repack_lhs) CUBEMMI_TRY(cubemmi_launch_repack(problem, &job.lhs, &data.lhs, workspace, gpu, options));
-    if (schedule->repack_rhs)
-        CUBEMMI_TRY(cubemmi_launch_repack(problem, &job.rhs, &data.rhs, workspace + layout.rhs, gpu, options));
-    CUBEMMI_TRY(cubemmi_launch_product(&job, schedule, &data, workspace + layout.partials, gpu, options));
+    if (schedule->repack_lhs || schedule->repack_rhs)
+        CUBEMMI_TRY(cubemmi_launch_repack(&job, schedule, &data, workspace, workspace + layout.rhs, gpu, options));
+    CUBEMMI_TRY(cubemmi_launch_product(&repacked, schedule, &data, workspace + layout.partials, gpu, options));
     if (schedule->workspace_splits == 1) return CUBEMM_OK;
     return cubemmi_launch_finish(problem, &data, workspace + layout.partials, schedule->workspace_splits, gpu, options);
 }

@@ -236,8 +236,9 @@ CUBEMMI_HOST double cubemmi_estimate_passes(const cubemmi_job *job, const cubemm
     const double partial_bytes = (double)(problem->batches * problem->m * problem->n) *
                                  cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
     double clocks = 0;
-    if (schedule->repack_lhs) clocks += cubemmi_cost_pass_start + (double)job->lhs.operand.end_byte / repack_rate;
-    if (schedule->repack_rhs) clocks += cubemmi_cost_pass_start + (double)job->rhs.operand.end_byte / repack_rate;
+    if (schedule->repack_lhs || schedule->repack_rhs) clocks += cubemmi_cost_pass_start;
+    if (schedule->repack_lhs) clocks += (double)job->lhs.operand.end_byte / repack_rate;
+    if (schedule->repack_rhs) clocks += (double)job->rhs.operand.end_byte / repack_rate;
     if (schedule->workspace_splits > 1)
         clocks +=
             cubemmi_cost_pass_start + schedule->workspace_splits * cubemmi_cost_finish_split +

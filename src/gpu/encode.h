@@ -141,3 +141,23 @@ CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
     if (!cubemmi_is_skinny(job->problem)) return 0;
     return global->algorithm == CUBEMM_ALGORITHM_DIRECT ? DIRECT_STEPS : RINGS * global->stages;
 }
+
+CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *problem, const cubemmi_input *input,
+                                                      const char *from, char *to) {
+    const cubemmi_input copy = cubemmi_repacked(problem, input);
+    const cubemm_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    const cubemm_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
+    const int64_t vectors = target.row_stride * cubemmi_size_of(target.type) / CUBEMMI_VECTOR_BYTES;
+    cubemmi_repacking repacking = CUBEMM_ZERO;
+    int64_t extents[CUBEMM_MAX_BATCH_RANK];
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
+        extents[axis] = source.batch_strides[axis] ? problem->batch_shape[axis] : 1;
+    repacking.from = cubemmi_make_view(from, &source, input->rows.count, input->rows.length);
+    repacking.to = cubemmi_make_view(to, &target, input->rows.count, input->rows.length);
+    repacking.tasks = target.end_byte / CUBEMMI_VECTOR_BYTES;
+    repacking.run = cubemmi_make_divisor(source.row_stride == 1 ? 2 : vectors);
+    repacking.rows = cubemmi_make_divisor(input->rows.count);
+    repacking.runs = cubemmi_make_divisor(vectors / repacking.run.value);
+    repacking.batch = cubemmi_make_batch_shape(problem->batch_rank, extents);
+    return repacking;
+}

@@ -8,27 +8,21 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_pass(const void *function, void *argum
     return cubemmi_launch(function, arguments, shape, gpu, options);
 }
 
-/* Copies `input` from *data to `to`, and makes both describe the copy. */
-CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemm_problem *problem, cubemmi_input *input, const char **data,
-                                                 char *to, const cubemmi_gpu *gpu, const cubemm_options *options) {
-    const cubemmi_input copy = cubemmi_repacked(problem, input);
-    const cubemm_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
-    const cubemm_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
-    const int64_t vectors = target.row_stride * cubemmi_size_of(target.type) / CUBEMMI_VECTOR_BYTES;
+/* Copies the inputs that the schedule names, and points the data at the copies. */
+CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                                 cubemmi_data *data, char *lhs_copy, char *rhs_copy,
+                                                 const cubemmi_gpu *gpu, const cubemm_options *options) {
     cubemmi_repack_arguments arguments = CUBEMM_ZERO;
-    int64_t extents[CUBEMM_MAX_BATCH_RANK];
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
-        extents[axis] = source.batch_strides[axis] ? problem->batch_shape[axis] : 1;
-    arguments.from = cubemmi_make_view(*data, &source, input->rows.count, input->rows.length);
-    arguments.to = cubemmi_make_view(to, &target, input->rows.count, input->rows.length);
-    arguments.tasks = target.end_byte / CUBEMMI_VECTOR_BYTES;
-    arguments.run = cubemmi_make_divisor(source.row_stride == 1 ? 2 : vectors);
-    arguments.rows = cubemmi_make_divisor(input->rows.count);
-    arguments.runs = cubemmi_make_divisor(vectors / arguments.run.value);
-    arguments.batch = cubemmi_make_batch_shape(problem->batch_rank, extents);
-    *input = copy;
-    *data = to;
-    return cubemmi_launch_pass((const void *)cubemmi_repack, &arguments, arguments.tasks, gpu, options);
+    if (schedule->repack_lhs) {
+        arguments.lhs = cubemmi_make_repacking(job->problem, &job->lhs, data->lhs, lhs_copy);
+        data->lhs = lhs_copy;
+    }
+    if (schedule->repack_rhs) {
+        arguments.rhs = cubemmi_make_repacking(job->problem, &job->rhs, data->rhs, rhs_copy);
+        data->rhs = rhs_copy;
+    }
+    return cubemmi_launch_pass((const void *)cubemmi_repack, &arguments, arguments.lhs.tasks + arguments.rhs.tasks, gpu,
+                               options);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, const cubemmi_data *data,
@@ -87,10 +81,9 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
     const cubemmi_workspace_layout layout = cubemmi_lay_out_workspace(&repacked, schedule);
     char *const workspace =
         (char *)options->workspace + (layout.size ? -(uintptr_t)options->workspace % CUBEMMI_WORKSPACE_ALIGNMENT : 0);
-    if (schedule->repack_lhs) CUBEMMI_TRY(cubemmi_launch_repack(problem, &job.lhs, &data.lhs, workspace, gpu, options));
-    if (schedule->repack_rhs)
-        CUBEMMI_TRY(cubemmi_launch_repack(problem, &job.rhs, &data.rhs, workspace + layout.rhs, gpu, options));
-    CUBEMMI_TRY(cubemmi_launch_product(&job, schedule, &data, workspace + layout.partials, gpu, options));
+    if (schedule->repack_lhs || schedule->repack_rhs)
+        CUBEMMI_TRY(cubemmi_launch_repack(&job, schedule, &data, workspace, workspace + layout.rhs, gpu, options));
+    CUBEMMI_TRY(cubemmi_launch_product(&repacked, schedule, &data, workspace + layout.partials, gpu, options));
     if (schedule->workspace_splits == 1) return CUBEMM_OK;
     return cubemmi_launch_finish(problem, &data, workspace + layout.partials, schedule->workspace_splits, gpu, options);
 }

@@ -49,13 +49,13 @@ CUBEMMI_DEVICE void cubemmi_pack(uint32_t *words, int index, cubemm_type type, c
     words[2 * index + 1] = cubemmi_word_of_f64(number.f64, 1);
 }
 
-/* A vector of `type` from elements of `source_type` that lie `stride` bytes apart; zeros after the first `valid`. */
+/* `bytes` of `type` from elements of `source_type` that lie `stride` bytes apart; zeros after the first `valid`. */
 CUBEMMI_DEVICE cubemmi_vector cubemmi_gather(const char *from, int64_t stride, int valid, cubemm_type source_type,
-                                             cubemm_type type) {
+                                             cubemm_type type, int bytes) {
     const int size = cubemmi_size_of(type);
     cubemmi_vector vector = CUBEMM_ZERO;
     CUBEMMI_UNROLL
-    for (int i = 0; i < CUBEMMI_VECTOR_BYTES / size; i++) {
+    for (int i = 0; i < bytes / size; i++) {
         const cubemmi_vector element = cubemmi_load_global(from, cubemmi_size_of(source_type), i < valid);
         from += stride;
         if (size >= 4)

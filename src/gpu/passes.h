@@ -3,12 +3,17 @@
 enum { CUBEMMI_PASS_UNITS = 256 };
 
 /* Copies an input into aligned rows. Both views have their rows along the destination's. */
-typedef struct cubemmi_repack_arguments {
+typedef struct cubemmi_repacking {
     cubemmi_view from, to;
     int64_t tasks;
     /* Neighbouring tasks fill `run` vectors of a row and then move down: a whole row, or one sector if transposing. */
     cubemmi_divisor run, rows, runs;
     cubemmi_batch_shape batch;
+} cubemmi_repacking;
+
+/* One launch does both inputs' tasks, though either may have none. */
+typedef struct cubemmi_repack_arguments {
+    cubemmi_repacking lhs, rhs;
 } cubemmi_repack_arguments;
 
 /* Adds up the partial outputs of a split, of which there may be none, and applies the epilogue. */
@@ -22,17 +27,17 @@ typedef struct cubemmi_finish_arguments {
     cubemmi_batch_shape batch;
 } cubemmi_finish_arguments;
 
-CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repack_arguments *arguments, int64_t task, cubemm_type type) {
-    const cubemmi_view *const from = &arguments->from, *const to = &arguments->to;
-    const int64_t in_run = cubemmi_peel(&task, &arguments->run, false),
-                  row = cubemmi_peel(&task, &arguments->rows, false);
-    const int64_t vector = cubemmi_peel(&task, &arguments->runs, false) * arguments->run.value + in_run;
+CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repacking *input, int64_t task, cubemm_type type) {
+    const cubemmi_view *const from = &input->from, *const to = &input->to;
+    const int64_t in_run = cubemmi_peel(&task, &input->run, false), row = cubemmi_peel(&task, &input->rows, false);
+    const int64_t vector = cubemmi_peel(&task, &input->runs, false) * input->run.value + in_run;
     const int64_t col = vector * (CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
-    const cubemmi_batch_index batch = cubemmi_unflatten(task, &arguments->batch, false);
+    const cubemmi_batch_index batch = cubemmi_unflatten(task, &input->batch, false);
     const char *const source = cubemmi_matrix_of(from, batch) + row * from->row_stride + col * from->col_stride;
-    cubemmi_store_global(cubemmi_matrix_of(to, batch) + row * to->row_stride + vector * CUBEMMI_VECTOR_BYTES,
-                         cubemmi_gather(source, from->col_stride, cubemmi_left_of(from->cols, col), type, type),
-                         CUBEMMI_VECTOR_BYTES);
+    cubemmi_store_global(
+        cubemmi_matrix_of(to, batch) + row * to->row_stride + vector * CUBEMMI_VECTOR_BYTES,
+        cubemmi_gather(source, from->col_stride, cubemmi_left_of(from->cols, col), type, type, CUBEMMI_VECTOR_BYTES),
+        CUBEMMI_VECTOR_BYTES);
 }
 
 CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *arguments, int64_t task, cubemm_type type) {
@@ -65,14 +70,20 @@ CUBEMMI_DEVICE int64_t cubemmi_task_stride(void) {
 
 static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
     cubemmi_repack(CUBEMMI_PARAMETER cubemmi_repack_arguments arguments) {
-    const int size = cubemmi_size_of(arguments.from.type);
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
-    for (int64_t task = cubemmi_first_task(); task < arguments.tasks; task += cubemmi_task_stride()) {
-        if (size == 1) cubemmi_repack_vector(&arguments, task, CUBEMM_U8);
-        if (size == 2) cubemmi_repack_vector(&arguments, task, CUBEMM_F16);
-        if (size == 4) cubemmi_repack_vector(&arguments, task, CUBEMM_I32);
-        if (size == 8) cubemmi_repack_vector(&arguments, task, CUBEMM_F64);
+    int64_t task = cubemmi_first_task();
+    CUBEMMI_ROLLED
+    for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
+        const cubemmi_repacking *const input = is_rhs ? &arguments.rhs : &arguments.lhs;
+        const int size = cubemmi_size_of(input->from.type);
+        for (; task < input->tasks; task += cubemmi_task_stride()) {
+            if (size == 1) cubemmi_repack_vector(input, task, CUBEMM_U8);
+            if (size == 2) cubemmi_repack_vector(input, task, CUBEMM_F16);
+            if (size == 4) cubemmi_repack_vector(input, task, CUBEMM_I32);
+            if (size == 8) cubemmi_repack_vector(input, task, CUBEMM_F64);
+        }
+        task -= input->tasks;
     }
 }
 

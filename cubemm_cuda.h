@@ -367,12 +367,12 @@ static const double cubemmi_cost_widening = 2;     /* of a direct kernel's eleme
 static const double cubemmi_cost_tma_write = 0.03; /* for each byte of out, as are the next two */
 static const double cubemmi_cost_strip_write = 0.07;
 static const double cubemmi_cost_narrow_write = 0.3;
-static const double cubemmi_cost_strip_latency = 200;
+static const double cubemmi_cost_strip_latency = 500;
 static const double cubemmi_cost_hidden_write = 0.2; /* the share that shows when another team multiplies meanwhile */
-static const double cubemmi_cost_specialized_block = 200; /* to start and end one, as are the next two */
-static const double cubemmi_cost_multistage_block = 2500;
-static const double cubemmi_cost_direct_block = 1800;
-static const double cubemmi_cost_specialized_start = 1000;
+static const double cubemmi_cost_specialized_block = 500; /* to start and end one, as are the next two */
+static const double cubemmi_cost_multistage_block = 1500;
+static const double cubemmi_cost_direct_block = 800;
+static const double cubemmi_cost_specialized_start = 700;
 static const double cubemmi_cost_lone_start = 600;
 static const double cubemmi_cost_cluster_start = 300; /* for each other cube that shares the loads */
 static const double cubemmi_cost_split_start = 1500;
@@ -503,10 +503,12 @@ CUBEMMI_HOST cubemmi_effort cubemmi_stepping(const cubemmi_job *job, const cubem
     const double active = (double)cubemmi_min64(demand->blocks, demand->multiprocessors) / device->multiprocessors;
     const double from_cache = (demand->rows / schedule->cluster_n + demand->cols / schedule->cluster_m) * depth *
                               active / cubemmi_cost_cache_rate;
-    const double through_port = (demand->rows + demand->cols) * depth / cubemmi_cost_port_rate;
+    /* TMA takes as long to fill in zeros beyond the edges. */
+    const double staged =
+        global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED ? global->stage_bytes : (demand->rows + demand->cols) * depth;
     const double latency = demand->streams ? cubemmi_cost_memory_latency : cubemmi_cost_cache_latency;
     cubemmi_effort effort = cubemmi_multiplying(job, device);
-    effort.busy = cubemmi_at_once(effort.busy, cubemmi_at_once(from_cache, through_port));
+    effort.busy = cubemmi_at_once(effort.busy, cubemmi_at_once(from_cache, staged / cubemmi_cost_port_rate));
     effort.alone = cubemmi_at_once(effort.alone, latency / cubemmi_max(global->stages - 1, 1));
     return effort;
 }
@@ -575,8 +577,9 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedu
     double clocks = cubemmi_contending(cubemmi_estimate_waves(job, schedule, &demand, device),
                                        demand.streams ? demand.bytes / memory_rate : 0, cubemmi_cost_memory_contention);
     if (config->persistent) clocks += cubemmi_cost_specialized_start;
-    /* Where there is no room beside it, the next kernel cannot set up early. */
-    if (demand.blocks * 2 > (int64_t)cubemmi_resident_cubes(config, device) * device->multiprocessors)
+    /* Where there is no room beside a persistent kernel, the next kernel cannot set up early. */
+    if (config->persistent &&
+        demand.blocks * 2 > (int64_t)cubemmi_resident_cubes(config, device) * device->multiprocessors)
         clocks += cubemmi_cost_lone_start;
     clocks += (schedule->cluster_m * schedule->cluster_n - 1) * cubemmi_cost_cluster_start;
     if (schedule->cluster_splits > 1) clocks += cubemmi_cost_split_start;

@@ -345,8 +345,7 @@ CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_tile_config *tile, const cub
     return size == 8 ? rates->f64 : tile->accumulator == CUBEMM_I32 ? 64 : rates->f32;
 }
 
-/* The rest is fitted to an H100's sweeps, and stands for every device. Times are in clocks, and rates in bytes a clock.
- */
+/* The rest is set by hand for an H100, and stands for every device. Times are in clocks, and rates in bytes a clock. */
 static const double cubemmi_cost_contention = 0.25;       /* how much of the smaller of two overlapping times shows */
 static const double cubemmi_cost_memory_contention = 0.2; /* the same, between a product and its streaming */
 static const double cubemmi_cost_cache_rate = 32;         /* from L2, for each multiprocessor when all read */

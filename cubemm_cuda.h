@@ -1129,13 +1129,12 @@ CUBEMMI_DEVICE void cubemmi_store_global(char *to, cubemmi_vector v, int bytes) 
  * Before sm_80 the copy happens at once. */
 CUBEMMI_DEVICE void cubemmi_copy_async(cubemmi_shared to, const char *from, int bytes, int valid) {
     if (CUBEMMI_TARGET < 80) {
-        cubemmi_vector v = cubemmi_load_global(from, bytes, valid == bytes);
-        if (bytes == 16 && valid > 0 && valid < bytes) {
-            CUBEMMI_UNROLL
-            for (int i = 0; i < 15; i++)
-                v.words[i / 4] |= cubemmi_load_global(from + i, 1, i < valid).words[0] << (i % 4 * 8);
-        }
-        cubemmi_store_shared(to, v.words, bytes);
+        cubemmi_store_shared(to, cubemmi_load_global(from, bytes, valid == bytes).words, bytes);
+        CUBEMMI_ROLLED
+        for (int i = 0; bytes == 16 && i < valid % 16; i++)
+            asm volatile("st.shared.u8 [%0], %1;" ::"r"(to + (uint32_t)i),
+                         "r"(cubemmi_load_global(from + i, 1, true).words[0])
+                         : "memory");
     } else if (bytes == 16) {
         CUBEMMI_SM80("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid)
                      : "memory");

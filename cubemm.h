@@ -1398,6 +1398,10 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 
 #if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMMI_IMPLEMENTATION_INCLUDED)
 #define CUBEMMI_IMPLEMENTATION_INCLUDED
+#if defined(__NVCC__)
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 1675 /* nvcc does not know gcc's unroll pragma, but hands it on */
+#endif
 
 /* ======== src/api/half_impl.h ======== */
 
@@ -3863,4 +3867,7 @@ CUBEMM_API int cubemm_cpu_kernel_count(void) {
 CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
     return index >= 0 && index < CUBEMMI_CPU_KERNEL_COUNT ? &cubemmi_cpu_kernels[index].kernel : NULL;
 }
+#if defined(__NVCC__)
+#pragma nv_diagnostic pop
+#endif
 #endif

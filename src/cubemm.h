@@ -56,6 +56,10 @@ CUBEMMI_END_C
 
 #if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMMI_IMPLEMENTATION_INCLUDED)
 #define CUBEMMI_IMPLEMENTATION_INCLUDED
+#if defined(__NVCC__)
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 1675 /* nvcc does not know gcc's unroll pragma, but hands it on */
+#endif
 #include "api/half_impl.h"
 #include "api/describe_impl.h"
 #include "cpu/compiler.h"
@@ -74,4 +78,7 @@ CUBEMMI_END_C
 #include "cpu/batch.h"
 #include "cpu/select.h"
 #include "cpu/matmul_impl.h"
+#if defined(__NVCC__)
+#pragma nv_diagnostic pop
+#endif
 #endif

@@ -136,6 +136,13 @@ CUBEMM_API uint16_t cubemm_bf16_from_f32(float value);
 CUBEMM_API float cubemm_f32_from_f16(uint16_t bits);
 CUBEMM_API float cubemm_f32_from_bf16(uint16_t bits);
 
+/* ======== src/api/instruction_set.h ======== */
+
+typedef enum cubemm_instruction_set {
+    CUBEMM_ISA_PORTABLE = 0, /* plain C, and every GPU kernel */
+    CUBEMM_ISA_AVX2 = 1      /* with FMA and F16C */
+} cubemm_instruction_set;
+
 /* ======== src/api/kernel.h ======== */
 
 /* Words: a unit is a GPU thread, a plane a warp, and a cube a thread block. A team is the units of a cube that share
@@ -144,7 +151,8 @@ CUBEMM_API float cubemm_f32_from_bf16(uint16_t bits);
 /* How far f32 inputs may be narrowed for speed. */
 typedef enum cubemm_precision {
     CUBEMM_PRECISION_FULL = 0,
-    CUBEMM_PRECISION_TF32 = 1 /* to 10 fraction bits, on tensor cores; sums stay f32 */
+    CUBEMM_PRECISION_TF32 = 1,  /* to 10 fraction bits, on tensor cores; sums stay f32 */
+    CUBEMM_PRECISION_FLEX32 = 2 /* to tf32, or to f16, whose range is narrower too */
 } cubemm_precision;
 
 /* The tile level: what multiplies two small matrices. */
@@ -162,11 +170,6 @@ typedef enum cubemm_algorithm {
     CUBEMM_ALGORITHM_MULTISTAGE = 3, /* through a ring of stages, which the computing planes fill themselves */
     CUBEMM_ALGORITHM_SPECIALIZED = 4 /* through a ring of stages, which a load-only plane fills by TMA */
 } cubemm_algorithm;
-
-typedef enum cubemm_instruction_set {
-    CUBEMM_ISA_PORTABLE = 0, /* plain C, and every GPU kernel */
-    CUBEMM_ISA_AVX2 = 1      /* with FMA and F16C */
-} cubemm_instruction_set;
 
 typedef struct cubemm_size {
     int m, n, k;
@@ -222,7 +225,7 @@ typedef enum cubemm_status {
 CUBEMM_API const char *cubemm_status_name(cubemm_status status);
 
 typedef struct cubemm_error {
-    char message[256]; /* the rule that was broken, and the numbers that broke it; empty after a success */
+    char message[1024]; /* the rule that was broken, and the numbers that broke it; empty after a success */
 } cubemm_error;
 
 /* NULL and all zeros both mean the defaults. */
@@ -236,11 +239,13 @@ typedef struct cubemm_options {
     const cubemm_kernel *kernel; /* forces one of the back end's kernels */
     cubemm_tensor bias;          /* broadcast to the output's shape; it has any type that the output may have */
     cubemm_precision precision;
-    bool batch_invariant;            /* sum K in an order that does not depend on M or the batch size */
-    cubemm_error *error;             /* receives the message, unless NULL */
-    void *allocator_context;         /* passed to CUBEMM_MALLOC and CUBEMM_FREE */
-    const cubemm_schedule *schedule; /* GPU: forces the schedule of the forced kernel; a count of 0 means 1, and a
-                                        band of 0 is chosen for you */
+    bool batch_invariant;              /* sum K in an order that does not depend on M or the batch size */
+    cubemm_error *error;               /* receives the message, unless NULL */
+    void *allocator_context;           /* passed to CUBEMM_MALLOC and CUBEMM_FREE */
+    const cubemm_schedule *schedule;   /* GPU: forces the schedule of the forced kernel; a count of 0 means 1, and a
+                                          band of 0 is chosen for you */
+    const char *strategy;              /* GPU: chooses among the kernels of this strategy, such as "double_tma_mma" */
+    const cubemm_blueprint *blueprint; /* GPU: forces the kernel that was compiled from this */
 } cubemm_options;
 
 /* ======== src/api/plan.h ======== */
@@ -271,7 +276,7 @@ typedef struct cubemm_problem {
     bool transposed; /* lhs here is the caller's rhs */
 } cubemm_problem;
 
-typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2 } cubemm_backend;
+typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;
 
 /* Every decision about a call, ready to be run many times, from many threads. A plan holds no data pointers and owns
  * nothing, so it can be copied and needs no freeing. Read it, but do not change it. */
@@ -618,9 +623,12 @@ CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, 
     int precision;
     memcpy(&precision, &options->precision, sizeof precision);
     if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
-    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_TF32)
+    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_FLEX32)
         return CUBEMMI_REFUSE(error, "options.precision has the invalid value %d", precision);
-    if (options->schedule && !options->kernel) return CUBEMMI_REFUSE(error, "options.schedule needs options.kernel");
+    const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
+    if (choices > 1) return CUBEMMI_REFUSE(error, "options.kernel, blueprint and strategy exclude each other");
+    if (options->schedule && !choices)
+        return CUBEMMI_REFUSE(error, "options.schedule needs options.kernel, blueprint or strategy");
     return CUBEMM_OK;
 }
 
@@ -866,12 +874,17 @@ CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_ba
 
 /* What a device offers and this build has code for. */
 typedef enum cubemmi_feature {
-    CUBEMMI_FEATURE_AVX2 = 1 << 0,
+    CUBEMMI_FEATURE_AVX2 = 1 << 16,
     CUBEMMI_FEATURE_MMA_F16 = 1 << 1,          /* sm_75 */
     CUBEMMI_FEATURE_MMA = 1 << 2,              /* sm_80: bf16, tf32, 8-bit integers and f64 too */
     CUBEMMI_FEATURE_DEPENDENT_LAUNCH = 1 << 3, /* sm_90: a kernel may start while the one before it drains */
     CUBEMMI_FEATURE_WGMMA = 1 << 4             /* sm_90a, with TMA and clusters */
 } cubemmi_feature;
+
+/* Instruction sets have the bits from 16 on, in their own order. */
+CUBEMMI_PURE uint32_t cubemmi_feature_of(cubemm_instruction_set instruction_set) {
+    return instruction_set ? (uint32_t)1 << (15 + instruction_set) : 0;
+}
 
 /* All that validation and selection know of a device, so that tests can describe any. */
 typedef struct cubemmi_device {
@@ -1029,7 +1042,7 @@ CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint)
     if (tile.flavor == CUBEMM_FLAVOR_MMA)
         tile.features = tile.lhs == CUBEMM_F16 ? CUBEMMI_FEATURE_MMA_F16 : CUBEMMI_FEATURE_MMA;
     if (blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED) tile.features |= CUBEMMI_FEATURE_WGMMA; /* for its TMA */
-    if (blueprint.instruction_set == CUBEMM_ISA_AVX2) tile.features = CUBEMMI_FEATURE_AVX2;
+    tile.features |= cubemmi_feature_of(blueprint.instruction_set);
     return tile;
 }
 

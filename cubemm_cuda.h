@@ -85,6 +85,23 @@ typedef struct cubemmi_entry {
     void (*function)(struct cubemmi_arguments);
 } cubemmi_entry;
 
+typedef struct cubemmi_table {
+    cubemm_backend backend;
+    const cubemmi_entry *entries;
+    int count;
+} cubemmi_table;
+
+/* Cubes along each axis of a grid, or one cube's place in it. */
+typedef struct cubemmi_cubes {
+    int64_t x, y, z;
+} cubemmi_cubes;
+
+typedef struct cubemmi_launch_shape {
+    cubemmi_cubes cubes;
+    int cluster_cubes; /* along y, which they then fill */
+    int units, shared_bytes;
+} cubemmi_launch_shape;
+
 /* An operand as rows of elements that are meant to be contiguous. */
 typedef struct cubemmi_rows {
     int64_t count, length;
@@ -3394,6 +3411,17 @@ CUBEMMI_HOST cubemm_status cubemmi_current_gpu(cubemmi_gpu *gpu, cubemm_error *e
     return CUBEMM_OK;
 }
 
+/* What would make the call faster, or NULL. */
+CUBEMMI_HOST const char *cubemmi_advice(const cubemm_problem *problem, const cubemmi_device *device) {
+    const bool narrow = cubemmi_size_of(problem->lhs.type) < 4 ||
+                        (problem->lhs.type == CUBEMM_F32 && problem->precision != CUBEMM_PRECISION_FULL);
+    if (narrow && device->architecture == 90 && !(device->features & CUBEMMI_FEATURE_WGMMA))
+        return "this GPU's fastest kernels need a build with -gencode arch=compute_90a,code=sm_90a";
+    if (device->architecture >= 80 && !(device->features & CUBEMMI_FEATURE_MMA))
+        return "this build is for an older GPU; -arch=native is faster";
+    return NULL;
+}
+
 /* A tensor for TMA, the contiguous axis first, and the box that one instruction moves. Its swizzle is the box's width.
  */
 typedef struct cubemmi_map_shape {
@@ -3427,18 +3455,11 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cub
     return CUBEMM_OK;
 }
 
-typedef struct cubemmi_launch_shape {
-    int64_t clusters;
-    int cluster_cubes, units, shared_bytes;
-} cubemmi_launch_shape;
-
 CUBEMMI_HOST cubemm_status cubemmi_launch(const void *function, void *argument, cubemmi_launch_shape shape,
                                           const cubemmi_gpu *gpu, const cubemm_options *options) {
     cudaLaunchAttribute attributes[2];
     cudaLaunchConfig_t config = CUBEMM_ZERO;
-    const int64_t folds = cubemmi_ceil_div(shape.clusters, INT32_MAX);
-    config.gridDim =
-        dim3((unsigned)cubemmi_ceil_div(shape.clusters, folds), (unsigned)shape.cluster_cubes, (unsigned)folds);
+    config.gridDim = dim3((unsigned)shape.cubes.x, (unsigned)shape.cubes.y, (unsigned)shape.cubes.z);
     config.blockDim = dim3((unsigned)shape.units);
     config.dynamicSmemBytes = (size_t)shape.shared_bytes;
     config.stream = (cudaStream_t)options->stream;
@@ -3459,6 +3480,12 @@ CUBEMMI_HOST cubemm_status cubemmi_launch(const void *function, void *argument, 
             cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shape.shared_bytes),
             "to reserve shared memory", options->error));
     return cubemmi_check(cudaLaunchKernelExC(&config, function, &argument), "to launch a kernel", options->error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_entry(const cubemmi_entry *entry, cubemmi_arguments *arguments,
+                                                cubemmi_launch_shape shape, const cubemmi_gpu *gpu,
+                                                const cubemm_options *options) {
+    return cubemmi_launch((const void *)entry->function, arguments, shape, gpu, options);
 }
 
 /* ======== src/gpu/passes.h ======== */
@@ -3736,8 +3763,10 @@ CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *prob
 CUBEMMI_HOST cubemm_status cubemmi_launch_pass(const void *function, void *arguments, int64_t tasks,
                                                const cubemmi_gpu *gpu, const cubemm_options *options) {
     const cubemmi_launch_shape shape = {
-        cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), 16 * (int64_t)gpu->device.multiprocessors), 1,
-        CUBEMMI_PASS_UNITS, 0};
+        {cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), 16 * (int64_t)gpu->device.multiprocessors), 1, 1},
+        1,
+        CUBEMMI_PASS_UNITS,
+        0};
     return cubemmi_launch(function, arguments, shape, gpu, options);
 }
 
@@ -3772,6 +3801,20 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, 
     return cubemmi_launch_pass((const void *)cubemmi_finish, &arguments, arguments.tasks, gpu, options);
 }
 
+/* A line of clusters, which is folded if it is too long for one axis. */
+CUBEMMI_HOST cubemmi_launch_shape cubemmi_shape_of(const cubemmi_batch_config *config, const cubemmi_grid *grid,
+                                                   const cubemmi_device *device) {
+    const int cluster_cubes = grid->cluster_m * grid->cluster_n * grid->cluster_splits;
+    int64_t clusters = config->persistent ? grid->items : cubemmi_ceil_div(grid->items, config->teams);
+    if (config->persistent && grid->cluster_splits == 1)
+        clusters = cubemmi_min64(
+            clusters, cubemmi_max(device->multiprocessors * cubemmi_resident_cubes(config, device) / cluster_cubes, 1));
+    const int64_t folds = cubemmi_ceil_div(clusters, INT32_MAX);
+    const cubemmi_launch_shape shape = {
+        {cubemmi_ceil_div(clusters, folds), cluster_cubes, folds}, cluster_cubes, config->units, config->shared_bytes};
+    return shape;
+}
+
 CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const cubemm_schedule *schedule,
                                                   const cubemmi_data *data, char *partials, const cubemmi_gpu *gpu,
                                                   const cubemm_options *options) {
@@ -3790,17 +3833,8 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     if (config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED)
         CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
 
-    cubemmi_launch_shape shape = {arguments.grid.items,
-                                  schedule->cluster_m * schedule->cluster_n * schedule->cluster_splits, config->units,
-                                  config->shared_bytes};
-    if (!config->persistent)
-        shape.clusters = cubemmi_ceil_div(shape.clusters, config->teams);
-    else if (schedule->cluster_splits == 1)
-        shape.clusters = cubemmi_min64(
-            shape.clusters,
-            cubemmi_max(
-                gpu->device.multiprocessors * cubemmi_resident_cubes(config, &gpu->device) / shape.cluster_cubes, 1));
-    return cubemmi_launch((const void *)job->entry->function, &arguments, shape, gpu, options);
+    return cubemmi_launch_entry(job->entry, &arguments, cubemmi_shape_of(config, &arguments.grid, &gpu->device), gpu,
+                                options);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_data data, const cubemmi_gpu *gpu,
@@ -3819,6 +3853,75 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
     CUBEMMI_TRY(cubemmi_launch_product(&repacked, schedule, &data, workspace + layout.partials, gpu, options));
     if (schedule->workspace_splits == 1) return CUBEMM_OK;
     return cubemmi_launch_finish(problem, &data, workspace + layout.partials, schedule->workspace_splits, gpu, options);
+}
+
+/* ======== src/gpu/calls.h ======== */
+
+/* What a GPU back end's public functions do, given its table. */
+
+/* Completes a plan of which only the problem is set. */
+CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
+                                              const cubemm_options *options) {
+    CUBEMMI_TRY(cubemmi_select(plan, table.entries, table.count, &gpu->device, options));
+    plan->advice = cubemmi_advice(&plan->problem, &gpu->device);
+    plan->device = gpu->ordinal;
+    plan->backend = table.backend;
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_gpu_plan(cubemmi_table table, cubemm_plan *plan, double alpha, cubemm_tensor lhs,
+                                            cubemm_tensor rhs, double beta, cubemm_tensor out,
+                                            const cubemm_options *options) {
+    cubemm_plan made = CUBEMM_ZERO;
+    cubemmi_gpu gpu;
+    options = cubemmi_begin_call(options);
+    if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
+    *plan = made;
+    CUBEMMI_TRY(cubemmi_make_problem(&made.problem, alpha, &lhs, &rhs, beta, &out, options));
+    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
+    CUBEMMI_TRY(cubemmi_gpu_choose(table, &made, &gpu, options));
+    *plan = made;
+    return CUBEMM_OK;
+}
+
+/* Lowers the operand's alignment to the data's, and returns whether that changed it. */
+CUBEMMI_HOST bool cubemmi_realign(cubemm_operand *operand, const void *data) {
+    if (cubemmi_alignment_of(data) >= operand->alignment) return false;
+    operand->alignment = cubemmi_alignment_of(data);
+    return true;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_gpu_run(cubemmi_table table, const cubemm_plan *plan, const void *lhs,
+                                           const void *rhs, void *out, const cubemm_options *options) {
+    cubemm_plan again = CUBEMM_ZERO;
+    cubemmi_data data;
+    cubemmi_gpu gpu;
+    options = cubemmi_begin_call(options);
+    CUBEMMI_TRY(cubemmi_check_plan(plan, table.backend, options->error));
+    CUBEMMI_TRY(cubemmi_bind(&data, &plan->problem, lhs, rhs, out, options));
+    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
+    again.problem = plan->problem;
+    bool stale = gpu.ordinal != plan->device || options->workspace_size < plan->workspace_size;
+    stale |= cubemmi_realign(&again.problem.lhs, data.lhs);
+    stale |= cubemmi_realign(&again.problem.rhs, data.rhs);
+    stale |= cubemmi_realign(&again.problem.out, data.out);
+    stale |= cubemmi_realign(&again.problem.bias, data.bias);
+    if (stale) {
+        cubemm_options choosing = *options;
+        choosing.kernel = plan->forced ? plan->kernel : NULL;
+        choosing.strategy = NULL;
+        choosing.blueprint = NULL;
+        choosing.schedule = plan->forced ? &plan->schedule : NULL;
+        CUBEMMI_TRY(cubemmi_gpu_choose(table, &again, &gpu, &choosing));
+    }
+    return cubemmi_launch_plan(stale ? &again : plan, data, &gpu, options);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_gpu_gemm(cubemmi_table table, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
+                                            double beta, cubemm_tensor out, const cubemm_options *options) {
+    cubemm_plan plan;
+    CUBEMMI_TRY(cubemmi_gpu_plan(table, &plan, alpha, lhs, rhs, beta, out, options));
+    return cubemmi_gpu_run(table, &plan, lhs.data, rhs.data, out.data, options);
 }
 
 /* ======== src/cuda/calls.h ======== */
@@ -3841,76 +3944,24 @@ CUBEMM_API const cubemm_kernel *cubemm_cuda_kernel(int index) {
     return index >= 0 && index < cubemm_cuda_kernel_count() ? &cubemmi_cuda_table[index].kernel : NULL;
 }
 
-CUBEMMI_HOST const char *cubemmi_cuda_advice(const cubemm_problem *problem, const cubemmi_device *device) {
-    const bool narrow = cubemmi_size_of(problem->lhs.type) < 4 ||
-                        (problem->lhs.type == CUBEMM_F32 && problem->precision == CUBEMM_PRECISION_TF32);
-    if (narrow && device->architecture == 90 && !(device->features & CUBEMMI_FEATURE_WGMMA))
-        return "this GPU's fastest kernels need a build with -gencode arch=compute_90a,code=sm_90a";
-    if (device->architecture >= 80 && !(device->features & CUBEMMI_FEATURE_MMA))
-        return "this build is for an older GPU; -arch=native is faster";
-    return NULL;
-}
-
-/* Completes a plan of which only the problem is set. */
-CUBEMMI_HOST cubemm_status cubemmi_cuda_choose(cubemm_plan *plan, const cubemmi_gpu *gpu,
-                                               const cubemm_options *options) {
-    CUBEMMI_TRY(cubemmi_select(plan, cubemmi_cuda_table, cubemm_cuda_kernel_count(), &gpu->device, options));
-    plan->advice = cubemmi_cuda_advice(&plan->problem, &gpu->device);
-    plan->device = gpu->ordinal;
-    plan->backend = CUBEMM_BACKEND_CUDA;
-    return CUBEMM_OK;
+CUBEMMI_HOST cubemmi_table cubemmi_cuda_kernels(void) {
+    const cubemmi_table table = {CUBEMM_BACKEND_CUDA, cubemmi_cuda_table, cubemm_cuda_kernel_count()};
+    return table;
 }
 
 CUBEMM_API cubemm_status cubemm_cuda_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                                double beta, cubemm_tensor out, const cubemm_options *options) {
-    cubemm_plan made = CUBEMM_ZERO;
-    cubemmi_gpu gpu;
-    options = cubemmi_begin_call(options);
-    if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
-    *plan = made;
-    CUBEMMI_TRY(cubemmi_make_problem(&made.problem, alpha, &lhs, &rhs, beta, &out, options));
-    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
-    CUBEMMI_TRY(cubemmi_cuda_choose(&made, &gpu, options));
-    *plan = made;
-    return CUBEMM_OK;
-}
-
-/* Lowers the operand's alignment to the data's, and returns whether that changed it. */
-CUBEMMI_HOST bool cubemmi_realign(cubemm_operand *operand, const void *data) {
-    if (cubemmi_alignment_of(data) >= operand->alignment) return false;
-    operand->alignment = cubemmi_alignment_of(data);
-    return true;
+    return cubemmi_gpu_plan(cubemmi_cuda_kernels(), plan, alpha, lhs, rhs, beta, out, options);
 }
 
 CUBEMM_API cubemm_status cubemm_cuda_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                          const cubemm_options *options) {
-    cubemm_plan again = CUBEMM_ZERO;
-    cubemmi_data data;
-    cubemmi_gpu gpu;
-    options = cubemmi_begin_call(options);
-    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CUDA, options->error));
-    CUBEMMI_TRY(cubemmi_bind(&data, &plan->problem, lhs, rhs, out, options));
-    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
-    again.problem = plan->problem;
-    bool stale = gpu.ordinal != plan->device || options->workspace_size < plan->workspace_size;
-    stale |= cubemmi_realign(&again.problem.lhs, data.lhs);
-    stale |= cubemmi_realign(&again.problem.rhs, data.rhs);
-    stale |= cubemmi_realign(&again.problem.out, data.out);
-    stale |= cubemmi_realign(&again.problem.bias, data.bias);
-    if (stale) {
-        cubemm_options choosing = *options;
-        choosing.kernel = plan->forced ? plan->kernel : NULL;
-        choosing.schedule = plan->forced ? &plan->schedule : NULL;
-        CUBEMMI_TRY(cubemmi_cuda_choose(&again, &gpu, &choosing));
-    }
-    return cubemmi_launch_plan(stale ? &again : plan, data, &gpu, options);
+    return cubemmi_gpu_run(cubemmi_cuda_kernels(), plan, lhs, rhs, out, options);
 }
 
 CUBEMM_API cubemm_status cubemm_cuda_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta,
                                           cubemm_tensor out, const cubemm_options *options) {
-    cubemm_plan plan;
-    CUBEMMI_TRY(cubemm_cuda_plan_gemm(&plan, alpha, lhs, rhs, beta, out, options));
-    return cubemm_cuda_run(&plan, lhs.data, rhs.data, out.data, options);
+    return cubemmi_gpu_gemm(cubemmi_cuda_kernels(), alpha, lhs, rhs, beta, out, options);
 }
 
 CUBEMM_API cubemm_status cubemm_cuda_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,

@@ -31,6 +31,7 @@
 #include "api/linkage.h"
 CUBEMMI_BEGIN_C
 #include "api/tensor.h"
+#include "api/instruction_set.h"
 #include "api/kernel.h"
 #include "api/options.h"
 #include "api/plan.h"

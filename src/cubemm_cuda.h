@@ -84,5 +84,6 @@ CUBEMMI_END_C
 #include "gpu/passes.h"
 #include "gpu/encode.h"
 #include "gpu/launch.h"
+#include "gpu/calls.h"
 #include "cuda/calls.h"
 #endif

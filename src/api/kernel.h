@@ -4,7 +4,8 @@
 /* How far f32 inputs may be narrowed for speed. */
 typedef enum cubemm_precision {
     CUBEMM_PRECISION_FULL = 0,
-    CUBEMM_PRECISION_TF32 = 1 /* to 10 fraction bits, on tensor cores; sums stay f32 */
+    CUBEMM_PRECISION_TF32 = 1,  /* to 10 fraction bits, on tensor cores; sums stay f32 */
+    CUBEMM_PRECISION_FLEX32 = 2 /* to tf32, or to f16, whose range is narrower too */
 } cubemm_precision;
 
 /* The tile level: what multiplies two small matrices. */
@@ -22,11 +23,6 @@ typedef enum cubemm_algorithm {
     CUBEMM_ALGORITHM_MULTISTAGE = 3, /* through a ring of stages, which the computing planes fill themselves */
     CUBEMM_ALGORITHM_SPECIALIZED = 4 /* through a ring of stages, which a load-only plane fills by TMA */
 } cubemm_algorithm;
-
-typedef enum cubemm_instruction_set {
-    CUBEMM_ISA_PORTABLE = 0, /* plain C, and every GPU kernel */
-    CUBEMM_ISA_AVX2 = 1      /* with FMA and F16C */
-} cubemm_instruction_set;
 
 typedef struct cubemm_size {
     int m, n, k;

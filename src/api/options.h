@@ -11,7 +11,7 @@ typedef enum cubemm_status {
 CUBEMM_API const char *cubemm_status_name(cubemm_status status);
 
 typedef struct cubemm_error {
-    char message[256]; /* the rule that was broken, and the numbers that broke it; empty after a success */
+    char message[1024]; /* the rule that was broken, and the numbers that broke it; empty after a success */
 } cubemm_error;
 
 /* NULL and all zeros both mean the defaults. */
@@ -25,9 +25,11 @@ typedef struct cubemm_options {
     const cubemm_kernel *kernel; /* forces one of the back end's kernels */
     cubemm_tensor bias;          /* broadcast to the output's shape; it has any type that the output may have */
     cubemm_precision precision;
-    bool batch_invariant;            /* sum K in an order that does not depend on M or the batch size */
-    cubemm_error *error;             /* receives the message, unless NULL */
-    void *allocator_context;         /* passed to CUBEMM_MALLOC and CUBEMM_FREE */
-    const cubemm_schedule *schedule; /* GPU: forces the schedule of the forced kernel; a count of 0 means 1, and a
-                                        band of 0 is chosen for you */
+    bool batch_invariant;              /* sum K in an order that does not depend on M or the batch size */
+    cubemm_error *error;               /* receives the message, unless NULL */
+    void *allocator_context;           /* passed to CUBEMM_MALLOC and CUBEMM_FREE */
+    const cubemm_schedule *schedule;   /* GPU: forces the schedule of the forced kernel; a count of 0 means 1, and a
+                                          band of 0 is chosen for you */
+    const char *strategy;              /* GPU: chooses among the kernels of this strategy, such as "double_tma_mma" */
+    const cubemm_blueprint *blueprint; /* GPU: forces the kernel that was compiled from this */
 } cubemm_options;

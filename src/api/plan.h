@@ -24,7 +24,7 @@ typedef struct cubemm_problem {
     bool transposed; /* lhs here is the caller's rhs */
 } cubemm_problem;
 
-typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2 } cubemm_backend;
+typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;
 
 /* Every decision about a call, ready to be run many times, from many threads. A plan holds no data pointers and owns
  * nothing, so it can be copied and needs no freeing. Read it, but do not change it. */

@@ -1,11 +1,16 @@
 /* What a device offers and this build has code for. */
 typedef enum cubemmi_feature {
-    CUBEMMI_FEATURE_AVX2 = 1 << 0,
+    CUBEMMI_FEATURE_AVX2 = 1 << 16,
     CUBEMMI_FEATURE_MMA_F16 = 1 << 1,          /* sm_75 */
     CUBEMMI_FEATURE_MMA = 1 << 2,              /* sm_80: bf16, tf32, 8-bit integers and f64 too */
     CUBEMMI_FEATURE_DEPENDENT_LAUNCH = 1 << 3, /* sm_90: a kernel may start while the one before it drains */
     CUBEMMI_FEATURE_WGMMA = 1 << 4             /* sm_90a, with TMA and clusters */
 } cubemmi_feature;
+
+/* Instruction sets have the bits from 16 on, in their own order. */
+CUBEMMI_PURE uint32_t cubemmi_feature_of(cubemm_instruction_set instruction_set) {
+    return instruction_set ? (uint32_t)1 << (15 + instruction_set) : 0;
+}
 
 /* All that validation and selection know of a device, so that tests can describe any. */
 typedef struct cubemmi_device {

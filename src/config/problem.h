@@ -100,9 +100,12 @@ CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, 
     int precision;
     memcpy(&precision, &options->precision, sizeof precision);
     if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
-    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_TF32)
+    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_FLEX32)
         return CUBEMMI_REFUSE(error, "options.precision has the invalid value %d", precision);
-    if (options->schedule && !options->kernel) return CUBEMMI_REFUSE(error, "options.schedule needs options.kernel");
+    const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
+    if (choices > 1) return CUBEMMI_REFUSE(error, "options.kernel, blueprint and strategy exclude each other");
+    if (options->schedule && !choices)
+        return CUBEMMI_REFUSE(error, "options.schedule needs options.kernel, blueprint or strategy");
     return CUBEMM_OK;
 }
 

@@ -18,6 +18,23 @@ typedef struct cubemmi_entry {
     void (*function)(struct cubemmi_arguments);
 } cubemmi_entry;
 
+typedef struct cubemmi_table {
+    cubemm_backend backend;
+    const cubemmi_entry *entries;
+    int count;
+} cubemmi_table;
+
+/* Cubes along each axis of a grid, or one cube's place in it. */
+typedef struct cubemmi_cubes {
+    int64_t x, y, z;
+} cubemmi_cubes;
+
+typedef struct cubemmi_launch_shape {
+    cubemmi_cubes cubes;
+    int cluster_cubes; /* along y, which they then fill */
+    int units, shared_bytes;
+} cubemmi_launch_shape;
+
 /* An operand as rows of elements that are meant to be contiguous. */
 typedef struct cubemmi_rows {
     int64_t count, length;

@@ -39,7 +39,7 @@ CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint)
     if (tile.flavor == CUBEMM_FLAVOR_MMA)
         tile.features = tile.lhs == CUBEMM_F16 ? CUBEMMI_FEATURE_MMA_F16 : CUBEMMI_FEATURE_MMA;
     if (blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED) tile.features |= CUBEMMI_FEATURE_WGMMA; /* for its TMA */
-    if (blueprint.instruction_set == CUBEMM_ISA_AVX2) tile.features = CUBEMMI_FEATURE_AVX2;
+    tile.features |= cubemmi_feature_of(blueprint.instruction_set);
     return tile;
 }
 

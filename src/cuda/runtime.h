@@ -108,6 +108,17 @@ CUBEMMI_HOST cubemm_status cubemmi_current_gpu(cubemmi_gpu *gpu, cubemm_error *e
     return CUBEMM_OK;
 }
 
+/* What would make the call faster, or NULL. */
+CUBEMMI_HOST const char *cubemmi_advice(const cubemm_problem *problem, const cubemmi_device *device) {
+    const bool narrow = cubemmi_size_of(problem->lhs.type) < 4 ||
+                        (problem->lhs.type == CUBEMM_F32 && problem->precision != CUBEMM_PRECISION_FULL);
+    if (narrow && device->architecture == 90 && !(device->features & CUBEMMI_FEATURE_WGMMA))
+        return "this GPU's fastest kernels need a build with -gencode arch=compute_90a,code=sm_90a";
+    if (device->architecture >= 80 && !(device->features & CUBEMMI_FEATURE_MMA))
+        return "this build is for an older GPU; -arch=native is faster";
+    return NULL;
+}
+
 /* A tensor for TMA, the contiguous axis first, and the box that one instruction moves. Its swizzle is the box's width.
  */
 typedef struct cubemmi_map_shape {
@@ -141,18 +152,11 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cub
     return CUBEMM_OK;
 }
 
-typedef struct cubemmi_launch_shape {
-    int64_t clusters;
-    int cluster_cubes, units, shared_bytes;
-} cubemmi_launch_shape;
-
 CUBEMMI_HOST cubemm_status cubemmi_launch(const void *function, void *argument, cubemmi_launch_shape shape,
                                           const cubemmi_gpu *gpu, const cubemm_options *options) {
     cudaLaunchAttribute attributes[2];
     cudaLaunchConfig_t config = CUBEMM_ZERO;
-    const int64_t folds = cubemmi_ceil_div(shape.clusters, INT32_MAX);
-    config.gridDim =
-        dim3((unsigned)cubemmi_ceil_div(shape.clusters, folds), (unsigned)shape.cluster_cubes, (unsigned)folds);
+    config.gridDim = dim3((unsigned)shape.cubes.x, (unsigned)shape.cubes.y, (unsigned)shape.cubes.z);
     config.blockDim = dim3((unsigned)shape.units);
     config.dynamicSmemBytes = (size_t)shape.shared_bytes;
     config.stream = (cudaStream_t)options->stream;
@@ -173,4 +177,10 @@ CUBEMMI_HOST cubemm_status cubemmi_launch(const void *function, void *argument, 
             cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shape.shared_bytes),
             "to reserve shared memory", options->error));
     return cubemmi_check(cudaLaunchKernelExC(&config, function, &argument), "to launch a kernel", options->error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_entry(const cubemmi_entry *entry, cubemmi_arguments *arguments,
+                                                cubemmi_launch_shape shape, const cubemmi_gpu *gpu,
+                                                const cubemm_options *options) {
+    return cubemmi_launch((const void *)entry->function, arguments, shape, gpu, options);
 }

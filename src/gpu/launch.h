@@ -3,8 +3,10 @@
 CUBEMMI_HOST cubemm_status cubemmi_launch_pass(const void *function, void *arguments, int64_t tasks,
                                                const cubemmi_gpu *gpu, const cubemm_options *options) {
     const cubemmi_launch_shape shape = {
-        cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), 16 * (int64_t)gpu->device.multiprocessors), 1,
-        CUBEMMI_PASS_UNITS, 0};
+        {cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), 16 * (int64_t)gpu->device.multiprocessors), 1, 1},
+        1,
+        CUBEMMI_PASS_UNITS,
+        0};
     return cubemmi_launch(function, arguments, shape, gpu, options);
 }
 
@@ -39,6 +41,20 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, 
     return cubemmi_launch_pass((const void *)cubemmi_finish, &arguments, arguments.tasks, gpu, options);
 }
 
+/* A line of clusters, which is folded if it is too long for one axis. */
+CUBEMMI_HOST cubemmi_launch_shape cubemmi_shape_of(const cubemmi_batch_config *config, const cubemmi_grid *grid,
+                                                   const cubemmi_device *device) {
+    const int cluster_cubes = grid->cluster_m * grid->cluster_n * grid->cluster_splits;
+    int64_t clusters = config->persistent ? grid->items : cubemmi_ceil_div(grid->items, config->teams);
+    if (config->persistent && grid->cluster_splits == 1)
+        clusters = cubemmi_min64(
+            clusters, cubemmi_max(device->multiprocessors * cubemmi_resident_cubes(config, device) / cluster_cubes, 1));
+    const int64_t folds = cubemmi_ceil_div(clusters, INT32_MAX);
+    const cubemmi_launch_shape shape = {
+        {cubemmi_ceil_div(clusters, folds), cluster_cubes, folds}, cluster_cubes, config->units, config->shared_bytes};
+    return shape;
+}
+
 CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const cubemm_schedule *schedule,
                                                   const cubemmi_data *data, char *partials, const cubemmi_gpu *gpu,
                                                   const cubemm_options *options) {
@@ -57,17 +73,8 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     if (config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED)
         CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
 
-    cubemmi_launch_shape shape = {arguments.grid.items,
-                                  schedule->cluster_m * schedule->cluster_n * schedule->cluster_splits, config->units,
-                                  config->shared_bytes};
-    if (!config->persistent)
-        shape.clusters = cubemmi_ceil_div(shape.clusters, config->teams);
-    else if (schedule->cluster_splits == 1)
-        shape.clusters = cubemmi_min64(
-            shape.clusters,
-            cubemmi_max(
-                gpu->device.multiprocessors * cubemmi_resident_cubes(config, &gpu->device) / shape.cluster_cubes, 1));
-    return cubemmi_launch((const void *)job->entry->function, &arguments, shape, gpu, options);
+    return cubemmi_launch_entry(job->entry, &arguments, cubemmi_shape_of(config, &arguments.grid, &gpu->device), gpu,
+                                options);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_data data, const cubemmi_gpu *gpu,

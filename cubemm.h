@@ -13,6 +13,8 @@
  *     f32; f64           the same           the same
  *     f16; bf16          f16, bf16 or f32   f32
  *     i8, u8, or mixed   i32                i32, wrapping
+ *     i16; u16           i32                i32, wrapping
+ *     i32; u32; i64; u64 the same           the same, wrapping
  *
  * Any shape and strides work, and batch axes broadcast as in NumPy. cubemm_gemm adds alpha, beta and a bias, under
  * BLAS's rules. Results have the same bits for any thread count. Bad input returns a status, writes a message to
@@ -77,7 +79,12 @@ typedef enum cubemm_type {
     CUBEMM_BF16 = 4,
     CUBEMM_I8 = 5,
     CUBEMM_U8 = 6,
-    CUBEMM_I32 = 7
+    CUBEMM_I32 = 7,
+    CUBEMM_I16 = 8,
+    CUBEMM_U16 = 9,
+    CUBEMM_U32 = 10,
+    CUBEMM_I64 = 11,
+    CUBEMM_U64 = 12
 } cubemm_type;
 
 #define CUBEMM_MAX_RANK 6
@@ -302,7 +309,8 @@ CUBEMM_API cubemm_status cubemm_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cub
                                        const cubemm_options *options);
 
 /* out = alpha * lhs * rhs + beta * out + options->bias. With beta = 0, out is not read; with alpha = 0 or k = 0, lhs
- * and rhs are not. alpha and beta are rounded to the accumulator's type, and must be integers for an i32 output. */
+ * and rhs are not. alpha and beta are rounded to the accumulator's type, and for an integer output must be
+ * integers in its range. */
 CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta, cubemm_tensor out,
                                      const cubemm_options *options);
 
@@ -402,7 +410,12 @@ CUBEMMI_HOST const cubemm_options *cubemmi_begin_call(const cubemm_options *opti
     X(CUBEMM_BF16, "bf16", 2, CUBEMM_F32) \
     X(CUBEMM_I8, "i8", 1, CUBEMM_I32)     \
     X(CUBEMM_U8, "u8", 1, CUBEMM_I32)     \
-    X(CUBEMM_I32, "i32", 4, CUBEMM_NO_TYPE)
+    X(CUBEMM_I32, "i32", 4, CUBEMM_I32)   \
+    X(CUBEMM_I16, "i16", 2, CUBEMM_I32)   \
+    X(CUBEMM_U16, "u16", 2, CUBEMM_I32)   \
+    X(CUBEMM_U32, "u32", 4, CUBEMM_I32)   \
+    X(CUBEMM_I64, "i64", 8, CUBEMM_I64)   \
+    X(CUBEMM_U64, "u64", 8, CUBEMM_I64)
 
 #define CUBEMMI_NAME_IF(id, name, bytes, accumulator) type == (id) ? (name):
 #define CUBEMMI_SIZE_IF(id, name, bytes, accumulator) type == (id) ? (bytes):
@@ -428,6 +441,14 @@ CUBEMMI_PURE bool cubemmi_is_half(cubemm_type type) {
 CUBEMMI_PURE bool cubemmi_is_byte(cubemm_type type) {
     return type == CUBEMM_I8 || type == CUBEMM_U8;
 }
+CUBEMMI_PURE bool cubemmi_is_integer(cubemm_type type) {
+    return cubemmi_accumulator_of(type) == CUBEMM_I32 || cubemmi_accumulator_of(type) == CUBEMM_I64;
+}
+
+/* The type whose kernels serve this one. Wrapping arithmetic gives u32 and u64 the bits of their signed twins. */
+CUBEMMI_PURE cubemm_type cubemmi_kernel_type(cubemm_type type) {
+    return type == CUBEMM_U32 ? CUBEMM_I32 : type == CUBEMM_U64 ? CUBEMM_I64 : type;
+}
 
 CUBEMMI_PURE bool cubemmi_can_multiply(cubemm_type lhs, cubemm_type rhs) {
     return cubemmi_is_byte(lhs) ? cubemmi_is_byte(rhs) : lhs == rhs && cubemmi_accumulator_of(lhs) != CUBEMM_NO_TYPE;
@@ -435,6 +456,7 @@ CUBEMMI_PURE bool cubemmi_can_multiply(cubemm_type lhs, cubemm_type rhs) {
 
 /* Whether products of `input` may be written as `out`. */
 CUBEMMI_PURE bool cubemmi_can_output(cubemm_type input, cubemm_type out) {
+    if (cubemmi_kernel_type(input) != input) return out == input;
     return out == cubemmi_accumulator_of(input) || (cubemmi_is_half(input) && cubemmi_is_half(out));
 }
 
@@ -555,7 +577,7 @@ CUBEMMI_HOST cubemm_status cubemmi_measure(cubemm_operand *operand, const cubemm
                                            cubemm_error *error) {
     int type; /* C++ may assume that an enum is in range, and this one is not yet known to be */
     memcpy(&type, &tensor->type, sizeof type);
-    if (type < CUBEMM_F32 || type > CUBEMM_I32) return CUBEMMI_REFUSE(error, "%s has the invalid type %d", name, type);
+    if (type < CUBEMM_F32 || type > CUBEMM_U64) return CUBEMMI_REFUSE(error, "%s has the invalid type %d", name, type);
     if (tensor->rank < 2 || tensor->rank > CUBEMM_MAX_RANK)
         return CUBEMMI_REFUSE(error, "%s has rank %d, outside 2..%d", name, tensor->rank, CUBEMM_MAX_RANK);
     const int size = cubemmi_size_of(tensor->type);
@@ -611,12 +633,17 @@ CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemm_problem *problem, cu
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cubemm_type accumulator, const char *name,
+/* Gives alpha or beta as a value of the accumulator's type: for an unsigned out, the signed one with the same bits. */
+CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cubemm_type out, const char *name,
                                                 cubemm_error *error) {
-    if (accumulator == CUBEMM_I32 && !(value >= INT32_MIN && value <= INT32_MAX && value == (double)(int32_t)value))
-        return CUBEMMI_REFUSE(error, "an i32 output needs an integral %s within 32 bits, not %.17g", name, value);
-    *result = accumulator == CUBEMM_F32 ? (double)(float)value : value;
-    return CUBEMM_OK;
+    *result = out == CUBEMM_F64 ? value : (double)(float)value;
+    if (!cubemmi_is_integer(out)) return CUBEMM_OK;
+    const double half = cubemmi_size_of(out) == 4 ? 2147483648.0 : 9223372036854775808.0;
+    const double least = cubemmi_kernel_type(out) == out ? -half : 0;
+    *result = value >= half ? value - 2 * half : value;
+    if (value >= least && value < least + 2 * half && *result == (double)(int64_t)*result) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "an output of type %s needs an integral %s within its range, not %.17g",
+                          cubemmi_name_of(out), name, value);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, cubemm_error *error) {
@@ -750,8 +777,8 @@ CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemm_problem *problem, double 
     memset(problem, 0, sizeof *problem);
     CUBEMMI_TRY(cubemmi_check_options(options, error));
     CUBEMMI_TRY(cubemmi_read_tensors(problem, lhs, rhs, out, &options->bias, error));
-    CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, cubemmi_accumulator_of(lhs->type), "alpha", error));
-    CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, cubemmi_accumulator_of(lhs->type), "beta", error));
+    CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, out->type, "alpha", error));
+    CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, out->type, "beta", error));
     problem->precision = options->precision;
     problem->batch_invariant = options->batch_invariant;
     if (cubemmi_is_empty(out)) return CUBEMM_OK;

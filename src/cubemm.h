@@ -13,6 +13,8 @@
  *     f32; f64           the same           the same
  *     f16; bf16          f16, bf16 or f32   f32
  *     i8, u8, or mixed   i32                i32, wrapping
+ *     i16; u16           i32                i32, wrapping
+ *     i32; u32; i64; u64 the same           the same, wrapping
  *
  * Any shape and strides work, and batch axes broadcast as in NumPy. cubemm_gemm adds alpha, beta and a bias, under
  * BLAS's rules. Results have the same bits for any thread count. Bad input returns a status, writes a message to

@@ -3,7 +3,8 @@ CUBEMM_API cubemm_status cubemm_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cub
                                        const cubemm_options *options);
 
 /* out = alpha * lhs * rhs + beta * out + options->bias. With beta = 0, out is not read; with alpha = 0 or k = 0, lhs
- * and rhs are not. alpha and beta are rounded to the accumulator's type, and must be integers for an i32 output. */
+ * and rhs are not. alpha and beta are rounded to the accumulator's type, and for an integer output must be
+ * integers in its range. */
 CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta, cubemm_tensor out,
                                      const cubemm_options *options);
 

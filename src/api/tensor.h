@@ -6,7 +6,12 @@ typedef enum cubemm_type {
     CUBEMM_BF16 = 4,
     CUBEMM_I8 = 5,
     CUBEMM_U8 = 6,
-    CUBEMM_I32 = 7
+    CUBEMM_I32 = 7,
+    CUBEMM_I16 = 8,
+    CUBEMM_U16 = 9,
+    CUBEMM_U32 = 10,
+    CUBEMM_I64 = 11,
+    CUBEMM_U64 = 12
 } cubemm_type;
 
 #define CUBEMM_MAX_RANK 6

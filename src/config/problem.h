@@ -32,7 +32,7 @@ CUBEMMI_HOST cubemm_status cubemmi_measure(cubemm_operand *operand, const cubemm
                                            cubemm_error *error) {
     int type; /* C++ may assume that an enum is in range, and this one is not yet known to be */
     memcpy(&type, &tensor->type, sizeof type);
-    if (type < CUBEMM_F32 || type > CUBEMM_I32) return CUBEMMI_REFUSE(error, "%s has the invalid type %d", name, type);
+    if (type < CUBEMM_F32 || type > CUBEMM_U64) return CUBEMMI_REFUSE(error, "%s has the invalid type %d", name, type);
     if (tensor->rank < 2 || tensor->rank > CUBEMM_MAX_RANK)
         return CUBEMMI_REFUSE(error, "%s has rank %d, outside 2..%d", name, tensor->rank, CUBEMM_MAX_RANK);
     const int size = cubemmi_size_of(tensor->type);
@@ -88,12 +88,17 @@ CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemm_problem *problem, cu
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cubemm_type accumulator, const char *name,
+/* Gives alpha or beta as a value of the accumulator's type: for an unsigned out, the signed one with the same bits. */
+CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cubemm_type out, const char *name,
                                                 cubemm_error *error) {
-    if (accumulator == CUBEMM_I32 && !(value >= INT32_MIN && value <= INT32_MAX && value == (double)(int32_t)value))
-        return CUBEMMI_REFUSE(error, "an i32 output needs an integral %s within 32 bits, not %.17g", name, value);
-    *result = accumulator == CUBEMM_F32 ? (double)(float)value : value;
-    return CUBEMM_OK;
+    *result = out == CUBEMM_F64 ? value : (double)(float)value;
+    if (!cubemmi_is_integer(out)) return CUBEMM_OK;
+    const double half = cubemmi_size_of(out) == 4 ? 2147483648.0 : 9223372036854775808.0;
+    const double least = cubemmi_kernel_type(out) == out ? -half : 0;
+    *result = value >= half ? value - 2 * half : value;
+    if (value >= least && value < least + 2 * half && *result == (double)(int64_t)*result) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "an output of type %s needs an integral %s within its range, not %.17g",
+                          cubemmi_name_of(out), name, value);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, cubemm_error *error) {
@@ -227,8 +232,8 @@ CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemm_problem *problem, double 
     memset(problem, 0, sizeof *problem);
     CUBEMMI_TRY(cubemmi_check_options(options, error));
     CUBEMMI_TRY(cubemmi_read_tensors(problem, lhs, rhs, out, &options->bias, error));
-    CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, cubemmi_accumulator_of(lhs->type), "alpha", error));
-    CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, cubemmi_accumulator_of(lhs->type), "beta", error));
+    CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, out->type, "alpha", error));
+    CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, out->type, "beta", error));
     problem->precision = options->precision;
     problem->batch_invariant = options->batch_invariant;
     if (cubemmi_is_empty(out)) return CUBEMM_OK;

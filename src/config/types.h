@@ -6,7 +6,12 @@
     X(CUBEMM_BF16, "bf16", 2, CUBEMM_F32) \
     X(CUBEMM_I8, "i8", 1, CUBEMM_I32)     \
     X(CUBEMM_U8, "u8", 1, CUBEMM_I32)     \
-    X(CUBEMM_I32, "i32", 4, CUBEMM_NO_TYPE)
+    X(CUBEMM_I32, "i32", 4, CUBEMM_I32)   \
+    X(CUBEMM_I16, "i16", 2, CUBEMM_I32)   \
+    X(CUBEMM_U16, "u16", 2, CUBEMM_I32)   \
+    X(CUBEMM_U32, "u32", 4, CUBEMM_I32)   \
+    X(CUBEMM_I64, "i64", 8, CUBEMM_I64)   \
+    X(CUBEMM_U64, "u64", 8, CUBEMM_I64)
 
 #define CUBEMMI_NAME_IF(id, name, bytes, accumulator) type == (id) ? (name):
 #define CUBEMMI_SIZE_IF(id, name, bytes, accumulator) type == (id) ? (bytes):
@@ -32,6 +37,14 @@ CUBEMMI_PURE bool cubemmi_is_half(cubemm_type type) {
 CUBEMMI_PURE bool cubemmi_is_byte(cubemm_type type) {
     return type == CUBEMM_I8 || type == CUBEMM_U8;
 }
+CUBEMMI_PURE bool cubemmi_is_integer(cubemm_type type) {
+    return cubemmi_accumulator_of(type) == CUBEMM_I32 || cubemmi_accumulator_of(type) == CUBEMM_I64;
+}
+
+/* The type whose kernels serve this one. Wrapping arithmetic gives u32 and u64 the bits of their signed twins. */
+CUBEMMI_PURE cubemm_type cubemmi_kernel_type(cubemm_type type) {
+    return type == CUBEMM_U32 ? CUBEMM_I32 : type == CUBEMM_U64 ? CUBEMM_I64 : type;
+}
 
 CUBEMMI_PURE bool cubemmi_can_multiply(cubemm_type lhs, cubemm_type rhs) {
     return cubemmi_is_byte(lhs) ? cubemmi_is_byte(rhs) : lhs == rhs && cubemmi_accumulator_of(lhs) != CUBEMM_NO_TYPE;
@@ -39,5 +52,6 @@ CUBEMMI_PURE bool cubemmi_can_multiply(cubemm_type lhs, cubemm_type rhs) {
 
 /* Whether products of `input` may be written as `out`. */
 CUBEMMI_PURE bool cubemmi_can_output(cubemm_type input, cubemm_type out) {
+    if (cubemmi_kernel_type(input) != input) return out == input;
     return out == cubemmi_accumulator_of(input) || (cubemmi_is_half(input) && cubemmi_is_half(out));
 }

@@ -1903,6 +1903,7 @@ typedef union cubemmi_word {
     float f32;
     double f64;
     int32_t i32;
+    int64_t i64;
 } cubemmi_word;
 
 typedef struct cubemmi_scales {
@@ -1957,11 +1958,11 @@ typedef struct cubemmi_copy_job {
 typedef void cubemmi_copy_function(const cubemmi_copy_job *job);
 
 CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
-    return type == CUBEMM_I32 ? type : cubemmi_accumulator_of(type);
+    return cubemmi_accumulator_of(type);
 }
 
 CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
-    return type == CUBEMM_F64 ? 8 : 4;
+    return cubemmi_size_of(type) == 8 ? 8 : 4;
 }
 
 /* Copies elements one by one, for the edges and strides that vectors cannot reach. */
@@ -1989,6 +1990,7 @@ typedef struct cubemmi_portable_vector {
     float f32;
     uint32_t i32;
     double f64;
+    uint64_t i64;
 } cubemmi_portable_vector;
 
 CUBEMMI_FOLDED int cubemmi_portable_lanes(cubemm_type type) {
@@ -2003,7 +2005,7 @@ CUBEMMI_FOLDED int cubemmi_portable_group(cubemm_type type) {
 }
 
 CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_zero(void) {
-    const cubemmi_portable_vector zero = {0, 0, 0};
+    const cubemmi_portable_vector zero = {0, 0, 0, 0};
     return zero;
 }
 
@@ -2012,7 +2014,7 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load(cubemm_type type, c
     cubemmi_portable_vector vector = cubemmi_portable_zero();
     uint16_t half = 0;
     (void)count;
-    if (cubemmi_is_half(type)) memcpy(&half, source, sizeof half);
+    if (cubemmi_size_of(type) == 2) memcpy(&half, source, sizeof half);
     switch (type) {
     case CUBEMM_F32: memcpy(&vector.f32, source, sizeof vector.f32); break;
     case CUBEMM_F64: memcpy(&vector.f64, source, sizeof vector.f64); break;
@@ -2020,6 +2022,9 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load(cubemm_type type, c
     case CUBEMM_BF16: vector.f32 = cubemm_f32_from_bf16(half); break;
     case CUBEMM_I8: vector.i32 = (uint32_t)(int32_t)(*(const signed char *)source); break;
     case CUBEMM_U8: vector.i32 = *(const unsigned char *)source; break;
+    case CUBEMM_I16: vector.i32 = (uint32_t)(int32_t)(int16_t)half; break;
+    case CUBEMM_U16: vector.i32 = half; break;
+    case CUBEMM_I64: memcpy(&vector.i64, source, sizeof vector.i64); break;
     default: memcpy(&vector.i32, source, sizeof vector.i32); break;
     }
     return vector;
@@ -2048,6 +2053,7 @@ CUBEMMI_FOLDED void cubemmi_portable_store(cubemm_type type, char *target, cubem
     if (type == CUBEMM_F32) memcpy(target, &vector.f32, sizeof vector.f32);
     if (type == CUBEMM_F64) memcpy(target, &vector.f64, sizeof vector.f64);
     if (type == CUBEMM_I32) memcpy(target, &vector.i32, sizeof vector.i32);
+    if (type == CUBEMM_I64) memcpy(target, &vector.i64, sizeof vector.i64);
 }
 
 /* a * b + c. */
@@ -2057,6 +2063,7 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_multiply_add(cubemm_type
     if (type == CUBEMM_F32) c.f32 += a.f32 * b.f32;
     if (type == CUBEMM_F64) c.f64 += a.f64 * b.f64;
     if (type == CUBEMM_I32) c.i32 += a.i32 * b.i32;
+    if (type == CUBEMM_I64) c.i64 += a.i64 * b.i64;
     return c;
 }
 
@@ -2072,6 +2079,7 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_add(cubemm_type type, cu
     if (type == CUBEMM_F32) a.f32 += b.f32;
     if (type == CUBEMM_F64) a.f64 += b.f64;
     if (type == CUBEMM_I32) a.i32 += b.i32;
+    if (type == CUBEMM_I64) a.i64 += b.i64;
     return a;
 }
 
@@ -2154,6 +2162,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     switch (word) {
     case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
     case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
     default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
     }
 }
@@ -2443,6 +2452,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_jo
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
     switch (job->type) {
+    case CUBEMM_I16: CUBEMMI_ISA(pack_type)(CUBEMM_I16, job); break;
+    case CUBEMM_U16: CUBEMMI_ISA(pack_type)(CUBEMM_U16, job); break;
+    case CUBEMM_I64:
     case CUBEMM_F64: CUBEMMI_ISA(pack_type)(CUBEMM_F64, job); break;
     case CUBEMM_F16: CUBEMMI_ISA(pack_type)(CUBEMM_F16, job); break;
     case CUBEMM_BF16: CUBEMMI_ISA(pack_type)(CUBEMM_BF16, job); break;
@@ -2490,6 +2502,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     switch (job->type) {
+    case CUBEMM_I64:
     case CUBEMM_F64: CUBEMMI_ISA(unpack_squares)(CUBEMM_F64, *job); break;
     case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
     case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
@@ -2727,6 +2740,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     switch (word) {
     case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
     case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
     default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
     }
 }
@@ -3016,6 +3030,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_jo
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
     switch (job->type) {
+    case CUBEMM_I16: CUBEMMI_ISA(pack_type)(CUBEMM_I16, job); break;
+    case CUBEMM_U16: CUBEMMI_ISA(pack_type)(CUBEMM_U16, job); break;
+    case CUBEMM_I64:
     case CUBEMM_F64: CUBEMMI_ISA(pack_type)(CUBEMM_F64, job); break;
     case CUBEMM_F16: CUBEMMI_ISA(pack_type)(CUBEMM_F16, job); break;
     case CUBEMM_BF16: CUBEMMI_ISA(pack_type)(CUBEMM_BF16, job); break;
@@ -3063,6 +3080,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     switch (job->type) {
+    case CUBEMM_I64:
     case CUBEMM_F64: CUBEMMI_ISA(unpack_squares)(CUBEMM_F64, *job); break;
     case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
     case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
@@ -3103,6 +3121,11 @@ typedef enum cubemmi_strategy {
     X(portable, PORTABLE, register,  F32, 4, 4, 1) \
     X(portable, PORTABLE, register,  F64, 4, 4, 1) \
     X(portable, PORTABLE, register,  I32, 4, 4, 1) \
+    X(portable, PORTABLE, register,  I64, 4, 4, 1) \
+    X(portable, PORTABLE, plane_vec, I16, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, U16, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, I32, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, I64, 1, 4, 1) \
     X(portable, PORTABLE, plane_vec, F32, 1, 4, 1) \
     X(portable, PORTABLE, plane_vec, F64, 1, 4, 1) \
     CUBEMMI_NARROW_TILES(X, portable, PORTABLE, plane_vec, 1, 4, 1, 1)
@@ -3155,7 +3178,11 @@ typedef enum cubemmi_strategy {
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i8",   I8,   I8,   I32) \
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u8",   U8,   U8,   I32) \
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i8u8", I8,   U8,   I32) \
-    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u8i8", U8,   I8,   I32)
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u8i8", U8,   I8,   I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i16",  I16,  I16,  I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u16",  U16,  U16,  I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i32",  I32,  I32,  I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i64",  I64,  I64,  I64)
 /* clang-format on */
 
 #if CUBEMMI_HAS_AVX2
@@ -3347,7 +3374,9 @@ typedef struct cubemmi_walk {
 static inline void cubemmi_set_word(cubemmi_word *word, cubemm_type input, double value) {
     if (input == CUBEMM_F64)
         word->f64 = value;
-    else if (cubemmi_is_byte(input))
+    else if (cubemmi_word_type(input) == CUBEMM_I64)
+        word->i64 = (int64_t)value;
+    else if (cubemmi_is_integer(input))
         word->i32 = (int32_t)value;
     else
         word->f32 = (float)value;
@@ -3363,7 +3392,7 @@ static inline void cubemmi_set_scales(cubemmi_scales *scales, cubemm_type input,
 static inline void cubemmi_set_strides(cubemmi_matrix *matrix, const cubemm_operand *operand, bool swapped) {
     const int size = cubemmi_size_of(operand->type);
     matrix->data = NULL;
-    matrix->type = operand->type;
+    matrix->type = cubemmi_kernel_type(operand->type);
     matrix->row_stride = (swapped ? operand->col_stride : operand->row_stride) * size;
     matrix->col_stride = (swapped ? operand->row_stride : operand->col_stride) * size;
 }
@@ -3771,14 +3800,15 @@ static inline cubemmi_strategy cubemmi_choose_strategy(const cubemm_problem *pro
 /* The best instruction set's kernel with the strategy, or else its packed one. */
 static inline const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_problem *problem) {
     const cubemmi_strategy strategy = cubemmi_choose_strategy(problem);
-    const cubemm_instruction_set best =
-        cubemmi_cpu_features() & CUBEMMI_FEATURE_AVX2 ? CUBEMM_ISA_AVX2 : CUBEMM_ISA_PORTABLE;
+    const cubemm_instruction_set best = cubemmi_cpu_features() & CUBEMMI_FEATURE_AVX2 && problem->lhs.type < CUBEMM_I32
+                                            ? CUBEMM_ISA_AVX2
+                                            : CUBEMM_ISA_PORTABLE;
     const cubemmi_cpu_kernel *packed = NULL;
     for (int i = 0; i < CUBEMMI_CPU_KERNEL_COUNT; i++) {
         const cubemmi_cpu_kernel *const row = &cubemmi_cpu_kernels[i];
         const cubemm_blueprint *const blueprint = &row->kernel.blueprint;
-        if (blueprint->lhs != problem->lhs.type || blueprint->rhs != problem->rhs.type ||
-            blueprint->instruction_set != best)
+        if (blueprint->lhs != cubemmi_kernel_type(problem->lhs.type) ||
+            blueprint->rhs != cubemmi_kernel_type(problem->rhs.type) || blueprint->instruction_set != best)
             continue;
         if (row->strategy == strategy) return row;
         if (row->strategy == CUBEMMI_STRATEGY_packed) packed = row;
@@ -3798,10 +3828,22 @@ static cubemm_status cubemmi_check_forced_kernel(const cubemm_problem *problem, 
     const uintptr_t offset = (uintptr_t)options->kernel - (uintptr_t)cubemmi_cpu_kernels;
     if (offset >= sizeof cubemmi_cpu_kernels || offset % sizeof *cubemmi_cpu_kernels)
         return CUBEMMI_REFUSE(options->error, "options.kernel is not one that cubemm_cpu_kernel returned");
-    if (options->schedule) return CUBEMMI_REFUSE(options->error, "options.schedule is for GPU kernels only");
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
     const cubemmi_cpu_kernel *const row = &cubemmi_cpu_kernels[offset / sizeof *cubemmi_cpu_kernels];
     return cubemmi_enforce(cubemmi_validate_cpu_kernel(row, problem), row->kernel.name, options->error);
+}
+
+/* Checks whichever options choose the kernel. */
+static cubemm_status cubemmi_check_cpu_choice(const cubemm_problem *problem, const cubemm_options *options) {
+    cubemm_error *const error = options->error;
+    if (options->blueprint)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "options.blueprint is for GPUs; on the CPU, use options.kernel");
+    if (options->strategy && strcmp(options->strategy, "auto") != 0)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE,
+                            "the CPU has no strategy \"%s\", only \"auto\"; to choose a kernel, use options.kernel",
+                            options->strategy);
+    if (options->schedule) return CUBEMMI_REFUSE(error, "options.schedule is for GPU kernels only");
+    return options->kernel ? cubemmi_check_forced_kernel(problem, options) : CUBEMM_OK;
 }
 
 /* ======== src/cpu/matmul_impl.h ======== */
@@ -3824,7 +3866,8 @@ static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) 
 /* Fills in the CPU's fields of a plan that has its problem, and the walk unless the output is empty. */
 static inline cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_walk *walk, const cubemm_options *options) {
     const cubemm_problem *const problem = &plan->problem;
-    if (options->kernel) CUBEMMI_TRY(cubemmi_check_forced_kernel(problem, options));
+    if (options->kernel || options->blueprint || options->strategy)
+        CUBEMMI_TRY(cubemmi_check_cpu_choice(problem, options));
     plan->backend = CUBEMM_BACKEND_CPU;
     plan->forced = options->kernel != NULL;
     plan->kernel = NULL;

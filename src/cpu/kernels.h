@@ -24,6 +24,11 @@ typedef enum cubemmi_strategy {
     X(portable, PORTABLE, register,  F32, 4, 4, 1) \
     X(portable, PORTABLE, register,  F64, 4, 4, 1) \
     X(portable, PORTABLE, register,  I32, 4, 4, 1) \
+    X(portable, PORTABLE, register,  I64, 4, 4, 1) \
+    X(portable, PORTABLE, plane_vec, I16, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, U16, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, I32, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, I64, 1, 4, 1) \
     X(portable, PORTABLE, plane_vec, F32, 1, 4, 1) \
     X(portable, PORTABLE, plane_vec, F64, 1, 4, 1) \
     CUBEMMI_NARROW_TILES(X, portable, PORTABLE, plane_vec, 1, 4, 1, 1)
@@ -76,7 +81,11 @@ typedef enum cubemmi_strategy {
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i8",   I8,   I8,   I32) \
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u8",   U8,   U8,   I32) \
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i8u8", I8,   U8,   I32) \
-    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u8i8", U8,   I8,   I32)
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u8i8", U8,   I8,   I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i16",  I16,  I16,  I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u16",  U16,  U16,  I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i32",  I32,  I32,  I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i64",  I64,  I64,  I64)
 /* clang-format on */
 
 #if CUBEMMI_HAS_AVX2

@@ -38,14 +38,15 @@ static inline cubemmi_strategy cubemmi_choose_strategy(const cubemm_problem *pro
 /* The best instruction set's kernel with the strategy, or else its packed one. */
 static inline const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_problem *problem) {
     const cubemmi_strategy strategy = cubemmi_choose_strategy(problem);
-    const cubemm_instruction_set best =
-        cubemmi_cpu_features() & CUBEMMI_FEATURE_AVX2 ? CUBEMM_ISA_AVX2 : CUBEMM_ISA_PORTABLE;
+    const cubemm_instruction_set best = cubemmi_cpu_features() & CUBEMMI_FEATURE_AVX2 && problem->lhs.type < CUBEMM_I32
+                                            ? CUBEMM_ISA_AVX2
+                                            : CUBEMM_ISA_PORTABLE;
     const cubemmi_cpu_kernel *packed = NULL;
     for (int i = 0; i < CUBEMMI_CPU_KERNEL_COUNT; i++) {
         const cubemmi_cpu_kernel *const row = &cubemmi_cpu_kernels[i];
         const cubemm_blueprint *const blueprint = &row->kernel.blueprint;
-        if (blueprint->lhs != problem->lhs.type || blueprint->rhs != problem->rhs.type ||
-            blueprint->instruction_set != best)
+        if (blueprint->lhs != cubemmi_kernel_type(problem->lhs.type) ||
+            blueprint->rhs != cubemmi_kernel_type(problem->rhs.type) || blueprint->instruction_set != best)
             continue;
         if (row->strategy == strategy) return row;
         if (row->strategy == CUBEMMI_STRATEGY_packed) packed = row;
@@ -65,8 +66,20 @@ static cubemm_status cubemmi_check_forced_kernel(const cubemm_problem *problem, 
     const uintptr_t offset = (uintptr_t)options->kernel - (uintptr_t)cubemmi_cpu_kernels;
     if (offset >= sizeof cubemmi_cpu_kernels || offset % sizeof *cubemmi_cpu_kernels)
         return CUBEMMI_REFUSE(options->error, "options.kernel is not one that cubemm_cpu_kernel returned");
-    if (options->schedule) return CUBEMMI_REFUSE(options->error, "options.schedule is for GPU kernels only");
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
     const cubemmi_cpu_kernel *const row = &cubemmi_cpu_kernels[offset / sizeof *cubemmi_cpu_kernels];
     return cubemmi_enforce(cubemmi_validate_cpu_kernel(row, problem), row->kernel.name, options->error);
+}
+
+/* Checks whichever options choose the kernel. */
+static cubemm_status cubemmi_check_cpu_choice(const cubemm_problem *problem, const cubemm_options *options) {
+    cubemm_error *const error = options->error;
+    if (options->blueprint)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "options.blueprint is for GPUs; on the CPU, use options.kernel");
+    if (options->strategy && strcmp(options->strategy, "auto") != 0)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE,
+                            "the CPU has no strategy \"%s\", only \"auto\"; to choose a kernel, use options.kernel",
+                            options->strategy);
+    if (options->schedule) return CUBEMMI_REFUSE(error, "options.schedule is for GPU kernels only");
+    return options->kernel ? cubemmi_check_forced_kernel(problem, options) : CUBEMM_OK;
 }

@@ -34,7 +34,9 @@ typedef struct cubemmi_walk {
 static inline void cubemmi_set_word(cubemmi_word *word, cubemm_type input, double value) {
     if (input == CUBEMM_F64)
         word->f64 = value;
-    else if (cubemmi_is_byte(input))
+    else if (cubemmi_word_type(input) == CUBEMM_I64)
+        word->i64 = (int64_t)value;
+    else if (cubemmi_is_integer(input))
         word->i32 = (int32_t)value;
     else
         word->f32 = (float)value;
@@ -50,7 +52,7 @@ static inline void cubemmi_set_scales(cubemmi_scales *scales, cubemm_type input,
 static inline void cubemmi_set_strides(cubemmi_matrix *matrix, const cubemm_operand *operand, bool swapped) {
     const int size = cubemmi_size_of(operand->type);
     matrix->data = NULL;
-    matrix->type = operand->type;
+    matrix->type = cubemmi_kernel_type(operand->type);
     matrix->row_stride = (swapped ? operand->col_stride : operand->row_stride) * size;
     matrix->col_stride = (swapped ? operand->row_stride : operand->col_stride) * size;
 }

@@ -53,14 +53,22 @@ typedef struct placement {
 typedef enum bias_kind { BIAS_NONE, BIAS_OWN, BIAS_IS_OUT } bias_kind;
 
 typedef enum data_kind {
-    DATA_INTEGERS,  /* depend on position, and are small enough that every sum is exact; bytes use their whole range */
+    DATA_INTEGERS,  /* depend on position; as floats they are small, so every sum is exact, and else they wrap */
     DATA_RANDOM,    /* every bit of the type is used, and results are held to a bound */
     DATA_CONSTANT,  /* lhs_value and rhs_value */
     DATA_NONFINITE, /* integers, with a few NaNs and infinities */
     DATA_UNREAD     /* lhs and rhs are NULL */
 } data_kind;
 
-typedef enum inputs { ANY_INPUTS, FLOAT_INPUTS, HALF_INPUTS, FULL_F32_INPUTS, BYTE_INPUTS } inputs;
+typedef enum inputs {
+    ANY_INPUTS,
+    FLOAT_INPUTS,
+    HALF_INPUTS,
+    FULL_F32_INPUTS,
+    INTEGER_INPUTS,
+    BYTE_INPUTS,
+    LONG_INPUTS
+} inputs;
 
 typedef struct test_case {
     const char *name;

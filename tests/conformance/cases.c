@@ -75,7 +75,9 @@ const test_case cases[] = {
     {"no-silent-tf32-256", SHAPE(256, 256, 256), CONSTANT(1024.5, 1), .inputs = FULL_F32_INPUTS, FULL},
     {"byte-pairs-255", SHAPE(1, 1, 2), CONSTANT(255, 127), .inputs = BYTE_INPUTS},
     {"byte-pairs-128", SHAPE(PART, PART, 32), CONSTANT(-128, -128), .inputs = BYTE_INPUTS},
-    {"epilogue-wraps", ONE_BLOCK, SCALE(1000003, -2147483647), .inputs = BYTE_INPUTS},
+    {"short-pairs-32768", SHAPE(PART, PART, 34), CONSTANT(-32768, -32768), .inputs = INTEGER_INPUTS},
+    {"epilogue-wraps", ONE_BLOCK, SCALE(1000003, -2147483647), .inputs = INTEGER_INPUTS},
+    {"scalars-above-32-bits", ONE_BLOCK, SCALE(0x1p52 + 3, -0x1p40 - 1), BIAS_PER_COL, .inputs = LONG_INPUTS},
     {"sums-wrap", SHAPE(2, 3, 140000), CONSTANT(-128, -128), .inputs = BYTE_INPUTS, .costly = true, FULL},
 
     /* Awkward inputs. */

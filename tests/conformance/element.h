@@ -1,4 +1,4 @@
-/* Elements of any type as doubles, which hold all of them exactly. */
+/* Elements of any type: as doubles, which hold all but 64-bit integers exactly, and integers also as 64 bits. */
 #ifndef CONFORMANCE_ELEMENT_H
 #define CONFORMANCE_ELEMENT_H
 #include "cubemm.h"
@@ -6,23 +6,55 @@
 typedef union element {
     float f32;
     double f64;
-    uint16_t half;
-    int8_t i8;
-    uint8_t u8;
-    int32_t i32;
+    uint8_t bits_8;
+    uint16_t bits_16;
+    uint32_t bits_32;
+    uint64_t bits_64;
 } element;
-
-static inline bool is_integer_type(cubemm_type type) {
-    return type == CUBEMM_I8 || type == CUBEMM_U8 || type == CUBEMM_I32;
-}
 
 static inline bool is_half_type(cubemm_type type) {
     return type == CUBEMM_F16 || type == CUBEMM_BF16;
 }
 
+static inline bool is_integer_type(cubemm_type type) {
+    return type != CUBEMM_F32 && type != CUBEMM_F64 && !is_half_type(type);
+}
+
+/* The widest type that products of these inputs can be written as. */
 static inline cubemm_type accumulator_type(cubemm_type input) {
-    if (is_integer_type(input)) return CUBEMM_I32;
-    return input == CUBEMM_F64 ? CUBEMM_F64 : CUBEMM_F32;
+    if (cubemm_type_size(input) >= 4) return input;
+    return is_half_type(input) ? CUBEMM_F32 : CUBEMM_I32;
+}
+
+/* The unsigned type that this one's kernels also serve, if there is one. */
+static inline cubemm_type unsigned_twin(cubemm_type type) {
+    return type == CUBEMM_I32 ? CUBEMM_U32 : type == CUBEMM_I64 ? CUBEMM_U64 : CUBEMM_NO_TYPE;
+}
+
+/* Modulo 2^64. */
+static inline uint64_t load_integer(cubemm_type type, const void *from) {
+    switch (type) {
+    case CUBEMM_I8: return (uint64_t)(*(const int8_t *)from);
+    case CUBEMM_U8: return *(const uint8_t *)from;
+    case CUBEMM_I16: return (uint64_t)(*(const int16_t *)from);
+    case CUBEMM_U16: return *(const uint16_t *)from;
+    case CUBEMM_I32: return (uint64_t)(*(const int32_t *)from);
+    case CUBEMM_U32: return *(const uint32_t *)from;
+    default: return *(const uint64_t *)from;
+    }
+}
+
+static inline void store_integer(cubemm_type type, void *to, uint64_t value) {
+    switch (cubemm_type_size(type)) {
+    case 1: *(uint8_t *)to = (uint8_t)value; break;
+    case 2: *(uint16_t *)to = (uint16_t)value; break;
+    case 4: *(uint32_t *)to = (uint32_t)value; break;
+    default: *(uint64_t *)to = value; break;
+    }
+}
+
+static inline uint64_t wrap_to_64_bits(double integer) {
+    return integer < 0 ? (uint64_t)(int64_t)integer : (uint64_t)integer;
 }
 
 static inline double load_element(cubemm_type type, const void *from) {
@@ -31,9 +63,8 @@ static inline double load_element(cubemm_type type, const void *from) {
     case CUBEMM_F64: return *(const double *)from;
     case CUBEMM_F16: return cubemm_f32_from_f16(*(const uint16_t *)from);
     case CUBEMM_BF16: return cubemm_f32_from_bf16(*(const uint16_t *)from);
-    case CUBEMM_I8: return *(const int8_t *)from;
-    case CUBEMM_U8: return *(const uint8_t *)from;
-    default: return *(const int32_t *)from;
+    case CUBEMM_U64: return (double)load_integer(type, from);
+    default: return (double)(int64_t)load_integer(type, from);
     }
 }
 
@@ -44,9 +75,7 @@ static inline void store_element(cubemm_type type, void *to, double value) {
     case CUBEMM_F64: *(double *)to = value; break;
     case CUBEMM_F16: *(uint16_t *)to = cubemm_f16_from_f32((float)value); break;
     case CUBEMM_BF16: *(uint16_t *)to = cubemm_bf16_from_f32((float)value); break;
-    case CUBEMM_I8:
-    case CUBEMM_U8: *(uint8_t *)to = (uint8_t)(int64_t)value; break;
-    default: *(uint32_t *)to = (uint32_t)(int64_t)value; break;
+    default: store_integer(type, to, wrap_to_64_bits(value)); break;
     }
 }
 

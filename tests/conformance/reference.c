@@ -8,13 +8,28 @@
 
 typedef enum role { ROLE_LHS, ROLE_RHS, ROLE_OUT, ROLE_BIAS } role;
 
-static double value_at(const test_case *test, role which, cubemm_type type, int64_t position) {
+static element element_at(const test_case *test, role which, cubemm_type type, int64_t position) {
     const uint64_t bits = mix(test->seed * 4 + which, (uint64_t)position);
+    element result = {0};
     if (test->data == DATA_CONSTANT && which <= ROLE_RHS)
-        return round_to_type(type, which == ROLE_LHS ? test->lhs_value : test->rhs_value);
-    if (type == CUBEMM_I8 || type == CUBEMM_U8) return round_to_type(type, (double)(bits & 0xFF));
-    if (test->data == DATA_RANDOM) return round_to_type(type, (double)(bits >> 11) * 0x1p-52 - 1);
-    return (double)((uint32_t)bits % 15) - 7;
+        store_element(type, &result, which == ROLE_LHS ? test->lhs_value : test->rhs_value);
+    else if (is_integer_type(type))
+        store_integer(type, &result, bits);
+    else if (test->data == DATA_RANDOM)
+        store_element(type, &result, (double)(bits >> 11) * 0x1p-52 - 1);
+    else
+        store_element(type, &result, (double)((uint32_t)bits % 15) - 7);
+    return result;
+}
+
+/* As memcpy, whose call would take longer than the copy. */
+static void place_element(char *to, element value, int64_t size) {
+    switch (size) {
+    case 1: memcpy(to, &value, 1); break;
+    case 2: memcpy(to, &value, 2); break;
+    case 4: memcpy(to, &value, 4); break;
+    default: memcpy(to, &value, 8); break;
+    }
 }
 
 /* Neighbours never share a pattern, except by chance across groups, and no shift maps the patterns onto themselves. */
@@ -39,26 +54,30 @@ static lines lines_of(const test_case *test, const operands *data, role which) {
 }
 
 /* Returns PATTERNS vectors of k values, for the caller to free. */
-static double *make_patterns(const test_case *test, lines input) {
+static element *make_patterns(const test_case *test, lines input) {
+    const cubemm_type type = input.source->tensor.type;
     const int64_t k = test->k;
-    double *const patterns = allocate_zeros((size_t)(PATTERNS * k), sizeof *patterns);
+    element *const patterns = allocate_zeros((size_t)(PATTERNS * k), sizeof *patterns);
     for (int64_t i = 0; i < PATTERNS * k; i++)
-        patterns[i] = value_at(test, input.which, input.source->tensor.type, input.k_stride ? i : i / k);
+        patterns[i] = element_at(test, input.which, type, input.k_stride ? i : i / k);
     /* At the ends of k, where a kernel that pads by repeating an element would turn an infinity into NaN. */
     for (int64_t p = input.which; test->data == DATA_NONFINITE && p < PATTERNS; p += 4)
-        patterns[p * k + (p % 8 < 4 ? k - 1 : 0)] = p % 3 == 2 ? NAN : p % 3 ? INFINITY : -INFINITY;
+        store_element(type, &patterns[p * k + (p % 8 < 4 ? k - 1 : 0)],
+                      p % 3 == 2 ? NAN
+                      : p % 3    ? INFINITY
+                                 : -INFINITY);
     return patterns;
 }
 
-static void fill_input(const test_case *test, lines input, const double *patterns) {
+static void fill_input(const test_case *test, lines input, const element *patterns) {
     const cubemm_type type = input.source->tensor.type;
     const int64_t size = (int64_t)cubemm_type_size(type);
     for (int64_t batch = 0; batch < batch_count(test->batch); batch++) {
         const int64_t offset = operand_batch_offset(input.source, test->batch, batch);
         for (int64_t line = 0; line < (input.line_stride || !input.count ? input.count : 1); line++) {
-            const double *const values = patterns + pattern_of(input.which, offset, line) * test->k;
+            const element *const values = patterns + pattern_of(input.which, offset, line) * test->k;
             char *const start = input.source->image + input.source->origin + (offset + line * input.line_stride) * size;
-            for (int64_t i = 0; i < test->k; i++) store_element(type, start + i * input.k_stride * size, values[i]);
+            for (int64_t i = 0; i < test->k; i++) place_element(start + i * input.k_stride * size, values[i], size);
         }
     }
 }
@@ -73,21 +92,27 @@ static void fill_addend(const test_case *test, const operand *addend, role which
         for (int64_t row = 0; row < test->m && (row_stride || !row); row++)
             for (int64_t col = 0; col < test->n && (col_stride || !col); col++) {
                 const int64_t offset = start + row * row_stride + col * col_stride;
-                store_element(type, addend->image + addend->origin + offset * size,
-                              value_at(test, which, type, offset));
+                place_element(addend->image + addend->origin + offset * size, element_at(test, which, type, offset),
+                              size);
             }
     }
 }
 
-static void multiply_patterns(reference *self, const double *lhs, const double *rhs, int64_t k) {
+static void multiply_patterns(reference *self, const test_case *test, const element *lhs, const element *rhs) {
+    const bool integers = is_integer_type(test->out_type);
     for (int row = 0; row < PATTERNS; row++)
         for (int col = 0; col < PATTERNS; col++) {
+            const element *const a = lhs + row * test->k, *const b = rhs + col * test->k;
+            uint64_t wrapped = 0;
             double sum = 0, magnitude = 0;
-            for (int64_t i = 0; i < k; i++) {
-                const double product = lhs[row * k + i] * rhs[col * k + i];
+            for (int64_t i = 0; integers && i < test->k; i++)
+                wrapped += load_integer(test->lhs_type, a + i) * load_integer(test->rhs_type, b + i);
+            for (int64_t i = 0; !integers && i < test->k; i++) {
+                const double product = load_element(test->lhs_type, a + i) * load_element(test->rhs_type, b + i);
                 sum += product;
                 magnitude += fabs(product);
             }
+            self->wrapped[row][col] = wrapped;
             self->sums[row][col] = sum;
             self->magnitudes[row][col] = magnitude;
         }
@@ -97,10 +122,10 @@ void reference_fill(reference *self, const test_case *test, const operands *data
     memset(self, 0, sizeof *self);
     if (test->data != DATA_UNREAD) {
         const lines lhs = lines_of(test, data, ROLE_LHS), rhs = lines_of(test, data, ROLE_RHS);
-        double *const lhs_patterns = make_patterns(test, lhs), *const rhs_patterns = make_patterns(test, rhs);
+        element *const lhs_patterns = make_patterns(test, lhs), *const rhs_patterns = make_patterns(test, rhs);
         fill_input(test, lhs, lhs_patterns);
         fill_input(test, rhs, rhs_patterns);
-        if (alpha_of(test) != 0) multiply_patterns(self, lhs_patterns, rhs_patterns, test->k);
+        if (alpha_of(test) != 0) multiply_patterns(self, test, lhs_patterns, rhs_patterns);
         free(lhs_patterns);
         free(rhs_patterns);
     }
@@ -121,28 +146,43 @@ static double error_bound(const test_case *test, double magnitude, double expect
     return test->out_type == CUBEMM_BF16 ? summing + 0x1p-8 * (fabs(expected) + summing) : summing;
 }
 
-typedef struct expectation {
-    double value, tolerance;
-} expectation;
+/* What is added to one element's product. What the call does not read is zero. */
+typedef struct addends {
+    element old, bias;
+    cubemm_type bias_type;
+} addends;
 
-static expectation expect_element(const test_case *test, double sum, double magnitude, int64_t out_offset,
-                                  int64_t bias_offset) {
-    const bool reads_out = test->beta != 0 || test->bias_kind == BIAS_IS_OUT;
-    const double old = reads_out ? value_at(test, ROLE_OUT, test->out_type, out_offset) : 0;
-    double bias = test->bias_kind == BIAS_IS_OUT ? old : 0;
-    if (test->bias_kind == BIAS_OWN) bias = value_at(test, ROLE_BIAS, test->bias_type, bias_offset);
-    expectation result = {alpha_of(test) * sum + test->beta * old + bias, 0};
-    if (test->data == DATA_RANDOM)
-        result.tolerance =
-            error_bound(test, fabs(alpha_of(test)) * magnitude + fabs(test->beta * old) + fabs(bias), result.value);
-    else
-        result.value = round_to_type(test->out_type, result.value);
+static addends addends_at(const test_case *test, int64_t out_offset, int64_t bias_offset) {
+    addends result = {{.bits_64 = 0}, {.bits_64 = 0}, test->bias_kind == BIAS_OWN ? test->bias_type : test->out_type};
+    if (test->beta != 0 || test->bias_kind == BIAS_IS_OUT)
+        result.old = element_at(test, ROLE_OUT, test->out_type, out_offset);
+    if (test->bias_kind == BIAS_IS_OUT) result.bias = result.old;
+    if (test->bias_kind == BIAS_OWN) result.bias = element_at(test, ROLE_BIAS, test->bias_type, bias_offset);
     return result;
 }
 
-static bool meets(double actual, expectation wanted) {
-    if (isnan(wanted.value)) return isnan(actual);
-    return actual == wanted.value || fabs(actual - wanted.value) <= wanted.tolerance;
+/* These two say whether an element is right. If not, and `complains`, they report both values. */
+static bool is_right_integer(const test_case *test, const void *at, uint64_t sum, addends added, bool complains) {
+    const cubemm_type type = test->out_type;
+    element stored = {0};
+    store_integer(type, &stored,
+                  wrap_to_64_bits(alpha_of(test)) * sum + wrap_to_64_bits(test->beta) * load_integer(type, &added.old) +
+                      load_integer(type, &added.bias));
+    const unsigned long long actual = load_integer(type, at), wanted = load_integer(type, &stored);
+    return actual == wanted || (complains && expect(false, "an element is %#llx, not %#llx", actual, wanted));
+}
+
+static bool is_right_float(const test_case *test, const void *at, double sum, double magnitude, addends added,
+                           bool complains) {
+    const double actual = load_element(test->out_type, at), old = load_element(test->out_type, &added.old);
+    const double bias = load_element(added.bias_type, &added.bias);
+    double wanted = alpha_of(test) * sum + test->beta * old + bias, tolerance = 0;
+    if (test->data == DATA_RANDOM)
+        tolerance = error_bound(test, fabs(alpha_of(test)) * magnitude + fabs(test->beta * old) + fabs(bias), wanted);
+    else
+        wanted = round_to_type(test->out_type, wanted);
+    if (isnan(wanted) ? isnan(actual) : actual == wanted || fabs(actual - wanted) <= tolerance) return true;
+    return complains && expect(false, "an element is %.17g, not %.17g within %g", actual, wanted, tolerance);
 }
 
 /* The wrong elements so far, and the rectangle that holds them, which often points at the cause. */
@@ -150,10 +190,9 @@ typedef struct mistakes {
     long long count, first_row, last_row, first_col, last_col;
 } mistakes;
 
-static void note_mistake(mistakes *wrong, int64_t batch, int64_t row, int64_t col, double actual, expectation wanted) {
+static void note_mistake(mistakes *wrong, int64_t batch, int64_t row, int64_t col) {
     if (wrong->count++ == 0) {
-        expect(false, "batch %lld, row %lld, column %lld is %.17g, not %.17g within %g", (long long)batch,
-               (long long)row, (long long)col, actual, wanted.value, wanted.tolerance);
+        expect(false, "it is in batch %lld, row %lld, column %lld", (long long)batch, (long long)row, (long long)col);
         wrong->first_row = wrong->first_col = INT64_MAX;
     }
     if (row < wrong->first_row) wrong->first_row = row;
@@ -178,11 +217,13 @@ static void check_batch(const reference *self, const test_case *test, const oper
         const int64_t bias_row = bias_start + row * operand_stride(bias, 1);
         for (int64_t col = 0; col < test->n; col++) {
             unsigned char *const at = (unsigned char *)out->image + out->origin + (out_row + col * out_step) * size;
-            const double actual = load_element(test->out_type, at);
-            const expectation wanted = expect_element(test, self->sums[pattern][col_patterns[col]],
-                                                      self->magnitudes[pattern][col_patterns[col]],
-                                                      out_row + col * out_step, bias_row + col * bias_step);
-            if (!meets(actual, wanted)) note_mistake(wrong, batch, row, col, actual, wanted);
+            const addends added = addends_at(test, out_row + col * out_step, bias_row + col * bias_step);
+            const int other = col_patterns[col];
+            const bool right = is_integer_type(test->out_type)
+                                   ? is_right_integer(test, at, self->wrapped[pattern][other], added, !wrong->count)
+                                   : is_right_float(test, at, self->sums[pattern][other],
+                                                    self->magnitudes[pattern][other], added, !wrong->count);
+            if (!right) note_mistake(wrong, batch, row, col);
             memset(at, POISON, (size_t)size);
         }
     }

@@ -1,7 +1,7 @@
 /* The data of a case, and what its result must be.
  *
  * Each row of lhs, and each column of rhs, is one of a few vectors, picked by a hash of its position and batch. So the
- * whole product follows from a few dot products in f64, and a case costs the host one step per element, not k. */
+ * whole product follows from a few dot products, and a case costs the host one step per element, not k. */
 #ifndef CONFORMANCE_REFERENCE_H
 #define CONFORMANCE_REFERENCE_H
 #include "operand.h"
@@ -11,6 +11,7 @@ enum { PATTERNS = 19 };
 typedef struct reference {
     double sums[PATTERNS][PATTERNS];
     double magnitudes[PATTERNS][PATTERNS]; /* the sums of the products' absolute values */
+    uint64_t wrapped[PATTERNS][PATTERNS];  /* of integers: the sums, exact modulo 2^64 */
 } reference;
 
 typedef struct operands {

@@ -22,7 +22,9 @@ static int cores;
 static const cubemm_kernel automatic[] = {
     AUTOMATIC("f32", F32, F32, FULL), AUTOMATIC("tf32", F32, F32, TF32),   AUTOMATIC("f64", F64, F64, FULL),
     AUTOMATIC("f16", F16, F16, FULL), AUTOMATIC("bf16", BF16, BF16, FULL), AUTOMATIC("i8_i8", I8, I8, FULL),
-    AUTOMATIC("i8_u8", I8, U8, FULL), AUTOMATIC("u8_i8", U8, I8, FULL),    AUTOMATIC("u8_u8", U8, U8, FULL)};
+    AUTOMATIC("i8_u8", I8, U8, FULL), AUTOMATIC("u8_i8", U8, I8, FULL),    AUTOMATIC("u8_u8", U8, U8, FULL),
+    AUTOMATIC("i16", I16, I16, FULL), AUTOMATIC("u16", U16, U16, FULL),    AUTOMATIC("i32", I32, I32, FULL),
+    AUTOMATIC("u32", U32, U32, FULL), AUTOMATIC("i64", I64, I64, FULL),    AUTOMATIC("u64", U64, U64, FULL)};
 
 static bool matches(const char *name, const char *filter) {
     return !filter || strstr(name, filter);
@@ -33,7 +35,9 @@ static bool takes_inputs(const test_case *test) {
     case FLOAT_INPUTS: return !is_integer_type(test->lhs_type);
     case HALF_INPUTS: return is_half_type(test->lhs_type);
     case FULL_F32_INPUTS: return test->lhs_type == CUBEMM_F32 && test->precision == CUBEMM_PRECISION_FULL;
-    case BYTE_INPUTS: return is_integer_type(test->lhs_type);
+    case INTEGER_INPUTS: return is_integer_type(test->lhs_type);
+    case BYTE_INPUTS: return cubemm_type_size(test->lhs_type) == 1;
+    case LONG_INPUTS: return test->lhs_type == CUBEMM_I64 || test->lhs_type == CUBEMM_U64;
     default: return true;
     }
 }
@@ -80,15 +84,26 @@ static bool run_variant(const char *subject, const test_case *test) {
     } else if (expect(test->kernel && (status == CUBEMM_INVALID_CONFIG || status == CUBEMM_UNAVAILABLE) &&
                           work.error.message[0],
                       "%s: %s", cubemm_status_name(status), work.error.message)) {
-        report_refusal(work.error.message);
+        /* Only a transposed pair of different types may be another kernel's. */
+        if (expect(test->lhs_type != test->rhs_type || !strstr(work.error.message, "PROBLEM_TYPES"), "%s",
+                   work.error.message))
+            report_refusal(work.error.message);
     }
     report_end();
     return status == CUBEMM_OK;
 }
 
+/* An unsigned output takes no negative scalar, so it gets one near the top of its range that a double can hold. */
+static double scalar_for(cubemm_type type, double value) {
+    if (value >= 0) return value;
+    return type == CUBEMM_U32 ? 0x1p32 + value : type == CUBEMM_U64 ? 0x1p64 + 0x1p11 * value : value;
+}
+
 /* Steps through the layouts, and moves on to the next types whenever one is accepted. A kernel that takes only one
  * layout therefore still meets every case and type. `turn` spreads the first choices over cases and kernels. */
 static void run_case(const char *subject, test_case test, int turn) {
+    test.alpha = scalar_for(test.lhs_type, test.alpha);
+    test.beta = scalar_for(test.lhs_type, test.beta);
     const bool thorough = suite.level == LEVEL_FULL && !test.costly;
     const int layouts = thorough || test.every_layout ? LAYOUTS : 1;
     const int first_type = test.type_variants ? 0 : turn % 5 / 2;
@@ -133,8 +148,11 @@ static void run_subject(const cubemm_kernel *subject, bool forced, int number) {
     const tally before = totals;
     if (forced && !is_available(subject)) return;
     for (int index = 0; index < case_count; index++) {
-        const test_case test = case_for(index, subject, forced, index + number);
-        if (applies(&test)) run_case(subject->name, test, index + number);
+        test_case test = case_for(index, subject, forced, index + number);
+        if (!applies(&test)) continue;
+        run_case(subject->name, test, index + number);
+        test.lhs_type = test.rhs_type = unsigned_twin(test.lhs_type);
+        if (forced && test.lhs_type) run_case(subject->name, test, index + number + 1);
     }
     const int passed = totals.passed - before.passed, failed = totals.failed - before.failed;
     if (passed + failed == 0 && !suite.case_filter && suite.level != LEVEL_HUGE) {

@@ -74,17 +74,23 @@ static bool is_documented(cubemm_type lhs, cubemm_type rhs, cubemm_type out) {
     const bool half_out = out == CUBEMM_F16 || out == CUBEMM_BF16;
     switch (lhs) {
     case CUBEMM_F32:
+    case CUBEMM_I32:
+    case CUBEMM_U32:
+    case CUBEMM_I64:
+    case CUBEMM_U64:
     case CUBEMM_F64: return rhs == lhs && out == lhs;
     case CUBEMM_F16:
     case CUBEMM_BF16: return rhs == lhs && (half_out || out == CUBEMM_F32);
     case CUBEMM_I8:
     case CUBEMM_U8: return (rhs == CUBEMM_I8 || rhs == CUBEMM_U8) && out == CUBEMM_I32;
+    case CUBEMM_I16:
+    case CUBEMM_U16: return rhs == lhs && out == CUBEMM_I32;
     default: return false;
     }
 }
 
 Test(arguments, every_combination_of_types) {
-    enum { TYPES = CUBEMM_I32 };
+    enum { TYPES = CUBEMM_U64 };
     for (int i = 0; i < TYPES * TYPES * TYPES * (TYPES + 1); i++) {
         arguments a = good_arguments();
         a.lhs.type = (cubemm_type)(1 + i % TYPES);
@@ -97,12 +103,21 @@ Test(arguments, every_combination_of_types) {
 }
 
 #define BYTES (a.lhs.type = a.rhs.type = CUBEMM_I8, a.out.type = CUBEMM_I32)
+#define ALL(id) (a.lhs.type = a.rhs.type = a.out.type = CUBEMM_##id)
 
 Test(arguments, integer_scalars) {
-    REFUSED("integral alpha within 32 bits, not 0.5", BYTES, a.alpha = 0.5);
-    REFUSED("integral beta within 32 bits, not 2147483648", BYTES, a.beta = 2147483648.0);
+    REFUSED("integral alpha within its range, not 0.5", BYTES, a.alpha = 0.5);
+    REFUSED("integral beta within its range, not 2147483648", BYTES, a.beta = 2147483648.0);
     REFUSED("integral alpha", BYTES, a.alpha = NAN);
     ACCEPTED(BYTES, a.alpha = INT32_MIN, a.beta = INT32_MAX);
+    REFUSED("type u32 needs an integral alpha within its range, not -1", ALL(U32), a.alpha = -1);
+    REFUSED("integral beta", ALL(U32), a.beta = 0x1p32);
+    ACCEPTED(ALL(U32), a.alpha = UINT32_MAX);
+    REFUSED("integral alpha", ALL(I64), a.alpha = 0x1p63);
+    ACCEPTED(ALL(I64), a.alpha = -0x1p63, a.beta = 0x1p63 - 0x1p10);
+    REFUSED("integral alpha", ALL(U64), a.alpha = 0x1p64);
+    REFUSED("integral beta", ALL(U64), a.beta = -1);
+    ACCEPTED(ALL(U64), a.alpha = 0x1p64 - 0x1p11);
 }
 
 Test(arguments, options) {
@@ -111,6 +126,20 @@ Test(arguments, options) {
     REFUSED("options.precision has the invalid value 9", a.options.precision = (cubemm_precision)9);
     REFUSED("options.schedule needs options.kernel", a.options.schedule = &schedule);
     REFUSED("options.schedule is for GPU", a.options.schedule = &schedule, a.options.kernel = cubemm_cpu_kernel(0));
+}
+
+Test(arguments, the_gpu_s_ways_to_choose_a_kernel_are_unavailable) {
+    const cubemm_tensor square = DENSE(F32, 2, 2);
+    cubemm_error error;
+    cubemm_options options = {.error = &error, .strategy = "auto"};
+    cubemm_plan plan;
+    cr_expect(cubemm_plan_gemm(&plan, 1, square, square, 0, square, &options) == CUBEMM_OK && !plan.forced);
+    options.strategy = "simple_unit";
+    cr_expect(cubemm_plan_gemm(&plan, 1, square, square, 0, square, &options) == CUBEMM_UNAVAILABLE);
+    cr_expect(strstr(error.message, "\"simple_unit\"") && strstr(error.message, "options.kernel"));
+    options = (cubemm_options){.error = &error, .blueprint = &cubemm_cpu_kernel(0)->blueprint};
+    cr_expect(cubemm_plan_gemm(&plan, 1, square, square, 0, square, &options) == CUBEMM_UNAVAILABLE);
+    cr_expect(strstr(error.message, "options.blueprint") && strstr(error.message, "options.kernel"));
 }
 
 Test(arguments, pointers_are_named_as_the_caller_gave_them) {

@@ -42,7 +42,7 @@ static void break_tile_rules(void) {
     INVALID(SIZE_RANGE, "is -1,", mma, b.teams = -1);
     INVALID(SIZE_RANGE, "is 16384,", mma, b.tiling.stage.m = 256);
     INVALID(TILE_TYPES, "types 4 and 3", mma, b.rhs = CUBEMM_F16);
-    INVALID(TILE_TYPES, "types 7 and 7", registers, b.lhs = b.rhs = CUBEMM_I32);
+    INVALID(TILE_TYPES, "types 7 and 10", registers, b.lhs = CUBEMM_I32, b.rhs = CUBEMM_U32);
     INVALID(TILE_TYPES, "types 2 and 2", wgmma, b.lhs = b.rhs = CUBEMM_F64, b.tiling.tile = (cubemm_size){64, 64, 4});
     INVALID(TILE_FLAVOR, "flavor 0", mma, b.flavor = (cubemm_flavor)0);
     INVALID(TILE_PRECISION, "tf32", registers, b.precision = CUBEMM_PRECISION_TF32);

@@ -90,6 +90,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_jo
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
     switch (job->type) {
+    case CUBEMM_I16: CUBEMMI_ISA(pack_type)(CUBEMM_I16, job); break;
+    case CUBEMM_U16: CUBEMMI_ISA(pack_type)(CUBEMM_U16, job); break;
+    case CUBEMM_I64:
     case CUBEMM_F64: CUBEMMI_ISA(pack_type)(CUBEMM_F64, job); break;
     case CUBEMM_F16: CUBEMMI_ISA(pack_type)(CUBEMM_F16, job); break;
     case CUBEMM_BF16: CUBEMMI_ISA(pack_type)(CUBEMM_BF16, job); break;

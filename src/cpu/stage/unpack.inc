@@ -34,6 +34,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     switch (job->type) {
+    case CUBEMM_I64:
     case CUBEMM_F64: CUBEMMI_ISA(unpack_squares)(CUBEMM_F64, *job); break;
     case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
     case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;

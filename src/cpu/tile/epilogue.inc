@@ -58,6 +58,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     switch (word) {
     case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
     case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
     default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
     }
 }

@@ -7,6 +7,7 @@ typedef union cubemmi_word {
     float f32;
     double f64;
     int32_t i32;
+    int64_t i64;
 } cubemmi_word;
 
 typedef struct cubemmi_scales {
@@ -61,11 +62,11 @@ typedef struct cubemmi_copy_job {
 typedef void cubemmi_copy_function(const cubemmi_copy_job *job);
 
 CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
-    return type == CUBEMM_I32 ? type : cubemmi_accumulator_of(type);
+    return cubemmi_accumulator_of(type);
 }
 
 CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
-    return type == CUBEMM_F64 ? 8 : 4;
+    return cubemmi_size_of(type) == 8 ? 8 : 4;
 }
 
 /* Copies elements one by one, for the edges and strides that vectors cannot reach. */

@@ -6,6 +6,7 @@ typedef struct cubemmi_portable_vector {
     float f32;
     uint32_t i32;
     double f64;
+    uint64_t i64;
 } cubemmi_portable_vector;
 
 CUBEMMI_FOLDED int cubemmi_portable_lanes(cubemm_type type) {
@@ -20,7 +21,7 @@ CUBEMMI_FOLDED int cubemmi_portable_group(cubemm_type type) {
 }
 
 CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_zero(void) {
-    const cubemmi_portable_vector zero = {0, 0, 0};
+    const cubemmi_portable_vector zero = {0, 0, 0, 0};
     return zero;
 }
 
@@ -29,7 +30,7 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load(cubemm_type type, c
     cubemmi_portable_vector vector = cubemmi_portable_zero();
     uint16_t half = 0;
     (void)count;
-    if (cubemmi_is_half(type)) memcpy(&half, source, sizeof half);
+    if (cubemmi_size_of(type) == 2) memcpy(&half, source, sizeof half);
     switch (type) {
     case CUBEMM_F32: memcpy(&vector.f32, source, sizeof vector.f32); break;
     case CUBEMM_F64: memcpy(&vector.f64, source, sizeof vector.f64); break;
@@ -37,6 +38,9 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load(cubemm_type type, c
     case CUBEMM_BF16: vector.f32 = cubemm_f32_from_bf16(half); break;
     case CUBEMM_I8: vector.i32 = (uint32_t)(int32_t)(*(const signed char *)source); break;
     case CUBEMM_U8: vector.i32 = *(const unsigned char *)source; break;
+    case CUBEMM_I16: vector.i32 = (uint32_t)(int32_t)(int16_t)half; break;
+    case CUBEMM_U16: vector.i32 = half; break;
+    case CUBEMM_I64: memcpy(&vector.i64, source, sizeof vector.i64); break;
     default: memcpy(&vector.i32, source, sizeof vector.i32); break;
     }
     return vector;
@@ -65,6 +69,7 @@ CUBEMMI_FOLDED void cubemmi_portable_store(cubemm_type type, char *target, cubem
     if (type == CUBEMM_F32) memcpy(target, &vector.f32, sizeof vector.f32);
     if (type == CUBEMM_F64) memcpy(target, &vector.f64, sizeof vector.f64);
     if (type == CUBEMM_I32) memcpy(target, &vector.i32, sizeof vector.i32);
+    if (type == CUBEMM_I64) memcpy(target, &vector.i64, sizeof vector.i64);
 }
 
 /* a * b + c. */
@@ -74,6 +79,7 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_multiply_add(cubemm_type
     if (type == CUBEMM_F32) c.f32 += a.f32 * b.f32;
     if (type == CUBEMM_F64) c.f64 += a.f64 * b.f64;
     if (type == CUBEMM_I32) c.i32 += a.i32 * b.i32;
+    if (type == CUBEMM_I64) c.i64 += a.i64 * b.i64;
     return c;
 }
 
@@ -89,6 +95,7 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_add(cubemm_type type, cu
     if (type == CUBEMM_F32) a.f32 += b.f32;
     if (type == CUBEMM_F64) a.f64 += b.f64;
     if (type == CUBEMM_I32) a.i32 += b.i32;
+    if (type == CUBEMM_I64) a.i64 += b.i64;
     return a;
 }
 

@@ -293,13 +293,6 @@ CUBEMMI_HOST bool cubemmi_can_share_loads(const cubemmi_batch_config *config, in
            cubemmi_divides_among(&stage->rhs, cluster_m) && cluster_m * cluster_n <= 4;
 }
 
-/* The cubes of a split take one block each, and leave its sums where the ring was. */
-CUBEMMI_HOST bool cubemmi_can_split_in_cluster(const cubemmi_batch_config *config) {
-    const cubemmi_global_config *const global = &config->global;
-    return global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED && config->teams == 1 &&
-           global->stage.planes * global->writer.strips * global->writer.strip_bytes <= global->ring_bytes;
-}
-
 /* For a job whose repacking has been applied. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, const cubemm_schedule *schedule,
                                                        size_t workspace_size) {
@@ -311,7 +304,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
                         in_workspace <= CUBEMMI_MAX_WORKSPACE_SPLITS,
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(in_cluster == 1 ||
-                        (cubemmi_can_split_in_cluster(config) && schedule->cluster_m * schedule->cluster_n == 1),
+                        (config->global.writer.sums_splits && schedule->cluster_m * schedule->cluster_n == 1),
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(in_workspace == 1 || !config->persistent ||
                         job->block_rows * job->block_cols * job->problem->batches * in_workspace <=
@@ -655,7 +648,7 @@ CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cube
                            cubemmi_resident_cubes(config, selector->device) * (config->persistent ? 1 : config->teams);
     const int most = (int)cubemmi_min64(cubemmi_min64(places / blocks, job->steps / 2), CUBEMMI_MAX_WORKSPACE_SPLITS);
     cubemm_schedule schedule = plain;
-    for (int splits = 2; splits <= cubemmi_min(most, CUBEMMI_MAX_CLUSTER) && cubemmi_can_split_in_cluster(config);
+    for (int splits = 2; splits <= cubemmi_min(most, CUBEMMI_MAX_CLUSTER) && config->global.writer.sums_splits;
          splits += splits < 4 ? 1 : 2) {
         schedule.cluster_splits = splits;
         if (plain_cost / splits + cubemmi_cost_split_start < selector->best.cost)
@@ -853,6 +846,14 @@ CUBEMMI_PURE cubemm_blueprint cubemmi_row_blueprint(cubemm_type lhs, cubemm_type
 
 enum { CUBEMMI_PLANE_SIZE = 32 };
 
+/* Of code compiled for a target such as 80; 91 stands for sm_90a. */
+CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
+    return (target >= 75 ? (uint32_t)(CUBEMMI_FEATURE_MMA_F16 | CUBEMMI_FEATURE_CMMA) : 0) |
+           (target >= 80 ? (uint32_t)(CUBEMMI_FEATURE_MMA | CUBEMMI_FEATURE_ASYNC_COPY | CUBEMMI_FEATURE_BARRIER) : 0) |
+           (target >= 90 ? (uint32_t)(CUBEMMI_FEATURE_DEPENDENT_LAUNCH | CUBEMMI_FEATURE_TMA) : 0) |
+           (target == 91 ? (uint32_t)CUBEMMI_FEATURE_WGMMA : 0);
+}
+
 /* clang-format off */
 #define CUBEMMI_HALF_LARGE(X, T) \
     X(T, wgmma, specialized, 128, 256,   64,  2,  1,  4, single) \
@@ -989,12 +990,6 @@ enum { CUBEMMI_PLANE_SIZE = 32 };
 #define CUBEMMI_TARGET 0
 #endif
 
-CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
-    return (target >= 75 ? (uint32_t)CUBEMMI_FEATURE_MMA_F16 : 0) | (target >= 80 ? (uint32_t)CUBEMMI_FEATURE_MMA : 0) |
-           (target >= 90 ? (uint32_t)CUBEMMI_FEATURE_DEPENDENT_LAUNCH : 0) |
-           (target == 91 ? (uint32_t)CUBEMMI_FEATURE_WGMMA : 0);
-}
-
 /* An instruction that older targets lack. Their kernels never reach it, but even dead PTX must assemble. */
 #if CUBEMMI_TARGET >= 75 || CUBEMMI_TARGET == 0
 #define CUBEMMI_SM75(...) asm volatile(__VA_ARGS__)
@@ -1040,6 +1035,11 @@ CUBEMMI_DEVICE int64_t cubemmi_cube(void) {
     return (int64_t)((uint64_t)blockIdx.z * gridDim.x + blockIdx.x);
 }
 
+CUBEMMI_DEVICE cubemmi_cubes cubemmi_place_in_grid(void) {
+    const cubemmi_cubes place = {blockIdx.x, blockIdx.y, blockIdx.z};
+    return place;
+}
+
 /* A grid that is not folded is a line of clusters, which are lines of cubes. */
 CUBEMMI_DEVICE int cubemmi_cluster(void) {
     return (int)blockIdx.x;
@@ -1065,6 +1065,10 @@ CUBEMMI_DEVICE void cubemmi_sync_units(int units) {
 
 CUBEMMI_DEVICE uint32_t cubemmi_exchange(uint32_t word, int lane_mask) {
     return __shfl_xor_sync(~0U, word, lane_mask);
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_word_of_lane(uint32_t word, int lane) {
+    return __shfl_sync(~0U, word, lane);
 }
 
 /* A kernel may start before the one ahead of it in the stream has ended, and must not touch global memory before this.
@@ -1093,8 +1097,10 @@ CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void) {
     return (cubemmi_shared)__cvta_generic_to_shared(cubemmi_dynamic_shared);
 }
 
-/* Loads and stores move 4, 8 or 16 bytes. */
+/* Loads and stores move 1, 2, 4, 8 or 16 bytes. Less than a word is the word's low bits, and a load clears the rest. */
 CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, int bytes) {
+    if (bytes == 1) asm volatile("ld.shared.u8 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
+    if (bytes == 2) asm volatile("ld.shared.u16 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
     if (bytes == 4) asm volatile("ld.shared.b32 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
     if (bytes == 8)
         asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];" : "=r"(words[0]), "=r"(words[1]) : "r"(from) : "memory");
@@ -1106,6 +1112,8 @@ CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, in
 }
 
 CUBEMMI_DEVICE void cubemmi_store_shared(cubemmi_shared to, const uint32_t *words, int bytes) {
+    if (bytes == 1) asm volatile("st.shared.u8 [%0], %1;" ::"r"(to), "r"(words[0]) : "memory");
+    if (bytes == 2) asm volatile("st.shared.u16 [%0], %1;" ::"r"(to), "r"(words[0]) : "memory");
     if (bytes == 4) asm volatile("st.shared.b32 [%0], %1;" ::"r"(to), "r"(words[0]) : "memory");
     if (bytes == 8) asm volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(to), "r"(words[0]), "r"(words[1]) : "memory");
     if (bytes == 16)
@@ -1149,9 +1157,7 @@ CUBEMMI_DEVICE void cubemmi_copy_async(cubemmi_shared to, const char *from, int 
         cubemmi_store_shared(to, cubemmi_load_global(from, bytes, valid == bytes).words, bytes);
         CUBEMMI_ROLLED
         for (int i = 0; bytes == 16 && i < valid % 16; i++)
-            asm volatile("st.shared.u8 [%0], %1;" ::"r"(to + (uint32_t)i),
-                         "r"(cubemmi_load_global(from + i, 1, true).words[0])
-                         : "memory");
+            cubemmi_store_shared(to + (uint32_t)i, cubemmi_load_global(from + i, 1, true).words, 1);
     } else if (bytes == 16) {
         CUBEMMI_SM80("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid)
                      : "memory");
@@ -1327,7 +1333,8 @@ typedef struct cubemmi_wgmma_operands {
     bool accumulates, lhs_k_major, rhs_k_major; /* constants */
 } cubemmi_wgmma_operands;
 
-/* The width and the types are spelled into the instruction, so each kernel defines one of these and hands it down. */
+/* Starts the four instructions that cover a stage's 128 bytes of K; only the first may overwrite the sums. The width
+ * and the types are spelled into them, so each kernel defines one of these and hands it down. */
 typedef void (*cubemmi_wgmma)(cubemmi_wgmma_operands operands);
 
 /* Describes a stage of 128-byte swizzled panels. */
@@ -1403,45 +1410,102 @@ CUBEMMI_DEVICE void cubemmi_borrow_registers(void) {
 #define CUBEMMI_BIND_224(c, s) CUBEMMI_BIND_192(c, s), CUBEMMI_SIXTEEN(c, s, 96)
 #define CUBEMMI_BIND_256(c, s) CUBEMMI_BIND_224(c, s), CUBEMMI_SIXTEEN(c, s, 112)
 
-#define CUBEMMI_INPUTS_AFTER_8 "%4, %5"
-#define CUBEMMI_INPUTS_AFTER_16 "%8, %9"
-#define CUBEMMI_INPUTS_AFTER_32 "%16, %17"
-#define CUBEMMI_INPUTS_AFTER_64 "%32, %33"
-#define CUBEMMI_INPUTS_AFTER_96 "%48, %49"
-#define CUBEMMI_INPUTS_AFTER_128 "%64, %65"
-#define CUBEMMI_INPUTS_AFTER_160 "%80, %81"
-#define CUBEMMI_INPUTS_AFTER_192 "%96, %97"
-#define CUBEMMI_INPUTS_AFTER_224 "%112, %113"
-#define CUBEMMI_INPUTS_AFTER_256 "%128, %129"
+#define CUBEMMI_TAKE_INPUTS(lhs, rhs) "mov.b64 a, %" #lhs "; mov.b64 b, %" #rhs ";\n"
+#define CUBEMMI_INPUTS_AFTER_8 CUBEMMI_TAKE_INPUTS(4, 5)
+#define CUBEMMI_INPUTS_AFTER_16 CUBEMMI_TAKE_INPUTS(8, 9)
+#define CUBEMMI_INPUTS_AFTER_32 CUBEMMI_TAKE_INPUTS(16, 17)
+#define CUBEMMI_INPUTS_AFTER_64 CUBEMMI_TAKE_INPUTS(32, 33)
+#define CUBEMMI_INPUTS_AFTER_96 CUBEMMI_TAKE_INPUTS(48, 49)
+#define CUBEMMI_INPUTS_AFTER_128 CUBEMMI_TAKE_INPUTS(64, 65)
+#define CUBEMMI_INPUTS_AFTER_160 CUBEMMI_TAKE_INPUTS(80, 81)
+#define CUBEMMI_INPUTS_AFTER_192 CUBEMMI_TAKE_INPUTS(96, 97)
+#define CUBEMMI_INPUTS_AFTER_224 CUBEMMI_TAKE_INPUTS(112, 113)
+#define CUBEMMI_INPUTS_AFTER_256 CUBEMMI_TAKE_INPUTS(128, 129)
 
-#define CUBEMMI_WGMMA_ASM(o, n, types, flags, constraint, sums) \
-    CUBEMMI_SM90A("wgmma.mma_async.sync.aligned.m64n" #n types " {" CUBEMMI_SUMS_##n "}, " \
-                  CUBEMMI_INPUTS_AFTER_##n flags ";" \
+/* One statement holds all four, as the compiler's time goes with the operands. A descriptor moves along K by 32 bytes
+ * if its stage is K-major, and else by 16 rows. */
+#define CUBEMMI_WGMMA_ONE(n, types, keep, flags) \
+    "wgmma.mma_async.sync.aligned.m64n" #n types " {" CUBEMMI_SUMS_##n "}, a, b, " keep flags ";\n"
+#define CUBEMMI_WGMMA_MOVE(descriptor, step) \
+    "mov.b64 {low, high}, " descriptor "; add.u32 low, low, " #step "; mov.b64 " descriptor ", {low, high};\n"
+#define CUBEMMI_WGMMA_NEXT(n, types, flags, lhs_step, rhs_step) \
+    CUBEMMI_WGMMA_MOVE("a", lhs_step) CUBEMMI_WGMMA_MOVE("b", rhs_step) CUBEMMI_WGMMA_ONE(n, types, "1", flags)
+#define CUBEMMI_WGMMA_ASM(o, n, types, keep, constraint, sums, flags, ...) \
+    CUBEMMI_SM90A("{ .reg .b64 a, b; .reg .b32 low, high; " CUBEMMI_INPUTS_AFTER_##n \
+                  CUBEMMI_WGMMA_ONE(n, types, keep, flags) CUBEMMI_WGMMA_NEXT(n, types, flags, __VA_ARGS__) \
+                  CUBEMMI_WGMMA_NEXT(n, types, flags, __VA_ARGS__) CUBEMMI_WGMMA_NEXT(n, types, flags, __VA_ARGS__) "}" \
                   : CUBEMMI_BIND_##n(constraint, (o).sums) : "l"((o).lhs), "l"((o).rhs))
-#define CUBEMMI_WGMMA(o, n, types, flags, kind, sums) \
+#define CUBEMMI_WGMMA(o, n, types, kind, sums, ...) \
     do { \
-        if ((o).accumulates) CUBEMMI_WGMMA_ASM(o, n, types, ", 1" flags, "+" kind, sums); \
-        else                 CUBEMMI_WGMMA_ASM(o, n, types, ", 0" flags, "=" kind, sums); \
+        if ((o).accumulates) CUBEMMI_WGMMA_ASM(o, n, types, "1", "+" kind, sums, __VA_ARGS__); \
+        else                 CUBEMMI_WGMMA_ASM(o, n, types, "0", "=" kind, sums, __VA_ARGS__); \
     } while (0)
 #define CUBEMMI_WGMMA_HALF(o, n, types) \
-    if ((o).lhs_k_major && (o).rhs_k_major) CUBEMMI_WGMMA(o, n, types, ", 1, 1, 0, 0", "f", f32); \
-    else if ((o).lhs_k_major)               CUBEMMI_WGMMA(o, n, types, ", 1, 1, 0, 1", "f", f32); \
-    else if ((o).rhs_k_major)               CUBEMMI_WGMMA(o, n, types, ", 1, 1, 1, 0", "f", f32); \
-    else                                    CUBEMMI_WGMMA(o, n, types, ", 1, 1, 1, 1", "f", f32)
+    if ((o).lhs_k_major && (o).rhs_k_major) CUBEMMI_WGMMA(o, n, types, "f", f32, ", 1, 1, 0, 0", 2, 2); \
+    else if ((o).lhs_k_major)               CUBEMMI_WGMMA(o, n, types, "f", f32, ", 1, 1, 0, 1", 2, 128); \
+    else if ((o).rhs_k_major)               CUBEMMI_WGMMA(o, n, types, "f", f32, ", 1, 1, 1, 0", 128, 2); \
+    else                                    CUBEMMI_WGMMA(o, n, types, "f", f32, ", 1, 1, 1, 1", 128, 128)
 
 /* The instruction, by the kernel table's name for its inputs. */
 #define CUBEMMI_WGMMA_f16(o, n)  CUBEMMI_WGMMA_HALF(o, n, "k16.f32.f16.f16")
 #define CUBEMMI_WGMMA_bf16(o, n) CUBEMMI_WGMMA_HALF(o, n, "k16.f32.bf16.bf16")
-#define CUBEMMI_WGMMA_tf32(o, n) CUBEMMI_WGMMA(o, n, "k8.f32.tf32.tf32", ", 1, 1", "f", f32)
-#define CUBEMMI_WGMMA_i8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.s8.s8", "", "r", i32)
-#define CUBEMMI_WGMMA_u8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.u8.u8", "", "r", i32)
-#define CUBEMMI_WGMMA_i8u8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.s8.u8", "", "r", i32)
-#define CUBEMMI_WGMMA_u8i8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.u8.s8", "", "r", i32)
+#define CUBEMMI_WGMMA_tf32(o, n) CUBEMMI_WGMMA(o, n, "k8.f32.tf32.tf32", "f", f32, ", 1, 1", 2, 2)
+#define CUBEMMI_WGMMA_i8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.s8.s8", "r", i32, "", 2, 2)
+#define CUBEMMI_WGMMA_u8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.u8.u8", "r", i32, "", 2, 2)
+#define CUBEMMI_WGMMA_i8u8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.s8.u8", "r", i32, "", 2, 2)
+#define CUBEMMI_WGMMA_u8i8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.u8.s8", "r", i32, "", 2, 2)
 /* clang-format on */
+
+/* ======== src/cuda/barrier.h ======== */
+
+/* The vendor layer: barriers in shared memory, which count arrivals and, on Hopper, bytes. */
+
+enum { CUBEMMI_BARRIER_SIZE = 8 };
+
+CUBEMMI_DEVICE void cubemmi_init_barrier(cubemmi_shared barrier, int arrivals) {
+    CUBEMMI_SM80("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+CUBEMMI_DEVICE void cubemmi_publish_barriers(void) {
+    if (CUBEMMI_TARGET >= 90) CUBEMMI_SM90("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+CUBEMMI_DEVICE void cubemmi_arrive(cubemmi_shared barrier) {
+    CUBEMMI_SM80("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(barrier) : "memory");
+}
+
+/* Arrives once this unit's earlier asynchronous copies have landed. */
+CUBEMMI_DEVICE void cubemmi_arrive_after_copies(cubemmi_shared barrier) {
+    CUBEMMI_SM80("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
+/* On a barrier in any cube. It is predicated, not branched on, as it sits between a warpgroup's instructions. */
+CUBEMMI_DEVICE void cubemmi_arrive_if(cubemmi_shared barrier, bool arrives) {
+    CUBEMMI_SM90(
+        "{ .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cluster.b64 _, [%0]; }" ::"r"(barrier),
+        "r"((int)arrives)
+        : "memory");
+}
+
+CUBEMMI_DEVICE void cubemmi_arrive_expecting(cubemmi_shared barrier, int bytes) {
+    CUBEMMI_SM90("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+}
+
+/* Until the phase of this parity has ended. On a new barrier, parity 1 passes at once. */
+CUBEMMI_DEVICE void cubemmi_await_phase(cubemmi_shared barrier, int parity) {
+#define CUBEMMI_AWAIT(test)                                                                                    \
+    "{ .reg .pred p; retry: mbarrier." test ".parity.shared.b64 p, [%0], %1; @!p bra retry; }" ::"r"(barrier), \
+        "r"(parity) : "memory"
+    if (CUBEMMI_TARGET >= 90)
+        CUBEMMI_SM90(CUBEMMI_AWAIT("try_wait"));
+    else
+        CUBEMMI_SM80(CUBEMMI_AWAIT("test_wait"));
+#undef CUBEMMI_AWAIT
+}
 
 /* ======== src/cuda/tma.h ======== */
 
-/* The vendor layer: Hopper's barriers in shared memory, its copy engine (TMA), and clusters. */
+/* The vendor layer: Hopper's copy engine (TMA), and clusters. */
 
 /* True in one lane. Unlike a test of the lane's index, it lets the compiler keep that lane's work in scalar registers.
  */
@@ -1489,36 +1553,6 @@ CUBEMMI_DEVICE void cubemmi_load_from_cube(uint32_t *words, cubemmi_shared addre
                      : "memory");
 }
 
-enum { CUBEMMI_BARRIER_SIZE = 8 };
-
-CUBEMMI_DEVICE void cubemmi_init_barrier(cubemmi_shared barrier, int arrivals) {
-    CUBEMMI_SM90("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
-}
-
-CUBEMMI_DEVICE void cubemmi_publish_barriers(void) {
-    CUBEMMI_SM90("fence.mbarrier_init.release.cluster;" ::: "memory");
-}
-
-/* On a barrier in any cube. It is predicated, not branched on, as it sits between a warpgroup's instructions. */
-CUBEMMI_DEVICE void cubemmi_arrive_if(cubemmi_shared barrier, bool arrives) {
-    CUBEMMI_SM90(
-        "{ .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cluster.b64 _, [%0]; }" ::"r"(barrier),
-        "r"((int)arrives)
-        : "memory");
-}
-
-CUBEMMI_DEVICE void cubemmi_arrive_expecting(cubemmi_shared barrier, int bytes) {
-    CUBEMMI_SM90("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
-}
-
-/* Until the phase of this parity has ended. On a new barrier, parity 1 passes at once. */
-CUBEMMI_DEVICE void cubemmi_await_phase(cubemmi_shared barrier, int parity) {
-    CUBEMMI_SM90(
-        "{ .reg .pred p; retry: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra retry; }" ::"r"(barrier),
-        "r"(parity)
-        : "memory");
-}
-
 /* Describes a tensor to TMA, which moves boxes of it, reads zeros outside it and writes nothing there. */
 typedef struct __align__(64) cubemmi_tensor_map {
     uint64_t opaque[16];
@@ -1545,10 +1579,10 @@ CUBEMMI_DEVICE void cubemmi_prefetch_box(cubemmi_box box) {
 
 /* The barrier is credited with the bytes as they land. */
 CUBEMMI_DEVICE void cubemmi_load_box(cubemmi_shared to, cubemmi_box box, cubemmi_shared barrier) {
-    CUBEMMI_SM90A("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%6], " CUBEMMI_BOX
-                  ", [%7];" ::CUBEMMI_BOX_OPERANDS,
-                  "r"(to), "r"(barrier)
-                  : "memory");
+    CUBEMMI_SM90("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%6], " CUBEMMI_BOX
+                 ", [%7];" ::CUBEMMI_BOX_OPERANDS,
+                 "r"(to), "r"(barrier)
+                 : "memory");
 }
 
 /* The same, at the same addresses in each cube whose rank's bit is set. */
@@ -1592,6 +1626,11 @@ typedef struct cubemmi_number {
     double f64;
 } cubemmi_number;
 
+CUBEMMI_DEVICE cubemmi_number cubemmi_one(void) {
+    const cubemmi_number one = {1, 1, 1};
+    return one;
+}
+
 CUBEMMI_DEVICE cubemmi_number cubemmi_multiply(cubemm_type type, cubemmi_number a, cubemmi_number b) {
     if (type == CUBEMM_F32) a.f32 = cubemmi_mul_f32(a.f32, b.f32);
     if (type == CUBEMM_F64) a.f64 = cubemmi_mul_f64(a.f64, b.f64);
@@ -1633,6 +1672,14 @@ CUBEMMI_DEVICE void cubemmi_pack(uint32_t *words, int index, cubemm_type type, c
     if (type != CUBEMM_F64) return;
     words[2 * index] = cubemmi_word_of_f64(number.f64, 0);
     words[2 * index + 1] = cubemmi_word_of_f64(number.f64, 1);
+}
+
+/* `bytes` of a vector from byte `first`, which is a multiple of them. Any bits above them are left over. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_slice(cubemmi_vector vector, int first, int bytes) {
+    cubemmi_vector slice = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (bytes + 3) / 4; i++) slice.words[i] = vector.words[first / 4 + i] >> (first % 4 * 8);
+    return slice;
 }
 
 /* `bytes` of `type` from elements of `source_type` that lie `stride` bytes apart; zeros after the first `valid`. */
@@ -1737,7 +1784,8 @@ typedef struct cubemmi_epilogue {
     cubemmi_view out, bias;
     cubemmi_number alpha, beta;
     int64_t split_stride; /* between the partial outputs of a split through the workspace */
-    bool scales, reads_out;
+    bool reads_out;
+    bool usual; /* at most a bias for each column, and all in the usual output type */
     bool by_tma;
 } cubemmi_epilogue;
 
@@ -1824,6 +1872,17 @@ CUBEMMI_DEVICE void cubemmi_zero_sums(cubemmi_accumulator *sums, cubemm_type typ
     const cubemmi_number zero = CUBEMM_ZERO;
     CUBEMMI_UNROLL
     for (int i = 0; i < count; i++) cubemmi_set_sum(sums, type, i, zero);
+}
+
+/* Copies group `index` of `groups`, each of `count` sums. Registers cannot be indexed at run time, hence the search. */
+CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                      int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int group = 0; group < groups; group++) {
+        if (group && group != index) continue;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) cubemmi_set_sum(to, type, i, cubemmi_get_sum(from, type, group * count + i));
+    }
 }
 
 /* ======== src/gpu/tile/register.h ======== */
@@ -1939,12 +1998,6 @@ CUBEMMI_DEVICE void cubemmi_mma_multiply(cubemmi_tile_config tile, cubemmi_accum
 CUBEMMI_DEVICE uint64_t cubemmi_wgmma_window(cubemmi_stage_memory memory, cubemmi_shared stage, int first) {
     return cubemmi_wgmma_descriptor(stage + (uint32_t)(first * CUBEMMI_SWIZZLE_BYTES),
                                     memory.k_major ? 16 : memory.depth * CUBEMMI_SWIZZLE_BYTES);
-}
-
-CUBEMMI_DEVICE uint64_t cubemmi_wgmma_move(uint64_t window, cubemmi_stage_memory memory, int rows, int depth) {
-    return cubemmi_advance_descriptor(
-        window,
-        rows * CUBEMMI_SWIZZLE_BYTES + depth * (memory.k_major ? cubemmi_size_of(memory.type) : CUBEMMI_SWIZZLE_BYTES));
 }
 
 /* No arithmetic on these sums moves across this. It goes after the last wait. */
@@ -2071,18 +2124,15 @@ CUBEMMI_DEVICE void cubemmi_start_warpgroup_stage(cubemmi_accumulator *sums, cub
         cubemmi_advance_descriptor(cubemmi_wgmma_window(stage.rhs, ring + (uint32_t)stage.lhs.bytes, 0), offset);
     cubemmi_begin_wgmmas();
     CUBEMMI_UNROLL
-    for (int k = 0; k < stage.partition.k; k++) {
-        CUBEMMI_UNROLL
-        for (int m = 0; m < stage.partition.m; m++) {
-            const cubemmi_wgmma_operands operands = {&sums->f32[m * tile.n / 2],
-                                                     &sums->i32[m * tile.n / 2],
-                                                     cubemmi_wgmma_move(lhs, stage.lhs, m * tile.m, k * tile.k),
-                                                     cubemmi_wgmma_move(rhs, stage.rhs, 0, k * tile.k),
-                                                     !first || k > 0,
-                                                     stage.lhs.k_major,
-                                                     stage.rhs.k_major};
-            wgmma(operands);
-        }
+    for (int m = 0; m < stage.partition.m; m++) {
+        const cubemmi_wgmma_operands operands = {&sums->f32[m * tile.n / 2],
+                                                 &sums->i32[m * tile.n / 2],
+                                                 cubemmi_advance_descriptor(lhs, m * tile.m * CUBEMMI_SWIZZLE_BYTES),
+                                                 rhs,
+                                                 !first,
+                                                 stage.lhs.k_major,
+                                                 stage.rhs.k_major};
+        wgmma(operands);
     }
     cubemmi_commit_wgmmas();
 }
@@ -2131,67 +2181,83 @@ CUBEMMI_DEVICE bool cubemmi_is_narrowed(cubemm_type accumulator, cubemm_type typ
     return accumulator == CUBEMM_F32 && type != CUBEMM_F32;
 }
 
-CUBEMMI_DEVICE cubemmi_number cubemmi_unpack_half(const uint32_t *words, int index, cubemm_type type) {
-    return type == CUBEMM_F16 ? cubemmi_unpack(words, index, CUBEMM_F16) : cubemmi_unpack(words, index, CUBEMM_BF16);
+/* A unit finishes a run of sums at a time: one element, or a vector's worth along a row or down a column. */
+typedef struct cubemmi_run {
+    int64_t row, col;
+    int row_step, col_step;
+    int valid;       /* how many lie inside the output */
+    bool vectorized; /* all do, and they are aligned neighbours there */
+} cubemmi_run;
+
+enum { CUBEMMI_MAX_RUN = CUBEMMI_VECTOR_BYTES / 4 };
+
+/* Adds scale times the elements of a view that start at `from` and lie `step` bytes apart. */
+CUBEMMI_DEVICE void cubemmi_add_elements(cubemmi_number *values, int count, int valid, cubemm_type accumulator,
+                                         cubemmi_number scale, cubemm_type type, const char *from, int64_t step) {
+    const int bytes = count * cubemmi_size_of(accumulator);
+    cubemmi_vector addends = CUBEMM_ZERO;
+    if (cubemmi_is_narrowed(accumulator, type)) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) {
+            const uint32_t half = cubemmi_load_global(from + i * step, 2, i < valid).words[0];
+            addends.words[i] = cubemmi_word_of_f32(type == CUBEMM_F16 ? cubemmi_widen_half(half, 0, CUBEMM_F16)
+                                                                      : cubemmi_widen_half(half, 0, CUBEMM_BF16));
+        }
+    } else {
+        addends = cubemmi_gather(from, step, valid, accumulator, accumulator, bytes);
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++)
+        values[i] = cubemmi_multiply_add(accumulator, scale, cubemmi_unpack(addends.words, i, accumulator), values[i]);
 }
 
-CUBEMMI_DEVICE void cubemmi_add_bias(cubemmi_number *values, int count, cubemm_type accumulator,
-                                     const cubemmi_view *bias, const char *first) {
-    if (cubemmi_is_narrowed(accumulator, bias->type)) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            values[i] = cubemmi_add(
-                accumulator, values[i],
-                cubemmi_unpack_half(cubemmi_load_global(first + i * bias->col_stride, 2, true).words, 0, bias->type));
+/* `count` elements of `size` bytes. */
+CUBEMMI_DEVICE void cubemmi_store_run(char *to, int64_t step, cubemmi_vector elements, int count, int size,
+                                      cubemmi_run run) {
+    if (count == 1 || run.vectorized) {
+        cubemmi_store_global(to, elements, count * size);
         return;
     }
     CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) {
-        const cubemmi_vector element =
-            cubemmi_load_global(first + i * bias->col_stride, cubemmi_size_of(accumulator), true);
-        values[i] = cubemmi_add(accumulator, values[i], cubemmi_unpack(element.words, 0, accumulator));
-    }
+    for (int i = 0; i < count; i++)
+        if (i < run.valid) cubemmi_store_global(to + i * step, cubemmi_slice(elements, i * size, size), size);
 }
 
-/* Finishes and stores one element, or the `count` that fill an aligned vector. `narrowed` says that out is 16-bit. */
-CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_type accumulator, bool narrowed,
-                                      const cubemmi_epilogue *epilogue, cubemmi_target target, int64_t row,
-                                      int64_t col) {
-    const cubemm_type type = epilogue->out.type;
-    const int bytes = count * (narrowed ? 2 : cubemmi_size_of(accumulator));
-    char *const out = target.out + row * epilogue->out.row_stride + col * epilogue->out.col_stride;
+/* The old output and the bias are addends alike, and share their code. */
+CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_type accumulator,
+                                      const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
+    const cubemmi_view *const out = &epilogue->out;
+    char *const to = target.out + run.row * out->row_stride + run.col * out->col_stride;
+    const int64_t step = run.row_step * out->row_stride + run.col_step * out->col_stride;
     cubemmi_vector result = CUBEMM_ZERO;
     CUBEMMI_UNROLL
     for (int i = 0; i < count; i++) values[i] = cubemmi_multiply(accumulator, epilogue->alpha, values[i]);
-    if (epilogue->reads_out) {
-        const cubemmi_vector old = cubemmi_load_global(out, bytes, true);
+    CUBEMMI_ROLLED
+    for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
+        const cubemmi_view *const view = is_bias ? &epilogue->bias : out;
+        cubemmi_add_elements(
+            values, count, run.valid, accumulator, is_bias ? cubemmi_one() : epilogue->beta, view->type,
+            (is_bias ? target.bias : target.out) + run.row * view->row_stride + run.col * view->col_stride,
+            run.row_step * view->row_stride + run.col_step * view->col_stride);
+    }
+    if (cubemmi_is_narrowed(accumulator, out->type)) {
         CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            values[i] = cubemmi_multiply_add(accumulator, epilogue->beta,
-                                             narrowed ? cubemmi_unpack_half(old.words, i, type)
-                                                      : cubemmi_unpack(old.words, i, accumulator),
-                                             values[i]);
+        for (int i = 0; i < count; i += 2)
+            result.words[i / 2] =
+                cubemmi_narrow_pair(values[i].f32, values[cubemmi_min(i + 1, count - 1)].f32, out->type);
+        cubemmi_store_run(to, step, result, count, 2, run);
+        return;
     }
-    if (epilogue->bias.type)
-        cubemmi_add_bias(values, count, accumulator, &epilogue->bias,
-                         target.bias + row * epilogue->bias.row_stride + col * epilogue->bias.col_stride);
     CUBEMMI_UNROLL
-    for (int i = 0; i < count; i += narrowed ? 2 : 1) {
-        if (narrowed)
-            result.words[i / 2] = cubemmi_narrow_pair(values[i].f32, values[cubemmi_min(i + 1, count - 1)].f32, type);
-        else
-            cubemmi_pack(result.words, i, accumulator, values[i]);
-    }
-    cubemmi_store_global(out, result, bytes);
+    for (int i = 0; i < count; i++) cubemmi_pack(result.words, i, accumulator, values[i]);
+    cubemmi_store_run(to, step, result, count, cubemmi_size_of(accumulator), run);
 }
 
 CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type accumulator,
                                           const cubemmi_epilogue *epilogue, cubemmi_target target, int64_t row,
                                           int64_t col) {
-    if (cubemmi_is_narrowed(accumulator, epilogue->out.type))
-        cubemmi_write_run(&value, 1, accumulator, true, epilogue, target, row, col);
-    else
-        cubemmi_write_run(&value, 1, accumulator, false, epilogue, target, row, col);
+    const cubemmi_run run = {row, col, 0, 0, 1, false};
+    cubemmi_write_run(&value, 1, accumulator, epilogue, target, run);
 }
 
 /* ======== src/gpu/global/strip_writer.h ======== */
@@ -2237,69 +2303,71 @@ typedef struct cubemmi_strip {
     int64_t row, col;
 } cubemmi_strip;
 
-CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_number *values, int count, cubemm_type type, cubemmi_strip strip,
-                                       int element, bool from_cluster) {
-    const int bytes = cubemmi_min(count * cubemmi_size_of(type), CUBEMMI_VECTOR_BYTES),
-              run = bytes / cubemmi_size_of(type);
+/* A vector's worth of sums from `element` on: neighbours, or else one in every plane's width. */
+CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_number *values, cubemmi_tile_config tile, cubemmi_strip strip,
+                                       int element, bool neighbours) {
+    const cubemm_type type = tile.accumulator;
+    const int size = cubemmi_size_of(type), count = CUBEMMI_VECTOR_BYTES / size;
+    const cubemmi_shared address = strip.scratch + cubemmi_strip_offset(element, type);
+    cubemmi_vector parts[CUBEMMI_MAX_CLUSTER] = CUBEMM_ZERO;
+    if (strip.cubes > 1) {
+        CUBEMMI_UNROLL
+        for (int rank = 0; rank < CUBEMMI_MAX_CLUSTER; rank++)
+            if (rank < strip.cubes) cubemmi_load_from_cube(parts[rank].words, address, rank, CUBEMMI_VECTOR_BYTES);
+    } else if (neighbours) {
+        cubemmi_load_shared(parts[0].words, address, CUBEMMI_VECTOR_BYTES);
+    } else {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            cubemmi_load_shared(&parts[0].words[i * size / 4],
+                                strip.scratch + cubemmi_strip_offset(element + i * tile.plane_size, type), size);
+    }
     CUBEMMI_UNROLL
-    for (int first = 0; first < count; first += run) {
-        const cubemmi_shared address = strip.scratch + cubemmi_strip_offset(element + first, type);
-        cubemmi_vector parts[CUBEMMI_MAX_CLUSTER] = CUBEMM_ZERO;
-        if (!from_cluster) cubemmi_load_shared(parts[0].words, address, bytes);
+    for (int i = 0; i < count; i++) {
+        values[i] = cubemmi_unpack(parts[0].words, i, type);
         CUBEMMI_UNROLL
-        for (int rank = 0; rank < (from_cluster ? CUBEMMI_MAX_CLUSTER : 0); rank++)
-            if (rank < strip.cubes) cubemmi_load_from_cube(parts[rank].words, address, rank, bytes);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < run; i++) {
-            values[first + i] = cubemmi_unpack(parts[0].words, i, type);
-            CUBEMMI_UNROLL
-            for (int rank = 1; rank < (from_cluster ? CUBEMMI_MAX_CLUSTER : 0); rank++)
-                values[first + i] = cubemmi_add(type, values[first + i], cubemmi_unpack(parts[rank].words, i, type));
-        }
+        for (int rank = 1; rank < (strip.cubes > 1 ? CUBEMMI_MAX_CLUSTER : 0); rank++)
+            values[i] = cubemmi_add(type, values[i], cubemmi_unpack(parts[rank].words, i, type));
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_drain_runs(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
-                                       cubemmi_target target, cubemmi_strip strip, int count, bool narrowed) {
+/* A lane takes neighbours if it can store them at once. Otherwise its run goes down a column, so that each store of the
+ * plane still covers neighbours. */
+CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                        cubemmi_target target, cubemmi_strip strip) {
     const cubemmi_tile_config tile = global.stage.tile;
-    const int width = cubemmi_strip_width(global.writer), col = cubemmi_lane() * count % width;
+    const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.accumulator),
+              width = cubemmi_strip_width(global.writer);
     const int rows = cubemmi_min(CUBEMMI_PLANE_ROWS * global.writer.strip_cols / width,
                                  cubemmi_left_of(epilogue->out.rows, strip.row));
-    if (strip.col + col >= epilogue->out.cols) return;
+    const int cols = cubemmi_min(width, cubemmi_left_of(epilogue->out.cols, strip.col)), down = tile.plane_size / width;
+    const bool vectorized = epilogue->out.vectorized && cols % count == 0, neighbours = vectorized || strip.cubes > 1;
+    const int first = cubemmi_lane() * (neighbours ? count : 1), col = first % width;
+    if (col >= cols) return;
     CUBEMMI_ROLLED
-    for (int row = cubemmi_lane() * count / width; row < rows; row += tile.plane_size * count / width) {
-        cubemmi_number values[CUBEMMI_VECTOR_BYTES / 2];
-        if (strip.cubes > 1)
-            cubemmi_read_strip(values, count, tile.accumulator, strip, row * width + col, true);
-        else
-            cubemmi_read_strip(values, count, tile.accumulator, strip, row * width + col, false);
-        cubemmi_write_run(values, count, tile.accumulator, narrowed, epilogue, target, strip.row + row,
-                          strip.col + col);
+    for (int row = first / width; row < rows; row += count * down) {
+        const cubemmi_run run = {strip.row + row,
+                                 strip.col + col,
+                                 neighbours ? 0 : down,
+                                 neighbours,
+                                 neighbours ? cols - col : (rows - row + down - 1) / down,
+                                 vectorized};
+        cubemmi_number values[CUBEMMI_MAX_RUN];
+        cubemmi_read_strip(values, tile, strip, row * width + col, neighbours);
+        cubemmi_write_run(values, count, tile.accumulator, epilogue, target, run);
     }
 }
 
-/* Drains the strip numbered `index` of the plane whose sums start at `origin` in the block. */
-CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
-                                        cubemmi_target target, const cubemmi_work *work, cubemmi_position origin,
-                                        int index, cubemmi_shared scratch, int cubes) {
+/* The strip numbered `index` of the plane whose sums start at `origin` in the block. */
+CUBEMMI_DEVICE cubemmi_strip cubemmi_place_strip(cubemmi_global_config global, const cubemmi_work *work,
+                                                 cubemmi_position origin, int index, cubemmi_shared scratch,
+                                                 int cubes) {
     const cubemmi_writer_config writer = global.writer;
     const int across = writer.plane_cols / writer.strip_cols;
     const int64_t row = work->row + (origin.row + index / across * cubemmi_band_stride(global.stage.tile));
     const int64_t col = work->col + (origin.col + index % across * writer.strip_cols);
     const cubemmi_strip strip = {scratch, cubes, writer.transposes ? col : row, writer.transposes ? row : col};
-    const bool narrowed = cubemmi_is_half(global.stage.lhs.global_type) && epilogue->out.type != CUBEMM_F32;
-    const int narrow_count = CUBEMMI_VECTOR_BYTES / 2,
-              count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(global.stage.tile.accumulator);
-    const int cols = cubemmi_min(cubemmi_strip_width(writer), cubemmi_left_of(epilogue->out.cols, strip.col));
-    const bool vectorized = epilogue->out.vectorized && (narrowed ? cols % narrow_count : cols % count) == 0;
-    if (narrowed && vectorized)
-        cubemmi_drain_runs(global, epilogue, target, strip, narrow_count, true);
-    else if (narrowed)
-        cubemmi_drain_runs(global, epilogue, target, strip, 1, true);
-    else if (vectorized)
-        cubemmi_drain_runs(global, epilogue, target, strip, count, false);
-    else
-        cubemmi_drain_runs(global, epilogue, target, strip, 1, false);
+    return strip;
 }
 
 /* Writes a plane's sums. Alone, it needs scratch for one strip. As one of several cubes that split K, it needs scratch
@@ -2324,8 +2392,10 @@ CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cub
         for (int candidate = 0; candidate < writer.strips; candidate++)
             if (cubes == 1 && strip == candidate) cubemmi_stash_strip(global, sums, candidate, scratch);
         cubemmi_sync_plane();
-        cubemmi_drain_strip(global, epilogue, target, work, cubemmi_plane_origin(global, plane), strip,
-                            scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0), cubes);
+        cubemmi_drain_strip(global, epilogue, target,
+                            cubemmi_place_strip(global, work, cubemmi_plane_origin(global, plane), strip,
+                                                scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0),
+                                                cubes));
         cubemmi_sync_plane();
     }
     if (cubes > 1) cubemmi_meet_cluster(); /* no cube may leave while another reads its memory */
@@ -2336,55 +2406,68 @@ CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cub
 /* The writer for aligned outputs on Hopper. A plane finishes its sums in registers and hands them to TMA a box at a
  * time, so the stores drain while it starts the next block. It rounds exactly as the strip writer does. */
 
-/* Adds scale times two rows of `type` to the sums of one band. Pairs of elements are aligned, and in or out together.
- */
-CUBEMMI_DEVICE void cubemmi_add_rows(cubemmi_global_config global, cubemmi_accumulator *sums, int first,
-                                     cubemmi_number scale, const char *upper, const char *lower, int cols,
-                                     cubemm_type type) {
-    const int size = cubemmi_size_of(type), pairs = global.writer.plane_cols / 4;
-    const int together = size == 2 && pairs % 16 == 0 ? 16 : 8; /* loads in flight */
+/* Some of a plane's sums: `bands` bands of `cols` columns, from `origin` in the block. */
+typedef struct cubemmi_patch {
+    cubemmi_accumulator *sums;
+    int bands, cols;
+    cubemmi_position origin;
+} cubemmi_patch;
+
+/* Adds scale times an addend of `type`, whose pairs of elements are aligned, and in or out together. Either the patch
+ * is one band, or the addend's rows are all the same. */
+CUBEMMI_DEVICE void cubemmi_add_pairs(cubemmi_patch patch, cubemmi_number scale, const char *upper, const char *lower,
+                                      int cols_left, cubemm_type type, bool rows_repeat) {
+    enum { MOST_LOADS = 16 }; /* in flight */
+    const int size = cubemmi_size_of(type), rows = rows_repeat ? 1 : 2, loads = patch.cols / 8 * rows;
+    const int together = size == 2 ? MOST_LOADS : MOST_LOADS / 2;
     CUBEMMI_UNROLL
-    for (int start = 0; start < pairs; start += together) {
-        cubemmi_vector loaded[16];
-        if (start * 4 >= cols) break; /* also keeps the compiler from starting every load at once, which spills */
+    for (int start = 0; start < loads; start += together) {
+        const int count = cubemmi_min(together, loads - start);
+        cubemmi_vector loaded[MOST_LOADS];
+        if (start / rows * 8 >= cols_left)
+            break; /* also keeps the compiler from starting every load at once, which spills */
         CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++) {
-            const int col = (start + i) / 2 * 8;
-            loaded[i] = cubemmi_load_global((i % 2 ? lower : upper) + col * size, 2 * size, col < cols);
+        for (int i = 0; i < count; i++) {
+            const int col = (start + i) / rows * 8;
+            loaded[i] = cubemmi_load_global((i % rows ? lower : upper) + col * size, 2 * size, col < cols_left);
         }
         CUBEMMI_UNROLL
-        for (int i = 0; i < 2 * together; i++)
-            cubemmi_add_product(sums, global.stage.tile.accumulator, first + 2 * start + i, scale,
-                                cubemmi_unpack(loaded[i / 2].words, i % 2, type));
+        for (int band = 0; band < patch.bands; band++) {
+            CUBEMMI_UNROLL
+            for (int i = 0; i < 4 * count / rows; i++)
+                cubemmi_add_product(patch.sums, cubemmi_accumulator_of(type),
+                                    band * patch.cols / 2 + 4 * start / rows + i, scale,
+                                    cubemmi_unpack(loaded[i * rows / 4].words, i % 2, type));
+        }
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_add_view(cubemmi_global_config global, cubemmi_accumulator *sums, cubemmi_number scale,
-                                     const cubemmi_view *view, const cubemmi_work *work, cubemmi_position origin) {
-    const cubemm_type accumulator = global.stage.tile.accumulator, input = global.stage.lhs.type;
-    const bool narrowed = cubemmi_is_half(input) && view->type == input;
+CUBEMMI_DEVICE cubemm_type cubemmi_usual_out(cubemmi_global_config global) {
+    return cubemmi_usual_out_of(global.stage.lhs.global_type);
+}
+
+/* Rows below the output read its last row instead, and are never stored. */
+CUBEMMI_DEVICE void cubemmi_add_view(cubemmi_global_config global, cubemmi_patch patch, cubemmi_number scale,
+                                     const cubemmi_view *view, const cubemmi_work *work, bool usual) {
+    const cubemm_type accumulator = global.stage.tile.accumulator;
     const cubemmi_position lane = cubemmi_mma_position(0);
-    const int64_t col = work->col + (origin.col + lane.col);
-    const int cols = cubemmi_left_of(view->cols, col), count = global.writer.plane_cols / 2;
+    const int64_t row = work->row + (patch.origin.row + lane.row), col = work->col + (patch.origin.col + lane.col);
+    const int cols_left = cubemmi_left_of(view->cols, col);
     const char *const column = cubemmi_matrix_of(view, work->batch) + col * view->col_stride;
-    CUBEMMI_UNROLL
-    for (int band = 0; band < global.stage.partition.m; band++) {
-        /* Rows below the output read its last row instead, and are never stored. */
-        const int64_t row = work->row + (origin.row + band * cubemmi_band_stride(global.stage.tile) + lane.row);
-        const char *const upper = column + cubemmi_min64(row, view->rows - 1) * view->row_stride;
-        const char *const lower = column + cubemmi_min64(row + 8, view->rows - 1) * view->row_stride;
-        if (view->col_stride == 0) {
-            cubemmi_number by_row[2] = CUBEMM_ZERO;
-            cubemmi_add_bias(&by_row[0], 1, accumulator, view, upper);
-            cubemmi_add_bias(&by_row[1], 1, accumulator, view, lower);
-            CUBEMMI_UNROLL
-            for (int i = 0; i < count; i++)
-                cubemmi_add_product(sums, accumulator, band * count + i, scale, by_row[i / 2 % 2]);
-        } else if (narrowed) {
-            cubemmi_add_rows(global, sums, band * count, scale, upper, lower, cols, input);
-        } else {
-            cubemmi_add_rows(global, sums, band * count, scale, upper, lower, cols, accumulator);
-        }
+    const char *const upper = column + cubemmi_min64(row, view->rows - 1) * view->row_stride;
+    const char *const lower = column + cubemmi_min64(row + 8, view->rows - 1) * view->row_stride;
+    if (usual) {
+        cubemmi_add_pairs(patch, scale, column, column, cols_left, cubemmi_usual_out(global), true);
+    } else if (view->col_stride == 0) {
+        cubemmi_number by_row[2] = CUBEMM_ZERO;
+        cubemmi_add_elements(by_row, 2, 2, accumulator, cubemmi_one(), view->type, upper, lower - upper);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < patch.cols / 2; i++)
+            cubemmi_add_product(patch.sums, accumulator, i, scale, by_row[i / 2 % 2]);
+    } else if (cubemmi_is_half(cubemmi_usual_out(global)) && view->type != accumulator) {
+        cubemmi_add_pairs(patch, scale, upper, lower, cols_left, cubemmi_usual_out(global), false);
+    } else {
+        cubemmi_add_pairs(patch, scale, upper, lower, cols_left, accumulator, false);
     }
 }
 
@@ -2455,28 +2538,59 @@ CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const c
     return box;
 }
 
-CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, const cubemmi_accumulator *sums,
+/* The boxes of a block take turns at the scratch's buffers; `earlier` of its columns, over all bands, have gone. */
+CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_patch patch, int earlier,
                                         cubemmi_box corner, cubemmi_shared scratch, cubemm_type type) {
     const int width = cubemmi_store_box_width(global.writer, type), cols = width / cubemmi_size_of(type);
-    const int across = global.writer.plane_cols / cols,
-              buffers = global.writer.plane_bytes / (CUBEMMI_PLANE_ROWS * width);
+    const int across = patch.cols / cols, buffers = global.writer.plane_bytes / (CUBEMMI_PLANE_ROWS * width);
     CUBEMMI_UNROLL
-    for (int index = 0; index < global.stage.partition.m * across; index++) {
-        const cubemmi_shared buffer = scratch + (uint32_t)(index % buffers * CUBEMMI_PLANE_ROWS * width);
+    for (int index = 0; index < patch.bands * across; index++) {
+        const int turn = (int)((uint32_t)earlier / (uint32_t)cols) + index;
+        const cubemmi_shared buffer =
+            scratch + (uint32_t)turn % (uint32_t)buffers * (uint32_t)(CUBEMMI_PLANE_ROWS * width);
         cubemmi_box box = corner;
-        box.inner += index % across * cols;
-        box.outer += index / across * cubemmi_band_stride(global.stage.tile);
-        if (index == 0 || index >= buffers) {
-            cubemmi_await_stores(index == 0 ? 0 : buffers - 1);
-            cubemmi_sync_plane();
-        }
+        box.inner += patch.origin.col + index % across * cols;
+        box.outer += patch.origin.row + index / across * cubemmi_band_stride(global.stage.tile);
+        if (turn == 0) cubemmi_await_stores(0);
+        if (turn >= buffers) cubemmi_await_stores(buffers - 1);
+        if (turn == 0 || turn >= buffers) cubemmi_sync_plane();
         if (cubemmi_is_half(type))
-            cubemmi_fill_narrow_box(buffer, width, sums, index * cols / 2, type);
+            cubemmi_fill_narrow_box(buffer, width, patch.sums, index * cols / 2, type);
         else
-            cubemmi_fill_wide_box(buffer, sums, index * cols / 2, type);
+            cubemmi_fill_wide_box(buffer, patch.sums, index * cols / 2, type);
         cubemmi_yield_to_tma();
         cubemmi_sync_plane();
         if (cubemmi_elect()) cubemmi_store_box(box, buffer);
+    }
+}
+
+/* Any epilogue, a box's columns at a time. A rolled loop over copies of the sums keeps all its variants small. */
+CUBEMMI_DEVICE void cubemmi_write_patches(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                          cubemmi_patch whole, const cubemmi_work *work, cubemmi_box corner,
+                                          cubemmi_shared scratch) {
+    const cubemm_type accumulator = global.stage.tile.accumulator, usual = cubemmi_usual_out(global);
+    const int cols = cubemmi_store_box_width(global.writer, usual) / cubemmi_size_of(usual), across = whole.cols / cols;
+    CUBEMMI_ROLLED
+    for (int index = 0; index < whole.bands * across; index++) {
+        cubemmi_accumulator sums;
+        const cubemmi_patch patch = {&sums,
+                                     1,
+                                     cols,
+                                     {whole.origin.row + index / across * cubemmi_band_stride(global.stage.tile),
+                                      whole.origin.col + index % across * cols}};
+        cubemmi_pick_sums(&sums, whole.sums, accumulator, cols / 2, whole.bands * across, index);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < cols / 2; i++)
+            cubemmi_set_sum(&sums, accumulator, i,
+                            cubemmi_multiply(accumulator, epilogue->alpha, cubemmi_get_sum(&sums, accumulator, i)));
+        CUBEMMI_ROLLED
+        for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++)
+            cubemmi_add_view(global, patch, is_bias ? cubemmi_one() : epilogue->beta,
+                             is_bias ? &epilogue->bias : &epilogue->out, work, false);
+        if (cubemmi_is_half(usual) && epilogue->out.type == usual)
+            cubemmi_store_boxes(global, patch, index * cols, corner, scratch, usual);
+        else
+            cubemmi_store_boxes(global, patch, index * cols, corner, scratch, accumulator);
     }
 }
 
@@ -2484,25 +2598,16 @@ CUBEMMI_DEVICE void cubemmi_write_by_tma(cubemmi_global_config global, const cub
                                          cubemmi_accumulator *sums, const cubemmi_work *work, int plane,
                                          cubemmi_shared scratch) {
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
-    const cubemm_type accumulator = global.stage.tile.accumulator, input = global.stage.lhs.type;
-    const cubemmi_position origin = cubemmi_plane_origin(global, plane);
-    const cubemmi_number one = {1, 1, 1};
-    if (epilogue->scales) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < global.stage.accumulators; i++)
-            cubemmi_set_sum(sums, accumulator, i,
-                            cubemmi_multiply(accumulator, epilogue->alpha, cubemmi_get_sum(sums, accumulator, i)));
+    const cubemmi_patch whole = {sums, global.stage.partition.m, global.writer.plane_cols,
+                                 cubemmi_plane_origin(global, plane)};
+    const cubemmi_box corner =
+        cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch, (int)work->col, (int)work->row);
+    if (!epilogue->usual) {
+        cubemmi_write_patches(global, epilogue, whole, work, corner, scratch);
+        return;
     }
-    CUBEMMI_ROLLED
-    for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++)
-        cubemmi_add_view(global, sums, is_bias ? one : epilogue->beta, is_bias ? &epilogue->bias : &epilogue->out, work,
-                         origin);
-    const cubemmi_box corner = cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch,
-                                              (int)work->col + origin.col, (int)work->row + origin.row);
-    if (cubemmi_is_half(input) && epilogue->out.type == input)
-        cubemmi_store_boxes(global, sums, corner, scratch, input);
-    else
-        cubemmi_store_boxes(global, sums, corner, scratch, accumulator);
+    if (epilogue->bias.type) cubemmi_add_view(global, whole, cubemmi_one(), &epilogue->bias, work, true);
+    cubemmi_store_boxes(global, whole, 0, corner, scratch, cubemmi_usual_out(global));
 }
 
 /* ======== src/gpu/global/loader.h ======== */
@@ -3074,7 +3179,7 @@ CUBEMMI_DEVICE void cubemmi_plane_sum(cubemmi_global_config global, cubemmi_accu
 CUBEMMI_DEVICE void cubemmi_write_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                         cubemmi_accumulator *sums, const cubemmi_work *work,
                                         const cubemmi_consumer *consumer) {
-    const int splits = arguments->grid.cluster_splits, plane = consumer->plane;
+    const int splits = global.writer.sums_splits ? arguments->grid.cluster_splits : 1, plane = consumer->plane;
     cubemmi_shared scratch = consumer->scratch;
     if (global.writer.has_tma && arguments->epilogue.by_tma) {
         cubemmi_write_by_tma(global, arguments, sums, work, plane, scratch);
@@ -3378,7 +3483,7 @@ CUBEMMI_HOST cubemm_status cubemmi_query_gpu(cubemmi_gpu *gpu, cubemm_error *err
     device->megahertz = cubemmi_max(kilohertz / 1000, 1);
     device->memory_bytes_per_microsecond =
         cubemmi_max(memory_kilohertz / 1000 * (bus_bits / 4), 1); /* two transfers a clock */
-    if (!(device->features & CUBEMMI_FEATURE_WGMMA)) return CUBEMM_OK;
+    if (!(device->features & CUBEMMI_FEATURE_TMA)) return CUBEMM_OK;
     return cubemmi_check(cubemmi_find_map_encoder(&gpu->encode_map), "to find cuTensorMapEncodeTiled", error);
 }
 
@@ -3422,14 +3527,14 @@ CUBEMMI_HOST const char *cubemmi_advice(const cubemm_problem *problem, const cub
     return NULL;
 }
 
-/* A tensor for TMA, the contiguous axis first, and the box that one instruction moves. Its swizzle is the box's width.
- */
+/* A tensor for TMA, the contiguous axis first, and the box that one instruction moves. */
 typedef struct cubemmi_map_shape {
     const char *data;
     int element_size;
     bool to_tf32; /* round on the way in */
     uint64_t extents[2 + CUBEMMI_TMA_BATCH_RANK], byte_strides[1 + CUBEMMI_TMA_BATCH_RANK];
     int box_bytes, box_rows;
+    bool unswizzled; /* otherwise the swizzle is the box's width: 32, 64 or 128 bytes */
 } cubemmi_map_shape;
 
 CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cubemmi_map_shape *shape,
@@ -3442,11 +3547,14 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cub
                                      : size == 4    ? CU_TENSOR_MAP_DATA_TYPE_UINT32
                                      : size == 2    ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                                                     : CU_TENSOR_MAP_DATA_TYPE_UINT8;
+    const CUtensorMapSwizzle swizzle = shape->unswizzled         ? CU_TENSOR_MAP_SWIZZLE_NONE
+                                       : shape->box_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B
+                                       : shape->box_bytes == 64  ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                                 : CU_TENSOR_MAP_SWIZZLE_32B;
     CUtensorMap encoded;
     const CUresult result =
         gpu->encode_map(&encoded, type, 2 + CUBEMMI_TMA_BATCH_RANK, (void *)(uintptr_t)shape->data, shape->extents,
-                        shape->byte_strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                        shape->box_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
+                        shape->byte_strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
                         CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result != CUDA_SUCCESS)
         return CUBEMMI_FAIL(error, CUBEMM_BACKEND_ERROR, "CUDA failed to encode a tensor map: driver error %d",
@@ -3633,14 +3741,17 @@ CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) 
 }
 
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *problem, char *out, const char *bias) {
-    const cubemm_type accumulator = cubemmi_accumulator_of(problem->lhs.type);
+    const cubemm_type accumulator = cubemmi_accumulator_of(problem->lhs.type),
+                      usual = cubemmi_usual_out_of(problem->lhs.type);
     cubemmi_epilogue epilogue = CUBEMM_ZERO;
     epilogue.out = cubemmi_make_view(out, &problem->out, problem->m, problem->n);
     epilogue.out.vectorized = cubemmi_rows_in(problem, problem->out, problem->m, problem->n).vectorized;
     epilogue.bias = cubemmi_make_view(bias, &problem->bias, problem->m, problem->n);
     epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
     epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
-    epilogue.scales = problem->alpha != 1;
+    epilogue.usual =
+        problem->alpha == 1 && problem->beta == 0 && problem->out.type == usual &&
+        (!bias || (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1));
     epilogue.reads_out = problem->beta != 0;
     return epilogue;
 }

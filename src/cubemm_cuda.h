@@ -53,6 +53,7 @@ CUBEMMI_END_C
 #include "cuda/unit.h"
 #include "cuda/mma.h"
 #include "cuda/wgmma.h"
+#include "cuda/barrier.h"
 #include "cuda/tma.h"
 #include "gpu/number.h"
 #include "gpu/arguments.h"

@@ -4,7 +4,11 @@ typedef enum cubemmi_feature {
     CUBEMMI_FEATURE_MMA_F16 = 1 << 1,          /* sm_75 */
     CUBEMMI_FEATURE_MMA = 1 << 2,              /* sm_80: bf16, tf32, 8-bit integers and f64 too */
     CUBEMMI_FEATURE_DEPENDENT_LAUNCH = 1 << 3, /* sm_90: a kernel may start while the one before it drains */
-    CUBEMMI_FEATURE_WGMMA = 1 << 4             /* sm_90a, with TMA and clusters */
+    CUBEMMI_FEATURE_WGMMA = 1 << 4,            /* sm_90a, with multicast in clusters */
+    CUBEMMI_FEATURE_CMMA = 1 << 5,             /* opaque fragments; bf16 and tf32 need the MMA feature too */
+    CUBEMMI_FEATURE_ASYNC_COPY = 1 << 6,       /* sm_80 */
+    CUBEMMI_FEATURE_BARRIER = 1 << 7,          /* sm_80: barriers in shared memory */
+    CUBEMMI_FEATURE_TMA = 1 << 8               /* sm_90 */
 } cubemmi_feature;
 
 /* Instruction sets have the bits from 16 on, in their own order. */

@@ -16,7 +16,8 @@ typedef struct cubemmi_writer_config {
     int strip_cols, strip_bytes, strips;
     int plane_bytes; /* its scratch memory */
     bool transposes;
-    bool has_tma; /* it can also store by TMA, from the same scratch */
+    bool sums_splits; /* of K, across a cluster */
+    bool has_tma;     /* it can also store by TMA, from the same scratch */
 } cubemmi_writer_config;
 
 typedef struct cubemmi_global_config {
@@ -36,6 +37,10 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_writer(cubemm_blueprint bluepr
     writer.strips = stage.accumulators * blueprint.plane_size / (CUBEMMI_PLANE_ROWS * writer.strip_cols);
     writer.plane_bytes = writer.strip_bytes;
     writer.transposes = blueprint.swapped;
+    /* The cubes of a split take one block each, and leave its sums where the ring was. A smaller block beats splitting
+     * a large one. */
+    writer.sums_splits = blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED && blueprint.teams == 1 &&
+                         stage.accumulators <= 64 && stage.planes * writer.strips * writer.strip_bytes <= ring_bytes;
     if (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped) {
         /* TMA stores take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
         const int planes = stage.planes * blueprint.teams,
@@ -46,6 +51,11 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_writer(cubemm_blueprint bluepr
         writer.plane_bytes = cubemmi_max(cubemmi_min(boxes, 4), 1) * CUBEMMI_STORE_BOX_BYTES;
     }
     return writer;
+}
+
+/* The output type that the TMA writer is quickest at. */
+CUBEMMI_PURE cubemm_type cubemmi_usual_out_of(cubemm_type input) {
+    return cubemmi_is_half(input) ? input : cubemmi_accumulator_of(input);
 }
 
 /* The bytes in a row of a TMA store: the widest swizzle that divides the plane's columns. */

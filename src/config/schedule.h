@@ -226,13 +226,6 @@ CUBEMMI_HOST bool cubemmi_can_share_loads(const cubemmi_batch_config *config, in
            cubemmi_divides_among(&stage->rhs, cluster_m) && cluster_m * cluster_n <= 4;
 }
 
-/* The cubes of a split take one block each, and leave its sums where the ring was. */
-CUBEMMI_HOST bool cubemmi_can_split_in_cluster(const cubemmi_batch_config *config) {
-    const cubemmi_global_config *const global = &config->global;
-    return global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED && config->teams == 1 &&
-           global->stage.planes * global->writer.strips * global->writer.strip_bytes <= global->ring_bytes;
-}
-
 /* For a job whose repacking has been applied. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, const cubemm_schedule *schedule,
                                                        size_t workspace_size) {
@@ -244,7 +237,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
                         in_workspace <= CUBEMMI_MAX_WORKSPACE_SPLITS,
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(in_cluster == 1 ||
-                        (cubemmi_can_split_in_cluster(config) && schedule->cluster_m * schedule->cluster_n == 1),
+                        (config->global.writer.sums_splits && schedule->cluster_m * schedule->cluster_n == 1),
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(in_workspace == 1 || !config->persistent ||
                         job->block_rows * job->block_cols * job->problem->batches * in_workspace <=

@@ -41,7 +41,7 @@ CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cube
                            cubemmi_resident_cubes(config, selector->device) * (config->persistent ? 1 : config->teams);
     const int most = (int)cubemmi_min64(cubemmi_min64(places / blocks, job->steps / 2), CUBEMMI_MAX_WORKSPACE_SPLITS);
     cubemm_schedule schedule = plain;
-    for (int splits = 2; splits <= cubemmi_min(most, CUBEMMI_MAX_CLUSTER) && cubemmi_can_split_in_cluster(config);
+    for (int splits = 2; splits <= cubemmi_min(most, CUBEMMI_MAX_CLUSTER) && config->global.writer.sums_splits;
          splits += splits < 4 ? 1 : 2) {
         schedule.cluster_splits = splits;
         if (plain_cost / splits + cubemmi_cost_split_start < selector->best.cost)

@@ -75,7 +75,7 @@ CUBEMMI_HOST cubemm_status cubemmi_query_gpu(cubemmi_gpu *gpu, cubemm_error *err
     device->megahertz = cubemmi_max(kilohertz / 1000, 1);
     device->memory_bytes_per_microsecond =
         cubemmi_max(memory_kilohertz / 1000 * (bus_bits / 4), 1); /* two transfers a clock */
-    if (!(device->features & CUBEMMI_FEATURE_WGMMA)) return CUBEMM_OK;
+    if (!(device->features & CUBEMMI_FEATURE_TMA)) return CUBEMM_OK;
     return cubemmi_check(cubemmi_find_map_encoder(&gpu->encode_map), "to find cuTensorMapEncodeTiled", error);
 }
 
@@ -119,14 +119,14 @@ CUBEMMI_HOST const char *cubemmi_advice(const cubemm_problem *problem, const cub
     return NULL;
 }
 
-/* A tensor for TMA, the contiguous axis first, and the box that one instruction moves. Its swizzle is the box's width.
- */
+/* A tensor for TMA, the contiguous axis first, and the box that one instruction moves. */
 typedef struct cubemmi_map_shape {
     const char *data;
     int element_size;
     bool to_tf32; /* round on the way in */
     uint64_t extents[2 + CUBEMMI_TMA_BATCH_RANK], byte_strides[1 + CUBEMMI_TMA_BATCH_RANK];
     int box_bytes, box_rows;
+    bool unswizzled; /* otherwise the swizzle is the box's width: 32, 64 or 128 bytes */
 } cubemmi_map_shape;
 
 CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cubemmi_map_shape *shape,
@@ -139,11 +139,14 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cub
                                      : size == 4    ? CU_TENSOR_MAP_DATA_TYPE_UINT32
                                      : size == 2    ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                                                     : CU_TENSOR_MAP_DATA_TYPE_UINT8;
+    const CUtensorMapSwizzle swizzle = shape->unswizzled         ? CU_TENSOR_MAP_SWIZZLE_NONE
+                                       : shape->box_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B
+                                       : shape->box_bytes == 64  ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                                 : CU_TENSOR_MAP_SWIZZLE_32B;
     CUtensorMap encoded;
     const CUresult result =
         gpu->encode_map(&encoded, type, 2 + CUBEMMI_TMA_BATCH_RANK, (void *)(uintptr_t)shape->data, shape->extents,
-                        shape->byte_strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                        shape->box_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
+                        shape->byte_strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
                         CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result != CUDA_SUCCESS)
         return CUBEMMI_FAIL(error, CUBEMM_BACKEND_ERROR, "CUDA failed to encode a tensor map: driver error %d",

@@ -1,4 +1,4 @@
-/* The vendor layer: Hopper's barriers in shared memory, its copy engine (TMA), and clusters. */
+/* The vendor layer: Hopper's copy engine (TMA), and clusters. */
 
 /* True in one lane. Unlike a test of the lane's index, it lets the compiler keep that lane's work in scalar registers.
  */
@@ -46,36 +46,6 @@ CUBEMMI_DEVICE void cubemmi_load_from_cube(uint32_t *words, cubemmi_shared addre
                      : "memory");
 }
 
-enum { CUBEMMI_BARRIER_SIZE = 8 };
-
-CUBEMMI_DEVICE void cubemmi_init_barrier(cubemmi_shared barrier, int arrivals) {
-    CUBEMMI_SM90("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
-}
-
-CUBEMMI_DEVICE void cubemmi_publish_barriers(void) {
-    CUBEMMI_SM90("fence.mbarrier_init.release.cluster;" ::: "memory");
-}
-
-/* On a barrier in any cube. It is predicated, not branched on, as it sits between a warpgroup's instructions. */
-CUBEMMI_DEVICE void cubemmi_arrive_if(cubemmi_shared barrier, bool arrives) {
-    CUBEMMI_SM90(
-        "{ .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cluster.b64 _, [%0]; }" ::"r"(barrier),
-        "r"((int)arrives)
-        : "memory");
-}
-
-CUBEMMI_DEVICE void cubemmi_arrive_expecting(cubemmi_shared barrier, int bytes) {
-    CUBEMMI_SM90("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
-}
-
-/* Until the phase of this parity has ended. On a new barrier, parity 1 passes at once. */
-CUBEMMI_DEVICE void cubemmi_await_phase(cubemmi_shared barrier, int parity) {
-    CUBEMMI_SM90(
-        "{ .reg .pred p; retry: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra retry; }" ::"r"(barrier),
-        "r"(parity)
-        : "memory");
-}
-
 /* Describes a tensor to TMA, which moves boxes of it, reads zeros outside it and writes nothing there. */
 typedef struct __align__(64) cubemmi_tensor_map {
     uint64_t opaque[16];
@@ -102,10 +72,10 @@ CUBEMMI_DEVICE void cubemmi_prefetch_box(cubemmi_box box) {
 
 /* The barrier is credited with the bytes as they land. */
 CUBEMMI_DEVICE void cubemmi_load_box(cubemmi_shared to, cubemmi_box box, cubemmi_shared barrier) {
-    CUBEMMI_SM90A("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%6], " CUBEMMI_BOX
-                  ", [%7];" ::CUBEMMI_BOX_OPERANDS,
-                  "r"(to), "r"(barrier)
-                  : "memory");
+    CUBEMMI_SM90("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%6], " CUBEMMI_BOX
+                 ", [%7];" ::CUBEMMI_BOX_OPERANDS,
+                 "r"(to), "r"(barrier)
+                 : "memory");
 }
 
 /* The same, at the same addresses in each cube whose rank's bit is set. */

@@ -19,12 +19,6 @@
 #define CUBEMMI_TARGET 0
 #endif
 
-CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
-    return (target >= 75 ? (uint32_t)CUBEMMI_FEATURE_MMA_F16 : 0) | (target >= 80 ? (uint32_t)CUBEMMI_FEATURE_MMA : 0) |
-           (target >= 90 ? (uint32_t)CUBEMMI_FEATURE_DEPENDENT_LAUNCH : 0) |
-           (target == 91 ? (uint32_t)CUBEMMI_FEATURE_WGMMA : 0);
-}
-
 /* An instruction that older targets lack. Their kernels never reach it, but even dead PTX must assemble. */
 #if CUBEMMI_TARGET >= 75 || CUBEMMI_TARGET == 0
 #define CUBEMMI_SM75(...) asm volatile(__VA_ARGS__)
@@ -70,6 +64,11 @@ CUBEMMI_DEVICE int64_t cubemmi_cube(void) {
     return (int64_t)((uint64_t)blockIdx.z * gridDim.x + blockIdx.x);
 }
 
+CUBEMMI_DEVICE cubemmi_cubes cubemmi_place_in_grid(void) {
+    const cubemmi_cubes place = {blockIdx.x, blockIdx.y, blockIdx.z};
+    return place;
+}
+
 /* A grid that is not folded is a line of clusters, which are lines of cubes. */
 CUBEMMI_DEVICE int cubemmi_cluster(void) {
     return (int)blockIdx.x;
@@ -95,6 +94,10 @@ CUBEMMI_DEVICE void cubemmi_sync_units(int units) {
 
 CUBEMMI_DEVICE uint32_t cubemmi_exchange(uint32_t word, int lane_mask) {
     return __shfl_xor_sync(~0U, word, lane_mask);
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_word_of_lane(uint32_t word, int lane) {
+    return __shfl_sync(~0U, word, lane);
 }
 
 /* A kernel may start before the one ahead of it in the stream has ended, and must not touch global memory before this.
@@ -123,8 +126,10 @@ CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void) {
     return (cubemmi_shared)__cvta_generic_to_shared(cubemmi_dynamic_shared);
 }
 
-/* Loads and stores move 4, 8 or 16 bytes. */
+/* Loads and stores move 1, 2, 4, 8 or 16 bytes. Less than a word is the word's low bits, and a load clears the rest. */
 CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, int bytes) {
+    if (bytes == 1) asm volatile("ld.shared.u8 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
+    if (bytes == 2) asm volatile("ld.shared.u16 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
     if (bytes == 4) asm volatile("ld.shared.b32 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
     if (bytes == 8)
         asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];" : "=r"(words[0]), "=r"(words[1]) : "r"(from) : "memory");
@@ -136,6 +141,8 @@ CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, in
 }
 
 CUBEMMI_DEVICE void cubemmi_store_shared(cubemmi_shared to, const uint32_t *words, int bytes) {
+    if (bytes == 1) asm volatile("st.shared.u8 [%0], %1;" ::"r"(to), "r"(words[0]) : "memory");
+    if (bytes == 2) asm volatile("st.shared.u16 [%0], %1;" ::"r"(to), "r"(words[0]) : "memory");
     if (bytes == 4) asm volatile("st.shared.b32 [%0], %1;" ::"r"(to), "r"(words[0]) : "memory");
     if (bytes == 8) asm volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(to), "r"(words[0]), "r"(words[1]) : "memory");
     if (bytes == 16)
@@ -179,9 +186,7 @@ CUBEMMI_DEVICE void cubemmi_copy_async(cubemmi_shared to, const char *from, int 
         cubemmi_store_shared(to, cubemmi_load_global(from, bytes, valid == bytes).words, bytes);
         CUBEMMI_ROLLED
         for (int i = 0; bytes == 16 && i < valid % 16; i++)
-            asm volatile("st.shared.u8 [%0], %1;" ::"r"(to + (uint32_t)i),
-                         "r"(cubemmi_load_global(from + i, 1, true).words[0])
-                         : "memory");
+            cubemmi_store_shared(to + (uint32_t)i, cubemmi_load_global(from + i, 1, true).words, 1);
     } else if (bytes == 16) {
         CUBEMMI_SM80("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid)
                      : "memory");

@@ -8,7 +8,8 @@ typedef struct cubemmi_wgmma_operands {
     bool accumulates, lhs_k_major, rhs_k_major; /* constants */
 } cubemmi_wgmma_operands;
 
-/* The width and the types are spelled into the instruction, so each kernel defines one of these and hands it down. */
+/* Starts the four instructions that cover a stage's 128 bytes of K; only the first may overwrite the sums. The width
+ * and the types are spelled into them, so each kernel defines one of these and hands it down. */
 typedef void (*cubemmi_wgmma)(cubemmi_wgmma_operands operands);
 
 /* Describes a stage of 128-byte swizzled panels. */
@@ -84,38 +85,48 @@ CUBEMMI_DEVICE void cubemmi_borrow_registers(void) {
 #define CUBEMMI_BIND_224(c, s) CUBEMMI_BIND_192(c, s), CUBEMMI_SIXTEEN(c, s, 96)
 #define CUBEMMI_BIND_256(c, s) CUBEMMI_BIND_224(c, s), CUBEMMI_SIXTEEN(c, s, 112)
 
-#define CUBEMMI_INPUTS_AFTER_8 "%4, %5"
-#define CUBEMMI_INPUTS_AFTER_16 "%8, %9"
-#define CUBEMMI_INPUTS_AFTER_32 "%16, %17"
-#define CUBEMMI_INPUTS_AFTER_64 "%32, %33"
-#define CUBEMMI_INPUTS_AFTER_96 "%48, %49"
-#define CUBEMMI_INPUTS_AFTER_128 "%64, %65"
-#define CUBEMMI_INPUTS_AFTER_160 "%80, %81"
-#define CUBEMMI_INPUTS_AFTER_192 "%96, %97"
-#define CUBEMMI_INPUTS_AFTER_224 "%112, %113"
-#define CUBEMMI_INPUTS_AFTER_256 "%128, %129"
+#define CUBEMMI_TAKE_INPUTS(lhs, rhs) "mov.b64 a, %" #lhs "; mov.b64 b, %" #rhs ";\n"
+#define CUBEMMI_INPUTS_AFTER_8 CUBEMMI_TAKE_INPUTS(4, 5)
+#define CUBEMMI_INPUTS_AFTER_16 CUBEMMI_TAKE_INPUTS(8, 9)
+#define CUBEMMI_INPUTS_AFTER_32 CUBEMMI_TAKE_INPUTS(16, 17)
+#define CUBEMMI_INPUTS_AFTER_64 CUBEMMI_TAKE_INPUTS(32, 33)
+#define CUBEMMI_INPUTS_AFTER_96 CUBEMMI_TAKE_INPUTS(48, 49)
+#define CUBEMMI_INPUTS_AFTER_128 CUBEMMI_TAKE_INPUTS(64, 65)
+#define CUBEMMI_INPUTS_AFTER_160 CUBEMMI_TAKE_INPUTS(80, 81)
+#define CUBEMMI_INPUTS_AFTER_192 CUBEMMI_TAKE_INPUTS(96, 97)
+#define CUBEMMI_INPUTS_AFTER_224 CUBEMMI_TAKE_INPUTS(112, 113)
+#define CUBEMMI_INPUTS_AFTER_256 CUBEMMI_TAKE_INPUTS(128, 129)
 
-#define CUBEMMI_WGMMA_ASM(o, n, types, flags, constraint, sums) \
-    CUBEMMI_SM90A("wgmma.mma_async.sync.aligned.m64n" #n types " {" CUBEMMI_SUMS_##n "}, " \
-                  CUBEMMI_INPUTS_AFTER_##n flags ";" \
+/* One statement holds all four, as the compiler's time goes with the operands. A descriptor moves along K by 32 bytes
+ * if its stage is K-major, and else by 16 rows. */
+#define CUBEMMI_WGMMA_ONE(n, types, keep, flags) \
+    "wgmma.mma_async.sync.aligned.m64n" #n types " {" CUBEMMI_SUMS_##n "}, a, b, " keep flags ";\n"
+#define CUBEMMI_WGMMA_MOVE(descriptor, step) \
+    "mov.b64 {low, high}, " descriptor "; add.u32 low, low, " #step "; mov.b64 " descriptor ", {low, high};\n"
+#define CUBEMMI_WGMMA_NEXT(n, types, flags, lhs_step, rhs_step) \
+    CUBEMMI_WGMMA_MOVE("a", lhs_step) CUBEMMI_WGMMA_MOVE("b", rhs_step) CUBEMMI_WGMMA_ONE(n, types, "1", flags)
+#define CUBEMMI_WGMMA_ASM(o, n, types, keep, constraint, sums, flags, ...) \
+    CUBEMMI_SM90A("{ .reg .b64 a, b; .reg .b32 low, high; " CUBEMMI_INPUTS_AFTER_##n \
+                  CUBEMMI_WGMMA_ONE(n, types, keep, flags) CUBEMMI_WGMMA_NEXT(n, types, flags, __VA_ARGS__) \
+                  CUBEMMI_WGMMA_NEXT(n, types, flags, __VA_ARGS__) CUBEMMI_WGMMA_NEXT(n, types, flags, __VA_ARGS__) "}" \
                   : CUBEMMI_BIND_##n(constraint, (o).sums) : "l"((o).lhs), "l"((o).rhs))
-#define CUBEMMI_WGMMA(o, n, types, flags, kind, sums) \
+#define CUBEMMI_WGMMA(o, n, types, kind, sums, ...) \
     do { \
-        if ((o).accumulates) CUBEMMI_WGMMA_ASM(o, n, types, ", 1" flags, "+" kind, sums); \
-        else                 CUBEMMI_WGMMA_ASM(o, n, types, ", 0" flags, "=" kind, sums); \
+        if ((o).accumulates) CUBEMMI_WGMMA_ASM(o, n, types, "1", "+" kind, sums, __VA_ARGS__); \
+        else                 CUBEMMI_WGMMA_ASM(o, n, types, "0", "=" kind, sums, __VA_ARGS__); \
     } while (0)
 #define CUBEMMI_WGMMA_HALF(o, n, types) \
-    if ((o).lhs_k_major && (o).rhs_k_major) CUBEMMI_WGMMA(o, n, types, ", 1, 1, 0, 0", "f", f32); \
-    else if ((o).lhs_k_major)               CUBEMMI_WGMMA(o, n, types, ", 1, 1, 0, 1", "f", f32); \
-    else if ((o).rhs_k_major)               CUBEMMI_WGMMA(o, n, types, ", 1, 1, 1, 0", "f", f32); \
-    else                                    CUBEMMI_WGMMA(o, n, types, ", 1, 1, 1, 1", "f", f32)
+    if ((o).lhs_k_major && (o).rhs_k_major) CUBEMMI_WGMMA(o, n, types, "f", f32, ", 1, 1, 0, 0", 2, 2); \
+    else if ((o).lhs_k_major)               CUBEMMI_WGMMA(o, n, types, "f", f32, ", 1, 1, 0, 1", 2, 128); \
+    else if ((o).rhs_k_major)               CUBEMMI_WGMMA(o, n, types, "f", f32, ", 1, 1, 1, 0", 128, 2); \
+    else                                    CUBEMMI_WGMMA(o, n, types, "f", f32, ", 1, 1, 1, 1", 128, 128)
 
 /* The instruction, by the kernel table's name for its inputs. */
 #define CUBEMMI_WGMMA_f16(o, n)  CUBEMMI_WGMMA_HALF(o, n, "k16.f32.f16.f16")
 #define CUBEMMI_WGMMA_bf16(o, n) CUBEMMI_WGMMA_HALF(o, n, "k16.f32.bf16.bf16")
-#define CUBEMMI_WGMMA_tf32(o, n) CUBEMMI_WGMMA(o, n, "k8.f32.tf32.tf32", ", 1, 1", "f", f32)
-#define CUBEMMI_WGMMA_i8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.s8.s8", "", "r", i32)
-#define CUBEMMI_WGMMA_u8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.u8.u8", "", "r", i32)
-#define CUBEMMI_WGMMA_i8u8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.s8.u8", "", "r", i32)
-#define CUBEMMI_WGMMA_u8i8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.u8.s8", "", "r", i32)
+#define CUBEMMI_WGMMA_tf32(o, n) CUBEMMI_WGMMA(o, n, "k8.f32.tf32.tf32", "f", f32, ", 1, 1", 2, 2)
+#define CUBEMMI_WGMMA_i8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.s8.s8", "r", i32, "", 2, 2)
+#define CUBEMMI_WGMMA_u8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.u8.u8", "r", i32, "", 2, 2)
+#define CUBEMMI_WGMMA_i8u8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.s8.u8", "r", i32, "", 2, 2)
+#define CUBEMMI_WGMMA_u8i8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.u8.s8", "r", i32, "", 2, 2)
 /* clang-format on */

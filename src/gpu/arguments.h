@@ -81,7 +81,8 @@ typedef struct cubemmi_epilogue {
     cubemmi_view out, bias;
     cubemmi_number alpha, beta;
     int64_t split_stride; /* between the partial outputs of a split through the workspace */
-    bool scales, reads_out;
+    bool reads_out;
+    bool usual; /* at most a bias for each column, and all in the usual output type */
     bool by_tma;
 } cubemmi_epilogue;
 

@@ -39,14 +39,17 @@ CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) 
 }
 
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *problem, char *out, const char *bias) {
-    const cubemm_type accumulator = cubemmi_accumulator_of(problem->lhs.type);
+    const cubemm_type accumulator = cubemmi_accumulator_of(problem->lhs.type),
+                      usual = cubemmi_usual_out_of(problem->lhs.type);
     cubemmi_epilogue epilogue = CUBEMM_ZERO;
     epilogue.out = cubemmi_make_view(out, &problem->out, problem->m, problem->n);
     epilogue.out.vectorized = cubemmi_rows_in(problem, problem->out, problem->m, problem->n).vectorized;
     epilogue.bias = cubemmi_make_view(bias, &problem->bias, problem->m, problem->n);
     epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
     epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
-    epilogue.scales = problem->alpha != 1;
+    epilogue.usual =
+        problem->alpha == 1 && problem->beta == 0 && problem->out.type == usual &&
+        (!bias || (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1));
     epilogue.reads_out = problem->beta != 0;
     return epilogue;
 }

@@ -6,6 +6,11 @@ typedef struct cubemmi_number {
     double f64;
 } cubemmi_number;
 
+CUBEMMI_DEVICE cubemmi_number cubemmi_one(void) {
+    const cubemmi_number one = {1, 1, 1};
+    return one;
+}
+
 CUBEMMI_DEVICE cubemmi_number cubemmi_multiply(cubemm_type type, cubemmi_number a, cubemmi_number b) {
     if (type == CUBEMM_F32) a.f32 = cubemmi_mul_f32(a.f32, b.f32);
     if (type == CUBEMM_F64) a.f64 = cubemmi_mul_f64(a.f64, b.f64);
@@ -47,6 +52,14 @@ CUBEMMI_DEVICE void cubemmi_pack(uint32_t *words, int index, cubemm_type type, c
     if (type != CUBEMM_F64) return;
     words[2 * index] = cubemmi_word_of_f64(number.f64, 0);
     words[2 * index + 1] = cubemmi_word_of_f64(number.f64, 1);
+}
+
+/* `bytes` of a vector from byte `first`, which is a multiple of them. Any bits above them are left over. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_slice(cubemmi_vector vector, int first, int bytes) {
+    cubemmi_vector slice = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (bytes + 3) / 4; i++) slice.words[i] = vector.words[first / 4 + i] >> (first % 4 * 8);
+    return slice;
 }
 
 /* `bytes` of `type` from elements of `source_type` that lie `stride` bytes apart; zeros after the first `valid`. */

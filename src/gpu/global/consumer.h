@@ -74,7 +74,7 @@ CUBEMMI_DEVICE void cubemmi_plane_sum(cubemmi_global_config global, cubemmi_accu
 CUBEMMI_DEVICE void cubemmi_write_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                         cubemmi_accumulator *sums, const cubemmi_work *work,
                                         const cubemmi_consumer *consumer) {
-    const int splits = arguments->grid.cluster_splits, plane = consumer->plane;
+    const int splits = global.writer.sums_splits ? arguments->grid.cluster_splits : 1, plane = consumer->plane;
     cubemmi_shared scratch = consumer->scratch;
     if (global.writer.has_tma && arguments->epilogue.by_tma) {
         cubemmi_write_by_tma(global, arguments, sums, work, plane, scratch);

@@ -17,65 +17,81 @@ CUBEMMI_DEVICE bool cubemmi_is_narrowed(cubemm_type accumulator, cubemm_type typ
     return accumulator == CUBEMM_F32 && type != CUBEMM_F32;
 }
 
-CUBEMMI_DEVICE cubemmi_number cubemmi_unpack_half(const uint32_t *words, int index, cubemm_type type) {
-    return type == CUBEMM_F16 ? cubemmi_unpack(words, index, CUBEMM_F16) : cubemmi_unpack(words, index, CUBEMM_BF16);
+/* A unit finishes a run of sums at a time: one element, or a vector's worth along a row or down a column. */
+typedef struct cubemmi_run {
+    int64_t row, col;
+    int row_step, col_step;
+    int valid;       /* how many lie inside the output */
+    bool vectorized; /* all do, and they are aligned neighbours there */
+} cubemmi_run;
+
+enum { CUBEMMI_MAX_RUN = CUBEMMI_VECTOR_BYTES / 4 };
+
+/* Adds scale times the elements of a view that start at `from` and lie `step` bytes apart. */
+CUBEMMI_DEVICE void cubemmi_add_elements(cubemmi_number *values, int count, int valid, cubemm_type accumulator,
+                                         cubemmi_number scale, cubemm_type type, const char *from, int64_t step) {
+    const int bytes = count * cubemmi_size_of(accumulator);
+    cubemmi_vector addends = CUBEMM_ZERO;
+    if (cubemmi_is_narrowed(accumulator, type)) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) {
+            const uint32_t half = cubemmi_load_global(from + i * step, 2, i < valid).words[0];
+            addends.words[i] = cubemmi_word_of_f32(type == CUBEMM_F16 ? cubemmi_widen_half(half, 0, CUBEMM_F16)
+                                                                      : cubemmi_widen_half(half, 0, CUBEMM_BF16));
+        }
+    } else {
+        addends = cubemmi_gather(from, step, valid, accumulator, accumulator, bytes);
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++)
+        values[i] = cubemmi_multiply_add(accumulator, scale, cubemmi_unpack(addends.words, i, accumulator), values[i]);
 }
 
-CUBEMMI_DEVICE void cubemmi_add_bias(cubemmi_number *values, int count, cubemm_type accumulator,
-                                     const cubemmi_view *bias, const char *first) {
-    if (cubemmi_is_narrowed(accumulator, bias->type)) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            values[i] = cubemmi_add(
-                accumulator, values[i],
-                cubemmi_unpack_half(cubemmi_load_global(first + i * bias->col_stride, 2, true).words, 0, bias->type));
+/* `count` elements of `size` bytes. */
+CUBEMMI_DEVICE void cubemmi_store_run(char *to, int64_t step, cubemmi_vector elements, int count, int size,
+                                      cubemmi_run run) {
+    if (count == 1 || run.vectorized) {
+        cubemmi_store_global(to, elements, count * size);
         return;
     }
     CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) {
-        const cubemmi_vector element =
-            cubemmi_load_global(first + i * bias->col_stride, cubemmi_size_of(accumulator), true);
-        values[i] = cubemmi_add(accumulator, values[i], cubemmi_unpack(element.words, 0, accumulator));
-    }
+    for (int i = 0; i < count; i++)
+        if (i < run.valid) cubemmi_store_global(to + i * step, cubemmi_slice(elements, i * size, size), size);
 }
 
-/* Finishes and stores one element, or the `count` that fill an aligned vector. `narrowed` says that out is 16-bit. */
-CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_type accumulator, bool narrowed,
-                                      const cubemmi_epilogue *epilogue, cubemmi_target target, int64_t row,
-                                      int64_t col) {
-    const cubemm_type type = epilogue->out.type;
-    const int bytes = count * (narrowed ? 2 : cubemmi_size_of(accumulator));
-    char *const out = target.out + row * epilogue->out.row_stride + col * epilogue->out.col_stride;
+/* The old output and the bias are addends alike, and share their code. */
+CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_type accumulator,
+                                      const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
+    const cubemmi_view *const out = &epilogue->out;
+    char *const to = target.out + run.row * out->row_stride + run.col * out->col_stride;
+    const int64_t step = run.row_step * out->row_stride + run.col_step * out->col_stride;
     cubemmi_vector result = CUBEMM_ZERO;
     CUBEMMI_UNROLL
     for (int i = 0; i < count; i++) values[i] = cubemmi_multiply(accumulator, epilogue->alpha, values[i]);
-    if (epilogue->reads_out) {
-        const cubemmi_vector old = cubemmi_load_global(out, bytes, true);
+    CUBEMMI_ROLLED
+    for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
+        const cubemmi_view *const view = is_bias ? &epilogue->bias : out;
+        cubemmi_add_elements(
+            values, count, run.valid, accumulator, is_bias ? cubemmi_one() : epilogue->beta, view->type,
+            (is_bias ? target.bias : target.out) + run.row * view->row_stride + run.col * view->col_stride,
+            run.row_step * view->row_stride + run.col_step * view->col_stride);
+    }
+    if (cubemmi_is_narrowed(accumulator, out->type)) {
         CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            values[i] = cubemmi_multiply_add(accumulator, epilogue->beta,
-                                             narrowed ? cubemmi_unpack_half(old.words, i, type)
-                                                      : cubemmi_unpack(old.words, i, accumulator),
-                                             values[i]);
+        for (int i = 0; i < count; i += 2)
+            result.words[i / 2] =
+                cubemmi_narrow_pair(values[i].f32, values[cubemmi_min(i + 1, count - 1)].f32, out->type);
+        cubemmi_store_run(to, step, result, count, 2, run);
+        return;
     }
-    if (epilogue->bias.type)
-        cubemmi_add_bias(values, count, accumulator, &epilogue->bias,
-                         target.bias + row * epilogue->bias.row_stride + col * epilogue->bias.col_stride);
     CUBEMMI_UNROLL
-    for (int i = 0; i < count; i += narrowed ? 2 : 1) {
-        if (narrowed)
-            result.words[i / 2] = cubemmi_narrow_pair(values[i].f32, values[cubemmi_min(i + 1, count - 1)].f32, type);
-        else
-            cubemmi_pack(result.words, i, accumulator, values[i]);
-    }
-    cubemmi_store_global(out, result, bytes);
+    for (int i = 0; i < count; i++) cubemmi_pack(result.words, i, accumulator, values[i]);
+    cubemmi_store_run(to, step, result, count, cubemmi_size_of(accumulator), run);
 }
 
 CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type accumulator,
                                           const cubemmi_epilogue *epilogue, cubemmi_target target, int64_t row,
                                           int64_t col) {
-    if (cubemmi_is_narrowed(accumulator, epilogue->out.type))
-        cubemmi_write_run(&value, 1, accumulator, true, epilogue, target, row, col);
-    else
-        cubemmi_write_run(&value, 1, accumulator, false, epilogue, target, row, col);
+    const cubemmi_run run = {row, col, 0, 0, 1, false};
+    cubemmi_write_run(&value, 1, accumulator, epilogue, target, run);
 }

@@ -39,69 +39,71 @@ typedef struct cubemmi_strip {
     int64_t row, col;
 } cubemmi_strip;
 
-CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_number *values, int count, cubemm_type type, cubemmi_strip strip,
-                                       int element, bool from_cluster) {
-    const int bytes = cubemmi_min(count * cubemmi_size_of(type), CUBEMMI_VECTOR_BYTES),
-              run = bytes / cubemmi_size_of(type);
+/* A vector's worth of sums from `element` on: neighbours, or else one in every plane's width. */
+CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_number *values, cubemmi_tile_config tile, cubemmi_strip strip,
+                                       int element, bool neighbours) {
+    const cubemm_type type = tile.accumulator;
+    const int size = cubemmi_size_of(type), count = CUBEMMI_VECTOR_BYTES / size;
+    const cubemmi_shared address = strip.scratch + cubemmi_strip_offset(element, type);
+    cubemmi_vector parts[CUBEMMI_MAX_CLUSTER] = CUBEMM_ZERO;
+    if (strip.cubes > 1) {
+        CUBEMMI_UNROLL
+        for (int rank = 0; rank < CUBEMMI_MAX_CLUSTER; rank++)
+            if (rank < strip.cubes) cubemmi_load_from_cube(parts[rank].words, address, rank, CUBEMMI_VECTOR_BYTES);
+    } else if (neighbours) {
+        cubemmi_load_shared(parts[0].words, address, CUBEMMI_VECTOR_BYTES);
+    } else {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            cubemmi_load_shared(&parts[0].words[i * size / 4],
+                                strip.scratch + cubemmi_strip_offset(element + i * tile.plane_size, type), size);
+    }
     CUBEMMI_UNROLL
-    for (int first = 0; first < count; first += run) {
-        const cubemmi_shared address = strip.scratch + cubemmi_strip_offset(element + first, type);
-        cubemmi_vector parts[CUBEMMI_MAX_CLUSTER] = CUBEMM_ZERO;
-        if (!from_cluster) cubemmi_load_shared(parts[0].words, address, bytes);
+    for (int i = 0; i < count; i++) {
+        values[i] = cubemmi_unpack(parts[0].words, i, type);
         CUBEMMI_UNROLL
-        for (int rank = 0; rank < (from_cluster ? CUBEMMI_MAX_CLUSTER : 0); rank++)
-            if (rank < strip.cubes) cubemmi_load_from_cube(parts[rank].words, address, rank, bytes);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < run; i++) {
-            values[first + i] = cubemmi_unpack(parts[0].words, i, type);
-            CUBEMMI_UNROLL
-            for (int rank = 1; rank < (from_cluster ? CUBEMMI_MAX_CLUSTER : 0); rank++)
-                values[first + i] = cubemmi_add(type, values[first + i], cubemmi_unpack(parts[rank].words, i, type));
-        }
+        for (int rank = 1; rank < (strip.cubes > 1 ? CUBEMMI_MAX_CLUSTER : 0); rank++)
+            values[i] = cubemmi_add(type, values[i], cubemmi_unpack(parts[rank].words, i, type));
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_drain_runs(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
-                                       cubemmi_target target, cubemmi_strip strip, int count, bool narrowed) {
+/* A lane takes neighbours if it can store them at once. Otherwise its run goes down a column, so that each store of the
+ * plane still covers neighbours. */
+CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                        cubemmi_target target, cubemmi_strip strip) {
     const cubemmi_tile_config tile = global.stage.tile;
-    const int width = cubemmi_strip_width(global.writer), col = cubemmi_lane() * count % width;
+    const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.accumulator),
+              width = cubemmi_strip_width(global.writer);
     const int rows = cubemmi_min(CUBEMMI_PLANE_ROWS * global.writer.strip_cols / width,
                                  cubemmi_left_of(epilogue->out.rows, strip.row));
-    if (strip.col + col >= epilogue->out.cols) return;
+    const int cols = cubemmi_min(width, cubemmi_left_of(epilogue->out.cols, strip.col)), down = tile.plane_size / width;
+    const bool vectorized = epilogue->out.vectorized && cols % count == 0, neighbours = vectorized || strip.cubes > 1;
+    const int first = cubemmi_lane() * (neighbours ? count : 1), col = first % width;
+    if (col >= cols) return;
     CUBEMMI_ROLLED
-    for (int row = cubemmi_lane() * count / width; row < rows; row += tile.plane_size * count / width) {
-        cubemmi_number values[CUBEMMI_VECTOR_BYTES / 2];
-        if (strip.cubes > 1)
-            cubemmi_read_strip(values, count, tile.accumulator, strip, row * width + col, true);
-        else
-            cubemmi_read_strip(values, count, tile.accumulator, strip, row * width + col, false);
-        cubemmi_write_run(values, count, tile.accumulator, narrowed, epilogue, target, strip.row + row,
-                          strip.col + col);
+    for (int row = first / width; row < rows; row += count * down) {
+        const cubemmi_run run = {strip.row + row,
+                                 strip.col + col,
+                                 neighbours ? 0 : down,
+                                 neighbours,
+                                 neighbours ? cols - col : (rows - row + down - 1) / down,
+                                 vectorized};
+        cubemmi_number values[CUBEMMI_MAX_RUN];
+        cubemmi_read_strip(values, tile, strip, row * width + col, neighbours);
+        cubemmi_write_run(values, count, tile.accumulator, epilogue, target, run);
     }
 }
 
-/* Drains the strip numbered `index` of the plane whose sums start at `origin` in the block. */
-CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
-                                        cubemmi_target target, const cubemmi_work *work, cubemmi_position origin,
-                                        int index, cubemmi_shared scratch, int cubes) {
+/* The strip numbered `index` of the plane whose sums start at `origin` in the block. */
+CUBEMMI_DEVICE cubemmi_strip cubemmi_place_strip(cubemmi_global_config global, const cubemmi_work *work,
+                                                 cubemmi_position origin, int index, cubemmi_shared scratch,
+                                                 int cubes) {
     const cubemmi_writer_config writer = global.writer;
     const int across = writer.plane_cols / writer.strip_cols;
     const int64_t row = work->row + (origin.row + index / across * cubemmi_band_stride(global.stage.tile));
     const int64_t col = work->col + (origin.col + index % across * writer.strip_cols);
     const cubemmi_strip strip = {scratch, cubes, writer.transposes ? col : row, writer.transposes ? row : col};
-    const bool narrowed = cubemmi_is_half(global.stage.lhs.global_type) && epilogue->out.type != CUBEMM_F32;
-    const int narrow_count = CUBEMMI_VECTOR_BYTES / 2,
-              count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(global.stage.tile.accumulator);
-    const int cols = cubemmi_min(cubemmi_strip_width(writer), cubemmi_left_of(epilogue->out.cols, strip.col));
-    const bool vectorized = epilogue->out.vectorized && (narrowed ? cols % narrow_count : cols % count) == 0;
-    if (narrowed && vectorized)
-        cubemmi_drain_runs(global, epilogue, target, strip, narrow_count, true);
-    else if (narrowed)
-        cubemmi_drain_runs(global, epilogue, target, strip, 1, true);
-    else if (vectorized)
-        cubemmi_drain_runs(global, epilogue, target, strip, count, false);
-    else
-        cubemmi_drain_runs(global, epilogue, target, strip, 1, false);
+    return strip;
 }
 
 /* Writes a plane's sums. Alone, it needs scratch for one strip. As one of several cubes that split K, it needs scratch
@@ -126,8 +128,10 @@ CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cub
         for (int candidate = 0; candidate < writer.strips; candidate++)
             if (cubes == 1 && strip == candidate) cubemmi_stash_strip(global, sums, candidate, scratch);
         cubemmi_sync_plane();
-        cubemmi_drain_strip(global, epilogue, target, work, cubemmi_plane_origin(global, plane), strip,
-                            scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0), cubes);
+        cubemmi_drain_strip(global, epilogue, target,
+                            cubemmi_place_strip(global, work, cubemmi_plane_origin(global, plane), strip,
+                                                scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0),
+                                                cubes));
         cubemmi_sync_plane();
     }
     if (cubes > 1) cubemmi_meet_cluster(); /* no cube may leave while another reads its memory */

@@ -1,55 +1,68 @@
 /* The writer for aligned outputs on Hopper. A plane finishes its sums in registers and hands them to TMA a box at a
  * time, so the stores drain while it starts the next block. It rounds exactly as the strip writer does. */
 
-/* Adds scale times two rows of `type` to the sums of one band. Pairs of elements are aligned, and in or out together.
- */
-CUBEMMI_DEVICE void cubemmi_add_rows(cubemmi_global_config global, cubemmi_accumulator *sums, int first,
-                                     cubemmi_number scale, const char *upper, const char *lower, int cols,
-                                     cubemm_type type) {
-    const int size = cubemmi_size_of(type), pairs = global.writer.plane_cols / 4;
-    const int together = size == 2 && pairs % 16 == 0 ? 16 : 8; /* loads in flight */
+/* Some of a plane's sums: `bands` bands of `cols` columns, from `origin` in the block. */
+typedef struct cubemmi_patch {
+    cubemmi_accumulator *sums;
+    int bands, cols;
+    cubemmi_position origin;
+} cubemmi_patch;
+
+/* Adds scale times an addend of `type`, whose pairs of elements are aligned, and in or out together. Either the patch
+ * is one band, or the addend's rows are all the same. */
+CUBEMMI_DEVICE void cubemmi_add_pairs(cubemmi_patch patch, cubemmi_number scale, const char *upper, const char *lower,
+                                      int cols_left, cubemm_type type, bool rows_repeat) {
+    enum { MOST_LOADS = 16 }; /* in flight */
+    const int size = cubemmi_size_of(type), rows = rows_repeat ? 1 : 2, loads = patch.cols / 8 * rows;
+    const int together = size == 2 ? MOST_LOADS : MOST_LOADS / 2;
     CUBEMMI_UNROLL
-    for (int start = 0; start < pairs; start += together) {
-        cubemmi_vector loaded[16];
-        if (start * 4 >= cols) break; /* also keeps the compiler from starting every load at once, which spills */
+    for (int start = 0; start < loads; start += together) {
+        const int count = cubemmi_min(together, loads - start);
+        cubemmi_vector loaded[MOST_LOADS];
+        if (start / rows * 8 >= cols_left)
+            break; /* also keeps the compiler from starting every load at once, which spills */
         CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++) {
-            const int col = (start + i) / 2 * 8;
-            loaded[i] = cubemmi_load_global((i % 2 ? lower : upper) + col * size, 2 * size, col < cols);
+        for (int i = 0; i < count; i++) {
+            const int col = (start + i) / rows * 8;
+            loaded[i] = cubemmi_load_global((i % rows ? lower : upper) + col * size, 2 * size, col < cols_left);
         }
         CUBEMMI_UNROLL
-        for (int i = 0; i < 2 * together; i++)
-            cubemmi_add_product(sums, global.stage.tile.accumulator, first + 2 * start + i, scale,
-                                cubemmi_unpack(loaded[i / 2].words, i % 2, type));
+        for (int band = 0; band < patch.bands; band++) {
+            CUBEMMI_UNROLL
+            for (int i = 0; i < 4 * count / rows; i++)
+                cubemmi_add_product(patch.sums, cubemmi_accumulator_of(type),
+                                    band * patch.cols / 2 + 4 * start / rows + i, scale,
+                                    cubemmi_unpack(loaded[i * rows / 4].words, i % 2, type));
+        }
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_add_view(cubemmi_global_config global, cubemmi_accumulator *sums, cubemmi_number scale,
-                                     const cubemmi_view *view, const cubemmi_work *work, cubemmi_position origin) {
-    const cubemm_type accumulator = global.stage.tile.accumulator, input = global.stage.lhs.type;
-    const bool narrowed = cubemmi_is_half(input) && view->type == input;
+CUBEMMI_DEVICE cubemm_type cubemmi_usual_out(cubemmi_global_config global) {
+    return cubemmi_usual_out_of(global.stage.lhs.global_type);
+}
+
+/* Rows below the output read its last row instead, and are never stored. */
+CUBEMMI_DEVICE void cubemmi_add_view(cubemmi_global_config global, cubemmi_patch patch, cubemmi_number scale,
+                                     const cubemmi_view *view, const cubemmi_work *work, bool usual) {
+    const cubemm_type accumulator = global.stage.tile.accumulator;
     const cubemmi_position lane = cubemmi_mma_position(0);
-    const int64_t col = work->col + (origin.col + lane.col);
-    const int cols = cubemmi_left_of(view->cols, col), count = global.writer.plane_cols / 2;
+    const int64_t row = work->row + (patch.origin.row + lane.row), col = work->col + (patch.origin.col + lane.col);
+    const int cols_left = cubemmi_left_of(view->cols, col);
     const char *const column = cubemmi_matrix_of(view, work->batch) + col * view->col_stride;
-    CUBEMMI_UNROLL
-    for (int band = 0; band < global.stage.partition.m; band++) {
-        /* Rows below the output read its last row instead, and are never stored. */
-        const int64_t row = work->row + (origin.row + band * cubemmi_band_stride(global.stage.tile) + lane.row);
-        const char *const upper = column + cubemmi_min64(row, view->rows - 1) * view->row_stride;
-        const char *const lower = column + cubemmi_min64(row + 8, view->rows - 1) * view->row_stride;
-        if (view->col_stride == 0) {
-            cubemmi_number by_row[2] = CUBEMM_ZERO;
-            cubemmi_add_bias(&by_row[0], 1, accumulator, view, upper);
-            cubemmi_add_bias(&by_row[1], 1, accumulator, view, lower);
-            CUBEMMI_UNROLL
-            for (int i = 0; i < count; i++)
-                cubemmi_add_product(sums, accumulator, band * count + i, scale, by_row[i / 2 % 2]);
-        } else if (narrowed) {
-            cubemmi_add_rows(global, sums, band * count, scale, upper, lower, cols, input);
-        } else {
-            cubemmi_add_rows(global, sums, band * count, scale, upper, lower, cols, accumulator);
-        }
+    const char *const upper = column + cubemmi_min64(row, view->rows - 1) * view->row_stride;
+    const char *const lower = column + cubemmi_min64(row + 8, view->rows - 1) * view->row_stride;
+    if (usual) {
+        cubemmi_add_pairs(patch, scale, column, column, cols_left, cubemmi_usual_out(global), true);
+    } else if (view->col_stride == 0) {
+        cubemmi_number by_row[2] = CUBEMM_ZERO;
+        cubemmi_add_elements(by_row, 2, 2, accumulator, cubemmi_one(), view->type, upper, lower - upper);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < patch.cols / 2; i++)
+            cubemmi_add_product(patch.sums, accumulator, i, scale, by_row[i / 2 % 2]);
+    } else if (cubemmi_is_half(cubemmi_usual_out(global)) && view->type != accumulator) {
+        cubemmi_add_pairs(patch, scale, upper, lower, cols_left, cubemmi_usual_out(global), false);
+    } else {
+        cubemmi_add_pairs(patch, scale, upper, lower, cols_left, accumulator, false);
     }
 }
 
@@ -120,28 +133,59 @@ CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const c
     return box;
 }
 
-CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, const cubemmi_accumulator *sums,
+/* The boxes of a block take turns at the scratch's buffers; `earlier` of its columns, over all bands, have gone. */
+CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_patch patch, int earlier,
                                         cubemmi_box corner, cubemmi_shared scratch, cubemm_type type) {
     const int width = cubemmi_store_box_width(global.writer, type), cols = width / cubemmi_size_of(type);
-    const int across = global.writer.plane_cols / cols,
-              buffers = global.writer.plane_bytes / (CUBEMMI_PLANE_ROWS * width);
+    const int across = patch.cols / cols, buffers = global.writer.plane_bytes / (CUBEMMI_PLANE_ROWS * width);
     CUBEMMI_UNROLL
-    for (int index = 0; index < global.stage.partition.m * across; index++) {
-        const cubemmi_shared buffer = scratch + (uint32_t)(index % buffers * CUBEMMI_PLANE_ROWS * width);
+    for (int index = 0; index < patch.bands * across; index++) {
+        const int turn = (int)((uint32_t)earlier / (uint32_t)cols) + index;
+        const cubemmi_shared buffer =
+            scratch + (uint32_t)turn % (uint32_t)buffers * (uint32_t)(CUBEMMI_PLANE_ROWS * width);
         cubemmi_box box = corner;
-        box.inner += index % across * cols;
-        box.outer += index / across * cubemmi_band_stride(global.stage.tile);
-        if (index == 0 || index >= buffers) {
-            cubemmi_await_stores(index == 0 ? 0 : buffers - 1);
-            cubemmi_sync_plane();
-        }
+        box.inner += patch.origin.col + index % across * cols;
+        box.outer += patch.origin.row + index / across * cubemmi_band_stride(global.stage.tile);
+        if (turn == 0) cubemmi_await_stores(0);
+        if (turn >= buffers) cubemmi_await_stores(buffers - 1);
+        if (turn == 0 || turn >= buffers) cubemmi_sync_plane();
         if (cubemmi_is_half(type))
-            cubemmi_fill_narrow_box(buffer, width, sums, index * cols / 2, type);
+            cubemmi_fill_narrow_box(buffer, width, patch.sums, index * cols / 2, type);
         else
-            cubemmi_fill_wide_box(buffer, sums, index * cols / 2, type);
+            cubemmi_fill_wide_box(buffer, patch.sums, index * cols / 2, type);
         cubemmi_yield_to_tma();
         cubemmi_sync_plane();
         if (cubemmi_elect()) cubemmi_store_box(box, buffer);
+    }
+}
+
+/* Any epilogue, a box's columns at a time. A rolled loop over copies of the sums keeps all its variants small. */
+CUBEMMI_DEVICE void cubemmi_write_patches(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                          cubemmi_patch whole, const cubemmi_work *work, cubemmi_box corner,
+                                          cubemmi_shared scratch) {
+    const cubemm_type accumulator = global.stage.tile.accumulator, usual = cubemmi_usual_out(global);
+    const int cols = cubemmi_store_box_width(global.writer, usual) / cubemmi_size_of(usual), across = whole.cols / cols;
+    CUBEMMI_ROLLED
+    for (int index = 0; index < whole.bands * across; index++) {
+        cubemmi_accumulator sums;
+        const cubemmi_patch patch = {&sums,
+                                     1,
+                                     cols,
+                                     {whole.origin.row + index / across * cubemmi_band_stride(global.stage.tile),
+                                      whole.origin.col + index % across * cols}};
+        cubemmi_pick_sums(&sums, whole.sums, accumulator, cols / 2, whole.bands * across, index);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < cols / 2; i++)
+            cubemmi_set_sum(&sums, accumulator, i,
+                            cubemmi_multiply(accumulator, epilogue->alpha, cubemmi_get_sum(&sums, accumulator, i)));
+        CUBEMMI_ROLLED
+        for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++)
+            cubemmi_add_view(global, patch, is_bias ? cubemmi_one() : epilogue->beta,
+                             is_bias ? &epilogue->bias : &epilogue->out, work, false);
+        if (cubemmi_is_half(usual) && epilogue->out.type == usual)
+            cubemmi_store_boxes(global, patch, index * cols, corner, scratch, usual);
+        else
+            cubemmi_store_boxes(global, patch, index * cols, corner, scratch, accumulator);
     }
 }
 
@@ -149,23 +193,14 @@ CUBEMMI_DEVICE void cubemmi_write_by_tma(cubemmi_global_config global, const cub
                                          cubemmi_accumulator *sums, const cubemmi_work *work, int plane,
                                          cubemmi_shared scratch) {
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
-    const cubemm_type accumulator = global.stage.tile.accumulator, input = global.stage.lhs.type;
-    const cubemmi_position origin = cubemmi_plane_origin(global, plane);
-    const cubemmi_number one = {1, 1, 1};
-    if (epilogue->scales) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < global.stage.accumulators; i++)
-            cubemmi_set_sum(sums, accumulator, i,
-                            cubemmi_multiply(accumulator, epilogue->alpha, cubemmi_get_sum(sums, accumulator, i)));
+    const cubemmi_patch whole = {sums, global.stage.partition.m, global.writer.plane_cols,
+                                 cubemmi_plane_origin(global, plane)};
+    const cubemmi_box corner =
+        cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch, (int)work->col, (int)work->row);
+    if (!epilogue->usual) {
+        cubemmi_write_patches(global, epilogue, whole, work, corner, scratch);
+        return;
     }
-    CUBEMMI_ROLLED
-    for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++)
-        cubemmi_add_view(global, sums, is_bias ? one : epilogue->beta, is_bias ? &epilogue->bias : &epilogue->out, work,
-                         origin);
-    const cubemmi_box corner = cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch,
-                                              (int)work->col + origin.col, (int)work->row + origin.row);
-    if (cubemmi_is_half(input) && epilogue->out.type == input)
-        cubemmi_store_boxes(global, sums, corner, scratch, input);
-    else
-        cubemmi_store_boxes(global, sums, corner, scratch, accumulator);
+    if (epilogue->bias.type) cubemmi_add_view(global, whole, cubemmi_one(), &epilogue->bias, work, true);
+    cubemmi_store_boxes(global, whole, 0, corner, scratch, cubemmi_usual_out(global));
 }

@@ -109,18 +109,15 @@ CUBEMMI_DEVICE void cubemmi_start_warpgroup_stage(cubemmi_accumulator *sums, cub
         cubemmi_advance_descriptor(cubemmi_wgmma_window(stage.rhs, ring + (uint32_t)stage.lhs.bytes, 0), offset);
     cubemmi_begin_wgmmas();
     CUBEMMI_UNROLL
-    for (int k = 0; k < stage.partition.k; k++) {
-        CUBEMMI_UNROLL
-        for (int m = 0; m < stage.partition.m; m++) {
-            const cubemmi_wgmma_operands operands = {&sums->f32[m * tile.n / 2],
-                                                     &sums->i32[m * tile.n / 2],
-                                                     cubemmi_wgmma_move(lhs, stage.lhs, m * tile.m, k * tile.k),
-                                                     cubemmi_wgmma_move(rhs, stage.rhs, 0, k * tile.k),
-                                                     !first || k > 0,
-                                                     stage.lhs.k_major,
-                                                     stage.rhs.k_major};
-            wgmma(operands);
-        }
+    for (int m = 0; m < stage.partition.m; m++) {
+        const cubemmi_wgmma_operands operands = {&sums->f32[m * tile.n / 2],
+                                                 &sums->i32[m * tile.n / 2],
+                                                 cubemmi_advance_descriptor(lhs, m * tile.m * CUBEMMI_SWIZZLE_BYTES),
+                                                 rhs,
+                                                 !first,
+                                                 stage.lhs.k_major,
+                                                 stage.rhs.k_major};
+        wgmma(operands);
     }
     cubemmi_commit_wgmmas();
 }

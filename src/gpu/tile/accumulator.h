@@ -34,3 +34,14 @@ CUBEMMI_DEVICE void cubemmi_zero_sums(cubemmi_accumulator *sums, cubemm_type typ
     CUBEMMI_UNROLL
     for (int i = 0; i < count; i++) cubemmi_set_sum(sums, type, i, zero);
 }
+
+/* Copies group `index` of `groups`, each of `count` sums. Registers cannot be indexed at run time, hence the search. */
+CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                      int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int group = 0; group < groups; group++) {
+        if (group && group != index) continue;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) cubemmi_set_sum(to, type, i, cubemmi_get_sum(from, type, group * count + i));
+    }
+}

@@ -6,12 +6,6 @@ CUBEMMI_DEVICE uint64_t cubemmi_wgmma_window(cubemmi_stage_memory memory, cubemm
                                     memory.k_major ? 16 : memory.depth * CUBEMMI_SWIZZLE_BYTES);
 }
 
-CUBEMMI_DEVICE uint64_t cubemmi_wgmma_move(uint64_t window, cubemmi_stage_memory memory, int rows, int depth) {
-    return cubemmi_advance_descriptor(
-        window,
-        rows * CUBEMMI_SWIZZLE_BYTES + depth * (memory.k_major ? cubemmi_size_of(memory.type) : CUBEMMI_SWIZZLE_BYTES));
-}
-
 /* No arithmetic on these sums moves across this. It goes after the last wait. */
 CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first, int count) {
     CUBEMMI_UNROLL

@@ -55,6 +55,8 @@ endforeach()
 cubemm_test(example-quickstart ${CMAKE_CURRENT_SOURCE_DIR}/check-example quickstart.c)
 cubemm_test(example-attention ${CMAKE_CURRENT_SOURCE_DIR}/check-example attention.c)
 
+include(emulator/emulator.cmake)
+
 if(CUBEMM_CUDA)
     include(CheckLanguage)
     check_language(CUDA)

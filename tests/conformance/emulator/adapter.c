@@ -1,0 +1,36 @@
+#include "../backend.h"
+#include "cubemm_cuda.h"
+#include "tests/emulator/emulator.h"
+#include <string.h>
+
+static int count_multiprocessors(void) {
+    return emulator_get_device().multiprocessors;
+}
+
+static void *allocate(size_t bytes, bool at_end) {
+    (void)at_end;
+    return emulator_allocate(bytes);
+}
+
+static void release(void *memory, size_t bytes) {
+    (void)bytes;
+    emulator_release(memory);
+}
+
+static const char *copy(void *to, const void *from, size_t bytes) {
+    if (bytes) memcpy(to, from, bytes);
+    return NULL;
+}
+
+const backend_interface backend = {.open = count_multiprocessors,
+                                   .allocate = allocate,
+                                   .release = release,
+                                   .copy = copy,
+                                   .kernel_count = cubemm_cuda_kernel_count,
+                                   .kernel = cubemm_cuda_kernel,
+                                   .matmul = cubemm_cuda_matmul,
+                                   .gemm = cubemm_cuda_gemm,
+                                   .plan = cubemm_cuda_plan_gemm,
+                                   .run = cubemm_cuda_run};
+
+const scenario backend_scenarios[] = {{NULL, NULL}};

@@ -1,0 +1,60 @@
+/* Which device is emulated. */
+#include "machine.h"
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static pthread_once_t environment_once = PTHREAD_ONCE_INIT;
+
+static void require(bool condition, const char *rule) {
+    if (condition) return;
+    fprintf(stderr, "emulator: %s\n", rule);
+    exit(EXIT_FAILURE);
+}
+
+static void adopt(emulator_device device) {
+    const int target = device.target;
+    require(target == EMULATOR_PLAIN || target == EMULATOR_SM75 || target == EMULATOR_SM80 || target == EMULATOR_SM90 ||
+                target == EMULATOR_SM90A,
+            "the target must be 70, 75, 80, 90 or 90a");
+    require(device.plane_size == 32 || device.plane_size == 64, "the plane size must be 32 or 64");
+    require(device.multiprocessors > 0, "there must be a multiprocessor");
+    for (int axis = 0; axis < 3; axis++) require(device.max_cubes[axis] > 0, "a grid must be able to hold a cube");
+    emulator.device = device;
+}
+
+static int64_t setting(const char *name, int64_t fallback) {
+    const char *const text = getenv(name);
+    char *rest = NULL;
+    if (!text) return fallback;
+    const int64_t value = strtoll(text, &rest, 10);
+    require(rest != text && !*rest, "an EMULATOR_ variable is not a number");
+    return value;
+}
+
+static void read_environment(void) {
+    const char *const target = getenv("EMULATOR_TARGET");
+    const emulator_device device = {
+        !target || strcmp(target, "90a") == 0 ? EMULATOR_SM90A : (int)setting("EMULATOR_TARGET", 0),
+        (int)setting("EMULATOR_PLANE_SIZE", 32),
+        (int)setting("EMULATOR_MULTIPROCESSORS", 4),
+        {setting("EMULATOR_MAX_CUBES_X", INT32_MAX), setting("EMULATOR_MAX_CUBES_Y", UINT16_MAX),
+         setting("EMULATOR_MAX_CUBES_Z", UINT16_MAX)},
+        (uint64_t)setting("EMULATOR_SEED", 1)};
+    adopt(device);
+}
+
+emulator_device emulator_get_device(void) {
+    pthread_once(&environment_once, read_environment);
+    return emulator.device;
+}
+
+void emulator_set_device(emulator_device device) {
+    pthread_once(&environment_once, read_environment);
+    adopt(device);
+}
+
+int emulator_max_shared_bytes(int target) {
+    return target >= EMULATOR_SM90 ? EMULATOR_MAX_SHARED_BYTES : (target >= EMULATOR_SM80 ? 163 : 64) * 1024;
+}

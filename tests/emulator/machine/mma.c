@@ -1,0 +1,97 @@
+#include "mma.h"
+#include "memory.h"
+#include "product.h"
+#include <string.h>
+
+enum { LANES = 32, MATRICES = 4, MATRIX_SIDE = 8, ROW_BYTES = 16 };
+
+typedef struct plane_scratch {
+    unsigned char *rows[LANES];
+    uint16_t to_store[MATRICES][MATRIX_SIDE][MATRIX_SIDE], loaded[MATRICES][MATRIX_SIDE][MATRIX_SIDE];
+    emulated_lhs lhs;
+    emulated_rhs rhs;
+    emulated_sums addends, sums;
+    emulated_f64_sums f64_addends, f64_sums;
+} plane_scratch;
+
+static plane_scratch scratches[EMULATOR_MAX_CLUSTER * EMULATOR_MAX_PLANES];
+
+static inline plane_scratch *enter(int target, const char *instruction) {
+    emulator_require_target(target, instruction);
+    if (emulator.device.plane_size != LANES)
+        emulator_fault(emulator.self, "uses %s, which is for planes of 32", instruction);
+    return &scratches[emulator.self->plane->slot];
+}
+
+static void complete_load(emulated_plane *plane) {
+    plane_scratch *const scratch = &scratches[plane->slot];
+    for (int i = 0; i < LANES; i++) memcpy(scratch->loaded[i / 8][i % 8], scratch->rows[i], ROW_BYTES);
+}
+
+void emulator_load_matrices(uint32_t *words, uint32_t row_address, bool transpose) {
+    static const emulated_operation operation = {"ldmatrix", complete_load, true};
+    plane_scratch *const scratch = enter(EMULATOR_SM75, operation.name);
+    const int lane = emulator.self->lane, group = lane >> 2, pair = 2 * (lane & 3);
+    scratch->rows[lane] = emulator_shared_at(row_address, ROW_BYTES, ROW_BYTES, "loads a matrix's row from");
+    emulator_meet_plane(&operation, transpose);
+    for (int i = 0; i < MATRICES; i++) {
+        if (transpose)
+            words[i] = scratch->loaded[i][pair][group] | (uint32_t)scratch->loaded[i][pair + 1][group] << 16;
+        else
+            memcpy(&words[i], &scratch->loaded[i][group][pair], sizeof *words);
+    }
+}
+
+static void complete_store(emulated_plane *plane) {
+    const plane_scratch *const scratch = &scratches[plane->slot];
+    for (int i = 0; i < LANES; i++) memcpy(scratch->rows[i], scratch->to_store[i / 8][i % 8], ROW_BYTES);
+}
+
+void emulator_store_matrices(uint32_t row_address, const uint32_t *words) {
+    static const emulated_operation operation = {"stmatrix", complete_store, true};
+    plane_scratch *const scratch = enter(EMULATOR_SM90, operation.name);
+    const int lane = emulator.self->lane;
+    scratch->rows[lane] = emulator_shared_at(row_address, ROW_BYTES, ROW_BYTES, "stores a matrix's row to");
+    for (int i = 0; i < MATRICES; i++) memcpy(&scratch->to_store[i][lane >> 2][2 * (lane & 3)], &words[i], 4);
+    emulator_meet_plane(&operation, 0);
+}
+
+static void complete_mma(emulated_plane *plane) {
+    plane_scratch *const scratch = &scratches[plane->slot];
+    scratch->sums = scratch->addends;
+    emulator_multiply(&scratch->sums, &scratch->lhs, &scratch->rhs, 1, (cubemm_type)(plane->form >> 32),
+                      (cubemm_type)(uint32_t)plane->form);
+}
+
+void emulator_mma(void *sums, const uint32_t *lhs, const uint32_t *rhs, cubemm_type lhs_type, cubemm_type rhs_type) {
+    static const emulated_operation operation = {"mma", complete_mma, true};
+    plane_scratch *const scratch = enter(lhs_type == CUBEMM_F16 ? EMULATOR_SM75 : EMULATOR_SM80, operation.name);
+    const int group = emulator.self->lane >> 2, member = emulator.self->lane & 3;
+    for (int i = 0; i < 4; i++) {
+        scratch->lhs.words[member + i / 2 * 4][group + i % 2 * 8] = lhs[i];
+        memcpy(&scratch->addends.words[2 * member + i % 2][group + i / 2 * 8], (char *)sums + 4 * i, 4);
+    }
+    for (int i = 0; i < 2; i++) scratch->rhs.words[member + 4 * i][group] = rhs[i];
+    emulator_meet_plane(&operation, (uint64_t)lhs_type << 32 | (uint32_t)rhs_type);
+    for (int i = 0; i < 4; i++)
+        memcpy((char *)sums + 4 * i, &scratch->sums.words[2 * member + i % 2][group + i / 2 * 8], 4);
+}
+
+static void complete_mma_f64(emulated_plane *plane) {
+    plane_scratch *const scratch = &scratches[plane->slot];
+    scratch->f64_sums = scratch->f64_addends;
+    emulator_multiply_f64(&scratch->f64_sums, &scratch->lhs, &scratch->rhs);
+}
+
+void emulator_mma_f64(double *sums, const uint32_t *lhs, const uint32_t *rhs) {
+    static const emulated_operation operation = {"f64 mma", complete_mma_f64, true};
+    plane_scratch *const scratch = enter(EMULATOR_SM80, operation.name);
+    const int group = emulator.self->lane >> 2, member = emulator.self->lane & 3;
+    for (int i = 0; i < 4; i++) {
+        scratch->lhs.words[2 * member + i % 2][group + i / 2 * 8] = lhs[i];
+        scratch->f64_addends.f64[2 * member + i % 2][group + i / 2 * 8] = sums[i];
+    }
+    for (int i = 0; i < 2; i++) scratch->rhs.words[2 * member + i][group] = rhs[i];
+    emulator_meet_plane(&operation, 0);
+    for (int i = 0; i < 4; i++) sums[i] = scratch->f64_sums.f64[2 * member + i % 2][group + i / 2 * 8];
+}

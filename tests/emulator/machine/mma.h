@@ -1,0 +1,14 @@
+/* NVIDIA's plane-wide matrix instructions, with their real layouts of lanes. Another vendor's go in a file beside this
+ * one, over the same product.h. */
+#ifndef EMULATOR_MMA_H
+#define EMULATOR_MMA_H
+#include "cubemm.h"
+
+/* Four 8x8 matrices of 16-bit values. */
+void emulator_load_matrices(uint32_t *words, uint32_t row_address, bool transpose);
+void emulator_store_matrices(uint32_t row_address, const uint32_t *words);
+
+/* m16n8, on four sums of 32 bits, or of f64. */
+void emulator_mma(void *sums, const uint32_t *lhs, const uint32_t *rhs, cubemm_type lhs_type, cubemm_type rhs_type);
+void emulator_mma_f64(double *sums, const uint32_t *lhs, const uint32_t *rhs);
+#endif

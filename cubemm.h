@@ -155,28 +155,70 @@ typedef enum cubemm_instruction_set {
 /* Words: a unit is a GPU thread, a plane a warp, and a cube a thread block. A team is the units of a cube that share
  * one block of the output. On the CPU, a thread is all of these. */
 
-/* How far f32 inputs may be narrowed for speed. */
+/* How far f32 inputs may be narrowed for speed, on tensor cores. Sums stay f32. */
 typedef enum cubemm_precision {
     CUBEMM_PRECISION_FULL = 0,
-    CUBEMM_PRECISION_TF32 = 1,  /* to 10 fraction bits, on tensor cores; sums stay f32 */
+    CUBEMM_PRECISION_TF32 = 1,  /* to 10 fraction bits */
     CUBEMM_PRECISION_FLEX32 = 2 /* to tf32, or to f16, whose range is narrower too */
 } cubemm_precision;
 
 /* The tile level: what multiplies two small matrices. */
 typedef enum cubemm_flavor {
-    CUBEMM_FLAVOR_REGISTER = 1,  /* one unit, with ordinary multiply-adds */
-    CUBEMM_FLAVOR_PLANE_VEC = 2, /* dot products, with K spread over a plane's or a SIMD register's lanes */
-    CUBEMM_FLAVOR_MMA = 3,       /* one plane, on tensor cores */
-    CUBEMM_FLAVOR_WGMMA = 4      /* a warpgroup of four planes, on Hopper's asynchronous tensor cores */
+    CUBEMM_FLAVOR_REGISTER = 1,    /* one unit, with ordinary multiply-adds */
+    CUBEMM_FLAVOR_PLANE_VEC = 2,   /* dot products, with K spread over a plane's or a SIMD register's lanes */
+    CUBEMM_FLAVOR_MMA = 3,         /* one plane, on tensor cores */
+    CUBEMM_FLAVOR_WGMMA = 4,       /* a warpgroup of four planes, on Hopper's asynchronous tensor cores */
+    CUBEMM_FLAVOR_CMMA = 5,        /* one plane, on tensor cores, with fragments whose layout only the vendor knows */
+    CUBEMM_FLAVOR_INTERLEAVED = 6, /* each lane of a plane multiplies the whole tile over its own part of K */
+    CUBEMM_FLAVOR_BOUNCE = 7       /* only for a CMMA tile's lhs or sums, which it sees through shared memory */
 } cubemm_flavor;
 
 /* The global level: how operands reach the tiles during the loop over K. */
 typedef enum cubemm_algorithm {
-    CUBEMM_ALGORITHM_DIRECT = 1,     /* straight from memory, with no stage */
-    CUBEMM_ALGORITHM_PACKED = 2,     /* through cache-sized packed panels */
-    CUBEMM_ALGORITHM_MULTISTAGE = 3, /* through a ring of stages, which the computing planes fill themselves */
-    CUBEMM_ALGORITHM_SPECIALIZED = 4 /* through a ring of stages, which a load-only plane fills by TMA */
+    CUBEMM_ALGORITHM_DIRECT = 1,        /* straight from memory, with no stage */
+    CUBEMM_ALGORITHM_PACKED = 2,        /* through cache-sized packed panels */
+    CUBEMM_ALGORITHM_MULTISTAGE = 3,    /* through a ring of stages, which the computing planes fill themselves */
+    CUBEMM_ALGORITHM_PERSISTENT = 4,    /* through a ring that TMA keeps full from block to block */
+    CUBEMM_ALGORITHM_SIMPLE = 5,        /* load a stage, then multiply it */
+    CUBEMM_ALGORITHM_DOUBLE = 6,        /* load one of two stages while multiplying the other */
+    CUBEMM_ALGORITHM_ORDERED = 7,       /* the same with one stage of lhs, of which each plane refills its own rows */
+    CUBEMM_ALGORITHM_SPECIALIZED = 8,   /* load-only planes fill a ring, and the others empty it */
+    CUBEMM_ALGORITHM_NAIVE = 9,         /* no stage: one dot product for each unit */
+    CUBEMM_ALGORITHM_PERPENDICULAR = 10 /* no stage: one row of lhs, and a few neighbouring outputs for each unit */
 } cubemm_algorithm;
+
+/* Which unit brings which vector of a stage from memory. */
+typedef enum cubemm_loader {
+    CUBEMM_LOADER_CYCLIC = 0,        /* units take turns, tile after tile */
+    CUBEMM_LOADER_STRIDED = 1,       /* units take turns, row after row */
+    CUBEMM_LOADER_TILEWISE = 2,      /* each plane takes whole tiles */
+    CUBEMM_LOADER_ORDERED = 3,       /* each plane takes whole rows of lhs's tiles */
+    CUBEMM_LOADER_ASYNC_CYCLIC = 4,  /* as cyclic, by asynchronous copies */
+    CUBEMM_LOADER_ASYNC_STRIDED = 5, /* as strided, likewise */
+    CUBEMM_LOADER_TMA = 6            /* one unit has Hopper's copy engine do it */
+} cubemm_loader;
+
+/* Which axis of a stage is contiguous. */
+typedef enum cubemm_orientation {
+    CUBEMM_ORIENTATION_AS_INPUT = 0, /* chosen for each call, except that a plane-vec tile's is along K */
+    CUBEMM_ORIENTATION_ALONG_K = 1,
+    CUBEMM_ORIENTATION_ACROSS_K = 2
+} cubemm_orientation;
+
+/* A path over a grid. The swizzled ones go back and forth in strips of rows or of columns. */
+typedef enum cubemm_order {
+    CUBEMM_ORDER_ROW_MAJOR = 0,
+    CUBEMM_ORDER_COL_MAJOR = 1,
+    CUBEMM_ORDER_SWIZZLE_ROW = 2,
+    CUBEMM_ORDER_SWIZZLE_COL = 3
+} cubemm_order;
+
+/* What a kernel does about the edges of a problem. One that checks less refuses more problems. */
+typedef enum cubemm_bounds {
+    CUBEMM_BOUNDS_CHECKED = 0,  /* reads zeros beyond them, and writes nothing */
+    CUBEMM_BOUNDS_NONE = 1,     /* the problem is whole blocks */
+    CUBEMM_BOUNDS_TERMINATE = 2 /* with no stage: planes beyond the output leave, and the others check nothing */
+} cubemm_bounds;
 
 typedef struct cubemm_size {
     int m, n, k;
@@ -188,6 +230,18 @@ typedef struct cubemm_tiling {
     cubemm_size partition; /* tiles in a partition, which one unit, plane or warpgroup computes */
     cubemm_size stage;     /* partitions in a stage; k is 1 */
 } cubemm_tiling;
+
+/* How the simple, double, ordered and specialized algorithms bring one input to its tiles. */
+typedef struct cubemm_staging {
+    cubemm_loader loader;
+    cubemm_orientation orientation;
+    cubemm_order tile_order; /* in a stage that lies tile after tile: row- or column-major */
+    int swizzle;             /* 0, 32, 64 or 128 bytes */
+    int global_vector;       /* elements in a read of memory; 0 is as many as fit */
+    int stage_vector;        /* the same for shared memory */
+    bool load_only;          /* by planes that do not multiply, as the specialized algorithm's always are */
+    cubemm_flavor flavor;    /* of its fragments; 0 is the tile's */
+} cubemm_staging;
 
 /* Everything about a kernel that is fixed when it is compiled. */
 typedef struct cubemm_blueprint {
@@ -201,6 +255,16 @@ typedef struct cubemm_blueprint {
     int teams;      /* output blocks that a cube works on at once */
     bool swapped;   /* computes the transposed product, so that a short M falls on the tile's narrow side */
     cubemm_instruction_set instruction_set;
+
+    /* The rest is for the algorithms from simple on, but the direct one has bounds too. Zero is always a choice. */
+    cubemm_staging lhs_staging, rhs_staging;
+    cubemm_flavor sums_flavor; /* 0 is the tile's */
+    cubemm_bounds bounds;
+    bool inner_product;    /* a register tile takes dot products, not outer products */
+    bool double_partition; /* the next rhs fragment is loaded before this one is multiplied */
+    bool strict;           /* a stage's vectors divide among its loading units, which then need no guard */
+    bool preloads;         /* when alpha is 1, the sums start from beta * out + bias */
+    bool narrow_offsets;   /* 32-bit addressing, for inputs that span less than 2 GiB */
 } cubemm_blueprint;
 
 typedef struct cubemm_kernel {
@@ -208,13 +272,54 @@ typedef struct cubemm_kernel {
     cubemm_blueprint blueprint;
 } cubemm_kernel;
 
-/* The batch level's choices, which are made per call. Only GPU kernels read one. */
+/* The names that options.strategy takes. An index out of range gives NULL. */
+CUBEMM_API const char *cubemm_strategy_name(int index);
+
+/* ======== src/api/schedule.h ======== */
+
+/* The batch level's choices, which are made per call. Only GPU kernels read them. */
+
+/* The shape of the grid. All but the first number their cubes, and find each one's place by the global order. */
+typedef enum cubemm_count_plan {
+    CUBEMM_COUNT_FROM_PROBLEM = 0, /* an axis each for rows, columns and batches */
+    CUBEMM_COUNT_FLATTENED = 1,    /* one line */
+    CUBEMM_COUNT_SM_FIRST = 2,     /* multiprocessors, by cubes for each */
+    CUBEMM_COUNT_CUBES_FIRST = 3,  /* the same, the other way round */
+    CUBEMM_COUNT_SPREAD = 4        /* the smallest that the device allows; any other that is too large becomes this */
+} cubemm_count_plan;
+
+/* How a grid from the problem lies over the output. */
+typedef enum cubemm_dispatch {
+    CUBEMM_DISPATCH_NATURAL = 0, /* its first axis runs down the rows */
+    CUBEMM_DISPATCH_TRANSPOSED = 1,
+    CUBEMM_DISPATCH_SWIZZLE_NATURAL = 2, /* in both of these, the direction turns every `width` columns */
+    CUBEMM_DISPATCH_SWIZZLE_TRANSPOSED = 3
+} cubemm_dispatch;
+
+typedef struct cubemm_counts {
+    int m, n, batch;
+} cubemm_counts;
+
+/* Which blocks each cube gets, under the algorithms from simple on. All zeros is one block for each cube. On each axis,
+ * either `partition` or `cubes` may be given. */
+typedef struct cubemm_mapping {
+    cubemm_counts partition; /* blocks for each cube */
+    cubemm_counts cubes;     /* any number of them, which take equal spans of the blocks */
+    cubemm_order span_order; /* of one cube's blocks */
+    cubemm_count_plan count_plan;
+    cubemm_dispatch dispatch;
+    cubemm_order global_order;
+    int width; /* of every swizzle; 0 means 1 */
+    int slack; /* surplus cubes that a plan by multiprocessors may launch, in percent of the multiprocessors */
+} cubemm_mapping;
+
 typedef struct cubemm_schedule {
     int cluster_m, cluster_n;    /* neighbouring blocks whose cubes share their loads: 1, 2 or 4 in all */
     int cluster_splits;          /* parts of K that a cluster of cubes sums in shared memory, 1..8 */
     int workspace_splits;        /* parts of K that a second kernel sums from the workspace */
     int band;                    /* rows of blocks that are finished together, to keep their operands in cache */
     bool repack_lhs, repack_rhs; /* first copy that operand to the workspace, aligned for the kernel */
+    cubemm_mapping mapping;
 } cubemm_schedule;
 
 /* ======== src/api/options.h ======== */
@@ -374,6 +479,14 @@ CUBEMMI_PURE int cubemmi_min(int a, int b) {
 CUBEMMI_PURE int cubemmi_max(int a, int b) {
     return a > b ? a : b;
 }
+CUBEMMI_PURE int64_t cubemmi_gcd(int64_t a, int64_t b) {
+    while (b) {
+        const int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
 CUBEMMI_PURE int64_t cubemmi_ceil_div(int64_t a, int64_t b) {
     return (a + b - 1) / b;
 }
@@ -487,15 +600,6 @@ CUBEMMI_HOST void cubemmi_add_term(cubemmi_terms *terms, int64_t stride, int64_t
     }
     terms->stride[at] = stride;
     terms->last[at] = last;
-}
-
-CUBEMMI_HOST int64_t cubemmi_gcd(int64_t a, int64_t b) {
-    while (b) {
-        const int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
 }
 
 /* Whether the terms from `first` on can sum to a value in [low, high]. A spent budget answers yes, the safe answer. */
@@ -917,6 +1021,11 @@ CUBEMMI_PURE uint32_t cubemmi_feature_of(cubemm_instruction_set instruction_set)
     return instruction_set ? (uint32_t)1 << (15 + instruction_set) : 0;
 }
 
+/* Cubes along each axis of a grid, or one cube's place in it. */
+typedef struct cubemmi_cubes {
+    int64_t x, y, z;
+} cubemmi_cubes;
+
 /* All that validation and selection know of a device, so that tests can describe any. */
 typedef struct cubemmi_device {
     uint32_t features;
@@ -930,6 +1039,7 @@ typedef struct cubemmi_device {
     int64_t cache_bytes;
     int memory_bytes_per_microsecond;
     int megahertz;
+    cubemmi_cubes max_cubes;
 } cubemmi_device;
 
 /* Refuses nothing that some device could run: what a blueprint fails here, it fails everywhere. */
@@ -944,51 +1054,83 @@ CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
 
 /* ======== src/config/rules.h ======== */
 
-/* Every reason to refuse a kernel: X(name, status, message). A message may show the verdict's two numbers. */
+/* Every reason to refuse a kernel: X(context, name, status, message). A message may show the verdict's two numbers. */
 /* clang-format off */
-#define CUBEMMI_RULES(X) \
-    X(SIZE_RANGE, INVALID_CONFIG, "a size or count of the blueprint is %lld, outside 1..%lld") \
+#define CUBEMMI_RULES(X, c) \
+    X(c, SIZE_RANGE, INVALID_CONFIG, "a size or count of the blueprint is %lld, outside 1..%lld") \
+    X(c, SETTING_RANGE, INVALID_CONFIG, "a setting of the blueprint is %lld, outside 0..%lld") \
+    X(c, SETTING_UNUSED, INVALID_CONFIG, "algorithm %lld has no use for one of the blueprint's settings") \
     /* tile */ \
-    X(TILE_TYPES, INVALID_CONFIG, "the tile cannot multiply types %lld and %lld") \
-    X(TILE_FLAVOR, INVALID_CONFIG, "there is no tile flavor %lld") \
-    X(TILE_PRECISION, INVALID_CONFIG, "tf32 is for f32 on tensor cores, which have no other f32") \
-    X(TILE_SHAPE, INVALID_CONFIG, "the flavor has no %lldx%lld tile") \
-    X(TILE_DEPTH, INVALID_CONFIG, "the tile's k is %lld, but the flavor's is %lld") \
-    X(FEATURE, UNAVAILABLE, "this device or build lacks the tile's instructions (it needs features %#llx, and has %#llx)") \
-    X(PLANE_SIZE, UNAVAILABLE, "the kernel is for planes of %lld units, but this device's have %lld") \
+    X(c, TILE_TYPES, INVALID_CONFIG, "the tile cannot multiply types %lld and %lld") \
+    X(c, TILE_FLAVOR, INVALID_CONFIG, "there is no tile flavor %lld") \
+    X(c, TILE_ROLE, INVALID_CONFIG, "a bounce fragment can only be a CMMA tile's lhs or sums") \
+    X(c, TILE_MIX, INVALID_CONFIG, "a tile of flavor %lld cannot have a fragment of flavor %lld") \
+    X(c, TILE_PRECISION, INVALID_CONFIG, "tensor cores take f32 only as tf32, or as flex32 from a loader that converts, and nothing else does") \
+    X(c, TILE_SHAPE, INVALID_CONFIG, "the flavor has no %lldx%lld tile") \
+    X(c, TILE_DEPTH, INVALID_CONFIG, "the tile's k is %lld, but the flavor's is %lld") \
+    X(c, TILE_LANES, INVALID_CONFIG, "the tile's k of %lld does not divide among %lld lanes") \
+    X(c, FEATURE, UNAVAILABLE, "this device or build lacks the tile's instructions (it needs features %#llx, and has %#llx)") \
+    X(c, PLANE_SIZE, UNAVAILABLE, "the kernel is for planes of %lld units, but this device's have %lld") \
     /* stage */ \
-    X(STAGE_DEPTH, INVALID_CONFIG, "a stage has %lld partitions along k, not 1") \
-    X(STAGE_LANES, INVALID_CONFIG, "%lldx%lld units do not divide into whole planes") \
-    X(STAGE_ROW_BYTES, INVALID_CONFIG, "a swizzled stage cannot have rows of %lld bytes") \
-    X(STAGE_WARPGROUP_TILES, INVALID_CONFIG, "a stage of warpgroup tiles is %lld tiles wide, not 1") \
-    X(STAGE_ACCUMULATORS, INVALID_CONFIG, "a unit would hold %lld accumulator registers, above %lld") \
+    X(c, STAGE_DEPTH, INVALID_CONFIG, "a stage has %lld partitions along k, not 1") \
+    X(c, STAGE_LANES, INVALID_CONFIG, "%lldx%lld units do not divide into whole planes") \
+    X(c, STAGE_ROW_BYTES, INVALID_CONFIG, "a swizzled stage cannot have rows of %lld bytes") \
+    X(c, STAGE_WARPGROUP_TILES, INVALID_CONFIG, "a stage of warpgroup tiles is %lld tiles wide, not 1") \
+    X(c, STAGE_ACCUMULATORS, INVALID_CONFIG, "a unit would hold %lld accumulator registers, above %lld") \
+    X(c, STAGE_FRAGMENTS, INVALID_CONFIG, "a unit would hold %lld registers of one input, above %lld") \
+    X(c, STAGE_DOUBLE_PARTITION, INVALID_CONFIG, "two rhs fragments need a partition at least 2 tiles wide") \
+    X(c, STAGE_SWIZZLE, INVALID_CONFIG, "there is no swizzle of %lld bytes") \
+    X(c, STAGE_ORIENTATION, INVALID_CONFIG, "a plane-vec tile needs its stages to run along k") \
+    X(c, STAGE_VECTOR, INVALID_CONFIG, "a stage vector of %lld elements is not a power of two, within 16 bytes, that divides a tile's rows of %lld") \
+    X(c, STAGE_CMMA_SWIZZLE, INVALID_CONFIG, "a CMMA fragment cannot be loaded from a swizzled stage, except by a bounce") \
+    X(c, STAGE_CMMA_ALIGNMENT, INVALID_CONFIG, "a CMMA tile's rows of %lld bytes are not aligned to %lld in this stage") \
     /* global */ \
-    X(GLOBAL_FLAVOR, INVALID_CONFIG, "algorithm %lld cannot feed tile flavor %lld") \
-    X(GLOBAL_STAGES, INVALID_CONFIG, "the algorithm cannot work with %lld stages") \
-    X(GLOBAL_FRAGMENTS, INVALID_CONFIG, "double-buffered fragments need an even number of tiles along k, not %lld") \
-    X(GLOBAL_LOAD_SHARE, INVALID_CONFIG, "a stage of %lld vectors does not divide among %lld units") \
-    X(GLOBAL_BOX, INVALID_CONFIG, "a stage of %lld rows is above TMA's %lld") \
-    X(GLOBAL_STRIP, INVALID_CONFIG, "a plane's %lld columns do not divide into strips of %lld") \
+    X(c, GLOBAL_FLAVOR, INVALID_CONFIG, "algorithm %lld cannot feed tile flavor %lld") \
+    X(c, GLOBAL_STAGES, INVALID_CONFIG, "the algorithm cannot work with %lld stages") \
+    X(c, GLOBAL_SWAPPED, INVALID_CONFIG, "only a warpgroup tile with inputs of one type can be swapped") \
+    X(c, GLOBAL_BOUNDS, INVALID_CONFIG, "only an algorithm with no stage can let planes terminate") \
+    X(c, GLOBAL_PARTITION, INVALID_CONFIG, "the algorithm cannot work with this tiling") \
+    X(c, GLOBAL_FRAGMENTS, INVALID_CONFIG, "double-buffered fragments need an even number of tiles along k, not %lld") \
+    X(c, GLOBAL_LOAD_SHARE, INVALID_CONFIG, "%lld vectors of a stage do not divide among %lld units") \
+    X(c, GLOBAL_BOX, INVALID_CONFIG, "a stage of %lld rows is above TMA's %lld") \
+    X(c, GLOBAL_STRIP, INVALID_CONFIG, "a plane's %lld columns do not divide into strips of %lld") \
+    X(c, GLOBAL_LOAD_ONLY, INVALID_CONFIG, "the algorithm cannot leave this input to load-only planes") \
+    X(c, GLOBAL_ORDERED, INVALID_CONFIG, "the ordered algorithm needs the ordered loader for lhs, and a stage 1 partition wide, not %lld") \
+    X(c, LOADER_VECTOR, INVALID_CONFIG, "a global vector of %lld elements is not a power of two, within 16 bytes, that divides rows of %lld") \
+    X(c, LOADER_TILES, INVALID_CONFIG, "%lld tiles, or rows of them, do not divide among %lld planes") \
+    X(c, LOADER_ORDERED, INVALID_CONFIG, "the ordered loader is only for lhs") \
+    X(c, LOADER_COPY, INVALID_CONFIG, "an asynchronous copy moves 16 bytes, and cannot change their type") \
+    X(c, LOADER_TMA_ROWS, INVALID_CONFIG, "TMA cannot cut a stage with rows of %lld bytes into aligned boxes %lld wide") \
+    X(c, ASYNC_COPY, UNAVAILABLE, "this device or build has no asynchronous copies") \
+    X(c, BARRIER, UNAVAILABLE, "this device or build has no barriers in shared memory") \
+    X(c, TMA, UNAVAILABLE, "this device or build has no TMA") \
     /* batch */ \
-    X(BATCH_TEAMS, INVALID_CONFIG, "a cube cannot hold %lld teams of %lld units with this algorithm") \
-    X(CUBE_UNITS, UNAVAILABLE, "a cube of %lld units is above this device's %lld") \
-    X(SHARED_MEMORY, UNAVAILABLE, "the kernel needs %lld bytes of shared memory, above this device's %lld") \
+    X(c, BATCH_TEAMS, INVALID_CONFIG, "a cube cannot hold %lld teams of %lld units with this algorithm") \
+    X(c, CUBE_UNITS, UNAVAILABLE, "a cube of %lld units is above this device's %lld") \
+    X(c, SHARED_MEMORY, UNAVAILABLE, "the kernel needs %lld bytes of shared memory, above this device's %lld") \
     /* a kernel and a problem */ \
-    X(PROBLEM_TYPES, INVALID_CONFIG, "the kernel is not for inputs of types %lld and %lld") \
-    X(PROBLEM_PRECISION, INVALID_CONFIG, "the kernel narrows its inputs, which options.precision does not allow") \
-    X(PROBLEM_INVARIANCE, INVALID_CONFIG, "options.batch_invariant rules out this order of summing k") \
-    X(PROBLEM_LAYOUT, INVALID_CONFIG, "the kernel cannot read an input with strides %lld and %lld") \
-    X(PROBLEM_ALIGNMENT, INVALID_CONFIG, "an input's rows are aligned to %lld bytes, but the kernel needs %lld") \
-    X(PROBLEM_EXTENT, INVALID_CONFIG, "the problem has an extent or batch rank of %lld, above the kernel's %lld") \
+    X(c, PROBLEM_TYPES, INVALID_CONFIG, "the kernel is not for inputs of types %lld and %lld") \
+    X(c, PROBLEM_PRECISION, INVALID_CONFIG, "the kernel narrows its inputs, which options.precision does not allow") \
+    X(c, PROBLEM_INVARIANCE, INVALID_CONFIG, "options.batch_invariant rules out this order of summing k") \
+    X(c, PROBLEM_LAYOUT, INVALID_CONFIG, "the kernel cannot read an input with strides %lld and %lld") \
+    X(c, PROBLEM_ALIGNMENT, INVALID_CONFIG, "an input's rows are aligned to %lld bytes, but the kernel needs %lld") \
+    X(c, PROBLEM_EXTENT, INVALID_CONFIG, "the problem has an extent or batch rank of %lld, above the kernel's %lld") \
+    X(c, PROBLEM_BOUNDS, INVALID_CONFIG, "an extent of %lld is no multiple of %lld, and the kernel does not check it") \
+    X(c, PROBLEM_OFFSETS, INVALID_CONFIG, "an input spans %lld bytes, beyond the kernel's 32-bit offsets") \
+    X(c, PROBLEM_EPILOGUE, INVALID_CONFIG, "alpha with beta or a bias needs each sum's position, which CMMA sums have only by a bounce") \
     /* a schedule */ \
-    X(SCHEDULE_CLUSTER, INVALID_CONFIG, "the kernel cannot run in %lldx%lld clusters") \
-    X(SCHEDULE_SPLITS, INVALID_CONFIG, "the kernel cannot split k %lld ways in a cluster and %lld through the workspace") \
-    X(SCHEDULE_BAND, INVALID_CONFIG, "a band cannot have %lld rows") \
-    X(SCHEDULE_WORKSPACE, INVALID_CONFIG, "the schedule needs %lld bytes of workspace, but has %lld")
+    X(c, SCHEDULE_CLUSTER, INVALID_CONFIG, "the kernel cannot run in %lldx%lld clusters") \
+    X(c, SCHEDULE_SPLITS, INVALID_CONFIG, "the kernel cannot split k %lld ways in a cluster and %lld through the workspace") \
+    X(c, SCHEDULE_BAND, INVALID_CONFIG, "a band cannot have %lld rows") \
+    X(c, SCHEDULE_WORKSPACE, INVALID_CONFIG, "the schedule needs %lld bytes of workspace, but has %lld") \
+    X(c, MAPPING_UNUSED, INVALID_CONFIG, "algorithm %lld has its own mapping") \
+    X(c, MAPPING_RANGE, INVALID_CONFIG, "a setting of the mapping is %lld, outside 0..%lld") \
+    X(c, MAPPING_AXIS, INVALID_CONFIG, "one axis cannot have both a partition of %lld and %lld cubes") \
+    X(c, CUBE_COUNT, UNAVAILABLE, "a grid of %lld cubes is above this device's limits")
 /* clang-format on */
 
-#define CUBEMMI_RULE_ID(name, status, message) CUBEMMI_RULE_##name,
-typedef enum cubemmi_rule { CUBEMMI_RULE_NONE, CUBEMMI_RULES(CUBEMMI_RULE_ID) CUBEMMI_RULE_COUNT } cubemmi_rule;
+#define CUBEMMI_RULE_ID(context, name, status, message) CUBEMMI_RULE_##name,
+typedef enum cubemmi_rule { CUBEMMI_RULE_NONE, CUBEMMI_RULES(CUBEMMI_RULE_ID, 0) CUBEMMI_RULE_COUNT } cubemmi_rule;
 #undef CUBEMMI_RULE_ID
 
 /* The first rule that was broken, if any, and the numbers that broke it. */
@@ -1019,15 +1161,205 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_passes(void) {
 
 /* Turns a verdict on the named kernel into a status and a message. */
 CUBEMMI_HOST cubemm_status cubemmi_enforce(cubemmi_verdict verdict, const char *kernel, cubemm_error *error) {
-#define CUBEMMI_RULE_ROW(name, status, message) {CUBEMM_##status, "%s breaks rule " #name ": " message},
+#define CUBEMMI_RULE_ROW(context, name, status, message) {CUBEMM_##status, "%s breaks rule " #name ": " message},
     static const struct {
         cubemm_status status;
         const char *format;
-    } rules[] = {{CUBEMM_OK, ""}, CUBEMMI_RULES(CUBEMMI_RULE_ROW)};
+    } rules[] = {{CUBEMM_OK, ""}, CUBEMMI_RULES(CUBEMMI_RULE_ROW, 0)};
 #undef CUBEMMI_RULE_ROW
     if (!verdict.broken) return CUBEMM_OK;
     return CUBEMMI_FAIL(error, rules[verdict.broken].status, rules[verdict.broken].format, kernel,
                         (long long)verdict.first, (long long)verdict.second);
+}
+
+/* ======== src/config/blueprint.h ======== */
+
+/* A blueprint as a list of fields, and the kinds of algorithm that it may name. */
+
+/* X(field, kind, last value) for each setting that is 0 unless a row says otherwise. */
+/* clang-format off */
+#define CUBEMMI_STAGING_SETTINGS(X, staging) \
+    X(staging.loader, LOADER, CUBEMM_LOADER_TMA) \
+    X(staging.orientation, ORIENTATION, CUBEMM_ORIENTATION_ACROSS_K) \
+    X(staging.tile_order, ORDER, CUBEMM_ORDER_COL_MAJOR) \
+    X(staging.swizzle, NUMBER, 128) \
+    X(staging.global_vector, NUMBER, 1024) \
+    X(staging.stage_vector, NUMBER, 1024) \
+    X(staging.load_only, NUMBER, 1) \
+    X(staging.flavor, FLAVOR, CUBEMM_FLAVOR_BOUNCE)
+#define CUBEMMI_STAGED_SETTINGS(X) \
+    CUBEMMI_STAGING_SETTINGS(X, lhs_staging) \
+    CUBEMMI_STAGING_SETTINGS(X, rhs_staging) \
+    X(sums_flavor, FLAVOR, CUBEMM_FLAVOR_BOUNCE) \
+    X(inner_product, NUMBER, 1) \
+    X(double_partition, NUMBER, 1) \
+    X(strict, NUMBER, 1) \
+    X(preloads, NUMBER, 1)
+#define CUBEMMI_SETTINGS(X) \
+    CUBEMMI_STAGED_SETTINGS(X) \
+    X(bounds, BOUNDS, CUBEMM_BOUNDS_TERMINATE) \
+    X(narrow_offsets, NUMBER, 1) \
+    X(swapped, NUMBER, 1)
+/* clang-format on */
+
+/* Ends the initialiser of a blueprint, after its instruction set. */
+#define CUBEMMI_NO_STAGING \
+    { CUBEMM_LOADER_CYCLIC, CUBEMM_ORIENTATION_AS_INPUT, CUBEMM_ORDER_ROW_MAJOR, 0, 0, 0, false, (cubemm_flavor)0 }
+#define CUBEMMI_NO_SETTINGS \
+    CUBEMMI_NO_STAGING, CUBEMMI_NO_STAGING, (cubemm_flavor)0, CUBEMM_BOUNDS_CHECKED, false, false, false, false, false
+
+/* These two have loaders and a writer of their own, tuned to tiles that form bands of rows. */
+CUBEMMI_PURE bool cubemmi_is_banded(cubemm_algorithm algorithm) {
+    return algorithm == CUBEMM_ALGORITHM_MULTISTAGE || algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+}
+
+/* These take any loader and any tile but a warpgroup's. */
+CUBEMMI_PURE bool cubemmi_takes_loaders(cubemm_algorithm algorithm) {
+    return algorithm >= CUBEMM_ALGORITHM_SIMPLE && algorithm <= CUBEMM_ALGORITHM_SPECIALIZED;
+}
+
+CUBEMMI_PURE bool cubemmi_takes_mapping(cubemm_algorithm algorithm) {
+    return algorithm >= CUBEMM_ALGORITHM_SIMPLE;
+}
+
+CUBEMMI_PURE bool cubemmi_is_stageless(cubemm_algorithm algorithm) {
+    return algorithm == CUBEMM_ALGORITHM_DIRECT || algorithm >= CUBEMM_ALGORITHM_NAIVE;
+}
+
+CUBEMMI_PURE cubemm_size cubemmi_block_of(cubemm_tiling tiling) {
+    const cubemm_size block = {tiling.tile.m * tiling.partition.m * tiling.stage.m,
+                               tiling.tile.n * tiling.partition.n * tiling.stage.n,
+                               tiling.tile.k * tiling.partition.k * tiling.stage.k};
+    return block;
+}
+
+/* Within these limits, expanding a blueprint cannot overflow. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_sizes(cubemm_blueprint blueprint) {
+    const cubemm_size tile = blueprint.tiling.tile, partition = blueprint.tiling.partition,
+                      stage = blueprint.tiling.stage;
+    const int64_t side = 8192, few = 64, partitions = 4096, area = 1 << 20;
+    const int64_t sizes[] = {tile.m,  tile.n,  tile.k,  partition.m,          partition.n,      partition.k,
+                             stage.m, stage.n, stage.k, blueprint.plane_size, blueprint.stages, blueprint.teams};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+        CUBEMMI_REQUIRE(sizes[i] >= 1 && sizes[i] <= (i < 9 ? side : few), SIZE_RANGE, sizes[i], i < 9 ? side : few);
+    for (int axis = 0; axis < 3; axis++) {
+        const int64_t extent = sizes[axis] * sizes[3 + axis] * sizes[6 + axis];
+        CUBEMMI_REQUIRE(extent <= side, SIZE_RANGE, extent, side);
+    }
+    if (blueprint.plane_size == 1) return cubemmi_passes();
+    const cubemm_size block = cubemmi_block_of(blueprint.tiling);
+    const int largest = cubemmi_max(block.m * block.n, cubemmi_max(block.m, block.n) * block.k);
+    CUBEMMI_REQUIRE(largest <= area, SIZE_RANGE, largest, area);
+    CUBEMMI_REQUIRE(sizes[6] * sizes[7] <= partitions, SIZE_RANGE, sizes[6] * sizes[7], partitions);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprint) {
+#define CUBEMMI_RANGE(field, kind, last) {(int)blueprint.field, last},
+#define CUBEMMI_OR(field, kind, last) | (int)blueprint.field
+    const int ranges[][2] = {CUBEMMI_SETTINGS(CUBEMMI_RANGE){(int)blueprint.precision, CUBEMM_PRECISION_FLEX32},
+                             {(int)blueprint.algorithm, CUBEMM_ALGORITHM_PERPENDICULAR},
+                             {(int)blueprint.instruction_set, blueprint.plane_size == 1 ? 16 : 0}};
+    const int staged = 0 CUBEMMI_STAGED_SETTINGS(CUBEMMI_OR);
+#undef CUBEMMI_RANGE
+#undef CUBEMMI_OR
+    const cubemm_algorithm algorithm = blueprint.algorithm;
+    for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
+        CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], SETTING_RANGE, ranges[i][0], ranges[i][1]);
+    CUBEMMI_REQUIRE(cubemmi_takes_loaders(algorithm) || !staged, SETTING_UNUSED, algorithm, 0);
+    CUBEMMI_REQUIRE(cubemmi_takes_mapping(algorithm) || !blueprint.narrow_offsets, SETTING_UNUSED, algorithm, 0);
+    CUBEMMI_REQUIRE(!cubemmi_is_banded(algorithm) || !blueprint.bounds, SETTING_UNUSED, algorithm, 0);
+    return cubemmi_passes();
+}
+
+CUBEMMI_HOST bool cubemmi_same_blueprint(const cubemm_blueprint *a, const cubemm_blueprint *b) {
+#define CUBEMMI_AND_SAME(field, kind, last) &&a->field == b->field
+    return a->lhs == b->lhs && a->rhs == b->rhs && a->precision == b->precision && a->flavor == b->flavor &&
+           a->algorithm == b->algorithm && memcmp(&a->tiling, &b->tiling, sizeof a->tiling) == 0 &&
+           a->plane_size == b->plane_size && a->stages == b->stages && a->teams == b->teams &&
+           a->instruction_set == b->instruction_set CUBEMMI_SETTINGS(CUBEMMI_AND_SAME);
+#undef CUBEMMI_AND_SAME
+}
+
+/* ======== src/config/strategy.h ======== */
+
+/* CubeK's named strategies. Each stands for the kernels that have its algorithm, flavor and loaders. */
+
+typedef struct cubemmi_named_strategy {
+    const char *name;
+    cubemm_algorithm algorithm; /* 0 for automatic selection */
+    cubemm_flavor flavor;
+    int lhs, rhs; /* a loader, or CUBEMMI_ANY */
+    int rows;     /* of the block: 1, more (2), or CUBEMMI_ANY */
+} cubemmi_named_strategy;
+
+enum { CUBEMMI_ANY = -1 };
+
+/* NULL if the index is out of range. */
+CUBEMMI_HOST const cubemmi_named_strategy *cubemmi_strategy_at(int index) {
+/* clang-format off */
+#define CUBEMMI_BOTH(name, algorithm, lhs, rhs) \
+    {name "_cmma", CUBEMM_ALGORITHM_##algorithm, CUBEMM_FLAVOR_CMMA, CUBEMM_LOADER_##lhs, CUBEMM_LOADER_##rhs, CUBEMMI_ANY}, \
+    {name "_mma", CUBEMM_ALGORITHM_##algorithm, CUBEMM_FLAVOR_MMA, CUBEMM_LOADER_##lhs, CUBEMM_LOADER_##rhs, CUBEMMI_ANY}
+#define CUBEMMI_ONE(name, algorithm, flavor, rows) \
+    {name, CUBEMM_ALGORITHM_##algorithm, CUBEMM_FLAVOR_##flavor, CUBEMMI_ANY, CUBEMMI_ANY, rows}
+    static const cubemmi_named_strategy strategies[] = {
+        {"auto", (cubemm_algorithm)0, (cubemm_flavor)0, CUBEMMI_ANY, CUBEMMI_ANY, CUBEMMI_ANY},
+        CUBEMMI_BOTH("simple_cyclic",        SIMPLE,      CYCLIC,        CYCLIC),
+        CUBEMMI_BOTH("simple_strided",       SIMPLE,      STRIDED,       STRIDED),
+        CUBEMMI_BOTH("simple_tilewise",      SIMPLE,      TILEWISE,      TILEWISE),
+        CUBEMMI_BOTH("simple_async_strided", SIMPLE,      ASYNC_STRIDED, ASYNC_STRIDED),
+        CUBEMMI_BOTH("simple_async_cyclic",  SIMPLE,      ASYNC_CYCLIC,  ASYNC_CYCLIC),
+        CUBEMMI_BOTH("simple_tma",           SIMPLE,      TMA,           TMA),
+        CUBEMMI_BOTH("double_cyclic",        DOUBLE,      CYCLIC,        CYCLIC),
+        CUBEMMI_BOTH("double_tilewise",      DOUBLE,      TILEWISE,      TILEWISE),
+        CUBEMMI_BOTH("double_hybrid",        DOUBLE,      TILEWISE,      CYCLIC),
+        CUBEMMI_BOTH("double_async_cyclic",  DOUBLE,      ASYNC_CYCLIC,  ASYNC_CYCLIC),
+        CUBEMMI_BOTH("double_async_strided", DOUBLE,      ASYNC_STRIDED, ASYNC_STRIDED),
+        CUBEMMI_BOTH("double_tma",           DOUBLE,      TMA,           TMA),
+        CUBEMMI_BOTH("specialized_cyclic",   SPECIALIZED, ASYNC_CYCLIC,  ASYNC_CYCLIC),
+        CUBEMMI_BOTH("specialized_strided",  SPECIALIZED, ASYNC_STRIDED, ASYNC_STRIDED),
+        CUBEMMI_BOTH("specialized_tma",      SPECIALIZED, TMA,           TMA),
+        CUBEMMI_BOTH("ordered_double",       ORDERED,     ORDERED,       CYCLIC),
+        CUBEMMI_ONE("simple_unit",             SIMPLE,        REGISTER,  CUBEMMI_ANY),
+        CUBEMMI_ONE("double_unit",             DOUBLE,        REGISTER,  CUBEMMI_ANY),
+        CUBEMMI_ONE("simple_vec_mat",          SIMPLE,        PLANE_VEC, CUBEMMI_ANY),
+        CUBEMMI_ONE("double_vec_mat",          DOUBLE,        PLANE_VEC, CUBEMMI_ANY),
+        CUBEMMI_ONE("gemv_unit_perpendicular", PERPENDICULAR, REGISTER,  CUBEMMI_ANY),
+        CUBEMMI_ONE("gemv_plane_parallel",     DIRECT,        PLANE_VEC, 1),
+        CUBEMMI_ONE("gemm_plane_parallel",     DIRECT,        PLANE_VEC, 2),
+        CUBEMMI_ONE("naive",                   NAIVE,         REGISTER,  CUBEMMI_ANY)};
+#undef CUBEMMI_BOTH
+#undef CUBEMMI_ONE
+    /* clang-format on */
+    return index >= 0 && index < (int)(sizeof strategies / sizeof *strategies) ? &strategies[index] : NULL;
+}
+
+/* Case and underscores do not count, so CubeK's own spelling works too. */
+CUBEMMI_HOST bool cubemmi_spells(const char *text, const char *name) {
+    for (;; text++, name++) {
+        while (*text == '_') text++;
+        while (*name == '_') name++;
+        if ((*text >= 'A' && *text <= 'Z' ? *text - 'A' + 'a' : *text) != *name) return false;
+        if (!*name) return true;
+    }
+}
+
+/* No name is automatic selection. */
+CUBEMMI_HOST cubemm_status cubemmi_find_strategy(const cubemmi_named_strategy **strategy, const char *name,
+                                                 cubemm_error *error) {
+    for (int i = 0; (*strategy = cubemmi_strategy_at(i)); i++)
+        if (!name || cubemmi_spells(name, (*strategy)->name)) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "there is no strategy \"%.64s\"; cubemm_strategy_name lists them", name);
+}
+
+/* Automatic selection keeps to the algorithms that are tuned for speed. */
+CUBEMMI_HOST bool cubemmi_follows_strategy(const cubemm_blueprint *blueprint, const cubemmi_named_strategy *strategy) {
+    if (!strategy->algorithm) return !cubemmi_takes_mapping(blueprint->algorithm);
+    return blueprint->algorithm == strategy->algorithm && blueprint->flavor == strategy->flavor &&
+           (strategy->lhs == CUBEMMI_ANY || ((int)blueprint->lhs_staging.loader == strategy->lhs &&
+                                             (int)blueprint->rhs_staging.loader == strategy->rhs)) &&
+           (strategy->rows == CUBEMMI_ANY || cubemmi_min(cubemmi_block_of(blueprint->tiling).m, 2) == strategy->rows);
 }
 
 /* ======== src/config/tile.h ======== */
@@ -1036,100 +1368,159 @@ CUBEMMI_HOST cubemm_status cubemmi_enforce(cubemmi_verdict verdict, const char *
 
 enum {
     CUBEMMI_VECTOR_BYTES = 16,    /* the widest access that a unit makes */
-    CUBEMMI_MMA_DEPTH_BYTES = 32, /* every tensor-core instruction takes this much of K */
+    CUBEMMI_MMA_DEPTH_BYTES = 32, /* a tensor-core instruction takes this much of K */
     CUBEMMI_WARPGROUP_PLANES = 4,
-    CUBEMMI_PLANE_ROWS = 16 /* under every staged flavor, a plane's accumulators form bands of this many rows */
+    CUBEMMI_PLANE_ROWS = 16 /* under a banded algorithm, a plane's sums form bands of this many rows */
 };
 
 typedef struct cubemmi_tile_config {
-    cubemm_flavor flavor;
+    cubemm_flavor flavor, lhs_flavor, rhs_flavor, sums_flavor;
     cubemm_size size;
     cubemm_type lhs, rhs, accumulator; /* in registers */
-    bool tf32;
+    cubemm_precision precision;
+    bool narrows; /* it must, as its inputs are f32 */
+    bool banded, inner_product;
     int plane_size;
-    int units; /* that compute one tile together */
+    int units;      /* that compute one tile together */
+    int lane_depth; /* the part of K that one unit sees, if it multiplies on its own */
+    int sums;       /* in each unit */
     uint32_t features;
 } cubemmi_tile_config;
 
 CUBEMMI_PURE bool cubemmi_uses_tensor_cores(cubemm_flavor flavor) {
-    return flavor == CUBEMM_FLAVOR_MMA || flavor == CUBEMM_FLAVOR_WGMMA;
+    return flavor == CUBEMM_FLAVOR_MMA || flavor == CUBEMM_FLAVOR_WGMMA || flavor == CUBEMM_FLAVOR_CMMA;
+}
+
+/* Every lane holds a partial sum of every output. */
+CUBEMMI_PURE bool cubemmi_splits_k_over_lanes(cubemm_flavor flavor) {
+    return flavor == CUBEMM_FLAVOR_PLANE_VEC || flavor == CUBEMM_FLAVOR_INTERLEAVED;
+}
+
+CUBEMMI_PURE uint32_t cubemmi_tile_features(cubemm_flavor flavor, cubemm_type type) {
+    const uint32_t turing = CUBEMMI_FEATURE_MMA_F16, ampere = CUBEMMI_FEATURE_MMA;
+    if (flavor == CUBEMM_FLAVOR_WGMMA) return CUBEMMI_FEATURE_WGMMA;
+    if (flavor == CUBEMM_FLAVOR_MMA) return type == CUBEMM_F16 ? turing : ampere;
+    if (flavor == CUBEMM_FLAVOR_CMMA)
+        return CUBEMMI_FEATURE_CMMA | (type == CUBEMM_F16 || cubemmi_is_byte(type) ? 0 : ampere);
+    return 0;
 }
 
 CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint) {
-    const bool native = cubemmi_uses_tensor_cores(blueprint.flavor);
+    const bool native = cubemmi_uses_tensor_cores(blueprint.flavor),
+               spread = cubemmi_splits_k_over_lanes(blueprint.flavor);
+    const bool flexible = blueprint.precision == CUBEMM_PRECISION_FLEX32;
     cubemmi_tile_config tile = CUBEMM_ZERO;
     tile.flavor = blueprint.flavor;
+    tile.lhs_flavor = blueprint.lhs_staging.flavor ? blueprint.lhs_staging.flavor : tile.flavor;
+    tile.rhs_flavor = blueprint.rhs_staging.flavor ? blueprint.rhs_staging.flavor : tile.flavor;
+    tile.sums_flavor = blueprint.sums_flavor ? blueprint.sums_flavor : tile.flavor;
     tile.size = blueprint.tiling.tile;
     tile.accumulator = cubemmi_accumulator_of(blueprint.lhs);
-    tile.lhs = native ? blueprint.lhs : tile.accumulator;
-    tile.rhs = native ? blueprint.rhs : tile.accumulator;
-    tile.tf32 = blueprint.precision == CUBEMM_PRECISION_TF32;
+    tile.lhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.lhs;
+    tile.rhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.rhs;
+    tile.narrows = native && blueprint.lhs == CUBEMM_F32;
+    tile.precision = blueprint.precision;
+    tile.banded = cubemmi_is_banded(blueprint.algorithm);
+    tile.inner_product = blueprint.inner_product || spread;
     tile.plane_size = blueprint.plane_size;
     tile.units = tile.flavor == CUBEMM_FLAVOR_REGISTER ? 1 : blueprint.plane_size;
-    if (tile.flavor == CUBEMM_FLAVOR_WGMMA) {
-        tile.units *= CUBEMMI_WARPGROUP_PLANES;
-        tile.features = CUBEMMI_FEATURE_WGMMA;
-    }
-    if (tile.flavor == CUBEMM_FLAVOR_MMA)
-        tile.features = tile.lhs == CUBEMM_F16 ? CUBEMMI_FEATURE_MMA_F16 : CUBEMMI_FEATURE_MMA;
-    if (blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED) tile.features |= CUBEMMI_FEATURE_WGMMA; /* for its TMA */
-    tile.features |= cubemmi_feature_of(blueprint.instruction_set);
+    if (tile.flavor == CUBEMM_FLAVOR_WGMMA) tile.units *= CUBEMMI_WARPGROUP_PLANES;
+    tile.lane_depth = spread ? cubemmi_max(tile.size.k / tile.plane_size, 1) : tile.size.k;
+    tile.sums = tile.size.m * tile.size.n / (spread ? 1 : tile.units);
+    tile.features = cubemmi_tile_features(tile.flavor, tile.lhs) | cubemmi_feature_of(blueprint.instruction_set);
     return tile;
+}
+
+/* Registers in a unit's fragment of `extent` rows of lhs or columns of rhs. */
+CUBEMMI_PURE int cubemmi_fragment_words(cubemmi_tile_config tile, int extent) {
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA && tile.lhs == CUBEMM_F16) return 8; /* whatever the shape */
+    return extent * tile.size.k * cubemmi_size_of(tile.lhs) / (4 * tile.units);
+}
+
+CUBEMMI_PURE bool cubemmi_flavor_has_types(cubemmi_tile_config tile) {
+    const bool common = cubemmi_is_half(tile.lhs) || tile.lhs == CUBEMM_F32 || cubemmi_is_byte(tile.lhs);
+    if (tile.flavor == CUBEMM_FLAVOR_MMA) return common || tile.lhs == CUBEMM_F64;
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA) return common && tile.lhs == tile.rhs;
+    return common || tile.flavor != CUBEMM_FLAVOR_WGMMA;
 }
 
 CUBEMMI_PURE bool cubemmi_flavor_has_shape(cubemmi_tile_config tile) {
     const int m = tile.size.m, n = tile.size.n;
-    if (tile.flavor == CUBEMM_FLAVOR_MMA) return m == 16 && n == 8;
-    if (tile.flavor == CUBEMM_FLAVOR_WGMMA) return m == 64 && n <= 256 && n % (cubemmi_is_byte(tile.lhs) ? 16 : 8) == 0;
-    if (tile.plane_size == 1) return true;
-    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? m == 4 && (n == 2 || n == 4) : m == 1 && n == 1;
+    switch (tile.flavor) {
+    case CUBEMM_FLAVOR_MMA: return m == 16 && n == 8 && tile.plane_size == 32;
+    case CUBEMM_FLAVOR_CMMA:
+        return m * n == 256 && (m == 16 || (tile.lhs != CUBEMM_F32 && (m == 8 || m == 32))) && tile.plane_size == 32;
+    case CUBEMM_FLAVOR_WGMMA:
+        return m == 64 && n <= 256 && (n % 32 == 0 || n == 16 || (n == 8 && !cubemmi_is_byte(tile.lhs))) &&
+               tile.plane_size == 32;
+    case CUBEMM_FLAVOR_PLANE_VEC: return m == 1 || tile.plane_size == 1;
+    default: return !tile.banded || (m == 4 && (n == 2 || n == 4));
+    }
+}
+
+/* The k that the flavor insists on, or else the tile's own. */
+CUBEMMI_PURE int cubemmi_flavor_depth(cubemmi_tile_config tile) {
+    const bool turing_shape =
+        tile.flavor == CUBEMM_FLAVOR_MMA && cubemmi_is_half(tile.lhs) && !tile.banded && tile.size.k == 8;
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA && tile.lhs != CUBEMM_F32) return 16;
+    if (cubemmi_uses_tensor_cores(tile.flavor) && !turing_shape)
+        return CUBEMMI_MMA_DEPTH_BYTES / cubemmi_size_of(tile.lhs);
+    return tile.banded ? 1 : tile.size.k;
+}
+
+CUBEMMI_PURE bool cubemmi_can_stand_for(cubemm_flavor fragment, cubemm_flavor tile) {
+    return fragment == tile || (fragment == CUBEMM_FLAVOR_BOUNCE && tile == CUBEMM_FLAVOR_CMMA);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_tile(cubemmi_tile_config tile, cubemmi_device device) {
-    const bool tensor_cores = cubemmi_uses_tensor_cores(tile.flavor);
-    CUBEMMI_REQUIRE(tile.flavor >= CUBEMM_FLAVOR_REGISTER && tile.flavor <= CUBEMM_FLAVOR_WGMMA, TILE_FLAVOR,
+    CUBEMMI_REQUIRE(tile.flavor >= CUBEMM_FLAVOR_REGISTER && tile.flavor <= CUBEMM_FLAVOR_BOUNCE, TILE_FLAVOR,
                     tile.flavor, 0);
-    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_WGMMA || tile.lhs != CUBEMM_F64, TILE_TYPES, tile.lhs, tile.rhs);
-    CUBEMMI_REQUIRE(tile.tf32 == (tensor_cores && tile.lhs == CUBEMM_F32), TILE_PRECISION, 0, 0);
+    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_BOUNCE && tile.rhs_flavor != CUBEMM_FLAVOR_BOUNCE, TILE_ROLE, 0, 0);
+    CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.lhs_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.lhs_flavor);
+    CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.rhs_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.rhs_flavor);
+    CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.sums_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.sums_flavor);
+    CUBEMMI_REQUIRE(cubemmi_flavor_has_types(tile), TILE_TYPES, tile.lhs, tile.rhs);
+    CUBEMMI_REQUIRE(tile.narrows == (tile.precision != CUBEMM_PRECISION_FULL) &&
+                        !(tile.banded && tile.precision == CUBEMM_PRECISION_FLEX32),
+                    TILE_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(cubemmi_flavor_has_shape(tile), TILE_SHAPE, tile.size.m, tile.size.n);
-    if (tensor_cores || (tile.flavor == CUBEMM_FLAVOR_REGISTER && tile.plane_size > 1)) {
-        const int depth = tensor_cores ? CUBEMMI_MMA_DEPTH_BYTES / cubemmi_max(cubemmi_size_of(tile.lhs), 1) : 1;
-        CUBEMMI_REQUIRE(tile.size.k == depth, TILE_DEPTH, tile.size.k, depth);
-    }
+    CUBEMMI_REQUIRE(tile.size.k == cubemmi_flavor_depth(tile), TILE_DEPTH, tile.size.k, cubemmi_flavor_depth(tile));
+    CUBEMMI_REQUIRE(!cubemmi_splits_k_over_lanes(tile.flavor) || tile.size.k % tile.plane_size == 0, TILE_LANES,
+                    tile.size.k, tile.plane_size);
     CUBEMMI_REQUIRE((device.features & tile.features) == tile.features, FEATURE, tile.features, device.features);
     CUBEMMI_REQUIRE(tile.plane_size == device.plane_size, PLANE_SIZE, tile.plane_size, device.plane_size);
     return cubemmi_passes();
 }
 
-/* ======== src/config/stage.h ======== */
+/* ======== src/config/memory.h ======== */
 
-/* The stage level: the product of two staged blocks, partitioned over units, planes or warpgroups. */
+/* How one input's part of a stage lies in shared memory. */
 
 enum {
     CUBEMMI_SWIZZLE_BYTES = 128, /* the widest swizzle, and one row of shared memory's banks */
-    CUBEMMI_LANE_ROWS = 4        /* a plane's register tiles form a grid with this many rows */
+    CUBEMMI_SWIZZLE_PERIOD = 8 * CUBEMMI_SWIZZLE_BYTES
 };
 
-/* One input's part of a stage: `extent` rows of lhs or columns of rhs, by `depth` of K. */
+typedef enum cubemmi_layout {
+    CUBEMMI_LAYOUT_STRIDED,    /* one matrix */
+    CUBEMMI_LAYOUT_CONTIGUOUS, /* dense tiles, one after another */
+    CUBEMMI_LAYOUT_PANELS      /* what TMA writes: every row's first bytes, then every row's next */
+} cubemmi_layout;
+
+/* `extent` rows of lhs or columns of rhs, by `depth` of K. */
 typedef struct cubemmi_stage_memory {
     cubemm_type global_type, type;
     int extent, depth;
+    int tile_extent, tile_depth;
+    int tile_group;      /* contiguous tiles run over this many along the extent, then along K */
     bool k_major;        /* K is the contiguous axis */
-    bool follows_global; /* the tile reads either layout, so k_major is set at run time to match the input */
-    bool swizzled;       /* in panels whose 16-byte vectors are permuted as TMA does it */
-    int padding;         /* bytes after each row, if not swizzled */
+    bool follows_global; /* the tile reads either orientation, so k_major is set at run time to match the input */
+    cubemmi_layout layout;
+    int swizzle; /* 16-byte vectors are permuted within this many bytes, as TMA does it */
+    int padding; /* bytes after each strided row */
+    int vector;  /* elements in an access */
     int bytes;
 } cubemmi_stage_memory;
-
-typedef struct cubemmi_stage_config {
-    cubemmi_tile_config tile;
-    cubemm_size partition;  /* in tiles */
-    cubemm_size partitions; /* in the stage */
-    cubemm_size block;      /* in elements */
-    int units, planes;
-    int accumulators; /* values in each unit */
-    cubemmi_stage_memory lhs, rhs;
-} cubemmi_stage_config;
 
 /* A stage has `outer` rows of `inner` contiguous elements. */
 CUBEMMI_PURE int cubemmi_inner_of(cubemmi_stage_memory memory) {
@@ -1138,10 +1529,19 @@ CUBEMMI_PURE int cubemmi_inner_of(cubemmi_stage_memory memory) {
 CUBEMMI_PURE int cubemmi_outer_of(cubemmi_stage_memory memory) {
     return memory.k_major ? memory.extent : memory.depth;
 }
+CUBEMMI_PURE int cubemmi_tile_inner_of(cubemmi_stage_memory memory) {
+    return memory.k_major ? memory.tile_depth : memory.tile_extent;
+}
 
-/* The width of a swizzled stage's panels. */
 CUBEMMI_PURE int cubemmi_panel_bytes(cubemmi_stage_memory memory) {
-    return cubemmi_min(cubemmi_inner_of(memory) * cubemmi_size_of(memory.type), CUBEMMI_SWIZZLE_BYTES);
+    const int size = cubemmi_size_of(memory.type);
+    return memory.swizzle ? cubemmi_min(cubemmi_inner_of(memory) * size, memory.swizzle)
+                          : cubemmi_tile_inner_of(memory) * size;
+}
+
+/* Elements from one row of a tile to the next. */
+CUBEMMI_PURE int cubemmi_tile_stride(cubemmi_stage_memory memory) {
+    return memory.layout == CUBEMMI_LAYOUT_STRIDED ? cubemmi_inner_of(memory) : cubemmi_tile_inner_of(memory);
 }
 
 CUBEMMI_PURE cubemmi_stage_memory cubemmi_in_layout(cubemmi_stage_memory memory, bool k_major) {
@@ -1149,25 +1549,112 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_in_layout(cubemmi_stage_memory memory,
     return memory;
 }
 
-CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemmi_tile_config tile, cubemm_algorithm algorithm,
-                                                        cubemm_type global_type, int extent, int depth) {
-    cubemmi_stage_memory memory = CUBEMM_ZERO;
-    memory.global_type = global_type;
-    memory.type = tile.flavor == CUBEMM_FLAVOR_REGISTER ? tile.accumulator : global_type;
-    memory.extent = extent;
-    memory.depth = depth;
-    memory.k_major = tile.flavor != CUBEMM_FLAVOR_REGISTER;
-    memory.swizzled = cubemmi_uses_tensor_cores(tile.flavor);
-    /* Tensor cores can transpose only 16-bit elements, and a warpgroup only whole panels of them. An f64 fragment is
-     * loaded element by element, from either layout, which spares TMA a transposition that it cannot do. */
-    if (memory.swizzled && cubemmi_is_half(global_type))
-        memory.follows_global = extent % 64 == 0 || (tile.flavor == CUBEMM_FLAVOR_MMA && extent <= 32);
-    if (memory.swizzled && global_type == CUBEMM_F64) memory.follows_global = algorithm == CUBEMM_ALGORITHM_SPECIALIZED;
-    /* This spreads a transposing load over the banks. */
-    memory.padding = !memory.k_major && tile.plane_size > 1 ? CUBEMMI_VECTOR_BYTES : 0;
-    memory.bytes = (extent * cubemmi_size_of(memory.type) + memory.padding) * depth;
+/* The most elements that divide a row in each orientation that the stage can have, given the rows' lengths. */
+CUBEMMI_PURE int cubemmi_common_row(cubemmi_stage_memory memory, int along_k, int across_k) {
+    return memory.follows_global ? (int)cubemmi_gcd(along_k, across_k) : memory.k_major ? along_k : across_k;
+}
+
+CUBEMMI_PURE int cubemmi_widest_vector(int row, cubemm_type type) {
+    return (int)cubemmi_gcd(row, CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
+}
+
+/* For the banded algorithms, and the CPU's panels. */
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_tune_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
+                                                      cubemm_algorithm algorithm) {
+    if (tile.flavor == CUBEMM_FLAVOR_REGISTER) {
+        memory.type = tile.accumulator;
+        memory.k_major = false;
+        memory.padding = tile.plane_size > 1 ? CUBEMMI_VECTOR_BYTES : 0; /* spreads a transposing load over the banks */
+    }
+    if (cubemmi_uses_tensor_cores(tile.flavor)) {
+        memory.layout = CUBEMMI_LAYOUT_PANELS;
+        memory.swizzle = CUBEMMI_SWIZZLE_BYTES;
+        /* Tensor cores can transpose only 16-bit elements, and a warpgroup only whole panels of them. An f64 fragment
+         * is loaded element by element, from either layout, which spares TMA a transposition that it cannot do. */
+        if (cubemmi_is_half(memory.type))
+            memory.follows_global =
+                memory.extent % 64 == 0 || (tile.flavor == CUBEMM_FLAVOR_MMA && memory.extent <= 32);
+        if (memory.type == CUBEMM_F64)
+            memory.follows_global = algorithm == CUBEMM_ALGORITHM_PERSISTENT && memory.extent % 16 == 0;
+    }
+    memory.bytes = (memory.extent * cubemmi_size_of(memory.type) + memory.padding) * memory.depth;
     return memory;
 }
+
+/* As the blueprint asks. The ordered loader's tile group is left to it. */
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_arrange_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
+                                                         cubemm_staging staging, bool is_rhs) {
+    const bool strided = staging.loader == CUBEMM_LOADER_STRIDED || staging.loader == CUBEMM_LOADER_ASYNC_STRIDED;
+    const bool k_first = (staging.tile_order == CUBEMM_ORDER_ROW_MAJOR) != is_rhs;
+    if (tile.precision == CUBEMM_PRECISION_FLEX32) memory.type = CUBEMM_F16;
+    memory.tile_group = k_first ? 1 : memory.extent / memory.tile_extent;
+    memory.k_major = staging.orientation != CUBEMM_ORIENTATION_ACROSS_K;
+    memory.follows_global =
+        staging.orientation == CUBEMM_ORIENTATION_AS_INPUT && tile.flavor != CUBEMM_FLAVOR_PLANE_VEC;
+    memory.layout = staging.loader == CUBEMM_LOADER_TMA ? CUBEMMI_LAYOUT_PANELS
+                    : strided                           ? CUBEMMI_LAYOUT_STRIDED
+                                                        : CUBEMMI_LAYOUT_CONTIGUOUS;
+    memory.swizzle = staging.swizzle;
+    memory.vector =
+        staging.stage_vector
+            ? staging.stage_vector
+            : cubemmi_widest_vector(cubemmi_common_row(memory, tile.lane_depth, memory.tile_extent), memory.type);
+    memory.bytes = (int)cubemmi_round_up((int64_t)memory.extent * memory.depth * cubemmi_size_of(memory.type),
+                                         memory.swizzle ? (int)CUBEMMI_SWIZZLE_PERIOD : (int)CUBEMMI_SWIZZLE_BYTES);
+    return memory;
+}
+
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint blueprint, cubemmi_tile_config tile,
+                                                        bool is_rhs) {
+    const cubemm_size block = cubemmi_block_of(blueprint.tiling);
+    cubemmi_stage_memory memory = CUBEMM_ZERO;
+    memory.type = memory.global_type = is_rhs != blueprint.swapped ? blueprint.rhs : blueprint.lhs;
+    memory.extent = is_rhs ? block.n : block.m;
+    memory.depth = block.k;
+    memory.tile_extent = is_rhs ? tile.size.n : tile.size.m;
+    memory.tile_depth = tile.size.k;
+    memory.k_major = !is_rhs || blueprint.algorithm != CUBEMM_ALGORITHM_PERPENDICULAR;
+    if (cubemmi_takes_loaders(blueprint.algorithm))
+        return cubemmi_arrange_memory(memory, tile, is_rhs ? blueprint.rhs_staging : blueprint.lhs_staging, is_rhs);
+    return cubemmi_is_stageless(blueprint.algorithm) ? memory : cubemmi_tune_memory(memory, tile, blueprint.algorithm);
+}
+
+/* For memory that the blueprint arranged. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
+                                                     cubemm_flavor fragment) {
+    const int row = cubemmi_common_row(memory, tile.lane_depth, memory.tile_extent), swizzle = memory.swizzle;
+    const int row_bytes = row * cubemmi_size_of(memory.type);
+    const int alignment = fragment == CUBEMM_FLAVOR_CMMA && memory.layout == CUBEMMI_LAYOUT_STRIDED ? 32 : 16;
+    CUBEMMI_REQUIRE(swizzle == 0 || swizzle == 32 || swizzle == 64 || swizzle == 128, STAGE_SWIZZLE, swizzle, 0);
+    CUBEMMI_REQUIRE(memory.k_major || fragment != CUBEMM_FLAVOR_PLANE_VEC, STAGE_ORIENTATION, 0, 0);
+    CUBEMMI_REQUIRE(cubemmi_widest_vector(row, memory.type) % memory.vector == 0, STAGE_VECTOR, memory.vector, row);
+    CUBEMMI_REQUIRE(!swizzle || fragment != CUBEMM_FLAVOR_CMMA, STAGE_CMMA_SWIZZLE, 0, 0);
+    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_CMMA || row_bytes % alignment == 0, STAGE_CMMA_ALIGNMENT, row_bytes,
+                    alignment);
+    return cubemmi_passes();
+}
+
+/* ======== src/config/stage.h ======== */
+
+/* The stage level: the product of two staged blocks, partitioned over units, planes or warpgroups. */
+
+enum {
+    CUBEMMI_LANE_ROWS = 4, /* a plane's banded register tiles form a grid with this many rows */
+    CUBEMMI_MAX_ACCUMULATOR_REGISTERS = 192,
+    CUBEMMI_MAX_BANDED_WORDS = 32, /* of one input's fragments, as is the next */
+    CUBEMMI_MAX_FRAGMENT_WORDS = 64
+};
+
+typedef struct cubemmi_stage_config {
+    cubemmi_tile_config tile;
+    cubemm_size partition;  /* in tiles */
+    cubemm_size partitions; /* in the stage */
+    cubemm_size block;      /* in elements */
+    int units, planes;
+    int accumulators;  /* values in each unit */
+    int rhs_fragments; /* that a unit holds at once */
+    cubemmi_stage_memory lhs, rhs;
+} cubemmi_stage_config;
 
 CUBEMMI_PURE cubemmi_stage_config cubemmi_expand_stage(cubemm_blueprint blueprint) {
     const cubemm_tiling tiling = blueprint.tiling;
@@ -1175,18 +1662,13 @@ CUBEMMI_PURE cubemmi_stage_config cubemmi_expand_stage(cubemm_blueprint blueprin
     stage.tile = cubemmi_expand_tile(blueprint);
     stage.partition = tiling.partition;
     stage.partitions = tiling.stage;
-    stage.block.m = tiling.tile.m * tiling.partition.m * tiling.stage.m;
-    stage.block.n = tiling.tile.n * tiling.partition.n * tiling.stage.n;
-    stage.block.k = tiling.tile.k * tiling.partition.k * tiling.stage.k;
+    stage.block = cubemmi_block_of(tiling);
     stage.units = stage.tile.units * tiling.stage.m * tiling.stage.n;
-    stage.planes = stage.units / blueprint.plane_size;
-    /* Every lane of a plane-vec tile holds a partial sum of every output. */
-    stage.accumulators = blueprint.flavor == CUBEMM_FLAVOR_PLANE_VEC ? tiling.partition.m * tiling.partition.n
-                                                                     : stage.block.m * stage.block.n / stage.units;
-    stage.lhs = cubemmi_expand_memory(stage.tile, blueprint.algorithm,
-                                      blueprint.swapped ? blueprint.rhs : blueprint.lhs, stage.block.m, stage.block.k);
-    stage.rhs = cubemmi_expand_memory(stage.tile, blueprint.algorithm,
-                                      blueprint.swapped ? blueprint.lhs : blueprint.rhs, stage.block.n, stage.block.k);
+    stage.planes = cubemmi_max(stage.units / blueprint.plane_size, 1);
+    stage.accumulators = stage.tile.sums * tiling.partition.m * tiling.partition.n;
+    stage.rhs_fragments = stage.tile.banded ? tiling.partition.n : blueprint.double_partition ? 2 : 1;
+    stage.lhs = cubemmi_expand_memory(blueprint, stage.tile, false);
+    stage.rhs = cubemmi_expand_memory(blueprint, stage.tile, true);
     return stage;
 }
 
@@ -1194,60 +1676,228 @@ CUBEMMI_PURE int cubemmi_accumulator_registers(cubemmi_stage_config stage) {
     return stage.accumulators * cubemmi_size_of(stage.tile.accumulator) / 4;
 }
 
-enum { CUBEMMI_MAX_ACCUMULATOR_REGISTERS = 192 };
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_fragments(cubemmi_stage_config stage) {
+    const int words = cubemmi_max(stage.partition.m * cubemmi_fragment_words(stage.tile, stage.tile.size.m),
+                                  stage.rhs_fragments * cubemmi_fragment_words(stage.tile, stage.tile.size.n));
+    const int most = stage.tile.banded ? (int)CUBEMMI_MAX_BANDED_WORDS : (int)CUBEMMI_MAX_FRAGMENT_WORDS;
+    CUBEMMI_REQUIRE(words <= most || stage.tile.flavor == CUBEMM_FLAVOR_WGMMA, STAGE_FRAGMENTS, words, most);
+    CUBEMMI_REQUIRE(stage.rhs_fragments <= stage.partition.n, STAGE_DOUBLE_PARTITION, 0, 0);
+    return cubemmi_passes();
+}
 
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, cubemmi_device device) {
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_bands(cubemmi_stage_config stage) {
     const cubemmi_tile_config tile = stage.tile;
     const int row_bytes = stage.block.k * cubemmi_size_of(stage.lhs.type);
-    CUBEMMI_REQUIRE(stage.partitions.k == 1, STAGE_DEPTH, stage.partitions.k, 0);
-    if (tile.flavor == CUBEMM_FLAVOR_REGISTER && tile.plane_size > 1)
+    if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
         CUBEMMI_REQUIRE(stage.partitions.m % CUBEMMI_LANE_ROWS == 0 &&
                             stage.partitions.n * CUBEMMI_LANE_ROWS % tile.plane_size == 0,
                         STAGE_LANES, stage.partitions.m, stage.partitions.n);
-    if (stage.lhs.swizzled)
+    if (stage.lhs.swizzle)
         CUBEMMI_REQUIRE(row_bytes == CUBEMMI_SWIZZLE_BYTES ||
                             (row_bytes == 64 && tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs != CUBEMM_F64),
                         STAGE_ROW_BYTES, row_bytes, 0);
     CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_WGMMA || stage.block.n == tile.size.n, STAGE_WARPGROUP_TILES,
                     stage.block.n / tile.size.n, 0);
-    CUBEMMI_REQUIRE(tile.plane_size == 1 || cubemmi_accumulator_registers(stage) <= CUBEMMI_MAX_ACCUMULATOR_REGISTERS,
-                    STAGE_ACCUMULATORS, cubemmi_accumulator_registers(stage), CUBEMMI_MAX_ACCUMULATOR_REGISTERS);
-    return cubemmi_validate_tile(tile, device);
+    return cubemmi_passes();
 }
 
-/* ======== src/config/global.h ======== */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, cubemm_algorithm algorithm,
+                                                    cubemmi_device device) {
+    const cubemmi_tile_config tile = stage.tile;
+    CUBEMMI_VALIDATE(cubemmi_validate_tile(tile, device));
+    CUBEMMI_REQUIRE(stage.partitions.k == 1, STAGE_DEPTH, stage.partitions.k, 0);
+    if (tile.plane_size == 1) return cubemmi_passes();
+    CUBEMMI_REQUIRE(stage.units % tile.plane_size == 0, STAGE_LANES, stage.partitions.m, stage.partitions.n);
+    if (tile.banded) CUBEMMI_VALIDATE(cubemmi_validate_bands(stage));
+    CUBEMMI_REQUIRE(cubemmi_accumulator_registers(stage) <= CUBEMMI_MAX_ACCUMULATOR_REGISTERS, STAGE_ACCUMULATORS,
+                    cubemmi_accumulator_registers(stage), CUBEMMI_MAX_ACCUMULATOR_REGISTERS);
+    if (cubemmi_takes_loaders(algorithm)) {
+        CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.lhs, tile, tile.lhs_flavor));
+        CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.rhs, tile, tile.rhs_flavor));
+    }
+    return cubemmi_is_stageless(algorithm) ? cubemmi_passes() : cubemmi_validate_fragments(stage);
+}
 
-/* The global level: one output block, from the loop over K to the epilogue. */
+/* ======== src/config/loader.h ======== */
+
+/* How a cube's units share the filling of one input's stage, and which of them do it. */
+
+enum { CUBEMMI_MAX_BOX_ROWS = 256 };
+
+typedef struct cubemmi_loader_config {
+    cubemm_loader kind;
+    bool load_only;
+    bool strict;
+    int vector;  /* elements in a task */
+    int vectors; /* in the stage */
+    int planes, units;
+    int team_units;     /* that take turns over one span of the vectors: a plane, or all */
+    int team_vectors;   /* in that span */
+    int tasks;          /* for each unit */
+    int buffers, start; /* the input's stages, and their place in shared memory */
+} cubemmi_loader_config;
+
+CUBEMMI_PURE bool cubemmi_loads_async(cubemm_loader kind) {
+    return kind == CUBEMM_LOADER_ASYNC_CYCLIC || kind == CUBEMM_LOADER_ASYNC_STRIDED;
+}
+
+CUBEMMI_PURE bool cubemmi_loads_tilewise(cubemm_loader kind) {
+    return kind == CUBEMM_LOADER_TILEWISE || kind == CUBEMM_LOADER_ORDERED;
+}
+
+CUBEMMI_PURE bool cubemmi_loads_through_registers(cubemm_loader kind) {
+    return kind < CUBEMM_LOADER_ASYNC_CYCLIC;
+}
+
+/* What a task's vector must divide. */
+CUBEMMI_PURE int cubemmi_loaded_row(cubemmi_stage_memory memory) {
+    return memory.layout == CUBEMMI_LAYOUT_CONTIGUOUS
+               ? cubemmi_common_row(memory, memory.tile_depth, memory.tile_extent)
+               : cubemmi_common_row(memory, memory.depth, memory.extent);
+}
+
+CUBEMMI_PURE int cubemmi_tiles_in(cubemmi_stage_memory memory) {
+    return memory.extent / memory.tile_extent * (memory.depth / memory.tile_depth);
+}
+
+/* All but who does the work. */
+CUBEMMI_PURE cubemmi_loader_config cubemmi_expand_loader(cubemm_blueprint blueprint, cubemm_staging staging,
+                                                         cubemmi_stage_memory memory) {
+    cubemmi_loader_config loader = CUBEMM_ZERO;
+    loader.kind = staging.loader;
+    loader.load_only = staging.load_only || blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED;
+    loader.strict = blueprint.strict;
+    loader.vector = staging.global_vector ? staging.global_vector
+                                          : cubemmi_widest_vector(cubemmi_loaded_row(memory), memory.global_type);
+    loader.vectors = memory.extent * memory.depth / loader.vector;
+    loader.buffers = blueprint.stages;
+    return loader;
+}
+
+/* The most planes that could share the work evenly, as could any divisor of them. 0 if the input takes none. */
+CUBEMMI_PURE int cubemmi_max_round_plane_count(cubemmi_loader_config loader, cubemmi_stage_memory memory,
+                                               int plane_size) {
+    if (!loader.load_only) return 0;
+    if (loader.kind == CUBEMM_LOADER_TMA) return 4;
+    return cubemmi_loads_tilewise(loader.kind) ? cubemmi_tiles_in(memory)
+                                               : (int)cubemmi_ceil_div(cubemmi_max(loader.vectors, 1), plane_size);
+}
+
+/* Of the counts that suit both inputs, the nearest to the planes that multiply, and the larger of two as near. */
+CUBEMMI_PURE int cubemmi_count_load_planes(int lhs_most, int rhs_most, int planes) {
+    const int ideal = (int)cubemmi_gcd(lhs_most, rhs_most);
+    int best = 0;
+    for (int count = 1; count <= cubemmi_min(ideal, 2 * planes); count++)
+        if (ideal % count == 0 && cubemmi_abs64(count - planes) <= cubemmi_abs64(best - planes)) best = count;
+    return best;
+}
+
+CUBEMMI_PURE cubemmi_loader_config cubemmi_share_load(cubemmi_loader_config loader, int planes, int plane_size) {
+    const bool tilewise = cubemmi_loads_tilewise(loader.kind);
+    loader.planes = planes;
+    loader.units = planes * plane_size;
+    loader.team_units = tilewise ? plane_size : loader.units;
+    loader.team_vectors = tilewise ? loader.vectors / planes : loader.vectors;
+    loader.tasks = (int)cubemmi_ceil_div(loader.team_vectors, loader.team_units);
+    return loader;
+}
+
+CUBEMMI_PURE uint32_t cubemmi_loader_features(cubemm_loader kind) {
+    return kind == CUBEMM_LOADER_TMA   ? (uint32_t)CUBEMMI_FEATURE_TMA
+           : cubemmi_loads_async(kind) ? (uint32_t)CUBEMMI_FEATURE_ASYNC_COPY
+                                       : 0;
+}
+
+/* A box is one panel. It must start on a swizzle's period, or on 128 bytes without one. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_boxes(cubemmi_stage_memory memory) {
+    const int size = cubemmi_size_of(memory.type), rows = cubemmi_outer_of(memory),
+              row_bytes = cubemmi_inner_of(memory) * size;
+    const int width = memory.swizzle ? memory.swizzle : cubemmi_panel_bytes(memory);
+    const int longest = cubemmi_max(rows, width / size);
+    CUBEMMI_REQUIRE(longest <= CUBEMMI_MAX_BOX_ROWS, GLOBAL_BOX, longest, CUBEMMI_MAX_BOX_ROWS);
+    CUBEMMI_REQUIRE(row_bytes % width == 0 && width % CUBEMMI_VECTOR_BYTES == 0 &&
+                        (memory.swizzle ? rows % 8 : rows * width % CUBEMMI_SWIZZLE_BYTES) == 0,
+                    LOADER_TMA_ROWS, row_bytes, width);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loader(cubemmi_loader_config loader, cubemmi_stage_memory memory) {
+    const int row = cubemmi_loaded_row(memory);
+    const int shares =
+        loader.kind == CUBEMM_LOADER_ORDERED ? memory.extent / memory.tile_extent : cubemmi_tiles_in(memory);
+    CUBEMMI_REQUIRE(cubemmi_widest_vector(row, memory.global_type) % loader.vector == 0, LOADER_VECTOR, loader.vector,
+                    row);
+    CUBEMMI_REQUIRE(
+        cubemmi_loads_through_registers(loader.kind) ||
+            (memory.type == memory.global_type && loader.vector * cubemmi_size_of(memory.type) == CUBEMMI_VECTOR_BYTES),
+        LOADER_COPY, 0, 0);
+    if (loader.kind == CUBEMM_LOADER_TMA) {
+        CUBEMMI_VALIDATE(cubemmi_validate_boxes(cubemmi_in_layout(memory, true)));
+        return cubemmi_validate_boxes(cubemmi_in_layout(memory, false));
+    }
+    CUBEMMI_REQUIRE(!cubemmi_loads_tilewise(loader.kind) || shares % loader.planes == 0, LOADER_TILES, shares,
+                    loader.planes);
+    CUBEMMI_REQUIRE(!loader.strict || loader.team_vectors % loader.team_units == 0, GLOBAL_LOAD_SHARE,
+                    loader.team_vectors, loader.team_units);
+    return cubemmi_passes();
+}
+
+/* With powers of two, every unit's tasks lie at the same offsets from its first. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded_loader(cubemm_algorithm algorithm, cubemmi_stage_memory memory,
+                                                            int units) {
+    const int vectors = memory.extent * memory.depth * cubemmi_size_of(memory.type) / CUBEMMI_VECTOR_BYTES;
+    if (algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
+        CUBEMMI_REQUIRE(memory.extent <= CUBEMMI_MAX_BOX_ROWS, GLOBAL_BOX, memory.extent, CUBEMMI_MAX_BOX_ROWS);
+    } else {
+        CUBEMMI_REQUIRE(vectors % units == 0 && (vectors & (vectors - 1)) == 0 && memory.depth >= 8, GLOBAL_LOAD_SHARE,
+                        vectors, units);
+    }
+    return cubemmi_passes();
+}
+
+/* ======== src/config/writer.h ======== */
+
+/* How a block's sums reach the output. Most go through shared memory: a tile at a time, or under a banded algorithm a
+ * strip of CUBEMMI_PLANE_ROWS rows. */
 
 enum {
     CUBEMMI_STRIP_COLS = 32,
     CUBEMMI_STORE_BOX_BYTES = CUBEMMI_PLANE_ROWS * CUBEMMI_SWIZZLE_BYTES,
-    CUBEMMI_BARRIER_BYTES = 512, /* set aside for a specialized ring's barriers */
-    CUBEMMI_MAX_STAGES = 30,
-    CUBEMMI_MAX_BOX_ROWS = 256,
+    CUBEMMI_BARRIER_BYTES = 512,             /* set aside for a ring's barriers */
     CUBEMMI_WGMMA_SHARED_BYTES = 228 * 1024, /* in a multiprocessor of every device that has the flavor */
     CUBEMMI_RESERVED_SHARED_BYTES = 1024     /* what the driver takes for each cube */
 };
 
-/* A plane writes its accumulators out through shared memory, a strip of CUBEMMI_PLANE_ROWS rows at a time. */
 typedef struct cubemmi_writer_config {
-    int plane_cols; /* the width of a plane's accumulators */
+    int plane_bytes; /* of scratch memory */
+    /* By tiles. */
+    int run;       /* sums that a unit finishes together */
+    bool preloads; /* when alpha is 1, the addends go in before the loop over K */
+    bool blind;    /* it cannot add them afterwards */
+    /* By strips. */
+    int plane_cols; /* the width of a plane's sums */
     int strip_cols, strip_bytes, strips;
-    int plane_bytes; /* its scratch memory */
     bool transposes;
     bool sums_splits; /* of K, across a cluster */
     bool has_tma;     /* it can also store by TMA, from the same scratch */
 } cubemmi_writer_config;
 
-typedef struct cubemmi_global_config {
-    cubemm_algorithm algorithm;
-    cubemmi_stage_config stage;
-    int stages, stage_bytes, ring_bytes;
-    cubemmi_writer_config writer;
-} cubemmi_global_config;
+/* A register tile is written from its unit's registers. A bounced lhs borrows the scratch. */
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tile_writer(cubemm_blueprint blueprint, cubemmi_tile_config tile) {
+    const int size = cubemmi_size_of(tile.accumulator);
+    const int bounced = tile.lhs_flavor == CUBEMM_FLAVOR_BOUNCE ? tile.size.k * cubemmi_size_of(tile.lhs) : 0;
+    cubemmi_writer_config writer = CUBEMM_ZERO;
+    if (tile.units > 1)
+        writer.plane_bytes = (int)cubemmi_round_up((int64_t)tile.size.m * cubemmi_max(tile.size.n * size, bounced),
+                                                   CUBEMMI_SWIZZLE_BYTES);
+    writer.run = (int)cubemmi_gcd(tile.size.n, CUBEMMI_VECTOR_BYTES / size);
+    writer.blind = tile.sums_flavor == CUBEMM_FLAVOR_CMMA;
+    writer.preloads = blueprint.preloads || writer.blind;
+    return writer;
+}
 
-CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage,
-                                                         int ring_bytes) {
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage,
+                                                               int ring_bytes) {
     const int lane_cols = blueprint.flavor == CUBEMM_FLAVOR_REGISTER ? blueprint.plane_size / CUBEMMI_LANE_ROWS : 1;
     cubemmi_writer_config writer = CUBEMM_ZERO;
     writer.plane_cols = stage.tile.size.n * stage.partition.n * cubemmi_max(lane_cols, 1);
@@ -1258,11 +1908,11 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_writer(cubemm_blueprint bluepr
     writer.transposes = blueprint.swapped;
     /* The cubes of a split take one block each, and leave its sums where the ring was. A smaller block beats splitting
      * a large one. */
-    writer.sums_splits = blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED && blueprint.teams == 1 &&
+    writer.sums_splits = blueprint.algorithm == CUBEMM_ALGORITHM_PERSISTENT && blueprint.teams == 1 &&
                          stage.accumulators <= 64 && stage.planes * writer.strips * writer.strip_bytes <= ring_bytes;
     if (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped) {
         /* TMA stores take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
-        const int planes = stage.planes * blueprint.teams,
+        const int planes = cubemmi_max(stage.planes * blueprint.teams, 1),
                   fixed = ring_bytes + CUBEMMI_BARRIER_BYTES + CUBEMMI_RESERVED_SHARED_BYTES;
         const int cubes = fixed + planes * CUBEMMI_STORE_BOX_BYTES <= CUBEMMI_WGMMA_SHARED_BYTES / 2 ? 2 : 1;
         const int boxes = (CUBEMMI_WGMMA_SHARED_BYTES / cubes - fixed) / (planes * CUBEMMI_STORE_BOX_BYTES);
@@ -1283,90 +1933,184 @@ CUBEMMI_PURE int cubemmi_store_box_width(cubemmi_writer_config writer, cubemm_ty
                                                                             : CUBEMMI_SWIZZLE_BYTES;
 }
 
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_strips(cubemmi_writer_config writer, cubemm_flavor flavor) {
+    const int narrowest = flavor == CUBEMM_FLAVOR_WGMMA ? 8 : 16, cols = writer.plane_cols;
+    CUBEMMI_REQUIRE(cols == narrowest || cols == 16 || cols % CUBEMMI_STRIP_COLS == 0, GLOBAL_STRIP, cols,
+                    CUBEMMI_STRIP_COLS);
+    return cubemmi_passes();
+}
+
+/* ======== src/config/global.h ======== */
+
+/* The global level: one output block, from the loop over K to the epilogue. */
+
+enum {
+    CUBEMMI_MAX_STAGES = 30,
+    CUBEMMI_MAX_DIRECT_VECTORS = 32,
+    CUBEMMI_PRODUCERS = 2 /* planes that fill a persistent ring: one for each input */
+};
+
+typedef struct cubemmi_global_config {
+    cubemm_algorithm algorithm;
+    cubemmi_stage_config stage;
+    int stages, stage_bytes, ring_bytes;
+    cubemmi_loader_config lhs, rhs; /* if the algorithm takes loaders */
+    int load_planes;                /* that only load */
+    cubemmi_writer_config writer;
+    cubemm_bounds bounds;
+    cubemm_size granule; /* what the problem must be a multiple of, for those bounds */
+    bool narrow_offsets;
+    uint32_t features; /* beyond the tile's */
+} cubemmi_global_config;
+
+/* Shared memory holds every stage of lhs, and then every stage of rhs. */
+CUBEMMI_PURE cubemmi_global_config cubemmi_add_loaders(cubemmi_global_config global, cubemm_blueprint blueprint) {
+    const cubemmi_stage_config stage = global.stage;
+    const int plane_size = blueprint.plane_size;
+    global.lhs = cubemmi_expand_loader(blueprint, blueprint.lhs_staging, stage.lhs);
+    global.rhs = cubemmi_expand_loader(blueprint, blueprint.rhs_staging, stage.rhs);
+    global.load_planes =
+        cubemmi_count_load_planes(cubemmi_max_round_plane_count(global.lhs, stage.lhs, plane_size),
+                                  cubemmi_max_round_plane_count(global.rhs, stage.rhs, plane_size), stage.planes);
+    global.lhs = cubemmi_share_load(global.lhs, global.lhs.load_only ? global.load_planes : stage.planes, plane_size);
+    global.rhs = cubemmi_share_load(global.rhs, global.rhs.load_only ? global.load_planes : stage.planes, plane_size);
+    if (global.lhs.kind == CUBEMM_LOADER_ORDERED)
+        global.stage.lhs.tile_group = cubemmi_max(stage.partition.m * stage.partitions.m / global.lhs.planes, 1);
+    if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) global.lhs.buffers = 1;
+    global.rhs.start = (int)cubemmi_round_up((int64_t)global.lhs.buffers * stage.lhs.bytes,
+                                             stage.rhs.swizzle ? CUBEMMI_SWIZZLE_PERIOD : 1);
+    global.ring_bytes = global.rhs.start + global.rhs.buffers * stage.rhs.bytes;
+    global.features = cubemmi_loader_features(global.lhs.kind) | cubemmi_loader_features(global.rhs.kind);
+    if (global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED || global.features & CUBEMMI_FEATURE_TMA)
+        global.features |= CUBEMMI_FEATURE_BARRIER;
+    global.writer = cubemmi_expand_tile_writer(blueprint, stage.tile);
+    return global;
+}
+
+/* A plane that stays must have all its outputs inside the problem. A naive unit needs no neighbour, and leaves alone.
+ */
+CUBEMMI_PURE cubemm_size cubemmi_granule_of(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
+    const cubemm_size any = {1, 1, 1}, unit = {1, 1, stage.block.k},
+                      plane = {stage.block.m, stage.block.n / stage.planes, stage.block.k};
+    if (blueprint.bounds == CUBEMM_BOUNDS_CHECKED) return any;
+    if (blueprint.bounds == CUBEMM_BOUNDS_NONE) return stage.block;
+    return blueprint.algorithm == CUBEMM_ALGORITHM_NAIVE ? unit : plane;
+}
+
 CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint blueprint) {
     cubemmi_global_config global = CUBEMM_ZERO;
     global.algorithm = blueprint.algorithm;
     global.stage = cubemmi_expand_stage(blueprint);
     global.stages = blueprint.stages;
-    if (global.algorithm == CUBEMM_ALGORITHM_DIRECT) return global;
+    global.bounds = blueprint.bounds;
+    global.granule = cubemmi_granule_of(blueprint, global.stage);
+    global.narrow_offsets = blueprint.narrow_offsets;
     global.stage_bytes = global.stage.lhs.bytes + global.stage.rhs.bytes;
     global.ring_bytes = global.stages * global.stage_bytes;
-    if (global.algorithm != CUBEMM_ALGORITHM_PACKED)
-        global.writer = cubemmi_expand_writer(blueprint, global.stage, global.ring_bytes);
+    if (cubemmi_takes_loaders(global.algorithm)) return cubemmi_add_loaders(global, blueprint);
+    if (global.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR)
+        global.writer = cubemmi_expand_tile_writer(blueprint, global.stage.tile);
+    if (cubemmi_is_banded(global.algorithm))
+        global.writer = cubemmi_expand_strip_writer(blueprint, global.stage, global.ring_bytes);
+    if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
+        /* Registers change hands between whole warpgroups, so it takes one to give the teams more. */
+        const bool lends = global.stage.planes * blueprint.teams == 2 * CUBEMMI_WARPGROUP_PLANES &&
+                           cubemmi_accumulator_registers(global.stage) > 64;
+        global.load_planes = lends ? (int)CUBEMMI_WARPGROUP_PLANES : (int)CUBEMMI_PRODUCERS;
+        global.features = CUBEMMI_FEATURE_WGMMA; /* for its multicast */
+    }
     return global;
 }
 
 CUBEMMI_PURE bool cubemmi_can_feed(cubemm_algorithm algorithm, cubemmi_tile_config tile) {
-    const bool gpu = tile.plane_size > 1;
+    const bool gpu = tile.plane_size > 1, registers = tile.flavor == CUBEMM_FLAVOR_REGISTER;
     switch (algorithm) {
-    case CUBEMM_ALGORITHM_DIRECT:
-        return tile.flavor == CUBEMM_FLAVOR_PLANE_VEC || (!gpu && tile.flavor == CUBEMM_FLAVOR_REGISTER);
-    case CUBEMM_ALGORITHM_PACKED: return !gpu && tile.flavor == CUBEMM_FLAVOR_REGISTER;
-    case CUBEMM_ALGORITHM_MULTISTAGE:
-        return gpu && (tile.flavor == CUBEMM_FLAVOR_REGISTER || tile.flavor == CUBEMM_FLAVOR_MMA);
-    case CUBEMM_ALGORITHM_SPECIALIZED:
-        return gpu &&
-               (tile.flavor == CUBEMM_FLAVOR_WGMMA || (tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs == CUBEMM_F64));
-    default: return false;
+    case CUBEMM_ALGORITHM_DIRECT: return tile.flavor == CUBEMM_FLAVOR_PLANE_VEC || (!gpu && registers);
+    case CUBEMM_ALGORITHM_PACKED: return !gpu && registers;
+    case CUBEMM_ALGORITHM_MULTISTAGE: return gpu && (registers || tile.flavor == CUBEMM_FLAVOR_MMA);
+    case CUBEMM_ALGORITHM_PERSISTENT:
+        return tile.flavor == CUBEMM_FLAVOR_WGMMA || (tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs == CUBEMM_F64);
+    case CUBEMM_ALGORITHM_NAIVE:
+    case CUBEMM_ALGORITHM_PERPENDICULAR: return gpu && registers;
+    default: return gpu && cubemmi_takes_loaders(algorithm) && tile.flavor != CUBEMM_FLAVOR_WGMMA;
     }
 }
 
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loader(cubemm_algorithm algorithm, cubemmi_stage_memory memory,
-                                                     int units) {
-    const int vectors = memory.extent * memory.depth * cubemmi_size_of(memory.type) / CUBEMMI_VECTOR_BYTES;
-    if (algorithm == CUBEMM_ALGORITHM_SPECIALIZED) {
-        CUBEMMI_REQUIRE(memory.extent <= CUBEMMI_MAX_BOX_ROWS, GLOBAL_BOX, memory.extent, CUBEMMI_MAX_BOX_ROWS);
-    } else {
-        /* With powers of two, every unit's tasks lie at the same offsets from its first. */
-        CUBEMMI_REQUIRE(vectors % units == 0 && (vectors & (vectors - 1)) == 0 && memory.depth >= 8, GLOBAL_LOAD_SHARE,
-                        vectors, units);
-    }
+CUBEMMI_PURE bool cubemmi_can_have_stages(cubemm_algorithm algorithm, int stages) {
+    if (algorithm == CUBEMM_ALGORITHM_DOUBLE || algorithm == CUBEMM_ALGORITHM_ORDERED) return stages == 2;
+    if (algorithm == CUBEMM_ALGORITHM_SPECIALIZED || cubemmi_is_banded(algorithm))
+        return stages >= 2 && stages <= CUBEMMI_MAX_STAGES;
+    return stages == 1;
+}
+
+/* With no stage, every load is one whole vector. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stageless(cubemmi_global_config global) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemm_size tile = stage.tile.size, partition = stage.partition;
+    const int vector = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(stage.lhs.type), lanes = stage.tile.plane_size;
+    const bool direct = global.algorithm == CUBEMM_ALGORITHM_DIRECT, naive = global.algorithm == CUBEMM_ALGORITHM_NAIVE;
+    const int depth = direct ? lanes * vector : naive ? vector : 1;
+    CUBEMMI_REQUIRE(tile.m == 1 && tile.n == (direct || naive ? 1 : vector), TILE_SHAPE, tile.m, tile.n);
+    CUBEMMI_REQUIRE(tile.k == depth, TILE_DEPTH, tile.k, depth);
+    CUBEMMI_REQUIRE(stage.accumulators <= lanes, STAGE_ACCUMULATORS, stage.accumulators, lanes);
+    CUBEMMI_REQUIRE(direct ? partition.k * partition.n <= CUBEMMI_MAX_DIRECT_VECTORS &&
+                                 partition.m <= CUBEMMI_MAX_DIRECT_VECTORS
+                           : partition.m * partition.n == 1 && partition.k == (naive ? 1 : lanes * vector),
+                    GLOBAL_PARTITION, 0, 0);
+    CUBEMMI_REQUIRE(naive || stage.partitions.m == 1, GLOBAL_PARTITION, 0, 0);
     return cubemmi_passes();
 }
 
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config global, cubemmi_device device) {
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded(cubemmi_global_config global) {
     const cubemmi_stage_config stage = global.stage;
-    const bool ring =
-        global.algorithm == CUBEMM_ALGORITHM_MULTISTAGE || global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED;
-    const cubemmi_verdict below = cubemmi_validate_stage(stage, device);
-    /* A fault of the blueprint comes before anything that this device lacks. */
-    if (below.broken && below.broken != CUBEMMI_RULE_FEATURE && below.broken != CUBEMMI_RULE_PLANE_SIZE) return below;
-    CUBEMMI_REQUIRE(cubemmi_can_feed(global.algorithm, stage.tile), GLOBAL_FLAVOR, global.algorithm, stage.tile.flavor);
-    CUBEMMI_REQUIRE(ring ? global.stages >= 2 && global.stages <= CUBEMMI_MAX_STAGES : global.stages == 1,
-                    GLOBAL_STAGES, global.stages, 0);
-    if (global.algorithm == CUBEMM_ALGORITHM_DIRECT && stage.tile.plane_size > 1) {
-        const int depth =
-            stage.tile.plane_size * CUBEMMI_VECTOR_BYTES / cubemmi_max(cubemmi_size_of(stage.lhs.type), 1);
-        CUBEMMI_REQUIRE(stage.tile.size.k == depth, TILE_DEPTH, stage.tile.size.k, depth);
-        CUBEMMI_REQUIRE(stage.accumulators <= stage.tile.plane_size, STAGE_ACCUMULATORS, stage.accumulators,
-                        stage.tile.plane_size);
-    }
-    if (ring) {
-        const int strip = stage.tile.flavor == CUBEMM_FLAVOR_WGMMA ? 8 : 16, cols = global.writer.plane_cols;
-        CUBEMMI_REQUIRE(stage.partition.k % 2 == 0, GLOBAL_FRAGMENTS, stage.partition.k, 0);
-        CUBEMMI_REQUIRE(cols == strip || cols == 16 || cols % CUBEMMI_STRIP_COLS == 0, GLOBAL_STRIP, cols,
-                        CUBEMMI_STRIP_COLS);
-        CUBEMMI_VALIDATE(cubemmi_validate_loader(global.algorithm, stage.lhs, stage.units));
-        CUBEMMI_VALIDATE(cubemmi_validate_loader(global.algorithm, stage.rhs, stage.units));
-    }
-    return below;
+    CUBEMMI_REQUIRE(stage.partition.k % 2 == 0, GLOBAL_FRAGMENTS, stage.partition.k, 0);
+    CUBEMMI_VALIDATE(cubemmi_validate_strips(global.writer, stage.tile.flavor));
+    CUBEMMI_VALIDATE(cubemmi_validate_banded_loader(global.algorithm, stage.lhs, stage.units));
+    return cubemmi_validate_banded_loader(global.algorithm, stage.rhs, stage.units);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loaders(cubemmi_global_config global) {
+    const bool ordered = global.algorithm == CUBEMM_ALGORITHM_ORDERED;
+    CUBEMMI_REQUIRE(global.bounds != CUBEMM_BOUNDS_TERMINATE, GLOBAL_BOUNDS, 0, 0);
+    CUBEMMI_REQUIRE(global.algorithm != CUBEMM_ALGORITHM_SIMPLE || !global.load_planes, GLOBAL_LOAD_ONLY, 0, 0);
+    CUBEMMI_REQUIRE(!ordered || !global.lhs.load_only, GLOBAL_LOAD_ONLY, 0, 0);
+    CUBEMMI_REQUIRE(!ordered || (global.lhs.kind == CUBEMM_LOADER_ORDERED && global.stage.partitions.n == 1),
+                    GLOBAL_ORDERED, global.stage.partitions.n, 0);
+    CUBEMMI_REQUIRE(global.rhs.kind != CUBEMM_LOADER_ORDERED, LOADER_ORDERED, 0, 0);
+    CUBEMMI_VALIDATE(cubemmi_validate_loader(global.lhs, global.stage.lhs));
+    return cubemmi_validate_loader(global.rhs, global.stage.rhs);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config global, cubemmi_device device) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const uint32_t lacking = global.features & ~device.features;
+    CUBEMMI_REQUIRE(cubemmi_can_feed(global.algorithm, tile) || tile.flavor < CUBEMM_FLAVOR_REGISTER ||
+                        tile.flavor > CUBEMM_FLAVOR_INTERLEAVED,
+                    GLOBAL_FLAVOR, global.algorithm, tile.flavor);
+    CUBEMMI_VALIDATE(cubemmi_validate_stage(global.stage, global.algorithm, device));
+    CUBEMMI_REQUIRE(cubemmi_can_have_stages(global.algorithm, global.stages), GLOBAL_STAGES, global.stages, 0);
+    if (cubemmi_is_stageless(global.algorithm) && tile.plane_size > 1)
+        CUBEMMI_VALIDATE(cubemmi_validate_stageless(global));
+    if (cubemmi_is_banded(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_banded(global));
+    if (cubemmi_takes_loaders(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_TMA), TMA, 0, 0);
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_ASYNC_COPY), ASYNC_COPY, 0, 0);
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_BARRIER), BARRIER, 0, 0);
+    CUBEMMI_REQUIRE(!lacking, FEATURE, global.features, device.features);
+    return cubemmi_passes();
 }
 
 /* ======== src/config/batch.h ======== */
 
 /* The batch level: the cube, or thread, that output blocks are dealt to. */
 
-enum {
-    CUBEMMI_MULTIPROCESSOR_REGISTERS = 65536,
-    CUBEMMI_PRODUCERS = 2 /* planes that fill a specialized ring: one for each input */
-};
+enum { CUBEMMI_MULTIPROCESSOR_REGISTERS = 65536 };
 
 typedef struct cubemmi_batch_config {
     cubemmi_global_config global;
     int teams;
-    int load_planes; /* load-only planes, which follow the teams */
     int units;
-    int team_bytes; /* of shared memory; specialized teams share one ring, and own just their writers' scratch */
+    int team_bytes; /* of shared memory, if each team has its own ring */
     int shared_bytes;
     int residency;   /* cubes whose registers fit in a multiprocessor */
     bool persistent; /* launch only the cubes that can be resident, and let each take many blocks */
@@ -1375,9 +2119,10 @@ typedef struct cubemmi_batch_config {
 /* An allowance that the kernel meets without spilling. */
 CUBEMMI_PURE int cubemmi_unit_registers(cubemmi_global_config global) {
     const int accumulators = cubemmi_accumulator_registers(global.stage);
-    if (global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED) return accumulators > 32 ? 168 : 112;
+    if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) return accumulators > 32 ? 168 : 112;
     if (global.algorithm == CUBEMM_ALGORITHM_DIRECT) return accumulators > 4 ? 168 : 128;
-    return accumulators > 32 ? 256 : 168;
+    if (cubemmi_is_stageless(global.algorithm)) return 128;
+    return accumulators > 32 || cubemmi_takes_loaders(global.algorithm) ? 256 : 168;
 }
 
 CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
@@ -1386,28 +2131,25 @@ CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
     batch.teams = blueprint.teams;
     const cubemmi_stage_config stage = batch.global.stage;
     const int scratch_bytes = stage.planes * batch.global.writer.plane_bytes;
-    if (blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED) {
-        /* Registers change hands between whole warpgroups, so it takes one to give the teams more. */
-        const bool lends =
-            stage.planes * batch.teams > CUBEMMI_WARPGROUP_PLANES && cubemmi_accumulator_registers(stage) > 64;
-        batch.load_planes = lends ? (int)CUBEMMI_WARPGROUP_PLANES : (int)CUBEMMI_PRODUCERS;
-        batch.team_bytes = scratch_bytes;
-        batch.shared_bytes = batch.global.ring_bytes + batch.teams * scratch_bytes + CUBEMMI_BARRIER_BYTES;
-        batch.persistent = true;
-    } else {
+    batch.persistent = blueprint.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    if (blueprint.algorithm == CUBEMM_ALGORITHM_MULTISTAGE) {
         batch.team_bytes = cubemmi_max(batch.global.ring_bytes, scratch_bytes);
-        batch.shared_bytes = batch.teams * batch.team_bytes;
+        batch.shared_bytes = (int)cubemmi_min64((int64_t)batch.teams * batch.team_bytes, INT32_MAX);
+    } else {
+        const bool has_barriers = batch.persistent || batch.global.features & CUBEMMI_FEATURE_BARRIER;
+        batch.shared_bytes = batch.global.ring_bytes + cubemmi_min(batch.teams, 2) * scratch_bytes +
+                             (has_barriers ? CUBEMMI_BARRIER_BYTES : 0);
     }
-    batch.units = batch.teams * stage.units + batch.load_planes * blueprint.plane_size;
+    batch.units = batch.teams * stage.units + batch.global.load_planes * blueprint.plane_size;
     batch.residency =
-        cubemmi_max(CUBEMMI_MULTIPROCESSOR_REGISTERS / (batch.units * cubemmi_unit_registers(batch.global)), 1);
+        cubemmi_max(CUBEMMI_MULTIPROCESSOR_REGISTERS / batch.units / cubemmi_unit_registers(batch.global), 1);
     return batch;
 }
 
 CUBEMMI_PURE bool cubemmi_can_hold_teams(cubemmi_batch_config batch) {
     const int planes = batch.global.stage.planes;
     switch (batch.global.algorithm) {
-    case CUBEMM_ALGORITHM_SPECIALIZED: return planes * batch.teams <= 2 * CUBEMMI_WARPGROUP_PLANES;
+    case CUBEMM_ALGORITHM_PERSISTENT: return batch.teams <= 2 && planes * batch.teams <= 2 * CUBEMMI_WARPGROUP_PLANES;
     case CUBEMM_ALGORITHM_MULTISTAGE: return batch.teams == 1 || planes == 1; /* a team has no barrier of its own */
     default: return batch.teams == 1;
     }
@@ -1422,30 +2164,29 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_batch(cubemmi_batch_config batch, 
     return cubemmi_passes();
 }
 
-/* The way in: first makes sure that the blueprint can be expanded at all. */
+/* The way in. A fault of the blueprint comes before anything that this device lacks. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemmi_device device) {
-    const cubemm_size tile = blueprint.tiling.tile, partition = blueprint.tiling.partition,
-                      stage = blueprint.tiling.stage;
-    const int64_t limit = 8192;
-    const int64_t sizes[] = {tile.m,  tile.n,  tile.k,  partition.m,          partition.n,      partition.k,
-                             stage.m, stage.n, stage.k, blueprint.plane_size, blueprint.stages, blueprint.teams};
-    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
-        CUBEMMI_REQUIRE(sizes[i] >= 1 && sizes[i] <= limit, SIZE_RANGE, sizes[i], limit);
-    for (int axis = 0; axis < 3; axis++) {
-        const int64_t block = sizes[axis] * sizes[3 + axis] * sizes[6 + axis];
-        CUBEMMI_REQUIRE(block <= limit, SIZE_RANGE, block, limit);
-    }
-    CUBEMMI_REQUIRE(cubemmi_can_multiply(blueprint.lhs, blueprint.rhs), TILE_TYPES, blueprint.lhs, blueprint.rhs);
-    return cubemmi_validate_batch(cubemmi_expand(blueprint), device);
+    const bool gpu = blueprint.plane_size > 1;
+    CUBEMMI_VALIDATE(cubemmi_validate_sizes(blueprint));
+    CUBEMMI_VALIDATE(cubemmi_validate_settings(blueprint));
+    CUBEMMI_REQUIRE(cubemmi_can_multiply(blueprint.lhs, blueprint.rhs) &&
+                        cubemmi_kernel_type(blueprint.lhs) == blueprint.lhs,
+                    TILE_TYPES, blueprint.lhs, blueprint.rhs);
+    CUBEMMI_REQUIRE(!gpu || !blueprint.swapped ||
+                        (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && blueprint.lhs == blueprint.rhs),
+                    GLOBAL_SWAPPED, 0, 0);
+    const cubemmi_batch_config batch = cubemmi_expand(blueprint);
+    CUBEMMI_VALIDATE(cubemmi_validate_batch(batch, cubemmi_unlimited_device(blueprint.plane_size)));
+    return cubemmi_validate_batch(batch, device);
 }
 
 /* What every back end asks before it gives a problem to a kernel. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemm_problem *problem) {
-    CUBEMMI_REQUIRE(blueprint->lhs == problem->lhs.type && blueprint->rhs == problem->rhs.type, PROBLEM_TYPES,
-                    problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
+                        blueprint->rhs == cubemmi_kernel_type(problem->rhs.type),
+                    PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(!problem->batch_invariant || blueprint->algorithm != CUBEMM_ALGORITHM_DIRECT, PROBLEM_INVARIANCE, 0,
-                    0);
+    CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(blueprint->algorithm), PROBLEM_INVARIANCE, 0, 0);
     return cubemmi_passes();
 }
 #endif
@@ -1502,6 +2243,13 @@ CUBEMM_API float cubemm_f32_from_f16(uint16_t bits) {
 
 CUBEMM_API float cubemm_f32_from_bf16(uint16_t bits) {
     return cubemmi_float_of((uint32_t)bits << 16);
+}
+
+/* ======== src/api/strategy_impl.h ======== */
+
+CUBEMM_API const char *cubemm_strategy_name(int index) {
+    const cubemmi_named_strategy *const strategy = cubemmi_strategy_at(index);
+    return strategy ? strategy->name : NULL;
 }
 
 /* ======== src/api/describe_impl.h ======== */
@@ -3233,7 +3981,7 @@ typedef struct cubemmi_cpu_kernel {
       {CUBEMM_##L, CUBEMM_##R, CUBEMM_PRECISION_FULL, CUBEMMI_FLAVOR_##flavor, \
        CUBEMMI_PACKS(CUBEMMI_STRATEGY_##strategy) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
        {{m, n, k}, {1, partition_n, partition_k}, {stage_m, stage_n, 1}}, 1, 1, 1, \
-       CUBEMMI_STRATEGY_##strategy == CUBEMMI_STRATEGY_swapped, CUBEMM_ISA_##ISA}}, \
+       CUBEMMI_STRATEGY_##strategy == CUBEMMI_STRATEGY_swapped, CUBEMM_ISA_##ISA, CUBEMMI_NO_SETTINGS}}, \
      CUBEMMI_STRATEGY_##strategy, CUBEMMI_TILE_NAME(isa, flavor, TYPE, m, n, k), \
      cubemmi_##isa##_pack, cubemmi_##isa##_unpack, cubemmi_##isa##_lanes, cubemmi_##isa##_group},
 /* clang-format on */

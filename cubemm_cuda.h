@@ -63,6 +63,182 @@ CUBEMMI_END_C
 #if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_CONFIG_INCLUDED)
 #define CUBEMMI_GPU_CONFIG_INCLUDED
 
+/* ======== src/config/mapping.h ======== */
+
+/* The batch level of the algorithms that take a mapping: from a cube's place in the grid to its span of blocks. In a
+ * cubemmi_cubes that counts blocks or spans, x runs down the rows, y along the columns, and z over splits and batches.
+ */
+
+typedef struct cubemmi_mapper {
+    cubemm_mapping mapping; /* with its width and count plan settled */
+    cubemmi_cubes blocks;
+    cubemmi_cubes span;  /* blocks for each cube */
+    cubemmi_cubes spans; /* of which some may be empty */
+    cubemmi_cubes grid;  /* all zeros if the device has none that is large enough */
+} cubemmi_mapper;
+
+typedef struct cubemmi_span {
+    cubemmi_cubes first, extent;
+} cubemmi_span;
+
+CUBEMMI_PURE cubemmi_cubes cubemmi_make_cubes(int64_t x, int64_t y, int64_t z) {
+    const cubemmi_cubes cubes = {x, y, z};
+    return cubes;
+}
+
+CUBEMMI_PURE cubemmi_cubes cubemmi_flipped(cubemmi_cubes cubes, bool flip) {
+    return flip ? cubemmi_make_cubes(cubes.y, cubes.x, cubes.z) : cubes;
+}
+
+CUBEMMI_PURE int64_t cubemmi_volume_of(cubemmi_cubes cubes) {
+    return cubes.x * cubes.y * cubes.z;
+}
+
+/* Down each column of `height`, and upwards in every other group of `width` columns. */
+CUBEMMI_PURE cubemmi_cubes cubemmi_snake(int64_t index, int64_t height, int64_t width) {
+    const int64_t col = index / height, row = index - col * height;
+    return cubemmi_make_cubes(col / width % 2 ? height - 1 - row : row, col, 0);
+}
+
+/* To and fro across a strip of `width` columns while moving down it, then up the next. The last may be narrower. */
+CUBEMMI_PURE cubemmi_cubes cubemmi_zigzag(int64_t index, cubemmi_cubes extent, int64_t width) {
+    const int64_t whole = cubemmi_min64(width, extent.y), strip = index / (extent.x * whole),
+                  rest = index - strip * extent.x * whole;
+    const int64_t across = cubemmi_min64(whole, extent.y - strip * whole), row = rest / across,
+                  col = rest - row * across;
+    return cubemmi_make_cubes(strip % 2 ? extent.x - 1 - row : row, strip * whole + (row % 2 ? across - 1 - col : col),
+                              0);
+}
+
+/* The place numbered `index`, with z outermost. A global order swizzles by a zigzag, and a span's by a snake. */
+CUBEMMI_PURE cubemmi_cubes cubemmi_follow_order(int64_t index, cubemmi_cubes extent, cubemm_order order, int width,
+                                                bool global) {
+    const bool by_rows = order == CUBEMM_ORDER_ROW_MAJOR || order == CUBEMM_ORDER_SWIZZLE_ROW;
+    const bool swizzles = order >= CUBEMM_ORDER_SWIZZLE_ROW;
+    const cubemmi_cubes turned = cubemmi_flipped(extent, by_rows);
+    const int64_t z = index / (extent.x * extent.y), rest = index - z * extent.x * extent.y;
+    cubemmi_cubes place = global && swizzles ? cubemmi_zigzag(rest, turned, width)
+                                             : cubemmi_snake(rest, turned.x, swizzles ? width : turned.y);
+    place.z = z;
+    return cubemmi_flipped(place, by_rows);
+}
+
+CUBEMMI_PURE bool cubemmi_is_transposed(cubemm_dispatch dispatch) {
+    return dispatch == CUBEMM_DISPATCH_TRANSPOSED || dispatch == CUBEMM_DISPATCH_SWIZZLE_TRANSPOSED;
+}
+
+/* Which span a cube has. A surplus cube's lies beyond the last batch. */
+CUBEMMI_PURE cubemmi_cubes cubemmi_dispatch_cube(const cubemmi_mapper *mapper, cubemmi_cubes place) {
+    const cubemm_mapping *const mapping = &mapper->mapping;
+    if (mapping->count_plan != CUBEMM_COUNT_FROM_PROBLEM)
+        return cubemmi_follow_order(place.x + mapper->grid.x * (place.y + mapper->grid.y * place.z), mapper->spans,
+                                    mapping->global_order, mapping->width, true);
+    place = cubemmi_flipped(place, cubemmi_is_transposed(mapping->dispatch));
+    if (mapping->dispatch >= CUBEMM_DISPATCH_SWIZZLE_NATURAL)
+        place.x = cubemmi_snake(place.y * mapper->spans.x + place.x, mapper->spans.x, mapping->width).x;
+    return place;
+}
+
+CUBEMMI_PURE int64_t cubemmi_clip_span(int64_t first, int64_t length, int64_t blocks) {
+    return cubemmi_max64(cubemmi_min64(length, blocks - first), 0);
+}
+
+CUBEMMI_PURE cubemmi_span cubemmi_span_of(const cubemmi_mapper *mapper, cubemmi_cubes place) {
+    const cubemmi_cubes index = cubemmi_dispatch_cube(mapper, place), span = mapper->span, blocks = mapper->blocks;
+    const cubemmi_cubes first = {index.x * span.x, index.y * span.y, index.z * span.z};
+    const cubemmi_span result = {first,
+                                 {cubemmi_clip_span(first.x, span.x, blocks.x),
+                                  cubemmi_clip_span(first.y, span.y, blocks.y),
+                                  cubemmi_clip_span(first.z, span.z, blocks.z)}};
+    return result;
+}
+
+CUBEMMI_PURE cubemmi_cubes cubemmi_block_in_span(const cubemmi_mapper *mapper, cubemmi_span span, int64_t index) {
+    if (index == 0) return span.first;
+    const cubemmi_cubes place =
+        cubemmi_follow_order(index, span.extent, mapper->mapping.span_order, mapper->mapping.width, false);
+    return cubemmi_make_cubes(span.first.x + place.x, span.first.y + place.y, span.first.z + place.z);
+}
+
+/* As many multiprocessors as divide the device's, and take equal shares with at most `slack` percent over. */
+CUBEMMI_HOST cubemmi_cubes cubemmi_deal_to_multiprocessors(int64_t total, int multiprocessors, int slack) {
+    const int64_t surplus = cubemmi_ceil_div((int64_t)multiprocessors * slack, 100);
+    int used = multiprocessors;
+    while (multiprocessors % used || cubemmi_round_up(total, used) - total > surplus) used--;
+    return cubemmi_make_cubes(used, cubemmi_ceil_div(total, used), 1);
+}
+
+/* The smallest grid whose y and z are halvings of their limits; of equals, the deepest and then the tallest. */
+CUBEMMI_HOST cubemmi_cubes cubemmi_spread(int64_t total, cubemmi_cubes most) {
+    cubemmi_cubes best = CUBEMM_ZERO;
+    for (int64_t z = most.z; z > 0; z /= 2)
+        for (int64_t y = most.y; y > 0; y /= 2) {
+            const cubemmi_cubes grid = {cubemmi_ceil_div(cubemmi_ceil_div(total, z), y), y, z};
+            if (grid.x <= most.x && (!best.x || cubemmi_volume_of(grid) < cubemmi_volume_of(best))) best = grid;
+        }
+    return best;
+}
+
+CUBEMMI_HOST int64_t cubemmi_count_cubes(cubemmi_cubes cubes) {
+    return cubemmi_bounded_product(cubemmi_bounded_product(cubes.x, cubes.y), cubes.z);
+}
+
+CUBEMMI_HOST cubemmi_cubes cubemmi_plan_grid(const cubemmi_mapper *mapper, const cubemmi_device *device) {
+    const cubemm_mapping *const mapping = &mapper->mapping;
+    const int64_t total = cubemmi_count_cubes(mapper->spans);
+    switch (mapping->count_plan) {
+    case CUBEMM_COUNT_FROM_PROBLEM: return cubemmi_flipped(mapper->spans, cubemmi_is_transposed(mapping->dispatch));
+    case CUBEMM_COUNT_FLATTENED: return cubemmi_make_cubes(total, 1, 1);
+    case CUBEMM_COUNT_SPREAD: return cubemmi_spread(total, device->max_cubes);
+    default:
+        return cubemmi_flipped(cubemmi_deal_to_multiprocessors(total, device->multiprocessors, mapping->slack),
+                               mapping->count_plan == CUBEMM_COUNT_CUBES_FIRST);
+    }
+}
+
+CUBEMMI_HOST void cubemmi_divide_axis(int64_t *span, int64_t *spans, int64_t blocks, int partition, int cubes) {
+    *span = cubes ? cubemmi_ceil_div(blocks, cubes) : cubemmi_max(partition, 1);
+    *spans = cubes ? cubes : cubemmi_ceil_div(blocks, *span);
+}
+
+CUBEMMI_HOST cubemmi_mapper cubemmi_make_mapper(cubemm_mapping mapping, cubemmi_cubes blocks,
+                                                const cubemmi_device *device) {
+    const cubemmi_cubes most = device->max_cubes, none = CUBEMM_ZERO;
+    cubemmi_mapper mapper = {mapping, blocks, none, none, none};
+    mapper.mapping.width = cubemmi_max(mapping.width, 1);
+    cubemmi_divide_axis(&mapper.span.x, &mapper.spans.x, blocks.x, mapping.partition.m, mapping.cubes.m);
+    cubemmi_divide_axis(&mapper.span.y, &mapper.spans.y, blocks.y, mapping.partition.n, mapping.cubes.n);
+    cubemmi_divide_axis(&mapper.span.z, &mapper.spans.z, blocks.z, mapping.partition.batch, mapping.cubes.batch);
+    if (cubemmi_count_cubes(mapper.spans) > CUBEMMI_MAX_EXTENT) return mapper;
+    mapper.grid = cubemmi_plan_grid(&mapper, device);
+    if (mapper.grid.x <= most.x && mapper.grid.y <= most.y && mapper.grid.z <= most.z) return mapper;
+    mapper.mapping.count_plan = CUBEMM_COUNT_SPREAD;
+    mapper.grid = cubemmi_plan_grid(&mapper, device);
+    return mapper;
+}
+
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_mapping(const cubemm_mapping *mapping, cubemm_algorithm algorithm) {
+    const int ranges[][2] = {{mapping->partition.m, INT32_MAX},
+                             {mapping->partition.n, INT32_MAX},
+                             {mapping->partition.batch, INT32_MAX},
+                             {mapping->cubes.m, INT32_MAX},
+                             {mapping->cubes.n, INT32_MAX},
+                             {mapping->cubes.batch, INT32_MAX},
+                             {(int)mapping->span_order, CUBEMM_ORDER_SWIZZLE_COL},
+                             {(int)mapping->count_plan, CUBEMM_COUNT_SPREAD},
+                             {(int)mapping->dispatch, CUBEMM_DISPATCH_SWIZZLE_TRANSPOSED},
+                             {(int)mapping->global_order, CUBEMM_ORDER_SWIZZLE_COL},
+                             {mapping->width, INT32_MAX},
+                             {mapping->slack, 100}};
+    for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++) {
+        CUBEMMI_REQUIRE(!ranges[i][0] || cubemmi_takes_mapping(algorithm), MAPPING_UNUSED, algorithm, 0);
+        CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], MAPPING_RANGE, ranges[i][0], ranges[i][1]);
+    }
+    for (int axis = 0; axis < 3; axis++)
+        CUBEMMI_REQUIRE(!ranges[axis][0] || !ranges[3 + axis][0], MAPPING_AXIS, ranges[axis][0], ranges[3 + axis][0]);
+    return cubemmi_passes();
+}
+
 /* ======== src/config/schedule.h ======== */
 
 /* A GPU kernel meets a problem: how it would read each input, what a schedule does to the work, and the rules of both.
@@ -91,10 +267,7 @@ typedef struct cubemmi_table {
     int count;
 } cubemmi_table;
 
-/* Cubes along each axis of a grid, or one cube's place in it. */
-typedef struct cubemmi_cubes {
-    int64_t x, y, z;
-} cubemmi_cubes;
+typedef void (*cubemmi_function)(void); /* any kernel */
 
 typedef struct cubemmi_launch_shape {
     cubemmi_cubes cubes;
@@ -176,18 +349,29 @@ CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemm_problem *problem, const
     return cubemmi_orient_input(problem, operand, input->extent, input->k_major);
 }
 
-CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_entry *entry, const cubemmi_input *input) {
-    const cubemm_algorithm algorithm = entry->config.global.algorithm;
+CUBEMMI_HOST bool cubemmi_loads_by_tma(const cubemmi_global_config *global, bool rhs) {
+    return global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ||
+           (rhs ? global->rhs : global->lhs).kind == CUBEMM_LOADER_TMA;
+}
+
+/* Whatever goes through registers can be gathered from any strides, except in the direct algorithm. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config *global, const cubemmi_input *input,
+                                                    bool rhs) {
     const cubemmi_rows *const rows = &input->rows;
+    const bool direct = global->algorithm == CUBEMM_ALGORITHM_DIRECT, by_tma = cubemmi_loads_by_tma(global, rhs);
     const int64_t ends = rows->alignment | rows->length * cubemmi_size_of(input->operand.type);
-    if (algorithm == CUBEMM_ALGORITHM_MULTISTAGE) return cubemmi_passes();
+    const int64_t span = input->operand.end_byte - input->operand.first_byte;
+    CUBEMMI_REQUIRE(!global->narrow_offsets || span <= INT32_MAX, PROBLEM_OFFSETS, span, 0);
+    if (!direct && !by_tma && !cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind)) return cubemmi_passes();
     CUBEMMI_REQUIRE(rows->element_stride == 1, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
     CUBEMMI_REQUIRE(rows->vectorized, PROBLEM_ALIGNMENT, rows->alignment, CUBEMMI_VECTOR_BYTES);
-    if (algorithm == CUBEMM_ALGORITHM_DIRECT)
-        CUBEMMI_REQUIRE(ends % CUBEMMI_VECTOR_BYTES == 0, PROBLEM_ALIGNMENT, ends & -ends, CUBEMMI_VECTOR_BYTES);
-    else
-        CUBEMMI_REQUIRE(rows->tma, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
+    CUBEMMI_REQUIRE(!direct || ends % CUBEMMI_VECTOR_BYTES == 0, PROBLEM_ALIGNMENT, ends & -ends, CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_REQUIRE(!by_tma || rows->tma, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
     return cubemmi_passes();
+}
+
+CUBEMMI_HOST bool cubemmi_has_addends(const cubemm_problem *problem) {
+    return problem->beta != 0 || problem->bias.type;
 }
 
 CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemm_problem *problem) {
@@ -200,9 +384,16 @@ CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cube
 /* The rules that no schedule can get round. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, const cubemm_problem *problem,
                                                     const cubemmi_device *device) {
+    const cubemmi_global_config *const global = &entry->config.global;
+    const cubemm_size granule = global->granule;
     CUBEMMI_VALIDATE(cubemmi_validate_match(&entry->kernel.blueprint, problem));
     CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
-    if (entry->config.global.algorithm != CUBEMM_ALGORITHM_SPECIALIZED) return cubemmi_passes();
+    CUBEMMI_REQUIRE(problem->m % granule.m == 0, PROBLEM_BOUNDS, problem->m, granule.m);
+    CUBEMMI_REQUIRE(problem->n % granule.n == 0, PROBLEM_BOUNDS, problem->n, granule.n);
+    CUBEMMI_REQUIRE(problem->k % granule.k == 0, PROBLEM_BOUNDS, problem->k, granule.k);
+    CUBEMMI_REQUIRE(!global->writer.blind || problem->alpha == 1 || !cubemmi_has_addends(problem), PROBLEM_EPILOGUE, 0,
+                    0);
+    if (!cubemmi_loads_by_tma(global, false) && !cubemmi_loads_by_tma(global, true)) return cubemmi_passes();
     int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
     for (int axis = 0; axis < problem->batch_rank; axis++) longest = cubemmi_max64(longest, problem->batch_shape[axis]);
     longest = cubemmi_max64(longest, cubemmi_count_blocks(entry, problem));
@@ -260,6 +451,13 @@ CUBEMMI_HOST int64_t cubemmi_clustered_blocks(const cubemmi_job *job, const cube
            cubemmi_round_up(job->block_cols, schedule->cluster_n) * job->problem->batches;
 }
 
+CUBEMMI_HOST cubemmi_mapper cubemmi_map_job(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                            const cubemmi_device *device) {
+    const cubemmi_cubes blocks = {job->block_rows, job->block_cols,
+                                  cubemmi_bounded_product(job->problem->batches, schedule->workspace_splits)};
+    return cubemmi_make_mapper(schedule->mapping, blocks, device);
+}
+
 /* The workspace holds a repacked lhs at its first aligned byte, then a repacked rhs, then partial outputs. */
 typedef struct cubemmi_workspace_layout {
     int64_t rhs, partials, size;
@@ -289,13 +487,13 @@ CUBEMMI_HOST bool cubemmi_divides_among(const cubemmi_stage_memory *memory, int 
 CUBEMMI_HOST bool cubemmi_can_share_loads(const cubemmi_batch_config *config, int cluster_m, int cluster_n) {
     const cubemmi_stage_config *const stage = &config->global.stage;
     if (cluster_m == 1 && cluster_n == 1) return true;
-    return config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED && cubemmi_divides_among(&stage->lhs, cluster_n) &&
+    return config->global.algorithm == CUBEMM_ALGORITHM_PERSISTENT && cubemmi_divides_among(&stage->lhs, cluster_n) &&
            cubemmi_divides_among(&stage->rhs, cluster_m) && cluster_m * cluster_n <= 4;
 }
 
 /* For a job whose repacking has been applied. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, const cubemm_schedule *schedule,
-                                                       size_t workspace_size) {
+                                                       size_t workspace_size, const cubemmi_device *device) {
     const cubemmi_batch_config *const config = &job->entry->config;
     const int in_cluster = schedule->cluster_splits, in_workspace = schedule->workspace_splits;
     CUBEMMI_REQUIRE(cubemmi_can_share_loads(config, schedule->cluster_m, schedule->cluster_n), SCHEDULE_CLUSTER,
@@ -312,11 +510,15 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(!job->problem->batch_invariant || in_cluster * in_workspace == 1, PROBLEM_INVARIANCE, 0, 0);
     CUBEMMI_REQUIRE(schedule->band >= 0, SCHEDULE_BAND, schedule->band, 0);
-    CUBEMMI_VALIDATE(cubemmi_validate_input(job->entry, &job->lhs));
-    CUBEMMI_VALIDATE(cubemmi_validate_input(job->entry, &job->rhs));
+    CUBEMMI_VALIDATE(cubemmi_validate_mapping(&schedule->mapping, config->global.algorithm));
+    CUBEMMI_VALIDATE(cubemmi_validate_input(&config->global, &job->lhs, false));
+    CUBEMMI_VALIDATE(cubemmi_validate_input(&config->global, &job->rhs, true));
     const int64_t needed = cubemmi_lay_out_workspace(job, schedule).size;
     CUBEMMI_REQUIRE(needed <= CUBEMMI_MAX_EXTENT && (uint64_t)needed <= workspace_size, SCHEDULE_WORKSPACE, needed,
                     (int64_t)workspace_size);
+    if (!cubemmi_takes_mapping(config->global.algorithm)) return cubemmi_passes();
+    const cubemmi_mapper mapper = cubemmi_map_job(job, schedule, device);
+    CUBEMMI_REQUIRE(mapper.grid.x, CUBE_COUNT, cubemmi_count_cubes(mapper.spans), 0);
     return cubemmi_passes();
 }
 
@@ -351,8 +553,9 @@ CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_tile_config *tile, const cub
     const cubemmi_rates *const rates = cubemmi_rates_of(device);
     const int size = cubemmi_size_of(tile->lhs);
     if (tile->flavor == CUBEMM_FLAVOR_WGMMA) return 4096.0 / size;
-    if (tile->flavor == CUBEMM_FLAVOR_MMA) return size == 8 ? rates->mma_f64 : rates->mma_f16 * 2 / size;
-    return size == 8 ? rates->f64 : tile->accumulator == CUBEMM_I32 ? 64 : rates->f32;
+    if (cubemmi_uses_tensor_cores(tile->flavor)) return size == 8 ? rates->mma_f64 : rates->mma_f16 * 2 / size;
+    if (cubemmi_is_integer(tile->accumulator)) return size == 8 ? 16 : 64;
+    return size == 8 ? rates->f64 : rates->f32;
 }
 
 /* The rest is set by hand for an H100, and stands for every device. Times are in clocks, and rates in bytes a clock. */
@@ -365,7 +568,7 @@ static const double cubemmi_cost_cache_latency = 900;
 static const double cubemmi_cost_memory_latency = 1500;
 static const double cubemmi_cost_fragment_rate = 128;
 static const double cubemmi_cost_warpgroup_rate = 128; /* of its reads from the stage */
-static const double cubemmi_cost_ring_step = 150;      /* a specialized step's least time */
+static const double cubemmi_cost_ring_step = 150;      /* a persistent step's least time */
 static const double cubemmi_cost_barrier = 150;        /* a multistage step's */
 static const double cubemmi_cost_lone_plane = 1.3;     /* the slowdown of a plane that has a scheduler to itself */
 static const double cubemmi_cost_vector_copy = 0.12;   /* for each 16 bytes staged, as are the next two */
@@ -378,14 +581,15 @@ static const double cubemmi_cost_strip_write = 0.07;
 static const double cubemmi_cost_narrow_write = 0.3;
 static const double cubemmi_cost_strip_latency = 500;
 static const double cubemmi_cost_hidden_write = 0.2; /* the share that shows when another team multiplies meanwhile */
-static const double cubemmi_cost_specialized_block = 500; /* to start and end one, as are the next two */
+static const double cubemmi_cost_persistent_block = 500; /* to start and end one, as are the next two */
 static const double cubemmi_cost_multistage_block = 1500;
 static const double cubemmi_cost_direct_block = 800;
-static const double cubemmi_cost_specialized_start = 700;
+static const double cubemmi_cost_persistent_start = 700;
 static const double cubemmi_cost_lone_start = 600;
 static const double cubemmi_cost_cluster_start = 300; /* for each other cube that shares the loads */
 static const double cubemmi_cost_split_start = 1500;
 static const double cubemmi_cost_split_sum = 0.08; /* for each byte of sums */
+static const double cubemmi_cost_lean = 0.97;      /* what is left after dropping the bounds, or 64-bit offsets */
 static const double cubemmi_cost_pass_start = 3500;
 static const double cubemmi_cost_finish_split = 80; /* for each split */
 static const double cubemmi_cost_finish_rate = 8;   /* for each multiprocessor, as is the next */
@@ -479,19 +683,21 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_job *job, const cu
     const double m = stage->block.m, n = stage->block.n,
                  per_output = stage->block.k / cubemmi_peak_rate(&stage->tile, device);
     cubemmi_effort effort = {0, 0};
-    if (global->algorithm == CUBEMM_ALGORITHM_DIRECT) {
+    if (cubemmi_is_stageless(global->algorithm)) {
         effort.alone = effort.busy = (m * n + cubemmi_cost_widening * (m * stage->planes + n)) * per_output;
         return effort;
     }
     /* Each plane or warpgroup reads its own rows and columns of the stage. */
-    const double cols = global->writer.plane_cols,
-                 rows = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA ? stage->tile.size.m : m * n / cols / stage->planes;
+    const double cols = stage->tile.banded ? global->writer.plane_cols : n / stage->partitions.n,
+                 rows = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA ? stage->tile.size.m
+                        : stage->tile.banded                      ? m * n / cols / stage->planes
+                                                                  : m / stage->partitions.m;
     const double fragment_bytes =
         m * n / (rows * cols) * (rows + cols) * stage->block.k * cubemmi_size_of(stage->lhs.type);
     effort.busy = cubemmi_at_once(m * n * per_output, fragment_bytes / (stage->tile.flavor == CUBEMM_FLAVOR_WGMMA
                                                                             ? cubemmi_cost_warpgroup_rate
                                                                             : cubemmi_cost_fragment_rate));
-    if (global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED) {
+    if (global->algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
         effort.alone = cubemmi_cost_ring_step;
         return effort;
     }
@@ -514,7 +720,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_stepping(const cubemmi_job *job, const cubem
                               active / cubemmi_cost_cache_rate;
     /* TMA takes as long to fill in zeros beyond the edges. */
     const double staged =
-        global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED ? global->stage_bytes : (demand->rows + demand->cols) * depth;
+        global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ? global->stage_bytes : (demand->rows + demand->cols) * depth;
     const double latency = demand->streams ? cubemmi_cost_memory_latency : cubemmi_cost_cache_latency;
     cubemmi_effort effort = cubemmi_multiplying(job, device);
     effort.busy = cubemmi_at_once(effort.busy, cubemmi_at_once(from_cache, staged / cubemmi_cost_port_rate));
@@ -536,9 +742,9 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_job *job, const cube
                                                   : cubemmi_cost_narrow_write;
     cubemmi_effort effort = {outputs * size * per_byte / schedule->cluster_splits, 0};
     if (schedule->cluster_splits > 1) effort.busy += outputs * sum_size * cubemmi_cost_split_sum;
-    effort.alone = effort.busy + (global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED  ? cubemmi_cost_specialized_block
-                                  : global->algorithm == CUBEMM_ALGORITHM_MULTISTAGE ? cubemmi_cost_multistage_block
-                                                                                     : cubemmi_cost_direct_block);
+    effort.alone = effort.busy + (global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ? cubemmi_cost_persistent_block
+                                  : cubemmi_is_stageless(global->algorithm)        ? cubemmi_cost_direct_block
+                                                                                   : cubemmi_cost_multistage_block);
     if (!by_tma) effort.alone += cubemmi_cost_strip_latency * global->writer.strips / schedule->cluster_splits;
     return effort;
 }
@@ -585,7 +791,9 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedu
     const double memory_rate = cubemmi_cost_memory_share * device->memory_bytes_per_microsecond / device->megahertz;
     double clocks = cubemmi_contending(cubemmi_estimate_waves(job, schedule, &demand, device),
                                        demand.streams ? demand.bytes / memory_rate : 0, cubemmi_cost_memory_contention);
-    if (config->persistent) clocks += cubemmi_cost_specialized_start;
+    if (config->global.bounds != CUBEMM_BOUNDS_CHECKED) clocks *= cubemmi_cost_lean;
+    if (config->global.narrow_offsets) clocks *= cubemmi_cost_lean;
+    if (config->persistent) clocks += cubemmi_cost_persistent_start;
     /* Where there is no room beside a persistent kernel, the next kernel cannot set up early. */
     if (config->persistent &&
         demand.blocks * 2 > (int64_t)cubemmi_resident_cubes(config, device) * device->multiprocessors)
@@ -599,8 +807,268 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedu
 CUBEMMI_HOST double cubemmi_least_cost(const cubemmi_entry *entry, const cubemm_problem *problem,
                                        const cubemmi_device *device) {
     const cubemmi_stage_config *const stage = &entry->config.global.stage;
-    return (double)cubemmi_count_blocks(entry, problem) * stage->block.m * stage->block.n * (double)problem->k /
-           (cubemmi_peak_rate(&stage->tile, device) * device->multiprocessors);
+    return cubemmi_cost_lean * cubemmi_cost_lean * (double)cubemmi_count_blocks(entry, problem) * stage->block.m *
+           stage->block.n * (double)problem->k / (cubemmi_peak_rate(&stage->tile, device) * device->multiprocessors);
+}
+
+/* ======== src/config/row.h ======== */
+
+/* A row of a kernel table is X(inputs, flavor, algorithm, m, n, k, down, across, stages, label, (settings)):
+ *
+ *     m, n, k         the block
+ *     down, across    its partitions: units, planes or warpgroups, as the flavor has them
+ *     label           any word that makes the kernel's name unique
+ *     settings        assignments to any other fields of the blueprint `row`, with commas between them
+ *
+ * The tile is the flavor's natural one unless a setting says otherwise, and the partition follows from it. */
+
+/* X(word, what it stands for) */
+/* clang-format off */
+#define CUBEMMI_ROW_INPUTS(X) \
+    X(f32, F32, F32, FULL) X(tf32, F32, F32, TF32) X(flex32, F32, F32, FLEX32) X(f64, F64, F64, FULL) \
+    X(f16, F16, F16, FULL) X(bf16, BF16, BF16, FULL) \
+    X(i8, I8, I8, FULL) X(u8, U8, U8, FULL) X(i8u8, I8, U8, FULL) X(u8i8, U8, I8, FULL) \
+    X(i16, I16, I16, FULL) X(u16, U16, U16, FULL) X(i32, I32, I32, FULL) X(i64, I64, I64, FULL)
+#define CUBEMMI_ROW_FLAVORS(X) \
+    X(reg, REGISTER) X(vec, PLANE_VEC) X(mma, MMA) X(wgmma, WGMMA) X(cmma, CMMA) X(interleaved, INTERLEAVED) \
+    X(bounce, BOUNCE)
+#define CUBEMMI_ROW_ALGORITHMS(X) \
+    X(direct, DIRECT) X(packed, PACKED) X(multistage, MULTISTAGE) X(persistent, PERSISTENT) X(simple, SIMPLE) \
+    X(double, DOUBLE) X(ordered, ORDERED) X(specialized, SPECIALIZED) X(naive, NAIVE) X(perpendicular, PERPENDICULAR)
+
+#define CUBEMMI_INPUTS_WORD(word, lhs, rhs, precision) \
+    CUBEMMI_LHS_##word = CUBEMM_##lhs, CUBEMMI_RHS_##word = CUBEMM_##rhs, \
+    CUBEMMI_ALLOWED_##word = CUBEMM_PRECISION_##precision,
+#define CUBEMMI_FLAVOR_WORD(word, flavor) CUBEMMI_TILE_##word = CUBEMM_FLAVOR_##flavor,
+#define CUBEMMI_ALGORITHM_WORD(word, algorithm) CUBEMMI_ALGORITHM_##word = CUBEMM_ALGORITHM_##algorithm,
+enum {
+    CUBEMMI_ROW_INPUTS(CUBEMMI_INPUTS_WORD)
+    CUBEMMI_ROW_FLAVORS(CUBEMMI_FLAVOR_WORD)
+    CUBEMMI_ROW_ALGORITHMS(CUBEMMI_ALGORITHM_WORD)
+    CUBEMMI_NO_WORD = 0
+};
+#undef CUBEMMI_INPUTS_WORD
+#undef CUBEMMI_FLAVOR_WORD
+#undef CUBEMMI_ALGORITHM_WORD
+/* clang-format on */
+
+/* For a blueprint whose partition is yet to be found. */
+CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size block) {
+    const int size = row.precision == CUBEMM_PRECISION_FLEX32 ? 2 : cubemmi_size_of(row.lhs);
+    const int vector = CUBEMMI_VECTOR_BYTES / size, depth = CUBEMMI_MMA_DEPTH_BYTES / size;
+    const int cols = block.n / cubemmi_max(row.tiling.stage.n, 1);
+    const cubemm_size banded = {4, size == 8 || cols < 4 ? 2 : 4, 1}, cube = {4, 4, 4}, dot = {1, 1, vector},
+                      line = {1, vector, 1};
+    const cubemm_size plane_dot = {1, 1, row.plane_size * vector}, interleaved = {4, 4, row.plane_size};
+    const cubemm_size mma = {16, 8, depth}, cmma = {16, 16, cubemmi_min(depth, 16)}, wgmma = {64, cols, depth};
+    switch (row.flavor) {
+    case CUBEMM_FLAVOR_PLANE_VEC: return plane_dot;
+    case CUBEMM_FLAVOR_INTERLEAVED: return interleaved;
+    case CUBEMM_FLAVOR_MMA: return mma;
+    case CUBEMM_FLAVOR_CMMA: return cmma;
+    case CUBEMM_FLAVOR_WGMMA: return wgmma;
+    default: break;
+    }
+    if (row.algorithm == CUBEMM_ALGORITHM_NAIVE) return dot;
+    if (row.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) return line;
+    return cubemmi_is_banded(row.algorithm) ? banded : cube;
+}
+
+CUBEMMI_PURE cubemm_blueprint cubemmi_start_row(int lhs, int rhs, int precision, int flavor, int algorithm,
+                                                cubemm_size block, int down, int across, int stages, int plane_size) {
+    cubemm_blueprint row = CUBEMM_ZERO;
+    row.lhs = (cubemm_type)lhs;
+    row.rhs = (cubemm_type)rhs;
+    row.precision = (cubemm_precision)precision;
+    row.flavor = (cubemm_flavor)flavor;
+    row.algorithm = (cubemm_algorithm)algorithm;
+    row.tiling.stage.m = down;
+    row.tiling.stage.n = across;
+    row.tiling.stage.k = 1;
+    row.plane_size = plane_size;
+    row.stages = stages;
+    row.teams = 1;
+    row.tiling.tile = cubemmi_natural_tile(row, block);
+    return row;
+}
+
+/* 0 if there is no whole number, which validation then refuses. */
+CUBEMMI_PURE int cubemmi_count_tiles(int extent, int partitions, int tile) {
+    return partitions > 0 && tile > 0 && extent % (partitions * tile) == 0 ? extent / (partitions * tile) : 0;
+}
+
+CUBEMMI_PURE cubemm_blueprint cubemmi_finish_row(cubemm_blueprint row, cubemm_size block) {
+    row.tiling.partition.m = cubemmi_count_tiles(block.m, row.tiling.stage.m, row.tiling.tile.m);
+    row.tiling.partition.n = cubemmi_count_tiles(block.n, row.tiling.stage.n, row.tiling.tile.n);
+    row.tiling.partition.k = cubemmi_count_tiles(block.k, row.tiling.stage.k, row.tiling.tile.k);
+    return row;
+}
+
+/* Such as bf16_wgmma_persistent_128x256x64_s4_single; the symbol has cubemmi_ before it. */
+#define CUBEMMI_ROW_NAME(inputs, flavor, algorithm, m, n, k, down, across, stages, label, settings) \
+#inputs "_" #flavor "_" #algorithm "_" #m "x" #n "x" #k "_s" #stages "_" #label
+#define CUBEMMI_ROW_SYMBOL(suffix, inputs, flavor, algorithm, m, n, k, down, across, stages, label, settings) \
+    cubemmi_##inputs##_##flavor##_##algorithm##_##m##x##n##x##k##_s##stages##_##label##suffix
+#define CUBEMMI_ROW_BLUEPRINT(...) CUBEMMI_ROW_SYMBOL(_blueprint, __VA_ARGS__)()
+
+/* A table applies this to its rows before anything else. */
+#define CUBEMMI_DEFINE_BLUEPRINT(...) \
+    CUBEMMI_BLUEPRINT_FUNCTION(CUBEMMI_ROW_SYMBOL(_blueprint, __VA_ARGS__), __VA_ARGS__)
+#define CUBEMMI_UNWRAP(...) __VA_ARGS__
+#define CUBEMMI_BLUEPRINT_FUNCTION(name, inputs, flavor, algorithm, m, n, k, down, across, stages, label, settings)    \
+    CUBEMMI_PURE cubemm_blueprint name(void) {                                                                         \
+        const cubemm_size block = {m, n, k};                                                                           \
+        cubemm_blueprint row = cubemmi_start_row(CUBEMMI_LHS_##inputs, CUBEMMI_RHS_##inputs, CUBEMMI_ALLOWED_##inputs, \
+                                                 CUBEMMI_TILE_##flavor, CUBEMMI_ALGORITHM_##algorithm, block, down,    \
+                                                 across, stages, CUBEMMI_PLANE_SIZE);                                  \
+        CUBEMMI_UNWRAP settings;                                                                                       \
+        return cubemmi_finish_row(row, block);                                                                         \
+    }
+
+/* ======== src/config/row_text.h ======== */
+
+/* Spells a valid blueprint as the row that would compile it. */
+
+typedef struct cubemmi_row_text {
+    char text[1280]; /* enough for every setting at once */
+    int settings;
+} cubemmi_row_text;
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_PRINTF(2) void cubemmi_spell(cubemmi_row_text *row, const char *format, ...) {
+    const size_t length = strlen(row->text);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(row->text + length, sizeof row->text - length, format, arguments);
+    va_end(arguments);
+}
+
+/* A value is a number if it has no names, or else `kind` and the name at its index. */
+CUBEMMI_HOST void cubemmi_spell_setting(cubemmi_row_text *row, const char *field, int value, int usual,
+                                        const char *kind, const char *const *names) {
+    if (value == usual) return;
+    cubemmi_spell(row, "%srow.%s = ", row->settings++ ? ", " : "", field);
+    if (names)
+        cubemmi_spell(row, "CUBEMM_%s_%s", kind, names[value]);
+    else
+        cubemmi_spell(row, "%d", value);
+}
+
+CUBEMMI_HOST const char *cubemmi_inputs_word(const cubemm_blueprint *blueprint) {
+#define CUBEMMI_WORD_IF(word, l, r, allowed)                                                                           \
+    blueprint->lhs == CUBEMM_##l && blueprint->rhs == CUBEMM_##r && blueprint->precision == CUBEMM_PRECISION_##allowed \
+        ? #word                                                                                                        \
+        :
+    return CUBEMMI_ROW_INPUTS(CUBEMMI_WORD_IF) "";
+#undef CUBEMMI_WORD_IF
+}
+
+CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprint) {
+#define CUBEMMI_WORD(word, name) #word,
+#define CUBEMMI_NAME(word, name) #name,
+    static const char *const flavors[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_WORD)};
+    static const char *const algorithms[] = {"", CUBEMMI_ROW_ALGORITHMS(CUBEMMI_WORD)};
+    static const char *const FLAVOR[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_NAME)};
+#undef CUBEMMI_WORD
+#undef CUBEMMI_NAME
+    static const char *const LOADER[] = {"CYCLIC",       "STRIDED",       "TILEWISE", "ORDERED",
+                                         "ASYNC_CYCLIC", "ASYNC_STRIDED", "TMA"};
+    static const char *const ORIENTATION[] = {"AS_INPUT", "ALONG_K", "ACROSS_K"}, *const ORDER[] = {"ROW_MAJOR",
+                                                                                                    "COL_MAJOR"};
+    static const char *const BOUNDS[] = {"CHECKED", "NONE", "TERMINATE"}, *const *const NUMBER = NULL;
+    const cubemm_size block = cubemmi_block_of(blueprint->tiling), natural = cubemmi_natural_tile(*blueprint, block);
+    cubemmi_row_text row = CUBEMM_ZERO;
+    cubemmi_spell(&row, "X(%s, %s, %s, %d, %d, %d, %d, %d, %d, mine, (", cubemmi_inputs_word(blueprint),
+                  flavors[blueprint->flavor], algorithms[blueprint->algorithm], block.m, block.n, block.k,
+                  blueprint->tiling.stage.m, blueprint->tiling.stage.n, blueprint->stages);
+    cubemmi_spell_setting(&row, "tiling.tile.m", blueprint->tiling.tile.m, natural.m, "", NUMBER);
+    cubemmi_spell_setting(&row, "tiling.tile.n", blueprint->tiling.tile.n, natural.n, "", NUMBER);
+    cubemmi_spell_setting(&row, "tiling.tile.k", blueprint->tiling.tile.k, natural.k, "", NUMBER);
+    cubemmi_spell_setting(&row, "teams", blueprint->teams, 1, "", NUMBER);
+#define CUBEMMI_SPELL(field, kind, last) cubemmi_spell_setting(&row, #field, (int)blueprint->field, 0, #kind, kind);
+    CUBEMMI_SETTINGS(CUBEMMI_SPELL)
+#undef CUBEMMI_SPELL
+    cubemmi_spell(&row, "))");
+    return row;
+}
+
+/* ======== src/config/lookup.h ======== */
+
+/* Finds the row that a caller asks for, or says how to add it. */
+
+CUBEMMI_HOST const char *cubemmi_rows_macro(cubemmi_table table) {
+    return table.backend == CUBEMM_BACKEND_HIP ? "CUBEMM_HIP_ROWS(X)" : "CUBEMM_CUDA_ROWS(X)";
+}
+
+/* An entry starts with its kernel. */
+CUBEMMI_HOST cubemm_status cubemmi_find_kernel(const cubemmi_entry **entry, cubemmi_table table,
+                                               const cubemm_kernel *kernel, cubemm_error *error) {
+    const uintptr_t offset = (uintptr_t)kernel - (uintptr_t)table.entries;
+    if (offset >= (uintptr_t)table.count * sizeof **entry || offset % sizeof **entry)
+        return CUBEMMI_REFUSE(error, "options.kernel is not one of this back end's kernels");
+    *entry = &table.entries[offset / sizeof **entry];
+    return CUBEMM_OK;
+}
+
+/* Counts that have only one sensible value may be left at 0. */
+CUBEMMI_HOST cubemm_blueprint cubemmi_complete_blueprint(cubemm_blueprint blueprint, const cubemmi_device *device) {
+    blueprint.lhs = cubemmi_kernel_type(blueprint.lhs);
+    blueprint.rhs = cubemmi_kernel_type(blueprint.rhs);
+    if (!blueprint.plane_size) blueprint.plane_size = device->plane_size;
+    if (!blueprint.stages) blueprint.stages = cubemmi_can_have_stages(blueprint.algorithm, 1) ? 1 : 2;
+    if (!blueprint.teams) blueprint.teams = 1;
+    if (!blueprint.tiling.stage.k) blueprint.tiling.stage.k = 1;
+    return blueprint;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_find_blueprint(const cubemmi_entry **entry, cubemmi_table table,
+                                                  cubemm_blueprint blueprint, const cubemmi_device *device,
+                                                  cubemm_error *error) {
+    blueprint = cubemmi_complete_blueprint(blueprint, device);
+    CUBEMMI_TRY(cubemmi_enforce(blueprint.plane_size == 1
+                                    ? cubemmi_breaks(CUBEMMI_RULE_PLANE_SIZE, 1, device->plane_size)
+                                    : cubemmi_validate(blueprint, *device),
+                                "options.blueprint", error));
+    for (int i = 0; i < table.count; i++) {
+        *entry = &table.entries[i];
+        if (cubemmi_same_blueprint(&(*entry)->kernel.blueprint, &blueprint)) return CUBEMM_OK;
+    }
+    const cubemmi_row_text row = cubemmi_spell_row(&blueprint);
+    return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE,
+                        "options.blueprint is valid, but was not compiled; add this to %s: %s",
+                        cubemmi_rows_macro(table), row.text);
+}
+
+/* A row for other inputs, with the same bytes along K. Tensor cores take f32 only narrowed, as the call allows. */
+CUBEMMI_HOST cubemm_blueprint cubemmi_retype(cubemm_blueprint row, const cubemm_problem *problem) {
+    cubemm_size block = cubemmi_block_of(row.tiling);
+    const bool narrows = problem->lhs.type == CUBEMM_F32 && cubemmi_uses_tensor_cores(row.flavor);
+    block.k = block.k * cubemmi_size_of(row.lhs) / cubemmi_size_of(problem->lhs.type);
+    row.lhs = cubemmi_kernel_type(problem->lhs.type);
+    row.rhs = cubemmi_kernel_type(problem->rhs.type);
+    row.precision = narrows && problem->precision ? CUBEMM_PRECISION_TF32 : CUBEMM_PRECISION_FULL;
+    row.tiling.tile = cubemmi_natural_tile(row, block);
+    if (row.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) block.n = row.tiling.tile.n * row.tiling.stage.n;
+    return cubemmi_finish_row(row, block);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_report_no_row(cubemmi_table table, const cubemmi_named_strategy *strategy,
+                                                 const cubemm_problem *problem, cubemm_error *error) {
+    const char *const lhs = cubemmi_name_of(problem->lhs.type), *const rhs = cubemmi_name_of(problem->rhs.type);
+    bool compiled = false;
+    if (!strategy->algorithm)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no kernel for %s by %s", lhs, rhs);
+    for (int i = 0; i < table.count; i++) {
+        if (!cubemmi_follows_strategy(&table.entries[i].kernel.blueprint, strategy)) continue;
+        const cubemm_blueprint retyped = cubemmi_retype(table.entries[i].kernel.blueprint, problem);
+        compiled = true;
+        if (cubemmi_validate(retyped, cubemmi_unlimited_device(retyped.plane_size)).broken) continue;
+        const cubemmi_row_text row = cubemmi_spell_row(&retyped);
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no %s kernel for %s by %s; add this to %s: %s",
+                            strategy->name, lhs, rhs, cubemmi_rows_macro(table), row.text);
+    }
+    return CUBEMMI_FAIL(
+        error, CUBEMM_UNAVAILABLE, "this build has no %s kernel for %s by %s%s", strategy->name, lhs, rhs,
+        compiled ? " at this precision" : "; CUBEMM_ALL_KERNELS adds every strategy that the back end has");
 }
 
 /* ======== src/config/selection.h ======== */
@@ -621,16 +1089,25 @@ typedef struct cubemmi_selector {
     size_t workspace_size;
     cubemmi_choice best;
     cubemmi_verdict refusal; /* the first */
+    const cubemmi_entry *refused;
 } cubemmi_selector;
+
+/* Returns whether the verdict is a refusal. */
+CUBEMMI_HOST bool cubemmi_note_verdict(cubemmi_selector *selector, const cubemmi_entry *entry,
+                                       cubemmi_verdict verdict) {
+    if (verdict.broken && !selector->refused) {
+        selector->refusal = verdict;
+        selector->refused = entry;
+    }
+    return verdict.broken;
+}
 
 /* Returns the estimate, or 0 if the schedule is invalid. */
 CUBEMMI_HOST double cubemmi_consider(cubemmi_selector *selector, const cubemmi_job *job,
                                      const cubemm_schedule *schedule) {
-    const cubemmi_verdict verdict = cubemmi_validate_schedule(job, schedule, selector->workspace_size);
-    if (verdict.broken) {
-        if (!selector->refusal.broken) selector->refusal = verdict;
-        return 0;
-    }
+    const cubemmi_verdict verdict =
+        cubemmi_validate_schedule(job, schedule, selector->workspace_size, selector->device);
+    if (cubemmi_note_verdict(selector, job->entry, verdict)) return 0;
     const double cost = cubemmi_estimate(job, schedule, selector->device);
     if (!selector->best.entry || cost < selector->best.cost) {
         const cubemmi_choice choice = {job->entry, *schedule, cubemmi_lay_out_workspace(job, schedule).size, cost};
@@ -689,7 +1166,8 @@ CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubem
     if (selector->best.entry && cubemmi_least_cost(entry, selector->problem, selector->device) >= selector->best.cost)
         return;
     cubemmi_job job = cubemmi_make_job(entry, selector->problem);
-    cubemm_schedule schedule = {1, 1, 1, 1, 0, false, false};
+    cubemm_schedule schedule = CUBEMM_ZERO;
+    schedule.cluster_m = schedule.cluster_n = schedule.cluster_splits = schedule.workspace_splits = 1;
     cubemmi_consider_schedules(selector, &job, schedule);
     schedule.repack_lhs = !job.lhs.rows.tma;
     schedule.repack_rhs = !job.rhs.rows.tma;
@@ -719,130 +1197,141 @@ CUBEMMI_HOST void cubemmi_force_schedule(cubemmi_selector *selector, const cubem
     cubemmi_consider(selector, &job, &schedule);
 }
 
-/* The entry that starts with this kernel, or NULL if it is another table's. */
-CUBEMMI_HOST const cubemmi_entry *cubemmi_find_entry(const cubemmi_entry *table, int count,
-                                                     const cubemm_kernel *kernel) {
-    const uintptr_t offset = (uintptr_t)kernel - (uintptr_t)table;
-    return offset < (uintptr_t)count * sizeof *table && offset % sizeof *table == 0 ? &table[offset / sizeof *table]
-                                                                                    : NULL;
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_select_forced(cubemmi_selector *selector, const cubemmi_entry *entry,
-                                                 const cubemm_options *options) {
-    CUBEMMI_TRY(cubemmi_enforce(cubemmi_validate_entry(entry, selector->problem, selector->device), entry->kernel.name,
-                                options->error));
-    if (options->schedule)
-        cubemmi_force_schedule(selector, entry, *options->schedule);
+/* With the caller's schedule, if there is one. */
+CUBEMMI_HOST void cubemmi_try_entry(cubemmi_selector *selector, const cubemmi_entry *entry,
+                                    const cubemm_schedule *schedule) {
+    if (cubemmi_note_verdict(selector, entry, cubemmi_validate_entry(entry, selector->problem, selector->device)))
+        return;
+    if (schedule)
+        cubemmi_force_schedule(selector, entry, *schedule);
     else
         cubemmi_consider_entry(selector, entry);
-    return selector->best.entry ? CUBEMM_OK : cubemmi_enforce(selector->refusal, entry->kernel.name, options->error);
+}
+
+CUBEMMI_HOST void cubemmi_try_strategy(cubemmi_selector *selector, cubemmi_table table,
+                                       const cubemmi_named_strategy *strategy, const cubemm_schedule *schedule) {
+    const cubemm_problem *const problem = selector->problem;
+    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
+    for (int i = 0; i < table.count; i++) {
+        const cubemm_blueprint *const blueprint = &table.entries[i].kernel.blueprint;
+        if (blueprint->lhs == lhs && blueprint->rhs == rhs && cubemmi_follows_strategy(blueprint, strategy))
+            cubemmi_try_entry(selector, &table.entries[i], schedule);
+    }
+}
+
+CUBEMMI_HOST void cubemmi_adopt_choice(cubemm_plan *plan, const cubemmi_choice *choice, const cubemmi_device *device,
+                                       bool own_schedule) {
+    cubemm_schedule *const schedule = &plan->schedule;
+    plan->kernel = &choice->entry->kernel;
+    plan->workspace_size = (size_t)choice->workspace_size;
+    *schedule = choice->schedule;
+    if (!schedule->band) schedule->band = cubemmi_choose_band(choice, device);
+    if (!own_schedule || !cubemmi_takes_mapping(plan->kernel->blueprint.algorithm)) return;
+    schedule->mapping.count_plan = CUBEMM_COUNT_FLATTENED;
+    schedule->mapping.global_order = CUBEMM_ORDER_SWIZZLE_ROW;
+    schedule->mapping.width = schedule->band;
 }
 
 /* Fills in the kernel, the schedule and the workspace size of a plan whose problem is set. */
-CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, const cubemmi_entry *table, int count,
-                                          const cubemmi_device *device, const cubemm_options *options) {
+CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
+                                          const cubemm_options *options) {
     const cubemm_problem *const problem = &plan->problem;
-    const cubemmi_entry *const forced = cubemmi_find_entry(table, count, options->kernel);
+    const cubemmi_entry *forced = NULL;
+    const cubemmi_named_strategy *strategy = NULL;
     cubemmi_selector selector = CUBEMM_ZERO;
     selector.problem = problem;
     selector.device = device;
     selector.workspace_size = options->workspace_size;
-    if (options->kernel && !forced)
-        return CUBEMMI_REFUSE(options->error, "options.kernel is not one of this back end's kernels");
-    plan->forced = forced != NULL;
+    CUBEMMI_TRY(cubemmi_find_strategy(&strategy, options->strategy, options->error));
+    if (options->kernel) CUBEMMI_TRY(cubemmi_find_kernel(&forced, table, options->kernel, options->error));
+    if (options->blueprint)
+        CUBEMMI_TRY(cubemmi_find_blueprint(&forced, table, *options->blueprint, device, options->error));
+    plan->forced = forced || strategy->algorithm || options->schedule;
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
-    if (forced) CUBEMMI_TRY(cubemmi_select_forced(&selector, forced, options));
-    for (int i = 0; i < count && !forced; i++)
-        if (table[i].kernel.blueprint.lhs == problem->lhs.type &&
-            !cubemmi_validate_entry(&table[i], problem, device).broken)
-            cubemmi_consider_entry(&selector, &table[i]);
+    if (forced)
+        cubemmi_try_entry(&selector, forced, options->schedule);
+    else
+        cubemmi_try_strategy(&selector, table, strategy, options->schedule);
     if (!selector.best.entry)
-        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE, "this build has no kernel for %s by %s",
-                            cubemmi_name_of(problem->lhs.type), cubemmi_name_of(problem->rhs.type));
-    plan->kernel = &selector.best.entry->kernel;
-    plan->schedule = selector.best.schedule;
-    plan->workspace_size = (size_t)selector.best.workspace_size;
-    if (!plan->schedule.band) plan->schedule.band = cubemmi_choose_band(&selector.best, device);
+        return selector.refused && plan->forced
+                   ? cubemmi_enforce(selector.refusal, selector.refused->kernel.name, options->error)
+                   : cubemmi_report_no_row(table, strategy, problem, options->error);
+    cubemmi_adopt_choice(plan, &selector.best, device, !options->schedule);
     return CUBEMM_OK;
 }
 
-/* ======== src/gpu/rows.h ======== */
+/* ======== src/cuda/catalogue.h ======== */
 
-/* A row of a kernel table is X(inputs, flavor, algorithm, m, n, k, down, across, stages, form):
- *
- *     m, n, k         the block
- *     down, across    its partitions: units, planes or warpgroups, as the flavor has them
- *     form            single: one team. pingpong, quad: two and four. swapped: one, on the transposed product.
- */
+/* The rows that CUBEMM_ALL_KERNELS adds: every strategy, and every setting at least once. */
 
-#define CUBEMMI_INPUTS_f32 CUBEMM_F32, CUBEMM_F32, CUBEMM_PRECISION_FULL
-#define CUBEMMI_INPUTS_tf32 CUBEMM_F32, CUBEMM_F32, CUBEMM_PRECISION_TF32
-#define CUBEMMI_INPUTS_f64 CUBEMM_F64, CUBEMM_F64, CUBEMM_PRECISION_FULL
-#define CUBEMMI_INPUTS_f16 CUBEMM_F16, CUBEMM_F16, CUBEMM_PRECISION_FULL
-#define CUBEMMI_INPUTS_bf16 CUBEMM_BF16, CUBEMM_BF16, CUBEMM_PRECISION_FULL
-#define CUBEMMI_INPUTS_i8 CUBEMM_I8, CUBEMM_I8, CUBEMM_PRECISION_FULL
-#define CUBEMMI_INPUTS_u8 CUBEMM_U8, CUBEMM_U8, CUBEMM_PRECISION_FULL
-#define CUBEMMI_INPUTS_i8u8 CUBEMM_I8, CUBEMM_U8, CUBEMM_PRECISION_FULL
-#define CUBEMMI_INPUTS_u8i8 CUBEMM_U8, CUBEMM_I8, CUBEMM_PRECISION_FULL
+/* clang-format off */
+#define CUBEMMI_BOTH_INPUTS(field, value) row.lhs_staging.field = row.rhs_staging.field = (value)
+#define CUBEMMI_BY(loader_name) CUBEMMI_BOTH_INPUTS(loader, CUBEMM_LOADER_##loader_name)
+#define CUBEMMI_LHS_BY(loader_name) row.lhs_staging.loader = CUBEMM_LOADER_##loader_name
+#define CUBEMMI_SWIZZLED(bytes) CUBEMMI_BOTH_INPUTS(swizzle, bytes)
+#define CUBEMMI_BOUNCED row.sums_flavor = CUBEMM_FLAVOR_BOUNCE
+#define CUBEMMI_BOUNCED_LHS row.lhs_staging.flavor = CUBEMM_FLAVOR_BOUNCE
+#define CUBEMMI_TILE(rows, cols, depth) row.tiling.tile.m = (rows), row.tiling.tile.n = (cols), row.tiling.tile.k = (depth)
+#define CUBEMMI_BOUNDS(mode) row.bounds = CUBEMM_BOUNDS_##mode
 
-#define CUBEMMI_FLAVOR_reg CUBEMM_FLAVOR_REGISTER
-#define CUBEMMI_FLAVOR_vec CUBEMM_FLAVOR_PLANE_VEC
-#define CUBEMMI_FLAVOR_mma CUBEMM_FLAVOR_MMA
-#define CUBEMMI_FLAVOR_wgmma CUBEMM_FLAVOR_WGMMA
+/* A contiguous tile of f16 has rows of 32 bytes, and a strided stage here has rows of 128. */
+#define CUBEMMI_TENSOR_STRATEGIES(X, F, TILED, WHOLE) \
+    X(f16, F, simple,      64, 64, 32, 2, 2, 1, cyclic,        (TILED)) \
+    X(f16, F, simple,      64, 64, 64, 2, 2, 1, strided,       (WHOLE, CUBEMMI_BY(STRIDED))) \
+    X(f16, F, simple,      64, 64, 32, 2, 2, 1, tilewise,      (TILED, CUBEMMI_BY(TILEWISE))) \
+    X(f16, F, simple,      64, 64, 64, 2, 2, 1, async_strided, (WHOLE, CUBEMMI_BY(ASYNC_STRIDED))) \
+    X(f16, F, simple,      64, 64, 32, 2, 2, 1, async_cyclic,  (TILED, CUBEMMI_BY(ASYNC_CYCLIC))) \
+    X(f16, F, simple,      64, 64, 64, 2, 2, 1, tma,           (WHOLE, CUBEMMI_BY(TMA))) \
+    X(f16, F, double,      64, 64, 32, 2, 2, 2, cyclic,        (TILED, row.double_partition = true)) \
+    X(f16, F, double,      64, 64, 32, 2, 2, 2, tilewise,      (TILED, CUBEMMI_BY(TILEWISE), row.strict = true)) \
+    X(f16, F, double,      64, 64, 32, 2, 2, 2, hybrid,        (TILED, CUBEMMI_LHS_BY(TILEWISE))) \
+    X(f16, F, double,      64, 64, 32, 2, 2, 2, async_cyclic,  (TILED, CUBEMMI_BY(ASYNC_CYCLIC))) \
+    X(f16, F, double,      64, 64, 64, 2, 2, 2, async_strided, (WHOLE, CUBEMMI_BY(ASYNC_STRIDED))) \
+    X(f16, F, double,      64, 64, 64, 2, 2, 2, tma,           (WHOLE, CUBEMMI_BY(TMA))) \
+    X(f16, F, specialized, 64, 64, 32, 2, 2, 2, cyclic,        (TILED, CUBEMMI_BY(ASYNC_CYCLIC))) \
+    X(f16, F, specialized, 64, 64, 64, 2, 2, 3, strided,       (WHOLE, CUBEMMI_BY(ASYNC_STRIDED))) \
+    X(f16, F, specialized, 64, 64, 64, 2, 2, 4, tma,           (WHOLE, CUBEMMI_BY(TMA))) \
+    X(f16, F, ordered,     64, 64, 32, 4, 1, 2, cyclic,        (TILED, CUBEMMI_LHS_BY(ORDERED)))
 
-#define CUBEMMI_ALGORITHM_direct CUBEMM_ALGORITHM_DIRECT
-#define CUBEMMI_ALGORITHM_multistage CUBEMM_ALGORITHM_MULTISTAGE
-#define CUBEMMI_ALGORITHM_specialized CUBEMM_ALGORITHM_SPECIALIZED
+#define CUBEMMI_TENSOR_VARIANTS(X) \
+    CUBEMMI_IF_F16( \
+    X(f16, cmma, simple, 32, 32, 32, 2, 1, 1, opaque, ()) \
+    X(f16, cmma, simple, 64, 16, 32, 2, 1, 1, bounced_lhs, (CUBEMMI_TILE(32, 8, 16), CUBEMMI_BOUNCED_LHS, row.lhs_staging.swizzle = 64)) \
+    X(f16, mma, double, 32, 32, 16, 2, 1, 2, turing, (CUBEMMI_TILE(16, 8, 8), row.preloads = true)) \
+    X(f16, mma, simple, 64, 64, 32, 2, 2, 1, unchecked, (CUBEMMI_SWIZZLED(32), CUBEMMI_BOUNDS(NONE), row.narrow_offsets = true))) \
+    CUBEMMI_IF_BF16( \
+    X(bf16, cmma, double, 16, 64, 32, 1, 2, 2, bounced_both, (CUBEMMI_TILE(8, 32, 16), CUBEMMI_BOUNCED, CUBEMMI_BOUNCED_LHS)) \
+    X(bf16, mma, double, 64, 64, 32, 2, 2, 2, load_only, (CUBEMMI_SWIZZLED(32), row.rhs_staging.load_only = true))) \
+    CUBEMMI_IF_F32( \
+    X(tf32, cmma, simple, 32, 32, 16, 2, 2, 1, cyclic, (CUBEMMI_BOUNCED)) \
+    X(flex32, mma, double, 64, 64, 16, 2, 2, 2, cyclic, (CUBEMMI_SWIZZLED(32)))) \
+    CUBEMMI_IF_F64(X(f64, mma, simple, 32, 16, 8, 2, 1, 1, cyclic, ())) \
+    CUBEMMI_IF_I8( \
+    X(i8, cmma, simple, 32, 32, 32, 2, 1, 1, cyclic, (CUBEMMI_BOUNCED)) \
+    X(u8i8, mma, simple, 32, 16, 64, 2, 1, 1, strided, (CUBEMMI_BY(STRIDED), CUBEMMI_SWIZZLED(64))))
 
-#define CUBEMMI_FORM_single 1, false
-#define CUBEMMI_FORM_pingpong 2, false
-#define CUBEMMI_FORM_quad 4, false
-#define CUBEMMI_FORM_swapped 1, true
-
-/* The flavor's natural tile, for a partition that is `cols` wide. */
-CUBEMMI_PURE cubemm_size cubemmi_row_tile(cubemm_type type, cubemm_flavor flavor, int cols, int plane_size) {
-    const int size = cubemmi_size_of(type);
-    const cubemm_size unit = {4, size == 8 || cols < 4 ? 2 : 4, 1},
-                      dot = {1, 1, plane_size * CUBEMMI_VECTOR_BYTES / size};
-    const cubemm_size plane = {16, 8, CUBEMMI_MMA_DEPTH_BYTES / size}, warpgroup = {64, cols, plane.k};
-    return flavor == CUBEMM_FLAVOR_REGISTER    ? unit
-           : flavor == CUBEMM_FLAVOR_PLANE_VEC ? dot
-           : flavor == CUBEMM_FLAVOR_MMA       ? plane
-                                               : warpgroup;
-}
-
-CUBEMMI_PURE cubemm_blueprint cubemmi_row_blueprint(cubemm_type lhs, cubemm_type rhs, cubemm_precision precision,
-                                                    cubemm_flavor flavor, cubemm_algorithm algorithm, int m, int n,
-                                                    int k, int down, int across, int stages, int teams, bool swapped,
-                                                    int plane_size) {
-    const cubemm_size tile = cubemmi_row_tile(lhs, flavor, n / across, plane_size);
-    const cubemm_blueprint blueprint = {lhs,
-                                        rhs,
-                                        precision,
-                                        flavor,
-                                        algorithm,
-                                        {tile, {m / down / tile.m, n / across / tile.n, k / tile.k}, {down, across, 1}},
-                                        plane_size,
-                                        stages,
-                                        teams,
-                                        swapped,
-                                        CUBEMM_ISA_PORTABLE};
-    return blueprint;
-}
-
-#define CUBEMMI_ROW_BLUEPRINT(inputs, flavor, algorithm, m, n, k, down, across, stages, form)                       \
-    cubemmi_row_blueprint(CUBEMMI_INPUTS_##inputs, CUBEMMI_FLAVOR_##flavor, CUBEMMI_ALGORITHM_##algorithm, m, n, k, \
-                          down, across, stages, CUBEMMI_FORM_##form, CUBEMMI_PLANE_SIZE)
-
-/* Such as bf16_wgmma_specialized_128x256x64_s4_single; the symbol has cubemmi_ before it. */
-#define CUBEMMI_ROW_NAME(inputs, flavor, algorithm, m, n, k, down, across, stages, form) \
-#inputs "_" #flavor "_" #algorithm "_" #m "x" #n "x" #k "_s" #stages "_" #form
-#define CUBEMMI_ROW_SYMBOL(suffix, inputs, flavor, algorithm, m, n, k, down, across, stages, form) \
-    cubemmi_##inputs##_##flavor##_##algorithm##_##m##x##n##x##k##_s##stages##_##form##suffix
+#define CUBEMMI_PLAIN_STRATEGIES(X) \
+    CUBEMMI_IF_F32( \
+    X(f32, reg, simple, 64, 32, 8, 16, 8, 1, outer, (CUBEMMI_SWIZZLED(128))) \
+    X(f32, reg, simple, 64, 32, 8, 16, 8, 1, narrow, (CUBEMMI_SWIZZLED(128), row.narrow_offsets = true)) \
+    X(f32, reg, double, 32, 32, 8, 8, 8, 2, inner, (row.inner_product = true, row.preloads = true, CUBEMMI_BOTH_INPUTS(stage_vector, 2))) \
+    X(f32, vec, simple, 1, 8, 128, 1, 2, 1, cyclic, (CUBEMMI_TILE(1, 4, 128), row.rhs_staging.tile_order = CUBEMM_ORDER_COL_MAJOR)) \
+    X(f32, vec, double, 1, 8, 128, 1, 2, 2, cyclic, (CUBEMMI_TILE(1, 4, 128), row.preloads = true)) \
+    X(f32, interleaved, simple, 8, 8, 64, 2, 2, 1, cyclic, (CUBEMMI_TILE(4, 4, 64))) \
+    X(f32, vec, direct, 1, 8, 128, 1, 4, 1, terminate, (CUBEMMI_BOUNDS(TERMINATE))) \
+    X(f32, reg, perpendicular, 1, 256, 128, 1, 64, 1, checked, ()) \
+    X(f32, reg, perpendicular, 1, 256, 128, 1, 64, 1, terminate, (CUBEMMI_BOUNDS(TERMINATE), row.narrow_offsets = true)) \
+    X(f32, reg, naive, 8, 32, 4, 8, 32, 1, checked, ())) \
+    CUBEMMI_IF_F16( \
+    X(f16, reg, simple, 32, 32, 8, 8, 8, 1, outer, (CUBEMMI_BOTH_INPUTS(global_vector, 2), CUBEMMI_BOTH_INPUTS(orientation, CUBEMM_ORIENTATION_ACROSS_K))) \
+    X(f16, vec, simple, 1, 8, 256, 1, 4, 1, cyclic, (CUBEMMI_TILE(1, 2, 256))) \
+    X(f16, reg, naive, 8, 32, 8, 8, 32, 1, checked, ())) \
+    CUBEMMI_IF_INT(X(i64, reg, double, 16, 16, 4, 8, 8, 2, outer, (CUBEMMI_TILE(2, 2, 2))))
+/* clang-format on */
 
 /* ======== src/cuda/table.h ======== */
 
-/* The CUDA kernels; gpu/rows.h explains the columns. Rows come in groups, which are what shards divide among them. */
+/* The CUDA kernels; config/row.h explains the columns. Rows come in groups, which are what shards divide among them. */
 
 enum { CUBEMMI_PLANE_SIZE = 32 };
 
@@ -856,89 +1345,107 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
 
 /* clang-format off */
 #define CUBEMMI_HALF_LARGE(X, T) \
-    X(T, wgmma, specialized, 128, 256,   64,  2,  1,  4, single) \
-    X(T, wgmma, specialized, 128, 224,   64,  2,  1,  4, single) \
-    X(T, wgmma, specialized, 128, 192,   64,  2,  1,  5, single) \
-    X(T, wgmma, specialized, 128, 160,   64,  2,  1,  5, single)
+    X(T, wgmma, persistent, 128, 256,   64,  2,  1,  4, single, ()) \
+    X(T, wgmma, persistent, 128, 224,   64,  2,  1,  4, single, ()) \
+    X(T, wgmma, persistent, 128, 192,   64,  2,  1,  5, single, ()) \
+    X(T, wgmma, persistent, 128, 160,   64,  2,  1,  5, single, ())
 #define CUBEMMI_HALF_MEDIUM(X, T) \
-    X(T, wgmma, specialized, 128, 128,   64,  1,  1,  6, pingpong) \
-    X(T, wgmma, specialized, 128, 128,   64,  2,  1,  6, single) \
-    X(T, wgmma, specialized,  64, 128,   64,  1,  1,  8, single) \
-    X(T, wgmma, specialized,  64, 128,   64,  1,  1,  4, single) \
-    X(T, wgmma, specialized,  64,  64,   64,  1,  1,  6, single)
+    X(T, wgmma, persistent, 128, 128,   64,  1,  1,  6, pingpong, (row.teams = 2)) \
+    X(T, wgmma, persistent, 128, 128,   64,  2,  1,  6, single, ()) \
+    X(T, wgmma, persistent,  64, 128,   64,  1,  1,  8, single, ()) \
+    X(T, wgmma, persistent,  64, 128,   64,  1,  1,  4, single, ()) \
+    X(T, wgmma, persistent,  64,  64,   64,  1,  1,  6, single, ())
 #define CUBEMMI_HALF_SMALL(X, T) \
-    X(T, wgmma, specialized,  64,  32,   64,  1,  1,  8, swapped) \
-    X(T, wgmma, specialized, 128,  16,   64,  1,  1,  6, swapped) \
-    X(T, wgmma, specialized,  64,  16,   64,  1,  1, 10, swapped) \
-    X(T, wgmma, specialized,  64,   8,   64,  1,  1, 12, swapped) \
-    X(T, vec,   direct,        4,   8, 1024,  1,  4,  1, single) \
-    X(T, vec,   direct,        2,   8, 1024,  1,  4,  1, single) \
-    X(T, vec,   direct,        1,   8, 1024,  1,  4,  1, single)
+    X(T, wgmma, persistent,  64,  32,   64,  1,  1,  8, swapped, (row.swapped = true)) \
+    X(T, wgmma, persistent, 128,  16,   64,  1,  1,  6, swapped, (row.swapped = true)) \
+    X(T, wgmma, persistent,  64,  16,   64,  1,  1, 10, swapped, (row.swapped = true)) \
+    X(T, wgmma, persistent,  64,   8,   64,  1,  1, 12, swapped, (row.swapped = true)) \
+    X(T, vec,   direct,       4,   8, 1024,  1,  4,  1, single, ()) \
+    X(T, vec,   direct,       2,   8, 1024,  1,  4,  1, single, ()) \
+    X(T, vec,   direct,       1,   8, 1024,  1,  4,  1, single, ())
 #define CUBEMMI_HALF_PORTABLE(X, T) \
-    X(T, mma,   multistage,  128, 128,   64,  2,  2,  3, single) \
-    X(T, mma,   multistage,  128, 128,   32,  2,  2,  4, single) \
-    X(T, mma,   multistage,   64,  64,   64,  2,  2,  4, single) \
-    X(T, mma,   multistage,   16,  64,   64,  1,  4,  4, single) \
-    X(T, mma,   multistage,   32,  32,   32,  1,  1,  2, quad) \
-    X(T, mma,   multistage,   16,  16,   32,  1,  1,  2, quad) \
-    X(T, reg,   multistage,   64,  64,   16, 16,  8,  2, single)
+    X(T, mma,   multistage, 128, 128,   64,  2,  2,  3, single, ()) \
+    X(T, mma,   multistage, 128, 128,   32,  2,  2,  4, single, ()) \
+    X(T, mma,   multistage,  64,  64,   64,  2,  2,  4, single, ()) \
+    X(T, mma,   multistage,  16,  64,   64,  1,  4,  4, single, ()) \
+    X(T, mma,   multistage,  32,  32,   32,  1,  1,  2, quad, (row.teams = 4)) \
+    X(T, mma,   multistage,  16,  16,   32,  1,  1,  2, quad, (row.teams = 4)) \
+    X(T, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ())
 #define CUBEMMI_F32_FULL(X) \
-    X(f32, reg,  multistage, 128, 256,    8, 16, 16,  4, single) \
-    X(f32, reg,  multistage,  64, 128,   16,  8, 16,  3, single) \
-    X(f32, reg,  multistage,  64,  64,   16, 16,  8,  3, single) \
-    X(f32, reg,  multistage,  32,  32,   16,  4,  8,  3, quad) \
-    X(f32, reg,  multistage,  16,  16,    8,  4,  8,  3, quad) \
-    X(f32, vec,  direct,       1,   8,  512,  1,  4,  1, single) \
-    X(f32, vec,  direct,       4,   8,  512,  1,  4,  1, single)
+    X(f32, reg,   multistage, 128, 256,    8, 16, 16,  4, single, ()) \
+    X(f32, reg,   multistage,  64, 128,   16,  8, 16,  3, single, ()) \
+    X(f32, reg,   multistage,  64,  64,   16, 16,  8,  3, single, ()) \
+    X(f32, reg,   multistage,  32,  32,   16,  4,  8,  3, quad, (row.teams = 4)) \
+    X(f32, reg,   multistage,  16,  16,    8,  4,  8,  3, quad, (row.teams = 4)) \
+    X(f32, vec,   direct,       1,   8,  512,  1,  4,  1, single, ()) \
+    X(f32, vec,   direct,       4,   8,  512,  1,  4,  1, single, ())
 #define CUBEMMI_F32_TF32(X) \
-    X(tf32, wgmma, specialized, 128, 256, 32,  2,  1,  4, single) \
-    X(tf32, wgmma, specialized, 128, 128, 32,  1,  1,  6, pingpong) \
-    X(tf32, wgmma, specialized,  64,  64, 32,  1,  1,  6, single) \
-    X(tf32, mma,   multistage,  128, 128, 32,  2,  2,  3, single) \
-    X(tf32, mma,   multistage,   64,  64, 32,  2,  2,  4, single)
+    X(tf32, wgmma, persistent, 128, 256,   32,  2,  1,  4, single, ()) \
+    X(tf32, wgmma, persistent, 128, 128,   32,  1,  1,  6, pingpong, (row.teams = 2)) \
+    X(tf32, wgmma, persistent,  64,  64,   32,  1,  1,  6, single, ()) \
+    X(tf32, mma,   multistage, 128, 128,   32,  2,  2,  3, single, ()) \
+    X(tf32, mma,   multistage,  64,  64,   32,  2,  2,  4, single, ())
 #define CUBEMMI_F64_ALL(X) \
-    X(f64, mma, specialized, 128, 128,   16,  2,  4,  6, single) \
-    X(f64, mma,  multistage, 128,  64,   16,  2,  2,  4, single) \
-    X(f64, mma,  multistage,  32,  32,   16,  2,  2,  4, single) \
-    X(f64, reg,  multistage,  64,  64,    8, 16,  8,  3, single) \
-    X(f64, vec,  direct,       1,   8,  256,  1,  4,  1, single)
+    X(f64, mma,   persistent, 128, 128,   16,  2,  4,  6, single, ()) \
+    X(f64, mma,   multistage, 128,  64,   16,  2,  2,  4, single, ()) \
+    X(f64, mma,   multistage,  32,  32,   16,  2,  2,  4, single, ()) \
+    X(f64, reg,   multistage,  64,  64,    8, 16,  8,  3, single, ()) \
+    X(f64, vec,   direct,       1,   8,  256,  1,  4,  1, single, ())
 #define CUBEMMI_BYTE_PAIR(X, T) \
-    X(T, wgmma, specialized, 128, 256,  128,  2,  1,  4, single) \
-    X(T, mma,   multistage,  128, 128,  128,  2,  2,  3, single) \
-    X(T, reg,   multistage,   64,  64,   16, 16,  8,  2, single)
+    X(T, wgmma, persistent, 128, 256,  128,  2,  1,  4, single, ()) \
+    X(T, mma,   multistage, 128, 128,  128,  2,  2,  3, single, ()) \
+    X(T, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ())
 #define CUBEMMI_BYTE_SIGNED(X) \
     CUBEMMI_BYTE_PAIR(X, i8) \
-    X(i8, wgmma, specialized, 128, 128, 128,  1,  1,  6, pingpong) \
-    X(i8, wgmma, specialized,  64,  64, 128,  1,  1,  6, single) \
-    X(i8, wgmma, specialized,  64,  16, 128,  1,  1, 10, swapped) \
-    X(i8, mma,   multistage,   64,  64, 128,  2,  2,  4, single)
+    X(i8, wgmma, persistent, 128, 128,  128,  1,  1,  6, pingpong, (row.teams = 2)) \
+    X(i8, wgmma, persistent,  64,  64,  128,  1,  1,  6, single, ()) \
+    X(i8, wgmma, persistent,  64,  16,  128,  1,  1, 10, swapped, (row.swapped = true)) \
+    X(i8, mma,   multistage,  64,  64,  128,  2,  2,  4, single, ())
+#define CUBEMMI_WIDE_INTEGERS(X) \
+    X(i16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \
+    X(u16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \
+    X(i32, reg,   multistage,  64,  64,   16, 16,  8,  3, single, ()) \
+    X(i64, reg,   multistage,  64,  64,    8, 16,  8,  3, single, ())
 /* clang-format on */
 
-/* Each of these is its argument, unless the type is compiled out. */
-#if defined(CUBEMM_CUDA_NO_F16)
+/* Each of these is its argument, unless those rows are compiled out. */
+#if defined(CUBEMM_CUDA_NO_F16) || defined(CUBEMM_NO_DEFAULT_KERNELS)
 #define CUBEMMI_IF_F16(...)
 #else
 #define CUBEMMI_IF_F16(...) __VA_ARGS__
 #endif
-#if defined(CUBEMM_CUDA_NO_BF16)
+#if defined(CUBEMM_CUDA_NO_BF16) || defined(CUBEMM_NO_DEFAULT_KERNELS)
 #define CUBEMMI_IF_BF16(...)
 #else
 #define CUBEMMI_IF_BF16(...) __VA_ARGS__
 #endif
-#if defined(CUBEMM_CUDA_NO_F32)
+#if defined(CUBEMM_CUDA_NO_F32) || defined(CUBEMM_NO_DEFAULT_KERNELS)
 #define CUBEMMI_IF_F32(...)
 #else
 #define CUBEMMI_IF_F32(...) __VA_ARGS__
 #endif
-#if defined(CUBEMM_CUDA_NO_F64)
+#if defined(CUBEMM_CUDA_NO_F64) || defined(CUBEMM_NO_DEFAULT_KERNELS)
 #define CUBEMMI_IF_F64(...)
 #else
 #define CUBEMMI_IF_F64(...) __VA_ARGS__
 #endif
-#if defined(CUBEMM_CUDA_NO_I8)
+#if defined(CUBEMM_CUDA_NO_I8) || defined(CUBEMM_NO_DEFAULT_KERNELS)
 #define CUBEMMI_IF_I8(...)
 #else
 #define CUBEMMI_IF_I8(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_CUDA_NO_INT) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_INT(...)
+#else
+#define CUBEMMI_IF_INT(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_ALL_KERNELS)
+#define CUBEMMI_IF_ALL(...) __VA_ARGS__
+#else
+#define CUBEMMI_IF_ALL(...)
+#endif
+#if !defined(CUBEMM_CUDA_ROWS)
+#define CUBEMM_CUDA_ROWS(X)
 #endif
 
 #define CUBEMMI_GROUP_0(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_LARGE(X, bf16))
@@ -951,17 +1458,27 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
 #define CUBEMMI_GROUP_7(X) CUBEMMI_IF_F16(CUBEMMI_HALF_SMALL(X, f16))
 #define CUBEMMI_GROUP_8(X) CUBEMMI_IF_F32(CUBEMMI_F32_FULL(X))
 #define CUBEMMI_GROUP_9(X) CUBEMMI_IF_F32(CUBEMMI_F32_TF32(X))
-#define CUBEMMI_GROUP_10(X) CUBEMMI_IF_F64(CUBEMMI_F64_ALL(X))
+#define CUBEMMI_GROUP_10(X) CUBEMMI_IF_F64(CUBEMMI_F64_ALL(X)) CUBEMMI_IF_INT(CUBEMMI_WIDE_INTEGERS(X))
 #define CUBEMMI_GROUP_11(X) CUBEMMI_IF_I8(CUBEMMI_BYTE_SIGNED(X))
 #define CUBEMMI_GROUP_12(X) \
     CUBEMMI_IF_I8(CUBEMMI_BYTE_PAIR(X, u8) CUBEMMI_BYTE_PAIR(X, i8u8) CUBEMMI_BYTE_PAIR(X, u8i8))
+#define CUBEMMI_GROUP_13(X) \
+    CUBEMMI_IF_ALL(CUBEMMI_IF_F16(CUBEMMI_TENSOR_STRATEGIES(X, cmma, CUBEMMI_BOUNCED, CUBEMMI_BOUNCED)))
+#define CUBEMMI_GROUP_14(X) \
+    CUBEMMI_IF_ALL(CUBEMMI_IF_F16(CUBEMMI_TENSOR_STRATEGIES(X, mma, CUBEMMI_SWIZZLED(32), CUBEMMI_SWIZZLED(128))))
+#define CUBEMMI_GROUP_15(X) CUBEMMI_IF_ALL(CUBEMMI_TENSOR_VARIANTS(X))
+#define CUBEMMI_GROUP_16(X) CUBEMMI_IF_ALL(CUBEMMI_PLAIN_STRATEGIES(X))
+#define CUBEMMI_GROUP_17(X) CUBEMM_CUDA_ROWS(X)
 
 /* clang-format off */
 #define CUBEMMI_CUDA_ROWS(X) \
     CUBEMMI_GROUP_0(X) CUBEMMI_GROUP_1(X) CUBEMMI_GROUP_2(X) CUBEMMI_GROUP_3(X) CUBEMMI_GROUP_4(X) \
     CUBEMMI_GROUP_5(X) CUBEMMI_GROUP_6(X) CUBEMMI_GROUP_7(X) CUBEMMI_GROUP_8(X) CUBEMMI_GROUP_9(X) \
-    CUBEMMI_GROUP_10(X) CUBEMMI_GROUP_11(X) CUBEMMI_GROUP_12(X)
+    CUBEMMI_GROUP_10(X) CUBEMMI_GROUP_11(X) CUBEMMI_GROUP_12(X) CUBEMMI_GROUP_13(X) CUBEMMI_GROUP_14(X) \
+    CUBEMMI_GROUP_15(X) CUBEMMI_GROUP_16(X) CUBEMMI_GROUP_17(X)
 /* clang-format on */
+
+CUBEMMI_CUDA_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
 #endif
 
 #if defined(CUBEMM_CUDA_IMPLEMENTATION) && !defined(CUBEMMI_CUDA_IMPLEMENTATION_INCLUDED)
@@ -1248,17 +1765,24 @@ CUBEMMI_DEVICE uint32_t cubemmi_narrow_pair(float low, float high, cubemm_type t
 
 /* The vendor layer: a plane's tensor-core instructions. Each multiplies 16 rows by 8 columns over 32 bytes of K. */
 
-/* Lane 8j + i names row i of matrix j, and word j of every lane gets its share of that 8x8 matrix of 16-bit values. */
-CUBEMMI_DEVICE void cubemmi_load_matrices(uint32_t *words, cubemmi_shared row, bool transpose) {
-#define CUBEMMI_LDMATRIX(form)                                                              \
-    CUBEMMI_SM75("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])           \
-                 : "r"(row)                                                                 \
-                 : "memory")
-    if (transpose)
-        CUBEMMI_LDMATRIX(".trans");
-    else
-        CUBEMMI_LDMATRIX("");
+/* Loads 1, 2 or 4 matrices, each 8x8 16-bit values. Lane 8j + i names row i of matrix j, and word j of every lane gets
+ * its share of that matrix. */
+CUBEMMI_DEVICE void cubemmi_load_matrices(uint32_t *words, int count, cubemmi_shared row, bool transpose) {
+#define CUBEMMI_LDMATRIX(form, operands, ...) \
+    CUBEMMI_SM75("ldmatrix.sync.aligned.m8n8" form ".shared.b16 " operands:__VA_ARGS__ : "r"(row) : "memory")
+#define CUBEMMI_EITHER_WAY(form, ...)                     \
+    do {                                                  \
+        if (transpose)                                    \
+            CUBEMMI_LDMATRIX(form ".trans", __VA_ARGS__); \
+        else                                              \
+            CUBEMMI_LDMATRIX(form, __VA_ARGS__);          \
+    } while (0)
+    if (count == 1) CUBEMMI_EITHER_WAY(".x1", "{%0}, [%1];", "=r"(words[0]));
+    if (count == 2) CUBEMMI_EITHER_WAY(".x2", "{%0, %1}, [%2];", "=r"(words[0]), "=r"(words[1]));
+    if (count == 4)
+        CUBEMMI_EITHER_WAY(".x4", "{%0, %1, %2, %3}, [%4];", "=r"(words[0]), "=r"(words[1]), "=r"(words[2]),
+                           "=r"(words[3]));
+#undef CUBEMMI_EITHER_WAY
 #undef CUBEMMI_LDMATRIX
 }
 
@@ -1277,6 +1801,20 @@ CUBEMMI_DEVICE uint32_t cubemmi_round_to_tf32(uint32_t word) {
     return word;
 }
 
+/* Turing's shape, which takes only 16 bytes of K. */
+CUBEMMI_DEVICE void cubemmi_mma_shallow(float *sums, const uint32_t *lhs, uint32_t rhs, cubemm_type type) {
+#define CUBEMMI_SHALLOW(types)                                                                               \
+    "mma.sync.aligned.m16n8k8.row.col.f32." types ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
+        : "+f"(sums[0]),                                                                                     \
+          "+f"(sums[1]),                                                                                     \
+          "+f"(sums[2]),                                                                                     \
+          "+f"(sums[3])                                                                                      \
+        : "r"(lhs[0]), "r"(lhs[1]), "r"(rhs)
+    if (type == CUBEMM_F16) CUBEMMI_SM75(CUBEMMI_SHALLOW("f16.f16"));
+    if (type == CUBEMM_BF16) CUBEMMI_SM80(CUBEMMI_SHALLOW("bf16.bf16"));
+#undef CUBEMMI_SHALLOW
+}
+
 #define CUBEMMI_MMA(form, constraint)                                                                        \
     CUBEMMI_SM80("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
                  : constraint(sums[0]), constraint(sums[1]), constraint(sums[2]), constraint(sums[3])        \
@@ -1287,12 +1825,8 @@ CUBEMMI_DEVICE void cubemmi_mma_f32(float *sums, const uint32_t *lhs, const uint
     if (type == CUBEMM_BF16) CUBEMMI_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
     if (type == CUBEMM_F16 && CUBEMMI_TARGET >= 80) CUBEMMI_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
     if (type == CUBEMM_F16 && CUBEMMI_TARGET < 80) {
-        CUBEMMI_UNROLL
-        for (int half = 0; half < 2; half++)
-            CUBEMMI_SM75(
-                "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-                : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-                : "r"(lhs[2 * half]), "r"(lhs[2 * half + 1]), "r"(rhs[half]));
+        cubemmi_mma_shallow(sums, lhs, rhs[0], type);
+        cubemmi_mma_shallow(sums, lhs + 2, rhs[1], type);
     }
 }
 
@@ -1320,6 +1854,105 @@ CUBEMMI_DEVICE void cubemmi_mma_f64(double *sums, const uint32_t *lhs, const uin
                          : "d"(cubemmi_f64_of_words(lhs + half)), "d"(cubemmi_f64_of_words(rhs)));
     }
 }
+
+/* ======== src/cuda/cmma.h ======== */
+
+/* The vendor layer: a plane's tensor-core instructions on opaque fragments. Which element a lane holds is unspecified,
+ * so a fragment can only be loaded from shared memory, multiplied, and stored there. A tile starts on 32 bytes, and its
+ * rows on 16. */
+
+/* Everything that is spelled into the instructions. */
+typedef struct cubemmi_cmma_form {
+    cubemm_type type; /* of both inputs; f32 stands for tf32 */
+    int m;            /* 16, 32 or 8, for 16x16, 32x8 or 8x32 */
+    bool lhs_k_major, rhs_k_major;
+} cubemmi_cmma_form;
+
+/* Fragments have 1, 2, 4 or 8 words, and every instruction is given 8 and names those that it needs. */
+/* clang-format off */
+#define CUBEMMI_FIRST_1 "{%0}"
+#define CUBEMMI_FIRST_2 "{%0, %1}"
+#define CUBEMMI_FIRST_4 "{%0, %1, %2, %3}"
+#define CUBEMMI_FIRST_8 "{%0, %1, %2, %3, %4, %5, %6, %7}"
+#define CUBEMMI_SECOND_1 "{%8}"
+#define CUBEMMI_SECOND_2 "{%8, %9}"
+#define CUBEMMI_SECOND_4 "{%8, %9, %10, %11}"
+#define CUBEMMI_SECOND_8 "{%8, %9, %10, %11, %12, %13, %14, %15}"
+#define CUBEMMI_THIRD_1 "{%16}"
+#define CUBEMMI_THIRD_2 "{%16, %17}"
+#define CUBEMMI_THIRD_4 "{%16, %17, %18, %19}"
+#define CUBEMMI_THIRD_8 "{%16, %17, %18, %19, %20, %21, %22, %23}"
+#define CUBEMMI_EIGHT(c, w) c((w)[0]), c((w)[1]), c((w)[2]), c((w)[3]), c((w)[4]), c((w)[5]), c((w)[6]), c((w)[7])
+
+/* X(type, m, guard, shape, input type, the types of a product, words of lhs, words of rhs) */
+#define CUBEMMI_CMMA_FORMS(X) \
+    X(F16,  16, SM75, "m16n16k16", "f16",  "f32.f32",           8, 8) \
+    X(F16,  32, SM75, "m32n8k16",  "f16",  "f32.f32",           8, 8) \
+    X(F16,   8, SM75, "m8n32k16",  "f16",  "f32.f32",           8, 8) \
+    X(BF16, 16, SM80, "m16n16k16", "bf16", "f32.bf16.bf16.f32", 4, 4) \
+    X(BF16, 32, SM80, "m32n8k16",  "bf16", "f32.bf16.bf16.f32", 8, 2) \
+    X(BF16,  8, SM80, "m8n32k16",  "bf16", "f32.bf16.bf16.f32", 2, 8) \
+    X(F32,  16, SM80, "m16n16k8",  "tf32", "f32.tf32.tf32.f32", 4, 4) \
+    X(I8,   16, SM75, "m16n16k16", "s8",   "s32.s8.s8.s32",     2, 2) \
+    X(I8,   32, SM75, "m32n8k16",  "s8",   "s32.s8.s8.s32",     4, 1) \
+    X(I8,    8, SM75, "m8n32k16",  "s8",   "s32.s8.s8.s32",     1, 4) \
+    X(U8,   16, SM75, "m16n16k16", "u8",   "s32.u8.u8.s32",     2, 2) \
+    X(U8,   32, SM75, "m32n8k16",  "u8",   "s32.u8.u8.s32",     4, 1) \
+    X(U8,    8, SM75, "m8n32k16",  "u8",   "s32.u8.u8.s32",     1, 4)
+#define CUBEMMI_IS_FORM(id, rows) (form.type == CUBEMM_##id && form.m == (rows))
+
+/* Fills the first words of eight. `stride` counts elements. */
+CUBEMMI_DEVICE void cubemmi_cmma_load(uint32_t *words, cubemmi_cmma_form form, bool is_lhs, cubemmi_shared from,
+                                      int stride) {
+#define CUBEMMI_LOAD(guard, operand, layout, shape, input, count) \
+    CUBEMMI_##guard("wmma.load." operand ".sync.aligned." layout "." shape ".shared." input " " CUBEMMI_FIRST_##count \
+                    ", [%8], %9;" : CUBEMMI_EIGHT("=r", words) : "r"(from), "r"(stride) : "memory")
+#define CUBEMMI_FORM(id, rows, guard, shape, input, types, lhs_words, rhs_words) \
+    if (CUBEMMI_IS_FORM(id, rows) && is_lhs && form.lhs_k_major)   CUBEMMI_LOAD(guard, "a", "row", shape, input, lhs_words); \
+    if (CUBEMMI_IS_FORM(id, rows) && is_lhs && !form.lhs_k_major)  CUBEMMI_LOAD(guard, "a", "col", shape, input, lhs_words); \
+    if (CUBEMMI_IS_FORM(id, rows) && !is_lhs && form.rhs_k_major)  CUBEMMI_LOAD(guard, "b", "col", shape, input, rhs_words); \
+    if (CUBEMMI_IS_FORM(id, rows) && !is_lhs && !form.rhs_k_major) CUBEMMI_LOAD(guard, "b", "row", shape, input, rhs_words);
+    CUBEMMI_CMMA_FORMS(CUBEMMI_FORM)
+#undef CUBEMMI_FORM
+#undef CUBEMMI_LOAD
+}
+
+/* The eight words of `sums` are f32 or i32. */
+CUBEMMI_DEVICE void cubemmi_cmma_multiply(uint32_t *sums, cubemmi_cmma_form form, const uint32_t *lhs, const uint32_t *rhs) {
+#define CUBEMMI_MULTIPLY(guard, layouts, shape, types, lhs_words, rhs_words) \
+    CUBEMMI_##guard("wmma.mma.sync.aligned." layouts "." shape "." types " " CUBEMMI_FIRST_8 ", " CUBEMMI_SECOND_##lhs_words ", " \
+                    CUBEMMI_THIRD_##rhs_words ", " CUBEMMI_FIRST_8 ";" \
+                    : CUBEMMI_EIGHT("+r", sums) : CUBEMMI_EIGHT("r", lhs), CUBEMMI_EIGHT("r", rhs))
+#define CUBEMMI_FORM(id, rows, guard, shape, input, ...) \
+    if (CUBEMMI_IS_FORM(id, rows) && form.lhs_k_major && form.rhs_k_major)   CUBEMMI_MULTIPLY(guard, "row.col", shape, __VA_ARGS__); \
+    if (CUBEMMI_IS_FORM(id, rows) && form.lhs_k_major && !form.rhs_k_major)  CUBEMMI_MULTIPLY(guard, "row.row", shape, __VA_ARGS__); \
+    if (CUBEMMI_IS_FORM(id, rows) && !form.lhs_k_major && form.rhs_k_major)  CUBEMMI_MULTIPLY(guard, "col.col", shape, __VA_ARGS__); \
+    if (CUBEMMI_IS_FORM(id, rows) && !form.lhs_k_major && !form.rhs_k_major) CUBEMMI_MULTIPLY(guard, "col.row", shape, __VA_ARGS__);
+    CUBEMMI_CMMA_FORMS(CUBEMMI_FORM)
+#undef CUBEMMI_FORM
+#undef CUBEMMI_MULTIPLY
+}
+
+/* To or from a dense row-major tile. */
+CUBEMMI_DEVICE void cubemmi_cmma_move_sums(uint32_t *sums, cubemmi_cmma_form form, cubemmi_shared tile, bool stores) {
+    const int stride = 256 / form.m;
+#define CUBEMMI_MOVE(guard, shape, type) \
+    do { \
+        if (stores) CUBEMMI_##guard("wmma.store.d.sync.aligned.row." shape ".shared." type " [%8], " CUBEMMI_FIRST_8 ", %9;" \
+                                    :: CUBEMMI_EIGHT("r", sums), "r"(tile), "r"(stride) : "memory"); \
+        else CUBEMMI_##guard("wmma.load.c.sync.aligned.row." shape ".shared." type " " CUBEMMI_FIRST_8 ", [%8], %9;" \
+                             : CUBEMMI_EIGHT("=r", sums) : "r"(tile), "r"(stride) : "memory"); \
+    } while (0)
+    if (form.type == CUBEMM_F32) CUBEMMI_MOVE(SM80, "m16n16k8", "f32");
+    if (cubemmi_is_half(form.type) && form.m == 16) CUBEMMI_MOVE(SM75, "m16n16k16", "f32");
+    if (cubemmi_is_half(form.type) && form.m == 32) CUBEMMI_MOVE(SM75, "m32n8k16", "f32");
+    if (cubemmi_is_half(form.type) && form.m == 8) CUBEMMI_MOVE(SM75, "m8n32k16", "f32");
+    if (cubemmi_is_byte(form.type) && form.m == 16) CUBEMMI_MOVE(SM75, "m16n16k16", "s32");
+    if (cubemmi_is_byte(form.type) && form.m == 32) CUBEMMI_MOVE(SM75, "m32n8k16", "s32");
+    if (cubemmi_is_byte(form.type) && form.m == 8) CUBEMMI_MOVE(SM75, "m8n32k16", "s32");
+#undef CUBEMMI_MOVE
+}
+/* clang-format on */
 
 /* ======== src/cuda/wgmma.h ======== */
 
@@ -1624,10 +2257,11 @@ typedef struct cubemmi_number {
     float f32;
     uint32_t i32; /* unsigned, so that it wraps */
     double f64;
+    uint64_t i64;
 } cubemmi_number;
 
 CUBEMMI_DEVICE cubemmi_number cubemmi_one(void) {
-    const cubemmi_number one = {1, 1, 1};
+    const cubemmi_number one = {1, 1, 1, 1};
     return one;
 }
 
@@ -1635,6 +2269,7 @@ CUBEMMI_DEVICE cubemmi_number cubemmi_multiply(cubemm_type type, cubemmi_number 
     if (type == CUBEMM_F32) a.f32 = cubemmi_mul_f32(a.f32, b.f32);
     if (type == CUBEMM_F64) a.f64 = cubemmi_mul_f64(a.f64, b.f64);
     if (type == CUBEMM_I32) a.i32 *= b.i32;
+    if (type == CUBEMM_I64) a.i64 *= b.i64;
     return a;
 }
 
@@ -1643,6 +2278,7 @@ CUBEMMI_DEVICE cubemmi_number cubemmi_multiply_add(cubemm_type type, cubemmi_num
     if (type == CUBEMM_F32) sum.f32 = cubemmi_fma_f32(a.f32, b.f32, sum.f32);
     if (type == CUBEMM_F64) sum.f64 = cubemmi_fma_f64(a.f64, b.f64, sum.f64);
     if (type == CUBEMM_I32) sum.i32 += a.i32 * b.i32;
+    if (type == CUBEMM_I64) sum.i64 += a.i64 * b.i64;
     return sum;
 }
 
@@ -1650,6 +2286,7 @@ CUBEMMI_DEVICE cubemmi_number cubemmi_add(cubemm_type type, cubemmi_number a, cu
     if (type == CUBEMM_F32) a.f32 += b.f32;
     if (type == CUBEMM_F64) a.f64 += b.f64;
     if (type == CUBEMM_I32) a.i32 += b.i32;
+    if (type == CUBEMM_I64) a.i64 += b.i64;
     return a;
 }
 
@@ -1659,6 +2296,9 @@ CUBEMMI_DEVICE cubemmi_number cubemmi_unpack(const uint32_t *words, int index, c
     if (type == CUBEMM_F32) number.f32 = cubemmi_f32_of_word(words[index]);
     if (type == CUBEMM_F64) number.f64 = cubemmi_f64_of_words(&words[2 * index]);
     if (type == CUBEMM_I32) number.i32 = words[index];
+    if (type == CUBEMM_I64) number.i64 = words[2 * index] | (uint64_t)words[2 * index + 1] << 32;
+    if (type == CUBEMM_I16) number.i32 = (uint32_t)(int32_t)(int16_t)(words[index / 2] >> (index % 2 * 16));
+    if (type == CUBEMM_U16) number.i32 = (uint16_t)(words[index / 2] >> (index % 2 * 16));
     if (type == CUBEMM_I8) number.i32 = (uint32_t)(int32_t)(int8_t)(words[index / 4] >> (index % 4 * 8));
     if (type == CUBEMM_U8) number.i32 = (uint8_t)(words[index / 4] >> (index % 4 * 8));
     if (cubemmi_is_half(type)) number.f32 = cubemmi_widen_half(words[index / 2], index % 2, type);
@@ -1669,9 +2309,9 @@ CUBEMMI_DEVICE cubemmi_number cubemmi_unpack(const uint32_t *words, int index, c
 CUBEMMI_DEVICE void cubemmi_pack(uint32_t *words, int index, cubemm_type type, cubemmi_number number) {
     if (type == CUBEMM_F32) words[index] = cubemmi_word_of_f32(number.f32);
     if (type == CUBEMM_I32) words[index] = number.i32;
-    if (type != CUBEMM_F64) return;
-    words[2 * index] = cubemmi_word_of_f64(number.f64, 0);
-    words[2 * index + 1] = cubemmi_word_of_f64(number.f64, 1);
+    if (type != CUBEMM_F64 && type != CUBEMM_I64) return;
+    words[2 * index] = type == CUBEMM_F64 ? cubemmi_word_of_f64(number.f64, 0) : (uint32_t)number.i64;
+    words[2 * index + 1] = type == CUBEMM_F64 ? cubemmi_word_of_f64(number.f64, 1) : (uint32_t)(number.i64 >> 32);
 }
 
 /* `bytes` of a vector from byte `first`, which is a multiple of them. Any bits above them are left over. */
@@ -1768,8 +2408,9 @@ typedef struct cubemmi_view {
     int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
     cubemm_type type;
     int prefetch_steps; /* of an input: to bring into cache while the kernel ahead is still running */
-    bool k_major;       /* an input: read it along its rows, rather than down its columns */
-    bool vectorized;    /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
+    int vector_bytes; /* an input: the widest aligned access along its rows or columns, or 0 if it is not contiguous */
+    bool k_major;     /* an input: read it along its rows, rather than down its columns */
+    bool vectorized;  /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
 } cubemmi_view;
 
 CUBEMMI_DEVICE char *cubemmi_matrix_of(const cubemmi_view *view, cubemmi_batch_index batch) {
@@ -1784,7 +2425,7 @@ typedef struct cubemmi_epilogue {
     cubemmi_view out, bias;
     cubemmi_number alpha, beta;
     int64_t split_stride; /* between the partial outputs of a split through the workspace */
-    bool reads_out;
+    bool unscaled, reads_out;
     bool usual; /* at most a bias for each column, and all in the usual output type */
     bool by_tma;
 } cubemmi_epilogue;
@@ -1797,6 +2438,7 @@ typedef struct cubemmi_grid {
     cubemmi_divisor matrix_items, band_items, band_rows, last_band_rows, workspace_splits;
     int cluster_m, cluster_n, cluster_splits;
     cubemmi_batch_shape batch;
+    cubemmi_mapper mapper; /* in place of items, if the algorithm takes a mapping */
 } cubemmi_grid;
 
 typedef struct cubemmi_arguments {
@@ -1820,29 +2462,89 @@ CUBEMMI_DEVICE int cubemmi_left_of(int64_t extent, int64_t position) {
 
 /* ======== src/gpu/stage/memory.h ======== */
 
-/* Permutes the 16-byte vectors of a row that is `width` (32, 64 or 128) bytes wide, as TMA and wgmma expect. The same
- * vector of any 8 neighbouring rows then lies in 8 different groups of banks. */
-CUBEMMI_DEVICE uint32_t cubemmi_swizzled(int row, int byte, int width) {
-    return (uint32_t)(row * width) + ((uint32_t)byte ^ ((uint32_t)(row * width) >> 3 & (uint32_t)(width - 16)));
+/* Permutes the 16-byte vectors within `width` (32, 64 or 128) bytes, as TMA and wgmma expect. If rows are that wide,
+ * the same vector of any 8 neighbouring rows then lies in 8 different groups of banks. */
+CUBEMMI_DEVICE uint32_t cubemmi_swizzle_mask(uint32_t offset, int width) {
+    return width ? offset >> 3 & (uint32_t)(width - 16) : 0;
 }
 
-/* Where element `inner` of row `outer` lies in a stage. A swizzled stage is cut into panels, one after another. */
+CUBEMMI_DEVICE uint32_t cubemmi_swizzled(int row, int byte, int width) {
+    return (uint32_t)(row * width) + ((uint32_t)byte ^ cubemmi_swizzle_mask((uint32_t)(row * width), width));
+}
+
+/* Where element `inner` of row `outer` lies under a banded algorithm: in swizzled panels, or in padded rows. */
 CUBEMMI_DEVICE uint32_t cubemmi_stage_offset(cubemmi_stage_memory memory, int outer, int inner) {
     const int size = cubemmi_size_of(memory.type), width = cubemmi_panel_bytes(memory);
     const uint32_t byte = (uint32_t)(inner * size);
-    if (!memory.swizzled) return (uint32_t)(outer * (cubemmi_inner_of(memory) * size + memory.padding)) + byte;
+    if (!memory.swizzle) return (uint32_t)(outer * (cubemmi_inner_of(memory) * size + memory.padding)) + byte;
     return byte / (uint32_t)width * (uint32_t)(width * cubemmi_outer_of(memory)) +
            cubemmi_swizzled(outer, (int)(byte % (uint32_t)width), width);
+}
+
+/* An element of a stage: its row of lhs or column of rhs, and its place along K. */
+typedef struct cubemmi_spot {
+    int line, depth;
+} cubemmi_spot;
+
+CUBEMMI_DEVICE cubemmi_spot cubemmi_moved(cubemmi_spot spot, int lines, int depth) {
+    const cubemmi_spot moved = {spot.line + lines, spot.depth + depth};
+    return moved;
+}
+
+/* Element `index` of a dense matrix of `extent` lines by `depth`. */
+CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_in(uint32_t index, int extent, int depth, bool k_major) {
+    const cubemmi_spot along = {(int)(index / (uint32_t)depth), (int)(index % (uint32_t)depth)},
+                       across = {(int)(index % (uint32_t)extent), (int)(index / (uint32_t)extent)};
+    return k_major ? along : across;
+}
+
+/* Element `index` of a strided or contiguous stage, before swizzling. */
+CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_of(cubemmi_stage_memory memory, uint32_t index) {
+    if (memory.layout == CUBEMMI_LAYOUT_STRIDED)
+        return cubemmi_spot_in(index, memory.extent, memory.depth, memory.k_major);
+    const uint32_t elements = (uint32_t)(memory.tile_extent * memory.tile_depth), tile = index / elements;
+    const uint32_t group = (uint32_t)memory.tile_group, deep = (uint32_t)(memory.depth / memory.tile_depth);
+    return cubemmi_moved(cubemmi_spot_in(index % elements, memory.tile_extent, memory.tile_depth, memory.k_major),
+                         (int)(tile / (group * deep) * group + tile % group) * memory.tile_extent,
+                         (int)(tile / group % deep) * memory.tile_depth);
+}
+
+/* The reverse, for panels too. */
+CUBEMMI_DEVICE uint32_t cubemmi_index_of(cubemmi_stage_memory memory, cubemmi_spot spot) {
+    const uint32_t line = (uint32_t)spot.line, depth = (uint32_t)spot.depth;
+    const uint32_t outer = memory.k_major ? line : depth, inner = memory.k_major ? depth : line;
+    if (memory.layout == CUBEMMI_LAYOUT_STRIDED) return outer * (uint32_t)cubemmi_inner_of(memory) + inner;
+    if (memory.layout == CUBEMMI_LAYOUT_PANELS) {
+        const uint32_t width = (uint32_t)(cubemmi_panel_bytes(memory) / cubemmi_size_of(memory.type));
+        return (inner / width * (uint32_t)cubemmi_outer_of(memory) + outer) * width + inner % width;
+    }
+    const uint32_t extent = (uint32_t)memory.tile_extent, deep = (uint32_t)memory.tile_depth,
+                   group = (uint32_t)memory.tile_group;
+    const uint32_t tile =
+        (line / extent / group * ((uint32_t)memory.depth / deep) + depth / deep) * group + line / extent % group;
+    return tile * extent * deep +
+           (memory.k_major ? line % extent * deep + depth % deep : depth % deep * extent + line % extent);
+}
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_address_of(cubemmi_stage_memory memory, cubemmi_shared stage, uint32_t index) {
+    const uint32_t offset = index * (uint32_t)cubemmi_size_of(memory.type);
+    return stage + (offset ^ cubemmi_swizzle_mask(offset, memory.swizzle));
+}
+
+/* In memory that the blueprint arranged. */
+CUBEMMI_DEVICE cubemmi_shared cubemmi_address_at(cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot spot) {
+    return cubemmi_address_of(memory, stage, cubemmi_index_of(memory, spot));
 }
 
 /* ======== src/gpu/tile/accumulator.h ======== */
 
 /* A unit's sums. Every index is a constant after unrolling, so the ones in use become registers and the rest vanish.
- * Under a staged flavor they run along a plane's first band of CUBEMMI_PLANE_ROWS rows, then along the next. */
+ * They run tile after tile, along a partition's first row of tiles and then along the next. */
 typedef struct cubemmi_accumulator {
     float f32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
     uint32_t i32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
     double f64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
+    uint64_t i64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
 } cubemmi_accumulator;
 
 typedef struct cubemmi_position {
@@ -1854,6 +2556,7 @@ CUBEMMI_DEVICE cubemmi_number cubemmi_get_sum(const cubemmi_accumulator *sums, c
     if (type == CUBEMM_F32) number.f32 = sums->f32[index];
     if (type == CUBEMM_F64) number.f64 = sums->f64[index];
     if (type == CUBEMM_I32) number.i32 = sums->i32[index];
+    if (type == CUBEMM_I64) number.i64 = sums->i64[index];
     return number;
 }
 
@@ -1861,6 +2564,7 @@ CUBEMMI_DEVICE void cubemmi_set_sum(cubemmi_accumulator *sums, cubemm_type type,
     if (type == CUBEMM_F32) sums->f32[index] = number.f32;
     if (type == CUBEMM_F64) sums->f64[index] = number.f64;
     if (type == CUBEMM_I32) sums->i32[index] = number.i32;
+    if (type == CUBEMM_I64) sums->i64[index] = number.i64;
 }
 
 CUBEMMI_DEVICE void cubemmi_add_product(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number a,
@@ -1885,10 +2589,24 @@ CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_acc
     }
 }
 
+/* The reverse. */
+CUBEMMI_DEVICE void cubemmi_place_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                       int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int group = 0; group < groups; group++) {
+        if (group != index) continue;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) cubemmi_set_sum(to, type, group * count + i, cubemmi_get_sum(from, type, i));
+    }
+}
+
 /* ======== src/gpu/tile/register.h ======== */
 
-/* The register tile: each unit adds the outer product of a few values of lhs and of rhs. A plane's units form a grid of
- * CUBEMMI_LANE_ROWS rows, so a load of either input is a handful of neighbouring vectors, each shared by many lanes. */
+/* The register tile: a unit multiplies on its own, in the accumulator's type. The plane-vec and interleaved tiles are
+ * the same in each lane, over that lane's part of K.
+ *
+ * Under a banded algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
+ * load of either input is a handful of neighbouring vectors, each shared by many lanes. */
 
 /* Of a unit's sum in its plane's band. */
 CUBEMMI_DEVICE cubemmi_position cubemmi_register_position(cubemmi_tile_config tile, int index) {
@@ -1919,16 +2637,49 @@ CUBEMMI_DEVICE void cubemmi_register_multiply(cubemmi_tile_config tile, cubemmi_
     }
 }
 
+/* From a stage of either orientation, into a fragment that runs along K for inner products and across it for outer. */
+CUBEMMI_DEVICE void cubemmi_register_load_tile(uint32_t *fragment, cubemmi_tile_config tile,
+                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner) {
+    const int extent = memory.tile_extent, depth = tile.lane_depth, own = tile.units > 1 ? cubemmi_lane() * depth : 0;
+    cubemmi_vector vector = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < extent * depth; i++) {
+        const cubemmi_spot spot = cubemmi_spot_in((uint32_t)i, extent, depth, memory.k_major);
+        if (i % memory.vector == 0)
+            cubemmi_load_shared(vector.words,
+                                cubemmi_address_at(memory, stage, cubemmi_moved(corner, spot.line, own + spot.depth)),
+                                memory.vector * cubemmi_size_of(memory.type));
+        cubemmi_pack(fragment, tile.inner_product ? spot.line * depth + spot.depth : spot.depth * extent + spot.line,
+                     tile.accumulator, cubemmi_unpack(vector.words, i % memory.vector, memory.type));
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_register_multiply_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                                   const uint32_t *lhs, const uint32_t *rhs) {
+    const int m = tile.size.m, n = tile.size.n, depth = tile.lane_depth, words = cubemmi_size_of(tile.accumulator) / 4;
+    if (!tile.inner_product) {
+        CUBEMMI_UNROLL
+        for (int k = 0; k < depth; k++)
+            cubemmi_register_multiply(tile, sums, first, &lhs[k * m * words], &rhs[k * n * words], k % 2);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < m * n * depth; i++)
+        cubemmi_add_product(sums, tile.accumulator, first + i / depth,
+                            cubemmi_unpack(lhs, i / (n * depth) * depth + i % depth, tile.accumulator),
+                            cubemmi_unpack(rhs, i % (n * depth), tile.accumulator));
+}
+
 /* ======== src/gpu/tile/plane_vec.h ======== */
 
 /* The plane-vec tile: one dot product, with a vector of K in each lane. Lanes meet only once, at the end. */
 
-CUBEMMI_DEVICE void cubemmi_plane_vec_multiply(cubemmi_tile_config tile, cubemm_type type, cubemmi_accumulator *sums,
-                                               int index, cubemmi_vector lhs, cubemmi_vector rhs) {
+CUBEMMI_DEVICE void cubemmi_plane_vec_multiply(cubemmi_stage_config stage, cubemmi_accumulator *sums, int index,
+                                               cubemmi_vector lhs, cubemmi_vector rhs) {
     CUBEMMI_UNROLL
-    for (int i = 0; i < tile.size.k / tile.plane_size; i++)
-        cubemmi_add_product(sums, tile.accumulator, index, cubemmi_unpack(lhs.words, i, type),
-                            cubemmi_unpack(rhs.words, i, type));
+    for (int i = 0; i < stage.tile.lane_depth; i++)
+        cubemmi_add_product(sums, stage.tile.accumulator, index, cubemmi_unpack(lhs.words, i, stage.lhs.type),
+                            cubemmi_unpack(rhs.words, i, stage.rhs.type));
 }
 
 /* Every lane gets the same total. */
@@ -1938,7 +2689,7 @@ CUBEMMI_DEVICE cubemmi_number cubemmi_plane_vec_total(cubemmi_tile_config tile, 
         uint32_t words[2] = {0, 0};
         cubemmi_pack(words, 0, tile.accumulator, sum);
         words[0] = cubemmi_exchange(words[0], distance);
-        if (tile.accumulator == CUBEMM_F64) words[1] = cubemmi_exchange(words[1], distance);
+        if (cubemmi_size_of(tile.accumulator) == 8) words[1] = cubemmi_exchange(words[1], distance);
         sum = cubemmi_add(tile.accumulator, sum, cubemmi_unpack(words, 0, tile.accumulator));
     }
     return sum;
@@ -1955,7 +2706,8 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_mma_position(int index) {
     return position;
 }
 
-/* Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at tile k of the stage. */
+/* For a banded algorithm. Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at tile
+ * k of the stage. */
 CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
                                      cubemmi_shared stage, int first, int k, bool is_lhs) {
     const int lane = cubemmi_lane();
@@ -1976,18 +2728,120 @@ CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config til
     const int position = first + (is_lhs ? lane / 8 % 2 : lane / 16) * 8;
     const int depth = k * tile.size.k + (is_lhs ? lane / 16 : lane / 8 % 2) * (tile.size.k / 2);
     if (memory.k_major)
-        cubemmi_load_matrices(fragment, stage + cubemmi_stage_offset(memory, position + lane % 8, depth), false);
+        cubemmi_load_matrices(fragment, 4, stage + cubemmi_stage_offset(memory, position + lane % 8, depth), false);
     else
-        cubemmi_load_matrices(fragment, stage + cubemmi_stage_offset(memory, depth + lane % 8, position), true);
+        cubemmi_load_matrices(fragment, 4, stage + cubemmi_stage_offset(memory, depth + lane % 8, position), true);
     CUBEMMI_UNROLL
-    for (int i = 0; i < (tile.tf32 ? 4 : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
+    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? 4 : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
+}
+
+/* A fragment is matrices of 8 lines by 16 bytes, which go down and then along K. This is where one starts. */
+CUBEMMI_DEVICE cubemmi_spot cubemmi_mma_matrix(cubemmi_stage_memory memory, cubemmi_spot corner, int matrix) {
+    const int down = memory.tile_extent / 8;
+    return cubemmi_moved(corner, matrix % down * 8,
+                         matrix / down * cubemmi_max(CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type), 4));
+}
+
+/* One tile. Whatever the matrix loads cannot move or transpose goes element by element, through the lanes' map. */
+CUBEMMI_DEVICE void cubemmi_mma_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                          cubemmi_shared stage, cubemmi_spot corner) {
+    const int size = cubemmi_size_of(memory.type), words = cubemmi_fragment_words(tile, memory.tile_extent),
+              lane = cubemmi_lane();
+    if (size == 2 || (memory.k_major && size < 8)) {
+        const cubemmi_spot matrix = cubemmi_mma_matrix(memory, corner, lane / 8 % words);
+        const cubemmi_spot row = cubemmi_moved(matrix, memory.k_major ? lane % 8 : 0, memory.k_major ? 0 : lane % 8);
+        cubemmi_load_matrices(fragment, words, cubemmi_address_at(memory, stage, row), !memory.k_major);
+    } else {
+        const int run = size == 1 ? 4 : 1; /* of a lane's elements in a matrix */
+        CUBEMMI_UNROLL
+        for (int i = 0; i < words * 4 / size; i++) {
+            const cubemmi_spot spot =
+                cubemmi_moved(cubemmi_mma_matrix(memory, corner, i / run), lane / 4, lane % 4 * run + i % run);
+            uint32_t element[2] = {0, 0};
+            cubemmi_load_shared(element, cubemmi_address_at(memory, stage, spot), size);
+            fragment[i * size / 4] = (i % run ? fragment[i * size / 4] : 0) | element[0] << (i % run * 8);
+            if (size == 8) fragment[2 * i + 1] = element[1];
+        }
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? words : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
 }
 
 CUBEMMI_DEVICE void cubemmi_mma_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
                                          const uint32_t *lhs, const uint32_t *rhs) {
-    if (tile.accumulator == CUBEMM_F32) cubemmi_mma_f32(&sums->f32[first], lhs, rhs, tile.lhs);
+    const bool shallow = cubemmi_is_half(tile.lhs) && tile.size.k == 8;
+    if (shallow) cubemmi_mma_shallow(&sums->f32[first], lhs, rhs[0], tile.lhs);
+    if (tile.accumulator == CUBEMM_F32 && !shallow) cubemmi_mma_f32(&sums->f32[first], lhs, rhs, tile.lhs);
     if (tile.accumulator == CUBEMM_F64) cubemmi_mma_f64(&sums->f64[first], lhs, rhs);
     if (tile.accumulator == CUBEMM_I32) cubemmi_mma_i32(&sums->i32[first], lhs, rhs, tile.lhs, tile.rhs);
+}
+
+/* ======== src/gpu/tile/cmma.h ======== */
+
+/* The CMMA tile: a plane multiplies 16x16, 32x8 or 8x32 on tensor cores, from opaque fragments. To bounce is to see
+ * such a fragment through the plane's scratch memory, where every element has a known place. */
+
+enum { CUBEMMI_CMMA_WORDS = 8 }; /* in the sums, and the most in an input */
+
+CUBEMMI_DEVICE cubemmi_cmma_form cubemmi_cmma_form_of(cubemmi_tile_config tile, bool lhs_k_major, bool rhs_k_major) {
+    const cubemmi_cmma_form form = {tile.lhs, tile.size.m, lhs_k_major, rhs_k_major};
+    return form;
+}
+
+CUBEMMI_DEVICE void cubemmi_cmma_load_input(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                            cubemmi_shared corner, int stride, bool is_lhs) {
+    uint32_t words[CUBEMMI_CMMA_WORDS] = CUBEMM_ZERO;
+    cubemmi_cmma_load(words, cubemmi_cmma_form_of(tile, memory.k_major, memory.k_major), is_lhs, corner, stride);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cubemmi_fragment_words(tile, memory.tile_extent); i++)
+        fragment[i] = tile.lhs == CUBEMM_F32 ? cubemmi_round_to_tf32(words[i]) : words[i];
+}
+
+/* Copies a tile of lhs to the scratch, dense and unswizzled. */
+CUBEMMI_DEVICE void cubemmi_bounce_lhs(cubemmi_tile_config tile, cubemmi_stage_memory memory, cubemmi_shared stage,
+                                       cubemmi_spot corner, cubemmi_shared scratch) {
+    const int size = cubemmi_size_of(memory.type), elements = tile.size.m * tile.size.k;
+    cubemmi_sync_plane();
+    CUBEMMI_UNROLL
+    for (int first = 0; first < elements; first += tile.plane_size * memory.vector) {
+        const int index = first + cubemmi_lane() * memory.vector;
+        const cubemmi_spot spot = cubemmi_spot_in((uint32_t)index, tile.size.m, tile.size.k, memory.k_major);
+        cubemmi_vector view = CUBEMM_ZERO;
+        if (index >= elements) break;
+        cubemmi_load_shared(view.words, cubemmi_address_at(memory, stage, cubemmi_moved(corner, spot.line, spot.depth)),
+                            memory.vector * size);
+        cubemmi_store_shared(scratch + (uint32_t)(index * size), view.words, memory.vector * size);
+    }
+    cubemmi_sync_plane();
+}
+
+CUBEMMI_DEVICE void cubemmi_cmma_multiply_tile(cubemmi_tile_config tile, cubemmi_cmma_form form,
+                                               cubemmi_accumulator *sums, int first, const uint32_t *lhs,
+                                               const uint32_t *rhs) {
+    uint32_t words[CUBEMMI_CMMA_WORDS], lhs_words[CUBEMMI_CMMA_WORDS], rhs_words[CUBEMMI_CMMA_WORDS];
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_CMMA_WORDS; i++) {
+        cubemmi_pack(words, i, tile.accumulator, cubemmi_get_sum(sums, tile.accumulator, first + i));
+        lhs_words[i] = i < cubemmi_fragment_words(tile, tile.size.m) ? lhs[i] : 0;
+        rhs_words[i] = i < cubemmi_fragment_words(tile, tile.size.n) ? rhs[i] : 0;
+    }
+    cubemmi_cmma_multiply(words, form, lhs_words, rhs_words);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_CMMA_WORDS; i++)
+        cubemmi_set_sum(sums, tile.accumulator, first + i, cubemmi_unpack(words, i, tile.accumulator));
+}
+
+/* To or from a row-major tile in the scratch. */
+CUBEMMI_DEVICE void cubemmi_cmma_move_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch,
+                                           bool stores) {
+    uint32_t words[CUBEMMI_CMMA_WORDS] = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (stores ? CUBEMMI_CMMA_WORDS : 0); i++)
+        cubemmi_pack(words, i, tile.accumulator, cubemmi_get_sum(sums, tile.accumulator, i));
+    cubemmi_cmma_move_sums(words, cubemmi_cmma_form_of(tile, true, true), scratch, stores);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (stores ? 0 : CUBEMMI_CMMA_WORDS); i++)
+        cubemmi_set_sum(sums, tile.accumulator, i, cubemmi_unpack(words, i, tile.accumulator));
 }
 
 /* ======== src/gpu/tile/wgmma.h ======== */
@@ -2011,15 +2865,95 @@ CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumula
     }
 }
 
-/* ======== src/gpu/stage/partition.h ======== */
+/* ======== src/gpu/tile/tile.h ======== */
 
-/* The stage level: each plane or warpgroup multiplies its own partition of a stage, tile by tile. */
+/* What every flavor but the warpgroup's offers the algorithms that take loaders. A fragment is just registers, so there
+ * is nothing to allocate, and cubemmi_zero_sums serves them all. */
 
-enum { CUBEMMI_FRAGMENT_WORDS = 32 };
+/* With the stage's orientation a constant. */
+CUBEMMI_DEVICE void cubemmi_load_oriented_tile(uint32_t *fragment, cubemmi_tile_config tile,
+                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner,
+                                               bool is_lhs, cubemmi_shared scratch) {
+    if (tile.flavor == CUBEMM_FLAVOR_MMA) {
+        cubemmi_mma_load_tile(fragment, tile, memory, stage, corner);
+    } else if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
+        const bool bounces = is_lhs && tile.lhs_flavor == CUBEMM_FLAVOR_BOUNCE;
+        if (bounces) cubemmi_bounce_lhs(tile, memory, stage, corner, scratch);
+        cubemmi_cmma_load_input(fragment, tile, memory, bounces ? scratch : cubemmi_address_at(memory, stage, corner),
+                                bounces ? cubemmi_tile_inner_of(memory) : cubemmi_tile_stride(memory), is_lhs);
+    } else {
+        cubemmi_register_load_tile(fragment, tile, memory, stage, corner);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                      cubemmi_shared stage, cubemmi_spot corner, bool is_lhs, cubemmi_shared scratch) {
+    if (memory.k_major)
+        cubemmi_load_oriented_tile(fragment, tile, cubemmi_in_layout(memory, true), stage, corner, is_lhs, scratch);
+    else
+        cubemmi_load_oriented_tile(fragment, tile, cubemmi_in_layout(memory, false), stage, corner, is_lhs, scratch);
+}
+
+/* Adds to the sums from `first`. */
+CUBEMMI_DEVICE void cubemmi_multiply_tile(cubemmi_stage_config stage, cubemmi_accumulator *sums, int first,
+                                          const uint32_t *lhs, const uint32_t *rhs) {
+    const cubemmi_tile_config tile = stage.tile;
+    if (tile.flavor == CUBEMM_FLAVOR_MMA)
+        cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
+    else if (tile.flavor == CUBEMM_FLAVOR_CMMA)
+        cubemmi_cmma_multiply_tile(tile, cubemmi_cmma_form_of(tile, stage.lhs.k_major, stage.rhs.k_major), sums, first,
+                                   lhs, rhs);
+    else
+        cubemmi_register_multiply_tile(tile, sums, first, lhs, rhs);
+}
+
+/* Where a unit's sum lies in a row-major tile. */
+CUBEMMI_DEVICE cubemmi_shared cubemmi_sum_address(cubemmi_tile_config tile, cubemmi_shared scratch, int index) {
+    const cubemmi_position at = cubemmi_mma_position(index);
+    const int element = tile.flavor == CUBEMM_FLAVOR_MMA ? at.row * tile.size.n + at.col : index;
+    return scratch + (uint32_t)(element * cubemmi_size_of(tile.accumulator));
+}
+
+/* A plane puts one tile's sums into its scratch, row-major. */
+CUBEMMI_DEVICE void cubemmi_stash_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch) {
+    const bool spread = cubemmi_splits_k_over_lanes(tile.flavor);
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
+        cubemmi_cmma_move_tile(tile, sums, scratch, true);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < tile.sums; i++) {
+        const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, i);
+        uint32_t words[2] = {0, 0};
+        cubemmi_pack(words, 0, tile.accumulator, spread ? cubemmi_plane_vec_total(tile, sum) : sum);
+        if (!spread || cubemmi_lane() == 0)
+            cubemmi_store_shared(cubemmi_sum_address(tile, scratch, i), words, cubemmi_size_of(tile.accumulator));
+    }
+}
+
+/* The reverse. Where lanes hold partial sums, the first takes all. */
+CUBEMMI_DEVICE void cubemmi_unstash_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch) {
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
+        cubemmi_cmma_move_tile(tile, sums, scratch, false);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < tile.sums; i++) {
+        uint32_t words[2] = {0, 0};
+        if (!cubemmi_splits_k_over_lanes(tile.flavor) || cubemmi_lane() == 0)
+            cubemmi_load_shared(words, cubemmi_sum_address(tile, scratch, i), cubemmi_size_of(tile.accumulator));
+        cubemmi_set_sum(sums, tile.accumulator, i, cubemmi_unpack(words, 0, tile.accumulator));
+    }
+}
+
+/* ======== src/gpu/stage/bands.h ======== */
+
+/* The stage level of the banded algorithms: each plane or warpgroup multiplies its own partition of a stage, tile by
+ * tile. */
 
 /* A partition's inputs for one tile along K. */
 typedef struct cubemmi_fragments {
-    uint32_t lhs[CUBEMMI_FRAGMENT_WORDS], rhs[CUBEMMI_FRAGMENT_WORDS];
+    uint32_t lhs[CUBEMMI_MAX_BANDED_WORDS], rhs[CUBEMMI_MAX_BANDED_WORDS];
 } cubemmi_fragments;
 
 /* Rows from one of a plane's bands to its next: a warpgroup's four planes take turns. */
@@ -2048,11 +2982,6 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, i
 CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
     const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index), zero = CUBEMM_ZERO;
     return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
-}
-
-/* Words in one tile's fragment of `extent` rows or columns. */
-CUBEMMI_DEVICE int cubemmi_fragment_words(cubemmi_tile_config tile, int extent) {
-    return extent * tile.size.k * cubemmi_size_of(tile.lhs) / (4 * tile.units);
 }
 
 CUBEMMI_DEVICE void cubemmi_load_fragments(cubemmi_fragments *fragments, cubemmi_stage_config stage, cubemmi_shared lhs,
@@ -2090,7 +3019,7 @@ CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemm
         for (int across = 0; across < stage.partition.n; across++) {
             /* Back and forth, so that each product shares a fragment with the one before. */
             const int n = m % 2 ? stage.partition.n - 1 - across : across;
-            const int first = (m * stage.partition.n + n) * (tile.size.m * tile.size.n / tile.units);
+            const int first = (m * stage.partition.n + n) * tile.sums;
             const uint32_t *const lhs = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
             const uint32_t *const rhs = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
             if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
@@ -2160,6 +3089,68 @@ CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config 
             function(global, __VA_ARGS__);                                                      \
     } while (0)
 
+/* ======== src/gpu/stage/partition.h ======== */
+
+/* The stage level of the algorithms that take loaders: each plane or unit multiplies its own partition. For each tile
+ * along K it holds all its fragments of lhs, and takes those of rhs one by one. */
+
+typedef struct cubemmi_partition {
+    cubemmi_position origin; /* in the block */
+    cubemmi_shared lhs, rhs; /* the stages */
+    cubemmi_shared scratch;
+} cubemmi_partition;
+
+typedef struct cubemmi_tile_fragments {
+    uint32_t lhs[CUBEMMI_MAX_FRAGMENT_WORDS], rhs[CUBEMMI_MAX_FRAGMENT_WORDS];
+} cubemmi_tile_fragments;
+
+/* Partitions are numbered along the rows, by the plane or by the unit. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_partition_origin(cubemmi_stage_config stage, int plane) {
+    const uint32_t index = (uint32_t)(stage.tile.units == 1 ? plane * stage.tile.plane_size + cubemmi_lane() : plane);
+    const cubemmi_position origin = {
+        (int)(index / (uint32_t)stage.partitions.n) * stage.partition.m * stage.tile.size.m,
+        (int)(index % (uint32_t)stage.partitions.n) * stage.partition.n * stage.tile.size.n};
+    return origin;
+}
+
+CUBEMMI_DEVICE int cubemmi_count_products(cubemmi_stage_config stage) {
+    return stage.partition.m * stage.partition.n * stage.partition.k;
+}
+
+/* Does one of them, after loading what it needs. The caller's loop over them can put its own work in between. */
+CUBEMMI_DEVICE void cubemmi_do_product(cubemmi_stage_config stage, cubemmi_partition partition,
+                                       cubemmi_tile_fragments *fragments, cubemmi_accumulator *sums, int index) {
+    const cubemmi_tile_config tile = stage.tile;
+    const int rows = stage.partition.m, cols = stage.partition.n, held = stage.rhs_fragments;
+    const int m = index % rows, n = index / rows % cols, depth = index / (rows * cols) * tile.size.k;
+    const int lhs_words = cubemmi_fragment_words(tile, tile.size.m),
+              rhs_words = cubemmi_fragment_words(tile, tile.size.n);
+    CUBEMMI_UNROLL
+    for (int row = 0; row < rows; row++) {
+        const cubemmi_spot corner = {partition.origin.row + row * tile.size.m, depth};
+        if (m == 0 && n == 0)
+            cubemmi_load_tile(&fragments->lhs[row * lhs_words], tile, stage.lhs, partition.lhs, corner, true,
+                              partition.scratch);
+    }
+    CUBEMMI_UNROLL
+    for (int ahead = 0; ahead < held; ahead++) {
+        const cubemmi_spot corner = {partition.origin.col + (n + ahead) * tile.size.n, depth};
+        if (m == 0 && n + ahead < cols && (n == 0 || ahead == held - 1))
+            cubemmi_load_tile(&fragments->rhs[(n + ahead) % held * rhs_words], tile, stage.rhs, partition.rhs, corner,
+                              false, partition.scratch);
+    }
+    cubemmi_multiply_tile(stage, sums, (m * cols + n) * tile.sums, &fragments->lhs[m * lhs_words],
+                          &fragments->rhs[n % held * rhs_words]);
+}
+
+CUBEMMI_DEVICE void cubemmi_multiply_partition(cubemmi_stage_config stage, cubemmi_partition partition,
+                                               cubemmi_accumulator *sums) {
+    cubemmi_tile_fragments fragments = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int index = 0; index < cubemmi_count_products(stage); index++)
+        cubemmi_do_product(stage, partition, &fragments, sums, index);
+}
+
 /* ======== src/gpu/global/epilogue.h ======== */
 
 /* From finished sums to the output. Its type, and the bias's, are run-time values: they cost a branch, not a kernel. */
@@ -2224,22 +3215,23 @@ CUBEMMI_DEVICE void cubemmi_store_run(char *to, int64_t step, cubemmi_vector ele
 }
 
 /* The old output and the bias are addends alike, and share their code. */
-CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_type accumulator,
-                                      const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
-    const cubemmi_view *const out = &epilogue->out;
-    char *const to = target.out + run.row * out->row_stride + run.col * out->col_stride;
-    const int64_t step = run.row_step * out->row_stride + run.col_step * out->col_stride;
-    cubemmi_vector result = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) values[i] = cubemmi_multiply(accumulator, epilogue->alpha, values[i]);
+CUBEMMI_DEVICE void cubemmi_add_addends(cubemmi_number *values, int count, cubemm_type accumulator,
+                                        const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
     CUBEMMI_ROLLED
     for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
-        const cubemmi_view *const view = is_bias ? &epilogue->bias : out;
+        const cubemmi_view *const view = is_bias ? &epilogue->bias : &epilogue->out;
         cubemmi_add_elements(
             values, count, run.valid, accumulator, is_bias ? cubemmi_one() : epilogue->beta, view->type,
             (is_bias ? target.bias : target.out) + run.row * view->row_stride + run.col * view->col_stride,
             run.row_step * view->row_stride + run.col_step * view->col_stride);
     }
+}
+
+CUBEMMI_DEVICE void cubemmi_store_sums(const cubemmi_number *values, int count, cubemm_type accumulator,
+                                       const cubemmi_view *out, cubemmi_target target, cubemmi_run run) {
+    char *const to = target.out + run.row * out->row_stride + run.col * out->col_stride;
+    const int64_t step = run.row_step * out->row_stride + run.col_step * out->col_stride;
+    cubemmi_vector result = CUBEMM_ZERO;
     if (cubemmi_is_narrowed(accumulator, out->type)) {
         CUBEMMI_UNROLL
         for (int i = 0; i < count; i += 2)
@@ -2251,6 +3243,14 @@ CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_
     CUBEMMI_UNROLL
     for (int i = 0; i < count; i++) cubemmi_pack(result.words, i, accumulator, values[i]);
     cubemmi_store_run(to, step, result, count, cubemmi_size_of(accumulator), run);
+}
+
+CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_type accumulator,
+                                      const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) values[i] = cubemmi_multiply(accumulator, epilogue->alpha, values[i]);
+    cubemmi_add_addends(values, count, accumulator, epilogue, target, run);
+    cubemmi_store_sums(values, count, accumulator, &epilogue->out, target, run);
 }
 
 CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type accumulator,
@@ -2518,7 +3518,7 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
         uint32_t words[2];
         CUBEMMI_UNROLL
         for (int i = 0; i < 2; i++) {
-            uint32_t choices[2];
+            uint32_t choices[2] = {0, 0};
             cubemmi_pack(choices, 0, type, cubemmi_get_sum(sums, type, first + index + i));
             cubemmi_pack(choices, 1, type, cubemmi_get_sum(sums, type, first + (index ^ 8) + i));
             words[i] = odd ? choices[1] : choices[0];
@@ -2610,11 +3610,209 @@ CUBEMMI_DEVICE void cubemmi_write_by_tma(cubemmi_global_config global, const cub
     cubemmi_store_boxes(global, whole, 0, corner, scratch, cubemmi_usual_out(global));
 }
 
-/* ======== src/gpu/global/loader.h ======== */
+/* ======== src/gpu/global/tile_writer.h ======== */
 
-/* Fills one input's stages with a team's own units, from any strides, with zeros beyond the edges. It copies whole
- * vectors if it can, else single elements of 4 bytes or more, which also transposes, and else gathers through
- * registers. */
+/* Between a partition's sums and the output, in either direction. A plane moves one tile at a time through its scratch,
+ * and a unit that has tiles of its own needs none. */
+
+typedef struct cubemmi_outlet {
+    const cubemmi_epilogue *epilogue;
+    cubemmi_target target;
+    int64_t row, col; /* of the partition */
+    cubemmi_shared scratch;
+} cubemmi_outlet;
+
+CUBEMMI_DEVICE cubemmi_outlet cubemmi_open_outlet(const cubemmi_epilogue *epilogue, const cubemmi_work *work,
+                                                  cubemmi_position origin, cubemmi_shared scratch) {
+    const cubemmi_outlet outlet = {epilogue, cubemmi_target_of(epilogue, work->batch, work->split),
+                                   work->row + origin.row, work->col + origin.col, scratch};
+    return outlet;
+}
+
+/* `count` neighbours in a row, from a column that is a multiple of them. */
+CUBEMMI_DEVICE cubemmi_run cubemmi_run_along(const cubemmi_view *out, int64_t row, int64_t col, int count,
+                                             bool checked) {
+    const int valid = !checked ? count : row < out->rows ? cubemmi_left_of(out->cols, col) : 0;
+    const cubemmi_run run = {row, col, 0, 1, valid, out->vectorized && valid >= count};
+    return run;
+}
+
+/* From an element of the partition, counted tile after tile. */
+CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
+    const cubemm_size size = global.stage.tile.size;
+    const cubemmi_spot inside = cubemmi_spot_in((uint32_t)element % (uint32_t)(size.m * size.n), size.m, size.n, true);
+    const cubemmi_spot tile = cubemmi_spot_in((uint32_t)element / (uint32_t)(size.m * size.n), global.stage.partition.m,
+                                              global.stage.partition.n, true);
+    return cubemmi_run_along(&outlet.epilogue->out, outlet.row + (tile.line * size.m + inside.line),
+                             outlet.col + (tile.depth * size.n + inside.depth), global.writer.run,
+                             global.bounds == CUBEMM_BOUNDS_CHECKED);
+}
+
+CUBEMMI_DEVICE bool cubemmi_preloads(cubemmi_writer_config writer, const cubemmi_epilogue *epilogue) {
+    return writer.preloads && epilogue->unscaled && (epilogue->reads_out || epilogue->bias.type);
+}
+
+CUBEMMI_DEVICE cubemmi_vector cubemmi_read_addends(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
+    const cubemm_type type = global.stage.tile.accumulator;
+    cubemmi_number values[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
+    cubemmi_vector vector = CUBEMM_ZERO;
+    cubemmi_add_addends(values, global.writer.run, type, outlet.epilogue, outlet.target,
+                        cubemmi_run_from(global, outlet, element));
+    CUBEMMI_UNROLL
+    for (int i = 0; i < global.writer.run; i++) cubemmi_pack(vector.words, i, type, values[i]);
+    return vector;
+}
+
+CUBEMMI_DEVICE void cubemmi_write_vector(cubemmi_global_config global, cubemmi_outlet outlet, int element,
+                                         cubemmi_vector vector) {
+    const cubemm_type type = global.stage.tile.accumulator;
+    const cubemmi_run run = cubemmi_run_from(global, outlet, element);
+    cubemmi_number values[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
+    if (run.valid == 0) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < global.writer.run; i++)
+        values[i] = cubemmi_multiply(type, outlet.epilogue->alpha, cubemmi_unpack(vector.words, i, type));
+    if (!global.writer.blind && !cubemmi_preloads(global.writer, outlet.epilogue))
+        cubemmi_add_addends(values, global.writer.run, type, outlet.epilogue, outlet.target, run);
+    cubemmi_store_sums(values, global.writer.run, type, &outlet.epilogue->out, outlet.target, run);
+}
+
+/* The sums move in pieces: a plane's are tiles, and a unit's are runs. */
+CUBEMMI_DEVICE int cubemmi_piece_sums(cubemmi_global_config global) {
+    return global.stage.tile.units == 1 ? global.writer.run : global.stage.tile.sums;
+}
+
+CUBEMMI_DEVICE void cubemmi_preload_piece(cubemmi_global_config global, cubemmi_outlet outlet,
+                                          cubemmi_accumulator *piece, int index) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int run = global.writer.run, size = cubemmi_size_of(tile.accumulator), elements = tile.size.m * tile.size.n;
+    if (tile.units == 1) {
+        const cubemmi_vector vector = cubemmi_read_addends(global, outlet, index * run);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < run; i++)
+            cubemmi_set_sum(piece, tile.accumulator, i, cubemmi_unpack(vector.words, i, tile.accumulator));
+        return;
+    }
+    cubemmi_sync_plane();
+    CUBEMMI_ROLLED
+    for (int element = cubemmi_lane() * run; element < elements; element += tile.plane_size * run)
+        cubemmi_store_shared(outlet.scratch + (uint32_t)(element * size),
+                             cubemmi_read_addends(global, outlet, index * elements + element).words, run * size);
+    cubemmi_sync_plane();
+    cubemmi_unstash_tile(tile, piece, outlet.scratch);
+}
+
+CUBEMMI_DEVICE void cubemmi_write_piece(cubemmi_global_config global, cubemmi_outlet outlet, cubemmi_accumulator *piece,
+                                        int index) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int run = global.writer.run, size = cubemmi_size_of(tile.accumulator), elements = tile.size.m * tile.size.n;
+    cubemmi_vector vector = CUBEMM_ZERO;
+    if (tile.units == 1) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < run; i++)
+            cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_get_sum(piece, tile.accumulator, i));
+        cubemmi_write_vector(global, outlet, index * run, vector);
+        return;
+    }
+    cubemmi_sync_plane();
+    cubemmi_stash_tile(tile, piece, outlet.scratch);
+    cubemmi_sync_plane();
+    CUBEMMI_ROLLED
+    for (int element = cubemmi_lane() * run; element < elements; element += tile.plane_size * run) {
+        cubemmi_load_shared(vector.words, outlet.scratch + (uint32_t)(element * size), run * size);
+        cubemmi_write_vector(global, outlet, index * elements + element, vector);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_preload_sums(cubemmi_global_config global, cubemmi_outlet outlet,
+                                         cubemmi_accumulator *sums) {
+    const int count = cubemmi_piece_sums(global), pieces = global.stage.accumulators / count;
+    CUBEMMI_ROLLED
+    for (int index = 0; index < pieces; index++) {
+        cubemmi_accumulator piece;
+        cubemmi_preload_piece(global, outlet, &piece, index);
+        cubemmi_place_sums(sums, &piece, global.stage.tile.accumulator, count, pieces, index);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_write_tiles(cubemmi_global_config global, cubemmi_outlet outlet,
+                                        const cubemmi_accumulator *sums) {
+    const int count = cubemmi_piece_sums(global), pieces = global.stage.accumulators / count;
+    CUBEMMI_ROLLED
+    for (int index = 0; index < pieces; index++) {
+        cubemmi_accumulator piece;
+        cubemmi_pick_sums(&piece, sums, global.stage.tile.accumulator, count, pieces, index);
+        cubemmi_write_piece(global, outlet, &piece, index);
+    }
+}
+
+/* ======== src/gpu/global/window.h ======== */
+
+/* An input as a block sees it: from a corner that moves along K, with zeros beyond the edges. */
+
+typedef struct cubemmi_window {
+    const cubemmi_view *input;
+    const char *corner;
+    int lines;     /* that are inside, from the corner */
+    int64_t depth; /* likewise, within the block's share of K; it goes on falling below zero */
+    bool checked, narrow;
+} cubemmi_window;
+
+CUBEMMI_DEVICE int64_t cubemmi_depth_of(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work) {
+    return cubemmi_min64(arguments->lhs.cols - work->first_k, arguments->grid.steps * stage.block.k);
+}
+
+CUBEMMI_DEVICE cubemmi_window cubemmi_open_window(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                  const cubemmi_work *work, bool is_rhs) {
+    const cubemmi_view *const input = is_rhs ? &arguments->rhs : &arguments->lhs;
+    const int64_t first = is_rhs ? work->col : work->row;
+    const cubemmi_window window = {input,
+                                   cubemmi_matrix_of(input, work->batch) + first * input->row_stride +
+                                       work->first_k * input->col_stride,
+                                   cubemmi_left_of(input->rows, first),
+                                   cubemmi_depth_of(global.stage, arguments, work),
+                                   global.bounds == CUBEMM_BOUNDS_CHECKED,
+                                   global.narrow_offsets};
+    return window;
+}
+
+CUBEMMI_DEVICE cubemmi_window cubemmi_advanced(cubemmi_window window, int64_t depth) {
+    window.corner += depth * window.input->col_stride;
+    window.depth -= depth;
+    return window;
+}
+
+/* A narrow offset may wrap, but only for an element outside the input, which is not read. */
+CUBEMMI_DEVICE const char *cubemmi_element_at(cubemmi_window window, cubemmi_spot spot) {
+    const int64_t down = window.input->row_stride, along = window.input->col_stride;
+    if (!window.narrow) return window.corner + spot.line * down + spot.depth * along;
+    return window.corner + (int32_t)((uint32_t)spot.line * (uint32_t)down + (uint32_t)spot.depth * (uint32_t)along);
+}
+
+/* How many of `count` neighbours are inside. */
+CUBEMMI_DEVICE int cubemmi_count_inside(cubemmi_window window, cubemmi_spot spot, bool k_major, int count) {
+    const int lines = window.lines - spot.line, depth = cubemmi_left_of(window.depth, spot.depth);
+    if (!window.checked) return count;
+    return (k_major ? lines : depth) > 0 ? cubemmi_max(cubemmi_min(k_major ? depth : lines, count), 0) : 0;
+}
+
+/* `count` neighbours, of which `valid` are read: in one access if they allow it, and else from any strides. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_spot spot, bool k_major, cubemm_type type,
+                                            int count, int valid) {
+    const cubemmi_view *const input = window.input;
+    const char *const from = cubemmi_element_at(window, spot);
+    const int bytes = count * cubemmi_size_of(type);
+    if (count == 1 || (input->vector_bytes >= bytes && valid % count == 0))
+        return cubemmi_load_global(from, bytes, valid > 0);
+    return cubemmi_gather(from, k_major ? input->col_stride : input->row_stride, valid, type, type, bytes);
+}
+
+/* ======== src/gpu/global/multistage_loader.h ======== */
+
+/* The multistage algorithm's loader fills one input's stages with a team's own units, from any strides, with zeros
+ * beyond the edges. It copies whole vectors if it can, else single elements of 4 bytes or more, which also transposes,
+ * and else gathers through registers. */
 
 typedef struct cubemmi_loader {
     const char *next; /* this unit's first element of the next stage */
@@ -2748,31 +3946,146 @@ CUBEMMI_DEVICE void cubemmi_load_stage(cubemmi_loader *loader, cubemmi_stage_mem
     loader->next += memory.depth * input->col_stride;
 }
 
+/* ======== src/gpu/global/loader.h ======== */
+
+/* The loaders that a blueprint can name. A job fills one input's stage, and is a fixed number of tasks for each unit.
+ * Copies and TMA are started all at once. A task that goes through registers is fetched and later put down, so that
+ * other work can hide the wait. */
+
+enum { CUBEMMI_HELD_TASKS = 4 }; /* between the two */
+
+typedef struct cubemmi_load {
+    cubemmi_loader_config loader;
+    cubemmi_stage_memory memory;
+    cubemmi_window window;
+    cubemmi_box box; /* the same corner, for TMA */
+    int unit;        /* among those that load this input */
+    cubemmi_shared stage, barrier;
+} cubemmi_load;
+
+/* The first element of a task, in the stage's order, and whether the unit has that task. */
+typedef struct cubemmi_task {
+    uint32_t index;
+    bool exists;
+} cubemmi_task;
+
+CUBEMMI_DEVICE cubemmi_task cubemmi_find_task(cubemmi_load load, int number) {
+    const cubemmi_loader_config loader = load.loader;
+    const uint32_t unit = (uint32_t)load.unit, team_units = (uint32_t)loader.team_units;
+    const uint32_t team = loader.team_units == loader.units ? 0 : unit / team_units;
+    const uint32_t turn = unit - team * team_units + (uint32_t)number * team_units;
+    const cubemmi_task task = {(team * (uint32_t)loader.team_vectors + turn) * (uint32_t)loader.vector,
+                               loader.team_vectors % loader.team_units == 0 ? number < loader.tasks
+                                                                            : turn < (uint32_t)loader.team_vectors};
+    return task;
+}
+
+CUBEMMI_DEVICE int cubemmi_held_tasks(cubemmi_loader_config loader) {
+    return cubemmi_loads_through_registers(loader.kind) ? cubemmi_min(loader.tasks, CUBEMMI_HELD_TASKS) : 0;
+}
+
+CUBEMMI_DEVICE void cubemmi_fetch_tasks(cubemmi_load load, cubemmi_vector *held, int first) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
+        const cubemmi_task task = cubemmi_find_task(load, first + i);
+        const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+        held[i] = cubemmi_fetch(
+            load.window, spot, load.memory.k_major, load.memory.global_type, load.loader.vector,
+            task.exists ? cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector) : 0);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_put_task(cubemmi_load load, cubemmi_vector vector, int number) {
+    const cubemmi_stage_memory memory = load.memory;
+    const cubemmi_task task = cubemmi_find_task(load, number);
+    const int count = load.loader.vector, size = cubemmi_size_of(memory.type),
+              bytes = cubemmi_min(count, memory.vector) * size;
+    if (!task.exists) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (memory.type == memory.global_type ? 0 : count); i += 2)
+        vector.words[i / 2] = cubemmi_narrow_pair(cubemmi_f32_of_word(vector.words[i]),
+                                                  cubemmi_f32_of_word(vector.words[i + 1]), memory.type);
+    CUBEMMI_UNROLL
+    for (int byte = 0; byte < count * size; byte += bytes)
+        cubemmi_store_shared(cubemmi_address_of(memory, load.stage, task.index) + (uint32_t)byte,
+                             cubemmi_slice(vector, byte, bytes).words, bytes);
+}
+
+/* Fetches and puts down the tasks from `first` on. */
+CUBEMMI_DEVICE void cubemmi_run_tasks(cubemmi_load load, int first) {
+    const int together = cubemmi_held_tasks(load.loader);
+    CUBEMMI_ROLLED
+    for (; together && first < load.loader.tasks; first += together) {
+        cubemmi_vector held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO;
+        cubemmi_fetch_tasks(load, held, first);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++) cubemmi_put_task(load, held[i], first + i);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_copy_tasks(cubemmi_load load) {
+    CUBEMMI_UNROLL
+    for (int number = 0; number < load.loader.tasks; number++) {
+        const cubemmi_task task = cubemmi_find_task(load, number);
+        const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+        const int valid = cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector);
+        if (task.exists)
+            cubemmi_copy_async(cubemmi_address_of(load.memory, load.stage, task.index),
+                               cubemmi_element_at(load.window, spot), CUBEMMI_VECTOR_BYTES,
+                               valid * cubemmi_size_of(load.memory.type));
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_panels(cubemmi_load load, cubemmi_stage_memory memory) {
+    const int size = cubemmi_size_of(memory.type), width = cubemmi_panel_bytes(memory) / size;
+    cubemmi_arrive_expecting(load.barrier, memory.extent * memory.depth * size);
+    CUBEMMI_ROLLED
+    for (int inner = 0; inner < cubemmi_inner_of(memory); inner += width) {
+        cubemmi_box panel = load.box;
+        panel.inner += inner;
+        cubemmi_load_box(load.stage + (uint32_t)(inner * cubemmi_outer_of(memory) * size), panel, load.barrier);
+    }
+}
+
+/* Starts all that does not go through registers. */
+CUBEMMI_DEVICE void cubemmi_start_copies(cubemmi_load load) {
+    if (cubemmi_loads_async(load.loader.kind)) cubemmi_copy_tasks(load);
+    if (load.loader.kind != CUBEMM_LOADER_TMA || load.unit != 0) return;
+    if (load.memory.k_major)
+        cubemmi_load_panels(load, cubemmi_in_layout(load.memory, true));
+    else
+        cubemmi_load_panels(load, cubemmi_in_layout(load.memory, false));
+}
+
+/* The first half of a job whose tasks are put down one by one. */
+CUBEMMI_DEVICE void cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
+    cubemmi_start_copies(load);
+    cubemmi_fetch_tasks(load, held, 0);
+}
+
 /* ======== src/gpu/global/direct.h ======== */
 
 /* The direct algorithm, for a few rows of lhs: each plane streams a few columns of rhs straight into registers. */
 
 /* This lane's first vector in row `index` of an input. Rows past the edge read the last one, and are never stored. */
-CUBEMMI_DEVICE const char *cubemmi_direct_row(const cubemmi_view *input, const cubemmi_work *work, int64_t index) {
-    return cubemmi_matrix_of(input, work->batch) + cubemmi_min64(index, input->rows - 1) * input->row_stride +
+CUBEMMI_DEVICE const char *cubemmi_direct_row(const cubemmi_view *input, const cubemmi_work *work, int64_t index,
+                                              bool checked) {
+    return cubemmi_matrix_of(input, work->batch) +
+           (checked ? cubemmi_min64(index, input->rows - 1) : index) * input->row_stride +
            work->first_k * input->col_stride + cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
 }
 
-enum { CUBEMMI_MAX_DIRECT_VECTORS = 32 };
-
 CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
-                                       const cubemmi_work *work, int64_t col, cubemmi_accumulator *sums) {
+                                       const cubemmi_work *work, int64_t col, cubemmi_accumulator *sums, bool checked) {
     const cubemm_size partition = stage.partition;
     const int size = cubemmi_size_of(stage.lhs.type), tile_bytes = stage.tile.size.k * size;
-    const int64_t bytes =
-        cubemmi_min64(arguments->lhs.cols - work->first_k, arguments->grid.steps * stage.block.k) * size -
-        cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
+    const int64_t bytes = cubemmi_depth_of(stage, arguments, work) * size - cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
     const char *lhs[CUBEMMI_MAX_DIRECT_VECTORS], *rhs[CUBEMMI_MAX_DIRECT_VECTORS];
     CUBEMMI_UNROLL
-    for (int m = 0; m < partition.m; m++) lhs[m] = cubemmi_direct_row(&arguments->lhs, work, work->row + m);
+    for (int m = 0; m < partition.m; m++) lhs[m] = cubemmi_direct_row(&arguments->lhs, work, work->row + m, checked);
     CUBEMMI_UNROLL
     for (int n = 0; n < partition.n; n++) {
-        rhs[n] = cubemmi_direct_row(&arguments->rhs, work, col + n);
+        rhs[n] = cubemmi_direct_row(&arguments->rhs, work, col + n, checked);
         CUBEMMI_ROLLED
         for (int k = 0; k < arguments->rhs.prefetch_steps * partition.k && k * tile_bytes < bytes; k++)
             cubemmi_prefetch(rhs[n] + k * tile_bytes);
@@ -2787,39 +4100,124 @@ CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi
         CUBEMMI_UNROLL
         for (int i = 0; i < partition.k * partition.n; i++) {
             const int offset = i / partition.n * tile_bytes;
-            columns[i] = cubemmi_load_global(rhs[i % partition.n] + done + offset, CUBEMMI_VECTOR_BYTES, offset < left);
+            columns[i] = cubemmi_load_global(rhs[i % partition.n] + done + offset, CUBEMMI_VECTOR_BYTES,
+                                             !checked || offset < left);
         }
         CUBEMMI_UNROLL
         for (int i = 0; i < partition.k * partition.m; i++) {
             const int k = i / partition.m, m = i % partition.m;
-            const cubemmi_vector row =
-                cubemmi_load_global(lhs[m] + done + k * tile_bytes, CUBEMMI_VECTOR_BYTES, k * tile_bytes < left);
+            const cubemmi_vector row = cubemmi_load_global(lhs[m] + done + k * tile_bytes, CUBEMMI_VECTOR_BYTES,
+                                                           !checked || k * tile_bytes < left);
             CUBEMMI_UNROLL
             for (int n = 0; n < partition.n; n++)
-                cubemmi_plane_vec_multiply(stage.tile, stage.lhs.type, sums, m * partition.n + n, row,
-                                           columns[k * partition.n + n]);
+                cubemmi_plane_vec_multiply(stage, sums, m * partition.n + n, row, columns[k * partition.n + n]);
         }
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_direct_block(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
+CUBEMMI_DEVICE void cubemmi_direct_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                          const cubemmi_work *work) {
+    const cubemmi_stage_config stage = global.stage;
+    const bool checked = global.bounds == CUBEMM_BOUNDS_CHECKED;
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
     const cubemm_type type = stage.tile.accumulator;
     const int lane = cubemmi_lane();
     const int64_t first_col = work->col + cubemmi_unit() / stage.tile.plane_size * stage.partition.n;
     cubemmi_accumulator sums;
     cubemmi_number mine = CUBEMM_ZERO;
+    if (global.bounds == CUBEMM_BOUNDS_TERMINATE && first_col >= epilogue->out.cols) return;
     cubemmi_zero_sums(&sums, type, stage.accumulators);
-    cubemmi_direct_sum(stage, arguments, work, first_col, &sums);
+    cubemmi_direct_sum(stage, arguments, work, first_col, &sums, checked);
     CUBEMMI_UNROLL
     for (int i = 0; i < stage.accumulators; i++) {
         const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(&sums, type, i));
         if (lane == i) mine = total;
     }
     const int64_t row = work->row + lane / stage.partition.n, col = first_col + lane % stage.partition.n;
-    if (lane < stage.accumulators && row < epilogue->out.rows && col < epilogue->out.cols)
+    if (lane < stage.accumulators && (!checked || (row < epilogue->out.rows && col < epilogue->out.cols)))
         cubemmi_write_element(mine, type, epilogue, cubemmi_target_of(epilogue, work->batch, work->split), row, col);
+}
+
+/* ======== src/gpu/global/naive.h ======== */
+
+/* The naive algorithm: each unit takes one dot product, a vector at a time. */
+
+CUBEMMI_DEVICE void cubemmi_naive_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemm_type type = stage.tile.accumulator;
+    const cubemmi_position at = cubemmi_partition_origin(stage, cubemmi_plane());
+    const cubemmi_spot row = {at.row, 0}, col = {at.col, 0};
+    const int count = stage.block.k;
+    cubemmi_window lhs = cubemmi_open_window(global, arguments, work, false),
+                   rhs = cubemmi_open_window(global, arguments, work, true);
+    cubemmi_number sum = CUBEMM_ZERO;
+    if (global.bounds != CUBEMM_BOUNDS_NONE && (at.row >= lhs.lines || at.col >= rhs.lines)) return;
+    CUBEMMI_ROLLED
+    for (; lhs.depth > 0; lhs = cubemmi_advanced(lhs, count), rhs = cubemmi_advanced(rhs, count)) {
+        const int valid = cubemmi_count_inside(lhs, row, true, count);
+        const cubemmi_vector a = cubemmi_fetch(lhs, row, true, stage.lhs.type, count, valid),
+                             b = cubemmi_fetch(rhs, col, true, stage.rhs.type, count, valid);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            sum = cubemmi_multiply_add(type, cubemmi_unpack(a.words, i, stage.lhs.type),
+                                       cubemmi_unpack(b.words, i, stage.rhs.type), sum);
+    }
+    cubemmi_write_element(sum, type, &arguments->epilogue,
+                          cubemmi_target_of(&arguments->epilogue, work->batch, work->split), work->row + at.row,
+                          work->col + at.col);
+}
+
+/* ======== src/gpu/global/perpendicular.h ======== */
+
+/* The perpendicular algorithm, for one row of lhs and a row-major rhs: each unit owns a vector of neighbouring outputs.
+ * For a segment of K each lane loads one vector of lhs, and these are handed round the plane in turn. */
+
+CUBEMMI_DEVICE void cubemmi_perpendicular_segment(cubemmi_stage_config stage, cubemmi_window lhs, cubemmi_window rhs,
+                                                  int col, cubemmi_accumulator *sums) {
+    const int count = stage.tile.size.n, lanes = (int)cubemmi_ceil_div(cubemmi_min64(lhs.depth, stage.block.k), count);
+    const cubemmi_spot own = {0, cubemmi_lane() * count};
+    const cubemmi_vector mine =
+        cubemmi_fetch(lhs, own, true, stage.lhs.type, count, cubemmi_count_inside(lhs, own, true, count));
+    CUBEMMI_ROLLED
+    for (int lane = 0; lane < lanes; lane++) {
+        cubemmi_vector factors, pieces[CUBEMMI_VECTOR_BYTES];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++) factors.words[i] = cubemmi_word_of_lane(mine.words[i], lane);
+        CUBEMMI_UNROLL
+        for (int k = 0; k < count; k++) {
+            const cubemmi_spot spot = {col, lane * count + k};
+            pieces[k] =
+                cubemmi_fetch(rhs, spot, false, stage.rhs.type, count, cubemmi_count_inside(rhs, spot, false, count));
+        }
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count * count; i++)
+            cubemmi_add_product(sums, stage.tile.accumulator, i % count,
+                                cubemmi_unpack(factors.words, i / count, stage.lhs.type),
+                                cubemmi_unpack(pieces[i / count].words, i % count, stage.rhs.type));
+    }
+}
+
+/* Each plane starts at another segment, so that they do not all wait for the same line of lhs. */
+CUBEMMI_DEVICE void cubemmi_perpendicular_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                const cubemmi_work *work) {
+    const cubemmi_stage_config stage = global.stage;
+    const int plane = cubemmi_plane();
+    const cubemmi_position origin = cubemmi_partition_origin(stage, plane);
+    const cubemmi_window lhs = cubemmi_open_window(global, arguments, work, false),
+                         rhs = cubemmi_open_window(global, arguments, work, true);
+    const int64_t end = cubemmi_round_up(cubemmi_max64(lhs.depth, 0), stage.block.k);
+    int64_t depth = (int64_t)plane * stage.block.k;
+    cubemmi_accumulator sums;
+    if (global.bounds != CUBEMM_BOUNDS_NONE && plane * (stage.block.n / stage.planes) >= rhs.lines) return;
+    cubemmi_zero_sums(&sums, stage.tile.accumulator, stage.accumulators);
+    CUBEMMI_ROLLED
+    for (int64_t done = 0; done < end; done += stage.block.k, depth += stage.block.k) {
+        if (depth >= end) depth = 0;
+        cubemmi_perpendicular_segment(stage, cubemmi_advanced(lhs, depth), cubemmi_advanced(rhs, depth), origin.col,
+                                      &sums);
+    }
+    cubemmi_write_tiles(global, cubemmi_open_outlet(&arguments->epilogue, work, origin, 0), &sums);
 }
 
 /* ======== src/gpu/global/multistage.h ======== */
@@ -2858,10 +4256,9 @@ CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const c
     const cubemmi_stage_config stage = global.stage;
     const cubemmi_position origin = cubemmi_plane_origin(global, plane);
     const cubemmi_shared last = ring + (uint32_t)(global.ring_bytes - global.stage_bytes);
-    cubemmi_loaders loaders = {
-        cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, work->row),
-        cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, work->col),
-        cubemmi_min64(arguments->lhs.cols - work->first_k, arguments->grid.steps * stage.block.k)};
+    cubemmi_loaders loaders = {cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, work->row),
+                               cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, work->col),
+                               cubemmi_depth_of(stage, arguments, work)};
     cubemmi_fragments fragments[2] = CUBEMM_ZERO;
     cubemmi_shared current = ring, vacant = ring;
     int filling = global.stages - 1; /* the first rounds only load; sharing the loop halves the loaders' code */
@@ -2914,36 +4311,36 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *gri
 /* Which block an item stands for. A band is walked column by column, and every other band backwards, so that the
  * blocks in flight at one time cover few rows and columns and the turn finds its columns still in cache. */
 CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
-    const bool specialized = global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED; /* its counts all fit an int */
-    const int rank = specialized ? cubemmi_rank_in_cluster() : 0;
+    const bool persistent = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT; /* its counts all fit an int */
+    const int rank = persistent ? cubemmi_rank_in_cluster() : 0;
     const cubemm_size block = global.stage.block;
     const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
     cubemmi_work work = CUBEMM_ZERO;
     int64_t band = item;
     if (grid->items > grid->matrix_items.value) {
-        band = cubemmi_peel(&item, &grid->matrix_items, specialized);
-        if (grid->workspace_splits.value > 1) work.split = cubemmi_peel(&item, &grid->workspace_splits, specialized);
-        work.batch = cubemmi_unflatten(item, &grid->batch, specialized);
+        band = cubemmi_peel(&item, &grid->matrix_items, persistent);
+        if (grid->workspace_splits.value > 1) work.split = cubemmi_peel(&item, &grid->workspace_splits, persistent);
+        work.batch = cubemmi_unflatten(item, &grid->batch, persistent);
     }
-    if (specialized || grid->matrix_items.value > 1) {
-        work.col = cubemmi_peel(&band, &grid->band_items, specialized);
+    if (persistent || grid->matrix_items.value > 1) {
+        work.col = cubemmi_peel(&band, &grid->band_items, persistent);
         work.row =
-            cubemmi_peel(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, specialized);
+            cubemmi_peel(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, persistent);
         work.row += band * grid->band_rows.value;
         if (band & 1) work.col = grid->item_cols - 1 - work.col;
     }
-    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, specialized);
-    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n, specialized);
+    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, persistent);
+    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n, persistent);
     work.first_k =
         cubemmi_fit((work.split * grid->cluster_splits + (grid->cluster_splits > 1 ? rank : 0)) * grid->steps * block.k,
-                    specialized);
+                    persistent);
     return work;
 }
 
 /* ======== src/gpu/global/ring.h ======== */
 
-/* The specialized algorithm's ring of stages: two planes keep it full by TMA, one for each input, and the others empty
- * it. The ring runs on from block to block, so the next block's loads overlap this one's epilogue.
+/* A ring of stages, which some planes fill and others empty. It runs on from block to block, so the next block's loads
+ * overlap this one's epilogue.
  *
  * Each slot has two barriers. `full` ends a phase when the slot's bytes have landed, and `empty` when every plane that
  * reads the slot, in every cube that shares the loads, has let go of it. */
@@ -3210,16 +4607,250 @@ CUBEMMI_DEVICE void cubemmi_consume_block(cubemmi_global_config global, const cu
     cubemmi_write_block(global, arguments, &sums, &work, consumer);
 }
 
+/* ======== src/gpu/global/team.h ======== */
+
+/* What the algorithms that take loaders have in common: a cube's roles, its ring, and its two loads. Load-only planes
+ * come first. Shared memory holds the stages, then each multiplying plane's scratch, then any barriers. */
+
+typedef struct cubemmi_team {
+    cubemmi_ring ring;
+    int plane; /* among those that multiply; negative for a load-only plane */
+} cubemmi_team;
+
+CUBEMMI_DEVICE bool cubemmi_multiplies(cubemmi_global_config global, const cubemmi_team *team) {
+    return !global.load_planes || team->plane >= 0;
+}
+
+/* On a slot's `full` barrier. Only the specialized algorithm has no cube-wide barrier to cover the other loaders. */
+CUBEMMI_DEVICE int cubemmi_arrivals_of(cubemmi_global_config global, cubemmi_loader_config loader) {
+    return loader.kind == CUBEMM_LOADER_TMA ? 1 : global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED ? loader.units : 0;
+}
+
+CUBEMMI_DEVICE cubemmi_team cubemmi_form_team(cubemmi_batch_config batch) {
+    const cubemmi_global_config global = batch.global;
+    const cubemmi_team team = {{cubemmi_shared_memory(),
+                                cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0},
+                               cubemmi_plane() - global.load_planes};
+    if (!(global.features & CUBEMMI_FEATURE_BARRIER)) return team;
+    if (cubemmi_unit() == 0) {
+        CUBEMMI_ROLLED
+        for (int slot = 0; slot < global.stages; slot++) {
+            cubemmi_init_barrier(cubemmi_full_barrier(&team.ring, slot),
+                                 cubemmi_arrivals_of(global, global.lhs) + cubemmi_arrivals_of(global, global.rhs));
+            cubemmi_init_barrier(cubemmi_empty_barrier(&team.ring, slot), global.stage.planes);
+        }
+        cubemmi_publish_barriers();
+    }
+    cubemmi_sync_cube();
+    return team;
+}
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_stage_in(cubemmi_ring ring, cubemmi_loader_config loader,
+                                               cubemmi_stage_memory memory) {
+    return ring.memory + (uint32_t)(loader.start + (loader.buffers > 1 ? ring.slot * memory.bytes : 0));
+}
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_scratch_of(cubemmi_global_config global, const cubemmi_team *team) {
+    return team->ring.memory + (uint32_t)(global.ring_bytes + team->plane * global.writer.plane_bytes);
+}
+
+/* Of the ring's current slot. */
+CUBEMMI_DEVICE cubemmi_partition cubemmi_current_partition(cubemmi_global_config global, const cubemmi_team *team) {
+    const cubemmi_partition partition = {
+        cubemmi_partition_origin(global.stage, team->plane), cubemmi_stage_in(team->ring, global.lhs, global.stage.lhs),
+        cubemmi_stage_in(team->ring, global.rhs, global.stage.rhs), cubemmi_scratch_of(global, team)};
+    return partition;
+}
+
+/* The job that brings one input's stage, from `depth` into the block's share of K, to the ring's current slot. */
+CUBEMMI_DEVICE cubemmi_load cubemmi_load_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                            const cubemmi_work *work, const cubemmi_team *team, int64_t depth,
+                                            bool is_rhs) {
+    const cubemmi_loader_config loader = is_rhs ? global.rhs : global.lhs;
+    const cubemmi_stage_memory memory = is_rhs ? global.stage.rhs : global.stage.lhs;
+    const cubemmi_window window = cubemmi_advanced(cubemmi_open_window(global, arguments, work, is_rhs), depth);
+    const int line = (int)(is_rhs ? work->col : work->row), k = (int)(work->first_k + depth);
+    const cubemmi_load load = {loader,
+                               memory,
+                               window,
+                               cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input,
+                                              work->batch, memory.k_major ? k : line, memory.k_major ? line : k),
+                               cubemmi_unit() -
+                                   (loader.load_only ? 0 : global.load_planes * global.stage.tile.plane_size),
+                               cubemmi_stage_in(team->ring, loader, memory),
+                               cubemmi_full_barrier(&team->ring, team->ring.slot)};
+    return load;
+}
+
+/* This unit's whole part in filling the ring's current slot. */
+CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                      const cubemmi_work *work, const cubemmi_team *team, int64_t depth) {
+    const cubemmi_load lhs = cubemmi_load_of(global, arguments, work, team, depth, false),
+                       rhs = cubemmi_load_of(global, arguments, work, team, depth, true);
+    const bool loads_lhs = lhs.loader.load_only != cubemmi_multiplies(global, team),
+               loads_rhs = rhs.loader.load_only != cubemmi_multiplies(global, team);
+    if (loads_lhs) cubemmi_start_copies(lhs);
+    if (loads_rhs) cubemmi_start_copies(rhs);
+    if (loads_lhs) cubemmi_run_tasks(lhs, 0);
+    if (loads_rhs) cubemmi_run_tasks(rhs, 0);
+}
+
+CUBEMMI_DEVICE void cubemmi_await_own_copies(cubemmi_global_config global) {
+    if (!(global.features & CUBEMMI_FEATURE_ASYNC_COPY)) return;
+    cubemmi_commit_copies();
+    cubemmi_await_copies(0);
+}
+
+/* Between a unit's last read of a slot and the barrier after which it is refilled. */
+CUBEMMI_DEVICE void cubemmi_leave_slot(cubemmi_global_config global) {
+    if (global.features & CUBEMMI_FEATURE_TMA) cubemmi_yield_to_tma();
+}
+
+/* The whole cube waits until the ring's current slot is full. */
+CUBEMMI_DEVICE void cubemmi_await_slot(cubemmi_global_config global, const cubemmi_team *team) {
+    cubemmi_await_own_copies(global);
+    if (global.features & CUBEMMI_FEATURE_TMA)
+        cubemmi_await_phase(cubemmi_full_barrier(&team->ring, team->ring.slot), team->ring.phase);
+    cubemmi_sync_cube();
+}
+
+/* A loop over K. */
+typedef void (*cubemmi_summer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                               const cubemmi_work *work, cubemmi_team *team, cubemmi_accumulator *sums);
+
+CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum) {
+    const cubemmi_outlet outlet =
+        cubemmi_open_outlet(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
+                            cubemmi_scratch_of(global, team));
+    cubemmi_accumulator sums;
+    cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
+    if (cubemmi_multiplies(global, team) && cubemmi_preloads(global.writer, outlet.epilogue))
+        cubemmi_preload_sums(global, outlet, &sums);
+    sum(cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major), arguments, work, team, &sums);
+    if (cubemmi_multiplies(global, team)) cubemmi_write_tiles(global, outlet, &sums);
+}
+
+/* ======== src/gpu/global/simple.h ======== */
+
+/* The simple algorithm: load a stage, then multiply it. Only other cubes can hide the wait. */
+
+CUBEMMI_DEVICE void cubemmi_simple_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                       const cubemmi_work *work, cubemmi_team *team, cubemmi_accumulator *sums) {
+    CUBEMMI_ROLLED
+    for (int64_t depth = 0; depth < cubemmi_depth_of(global.stage, arguments, work); depth += global.stage.block.k) {
+        cubemmi_leave_slot(global);
+        cubemmi_sync_cube();
+        cubemmi_fill_slot(global, arguments, work, team, depth);
+        cubemmi_await_slot(global, team);
+        cubemmi_multiply_partition(global.stage, cubemmi_current_partition(global, team), sums);
+        cubemmi_next_slot(&team->ring, global.stages);
+    }
+}
+
+/* ======== src/gpu/global/double.h ======== */
+
+/* The double and ordered algorithms: load one stage while multiplying the other, with one barrier between them. Ordered
+ * has a single stage of lhs. A plane loads only the rows that it multiplies, so it can replace them as soon as its last
+ * fragments of them are in registers. */
+
+/* The tasks that a multiplying unit puts down between its products. */
+CUBEMMI_DEVICE int cubemmi_interleaved_tasks(cubemmi_loader_config loader) {
+    return loader.load_only ? 0 : cubemmi_held_tasks(loader);
+}
+
+/* They follow the last products, one each and lhs's first, which gives them the longest to arrive. */
+CUBEMMI_DEVICE void cubemmi_multiply_and_load(cubemmi_global_config global, cubemmi_partition partition,
+                                              cubemmi_accumulator *sums, cubemmi_load lhs, cubemmi_load rhs,
+                                              bool loads) {
+    const cubemmi_stage_config stage = global.stage;
+    const bool ordered = global.algorithm == CUBEMM_ALGORITHM_ORDERED;
+    const int products = cubemmi_count_products(stage), lhs_tasks = cubemmi_interleaved_tasks(lhs.loader),
+              tasks = lhs_tasks + cubemmi_interleaved_tasks(rhs.loader);
+    const int first = products - cubemmi_min(tasks, ordered ? products / stage.partition.k : products);
+    cubemmi_vector lhs_held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO, rhs_held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO;
+    cubemmi_tile_fragments fragments = CUBEMM_ZERO;
+    if (loads && !lhs.loader.load_only) cubemmi_start_job(lhs, lhs_held);
+    if (loads && !rhs.loader.load_only) cubemmi_start_job(rhs, rhs_held);
+    CUBEMMI_UNROLL
+    for (int index = 0; index < first + cubemmi_max(tasks, products - first); index++) {
+        const int task = index - first;
+        if (index < products) cubemmi_do_product(stage, partition, &fragments, sums, index);
+        if (ordered && task == 0) cubemmi_sync_plane();
+        if (loads && task >= 0 && task < lhs_tasks) cubemmi_put_task(lhs, lhs_held[task], task);
+        if (loads && task >= lhs_tasks) cubemmi_put_task(rhs, rhs_held[task - lhs_tasks], task - lhs_tasks);
+    }
+    if (loads && !lhs.loader.load_only) cubemmi_run_tasks(lhs, lhs_tasks);
+    if (loads && !rhs.loader.load_only) cubemmi_run_tasks(rhs, tasks - lhs_tasks);
+}
+
+/* The first round only loads. Its slot was last read two rounds ago, so the next block needs no barrier to start. */
+CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                       const cubemmi_work *work, cubemmi_team *team, cubemmi_accumulator *sums) {
+    const int64_t end = cubemmi_depth_of(global.stage, arguments, work);
+    if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) cubemmi_sync_plane();
+    CUBEMMI_ROLLED
+    for (int64_t depth = 0; depth < end + (depth ? global.stage.block.k : 0); depth += global.stage.block.k) {
+        const cubemmi_partition partition = cubemmi_current_partition(global, team);
+        if (depth) {
+            cubemmi_leave_slot(global);
+            cubemmi_await_slot(global, team);
+            cubemmi_next_slot(&team->ring, global.stages);
+        }
+        if (depth && cubemmi_multiplies(global, team))
+            cubemmi_multiply_and_load(global, partition, sums,
+                                      cubemmi_load_of(global, arguments, work, team, depth, false),
+                                      cubemmi_load_of(global, arguments, work, team, depth, true), depth < end);
+        else if (depth < end)
+            cubemmi_fill_slot(global, arguments, work, team, depth);
+    }
+}
+
+/* ======== src/gpu/global/specialized.h ======== */
+
+/* The specialized algorithm: load-only planes fill a ring and the others empty it, meeting only at its barriers. */
+
+CUBEMMI_DEVICE void cubemmi_announce_load(cubemmi_loader_config loader, cubemmi_shared full) {
+    if (cubemmi_loads_async(loader.kind)) cubemmi_arrive_after_copies(full);
+    if (cubemmi_loads_through_registers(loader.kind)) cubemmi_arrive(full);
+}
+
+CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                            const cubemmi_work *work, cubemmi_team *team, cubemmi_accumulator *sums) {
+    cubemmi_ring *const ring = &team->ring;
+    /* A unit that nobody waits for could fall two phases behind, and then wait for ever. */
+    const bool idle =
+        global.lhs.kind == CUBEMM_LOADER_TMA && global.rhs.kind == CUBEMM_LOADER_TMA && cubemmi_unit() != 0;
+    CUBEMMI_ROLLED
+    for (int64_t depth = 0; depth < cubemmi_depth_of(global.stage, arguments, work); depth += global.stage.block.k) {
+        const cubemmi_shared full = cubemmi_full_barrier(ring, ring->slot),
+                             empty = cubemmi_empty_barrier(ring, ring->slot);
+        if (cubemmi_multiplies(global, team)) {
+            cubemmi_await_phase(full, ring->phase);
+            cubemmi_multiply_partition(global.stage, cubemmi_current_partition(global, team), sums);
+            cubemmi_leave_slot(global);
+            cubemmi_sync_plane();
+            if (cubemmi_lane() == 0) cubemmi_arrive(empty);
+        } else if (!idle) {
+            cubemmi_await_phase(empty, ring->phase ^ 1);
+            cubemmi_fill_slot(global, arguments, work, team, depth);
+            cubemmi_announce_load(global.lhs, full);
+            cubemmi_announce_load(global.rhs, full);
+        }
+        cubemmi_next_slot(ring, global.stages);
+    }
+}
+
 /* ======== src/gpu/batch/cube.h ======== */
 
-/* The batch level: deals items to teams. Each cubemmi_run_<algorithm> is the whole body of that algorithm's kernels. */
+/* The batch level: deals items to teams. Each cubemmi_run_*, here and in spans.h, is the whole body of a kernel. */
 
 /* One to one: a team does one item, and the hardware starts cubes as others end. */
 
 CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
     if (cubemmi_cube() >= arguments->grid.items) return;
     const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, cubemmi_cube());
-    cubemmi_direct_block(batch.global.stage, arguments, &work);
+    cubemmi_direct_block(batch.global, arguments, &work);
 }
 
 CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
@@ -3279,12 +4910,12 @@ CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubem
 }
 
 /* Shared memory holds the ring, then each plane's scratch, then the barriers. */
-CUBEMMI_DEVICE void cubemmi_run_specialized(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                            cubemmi_wgmma wgmma) {
+CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                           cubemmi_wgmma wgmma) {
     const cubemmi_ring ring = {cubemmi_shared_memory(),
                                cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0};
     const int plane = cubemmi_plane(), load_plane = plane - batch.teams * batch.global.stage.planes;
-    const bool lends = batch.load_planes == CUBEMMI_WARPGROUP_PLANES;
+    const bool lends = batch.global.load_planes == CUBEMMI_WARPGROUP_PLANES;
     if (load_plane == 0 && cubemmi_elect()) {
         cubemmi_prefetch_map(&arguments->lhs_map);
         cubemmi_prefetch_map(&arguments->rhs_map);
@@ -3298,6 +4929,51 @@ CUBEMMI_DEVICE void cubemmi_run_specialized(cubemmi_batch_config batch, const cu
     } else {
         if (lends) cubemmi_borrow_registers();
         cubemmi_run_consumer(batch, arguments, wgmma, ring, plane);
+    }
+}
+
+/* ======== src/gpu/batch/spans.h ======== */
+
+/* One to many: a cube walks the span of blocks that the schedule's mapping gives it, which may be one, or none. */
+
+CUBEMMI_DEVICE cubemmi_work cubemmi_work_in_span(cubemm_size block, const cubemmi_grid *grid, cubemmi_span span,
+                                                 int64_t index) {
+    cubemmi_cubes at = cubemmi_block_in_span(&grid->mapper, span, index);
+    cubemmi_work work = CUBEMM_ZERO;
+    work.row = at.x * block.m;
+    work.col = at.y * block.n;
+    work.split = cubemmi_peel(&at.z, &grid->workspace_splits, false);
+    work.first_k = work.split * grid->steps * block.k;
+    work.batch = cubemmi_unflatten(at.z, &grid->batch, false);
+    return work;
+}
+
+CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                       cubemmi_summer sum) {
+    const cubemmi_span span = cubemmi_span_of(&arguments->grid.mapper, cubemmi_place_in_grid());
+    if (cubemmi_volume_of(span.extent) == 0) return;
+    cubemmi_team team = cubemmi_form_team(batch);
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    CUBEMMI_ROLLED
+    for (int64_t index = 0; index < cubemmi_volume_of(span.extent); index++) {
+        const cubemmi_work work = cubemmi_work_in_span(batch.global.stage.block, &arguments->grid, span, index);
+        cubemmi_staged_block(batch.global, arguments, &work, &team, sum);
+    }
+    cubemmi_await_own_copies(batch.global);
+}
+
+CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
+    const cubemmi_span span = cubemmi_span_of(&arguments->grid.mapper, cubemmi_place_in_grid());
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    CUBEMMI_ROLLED
+    for (int64_t index = 0; index < cubemmi_volume_of(span.extent); index++) {
+        const cubemmi_work work = cubemmi_work_in_span(batch.global.stage.block, &arguments->grid, span, index);
+        if (batch.global.algorithm == CUBEMM_ALGORITHM_NAIVE)
+            cubemmi_naive_block(batch.global, arguments, &work);
+        else
+            cubemmi_perpendicular_block(batch.global, arguments, &work);
     }
 }
 
@@ -3323,6 +4999,9 @@ CUBEMMI_DEVICE void cubemmi_run_specialized(cubemmi_batch_config batch, const cu
 #define CUBEMMI_PRELUDE_reg(instruction, inputs, n)
 #define CUBEMMI_PRELUDE_vec(instruction, inputs, n)
 #define CUBEMMI_PRELUDE_mma(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_cmma(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_interleaved(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_bounce(instruction, inputs, n)
 #define CUBEMMI_PRELUDE_wgmma(instruction, inputs, n)                  \
     CUBEMMI_DEVICE void instruction(cubemmi_wgmma_operands operands) { \
         CUBEMMI_WGMMA_##inputs(operands, n);                           \
@@ -3335,23 +5014,37 @@ CUBEMMI_DEVICE void cubemmi_run_specialized(cubemmi_batch_config batch, const cu
 /* A kernel names its algorithm's body, since choosing among them by a constant would triple the build time. */
 #define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, &arguments)
 #define CUBEMMI_BODY_multistage(instruction) cubemmi_run_multistage(config, &arguments)
-#define CUBEMMI_BODY_specialized(instruction) cubemmi_run_specialized(config, &arguments, instruction)
+#define CUBEMMI_BODY_persistent(instruction) cubemmi_run_persistent(config, &arguments, instruction)
+#define CUBEMMI_BODY_simple(instruction) cubemmi_run_staged(config, &arguments, cubemmi_simple_sum)
+#define CUBEMMI_BODY_double(instruction) cubemmi_run_staged(config, &arguments, cubemmi_double_sum)
+#define CUBEMMI_BODY_ordered(instruction) cubemmi_run_staged(config, &arguments, cubemmi_double_sum)
+#define CUBEMMI_BODY_specialized(instruction) cubemmi_run_staged(config, &arguments, cubemmi_specialized_sum)
+#define CUBEMMI_BODY_naive(instruction) cubemmi_run_stageless(config, &arguments)
+#define CUBEMMI_BODY_perpendicular(instruction) cubemmi_run_stageless(config, &arguments)
 #define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) \
     CUBEMMI_BODY_##algorithm(CUBEMMI_INSTRUCTION_##flavor(instruction))
 
-/* The kernel is empty for a target that lacks its tile's instructions. */
-#define CUBEMMI_DEFINE_ROW(...)                                                                                     \
-    CUBEMMI_STATIC_ASSERT(                                                                                          \
-        !cubemmi_validate(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__), cubemmi_unlimited_device(CUBEMMI_PLANE_SIZE)).broken, \
-        "invalid row " CUBEMMI_ROW_NAME(__VA_ARGS__));                                                              \
-    CUBEMMI_ROW_PRELUDE(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__)                                 \
-    CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                                    \
-                                          CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                                \
-        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                          \
-        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                             \
-        CUBEMMI_CONSTANT bool compiled =                                                                            \
-            !(config.global.stage.tile.features & ~cubemmi_features_of_target(CUBEMMI_TARGET));                     \
-        if (compiled) CUBEMMI_ROW_BODY(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__);                 \
+/* An invalid row fails the one assertion that names its rule. */
+#define CUBEMMI_ASSERT_RULE(row, name, status, message) \
+    CUBEMMI_STATIC_ASSERT(broken != CUBEMMI_RULE_##name, "row " row " breaks rule " #name);
+#define CUBEMMI_CHECK_ROW(...)                                                                                         \
+    CUBEMMI_HOST void CUBEMMI_ROW_SYMBOL(_check, __VA_ARGS__)(void) {                                                  \
+        CUBEMMI_CONSTANT cubemmi_rule broken =                                                                         \
+            cubemmi_validate(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__), cubemmi_unlimited_device(CUBEMMI_PLANE_SIZE)).broken; \
+        CUBEMMI_RULES(CUBEMMI_ASSERT_RULE, CUBEMMI_ROW_NAME(__VA_ARGS__))                                              \
+    }
+
+/* The kernel is empty for a target that lacks its instructions. */
+#define CUBEMMI_DEFINE_ROW(...)                                                                           \
+    CUBEMMI_CHECK_ROW(__VA_ARGS__)                                                                        \
+    CUBEMMI_ROW_PRELUDE(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__)                       \
+    CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                          \
+                                          CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                      \
+        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                \
+        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                   \
+        CUBEMMI_CONSTANT bool compiled = !((config.global.features | config.global.stage.tile.features) & \
+                                           ~cubemmi_features_of_target(CUBEMMI_TARGET));                  \
+        if (compiled) CUBEMMI_ROW_BODY(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__);       \
     }
 
 #define CUBEMMI_DECLARE_ROW(...)                                              \
@@ -3397,6 +5090,21 @@ CUBEMMI_GROUP_11(CUBEMMI_DEFINE_ROW)
 #endif
 #if CUBEMMI_OWNS(12)
 CUBEMMI_GROUP_12(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(13)
+CUBEMMI_GROUP_13(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(14)
+CUBEMMI_GROUP_14(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(15)
+CUBEMMI_GROUP_15(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(16)
+CUBEMMI_GROUP_16(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(17)
+CUBEMMI_GROUP_17(CUBEMMI_DEFINE_ROW)
 #endif
 #endif
 
@@ -3480,6 +5188,8 @@ CUBEMMI_HOST cubemm_status cubemmi_query_gpu(cubemmi_gpu *gpu, cubemm_error *err
     device->features = cubemmi_features_of_target(targets[probe.maxThreadsPerBlock / 32 % 5]);
     device->architecture = 10 * major + minor;
     device->cache_bytes = cache;
+    device->max_cubes.x = INT32_MAX;
+    device->max_cubes.y = device->max_cubes.z = UINT16_MAX;
     device->megahertz = cubemmi_max(kilohertz / 1000, 1);
     device->memory_bytes_per_microsecond =
         cubemmi_max(memory_kilohertz / 1000 * (bus_bits / 4), 1); /* two transfers a clock */
@@ -3563,8 +5273,9 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cub
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_launch(const void *function, void *argument, cubemmi_launch_shape shape,
+CUBEMMI_HOST cubemm_status cubemmi_launch(cubemmi_function kernel, void *argument, cubemmi_launch_shape shape,
                                           const cubemmi_gpu *gpu, const cubemm_options *options) {
+    const void *const function = (const void *)kernel;
     cudaLaunchAttribute attributes[2];
     cudaLaunchConfig_t config = CUBEMM_ZERO;
     config.gridDim = dim3((unsigned)shape.cubes.x, (unsigned)shape.cubes.y, (unsigned)shape.cubes.z);
@@ -3593,7 +5304,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch(const void *function, void *argument, 
 CUBEMMI_HOST cubemm_status cubemmi_launch_entry(const cubemmi_entry *entry, cubemmi_arguments *arguments,
                                                 cubemmi_launch_shape shape, const cubemmi_gpu *gpu,
                                                 const cubemm_options *options) {
-    return cubemmi_launch((const void *)entry->function, arguments, shape, gpu, options);
+    return cubemmi_launch((cubemmi_function)entry->function, arguments, shape, gpu, options);
 }
 
 /* ======== src/gpu/passes.h ======== */
@@ -3695,6 +5406,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
         if (arguments.accumulator == CUBEMM_F32) cubemmi_finish_element(&arguments, task, CUBEMM_F32);
         if (arguments.accumulator == CUBEMM_F64) cubemmi_finish_element(&arguments, task, CUBEMM_F64);
         if (arguments.accumulator == CUBEMM_I32) cubemmi_finish_element(&arguments, task, CUBEMM_I32);
+        if (arguments.accumulator == CUBEMM_I64) cubemmi_finish_element(&arguments, task, CUBEMM_I64);
     }
 }
 
@@ -3713,6 +5425,7 @@ CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_opera
                          {0},
                          operand->type,
                          0,
+                         0,
                          false,
                          false};
     for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
@@ -3724,6 +5437,9 @@ CUBEMMI_HOST cubemmi_view cubemmi_input_view(const char *data, const cubemmi_inp
     cubemmi_view view = cubemmi_make_view(data, &input->operand, input->extent, k);
     view.k_major = input->k_major;
     view.vectorized = input->rows.vectorized;
+    view.vector_bytes = input->rows.element_stride == 1 ? input->rows.alignment : 0;
+    /* A copy's address must be aligned even if it reads nothing, and a lone row's stride can be anything. */
+    if (input->rows.count == 1) *(input->k_major ? &view.row_stride : &view.col_stride) = 0;
     return view;
 }
 
@@ -3736,7 +5452,8 @@ CUBEMMI_HOST cubemmi_batch_shape cubemmi_make_batch_shape(int rank, const int64_
 
 CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) {
     const cubemmi_number number = {type == CUBEMM_F32 ? (float)value : 0,
-                                   type == CUBEMM_I32 ? (uint32_t)(int32_t)value : 0, value};
+                                   type == CUBEMM_I32 ? (uint32_t)(int32_t)value : 0, value,
+                                   type == CUBEMM_I64 ? (uint64_t)(int64_t)value : 0};
     return number;
 }
 
@@ -3749,8 +5466,9 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *proble
     epilogue.bias = cubemmi_make_view(bias, &problem->bias, problem->m, problem->n);
     epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
     epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
+    epilogue.unscaled = problem->alpha == 1;
     epilogue.usual =
-        problem->alpha == 1 && problem->beta == 0 && problem->out.type == usual &&
+        epilogue.unscaled && problem->beta == 0 && problem->out.type == usual &&
         (!bias || (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1));
     epilogue.reads_out = problem->beta != 0;
     return epilogue;
@@ -3777,7 +5495,8 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem
     return epilogue;
 }
 
-CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm_schedule *schedule) {
+CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                            const cubemmi_device *device) {
     const int64_t rows = cubemmi_ceil_div(job->block_rows, schedule->cluster_m),
                   band = cubemmi_min64(schedule->band, rows);
     cubemmi_grid grid = CUBEMM_ZERO;
@@ -3794,6 +5513,8 @@ CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm
     grid.cluster_n = schedule->cluster_n;
     grid.cluster_splits = schedule->cluster_splits;
     grid.batch = cubemmi_make_batch_shape(job->problem->batch_rank, job->problem->batch_shape);
+    if (cubemmi_takes_mapping(job->entry->config.global.algorithm))
+        grid.mapper = cubemmi_map_job(job, schedule, device);
     return grid;
 }
 
@@ -3822,13 +5543,15 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, con
     const cubemm_problem *const problem = job->problem;
     for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
         const cubemmi_input *const input = is_rhs != job->entry->kernel.blueprint.swapped ? &job->rhs : &job->lhs;
+        const cubemmi_stage_memory memory =
+            cubemmi_in_layout(is_rhs ? global->stage.rhs : global->stage.lhs, input->k_major);
+        if (!cubemmi_loads_by_tma(global, is_rhs)) continue;
         cubemmi_map_shape shape =
             cubemmi_make_map_shape(problem, is_rhs ? &arguments->rhs : &arguments->lhs, &input->rows);
-        shape.to_tf32 = global->stage.tile.tf32;
-        shape.box_bytes = CUBEMMI_SWIZZLE_BYTES;
-        shape.box_rows =
-            cubemmi_outer_of(cubemmi_in_layout(is_rhs ? global->stage.rhs : global->stage.lhs, input->k_major)) /
-            (is_rhs ? arguments->grid.cluster_m : arguments->grid.cluster_n);
+        shape.to_tf32 = global->stage.tile.precision == CUBEMM_PRECISION_TF32;
+        shape.unswizzled = !memory.swizzle;
+        shape.box_bytes = cubemmi_panel_bytes(memory);
+        shape.box_rows = cubemmi_outer_of(memory) / (is_rhs ? arguments->grid.cluster_m : arguments->grid.cluster_n);
         CUBEMMI_TRY(cubemmi_encode_map(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, &shape, gpu, error));
     }
     if (!arguments->epilogue.by_tma) return CUBEMM_OK;
@@ -3871,7 +5594,7 @@ CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *prob
 
 /* Queues a plan's kernels: any repacking, the product, and the sum of its partial outputs. */
 
-CUBEMMI_HOST cubemm_status cubemmi_launch_pass(const void *function, void *arguments, int64_t tasks,
+CUBEMMI_HOST cubemm_status cubemmi_launch_pass(cubemmi_function function, void *arguments, int64_t tasks,
                                                const cubemmi_gpu *gpu, const cubemm_options *options) {
     const cubemmi_launch_shape shape = {
         {cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), 16 * (int64_t)gpu->device.multiprocessors), 1, 1},
@@ -3894,8 +5617,8 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const c
         arguments.rhs = cubemmi_make_repacking(job->problem, &job->rhs, data->rhs, rhs_copy);
         data->rhs = rhs_copy;
     }
-    return cubemmi_launch_pass((const void *)cubemmi_repack, &arguments, arguments.lhs.tasks + arguments.rhs.tasks, gpu,
-                               options);
+    return cubemmi_launch_pass((cubemmi_function)cubemmi_repack, &arguments, arguments.lhs.tasks + arguments.rhs.tasks,
+                               gpu, options);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, const cubemmi_data *data,
@@ -3909,10 +5632,10 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, 
                                           cubemmi_make_divisor(problem->n),
                                           cubemmi_make_divisor(problem->m),
                                           cubemmi_make_batch_shape(problem->batch_rank, problem->batch_shape)};
-    return cubemmi_launch_pass((const void *)cubemmi_finish, &arguments, arguments.tasks, gpu, options);
+    return cubemmi_launch_pass((cubemmi_function)cubemmi_finish, &arguments, arguments.tasks, gpu, options);
 }
 
-/* A line of clusters, which is folded if it is too long for one axis. */
+/* Without a mapping, a line of clusters, which is folded if it is too long for one axis. */
 CUBEMMI_HOST cubemmi_launch_shape cubemmi_shape_of(const cubemmi_batch_config *config, const cubemmi_grid *grid,
                                                    const cubemmi_device *device) {
     const int cluster_cubes = grid->cluster_m * grid->cluster_n * grid->cluster_splits;
@@ -3920,9 +5643,10 @@ CUBEMMI_HOST cubemmi_launch_shape cubemmi_shape_of(const cubemmi_batch_config *c
     if (config->persistent && grid->cluster_splits == 1)
         clusters = cubemmi_min64(
             clusters, cubemmi_max(device->multiprocessors * cubemmi_resident_cubes(config, device) / cluster_cubes, 1));
-    const int64_t folds = cubemmi_ceil_div(clusters, INT32_MAX);
-    const cubemmi_launch_shape shape = {
-        {cubemmi_ceil_div(clusters, folds), cluster_cubes, folds}, cluster_cubes, config->units, config->shared_bytes};
+    const int64_t folds = cubemmi_ceil_div(clusters, device->max_cubes.x);
+    const cubemmi_cubes line = {cubemmi_ceil_div(clusters, folds), cluster_cubes, folds};
+    const cubemmi_launch_shape shape = {cubemmi_takes_mapping(config->global.algorithm) ? grid->mapper.grid : line,
+                                        cluster_cubes, config->units, config->shared_bytes};
     return shape;
 }
 
@@ -3933,7 +5657,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     const cubemm_problem *const problem = job->problem;
     const bool swapped = job->entry->kernel.blueprint.swapped;
     cubemmi_arguments arguments = CUBEMM_ZERO;
-    arguments.grid = cubemmi_make_grid(job, schedule);
+    arguments.grid = cubemmi_make_grid(job, schedule, &gpu->device);
     *(swapped ? &arguments.rhs : &arguments.lhs) = cubemmi_input_view(data->lhs, &job->lhs, problem->k);
     *(swapped ? &arguments.lhs : &arguments.rhs) = cubemmi_input_view(data->rhs, &job->rhs, problem->k);
     (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
@@ -3941,8 +5665,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data->out, data->bias);
     arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
-    if (config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED)
-        CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
+    CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
 
     return cubemmi_launch_entry(job->entry, &arguments, cubemmi_shape_of(config, &arguments.grid, &gpu->device), gpu,
                                 options);
@@ -3973,7 +5696,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
 /* Completes a plan of which only the problem is set. */
 CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
                                               const cubemm_options *options) {
-    CUBEMMI_TRY(cubemmi_select(plan, table.entries, table.count, &gpu->device, options));
+    CUBEMMI_TRY(cubemmi_select(plan, table, &gpu->device, options));
     plan->advice = cubemmi_advice(&plan->problem, &gpu->device);
     plan->device = gpu->ordinal;
     plan->backend = table.backend;

@@ -35,6 +35,7 @@ CUBEMMI_BEGIN_C
 #include "api/tensor.h"
 #include "api/instruction_set.h"
 #include "api/kernel.h"
+#include "api/schedule.h"
 #include "api/options.h"
 #include "api/plan.h"
 #include "api/matmul.h"
@@ -51,8 +52,13 @@ CUBEMMI_END_C
 #include "config/operands.h"
 #include "config/device.h"
 #include "config/rules.h"
+#include "config/blueprint.h"
+#include "config/strategy.h"
 #include "config/tile.h"
+#include "config/memory.h"
 #include "config/stage.h"
+#include "config/loader.h"
+#include "config/writer.h"
 #include "config/global.h"
 #include "config/batch.h"
 #endif
@@ -64,6 +70,7 @@ CUBEMMI_END_C
 #pragma nv_diag_suppress 1675 /* nvcc does not know gcc's unroll pragma, but hands it on */
 #endif
 #include "api/half_impl.h"
+#include "api/strategy_impl.h"
 #include "api/describe_impl.h"
 #include "cpu/compiler.h"
 #include "cpu/features.h"

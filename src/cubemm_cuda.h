@@ -41,10 +41,14 @@ CUBEMMI_END_C
 /* The GPU's choice of kernel and schedule. It is plain C, so it can be tested with no GPU compiler. */
 #if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_CONFIG_INCLUDED)
 #define CUBEMMI_GPU_CONFIG_INCLUDED
+#include "config/mapping.h"
 #include "config/schedule.h"
 #include "config/cost.h"
+#include "config/row.h"
+#include "config/row_text.h"
+#include "config/lookup.h"
 #include "config/selection.h"
-#include "gpu/rows.h"
+#include "cuda/catalogue.h"
 #include "cuda/table.h"
 #endif
 
@@ -52,6 +56,7 @@ CUBEMMI_END_C
 #define CUBEMMI_CUDA_IMPLEMENTATION_INCLUDED
 #include "cuda/unit.h"
 #include "cuda/mma.h"
+#include "cuda/cmma.h"
 #include "cuda/wgmma.h"
 #include "cuda/barrier.h"
 #include "cuda/tma.h"
@@ -62,19 +67,32 @@ CUBEMMI_END_C
 #include "gpu/tile/register.h"
 #include "gpu/tile/plane_vec.h"
 #include "gpu/tile/mma.h"
+#include "gpu/tile/cmma.h"
 #include "gpu/tile/wgmma.h"
+#include "gpu/tile/tile.h"
+#include "gpu/stage/bands.h"
 #include "gpu/stage/partition.h"
 #include "gpu/global/epilogue.h"
 #include "gpu/global/strip_writer.h"
 #include "gpu/global/tma_writer.h"
+#include "gpu/global/tile_writer.h"
+#include "gpu/global/window.h"
+#include "gpu/global/multistage_loader.h"
 #include "gpu/global/loader.h"
 #include "gpu/global/direct.h"
+#include "gpu/global/naive.h"
+#include "gpu/global/perpendicular.h"
 #include "gpu/global/multistage.h"
 #include "gpu/batch/order.h"
 #include "gpu/global/ring.h"
 #include "gpu/global/producer.h"
 #include "gpu/global/consumer.h"
+#include "gpu/global/team.h"
+#include "gpu/global/simple.h"
+#include "gpu/global/double.h"
+#include "gpu/global/specialized.h"
 #include "gpu/batch/cube.h"
+#include "gpu/batch/spans.h"
 #include "cuda/kernels.h"
 #endif
 

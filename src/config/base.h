@@ -38,6 +38,14 @@ CUBEMMI_PURE int cubemmi_min(int a, int b) {
 CUBEMMI_PURE int cubemmi_max(int a, int b) {
     return a > b ? a : b;
 }
+CUBEMMI_PURE int64_t cubemmi_gcd(int64_t a, int64_t b) {
+    while (b) {
+        const int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
 CUBEMMI_PURE int64_t cubemmi_ceil_div(int64_t a, int64_t b) {
     return (a + b - 1) / b;
 }

@@ -1,16 +1,12 @@
 /* The batch level: the cube, or thread, that output blocks are dealt to. */
 
-enum {
-    CUBEMMI_MULTIPROCESSOR_REGISTERS = 65536,
-    CUBEMMI_PRODUCERS = 2 /* planes that fill a specialized ring: one for each input */
-};
+enum { CUBEMMI_MULTIPROCESSOR_REGISTERS = 65536 };
 
 typedef struct cubemmi_batch_config {
     cubemmi_global_config global;
     int teams;
-    int load_planes; /* load-only planes, which follow the teams */
     int units;
-    int team_bytes; /* of shared memory; specialized teams share one ring, and own just their writers' scratch */
+    int team_bytes; /* of shared memory, if each team has its own ring */
     int shared_bytes;
     int residency;   /* cubes whose registers fit in a multiprocessor */
     bool persistent; /* launch only the cubes that can be resident, and let each take many blocks */
@@ -19,9 +15,10 @@ typedef struct cubemmi_batch_config {
 /* An allowance that the kernel meets without spilling. */
 CUBEMMI_PURE int cubemmi_unit_registers(cubemmi_global_config global) {
     const int accumulators = cubemmi_accumulator_registers(global.stage);
-    if (global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED) return accumulators > 32 ? 168 : 112;
+    if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) return accumulators > 32 ? 168 : 112;
     if (global.algorithm == CUBEMM_ALGORITHM_DIRECT) return accumulators > 4 ? 168 : 128;
-    return accumulators > 32 ? 256 : 168;
+    if (cubemmi_is_stageless(global.algorithm)) return 128;
+    return accumulators > 32 || cubemmi_takes_loaders(global.algorithm) ? 256 : 168;
 }
 
 CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
@@ -30,28 +27,25 @@ CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
     batch.teams = blueprint.teams;
     const cubemmi_stage_config stage = batch.global.stage;
     const int scratch_bytes = stage.planes * batch.global.writer.plane_bytes;
-    if (blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED) {
-        /* Registers change hands between whole warpgroups, so it takes one to give the teams more. */
-        const bool lends =
-            stage.planes * batch.teams > CUBEMMI_WARPGROUP_PLANES && cubemmi_accumulator_registers(stage) > 64;
-        batch.load_planes = lends ? (int)CUBEMMI_WARPGROUP_PLANES : (int)CUBEMMI_PRODUCERS;
-        batch.team_bytes = scratch_bytes;
-        batch.shared_bytes = batch.global.ring_bytes + batch.teams * scratch_bytes + CUBEMMI_BARRIER_BYTES;
-        batch.persistent = true;
-    } else {
+    batch.persistent = blueprint.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    if (blueprint.algorithm == CUBEMM_ALGORITHM_MULTISTAGE) {
         batch.team_bytes = cubemmi_max(batch.global.ring_bytes, scratch_bytes);
-        batch.shared_bytes = batch.teams * batch.team_bytes;
+        batch.shared_bytes = (int)cubemmi_min64((int64_t)batch.teams * batch.team_bytes, INT32_MAX);
+    } else {
+        const bool has_barriers = batch.persistent || batch.global.features & CUBEMMI_FEATURE_BARRIER;
+        batch.shared_bytes = batch.global.ring_bytes + cubemmi_min(batch.teams, 2) * scratch_bytes +
+                             (has_barriers ? CUBEMMI_BARRIER_BYTES : 0);
     }
-    batch.units = batch.teams * stage.units + batch.load_planes * blueprint.plane_size;
+    batch.units = batch.teams * stage.units + batch.global.load_planes * blueprint.plane_size;
     batch.residency =
-        cubemmi_max(CUBEMMI_MULTIPROCESSOR_REGISTERS / (batch.units * cubemmi_unit_registers(batch.global)), 1);
+        cubemmi_max(CUBEMMI_MULTIPROCESSOR_REGISTERS / batch.units / cubemmi_unit_registers(batch.global), 1);
     return batch;
 }
 
 CUBEMMI_PURE bool cubemmi_can_hold_teams(cubemmi_batch_config batch) {
     const int planes = batch.global.stage.planes;
     switch (batch.global.algorithm) {
-    case CUBEMM_ALGORITHM_SPECIALIZED: return planes * batch.teams <= 2 * CUBEMMI_WARPGROUP_PLANES;
+    case CUBEMM_ALGORITHM_PERSISTENT: return batch.teams <= 2 && planes * batch.teams <= 2 * CUBEMMI_WARPGROUP_PLANES;
     case CUBEMM_ALGORITHM_MULTISTAGE: return batch.teams == 1 || planes == 1; /* a team has no barrier of its own */
     default: return batch.teams == 1;
     }
@@ -66,29 +60,28 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_batch(cubemmi_batch_config batch, 
     return cubemmi_passes();
 }
 
-/* The way in: first makes sure that the blueprint can be expanded at all. */
+/* The way in. A fault of the blueprint comes before anything that this device lacks. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemmi_device device) {
-    const cubemm_size tile = blueprint.tiling.tile, partition = blueprint.tiling.partition,
-                      stage = blueprint.tiling.stage;
-    const int64_t limit = 8192;
-    const int64_t sizes[] = {tile.m,  tile.n,  tile.k,  partition.m,          partition.n,      partition.k,
-                             stage.m, stage.n, stage.k, blueprint.plane_size, blueprint.stages, blueprint.teams};
-    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
-        CUBEMMI_REQUIRE(sizes[i] >= 1 && sizes[i] <= limit, SIZE_RANGE, sizes[i], limit);
-    for (int axis = 0; axis < 3; axis++) {
-        const int64_t block = sizes[axis] * sizes[3 + axis] * sizes[6 + axis];
-        CUBEMMI_REQUIRE(block <= limit, SIZE_RANGE, block, limit);
-    }
-    CUBEMMI_REQUIRE(cubemmi_can_multiply(blueprint.lhs, blueprint.rhs), TILE_TYPES, blueprint.lhs, blueprint.rhs);
-    return cubemmi_validate_batch(cubemmi_expand(blueprint), device);
+    const bool gpu = blueprint.plane_size > 1;
+    CUBEMMI_VALIDATE(cubemmi_validate_sizes(blueprint));
+    CUBEMMI_VALIDATE(cubemmi_validate_settings(blueprint));
+    CUBEMMI_REQUIRE(cubemmi_can_multiply(blueprint.lhs, blueprint.rhs) &&
+                        cubemmi_kernel_type(blueprint.lhs) == blueprint.lhs,
+                    TILE_TYPES, blueprint.lhs, blueprint.rhs);
+    CUBEMMI_REQUIRE(!gpu || !blueprint.swapped ||
+                        (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && blueprint.lhs == blueprint.rhs),
+                    GLOBAL_SWAPPED, 0, 0);
+    const cubemmi_batch_config batch = cubemmi_expand(blueprint);
+    CUBEMMI_VALIDATE(cubemmi_validate_batch(batch, cubemmi_unlimited_device(blueprint.plane_size)));
+    return cubemmi_validate_batch(batch, device);
 }
 
 /* What every back end asks before it gives a problem to a kernel. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemm_problem *problem) {
-    CUBEMMI_REQUIRE(blueprint->lhs == problem->lhs.type && blueprint->rhs == problem->rhs.type, PROBLEM_TYPES,
-                    problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
+                        blueprint->rhs == cubemmi_kernel_type(problem->rhs.type),
+                    PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(!problem->batch_invariant || blueprint->algorithm != CUBEMM_ALGORITHM_DIRECT, PROBLEM_INVARIANCE, 0,
-                    0);
+    CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(blueprint->algorithm), PROBLEM_INVARIANCE, 0, 0);
     return cubemmi_passes();
 }

@@ -20,8 +20,9 @@ CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_tile_config *tile, const cub
     const cubemmi_rates *const rates = cubemmi_rates_of(device);
     const int size = cubemmi_size_of(tile->lhs);
     if (tile->flavor == CUBEMM_FLAVOR_WGMMA) return 4096.0 / size;
-    if (tile->flavor == CUBEMM_FLAVOR_MMA) return size == 8 ? rates->mma_f64 : rates->mma_f16 * 2 / size;
-    return size == 8 ? rates->f64 : tile->accumulator == CUBEMM_I32 ? 64 : rates->f32;
+    if (cubemmi_uses_tensor_cores(tile->flavor)) return size == 8 ? rates->mma_f64 : rates->mma_f16 * 2 / size;
+    if (cubemmi_is_integer(tile->accumulator)) return size == 8 ? 16 : 64;
+    return size == 8 ? rates->f64 : rates->f32;
 }
 
 /* The rest is set by hand for an H100, and stands for every device. Times are in clocks, and rates in bytes a clock. */
@@ -34,7 +35,7 @@ static const double cubemmi_cost_cache_latency = 900;
 static const double cubemmi_cost_memory_latency = 1500;
 static const double cubemmi_cost_fragment_rate = 128;
 static const double cubemmi_cost_warpgroup_rate = 128; /* of its reads from the stage */
-static const double cubemmi_cost_ring_step = 150;      /* a specialized step's least time */
+static const double cubemmi_cost_ring_step = 150;      /* a persistent step's least time */
 static const double cubemmi_cost_barrier = 150;        /* a multistage step's */
 static const double cubemmi_cost_lone_plane = 1.3;     /* the slowdown of a plane that has a scheduler to itself */
 static const double cubemmi_cost_vector_copy = 0.12;   /* for each 16 bytes staged, as are the next two */
@@ -47,14 +48,15 @@ static const double cubemmi_cost_strip_write = 0.07;
 static const double cubemmi_cost_narrow_write = 0.3;
 static const double cubemmi_cost_strip_latency = 500;
 static const double cubemmi_cost_hidden_write = 0.2; /* the share that shows when another team multiplies meanwhile */
-static const double cubemmi_cost_specialized_block = 500; /* to start and end one, as are the next two */
+static const double cubemmi_cost_persistent_block = 500; /* to start and end one, as are the next two */
 static const double cubemmi_cost_multistage_block = 1500;
 static const double cubemmi_cost_direct_block = 800;
-static const double cubemmi_cost_specialized_start = 700;
+static const double cubemmi_cost_persistent_start = 700;
 static const double cubemmi_cost_lone_start = 600;
 static const double cubemmi_cost_cluster_start = 300; /* for each other cube that shares the loads */
 static const double cubemmi_cost_split_start = 1500;
 static const double cubemmi_cost_split_sum = 0.08; /* for each byte of sums */
+static const double cubemmi_cost_lean = 0.97;      /* what is left after dropping the bounds, or 64-bit offsets */
 static const double cubemmi_cost_pass_start = 3500;
 static const double cubemmi_cost_finish_split = 80; /* for each split */
 static const double cubemmi_cost_finish_rate = 8;   /* for each multiprocessor, as is the next */
@@ -148,19 +150,21 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_job *job, const cu
     const double m = stage->block.m, n = stage->block.n,
                  per_output = stage->block.k / cubemmi_peak_rate(&stage->tile, device);
     cubemmi_effort effort = {0, 0};
-    if (global->algorithm == CUBEMM_ALGORITHM_DIRECT) {
+    if (cubemmi_is_stageless(global->algorithm)) {
         effort.alone = effort.busy = (m * n + cubemmi_cost_widening * (m * stage->planes + n)) * per_output;
         return effort;
     }
     /* Each plane or warpgroup reads its own rows and columns of the stage. */
-    const double cols = global->writer.plane_cols,
-                 rows = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA ? stage->tile.size.m : m * n / cols / stage->planes;
+    const double cols = stage->tile.banded ? global->writer.plane_cols : n / stage->partitions.n,
+                 rows = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA ? stage->tile.size.m
+                        : stage->tile.banded                      ? m * n / cols / stage->planes
+                                                                  : m / stage->partitions.m;
     const double fragment_bytes =
         m * n / (rows * cols) * (rows + cols) * stage->block.k * cubemmi_size_of(stage->lhs.type);
     effort.busy = cubemmi_at_once(m * n * per_output, fragment_bytes / (stage->tile.flavor == CUBEMM_FLAVOR_WGMMA
                                                                             ? cubemmi_cost_warpgroup_rate
                                                                             : cubemmi_cost_fragment_rate));
-    if (global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED) {
+    if (global->algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
         effort.alone = cubemmi_cost_ring_step;
         return effort;
     }
@@ -183,7 +187,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_stepping(const cubemmi_job *job, const cubem
                               active / cubemmi_cost_cache_rate;
     /* TMA takes as long to fill in zeros beyond the edges. */
     const double staged =
-        global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED ? global->stage_bytes : (demand->rows + demand->cols) * depth;
+        global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ? global->stage_bytes : (demand->rows + demand->cols) * depth;
     const double latency = demand->streams ? cubemmi_cost_memory_latency : cubemmi_cost_cache_latency;
     cubemmi_effort effort = cubemmi_multiplying(job, device);
     effort.busy = cubemmi_at_once(effort.busy, cubemmi_at_once(from_cache, staged / cubemmi_cost_port_rate));
@@ -205,9 +209,9 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_job *job, const cube
                                                   : cubemmi_cost_narrow_write;
     cubemmi_effort effort = {outputs * size * per_byte / schedule->cluster_splits, 0};
     if (schedule->cluster_splits > 1) effort.busy += outputs * sum_size * cubemmi_cost_split_sum;
-    effort.alone = effort.busy + (global->algorithm == CUBEMM_ALGORITHM_SPECIALIZED  ? cubemmi_cost_specialized_block
-                                  : global->algorithm == CUBEMM_ALGORITHM_MULTISTAGE ? cubemmi_cost_multistage_block
-                                                                                     : cubemmi_cost_direct_block);
+    effort.alone = effort.busy + (global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ? cubemmi_cost_persistent_block
+                                  : cubemmi_is_stageless(global->algorithm)        ? cubemmi_cost_direct_block
+                                                                                   : cubemmi_cost_multistage_block);
     if (!by_tma) effort.alone += cubemmi_cost_strip_latency * global->writer.strips / schedule->cluster_splits;
     return effort;
 }
@@ -254,7 +258,9 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedu
     const double memory_rate = cubemmi_cost_memory_share * device->memory_bytes_per_microsecond / device->megahertz;
     double clocks = cubemmi_contending(cubemmi_estimate_waves(job, schedule, &demand, device),
                                        demand.streams ? demand.bytes / memory_rate : 0, cubemmi_cost_memory_contention);
-    if (config->persistent) clocks += cubemmi_cost_specialized_start;
+    if (config->global.bounds != CUBEMM_BOUNDS_CHECKED) clocks *= cubemmi_cost_lean;
+    if (config->global.narrow_offsets) clocks *= cubemmi_cost_lean;
+    if (config->persistent) clocks += cubemmi_cost_persistent_start;
     /* Where there is no room beside a persistent kernel, the next kernel cannot set up early. */
     if (config->persistent &&
         demand.blocks * 2 > (int64_t)cubemmi_resident_cubes(config, device) * device->multiprocessors)
@@ -268,6 +274,6 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedu
 CUBEMMI_HOST double cubemmi_least_cost(const cubemmi_entry *entry, const cubemm_problem *problem,
                                        const cubemmi_device *device) {
     const cubemmi_stage_config *const stage = &entry->config.global.stage;
-    return (double)cubemmi_count_blocks(entry, problem) * stage->block.m * stage->block.n * (double)problem->k /
-           (cubemmi_peak_rate(&stage->tile, device) * device->multiprocessors);
+    return cubemmi_cost_lean * cubemmi_cost_lean * (double)cubemmi_count_blocks(entry, problem) * stage->block.m *
+           stage->block.n * (double)problem->k / (cubemmi_peak_rate(&stage->tile, device) * device->multiprocessors);
 }

@@ -16,6 +16,11 @@ CUBEMMI_PURE uint32_t cubemmi_feature_of(cubemm_instruction_set instruction_set)
     return instruction_set ? (uint32_t)1 << (15 + instruction_set) : 0;
 }
 
+/* Cubes along each axis of a grid, or one cube's place in it. */
+typedef struct cubemmi_cubes {
+    int64_t x, y, z;
+} cubemmi_cubes;
+
 /* All that validation and selection know of a device, so that tests can describe any. */
 typedef struct cubemmi_device {
     uint32_t features;
@@ -29,6 +34,7 @@ typedef struct cubemmi_device {
     int64_t cache_bytes;
     int memory_bytes_per_microsecond;
     int megahertz;
+    cubemmi_cubes max_cubes;
 } cubemmi_device;
 
 /* Refuses nothing that some device could run: what a blueprint fails here, it fails everywhere. */

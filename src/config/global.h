@@ -1,67 +1,56 @@
 /* The global level: one output block, from the loop over K to the epilogue. */
 
 enum {
-    CUBEMMI_STRIP_COLS = 32,
-    CUBEMMI_STORE_BOX_BYTES = CUBEMMI_PLANE_ROWS * CUBEMMI_SWIZZLE_BYTES,
-    CUBEMMI_BARRIER_BYTES = 512, /* set aside for a specialized ring's barriers */
     CUBEMMI_MAX_STAGES = 30,
-    CUBEMMI_MAX_BOX_ROWS = 256,
-    CUBEMMI_WGMMA_SHARED_BYTES = 228 * 1024, /* in a multiprocessor of every device that has the flavor */
-    CUBEMMI_RESERVED_SHARED_BYTES = 1024     /* what the driver takes for each cube */
+    CUBEMMI_MAX_DIRECT_VECTORS = 32,
+    CUBEMMI_PRODUCERS = 2 /* planes that fill a persistent ring: one for each input */
 };
-
-/* A plane writes its accumulators out through shared memory, a strip of CUBEMMI_PLANE_ROWS rows at a time. */
-typedef struct cubemmi_writer_config {
-    int plane_cols; /* the width of a plane's accumulators */
-    int strip_cols, strip_bytes, strips;
-    int plane_bytes; /* its scratch memory */
-    bool transposes;
-    bool sums_splits; /* of K, across a cluster */
-    bool has_tma;     /* it can also store by TMA, from the same scratch */
-} cubemmi_writer_config;
 
 typedef struct cubemmi_global_config {
     cubemm_algorithm algorithm;
     cubemmi_stage_config stage;
     int stages, stage_bytes, ring_bytes;
+    cubemmi_loader_config lhs, rhs; /* if the algorithm takes loaders */
+    int load_planes;                /* that only load */
     cubemmi_writer_config writer;
+    cubemm_bounds bounds;
+    cubemm_size granule; /* what the problem must be a multiple of, for those bounds */
+    bool narrow_offsets;
+    uint32_t features; /* beyond the tile's */
 } cubemmi_global_config;
 
-CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage,
-                                                         int ring_bytes) {
-    const int lane_cols = blueprint.flavor == CUBEMM_FLAVOR_REGISTER ? blueprint.plane_size / CUBEMMI_LANE_ROWS : 1;
-    cubemmi_writer_config writer = CUBEMM_ZERO;
-    writer.plane_cols = stage.tile.size.n * stage.partition.n * cubemmi_max(lane_cols, 1);
-    writer.strip_cols = cubemmi_min(writer.plane_cols, CUBEMMI_STRIP_COLS);
-    writer.strip_bytes = CUBEMMI_PLANE_ROWS * writer.strip_cols * cubemmi_size_of(stage.tile.accumulator);
-    writer.strips = stage.accumulators * blueprint.plane_size / (CUBEMMI_PLANE_ROWS * writer.strip_cols);
-    writer.plane_bytes = writer.strip_bytes;
-    writer.transposes = blueprint.swapped;
-    /* The cubes of a split take one block each, and leave its sums where the ring was. A smaller block beats splitting
-     * a large one. */
-    writer.sums_splits = blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED && blueprint.teams == 1 &&
-                         stage.accumulators <= 64 && stage.planes * writer.strips * writer.strip_bytes <= ring_bytes;
-    if (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped) {
-        /* TMA stores take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
-        const int planes = stage.planes * blueprint.teams,
-                  fixed = ring_bytes + CUBEMMI_BARRIER_BYTES + CUBEMMI_RESERVED_SHARED_BYTES;
-        const int cubes = fixed + planes * CUBEMMI_STORE_BOX_BYTES <= CUBEMMI_WGMMA_SHARED_BYTES / 2 ? 2 : 1;
-        const int boxes = (CUBEMMI_WGMMA_SHARED_BYTES / cubes - fixed) / (planes * CUBEMMI_STORE_BOX_BYTES);
-        writer.has_tma = writer.strip_cols == CUBEMMI_STRIP_COLS;
-        writer.plane_bytes = cubemmi_max(cubemmi_min(boxes, 4), 1) * CUBEMMI_STORE_BOX_BYTES;
-    }
-    return writer;
+/* Shared memory holds every stage of lhs, and then every stage of rhs. */
+CUBEMMI_PURE cubemmi_global_config cubemmi_add_loaders(cubemmi_global_config global, cubemm_blueprint blueprint) {
+    const cubemmi_stage_config stage = global.stage;
+    const int plane_size = blueprint.plane_size;
+    global.lhs = cubemmi_expand_loader(blueprint, blueprint.lhs_staging, stage.lhs);
+    global.rhs = cubemmi_expand_loader(blueprint, blueprint.rhs_staging, stage.rhs);
+    global.load_planes =
+        cubemmi_count_load_planes(cubemmi_max_round_plane_count(global.lhs, stage.lhs, plane_size),
+                                  cubemmi_max_round_plane_count(global.rhs, stage.rhs, plane_size), stage.planes);
+    global.lhs = cubemmi_share_load(global.lhs, global.lhs.load_only ? global.load_planes : stage.planes, plane_size);
+    global.rhs = cubemmi_share_load(global.rhs, global.rhs.load_only ? global.load_planes : stage.planes, plane_size);
+    if (global.lhs.kind == CUBEMM_LOADER_ORDERED)
+        global.stage.lhs.tile_group = cubemmi_max(stage.partition.m * stage.partitions.m / global.lhs.planes, 1);
+    if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) global.lhs.buffers = 1;
+    global.rhs.start = (int)cubemmi_round_up((int64_t)global.lhs.buffers * stage.lhs.bytes,
+                                             stage.rhs.swizzle ? CUBEMMI_SWIZZLE_PERIOD : 1);
+    global.ring_bytes = global.rhs.start + global.rhs.buffers * stage.rhs.bytes;
+    global.features = cubemmi_loader_features(global.lhs.kind) | cubemmi_loader_features(global.rhs.kind);
+    if (global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED || global.features & CUBEMMI_FEATURE_TMA)
+        global.features |= CUBEMMI_FEATURE_BARRIER;
+    global.writer = cubemmi_expand_tile_writer(blueprint, stage.tile);
+    return global;
 }
 
-/* The output type that the TMA writer is quickest at. */
-CUBEMMI_PURE cubemm_type cubemmi_usual_out_of(cubemm_type input) {
-    return cubemmi_is_half(input) ? input : cubemmi_accumulator_of(input);
-}
-
-/* The bytes in a row of a TMA store: the widest swizzle that divides the plane's columns. */
-CUBEMMI_PURE int cubemmi_store_box_width(cubemmi_writer_config writer, cubemm_type out) {
-    return writer.plane_cols * cubemmi_size_of(out) % CUBEMMI_SWIZZLE_BYTES ? CUBEMMI_SWIZZLE_BYTES / 2
-                                                                            : CUBEMMI_SWIZZLE_BYTES;
+/* A plane that stays must have all its outputs inside the problem. A naive unit needs no neighbour, and leaves alone.
+ */
+CUBEMMI_PURE cubemm_size cubemmi_granule_of(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
+    const cubemm_size any = {1, 1, 1}, unit = {1, 1, stage.block.k},
+                      plane = {stage.block.m, stage.block.n / stage.planes, stage.block.k};
+    if (blueprint.bounds == CUBEMM_BOUNDS_CHECKED) return any;
+    if (blueprint.bounds == CUBEMM_BOUNDS_NONE) return stage.block;
+    return blueprint.algorithm == CUBEMM_ALGORITHM_NAIVE ? unit : plane;
 }
 
 CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint blueprint) {
@@ -69,66 +58,100 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint bluepr
     global.algorithm = blueprint.algorithm;
     global.stage = cubemmi_expand_stage(blueprint);
     global.stages = blueprint.stages;
-    if (global.algorithm == CUBEMM_ALGORITHM_DIRECT) return global;
+    global.bounds = blueprint.bounds;
+    global.granule = cubemmi_granule_of(blueprint, global.stage);
+    global.narrow_offsets = blueprint.narrow_offsets;
     global.stage_bytes = global.stage.lhs.bytes + global.stage.rhs.bytes;
     global.ring_bytes = global.stages * global.stage_bytes;
-    if (global.algorithm != CUBEMM_ALGORITHM_PACKED)
-        global.writer = cubemmi_expand_writer(blueprint, global.stage, global.ring_bytes);
+    if (cubemmi_takes_loaders(global.algorithm)) return cubemmi_add_loaders(global, blueprint);
+    if (global.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR)
+        global.writer = cubemmi_expand_tile_writer(blueprint, global.stage.tile);
+    if (cubemmi_is_banded(global.algorithm))
+        global.writer = cubemmi_expand_strip_writer(blueprint, global.stage, global.ring_bytes);
+    if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
+        /* Registers change hands between whole warpgroups, so it takes one to give the teams more. */
+        const bool lends = global.stage.planes * blueprint.teams == 2 * CUBEMMI_WARPGROUP_PLANES &&
+                           cubemmi_accumulator_registers(global.stage) > 64;
+        global.load_planes = lends ? (int)CUBEMMI_WARPGROUP_PLANES : (int)CUBEMMI_PRODUCERS;
+        global.features = CUBEMMI_FEATURE_WGMMA; /* for its multicast */
+    }
     return global;
 }
 
 CUBEMMI_PURE bool cubemmi_can_feed(cubemm_algorithm algorithm, cubemmi_tile_config tile) {
-    const bool gpu = tile.plane_size > 1;
+    const bool gpu = tile.plane_size > 1, registers = tile.flavor == CUBEMM_FLAVOR_REGISTER;
     switch (algorithm) {
-    case CUBEMM_ALGORITHM_DIRECT:
-        return tile.flavor == CUBEMM_FLAVOR_PLANE_VEC || (!gpu && tile.flavor == CUBEMM_FLAVOR_REGISTER);
-    case CUBEMM_ALGORITHM_PACKED: return !gpu && tile.flavor == CUBEMM_FLAVOR_REGISTER;
-    case CUBEMM_ALGORITHM_MULTISTAGE:
-        return gpu && (tile.flavor == CUBEMM_FLAVOR_REGISTER || tile.flavor == CUBEMM_FLAVOR_MMA);
-    case CUBEMM_ALGORITHM_SPECIALIZED:
-        return gpu &&
-               (tile.flavor == CUBEMM_FLAVOR_WGMMA || (tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs == CUBEMM_F64));
-    default: return false;
+    case CUBEMM_ALGORITHM_DIRECT: return tile.flavor == CUBEMM_FLAVOR_PLANE_VEC || (!gpu && registers);
+    case CUBEMM_ALGORITHM_PACKED: return !gpu && registers;
+    case CUBEMM_ALGORITHM_MULTISTAGE: return gpu && (registers || tile.flavor == CUBEMM_FLAVOR_MMA);
+    case CUBEMM_ALGORITHM_PERSISTENT:
+        return tile.flavor == CUBEMM_FLAVOR_WGMMA || (tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs == CUBEMM_F64);
+    case CUBEMM_ALGORITHM_NAIVE:
+    case CUBEMM_ALGORITHM_PERPENDICULAR: return gpu && registers;
+    default: return gpu && cubemmi_takes_loaders(algorithm) && tile.flavor != CUBEMM_FLAVOR_WGMMA;
     }
 }
 
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loader(cubemm_algorithm algorithm, cubemmi_stage_memory memory,
-                                                     int units) {
-    const int vectors = memory.extent * memory.depth * cubemmi_size_of(memory.type) / CUBEMMI_VECTOR_BYTES;
-    if (algorithm == CUBEMM_ALGORITHM_SPECIALIZED) {
-        CUBEMMI_REQUIRE(memory.extent <= CUBEMMI_MAX_BOX_ROWS, GLOBAL_BOX, memory.extent, CUBEMMI_MAX_BOX_ROWS);
-    } else {
-        /* With powers of two, every unit's tasks lie at the same offsets from its first. */
-        CUBEMMI_REQUIRE(vectors % units == 0 && (vectors & (vectors - 1)) == 0 && memory.depth >= 8, GLOBAL_LOAD_SHARE,
-                        vectors, units);
-    }
+CUBEMMI_PURE bool cubemmi_can_have_stages(cubemm_algorithm algorithm, int stages) {
+    if (algorithm == CUBEMM_ALGORITHM_DOUBLE || algorithm == CUBEMM_ALGORITHM_ORDERED) return stages == 2;
+    if (algorithm == CUBEMM_ALGORITHM_SPECIALIZED || cubemmi_is_banded(algorithm))
+        return stages >= 2 && stages <= CUBEMMI_MAX_STAGES;
+    return stages == 1;
+}
+
+/* With no stage, every load is one whole vector. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stageless(cubemmi_global_config global) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemm_size tile = stage.tile.size, partition = stage.partition;
+    const int vector = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(stage.lhs.type), lanes = stage.tile.plane_size;
+    const bool direct = global.algorithm == CUBEMM_ALGORITHM_DIRECT, naive = global.algorithm == CUBEMM_ALGORITHM_NAIVE;
+    const int depth = direct ? lanes * vector : naive ? vector : 1;
+    CUBEMMI_REQUIRE(tile.m == 1 && tile.n == (direct || naive ? 1 : vector), TILE_SHAPE, tile.m, tile.n);
+    CUBEMMI_REQUIRE(tile.k == depth, TILE_DEPTH, tile.k, depth);
+    CUBEMMI_REQUIRE(stage.accumulators <= lanes, STAGE_ACCUMULATORS, stage.accumulators, lanes);
+    CUBEMMI_REQUIRE(direct ? partition.k * partition.n <= CUBEMMI_MAX_DIRECT_VECTORS &&
+                                 partition.m <= CUBEMMI_MAX_DIRECT_VECTORS
+                           : partition.m * partition.n == 1 && partition.k == (naive ? 1 : lanes * vector),
+                    GLOBAL_PARTITION, 0, 0);
+    CUBEMMI_REQUIRE(naive || stage.partitions.m == 1, GLOBAL_PARTITION, 0, 0);
     return cubemmi_passes();
 }
 
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config global, cubemmi_device device) {
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded(cubemmi_global_config global) {
     const cubemmi_stage_config stage = global.stage;
-    const bool ring =
-        global.algorithm == CUBEMM_ALGORITHM_MULTISTAGE || global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED;
-    const cubemmi_verdict below = cubemmi_validate_stage(stage, device);
-    /* A fault of the blueprint comes before anything that this device lacks. */
-    if (below.broken && below.broken != CUBEMMI_RULE_FEATURE && below.broken != CUBEMMI_RULE_PLANE_SIZE) return below;
-    CUBEMMI_REQUIRE(cubemmi_can_feed(global.algorithm, stage.tile), GLOBAL_FLAVOR, global.algorithm, stage.tile.flavor);
-    CUBEMMI_REQUIRE(ring ? global.stages >= 2 && global.stages <= CUBEMMI_MAX_STAGES : global.stages == 1,
-                    GLOBAL_STAGES, global.stages, 0);
-    if (global.algorithm == CUBEMM_ALGORITHM_DIRECT && stage.tile.plane_size > 1) {
-        const int depth =
-            stage.tile.plane_size * CUBEMMI_VECTOR_BYTES / cubemmi_max(cubemmi_size_of(stage.lhs.type), 1);
-        CUBEMMI_REQUIRE(stage.tile.size.k == depth, TILE_DEPTH, stage.tile.size.k, depth);
-        CUBEMMI_REQUIRE(stage.accumulators <= stage.tile.plane_size, STAGE_ACCUMULATORS, stage.accumulators,
-                        stage.tile.plane_size);
-    }
-    if (ring) {
-        const int strip = stage.tile.flavor == CUBEMM_FLAVOR_WGMMA ? 8 : 16, cols = global.writer.plane_cols;
-        CUBEMMI_REQUIRE(stage.partition.k % 2 == 0, GLOBAL_FRAGMENTS, stage.partition.k, 0);
-        CUBEMMI_REQUIRE(cols == strip || cols == 16 || cols % CUBEMMI_STRIP_COLS == 0, GLOBAL_STRIP, cols,
-                        CUBEMMI_STRIP_COLS);
-        CUBEMMI_VALIDATE(cubemmi_validate_loader(global.algorithm, stage.lhs, stage.units));
-        CUBEMMI_VALIDATE(cubemmi_validate_loader(global.algorithm, stage.rhs, stage.units));
-    }
-    return below;
+    CUBEMMI_REQUIRE(stage.partition.k % 2 == 0, GLOBAL_FRAGMENTS, stage.partition.k, 0);
+    CUBEMMI_VALIDATE(cubemmi_validate_strips(global.writer, stage.tile.flavor));
+    CUBEMMI_VALIDATE(cubemmi_validate_banded_loader(global.algorithm, stage.lhs, stage.units));
+    return cubemmi_validate_banded_loader(global.algorithm, stage.rhs, stage.units);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loaders(cubemmi_global_config global) {
+    const bool ordered = global.algorithm == CUBEMM_ALGORITHM_ORDERED;
+    CUBEMMI_REQUIRE(global.bounds != CUBEMM_BOUNDS_TERMINATE, GLOBAL_BOUNDS, 0, 0);
+    CUBEMMI_REQUIRE(global.algorithm != CUBEMM_ALGORITHM_SIMPLE || !global.load_planes, GLOBAL_LOAD_ONLY, 0, 0);
+    CUBEMMI_REQUIRE(!ordered || !global.lhs.load_only, GLOBAL_LOAD_ONLY, 0, 0);
+    CUBEMMI_REQUIRE(!ordered || (global.lhs.kind == CUBEMM_LOADER_ORDERED && global.stage.partitions.n == 1),
+                    GLOBAL_ORDERED, global.stage.partitions.n, 0);
+    CUBEMMI_REQUIRE(global.rhs.kind != CUBEMM_LOADER_ORDERED, LOADER_ORDERED, 0, 0);
+    CUBEMMI_VALIDATE(cubemmi_validate_loader(global.lhs, global.stage.lhs));
+    return cubemmi_validate_loader(global.rhs, global.stage.rhs);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config global, cubemmi_device device) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const uint32_t lacking = global.features & ~device.features;
+    CUBEMMI_REQUIRE(cubemmi_can_feed(global.algorithm, tile) || tile.flavor < CUBEMM_FLAVOR_REGISTER ||
+                        tile.flavor > CUBEMM_FLAVOR_INTERLEAVED,
+                    GLOBAL_FLAVOR, global.algorithm, tile.flavor);
+    CUBEMMI_VALIDATE(cubemmi_validate_stage(global.stage, global.algorithm, device));
+    CUBEMMI_REQUIRE(cubemmi_can_have_stages(global.algorithm, global.stages), GLOBAL_STAGES, global.stages, 0);
+    if (cubemmi_is_stageless(global.algorithm) && tile.plane_size > 1)
+        CUBEMMI_VALIDATE(cubemmi_validate_stageless(global));
+    if (cubemmi_is_banded(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_banded(global));
+    if (cubemmi_takes_loaders(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_TMA), TMA, 0, 0);
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_ASYNC_COPY), ASYNC_COPY, 0, 0);
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_BARRIER), BARRIER, 0, 0);
+    CUBEMMI_REQUIRE(!lacking, FEATURE, global.features, device.features);
+    return cubemmi_passes();
 }

@@ -25,15 +25,6 @@ CUBEMMI_HOST void cubemmi_add_term(cubemmi_terms *terms, int64_t stride, int64_t
     terms->last[at] = last;
 }
 
-CUBEMMI_HOST int64_t cubemmi_gcd(int64_t a, int64_t b) {
-    while (b) {
-        const int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 /* Whether the terms from `first` on can sum to a value in [low, high]. A spent budget answers yes, the safe answer. */
 static CUBEMMI_MAYBE_UNUSED bool cubemmi_can_sum_to(const cubemmi_terms *terms, int first, int64_t low, int64_t high,
                                                     int *budget) {

@@ -24,10 +24,7 @@ typedef struct cubemmi_table {
     int count;
 } cubemmi_table;
 
-/* Cubes along each axis of a grid, or one cube's place in it. */
-typedef struct cubemmi_cubes {
-    int64_t x, y, z;
-} cubemmi_cubes;
+typedef void (*cubemmi_function)(void); /* any kernel */
 
 typedef struct cubemmi_launch_shape {
     cubemmi_cubes cubes;
@@ -109,18 +106,29 @@ CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemm_problem *problem, const
     return cubemmi_orient_input(problem, operand, input->extent, input->k_major);
 }
 
-CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_entry *entry, const cubemmi_input *input) {
-    const cubemm_algorithm algorithm = entry->config.global.algorithm;
+CUBEMMI_HOST bool cubemmi_loads_by_tma(const cubemmi_global_config *global, bool rhs) {
+    return global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ||
+           (rhs ? global->rhs : global->lhs).kind == CUBEMM_LOADER_TMA;
+}
+
+/* Whatever goes through registers can be gathered from any strides, except in the direct algorithm. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config *global, const cubemmi_input *input,
+                                                    bool rhs) {
     const cubemmi_rows *const rows = &input->rows;
+    const bool direct = global->algorithm == CUBEMM_ALGORITHM_DIRECT, by_tma = cubemmi_loads_by_tma(global, rhs);
     const int64_t ends = rows->alignment | rows->length * cubemmi_size_of(input->operand.type);
-    if (algorithm == CUBEMM_ALGORITHM_MULTISTAGE) return cubemmi_passes();
+    const int64_t span = input->operand.end_byte - input->operand.first_byte;
+    CUBEMMI_REQUIRE(!global->narrow_offsets || span <= INT32_MAX, PROBLEM_OFFSETS, span, 0);
+    if (!direct && !by_tma && !cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind)) return cubemmi_passes();
     CUBEMMI_REQUIRE(rows->element_stride == 1, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
     CUBEMMI_REQUIRE(rows->vectorized, PROBLEM_ALIGNMENT, rows->alignment, CUBEMMI_VECTOR_BYTES);
-    if (algorithm == CUBEMM_ALGORITHM_DIRECT)
-        CUBEMMI_REQUIRE(ends % CUBEMMI_VECTOR_BYTES == 0, PROBLEM_ALIGNMENT, ends & -ends, CUBEMMI_VECTOR_BYTES);
-    else
-        CUBEMMI_REQUIRE(rows->tma, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
+    CUBEMMI_REQUIRE(!direct || ends % CUBEMMI_VECTOR_BYTES == 0, PROBLEM_ALIGNMENT, ends & -ends, CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_REQUIRE(!by_tma || rows->tma, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
     return cubemmi_passes();
+}
+
+CUBEMMI_HOST bool cubemmi_has_addends(const cubemm_problem *problem) {
+    return problem->beta != 0 || problem->bias.type;
 }
 
 CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemm_problem *problem) {
@@ -133,9 +141,16 @@ CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cube
 /* The rules that no schedule can get round. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, const cubemm_problem *problem,
                                                     const cubemmi_device *device) {
+    const cubemmi_global_config *const global = &entry->config.global;
+    const cubemm_size granule = global->granule;
     CUBEMMI_VALIDATE(cubemmi_validate_match(&entry->kernel.blueprint, problem));
     CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
-    if (entry->config.global.algorithm != CUBEMM_ALGORITHM_SPECIALIZED) return cubemmi_passes();
+    CUBEMMI_REQUIRE(problem->m % granule.m == 0, PROBLEM_BOUNDS, problem->m, granule.m);
+    CUBEMMI_REQUIRE(problem->n % granule.n == 0, PROBLEM_BOUNDS, problem->n, granule.n);
+    CUBEMMI_REQUIRE(problem->k % granule.k == 0, PROBLEM_BOUNDS, problem->k, granule.k);
+    CUBEMMI_REQUIRE(!global->writer.blind || problem->alpha == 1 || !cubemmi_has_addends(problem), PROBLEM_EPILOGUE, 0,
+                    0);
+    if (!cubemmi_loads_by_tma(global, false) && !cubemmi_loads_by_tma(global, true)) return cubemmi_passes();
     int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
     for (int axis = 0; axis < problem->batch_rank; axis++) longest = cubemmi_max64(longest, problem->batch_shape[axis]);
     longest = cubemmi_max64(longest, cubemmi_count_blocks(entry, problem));
@@ -193,6 +208,13 @@ CUBEMMI_HOST int64_t cubemmi_clustered_blocks(const cubemmi_job *job, const cube
            cubemmi_round_up(job->block_cols, schedule->cluster_n) * job->problem->batches;
 }
 
+CUBEMMI_HOST cubemmi_mapper cubemmi_map_job(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                            const cubemmi_device *device) {
+    const cubemmi_cubes blocks = {job->block_rows, job->block_cols,
+                                  cubemmi_bounded_product(job->problem->batches, schedule->workspace_splits)};
+    return cubemmi_make_mapper(schedule->mapping, blocks, device);
+}
+
 /* The workspace holds a repacked lhs at its first aligned byte, then a repacked rhs, then partial outputs. */
 typedef struct cubemmi_workspace_layout {
     int64_t rhs, partials, size;
@@ -222,13 +244,13 @@ CUBEMMI_HOST bool cubemmi_divides_among(const cubemmi_stage_memory *memory, int 
 CUBEMMI_HOST bool cubemmi_can_share_loads(const cubemmi_batch_config *config, int cluster_m, int cluster_n) {
     const cubemmi_stage_config *const stage = &config->global.stage;
     if (cluster_m == 1 && cluster_n == 1) return true;
-    return config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED && cubemmi_divides_among(&stage->lhs, cluster_n) &&
+    return config->global.algorithm == CUBEMM_ALGORITHM_PERSISTENT && cubemmi_divides_among(&stage->lhs, cluster_n) &&
            cubemmi_divides_among(&stage->rhs, cluster_m) && cluster_m * cluster_n <= 4;
 }
 
 /* For a job whose repacking has been applied. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, const cubemm_schedule *schedule,
-                                                       size_t workspace_size) {
+                                                       size_t workspace_size, const cubemmi_device *device) {
     const cubemmi_batch_config *const config = &job->entry->config;
     const int in_cluster = schedule->cluster_splits, in_workspace = schedule->workspace_splits;
     CUBEMMI_REQUIRE(cubemmi_can_share_loads(config, schedule->cluster_m, schedule->cluster_n), SCHEDULE_CLUSTER,
@@ -245,11 +267,15 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(!job->problem->batch_invariant || in_cluster * in_workspace == 1, PROBLEM_INVARIANCE, 0, 0);
     CUBEMMI_REQUIRE(schedule->band >= 0, SCHEDULE_BAND, schedule->band, 0);
-    CUBEMMI_VALIDATE(cubemmi_validate_input(job->entry, &job->lhs));
-    CUBEMMI_VALIDATE(cubemmi_validate_input(job->entry, &job->rhs));
+    CUBEMMI_VALIDATE(cubemmi_validate_mapping(&schedule->mapping, config->global.algorithm));
+    CUBEMMI_VALIDATE(cubemmi_validate_input(&config->global, &job->lhs, false));
+    CUBEMMI_VALIDATE(cubemmi_validate_input(&config->global, &job->rhs, true));
     const int64_t needed = cubemmi_lay_out_workspace(job, schedule).size;
     CUBEMMI_REQUIRE(needed <= CUBEMMI_MAX_EXTENT && (uint64_t)needed <= workspace_size, SCHEDULE_WORKSPACE, needed,
                     (int64_t)workspace_size);
+    if (!cubemmi_takes_mapping(config->global.algorithm)) return cubemmi_passes();
+    const cubemmi_mapper mapper = cubemmi_map_job(job, schedule, device);
+    CUBEMMI_REQUIRE(mapper.grid.x, CUBE_COUNT, cubemmi_count_cubes(mapper.spans), 0);
     return cubemmi_passes();
 }
 

@@ -14,16 +14,25 @@ typedef struct cubemmi_selector {
     size_t workspace_size;
     cubemmi_choice best;
     cubemmi_verdict refusal; /* the first */
+    const cubemmi_entry *refused;
 } cubemmi_selector;
+
+/* Returns whether the verdict is a refusal. */
+CUBEMMI_HOST bool cubemmi_note_verdict(cubemmi_selector *selector, const cubemmi_entry *entry,
+                                       cubemmi_verdict verdict) {
+    if (verdict.broken && !selector->refused) {
+        selector->refusal = verdict;
+        selector->refused = entry;
+    }
+    return verdict.broken;
+}
 
 /* Returns the estimate, or 0 if the schedule is invalid. */
 CUBEMMI_HOST double cubemmi_consider(cubemmi_selector *selector, const cubemmi_job *job,
                                      const cubemm_schedule *schedule) {
-    const cubemmi_verdict verdict = cubemmi_validate_schedule(job, schedule, selector->workspace_size);
-    if (verdict.broken) {
-        if (!selector->refusal.broken) selector->refusal = verdict;
-        return 0;
-    }
+    const cubemmi_verdict verdict =
+        cubemmi_validate_schedule(job, schedule, selector->workspace_size, selector->device);
+    if (cubemmi_note_verdict(selector, job->entry, verdict)) return 0;
     const double cost = cubemmi_estimate(job, schedule, selector->device);
     if (!selector->best.entry || cost < selector->best.cost) {
         const cubemmi_choice choice = {job->entry, *schedule, cubemmi_lay_out_workspace(job, schedule).size, cost};
@@ -82,7 +91,8 @@ CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubem
     if (selector->best.entry && cubemmi_least_cost(entry, selector->problem, selector->device) >= selector->best.cost)
         return;
     cubemmi_job job = cubemmi_make_job(entry, selector->problem);
-    cubemm_schedule schedule = {1, 1, 1, 1, 0, false, false};
+    cubemm_schedule schedule = CUBEMM_ZERO;
+    schedule.cluster_m = schedule.cluster_n = schedule.cluster_splits = schedule.workspace_splits = 1;
     cubemmi_consider_schedules(selector, &job, schedule);
     schedule.repack_lhs = !job.lhs.rows.tma;
     schedule.repack_rhs = !job.rhs.rows.tma;
@@ -112,49 +122,65 @@ CUBEMMI_HOST void cubemmi_force_schedule(cubemmi_selector *selector, const cubem
     cubemmi_consider(selector, &job, &schedule);
 }
 
-/* The entry that starts with this kernel, or NULL if it is another table's. */
-CUBEMMI_HOST const cubemmi_entry *cubemmi_find_entry(const cubemmi_entry *table, int count,
-                                                     const cubemm_kernel *kernel) {
-    const uintptr_t offset = (uintptr_t)kernel - (uintptr_t)table;
-    return offset < (uintptr_t)count * sizeof *table && offset % sizeof *table == 0 ? &table[offset / sizeof *table]
-                                                                                    : NULL;
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_select_forced(cubemmi_selector *selector, const cubemmi_entry *entry,
-                                                 const cubemm_options *options) {
-    CUBEMMI_TRY(cubemmi_enforce(cubemmi_validate_entry(entry, selector->problem, selector->device), entry->kernel.name,
-                                options->error));
-    if (options->schedule)
-        cubemmi_force_schedule(selector, entry, *options->schedule);
+/* With the caller's schedule, if there is one. */
+CUBEMMI_HOST void cubemmi_try_entry(cubemmi_selector *selector, const cubemmi_entry *entry,
+                                    const cubemm_schedule *schedule) {
+    if (cubemmi_note_verdict(selector, entry, cubemmi_validate_entry(entry, selector->problem, selector->device)))
+        return;
+    if (schedule)
+        cubemmi_force_schedule(selector, entry, *schedule);
     else
         cubemmi_consider_entry(selector, entry);
-    return selector->best.entry ? CUBEMM_OK : cubemmi_enforce(selector->refusal, entry->kernel.name, options->error);
+}
+
+CUBEMMI_HOST void cubemmi_try_strategy(cubemmi_selector *selector, cubemmi_table table,
+                                       const cubemmi_named_strategy *strategy, const cubemm_schedule *schedule) {
+    const cubemm_problem *const problem = selector->problem;
+    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
+    for (int i = 0; i < table.count; i++) {
+        const cubemm_blueprint *const blueprint = &table.entries[i].kernel.blueprint;
+        if (blueprint->lhs == lhs && blueprint->rhs == rhs && cubemmi_follows_strategy(blueprint, strategy))
+            cubemmi_try_entry(selector, &table.entries[i], schedule);
+    }
+}
+
+CUBEMMI_HOST void cubemmi_adopt_choice(cubemm_plan *plan, const cubemmi_choice *choice, const cubemmi_device *device,
+                                       bool own_schedule) {
+    cubemm_schedule *const schedule = &plan->schedule;
+    plan->kernel = &choice->entry->kernel;
+    plan->workspace_size = (size_t)choice->workspace_size;
+    *schedule = choice->schedule;
+    if (!schedule->band) schedule->band = cubemmi_choose_band(choice, device);
+    if (!own_schedule || !cubemmi_takes_mapping(plan->kernel->blueprint.algorithm)) return;
+    schedule->mapping.count_plan = CUBEMM_COUNT_FLATTENED;
+    schedule->mapping.global_order = CUBEMM_ORDER_SWIZZLE_ROW;
+    schedule->mapping.width = schedule->band;
 }
 
 /* Fills in the kernel, the schedule and the workspace size of a plan whose problem is set. */
-CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, const cubemmi_entry *table, int count,
-                                          const cubemmi_device *device, const cubemm_options *options) {
+CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
+                                          const cubemm_options *options) {
     const cubemm_problem *const problem = &plan->problem;
-    const cubemmi_entry *const forced = cubemmi_find_entry(table, count, options->kernel);
+    const cubemmi_entry *forced = NULL;
+    const cubemmi_named_strategy *strategy = NULL;
     cubemmi_selector selector = CUBEMM_ZERO;
     selector.problem = problem;
     selector.device = device;
     selector.workspace_size = options->workspace_size;
-    if (options->kernel && !forced)
-        return CUBEMMI_REFUSE(options->error, "options.kernel is not one of this back end's kernels");
-    plan->forced = forced != NULL;
+    CUBEMMI_TRY(cubemmi_find_strategy(&strategy, options->strategy, options->error));
+    if (options->kernel) CUBEMMI_TRY(cubemmi_find_kernel(&forced, table, options->kernel, options->error));
+    if (options->blueprint)
+        CUBEMMI_TRY(cubemmi_find_blueprint(&forced, table, *options->blueprint, device, options->error));
+    plan->forced = forced || strategy->algorithm || options->schedule;
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
-    if (forced) CUBEMMI_TRY(cubemmi_select_forced(&selector, forced, options));
-    for (int i = 0; i < count && !forced; i++)
-        if (table[i].kernel.blueprint.lhs == problem->lhs.type &&
-            !cubemmi_validate_entry(&table[i], problem, device).broken)
-            cubemmi_consider_entry(&selector, &table[i]);
+    if (forced)
+        cubemmi_try_entry(&selector, forced, options->schedule);
+    else
+        cubemmi_try_strategy(&selector, table, strategy, options->schedule);
     if (!selector.best.entry)
-        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE, "this build has no kernel for %s by %s",
-                            cubemmi_name_of(problem->lhs.type), cubemmi_name_of(problem->rhs.type));
-    plan->kernel = &selector.best.entry->kernel;
-    plan->schedule = selector.best.schedule;
-    plan->workspace_size = (size_t)selector.best.workspace_size;
-    if (!plan->schedule.band) plan->schedule.band = cubemmi_choose_band(&selector.best, device);
+        return selector.refused && plan->forced
+                   ? cubemmi_enforce(selector.refusal, selector.refused->kernel.name, options->error)
+                   : cubemmi_report_no_row(table, strategy, problem, options->error);
+    cubemmi_adopt_choice(plan, &selector.best, device, !options->schedule);
     return CUBEMM_OK;
 }

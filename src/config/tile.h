@@ -2,66 +2,125 @@
 
 enum {
     CUBEMMI_VECTOR_BYTES = 16,    /* the widest access that a unit makes */
-    CUBEMMI_MMA_DEPTH_BYTES = 32, /* every tensor-core instruction takes this much of K */
+    CUBEMMI_MMA_DEPTH_BYTES = 32, /* a tensor-core instruction takes this much of K */
     CUBEMMI_WARPGROUP_PLANES = 4,
-    CUBEMMI_PLANE_ROWS = 16 /* under every staged flavor, a plane's accumulators form bands of this many rows */
+    CUBEMMI_PLANE_ROWS = 16 /* under a banded algorithm, a plane's sums form bands of this many rows */
 };
 
 typedef struct cubemmi_tile_config {
-    cubemm_flavor flavor;
+    cubemm_flavor flavor, lhs_flavor, rhs_flavor, sums_flavor;
     cubemm_size size;
     cubemm_type lhs, rhs, accumulator; /* in registers */
-    bool tf32;
+    cubemm_precision precision;
+    bool narrows; /* it must, as its inputs are f32 */
+    bool banded, inner_product;
     int plane_size;
-    int units; /* that compute one tile together */
+    int units;      /* that compute one tile together */
+    int lane_depth; /* the part of K that one unit sees, if it multiplies on its own */
+    int sums;       /* in each unit */
     uint32_t features;
 } cubemmi_tile_config;
 
 CUBEMMI_PURE bool cubemmi_uses_tensor_cores(cubemm_flavor flavor) {
-    return flavor == CUBEMM_FLAVOR_MMA || flavor == CUBEMM_FLAVOR_WGMMA;
+    return flavor == CUBEMM_FLAVOR_MMA || flavor == CUBEMM_FLAVOR_WGMMA || flavor == CUBEMM_FLAVOR_CMMA;
+}
+
+/* Every lane holds a partial sum of every output. */
+CUBEMMI_PURE bool cubemmi_splits_k_over_lanes(cubemm_flavor flavor) {
+    return flavor == CUBEMM_FLAVOR_PLANE_VEC || flavor == CUBEMM_FLAVOR_INTERLEAVED;
+}
+
+CUBEMMI_PURE uint32_t cubemmi_tile_features(cubemm_flavor flavor, cubemm_type type) {
+    const uint32_t turing = CUBEMMI_FEATURE_MMA_F16, ampere = CUBEMMI_FEATURE_MMA;
+    if (flavor == CUBEMM_FLAVOR_WGMMA) return CUBEMMI_FEATURE_WGMMA;
+    if (flavor == CUBEMM_FLAVOR_MMA) return type == CUBEMM_F16 ? turing : ampere;
+    if (flavor == CUBEMM_FLAVOR_CMMA)
+        return CUBEMMI_FEATURE_CMMA | (type == CUBEMM_F16 || cubemmi_is_byte(type) ? 0 : ampere);
+    return 0;
 }
 
 CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint) {
-    const bool native = cubemmi_uses_tensor_cores(blueprint.flavor);
+    const bool native = cubemmi_uses_tensor_cores(blueprint.flavor),
+               spread = cubemmi_splits_k_over_lanes(blueprint.flavor);
+    const bool flexible = blueprint.precision == CUBEMM_PRECISION_FLEX32;
     cubemmi_tile_config tile = CUBEMM_ZERO;
     tile.flavor = blueprint.flavor;
+    tile.lhs_flavor = blueprint.lhs_staging.flavor ? blueprint.lhs_staging.flavor : tile.flavor;
+    tile.rhs_flavor = blueprint.rhs_staging.flavor ? blueprint.rhs_staging.flavor : tile.flavor;
+    tile.sums_flavor = blueprint.sums_flavor ? blueprint.sums_flavor : tile.flavor;
     tile.size = blueprint.tiling.tile;
     tile.accumulator = cubemmi_accumulator_of(blueprint.lhs);
-    tile.lhs = native ? blueprint.lhs : tile.accumulator;
-    tile.rhs = native ? blueprint.rhs : tile.accumulator;
-    tile.tf32 = blueprint.precision == CUBEMM_PRECISION_TF32;
+    tile.lhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.lhs;
+    tile.rhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.rhs;
+    tile.narrows = native && blueprint.lhs == CUBEMM_F32;
+    tile.precision = blueprint.precision;
+    tile.banded = cubemmi_is_banded(blueprint.algorithm);
+    tile.inner_product = blueprint.inner_product || spread;
     tile.plane_size = blueprint.plane_size;
     tile.units = tile.flavor == CUBEMM_FLAVOR_REGISTER ? 1 : blueprint.plane_size;
-    if (tile.flavor == CUBEMM_FLAVOR_WGMMA) {
-        tile.units *= CUBEMMI_WARPGROUP_PLANES;
-        tile.features = CUBEMMI_FEATURE_WGMMA;
-    }
-    if (tile.flavor == CUBEMM_FLAVOR_MMA)
-        tile.features = tile.lhs == CUBEMM_F16 ? CUBEMMI_FEATURE_MMA_F16 : CUBEMMI_FEATURE_MMA;
-    if (blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED) tile.features |= CUBEMMI_FEATURE_WGMMA; /* for its TMA */
-    tile.features |= cubemmi_feature_of(blueprint.instruction_set);
+    if (tile.flavor == CUBEMM_FLAVOR_WGMMA) tile.units *= CUBEMMI_WARPGROUP_PLANES;
+    tile.lane_depth = spread ? cubemmi_max(tile.size.k / tile.plane_size, 1) : tile.size.k;
+    tile.sums = tile.size.m * tile.size.n / (spread ? 1 : tile.units);
+    tile.features = cubemmi_tile_features(tile.flavor, tile.lhs) | cubemmi_feature_of(blueprint.instruction_set);
     return tile;
+}
+
+/* Registers in a unit's fragment of `extent` rows of lhs or columns of rhs. */
+CUBEMMI_PURE int cubemmi_fragment_words(cubemmi_tile_config tile, int extent) {
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA && tile.lhs == CUBEMM_F16) return 8; /* whatever the shape */
+    return extent * tile.size.k * cubemmi_size_of(tile.lhs) / (4 * tile.units);
+}
+
+CUBEMMI_PURE bool cubemmi_flavor_has_types(cubemmi_tile_config tile) {
+    const bool common = cubemmi_is_half(tile.lhs) || tile.lhs == CUBEMM_F32 || cubemmi_is_byte(tile.lhs);
+    if (tile.flavor == CUBEMM_FLAVOR_MMA) return common || tile.lhs == CUBEMM_F64;
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA) return common && tile.lhs == tile.rhs;
+    return common || tile.flavor != CUBEMM_FLAVOR_WGMMA;
 }
 
 CUBEMMI_PURE bool cubemmi_flavor_has_shape(cubemmi_tile_config tile) {
     const int m = tile.size.m, n = tile.size.n;
-    if (tile.flavor == CUBEMM_FLAVOR_MMA) return m == 16 && n == 8;
-    if (tile.flavor == CUBEMM_FLAVOR_WGMMA) return m == 64 && n <= 256 && n % (cubemmi_is_byte(tile.lhs) ? 16 : 8) == 0;
-    if (tile.plane_size == 1) return true;
-    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? m == 4 && (n == 2 || n == 4) : m == 1 && n == 1;
+    switch (tile.flavor) {
+    case CUBEMM_FLAVOR_MMA: return m == 16 && n == 8 && tile.plane_size == 32;
+    case CUBEMM_FLAVOR_CMMA:
+        return m * n == 256 && (m == 16 || (tile.lhs != CUBEMM_F32 && (m == 8 || m == 32))) && tile.plane_size == 32;
+    case CUBEMM_FLAVOR_WGMMA:
+        return m == 64 && n <= 256 && (n % 32 == 0 || n == 16 || (n == 8 && !cubemmi_is_byte(tile.lhs))) &&
+               tile.plane_size == 32;
+    case CUBEMM_FLAVOR_PLANE_VEC: return m == 1 || tile.plane_size == 1;
+    default: return !tile.banded || (m == 4 && (n == 2 || n == 4));
+    }
+}
+
+/* The k that the flavor insists on, or else the tile's own. */
+CUBEMMI_PURE int cubemmi_flavor_depth(cubemmi_tile_config tile) {
+    const bool turing_shape =
+        tile.flavor == CUBEMM_FLAVOR_MMA && cubemmi_is_half(tile.lhs) && !tile.banded && tile.size.k == 8;
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA && tile.lhs != CUBEMM_F32) return 16;
+    if (cubemmi_uses_tensor_cores(tile.flavor) && !turing_shape)
+        return CUBEMMI_MMA_DEPTH_BYTES / cubemmi_size_of(tile.lhs);
+    return tile.banded ? 1 : tile.size.k;
+}
+
+CUBEMMI_PURE bool cubemmi_can_stand_for(cubemm_flavor fragment, cubemm_flavor tile) {
+    return fragment == tile || (fragment == CUBEMM_FLAVOR_BOUNCE && tile == CUBEMM_FLAVOR_CMMA);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_tile(cubemmi_tile_config tile, cubemmi_device device) {
-    const bool tensor_cores = cubemmi_uses_tensor_cores(tile.flavor);
-    CUBEMMI_REQUIRE(tile.flavor >= CUBEMM_FLAVOR_REGISTER && tile.flavor <= CUBEMM_FLAVOR_WGMMA, TILE_FLAVOR,
+    CUBEMMI_REQUIRE(tile.flavor >= CUBEMM_FLAVOR_REGISTER && tile.flavor <= CUBEMM_FLAVOR_BOUNCE, TILE_FLAVOR,
                     tile.flavor, 0);
-    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_WGMMA || tile.lhs != CUBEMM_F64, TILE_TYPES, tile.lhs, tile.rhs);
-    CUBEMMI_REQUIRE(tile.tf32 == (tensor_cores && tile.lhs == CUBEMM_F32), TILE_PRECISION, 0, 0);
+    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_BOUNCE && tile.rhs_flavor != CUBEMM_FLAVOR_BOUNCE, TILE_ROLE, 0, 0);
+    CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.lhs_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.lhs_flavor);
+    CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.rhs_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.rhs_flavor);
+    CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.sums_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.sums_flavor);
+    CUBEMMI_REQUIRE(cubemmi_flavor_has_types(tile), TILE_TYPES, tile.lhs, tile.rhs);
+    CUBEMMI_REQUIRE(tile.narrows == (tile.precision != CUBEMM_PRECISION_FULL) &&
+                        !(tile.banded && tile.precision == CUBEMM_PRECISION_FLEX32),
+                    TILE_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(cubemmi_flavor_has_shape(tile), TILE_SHAPE, tile.size.m, tile.size.n);
-    if (tensor_cores || (tile.flavor == CUBEMM_FLAVOR_REGISTER && tile.plane_size > 1)) {
-        const int depth = tensor_cores ? CUBEMMI_MMA_DEPTH_BYTES / cubemmi_max(cubemmi_size_of(tile.lhs), 1) : 1;
-        CUBEMMI_REQUIRE(tile.size.k == depth, TILE_DEPTH, tile.size.k, depth);
-    }
+    CUBEMMI_REQUIRE(tile.size.k == cubemmi_flavor_depth(tile), TILE_DEPTH, tile.size.k, cubemmi_flavor_depth(tile));
+    CUBEMMI_REQUIRE(!cubemmi_splits_k_over_lanes(tile.flavor) || tile.size.k % tile.plane_size == 0, TILE_LANES,
+                    tile.size.k, tile.plane_size);
     CUBEMMI_REQUIRE((device.features & tile.features) == tile.features, FEATURE, tile.features, device.features);
     CUBEMMI_REQUIRE(tile.plane_size == device.plane_size, PLANE_SIZE, tile.plane_size, device.plane_size);
     return cubemmi_passes();

@@ -122,7 +122,7 @@ typedef struct cubemmi_cpu_kernel {
       {CUBEMM_##L, CUBEMM_##R, CUBEMM_PRECISION_FULL, CUBEMMI_FLAVOR_##flavor, \
        CUBEMMI_PACKS(CUBEMMI_STRATEGY_##strategy) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
        {{m, n, k}, {1, partition_n, partition_k}, {stage_m, stage_n, 1}}, 1, 1, 1, \
-       CUBEMMI_STRATEGY_##strategy == CUBEMMI_STRATEGY_swapped, CUBEMM_ISA_##ISA}}, \
+       CUBEMMI_STRATEGY_##strategy == CUBEMMI_STRATEGY_swapped, CUBEMM_ISA_##ISA, CUBEMMI_NO_SETTINGS}}, \
      CUBEMMI_STRATEGY_##strategy, CUBEMMI_TILE_NAME(isa, flavor, TYPE, m, n, k), \
      cubemmi_##isa##_pack, cubemmi_##isa##_unpack, cubemmi_##isa##_lanes, cubemmi_##isa##_group},
 /* clang-format on */

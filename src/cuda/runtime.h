@@ -72,6 +72,8 @@ CUBEMMI_HOST cubemm_status cubemmi_query_gpu(cubemmi_gpu *gpu, cubemm_error *err
     device->features = cubemmi_features_of_target(targets[probe.maxThreadsPerBlock / 32 % 5]);
     device->architecture = 10 * major + minor;
     device->cache_bytes = cache;
+    device->max_cubes.x = INT32_MAX;
+    device->max_cubes.y = device->max_cubes.z = UINT16_MAX;
     device->megahertz = cubemmi_max(kilohertz / 1000, 1);
     device->memory_bytes_per_microsecond =
         cubemmi_max(memory_kilohertz / 1000 * (bus_bits / 4), 1); /* two transfers a clock */
@@ -155,8 +157,9 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cub
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_launch(const void *function, void *argument, cubemmi_launch_shape shape,
+CUBEMMI_HOST cubemm_status cubemmi_launch(cubemmi_function kernel, void *argument, cubemmi_launch_shape shape,
                                           const cubemmi_gpu *gpu, const cubemm_options *options) {
+    const void *const function = (const void *)kernel;
     cudaLaunchAttribute attributes[2];
     cudaLaunchConfig_t config = CUBEMM_ZERO;
     config.gridDim = dim3((unsigned)shape.cubes.x, (unsigned)shape.cubes.y, (unsigned)shape.cubes.z);
@@ -185,5 +188,5 @@ CUBEMMI_HOST cubemm_status cubemmi_launch(const void *function, void *argument, 
 CUBEMMI_HOST cubemm_status cubemmi_launch_entry(const cubemmi_entry *entry, cubemmi_arguments *arguments,
                                                 cubemmi_launch_shape shape, const cubemmi_gpu *gpu,
                                                 const cubemm_options *options) {
-    return cubemmi_launch((const void *)entry->function, arguments, shape, gpu, options);
+    return cubemmi_launch((cubemmi_function)entry->function, arguments, shape, gpu, options);
 }

@@ -1,4 +1,4 @@
-/* The CUDA kernels; gpu/rows.h explains the columns. Rows come in groups, which are what shards divide among them. */
+/* The CUDA kernels; config/row.h explains the columns. Rows come in groups, which are what shards divide among them. */
 
 enum { CUBEMMI_PLANE_SIZE = 32 };
 
@@ -12,89 +12,107 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
 
 /* clang-format off */
 #define CUBEMMI_HALF_LARGE(X, T) \
-    X(T, wgmma, specialized, 128, 256,   64,  2,  1,  4, single) \
-    X(T, wgmma, specialized, 128, 224,   64,  2,  1,  4, single) \
-    X(T, wgmma, specialized, 128, 192,   64,  2,  1,  5, single) \
-    X(T, wgmma, specialized, 128, 160,   64,  2,  1,  5, single)
+    X(T, wgmma, persistent, 128, 256,   64,  2,  1,  4, single, ()) \
+    X(T, wgmma, persistent, 128, 224,   64,  2,  1,  4, single, ()) \
+    X(T, wgmma, persistent, 128, 192,   64,  2,  1,  5, single, ()) \
+    X(T, wgmma, persistent, 128, 160,   64,  2,  1,  5, single, ())
 #define CUBEMMI_HALF_MEDIUM(X, T) \
-    X(T, wgmma, specialized, 128, 128,   64,  1,  1,  6, pingpong) \
-    X(T, wgmma, specialized, 128, 128,   64,  2,  1,  6, single) \
-    X(T, wgmma, specialized,  64, 128,   64,  1,  1,  8, single) \
-    X(T, wgmma, specialized,  64, 128,   64,  1,  1,  4, single) \
-    X(T, wgmma, specialized,  64,  64,   64,  1,  1,  6, single)
+    X(T, wgmma, persistent, 128, 128,   64,  1,  1,  6, pingpong, (row.teams = 2)) \
+    X(T, wgmma, persistent, 128, 128,   64,  2,  1,  6, single, ()) \
+    X(T, wgmma, persistent,  64, 128,   64,  1,  1,  8, single, ()) \
+    X(T, wgmma, persistent,  64, 128,   64,  1,  1,  4, single, ()) \
+    X(T, wgmma, persistent,  64,  64,   64,  1,  1,  6, single, ())
 #define CUBEMMI_HALF_SMALL(X, T) \
-    X(T, wgmma, specialized,  64,  32,   64,  1,  1,  8, swapped) \
-    X(T, wgmma, specialized, 128,  16,   64,  1,  1,  6, swapped) \
-    X(T, wgmma, specialized,  64,  16,   64,  1,  1, 10, swapped) \
-    X(T, wgmma, specialized,  64,   8,   64,  1,  1, 12, swapped) \
-    X(T, vec,   direct,        4,   8, 1024,  1,  4,  1, single) \
-    X(T, vec,   direct,        2,   8, 1024,  1,  4,  1, single) \
-    X(T, vec,   direct,        1,   8, 1024,  1,  4,  1, single)
+    X(T, wgmma, persistent,  64,  32,   64,  1,  1,  8, swapped, (row.swapped = true)) \
+    X(T, wgmma, persistent, 128,  16,   64,  1,  1,  6, swapped, (row.swapped = true)) \
+    X(T, wgmma, persistent,  64,  16,   64,  1,  1, 10, swapped, (row.swapped = true)) \
+    X(T, wgmma, persistent,  64,   8,   64,  1,  1, 12, swapped, (row.swapped = true)) \
+    X(T, vec,   direct,       4,   8, 1024,  1,  4,  1, single, ()) \
+    X(T, vec,   direct,       2,   8, 1024,  1,  4,  1, single, ()) \
+    X(T, vec,   direct,       1,   8, 1024,  1,  4,  1, single, ())
 #define CUBEMMI_HALF_PORTABLE(X, T) \
-    X(T, mma,   multistage,  128, 128,   64,  2,  2,  3, single) \
-    X(T, mma,   multistage,  128, 128,   32,  2,  2,  4, single) \
-    X(T, mma,   multistage,   64,  64,   64,  2,  2,  4, single) \
-    X(T, mma,   multistage,   16,  64,   64,  1,  4,  4, single) \
-    X(T, mma,   multistage,   32,  32,   32,  1,  1,  2, quad) \
-    X(T, mma,   multistage,   16,  16,   32,  1,  1,  2, quad) \
-    X(T, reg,   multistage,   64,  64,   16, 16,  8,  2, single)
+    X(T, mma,   multistage, 128, 128,   64,  2,  2,  3, single, ()) \
+    X(T, mma,   multistage, 128, 128,   32,  2,  2,  4, single, ()) \
+    X(T, mma,   multistage,  64,  64,   64,  2,  2,  4, single, ()) \
+    X(T, mma,   multistage,  16,  64,   64,  1,  4,  4, single, ()) \
+    X(T, mma,   multistage,  32,  32,   32,  1,  1,  2, quad, (row.teams = 4)) \
+    X(T, mma,   multistage,  16,  16,   32,  1,  1,  2, quad, (row.teams = 4)) \
+    X(T, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ())
 #define CUBEMMI_F32_FULL(X) \
-    X(f32, reg,  multistage, 128, 256,    8, 16, 16,  4, single) \
-    X(f32, reg,  multistage,  64, 128,   16,  8, 16,  3, single) \
-    X(f32, reg,  multistage,  64,  64,   16, 16,  8,  3, single) \
-    X(f32, reg,  multistage,  32,  32,   16,  4,  8,  3, quad) \
-    X(f32, reg,  multistage,  16,  16,    8,  4,  8,  3, quad) \
-    X(f32, vec,  direct,       1,   8,  512,  1,  4,  1, single) \
-    X(f32, vec,  direct,       4,   8,  512,  1,  4,  1, single)
+    X(f32, reg,   multistage, 128, 256,    8, 16, 16,  4, single, ()) \
+    X(f32, reg,   multistage,  64, 128,   16,  8, 16,  3, single, ()) \
+    X(f32, reg,   multistage,  64,  64,   16, 16,  8,  3, single, ()) \
+    X(f32, reg,   multistage,  32,  32,   16,  4,  8,  3, quad, (row.teams = 4)) \
+    X(f32, reg,   multistage,  16,  16,    8,  4,  8,  3, quad, (row.teams = 4)) \
+    X(f32, vec,   direct,       1,   8,  512,  1,  4,  1, single, ()) \
+    X(f32, vec,   direct,       4,   8,  512,  1,  4,  1, single, ())
 #define CUBEMMI_F32_TF32(X) \
-    X(tf32, wgmma, specialized, 128, 256, 32,  2,  1,  4, single) \
-    X(tf32, wgmma, specialized, 128, 128, 32,  1,  1,  6, pingpong) \
-    X(tf32, wgmma, specialized,  64,  64, 32,  1,  1,  6, single) \
-    X(tf32, mma,   multistage,  128, 128, 32,  2,  2,  3, single) \
-    X(tf32, mma,   multistage,   64,  64, 32,  2,  2,  4, single)
+    X(tf32, wgmma, persistent, 128, 256,   32,  2,  1,  4, single, ()) \
+    X(tf32, wgmma, persistent, 128, 128,   32,  1,  1,  6, pingpong, (row.teams = 2)) \
+    X(tf32, wgmma, persistent,  64,  64,   32,  1,  1,  6, single, ()) \
+    X(tf32, mma,   multistage, 128, 128,   32,  2,  2,  3, single, ()) \
+    X(tf32, mma,   multistage,  64,  64,   32,  2,  2,  4, single, ())
 #define CUBEMMI_F64_ALL(X) \
-    X(f64, mma, specialized, 128, 128,   16,  2,  4,  6, single) \
-    X(f64, mma,  multistage, 128,  64,   16,  2,  2,  4, single) \
-    X(f64, mma,  multistage,  32,  32,   16,  2,  2,  4, single) \
-    X(f64, reg,  multistage,  64,  64,    8, 16,  8,  3, single) \
-    X(f64, vec,  direct,       1,   8,  256,  1,  4,  1, single)
+    X(f64, mma,   persistent, 128, 128,   16,  2,  4,  6, single, ()) \
+    X(f64, mma,   multistage, 128,  64,   16,  2,  2,  4, single, ()) \
+    X(f64, mma,   multistage,  32,  32,   16,  2,  2,  4, single, ()) \
+    X(f64, reg,   multistage,  64,  64,    8, 16,  8,  3, single, ()) \
+    X(f64, vec,   direct,       1,   8,  256,  1,  4,  1, single, ())
 #define CUBEMMI_BYTE_PAIR(X, T) \
-    X(T, wgmma, specialized, 128, 256,  128,  2,  1,  4, single) \
-    X(T, mma,   multistage,  128, 128,  128,  2,  2,  3, single) \
-    X(T, reg,   multistage,   64,  64,   16, 16,  8,  2, single)
+    X(T, wgmma, persistent, 128, 256,  128,  2,  1,  4, single, ()) \
+    X(T, mma,   multistage, 128, 128,  128,  2,  2,  3, single, ()) \
+    X(T, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ())
 #define CUBEMMI_BYTE_SIGNED(X) \
     CUBEMMI_BYTE_PAIR(X, i8) \
-    X(i8, wgmma, specialized, 128, 128, 128,  1,  1,  6, pingpong) \
-    X(i8, wgmma, specialized,  64,  64, 128,  1,  1,  6, single) \
-    X(i8, wgmma, specialized,  64,  16, 128,  1,  1, 10, swapped) \
-    X(i8, mma,   multistage,   64,  64, 128,  2,  2,  4, single)
+    X(i8, wgmma, persistent, 128, 128,  128,  1,  1,  6, pingpong, (row.teams = 2)) \
+    X(i8, wgmma, persistent,  64,  64,  128,  1,  1,  6, single, ()) \
+    X(i8, wgmma, persistent,  64,  16,  128,  1,  1, 10, swapped, (row.swapped = true)) \
+    X(i8, mma,   multistage,  64,  64,  128,  2,  2,  4, single, ())
+#define CUBEMMI_WIDE_INTEGERS(X) \
+    X(i16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \
+    X(u16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \
+    X(i32, reg,   multistage,  64,  64,   16, 16,  8,  3, single, ()) \
+    X(i64, reg,   multistage,  64,  64,    8, 16,  8,  3, single, ())
 /* clang-format on */
 
-/* Each of these is its argument, unless the type is compiled out. */
-#if defined(CUBEMM_CUDA_NO_F16)
+/* Each of these is its argument, unless those rows are compiled out. */
+#if defined(CUBEMM_CUDA_NO_F16) || defined(CUBEMM_NO_DEFAULT_KERNELS)
 #define CUBEMMI_IF_F16(...)
 #else
 #define CUBEMMI_IF_F16(...) __VA_ARGS__
 #endif
-#if defined(CUBEMM_CUDA_NO_BF16)
+#if defined(CUBEMM_CUDA_NO_BF16) || defined(CUBEMM_NO_DEFAULT_KERNELS)
 #define CUBEMMI_IF_BF16(...)
 #else
 #define CUBEMMI_IF_BF16(...) __VA_ARGS__
 #endif
-#if defined(CUBEMM_CUDA_NO_F32)
+#if defined(CUBEMM_CUDA_NO_F32) || defined(CUBEMM_NO_DEFAULT_KERNELS)
 #define CUBEMMI_IF_F32(...)
 #else
 #define CUBEMMI_IF_F32(...) __VA_ARGS__
 #endif
-#if defined(CUBEMM_CUDA_NO_F64)
+#if defined(CUBEMM_CUDA_NO_F64) || defined(CUBEMM_NO_DEFAULT_KERNELS)
 #define CUBEMMI_IF_F64(...)
 #else
 #define CUBEMMI_IF_F64(...) __VA_ARGS__
 #endif
-#if defined(CUBEMM_CUDA_NO_I8)
+#if defined(CUBEMM_CUDA_NO_I8) || defined(CUBEMM_NO_DEFAULT_KERNELS)
 #define CUBEMMI_IF_I8(...)
 #else
 #define CUBEMMI_IF_I8(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_CUDA_NO_INT) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_INT(...)
+#else
+#define CUBEMMI_IF_INT(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_ALL_KERNELS)
+#define CUBEMMI_IF_ALL(...) __VA_ARGS__
+#else
+#define CUBEMMI_IF_ALL(...)
+#endif
+#if !defined(CUBEMM_CUDA_ROWS)
+#define CUBEMM_CUDA_ROWS(X)
 #endif
 
 #define CUBEMMI_GROUP_0(X) CUBEMMI_IF_BF16(CUBEMMI_HALF_LARGE(X, bf16))
@@ -107,14 +125,24 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
 #define CUBEMMI_GROUP_7(X) CUBEMMI_IF_F16(CUBEMMI_HALF_SMALL(X, f16))
 #define CUBEMMI_GROUP_8(X) CUBEMMI_IF_F32(CUBEMMI_F32_FULL(X))
 #define CUBEMMI_GROUP_9(X) CUBEMMI_IF_F32(CUBEMMI_F32_TF32(X))
-#define CUBEMMI_GROUP_10(X) CUBEMMI_IF_F64(CUBEMMI_F64_ALL(X))
+#define CUBEMMI_GROUP_10(X) CUBEMMI_IF_F64(CUBEMMI_F64_ALL(X)) CUBEMMI_IF_INT(CUBEMMI_WIDE_INTEGERS(X))
 #define CUBEMMI_GROUP_11(X) CUBEMMI_IF_I8(CUBEMMI_BYTE_SIGNED(X))
 #define CUBEMMI_GROUP_12(X) \
     CUBEMMI_IF_I8(CUBEMMI_BYTE_PAIR(X, u8) CUBEMMI_BYTE_PAIR(X, i8u8) CUBEMMI_BYTE_PAIR(X, u8i8))
+#define CUBEMMI_GROUP_13(X) \
+    CUBEMMI_IF_ALL(CUBEMMI_IF_F16(CUBEMMI_TENSOR_STRATEGIES(X, cmma, CUBEMMI_BOUNCED, CUBEMMI_BOUNCED)))
+#define CUBEMMI_GROUP_14(X) \
+    CUBEMMI_IF_ALL(CUBEMMI_IF_F16(CUBEMMI_TENSOR_STRATEGIES(X, mma, CUBEMMI_SWIZZLED(32), CUBEMMI_SWIZZLED(128))))
+#define CUBEMMI_GROUP_15(X) CUBEMMI_IF_ALL(CUBEMMI_TENSOR_VARIANTS(X))
+#define CUBEMMI_GROUP_16(X) CUBEMMI_IF_ALL(CUBEMMI_PLAIN_STRATEGIES(X))
+#define CUBEMMI_GROUP_17(X) CUBEMM_CUDA_ROWS(X)
 
 /* clang-format off */
 #define CUBEMMI_CUDA_ROWS(X) \
     CUBEMMI_GROUP_0(X) CUBEMMI_GROUP_1(X) CUBEMMI_GROUP_2(X) CUBEMMI_GROUP_3(X) CUBEMMI_GROUP_4(X) \
     CUBEMMI_GROUP_5(X) CUBEMMI_GROUP_6(X) CUBEMMI_GROUP_7(X) CUBEMMI_GROUP_8(X) CUBEMMI_GROUP_9(X) \
-    CUBEMMI_GROUP_10(X) CUBEMMI_GROUP_11(X) CUBEMMI_GROUP_12(X)
+    CUBEMMI_GROUP_10(X) CUBEMMI_GROUP_11(X) CUBEMMI_GROUP_12(X) CUBEMMI_GROUP_13(X) CUBEMMI_GROUP_14(X) \
+    CUBEMMI_GROUP_15(X) CUBEMMI_GROUP_16(X) CUBEMMI_GROUP_17(X)
 /* clang-format on */
+
+CUBEMMI_CUDA_ROWS(CUBEMMI_DEFINE_BLUEPRINT)

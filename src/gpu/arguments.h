@@ -65,8 +65,9 @@ typedef struct cubemmi_view {
     int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
     cubemm_type type;
     int prefetch_steps; /* of an input: to bring into cache while the kernel ahead is still running */
-    bool k_major;       /* an input: read it along its rows, rather than down its columns */
-    bool vectorized;    /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
+    int vector_bytes; /* an input: the widest aligned access along its rows or columns, or 0 if it is not contiguous */
+    bool k_major;     /* an input: read it along its rows, rather than down its columns */
+    bool vectorized;  /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
 } cubemmi_view;
 
 CUBEMMI_DEVICE char *cubemmi_matrix_of(const cubemmi_view *view, cubemmi_batch_index batch) {
@@ -81,7 +82,7 @@ typedef struct cubemmi_epilogue {
     cubemmi_view out, bias;
     cubemmi_number alpha, beta;
     int64_t split_stride; /* between the partial outputs of a split through the workspace */
-    bool reads_out;
+    bool unscaled, reads_out;
     bool usual; /* at most a bias for each column, and all in the usual output type */
     bool by_tma;
 } cubemmi_epilogue;
@@ -94,6 +95,7 @@ typedef struct cubemmi_grid {
     cubemmi_divisor matrix_items, band_items, band_rows, last_band_rows, workspace_splits;
     int cluster_m, cluster_n, cluster_splits;
     cubemmi_batch_shape batch;
+    cubemmi_mapper mapper; /* in place of items, if the algorithm takes a mapping */
 } cubemmi_grid;
 
 typedef struct cubemmi_arguments {

@@ -3,7 +3,7 @@
 /* Completes a plan of which only the problem is set. */
 CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
                                               const cubemm_options *options) {
-    CUBEMMI_TRY(cubemmi_select(plan, table.entries, table.count, &gpu->device, options));
+    CUBEMMI_TRY(cubemmi_select(plan, table, &gpu->device, options));
     plan->advice = cubemmi_advice(&plan->problem, &gpu->device);
     plan->device = gpu->ordinal;
     plan->backend = table.backend;

@@ -11,6 +11,7 @@ CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_opera
                          {0},
                          operand->type,
                          0,
+                         0,
                          false,
                          false};
     for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
@@ -22,6 +23,9 @@ CUBEMMI_HOST cubemmi_view cubemmi_input_view(const char *data, const cubemmi_inp
     cubemmi_view view = cubemmi_make_view(data, &input->operand, input->extent, k);
     view.k_major = input->k_major;
     view.vectorized = input->rows.vectorized;
+    view.vector_bytes = input->rows.element_stride == 1 ? input->rows.alignment : 0;
+    /* A copy's address must be aligned even if it reads nothing, and a lone row's stride can be anything. */
+    if (input->rows.count == 1) *(input->k_major ? &view.row_stride : &view.col_stride) = 0;
     return view;
 }
 
@@ -34,7 +38,8 @@ CUBEMMI_HOST cubemmi_batch_shape cubemmi_make_batch_shape(int rank, const int64_
 
 CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) {
     const cubemmi_number number = {type == CUBEMM_F32 ? (float)value : 0,
-                                   type == CUBEMM_I32 ? (uint32_t)(int32_t)value : 0, value};
+                                   type == CUBEMM_I32 ? (uint32_t)(int32_t)value : 0, value,
+                                   type == CUBEMM_I64 ? (uint64_t)(int64_t)value : 0};
     return number;
 }
 
@@ -47,8 +52,9 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *proble
     epilogue.bias = cubemmi_make_view(bias, &problem->bias, problem->m, problem->n);
     epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
     epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
+    epilogue.unscaled = problem->alpha == 1;
     epilogue.usual =
-        problem->alpha == 1 && problem->beta == 0 && problem->out.type == usual &&
+        epilogue.unscaled && problem->beta == 0 && problem->out.type == usual &&
         (!bias || (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1));
     epilogue.reads_out = problem->beta != 0;
     return epilogue;
@@ -75,7 +81,8 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem
     return epilogue;
 }
 
-CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm_schedule *schedule) {
+CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                            const cubemmi_device *device) {
     const int64_t rows = cubemmi_ceil_div(job->block_rows, schedule->cluster_m),
                   band = cubemmi_min64(schedule->band, rows);
     cubemmi_grid grid = CUBEMM_ZERO;
@@ -92,6 +99,8 @@ CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm
     grid.cluster_n = schedule->cluster_n;
     grid.cluster_splits = schedule->cluster_splits;
     grid.batch = cubemmi_make_batch_shape(job->problem->batch_rank, job->problem->batch_shape);
+    if (cubemmi_takes_mapping(job->entry->config.global.algorithm))
+        grid.mapper = cubemmi_map_job(job, schedule, device);
     return grid;
 }
 
@@ -120,13 +129,15 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, con
     const cubemm_problem *const problem = job->problem;
     for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
         const cubemmi_input *const input = is_rhs != job->entry->kernel.blueprint.swapped ? &job->rhs : &job->lhs;
+        const cubemmi_stage_memory memory =
+            cubemmi_in_layout(is_rhs ? global->stage.rhs : global->stage.lhs, input->k_major);
+        if (!cubemmi_loads_by_tma(global, is_rhs)) continue;
         cubemmi_map_shape shape =
             cubemmi_make_map_shape(problem, is_rhs ? &arguments->rhs : &arguments->lhs, &input->rows);
-        shape.to_tf32 = global->stage.tile.tf32;
-        shape.box_bytes = CUBEMMI_SWIZZLE_BYTES;
-        shape.box_rows =
-            cubemmi_outer_of(cubemmi_in_layout(is_rhs ? global->stage.rhs : global->stage.lhs, input->k_major)) /
-            (is_rhs ? arguments->grid.cluster_m : arguments->grid.cluster_n);
+        shape.to_tf32 = global->stage.tile.precision == CUBEMM_PRECISION_TF32;
+        shape.unswizzled = !memory.swizzle;
+        shape.box_bytes = cubemmi_panel_bytes(memory);
+        shape.box_rows = cubemmi_outer_of(memory) / (is_rhs ? arguments->grid.cluster_m : arguments->grid.cluster_n);
         CUBEMMI_TRY(cubemmi_encode_map(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, &shape, gpu, error));
     }
     if (!arguments->epilogue.by_tma) return CUBEMM_OK;

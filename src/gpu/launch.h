@@ -1,6 +1,6 @@
 /* Queues a plan's kernels: any repacking, the product, and the sum of its partial outputs. */
 
-CUBEMMI_HOST cubemm_status cubemmi_launch_pass(const void *function, void *arguments, int64_t tasks,
+CUBEMMI_HOST cubemm_status cubemmi_launch_pass(cubemmi_function function, void *arguments, int64_t tasks,
                                                const cubemmi_gpu *gpu, const cubemm_options *options) {
     const cubemmi_launch_shape shape = {
         {cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), 16 * (int64_t)gpu->device.multiprocessors), 1, 1},
@@ -23,8 +23,8 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const c
         arguments.rhs = cubemmi_make_repacking(job->problem, &job->rhs, data->rhs, rhs_copy);
         data->rhs = rhs_copy;
     }
-    return cubemmi_launch_pass((const void *)cubemmi_repack, &arguments, arguments.lhs.tasks + arguments.rhs.tasks, gpu,
-                               options);
+    return cubemmi_launch_pass((cubemmi_function)cubemmi_repack, &arguments, arguments.lhs.tasks + arguments.rhs.tasks,
+                               gpu, options);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, const cubemmi_data *data,
@@ -38,10 +38,10 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, 
                                           cubemmi_make_divisor(problem->n),
                                           cubemmi_make_divisor(problem->m),
                                           cubemmi_make_batch_shape(problem->batch_rank, problem->batch_shape)};
-    return cubemmi_launch_pass((const void *)cubemmi_finish, &arguments, arguments.tasks, gpu, options);
+    return cubemmi_launch_pass((cubemmi_function)cubemmi_finish, &arguments, arguments.tasks, gpu, options);
 }
 
-/* A line of clusters, which is folded if it is too long for one axis. */
+/* Without a mapping, a line of clusters, which is folded if it is too long for one axis. */
 CUBEMMI_HOST cubemmi_launch_shape cubemmi_shape_of(const cubemmi_batch_config *config, const cubemmi_grid *grid,
                                                    const cubemmi_device *device) {
     const int cluster_cubes = grid->cluster_m * grid->cluster_n * grid->cluster_splits;
@@ -49,9 +49,10 @@ CUBEMMI_HOST cubemmi_launch_shape cubemmi_shape_of(const cubemmi_batch_config *c
     if (config->persistent && grid->cluster_splits == 1)
         clusters = cubemmi_min64(
             clusters, cubemmi_max(device->multiprocessors * cubemmi_resident_cubes(config, device) / cluster_cubes, 1));
-    const int64_t folds = cubemmi_ceil_div(clusters, INT32_MAX);
-    const cubemmi_launch_shape shape = {
-        {cubemmi_ceil_div(clusters, folds), cluster_cubes, folds}, cluster_cubes, config->units, config->shared_bytes};
+    const int64_t folds = cubemmi_ceil_div(clusters, device->max_cubes.x);
+    const cubemmi_cubes line = {cubemmi_ceil_div(clusters, folds), cluster_cubes, folds};
+    const cubemmi_launch_shape shape = {cubemmi_takes_mapping(config->global.algorithm) ? grid->mapper.grid : line,
+                                        cluster_cubes, config->units, config->shared_bytes};
     return shape;
 }
 
@@ -62,7 +63,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     const cubemm_problem *const problem = job->problem;
     const bool swapped = job->entry->kernel.blueprint.swapped;
     cubemmi_arguments arguments = CUBEMM_ZERO;
-    arguments.grid = cubemmi_make_grid(job, schedule);
+    arguments.grid = cubemmi_make_grid(job, schedule, &gpu->device);
     *(swapped ? &arguments.rhs : &arguments.lhs) = cubemmi_input_view(data->lhs, &job->lhs, problem->k);
     *(swapped ? &arguments.lhs : &arguments.rhs) = cubemmi_input_view(data->rhs, &job->rhs, problem->k);
     (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
@@ -70,8 +71,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data->out, data->bias);
     arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
-    if (config->global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED)
-        CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
+    CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
 
     return cubemmi_launch_entry(job->entry, &arguments, cubemmi_shape_of(config, &arguments.grid, &gpu->device), gpu,
                                 options);

@@ -39,7 +39,7 @@ static int64_t resolve_extent(int64_t extent, int64_t block, int64_t vector, int
 /* Only persistent kernels give a cube several blocks. Small ones are resident twice over. */
 static int64_t blocks_past_device(const cubemm_blueprint *blueprint, cubemm_size block, level size, int64_t cores) {
     const int64_t resident = (int64_t)blueprint->teams * (block.m * block.n * blueprint->teams <= 8192 ? 2 : 1);
-    if (blueprint->algorithm != CUBEMM_ALGORITHM_SPECIALIZED) return size == LEVEL_SMALL ? 3 : 21;
+    if (blueprint->algorithm != CUBEMM_ALGORITHM_PERSISTENT) return size == LEVEL_SMALL ? 3 : 21;
     if (size == LEVEL_SMALL) return resident * (cores < SMALL_LEVEL_CORES ? cores : SMALL_LEVEL_CORES) + 1;
     return resident * cores * 2 + 1;
 }

@@ -1,17 +1,23 @@
 /* The choice of a GPU kernel, from the real table, on devices that are only described. */
+#define CUBEMM_ALL_KERNELS
 #include "unit.h"
 #include "cubemm_cuda.h"
 #include "views.h"
 
 #define ROW(...) {.name = CUBEMMI_ROW_NAME(__VA_ARGS__), .blueprint = CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)},
 
-enum { KIB = 1024, MIB = KIB * KIB, TURING = CUBEMMI_FEATURE_MMA_F16, AMPERE = TURING | CUBEMMI_FEATURE_MMA };
-enum { HOPPER = AMPERE | CUBEMMI_FEATURE_DEPENDENT_LAUNCH | CUBEMMI_FEATURE_WGMMA, MOST_ROWS = 256 };
+#define TURING (CUBEMMI_FEATURE_MMA_F16 | CUBEMMI_FEATURE_CMMA)
+#define AMPERE (TURING | CUBEMMI_FEATURE_MMA | CUBEMMI_FEATURE_ASYNC_COPY | CUBEMMI_FEATURE_BARRIER)
+#define HOPPER (AMPERE | CUBEMMI_FEATURE_DEPENDENT_LAUNCH | CUBEMMI_FEATURE_TMA | CUBEMMI_FEATURE_WGMMA)
+#define GRID \
+    { INT32_MAX, UINT16_MAX, UINT16_MAX }
 
-static const cubemmi_device h100 = {HOPPER, 32, 1024, 227 * KIB, 90, 132, 228 * KIB, 50 * MIB, 3352000, 1980};
-static const cubemmi_device a100 = {AMPERE, 32, 1024, 163 * KIB, 80, 108, 164 * KIB, 40 * MIB, 2039000, 1410};
-static const cubemmi_device rtx4090 = {AMPERE, 32, 1024, 99 * KIB, 89, 128, 100 * KIB, 72 * MIB, 1008000, 2520};
-static const cubemmi_device t4 = {TURING, 32, 1024, 64 * KIB, 75, 40, 64 * KIB, 4 * MIB, 320000, 1590};
+enum { KIB = 1024, MIB = KIB * KIB, MOST_ROWS = 256 };
+
+static const cubemmi_device h100 = {HOPPER, 32, 1024, 227 * KIB, 90, 132, 228 * KIB, 50 * MIB, 3352000, 1980, GRID};
+static const cubemmi_device a100 = {AMPERE, 32, 1024, 163 * KIB, 80, 108, 164 * KIB, 40 * MIB, 2039000, 1410, GRID};
+static const cubemmi_device rtx4090 = {AMPERE, 32, 1024, 99 * KIB, 89, 128, 100 * KIB, 72 * MIB, 1008000, 2520, GRID};
+static const cubemmi_device t4 = {TURING, 32, 1024, 64 * KIB, 75, 40, 64 * KIB, 4 * MIB, 320000, 1590, GRID};
 static const cubemmi_device *const devices[] = {&h100, &a100, &rtx4090, &t4};
 
 static cubemmi_entry table[MOST_ROWS];
@@ -42,7 +48,7 @@ static cubemm_status try_plan(cubemm_plan *plan, const cubemmi_device *device, c
     *plan = (cubemm_plan){0};
     cr_assert(!cubemmi_make_problem(&plan->problem, 1, &call->lhs, &call->rhs, 0, &call->out, &options), "%s",
               error.message);
-    return cubemmi_select(plan, table, rows, device, &options);
+    return cubemmi_select(plan, (cubemmi_table){CUBEMM_BACKEND_CUDA, table, rows}, device, &options);
 }
 
 static cubemm_plan plan_for(const cubemmi_device *device, operands call, size_t workspace_size) {
@@ -163,7 +169,7 @@ static void expect_refusal(const char *rule, const char *kernel, operands call, 
 }
 
 Test(gpu_selection, every_rule_of_a_problem_or_schedule_can_be_broken) {
-    const char *const wide = "bf16_wgmma_specialized_128x256", *const portable = "bf16_mma";
+    const char *const wide = "bf16_wgmma_persistent_128x256", *const portable = "bf16_mma";
     const operands good = linear_layer(CUBEMM_BF16, 512, 512, 512);
     const cubemm_schedule plain = {0};
     operands strided = good;

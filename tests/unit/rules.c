@@ -10,7 +10,15 @@
 static const cubemm_blueprint registers = BLUEPRINT(F32, REGISTER, MULTISTAGE, 2, {4, 4, 1}, {2, 2, 8}, {16, 16, 1});
 static const cubemm_blueprint plane_vec = BLUEPRINT(BF16, PLANE_VEC, DIRECT, 1, {1, 1, 256}, {2, 4, 1}, {1, 4, 1});
 static const cubemm_blueprint mma = BLUEPRINT(BF16, MMA, MULTISTAGE, 3, {16, 8, 16}, {4, 8, 4}, {2, 2, 1});
-static const cubemm_blueprint wgmma = BLUEPRINT(BF16, WGMMA, SPECIALIZED, 4, {64, 256, 16}, {1, 1, 4}, {2, 1, 1});
+static const cubemm_blueprint wgmma = BLUEPRINT(BF16, WGMMA, PERSISTENT, 4, {64, 256, 16}, {1, 1, 4}, {2, 1, 1});
+static const cubemm_blueprint simple = BLUEPRINT(F16, MMA, SIMPLE, 1, {16, 8, 16}, {2, 4, 2}, {2, 2, 1});
+static const cubemm_blueprint cmma = BLUEPRINT(F16, CMMA, DOUBLE, 2, {16, 16, 16}, {2, 2, 2}, {2, 2, 1});
+static const cubemm_blueprint units = BLUEPRINT(F32, REGISTER, SIMPLE, 1, {4, 4, 4}, {1, 1, 2}, {8, 8, 1});
+static const cubemm_blueprint vec_mat = BLUEPRINT(F32, PLANE_VEC, SIMPLE, 1, {1, 4, 128}, {1, 1, 1}, {1, 2, 1});
+static const cubemm_blueprint naive = BLUEPRINT(F32, REGISTER, NAIVE, 1, {1, 1, 4}, {1, 1, 1}, {8, 32, 1});
+
+#define LOADER(input, name) (b.input##_staging.loader = CUBEMM_LOADER_##name)
+#define ORDERED (b.algorithm = CUBEMM_ALGORITHM_ORDERED, LOADER(lhs, ORDERED))
 
 static bool covered[CUBEMMI_RULE_COUNT];
 
@@ -67,19 +75,59 @@ static void break_stage_rules(void) {
     INVALID(STAGE_WARPGROUP_TILES, "2 tiles", wgmma, b.tiling.partition.n = 2);
     INVALID(STAGE_ACCUMULATORS, "256 accumulator registers, above 192", wgmma, b.tiling.partition.m = 2);
     INVALID(STAGE_ACCUMULATORS, "64 accumulator registers, above 32", plane_vec, b.tiling.partition.m = 16);
+    INVALID(STAGE_LANES, "6x8", units, b.tiling.stage.m = 6);
+    INVALID(STAGE_FRAGMENTS, "80 registers of one input, above 64", units, b.tiling.partition.m = 5);
+    INVALID(STAGE_DOUBLE_PARTITION, "2 tiles wide", units, b.double_partition = true);
+    INVALID(STAGE_SWIZZLE, "16 bytes", simple, b.rhs_staging.swizzle = 16);
+    INVALID(STAGE_ORIENTATION, "along k", vec_mat, b.rhs_staging.orientation = CUBEMM_ORIENTATION_ACROSS_K);
+    INVALID(STAGE_VECTOR, "8 elements", units, b.lhs_staging.stage_vector = 8);
+    INVALID(STAGE_VECTOR, "rows of 2", units, b.lhs_staging.stage_vector = 4, b.tiling.tile.k = 2);
+    INVALID(STAGE_CMMA_SWIZZLE, "bounce", cmma, b.lhs_staging.swizzle = 32);
+    INVALID(STAGE_CMMA_ALIGNMENT, "16 bytes are not aligned to 32", cmma, LOADER(rhs, STRIDED),
+            b.tiling.tile = (cubemm_size){32, 8, 16});
+}
+
+static void break_loader_rules(void) {
+    INVALID(GLOBAL_LOAD_ONLY, "load-only", simple, b.rhs_staging.load_only = true);
+    INVALID(GLOBAL_LOAD_ONLY, "load-only", cmma, ORDERED, b.lhs_staging.load_only = true);
+    INVALID(GLOBAL_ORDERED, "not 2", cmma, ORDERED);
+    INVALID(GLOBAL_ORDERED, "ordered loader", cmma, ORDERED, b.tiling.stage.n = 1, LOADER(lhs, CYCLIC));
+    INVALID(GLOBAL_LOAD_SHARE, "192 vectors of a stage do not divide among 128", simple, b.strict = true,
+            b.tiling.partition = (cubemm_size){3, 4, 1});
+    INVALID(GLOBAL_BOX, "512 rows", simple, LOADER(lhs, TMA), b.tiling.stage.m = 16);
+    INVALID(LOADER_VECTOR, "16 elements", simple, b.lhs_staging.global_vector = 16);
+    INVALID(LOADER_VECTOR, "3 elements", simple, b.rhs_staging.global_vector = 3);
+    INVALID(LOADER_TILES, "6 tiles, or rows of them, do not divide among 4", simple, LOADER(lhs, TILEWISE),
+            b.tiling.partition = (cubemm_size){3, 4, 1});
+    INVALID(LOADER_TILES, "2 tiles, or rows", simple, LOADER(lhs, ORDERED), b.tiling.partition.m = 1);
+    INVALID(LOADER_ORDERED, "only for lhs", simple, LOADER(rhs, ORDERED));
+    INVALID(LOADER_COPY, "16 bytes", units, LOADER(lhs, ASYNC_CYCLIC), b.tiling.tile.k = 2);
+    INVALID(LOADER_COPY, "type", simple, LOADER(rhs, TMA), b.lhs = b.rhs = CUBEMM_F32,
+            b.precision = CUBEMM_PRECISION_FLEX32);
+    INVALID(LOADER_TMA_ROWS, "64 bytes into aligned boxes 128", simple, LOADER(lhs, TMA), b.lhs_staging.swizzle = 128);
+    UNAVAILABLE(ASYNC_COPY, "asynchronous", simple, LOADER(rhs, ASYNC_STRIDED), d.features = CUBEMMI_FEATURE_MMA_F16);
+    UNAVAILABLE(BARRIER, "barriers", cmma, b.algorithm = CUBEMM_ALGORITHM_SPECIALIZED,
+                d.features = CUBEMMI_FEATURE_CMMA);
+    UNAVAILABLE(TMA, "no TMA", simple, LOADER(lhs, TMA), d.features = CUBEMMI_FEATURE_MMA_F16);
 }
 
 static void break_global_rules(void) {
-    INVALID(GLOBAL_FLAVOR, "algorithm 4 cannot feed tile flavor 3", mma, b.algorithm = CUBEMM_ALGORITHM_SPECIALIZED);
+    INVALID(GLOBAL_FLAVOR, "algorithm 4 cannot feed tile flavor 3", mma, b.algorithm = CUBEMM_ALGORITHM_PERSISTENT);
     INVALID(GLOBAL_FLAVOR, "algorithm 2", registers, b.algorithm = CUBEMM_ALGORITHM_PACKED);
     INVALID(GLOBAL_FLAVOR, "algorithm 3", wgmma, b.algorithm = CUBEMM_ALGORITHM_MULTISTAGE);
     INVALID(GLOBAL_STAGES, "1 stages", mma, b.stages = 1);
     INVALID(GLOBAL_STAGES, "31 stages", wgmma, b.stages = 31);
     INVALID(GLOBAL_STAGES, "2 stages", plane_vec, b.stages = 2);
+    INVALID(GLOBAL_STAGES, "3 stages", cmma, b.stages = 3);
+    INVALID(GLOBAL_SWAPPED, "warpgroup", mma, b.swapped = true);
+    INVALID(GLOBAL_SWAPPED, "one type", wgmma, b.swapped = true, b.lhs = CUBEMM_I8, b.rhs = CUBEMM_U8);
+    INVALID(GLOBAL_BOUNDS, "no stage", simple, b.bounds = CUBEMM_BOUNDS_TERMINATE);
+    INVALID(GLOBAL_PARTITION, "tiling", naive, b.tiling.partition.n = 2);
+    INVALID(GLOBAL_PARTITION, "tiling", plane_vec, b.tiling.stage.m = 2);
     INVALID(GLOBAL_FRAGMENTS, "not 9", registers, b.tiling.partition.k = 9);
-    INVALID(GLOBAL_LOAD_SHARE, "768 vectors does not divide among 128", mma, b.tiling.partition.m = 3);
+    INVALID(GLOBAL_LOAD_SHARE, "768 vectors of a stage do not divide among 128", mma, b.tiling.partition.m = 3);
     INVALID(GLOBAL_BOX, "320 rows", wgmma, b.tiling.stage.m = 1, b.tiling.partition.m = 5, b.tiling.tile.n = 32);
-    INVALID(GLOBAL_STRIP, "40 columns", wgmma, b.tiling.tile.n = 40);
+    INVALID(GLOBAL_STRIP, "40 columns", mma, b.tiling.partition.n = 5);
 }
 
 static void break_batch_rules(void) {
@@ -110,6 +158,7 @@ Test(rules, every_rule_can_be_broken) {
     break_tile_rules();
     break_stage_rules();
     break_global_rules();
+    break_loader_rules();
     break_batch_rules();
     break_match_rules();
     for (int rule = 0; rule < CUBEMMI_RULE_PROBLEM_LAYOUT; rule++)
@@ -117,10 +166,10 @@ Test(rules, every_rule_can_be_broken) {
 }
 
 Test(rules, good_blueprints_pass_at_exactly_their_needs) {
-    const cubemm_blueprint good[] = {registers, plane_vec, mma, wgmma};
+    const cubemm_blueprint good[] = {registers, plane_vec, mma, wgmma, simple, cmma, units, vec_mat, naive};
     for (size_t i = 0; i < COUNT(good); i++) {
         const cubemmi_batch_config needs = cubemmi_expand(good[i]);
-        const cubemmi_device device = {.features = needs.global.stage.tile.features,
+        const cubemmi_device device = {.features = needs.global.features | needs.global.stage.tile.features,
                                        .plane_size = 32,
                                        .max_cube_units = needs.units,
                                        .max_shared_bytes = needs.shared_bytes};
@@ -135,6 +184,36 @@ Test(rules, a_blueprint_expands_level_by_level) {
     cr_expect(stage.block.m == 128 && stage.block.n == 256 && stage.block.k == 64 && stage.accumulators == 128);
     cr_expect(batch.global.ring_bytes == 4 * (128 + 256) * 64 * 2);
     cr_expect(batch.units == 3 * 128 && batch.persistent && batch.shared_bytes <= 227 * 1024);
+}
+
+static int load_planes(cubemm_loader lhs, cubemm_loader rhs, bool lhs_too, int partitions) {
+    cubemm_blueprint b = cmma;
+    b.lhs_staging = (cubemm_staging){.loader = lhs, .load_only = lhs_too};
+    b.rhs_staging = (cubemm_staging){.loader = rhs, .load_only = true};
+    b.tiling.stage.m = partitions;
+    b.tiling.stage.n = 1;
+    const cubemmi_batch_config batch = cubemmi_expand(b);
+    cr_expect_eq(batch.units, 32 * (partitions + batch.global.load_planes));
+    return batch.global.load_planes;
+}
+
+/* rhs has 4 tiles, and vectors for 4 planes; lhs has as many for each partition. */
+Test(rules, load_only_planes_divide_the_work_and_match_the_others) {
+    cr_expect_eq(cubemmi_expand(cmma).global.load_planes, 0);
+    cr_expect_eq(load_planes(CUBEMM_LOADER_CYCLIC, CUBEMM_LOADER_CYCLIC, false, 1), 1);
+    cr_expect_eq(load_planes(CUBEMM_LOADER_CYCLIC, CUBEMM_LOADER_TILEWISE, false, 3), 4, "the larger wins a tie");
+    cr_expect_eq(load_planes(CUBEMM_LOADER_CYCLIC, CUBEMM_LOADER_CYCLIC, true, 8), 4, "both inputs must divide");
+    cr_expect_eq(load_planes(CUBEMM_LOADER_TMA, CUBEMM_LOADER_TMA, true, 2), 2);
+    cr_expect_eq(cubemmi_count_load_planes(18, 12, 4), 3);
+}
+
+Test(rules, stages_are_counted_for_each_input) {
+    cubemm_blueprint b = cmma;
+    b.tiling.stage.n = 1;
+    const int lhs = 64 * 32 * 2, rhs = 32 * 32 * 2, scratch = 2 * 16 * 16 * 4;
+    cr_expect_eq(cubemmi_expand(b).shared_bytes, 2 * lhs + 2 * rhs + scratch);
+    (void)ORDERED;
+    cr_expect_eq(cubemmi_expand(b).shared_bytes, lhs + 2 * rhs + scratch);
 }
 
 Test(rules, every_cpu_kernel_is_valid) {

@@ -1,11 +1,11 @@
-/* The batch level: deals items to teams. Each cubemmi_run_<algorithm> is the whole body of that algorithm's kernels. */
+/* The batch level: deals items to teams. Each cubemmi_run_*, here and in spans.h, is the whole body of a kernel. */
 
 /* One to one: a team does one item, and the hardware starts cubes as others end. */
 
 CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
     if (cubemmi_cube() >= arguments->grid.items) return;
     const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, cubemmi_cube());
-    cubemmi_direct_block(batch.global.stage, arguments, &work);
+    cubemmi_direct_block(batch.global, arguments, &work);
 }
 
 CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
@@ -65,12 +65,12 @@ CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubem
 }
 
 /* Shared memory holds the ring, then each plane's scratch, then the barriers. */
-CUBEMMI_DEVICE void cubemmi_run_specialized(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                            cubemmi_wgmma wgmma) {
+CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                           cubemmi_wgmma wgmma) {
     const cubemmi_ring ring = {cubemmi_shared_memory(),
                                cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0};
     const int plane = cubemmi_plane(), load_plane = plane - batch.teams * batch.global.stage.planes;
-    const bool lends = batch.load_planes == CUBEMMI_WARPGROUP_PLANES;
+    const bool lends = batch.global.load_planes == CUBEMMI_WARPGROUP_PLANES;
     if (load_plane == 0 && cubemmi_elect()) {
         cubemmi_prefetch_map(&arguments->lhs_map);
         cubemmi_prefetch_map(&arguments->rhs_map);

@@ -1,26 +1,24 @@
 /* The direct algorithm, for a few rows of lhs: each plane streams a few columns of rhs straight into registers. */
 
 /* This lane's first vector in row `index` of an input. Rows past the edge read the last one, and are never stored. */
-CUBEMMI_DEVICE const char *cubemmi_direct_row(const cubemmi_view *input, const cubemmi_work *work, int64_t index) {
-    return cubemmi_matrix_of(input, work->batch) + cubemmi_min64(index, input->rows - 1) * input->row_stride +
+CUBEMMI_DEVICE const char *cubemmi_direct_row(const cubemmi_view *input, const cubemmi_work *work, int64_t index,
+                                              bool checked) {
+    return cubemmi_matrix_of(input, work->batch) +
+           (checked ? cubemmi_min64(index, input->rows - 1) : index) * input->row_stride +
            work->first_k * input->col_stride + cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
 }
 
-enum { CUBEMMI_MAX_DIRECT_VECTORS = 32 };
-
 CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
-                                       const cubemmi_work *work, int64_t col, cubemmi_accumulator *sums) {
+                                       const cubemmi_work *work, int64_t col, cubemmi_accumulator *sums, bool checked) {
     const cubemm_size partition = stage.partition;
     const int size = cubemmi_size_of(stage.lhs.type), tile_bytes = stage.tile.size.k * size;
-    const int64_t bytes =
-        cubemmi_min64(arguments->lhs.cols - work->first_k, arguments->grid.steps * stage.block.k) * size -
-        cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
+    const int64_t bytes = cubemmi_depth_of(stage, arguments, work) * size - cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
     const char *lhs[CUBEMMI_MAX_DIRECT_VECTORS], *rhs[CUBEMMI_MAX_DIRECT_VECTORS];
     CUBEMMI_UNROLL
-    for (int m = 0; m < partition.m; m++) lhs[m] = cubemmi_direct_row(&arguments->lhs, work, work->row + m);
+    for (int m = 0; m < partition.m; m++) lhs[m] = cubemmi_direct_row(&arguments->lhs, work, work->row + m, checked);
     CUBEMMI_UNROLL
     for (int n = 0; n < partition.n; n++) {
-        rhs[n] = cubemmi_direct_row(&arguments->rhs, work, col + n);
+        rhs[n] = cubemmi_direct_row(&arguments->rhs, work, col + n, checked);
         CUBEMMI_ROLLED
         for (int k = 0; k < arguments->rhs.prefetch_steps * partition.k && k * tile_bytes < bytes; k++)
             cubemmi_prefetch(rhs[n] + k * tile_bytes);
@@ -35,37 +33,40 @@ CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi
         CUBEMMI_UNROLL
         for (int i = 0; i < partition.k * partition.n; i++) {
             const int offset = i / partition.n * tile_bytes;
-            columns[i] = cubemmi_load_global(rhs[i % partition.n] + done + offset, CUBEMMI_VECTOR_BYTES, offset < left);
+            columns[i] = cubemmi_load_global(rhs[i % partition.n] + done + offset, CUBEMMI_VECTOR_BYTES,
+                                             !checked || offset < left);
         }
         CUBEMMI_UNROLL
         for (int i = 0; i < partition.k * partition.m; i++) {
             const int k = i / partition.m, m = i % partition.m;
-            const cubemmi_vector row =
-                cubemmi_load_global(lhs[m] + done + k * tile_bytes, CUBEMMI_VECTOR_BYTES, k * tile_bytes < left);
+            const cubemmi_vector row = cubemmi_load_global(lhs[m] + done + k * tile_bytes, CUBEMMI_VECTOR_BYTES,
+                                                           !checked || k * tile_bytes < left);
             CUBEMMI_UNROLL
             for (int n = 0; n < partition.n; n++)
-                cubemmi_plane_vec_multiply(stage.tile, stage.lhs.type, sums, m * partition.n + n, row,
-                                           columns[k * partition.n + n]);
+                cubemmi_plane_vec_multiply(stage, sums, m * partition.n + n, row, columns[k * partition.n + n]);
         }
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_direct_block(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
+CUBEMMI_DEVICE void cubemmi_direct_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                          const cubemmi_work *work) {
+    const cubemmi_stage_config stage = global.stage;
+    const bool checked = global.bounds == CUBEMM_BOUNDS_CHECKED;
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
     const cubemm_type type = stage.tile.accumulator;
     const int lane = cubemmi_lane();
     const int64_t first_col = work->col + cubemmi_unit() / stage.tile.plane_size * stage.partition.n;
     cubemmi_accumulator sums;
     cubemmi_number mine = CUBEMM_ZERO;
+    if (global.bounds == CUBEMM_BOUNDS_TERMINATE && first_col >= epilogue->out.cols) return;
     cubemmi_zero_sums(&sums, type, stage.accumulators);
-    cubemmi_direct_sum(stage, arguments, work, first_col, &sums);
+    cubemmi_direct_sum(stage, arguments, work, first_col, &sums, checked);
     CUBEMMI_UNROLL
     for (int i = 0; i < stage.accumulators; i++) {
         const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(&sums, type, i));
         if (lane == i) mine = total;
     }
     const int64_t row = work->row + lane / stage.partition.n, col = first_col + lane % stage.partition.n;
-    if (lane < stage.accumulators && row < epilogue->out.rows && col < epilogue->out.cols)
+    if (lane < stage.accumulators && (!checked || (row < epilogue->out.rows && col < epilogue->out.cols)))
         cubemmi_write_element(mine, type, epilogue, cubemmi_target_of(epilogue, work->batch, work->split), row, col);
 }

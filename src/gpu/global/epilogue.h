@@ -60,22 +60,23 @@ CUBEMMI_DEVICE void cubemmi_store_run(char *to, int64_t step, cubemmi_vector ele
 }
 
 /* The old output and the bias are addends alike, and share their code. */
-CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_type accumulator,
-                                      const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
-    const cubemmi_view *const out = &epilogue->out;
-    char *const to = target.out + run.row * out->row_stride + run.col * out->col_stride;
-    const int64_t step = run.row_step * out->row_stride + run.col_step * out->col_stride;
-    cubemmi_vector result = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) values[i] = cubemmi_multiply(accumulator, epilogue->alpha, values[i]);
+CUBEMMI_DEVICE void cubemmi_add_addends(cubemmi_number *values, int count, cubemm_type accumulator,
+                                        const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
     CUBEMMI_ROLLED
     for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
-        const cubemmi_view *const view = is_bias ? &epilogue->bias : out;
+        const cubemmi_view *const view = is_bias ? &epilogue->bias : &epilogue->out;
         cubemmi_add_elements(
             values, count, run.valid, accumulator, is_bias ? cubemmi_one() : epilogue->beta, view->type,
             (is_bias ? target.bias : target.out) + run.row * view->row_stride + run.col * view->col_stride,
             run.row_step * view->row_stride + run.col_step * view->col_stride);
     }
+}
+
+CUBEMMI_DEVICE void cubemmi_store_sums(const cubemmi_number *values, int count, cubemm_type accumulator,
+                                       const cubemmi_view *out, cubemmi_target target, cubemmi_run run) {
+    char *const to = target.out + run.row * out->row_stride + run.col * out->col_stride;
+    const int64_t step = run.row_step * out->row_stride + run.col_step * out->col_stride;
+    cubemmi_vector result = CUBEMM_ZERO;
     if (cubemmi_is_narrowed(accumulator, out->type)) {
         CUBEMMI_UNROLL
         for (int i = 0; i < count; i += 2)
@@ -87,6 +88,14 @@ CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_
     CUBEMMI_UNROLL
     for (int i = 0; i < count; i++) cubemmi_pack(result.words, i, accumulator, values[i]);
     cubemmi_store_run(to, step, result, count, cubemmi_size_of(accumulator), run);
+}
+
+CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_type accumulator,
+                                      const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) values[i] = cubemmi_multiply(accumulator, epilogue->alpha, values[i]);
+    cubemmi_add_addends(values, count, accumulator, epilogue, target, run);
+    cubemmi_store_sums(values, count, accumulator, &epilogue->out, target, run);
 }
 
 CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type accumulator,

@@ -1,135 +1,114 @@
-/* Fills one input's stages with a team's own units, from any strides, with zeros beyond the edges. It copies whole
- * vectors if it can, else single elements of 4 bytes or more, which also transposes, and else gathers through
- * registers. */
+/* The loaders that a blueprint can name. A job fills one input's stage, and is a fixed number of tasks for each unit.
+ * Copies and TMA are started all at once. A task that goes through registers is fetched and later put down, so that
+ * other work can hide the wait. */
 
-typedef struct cubemmi_loader {
-    const char *next; /* this unit's first element of the next stage */
-    int extent_left;  /* rows of lhs or columns of rhs, from the block's first */
-} cubemmi_loader;
+enum { CUBEMMI_HELD_TASKS = 4 }; /* between the two */
 
-/* A team's units cover `outer` rows by `inner` elements of a stage at a time, and this unit starts at first_outer and
- * first_inner. */
-typedef struct cubemmi_load_pattern {
-    int outer, inner, first_outer, first_inner;
-} cubemmi_load_pattern;
+typedef struct cubemmi_load {
+    cubemmi_loader_config loader;
+    cubemmi_stage_memory memory;
+    cubemmi_window window;
+    cubemmi_box box; /* the same corner, for TMA */
+    int unit;        /* among those that load this input */
+    cubemmi_shared stage, barrier;
+} cubemmi_load;
 
-/* Neighbouring units take neighbouring runs of `bytes` along a row. */
-CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_run_pattern(cubemmi_stage_memory memory, int units, int bytes) {
-    const int width = bytes / cubemmi_size_of(memory.type), across = cubemmi_inner_of(memory) / width;
-    const int unit = cubemmi_unit() % units;
-    const cubemmi_load_pattern pattern = {units / across, across * width, unit / across, unit % across * width};
-    return pattern;
+/* The first element of a task, in the stage's order, and whether the unit has that task. */
+typedef struct cubemmi_task {
+    uint32_t index;
+    bool exists;
+} cubemmi_task;
+
+CUBEMMI_DEVICE cubemmi_task cubemmi_find_task(cubemmi_load load, int number) {
+    const cubemmi_loader_config loader = load.loader;
+    const uint32_t unit = (uint32_t)load.unit, team_units = (uint32_t)loader.team_units;
+    const uint32_t team = loader.team_units == loader.units ? 0 : unit / team_units;
+    const uint32_t turn = unit - team * team_units + (uint32_t)number * team_units;
+    const cubemmi_task task = {(team * (uint32_t)loader.team_vectors + turn) * (uint32_t)loader.vector,
+                               loader.team_vectors % loader.team_units == 0 ? number < loader.tasks
+                                                                            : turn < (uint32_t)loader.team_vectors};
+    return task;
 }
 
-/* Runs of 8 lanes go across the stage's rows: whole sectors of a transposed input, and no bank twice. */
-CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_element_pattern(cubemmi_stage_memory memory, int units) {
-    const int inner = cubemmi_min(cubemmi_inner_of(memory), units / 8), unit = cubemmi_unit() % units;
-    const cubemmi_load_pattern pattern = {units / inner, inner, unit % 8 + unit / (8 * inner) * 8, unit / 8 % inner};
-    return pattern;
+CUBEMMI_DEVICE int cubemmi_held_tasks(cubemmi_loader_config loader) {
+    return cubemmi_loads_through_registers(loader.kind) ? cubemmi_min(loader.tasks, CUBEMMI_HELD_TASKS) : 0;
 }
 
-/* A 16-bit stage lies as its input does, so short runs let one load of a plane cover few cache lines. */
-CUBEMMI_DEVICE int cubemmi_gathered_bytes(cubemmi_stage_memory memory, int units) {
-    return cubemmi_size_of(memory.type) == 2 && cubemmi_inner_of(memory) <= 2 * units ? 4 : CUBEMMI_VECTOR_BYTES;
-}
-
-CUBEMMI_DEVICE bool cubemmi_copies_vectors(cubemmi_stage_memory memory, const cubemmi_view *input) {
-    return memory.type == memory.global_type && input->vectorized;
-}
-
-CUBEMMI_DEVICE bool cubemmi_copies_elements(cubemmi_stage_memory memory, const cubemmi_view *input) {
-    return cubemmi_size_of(memory.global_type) >= 4 && !input->vectorized;
-}
-
-CUBEMMI_DEVICE int64_t cubemmi_outer_stride(cubemmi_stage_memory memory, const cubemmi_view *input) {
-    return memory.k_major ? input->row_stride : input->col_stride;
-}
-
-CUBEMMI_DEVICE int64_t cubemmi_inner_stride(cubemmi_stage_memory memory, const cubemmi_view *input) {
-    return memory.k_major ? input->col_stride : input->row_stride;
-}
-
-CUBEMMI_DEVICE cubemmi_loader cubemmi_start_loader(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                                   const cubemmi_work *work, int64_t first) {
-    const cubemmi_load_pattern pattern =
-        cubemmi_copies_vectors(memory, input) ? cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES)
-        : cubemmi_copies_elements(memory, input)
-            ? cubemmi_element_pattern(memory, units)
-            : cubemmi_run_pattern(memory, units, cubemmi_gathered_bytes(memory, units));
-    const cubemmi_loader loader = {cubemmi_matrix_of(input, work->batch) + first * input->row_stride +
-                                       work->first_k * input->col_stride +
-                                       pattern.first_outer * cubemmi_outer_stride(memory, input) +
-                                       pattern.first_inner * cubemmi_inner_stride(memory, input),
-                                   cubemmi_left_of(input->rows, first)};
-    return loader;
-}
-
-/* Each of the three ways takes the rows, and the elements of a row, that are in bounds from the stage's corner. */
-CUBEMMI_DEVICE void cubemmi_copy_vectors(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                         const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
-    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
-    const int valid = cubemmi_min(cubemmi_max(inner_left - pattern.first_inner, 0) * cubemmi_size_of(memory.type),
-                                  CUBEMMI_VECTOR_BYTES);
+CUBEMMI_DEVICE void cubemmi_fetch_tasks(cubemmi_load load, cubemmi_vector *held, int first) {
     CUBEMMI_UNROLL
-    for (int outer = 0; outer < cubemmi_outer_of(memory); outer += pattern.outer) {
-        cubemmi_copy_async(stage + cubemmi_stage_offset(memory, pattern.first_outer + outer, pattern.first_inner), from,
-                           CUBEMMI_VECTOR_BYTES, outer < outer_left - pattern.first_outer ? valid : 0);
-        from += pattern.outer * cubemmi_outer_stride(memory, input);
+    for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
+        const cubemmi_task task = cubemmi_find_task(load, first + i);
+        const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+        held[i] = cubemmi_fetch(
+            load.window, spot, load.memory.k_major, load.memory.global_type, load.loader.vector,
+            task.exists ? cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector) : 0);
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_copy_elements(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                          const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
-    const cubemmi_load_pattern pattern = cubemmi_element_pattern(memory, units);
-    const int size = cubemmi_size_of(memory.type);
+CUBEMMI_DEVICE void cubemmi_put_task(cubemmi_load load, cubemmi_vector vector, int number) {
+    const cubemmi_stage_memory memory = load.memory;
+    const cubemmi_task task = cubemmi_find_task(load, number);
+    const int count = load.loader.vector, size = cubemmi_size_of(memory.type),
+              bytes = cubemmi_min(count, memory.vector) * size;
+    if (!task.exists) return;
     CUBEMMI_UNROLL
-    for (int outer = 0; outer < cubemmi_outer_of(memory); outer += pattern.outer) {
-        const int valid = outer < outer_left - pattern.first_outer ? inner_left - pattern.first_inner : 0;
-        const char *element = from;
-        CUBEMMI_UNROLL
-        for (int inner = 0; inner < cubemmi_inner_of(memory); inner += pattern.inner) {
-            cubemmi_copy_async(
-                stage + cubemmi_stage_offset(memory, pattern.first_outer + outer, pattern.first_inner + inner), element,
-                size, inner < valid ? size : 0);
-            element += pattern.inner * cubemmi_inner_stride(memory, input);
-        }
-        from += pattern.outer * cubemmi_outer_stride(memory, input);
-    }
+    for (int i = 0; i < (memory.type == memory.global_type ? 0 : count); i += 2)
+        vector.words[i / 2] = cubemmi_narrow_pair(cubemmi_f32_of_word(vector.words[i]),
+                                                  cubemmi_f32_of_word(vector.words[i + 1]), memory.type);
+    CUBEMMI_UNROLL
+    for (int byte = 0; byte < count * size; byte += bytes)
+        cubemmi_store_shared(cubemmi_address_of(memory, load.stage, task.index) + (uint32_t)byte,
+                             cubemmi_slice(vector, byte, bytes).words, bytes);
 }
 
-CUBEMMI_DEVICE void cubemmi_gather_runs(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                        const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
-    enum { MOST_RUNS = 8, MOST_LOADS = 16 }; /* in flight, which is all that the spare registers hold */
-    const int bytes = cubemmi_gathered_bytes(memory, units), size = cubemmi_size_of(memory.type);
-    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, bytes);
-    const int together =
-        cubemmi_min(size >= 4 ? 2 : MOST_LOADS * size / bytes, cubemmi_outer_of(memory) / pattern.outer);
+/* Fetches and puts down the tasks from `first` on. */
+CUBEMMI_DEVICE void cubemmi_run_tasks(cubemmi_load load, int first) {
+    const int together = cubemmi_held_tasks(load.loader);
     CUBEMMI_ROLLED
-    for (int outer = pattern.first_outer; outer < cubemmi_outer_of(memory); outer += together * pattern.outer) {
-        cubemmi_vector runs[MOST_RUNS];
+    for (; together && first < load.loader.tasks; first += together) {
+        cubemmi_vector held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO;
+        cubemmi_fetch_tasks(load, held, first);
         CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++) {
-            const int valid = outer + i * pattern.outer < outer_left ? inner_left - pattern.first_inner : 0;
-            runs[i] = cubemmi_gather(from, cubemmi_inner_stride(memory, input), valid, memory.global_type, memory.type,
-                                     bytes);
-            from += pattern.outer * cubemmi_outer_stride(memory, input);
-        }
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++)
-            cubemmi_store_shared(stage + cubemmi_stage_offset(memory, outer + i * pattern.outer, pattern.first_inner),
-                                 runs[i].words, bytes);
+        for (int i = 0; i < together; i++) cubemmi_put_task(load, held[i], first + i);
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_load_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
-                                       const cubemmi_view *input, cubemmi_shared stage, int depth_left) {
-    const int outer_left = memory.k_major ? loader->extent_left : depth_left,
-              inner_left = memory.k_major ? depth_left : loader->extent_left;
-    if (cubemmi_copies_vectors(memory, input))
-        cubemmi_copy_vectors(memory, units, input, loader->next, stage, outer_left, inner_left);
-    else if (cubemmi_copies_elements(memory, input))
-        cubemmi_copy_elements(memory, units, input, loader->next, stage, outer_left, inner_left);
+CUBEMMI_DEVICE void cubemmi_copy_tasks(cubemmi_load load) {
+    CUBEMMI_UNROLL
+    for (int number = 0; number < load.loader.tasks; number++) {
+        const cubemmi_task task = cubemmi_find_task(load, number);
+        const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+        const int valid = cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector);
+        if (task.exists)
+            cubemmi_copy_async(cubemmi_address_of(load.memory, load.stage, task.index),
+                               cubemmi_element_at(load.window, spot), CUBEMMI_VECTOR_BYTES,
+                               valid * cubemmi_size_of(load.memory.type));
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_panels(cubemmi_load load, cubemmi_stage_memory memory) {
+    const int size = cubemmi_size_of(memory.type), width = cubemmi_panel_bytes(memory) / size;
+    cubemmi_arrive_expecting(load.barrier, memory.extent * memory.depth * size);
+    CUBEMMI_ROLLED
+    for (int inner = 0; inner < cubemmi_inner_of(memory); inner += width) {
+        cubemmi_box panel = load.box;
+        panel.inner += inner;
+        cubemmi_load_box(load.stage + (uint32_t)(inner * cubemmi_outer_of(memory) * size), panel, load.barrier);
+    }
+}
+
+/* Starts all that does not go through registers. */
+CUBEMMI_DEVICE void cubemmi_start_copies(cubemmi_load load) {
+    if (cubemmi_loads_async(load.loader.kind)) cubemmi_copy_tasks(load);
+    if (load.loader.kind != CUBEMM_LOADER_TMA || load.unit != 0) return;
+    if (load.memory.k_major)
+        cubemmi_load_panels(load, cubemmi_in_layout(load.memory, true));
     else
-        cubemmi_gather_runs(memory, units, input, loader->next, stage, outer_left, inner_left);
-    loader->next += memory.depth * input->col_stride;
+        cubemmi_load_panels(load, cubemmi_in_layout(load.memory, false));
+}
+
+/* The first half of a job whose tasks are put down one by one. */
+CUBEMMI_DEVICE void cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
+    cubemmi_start_copies(load);
+    cubemmi_fetch_tasks(load, held, 0);
 }

@@ -32,10 +32,9 @@ CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const c
     const cubemmi_stage_config stage = global.stage;
     const cubemmi_position origin = cubemmi_plane_origin(global, plane);
     const cubemmi_shared last = ring + (uint32_t)(global.ring_bytes - global.stage_bytes);
-    cubemmi_loaders loaders = {
-        cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, work->row),
-        cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, work->col),
-        cubemmi_min64(arguments->lhs.cols - work->first_k, arguments->grid.steps * stage.block.k)};
+    cubemmi_loaders loaders = {cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, work->row),
+                               cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, work->col),
+                               cubemmi_depth_of(stage, arguments, work)};
     cubemmi_fragments fragments[2] = CUBEMM_ZERO;
     cubemmi_shared current = ring, vacant = ring;
     int filling = global.stages - 1; /* the first rounds only load; sharing the loop halves the loaders' code */

@@ -1,5 +1,5 @@
-/* The specialized algorithm's ring of stages: two planes keep it full by TMA, one for each input, and the others empty
- * it. The ring runs on from block to block, so the next block's loads overlap this one's epilogue.
+/* A ring of stages, which some planes fill and others empty. It runs on from block to block, so the next block's loads
+ * overlap this one's epilogue.
  *
  * Each slot has two barriers. `full` ends a phase when the slot's bytes have landed, and `empty` when every plane that
  * reads the slot, in every cube that shares the loads, has let go of it. */

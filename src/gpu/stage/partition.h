@@ -1,146 +1,59 @@
-/* The stage level: each plane or warpgroup multiplies its own partition of a stage, tile by tile. */
+/* The stage level of the algorithms that take loaders: each plane or unit multiplies its own partition. For each tile
+ * along K it holds all its fragments of lhs, and takes those of rhs one by one. */
 
-enum { CUBEMMI_FRAGMENT_WORDS = 32 };
+typedef struct cubemmi_partition {
+    cubemmi_position origin; /* in the block */
+    cubemmi_shared lhs, rhs; /* the stages */
+    cubemmi_shared scratch;
+} cubemmi_partition;
 
-/* A partition's inputs for one tile along K. */
-typedef struct cubemmi_fragments {
-    uint32_t lhs[CUBEMMI_FRAGMENT_WORDS], rhs[CUBEMMI_FRAGMENT_WORDS];
-} cubemmi_fragments;
+typedef struct cubemmi_tile_fragments {
+    uint32_t lhs[CUBEMMI_MAX_FRAGMENT_WORDS], rhs[CUBEMMI_MAX_FRAGMENT_WORDS];
+} cubemmi_tile_fragments;
 
-/* Rows from one of a plane's bands to its next: a warpgroup's four planes take turns. */
-CUBEMMI_DEVICE int cubemmi_band_stride(cubemmi_tile_config tile) {
-    return tile.flavor == CUBEMM_FLAVOR_WGMMA ? tile.size.m : CUBEMMI_PLANE_ROWS;
-}
-
-/* Where in the block the first band of the team's given plane starts. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_plane_origin(cubemmi_global_config global, int plane) {
-    const uint32_t group = (uint32_t)cubemmi_band_stride(global.stage.tile) / CUBEMMI_PLANE_ROWS;
-    const uint32_t across = (uint32_t)(global.stage.block.n / global.writer.plane_cols),
-                   partition = (uint32_t)plane / group;
+/* Partitions are numbered along the rows, by the plane or by the unit. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_partition_origin(cubemmi_stage_config stage, int plane) {
+    const uint32_t index = (uint32_t)(stage.tile.units == 1 ? plane * stage.tile.plane_size + cubemmi_lane() : plane);
     const cubemmi_position origin = {
-        (int)(partition / across * group * (uint32_t)global.stage.partition.m + (uint32_t)plane % group) *
-            CUBEMMI_PLANE_ROWS,
-        (int)(partition % across) * global.writer.plane_cols};
+        (int)(index / (uint32_t)stage.partitions.n) * stage.partition.m * stage.tile.size.m,
+        (int)(index % (uint32_t)stage.partitions.n) * stage.partition.n * stage.tile.size.n};
     return origin;
 }
 
-CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, int index) {
-    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_register_position(tile, index) : cubemmi_mma_position(index);
+CUBEMMI_DEVICE int cubemmi_count_products(cubemmi_stage_config stage) {
+    return stage.partition.m * stage.partition.n * stage.partition.k;
 }
 
-/* A finished sum, for a vector store. That would tie a register tile's sums to the register banks of the vector-loaded
- * rhs, and most multiply-adds would stall; adding zero leaves the compiler free to place them. */
-CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
-    const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index), zero = CUBEMM_ZERO;
-    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
-}
-
-/* Words in one tile's fragment of `extent` rows or columns. */
-CUBEMMI_DEVICE int cubemmi_fragment_words(cubemmi_tile_config tile, int extent) {
-    return extent * tile.size.k * cubemmi_size_of(tile.lhs) / (4 * tile.units);
-}
-
-CUBEMMI_DEVICE void cubemmi_load_fragments(cubemmi_fragments *fragments, cubemmi_stage_config stage, cubemmi_shared lhs,
-                                           cubemmi_position origin, int k) {
+/* Does one of them, after loading what it needs. The caller's loop over them can put its own work in between. */
+CUBEMMI_DEVICE void cubemmi_do_product(cubemmi_stage_config stage, cubemmi_partition partition,
+                                       cubemmi_tile_fragments *fragments, cubemmi_accumulator *sums, int index) {
     const cubemmi_tile_config tile = stage.tile;
-    const cubemmi_shared rhs = lhs + (uint32_t)stage.lhs.bytes;
+    const int rows = stage.partition.m, cols = stage.partition.n, held = stage.rhs_fragments;
+    const int m = index % rows, n = index / rows % cols, depth = index / (rows * cols) * tile.size.k;
+    const int lhs_words = cubemmi_fragment_words(tile, tile.size.m),
+              rhs_words = cubemmi_fragment_words(tile, tile.size.n);
     CUBEMMI_UNROLL
-    for (int m = 0; m < stage.partition.m; m++) {
-        uint32_t *const fragment = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
-        const int row = origin.row + m * CUBEMMI_PLANE_ROWS;
-        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-            cubemmi_register_load(fragment, stage.lhs, lhs, row + cubemmi_register_position(tile, 0).row, tile.size.m,
-                                  k);
-        else
-            cubemmi_mma_load(fragment, tile, stage.lhs, lhs, row, k, true);
+    for (int row = 0; row < rows; row++) {
+        const cubemmi_spot corner = {partition.origin.row + row * tile.size.m, depth};
+        if (m == 0 && n == 0)
+            cubemmi_load_tile(&fragments->lhs[row * lhs_words], tile, stage.lhs, partition.lhs, corner, true,
+                              partition.scratch);
     }
     CUBEMMI_UNROLL
-    for (int n = 0; n < stage.partition.n; n++) {
-        uint32_t *const fragment = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
-        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-            cubemmi_register_load(fragment, stage.rhs, rhs,
-                                  origin.col + cubemmi_register_position(tile, n * tile.size.m * tile.size.n).col,
-                                  tile.size.n, k);
-        else if (n % 2 == 0)
-            cubemmi_mma_load(fragment, tile, stage.rhs, rhs, origin.col + n * tile.size.n, k, false);
+    for (int ahead = 0; ahead < held; ahead++) {
+        const cubemmi_spot corner = {partition.origin.col + (n + ahead) * tile.size.n, depth};
+        if (m == 0 && n + ahead < cols && (n == 0 || ahead == held - 1))
+            cubemmi_load_tile(&fragments->rhs[(n + ahead) % held * rhs_words], tile, stage.rhs, partition.rhs, corner,
+                              false, partition.scratch);
     }
+    cubemmi_multiply_tile(stage, sums, (m * cols + n) * tile.sums, &fragments->lhs[m * lhs_words],
+                          &fragments->rhs[n % held * rhs_words]);
 }
 
-CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemmi_stage_config stage,
-                                               const cubemmi_fragments *fragments) {
-    const cubemmi_tile_config tile = stage.tile;
+CUBEMMI_DEVICE void cubemmi_multiply_partition(cubemmi_stage_config stage, cubemmi_partition partition,
+                                               cubemmi_accumulator *sums) {
+    cubemmi_tile_fragments fragments = CUBEMM_ZERO;
     CUBEMMI_UNROLL
-    for (int m = 0; m < stage.partition.m; m++) {
-        CUBEMMI_UNROLL
-        for (int across = 0; across < stage.partition.n; across++) {
-            /* Back and forth, so that each product shares a fragment with the one before. */
-            const int n = m % 2 ? stage.partition.n - 1 - across : across;
-            const int first = (m * stage.partition.n + n) * (tile.size.m * tile.size.n / tile.units);
-            const uint32_t *const lhs = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
-            const uint32_t *const rhs = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
-            if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-                cubemmi_register_multiply(tile, sums, first, lhs, rhs, across % 2);
-            else
-                cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
-        }
-    }
+    for (int index = 0; index < cubemmi_count_products(stage); index++)
+        cubemmi_do_product(stage, partition, &fragments, sums, index);
 }
-
-/* Multiplies a plane's partition of a stage, with its fragments loaded a tile ahead. */
-CUBEMMI_DEVICE void cubemmi_multiply_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage, cubemmi_shared memory,
-                                           cubemmi_position origin) {
-    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
-    cubemmi_load_fragments(&fragments[0], stage, memory, origin, 0);
-    CUBEMMI_UNROLL
-    for (int k = 0; k < stage.partition.k; k++) {
-        if (k + 1 < stage.partition.k) cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, memory, origin, k + 1);
-        cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
-    }
-}
-
-/* Starts the products of a warpgroup's partition, from `row` of the stage at `offset` in the ring, as one group. A
- * block's first stage overwrites the sums, which spares zeroing them. */
-CUBEMMI_DEVICE void cubemmi_start_warpgroup_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage,
-                                                  cubemmi_wgmma wgmma, cubemmi_shared ring, int offset, int row,
-                                                  bool first) {
-    const cubemm_size tile = stage.tile.size;
-    const uint64_t lhs = cubemmi_advance_descriptor(cubemmi_wgmma_window(stage.lhs, ring, row), offset);
-    const uint64_t rhs =
-        cubemmi_advance_descriptor(cubemmi_wgmma_window(stage.rhs, ring + (uint32_t)stage.lhs.bytes, 0), offset);
-    cubemmi_begin_wgmmas();
-    CUBEMMI_UNROLL
-    for (int m = 0; m < stage.partition.m; m++) {
-        const cubemmi_wgmma_operands operands = {&sums->f32[m * tile.n / 2],
-                                                 &sums->i32[m * tile.n / 2],
-                                                 cubemmi_advance_descriptor(lhs, m * tile.m * CUBEMMI_SWIZZLE_BYTES),
-                                                 rhs,
-                                                 !first,
-                                                 stage.lhs.k_major,
-                                                 stage.rhs.k_major};
-        wgmma(operands);
-    }
-    cubemmi_commit_wgmmas();
-}
-
-/* A loop over K is compiled once for each pair of layouts that its stage can take, and chosen once per block. */
-CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config global, bool lhs_k_major,
-                                                          bool rhs_k_major) {
-    global.stage.lhs = cubemmi_in_layout(global.stage.lhs, lhs_k_major);
-    global.stage.rhs = cubemmi_in_layout(global.stage.rhs, rhs_k_major);
-    return global;
-}
-
-/* Calls function(global, ...) in the copy that suits the inputs. */
-#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                    \
-    do {                                                                                        \
-        const bool lhs_turned = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
-        const bool rhs_turned = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
-        if (lhs_turned && rhs_turned)                                                           \
-            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                  \
-        else if (lhs_turned)                                                                    \
-            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                   \
-        else if (rhs_turned)                                                                    \
-            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                   \
-        else                                                                                    \
-            function(global, __VA_ARGS__);                                                      \
-    } while (0)

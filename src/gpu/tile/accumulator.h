@@ -1,9 +1,10 @@
 /* A unit's sums. Every index is a constant after unrolling, so the ones in use become registers and the rest vanish.
- * Under a staged flavor they run along a plane's first band of CUBEMMI_PLANE_ROWS rows, then along the next. */
+ * They run tile after tile, along a partition's first row of tiles and then along the next. */
 typedef struct cubemmi_accumulator {
     float f32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
     uint32_t i32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
     double f64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
+    uint64_t i64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
 } cubemmi_accumulator;
 
 typedef struct cubemmi_position {
@@ -15,6 +16,7 @@ CUBEMMI_DEVICE cubemmi_number cubemmi_get_sum(const cubemmi_accumulator *sums, c
     if (type == CUBEMM_F32) number.f32 = sums->f32[index];
     if (type == CUBEMM_F64) number.f64 = sums->f64[index];
     if (type == CUBEMM_I32) number.i32 = sums->i32[index];
+    if (type == CUBEMM_I64) number.i64 = sums->i64[index];
     return number;
 }
 
@@ -22,6 +24,7 @@ CUBEMMI_DEVICE void cubemmi_set_sum(cubemmi_accumulator *sums, cubemm_type type,
     if (type == CUBEMM_F32) sums->f32[index] = number.f32;
     if (type == CUBEMM_F64) sums->f64[index] = number.f64;
     if (type == CUBEMM_I32) sums->i32[index] = number.i32;
+    if (type == CUBEMM_I64) sums->i64[index] = number.i64;
 }
 
 CUBEMMI_DEVICE void cubemmi_add_product(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number a,
@@ -43,5 +46,16 @@ CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_acc
         if (group && group != index) continue;
         CUBEMMI_UNROLL
         for (int i = 0; i < count; i++) cubemmi_set_sum(to, type, i, cubemmi_get_sum(from, type, group * count + i));
+    }
+}
+
+/* The reverse. */
+CUBEMMI_DEVICE void cubemmi_place_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                       int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int group = 0; group < groups; group++) {
+        if (group != index) continue;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) cubemmi_set_sum(to, type, group * count + i, cubemmi_get_sum(from, type, i));
     }
 }

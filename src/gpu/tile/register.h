@@ -1,5 +1,8 @@
-/* The register tile: each unit adds the outer product of a few values of lhs and of rhs. A plane's units form a grid of
- * CUBEMMI_LANE_ROWS rows, so a load of either input is a handful of neighbouring vectors, each shared by many lanes. */
+/* The register tile: a unit multiplies on its own, in the accumulator's type. The plane-vec and interleaved tiles are
+ * the same in each lane, over that lane's part of K.
+ *
+ * Under a banded algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
+ * load of either input is a handful of neighbouring vectors, each shared by many lanes. */
 
 /* Of a unit's sum in its plane's band. */
 CUBEMMI_DEVICE cubemmi_position cubemmi_register_position(cubemmi_tile_config tile, int index) {
@@ -28,4 +31,37 @@ CUBEMMI_DEVICE void cubemmi_register_multiply(cubemmi_tile_config tile, cubemmi_
         cubemmi_add_product(sums, tile.accumulator, first + row * n + col, cubemmi_unpack(lhs, row, tile.lhs),
                             cubemmi_unpack(rhs, col, tile.rhs));
     }
+}
+
+/* From a stage of either orientation, into a fragment that runs along K for inner products and across it for outer. */
+CUBEMMI_DEVICE void cubemmi_register_load_tile(uint32_t *fragment, cubemmi_tile_config tile,
+                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner) {
+    const int extent = memory.tile_extent, depth = tile.lane_depth, own = tile.units > 1 ? cubemmi_lane() * depth : 0;
+    cubemmi_vector vector = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < extent * depth; i++) {
+        const cubemmi_spot spot = cubemmi_spot_in((uint32_t)i, extent, depth, memory.k_major);
+        if (i % memory.vector == 0)
+            cubemmi_load_shared(vector.words,
+                                cubemmi_address_at(memory, stage, cubemmi_moved(corner, spot.line, own + spot.depth)),
+                                memory.vector * cubemmi_size_of(memory.type));
+        cubemmi_pack(fragment, tile.inner_product ? spot.line * depth + spot.depth : spot.depth * extent + spot.line,
+                     tile.accumulator, cubemmi_unpack(vector.words, i % memory.vector, memory.type));
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_register_multiply_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                                   const uint32_t *lhs, const uint32_t *rhs) {
+    const int m = tile.size.m, n = tile.size.n, depth = tile.lane_depth, words = cubemmi_size_of(tile.accumulator) / 4;
+    if (!tile.inner_product) {
+        CUBEMMI_UNROLL
+        for (int k = 0; k < depth; k++)
+            cubemmi_register_multiply(tile, sums, first, &lhs[k * m * words], &rhs[k * n * words], k % 2);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < m * n * depth; i++)
+        cubemmi_add_product(sums, tile.accumulator, first + i / depth,
+                            cubemmi_unpack(lhs, i / (n * depth) * depth + i % depth, tile.accumulator),
+                            cubemmi_unpack(rhs, i % (n * depth), tile.accumulator));
 }

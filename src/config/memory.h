@@ -1,0 +1,139 @@
+/* How one input's part of a stage lies in shared memory. */
+
+enum {
+    CUBEMMI_SWIZZLE_BYTES = 128, /* the widest swizzle, and one row of shared memory's banks */
+    CUBEMMI_SWIZZLE_PERIOD = 8 * CUBEMMI_SWIZZLE_BYTES
+};
+
+typedef enum cubemmi_layout {
+    CUBEMMI_LAYOUT_STRIDED,    /* one matrix */
+    CUBEMMI_LAYOUT_CONTIGUOUS, /* dense tiles, one after another */
+    CUBEMMI_LAYOUT_PANELS      /* what TMA writes: every row's first bytes, then every row's next */
+} cubemmi_layout;
+
+/* `extent` rows of lhs or columns of rhs, by `depth` of K. */
+typedef struct cubemmi_stage_memory {
+    cubemm_type global_type, type;
+    int extent, depth;
+    int tile_extent, tile_depth;
+    int tile_group;      /* contiguous tiles run over this many along the extent, then along K */
+    bool k_major;        /* K is the contiguous axis */
+    bool follows_global; /* the tile reads either orientation, so k_major is set at run time to match the input */
+    cubemmi_layout layout;
+    int swizzle; /* 16-byte vectors are permuted within this many bytes, as TMA does it */
+    int padding; /* bytes after each strided row */
+    int vector;  /* elements in an access */
+    int bytes;
+} cubemmi_stage_memory;
+
+/* A stage has `outer` rows of `inner` contiguous elements. */
+CUBEMMI_PURE int cubemmi_inner_of(cubemmi_stage_memory memory) {
+    return memory.k_major ? memory.depth : memory.extent;
+}
+CUBEMMI_PURE int cubemmi_outer_of(cubemmi_stage_memory memory) {
+    return memory.k_major ? memory.extent : memory.depth;
+}
+CUBEMMI_PURE int cubemmi_tile_inner_of(cubemmi_stage_memory memory) {
+    return memory.k_major ? memory.tile_depth : memory.tile_extent;
+}
+
+CUBEMMI_PURE int cubemmi_panel_bytes(cubemmi_stage_memory memory) {
+    const int size = cubemmi_size_of(memory.type);
+    return memory.swizzle ? cubemmi_min(cubemmi_inner_of(memory) * size, memory.swizzle)
+                          : cubemmi_tile_inner_of(memory) * size;
+}
+
+/* Elements from one row of a tile to the next. */
+CUBEMMI_PURE int cubemmi_tile_stride(cubemmi_stage_memory memory) {
+    return memory.layout == CUBEMMI_LAYOUT_STRIDED ? cubemmi_inner_of(memory) : cubemmi_tile_inner_of(memory);
+}
+
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_in_layout(cubemmi_stage_memory memory, bool k_major) {
+    if (memory.follows_global) memory.k_major = k_major;
+    return memory;
+}
+
+/* The most elements that divide a row in each orientation that the stage can have, given the rows' lengths. */
+CUBEMMI_PURE int cubemmi_common_row(cubemmi_stage_memory memory, int along_k, int across_k) {
+    return memory.follows_global ? (int)cubemmi_gcd(along_k, across_k) : memory.k_major ? along_k : across_k;
+}
+
+CUBEMMI_PURE int cubemmi_widest_vector(int row, cubemm_type type) {
+    return (int)cubemmi_gcd(row, CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
+}
+
+/* For the banded algorithms, and the CPU's panels. */
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_tune_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
+                                                      cubemm_algorithm algorithm) {
+    if (tile.flavor == CUBEMM_FLAVOR_REGISTER) {
+        memory.type = tile.accumulator;
+        memory.k_major = false;
+        memory.padding = tile.plane_size > 1 ? CUBEMMI_VECTOR_BYTES : 0; /* spreads a transposing load over the banks */
+    }
+    if (cubemmi_uses_tensor_cores(tile.flavor)) {
+        memory.layout = CUBEMMI_LAYOUT_PANELS;
+        memory.swizzle = CUBEMMI_SWIZZLE_BYTES;
+        /* Tensor cores can transpose only 16-bit elements, and a warpgroup only whole panels of them. An f64 fragment
+         * is loaded element by element, from either layout, which spares TMA a transposition that it cannot do. */
+        if (cubemmi_is_half(memory.type))
+            memory.follows_global =
+                memory.extent % 64 == 0 || (tile.flavor == CUBEMM_FLAVOR_MMA && memory.extent <= 32);
+        if (memory.type == CUBEMM_F64)
+            memory.follows_global = algorithm == CUBEMM_ALGORITHM_PERSISTENT && memory.extent % 16 == 0;
+    }
+    memory.bytes = (memory.extent * cubemmi_size_of(memory.type) + memory.padding) * memory.depth;
+    return memory;
+}
+
+/* As the blueprint asks. The ordered loader's tile group is left to it. */
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_arrange_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
+                                                         cubemm_staging staging, bool is_rhs) {
+    const bool strided = staging.loader == CUBEMM_LOADER_STRIDED || staging.loader == CUBEMM_LOADER_ASYNC_STRIDED;
+    const bool k_first = (staging.tile_order == CUBEMM_ORDER_ROW_MAJOR) != is_rhs;
+    if (tile.precision == CUBEMM_PRECISION_FLEX32) memory.type = CUBEMM_F16;
+    memory.tile_group = k_first ? 1 : memory.extent / memory.tile_extent;
+    memory.k_major = staging.orientation != CUBEMM_ORIENTATION_ACROSS_K;
+    memory.follows_global =
+        staging.orientation == CUBEMM_ORIENTATION_AS_INPUT && tile.flavor != CUBEMM_FLAVOR_PLANE_VEC;
+    memory.layout = staging.loader == CUBEMM_LOADER_TMA ? CUBEMMI_LAYOUT_PANELS
+                    : strided                           ? CUBEMMI_LAYOUT_STRIDED
+                                                        : CUBEMMI_LAYOUT_CONTIGUOUS;
+    memory.swizzle = staging.swizzle;
+    memory.vector =
+        staging.stage_vector
+            ? staging.stage_vector
+            : cubemmi_widest_vector(cubemmi_common_row(memory, tile.lane_depth, memory.tile_extent), memory.type);
+    memory.bytes = (int)cubemmi_round_up((int64_t)memory.extent * memory.depth * cubemmi_size_of(memory.type),
+                                         memory.swizzle ? (int)CUBEMMI_SWIZZLE_PERIOD : (int)CUBEMMI_SWIZZLE_BYTES);
+    return memory;
+}
+
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint blueprint, cubemmi_tile_config tile,
+                                                        bool is_rhs) {
+    const cubemm_size block = cubemmi_block_of(blueprint.tiling);
+    cubemmi_stage_memory memory = CUBEMM_ZERO;
+    memory.type = memory.global_type = is_rhs != blueprint.swapped ? blueprint.rhs : blueprint.lhs;
+    memory.extent = is_rhs ? block.n : block.m;
+    memory.depth = block.k;
+    memory.tile_extent = is_rhs ? tile.size.n : tile.size.m;
+    memory.tile_depth = tile.size.k;
+    memory.k_major = !is_rhs || blueprint.algorithm != CUBEMM_ALGORITHM_PERPENDICULAR;
+    if (cubemmi_takes_loaders(blueprint.algorithm))
+        return cubemmi_arrange_memory(memory, tile, is_rhs ? blueprint.rhs_staging : blueprint.lhs_staging, is_rhs);
+    return cubemmi_is_stageless(blueprint.algorithm) ? memory : cubemmi_tune_memory(memory, tile, blueprint.algorithm);
+}
+
+/* For memory that the blueprint arranged. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
+                                                     cubemm_flavor fragment) {
+    const int row = cubemmi_common_row(memory, tile.lane_depth, memory.tile_extent), swizzle = memory.swizzle;
+    const int row_bytes = row * cubemmi_size_of(memory.type);
+    const int alignment = fragment == CUBEMM_FLAVOR_CMMA && memory.layout == CUBEMMI_LAYOUT_STRIDED ? 32 : 16;
+    CUBEMMI_REQUIRE(swizzle == 0 || swizzle == 32 || swizzle == 64 || swizzle == 128, STAGE_SWIZZLE, swizzle, 0);
+    CUBEMMI_REQUIRE(memory.k_major || fragment != CUBEMM_FLAVOR_PLANE_VEC, STAGE_ORIENTATION, 0, 0);
+    CUBEMMI_REQUIRE(cubemmi_widest_vector(row, memory.type) % memory.vector == 0, STAGE_VECTOR, memory.vector, row);
+    CUBEMMI_REQUIRE(!swizzle || fragment != CUBEMM_FLAVOR_CMMA, STAGE_CMMA_SWIZZLE, 0, 0);
+    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_CMMA || row_bytes % alignment == 0, STAGE_CMMA_ALIGNMENT, row_bytes,
+                    alignment);
+    return cubemmi_passes();
+}

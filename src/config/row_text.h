@@ -1,0 +1,63 @@
+/* Spells a valid blueprint as the row that would compile it. */
+
+typedef struct cubemmi_row_text {
+    char text[1280]; /* enough for every setting at once */
+    int settings;
+} cubemmi_row_text;
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_PRINTF(2) void cubemmi_spell(cubemmi_row_text *row, const char *format, ...) {
+    const size_t length = strlen(row->text);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(row->text + length, sizeof row->text - length, format, arguments);
+    va_end(arguments);
+}
+
+/* A value is a number if it has no names, or else `kind` and the name at its index. */
+CUBEMMI_HOST void cubemmi_spell_setting(cubemmi_row_text *row, const char *field, int value, int usual,
+                                        const char *kind, const char *const *names) {
+    if (value == usual) return;
+    cubemmi_spell(row, "%srow.%s = ", row->settings++ ? ", " : "", field);
+    if (names)
+        cubemmi_spell(row, "CUBEMM_%s_%s", kind, names[value]);
+    else
+        cubemmi_spell(row, "%d", value);
+}
+
+CUBEMMI_HOST const char *cubemmi_inputs_word(const cubemm_blueprint *blueprint) {
+#define CUBEMMI_WORD_IF(word, l, r, allowed)                                                                           \
+    blueprint->lhs == CUBEMM_##l && blueprint->rhs == CUBEMM_##r && blueprint->precision == CUBEMM_PRECISION_##allowed \
+        ? #word                                                                                                        \
+        :
+    return CUBEMMI_ROW_INPUTS(CUBEMMI_WORD_IF) "";
+#undef CUBEMMI_WORD_IF
+}
+
+CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprint) {
+#define CUBEMMI_WORD(word, name) #word,
+#define CUBEMMI_NAME(word, name) #name,
+    static const char *const flavors[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_WORD)};
+    static const char *const algorithms[] = {"", CUBEMMI_ROW_ALGORITHMS(CUBEMMI_WORD)};
+    static const char *const FLAVOR[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_NAME)};
+#undef CUBEMMI_WORD
+#undef CUBEMMI_NAME
+    static const char *const LOADER[] = {"CYCLIC",       "STRIDED",       "TILEWISE", "ORDERED",
+                                         "ASYNC_CYCLIC", "ASYNC_STRIDED", "TMA"};
+    static const char *const ORIENTATION[] = {"AS_INPUT", "ALONG_K", "ACROSS_K"}, *const ORDER[] = {"ROW_MAJOR",
+                                                                                                    "COL_MAJOR"};
+    static const char *const BOUNDS[] = {"CHECKED", "NONE", "TERMINATE"}, *const *const NUMBER = NULL;
+    const cubemm_size block = cubemmi_block_of(blueprint->tiling), natural = cubemmi_natural_tile(*blueprint, block);
+    cubemmi_row_text row = CUBEMM_ZERO;
+    cubemmi_spell(&row, "X(%s, %s, %s, %d, %d, %d, %d, %d, %d, mine, (", cubemmi_inputs_word(blueprint),
+                  flavors[blueprint->flavor], algorithms[blueprint->algorithm], block.m, block.n, block.k,
+                  blueprint->tiling.stage.m, blueprint->tiling.stage.n, blueprint->stages);
+    cubemmi_spell_setting(&row, "tiling.tile.m", blueprint->tiling.tile.m, natural.m, "", NUMBER);
+    cubemmi_spell_setting(&row, "tiling.tile.n", blueprint->tiling.tile.n, natural.n, "", NUMBER);
+    cubemmi_spell_setting(&row, "tiling.tile.k", blueprint->tiling.tile.k, natural.k, "", NUMBER);
+    cubemmi_spell_setting(&row, "teams", blueprint->teams, 1, "", NUMBER);
+#define CUBEMMI_SPELL(field, kind, last) cubemmi_spell_setting(&row, #field, (int)blueprint->field, 0, #kind, kind);
+    CUBEMMI_SETTINGS(CUBEMMI_SPELL)
+#undef CUBEMMI_SPELL
+    cubemmi_spell(&row, "))");
+    return row;
+}

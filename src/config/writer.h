@@ -1,0 +1,82 @@
+/* How a block's sums reach the output. Most go through shared memory: a tile at a time, or under a banded algorithm a
+ * strip of CUBEMMI_PLANE_ROWS rows. */
+
+enum {
+    CUBEMMI_STRIP_COLS = 32,
+    CUBEMMI_STORE_BOX_BYTES = CUBEMMI_PLANE_ROWS * CUBEMMI_SWIZZLE_BYTES,
+    CUBEMMI_BARRIER_BYTES = 512,             /* set aside for a ring's barriers */
+    CUBEMMI_WGMMA_SHARED_BYTES = 228 * 1024, /* in a multiprocessor of every device that has the flavor */
+    CUBEMMI_RESERVED_SHARED_BYTES = 1024     /* what the driver takes for each cube */
+};
+
+typedef struct cubemmi_writer_config {
+    int plane_bytes; /* of scratch memory */
+    /* By tiles. */
+    int run;       /* sums that a unit finishes together */
+    bool preloads; /* when alpha is 1, the addends go in before the loop over K */
+    bool blind;    /* it cannot add them afterwards */
+    /* By strips. */
+    int plane_cols; /* the width of a plane's sums */
+    int strip_cols, strip_bytes, strips;
+    bool transposes;
+    bool sums_splits; /* of K, across a cluster */
+    bool has_tma;     /* it can also store by TMA, from the same scratch */
+} cubemmi_writer_config;
+
+/* A register tile is written from its unit's registers. A bounced lhs borrows the scratch. */
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tile_writer(cubemm_blueprint blueprint, cubemmi_tile_config tile) {
+    const int size = cubemmi_size_of(tile.accumulator);
+    const int bounced = tile.lhs_flavor == CUBEMM_FLAVOR_BOUNCE ? tile.size.k * cubemmi_size_of(tile.lhs) : 0;
+    cubemmi_writer_config writer = CUBEMM_ZERO;
+    if (tile.units > 1)
+        writer.plane_bytes = (int)cubemmi_round_up((int64_t)tile.size.m * cubemmi_max(tile.size.n * size, bounced),
+                                                   CUBEMMI_SWIZZLE_BYTES);
+    writer.run = (int)cubemmi_gcd(tile.size.n, CUBEMMI_VECTOR_BYTES / size);
+    writer.blind = tile.sums_flavor == CUBEMM_FLAVOR_CMMA;
+    writer.preloads = blueprint.preloads || writer.blind;
+    return writer;
+}
+
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage,
+                                                               int ring_bytes) {
+    const int lane_cols = blueprint.flavor == CUBEMM_FLAVOR_REGISTER ? blueprint.plane_size / CUBEMMI_LANE_ROWS : 1;
+    cubemmi_writer_config writer = CUBEMM_ZERO;
+    writer.plane_cols = stage.tile.size.n * stage.partition.n * cubemmi_max(lane_cols, 1);
+    writer.strip_cols = cubemmi_min(writer.plane_cols, CUBEMMI_STRIP_COLS);
+    writer.strip_bytes = CUBEMMI_PLANE_ROWS * writer.strip_cols * cubemmi_size_of(stage.tile.accumulator);
+    writer.strips = stage.accumulators * blueprint.plane_size / (CUBEMMI_PLANE_ROWS * writer.strip_cols);
+    writer.plane_bytes = writer.strip_bytes;
+    writer.transposes = blueprint.swapped;
+    /* The cubes of a split take one block each, and leave its sums where the ring was. A smaller block beats splitting
+     * a large one. */
+    writer.sums_splits = blueprint.algorithm == CUBEMM_ALGORITHM_PERSISTENT && blueprint.teams == 1 &&
+                         stage.accumulators <= 64 && stage.planes * writer.strips * writer.strip_bytes <= ring_bytes;
+    if (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped) {
+        /* TMA stores take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
+        const int planes = cubemmi_max(stage.planes * blueprint.teams, 1),
+                  fixed = ring_bytes + CUBEMMI_BARRIER_BYTES + CUBEMMI_RESERVED_SHARED_BYTES;
+        const int cubes = fixed + planes * CUBEMMI_STORE_BOX_BYTES <= CUBEMMI_WGMMA_SHARED_BYTES / 2 ? 2 : 1;
+        const int boxes = (CUBEMMI_WGMMA_SHARED_BYTES / cubes - fixed) / (planes * CUBEMMI_STORE_BOX_BYTES);
+        writer.has_tma = writer.strip_cols == CUBEMMI_STRIP_COLS;
+        writer.plane_bytes = cubemmi_max(cubemmi_min(boxes, 4), 1) * CUBEMMI_STORE_BOX_BYTES;
+    }
+    return writer;
+}
+
+/* The output type that the TMA writer is quickest at. */
+CUBEMMI_PURE cubemm_type cubemmi_usual_out_of(cubemm_type input) {
+    return cubemmi_is_half(input) ? input : cubemmi_accumulator_of(input);
+}
+
+/* The bytes in a row of a TMA store: the widest swizzle that divides the plane's columns. */
+CUBEMMI_PURE int cubemmi_store_box_width(cubemmi_writer_config writer, cubemm_type out) {
+    return writer.plane_cols * cubemmi_size_of(out) % CUBEMMI_SWIZZLE_BYTES ? CUBEMMI_SWIZZLE_BYTES / 2
+                                                                            : CUBEMMI_SWIZZLE_BYTES;
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_strips(cubemmi_writer_config writer, cubemm_flavor flavor) {
+    const int narrowest = flavor == CUBEMM_FLAVOR_WGMMA ? 8 : 16, cols = writer.plane_cols;
+    CUBEMMI_REQUIRE(cols == narrowest || cols == 16 || cols % CUBEMMI_STRIP_COLS == 0, GLOBAL_STRIP, cols,
+                    CUBEMMI_STRIP_COLS);
+    return cubemmi_passes();
+}

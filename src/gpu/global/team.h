@@ -1,0 +1,121 @@
+/* What the algorithms that take loaders have in common: a cube's roles, its ring, and its two loads. Load-only planes
+ * come first. Shared memory holds the stages, then each multiplying plane's scratch, then any barriers. */
+
+typedef struct cubemmi_team {
+    cubemmi_ring ring;
+    int plane; /* among those that multiply; negative for a load-only plane */
+} cubemmi_team;
+
+CUBEMMI_DEVICE bool cubemmi_multiplies(cubemmi_global_config global, const cubemmi_team *team) {
+    return !global.load_planes || team->plane >= 0;
+}
+
+/* On a slot's `full` barrier. Only the specialized algorithm has no cube-wide barrier to cover the other loaders. */
+CUBEMMI_DEVICE int cubemmi_arrivals_of(cubemmi_global_config global, cubemmi_loader_config loader) {
+    return loader.kind == CUBEMM_LOADER_TMA ? 1 : global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED ? loader.units : 0;
+}
+
+CUBEMMI_DEVICE cubemmi_team cubemmi_form_team(cubemmi_batch_config batch) {
+    const cubemmi_global_config global = batch.global;
+    const cubemmi_team team = {{cubemmi_shared_memory(),
+                                cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0},
+                               cubemmi_plane() - global.load_planes};
+    if (!(global.features & CUBEMMI_FEATURE_BARRIER)) return team;
+    if (cubemmi_unit() == 0) {
+        CUBEMMI_ROLLED
+        for (int slot = 0; slot < global.stages; slot++) {
+            cubemmi_init_barrier(cubemmi_full_barrier(&team.ring, slot),
+                                 cubemmi_arrivals_of(global, global.lhs) + cubemmi_arrivals_of(global, global.rhs));
+            cubemmi_init_barrier(cubemmi_empty_barrier(&team.ring, slot), global.stage.planes);
+        }
+        cubemmi_publish_barriers();
+    }
+    cubemmi_sync_cube();
+    return team;
+}
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_stage_in(cubemmi_ring ring, cubemmi_loader_config loader,
+                                               cubemmi_stage_memory memory) {
+    return ring.memory + (uint32_t)(loader.start + (loader.buffers > 1 ? ring.slot * memory.bytes : 0));
+}
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_scratch_of(cubemmi_global_config global, const cubemmi_team *team) {
+    return team->ring.memory + (uint32_t)(global.ring_bytes + team->plane * global.writer.plane_bytes);
+}
+
+/* Of the ring's current slot. */
+CUBEMMI_DEVICE cubemmi_partition cubemmi_current_partition(cubemmi_global_config global, const cubemmi_team *team) {
+    const cubemmi_partition partition = {
+        cubemmi_partition_origin(global.stage, team->plane), cubemmi_stage_in(team->ring, global.lhs, global.stage.lhs),
+        cubemmi_stage_in(team->ring, global.rhs, global.stage.rhs), cubemmi_scratch_of(global, team)};
+    return partition;
+}
+
+/* The job that brings one input's stage, from `depth` into the block's share of K, to the ring's current slot. */
+CUBEMMI_DEVICE cubemmi_load cubemmi_load_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                            const cubemmi_work *work, const cubemmi_team *team, int64_t depth,
+                                            bool is_rhs) {
+    const cubemmi_loader_config loader = is_rhs ? global.rhs : global.lhs;
+    const cubemmi_stage_memory memory = is_rhs ? global.stage.rhs : global.stage.lhs;
+    const cubemmi_window window = cubemmi_advanced(cubemmi_open_window(global, arguments, work, is_rhs), depth);
+    const int line = (int)(is_rhs ? work->col : work->row), k = (int)(work->first_k + depth);
+    const cubemmi_load load = {loader,
+                               memory,
+                               window,
+                               cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input,
+                                              work->batch, memory.k_major ? k : line, memory.k_major ? line : k),
+                               cubemmi_unit() -
+                                   (loader.load_only ? 0 : global.load_planes * global.stage.tile.plane_size),
+                               cubemmi_stage_in(team->ring, loader, memory),
+                               cubemmi_full_barrier(&team->ring, team->ring.slot)};
+    return load;
+}
+
+/* This unit's whole part in filling the ring's current slot. */
+CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                      const cubemmi_work *work, const cubemmi_team *team, int64_t depth) {
+    const cubemmi_load lhs = cubemmi_load_of(global, arguments, work, team, depth, false),
+                       rhs = cubemmi_load_of(global, arguments, work, team, depth, true);
+    const bool loads_lhs = lhs.loader.load_only != cubemmi_multiplies(global, team),
+               loads_rhs = rhs.loader.load_only != cubemmi_multiplies(global, team);
+    if (loads_lhs) cubemmi_start_copies(lhs);
+    if (loads_rhs) cubemmi_start_copies(rhs);
+    if (loads_lhs) cubemmi_run_tasks(lhs, 0);
+    if (loads_rhs) cubemmi_run_tasks(rhs, 0);
+}
+
+CUBEMMI_DEVICE void cubemmi_await_own_copies(cubemmi_global_config global) {
+    if (!(global.features & CUBEMMI_FEATURE_ASYNC_COPY)) return;
+    cubemmi_commit_copies();
+    cubemmi_await_copies(0);
+}
+
+/* Between a unit's last read of a slot and the barrier after which it is refilled. */
+CUBEMMI_DEVICE void cubemmi_leave_slot(cubemmi_global_config global) {
+    if (global.features & CUBEMMI_FEATURE_TMA) cubemmi_yield_to_tma();
+}
+
+/* The whole cube waits until the ring's current slot is full. */
+CUBEMMI_DEVICE void cubemmi_await_slot(cubemmi_global_config global, const cubemmi_team *team) {
+    cubemmi_await_own_copies(global);
+    if (global.features & CUBEMMI_FEATURE_TMA)
+        cubemmi_await_phase(cubemmi_full_barrier(&team->ring, team->ring.slot), team->ring.phase);
+    cubemmi_sync_cube();
+}
+
+/* A loop over K. */
+typedef void (*cubemmi_summer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                               const cubemmi_work *work, cubemmi_team *team, cubemmi_accumulator *sums);
+
+CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum) {
+    const cubemmi_outlet outlet =
+        cubemmi_open_outlet(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
+                            cubemmi_scratch_of(global, team));
+    cubemmi_accumulator sums;
+    cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
+    if (cubemmi_multiplies(global, team) && cubemmi_preloads(global.writer, outlet.epilogue))
+        cubemmi_preload_sums(global, outlet, &sums);
+    sum(cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major), arguments, work, team, &sums);
+    if (cubemmi_multiplies(global, team)) cubemmi_write_tiles(global, outlet, &sums);
+}

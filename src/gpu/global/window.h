@@ -1,0 +1,59 @@
+/* An input as a block sees it: from a corner that moves along K, with zeros beyond the edges. */
+
+typedef struct cubemmi_window {
+    const cubemmi_view *input;
+    const char *corner;
+    int lines;     /* that are inside, from the corner */
+    int64_t depth; /* likewise, within the block's share of K; it goes on falling below zero */
+    bool checked, narrow;
+} cubemmi_window;
+
+CUBEMMI_DEVICE int64_t cubemmi_depth_of(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work) {
+    return cubemmi_min64(arguments->lhs.cols - work->first_k, arguments->grid.steps * stage.block.k);
+}
+
+CUBEMMI_DEVICE cubemmi_window cubemmi_open_window(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                  const cubemmi_work *work, bool is_rhs) {
+    const cubemmi_view *const input = is_rhs ? &arguments->rhs : &arguments->lhs;
+    const int64_t first = is_rhs ? work->col : work->row;
+    const cubemmi_window window = {input,
+                                   cubemmi_matrix_of(input, work->batch) + first * input->row_stride +
+                                       work->first_k * input->col_stride,
+                                   cubemmi_left_of(input->rows, first),
+                                   cubemmi_depth_of(global.stage, arguments, work),
+                                   global.bounds == CUBEMM_BOUNDS_CHECKED,
+                                   global.narrow_offsets};
+    return window;
+}
+
+CUBEMMI_DEVICE cubemmi_window cubemmi_advanced(cubemmi_window window, int64_t depth) {
+    window.corner += depth * window.input->col_stride;
+    window.depth -= depth;
+    return window;
+}
+
+/* A narrow offset may wrap, but only for an element outside the input, which is not read. */
+CUBEMMI_DEVICE const char *cubemmi_element_at(cubemmi_window window, cubemmi_spot spot) {
+    const int64_t down = window.input->row_stride, along = window.input->col_stride;
+    if (!window.narrow) return window.corner + spot.line * down + spot.depth * along;
+    return window.corner + (int32_t)((uint32_t)spot.line * (uint32_t)down + (uint32_t)spot.depth * (uint32_t)along);
+}
+
+/* How many of `count` neighbours are inside. */
+CUBEMMI_DEVICE int cubemmi_count_inside(cubemmi_window window, cubemmi_spot spot, bool k_major, int count) {
+    const int lines = window.lines - spot.line, depth = cubemmi_left_of(window.depth, spot.depth);
+    if (!window.checked) return count;
+    return (k_major ? lines : depth) > 0 ? cubemmi_max(cubemmi_min(k_major ? depth : lines, count), 0) : 0;
+}
+
+/* `count` neighbours, of which `valid` are read: in one access if they allow it, and else from any strides. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_spot spot, bool k_major, cubemm_type type,
+                                            int count, int valid) {
+    const cubemmi_view *const input = window.input;
+    const char *const from = cubemmi_element_at(window, spot);
+    const int bytes = count * cubemmi_size_of(type);
+    if (count == 1 || (input->vector_bytes >= bytes && valid % count == 0))
+        return cubemmi_load_global(from, bytes, valid > 0);
+    return cubemmi_gather(from, k_major ? input->col_stride : input->row_stride, valid, type, type, bytes);
+}

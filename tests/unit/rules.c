@@ -52,6 +52,26 @@ static void break_tile_rules(void) {
     INVALID(TILE_TYPES, "types 4 and 3", mma, b.rhs = CUBEMM_F16);
     INVALID(TILE_TYPES, "types 7 and 10", registers, b.lhs = CUBEMM_I32, b.rhs = CUBEMM_U32);
     INVALID(TILE_TYPES, "types 2 and 2", wgmma, b.lhs = b.rhs = CUBEMM_F64, b.tiling.tile = (cubemm_size){64, 64, 4});
+    INVALID(SIZE_RANGE, "is 2097152, outside 1..1048576", mma, b.tiling.stage.m = 32, b.tiling.stage.n = 16);
+    INVALID(SETTING_RANGE, "is 7, outside 0..6", simple, b.rhs_staging.loader = (cubemm_loader)7);
+    INVALID(SETTING_RANGE, "is 2, outside 0..1", simple, b.lhs_staging.tile_order = CUBEMM_ORDER_SWIZZLE_ROW);
+    INVALID(SETTING_UNUSED, "algorithm 3", mma, b.lhs_staging.swizzle = 64);
+    INVALID(SETTING_UNUSED, "algorithm 4", wgmma, b.bounds = CUBEMM_BOUNDS_NONE);
+    INVALID(SETTING_UNUSED, "algorithm 1", plane_vec, b.narrow_offsets = true);
+    INVALID(TILE_TYPES, "types 7 and 7", simple, b.lhs = b.rhs = CUBEMM_I32);
+    INVALID(TILE_TYPES, "types 5 and 6", cmma, b.lhs = CUBEMM_I8, b.rhs = CUBEMM_U8);
+    INVALID(TILE_ROLE, "bounce", cmma, b.rhs_staging.flavor = CUBEMM_FLAVOR_BOUNCE);
+    INVALID(TILE_ROLE, "bounce", cmma, b.flavor = CUBEMM_FLAVOR_BOUNCE);
+    INVALID(TILE_MIX, "flavor 3 cannot have a fragment of flavor 7", simple, b.sums_flavor = CUBEMM_FLAVOR_BOUNCE);
+    INVALID(TILE_MIX, "flavor 5 cannot have a fragment of flavor 3", cmma, b.lhs_staging.flavor = CUBEMM_FLAVOR_MMA);
+    INVALID(TILE_MIX, "flavor 5 cannot have a fragment of flavor 1", cmma,
+            b.rhs_staging.flavor = CUBEMM_FLAVOR_REGISTER);
+    INVALID(TILE_PRECISION, "flex32", mma, b.lhs = b.rhs = CUBEMM_F32, b.precision = CUBEMM_PRECISION_FLEX32);
+    INVALID(TILE_SHAPE, "4x64", cmma, b.tiling.tile = (cubemm_size){4, 64, 16});
+    INVALID(TILE_SHAPE, "4x1", naive, b.tiling.tile.m = 4);
+    INVALID(TILE_DEPTH, "is 8, but the flavor's is 16", cmma, b.tiling.tile.k = 8);
+    INVALID(TILE_LANES, "16 does not divide among 32", vec_mat, b.flavor = CUBEMM_FLAVOR_INTERLEAVED,
+            b.tiling.tile.k = 16);
     INVALID(TILE_FLAVOR, "flavor 0", mma, b.flavor = (cubemm_flavor)0);
     INVALID(TILE_PRECISION, "tf32", registers, b.precision = CUBEMM_PRECISION_TF32);
     INVALID(TILE_PRECISION, "tf32", mma, b.lhs = b.rhs = CUBEMM_F32, b.tiling.tile.k = 8);

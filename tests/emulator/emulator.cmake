@@ -23,3 +23,11 @@ endfunction()
 
 cubemm_emulated_test(sm90a-1 90a 1 --part 1/2)
 cubemm_emulated_test(sm90a-2 90a 2 --part 2/2)
+
+add_executable(emulator-self-test emulator/self_test.c)
+target_link_libraries(emulator-self-test PRIVATE suite emulator_adapter)
+cubemm_test(emulator-self-test emulator-self-test)
+
+add_executable(emulator-property emulator/property.c emulator/draw.c)
+target_link_libraries(emulator-property PRIVATE suite emulator_adapter)
+cubemm_test(emulator-property emulator-property)

@@ -2,8 +2,4 @@
  * from vendor/ if it is there, and else from src/. */
 #define CUBEMM_ALL_KERNELS
 #define CUBEMM_CUDA_IMPLEMENTATION
-#pragma GCC diagnostic ignored "-Wpedantic" /* src/gpu/launch.h passes kernels as void pointers */
-#if !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized" /* types that are constants under nvcc are not here */
-#endif
 #include "vendor/cubemm_cuda.h"

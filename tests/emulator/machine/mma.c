@@ -25,16 +25,20 @@ static inline plane_scratch *enter(int target, const char *instruction) {
 
 static void complete_load(emulated_plane *plane) {
     plane_scratch *const scratch = &scratches[plane->slot];
-    for (int i = 0; i < LANES; i++) memcpy(scratch->loaded[i / 8][i % 8], scratch->rows[i], ROW_BYTES);
+    for (int i = 0; i < MATRIX_SIDE * (int)(plane->form / 2); i++)
+        memcpy(scratch->loaded[i / 8][i % 8], scratch->rows[i], ROW_BYTES);
 }
 
-void emulator_load_matrices(uint32_t *words, uint32_t row_address, bool transpose) {
+void emulator_load_matrices(uint32_t *words, int count, uint32_t row_address, bool transpose) {
     static const emulated_operation operation = {"ldmatrix", complete_load, true};
     plane_scratch *const scratch = enter(EMULATOR_SM75, operation.name);
     const int lane = emulator.self->lane, group = lane >> 2, pair = 2 * (lane & 3);
-    scratch->rows[lane] = emulator_shared_at(row_address, ROW_BYTES, ROW_BYTES, "loads a matrix's row from");
-    emulator_meet_plane(&operation, transpose);
-    for (int i = 0; i < MATRICES; i++) {
+    if (count != 1 && count != 2 && count != MATRICES) emulator_fault(emulator.self, "loads %d matrices", count);
+    /* Turing wants a valid address even from a lane that names no row. */
+    if (lane < MATRIX_SIDE * count || emulator.device.target < EMULATOR_SM80)
+        scratch->rows[lane] = emulator_shared_at(row_address, ROW_BYTES, ROW_BYTES, "loads a matrix's row from");
+    emulator_meet_plane(&operation, (uint64_t)count * 2 + transpose);
+    for (int i = 0; i < count; i++) {
         if (transpose)
             words[i] = scratch->loaded[i][pair][group] | (uint32_t)scratch->loaded[i][pair + 1][group] << 16;
         else

@@ -4,8 +4,8 @@
 #define EMULATOR_MMA_H
 #include "cubemm.h"
 
-/* Four 8x8 matrices of 16-bit values. */
-void emulator_load_matrices(uint32_t *words, uint32_t row_address, bool transpose);
+/* 8x8 matrices of 16-bit values: a load moves 1, 2 or 4, and a store 4. */
+void emulator_load_matrices(uint32_t *words, int count, uint32_t row_address, bool transpose);
 void emulator_store_matrices(uint32_t row_address, const uint32_t *words);
 
 /* m16n8, on four sums of 32 bits, or of f64. */

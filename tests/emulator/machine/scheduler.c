@@ -20,7 +20,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static emulated_unit units[EMULATOR_MAX_CLUSTER * EMULATOR_MAX_UNITS];
 static emulated_plane planes[EMULATOR_MAX_CLUSTER * EMULATOR_MAX_PLANES];
 static unsigned char shared[EMULATOR_MAX_CLUSTER][EMULATOR_MAX_SHARED_BYTES];
-static int usable_fibers, cube_planes, live_units, units_at_cluster_barrier;
+static int usable_fibers, cube_planes, live_units, units_at_cluster_barrier, straggling_rank;
 static emulated_fiber host;
 static uint64_t random_state;
 static cubemm_error fault;
@@ -56,6 +56,11 @@ void *emulator_grow(void *items, int *capacity, size_t item_bytes) {
     void *const grown = realloc(items, (size_t)*capacity * item_bytes);
     if (!grown) emulator_fault(emulator.self, "has used up the host's memory");
     return grown;
+}
+
+/* One cube of a cluster may run only when the others cannot. */
+static void draw_priority(emulated_plane *plane) {
+    plane->priority = emulator_random() >> 1 | (plane->slot / cube_planes == straggling_rank ? 0 : 1U << 31);
 }
 
 static uint64_t bit_of(const emulated_unit *unit) {
@@ -101,7 +106,7 @@ static inline void run_lane_of(emulated_plane *plane) {
 
 static void run_another_plane(void) {
     emulated_plane *next = NULL;
-    if (emulator_random() % DEMOTION_AT_WAIT == 0) emulator.self->plane->priority = emulator_random();
+    if (emulator_random() % DEMOTION_AT_WAIT == 0) draw_priority(emulator.self->plane);
     while (!(next = first_in_priority()) && emulator_land_a_transfer()) {
     }
     if (next)
@@ -156,7 +161,7 @@ void emulator_meet_plane(const emulated_operation *operation, uint64_t form) {
     }
     end_meeting(plane);
     if (emulator_random() % DEMOTION_AT_MEETING) return;
-    plane->priority = emulator_random();
+    draw_priority(plane);
     emulator_yield();
 }
 
@@ -206,7 +211,7 @@ void emulator_sync_barrier(int barrier, int count) {
         return;
     }
     emulator_wake(cube, waiters);
-    emulator.self->plane->priority = emulator_random(); /* or the last to arrive would always be the last to leave */
+    draw_priority(emulator.self->plane); /* or the last to arrive would always be the last to leave */
     emulator_yield();
 }
 
@@ -265,10 +270,10 @@ static void place_cube(int rank, int64_t x, int64_t y, int64_t z) {
         plane->live = plane->ready = UINT64_MAX >> (64 - (left < lanes ? left : lanes));
         plane->met = 0;
         plane->descending = emulator_random() % 2;
-        plane->priority = emulator_random();
         plane->units = &units[rank * launch->units + i * lanes];
         plane->index = i;
         plane->slot = rank * cube_planes + i;
+        draw_priority(plane);
     }
 }
 
@@ -294,6 +299,7 @@ static bool prepare_units(void) {
 static void run_cluster(int64_t index) {
     const emulated_launch *const launch = &emulator.launch;
     const int64_t rows = launch->cubes[1] / launch->cluster_cubes, line = index / launch->cubes[0];
+    straggling_rank = (int)(emulator_random() % (uint32_t)(launch->cluster_cubes + 1));
     for (int rank = 0; rank < launch->cluster_cubes; rank++)
         place_cube(rank, index % launch->cubes[0], line % rows * launch->cluster_cubes + rank, line / rows);
     live_units = launch->cluster_cubes * launch->units;

@@ -1,0 +1,205 @@
+#include "draw.h"
+#include "tests/conformance/element.h"
+
+#define ONE_OF(...) ((const int[]){__VA_ARGS__}[draw_below((int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)))])
+
+enum { MOST_PRODUCTS = 1 << 23, MOST_OUTPUTS = 1 << 16 };
+
+static uint64_t draw_seed, draw_count;
+
+void seed_draws(uint64_t seed) {
+    draw_seed = seed;
+    draw_count = 0;
+}
+
+int draw_below(int limit) {
+    return (int)(mix(draw_seed, draw_count++) % (uint64_t)limit);
+}
+
+static bool one_in(int odds) {
+    return draw_below(odds) == 0;
+}
+
+static int draw_count_up_to(int most) {
+    const int count = one_in(4) ? 1 + draw_below(most) : 1 << draw_below(6);
+    return count <= most ? count : 1;
+}
+
+static cubemm_size draw_tile(const cubemm_blueprint *blueprint) {
+    const int size = blueprint->precision == CUBEMM_PRECISION_FLEX32 ? 2 : (int)cubemm_type_size(blueprint->lhs);
+    const int lanes = blueprint->plane_size, vector = 16 / size, rows = ONE_OF(8, 16, 16, 32),
+              few = draw_count_up_to(8);
+    cubemm_size tile = {4, ONE_OF(2, 4), 1};
+    if (blueprint->flavor == CUBEMM_FLAVOR_MMA) tile = (cubemm_size){16, 8, 2 * vector};
+    if (blueprint->flavor == CUBEMM_FLAVOR_CMMA) tile = (cubemm_size){rows, 256 / rows, size == 4 ? 8 : 16};
+    if (blueprint->flavor == CUBEMM_FLAVOR_WGMMA) tile = (cubemm_size){64, 8 * draw_count_up_to(32), 2 * vector};
+    if (blueprint->flavor == CUBEMM_FLAVOR_PLANE_VEC) tile = (cubemm_size){1, few, lanes * vector};
+    if (blueprint->flavor == CUBEMM_FLAVOR_INTERLEAVED) tile = (cubemm_size){few, draw_count_up_to(8), lanes};
+    if (blueprint->algorithm == CUBEMM_ALGORITHM_NAIVE) tile = (cubemm_size){1, 1, vector};
+    if (blueprint->algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) tile = (cubemm_size){1, vector, 1};
+    if (one_in(3)) tile.m = draw_count_up_to(16);
+    if (one_in(3)) tile.n = draw_count_up_to(16);
+    if (one_in(3)) tile.k = draw_count_up_to(16) * (tile.k < lanes ? 1 : lanes);
+    return tile;
+}
+
+static void draw_tiling(cubemm_blueprint *blueprint) {
+    const int most_partitions = blueprint->flavor == CUBEMM_FLAVOR_REGISTER ? 64 : 4;
+    cubemm_tiling *const tiling = &blueprint->tiling;
+    tiling->tile = draw_tile(blueprint);
+    tiling->partition.m = draw_count_up_to(8);
+    tiling->partition.n = draw_count_up_to(16);
+    tiling->partition.k = draw_count_up_to(tiling->tile.k == 1 ? 32 : 8);
+    if (blueprint->algorithm == CUBEMM_ALGORITHM_PERPENDICULAR && !one_in(4))
+        tiling->partition = (cubemm_size){1, 1, blueprint->plane_size * tiling->tile.n};
+    tiling->stage.m = draw_count_up_to(most_partitions);
+    tiling->stage.n = draw_count_up_to(most_partitions);
+    tiling->stage.k = one_in(16) ? 2 : 1;
+}
+
+static cubemm_staging draw_staging(cubemm_loader loader) {
+    cubemm_staging staging = {.loader = loader};
+    staging.orientation = (cubemm_orientation)ONE_OF(0, 0, 1, 2);
+    staging.tile_order = (cubemm_order)draw_below(2);
+    staging.swizzle = ONE_OF(0, 0, 0, 32, 64, 128);
+    staging.global_vector = one_in(4) ? draw_count_up_to(16) : 0;
+    staging.stage_vector = one_in(4) ? draw_count_up_to(16) : 0;
+    staging.load_only = one_in(4);
+    return staging;
+}
+
+static void draw_loader_settings(cubemm_blueprint *blueprint, const outline *given) {
+    const bool can_bounce = blueprint->flavor == CUBEMM_FLAVOR_CMMA || one_in(16);
+    blueprint->lhs_staging = draw_staging(given->lhs_loader);
+    blueprint->rhs_staging = draw_staging(given->rhs_loader);
+    if (can_bounce && one_in(4)) blueprint->lhs_staging.flavor = CUBEMM_FLAVOR_BOUNCE;
+    if (can_bounce && one_in(2)) blueprint->sums_flavor = CUBEMM_FLAVOR_BOUNCE;
+    blueprint->inner_product = one_in(2);
+    blueprint->double_partition = one_in(3);
+    blueprint->strict = one_in(4);
+    blueprint->preloads = one_in(3);
+}
+
+outline draw_outline(int plane_size) {
+    outline self = {.plane_size = plane_size};
+    self.flavor = (cubemm_flavor)(1 + draw_below(CUBEMM_FLAVOR_BOUNCE));
+    self.algorithm = (cubemm_algorithm)(1 + draw_below(CUBEMM_ALGORITHM_PERPENDICULAR));
+    self.lhs_loader = (cubemm_loader)draw_below(CUBEMM_LOADER_TMA + 1);
+    self.rhs_loader = one_in(2) ? self.lhs_loader : (cubemm_loader)draw_below(CUBEMM_LOADER_TMA + 1);
+    if (self.algorithm == CUBEMM_ALGORITHM_ORDERED && !one_in(8)) self.lhs_loader = CUBEMM_LOADER_ORDERED;
+    return self;
+}
+
+cubemm_blueprint draw_blueprint(const outline *given) {
+    const cubemm_algorithm algorithm = given->algorithm;
+    cubemm_blueprint blueprint = {.flavor = given->flavor, .algorithm = algorithm, .plane_size = given->plane_size};
+    blueprint.lhs = (cubemm_type)(CUBEMM_F32 + draw_below(CUBEMM_U64));
+    blueprint.rhs = cubemm_type_size(blueprint.lhs) == 1 ? (cubemm_type)ONE_OF(CUBEMM_I8, CUBEMM_U8) : blueprint.lhs;
+    if (blueprint.lhs == CUBEMM_F32 || one_in(16)) blueprint.precision = (cubemm_precision)draw_below(3);
+    draw_tiling(&blueprint);
+    blueprint.stages = ONE_OF(1, 1, 1, 2, 2, 2, 3, 4, 5, 13);
+    blueprint.teams = one_in(4) ? 2 + draw_below(3) : 1;
+    blueprint.swapped = one_in(6);
+    blueprint.bounds = one_in(3) ? (cubemm_bounds)draw_below(CUBEMM_BOUNDS_TERMINATE + 1) : CUBEMM_BOUNDS_CHECKED;
+    blueprint.narrow_offsets = one_in(4);
+    if ((algorithm >= CUBEMM_ALGORITHM_SIMPLE && algorithm <= CUBEMM_ALGORITHM_SPECIALIZED) || one_in(16))
+        draw_loader_settings(&blueprint, given);
+    return blueprint;
+}
+
+static placement draw_placement(bool awkward, bool is_input) {
+    placement place = {.pitch = one_in(4) ? PITCH_DENSE : PITCH_ALIGNED};
+    place.column_major = is_input ? one_in(2) : one_in(8);
+    if (is_input && one_in(4)) place.broadcast = (uint32_t)BATCH_0 << draw_below(2);
+    if (!awkward) return place;
+    place.pitch = (pitch)draw_below(PITCH_ODD_BATCH + 1);
+    if (one_in(4)) place.gap = 1 + draw_below(2);
+    if (one_in(4)) place.shift = 1 + draw_below(8);
+    if (one_in(4)) place.reversed = (uint32_t)draw_below(BATCH_2);
+    if (is_input && one_in(8)) place.repeated = (uint32_t)draw_below(BATCH_2);
+    return place;
+}
+
+static int64_t draw_extent(int block, int most_blocks, bool whole) {
+    const int64_t blocks = 1 + draw_below(most_blocks), extent = blocks * block - draw_below(block);
+    if (whole || one_in(4)) return blocks * block;
+    if (one_in(10)) return 1;
+    return one_in(2) ? (extent + 15) / 16 * 16 : extent;
+}
+
+/* Large enough for a few blocks along every axis, and then cut down to what is quick to emulate. */
+static void draw_shape(test_case *test, const cubemm_blueprint *blueprint) {
+    const cubemm_tiling *const tiling = &blueprint->tiling;
+    const int rows = tiling->tile.m * tiling->partition.m * tiling->stage.m;
+    const int cols = tiling->tile.n * tiling->partition.n * tiling->stage.n;
+    const bool whole = blueprint->bounds != CUBEMM_BOUNDS_CHECKED && one_in(2);
+    int64_t batches = 1;
+    test->m = draw_extent(blueprint->swapped ? cols : rows, 4, whole);
+    test->n = draw_extent(blueprint->swapped ? rows : cols, 4, whole);
+    test->k = draw_extent(tiling->tile.k * tiling->partition.k * tiling->stage.k, blueprint->stages + 3, whole);
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK && one_in(3); axis++)
+        batches *= test->batch[axis] = 2 + draw_below(2);
+    while (batches * test->m * test->n > MOST_OUTPUTS || batches * test->m * test->n * test->k > MOST_PRODUCTS) {
+        int64_t *const longer = test->m > test->n ? &test->m : &test->n;
+        *longer = (*longer + 1) / 2;
+    }
+}
+
+static void draw_share(int *partition, int *cubes) {
+    const int count = ONE_OF(0, 0, 1, 2, 3, 5);
+    *(one_in(2) ? partition : cubes) = count;
+}
+
+static cubemm_mapping draw_mapping(void) {
+    cubemm_mapping mapping = {0};
+    draw_share(&mapping.partition.m, &mapping.cubes.m);
+    draw_share(&mapping.partition.n, &mapping.cubes.n);
+    draw_share(&mapping.partition.batch, &mapping.cubes.batch);
+    mapping.span_order = (cubemm_order)draw_below(CUBEMM_ORDER_SWIZZLE_COL + 1);
+    mapping.count_plan = (cubemm_count_plan)draw_below(CUBEMM_COUNT_SPREAD + 1);
+    mapping.dispatch = (cubemm_dispatch)draw_below(CUBEMM_DISPATCH_SWIZZLE_TRANSPOSED + 1);
+    mapping.global_order = (cubemm_order)draw_below(CUBEMM_ORDER_SWIZZLE_COL + 1);
+    mapping.width = draw_below(4);
+    mapping.slack = ONE_OF(0, 30, 100);
+    return mapping;
+}
+
+static cubemm_schedule draw_schedule(void) {
+    cubemm_schedule schedule = {0};
+    if (one_in(2)) schedule.mapping = draw_mapping();
+    if (one_in(3)) schedule.cluster_m = ONE_OF(2, 2, 3, 4);
+    if (one_in(3)) schedule.cluster_n = ONE_OF(2, 2, 3, 4);
+    if (one_in(2)) schedule.cluster_splits = 1 + draw_below(8);
+    if (one_in(4)) schedule.workspace_splits = 1 + draw_below(5);
+    schedule.band = draw_below(4);
+    schedule.repack_lhs = one_in(6);
+    schedule.repack_rhs = one_in(6);
+    return schedule;
+}
+
+static cubemm_type draw_out_type(cubemm_type input) {
+    return is_half_type(input) ? (cubemm_type)ONE_OF((int)input, CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16)
+                               : accumulator_type(input);
+}
+
+test_case draw_case(const cubemm_kernel *kernel) {
+    const cubemm_blueprint *const blueprint = &kernel->blueprint;
+    test_case test = {.kernel = kernel, .lhs_type = blueprint->lhs, .rhs_type = blueprint->rhs};
+    test.precision = blueprint->precision;
+    test.out_type = draw_out_type(test.lhs_type);
+    test.bias_type = draw_out_type(test.lhs_type);
+    test.seed = (uint64_t)draw_below(INT32_MAX);
+    draw_shape(&test, blueprint);
+    test.lhs = draw_placement(one_in(3), true);
+    test.rhs = draw_placement(one_in(3), true);
+    test.out = draw_placement(one_in(3), false);
+    test.bias = draw_placement(one_in(3), true);
+    test.bias.broadcast |= (uint32_t)draw_below(BATCH_0);
+    test.bias_kind = (bias_kind)ONE_OF(BIAS_NONE, BIAS_NONE, BIAS_OWN, BIAS_OWN, BIAS_IS_OUT);
+    test.scaled = true;
+    test.alpha = ONE_OF(1, 1, 2, 3);
+    test.beta = ONE_OF(0, 0, 1, 2);
+    test.planned = one_in(4);
+    if (!one_in(12)) test.schedule = draw_schedule();
+    return test;
+}

@@ -9,6 +9,7 @@
 #define CUBEMM_CUDA_NO_F64
 #define CUBEMM_CUDA_NO_BF16
 #define CUBEMM_CUDA_NO_I8
+#define CUBEMM_CUDA_NO_INT
 #include "cubemm_cuda.h"
 #include <stdio.h>
 #include <stdlib.h>

@@ -4,4 +4,5 @@
 #define CUBEMM_CUDA_NO_F16
 #define CUBEMM_CUDA_NO_BF16
 #define CUBEMM_CUDA_NO_I8
+#define CUBEMM_CUDA_NO_INT
 #include "cubemm_cuda.h"

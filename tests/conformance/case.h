@@ -2,6 +2,7 @@
 #ifndef CONFORMANCE_CASE_H
 #define CONFORMANCE_CASE_H
 #include "cubemm.h"
+#include <string.h>
 
 typedef enum level {
     LEVEL_SMALL, /* for simulators and sanitizers */
@@ -19,9 +20,12 @@ enum {
     RAGGED_EVEN = -5,
     SEVERAL = -6, /* two blocks and a part */
     SEVERAL_EVEN = -7,
-    PAST_RING = -8,   /* k: the ring of stages goes round; even */
-    PAST_SPLITS = -9, /* k: more blocks than the schedule has splits, and no multiple of them; even */
-    PAST_DEVICE = -10 /* m and n together: more blocks than the device works on at once; n is even */
+    PAST_RING = -8,    /* k: the ring of stages goes round; even */
+    PAST_SPLITS = -9,  /* k: more blocks than the schedule has splits, and no multiple of them; even */
+    PAST_DEVICE = -10, /* m and n together: more blocks than the device works on at once; n is even */
+    BLOCKS_2 = -11,
+    BLOCKS_3 = -12,
+    BLOCK_AND_A_HALF = -13
 };
 
 /* What separates the rows of a matrix (or its columns), and its batches. */
@@ -108,9 +112,14 @@ static inline double alpha_of(const test_case *test) {
     return test->scaled ? test->alpha : 1;
 }
 
+static inline bool has_mapping(const test_case *test) {
+    static const cubemm_mapping none;
+    return memcmp(&test->schedule.mapping, &none, sizeof none) != 0;
+}
+
 static inline bool has_schedule(const test_case *test) {
     const cubemm_schedule *s = &test->schedule;
     return s->cluster_m || s->cluster_n || s->cluster_splits || s->workspace_splits || s->band || s->repack_lhs ||
-           s->repack_rhs;
+           s->repack_rhs || has_mapping(test);
 }
 #endif

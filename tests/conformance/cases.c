@@ -12,12 +12,14 @@
 #define DENSE INPUTS(.pitch = PITCH_DENSE), .out = {.pitch = PITCH_DENSE}
 #define CONSTANT(lhs, rhs) .data = DATA_CONSTANT, .lhs_value = (lhs), .rhs_value = (rhs)
 #define SCHEDULE(...) .schedule = {__VA_ARGS__}
+#define MAPPING(...) .schedule = {.mapping = {__VA_ARGS__}}
 #define FULL .level = LEVEL_FULL
 #define HUGE_CASE .level = LEVEL_HUGE, .costly = true, .type_variants = 1
 
 /* The cheapest shapes that still have an edge, for cases that are not about shapes. */
 #define ONE_BLOCK SHAPE(PART, PART_EVEN, PART_EVEN)
 #define TWO_BLOCKS SHAPE(PART, RAGGED_EVEN, PART_EVEN)
+#define MANY_BLOCKS SHAPE(SEVERAL, SEVERAL, PART_EVEN)
 #define TWO_STAGES SHAPE(PART, PART, RAGGED_EVEN)
 
 /* clang-format off */
@@ -31,6 +33,9 @@ const test_case cases[] = {
     {"several", SHAPE(SEVERAL, SEVERAL_EVEN, PAST_RING), FULL},
     {"true-blocks", SHAPE(RAGGED, RAGGED, RAGGED), BIAS_PER_COL, .beta = 2, .true_blocks = true, .costly = true,
      .type_variants = 1, FULL},
+    {"whole-blocks", SHAPE(BLOCKS_2, BLOCKS_2, BLOCKS_2), BIAS_PER_COL, .beta = 1},
+    {"whole-planes", SHAPE(BLOCK, BLOCK_AND_A_HALF, BLOCKS_2), .batch = {2}, SCALE(2, 1)},
+    {"whole-odd-pitch", SHAPE(BLOCK, BLOCK, BLOCK), INPUTS(.pitch = PITCH_ODD), .out = {.pitch = PITCH_ODD}},
     {"short-k", SHAPE(RAGGED, PART, 1)},
     {"past-ring", SHAPE(PART, PART_EVEN, PAST_RING), .planned = true},
     {"past-device", SHAPE(PAST_DEVICE, PAST_DEVICE, RAGGED_EVEN), .costly = true, .type_variants = 1},
@@ -133,7 +138,54 @@ const test_case cases[] = {
     {"transposed-view", SHAPE(3, 2, 2), DENSE, FULL},
     {"k-tail", SHAPE(1, 512, 1376), DENSE, .costly = true, FULL},
     {"two-groups", SHAPE(192, 3072, 128), .batch = {2}, DENSE, .costly = true, FULL},
+    {"odd-stage-count", SHAPE(BLOCK, BLOCK, BLOCKS_3), .batch = {2}},
+    {"longs-512", SHAPE(512, 512, 512), DENSE, .inputs = LONG_INPUTS, .costly = true, FULL},
     {"past-grid-batches", SHAPE(2, 3, 16), .batch = {65537}, .costly = true, FULL},
+
+    /* The shapes of CubeK's own tests. */
+    {"cubek-1x16x8x16", SHAPE(16, 8, 16), DENSE},
+    {"cubek-2x23x1x17", SHAPE(23, 1, 17), .batch = {2}, DENSE},
+    {"cubek-2x20x20x16", SHAPE(20, 20, 16), .batch = {2}, DENSE},
+    {"cubek-2x8x8x8", SHAPE(8, 8, 8), .batch = {2}, DENSE, FULL},
+    {"cubek-2x16x16x16", SHAPE(16, 16, 16), .batch = {2}, DENSE, FULL},
+    {"cubek-2x32x32x32", SHAPE(32, 32, 32), .batch = {2}, DENSE, FULL},
+    {"cubek-2x64x32x32", SHAPE(64, 32, 32), .batch = {2}, DENSE, FULL},
+    {"cubek-2x32x32x64", SHAPE(32, 32, 64), .batch = {2}, DENSE, FULL},
+    {"cubek-1x60x60x60", SHAPE(60, 60, 60), DENSE, FULL},
+    {"cubek-3x64x64x64", SHAPE(64, 64, 64), .batch = {3}, DENSE, FULL},
+    {"cubek-1x1x255x101", SHAPE(1, 255, 101), DENSE, FULL},
+    {"cubek-2x1x256x256", SHAPE(1, 256, 256), .batch = {2}, DENSE, FULL},
+    {"cubek-2x100x100x100", SHAPE(100, 100, 100), .batch = {2}, DENSE, .costly = true, FULL},
+    {"cubek-2x100x99x100", SHAPE(100, 99, 100), .batch = {2}, DENSE, .costly = true, FULL},
+    {"cubek-2x100x100x99", SHAPE(100, 100, 99), .batch = {2}, DENSE, .costly = true, FULL},
+    {"cubek-2x256x256x256", SHAPE(256, 256, 256), .batch = {2}, DENSE, .costly = true, FULL},
+    {"cubek-large-1x535x1024x1024", SHAPE(535, 1024, 1024), DENSE, .costly = true, FULL},
+    {"cubek-large-1x1024x1024x1024", SHAPE(1024, 1024, 1024), DENSE, .costly = true, FULL},
+    {"cubek-large-1x2048x1024x1024", SHAPE(2048, 1024, 1024), DENSE, .costly = true, FULL},
+    {"cubek-bias", SHAPE(64, 64, 64), DENSE, BIAS_FULL, FULL},
+    {"cubek-broadcast-lhs", SHAPE(64, 64, 128), .batch = {2}, .lhs = {.repeated = BATCH_0}, .costly = true, FULL},
+    {"cubek-broadcast-rhs", SHAPE(64, 64, 128), .batch = {2}, .rhs = {.repeated = BATCH_0}, .costly = true, FULL},
+    {"cubek-large-repeated-rows", SHAPE(4, 256, 256), .batch = {300}, .lhs = {.repeated = ROWS},
+     .rhs = {.broadcast = BATCHES}, .costly = true, FULL},
+    {"cubek-no-silent-tf32", SHAPE(32, 32, 32), CONSTANT(1 + 0x1p-12, 1), .inputs = FULL_F32_INPUTS},
+
+    /* Mappings. The unit tests prove that each covers every block once; here, cubes go on from block to block. */
+    {"spans-by-rows", SHAPE(RAGGED, SEVERAL, RAGGED_EVEN), MAPPING(.cubes = {1, 2}), BIAS_PER_COL, .beta = 1},
+    {"spans-swizzled", MANY_BLOCKS, MAPPING(.cubes = {1, 1}, .span_order = CUBEMM_ORDER_SWIZZLE_COL, .width = 2)},
+    {"spans-surplus", SHAPE(RAGGED, PART, PAST_RING), .batch = {3},
+     MAPPING(.cubes = {5, 2, 2}, .span_order = CUBEMM_ORDER_COL_MAJOR, .dispatch = CUBEMM_DISPATCH_SWIZZLE_NATURAL)},
+    {"spans-of-splits", SHAPE(PART, RAGGED, PAST_SPLITS), .batch = {2},
+     SCHEDULE(.workspace_splits = 3, .mapping = {.cubes = {1, 1, 1}})},
+    {"spans-of-whole-blocks", SHAPE(BLOCKS_2, BLOCKS_3, BLOCK), MAPPING(.cubes = {1, 2})},
+    {"partitions", MANY_BLOCKS, .batch = {3}, MAPPING(.partition = {2, 2, 2}, .dispatch = CUBEMM_DISPATCH_TRANSPOSED),
+     FULL},
+    {"cubes-by-multiprocessor", SHAPE(RAGGED, SEVERAL, PART_EVEN),
+     MAPPING(.partition = {1, 2}, .count_plan = CUBEMM_COUNT_SM_FIRST, .slack = 100,
+             .global_order = CUBEMM_ORDER_SWIZZLE_COL, .width = 2)},
+    {"cubes-spread", MANY_BLOCKS, .batch = {2},
+     MAPPING(.count_plan = CUBEMM_COUNT_SPREAD, .global_order = CUBEMM_ORDER_COL_MAJOR), FULL},
+    {"cubes-past-grid", SHAPE(2, 3, 16), .batch = {65537}, MAPPING(.dispatch = CUBEMM_DISPATCH_SWIZZLE_TRANSPOSED),
+     .costly = true, FULL},
 
     /* Schedules. Odd counts of blocks leave a cluster's second cube outside the matrix. */
     {"cluster-2x1", SHAPE(SEVERAL, PART_EVEN, RAGGED_EVEN), SCHEDULE(.cluster_m = 2), .type_variants = 1},

@@ -267,6 +267,8 @@ static void many_callers(void) {
 }
 
 const scenario contract_scenarios[] = {{"kernel-table", kernel_table},
+                                       {"strategies", check_strategies},
+                                       {"blueprints", check_blueprints},
                                        {"null-options", null_options},
                                        {"bad-input", bad_input},
                                        {"disjoint-views", disjoint_views},

@@ -8,6 +8,9 @@ extern const scenario contract_scenarios[];
 /* What is left to check when there is no device. */
 void check_no_device(void);
 
+void check_strategies(void);
+void check_blueprints(void);
+
 /* A product with weights stored as [n, k], an out of the accumulator's type, and automatic selection. */
 test_case plain_case(cubemm_type type, int64_t m, int64_t n, int64_t k);
 /* Sizes for scenarios: the first at the small level, and else the second. */

@@ -137,11 +137,14 @@ void reference_fill(reference *self, const test_case *test, const operands *data
  *
  * In any order of summing, a term passes through at most k roundings, and 4 more in the epilogue. Each is allowed a
  * whole epsilon, twice what rounding to nearest needs: tensor cores truncate, and for f64 the reference rounds too.
- * tf32 may truncate both factors to 10 fraction bits. A 16-bit out then rounds once, perhaps to a subnormal. */
+ * tf32 may truncate both factors to 10 fraction bits, and flex32 may round either, of at most 1, to a subnormal f16.
+ * A 16-bit out then rounds once, perhaps to a subnormal. */
 static double error_bound(const test_case *test, double magnitude, double expected) {
     const double steps = (double)(test->k + 4) * (test->out_type == CUBEMM_F64 ? DBL_EPSILON : FLT_EPSILON);
-    const double narrowing = test->precision == CUBEMM_PRECISION_TF32 ? 2 * 0x1p-10 : 0;
-    const double summing = (steps / (1 - steps) + narrowing) * magnitude;
+    const double narrowing = test->precision == CUBEMM_PRECISION_FULL ? 0 : 2 * 0x1p-10;
+    const double underflow =
+        test->precision == CUBEMM_PRECISION_FLEX32 ? fabs(alpha_of(test)) * (double)test->k * 2 * 0x1p-25 : 0;
+    const double summing = (steps / (1 - steps) + narrowing) * magnitude + underflow;
     if (test->out_type == CUBEMM_F16) return summing + 0x1p-11 * (fabs(expected) + summing) + 0x1p-25;
     return test->out_type == CUBEMM_BF16 ? summing + 0x1p-8 * (fabs(expected) + summing) : summing;
 }

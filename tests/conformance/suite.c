@@ -20,11 +20,12 @@ static int cores;
         }                                                                                                \
     }
 static const cubemm_kernel automatic[] = {
-    AUTOMATIC("f32", F32, F32, FULL), AUTOMATIC("tf32", F32, F32, TF32),   AUTOMATIC("f64", F64, F64, FULL),
-    AUTOMATIC("f16", F16, F16, FULL), AUTOMATIC("bf16", BF16, BF16, FULL), AUTOMATIC("i8_i8", I8, I8, FULL),
-    AUTOMATIC("i8_u8", I8, U8, FULL), AUTOMATIC("u8_i8", U8, I8, FULL),    AUTOMATIC("u8_u8", U8, U8, FULL),
-    AUTOMATIC("i16", I16, I16, FULL), AUTOMATIC("u16", U16, U16, FULL),    AUTOMATIC("i32", I32, I32, FULL),
-    AUTOMATIC("u32", U32, U32, FULL), AUTOMATIC("i64", I64, I64, FULL),    AUTOMATIC("u64", U64, U64, FULL)};
+    AUTOMATIC("f32", F32, F32, FULL), AUTOMATIC("tf32", F32, F32, TF32), AUTOMATIC("flex32", F32, F32, FLEX32),
+    AUTOMATIC("f64", F64, F64, FULL), AUTOMATIC("f16", F16, F16, FULL),  AUTOMATIC("bf16", BF16, BF16, FULL),
+    AUTOMATIC("i8_i8", I8, I8, FULL), AUTOMATIC("i8_u8", I8, U8, FULL),  AUTOMATIC("u8_i8", U8, I8, FULL),
+    AUTOMATIC("u8_u8", U8, U8, FULL), AUTOMATIC("i16", I16, I16, FULL),  AUTOMATIC("u16", U16, U16, FULL),
+    AUTOMATIC("i32", I32, I32, FULL), AUTOMATIC("u32", U32, U32, FULL),  AUTOMATIC("i64", I64, I64, FULL),
+    AUTOMATIC("u64", U64, U64, FULL)};
 
 static bool matches(const char *name, const char *filter) {
     return !filter || strstr(name, filter);
@@ -44,6 +45,8 @@ static bool takes_inputs(const test_case *test) {
 
 static bool applies(const test_case *test) {
     if (suite.level == LEVEL_HUGE ? test->level != LEVEL_HUGE : test->level > suite.level) return false;
+    if (has_mapping(test) && (!test->kernel || test->kernel->blueprint.algorithm < CUBEMM_ALGORITHM_SIMPLE))
+        return false;
     return takes_inputs(test) && (!has_schedule(test) || (test->kernel && !backend.is_host));
 }
 

@@ -2,6 +2,7 @@
 set(CUBEMM_CUDA_ARCH "" CACHE STRING "Such as 80 or 90a; empty means the first GPU's, or 90a if there is none")
 set(CUBEMM_CUDA_LAUNCHER "" CACHE STRING "A list that goes before each CUDA test, such as compute-sanitizer")
 option(CUBEMM_CUDA_PTX "Embed only PTX and link the shared runtime, as a simulator needs" OFF)
+option(CUBEMM_CUDA_ALL "Build the whole catalogue of kernels, not just the default table" ON)
 
 set(arch ${CUBEMM_CUDA_ARCH})
 if(NOT arch)
@@ -53,7 +54,8 @@ foreach(part RANGE 1 ${shards})
     math(EXPR shard "${part} - 1")
     add_library(cuda_shard_${shard} OBJECT cuda/implementation.cu)
     target_link_libraries(cuda_shard_${shard} PRIVATE cubemm)
-    target_compile_definitions(cuda_shard_${shard} PRIVATE CUBEMM_CUDA_SHARDS=${shards} CUBEMM_CUDA_SHARD=${shard})
+    target_compile_definitions(cuda_shard_${shard} PRIVATE CUBEMM_CUDA_SHARDS=${shards} CUBEMM_CUDA_SHARD=${shard}
+                               $<$<BOOL:${CUBEMM_CUDA_ALL}>:CUBEMM_ALL_KERNELS>)
     target_sources(cubemm_cuda PRIVATE $<TARGET_OBJECTS:cuda_shard_${shard}>)
     cubemm_test(conformance-cuda-${part} ${CUBEMM_CUDA_LAUNCHER} $<TARGET_FILE:conformance-cuda> --level ${cuda_level}
                 --part ${part}/${shards})
@@ -63,7 +65,9 @@ add_test(NAME cuda-without-a-device COMMAND conformance-cuda)
 set_tests_properties(cuda-without-a-device PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1
                                                       PASS_REGULAR_EXPRESSION "\n0 passed, 0 failed, 1 skipped")
 
-foreach(example cuda.cu cuda_from_c99.c)
+cubemm_test(cuda-bad-rows ${CMAKE_CURRENT_SOURCE_DIR}/cuda/check-bad-rows)
+
+foreach(example cuda.cu cuda_from_c99.c own_kernel.cu)
     cmake_path(GET example STEM name)
     cubemm_test(example-${name} ${CMAKE_CURRENT_SOURCE_DIR}/check-example ${example} ${CUBEMM_CUDA_LAUNCHER})
     if(CUBEMM_CUDA_PTX)

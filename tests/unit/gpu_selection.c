@@ -1,61 +1,10 @@
-/* The choice of a GPU kernel, from the real table, on devices that are only described. */
-#define CUBEMM_ALL_KERNELS
-#include "unit.h"
-#include "cubemm_cuda.h"
+/* Automatic selection of a GPU kernel and its schedule. */
+#include "gpus.h"
 #include "views.h"
 
-#define ROW(...) {.name = CUBEMMI_ROW_NAME(__VA_ARGS__), .blueprint = CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)},
-
-#define TURING (CUBEMMI_FEATURE_MMA_F16 | CUBEMMI_FEATURE_CMMA)
-#define AMPERE (TURING | CUBEMMI_FEATURE_MMA | CUBEMMI_FEATURE_ASYNC_COPY | CUBEMMI_FEATURE_BARRIER)
-#define HOPPER (AMPERE | CUBEMMI_FEATURE_DEPENDENT_LAUNCH | CUBEMMI_FEATURE_TMA | CUBEMMI_FEATURE_WGMMA)
-#define GRID \
-    { INT32_MAX, UINT16_MAX, UINT16_MAX }
-
-enum { KIB = 1024, MIB = KIB * KIB, MOST_ROWS = 256 };
-
-static const cubemmi_device h100 = {HOPPER, 32, 1024, 227 * KIB, 90, 132, 228 * KIB, 50 * MIB, 3352000, 1980, GRID};
-static const cubemmi_device a100 = {AMPERE, 32, 1024, 163 * KIB, 80, 108, 164 * KIB, 40 * MIB, 2039000, 1410, GRID};
-static const cubemmi_device rtx4090 = {AMPERE, 32, 1024, 99 * KIB, 89, 128, 100 * KIB, 72 * MIB, 1008000, 2520, GRID};
-static const cubemmi_device t4 = {TURING, 32, 1024, 64 * KIB, 75, 40, 64 * KIB, 4 * MIB, 320000, 1590, GRID};
 static const cubemmi_device *const devices[] = {&h100, &a100, &rtx4090, &t4};
 
-static cubemmi_entry table[MOST_ROWS];
-static int rows;
-static cubemm_error error;
-
-static void fill_table(void) {
-    const cubemm_kernel kernels[] = {CUBEMMI_CUDA_ROWS(ROW)};
-    cr_assert_leq(COUNT(kernels), MOST_ROWS);
-    for (rows = 0; rows < (int)COUNT(kernels); rows++)
-        table[rows] = (cubemmi_entry){kernels[rows], cubemmi_expand(kernels[rows].blueprint), NULL};
-}
-
 TestSuite(gpu_selection, .init = fill_table);
-
-typedef struct operands {
-    cubemm_tensor lhs, rhs, out;
-} operands;
-
-static operands linear_layer(cubemm_type type, int64_t m, int64_t n, int64_t k) {
-    return (operands){cubemm_row_major(NULL, type, m, k), cubemm_transposed(cubemm_row_major(NULL, type, n, k)),
-                      cubemm_row_major(NULL, cubemmi_is_byte(type) ? CUBEMM_I32 : type, m, n)};
-}
-
-static cubemm_status try_plan(cubemm_plan *plan, const cubemmi_device *device, const operands *call,
-                              cubemm_options options) {
-    options.error = &error;
-    *plan = (cubemm_plan){0};
-    cr_assert(!cubemmi_make_problem(&plan->problem, 1, &call->lhs, &call->rhs, 0, &call->out, &options), "%s",
-              error.message);
-    return cubemmi_select(plan, (cubemmi_table){CUBEMM_BACKEND_CUDA, table, rows}, device, &options);
-}
-
-static cubemm_plan plan_for(const cubemmi_device *device, operands call, size_t workspace_size) {
-    cubemm_plan plan;
-    cr_assert(!try_plan(&plan, device, &call, (cubemm_options){.workspace_size = workspace_size}), "%s", error.message);
-    return plan;
-}
 
 static const cubemmi_batch_config *config_of(const cubemm_plan *plan) {
     return &((const cubemmi_entry *)plan->kernel)->config;
@@ -74,7 +23,8 @@ static int64_t random_extent(void) {
 }
 
 Test(gpu_selection, every_problem_gets_a_kernel_that_fits) {
-    static const cubemm_type types[] = {CUBEMM_F32, CUBEMM_F64, CUBEMM_F16, CUBEMM_BF16, CUBEMM_I8, CUBEMM_U8};
+    static const cubemm_type types[] = {CUBEMM_F32, CUBEMM_F64, CUBEMM_F16, CUBEMM_BF16, CUBEMM_I8,
+                                        CUBEMM_U8,  CUBEMM_I16, CUBEMM_U32, CUBEMM_I64};
     for (int round = 0; round < 4000; round++) {
         const cubemmi_device *const device = devices[round % (int)COUNT(devices)];
         const cubemm_type type = types[random_below(COUNT(types))];
@@ -87,7 +37,9 @@ Test(gpu_selection, every_problem_gets_a_kernel_that_fits) {
         const cubemm_plan plan = plan_for(device, call, workspace);
         const cubemmi_batch_config *const config = config_of(&plan);
         cr_assert(config->shared_bytes <= device->max_shared_bytes && plan.workspace_size <= workspace &&
-                      !(config->global.stage.tile.features & ~device->features) && plan.kernel->blueprint.lhs == type &&
+                      !(config->global.stage.tile.features & ~device->features) &&
+                      plan.kernel->blueprint.lhs == cubemmi_kernel_type(type) &&
+                      !cubemmi_takes_mapping(config->global.algorithm) &&
                       plan.kernel->blueprint.precision == CUBEMM_PRECISION_FULL && plan.schedule.band >= 1,
                   "round %d chose %s", round, plan.kernel->name);
     }
@@ -154,13 +106,6 @@ Test(gpu_selection, tiny_matrices_share_a_cube) {
     for (size_t i = 0; i < COUNT(devices); i++) cr_expect_gt(plan_for(devices[i], call, 0).kernel->blueprint.teams, 2);
 }
 
-static const cubemm_kernel *kernel_named(const char *words) {
-    for (int i = 0; i < rows; i++)
-        if (strstr(table[i].kernel.name, words)) return &table[i].kernel;
-    cr_assert_fail("there is no %s", words);
-    return NULL;
-}
-
 static void expect_refusal(const char *rule, const char *kernel, operands call, cubemm_schedule schedule) {
     const cubemm_options options = {.kernel = kernel_named(kernel), .schedule = &schedule, .workspace_size = MIB};
     cubemm_plan plan;
@@ -184,6 +129,15 @@ Test(gpu_selection, every_rule_of_a_problem_or_schedule_can_be_broken) {
     expect_refusal("SCHEDULE_SPLITS", portable, good, (cubemm_schedule){.cluster_splits = 2});
     expect_refusal("SCHEDULE_BAND", wide, good, (cubemm_schedule){.band = -1});
     expect_refusal("SCHEDULE_WORKSPACE", wide, good, (cubemm_schedule){.workspace_splits = 2});
+    expect_refusal("PROBLEM_ALIGNMENT", "async_cyclic", linear_layer(CUBEMM_F16, 64, 64, 63), plain);
+    expect_refusal("PROBLEM_BOUNDS", "unchecked", linear_layer(CUBEMM_F16, 64, 64, 48), plain);
+    expect_refusal("PROBLEM_BOUNDS", "1x256x128_s1_terminate", linear_layer(CUBEMM_F32, 1, 192, 128), plain);
+    expect_refusal("PROBLEM_OFFSETS", "narrow", linear_layer(CUBEMM_F32, 1 << 15, 64, 1 << 14), plain);
+    expect_refusal("MAPPING_UNUSED", wide, good, (cubemm_schedule){.mapping = {.width = 2}});
+    expect_refusal("MAPPING_RANGE", "bf16_cmma", good, (cubemm_schedule){.mapping = {.cubes = {-1}}});
+    expect_refusal("MAPPING_RANGE", "bf16_cmma", good, (cubemm_schedule){.mapping = {.slack = 101}});
+    expect_refusal("MAPPING_AXIS", "bf16_cmma", good,
+                   (cubemm_schedule){.mapping = {.partition = {0, 2}, .cubes = {0, 3}}});
 }
 
 Test(gpu_selection, a_kernel_that_the_device_lacks_is_unavailable) {
@@ -191,4 +145,24 @@ Test(gpu_selection, a_kernel_that_the_device_lacks_is_unavailable) {
     cubemm_plan plan;
     cr_expect_eq(try_plan(&plan, &a100, &call, (cubemm_options){.kernel = kernel_named("bf16_wgmma")}),
                  CUBEMM_UNAVAILABLE);
+}
+
+Test(gpu_selection, a_grid_that_the_device_cannot_have_is_unavailable) {
+    const operands call = linear_layer(CUBEMM_BF16, 512, 512, 512);
+    const cubemm_schedule schedule = {.mapping = {.cubes = {INT32_MAX, INT32_MAX, INT32_MAX}}};
+    cubemm_plan plan;
+    cr_expect_eq(
+        try_plan(&plan, &h100, &call, (cubemm_options){.kernel = kernel_named("bf16_cmma"), .schedule = &schedule}),
+        CUBEMM_UNAVAILABLE);
+    cr_expect(strstr(error.message, "CUBE_COUNT"), "%s", error.message);
+}
+
+/* CubeK's fallback asks for 40960 bytes here, and for 81920 with i64. */
+Test(gpu_selection, little_shared_memory_is_enough_for_every_type) {
+    cubemmi_device small = t4;
+    small.max_shared_bytes = small.multiprocessor_shared_bytes = 32 * KIB;
+    for (cubemm_type type = CUBEMM_F32; type <= CUBEMM_U64; type++) {
+        const cubemm_plan plan = plan_for(&small, linear_layer(type, 512, 512, 512), 0);
+        cr_expect_leq(config_of(&plan)->shared_bytes, 32 * KIB);
+    }
 }

@@ -1092,6 +1092,7 @@ CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
     X(c, GLOBAL_PARTITION, INVALID_CONFIG, "the algorithm cannot work with this tiling") \
     X(c, GLOBAL_FRAGMENTS, INVALID_CONFIG, "double-buffered fragments need an even number of tiles along k, not %lld") \
     X(c, GLOBAL_LOAD_SHARE, INVALID_CONFIG, "%lld vectors of a stage do not divide among %lld units") \
+    X(c, GLOBAL_LOAD_ROW, INVALID_CONFIG, "a stage's row of %lld vectors is more than %lld units load at once") \
     X(c, GLOBAL_BOX, INVALID_CONFIG, "a stage of %lld rows is above TMA's %lld") \
     X(c, GLOBAL_STRIP, INVALID_CONFIG, "a plane's %lld columns do not divide into strips of %lld") \
     X(c, GLOBAL_LOAD_ONLY, INVALID_CONFIG, "the algorithm cannot leave this input to load-only planes") \
@@ -1851,6 +1852,10 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded_loader(cubemm_algorithm alg
     } else {
         CUBEMMI_REQUIRE(vectors % units == 0 && (vectors & (vectors - 1)) == 0 && memory.depth >= 8, GLOBAL_LOAD_SHARE,
                         vectors, units);
+        const int longest =
+            memory.follows_global ? cubemmi_max(memory.extent, memory.depth) : cubemmi_inner_of(memory);
+        const int across = longest * cubemmi_size_of(memory.type) / CUBEMMI_VECTOR_BYTES;
+        CUBEMMI_REQUIRE(across <= units, GLOBAL_LOAD_ROW, across, units);
     }
     return cubemmi_passes();
 }
@@ -1901,7 +1906,9 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint 
     const int lane_cols = blueprint.flavor == CUBEMM_FLAVOR_REGISTER ? blueprint.plane_size / CUBEMMI_LANE_ROWS : 1;
     cubemmi_writer_config writer = CUBEMM_ZERO;
     writer.plane_cols = stage.tile.size.n * stage.partition.n * cubemmi_max(lane_cols, 1);
-    writer.strip_cols = cubemmi_min(writer.plane_cols, CUBEMMI_STRIP_COLS);
+    /* Each lane has as many sums in every strip, so a strip cannot cut through a row of register tiles. */
+    const int whole_cols = blueprint.flavor == CUBEMM_FLAVOR_REGISTER ? stage.tile.size.n * lane_cols : 0;
+    writer.strip_cols = cubemmi_min(writer.plane_cols, cubemmi_max(whole_cols, CUBEMMI_STRIP_COLS));
     writer.strip_bytes = CUBEMMI_PLANE_ROWS * writer.strip_cols * cubemmi_size_of(stage.tile.accumulator);
     writer.strips = stage.accumulators * blueprint.plane_size / (CUBEMMI_PLANE_ROWS * writer.strip_cols);
     writer.plane_bytes = writer.strip_bytes;

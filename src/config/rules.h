@@ -36,6 +36,7 @@
     X(c, GLOBAL_PARTITION, INVALID_CONFIG, "the algorithm cannot work with this tiling") \
     X(c, GLOBAL_FRAGMENTS, INVALID_CONFIG, "double-buffered fragments need an even number of tiles along k, not %lld") \
     X(c, GLOBAL_LOAD_SHARE, INVALID_CONFIG, "%lld vectors of a stage do not divide among %lld units") \
+    X(c, GLOBAL_LOAD_ROW, INVALID_CONFIG, "a stage's row of %lld vectors is more than %lld units load at once") \
     X(c, GLOBAL_BOX, INVALID_CONFIG, "a stage of %lld rows is above TMA's %lld") \
     X(c, GLOBAL_STRIP, INVALID_CONFIG, "a plane's %lld columns do not divide into strips of %lld") \
     X(c, GLOBAL_LOAD_ONLY, INVALID_CONFIG, "the algorithm cannot leave this input to load-only planes") \

@@ -1,9 +1,11 @@
 #include "draw.h"
 #include "tests/conformance/element.h"
+#include "tests/conformance/operand.h"
+#include <string.h>
 
 #define ONE_OF(...) ((const int[]){__VA_ARGS__}[draw_below((int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)))])
 
-enum { MOST_PRODUCTS = 1 << 23, MOST_OUTPUTS = 1 << 16 };
+enum { SHAPE_TRIES = 20 };
 
 static uint64_t draw_seed, draw_count;
 
@@ -55,6 +57,8 @@ static void draw_tiling(cubemm_blueprint *blueprint) {
     tiling->stage.m = draw_count_up_to(most_partitions);
     tiling->stage.n = draw_count_up_to(most_partitions);
     tiling->stage.k = one_in(16) ? 2 : 1;
+    if (blueprint->flavor == CUBEMM_FLAVOR_WGMMA && !one_in(4)) tiling->partition.n = tiling->stage.n = 1;
+    if (blueprint->algorithm == CUBEMM_ALGORITHM_PERSISTENT && !one_in(4)) tiling->partition.k = 4;
 }
 
 static cubemm_staging draw_staging(cubemm_loader loader) {
@@ -87,6 +91,11 @@ outline draw_outline(int plane_size) {
     self.lhs_loader = (cubemm_loader)draw_below(CUBEMM_LOADER_TMA + 1);
     self.rhs_loader = one_in(2) ? self.lhs_loader : (cubemm_loader)draw_below(CUBEMM_LOADER_TMA + 1);
     if (self.algorithm == CUBEMM_ALGORITHM_ORDERED && !one_in(8)) self.lhs_loader = CUBEMM_LOADER_ORDERED;
+    /* The persistent algorithm has the most to go wrong, and the fewest valid blueprints. */
+    if (one_in(12)) {
+        self.algorithm = CUBEMM_ALGORITHM_PERSISTENT;
+        self.flavor = one_in(4) ? CUBEMM_FLAVOR_MMA : CUBEMM_FLAVOR_WGMMA;
+    }
     return self;
 }
 
@@ -99,7 +108,7 @@ cubemm_blueprint draw_blueprint(const outline *given) {
     draw_tiling(&blueprint);
     blueprint.stages = ONE_OF(1, 1, 1, 2, 2, 2, 3, 4, 5, 13);
     blueprint.teams = one_in(4) ? 2 + draw_below(3) : 1;
-    blueprint.swapped = one_in(6);
+    blueprint.swapped = one_in(given->flavor == CUBEMM_FLAVOR_WGMMA ? 3 : 16);
     blueprint.bounds = one_in(3) ? (cubemm_bounds)draw_below(CUBEMM_BOUNDS_TERMINATE + 1) : CUBEMM_BOUNDS_CHECKED;
     blueprint.narrow_offsets = one_in(4);
     if ((algorithm >= CUBEMM_ALGORITHM_SIMPLE && algorithm <= CUBEMM_ALGORITHM_SPECIALIZED) || one_in(16))
@@ -127,21 +136,45 @@ static int64_t draw_extent(int block, int most_blocks, bool whole) {
     return one_in(2) ? (extent + 15) / 16 * 16 : extent;
 }
 
-/* Large enough for a few blocks along every axis, and then cut down to what is quick to emulate. */
-static void draw_shape(test_case *test, const cubemm_blueprint *blueprint) {
+/* Along the problem's axes. */
+static cubemm_size block_of(const cubemm_blueprint *blueprint) {
     const cubemm_tiling *const tiling = &blueprint->tiling;
     const int rows = tiling->tile.m * tiling->partition.m * tiling->stage.m;
     const int cols = tiling->tile.n * tiling->partition.n * tiling->stage.n;
+    return (cubemm_size){blueprint->swapped ? cols : rows, blueprint->swapped ? rows : cols,
+                         tiling->tile.k * tiling->partition.k * tiling->stage.k};
+}
+
+/* In products. */
+static int64_t budget_of(cubemm_flavor flavor) {
+    if (flavor == CUBEMM_FLAVOR_WGMMA) return 1 << 25;
+    return flavor == CUBEMM_FLAVOR_MMA || flavor == CUBEMM_FLAVOR_CMMA ? 1 << 21 : 1 << 19;
+}
+
+bool is_affordable(const cubemm_blueprint *blueprint) {
+    const cubemm_size block = block_of(blueprint);
+    return (int64_t)block.m * block.n * block.k <= budget_of(blueprint->flavor);
+}
+
+/* With the padding of whole blocks. Each output costs as much as several products. */
+static int64_t work_of(const test_case *test, cubemm_size block) {
+    const int64_t rows = (test->m + block.m - 1) / block.m, cols = (test->n + block.n - 1) / block.n;
+    const int64_t steps = (test->k + block.k - 1) / block.k;
+    return batch_count(test->batch) * rows * block.m * cols * block.n * (steps * block.k + 16);
+}
+
+/* A few blocks along every axis, drawn again until they are quick to emulate or the tries run out. */
+static void draw_shape(test_case *test, const cubemm_blueprint *blueprint) {
+    const cubemm_size block = block_of(blueprint);
     const bool whole = blueprint->bounds != CUBEMM_BOUNDS_CHECKED && one_in(2);
-    int64_t batches = 1;
-    test->m = draw_extent(blueprint->swapped ? cols : rows, 4, whole);
-    test->n = draw_extent(blueprint->swapped ? rows : cols, 4, whole);
-    test->k = draw_extent(tiling->tile.k * tiling->partition.k * tiling->stage.k, blueprint->stages + 3, whole);
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK && one_in(3); axis++)
-        batches *= test->batch[axis] = 2 + draw_below(2);
-    while (batches * test->m * test->n > MOST_OUTPUTS || batches * test->m * test->n * test->k > MOST_PRODUCTS) {
-        int64_t *const longer = test->m > test->n ? &test->m : &test->n;
-        *longer = (*longer + 1) / 2;
+    for (int tries = SHAPE_TRIES; tries >= 0; tries--) {
+        test->m = draw_extent(block.m, tries ? 4 : 1, whole);
+        test->n = draw_extent(block.n, tries ? 4 : 1, whole);
+        test->k = draw_extent(block.k, tries ? blueprint->stages + 3 : 2, whole);
+        memset(test->batch, 0, sizeof test->batch);
+        for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK && tries && one_in(3); axis++)
+            test->batch[axis] = 2 + draw_below(2);
+        if (work_of(test, block) <= budget_of(blueprint->flavor)) return;
     }
 }
 
@@ -167,9 +200,9 @@ static cubemm_mapping draw_mapping(void) {
 static cubemm_schedule draw_schedule(void) {
     cubemm_schedule schedule = {0};
     if (one_in(2)) schedule.mapping = draw_mapping();
-    if (one_in(3)) schedule.cluster_m = ONE_OF(2, 2, 3, 4);
-    if (one_in(3)) schedule.cluster_n = ONE_OF(2, 2, 3, 4);
-    if (one_in(2)) schedule.cluster_splits = 1 + draw_below(8);
+    if (one_in(2)) schedule.cluster_m = ONE_OF(2, 2, 3, 4);
+    if (one_in(2)) schedule.cluster_n = ONE_OF(2, 2, 3, 4);
+    if (!one_in(4)) schedule.cluster_splits = 1 + draw_below(8);
     if (one_in(4)) schedule.workspace_splits = 1 + draw_below(5);
     schedule.band = draw_below(4);
     schedule.repack_lhs = one_in(6);
@@ -200,6 +233,6 @@ test_case draw_case(const cubemm_kernel *kernel) {
     test.alpha = ONE_OF(1, 1, 2, 3);
     test.beta = ONE_OF(0, 0, 1, 2);
     test.planned = one_in(4);
-    if (!one_in(12)) test.schedule = draw_schedule();
+    if (!one_in(40)) test.schedule = draw_schedule();
     return test;
 }

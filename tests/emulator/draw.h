@@ -16,6 +16,8 @@ typedef struct outline {
 
 outline draw_outline(int plane_size);
 cubemm_blueprint draw_blueprint(const outline *given);
+/* Whether one block is quick to emulate. */
+bool is_affordable(const cubemm_blueprint *blueprint);
 /* A problem with exact sums, and perhaps a schedule, for that kernel. */
 test_case draw_case(const cubemm_kernel *kernel);
 #endif

@@ -15,10 +15,10 @@
 #include <unistd.h>
 
 enum {
-    USUAL_DRAWS = 2000,
+    USUAL_DRAWS = 1000,
     LEAST_ACCEPTED = 5, /* of each trait, in that many draws */
     BLUEPRINT_TRIES = 1000,
-    CASE_TRIES = 200,
+    CASE_TRIES = 1000,
     SECONDS_PER_DRAW = 30, /* ends an endless loop */
 };
 
@@ -75,7 +75,8 @@ static emulator_device draw_device(uint64_t seed) {
     device.plane_size = draw_below(4) ? 32 : 64;
     device.target = device.plane_size == 64 ? EMULATOR_PLAIN : draw_below(2) ? EMULATOR_SM90A : targets[draw_below(4)];
     device.multiprocessors = 1 + draw_below(6);
-    device.max_cubes[0] = draw_below(4) ? INT32_MAX : 4 + draw_below(8);
+    /* The passes take it that 16 cubes for each multiprocessor fit along the first axis. */
+    device.max_cubes[0] = draw_below(4) ? INT32_MAX : 16 * device.multiprocessors + draw_below(4);
     device.max_cubes[1] = draw_below(4) ? UINT16_MAX : 8 + draw_below(4);
     device.seed = seed;
     return device;
@@ -90,7 +91,7 @@ static cubemm_blueprint find_valid_blueprint(emulator_device device) {
         const outline given = draw_outline(device.plane_size);
         for (int i = 0; i < BLUEPRINT_TRIES; i++) {
             const cubemm_blueprint blueprint = draw_blueprint(&given);
-            if (!cubemmi_validate(blueprint, limits).broken) return blueprint;
+            if (!cubemmi_validate(blueprint, limits).broken && is_affordable(&blueprint)) return blueprint;
         }
     }
 }

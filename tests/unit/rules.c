@@ -146,6 +146,8 @@ static void break_global_rules(void) {
     INVALID(GLOBAL_PARTITION, "tiling", plane_vec, b.tiling.stage.m = 2);
     INVALID(GLOBAL_FRAGMENTS, "not 9", registers, b.tiling.partition.k = 9);
     INVALID(GLOBAL_LOAD_SHARE, "768 vectors of a stage do not divide among 128", mma, b.tiling.partition.m = 3);
+    INVALID(GLOBAL_LOAD_ROW, "64 vectors is more than 32 units", registers, b.lhs = b.rhs = CUBEMM_F64,
+            b.tiling = (cubemm_tiling){{4, 2, 1}, {1, 8, 8}, {4, 8, 1}});
     INVALID(GLOBAL_BOX, "320 rows", wgmma, b.tiling.stage.m = 1, b.tiling.partition.m = 5, b.tiling.tile.n = 32);
     INVALID(GLOBAL_STRIP, "40 columns", mma, b.tiling.partition.n = 5);
 }

@@ -84,18 +84,40 @@ typedef enum cubemm_type {
     CUBEMM_U16 = 9,
     CUBEMM_U32 = 10,
     CUBEMM_I64 = 11,
-    CUBEMM_U64 = 12
+    CUBEMM_U64 = 12,
+    CUBEMM_E4M3 = 13, /* 8-bit floats, as OCP defines them */
+    CUBEMM_E5M2 = 14,
+    CUBEMM_E2M1 = 15, /* packed from the low bits of each byte up, as are the two's complement i4 and i2 */
+    CUBEMM_I4 = 16,
+    CUBEMM_I2 = 17,
+    CUBEMM_UE8M0 = 18, /* these two are only for scales */
+    CUBEMM_UE4M3 = 19,
+    CUBEMM_Q8_0 = 20, /* ggml's blocks, which hold their own scales */
+    CUBEMM_Q4_0 = 21,
+    CUBEMM_Q4_K = 22,
+    CUBEMM_Q6_K = 23,
+    CUBEMM_MXFP4 = 24
 } cubemm_type;
 
 #define CUBEMM_MAX_RANK 6
 
-/* A view of memory that the caller owns. */
+/* Each block of a quantised matrix has a scale, which multiplies its elements. Blocks at the edges may be smaller. */
+typedef struct cubemm_scales {
+    void *data;
+    cubemm_type type;                 /* f32, f16, bf16, ue8m0 or ue4m3; 0 for no scales */
+    int64_t block_rows, block_cols;   /* 0 is the whole axis */
+    int64_t strides[CUBEMM_MAX_RANK]; /* in scales: along each batch axis, then from block to block */
+} cubemm_scales;
+
+/* A view of memory that the caller owns. A type that packs several elements into a byte or a block is packed along
+ * whichever of the last two axes has stride 1, and no other stride may split a byte or a block. */
 typedef struct cubemm_tensor {
     void *data; /* the element whose indices are all 0, aligned to its own size */
     cubemm_type type;
     int rank; /* 2..CUBEMM_MAX_RANK: batch axes, then rows, then columns */
     int64_t shape[CUBEMM_MAX_RANK];
     int64_t strides[CUBEMM_MAX_RANK]; /* in elements; they may be negative, and an input's may be 0 */
+    cubemm_scales scales;
 } cubemm_tensor;
 
 /* Any view. NULL strides mean dense row-major. A bad rank or shape is reported by the call that gets the tensor.
@@ -129,11 +151,32 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_transposed(cubemm_tensor t) {
     for (int i = 1; i <= 2; i++) {
         result.shape[t.rank - i] = t.shape[t.rank - 3 + i];
         result.strides[t.rank - i] = t.strides[t.rank - 3 + i];
+        result.scales.strides[t.rank - i] = t.scales.strides[t.rank - 3 + i];
     }
+    result.scales.block_rows = t.scales.block_cols;
+    result.scales.block_cols = t.scales.block_rows;
     return result;
 }
 
-/* Bytes per element, and a name such as "bf16". An invalid type gives 0 and "invalid". */
+/* The tensor with dense row-major scales: blocks of 1 by 0 give each row one, and 0 by 0 the whole tensor. */
+CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_scaled(cubemm_tensor t, const void *scales, cubemm_type type,
+                                                 int64_t block_rows, int64_t block_cols) {
+    uint64_t dense = block_rows || block_cols;
+    t.scales.data = (void *)(uintptr_t)scales;
+    t.scales.type = type;
+    t.scales.block_rows = block_rows;
+    t.scales.block_cols = block_cols;
+    if (t.rank < 2 || t.rank > CUBEMM_MAX_RANK) return t;
+    for (int axis = t.rank - 1; axis >= 0; axis--) {
+        const int64_t block = axis == t.rank - 1 ? block_cols : axis == t.rank - 2 ? block_rows : 1;
+        t.scales.strides[axis] = (int64_t)dense;
+        if (block > 0 && t.shape[axis] > 0) dense *= (uint64_t)((t.shape[axis] - 1) / block + 1);
+    }
+    return t;
+}
+
+/* Bytes per element, and a name such as "bf16". An invalid type gives 0 and "invalid". A packed type has size 0 too:
+ * see cubemm_storage_size. */
 CUBEMM_API size_t cubemm_type_size(cubemm_type type);
 CUBEMM_API const char *cubemm_type_name(cubemm_type type);
 
@@ -158,8 +201,9 @@ typedef enum cubemm_instruction_set {
 /* How far f32 inputs may be narrowed for speed, on tensor cores. Sums stay f32. */
 typedef enum cubemm_precision {
     CUBEMM_PRECISION_FULL = 0,
-    CUBEMM_PRECISION_TF32 = 1,  /* to 10 fraction bits */
-    CUBEMM_PRECISION_FLEX32 = 2 /* to tf32, or to f16, whose range is narrower too */
+    CUBEMM_PRECISION_TF32 = 1,   /* to 10 fraction bits */
+    CUBEMM_PRECISION_FLEX32 = 2, /* to tf32, or to f16, whose range is narrower too */
+    CUBEMM_PRECISION_INT8 = 3    /* to those; and opposite quantised weights, any float to blocks of 8-bit integers */
 } cubemm_precision;
 
 /* The tile level: what multiplies two small matrices. */
@@ -351,18 +395,28 @@ typedef struct cubemm_options {
     const cubemm_kernel *kernel; /* forces one of the back end's kernels */
     cubemm_tensor bias;          /* broadcast to the output's shape; it has any type that the output may have */
     cubemm_precision precision;
-    bool batch_invariant;              /* sum K in an order that does not depend on M or the batch size */
-    cubemm_error *error;               /* receives the message, unless NULL */
-    void *allocator_context;           /* passed to CUBEMM_MALLOC and CUBEMM_FREE */
-    const cubemm_schedule *schedule;   /* GPU: forces the schedule of the forced kernel; a count of 0 means 1, and a
-                                          band of 0 is chosen for you */
-    const char *strategy;              /* GPU: chooses among the kernels of this strategy, such as "double_tma_mma" */
-    const cubemm_blueprint *blueprint; /* GPU: forces the kernel that was compiled from this */
+    bool batch_invariant;                /* sum K in an order that does not depend on M or the batch size */
+    cubemm_error *error;                 /* receives the message, unless NULL */
+    void *allocator_context;             /* passed to CUBEMM_MALLOC and CUBEMM_FREE */
+    const cubemm_schedule *schedule;     /* GPU: forces the schedule of the forced kernel; a count of 0 means 1, and a
+                                            band of 0 is chosen for you */
+    const char *strategy;                /* GPU: chooses among the kernels of this strategy, such as "double_tma_mma" */
+    const cubemm_blueprint *blueprint;   /* GPU: forces the kernel that was compiled from this */
+    const void *lhs_scales, *rhs_scales; /* running a plan: the data of the operands' scales */
 } cubemm_options;
 
 /* ======== src/api/plan.h ======== */
 
 #define CUBEMM_MAX_BATCH_RANK (CUBEMM_MAX_RANK - 2)
+
+/* How an operand's scales lie in memory. A block is never larger than its matrix, and spans any axis of stride 0. */
+typedef struct cubemm_scale_layout {
+    cubemm_type type; /* 0 for none */
+    int64_t block_rows, block_cols;
+    int64_t row_stride, col_stride;
+    int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
+    int64_t first_byte, end_byte;
+} cubemm_scale_layout;
 
 /* How one operand of a problem lies in memory. Strides count elements, and a broadcast axis has stride 0. A matrix
  * axis of extent 1 has stride 1 if that makes an otherwise strided lhs, rhs or out contiguous, and else 0. */
@@ -372,6 +426,7 @@ typedef struct cubemm_operand {
     int64_t row_stride, col_stride;
     int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
     int64_t first_byte, end_byte; /* the span of the elements, relative to the data */
+    cubemm_scale_layout scales;
 } cubemm_operand;
 
 /* A call, checked and in the one form that kernels see. Batch axes are merged with each other, and into m or n, where
@@ -513,43 +568,116 @@ CUBEMMI_HOST const cubemm_options *cubemmi_begin_call(const cubemm_options *opti
     return options ? options : &defaults;
 }
 
+/* ======== src/config/formats/table.h ======== */
+
+/* The formats that are decoded on their way to a multiplication. A block is the fewest values that fill whole bytes.
+ * X(type, name, values in a block, its bytes, their alignment, whether scales are NEVER, OPTIONAL or REQUIRED)
+ * Each has one function, cubemmi_codes_of_<name>, which every back end uses. */
+/* clang-format off */
+#define CUBEMMI_FORMATS(X) \
+    X(CUBEMM_E4M3,  e4m3,    1,   1, 1, OPTIONAL) \
+    X(CUBEMM_E5M2,  e5m2,    1,   1, 1, OPTIONAL) \
+    X(CUBEMM_E2M1,  e2m1,    2,   1, 1, OPTIONAL) \
+    X(CUBEMM_I4,    i4,      2,   1, 1, REQUIRED) \
+    X(CUBEMM_I2,    i2,      4,   1, 1, REQUIRED) \
+    X(CUBEMM_Q8_0,  q8_0,   32,  34, 2, NEVER) \
+    X(CUBEMM_Q4_0,  q4_0,   32,  18, 2, NEVER) \
+    X(CUBEMM_Q4_K,  q4_k,  256, 144, 2, NEVER) \
+    X(CUBEMM_Q6_K,  q6_k,  256, 210, 2, NEVER) \
+    X(CUBEMM_MXFP4, mxfp4,  32,  17, 1, NEVER)
+
+/* With the ordinary types that such a product can have. */
+#define CUBEMMI_DECODABLE_TYPES(X) \
+    X(CUBEMM_F32,   f32,     1,   4, 4, NEVER) \
+    X(CUBEMM_F16,   f16,     1,   2, 2, NEVER) \
+    X(CUBEMM_BF16,  bf16,    1,   2, 2, NEVER) \
+    X(CUBEMM_I8,    i8,      1,   1, 1, REQUIRED) \
+    CUBEMMI_FORMATS(X)
+/* clang-format on */
+
+typedef enum cubemmi_scaling {
+    CUBEMMI_NOT_DECODABLE,
+    CUBEMMI_SCALES_NEVER,
+    CUBEMMI_SCALES_OPTIONAL,
+    CUBEMMI_SCALES_REQUIRED
+} cubemmi_scaling;
+
 /* ======== src/config/types.h ======== */
 
 /* X(type, name, bytes, the accumulator for inputs of this type) */
-#define CUBEMMI_TYPES(X)                  \
-    X(CUBEMM_F32, "f32", 4, CUBEMM_F32)   \
-    X(CUBEMM_F64, "f64", 8, CUBEMM_F64)   \
-    X(CUBEMM_F16, "f16", 2, CUBEMM_F32)   \
-    X(CUBEMM_BF16, "bf16", 2, CUBEMM_F32) \
-    X(CUBEMM_I8, "i8", 1, CUBEMM_I32)     \
-    X(CUBEMM_U8, "u8", 1, CUBEMM_I32)     \
-    X(CUBEMM_I32, "i32", 4, CUBEMM_I32)   \
-    X(CUBEMM_I16, "i16", 2, CUBEMM_I32)   \
-    X(CUBEMM_U16, "u16", 2, CUBEMM_I32)   \
-    X(CUBEMM_U32, "u32", 4, CUBEMM_I32)   \
-    X(CUBEMM_I64, "i64", 8, CUBEMM_I64)   \
-    X(CUBEMM_U64, "u64", 8, CUBEMM_I64)
+#define CUBEMMI_TYPES(X)                        \
+    X(CUBEMM_F32, "f32", 4, CUBEMM_F32)         \
+    X(CUBEMM_F64, "f64", 8, CUBEMM_F64)         \
+    X(CUBEMM_F16, "f16", 2, CUBEMM_F32)         \
+    X(CUBEMM_BF16, "bf16", 2, CUBEMM_F32)       \
+    X(CUBEMM_I8, "i8", 1, CUBEMM_I32)           \
+    X(CUBEMM_U8, "u8", 1, CUBEMM_I32)           \
+    X(CUBEMM_I32, "i32", 4, CUBEMM_I32)         \
+    X(CUBEMM_I16, "i16", 2, CUBEMM_I32)         \
+    X(CUBEMM_U16, "u16", 2, CUBEMM_I32)         \
+    X(CUBEMM_U32, "u32", 4, CUBEMM_I32)         \
+    X(CUBEMM_I64, "i64", 8, CUBEMM_I64)         \
+    X(CUBEMM_U64, "u64", 8, CUBEMM_I64)         \
+    X(CUBEMM_UE8M0, "ue8m0", 1, CUBEMM_NO_TYPE) \
+    X(CUBEMM_UE4M3, "ue4m3", 1, CUBEMM_NO_TYPE)
 
 #define CUBEMMI_NAME_IF(id, name, bytes, accumulator) type == (id) ? (name):
 #define CUBEMMI_SIZE_IF(id, name, bytes, accumulator) type == (id) ? (bytes):
 #define CUBEMMI_ACCUMULATOR_IF(id, name, bytes, accumulator) type == (id) ? (accumulator):
+#define CUBEMMI_FORMAT_NAME_IF(id, name, values, bytes, alignment, scaling) type == (id) ? #name:
+#define CUBEMMI_VALUES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (values):
+#define CUBEMMI_BYTES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (bytes):
+#define CUBEMMI_ALIGNMENT_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (alignment):
+#define CUBEMMI_SCALING_IF(id, name, values, bytes, alignment, scaling) type == (id) ? CUBEMMI_SCALES_##scaling:
 
-CUBEMMI_HOST const char *cubemmi_name_of(cubemm_type type) {
-    return CUBEMMI_TYPES(CUBEMMI_NAME_IF) "invalid";
+CUBEMMI_PURE bool cubemmi_is_fp8(cubemm_type type) {
+    return type == CUBEMM_E4M3 || type == CUBEMM_E5M2;
 }
+CUBEMMI_HOST const char *cubemmi_name_of(cubemm_type type) {
+    return CUBEMMI_TYPES(CUBEMMI_NAME_IF) CUBEMMI_FORMATS(CUBEMMI_FORMAT_NAME_IF) "invalid";
+}
+/* 0 for a packed type. */
 CUBEMMI_PURE int cubemmi_size_of(cubemm_type type) {
-    return CUBEMMI_TYPES(CUBEMMI_SIZE_IF) 0;
+    return CUBEMMI_TYPES(CUBEMMI_SIZE_IF) cubemmi_is_fp8(type);
+}
+CUBEMMI_PURE int cubemmi_block_values(cubemm_type type) {
+    return CUBEMMI_FORMATS(CUBEMMI_VALUES_IF) 1;
+}
+CUBEMMI_PURE int cubemmi_block_bytes(cubemm_type type) {
+    return CUBEMMI_FORMATS(CUBEMMI_BYTES_IF) cubemmi_size_of(type);
+}
+CUBEMMI_PURE int cubemmi_natural_alignment(cubemm_type type) {
+    return CUBEMMI_FORMATS(CUBEMMI_ALIGNMENT_IF) cubemmi_size_of(type);
+}
+CUBEMMI_PURE cubemmi_scaling cubemmi_scaling_of(cubemm_type type) {
+    return CUBEMMI_DECODABLE_TYPES(CUBEMMI_SCALING_IF) CUBEMMI_NOT_DECODABLE;
 }
 CUBEMMI_PURE cubemm_type cubemmi_accumulator_of(cubemm_type type) {
-    return CUBEMMI_TYPES(CUBEMMI_ACCUMULATOR_IF) CUBEMM_NO_TYPE;
+    return CUBEMMI_TYPES(CUBEMMI_ACCUMULATOR_IF) cubemmi_scaling_of(type) ? CUBEMM_F32 : CUBEMM_NO_TYPE;
 }
 
 #undef CUBEMMI_NAME_IF
 #undef CUBEMMI_SIZE_IF
 #undef CUBEMMI_ACCUMULATOR_IF
+#undef CUBEMMI_FORMAT_NAME_IF
+#undef CUBEMMI_VALUES_IF
+#undef CUBEMMI_BYTES_IF
+#undef CUBEMMI_ALIGNMENT_IF
+#undef CUBEMMI_SCALING_IF
 
+/* Whether the type is one that C has, or f16 or bf16. */
+CUBEMMI_PURE bool cubemmi_is_ordinary(cubemm_type type) {
+    return type >= CUBEMM_F32 && type <= CUBEMM_U64;
+}
+CUBEMMI_PURE bool cubemmi_is_packed(cubemm_type type) {
+    return !cubemmi_is_ordinary(type) && cubemmi_block_values(type) > 1;
+}
 CUBEMMI_PURE bool cubemmi_is_half(cubemm_type type) {
     return type == CUBEMM_F16 || type == CUBEMM_BF16;
+}
+/* The types that a product with decoding can give, and take as its bias. */
+CUBEMMI_PURE bool cubemmi_is_f32_or_half(cubemm_type type) {
+    return type == CUBEMM_F32 || cubemmi_is_half(type);
 }
 CUBEMMI_PURE bool cubemmi_is_byte(cubemm_type type) {
     return type == CUBEMM_I8 || type == CUBEMM_U8;
@@ -563,14 +691,390 @@ CUBEMMI_PURE cubemm_type cubemmi_kernel_type(cubemm_type type) {
     return type == CUBEMM_U32 ? CUBEMM_I32 : type == CUBEMM_U64 ? CUBEMM_I64 : type;
 }
 
+/* Whether the types can be multiplied with no decoding. */
 CUBEMMI_PURE bool cubemmi_can_multiply(cubemm_type lhs, cubemm_type rhs) {
-    return cubemmi_is_byte(lhs) ? cubemmi_is_byte(rhs) : lhs == rhs && cubemmi_accumulator_of(lhs) != CUBEMM_NO_TYPE;
+    return cubemmi_is_byte(lhs) ? cubemmi_is_byte(rhs) : lhs == rhs && cubemmi_is_ordinary(lhs);
 }
 
 /* Whether products of `input` may be written as `out`. */
 CUBEMMI_PURE bool cubemmi_can_output(cubemm_type input, cubemm_type out) {
     if (cubemmi_kernel_type(input) != input) return out == input;
     return out == cubemmi_accumulator_of(input) || (cubemmi_is_half(input) && cubemmi_is_half(out));
+}
+
+/* ======== src/config/formats/bits.h ======== */
+
+/* Numbers from their bits, on the host and on a GPU. Every format is little-endian, and so is every back end. */
+
+#if defined(__CUDACC__) || defined(__HIPCC__)
+#define CUBEMMI_SHARED static __host__ __device__ __forceinline__ CUBEMMI_MAYBE_UNUSED
+#else
+#define CUBEMMI_SHARED CUBEMMI_FORCE_INLINE
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define CUBEMMI_SHARED_UNROLL _Pragma("unroll")
+/* A GPU's memcpy from a pointer to bytes loads them one by one. */
+#define CUBEMMI_READ_ALIGNED(type, variable, bytes) ((variable) = *(const type *)(bytes))
+#else
+#define CUBEMMI_SHARED_UNROLL
+#define CUBEMMI_READ_ALIGNED(type, variable, bytes) memcpy(&(variable), bytes, sizeof(type))
+#endif
+
+CUBEMMI_SHARED uint32_t cubemmi_bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+CUBEMMI_SHARED float cubemmi_float_of(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* These three use the widest loads that the alignment of the bytes allows. */
+CUBEMMI_SHARED uint32_t cubemmi_read_16(const uint8_t *bytes, int alignment) {
+    uint16_t bits;
+    if (alignment < 2) return bytes[0] | (uint32_t)bytes[1] << 8;
+    CUBEMMI_READ_ALIGNED(uint16_t, bits, bytes);
+    return bits;
+}
+
+CUBEMMI_SHARED uint32_t cubemmi_read_32(const uint8_t *bytes, int alignment) {
+    uint32_t bits;
+    if (alignment < 4) return cubemmi_read_16(bytes, alignment) | cubemmi_read_16(bytes + 2, alignment) << 16;
+    CUBEMMI_READ_ALIGNED(uint32_t, bits, bytes);
+    return bits;
+}
+
+CUBEMMI_SHARED uint64_t cubemmi_read_64(const uint8_t *bytes, int alignment) {
+    uint64_t bits;
+    if (alignment < 8) return cubemmi_read_32(bytes, alignment) | (uint64_t)cubemmi_read_32(bytes + 4, alignment) << 32;
+    CUBEMMI_READ_ALIGNED(uint64_t, bits, bytes);
+    return bits;
+}
+
+/* The f16 in the low 16 bits. */
+CUBEMMI_SHARED float cubemmi_f16_value(uint32_t bits) {
+#if defined(__CUDA_ARCH__)
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((uint16_t)bits));
+    return value;
+#elif defined(__HIP_DEVICE_COMPILE__)
+    return (float)__builtin_bit_cast(_Float16, (uint16_t)bits);
+#else
+    const uint32_t sign = (bits & 0x8000) << 16, magnitude = bits & 0x7FFF;
+    if (magnitude >= 0x7C00) return cubemmi_float_of(sign | 0x7F800000 | (magnitude << 13));
+    if (magnitude >= 0x400) return cubemmi_float_of(sign | ((magnitude << 13) + (112U << 23)));
+    return cubemmi_float_of(sign | cubemmi_bits_of((float)magnitude / 16777216.0F));
+#endif
+}
+
+/* A field of at most 8 bits, less a bias. A GPU converts integers slowly, so the field stays where it is, as the
+ * fraction of a float whose exponent gives its lowest bit the weight 1. */
+CUBEMMI_SHARED float cubemmi_field_value(uint32_t word, int position, int width, int bias) {
+    const int shift = position >= 16 ? 16 : 0, lowest = position - shift;
+    const uint32_t field = word >> shift & ((1U << width) - 1) << lowest;
+    return cubemmi_float_of(field | (uint32_t)(150 - lowest) << 23) - (float)((1 << (23 - lowest)) + bias);
+}
+
+/* The e4m3 in each of bytes 0 and 2 becomes an f16 of 1/256 its value. Only all ones is NaN. */
+CUBEMMI_SHARED uint32_t cubemmi_e4m3_as_f16s(uint32_t word) {
+    const uint32_t magnitudes = word & 0x007F007F, nans = (magnitudes + 0x00010001) & 0x00800080;
+    return (magnitudes | nans) << 7 | (word & 0x00800080) << 8;
+}
+
+/* The e2m1 in each of nibbles 0 and 4 becomes an f16 of 1/16384 its value. */
+CUBEMMI_SHARED uint32_t cubemmi_e2m1_as_f16s(uint32_t word) {
+    return (word & 0x00070007) << 9 | (word & 0x00080008) << 12;
+}
+
+/* A number of any type that scales can have. */
+CUBEMMI_SHARED float cubemmi_decode_scale(cubemm_type type, const uint8_t *bytes) {
+    switch (type) {
+    case CUBEMM_F32: return cubemmi_float_of(cubemmi_read_32(bytes, 4));
+    case CUBEMM_F16: return cubemmi_f16_value(cubemmi_read_16(bytes, 2));
+    case CUBEMM_BF16: return cubemmi_float_of(cubemmi_read_16(bytes, 2) << 16);
+    case CUBEMM_UE8M0: return cubemmi_float_of((uint32_t)*bytes << 23 | (*bytes == 0 || *bytes == 255 ? 1U << 22 : 0));
+    default: return cubemmi_f16_value(cubemmi_e4m3_as_f16s(*bytes & 0x7FU)) * 256;
+    }
+}
+
+/* ======== src/config/formats/codes.h ======== */
+
+/* One function for each format. It reads the run of 8 neighbours that starts at value `first`, a multiple of 8, of a
+ * line that is aligned to `alignment` bytes: at least the format's own, and best a constant. It gives their codes,
+ * which are exact in f16 and bf16 unless the type is wider, and returns what a block makes of them. */
+
+enum { CUBEMMI_RUN = 8 };
+
+/* value = code * scale + offset. It holds for the aligned 32 values around the run, or 16 of Q6_K. */
+typedef struct cubemmi_affine {
+    float scale, offset;
+} cubemmi_affine;
+
+CUBEMMI_SHARED cubemmi_affine cubemmi_make_affine(float scale, float offset) {
+    const cubemmi_affine affine = {scale, offset};
+    return affine;
+}
+
+/* A field at the bottom of each of 8 bytes. */
+CUBEMMI_SHARED void cubemmi_codes_in_bytes(uint64_t bytes, int width, int bias, float *codes) {
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < CUBEMMI_RUN; i++)
+        codes[i] = cubemmi_field_value((uint32_t)(bytes >> i / 4 * 32), i % 4 * 8, width, bias);
+}
+
+/* Two f16s, for codes that are `apart`. */
+CUBEMMI_SHARED void cubemmi_codes_in_f16s(uint32_t pair, float factor, int apart, float *codes) {
+    codes[0] = cubemmi_f16_value(pair) * factor;
+    codes[apart] = cubemmi_f16_value(pair >> 16) * factor;
+}
+
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_f32(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < CUBEMMI_RUN; i += 2) {
+        const uint64_t pair = cubemmi_read_64(line + (first + (uint64_t)i) * 4, alignment);
+        codes[i] = cubemmi_float_of((uint32_t)pair);
+        codes[i + 1] = cubemmi_float_of((uint32_t)(pair >> 32));
+    }
+    return cubemmi_make_affine(1, 0);
+}
+
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_f16(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < CUBEMMI_RUN; i++)
+        codes[i] =
+            cubemmi_f16_value((uint32_t)(cubemmi_read_64(line + first * 2 + i / 4 * 8, alignment) >> i % 4 * 16));
+    return cubemmi_make_affine(1, 0);
+}
+
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_bf16(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < CUBEMMI_RUN; i++) {
+        const uint64_t four = cubemmi_read_64(line + first * 2 + i / 4 * 8, alignment);
+        codes[i] = cubemmi_float_of((uint32_t)(four >> i % 4 * 16) << 16);
+    }
+    return cubemmi_make_affine(1, 0);
+}
+
+/* Flipping the sign bit of a two's complement field turns it into a biased one. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_i8(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    cubemmi_codes_in_bytes(cubemmi_read_64(line + first, alignment) ^ UINT64_C(0x8080808080808080), 8, 128, codes);
+    return cubemmi_make_affine(1, 0);
+}
+
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_i4(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint32_t biased = cubemmi_read_32(line + first / 2, alignment) ^ 0x88888888;
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < CUBEMMI_RUN; i++) codes[i] = cubemmi_field_value(biased, 4 * i, 4, 8);
+    return cubemmi_make_affine(1, 0);
+}
+
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_i2(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint32_t biased = cubemmi_read_16(line + first / 4, alignment) ^ 0xAAAA;
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < CUBEMMI_RUN; i++) codes[i] = cubemmi_field_value(biased, 2 * i, 2, 2);
+    return cubemmi_make_affine(1, 0);
+}
+
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e4m3(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint64_t bytes = cubemmi_read_64(line + first, alignment);
+    CUBEMMI_SHARED_UNROLL
+    for (int pair = 0; pair < 4; pair++) {
+        const int i = pair / 2 * 4 + pair % 2;
+        cubemmi_codes_in_f16s(cubemmi_e4m3_as_f16s((uint32_t)(bytes >> 8 * i)), 256, 2, codes + i);
+    }
+    return cubemmi_make_affine(1, 0);
+}
+
+/* An e5m2 is the high byte of an f16. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e5m2(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint64_t bytes = cubemmi_read_64(line + first, alignment);
+    CUBEMMI_SHARED_UNROLL
+    for (int pair = 0; pair < 4; pair++) {
+        const int i = pair / 2 * 4 + pair % 2;
+        cubemmi_codes_in_f16s((uint32_t)(bytes >> 8 * i) << 8 & 0xFF00FF00, 1, 2, codes + i);
+    }
+    return cubemmi_make_affine(1, 0);
+}
+
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e2m1(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint32_t nibbles = cubemmi_read_32(line + first / 2, alignment);
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < 4; i++) cubemmi_codes_in_f16s(cubemmi_e2m1_as_f16s(nibbles >> 4 * i), 16384, 4, codes + i);
+    return cubemmi_make_affine(1, 0);
+}
+
+/* An f16 scale, then 32 signed bytes. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q8_0(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint8_t *const block = line + first / 32 * 34;
+    (void)alignment;
+    (void)cubemmi_codes_of_i8(block + 2, first % 32, 2, codes);
+    return cubemmi_make_affine(cubemmi_f16_value(cubemmi_read_16(block, 2)), 0);
+}
+
+/* An f16 scale, then 16 bytes, whose low nibbles hold the first 16 codes plus 8. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q4_0(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint8_t *const block = line + first / 32 * 18;
+    (void)alignment;
+    cubemmi_codes_in_bytes(cubemmi_read_64(block + 2 + first % 16, 2) >> first % 32 / 16 * 4, 4, 8, codes);
+    return cubemmi_make_affine(cubemmi_f16_value(cubemmi_read_16(block, 2)), 0);
+}
+
+/* An exponent, then e2m1 values in the order of Q4_0. As in ggml, codes are doubled and no exponent is NaN. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_mxfp4(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint8_t *const block = line + first / 32 * 17;
+    const uint64_t bytes = cubemmi_read_64(block + 1 + first % 16, 1) >> first % 32 / 16 * 4;
+    const uint32_t exponent = *block;
+    (void)alignment;
+    CUBEMMI_SHARED_UNROLL
+    for (int pair = 0; pair < 4; pair++) {
+        const int i = pair / 2 * 4 + pair % 2;
+        cubemmi_codes_in_f16s(cubemmi_e2m1_as_f16s((uint32_t)(bytes >> 8 * i)), 32768, 2, codes + i);
+    }
+    return cubemmi_make_affine(cubemmi_float_of(exponent < 2 ? 1U << (21 + exponent) : (exponent - 1) << 23), 0);
+}
+
+/* Q4_K gives each group of 32 a 6-bit scale and a 6-bit minimum. This gathers either kind, a group in each byte. */
+CUBEMMI_SHARED uint64_t cubemmi_q4_k_factors(const uint8_t *block, int alignment, bool minima) {
+    const uint32_t whole = cubemmi_read_32(block + (minima ? 8 : 4), alignment);
+    const uint32_t nibbles = cubemmi_read_32(block + 12, alignment) >> (minima ? 4 : 0) & 0x0F0F0F0F;
+    return (whole & 0x3F3F3F3F) | (uint64_t)(nibbles | (whole >> 2 & 0x30303030)) << 32;
+}
+
+/* An f16 unit for the scales and one for the minima, those factors, then 32 bytes of nibbles for each two groups. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q4_k(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint8_t *const block = line + first / 256 * 144;
+    const uint32_t group = (uint32_t)first % 256 / 32, units = cubemmi_read_32(block, alignment);
+    const uint32_t scale = (uint32_t)(cubemmi_q4_k_factors(block, alignment, false) >> 8 * group) & 63;
+    const uint32_t minimum = (uint32_t)(cubemmi_q4_k_factors(block, alignment, true) >> 8 * group) & 63;
+    cubemmi_codes_in_bytes(cubemmi_read_64(block + 16 + group / 2 * 32 + first % 32, alignment) >> group % 2 * 4, 4, 0,
+                           codes);
+    return cubemmi_make_affine(cubemmi_f16_value(units) * (float)scale,
+                               -cubemmi_f16_value(units >> 16) * (float)minimum);
+}
+
+/* The codes plus 32, as 128 bytes of low nibbles and 64 of high bit pairs; a signed scale for each 16; an f16 unit. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q6_k(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint8_t *const block = line + first / 256 * 210;
+    const uint32_t at = (uint32_t)first % 256, half = at / 128, quarter = at % 128 / 32;
+    const uint64_t low = cubemmi_read_64(block + 64 * half + at % 64, 2) >> quarter / 2 * 4;
+    const uint64_t high = cubemmi_read_64(block + 128 + 32 * half + at % 32, 2) >> 2 * quarter << 4;
+    (void)alignment;
+    cubemmi_codes_in_bytes((low & UINT64_C(0x0F0F0F0F0F0F0F0F)) | (high & UINT64_C(0x3030303030303030)), 6, 32, codes);
+    return cubemmi_make_affine(cubemmi_f16_value(cubemmi_read_16(block + 208, 2)) * (float)(int8_t)block[192 + at / 16],
+                               0);
+}
+
+/* The function for the type. With a constant type, nothing else remains. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_decode_codes(cubemm_type type, const uint8_t *line, int64_t first, int alignment,
+                                                   float *codes) {
+#define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling) \
+    if (type == (id)) return cubemmi_codes_of_##name(line, (uint64_t)first, alignment, codes);
+    CUBEMMI_DECODABLE_TYPES(CUBEMMI_DECODE_IF)
+#undef CUBEMMI_DECODE_IF
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < CUBEMMI_RUN; i++) codes[i] = 0;
+    return cubemmi_make_affine(0, 0);
+}
+
+/* The values of a run, before any scales that lie outside the data. A code times its scale is exact. */
+CUBEMMI_SHARED void cubemmi_decode_run(cubemm_type type, const uint8_t *line, int64_t first, int alignment,
+                                       float *values) {
+    const cubemmi_affine affine = cubemmi_decode_codes(type, line, first, alignment, values);
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < CUBEMMI_RUN; i++)
+        values[i] = type == CUBEMM_Q4_K ? values[i] * affine.scale + affine.offset : values[i] * affine.scale;
+}
+
+/* ======== src/config/formats/matrix.h ======== */
+
+/* An operand of any decodable type, as decoders see it: lines of values, each of which may have a scale. */
+
+/* Strides count bytes. That of a packed axis is 0, since the index along it goes to the decoder. */
+typedef struct cubemmi_coded_matrix {
+    const uint8_t *data, *scales;
+    cubemm_type type, scale_type; /* scale_type is 0 for none */
+    int64_t line_stride, index_stride;
+    int64_t block_lines, block_length; /* that share a scale; never 0 */
+    int64_t scale_line_stride, scale_index_stride;
+    int64_t batch_strides[CUBEMM_MAX_BATCH_RANK], scale_batch_strides[CUBEMM_MAX_BATCH_RANK];
+    bool has_runs; /* neighbours in a line are neighbours in memory; otherwise a packed axis runs across the lines */
+    int alignment; /* of every line that has runs, up to 16 */
+} cubemmi_coded_matrix;
+
+/* The operand's rows become the lines, so transpose rhs to have lines along K. */
+CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemm_operand *operand, const void *data,
+                                                            const void *scales) {
+    const cubemm_scale_layout *const layout = &operand->scales;
+    const int values = cubemmi_block_values(operand->type), bytes = cubemmi_block_bytes(operand->type);
+    const int scale_size = cubemmi_size_of(layout->type);
+    cubemmi_coded_matrix matrix = CUBEMM_ZERO;
+    matrix.data = (const uint8_t *)data;
+    matrix.scales = (const uint8_t *)scales;
+    matrix.type = operand->type;
+    matrix.scale_type = layout->type;
+    matrix.line_stride = operand->row_stride / values * bytes;
+    matrix.index_stride = operand->col_stride / values * bytes;
+    matrix.block_lines = cubemmi_max64(layout->block_rows, 1);
+    matrix.block_length = cubemmi_max64(layout->block_cols, 1);
+    matrix.scale_line_stride = layout->row_stride * scale_size;
+    matrix.scale_index_stride = layout->col_stride * scale_size;
+    matrix.has_runs = operand->col_stride == 1;
+    int64_t offsets = operand->alignment | matrix.line_stride;
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) {
+        matrix.batch_strides[axis] = operand->batch_strides[axis] / values * bytes;
+        matrix.scale_batch_strides[axis] = layout->batch_strides[axis] * scale_size;
+        offsets |= matrix.batch_strides[axis];
+    }
+    matrix.alignment = (int)(offsets & -offsets);
+    return matrix;
+}
+
+/* The scale of one element, or 1 if there are none. */
+CUBEMMI_SHARED float cubemmi_scale_at(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+    const uint8_t *scale = matrix->scales;
+    if (!matrix->scale_type) return 1;
+    if (matrix->scale_line_stride) scale += line / matrix->block_lines * matrix->scale_line_stride;
+    if (matrix->scale_index_stride) scale += index / matrix->block_length * matrix->scale_index_stride;
+    return cubemmi_decode_scale(matrix->scale_type, scale);
+}
+
+/* A whole run might reach beyond the operand, so the value is moved to the start of a run of its own. */
+CUBEMMI_SHARED float cubemmi_decode_in_byte(cubemm_type type, uint32_t values, const uint8_t *line, uint64_t index) {
+    const uint32_t byte = values == 1 ? *line : line[index / values];
+    const uint8_t alone[CUBEMMI_RUN] = {(uint8_t)(byte >> index % values * (8 / values))};
+    float run[CUBEMMI_RUN];
+    cubemmi_decode_run(type, alone, 0, 1, run);
+    return run[0];
+}
+
+/* Comparing keeps the run in a GPU's registers, where indexing would not. */
+CUBEMMI_SHARED float cubemmi_decode_in_block(cubemm_type type, int alignment, const uint8_t *line, int64_t index) {
+    float run[CUBEMMI_RUN], value = 0;
+    cubemmi_decode_run(type, line, index & -CUBEMMI_RUN, alignment, run);
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < CUBEMMI_RUN; i++) value = (index & (CUBEMMI_RUN - 1)) == i ? run[i] : value;
+    return value;
+}
+
+/* One element, without its scale. Nothing outside the element's own block is read. */
+CUBEMMI_SHARED float cubemmi_decode_unscaled(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+    const uint8_t *const start = matrix->data + line * matrix->line_stride + index * matrix->index_stride;
+    const int64_t along = matrix->has_runs ? index : line;
+#define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling)                     \
+    if (matrix->type == (id))                                                            \
+        return (bytes) == 1 ? cubemmi_decode_in_byte(id, values, start, (uint64_t)along) \
+                            : cubemmi_decode_in_block(id, natural, start, along);
+    CUBEMMI_FORMATS(CUBEMMI_DECODE_IF)
+#undef CUBEMMI_DECODE_IF
+    return matrix->type == CUBEMM_I8 ? (float)(int8_t)*start : cubemmi_decode_scale(matrix->type, start);
+}
+
+CUBEMMI_SHARED float cubemmi_decode_element(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+    return cubemmi_decode_unscaled(matrix, line, index) * cubemmi_scale_at(matrix, line, index);
 }
 
 /* ======== src/config/overlap.h ======== */
@@ -645,9 +1149,9 @@ CUBEMMI_HOST bool cubemmi_overlaps_itself(const cubemm_tensor *tensor) {
     return false;
 }
 
-/* ======== src/config/problem.h ======== */
+/* ======== src/config/tensors.h ======== */
 
-/* From a caller's tensors to a cubemm_problem: check everything that needs no data, then simplify. */
+/* From one of a caller's tensors to a cubemm_operand. */
 
 /* No tensor may count more elements or span more bytes, which keeps every later sum of offsets inside 64 bits. */
 #define CUBEMMI_MAX_EXTENT ((int64_t)1 << 59)
@@ -676,19 +1180,18 @@ CUBEMMI_HOST int cubemmi_alignment_of(const void *data) {
     return low_bits & -low_bits;
 }
 
-/* Checks a tensor alone, and gives the operand its type, alignment and span. */
-CUBEMMI_HOST cubemm_status cubemmi_measure(cubemm_operand *operand, const cubemm_tensor *tensor, const char *name,
-                                           cubemm_error *error) {
-    int type; /* C++ may assume that an enum is in range, and this one is not yet known to be */
-    memcpy(&type, &tensor->type, sizeof type);
-    if (type < CUBEMM_F32 || type > CUBEMM_U64) return CUBEMMI_REFUSE(error, "%s has the invalid type %d", name, type);
-    if (tensor->rank < 2 || tensor->rank > CUBEMM_MAX_RANK)
-        return CUBEMMI_REFUSE(error, "%s has rank %d, outside 2..%d", name, tensor->rank, CUBEMM_MAX_RANK);
-    const int size = cubemmi_size_of(tensor->type);
+/* C++ may assume that an enum is in range, and a caller's is not yet known to be. */
+CUBEMMI_HOST int cubemmi_type_number(const cubemm_type *type) {
+    int number;
+    memcpy(&number, type, sizeof number);
+    return number;
+}
+
+/* Gives the operand its span, for elements of this size. */
+CUBEMMI_HOST cubemm_status cubemmi_measure_span(cubemm_operand *operand, const cubemm_tensor *tensor, int size,
+                                                const char *name, cubemm_error *error) {
     const bool empty = cubemmi_is_empty(tensor);
     int64_t count = 1;
-    operand->type = tensor->type;
-    operand->alignment = cubemmi_alignment_of(tensor->data);
     operand->end_byte = size;
     for (int axis = 0; axis < tensor->rank; axis++) {
         const int64_t extent = tensor->shape[axis], stride = tensor->strides[axis];
@@ -706,6 +1209,50 @@ CUBEMMI_HOST cubemm_status cubemmi_measure(cubemm_operand *operand, const cubemm
                                   name, axis, (long long)extent, (long long)stride);
     }
     return CUBEMM_OK;
+}
+
+/* Every line along the packed axis must start a block, and only a byte may be partly filled. */
+CUBEMMI_HOST cubemm_status cubemmi_check_packing(const cubemm_tensor *tensor, const char *name, cubemm_error *error) {
+    const int values = cubemmi_block_values(tensor->type), cols = tensor->rank - 1, rows = cols - 1;
+    const char *const type = cubemmi_name_of(tensor->type);
+    const bool down = tensor->strides[rows] == 1 && tensor->shape[rows] > 1,
+               across = tensor->strides[cols] == 1 && tensor->shape[cols] > 1;
+    const int packed = across ? cols : down || tensor->shape[cols] > 1 ? rows : cols;
+    if (tensor->shape[packed] > 1 && tensor->strides[packed] != 1)
+        return CUBEMMI_REFUSE(error,
+                              "%s is %s, which is packed along an axis of stride 1, but has strides %lld and %lld",
+                              name, type, (long long)tensor->strides[rows], (long long)tensor->strides[cols]);
+    if (cubemmi_block_bytes(tensor->type) > 1 && tensor->shape[packed] % values)
+        return CUBEMMI_REFUSE(error, "%s has extent %lld on axis %d, which does not fill its last %s block of %d", name,
+                              (long long)tensor->shape[packed], packed, type, values);
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (axis != packed && tensor->shape[axis] > 1 && tensor->strides[axis] % values)
+            return CUBEMMI_REFUSE(error, "%s has stride %lld on axis %d, which splits a block of %d %s values", name,
+                                  (long long)tensor->strides[axis], axis, values, type);
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_measure_packed(cubemm_operand *operand, const cubemm_tensor *tensor,
+                                                  const char *name, cubemm_error *error) {
+    const int values = cubemmi_block_values(tensor->type), bytes = cubemmi_block_bytes(tensor->type);
+    CUBEMMI_TRY(cubemmi_measure_span(operand, tensor, 1, name, error));
+    operand->first_byte = operand->first_byte / values * bytes;
+    operand->end_byte = cubemmi_ceil_div(operand->end_byte, values) * bytes;
+    return cubemmi_is_empty(tensor) ? CUBEMM_OK : cubemmi_check_packing(tensor, name, error);
+}
+
+/* Checks a tensor's data alone, and gives the operand its type, alignment and span. */
+CUBEMMI_HOST cubemm_status cubemmi_measure(cubemm_operand *operand, const cubemm_tensor *tensor, const char *name,
+                                           cubemm_error *error) {
+    const int type = cubemmi_type_number(&tensor->type);
+    if (type < CUBEMM_F32 || type > CUBEMM_MXFP4)
+        return CUBEMMI_REFUSE(error, "%s has the invalid type %d", name, type);
+    if (tensor->rank < 2 || tensor->rank > CUBEMM_MAX_RANK)
+        return CUBEMMI_REFUSE(error, "%s has rank %d, outside 2..%d", name, tensor->rank, CUBEMM_MAX_RANK);
+    operand->type = tensor->type;
+    operand->alignment = cubemmi_alignment_of(tensor->data);
+    if (cubemmi_is_packed(tensor->type)) return cubemmi_measure_packed(operand, tensor, name, error);
+    return cubemmi_measure_span(operand, tensor, cubemmi_size_of(tensor->type), name, error);
 }
 
 /* Gives the operand its strides, and checks that all but its last `own_axes` axes broadcast to out's. */
@@ -726,12 +1273,85 @@ CUBEMMI_HOST cubemm_status cubemmi_broadcast(cubemm_operand *operand, const cube
     return CUBEMM_OK;
 }
 
+CUBEMMI_HOST bool cubemmi_has_scales(const cubemm_tensor *tensor) {
+    return cubemmi_type_number(&tensor->scales.type) != 0 || tensor->scales.data;
+}
+
+/* The extent of a block of scales, of which 0 stands for the whole axis. */
+CUBEMMI_HOST int64_t cubemmi_scale_block(int64_t block, int64_t extent) {
+    return cubemmi_max64(block ? cubemmi_min64(block, extent) : extent, 1);
+}
+
+/* The scales as a tensor of their own. */
+CUBEMMI_HOST cubemm_tensor cubemmi_scale_grid(const cubemm_tensor *tensor) {
+    const cubemm_scales *const scales = &tensor->scales;
+    cubemm_tensor grid = cubemm_strided(scales->data, scales->type, tensor->rank, tensor->shape, scales->strides);
+    for (int axis = grid.rank - 2; axis < grid.rank; axis++) {
+        const int64_t block = axis == grid.rank - 2 ? scales->block_rows : scales->block_cols;
+        if (grid.shape[axis])
+            grid.shape[axis] = (grid.shape[axis] - 1) / cubemmi_scale_block(block, grid.shape[axis]) + 1;
+    }
+    return grid;
+}
+
+/* Checks the scales of a tensor that has been measured, and gives the operand their layout. */
+CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemm_operand *operand, const cubemm_tensor *tensor,
+                                                  const char *name, cubemm_error *error) {
+    const cubemm_scales *const scales = &tensor->scales;
+    const int type = cubemmi_type_number(&scales->type);
+    cubemm_scale_layout *const layout = &operand->scales;
+    cubemm_operand measured = CUBEMM_ZERO;
+    if (cubemmi_scaling_of(tensor->type) <= CUBEMMI_SCALES_NEVER)
+        return CUBEMMI_REFUSE(error, "%s is %s, which takes no scales", name, cubemmi_name_of(tensor->type));
+    if (type != CUBEMM_F32 && type != CUBEMM_F16 && type != CUBEMM_BF16 && type != CUBEMM_UE8M0 && type != CUBEMM_UE4M3)
+        return CUBEMMI_REFUSE(error, "%s has scales of type %d, not f32, f16, bf16, ue8m0 or ue4m3", name, type);
+    if (scales->block_rows < 0 || scales->block_cols < 0)
+        return CUBEMMI_REFUSE(error, "%s has scales for blocks of the negative size %lldx%lld", name,
+                              (long long)scales->block_rows, (long long)scales->block_cols);
+    const cubemm_tensor grid = cubemmi_scale_grid(tensor);
+    CUBEMMI_TRY(cubemmi_measure(&measured, &grid, "a grid of scales", error));
+    CUBEMMI_TRY(cubemmi_broadcast(&measured, &grid, grid.rank, &grid, "a grid of scales", error));
+    layout->type = scales->type;
+    layout->row_stride = measured.row_stride;
+    layout->col_stride = measured.col_stride;
+    layout->block_rows = cubemmi_scale_block(layout->row_stride ? scales->block_rows : 0, cubemmi_rows_of(tensor));
+    layout->block_cols = cubemmi_scale_block(layout->col_stride ? scales->block_cols : 0, cubemmi_cols_of(tensor));
+    memcpy(layout->batch_strides, measured.batch_strides, sizeof layout->batch_strides);
+    layout->first_byte = measured.first_byte;
+    layout->end_byte = measured.end_byte;
+    return CUBEMM_OK;
+}
+
+/* ======== src/config/problem.h ======== */
+
+/* From a caller's tensors to a cubemm_problem: check everything that needs no data, then simplify. */
+
+/* Whether an operand must be decoded to f32: it is quantised, or the two are floats of different types. */
+CUBEMMI_HOST bool cubemmi_is_decoded(const cubemm_problem *problem) {
+    return problem->lhs.scales.type || problem->rhs.scales.type ||
+           !cubemmi_can_multiply(problem->lhs.type, problem->rhs.type);
+}
+
+CUBEMMI_HOST cubemm_type cubemmi_accumulator_for(const cubemm_problem *problem) {
+    return cubemmi_is_decoded(problem) ? CUBEMM_F32 : cubemmi_accumulator_of(problem->lhs.type);
+}
+
+CUBEMMI_HOST bool cubemmi_lacks_scales(const cubemm_operand *operand) {
+    return cubemmi_scaling_of(operand->type) == CUBEMMI_SCALES_REQUIRED && !operand->scales.type;
+}
+
 CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemm_problem *problem, cubemm_error *error) {
-    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, bias = problem->bias.type;
-    if (!cubemmi_can_multiply(lhs, rhs) || !cubemmi_can_output(lhs, problem->out.type))
+    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, out = problem->out.type,
+                      bias = problem->bias.type;
+    const bool decoded = cubemmi_is_decoded(problem);
+    if (decoded ? !cubemmi_scaling_of(lhs) || !cubemmi_scaling_of(rhs) || !cubemmi_is_f32_or_half(out)
+                : !cubemmi_can_output(lhs, out))
         return CUBEMMI_REFUSE(error, "unsupported types: %s by %s into %s", cubemmi_name_of(lhs), cubemmi_name_of(rhs),
-                              cubemmi_name_of(problem->out.type));
-    if (bias && !cubemmi_can_output(lhs, bias))
+                              cubemmi_name_of(out));
+    if (decoded && (cubemmi_lacks_scales(&problem->lhs) || cubemmi_lacks_scales(&problem->rhs)))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s, unless %s has scales", cubemmi_name_of(lhs),
+                              cubemmi_name_of(rhs), cubemmi_lacks_scales(&problem->lhs) ? "lhs" : "rhs");
+    if (bias && !(decoded ? cubemmi_is_f32_or_half(bias) : cubemmi_can_output(lhs, bias)))
         return CUBEMMI_REFUSE(error, "unsupported types: %s bias with %s inputs", cubemmi_name_of(bias),
                               cubemmi_name_of(lhs));
     return CUBEMM_OK;
@@ -754,7 +1374,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, 
     int precision;
     memcpy(&precision, &options->precision, sizeof precision);
     if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
-    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_FLEX32)
+    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_INT8)
         return CUBEMMI_REFUSE(error, "options.precision has the invalid value %d", precision);
     const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
     if (choices > 1) return CUBEMMI_REFUSE(error, "options.kernel, blueprint and strategy exclude each other");
@@ -763,44 +1383,65 @@ CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, 
     return CUBEMM_OK;
 }
 
+CUBEMMI_HOST void cubemmi_swap_counts(int64_t *a, int64_t *b) {
+    const int64_t first = *a;
+    *a = *b;
+    *b = first;
+}
+
+CUBEMMI_HOST void cubemmi_transpose_operand(cubemm_operand *operand) {
+    cubemmi_swap_counts(&operand->row_stride, &operand->col_stride);
+    cubemmi_swap_counts(&operand->scales.row_stride, &operand->scales.col_stride);
+    cubemmi_swap_counts(&operand->scales.block_rows, &operand->scales.block_cols);
+}
+
 CUBEMMI_HOST cubemm_operand cubemmi_transposed_operand(cubemm_operand operand) {
-    const int64_t row_stride = operand.row_stride;
-    operand.row_stride = operand.col_stride;
-    operand.col_stride = row_stride;
+    cubemmi_transpose_operand(&operand);
     return operand;
 }
 
 /* out = lhs * rhs becomes out' = rhs' * lhs'. */
 CUBEMMI_HOST void cubemmi_transpose_problem(cubemm_problem *problem) {
     const cubemm_operand lhs = problem->lhs;
-    const int64_t m = problem->m;
-    problem->m = problem->n;
-    problem->n = m;
-    problem->lhs = cubemmi_transposed_operand(problem->rhs);
-    problem->rhs = cubemmi_transposed_operand(lhs);
-    problem->out = cubemmi_transposed_operand(problem->out);
-    problem->bias = cubemmi_transposed_operand(problem->bias);
+    problem->lhs = problem->rhs;
+    problem->rhs = lhs;
+    cubemmi_swap_counts(&problem->m, &problem->n);
+    cubemmi_transpose_operand(&problem->lhs);
+    cubemmi_transpose_operand(&problem->rhs);
+    cubemmi_transpose_operand(&problem->out);
+    cubemmi_transpose_operand(&problem->bias);
     problem->transposed = !problem->transposed;
 }
 
+/* The batch strides of everything that a problem reads or writes. */
+typedef struct cubemmi_batch_strides {
+    int64_t *of[6];
+} cubemmi_batch_strides;
+
+CUBEMMI_HOST cubemmi_batch_strides cubemmi_list_batch_strides(cubemm_problem *problem) {
+    const cubemmi_batch_strides strides = {{problem->lhs.batch_strides, problem->rhs.batch_strides,
+                                            problem->out.batch_strides, problem->bias.batch_strides,
+                                            problem->lhs.scales.batch_strides, problem->rhs.scales.batch_strides}};
+    return strides;
+}
+
 CUBEMMI_HOST void cubemmi_remove_batch_axis(cubemm_problem *problem, int axis) {
-    cubemm_operand *const operands[] = {&problem->lhs, &problem->rhs, &problem->out, &problem->bias};
+    const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
     for (; axis < problem->batch_rank; axis++) {
         const bool last = axis + 1 == problem->batch_rank;
         problem->batch_shape[axis] = last ? 1 : problem->batch_shape[axis + 1];
-        for (int i = 0; i < 4; i++) operands[i]->batch_strides[axis] = last ? 0 : operands[i]->batch_strides[axis + 1];
+        for (int i = 0; i < 6; i++) strides.of[i][axis] = last ? 0 : strides.of[i][axis + 1];
     }
     problem->batch_rank--;
 }
 
 /* Drops batch axes of extent 1, and joins each axis to the one below if every operand runs straight on. */
 CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemm_problem *problem) {
-    const cubemm_operand *const operands[] = {&problem->lhs, &problem->rhs, &problem->out, &problem->bias};
+    const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
     for (int axis = 0; axis < problem->batch_rank;) {
         bool joins = axis > 0;
-        for (int i = 0; joins && i < 4; i++)
-            joins = operands[i]->batch_strides[axis] ==
-                    operands[i]->batch_strides[axis - 1] * problem->batch_shape[axis - 1];
+        for (int i = 0; joins && i < 6; i++)
+            joins = strides.of[i][axis] == strides.of[i][axis - 1] * problem->batch_shape[axis - 1];
         if (joins) problem->batch_shape[axis - 1] *= problem->batch_shape[axis];
         if (joins || problem->batch_shape[axis] == 1)
             cubemmi_remove_batch_axis(problem, axis);
@@ -809,11 +1450,22 @@ CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemm_problem *problem) {
     }
 }
 
+/* A quantised lhs must keep its packed axis, and its blocks of scales must run straight on as well. */
+CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemm_problem *problem, int axis) {
+    const cubemm_scale_layout *const scales = &problem->lhs.scales;
+    if (problem->m == 1 && cubemmi_is_packed(problem->lhs.type) && problem->lhs.col_stride != 1) return false;
+    if (!scales->type || scales->block_rows == problem->m) return true;
+    return problem->m % scales->block_rows == 0 &&
+           scales->batch_strides[axis] == scales->row_stride * (problem->m / scales->block_rows);
+}
+
 /* Batches that share one rhs are just more rows, if the other operands' rows run straight on. */
 CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemm_problem *problem) {
     cubemm_operand *const operands[] = {&problem->lhs, &problem->out, &problem->bias};
+    cubemm_scale_layout *const scales = &problem->lhs.scales;
     for (int axis = 0; axis < problem->batch_rank;) {
-        bool folds = problem->rhs.batch_strides[axis] == 0;
+        bool folds = problem->rhs.batch_strides[axis] == 0 && problem->rhs.scales.batch_strides[axis] == 0 &&
+                     cubemmi_can_fold_blocks(problem, axis);
         for (int i = 0; folds && problem->m > 1 && i < 3; i++)
             folds = operands[i]->batch_strides[axis] == operands[i]->row_stride * problem->m;
         if (!folds) {
@@ -821,7 +1473,9 @@ CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemm_problem *problem) {
             continue;
         }
         for (int i = 0; problem->m == 1 && i < 3; i++) operands[i]->row_stride = operands[i]->batch_strides[axis];
+        if (scales->block_rows == problem->m) scales->row_stride = scales->batch_strides[axis];
         problem->m *= problem->batch_shape[axis];
+        if (scales->type && !scales->row_stride) scales->block_rows = problem->m;
         cubemmi_remove_batch_axis(problem, axis);
     }
 }
@@ -854,12 +1508,15 @@ CUBEMMI_HOST void cubemmi_simplify(cubemm_problem *problem) {
 CUBEMMI_HOST cubemm_status cubemmi_read_tensors(cubemm_problem *problem, const cubemm_tensor *lhs,
                                                 const cubemm_tensor *rhs, const cubemm_tensor *out,
                                                 const cubemm_tensor *bias, cubemm_error *error) {
-    int has_bias;
-    memcpy(&has_bias, &bias->type, sizeof has_bias);
+    const bool has_bias = cubemmi_type_number(&bias->type) != 0;
     CUBEMMI_TRY(cubemmi_measure(&problem->lhs, lhs, "lhs", error));
     CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
     CUBEMMI_TRY(cubemmi_measure(&problem->out, out, "out", error));
     if (has_bias) CUBEMMI_TRY(cubemmi_measure(&problem->bias, bias, "bias", error));
+    if (cubemmi_has_scales(lhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->lhs, lhs, "lhs", error));
+    if (cubemmi_has_scales(rhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->rhs, rhs, "rhs", error));
+    if (cubemmi_has_scales(out) || (has_bias && cubemmi_has_scales(bias)))
+        return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
     CUBEMMI_TRY(cubemmi_check_types(problem, error));
     problem->m = cubemmi_rows_of(lhs);
     problem->n = cubemmi_cols_of(rhs);
@@ -906,6 +1563,7 @@ CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemm_problem *problem, double 
 typedef struct cubemmi_data {
     const char *lhs, *rhs, *bias; /* in the problem's order, which may not be the caller's */
     char *out;
+    const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
 } cubemmi_data;
 
 /* Where a batch starts, in elements. */
@@ -918,13 +1576,20 @@ CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemm_problem *problem, const c
     return offset;
 }
 
+/* A packed operand counts as a matrix of whole blocks. */
 CUBEMMI_HOST void cubemmi_add_operand_terms(cubemmi_terms *terms, const cubemm_problem *problem,
                                             const cubemm_operand *operand, int64_t rows, int64_t cols) {
-    const int size = cubemmi_size_of(operand->type);
-    cubemmi_add_term(terms, cubemmi_abs64(operand->row_stride) * size, rows - 1);
-    cubemmi_add_term(terms, cubemmi_abs64(operand->col_stride) * size, cols - 1);
+    const int values = cubemmi_block_values(operand->type), size = cubemmi_block_bytes(operand->type);
+    const int64_t strides[] = {operand->row_stride, operand->col_stride}, extents[] = {rows, cols};
+    for (int i = 0; i < 2; i++) {
+        if (strides[i] == 1)
+            cubemmi_add_term(terms, size, (extents[i] - 1) / values);
+        else
+            cubemmi_add_term(terms, cubemmi_abs64(strides[i]) / values * size, extents[i] - 1);
+    }
     for (int axis = 0; axis < problem->batch_rank; axis++)
-        cubemmi_add_term(terms, cubemmi_abs64(operand->batch_strides[axis]) * size, problem->batch_shape[axis] - 1);
+        cubemmi_add_term(terms, cubemmi_abs64(operand->batch_strides[axis]) / values * size,
+                         problem->batch_shape[axis] - 1);
 }
 
 CUBEMMI_HOST bool cubemmi_overlaps_out(const cubemm_problem *problem, const void *out, const cubemm_operand *input,
@@ -935,7 +1600,7 @@ CUBEMMI_HOST bool cubemmi_overlaps_out(const cubemm_problem *problem, const void
     if (input_end - out_start >= (uint64_t)spans || input_end == out_start) return false;
     /* Walk up from out's first element and down from the input's last: together they must cover the distance. */
     const int64_t distance = (int64_t)(input_end - out_start);
-    const int sizes = cubemmi_size_of(problem->out.type) + cubemmi_size_of(input->type);
+    const int sizes = cubemmi_size_of(problem->out.type) + cubemmi_block_bytes(input->type);
     cubemmi_terms terms = CUBEMM_ZERO;
     int budget = CUBEMMI_OVERLAP_BUDGET;
     cubemmi_add_operand_terms(&terms, problem, &problem->out, problem->m, problem->n);
@@ -954,9 +1619,9 @@ CUBEMMI_HOST bool cubemmi_bias_is_out(const cubemm_problem *problem, const cubem
 CUBEMMI_HOST cubemm_status cubemmi_check_pointer(const void *data, cubemm_type type, const char *name,
                                                  cubemm_error *error) {
     if (!data) return CUBEMMI_REFUSE(error, "%s has NULL data", name);
-    if (cubemmi_alignment_of(data) < cubemmi_size_of(type))
+    if (cubemmi_alignment_of(data) < cubemmi_natural_alignment(type))
         return CUBEMMI_REFUSE(error, "%s is aligned to %d bytes, but %s needs %d", name, cubemmi_alignment_of(data),
-                              cubemmi_name_of(type), cubemmi_size_of(type));
+                              cubemmi_name_of(type), cubemmi_natural_alignment(type));
     return CUBEMM_OK;
 }
 
@@ -970,6 +1635,31 @@ CUBEMMI_HOST cubemm_status cubemmi_check_input(const cubemm_problem *problem, co
     return CUBEMM_OK;
 }
 
+CUBEMMI_HOST cubemm_status cubemmi_check_scales(const cubemm_problem *problem, const void *out,
+                                                const cubemm_scale_layout *scales, const void *data, int64_t rows,
+                                                int64_t cols, bool of_lhs, cubemm_error *error) {
+    cubemm_operand grid = CUBEMM_ZERO;
+    grid.type = scales->type;
+    grid.row_stride = scales->row_stride;
+    grid.col_stride = scales->col_stride;
+    memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
+    grid.first_byte = scales->first_byte;
+    grid.end_byte = scales->end_byte;
+    return cubemmi_check_input(problem, out, &grid, data, cubemmi_ceil_div(rows, scales->block_rows),
+                               cubemmi_ceil_div(cols, scales->block_cols), of_lhs ? "lhs_scales" : "rhs_scales", error);
+}
+
+/* A run takes scales from its options, so a call with tensors gives it a copy that has theirs. */
+CUBEMMI_HOST const cubemm_options *cubemmi_options_with_scales(cubemm_options *copy, const cubemm_options *options,
+                                                               const cubemm_tensor *lhs, const cubemm_tensor *rhs) {
+    options = cubemmi_begin_call(options);
+    if (lhs->scales.data == options->lhs_scales && rhs->scales.data == options->rhs_scales) return options;
+    *copy = *options;
+    copy->lhs_scales = lhs->scales.data;
+    copy->rhs_scales = rhs->scales.data;
+    return copy;
+}
+
 /* Checks the caller's pointers and puts them in the problem's order. An empty problem accepts any. */
 CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemm_problem *problem, const void *lhs,
                                         const void *rhs, void *out, const cubemm_options *options) {
@@ -979,6 +1669,10 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemm_problem
     data->rhs = (const char *)(transposed ? lhs : rhs);
     data->bias = problem->bias.type ? (const char *)options->bias.data : NULL;
     data->out = (char *)out;
+    data->lhs_scales =
+        problem->lhs.scales.type ? (const char *)(transposed ? options->rhs_scales : options->lhs_scales) : NULL;
+    data->rhs_scales =
+        problem->rhs.scales.type ? (const char *)(transposed ? options->lhs_scales : options->rhs_scales) : NULL;
     if (problem->batches == 0) return CUBEMM_OK;
     if (options->workspace_size && !options->workspace)
         return CUBEMMI_REFUSE(error, "the workspace is NULL, but its size is %llu",
@@ -989,6 +1683,12 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemm_problem
                                         transposed ? "rhs" : "lhs", error));
         CUBEMMI_TRY(cubemmi_check_input(problem, out, &problem->rhs, data->rhs, problem->k, problem->n,
                                         transposed ? "lhs" : "rhs", error));
+        if (problem->lhs.scales.type)
+            CUBEMMI_TRY(cubemmi_check_scales(problem, out, &problem->lhs.scales, data->lhs_scales, problem->m,
+                                             problem->k, !transposed, error));
+        if (problem->rhs.scales.type)
+            CUBEMMI_TRY(cubemmi_check_scales(problem, out, &problem->rhs.scales, data->rhs_scales, problem->k,
+                                             problem->n, transposed, error));
     }
     if (!problem->bias.type || cubemmi_bias_is_out(problem, data)) return CUBEMM_OK;
     return cubemmi_check_input(problem, out, &problem->bias, data->bias, problem->m, problem->n, "bias", error);
@@ -2189,7 +2889,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemm
 
 /* What every back end asks before it gives a problem to a kernel. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemm_problem *problem) {
-    CUBEMMI_REQUIRE(blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
+    CUBEMMI_REQUIRE(!cubemmi_is_decoded(problem) && blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
                         blueprint->rhs == cubemmi_kernel_type(problem->rhs.type),
                     PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
@@ -2208,18 +2908,6 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 /* ======== src/api/half_impl.h ======== */
 
 /* These work on the bits, so that neither the rounding mode nor -ffast-math can change a result. */
-
-static inline uint32_t cubemmi_bits_of(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-static inline float cubemmi_float_of(uint32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
 
 static inline uint32_t cubemmi_shift_to_nearest_even(uint32_t bits, uint32_t shift) {
     return (bits + (1U << (shift - 1)) - 1 + ((bits >> shift) & 1)) >> shift;
@@ -2242,10 +2930,7 @@ CUBEMM_API uint16_t cubemm_bf16_from_f32(float value) {
 }
 
 CUBEMM_API float cubemm_f32_from_f16(uint16_t bits) {
-    const uint32_t sign = (uint32_t)(bits & 0x8000) << 16, magnitude = bits & 0x7FFFU;
-    if (magnitude >= 0x7C00) return cubemmi_float_of(sign | 0x7F800000 | (magnitude << 13));
-    if (magnitude >= 0x400) return cubemmi_float_of(sign | ((magnitude << 13) + (112U << 23)));
-    return cubemmi_float_of(sign | cubemmi_bits_of((float)magnitude / 16777216.0F));
+    return cubemmi_f16_value(bits);
 }
 
 CUBEMM_API float cubemm_f32_from_bf16(uint16_t bits) {
@@ -4635,6 +5320,8 @@ static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) 
 /* Fills in the CPU's fields of a plan that has its problem, and the walk unless the output is empty. */
 static inline cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_walk *walk, const cubemm_options *options) {
     const cubemm_problem *const problem = &plan->problem;
+    if (cubemmi_is_decoded(problem))
+        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE, "no CPU kernel takes quantised or mixed inputs");
     if (options->kernel || options->blueprint || options->strategy)
         CUBEMMI_TRY(cubemmi_check_cpu_choice(problem, options));
     plan->backend = CUBEMM_BACKEND_CPU;

@@ -1247,6 +1247,9 @@ CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table
     if (options->blueprint)
         CUBEMMI_TRY(cubemmi_find_blueprint(&forced, table, *options->blueprint, device, options->error));
     plan->forced = forced || strategy->algorithm || options->schedule;
+    if (cubemmi_is_decoded(problem) && !forced)
+        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE,
+                            "this build has no GPU kernel for quantised or mixed inputs");
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
     if (forced)
         cubemmi_try_entry(&selector, forced, options->schedule);
@@ -5476,9 +5479,15 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *proble
 
 /* Writes bare sums to the workspace, for cubemmi_finish. */
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem *problem, char *partials) {
-    const cubemm_operand
-        dense = {cubemmi_accumulator_of(problem->lhs.type), CUBEMMI_VECTOR_BYTES, problem->n, 1, {0}, 0, 0},
-        absent = CUBEMM_ZERO;
+    const cubemm_operand dense = {cubemmi_accumulator_of(problem->lhs.type),
+                                  CUBEMMI_VECTOR_BYTES,
+                                  problem->n,
+                                  1,
+                                  {0},
+                                  0,
+                                  0,
+                                  CUBEMM_ZERO},
+                         absent = CUBEMM_ZERO;
     cubemm_problem bare = *problem;
     int64_t elements = problem->m * problem->n;
     bare.out = dense;
@@ -5754,6 +5763,8 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_run(cubemmi_table table, const cubemm_pla
 CUBEMMI_HOST cubemm_status cubemmi_gpu_gemm(cubemmi_table table, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                             double beta, cubemm_tensor out, const cubemm_options *options) {
     cubemm_plan plan;
+    cubemm_options scaled;
+    options = cubemmi_options_with_scales(&scaled, options, &lhs, &rhs);
     CUBEMMI_TRY(cubemmi_gpu_plan(table, &plan, alpha, lhs, rhs, beta, out, options));
     return cubemmi_gpu_run(table, &plan, lhs.data, rhs.data, out.data, options);
 }

@@ -46,8 +46,13 @@ CUBEMMI_END_C
 #if (defined(CUBEMM_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMMI_CONFIG_INCLUDED)
 #define CUBEMMI_CONFIG_INCLUDED
 #include "config/base.h"
+#include "config/formats/table.h"
 #include "config/types.h"
+#include "config/formats/bits.h"
+#include "config/formats/codes.h"
+#include "config/formats/matrix.h"
 #include "config/overlap.h"
+#include "config/tensors.h"
 #include "config/problem.h"
 #include "config/operands.h"
 #include "config/device.h"

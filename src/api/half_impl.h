@@ -1,17 +1,5 @@
 /* These work on the bits, so that neither the rounding mode nor -ffast-math can change a result. */
 
-static inline uint32_t cubemmi_bits_of(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-static inline float cubemmi_float_of(uint32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
 static inline uint32_t cubemmi_shift_to_nearest_even(uint32_t bits, uint32_t shift) {
     return (bits + (1U << (shift - 1)) - 1 + ((bits >> shift) & 1)) >> shift;
 }
@@ -33,10 +21,7 @@ CUBEMM_API uint16_t cubemm_bf16_from_f32(float value) {
 }
 
 CUBEMM_API float cubemm_f32_from_f16(uint16_t bits) {
-    const uint32_t sign = (uint32_t)(bits & 0x8000) << 16, magnitude = bits & 0x7FFFU;
-    if (magnitude >= 0x7C00) return cubemmi_float_of(sign | 0x7F800000 | (magnitude << 13));
-    if (magnitude >= 0x400) return cubemmi_float_of(sign | ((magnitude << 13) + (112U << 23)));
-    return cubemmi_float_of(sign | cubemmi_bits_of((float)magnitude / 16777216.0F));
+    return cubemmi_f16_value(bits);
 }
 
 CUBEMM_API float cubemm_f32_from_bf16(uint16_t bits) {

@@ -4,8 +4,9 @@
 /* How far f32 inputs may be narrowed for speed, on tensor cores. Sums stay f32. */
 typedef enum cubemm_precision {
     CUBEMM_PRECISION_FULL = 0,
-    CUBEMM_PRECISION_TF32 = 1,  /* to 10 fraction bits */
-    CUBEMM_PRECISION_FLEX32 = 2 /* to tf32, or to f16, whose range is narrower too */
+    CUBEMM_PRECISION_TF32 = 1,   /* to 10 fraction bits */
+    CUBEMM_PRECISION_FLEX32 = 2, /* to tf32, or to f16, whose range is narrower too */
+    CUBEMM_PRECISION_INT8 = 3    /* to those; and opposite quantised weights, any float to blocks of 8-bit integers */
 } cubemm_precision;
 
 /* The tile level: what multiplies two small matrices. */

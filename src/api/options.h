@@ -25,11 +25,12 @@ typedef struct cubemm_options {
     const cubemm_kernel *kernel; /* forces one of the back end's kernels */
     cubemm_tensor bias;          /* broadcast to the output's shape; it has any type that the output may have */
     cubemm_precision precision;
-    bool batch_invariant;              /* sum K in an order that does not depend on M or the batch size */
-    cubemm_error *error;               /* receives the message, unless NULL */
-    void *allocator_context;           /* passed to CUBEMM_MALLOC and CUBEMM_FREE */
-    const cubemm_schedule *schedule;   /* GPU: forces the schedule of the forced kernel; a count of 0 means 1, and a
-                                          band of 0 is chosen for you */
-    const char *strategy;              /* GPU: chooses among the kernels of this strategy, such as "double_tma_mma" */
-    const cubemm_blueprint *blueprint; /* GPU: forces the kernel that was compiled from this */
+    bool batch_invariant;                /* sum K in an order that does not depend on M or the batch size */
+    cubemm_error *error;                 /* receives the message, unless NULL */
+    void *allocator_context;             /* passed to CUBEMM_MALLOC and CUBEMM_FREE */
+    const cubemm_schedule *schedule;     /* GPU: forces the schedule of the forced kernel; a count of 0 means 1, and a
+                                            band of 0 is chosen for you */
+    const char *strategy;                /* GPU: chooses among the kernels of this strategy, such as "double_tma_mma" */
+    const cubemm_blueprint *blueprint;   /* GPU: forces the kernel that was compiled from this */
+    const void *lhs_scales, *rhs_scales; /* running a plan: the data of the operands' scales */
 } cubemm_options;

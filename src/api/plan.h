@@ -1,5 +1,14 @@
 #define CUBEMM_MAX_BATCH_RANK (CUBEMM_MAX_RANK - 2)
 
+/* How an operand's scales lie in memory. A block is never larger than its matrix, and spans any axis of stride 0. */
+typedef struct cubemm_scale_layout {
+    cubemm_type type; /* 0 for none */
+    int64_t block_rows, block_cols;
+    int64_t row_stride, col_stride;
+    int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
+    int64_t first_byte, end_byte;
+} cubemm_scale_layout;
+
 /* How one operand of a problem lies in memory. Strides count elements, and a broadcast axis has stride 0. A matrix
  * axis of extent 1 has stride 1 if that makes an otherwise strided lhs, rhs or out contiguous, and else 0. */
 typedef struct cubemm_operand {
@@ -8,6 +17,7 @@ typedef struct cubemm_operand {
     int64_t row_stride, col_stride;
     int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
     int64_t first_byte, end_byte; /* the span of the elements, relative to the data */
+    cubemm_scale_layout scales;
 } cubemm_operand;
 
 /* A call, checked and in the one form that kernels see. Batch axes are merged with each other, and into m or n, where

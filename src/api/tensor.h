@@ -11,18 +11,40 @@ typedef enum cubemm_type {
     CUBEMM_U16 = 9,
     CUBEMM_U32 = 10,
     CUBEMM_I64 = 11,
-    CUBEMM_U64 = 12
+    CUBEMM_U64 = 12,
+    CUBEMM_E4M3 = 13, /* 8-bit floats, as OCP defines them */
+    CUBEMM_E5M2 = 14,
+    CUBEMM_E2M1 = 15, /* packed from the low bits of each byte up, as are the two's complement i4 and i2 */
+    CUBEMM_I4 = 16,
+    CUBEMM_I2 = 17,
+    CUBEMM_UE8M0 = 18, /* these two are only for scales */
+    CUBEMM_UE4M3 = 19,
+    CUBEMM_Q8_0 = 20, /* ggml's blocks, which hold their own scales */
+    CUBEMM_Q4_0 = 21,
+    CUBEMM_Q4_K = 22,
+    CUBEMM_Q6_K = 23,
+    CUBEMM_MXFP4 = 24
 } cubemm_type;
 
 #define CUBEMM_MAX_RANK 6
 
-/* A view of memory that the caller owns. */
+/* Each block of a quantised matrix has a scale, which multiplies its elements. Blocks at the edges may be smaller. */
+typedef struct cubemm_scales {
+    void *data;
+    cubemm_type type;                 /* f32, f16, bf16, ue8m0 or ue4m3; 0 for no scales */
+    int64_t block_rows, block_cols;   /* 0 is the whole axis */
+    int64_t strides[CUBEMM_MAX_RANK]; /* in scales: along each batch axis, then from block to block */
+} cubemm_scales;
+
+/* A view of memory that the caller owns. A type that packs several elements into a byte or a block is packed along
+ * whichever of the last two axes has stride 1, and no other stride may split a byte or a block. */
 typedef struct cubemm_tensor {
     void *data; /* the element whose indices are all 0, aligned to its own size */
     cubemm_type type;
     int rank; /* 2..CUBEMM_MAX_RANK: batch axes, then rows, then columns */
     int64_t shape[CUBEMM_MAX_RANK];
     int64_t strides[CUBEMM_MAX_RANK]; /* in elements; they may be negative, and an input's may be 0 */
+    cubemm_scales scales;
 } cubemm_tensor;
 
 /* Any view. NULL strides mean dense row-major. A bad rank or shape is reported by the call that gets the tensor.
@@ -56,11 +78,32 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_transposed(cubemm_tensor t) {
     for (int i = 1; i <= 2; i++) {
         result.shape[t.rank - i] = t.shape[t.rank - 3 + i];
         result.strides[t.rank - i] = t.strides[t.rank - 3 + i];
+        result.scales.strides[t.rank - i] = t.scales.strides[t.rank - 3 + i];
     }
+    result.scales.block_rows = t.scales.block_cols;
+    result.scales.block_cols = t.scales.block_rows;
     return result;
 }
 
-/* Bytes per element, and a name such as "bf16". An invalid type gives 0 and "invalid". */
+/* The tensor with dense row-major scales: blocks of 1 by 0 give each row one, and 0 by 0 the whole tensor. */
+CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_scaled(cubemm_tensor t, const void *scales, cubemm_type type,
+                                                 int64_t block_rows, int64_t block_cols) {
+    uint64_t dense = block_rows || block_cols;
+    t.scales.data = (void *)(uintptr_t)scales;
+    t.scales.type = type;
+    t.scales.block_rows = block_rows;
+    t.scales.block_cols = block_cols;
+    if (t.rank < 2 || t.rank > CUBEMM_MAX_RANK) return t;
+    for (int axis = t.rank - 1; axis >= 0; axis--) {
+        const int64_t block = axis == t.rank - 1 ? block_cols : axis == t.rank - 2 ? block_rows : 1;
+        t.scales.strides[axis] = (int64_t)dense;
+        if (block > 0 && t.shape[axis] > 0) dense *= (uint64_t)((t.shape[axis] - 1) / block + 1);
+    }
+    return t;
+}
+
+/* Bytes per element, and a name such as "bf16". An invalid type gives 0 and "invalid". A packed type has size 0 too:
+ * see cubemm_storage_size. */
 CUBEMM_API size_t cubemm_type_size(cubemm_type type);
 CUBEMM_API const char *cubemm_type_name(cubemm_type type);
 

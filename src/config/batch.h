@@ -78,7 +78,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemm
 
 /* What every back end asks before it gives a problem to a kernel. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemm_problem *problem) {
-    CUBEMMI_REQUIRE(blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
+    CUBEMMI_REQUIRE(!cubemmi_is_decoded(problem) && blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
                         blueprint->rhs == cubemmi_kernel_type(problem->rhs.type),
                     PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);

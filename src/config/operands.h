@@ -3,6 +3,7 @@
 typedef struct cubemmi_data {
     const char *lhs, *rhs, *bias; /* in the problem's order, which may not be the caller's */
     char *out;
+    const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
 } cubemmi_data;
 
 /* Where a batch starts, in elements. */
@@ -15,13 +16,20 @@ CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemm_problem *problem, const c
     return offset;
 }
 
+/* A packed operand counts as a matrix of whole blocks. */
 CUBEMMI_HOST void cubemmi_add_operand_terms(cubemmi_terms *terms, const cubemm_problem *problem,
                                             const cubemm_operand *operand, int64_t rows, int64_t cols) {
-    const int size = cubemmi_size_of(operand->type);
-    cubemmi_add_term(terms, cubemmi_abs64(operand->row_stride) * size, rows - 1);
-    cubemmi_add_term(terms, cubemmi_abs64(operand->col_stride) * size, cols - 1);
+    const int values = cubemmi_block_values(operand->type), size = cubemmi_block_bytes(operand->type);
+    const int64_t strides[] = {operand->row_stride, operand->col_stride}, extents[] = {rows, cols};
+    for (int i = 0; i < 2; i++) {
+        if (strides[i] == 1)
+            cubemmi_add_term(terms, size, (extents[i] - 1) / values);
+        else
+            cubemmi_add_term(terms, cubemmi_abs64(strides[i]) / values * size, extents[i] - 1);
+    }
     for (int axis = 0; axis < problem->batch_rank; axis++)
-        cubemmi_add_term(terms, cubemmi_abs64(operand->batch_strides[axis]) * size, problem->batch_shape[axis] - 1);
+        cubemmi_add_term(terms, cubemmi_abs64(operand->batch_strides[axis]) / values * size,
+                         problem->batch_shape[axis] - 1);
 }
 
 CUBEMMI_HOST bool cubemmi_overlaps_out(const cubemm_problem *problem, const void *out, const cubemm_operand *input,
@@ -32,7 +40,7 @@ CUBEMMI_HOST bool cubemmi_overlaps_out(const cubemm_problem *problem, const void
     if (input_end - out_start >= (uint64_t)spans || input_end == out_start) return false;
     /* Walk up from out's first element and down from the input's last: together they must cover the distance. */
     const int64_t distance = (int64_t)(input_end - out_start);
-    const int sizes = cubemmi_size_of(problem->out.type) + cubemmi_size_of(input->type);
+    const int sizes = cubemmi_size_of(problem->out.type) + cubemmi_block_bytes(input->type);
     cubemmi_terms terms = CUBEMM_ZERO;
     int budget = CUBEMMI_OVERLAP_BUDGET;
     cubemmi_add_operand_terms(&terms, problem, &problem->out, problem->m, problem->n);
@@ -51,9 +59,9 @@ CUBEMMI_HOST bool cubemmi_bias_is_out(const cubemm_problem *problem, const cubem
 CUBEMMI_HOST cubemm_status cubemmi_check_pointer(const void *data, cubemm_type type, const char *name,
                                                  cubemm_error *error) {
     if (!data) return CUBEMMI_REFUSE(error, "%s has NULL data", name);
-    if (cubemmi_alignment_of(data) < cubemmi_size_of(type))
+    if (cubemmi_alignment_of(data) < cubemmi_natural_alignment(type))
         return CUBEMMI_REFUSE(error, "%s is aligned to %d bytes, but %s needs %d", name, cubemmi_alignment_of(data),
-                              cubemmi_name_of(type), cubemmi_size_of(type));
+                              cubemmi_name_of(type), cubemmi_natural_alignment(type));
     return CUBEMM_OK;
 }
 
@@ -67,6 +75,31 @@ CUBEMMI_HOST cubemm_status cubemmi_check_input(const cubemm_problem *problem, co
     return CUBEMM_OK;
 }
 
+CUBEMMI_HOST cubemm_status cubemmi_check_scales(const cubemm_problem *problem, const void *out,
+                                                const cubemm_scale_layout *scales, const void *data, int64_t rows,
+                                                int64_t cols, bool of_lhs, cubemm_error *error) {
+    cubemm_operand grid = CUBEMM_ZERO;
+    grid.type = scales->type;
+    grid.row_stride = scales->row_stride;
+    grid.col_stride = scales->col_stride;
+    memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
+    grid.first_byte = scales->first_byte;
+    grid.end_byte = scales->end_byte;
+    return cubemmi_check_input(problem, out, &grid, data, cubemmi_ceil_div(rows, scales->block_rows),
+                               cubemmi_ceil_div(cols, scales->block_cols), of_lhs ? "lhs_scales" : "rhs_scales", error);
+}
+
+/* A run takes scales from its options, so a call with tensors gives it a copy that has theirs. */
+CUBEMMI_HOST const cubemm_options *cubemmi_options_with_scales(cubemm_options *copy, const cubemm_options *options,
+                                                               const cubemm_tensor *lhs, const cubemm_tensor *rhs) {
+    options = cubemmi_begin_call(options);
+    if (lhs->scales.data == options->lhs_scales && rhs->scales.data == options->rhs_scales) return options;
+    *copy = *options;
+    copy->lhs_scales = lhs->scales.data;
+    copy->rhs_scales = rhs->scales.data;
+    return copy;
+}
+
 /* Checks the caller's pointers and puts them in the problem's order. An empty problem accepts any. */
 CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemm_problem *problem, const void *lhs,
                                         const void *rhs, void *out, const cubemm_options *options) {
@@ -76,6 +109,10 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemm_problem
     data->rhs = (const char *)(transposed ? lhs : rhs);
     data->bias = problem->bias.type ? (const char *)options->bias.data : NULL;
     data->out = (char *)out;
+    data->lhs_scales =
+        problem->lhs.scales.type ? (const char *)(transposed ? options->rhs_scales : options->lhs_scales) : NULL;
+    data->rhs_scales =
+        problem->rhs.scales.type ? (const char *)(transposed ? options->lhs_scales : options->rhs_scales) : NULL;
     if (problem->batches == 0) return CUBEMM_OK;
     if (options->workspace_size && !options->workspace)
         return CUBEMMI_REFUSE(error, "the workspace is NULL, but its size is %llu",
@@ -86,6 +123,12 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemm_problem
                                         transposed ? "rhs" : "lhs", error));
         CUBEMMI_TRY(cubemmi_check_input(problem, out, &problem->rhs, data->rhs, problem->k, problem->n,
                                         transposed ? "lhs" : "rhs", error));
+        if (problem->lhs.scales.type)
+            CUBEMMI_TRY(cubemmi_check_scales(problem, out, &problem->lhs.scales, data->lhs_scales, problem->m,
+                                             problem->k, !transposed, error));
+        if (problem->rhs.scales.type)
+            CUBEMMI_TRY(cubemmi_check_scales(problem, out, &problem->rhs.scales, data->rhs_scales, problem->k,
+                                             problem->n, transposed, error));
     }
     if (!problem->bias.type || cubemmi_bias_is_out(problem, data)) return CUBEMM_OK;
     return cubemmi_check_input(problem, out, &problem->bias, data->bias, problem->m, problem->n, "bias", error);

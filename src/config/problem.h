@@ -1,88 +1,31 @@
 /* From a caller's tensors to a cubemm_problem: check everything that needs no data, then simplify. */
 
-/* No tensor may count more elements or span more bytes, which keeps every later sum of offsets inside 64 bits. */
-#define CUBEMMI_MAX_EXTENT ((int64_t)1 << 59)
-
-CUBEMMI_HOST int64_t cubemmi_rows_of(const cubemm_tensor *tensor) {
-    return tensor->shape[tensor->rank - 2];
-}
-CUBEMMI_HOST int64_t cubemmi_cols_of(const cubemm_tensor *tensor) {
-    return tensor->shape[tensor->rank - 1];
+/* Whether an operand must be decoded to f32: it is quantised, or the two are floats of different types. */
+CUBEMMI_HOST bool cubemmi_is_decoded(const cubemm_problem *problem) {
+    return problem->lhs.scales.type || problem->rhs.scales.type ||
+           !cubemmi_can_multiply(problem->lhs.type, problem->rhs.type);
 }
 
-CUBEMMI_HOST bool cubemmi_is_empty(const cubemm_tensor *tensor) {
-    for (int axis = 0; axis < tensor->rank; axis++)
-        if (tensor->shape[axis] == 0) return true;
-    return false;
+CUBEMMI_HOST cubemm_type cubemmi_accumulator_for(const cubemm_problem *problem) {
+    return cubemmi_is_decoded(problem) ? CUBEMM_F32 : cubemmi_accumulator_of(problem->lhs.type);
 }
 
-/* The product of two counts, or a value just above CUBEMMI_MAX_EXTENT if it is larger than that. */
-CUBEMMI_HOST int64_t cubemmi_bounded_product(int64_t a, int64_t b) {
-    if ((a | b) >> 29 == 0 || b == 0 || a <= CUBEMMI_MAX_EXTENT / b) return a * b;
-    return CUBEMMI_MAX_EXTENT + 1;
-}
-
-CUBEMMI_HOST int cubemmi_alignment_of(const void *data) {
-    const int low_bits = (int)((uintptr_t)data & 15) | 16;
-    return low_bits & -low_bits;
-}
-
-/* Checks a tensor alone, and gives the operand its type, alignment and span. */
-CUBEMMI_HOST cubemm_status cubemmi_measure(cubemm_operand *operand, const cubemm_tensor *tensor, const char *name,
-                                           cubemm_error *error) {
-    int type; /* C++ may assume that an enum is in range, and this one is not yet known to be */
-    memcpy(&type, &tensor->type, sizeof type);
-    if (type < CUBEMM_F32 || type > CUBEMM_U64) return CUBEMMI_REFUSE(error, "%s has the invalid type %d", name, type);
-    if (tensor->rank < 2 || tensor->rank > CUBEMM_MAX_RANK)
-        return CUBEMMI_REFUSE(error, "%s has rank %d, outside 2..%d", name, tensor->rank, CUBEMM_MAX_RANK);
-    const int size = cubemmi_size_of(tensor->type);
-    const bool empty = cubemmi_is_empty(tensor);
-    int64_t count = 1;
-    operand->type = tensor->type;
-    operand->alignment = cubemmi_alignment_of(tensor->data);
-    operand->end_byte = size;
-    for (int axis = 0; axis < tensor->rank; axis++) {
-        const int64_t extent = tensor->shape[axis], stride = tensor->strides[axis];
-        if (extent < 0)
-            return CUBEMMI_REFUSE(error, "%s has the negative extent %lld on axis %d", name, (long long)extent, axis);
-        if (empty || extent == 1) continue;
-        const int64_t step = cubemmi_bounded_product(cubemmi_abs64(cubemmi_max64(stride, -INT64_MAX)), size);
-        const int64_t reach = cubemmi_bounded_product(step, extent - 1);
-        operand->first_byte -= stride < 0 ? reach : 0;
-        operand->end_byte += stride < 0 ? 0 : reach;
-        count = cubemmi_bounded_product(count, extent);
-        if (count > CUBEMMI_MAX_EXTENT || operand->end_byte - operand->first_byte > CUBEMMI_MAX_EXTENT)
-            return CUBEMMI_REFUSE(error,
-                                  "%s overflows 2^59 elements or bytes at axis %d, with extent %lld and stride %lld",
-                                  name, axis, (long long)extent, (long long)stride);
-    }
-    return CUBEMM_OK;
-}
-
-/* Gives the operand its strides, and checks that all but its last `own_axes` axes broadcast to out's. */
-CUBEMMI_HOST cubemm_status cubemmi_broadcast(cubemm_operand *operand, const cubemm_tensor *tensor, int own_axes,
-                                             const cubemm_tensor *out, const char *name, cubemm_error *error) {
-    const bool empty = cubemmi_is_empty(tensor);
-    for (int back = 0; back < tensor->rank; back++) {
-        const int axis = tensor->rank - 1 - back;
-        const int64_t extent = tensor->shape[axis], wanted = back < out->rank ? out->shape[out->rank - 1 - back] : 1;
-        const int64_t stride = empty || extent == 1 ? 0 : tensor->strides[axis];
-        if (back >= own_axes && extent != 1 && extent != wanted)
-            return CUBEMMI_REFUSE(error, "%s has extent %lld on axis %d, which does not broadcast to out's %lld", name,
-                                  (long long)extent, axis, (long long)wanted);
-        if (back == 0) operand->col_stride = stride;
-        if (back == 1) operand->row_stride = stride;
-        if (back >= 2) operand->batch_strides[back - 2] = stride;
-    }
-    return CUBEMM_OK;
+CUBEMMI_HOST bool cubemmi_lacks_scales(const cubemm_operand *operand) {
+    return cubemmi_scaling_of(operand->type) == CUBEMMI_SCALES_REQUIRED && !operand->scales.type;
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemm_problem *problem, cubemm_error *error) {
-    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, bias = problem->bias.type;
-    if (!cubemmi_can_multiply(lhs, rhs) || !cubemmi_can_output(lhs, problem->out.type))
+    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, out = problem->out.type,
+                      bias = problem->bias.type;
+    const bool decoded = cubemmi_is_decoded(problem);
+    if (decoded ? !cubemmi_scaling_of(lhs) || !cubemmi_scaling_of(rhs) || !cubemmi_is_f32_or_half(out)
+                : !cubemmi_can_output(lhs, out))
         return CUBEMMI_REFUSE(error, "unsupported types: %s by %s into %s", cubemmi_name_of(lhs), cubemmi_name_of(rhs),
-                              cubemmi_name_of(problem->out.type));
-    if (bias && !cubemmi_can_output(lhs, bias))
+                              cubemmi_name_of(out));
+    if (decoded && (cubemmi_lacks_scales(&problem->lhs) || cubemmi_lacks_scales(&problem->rhs)))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s, unless %s has scales", cubemmi_name_of(lhs),
+                              cubemmi_name_of(rhs), cubemmi_lacks_scales(&problem->lhs) ? "lhs" : "rhs");
+    if (bias && !(decoded ? cubemmi_is_f32_or_half(bias) : cubemmi_can_output(lhs, bias)))
         return CUBEMMI_REFUSE(error, "unsupported types: %s bias with %s inputs", cubemmi_name_of(bias),
                               cubemmi_name_of(lhs));
     return CUBEMM_OK;
@@ -105,7 +48,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, 
     int precision;
     memcpy(&precision, &options->precision, sizeof precision);
     if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
-    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_FLEX32)
+    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_INT8)
         return CUBEMMI_REFUSE(error, "options.precision has the invalid value %d", precision);
     const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
     if (choices > 1) return CUBEMMI_REFUSE(error, "options.kernel, blueprint and strategy exclude each other");
@@ -114,44 +57,65 @@ CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, 
     return CUBEMM_OK;
 }
 
+CUBEMMI_HOST void cubemmi_swap_counts(int64_t *a, int64_t *b) {
+    const int64_t first = *a;
+    *a = *b;
+    *b = first;
+}
+
+CUBEMMI_HOST void cubemmi_transpose_operand(cubemm_operand *operand) {
+    cubemmi_swap_counts(&operand->row_stride, &operand->col_stride);
+    cubemmi_swap_counts(&operand->scales.row_stride, &operand->scales.col_stride);
+    cubemmi_swap_counts(&operand->scales.block_rows, &operand->scales.block_cols);
+}
+
 CUBEMMI_HOST cubemm_operand cubemmi_transposed_operand(cubemm_operand operand) {
-    const int64_t row_stride = operand.row_stride;
-    operand.row_stride = operand.col_stride;
-    operand.col_stride = row_stride;
+    cubemmi_transpose_operand(&operand);
     return operand;
 }
 
 /* out = lhs * rhs becomes out' = rhs' * lhs'. */
 CUBEMMI_HOST void cubemmi_transpose_problem(cubemm_problem *problem) {
     const cubemm_operand lhs = problem->lhs;
-    const int64_t m = problem->m;
-    problem->m = problem->n;
-    problem->n = m;
-    problem->lhs = cubemmi_transposed_operand(problem->rhs);
-    problem->rhs = cubemmi_transposed_operand(lhs);
-    problem->out = cubemmi_transposed_operand(problem->out);
-    problem->bias = cubemmi_transposed_operand(problem->bias);
+    problem->lhs = problem->rhs;
+    problem->rhs = lhs;
+    cubemmi_swap_counts(&problem->m, &problem->n);
+    cubemmi_transpose_operand(&problem->lhs);
+    cubemmi_transpose_operand(&problem->rhs);
+    cubemmi_transpose_operand(&problem->out);
+    cubemmi_transpose_operand(&problem->bias);
     problem->transposed = !problem->transposed;
 }
 
+/* The batch strides of everything that a problem reads or writes. */
+typedef struct cubemmi_batch_strides {
+    int64_t *of[6];
+} cubemmi_batch_strides;
+
+CUBEMMI_HOST cubemmi_batch_strides cubemmi_list_batch_strides(cubemm_problem *problem) {
+    const cubemmi_batch_strides strides = {{problem->lhs.batch_strides, problem->rhs.batch_strides,
+                                            problem->out.batch_strides, problem->bias.batch_strides,
+                                            problem->lhs.scales.batch_strides, problem->rhs.scales.batch_strides}};
+    return strides;
+}
+
 CUBEMMI_HOST void cubemmi_remove_batch_axis(cubemm_problem *problem, int axis) {
-    cubemm_operand *const operands[] = {&problem->lhs, &problem->rhs, &problem->out, &problem->bias};
+    const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
     for (; axis < problem->batch_rank; axis++) {
         const bool last = axis + 1 == problem->batch_rank;
         problem->batch_shape[axis] = last ? 1 : problem->batch_shape[axis + 1];
-        for (int i = 0; i < 4; i++) operands[i]->batch_strides[axis] = last ? 0 : operands[i]->batch_strides[axis + 1];
+        for (int i = 0; i < 6; i++) strides.of[i][axis] = last ? 0 : strides.of[i][axis + 1];
     }
     problem->batch_rank--;
 }
 
 /* Drops batch axes of extent 1, and joins each axis to the one below if every operand runs straight on. */
 CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemm_problem *problem) {
-    const cubemm_operand *const operands[] = {&problem->lhs, &problem->rhs, &problem->out, &problem->bias};
+    const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
     for (int axis = 0; axis < problem->batch_rank;) {
         bool joins = axis > 0;
-        for (int i = 0; joins && i < 4; i++)
-            joins = operands[i]->batch_strides[axis] ==
-                    operands[i]->batch_strides[axis - 1] * problem->batch_shape[axis - 1];
+        for (int i = 0; joins && i < 6; i++)
+            joins = strides.of[i][axis] == strides.of[i][axis - 1] * problem->batch_shape[axis - 1];
         if (joins) problem->batch_shape[axis - 1] *= problem->batch_shape[axis];
         if (joins || problem->batch_shape[axis] == 1)
             cubemmi_remove_batch_axis(problem, axis);
@@ -160,11 +124,22 @@ CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemm_problem *problem) {
     }
 }
 
+/* A quantised lhs must keep its packed axis, and its blocks of scales must run straight on as well. */
+CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemm_problem *problem, int axis) {
+    const cubemm_scale_layout *const scales = &problem->lhs.scales;
+    if (problem->m == 1 && cubemmi_is_packed(problem->lhs.type) && problem->lhs.col_stride != 1) return false;
+    if (!scales->type || scales->block_rows == problem->m) return true;
+    return problem->m % scales->block_rows == 0 &&
+           scales->batch_strides[axis] == scales->row_stride * (problem->m / scales->block_rows);
+}
+
 /* Batches that share one rhs are just more rows, if the other operands' rows run straight on. */
 CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemm_problem *problem) {
     cubemm_operand *const operands[] = {&problem->lhs, &problem->out, &problem->bias};
+    cubemm_scale_layout *const scales = &problem->lhs.scales;
     for (int axis = 0; axis < problem->batch_rank;) {
-        bool folds = problem->rhs.batch_strides[axis] == 0;
+        bool folds = problem->rhs.batch_strides[axis] == 0 && problem->rhs.scales.batch_strides[axis] == 0 &&
+                     cubemmi_can_fold_blocks(problem, axis);
         for (int i = 0; folds && problem->m > 1 && i < 3; i++)
             folds = operands[i]->batch_strides[axis] == operands[i]->row_stride * problem->m;
         if (!folds) {
@@ -172,7 +147,9 @@ CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemm_problem *problem) {
             continue;
         }
         for (int i = 0; problem->m == 1 && i < 3; i++) operands[i]->row_stride = operands[i]->batch_strides[axis];
+        if (scales->block_rows == problem->m) scales->row_stride = scales->batch_strides[axis];
         problem->m *= problem->batch_shape[axis];
+        if (scales->type && !scales->row_stride) scales->block_rows = problem->m;
         cubemmi_remove_batch_axis(problem, axis);
     }
 }
@@ -205,12 +182,15 @@ CUBEMMI_HOST void cubemmi_simplify(cubemm_problem *problem) {
 CUBEMMI_HOST cubemm_status cubemmi_read_tensors(cubemm_problem *problem, const cubemm_tensor *lhs,
                                                 const cubemm_tensor *rhs, const cubemm_tensor *out,
                                                 const cubemm_tensor *bias, cubemm_error *error) {
-    int has_bias;
-    memcpy(&has_bias, &bias->type, sizeof has_bias);
+    const bool has_bias = cubemmi_type_number(&bias->type) != 0;
     CUBEMMI_TRY(cubemmi_measure(&problem->lhs, lhs, "lhs", error));
     CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
     CUBEMMI_TRY(cubemmi_measure(&problem->out, out, "out", error));
     if (has_bias) CUBEMMI_TRY(cubemmi_measure(&problem->bias, bias, "bias", error));
+    if (cubemmi_has_scales(lhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->lhs, lhs, "lhs", error));
+    if (cubemmi_has_scales(rhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->rhs, rhs, "rhs", error));
+    if (cubemmi_has_scales(out) || (has_bias && cubemmi_has_scales(bias)))
+        return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
     CUBEMMI_TRY(cubemmi_check_types(problem, error));
     problem->m = cubemmi_rows_of(lhs);
     problem->n = cubemmi_cols_of(rhs);

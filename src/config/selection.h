@@ -172,6 +172,9 @@ CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table
     if (options->blueprint)
         CUBEMMI_TRY(cubemmi_find_blueprint(&forced, table, *options->blueprint, device, options->error));
     plan->forced = forced || strategy->algorithm || options->schedule;
+    if (cubemmi_is_decoded(problem) && !forced)
+        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE,
+                            "this build has no GPU kernel for quantised or mixed inputs");
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
     if (forced)
         cubemmi_try_entry(&selector, forced, options->schedule);

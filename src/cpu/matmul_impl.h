@@ -16,6 +16,8 @@ static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) 
 /* Fills in the CPU's fields of a plan that has its problem, and the walk unless the output is empty. */
 static inline cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_walk *walk, const cubemm_options *options) {
     const cubemm_problem *const problem = &plan->problem;
+    if (cubemmi_is_decoded(problem))
+        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE, "no CPU kernel takes quantised or mixed inputs");
     if (options->kernel || options->blueprint || options->strategy)
         CUBEMMI_TRY(cubemmi_check_cpu_choice(problem, options));
     plan->backend = CUBEMM_BACKEND_CPU;

@@ -61,6 +61,8 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_run(cubemmi_table table, const cubemm_pla
 CUBEMMI_HOST cubemm_status cubemmi_gpu_gemm(cubemmi_table table, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                             double beta, cubemm_tensor out, const cubemm_options *options) {
     cubemm_plan plan;
+    cubemm_options scaled;
+    options = cubemmi_options_with_scales(&scaled, options, &lhs, &rhs);
     CUBEMMI_TRY(cubemmi_gpu_plan(table, &plan, alpha, lhs, rhs, beta, out, options));
     return cubemmi_gpu_run(table, &plan, lhs.data, rhs.data, out.data, options);
 }

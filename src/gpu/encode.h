@@ -62,9 +62,15 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *proble
 
 /* Writes bare sums to the workspace, for cubemmi_finish. */
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem *problem, char *partials) {
-    const cubemm_operand
-        dense = {cubemmi_accumulator_of(problem->lhs.type), CUBEMMI_VECTOR_BYTES, problem->n, 1, {0}, 0, 0},
-        absent = CUBEMM_ZERO;
+    const cubemm_operand dense = {cubemmi_accumulator_of(problem->lhs.type),
+                                  CUBEMMI_VECTOR_BYTES,
+                                  problem->n,
+                                  1,
+                                  {0},
+                                  0,
+                                  0,
+                                  CUBEMM_ZERO},
+                         absent = CUBEMM_ZERO;
     cubemm_problem bare = *problem;
     int64_t elements = problem->m * problem->n;
     bare.out = dense;

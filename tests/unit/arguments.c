@@ -70,8 +70,13 @@ Test(arguments, shapes) {
     ACCEPTED(a.lhs = DENSE(F32, 0, 2, 3), a.out = DENSE(F32, 0, 2, 4));
 }
 
+static bool is_narrow_float(cubemm_type type) {
+    return type == CUBEMM_F32 || type == CUBEMM_F16 || type == CUBEMM_BF16;
+}
+
 static bool is_documented(cubemm_type lhs, cubemm_type rhs, cubemm_type out) {
     const bool half_out = out == CUBEMM_F16 || out == CUBEMM_BF16;
+    if (lhs != rhs && is_narrow_float(lhs) && is_narrow_float(rhs)) return is_narrow_float(out);
     switch (lhs) {
     case CUBEMM_F32:
     case CUBEMM_I32:

@@ -2552,8 +2552,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded_loader(cubemm_algorithm alg
     } else {
         CUBEMMI_REQUIRE(vectors % units == 0 && (vectors & (vectors - 1)) == 0 && memory.depth >= 8, GLOBAL_LOAD_SHARE,
                         vectors, units);
-        const int longest =
-            memory.follows_global ? cubemmi_max(memory.extent, memory.depth) : cubemmi_inner_of(memory);
+        const int longest = memory.follows_global ? cubemmi_max(memory.extent, memory.depth) : cubemmi_inner_of(memory);
         const int across = longest * cubemmi_size_of(memory.type) / CUBEMMI_VECTOR_BYTES;
         CUBEMMI_REQUIRE(across <= units, GLOBAL_LOAD_ROW, across, units);
     }

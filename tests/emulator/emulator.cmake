@@ -30,6 +30,7 @@ endfunction()
 
 cubemm_test(emulator-self-test emulator-self-test)
 if(CUBEMM_SANITIZE)
+    set_source_files_properties(emulator/library.c PROPERTIES COMPILE_OPTIONS -fno-inline) # builds several times faster
     cubemm_test(emulator-property emulator-property 300 1000000)
     cubemm_emulated_test(sm90a-1 90a 5 --case ragged-odd-n/)
     cubemm_emulated_test(sm90a-2 90a 6 --case both-splits/)

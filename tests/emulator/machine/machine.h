@@ -104,8 +104,8 @@ static inline void emulator_require_target(int target, const char *instruction) 
 void emulator_meet_plane(const emulated_operation *operation, uint64_t form);
 void emulator_sync_plane(void);
 uint32_t emulator_shuffle(uint32_t word, int from_lane);
-/* Barrier 0 is for all of the cube's units that have not exited, and ignores `units`. */
-void emulator_sync_barrier(int barrier, int units);
+/* Barrier 0 is for all of the cube's units that have not exited, and ignores `count`. */
+void emulator_sync_barrier(int barrier, int count);
 void emulator_sync_cluster(void);
 
 void emulator_wait_among(emulated_waiters *waiters, const char *what);

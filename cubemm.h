@@ -20,9 +20,13 @@
  * BLAS's rules. Results have the same bits for any thread count. Bad input returns a status, writes a message to
  * options.error and leaves the output untouched. Calls are safe from many threads.
  *
+ * A large call starts and joins its own threads. For low latency, give it a cubemm_pool or threads of your own, and
+ * pack weights once with cubemm_pack_rhs.
+ *
  * Define before including:
  *     CUBEMM_STATIC                    keep every function private to this file
  *     CUBEMM_NO_THREADS                never start a thread
+ *     CUBEMM_NO_AVX512                 leave out those kernels, and their build time
  *     CUBEMM_MALLOC(size, context)     with CUBEMM_FREE(pointer, context), replaces malloc and free;
  *                                      context is options.allocator_context
  *
@@ -190,7 +194,12 @@ CUBEMM_API float cubemm_f32_from_bf16(uint16_t bits);
 
 typedef enum cubemm_instruction_set {
     CUBEMM_ISA_PORTABLE = 0, /* plain C, and every GPU kernel */
-    CUBEMM_ISA_AVX2 = 1      /* with FMA and F16C */
+    CUBEMM_ISA_AVX2 = 1,     /* with FMA and F16C */
+    CUBEMM_ISA_AVX512 = 2,   /* F, BW and DQ */
+    CUBEMM_ISA_AVX512_VNNI = 3,
+    CUBEMM_ISA_AVX512_BF16 = 4, /* it flushes subnormals to zero */
+    CUBEMM_ISA_NEON = 5,
+    CUBEMM_ISA_NEON_DOT = 6
 } cubemm_instruction_set;
 
 /* ======== src/api/kernel.h ======== */
@@ -384,6 +393,14 @@ typedef struct cubemm_error {
     char message[1024]; /* the rule that was broken, and the numbers that broke it; empty after a success */
 } cubemm_error;
 
+typedef struct cubemm_pool cubemm_pool;     /* threads that wait for calls */
+typedef struct cubemm_packed cubemm_packed; /* an rhs that is ready to be multiplied */
+
+/* Calls task(argument, index) once for each index below count, on any threads and in any order, and returns once all
+ * have. Tasks never wait for each other. */
+typedef void cubemm_task(void *argument, int index);
+typedef void cubemm_parallel_for(void *context, cubemm_task *task, void *argument, int count);
+
 /* NULL and all zeros both mean the defaults. */
 typedef struct cubemm_options {
     int threads;  /* CPU: the most threads to use; 0 is as many as this process has CPUs */
@@ -403,6 +420,11 @@ typedef struct cubemm_options {
     const char *strategy;                /* GPU: chooses among the kernels of this strategy, such as "double_tma_mma" */
     const cubemm_blueprint *blueprint;   /* GPU: forces the kernel that was compiled from this */
     const void *lhs_scales, *rhs_scales; /* running a plan: the data of the operands' scales */
+    cubemm_pool *pool;                   /* CPU: runs on these threads, and starts none */
+    int workers; /* CPU: how many threads of your own will run it, by parallel_for or cubemm_run_worker */
+    cubemm_parallel_for *parallel_for; /* CPU: runs each phase, and gets the context below */
+    void *parallel_context;
+    const cubemm_packed *packed_rhs; /* CPU: stands for rhs's data */
 } cubemm_options;
 
 /* ======== src/api/plan.h ======== */
@@ -445,6 +467,13 @@ typedef struct cubemm_problem {
 
 typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;
 
+/* What a cubemm_packed holds. */
+typedef struct cubemm_packing {
+    cubemm_type lhs, rhs; /* 0 for none */
+    int64_t k, n;
+    bool has_panels; /* or else a dense column-major copy */
+} cubemm_packing;
+
 /* Every decision about a call, ready to be run many times, from many threads. A plan holds no data pointers and owns
  * nothing, so it can be copied and needs no freeing. Read it, but do not change it. */
 typedef struct cubemm_plan {
@@ -457,6 +486,8 @@ typedef struct cubemm_plan {
     int device;                  /* GPU */
     cubemm_schedule schedule;    /* GPU */
     const char *advice;          /* what would make the call faster, or NULL */
+    int64_t phases;              /* CPU: steps, between which its threads wait for each other */
+    cubemm_packing packed;       /* CPU: the packed rhs that it needs */
 } cubemm_plan;
 
 /* Puts the plan into words. Like snprintf, it writes at most `size` bytes and returns the whole text's length. */
@@ -478,13 +509,43 @@ CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_ten
 CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                           double beta, cubemm_tensor out, const cubemm_options *options);
 
-/* Runs a plan on this data. Of the options it reads bias.data, the workspace, the allocator's context and error. */
+/* Runs a plan on this data. Of the options it reads bias.data, packed_rhs, the pool or parallel_for, the workspace,
+ * the allocator's context and error. */
 CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                     const cubemm_options *options);
 
 /* The kernels in this build, for options.kernel. An index out of range gives NULL. */
 CUBEMM_API int cubemm_cpu_kernel_count(void);
 CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index);
+
+/* ======== src/api/threads.h ======== */
+
+/* Three ways to spare a CPU call the starting of threads: a pool, options.parallel_for, and cubemm_run_worker. */
+
+/* Starts options->threads threads for options.pool, counting the one that will call; 0 is as many as this process has
+ * CPUs, by its affinity and its control group's quota. A call that finds the pool in use runs on its own thread alone.
+ * A pool does not survive a fork. */
+CUBEMM_API cubemm_status cubemm_pool_create(cubemm_pool **pool, const cubemm_options *options);
+/* Ends the threads, which no call may be using. NULL is fine. */
+CUBEMM_API void cubemm_pool_destroy(cubemm_pool *pool);
+
+/* One worker's part of one phase of cubemm_run. It starts no thread, allocates nothing and never waits. Plan with
+ * options.workers; then, for each of the plan's phases in turn, call this once for every worker from 0 to workers - 1,
+ * at once or in any order. All get the same data and the same workspace, of at least plan->workspace_size bytes. */
+CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phase, int worker, int workers,
+                                           const void *lhs, const void *rhs, void *out, const cubemm_options *options);
+
+/* ======== src/api/packed.h ======== */
+
+/* Copies one k x n matrix, such as a layer's weights, into the form that this CPU multiplies fastest by an lhs of this
+ * type with about this many rows. Any other number of rows works too.
+ *
+ * A call with it in options.packed_rhs reads only the type and shape of its rhs, so the original may be freed. Many
+ * threads may use it at once. It lives in this process's memory, and cannot be saved. */
+CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs_type, int64_t rows, cubemm_tensor rhs,
+                                         const cubemm_options *options);
+/* NULL is fine. */
+CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed);
 CUBEMMI_END_C
 #endif
 
@@ -3028,6 +3089,19 @@ CUBEMM_API int cubemm_plan_describe(const cubemm_plan *plan, char *text, size_t 
 #define CUBEMMI_HAS_AVX2 0
 #endif
 
+#if CUBEMMI_HAS_AVX2 && !defined(CUBEMM_NO_AVX512) && \
+    ((defined(__clang__) && __clang_major__ >= 12) || (__GNUC__ >= 10 && !defined(_WIN32)))
+#define CUBEMMI_HAS_AVX512 1
+#else
+#define CUBEMMI_HAS_AVX512 0
+#endif
+
+#if defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN) && defined(__GNUC__) && !defined(__NVCC__)
+#define CUBEMMI_HAS_NEON 1
+#else
+#define CUBEMMI_HAS_NEON 0
+#endif
+
 /* A folded function is inlined so that its constant arguments choose its instructions. Without an optimiser nothing
  * would fold, and every copy would hold every choice. */
 #if defined(__GNUC__) && defined(__OPTIMIZE__)
@@ -3041,7 +3115,7 @@ CUBEMM_API int cubemm_plan_describe(const cubemm_plan *plan, char *text, size_t 
 #if defined(__clang__) && defined(__OPTIMIZE__)
 #define CUBEMMI_CPU_UNROLL _Pragma("clang loop unroll(full)")
 #elif defined(__GNUC__) && __GNUC__ >= 8 && defined(__OPTIMIZE__)
-#define CUBEMMI_CPU_UNROLL _Pragma("GCC unroll 16")
+#define CUBEMMI_CPU_UNROLL _Pragma("GCC unroll 24")
 #else
 #define CUBEMMI_CPU_UNROLL
 #endif
@@ -3073,50 +3147,169 @@ CUBEMMI_FOLDED const char *cubemmi_advance(const char *pointer, int64_t bytes) {
 
 /* ======== src/cpu/features.h ======== */
 
-/* Which instruction sets this CPU runs. */
+/* What this CPU offers: instruction sets and caches. */
+
+typedef struct cubemmi_caches {
+    int64_t level_2, level_3; /* bytes */
+} cubemmi_caches;
 
 #if CUBEMMI_HAS_AVX2
 #include <cpuid.h>
 
-static bool cubemmi_detect_avx2(void) {
-    const uint32_t needed = bit_AVX | bit_FMA | bit_F16C | bit_OSXSAVE, vector_state = 6;
-    uint32_t eax, ebx, ecx, edx;
-    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & needed) != needed) return false;
-    __asm__ volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
-    if ((eax & vector_state) != vector_state) return false; /* the system would not save the registers */
-    return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ebx & bit_AVX2);
+static uint32_t cubemmi_detect_features(void) {
+    const uint32_t basics = bit_AVX | bit_FMA | bit_F16C | bit_OSXSAVE, avx2_state = 0x06;
+    uint32_t eax, ebx, ecx, edx, saved; /* the registers that the system saves */
+    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & basics) != basics) return 0;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
+    if ((saved & avx2_state) != avx2_state || !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !(ebx & bit_AVX2))
+        return 0;
+    uint32_t features = cubemmi_feature_of(CUBEMM_ISA_AVX2);
+#if defined(CUBEMMI_EMULATED_AVX512)
+    features |= cubemmi_feature_of(CUBEMM_ISA_AVX512) | cubemmi_feature_of(CUBEMM_ISA_AVX512_VNNI) |
+                cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16);
+#elif CUBEMMI_HAS_AVX512
+    const uint32_t avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ, avx512_state = 0xE6;
+    if ((saved & avx512_state) != avx512_state || (ebx & avx512) != avx512) return features;
+    features |= cubemmi_feature_of(CUBEMM_ISA_AVX512);
+    if (ecx & bit_AVX512VNNI) features |= cubemmi_feature_of(CUBEMM_ISA_AVX512_VNNI);
+    if (eax >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVX512BF16))
+        features |= cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16);
+#endif
+    return features;
 }
 
-/* Asking takes microseconds in a virtual machine, so the answer is kept. Threads that race store the same one. */
-static inline uint32_t cubemmi_cpu_features(void) {
-    static uint32_t kept;
-    const uint32_t known = 1U << 31;
-    uint32_t features = __atomic_load_n(&kept, __ATOMIC_RELAXED);
-    if (!features) {
-        features = cubemmi_detect_avx2() ? known | CUBEMMI_FEATURE_AVX2 : known;
-        __atomic_store_n(&kept, features, __ATOMIC_RELAXED);
-    }
-    return features & ~known;
+/* Intel and AMD list their caches in one format, under different leaves. */
+static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
+    const uint32_t leaves[] = {4, 0x8000001D};
+    uint32_t eax, ebx, ecx, edx;
+    for (int i = 0; i < 2; i++)
+        for (uint32_t index = 0; index < 8 && __get_cpuid_count(leaves[i], index, &eax, &ebx, &ecx, &edx) && eax & 31;
+             index++)
+            if ((eax >> 5 & 7) == level)
+                return ((ebx >> 22) + 1) * ((ebx >> 12 & 0x3FF) + 1) * ((ebx & 0xFFF) + 1) * (ecx + 1) / 1024;
+    return 0;
 }
+
+#elif CUBEMMI_HAS_NEON && defined(__linux__)
+#include <stdlib.h>
+#include <sys/auxv.h>
+
+static uint32_t cubemmi_detect_features(void) {
+    const bool has_dot = getauxval(AT_HWCAP) >> 20 & 1;
+    return cubemmi_feature_of(CUBEMM_ISA_NEON) | (has_dot ? cubemmi_feature_of(CUBEMM_ISA_NEON_DOT) : 0);
+}
+
+/* Level 1 has two entries, so each of the others has the index of its level. */
+static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
+    char text[64];
+    (void)snprintf(text, sizeof text, "/sys/devices/system/cpu/cpu0/cache/index%d/size", (int)level);
+    FILE *const file = fopen(text, "re");
+    if (!file || !fgets(text, sizeof text, file)) text[0] = '\0';
+    if (file) (void)fclose(file);
+    return (uint32_t)strtoul(text, NULL, 10);
+}
+
 #else
-static inline uint32_t cubemmi_cpu_features(void) {
+static uint32_t cubemmi_detect_features(void) {
+#if CUBEMMI_HAS_NEON && defined(__ARM_FEATURE_DOTPROD)
+    return cubemmi_feature_of(CUBEMM_ISA_NEON) | cubemmi_feature_of(CUBEMM_ISA_NEON_DOT);
+#else
+    return CUBEMMI_HAS_NEON ? cubemmi_feature_of(CUBEMM_ISA_NEON) : 0;
+#endif
+}
+
+static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
+    (void)level;
     return 0;
 }
 #endif
 
+typedef enum cubemmi_cpu_fact {
+    CUBEMMI_FACT_FEATURES = 0,
+    CUBEMMI_FACT_LEVEL_2 = 2,
+    CUBEMMI_FACT_LEVEL_3 = 3
+} cubemmi_cpu_fact;
+
+CUBEMMI_OUTLINED uint32_t cubemmi_detect(cubemmi_cpu_fact fact) {
+    return fact == CUBEMMI_FACT_FEATURES ? cubemmi_detect_features() : cubemmi_detect_cache_kib(fact);
+}
+
+/* Asking takes microseconds in a virtual machine, so answers are kept. Cores may differ, and the first one's stands. */
+static inline uint32_t cubemmi_recall(cubemmi_cpu_fact fact) {
+#if CUBEMMI_HAS_AVX2 || CUBEMMI_HAS_NEON
+    static uint32_t kept[CUBEMMI_FACT_LEVEL_3 + 1]; /* the answer plus 1 */
+    uint32_t answer = __atomic_load_n(&kept[fact], __ATOMIC_RELAXED);
+    if (!answer) {
+        const uint32_t own = cubemmi_detect(fact) + 1;
+        if (__atomic_compare_exchange_n(&kept[fact], &answer, own, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            answer = own;
+    }
+    return answer - 1;
+#else
+    return cubemmi_detect(fact);
+#endif
+}
+
+/* A size is 0 if the CPU does not say. */
+static inline cubemmi_caches cubemmi_cpu_caches(void) {
+    const cubemmi_caches caches = {(int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_2) * 1024,
+                                   (int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_3) * 1024};
+    return caches;
+}
+
 static inline cubemmi_device cubemmi_cpu_device(void) {
     cubemmi_device device = cubemmi_unlimited_device(1);
-    device.features = cubemmi_cpu_features();
-    device.max_shared_bytes = 8 << 20;
+    device.features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
     return device;
 }
 
-/* ======== src/cpu/threads.h ======== */
+/* ======== src/cpu/memory.h ======== */
 
-/* The platform's threads, and a counter that they share. Both live for one call, so a fork leaves nothing behind. */
+/* The allocator. */
+
+#if defined(CUBEMM_MALLOC) != defined(CUBEMM_FREE)
+#error "define both CUBEMM_MALLOC and CUBEMM_FREE, or neither"
+#elif !defined(CUBEMM_MALLOC)
+#include <stdlib.h>
+#define CUBEMM_MALLOC(size, context) malloc(size)
+#define CUBEMM_FREE(pointer, context) free(pointer)
+#endif
+
+/* After NULL, the error says what the memory was for. */
+static void *cubemmi_allocate(int64_t bytes, const char *purpose, const cubemm_options *options) {
+    void *const memory =
+        (int64_t)(size_t)bytes == bytes ? CUBEMM_MALLOC((size_t)bytes, options->allocator_context) : NULL;
+    if (!memory) cubemmi_report(options->error, "cannot allocate %lld bytes for %s", (long long)bytes, purpose);
+    return memory;
+}
+
+static void cubemmi_release(void *memory, void *context) {
+    (void)memory; /* the user's macro may ignore either */
+    (void)context;
+    CUBEMM_FREE(memory, context);
+}
+
+/* The first start of a cache line, from here on. */
+static inline char *cubemmi_align_to_line(void *memory) {
+    return (char *)memory + (0 - (uintptr_t)memory) % CUBEMMI_CACHE_LINE_BYTES;
+}
+
+/* ======== src/cpu/threads/platform.h ======== */
+
+/* What the platform provides: threads, and a place for them to sleep. */
 
 typedef struct cubemmi_thread cubemmi_thread;
 typedef void cubemmi_thread_body(void *argument);
+
+/* A monitor is a lock, with a condition to sleep on while holding it. */
+typedef enum cubemmi_monitor_action {
+    CUBEMMI_MONITOR_OPEN,
+    CUBEMMI_MONITOR_LOCK,
+    CUBEMMI_MONITOR_SLEEP,
+    CUBEMMI_MONITOR_UNLOCK,
+    CUBEMMI_MONITOR_WAKE,
+    CUBEMMI_MONITOR_CLOSE
+} cubemmi_monitor_action;
 
 #if defined(CUBEMM_NO_THREADS)
 enum { CUBEMMI_MAX_THREADS = 1 };
@@ -3134,6 +3327,17 @@ static bool cubemmi_start_thread(cubemmi_thread *thread) {
 static void cubemmi_join_thread(cubemmi_thread *thread) {
     (void)thread;
 }
+
+typedef struct cubemmi_monitor {
+    char unused;
+} cubemmi_monitor;
+
+static void cubemmi_use_monitor(cubemmi_monitor *monitor, cubemmi_monitor_action action) {
+    (void)monitor;
+    (void)action;
+}
+
+static void cubemmi_yield(void) {}
 
 #elif defined(_WIN32)
 #include <process.h>
@@ -3164,8 +3368,32 @@ static void cubemmi_join_thread(cubemmi_thread *thread) {
     CloseHandle(thread->handle);
 }
 
+typedef struct cubemmi_monitor {
+    SRWLOCK lock;
+    CONDITION_VARIABLE changed;
+} cubemmi_monitor;
+
+static void cubemmi_use_monitor(cubemmi_monitor *monitor, cubemmi_monitor_action action) {
+    switch (action) {
+    case CUBEMMI_MONITOR_OPEN:
+        InitializeSRWLock(&monitor->lock);
+        InitializeConditionVariable(&monitor->changed);
+        break;
+    case CUBEMMI_MONITOR_LOCK: AcquireSRWLockExclusive(&monitor->lock); break;
+    case CUBEMMI_MONITOR_SLEEP: SleepConditionVariableSRW(&monitor->changed, &monitor->lock, INFINITE, 0); break;
+    case CUBEMMI_MONITOR_UNLOCK: ReleaseSRWLockExclusive(&monitor->lock); break;
+    case CUBEMMI_MONITOR_WAKE: WakeAllConditionVariable(&monitor->changed); break;
+    default: break;
+    }
+}
+
+static void cubemmi_yield(void) {
+    SwitchToThread();
+}
+
 #else
 #include <pthread.h>
+#include <sched.h>
 
 enum { CUBEMMI_MAX_THREADS = 1024 };
 
@@ -3188,40 +3416,106 @@ static bool cubemmi_start_thread(cubemmi_thread *thread) {
 static void cubemmi_join_thread(cubemmi_thread *thread) {
     (void)pthread_join(thread->handle, NULL);
 }
-#endif
 
-/* Hands out 0, 1, 2... once each. It orders nothing else: joining a thread is what publishes its work. */
-#if defined(CUBEMM_NO_THREADS) || defined(__GNUC__) || defined(_WIN32)
-typedef struct cubemmi_counter {
-    int32_t next;
-} cubemmi_counter;
-#define CUBEMMI_NEW_COUNTER \
-    { 0 }
-#else
-typedef struct cubemmi_counter {
-    int32_t next;
+typedef struct cubemmi_monitor {
     pthread_mutex_t lock;
-} cubemmi_counter;
-#define CUBEMMI_NEW_COUNTER \
-    { 0, PTHREAD_MUTEX_INITIALIZER }
+    pthread_cond_t changed;
+} cubemmi_monitor;
+
+static void cubemmi_use_monitor(cubemmi_monitor *monitor, cubemmi_monitor_action action) {
+    switch (action) {
+    case CUBEMMI_MONITOR_OPEN:
+        (void)pthread_mutex_init(&monitor->lock, NULL);
+        (void)pthread_cond_init(&monitor->changed, NULL);
+        break;
+    case CUBEMMI_MONITOR_LOCK: (void)pthread_mutex_lock(&monitor->lock); break;
+    case CUBEMMI_MONITOR_SLEEP: (void)pthread_cond_wait(&monitor->changed, &monitor->lock); break;
+    case CUBEMMI_MONITOR_UNLOCK: (void)pthread_mutex_unlock(&monitor->lock); break;
+    case CUBEMMI_MONITOR_WAKE: (void)pthread_cond_broadcast(&monitor->changed); break;
+    default:
+        (void)pthread_cond_destroy(&monitor->changed);
+        (void)pthread_mutex_destroy(&monitor->lock);
+        break;
+    }
+}
+
+static void cubemmi_yield(void) {
+    (void)sched_yield();
+}
 #endif
 
-static inline int32_t cubemmi_take_ticket(cubemmi_counter *counter) {
-#if defined(CUBEMM_NO_THREADS)
-    return counter->next++;
-#elif defined(__GNUC__)
-    return __atomic_fetch_add(&counter->next, 1, __ATOMIC_RELAXED);
-#elif defined(_WIN32)
-    return InterlockedIncrement((LONG *)&counter->next) - 1;
-#else
-    (void)pthread_mutex_lock(&counter->lock);
-    const int32_t ticket = counter->next++;
-    (void)pthread_mutex_unlock(&counter->lock);
-    return ticket;
+/* ======== src/cpu/threads/counter.h ======== */
+
+/* A number that threads share. All of them see its changes, and those of other counters, in one order. */
+
+#if defined(__GNUC__)
+typedef struct cubemmi_counter {
+    int32_t value;
+} cubemmi_counter;
+
+static inline void cubemmi_open_counter(cubemmi_counter *counter) {
+    counter->value = 0;
+}
+
+static inline int32_t cubemmi_read_counter(cubemmi_counter *counter) {
+    return __atomic_load_n(&counter->value, __ATOMIC_SEQ_CST);
+}
+
+static inline void cubemmi_set_counter(cubemmi_counter *counter, int32_t value) {
+    __atomic_store_n(&counter->value, value, __ATOMIC_SEQ_CST);
+}
+
+/* Returns the value from before. */
+static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t amount) {
+    return __atomic_fetch_add(&counter->value, amount, __ATOMIC_SEQ_CST);
+}
+
+enum { CUBEMMI_COUNTERS_ARE_SHARED = 1 };
+
+#else /* C99 has no atomics, so a counter has a lock. It is never closed: an unheld lock owns nothing. */
+typedef struct cubemmi_counter {
+    int32_t value;
+    cubemmi_monitor monitor;
+} cubemmi_counter;
+
+static inline void cubemmi_open_counter(cubemmi_counter *counter) {
+    counter->value = 0;
+    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_OPEN);
+}
+
+static inline int32_t cubemmi_change_counter(cubemmi_counter *counter, bool adds, int32_t amount) {
+    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_LOCK);
+    const int32_t before = counter->value;
+    counter->value = adds ? before + amount : amount;
+    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_UNLOCK);
+    return before;
+}
+
+static inline int32_t cubemmi_read_counter(cubemmi_counter *counter) {
+    return cubemmi_change_counter(counter, true, 0);
+}
+
+static inline void cubemmi_set_counter(cubemmi_counter *counter, int32_t value) {
+    (void)cubemmi_change_counter(counter, false, value);
+}
+
+static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t amount) {
+    return cubemmi_change_counter(counter, true, amount);
+}
+
+enum { CUBEMMI_COUNTERS_ARE_SHARED = CUBEMMI_MAX_THREADS > 1 };
+#endif
+
+/* Tells the processor that this thread is only spinning. */
+static inline void cubemmi_relax(void) {
+#if CUBEMMI_HAS_AVX2
+    __asm__ volatile("pause");
+#elif CUBEMMI_HAS_NEON
+    __asm__ volatile("isb");
 #endif
 }
 
-/* ======== src/cpu/cpu_count.h ======== */
+/* ======== src/cpu/threads/cpu_count.h ======== */
 
 /* How many CPUs this process may use: those in its affinity mask, within its control group's quota. */
 
@@ -3312,6 +3606,224 @@ static int cubemmi_usable_cpus(void) {
 }
 #endif
 
+/* ======== src/cpu/threads/pool.h ======== */
+
+/* A pool runs tasks on its helper threads and on the thread that brings them. That one waits only for tasks that a
+ * helper has begun, so a helper that is late, asleep or could not be started costs nothing but its help.
+ *
+ * A call without a pool opens one on its stack, which is why a fork leaves nothing behind. */
+
+enum {
+    CUBEMMI_SPINS_PER_YIELD = 64,
+    CUBEMMI_YIELDS_BEFORE_SLEEP = 256 /* some hundreds of microseconds, which covers the gap between two calls */
+};
+
+/* The helpers of a pool that one of them starts, itself included. */
+typedef struct cubemmi_crew {
+    cubemm_pool *pool;
+    int size;
+    cubemmi_thread thread;
+} cubemmi_crew;
+
+struct cubemm_pool {
+    cubemm_task *task;
+    void *argument;
+    cubemmi_counter unclaimed; /* below 0 if helpers raced for the last task */
+    cubemmi_counter unfinished, closing, sleepers, callers;
+    cubemmi_monitor monitor;
+    cubemmi_crew crew;
+    bool started;
+    void *allocator_context;
+};
+
+typedef bool cubemmi_pool_condition(cubemm_pool *pool);
+
+static bool cubemmi_has_news(cubemm_pool *pool) {
+    return cubemmi_read_counter(&pool->unclaimed) > 0 || cubemmi_read_counter(&pool->closing);
+}
+
+static bool cubemmi_has_finished(cubemm_pool *pool) {
+    return cubemmi_read_counter(&pool->unfinished) == 0;
+}
+
+/* Spins, and then sleeps. Yielding lets the awaited thread run if it has the same CPU. */
+static void cubemmi_await(cubemm_pool *pool, cubemmi_pool_condition *is_met) {
+    for (int spin = 1; spin <= CUBEMMI_SPINS_PER_YIELD * CUBEMMI_YIELDS_BEFORE_SLEEP; spin++) {
+        if (is_met(pool)) return;
+        cubemmi_relax();
+        if (spin % CUBEMMI_SPINS_PER_YIELD == 0) cubemmi_yield();
+    }
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_LOCK);
+    (void)cubemmi_add_to_counter(&pool->sleepers, 1);
+    while (!is_met(pool)) cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_SLEEP);
+    (void)cubemmi_add_to_counter(&pool->sleepers, -1);
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_UNLOCK);
+}
+
+/* Follows a change. A thread counts itself a sleeper before its last look, so it either sees that or is seen here. */
+static void cubemmi_wake_sleepers(cubemm_pool *pool) {
+    if (!cubemmi_read_counter(&pool->sleepers)) return;
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_LOCK);
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_UNLOCK);
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_WAKE);
+}
+
+static void cubemmi_claim_tasks(cubemm_pool *pool) {
+    while (cubemmi_read_counter(&pool->unclaimed) > 0) {
+        const int32_t index = cubemmi_add_to_counter(&pool->unclaimed, -1) - 1;
+        if (index < 0) return;
+        pool->task(pool->argument, index);
+        if (cubemmi_add_to_counter(&pool->unfinished, -1) == 1) cubemmi_wake_sleepers(pool);
+    }
+}
+
+static void cubemmi_lead_crew(void *argument);
+
+static bool cubemmi_start_crew(cubemmi_crew *crew, cubemm_pool *pool, int size) {
+    crew->pool = pool;
+    crew->size = size;
+    crew->thread.body = cubemmi_lead_crew;
+    crew->thread.argument = crew;
+    return size > 0 && cubemmi_start_thread(&crew->thread);
+}
+
+/* Each helper starts two more, so that n start in log n steps. */
+static void cubemmi_lead_crew(void *argument) {
+    const cubemmi_crew *const own = (const cubemmi_crew *)argument;
+    cubemmi_crew halves[2];
+    bool started[2];
+    for (int i = 0; i < 2; i++) started[i] = cubemmi_start_crew(&halves[i], own->pool, (own->size - i) / 2);
+    for (bool closing = false; !closing;) {
+        cubemmi_await(own->pool, cubemmi_has_news);
+        closing = cubemmi_read_counter(&own->pool->closing);
+        cubemmi_claim_tasks(own->pool);
+    }
+    for (int i = 0; i < 2; i++)
+        if (started[i]) cubemmi_join_thread(&halves[i].thread);
+}
+
+/* `threads` counts the caller. */
+static void cubemmi_open_pool(cubemm_pool *pool, int threads) {
+    cubemmi_counter *const counters[] = {&pool->unclaimed, &pool->unfinished, &pool->closing, &pool->sleepers,
+                                         &pool->callers};
+    for (size_t i = 0; i < sizeof counters / sizeof *counters; i++) cubemmi_open_counter(counters[i]);
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_OPEN);
+    pool->started = cubemmi_start_crew(&pool->crew, pool, threads - 1);
+}
+
+/* Runs task(argument, 0..count-1), for one caller at a time. After the `last` tasks, helpers end without being told. */
+static void cubemmi_run_tasks(cubemm_pool *pool, cubemm_task *task, void *argument, int count, bool last) {
+    pool->task = task;
+    pool->argument = argument;
+    cubemmi_set_counter(&pool->unfinished, count);
+    cubemmi_set_counter(&pool->unclaimed, count);
+    if (last) cubemmi_set_counter(&pool->closing, 1);
+    cubemmi_wake_sleepers(pool);
+    cubemmi_claim_tasks(pool);
+    cubemmi_await(pool, cubemmi_has_finished);
+}
+
+static void cubemmi_close_pool(cubemm_pool *pool) {
+    cubemmi_set_counter(&pool->closing, 1);
+    cubemmi_wake_sleepers(pool);
+    if (pool->started) cubemmi_join_thread(&pool->crew.thread);
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_CLOSE);
+}
+
+/* ======== src/cpu/threads/pool_impl.h ======== */
+
+/* The public functions of a pool. */
+
+CUBEMM_API cubemm_status cubemm_pool_create(cubemm_pool **pool, const cubemm_options *options) {
+    options = cubemmi_begin_call(options);
+    if (!pool) return CUBEMMI_REFUSE(options->error, "the place for the pool is NULL");
+    *pool = NULL;
+    if (options->threads < 0)
+        return CUBEMMI_REFUSE(options->error, "options.threads is negative: %d", options->threads);
+    const int threads = cubemmi_min(options->threads ? options->threads : cubemmi_usable_cpus(), CUBEMMI_MAX_THREADS);
+    cubemm_pool *const made = (cubemm_pool *)cubemmi_allocate(sizeof *made, "a pool", options);
+    if (!made) return CUBEMM_OUT_OF_MEMORY;
+    made->allocator_context = options->allocator_context;
+    cubemmi_open_pool(made, threads);
+    if (threads > 1 && !made->started) {
+        cubemm_pool_destroy(made);
+        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE, "the system would not start a thread");
+    }
+    *pool = made;
+    return CUBEMM_OK;
+}
+
+CUBEMM_API void cubemm_pool_destroy(cubemm_pool *pool) {
+    if (!pool) return;
+    cubemmi_close_pool(pool);
+    cubemmi_release(pool, pool->allocator_context);
+}
+
+/* ======== src/cpu/tile/word.h ======== */
+
+/* A word is one lane of a vector, with the size of the accumulator's type. A kernel converts its inputs to a staged
+ * type. If that is narrower than a word, a word holds a group of elements that follow one another along K. */
+
+typedef union cubemmi_word {
+    float f32;
+    double f64;
+    int32_t i32;
+    int64_t i64;
+} cubemmi_word;
+
+/* Kernels inline these thousands of times, and as tests of bits they cost the compiler far less than config/'s. */
+#define CUBEMMI_BIT(TYPE) (1 << CUBEMM_##TYPE)
+enum {
+    CUBEMMI_BYTE_TYPES = CUBEMMI_BIT(I8) | CUBEMMI_BIT(U8),
+    CUBEMMI_SHORT_TYPES = CUBEMMI_BIT(I16) | CUBEMMI_BIT(U16) | CUBEMMI_BIT(F16) | CUBEMMI_BIT(BF16),
+    CUBEMMI_LONG_TYPES = CUBEMMI_BIT(I64) | CUBEMMI_BIT(U64) | CUBEMMI_BIT(F64),
+    CUBEMMI_FLOAT_TYPES = CUBEMMI_BIT(F16) | CUBEMMI_BIT(BF16) | CUBEMMI_BIT(F32) | CUBEMMI_BIT(F64)
+};
+#undef CUBEMMI_BIT
+
+CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
+    return 4 << (CUBEMMI_LONG_TYPES >> type & 1);
+}
+
+CUBEMMI_FOLDED int cubemmi_group_size(cubemm_type staged) {
+    return 1 + (CUBEMMI_SHORT_TYPES >> staged & 1) + 3 * (CUBEMMI_BYTE_TYPES >> staged & 1);
+}
+
+CUBEMMI_FOLDED int cubemmi_element_size(cubemm_type type) {
+    return cubemmi_word_size(type) >> (cubemmi_group_size(type) >> 1);
+}
+
+CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
+    if (CUBEMMI_FLOAT_TYPES >> type & 1) return type == CUBEMM_F64 ? CUBEMM_F64 : CUBEMM_F32;
+    return CUBEMMI_LONG_TYPES >> type & 1 ? CUBEMM_I64 : CUBEMM_I32;
+}
+
+/* Copies elements one by one, for the edges and strides that vectors cannot reach. */
+CUBEMMI_OUTLINED void cubemmi_move_elements(char *target, int64_t target_stride, const char *source,
+                                            int64_t source_stride, int64_t count, int size) {
+    for (int64_t i = 0; i < count; i++) {
+        char *const to = target + i * target_stride;
+        const char *const from = source + i * source_stride;
+        switch (size) { /* a constant size makes each copy one move */
+        case 1: memcpy(to, from, 1); break;
+        case 2: memcpy(to, from, 2); break;
+        case 4: memcpy(to, from, 4); break;
+        default: memcpy(to, from, 8); break;
+        }
+    }
+}
+
+typedef struct cubemmi_few_bytes {
+    uint64_t low, high;
+} cubemmi_few_bytes;
+
+/* Up to 16 bytes, followed by zeros. */
+CUBEMMI_OUTLINED cubemmi_few_bytes cubemmi_load_few_bytes(const char *source, int bytes) {
+    cubemmi_few_bytes few = {0, 0};
+    memcpy(&few, source, (size_t)bytes);
+    return few;
+}
+
 /* ======== src/cpu/tile/lookahead.h ======== */
 
 /* The block that will be loaded next, which tiles prefetch a little at a time while they multiply this one. Without
@@ -3347,22 +3859,28 @@ CUBEMMI_FOLDED bool cubemmi_look_ahead(cubemmi_lookahead *ahead) {
 
 /* ======== src/cpu/tile/job.h ======== */
 
-/* What the code for one instruction set is asked to do. On the CPU, every stride counts bytes.
- *
- * A word is one lane of a vector, with the size of the accumulator's type. It holds one widened element, except that
- * an instruction set may put a group of 8-bit integers that follow one another along K in one word. */
-
-typedef union cubemmi_word {
-    float f32;
-    double f64;
-    int32_t i32;
-    int64_t i64;
-} cubemmi_word;
+/* What the code for one instruction set is asked to do. On the CPU, every stride counts bytes. */
 
 typedef struct cubemmi_scales {
     cubemmi_word alpha, beta;
     bool has_alpha, has_beta; /* alpha is not 1; beta is not 0 */
 } cubemmi_scales;
+
+static inline void cubemmi_set_word(cubemmi_word *word, cubemm_type input, double value) {
+    switch (cubemmi_word_type(input)) {
+    case CUBEMM_F32: word->f32 = (float)value; break;
+    case CUBEMM_F64: word->f64 = value; break;
+    case CUBEMM_I32: word->i32 = (int32_t)value; break;
+    default: word->i64 = (int64_t)value; break;
+    }
+}
+
+static inline void cubemmi_set_scales(cubemmi_scales *scales, cubemm_type input, double alpha, double beta) {
+    cubemmi_set_word(&scales->alpha, input, alpha);
+    cubemmi_set_word(&scales->beta, input, beta);
+    scales->has_alpha = alpha != 1;
+    scales->has_beta = beta != 0;
+}
 
 /* out = alpha * sums + beta * out + bias, where out and bias are rows of words. */
 typedef struct cubemmi_tile_epilogue {
@@ -3374,12 +3892,14 @@ typedef struct cubemmi_tile_epilogue {
 
 /* A partition: one row of tiles, over one block of K. */
 typedef struct cubemmi_tile_job {
-    int rows, cols, depth; /* in elements; rows is at most the tile's m */
-    const char *lhs;       /* rows of words along K */
-    int64_t lhs_stride;
+    int rows, cols, depth;        /* in elements; rows is at most the tile's m */
+    const char *lhs;              /* rows of words along K */
+    int64_t lhs_stride, lhs_step; /* from row to row, and for a register tile from word to word */
     const char *rhs;         /* lines of the tile's own type: across K for a register tile, along it for plane-vec */
     int64_t rhs_stride;      /* from line to line */
     int64_t rhs_tile_stride; /* from one tile's columns to the next's */
+    int64_t rhs_prefetch;    /* from what a register tile reads to what it will need soon */
+    bool rhs_flipped;        /* its bytes were staged with their top bits flipped */
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
 } cubemmi_tile_job;
@@ -3391,12 +3911,28 @@ enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANE
 /* Where a register tile is on its way along K. */
 typedef struct cubemmi_tile_cursor {
     const char *lhs, *rhs;
-    int64_t rhs_stride, row_offsets[CUBEMMI_MAX_TILE_ROWS];
+    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_MAX_TILE_ROWS];
 } cubemmi_tile_cursor;
+
+enum { CUBEMMI_STREAMS = 4, CUBEMMI_STREAM_VECTORS = 2, CUBEMMI_STREAM_SUM_BYTES = 16 * 1024 };
+
+/* The same for a streaming tile, which is in each of several parts of K. */
+typedef struct cubemmi_stream_cursor {
+    const char *lhs, *rhs;
+    int rows;
+    int64_t lhs_stride, rhs_stride, lhs_spacing, rhs_spacing;
+    uintptr_t prefetch;
+} cubemmi_stream_cursor;
+
+/* The size of the fewest equal blocks, none above the limit, that cover an extent. The limit is a multiple too. */
+static inline int64_t cubemmi_even_block(int64_t extent, int64_t limit, int64_t multiple) {
+    if (extent <= limit) return extent;
+    return cubemmi_round_up(cubemmi_ceil_div(extent, cubemmi_ceil_div(extent, limit)), multiple);
+}
 
 /* A copy between lines of the caller's elements and rows of words in a stage. */
 typedef struct cubemmi_copy_job {
-    cubemm_type type;
+    cubemm_type type, staged; /* bits that are only moved count as signed integers */
     char *elements;
     int lines, length;
     int64_t line_stride, element_stride;
@@ -3410,28 +3946,10 @@ typedef struct cubemmi_copy_job {
 
 typedef void cubemmi_copy_function(const cubemmi_copy_job *job);
 
-CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
-    return cubemmi_accumulator_of(type);
-}
-
-CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
-    return cubemmi_size_of(type) == 8 ? 8 : 4;
-}
-
-/* Copies elements one by one, for the edges and strides that vectors cannot reach. */
-CUBEMMI_OUTLINED void cubemmi_move_elements(char *target, int64_t target_stride, const char *source,
-                                            int64_t source_stride, int count, int size) {
-    for (int i = 0; i < count; i++) {
-        char *const to = target + i * target_stride;
-        const char *const from = source + i * source_stride;
-        switch (size) { /* a constant size makes each copy one move */
-        case 1: memcpy(to, from, 1); break;
-        case 2: memcpy(to, from, 2); break;
-        case 4: memcpy(to, from, 4); break;
-        default: memcpy(to, from, 8); break;
-        }
-    }
-}
+typedef struct cubemmi_packer {
+    cubemmi_copy_function *pack, *unpack;
+    int (*lanes)(cubemm_type type);
+} cubemmi_packer;
 
 /* ======== src/cpu/tile/portable.h ======== */
 
@@ -3451,44 +3969,47 @@ CUBEMMI_FOLDED int cubemmi_portable_lanes(cubemm_type type) {
     return 1;
 }
 
-/* How many elements of this input type share a word. */
-CUBEMMI_FOLDED int cubemmi_portable_group(cubemm_type type) {
-    (void)type;
-    return 1;
-}
-
 CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_zero(void) {
     const cubemmi_portable_vector zero = {0, 0, 0, 0};
     return zero;
 }
 
-/* Widens up to a vector's worth of adjacent elements. It reads only `count` of them, and the rest are zero. */
+/* Up to a vector's worth of words. It reads only `count` of them, and the other lanes are zero. */
 CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load(cubemm_type type, const char *source, int count) {
     cubemmi_portable_vector vector = cubemmi_portable_zero();
-    uint16_t half = 0;
     (void)count;
-    if (cubemmi_size_of(type) == 2) memcpy(&half, source, sizeof half);
+    if (type == CUBEMM_F32) memcpy(&vector.f32, source, sizeof vector.f32);
+    if (type == CUBEMM_F64) memcpy(&vector.f64, source, sizeof vector.f64);
+    if (type == CUBEMM_I32) memcpy(&vector.i32, source, sizeof vector.i32);
+    if (type == CUBEMM_I64) memcpy(&vector.i64, source, sizeof vector.i64);
+    return vector;
+}
+
+/* The same for elements that follow one another along K, which it converts to the staged type. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load_along(cubemm_type type, cubemm_type staged,
+                                                                   const char *source, int count) {
+    cubemmi_portable_vector vector = cubemmi_portable_zero();
+    uint16_t half = 0;
+    if (type == staged) return cubemmi_portable_load(type, source, count);
+    if (cubemmi_element_size(type) == 2) memcpy(&half, source, sizeof half);
     switch (type) {
-    case CUBEMM_F32: memcpy(&vector.f32, source, sizeof vector.f32); break;
-    case CUBEMM_F64: memcpy(&vector.f64, source, sizeof vector.f64); break;
     case CUBEMM_F16: vector.f32 = cubemm_f32_from_f16(half); break;
     case CUBEMM_BF16: vector.f32 = cubemm_f32_from_bf16(half); break;
-    case CUBEMM_I8: vector.i32 = (uint32_t)(int32_t)(*(const signed char *)source); break;
-    case CUBEMM_U8: vector.i32 = *(const unsigned char *)source; break;
     case CUBEMM_I16: vector.i32 = (uint32_t)(int32_t)(int16_t)half; break;
     case CUBEMM_U16: vector.i32 = half; break;
-    case CUBEMM_I64: memcpy(&vector.i64, source, sizeof vector.i64); break;
-    default: memcpy(&vector.i32, source, sizeof vector.i32); break;
+    case CUBEMM_I8: vector.i32 = (uint32_t)(int32_t)(*(const signed char *)source); break;
+    default: vector.i32 = *(const unsigned char *)source; break;
     }
     return vector;
 }
 
 /* The same for lines that lie across K: each word takes its group from `lines` lines, `stride` apart. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load_across(cubemm_type type, const char *source, int count,
-                                                                    int64_t stride, int lines) {
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load_across(cubemm_type type, cubemm_type staged,
+                                                                    const char *source, int count, int64_t stride,
+                                                                    int lines) {
     (void)stride;
     (void)lines;
-    return cubemmi_portable_load(type, source, count);
+    return cubemmi_portable_load_along(type, staged, source, count);
 }
 
 /* One word, in every lane. */
@@ -3496,17 +4017,19 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_broadcast(cubemm_type ty
     return cubemmi_portable_load(type, (const char *)word, 1);
 }
 
-/* Narrows the first `count` lanes to an output type. */
+/* The first `count` lanes. */
 CUBEMMI_FOLDED void cubemmi_portable_store(cubemm_type type, char *target, cubemmi_portable_vector vector, int count) {
     (void)count;
-    if (cubemmi_is_half(type)) {
-        const uint16_t half = type == CUBEMM_F16 ? cubemm_f16_from_f32(vector.f32) : cubemm_bf16_from_f32(vector.f32);
-        memcpy(target, &half, sizeof half);
-    }
     if (type == CUBEMM_F32) memcpy(target, &vector.f32, sizeof vector.f32);
     if (type == CUBEMM_F64) memcpy(target, &vector.f64, sizeof vector.f64);
     if (type == CUBEMM_I32) memcpy(target, &vector.i32, sizeof vector.i32);
     if (type == CUBEMM_I64) memcpy(target, &vector.i64, sizeof vector.i64);
+}
+
+/* Every lane, rounded from f32 to a 16-bit type. */
+CUBEMMI_FOLDED void cubemmi_portable_store_halves(cubemm_type type, char *target, cubemmi_portable_vector vector) {
+    const uint16_t half = type == CUBEMM_F16 ? cubemm_f16_from_f32(vector.f32) : cubemm_bf16_from_f32(vector.f32);
+    memcpy(target, &half, sizeof half);
 }
 
 /* a * b + c. */
@@ -3520,11 +4043,11 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_multiply_add(cubemm_type
     return c;
 }
 
-/* The same for words of inputs, which adds the products of a whole group. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_accumulate(cubemm_type type, cubemmi_portable_vector a,
+/* The same for words of lhs and rhs, which adds the products of a whole group. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_accumulate(cubemm_type staged, cubemmi_portable_vector a,
                                                                    cubemmi_portable_vector b,
                                                                    cubemmi_portable_vector c) {
-    return cubemmi_portable_multiply_add(type, a, b, c);
+    return cubemmi_portable_multiply_add(staged, a, b, c);
 }
 
 CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_add(cubemm_type type, cubemmi_portable_vector a,
@@ -3544,14 +4067,27 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
 
 #define CUBEMMI_ISA(name) cubemmi_portable_##name
 #define CUBEMMI_TARGET_PORTABLE
+#define CUBEMMI_PACKER_PORTABLE cubemmi_portable_packer
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_PORTABLE
+#define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32)
+#define CUBEMMI_PLANE_VEC
 
 /* ======== src/cpu/tile/instance.inc ======== */
 
 /* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
- * CUBEMMI_ISA(name) is that set's cubemmi_portable_name or cubemmi_avx2_name, and CUBEMMI_WITH_ISA its attribute. */
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_TILE)
+#define CUBEMMI_TILE CUBEMMI_ISA
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
@@ -3619,201 +4155,101 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
     }
 }
+#if defined(CUBEMMI_CONVERSIONS)
 
-/* ======== src/cpu/tile/register.inc ======== */
+/* ======== src/cpu/tile/stream.inc ======== */
 
-/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
- * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
 
-/* One step, which takes `lines` lines of rhs, and moves on. */
-CUBEMMI_BODY void CUBEMMI_ISA(register_step)(cubemm_type type, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums, int rows,
-                                             int vectors, int count, int lines) {
+/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int64_t vector_bytes = (int64_t)CUBEMMI_ISA(lanes)(type) * cubemmi_size_of(type);
-    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *lhs = at->lhs;
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        row[j] = CUBEMMI_ISA(load_across)(type, at->rhs + j * vector_bytes, count, at->rhs_stride, lines);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_ISA(accumulate)(word, factor, row[j], sums[i * vectors + j]);
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_group_size(staged));
     }
-    at->lhs = cubemmi_advance(at->lhs, cubemmi_word_size(type));
-    at->rhs = cubemmi_advance(at->rhs, lines * at->rhs_stride);
-}
-
-/* One tile, whose first column is `col`, and is at `rhs`. */
-CUBEMMI_BODY void CUBEMMI_ISA(register_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
-                                             int vectors, int count, int col, const char *rhs) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int64_t size = cubemmi_word_size(type);
-    const int group = CUBEMMI_ISA(group)(type); /* lines in a step: 1 if they were grouped when packed */
-    const bool simd = CUBEMMI_ISA(lanes)(type) > 1;
-    const bool hot = simd && vectors > 1 && rows > 3; /* where nearly all the time goes */
-    cubemmi_tile_cursor at = {job->lhs, rhs, job->rhs_stride, {0}};
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    int steps = (job->depth + tile.k - group) / tile.k;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(zero)();
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(i * job->lhs_stride));
-    /* The last byte of the next tile's rows. */
-    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)((col + 2 * tile.n) * size - 1);
-    if (hot) cubemmi_prefetch_lines(next_out, (uintptr_t)job->epilogue.out_stride, rows);
-    while (steps > 0) {
-        const int run = simd && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
-        const char *const end = at.lhs + run * size;
-        for (int left = run; hot && rows == tile.m && left >= 4; left -= 4) {
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
-        }
-        while (at.lhs != end) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
-        steps -= run;
-    }
-    if (job->depth % group) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, job->depth % group);
-    if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, count);
-    } else {
-        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, rows, col, vectors * count);
-    }
-}
-
-/* Whole tiles, then what is left, one masked vector at a time. */
-CUBEMMI_BODY void CUBEMMI_ISA(register_rows)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job,
-                                             int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    int64_t offset = 0;
-    int col = 0;
-    for (; col + tile.n <= job->cols; col += tile.n, offset += job->rhs_tile_stride)
-        CUBEMMI_ISA(register_tile)(type, tile, job, rows, tile.n / lanes, lanes, col, job->rhs + offset);
-    for (; col < job->cols; col += lanes, offset += (int64_t)lanes * cubemmi_size_of(type)) CUBEMMI_ISA(register_tile)
-    (type, tile, job, rows, 1, cubemmi_min(job->cols - col, lanes), col, job->rhs + offset);
-}
-
-/* `type` is that of rhs as the tile reads it. Each number of rows gets its own copy, with its sums in registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(register)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
-    if (job->rows == 1)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 1);
-    else if (tile.m >= 2 && job->rows == 2)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 2);
-    else if (tile.m >= 3 && job->rows == 3)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 3);
-    else if (tile.m >= 4 && job->rows == 4)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 4);
-    else if (tile.m >= 5 && job->rows == 5)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 5);
-    else if (tile.m >= 6)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 6);
-}
-
-/* ======== src/cpu/tile/plane_vec.inc ======== */
-
-/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
- * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
-
-/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
- * each sum in rows that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
-                                              int col, int spacing, CUBEMMI_VECTOR *shares, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_size_of(type);
-    const int64_t end = job->depth / tile.k * step;
-    const uintptr_t prefetch_distance = 512;
-    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
-    /* A tile that overhangs repeats the last column. */
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < tile.n; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (int64_t offset = 0; offset < end; offset += step) {
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < tile.n; j++) {
-            column[j] = CUBEMMI_ISA(load)(type, columns[j] + offset, tile.k);
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
         }
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < tile.n; j++)
-                sums[i * tile.n + j] = CUBEMMI_ISA(accumulate)(word, row, column[j], sums[i * tile.n + j]);
-        }
-        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * spacing] = sums[i];
-}
-
-/* Adds what is left of K after its whole vectors. */
-CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tail)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job,
-                                              int first, int cols, CUBEMMI_VECTOR *shares, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int group = CUBEMMI_ISA(group)(type), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
-    for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_size_of(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(type, rhs, count);
-        for (int i = 0; i < job->rows; i++) {
-            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_ISA(accumulate)(word, row, column, shares[i * width + j]);
-        }
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
     }
 }
 
-/* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
-    CUBEMMI_ISA(transpose)(word, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
-    return square[0];
-}
-
-/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA(plane_vec)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes;
-    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    for (int first = 0; first < job->cols; first += width) {
-        const int cols = cubemmi_min(job->cols - first, width);
+/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
+              width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
+    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
+    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at = {lhs,
+                                rhs,
+                                rows,
+                                job->lhs_stride,
+                                job->rhs_stride,
+                                spacing * lhs_step,
+                                spacing * rhs_step,
+                                (uintptr_t)job->rhs_prefetch};
+    for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        /* Each column of a tile goes on with its neighbour, so that memory is read in a few long streams. */
-        const int spacing = (cols + tile.n - 1) / tile.n;
-        for (int col = 0; col < spacing; col++) {
-            if (job->rows == 1)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 1, first + col, spacing, shares + col, width);
-            else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 2, first + col, spacing, shares + col, width);
-            else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 3, first + col, spacing, shares + col, width);
-            else if (tile.m >= 4)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 4, first + col, spacing, shares + col, width);
+        at.lhs = lhs + pass * lhs_step;
+        at.rhs = rhs + pass * rhs_step;
+        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
+            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+    }
+    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
+    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
+    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
+        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
+        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
+            at.lhs = lhs + k * lhs_step;
+            at.rhs = rhs + k * rhs_step + col * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
+             job->depth - k * group);
         }
-        if (job->depth % tile.k) CUBEMMI_ISA(plane_vec_tail)(type, tile, job, first, cols, shares, width);
-        for (int row = 0; row < job->rows; row++)
-            for (int col = 0; col < cols; col += lanes)
-                *sum++ = CUBEMMI_ISA(sum_lanes)(word, &shares[row * width + col], cols - col);
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, first, cols);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_job *job) {
+    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
+    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
+    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
+        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_ISA(finish_spilled)
+            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+             cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
 /* ======== src/cpu/stage/pack.inc ======== */
 
-/* Packing widens the caller's elements into a stage, one square of words at a time. */
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
 
 /* Where in the stage the square lies that starts at this line and word of the caller's. */
 CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
@@ -3824,14 +4260,14 @@ CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job 
 }
 
 /* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                                 int height, int width, int line, int word) {
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, source, lanes, job->line_stride, height)
-                               : CUBEMMI_ISA(load)(type, source, lanes * width);
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
     if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
     char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
     CUBEMMI_CPU_UNROLL
@@ -3841,14 +4277,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, const cubemmi
 
 /* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_size_of(job->type);
+    const int size = cubemmi_element_size(job->type);
     CUBEMMI_VECTOR gathered;
     if (job->element_stride != size) {
         cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
         source = (const char *)&gathered;
     }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load)(job->type, source, count);
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
 }
 
 /* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
@@ -3873,48 +4309,46 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
 
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
-    if (job->type == CUBEMM_F64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_F64, job, source, height, width, line, word);
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
     else
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, const cubemmi_copy_job *given, int height, int width) {
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
     const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_size_of(type);
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
     for (int line = 0; line * height < job.lines; line += lanes) {
         const char *const source = job.elements + line * job.line_stride * height;
         int word = 0;
         if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_ISA(pack_whole_square)(type, &job, source + word * word_stride, height, width, line, word);
+                CUBEMMI_ISA(pack_whole_square)
+                (type, staged, &job, source + word * word_stride, height, width, line, word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_job *job) {
-    const int group = CUBEMMI_ISA(group)(type);
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
     if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, job, group, 1);
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, job, 1, group);
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I16: CUBEMMI_ISA(pack_type)(CUBEMM_I16, job); break;
-    case CUBEMM_U16: CUBEMMI_ISA(pack_type)(CUBEMM_U16, job); break;
-    case CUBEMM_I64:
-    case CUBEMM_F64: CUBEMMI_ISA(pack_type)(CUBEMM_F64, job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(pack_type)(CUBEMM_F16, job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(pack_type)(CUBEMM_BF16, job); break;
-    case CUBEMM_I8: CUBEMMI_ISA(pack_type)(CUBEMM_I8, job); break;
-    case CUBEMM_U8: CUBEMMI_ISA(pack_type)(CUBEMM_U8, job); break;
-    default: CUBEMMI_ISA(pack_type)(CUBEMM_I32, job); break; /* f32 too: the bits are only moved */
-    }
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
 }
 
 /* ======== src/cpu/stage/unpack.inc ======== */
@@ -3923,14 +4357,14 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
 
 CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
                                        CUBEMMI_VECTOR vector, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_size_of(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    if (count == lanes && job->element_stride == size) {
-        CUBEMMI_ISA(store)(type, target, vector, lanes);
-    } else {
-        CUBEMMI_ISA(store)(type, (char *)&narrowed, vector, lanes);
-        cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
-    }
+    const bool whole = count == lanes && job->element_stride == size;
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
@@ -3955,15 +4389,260 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     switch (job->type) {
-    case CUBEMM_I64:
-    case CUBEMM_F64: CUBEMMI_ISA(unpack_squares)(CUBEMM_F64, *job); break;
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
     case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
     case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break; /* f32 too */
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+/* One step, which then moves on. The last vector has `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                              int rows, int vectors, int count) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        const char *const source = at->rhs + j * vector_bytes;
+        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+    }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
+ * one where much of the time goes: it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
+                                              int col, const char *rhs) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
+    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    int steps = (job->depth + group - 1) / group;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    /* Each line that the next tile will write. */
+    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
+    CUBEMMI_CPU_UNROLL
+    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
+    while (steps > 0) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        steps -= run;
+        /* A narrow tile's step is so short that the loop's own instructions would show. */
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        }
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+    }
+    if (hot) {
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+    }
+}
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < job->rows; row++) {
+        const char *const lhs = job->lhs + row * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* Whole tiles, up to column `end`. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged);
+    const char *rhs = job->rhs;
+    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
+        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+}
+
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                         const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
+    const int size = cubemmi_word_size(staged);
+    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    (void)type; /* it is the staged one */
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (rows == tile.m)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+    else if (floats && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
+    else if (rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
+    else if (floats && rows == 3)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+    else if (tile.m > 4 && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
+    else
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    /* The columns that are left go two vectors at a time, with the last one masked. */
+    for (int col = whole; col < job->cols;) {
+        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
+        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
+        if (floats && left > lanes)
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+        else
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+        col += left;
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
+ * each sum in rows that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                               CUBEMMI_VECTOR *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = job->depth / tile.k * step;
+    const uintptr_t prefetch_distance = 512;
+    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < tile.n; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset += step) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < tile.n; j++) {
+            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < tile.n; j++)
+                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+        }
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * spacing] = sums[i];
+}
+
+/* Adds what is left of K after its whole vectors. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
+                                               int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < job->rows; i++) {
+            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of `count` vectors. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
+    CUBEMMI_ISA(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                          const cubemmi_tile_job *job) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes;
+    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width);
+        CUBEMMI_VECTOR *sum = sums;
+        /* Each column of a tile goes on with its neighbour, so that memory is read in a few long streams. */
+        const int spacing = (cols + tile.n - 1) / tile.n;
+        for (int col = 0; col < spacing; col++) {
+            if (job->rows == 1)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + col, spacing, shares + col, width);
+            else if (tile.m >= 2 && job->rows == 2)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + col, spacing, shares + col, width);
+            else if (tile.m >= 3 && job->rows == 3)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + col, spacing, shares + col, width);
+            else if (tile.m >= 4)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + col, spacing, shares + col, width);
+        }
+        if (job->depth % tile.k) CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, first, cols, shares, width);
+        for (int row = 0; row < job->rows; row++)
+            for (int col = 0; col < cols; col += lanes)
+                *sum++ = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + col], cols - col);
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, first, cols);
+    }
+}
+#endif
+
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
+#undef CUBEMMI_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
 
@@ -3971,23 +4650,20 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
 
 /* AVX2 with FMA and F16C: the operations of portable.h on 32 bytes.
  *
- * A word holds two 8-bit integers as 16 bits each. Multiplying those pairs is exact, where the instruction that
- * multiplies bytes would saturate. */
+ * Bytes are staged as pairs of 16 bits. Multiplying those is exact, where the instruction that multiplies bytes would
+ * saturate. This file also packs for AVX-512, which is why it can stage more than it can multiply. */
 
 #if CUBEMMI_HAS_AVX2
 #include <immintrin.h>
 
 #define CUBEMMI_TARGET_AVX2 __attribute__((target("avx2,fma,f16c")))
+#define CUBEMMI_PACKER_AVX2 cubemmi_avx2_packer
 #define CUBEMMI_AVX2 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX2
 
 typedef __m256 cubemmi_avx2_vector; /* whatever its words are */
 
 CUBEMMI_FOLDED int cubemmi_avx2_lanes(cubemm_type type) {
     return 32 / cubemmi_word_size(type);
-}
-
-CUBEMMI_FOLDED int cubemmi_avx2_group(cubemm_type type) {
-    return cubemmi_is_byte(type) ? 2 : 1;
 }
 
 /* Made afresh each time: a shared zero would occupy a register all through a tile. */
@@ -4001,40 +4677,55 @@ CUBEMMI_AVX2 __m256i cubemmi_avx2_mask(int bytes) {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32(bytes), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
 }
 
-/* Masks cannot select anything smaller than 4 bytes. */
-CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 __m128i cubemmi_avx2_load_few_bytes(const char *source, int bytes) {
-    __m128i result = _mm_setzero_si128();
-    memcpy(&result, source, (size_t)bytes);
-    return result;
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load(cubemm_type type, const char *source, int count) {
+    const int bytes = count * cubemmi_word_size(type);
+    const float *const words = (const float *)(const void *)source;
+    return bytes == 32 ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
 }
 
 CUBEMMI_AVX2 __m128i cubemmi_avx2_load_bytes(const char *source, int bytes) {
     if (bytes == 16) return _mm_loadu_si128((const __m128i *)(const void *)source);
     if (bytes == 8) return _mm_loadl_epi64((const __m128i *)(const void *)source);
-    return cubemmi_avx2_load_few_bytes(source, bytes);
+    const cubemmi_few_bytes few = cubemmi_load_few_bytes(source, bytes); /* masks select nothing under 4 bytes */
+    return _mm_set_epi64x((long long)few.high, (long long)few.low);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_join(__m128i low, __m128i high) {
+    return _mm256_castsi256_ps(_mm256_inserti128_si256(_mm256_castsi128_si256(low), high, 1));
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_widen(cubemm_type type, __m128i narrow) {
     switch (type) {
     case CUBEMM_F16: return _mm256_cvtph_ps(narrow);
     case CUBEMM_BF16: return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(narrow), 16));
+    case CUBEMM_U16: return _mm256_castsi256_ps(_mm256_cvtepu16_epi32(narrow));
     case CUBEMM_I8: return _mm256_castsi256_ps(_mm256_cvtepi8_epi16(narrow));
     default: return _mm256_castsi256_ps(_mm256_cvtepu8_epi16(narrow));
     }
 }
 
-CUBEMMI_AVX2 __m256 cubemmi_avx2_load(cubemm_type type, const char *source, int count) {
-    const int bytes = count * cubemmi_size_of(type);
-    const float *const words = (const float *)(const void *)source;
-    if (cubemmi_size_of(type) < 4) return cubemmi_avx2_widen(type, cubemmi_avx2_load_bytes(source, bytes));
-    return bytes == 32 ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
+    const int bytes = count * cubemmi_element_size(type);
+    if (type != staged) return cubemmi_avx2_widen(type, cubemmi_avx2_load_bytes(source, bytes));
+    if (bytes % 4 == 0) return cubemmi_avx2_load(CUBEMM_I32, source, bytes / 4);
+    if (bytes < 16) return cubemmi_avx2_join(cubemmi_avx2_load_bytes(source, bytes), _mm_setzero_si128());
+    return cubemmi_avx2_join(cubemmi_avx2_load_bytes(source, 16), cubemmi_avx2_load_bytes(source + 16, bytes - 16));
 }
 
-CUBEMMI_AVX2 __m256 cubemmi_avx2_load_across(cubemm_type type, const char *source, int count, int64_t stride,
-                                             int lines) {
-    if (!cubemmi_is_byte(type)) return cubemmi_avx2_load(type, source, count);
-    const __m128i second = lines > 1 ? cubemmi_avx2_load_bytes(source + stride, count) : _mm_setzero_si128();
-    return cubemmi_avx2_widen(type, _mm_unpacklo_epi8(cubemmi_avx2_load_bytes(source, count), second));
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
+                                             int64_t stride, int lines) {
+    if (cubemmi_group_size(staged) == 1) return cubemmi_avx2_load_along(type, staged, source, count);
+    const int bytes = count * cubemmi_element_size(type);
+    const __m128i none = _mm_setzero_si128();
+    __m128i first = cubemmi_avx2_load_bytes(source, bytes);
+    __m128i second = lines > 1 ? cubemmi_avx2_load_bytes(source + stride, bytes) : none;
+    if (type != staged) return cubemmi_avx2_widen(type, _mm_unpacklo_epi8(first, second));
+    if (cubemmi_group_size(staged) == 4) {
+        first = _mm_unpacklo_epi8(first, second);
+        second = _mm_unpacklo_epi8(lines > 2 ? cubemmi_avx2_load_bytes(source + 2 * stride, bytes) : none,
+                                   lines > 3 ? cubemmi_avx2_load_bytes(source + 3 * stride, bytes) : none);
+    }
+    return cubemmi_avx2_join(_mm_unpacklo_epi16(first, second), _mm_unpackhi_epi16(first, second));
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_broadcast(cubemm_type type, const void *word) {
@@ -4053,17 +4744,18 @@ CUBEMMI_AVX2 __m128i cubemmi_avx2_narrow_to_bf16(__m256i bits) {
     return _mm_packus_epi32(_mm256_castsi256_si128(result), _mm256_extracti128_si256(result, 1));
 }
 
+CUBEMMI_AVX2 void cubemmi_avx2_store_halves(cubemm_type type, char *target, __m256 vector) {
+    _mm_storeu_si128((__m128i *)(void *)target, type == CUBEMM_F16
+                                                    ? _mm256_cvtps_ph(vector, _MM_FROUND_TO_NEAREST_INT)
+                                                    : cubemmi_avx2_narrow_to_bf16(_mm256_castps_si256(vector)));
+}
+
 CUBEMMI_AVX2 void cubemmi_avx2_store(cubemm_type type, char *target, __m256 vector, int count) {
-    const int bytes = count * cubemmi_size_of(type);
-    if (cubemmi_is_half(type)) {
-        const __m128i narrow = type == CUBEMM_F16 ? _mm256_cvtps_ph(vector, _MM_FROUND_TO_NEAREST_INT)
-                                                  : cubemmi_avx2_narrow_to_bf16(_mm256_castps_si256(vector));
-        memcpy(target, &narrow, (size_t)bytes);
-    } else if (bytes == 32) {
+    const int bytes = count * cubemmi_word_size(type);
+    if (bytes == 32)
         _mm256_storeu_ps((float *)(void *)target, vector);
-    } else {
+    else
         _mm256_maskstore_ps((float *)(void *)target, cubemmi_avx2_mask(bytes), vector);
-    }
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_add(cubemm_type type, __m256 a, __m256 b) {
@@ -4081,14 +4773,18 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply_add(cubemm_type type, __m256 a, __m256
 }
 
 /* A tile leaves no register spare. Given intrinsics, compilers reorder it and move its sums about until they spill. */
-CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type type, __m256 a, __m256 b, __m256 c) {
+CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type staged, __m256 a, __m256 b, __m256 c) {
     __m256 products;
-    if (type == CUBEMM_F32)
+    if (staged == CUBEMM_F32)
         __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
-    else if (type == CUBEMM_F64)
+    else if (staged == CUBEMM_F64)
         __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
-    else
+    else if (staged == CUBEMM_I16)
         __asm__ volatile("vpmaddwd {%3, %2, %1|%1, %2, %3}; vpaddd {%1, %0, %0|%0, %0, %1}"
+                         : "+x"(c), "=x"(products)
+                         : "x"(a), "x"(b));
+    else
+        __asm__ volatile("vpmulld {%3, %2, %1|%1, %2, %3}; vpaddd {%1, %0, %0|%0, %0, %1}"
                          : "+x"(c), "=x"(products)
                          : "x"(a), "x"(b));
     return c;
@@ -4101,13 +4797,13 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < 2 * half; i += 2) {
         const __m256 a = square[i], b = square[i + 1];
-        pairs[i] = type == CUBEMM_F64 ? _mm256_shuffle_ps(a, b, 0x44) : _mm256_unpacklo_ps(a, b);
-        pairs[i + 1] = type == CUBEMM_F64 ? _mm256_shuffle_ps(a, b, 0xEE) : _mm256_unpackhi_ps(a, b);
+        pairs[i] = half == 2 ? _mm256_shuffle_ps(a, b, 0x44) : _mm256_unpacklo_ps(a, b);
+        pairs[i + 1] = half == 2 ? _mm256_shuffle_ps(a, b, 0xEE) : _mm256_unpackhi_ps(a, b);
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < 2 * half; i++) {
         const int first = (i & 4) + (i >> 1 & 1);
-        if (type == CUBEMM_F64)
+        if (half == 2)
             square[i] = pairs[i];
         else
             square[i] = i & 1 ? _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0xEE)
@@ -4123,13 +4819,25 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
 
 #define CUBEMMI_ISA(name) cubemmi_avx2_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
+#define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16) X(I8, I8)
+#define CUBEMMI_PLANE_VEC
 
 /* ======== src/cpu/tile/instance.inc ======== */
 
 /* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
- * CUBEMMI_ISA(name) is that set's cubemmi_portable_name or cubemmi_avx2_name, and CUBEMMI_WITH_ISA its attribute. */
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_TILE)
+#define CUBEMMI_TILE CUBEMMI_ISA
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
@@ -4197,201 +4905,101 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
     }
 }
+#if defined(CUBEMMI_CONVERSIONS)
 
-/* ======== src/cpu/tile/register.inc ======== */
+/* ======== src/cpu/tile/stream.inc ======== */
 
-/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
- * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
 
-/* One step, which takes `lines` lines of rhs, and moves on. */
-CUBEMMI_BODY void CUBEMMI_ISA(register_step)(cubemm_type type, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums, int rows,
-                                             int vectors, int count, int lines) {
+/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int64_t vector_bytes = (int64_t)CUBEMMI_ISA(lanes)(type) * cubemmi_size_of(type);
-    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *lhs = at->lhs;
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        row[j] = CUBEMMI_ISA(load_across)(type, at->rhs + j * vector_bytes, count, at->rhs_stride, lines);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_ISA(accumulate)(word, factor, row[j], sums[i * vectors + j]);
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_group_size(staged));
     }
-    at->lhs = cubemmi_advance(at->lhs, cubemmi_word_size(type));
-    at->rhs = cubemmi_advance(at->rhs, lines * at->rhs_stride);
-}
-
-/* One tile, whose first column is `col`, and is at `rhs`. */
-CUBEMMI_BODY void CUBEMMI_ISA(register_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
-                                             int vectors, int count, int col, const char *rhs) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int64_t size = cubemmi_word_size(type);
-    const int group = CUBEMMI_ISA(group)(type); /* lines in a step: 1 if they were grouped when packed */
-    const bool simd = CUBEMMI_ISA(lanes)(type) > 1;
-    const bool hot = simd && vectors > 1 && rows > 3; /* where nearly all the time goes */
-    cubemmi_tile_cursor at = {job->lhs, rhs, job->rhs_stride, {0}};
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    int steps = (job->depth + tile.k - group) / tile.k;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(zero)();
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(i * job->lhs_stride));
-    /* The last byte of the next tile's rows. */
-    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)((col + 2 * tile.n) * size - 1);
-    if (hot) cubemmi_prefetch_lines(next_out, (uintptr_t)job->epilogue.out_stride, rows);
-    while (steps > 0) {
-        const int run = simd && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
-        const char *const end = at.lhs + run * size;
-        for (int left = run; hot && rows == tile.m && left >= 4; left -= 4) {
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
-        }
-        while (at.lhs != end) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
-        steps -= run;
-    }
-    if (job->depth % group) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, job->depth % group);
-    if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, count);
-    } else {
-        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, rows, col, vectors * count);
-    }
-}
-
-/* Whole tiles, then what is left, one masked vector at a time. */
-CUBEMMI_BODY void CUBEMMI_ISA(register_rows)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job,
-                                             int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    int64_t offset = 0;
-    int col = 0;
-    for (; col + tile.n <= job->cols; col += tile.n, offset += job->rhs_tile_stride)
-        CUBEMMI_ISA(register_tile)(type, tile, job, rows, tile.n / lanes, lanes, col, job->rhs + offset);
-    for (; col < job->cols; col += lanes, offset += (int64_t)lanes * cubemmi_size_of(type)) CUBEMMI_ISA(register_tile)
-    (type, tile, job, rows, 1, cubemmi_min(job->cols - col, lanes), col, job->rhs + offset);
-}
-
-/* `type` is that of rhs as the tile reads it. Each number of rows gets its own copy, with its sums in registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(register)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
-    if (job->rows == 1)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 1);
-    else if (tile.m >= 2 && job->rows == 2)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 2);
-    else if (tile.m >= 3 && job->rows == 3)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 3);
-    else if (tile.m >= 4 && job->rows == 4)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 4);
-    else if (tile.m >= 5 && job->rows == 5)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 5);
-    else if (tile.m >= 6)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 6);
-}
-
-/* ======== src/cpu/tile/plane_vec.inc ======== */
-
-/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
- * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
-
-/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
- * each sum in rows that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
-                                              int col, int spacing, CUBEMMI_VECTOR *shares, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_size_of(type);
-    const int64_t end = job->depth / tile.k * step;
-    const uintptr_t prefetch_distance = 512;
-    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
-    /* A tile that overhangs repeats the last column. */
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < tile.n; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (int64_t offset = 0; offset < end; offset += step) {
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < tile.n; j++) {
-            column[j] = CUBEMMI_ISA(load)(type, columns[j] + offset, tile.k);
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
         }
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < tile.n; j++)
-                sums[i * tile.n + j] = CUBEMMI_ISA(accumulate)(word, row, column[j], sums[i * tile.n + j]);
-        }
-        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * spacing] = sums[i];
-}
-
-/* Adds what is left of K after its whole vectors. */
-CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tail)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job,
-                                              int first, int cols, CUBEMMI_VECTOR *shares, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int group = CUBEMMI_ISA(group)(type), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
-    for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_size_of(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(type, rhs, count);
-        for (int i = 0; i < job->rows; i++) {
-            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_ISA(accumulate)(word, row, column, shares[i * width + j]);
-        }
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
     }
 }
 
-/* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
-    CUBEMMI_ISA(transpose)(word, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
-    return square[0];
-}
-
-/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA(plane_vec)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes;
-    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    for (int first = 0; first < job->cols; first += width) {
-        const int cols = cubemmi_min(job->cols - first, width);
+/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
+              width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
+    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
+    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at = {lhs,
+                                rhs,
+                                rows,
+                                job->lhs_stride,
+                                job->rhs_stride,
+                                spacing * lhs_step,
+                                spacing * rhs_step,
+                                (uintptr_t)job->rhs_prefetch};
+    for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        /* Each column of a tile goes on with its neighbour, so that memory is read in a few long streams. */
-        const int spacing = (cols + tile.n - 1) / tile.n;
-        for (int col = 0; col < spacing; col++) {
-            if (job->rows == 1)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 1, first + col, spacing, shares + col, width);
-            else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 2, first + col, spacing, shares + col, width);
-            else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 3, first + col, spacing, shares + col, width);
-            else if (tile.m >= 4)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 4, first + col, spacing, shares + col, width);
+        at.lhs = lhs + pass * lhs_step;
+        at.rhs = rhs + pass * rhs_step;
+        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
+            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+    }
+    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
+    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
+    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
+        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
+        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
+            at.lhs = lhs + k * lhs_step;
+            at.rhs = rhs + k * rhs_step + col * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
+             job->depth - k * group);
         }
-        if (job->depth % tile.k) CUBEMMI_ISA(plane_vec_tail)(type, tile, job, first, cols, shares, width);
-        for (int row = 0; row < job->rows; row++)
-            for (int col = 0; col < cols; col += lanes)
-                *sum++ = CUBEMMI_ISA(sum_lanes)(word, &shares[row * width + col], cols - col);
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, first, cols);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_job *job) {
+    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
+    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
+    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
+        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_ISA(finish_spilled)
+            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+             cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
 /* ======== src/cpu/stage/pack.inc ======== */
 
-/* Packing widens the caller's elements into a stage, one square of words at a time. */
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
 
 /* Where in the stage the square lies that starts at this line and word of the caller's. */
 CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
@@ -4402,14 +5010,14 @@ CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job 
 }
 
 /* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                                 int height, int width, int line, int word) {
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, source, lanes, job->line_stride, height)
-                               : CUBEMMI_ISA(load)(type, source, lanes * width);
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
     if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
     char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
     CUBEMMI_CPU_UNROLL
@@ -4419,14 +5027,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, const cubemmi
 
 /* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_size_of(job->type);
+    const int size = cubemmi_element_size(job->type);
     CUBEMMI_VECTOR gathered;
     if (job->element_stride != size) {
         cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
         source = (const char *)&gathered;
     }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load)(job->type, source, count);
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
 }
 
 /* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
@@ -4451,48 +5059,46 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
 
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
-    if (job->type == CUBEMM_F64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_F64, job, source, height, width, line, word);
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
     else
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, const cubemmi_copy_job *given, int height, int width) {
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
     const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_size_of(type);
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
     for (int line = 0; line * height < job.lines; line += lanes) {
         const char *const source = job.elements + line * job.line_stride * height;
         int word = 0;
         if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_ISA(pack_whole_square)(type, &job, source + word * word_stride, height, width, line, word);
+                CUBEMMI_ISA(pack_whole_square)
+                (type, staged, &job, source + word * word_stride, height, width, line, word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_job *job) {
-    const int group = CUBEMMI_ISA(group)(type);
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
     if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, job, group, 1);
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, job, 1, group);
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I16: CUBEMMI_ISA(pack_type)(CUBEMM_I16, job); break;
-    case CUBEMM_U16: CUBEMMI_ISA(pack_type)(CUBEMM_U16, job); break;
-    case CUBEMM_I64:
-    case CUBEMM_F64: CUBEMMI_ISA(pack_type)(CUBEMM_F64, job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(pack_type)(CUBEMM_F16, job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(pack_type)(CUBEMM_BF16, job); break;
-    case CUBEMM_I8: CUBEMMI_ISA(pack_type)(CUBEMM_I8, job); break;
-    case CUBEMM_U8: CUBEMMI_ISA(pack_type)(CUBEMM_U8, job); break;
-    default: CUBEMMI_ISA(pack_type)(CUBEMM_I32, job); break; /* f32 too: the bits are only moved */
-    }
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
 }
 
 /* ======== src/cpu/stage/unpack.inc ======== */
@@ -4501,14 +5107,14 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
 
 CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
                                        CUBEMMI_VECTOR vector, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_size_of(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    if (count == lanes && job->element_stride == size) {
-        CUBEMMI_ISA(store)(type, target, vector, lanes);
-    } else {
-        CUBEMMI_ISA(store)(type, (char *)&narrowed, vector, lanes);
-        cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
-    }
+    const bool whole = count == lanes && job->element_stride == size;
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
@@ -4533,152 +5139,3670 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     switch (job->type) {
-    case CUBEMM_I64:
-    case CUBEMM_F64: CUBEMMI_ISA(unpack_squares)(CUBEMM_F64, *job); break;
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
     case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
     case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break; /* f32 too */
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+/* One step, which then moves on. The last vector has `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                              int rows, int vectors, int count) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        const char *const source = at->rhs + j * vector_bytes;
+        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+    }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
+ * one where much of the time goes: it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
+                                              int col, const char *rhs) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
+    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    int steps = (job->depth + group - 1) / group;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    /* Each line that the next tile will write. */
+    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
+    CUBEMMI_CPU_UNROLL
+    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
+    while (steps > 0) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        steps -= run;
+        /* A narrow tile's step is so short that the loop's own instructions would show. */
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        }
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+    }
+    if (hot) {
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+    }
+}
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < job->rows; row++) {
+        const char *const lhs = job->lhs + row * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* Whole tiles, up to column `end`. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged);
+    const char *rhs = job->rhs;
+    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
+        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+}
+
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                         const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
+    const int size = cubemmi_word_size(staged);
+    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    (void)type; /* it is the staged one */
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (rows == tile.m)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+    else if (floats && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
+    else if (rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
+    else if (floats && rows == 3)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+    else if (tile.m > 4 && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
+    else
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    /* The columns that are left go two vectors at a time, with the last one masked. */
+    for (int col = whole; col < job->cols;) {
+        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
+        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
+        if (floats && left > lanes)
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+        else
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+        col += left;
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
+ * each sum in rows that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                               CUBEMMI_VECTOR *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = job->depth / tile.k * step;
+    const uintptr_t prefetch_distance = 512;
+    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < tile.n; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset += step) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < tile.n; j++) {
+            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < tile.n; j++)
+                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+        }
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * spacing] = sums[i];
+}
+
+/* Adds what is left of K after its whole vectors. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
+                                               int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < job->rows; i++) {
+            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of `count` vectors. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
+    CUBEMMI_ISA(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                          const cubemmi_tile_job *job) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes;
+    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width);
+        CUBEMMI_VECTOR *sum = sums;
+        /* Each column of a tile goes on with its neighbour, so that memory is read in a few long streams. */
+        const int spacing = (cols + tile.n - 1) / tile.n;
+        for (int col = 0; col < spacing; col++) {
+            if (job->rows == 1)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + col, spacing, shares + col, width);
+            else if (tile.m >= 2 && job->rows == 2)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + col, spacing, shares + col, width);
+            else if (tile.m >= 3 && job->rows == 3)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + col, spacing, shares + col, width);
+            else if (tile.m >= 4)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + col, spacing, shares + col, width);
+        }
+        if (job->depth % tile.k) CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, first, cols, shares, width);
+        for (int row = 0; row < job->rows; row++)
+            for (int col = 0; col < cols; col += lanes)
+                *sum++ = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + col], cols - col);
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, first, cols);
+    }
+}
+#endif
+
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
+#undef CUBEMMI_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
 #endif
 
-/* ======== src/cpu/kernels.h ======== */
+/* ======== src/cpu/tile/avx512.h ======== */
+
+/* AVX-512: the operations of portable.h that a register tile needs, on 64 bytes. AVX2 does the packing, and the
+ * products that only wait for memory. */
+
+#if CUBEMMI_HAS_AVX512
+#if defined(CUBEMMI_EMULATED_AVX512) /* a test has supplied the intrinsics, for a CPU that lacks them */
+#define CUBEMMI_WITH_AVX512(extension) CUBEMMI_TARGET_AVX2
+#else
+#define CUBEMMI_WITH_AVX512(extension) __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq" extension)))
+#endif
+#define CUBEMMI_TARGET_AVX512 CUBEMMI_WITH_AVX512("")
+#define CUBEMMI_TARGET_AVX512_VNNI CUBEMMI_WITH_AVX512(",avx512vnni")
+#define CUBEMMI_TARGET_AVX512_BF16 CUBEMMI_WITH_AVX512(",avx512bf16")
+#define CUBEMMI_PACKER_AVX512 cubemmi_avx2_packer
+#define CUBEMMI_PACKER_AVX512_VNNI cubemmi_avx2_packer
+#define CUBEMMI_PACKER_AVX512_BF16 cubemmi_avx2_packer
+#define CUBEMMI_AVX512 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512
+
+typedef __m512 cubemmi_avx512_vector; /* whatever its words are */
+
+CUBEMMI_FOLDED int cubemmi_avx512_lanes(cubemm_type type) {
+    return 64 / cubemmi_word_size(type);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_zero(void) {
+    return _mm512_setzero_ps();
+}
+
+CUBEMMI_FOLDED uint16_t cubemmi_avx512_mask(cubemm_type type, int count) {
+    return (uint16_t)((1U << count * cubemmi_word_size(type) / 4) - 1);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, int count) {
+    return _mm512_maskz_loadu_ps(cubemmi_avx512_mask(type, count), source);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {
+    cubemmi_word bits;
+    memcpy(&bits, word, (size_t)cubemmi_word_size(type));
+    return _mm512_castsi512_ps(cubemmi_word_size(type) == 8 ? _mm512_set1_epi64(bits.i64)
+                                                            : _mm512_set1_epi32(bits.i32));
+}
+
+CUBEMMI_AVX512 void cubemmi_avx512_store(cubemm_type type, char *target, __m512 vector, int count) {
+    _mm512_mask_storeu_ps(target, cubemmi_avx512_mask(type, count), vector);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_add(cubemm_type type, __m512 a, __m512 b) {
+    if (type == CUBEMM_F32) return _mm512_add_ps(a, b);
+    if (type == CUBEMM_F64) return _mm512_castpd_ps(_mm512_add_pd(_mm512_castps_pd(a), _mm512_castps_pd(b)));
+    const __m512i x = _mm512_castps_si512(a), y = _mm512_castps_si512(b);
+    return _mm512_castsi512_ps(type == CUBEMM_I64 ? _mm512_add_epi64(x, y) : _mm512_add_epi32(x, y));
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_add(cubemm_type type, __m512 a, __m512 b, __m512 c) {
+    if (type == CUBEMM_F32) return _mm512_fmadd_ps(a, b, c);
+    if (type == CUBEMM_F64)
+        return _mm512_castpd_ps(_mm512_fmadd_pd(_mm512_castps_pd(a), _mm512_castps_pd(b), _mm512_castps_pd(c)));
+    const __m512i x = _mm512_castps_si512(a), y = _mm512_castps_si512(b);
+    const __m512i products = type == CUBEMM_I16   ? _mm512_madd_epi16(x, y)
+                             : type == CUBEMM_I64 ? _mm512_mullo_epi64(x, y)
+                                                  : _mm512_mullo_epi32(x, y);
+    return cubemmi_avx512_add(type, _mm512_castsi512_ps(products), c);
+}
+
+/* Holds a sum in a register at this point, so that compilers keep the tile's order and do not spill. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
+#if !defined(CUBEMMI_EMULATED_AVX512)
+    __asm__ volatile("" : "+v"(sum));
+#endif
+    return sum;
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
+    return cubemmi_avx512_pin(cubemmi_avx512_multiply_add(staged, a, b, c));
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx512_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_TILE)
+#define CUBEMMI_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            int vectors) {
+    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
+    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
+ * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      int rows, int vectors, int row, int col, int count) {
+    const cubemmi_scales *const scales = epilogue->scales;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const char *out = epilogue->out + row * stride + offset;
+    if (scales->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (scales->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
+        }
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
+        }
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    for (int row = 0; row < rows; row++) {
+        for (int done = 0; done < cols; done += lanes) {
+            CUBEMMI_VECTOR sum = *sums++;
+            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
+                                                                   int cols) {
+    switch (word) {
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
+    }
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
+
+/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *lhs = at->lhs;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_group_size(staged));
+    }
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
+              width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
+    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
+    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at = {lhs,
+                                rhs,
+                                rows,
+                                job->lhs_stride,
+                                job->rhs_stride,
+                                spacing * lhs_step,
+                                spacing * rhs_step,
+                                (uintptr_t)job->rhs_prefetch};
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        at.lhs = lhs + pass * lhs_step;
+        at.rhs = rhs + pass * rhs_step;
+        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
+            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+    }
+    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
+    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
+    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
+        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
+        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
+            at.lhs = lhs + k * lhs_step;
+            at.rhs = rhs + k * rhs_step + col * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
+             job->depth - k * group);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_job *job) {
+    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
+    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
+    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
+        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_ISA(finish_spilled)
+            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+             cubemmi_min(cols - i * lanes, lanes));
+    }
+}
+
+/* ======== src/cpu/stage/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (job->panel_vectors - 1);
+    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_element_size(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
+    const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
+    if (job->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < job.lines; line += lanes) {
+        const char *const source = job.elements + line * job.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= job.lines)
+            for (; (word + lanes) * width <= job.length; word += lanes)
+                CUBEMMI_ISA(pack_whole_square)
+                (type, staged, &job, source + word * word_stride, height, width, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/stage/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = count == lanes && job->element_stride == size;
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
+    }
+}
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+/* One step, which then moves on. The last vector has `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                              int rows, int vectors, int count) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        const char *const source = at->rhs + j * vector_bytes;
+        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+    }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
+ * one where much of the time goes: it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
+                                              int col, const char *rhs) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
+    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    int steps = (job->depth + group - 1) / group;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    /* Each line that the next tile will write. */
+    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
+    CUBEMMI_CPU_UNROLL
+    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
+    while (steps > 0) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        steps -= run;
+        /* A narrow tile's step is so short that the loop's own instructions would show. */
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        }
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+    }
+    if (hot) {
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+    }
+}
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < job->rows; row++) {
+        const char *const lhs = job->lhs + row * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* Whole tiles, up to column `end`. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged);
+    const char *rhs = job->rhs;
+    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
+        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+}
+
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                         const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
+    const int size = cubemmi_word_size(staged);
+    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    (void)type; /* it is the staged one */
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (rows == tile.m)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+    else if (floats && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
+    else if (rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
+    else if (floats && rows == 3)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+    else if (tile.m > 4 && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
+    else
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    /* The columns that are left go two vectors at a time, with the last one masked. */
+    for (int col = whole; col < job->cols;) {
+        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
+        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
+        if (floats && left > lanes)
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+        else
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+        col += left;
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
+ * each sum in rows that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                               CUBEMMI_VECTOR *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = job->depth / tile.k * step;
+    const uintptr_t prefetch_distance = 512;
+    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < tile.n; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset += step) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < tile.n; j++) {
+            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < tile.n; j++)
+                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+        }
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * spacing] = sums[i];
+}
+
+/* Adds what is left of K after its whole vectors. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
+                                               int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < job->rows; i++) {
+            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of `count` vectors. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
+    CUBEMMI_ISA(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                          const cubemmi_tile_job *job) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes;
+    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width);
+        CUBEMMI_VECTOR *sum = sums;
+        /* Each column of a tile goes on with its neighbour, so that memory is read in a few long streams. */
+        const int spacing = (cols + tile.n - 1) / tile.n;
+        for (int col = 0; col < spacing; col++) {
+            if (job->rows == 1)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + col, spacing, shares + col, width);
+            else if (tile.m >= 2 && job->rows == 2)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + col, spacing, shares + col, width);
+            else if (tile.m >= 3 && job->rows == 3)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + col, spacing, shares + col, width);
+            else if (tile.m >= 4)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + col, spacing, shares + col, width);
+        }
+        if (job->depth % tile.k) CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, first, cols, shares, width);
+        for (int row = 0; row < job->rows; row++)
+            for (int col = 0; col < cols; col += lanes)
+                *sum++ = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + col], cols - col);
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, first, cols);
+    }
+}
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+
+/* Groups of four bytes. `staged` is the type of lhs, and rhs has the other signedness. */
+CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(cubemm_type staged, __m512 a, __m512 b,
+                                                                                __m512 c) {
+    const __m512i unsigned_bytes = _mm512_castps_si512(staged == CUBEMM_U8 ? a : b);
+    const __m512i signed_bytes = _mm512_castps_si512(staged == CUBEMM_U8 ? b : a);
+    return cubemmi_avx512_pin(
+        _mm512_castsi512_ps(_mm512_dpbusd_epi32(_mm512_castps_si512(c), unsigned_bytes, signed_bytes)));
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx512_##name
+#define CUBEMMI_TILE(name) cubemmi_avx512_vnni_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_VNNI
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_TILE)
+#define CUBEMMI_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            int vectors) {
+    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
+    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
+ * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      int rows, int vectors, int row, int col, int count) {
+    const cubemmi_scales *const scales = epilogue->scales;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const char *out = epilogue->out + row * stride + offset;
+    if (scales->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (scales->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
+        }
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
+        }
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    for (int row = 0; row < rows; row++) {
+        for (int done = 0; done < cols; done += lanes) {
+            CUBEMMI_VECTOR sum = *sums++;
+            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
+                                                                   int cols) {
+    switch (word) {
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
+    }
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
+
+/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *lhs = at->lhs;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_group_size(staged));
+    }
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
+              width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
+    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
+    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at = {lhs,
+                                rhs,
+                                rows,
+                                job->lhs_stride,
+                                job->rhs_stride,
+                                spacing * lhs_step,
+                                spacing * rhs_step,
+                                (uintptr_t)job->rhs_prefetch};
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        at.lhs = lhs + pass * lhs_step;
+        at.rhs = rhs + pass * rhs_step;
+        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
+            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+    }
+    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
+    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
+    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
+        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
+        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
+            at.lhs = lhs + k * lhs_step;
+            at.rhs = rhs + k * rhs_step + col * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
+             job->depth - k * group);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_job *job) {
+    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
+    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
+    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
+        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_ISA(finish_spilled)
+            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+             cubemmi_min(cols - i * lanes, lanes));
+    }
+}
+
+/* ======== src/cpu/stage/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (job->panel_vectors - 1);
+    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_element_size(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
+    const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
+    if (job->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < job.lines; line += lanes) {
+        const char *const source = job.elements + line * job.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= job.lines)
+            for (; (word + lanes) * width <= job.length; word += lanes)
+                CUBEMMI_ISA(pack_whole_square)
+                (type, staged, &job, source + word * word_stride, height, width, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/stage/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = count == lanes && job->element_stride == size;
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
+    }
+}
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+/* One step, which then moves on. The last vector has `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                              int rows, int vectors, int count) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        const char *const source = at->rhs + j * vector_bytes;
+        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+    }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
+ * one where much of the time goes: it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
+                                              int col, const char *rhs) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
+    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    int steps = (job->depth + group - 1) / group;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    /* Each line that the next tile will write. */
+    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
+    CUBEMMI_CPU_UNROLL
+    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
+    while (steps > 0) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        steps -= run;
+        /* A narrow tile's step is so short that the loop's own instructions would show. */
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        }
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+    }
+    if (hot) {
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+    }
+}
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < job->rows; row++) {
+        const char *const lhs = job->lhs + row * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* Whole tiles, up to column `end`. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged);
+    const char *rhs = job->rhs;
+    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
+        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+}
+
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                         const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
+    const int size = cubemmi_word_size(staged);
+    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    (void)type; /* it is the staged one */
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (rows == tile.m)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+    else if (floats && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
+    else if (rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
+    else if (floats && rows == 3)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+    else if (tile.m > 4 && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
+    else
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    /* The columns that are left go two vectors at a time, with the last one masked. */
+    for (int col = whole; col < job->cols;) {
+        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
+        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
+        if (floats && left > lanes)
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+        else
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+        col += left;
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
+ * each sum in rows that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                               CUBEMMI_VECTOR *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = job->depth / tile.k * step;
+    const uintptr_t prefetch_distance = 512;
+    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < tile.n; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset += step) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < tile.n; j++) {
+            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < tile.n; j++)
+                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+        }
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * spacing] = sums[i];
+}
+
+/* Adds what is left of K after its whole vectors. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
+                                               int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < job->rows; i++) {
+            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of `count` vectors. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
+    CUBEMMI_ISA(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                          const cubemmi_tile_job *job) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes;
+    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width);
+        CUBEMMI_VECTOR *sum = sums;
+        /* Each column of a tile goes on with its neighbour, so that memory is read in a few long streams. */
+        const int spacing = (cols + tile.n - 1) / tile.n;
+        for (int col = 0; col < spacing; col++) {
+            if (job->rows == 1)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + col, spacing, shares + col, width);
+            else if (tile.m >= 2 && job->rows == 2)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + col, spacing, shares + col, width);
+            else if (tile.m >= 3 && job->rows == 3)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + col, spacing, shares + col, width);
+            else if (tile.m >= 4)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + col, spacing, shares + col, width);
+        }
+        if (job->depth % tile.k) CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, first, cols, shares, width);
+        for (int row = 0; row < job->rows; row++)
+            for (int col = 0; col < cols; col += lanes)
+                *sum++ = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + col], cols - col);
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, first, cols);
+    }
+}
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+
+CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(cubemm_type staged, __m512 a, __m512 b,
+                                                                                __m512 c) {
+    (void)staged;
+    return cubemmi_avx512_pin(_mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b));
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx512_##name
+#define CUBEMMI_TILE(name) cubemmi_avx512_bf16_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_BF16
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_TILE)
+#define CUBEMMI_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            int vectors) {
+    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
+    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
+ * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      int rows, int vectors, int row, int col, int count) {
+    const cubemmi_scales *const scales = epilogue->scales;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const char *out = epilogue->out + row * stride + offset;
+    if (scales->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (scales->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
+        }
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
+        }
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    for (int row = 0; row < rows; row++) {
+        for (int done = 0; done < cols; done += lanes) {
+            CUBEMMI_VECTOR sum = *sums++;
+            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
+                                                                   int cols) {
+    switch (word) {
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
+    }
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
+
+/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *lhs = at->lhs;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_group_size(staged));
+    }
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
+              width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
+    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
+    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at = {lhs,
+                                rhs,
+                                rows,
+                                job->lhs_stride,
+                                job->rhs_stride,
+                                spacing * lhs_step,
+                                spacing * rhs_step,
+                                (uintptr_t)job->rhs_prefetch};
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        at.lhs = lhs + pass * lhs_step;
+        at.rhs = rhs + pass * rhs_step;
+        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
+            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+    }
+    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
+    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
+    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
+        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
+        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
+            at.lhs = lhs + k * lhs_step;
+            at.rhs = rhs + k * rhs_step + col * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
+             job->depth - k * group);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_job *job) {
+    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
+    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
+    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
+        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_ISA(finish_spilled)
+            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+             cubemmi_min(cols - i * lanes, lanes));
+    }
+}
+
+/* ======== src/cpu/stage/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (job->panel_vectors - 1);
+    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_element_size(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
+    const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
+    if (job->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < job.lines; line += lanes) {
+        const char *const source = job.elements + line * job.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= job.lines)
+            for (; (word + lanes) * width <= job.length; word += lanes)
+                CUBEMMI_ISA(pack_whole_square)
+                (type, staged, &job, source + word * word_stride, height, width, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/stage/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = count == lanes && job->element_stride == size;
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
+    }
+}
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+/* One step, which then moves on. The last vector has `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                              int rows, int vectors, int count) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        const char *const source = at->rhs + j * vector_bytes;
+        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+    }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
+ * one where much of the time goes: it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
+                                              int col, const char *rhs) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
+    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    int steps = (job->depth + group - 1) / group;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    /* Each line that the next tile will write. */
+    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
+    CUBEMMI_CPU_UNROLL
+    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
+    while (steps > 0) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        steps -= run;
+        /* A narrow tile's step is so short that the loop's own instructions would show. */
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        }
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+    }
+    if (hot) {
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+    }
+}
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < job->rows; row++) {
+        const char *const lhs = job->lhs + row * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* Whole tiles, up to column `end`. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged);
+    const char *rhs = job->rhs;
+    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
+        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+}
+
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                         const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
+    const int size = cubemmi_word_size(staged);
+    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    (void)type; /* it is the staged one */
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (rows == tile.m)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+    else if (floats && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
+    else if (rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
+    else if (floats && rows == 3)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+    else if (tile.m > 4 && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
+    else
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    /* The columns that are left go two vectors at a time, with the last one masked. */
+    for (int col = whole; col < job->cols;) {
+        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
+        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
+        if (floats && left > lanes)
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+        else
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+        col += left;
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
+ * each sum in rows that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                               CUBEMMI_VECTOR *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = job->depth / tile.k * step;
+    const uintptr_t prefetch_distance = 512;
+    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < tile.n; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset += step) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < tile.n; j++) {
+            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < tile.n; j++)
+                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+        }
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * spacing] = sums[i];
+}
+
+/* Adds what is left of K after its whole vectors. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
+                                               int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < job->rows; i++) {
+            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of `count` vectors. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
+    CUBEMMI_ISA(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                          const cubemmi_tile_job *job) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes;
+    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width);
+        CUBEMMI_VECTOR *sum = sums;
+        /* Each column of a tile goes on with its neighbour, so that memory is read in a few long streams. */
+        const int spacing = (cols + tile.n - 1) / tile.n;
+        for (int col = 0; col < spacing; col++) {
+            if (job->rows == 1)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + col, spacing, shares + col, width);
+            else if (tile.m >= 2 && job->rows == 2)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + col, spacing, shares + col, width);
+            else if (tile.m >= 3 && job->rows == 3)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + col, spacing, shares + col, width);
+            else if (tile.m >= 4)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + col, spacing, shares + col, width);
+        }
+        if (job->depth % tile.k) CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, first, cols, shares, width);
+        for (int row = 0; row < job->rows; row++)
+            for (int col = 0; col < cols; col += lanes)
+                *sum++ = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + col], cols - col);
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, first, cols);
+    }
+}
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#endif
+
+/* ======== src/cpu/tile/neon.h ======== */
+
+/* NEON on 64-bit Arm: the operations of portable.h on 16 bytes. It has no masks, so edges move lane by lane. */
+
+#if CUBEMMI_HAS_NEON
+#include <arm_neon.h>
+
+typedef uint32x4_t cubemmi_neon_vector; /* whatever its words are */
+
+CUBEMMI_FOLDED int cubemmi_neon_lanes(cubemm_type type) {
+    return 16 / cubemmi_word_size(type);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_zero(void) {
+    return vdupq_n_u32(0);
+}
+
+CUBEMMI_FOLDED uint32_t cubemmi_neon_read_lane(const char *source) {
+    uint32_t bits;
+    memcpy(&bits, source, sizeof bits);
+    return bits;
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load(cubemm_type type, const char *source, int count) {
+    const int bytes = count * cubemmi_word_size(type);
+    if (bytes == 16) return vreinterpretq_u32_u8(vld1q_u8((const uint8_t *)source));
+    if (bytes == 4) return vsetq_lane_u32(cubemmi_neon_read_lane(source), cubemmi_neon_zero(), 0);
+    const uint32x4_t pair = vcombine_u32(vreinterpret_u32_u8(vld1_u8((const uint8_t *)source)), vdup_n_u32(0));
+    return bytes == 8 ? pair : vsetq_lane_u32(cubemmi_neon_read_lane(source + 8), pair, 2);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_bytes(const char *source, int bytes) {
+    if (bytes % 4 == 0) return cubemmi_neon_load(CUBEMM_I32, source, bytes / 4);
+    const cubemmi_few_bytes few = cubemmi_load_few_bytes(source, bytes);
+    return vcombine_u32(vcreate_u32(few.low), vcreate_u32(few.high));
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
+    const uint32x4_t bits = cubemmi_neon_load_bytes(source, count * cubemmi_element_size(type));
+    const uint16x4_t low = vreinterpret_u16_u32(vget_low_u32(bits));
+    if (type == staged) return bits;
+    switch (type) {
+    case CUBEMM_F16: return vreinterpretq_u32_f32(vcvt_f32_f16(vreinterpret_f16_u16(low)));
+    case CUBEMM_BF16: return vshll_n_u16(low, 16);
+    case CUBEMM_I16: return vreinterpretq_u32_s32(vmovl_s16(vreinterpret_s16_u16(low)));
+    case CUBEMM_U16: return vmovl_u16(low);
+    case CUBEMM_I8: return vreinterpretq_u32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_u16(low)))));
+    default: return vmovl_u16(vget_low_u16(vmovl_u8(vreinterpret_u8_u16(low))));
+    }
+}
+
+/* Its only groups are of four bytes. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
+                                                   int64_t stride, int lines) {
+    uint8x16_t line[4];
+    if (cubemmi_group_size(staged) == 1) return cubemmi_neon_load_along(type, staged, source, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++)
+        line[i] =
+            vreinterpretq_u8_u32(i < lines ? cubemmi_neon_load_bytes(source + i * stride, count) : cubemmi_neon_zero());
+    return vreinterpretq_u32_u8(vzip1q_u8(vzip1q_u8(line[0], line[2]), vzip1q_u8(line[1], line[3])));
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_broadcast(cubemm_type type, const void *word) {
+    cubemmi_word bits;
+    memcpy(&bits, word, (size_t)cubemmi_word_size(type));
+    if (type == CUBEMM_F32) return vreinterpretq_u32_f32(vdupq_n_f32(bits.f32));
+    return type == CUBEMM_F64 ? vreinterpretq_u32_f64(vdupq_n_f64(bits.f64)) : vdupq_n_u32((uint32_t)bits.i32);
+}
+
+CUBEMMI_FOLDED void cubemmi_neon_store(cubemm_type type, char *target, uint32x4_t vector, int count) {
+    const int bytes = count * cubemmi_word_size(type);
+    const uint32_t odd_lane = bytes == 4 ? vgetq_lane_u32(vector, 0) : vgetq_lane_u32(vector, 2);
+    if (bytes == 16) vst1q_u8((uint8_t *)target, vreinterpretq_u8_u32(vector));
+    if (bytes & 8) vst1_u8((uint8_t *)target, vreinterpret_u8_u32(vget_low_u32(vector)));
+    if (bytes & 4) memcpy(target + bytes - 4, &odd_lane, sizeof odd_lane);
+}
+
+/* As cubemm_bf16_from_f32. */
+CUBEMMI_FOLDED uint16x4_t cubemmi_neon_narrow_to_bf16(uint32x4_t bits) {
+    const uint32x4_t odd = vandq_u32(vshrq_n_u32(bits, 16), vdupq_n_u32(1));
+    const uint32x4_t nudged = vaddq_u32(bits, vaddq_u32(odd, vdupq_n_u32(0x7FFF)));
+    const uint32x4_t is_nan = vcgtq_u32(vandq_u32(bits, vdupq_n_u32(0x7FFFFFFF)), vdupq_n_u32(0x7F800000));
+    return vshrn_n_u32(vbslq_u32(is_nan, vorrq_u32(bits, vdupq_n_u32(0x400000)), nudged), 16);
+}
+
+CUBEMMI_FOLDED void cubemmi_neon_store_halves(cubemm_type type, char *target, uint32x4_t vector) {
+    const uint16x4_t halves = type == CUBEMM_F16 ? vreinterpret_u16_f16(vcvt_f16_f32(vreinterpretq_f32_u32(vector)))
+                                                 : cubemmi_neon_narrow_to_bf16(vector);
+    vst1_u8((uint8_t *)target, vreinterpret_u8_u16(halves));
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_add(cubemm_type type, uint32x4_t a, uint32x4_t b) {
+    if (type == CUBEMM_F32) return (uint32x4_t)vaddq_f32((float32x4_t)a, (float32x4_t)b);
+    if (type == CUBEMM_F64) return (uint32x4_t)vaddq_f64((float64x2_t)a, (float64x2_t)b);
+    return vaddq_u32(a, b);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_multiply_add(cubemm_type type, uint32x4_t a, uint32x4_t b, uint32x4_t c) {
+    if (type == CUBEMM_F32) return (uint32x4_t)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+    if (type == CUBEMM_F64) return (uint32x4_t)vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b);
+    return vmlaq_u32(c, a, b);
+}
+
+/* Given intrinsics, compilers load every row's factor first, and spill sums to make room. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_accumulate(cubemm_type staged, uint32x4_t a, uint32x4_t b, uint32x4_t c) {
+    if (staged == CUBEMM_F32)
+        __asm__ volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b));
+    else if (staged == CUBEMM_F64)
+        __asm__ volatile("fmla %0.2d, %1.2d, %2.2d" : "+w"(c) : "w"(a), "w"(b));
+    else
+        __asm__ volatile("mla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b));
+    return c;
+}
+
+/* Each round of interleaving the halves of the square moves one bit of the row's index into the column's. */
+CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square) {
+    const uint32x4_t a = square[0], b = square[1];
+    if (cubemmi_word_size(type) == 8) {
+        square[0] = vcombine_u32(vget_low_u32(a), vget_low_u32(b));
+        square[1] = vcombine_u32(vget_high_u32(a), vget_high_u32(b));
+        return;
+    }
+    const uint32x4_t even_low = vzip1q_u32(a, square[2]), even_high = vzip2q_u32(a, square[2]);
+    const uint32x4_t odd_low = vzip1q_u32(b, square[3]), odd_high = vzip2q_u32(b, square[3]);
+    square[0] = vzip1q_u32(even_low, odd_low);
+    square[1] = vzip2q_u32(even_low, odd_low);
+    square[2] = vzip1q_u32(even_high, odd_high);
+    square[3] = vzip2q_u32(even_high, odd_high);
+}
+
+#define CUBEMMI_TARGET_NEON
+#define CUBEMMI_PACKER_NEON cubemmi_neon_packer
+#define CUBEMMI_PACKER_NEON_DOT cubemmi_neon_packer
+#define CUBEMMI_ISA(name) cubemmi_neon_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON
+#define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32) X(I8, I8)
+#define CUBEMMI_PLANE_VEC
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_TILE)
+#define CUBEMMI_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            int vectors) {
+    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
+    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
+ * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      int rows, int vectors, int row, int col, int count) {
+    const cubemmi_scales *const scales = epilogue->scales;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const char *out = epilogue->out + row * stride + offset;
+    if (scales->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (scales->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
+        }
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
+        }
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    for (int row = 0; row < rows; row++) {
+        for (int done = 0; done < cols; done += lanes) {
+            CUBEMMI_VECTOR sum = *sums++;
+            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
+                                                                   int cols) {
+    switch (word) {
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
+    }
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
+
+/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *lhs = at->lhs;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_group_size(staged));
+    }
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
+              width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
+    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
+    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at = {lhs,
+                                rhs,
+                                rows,
+                                job->lhs_stride,
+                                job->rhs_stride,
+                                spacing * lhs_step,
+                                spacing * rhs_step,
+                                (uintptr_t)job->rhs_prefetch};
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        at.lhs = lhs + pass * lhs_step;
+        at.rhs = rhs + pass * rhs_step;
+        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
+            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+    }
+    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
+    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
+    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
+        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
+        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
+            at.lhs = lhs + k * lhs_step;
+            at.rhs = rhs + k * rhs_step + col * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
+             job->depth - k * group);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_job *job) {
+    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
+    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
+    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
+        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_ISA(finish_spilled)
+            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+             cubemmi_min(cols - i * lanes, lanes));
+    }
+}
+
+/* ======== src/cpu/stage/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (job->panel_vectors - 1);
+    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_element_size(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
+    const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
+    if (job->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < job.lines; line += lanes) {
+        const char *const source = job.elements + line * job.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= job.lines)
+            for (; (word + lanes) * width <= job.length; word += lanes)
+                CUBEMMI_ISA(pack_whole_square)
+                (type, staged, &job, source + word * word_stride, height, width, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/stage/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = count == lanes && job->element_stride == size;
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
+    }
+}
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+/* One step, which then moves on. The last vector has `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                              int rows, int vectors, int count) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        const char *const source = at->rhs + j * vector_bytes;
+        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+    }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
+ * one where much of the time goes: it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
+                                              int col, const char *rhs) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
+    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    int steps = (job->depth + group - 1) / group;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    /* Each line that the next tile will write. */
+    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
+    CUBEMMI_CPU_UNROLL
+    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
+    while (steps > 0) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        steps -= run;
+        /* A narrow tile's step is so short that the loop's own instructions would show. */
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        }
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+    }
+    if (hot) {
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+    }
+}
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < job->rows; row++) {
+        const char *const lhs = job->lhs + row * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* Whole tiles, up to column `end`. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged);
+    const char *rhs = job->rhs;
+    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
+        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+}
+
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                         const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
+    const int size = cubemmi_word_size(staged);
+    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    (void)type; /* it is the staged one */
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (rows == tile.m)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+    else if (floats && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
+    else if (rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
+    else if (floats && rows == 3)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+    else if (tile.m > 4 && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
+    else
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    /* The columns that are left go two vectors at a time, with the last one masked. */
+    for (int col = whole; col < job->cols;) {
+        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
+        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
+        if (floats && left > lanes)
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+        else
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+        col += left;
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
+ * each sum in rows that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                               CUBEMMI_VECTOR *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = job->depth / tile.k * step;
+    const uintptr_t prefetch_distance = 512;
+    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < tile.n; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset += step) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < tile.n; j++) {
+            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < tile.n; j++)
+                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+        }
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * spacing] = sums[i];
+}
+
+/* Adds what is left of K after its whole vectors. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
+                                               int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < job->rows; i++) {
+            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of `count` vectors. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
+    CUBEMMI_ISA(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                          const cubemmi_tile_job *job) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes;
+    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width);
+        CUBEMMI_VECTOR *sum = sums;
+        /* Each column of a tile goes on with its neighbour, so that memory is read in a few long streams. */
+        const int spacing = (cols + tile.n - 1) / tile.n;
+        for (int col = 0; col < spacing; col++) {
+            if (job->rows == 1)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + col, spacing, shares + col, width);
+            else if (tile.m >= 2 && job->rows == 2)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + col, spacing, shares + col, width);
+            else if (tile.m >= 3 && job->rows == 3)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + col, spacing, shares + col, width);
+            else if (tile.m >= 4)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + col, spacing, shares + col, width);
+        }
+        if (job->depth % tile.k) CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, first, cols, shares, width);
+        for (int row = 0; row < job->rows; row++)
+            for (int col = 0; col < cols; col += lanes)
+                *sum++ = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + col], cols - col);
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, first, cols);
+    }
+}
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+
+#if defined(__ARM_FEATURE_DOTPROD)
+#define CUBEMMI_TARGET_NEON_DOT
+#elif defined(__clang__)
+#define CUBEMMI_TARGET_NEON_DOT __attribute__((target("dotprod")))
+#else
+#define CUBEMMI_TARGET_NEON_DOT __attribute__((target("+dotprod")))
+#endif
+
+/* Groups of four bytes. `staged` is the type of both lhs and rhs. */
+CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cubemm_type staged, uint32x4_t a,
+                                                                              uint32x4_t b, uint32x4_t c) {
+    if (staged == CUBEMM_I8)
+        __asm__ volatile("sdot %0.4s, %1.16b, %2.16b" : "+w"(c) : "w"(a), "w"(b));
+    else
+        __asm__ volatile("udot %0.4s, %1.16b, %2.16b" : "+w"(c) : "w"(a), "w"(b));
+    return c;
+}
+
+#define CUBEMMI_ISA(name) cubemmi_neon_##name
+#define CUBEMMI_TILE(name) cubemmi_neon_dot_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON_DOT
+#define CUBEMMI_PLANE_VEC
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_TILE)
+#define CUBEMMI_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            int vectors) {
+    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
+    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
+ * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      int rows, int vectors, int row, int col, int count) {
+    const cubemmi_scales *const scales = epilogue->scales;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const char *out = epilogue->out + row * stride + offset;
+    if (scales->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (scales->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
+        }
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
+            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
+        }
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    for (int row = 0; row < rows; row++) {
+        for (int done = 0; done < cols; done += lanes) {
+            CUBEMMI_VECTOR sum = *sums++;
+            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
+                                                                   int cols) {
+    switch (word) {
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
+    }
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
+
+/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *lhs = at->lhs;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_group_size(staged));
+    }
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
+              width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
+    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
+    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at = {lhs,
+                                rhs,
+                                rows,
+                                job->lhs_stride,
+                                job->rhs_stride,
+                                spacing * lhs_step,
+                                spacing * rhs_step,
+                                (uintptr_t)job->rhs_prefetch};
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        at.lhs = lhs + pass * lhs_step;
+        at.rhs = rhs + pass * rhs_step;
+        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
+            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+    }
+    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
+    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
+    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
+        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
+        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
+            at.lhs = lhs + k * lhs_step;
+            at.rhs = rhs + k * rhs_step + col * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
+             job->depth - k * group);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_job *job) {
+    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
+    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
+    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
+        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_ISA(finish_spilled)
+            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+             cubemmi_min(cols - i * lanes, lanes));
+    }
+}
+
+/* ======== src/cpu/stage/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (job->panel_vectors - 1);
+    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_element_size(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
+    const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
+    if (job->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < job.lines; line += lanes) {
+        const char *const source = job.elements + line * job.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= job.lines)
+            for (; (word + lanes) * width <= job.length; word += lanes)
+                CUBEMMI_ISA(pack_whole_square)
+                (type, staged, &job, source + word * word_stride, height, width, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/stage/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = count == lanes && job->element_stride == size;
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
+    }
+}
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+/* One step, which then moves on. The last vector has `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                              int rows, int vectors, int count) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        const char *const source = at->rhs + j * vector_bytes;
+        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+    }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
+ * one where much of the time goes: it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
+                                              int col, const char *rhs) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
+    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    int steps = (job->depth + group - 1) / group;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    /* Each line that the next tile will write. */
+    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
+    CUBEMMI_CPU_UNROLL
+    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
+    while (steps > 0) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        steps -= run;
+        /* A narrow tile's step is so short that the loop's own instructions would show. */
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        }
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+    }
+    if (hot) {
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+    }
+}
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < job->rows; row++) {
+        const char *const lhs = job->lhs + row * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* Whole tiles, up to column `end`. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged);
+    const char *rhs = job->rhs;
+    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
+        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+}
+
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                         const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
+    const int size = cubemmi_word_size(staged);
+    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    (void)type; /* it is the staged one */
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (rows == tile.m)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+    else if (floats && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
+    else if (rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
+    else if (floats && rows == 3)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+    else if (tile.m > 4 && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
+    else
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    /* The columns that are left go two vectors at a time, with the last one masked. */
+    for (int col = whole; col < job->cols;) {
+        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
+        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
+        if (floats && left > lanes)
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+        else
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+        col += left;
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
+ * each sum in rows that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                               CUBEMMI_VECTOR *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = job->depth / tile.k * step;
+    const uintptr_t prefetch_distance = 512;
+    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < tile.n; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset += step) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < tile.n; j++) {
+            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < tile.n; j++)
+                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+        }
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * spacing] = sums[i];
+}
+
+/* Adds what is left of K after its whole vectors. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
+                                               int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < job->rows; i++) {
+            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of `count` vectors. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
+    CUBEMMI_ISA(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                          const cubemmi_tile_job *job) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes;
+    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    for (int first = 0; first < job->cols; first += width) {
+        const int cols = cubemmi_min(job->cols - first, width);
+        CUBEMMI_VECTOR *sum = sums;
+        /* Each column of a tile goes on with its neighbour, so that memory is read in a few long streams. */
+        const int spacing = (cols + tile.n - 1) / tile.n;
+        for (int col = 0; col < spacing; col++) {
+            if (job->rows == 1)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + col, spacing, shares + col, width);
+            else if (tile.m >= 2 && job->rows == 2)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + col, spacing, shares + col, width);
+            else if (tile.m >= 3 && job->rows == 3)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + col, spacing, shares + col, width);
+            else if (tile.m >= 4)
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + col, spacing, shares + col, width);
+        }
+        if (job->depth % tile.k) CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, first, cols, shares, width);
+        for (int row = 0; row < job->rows; row++)
+            for (int col = 0; col < cols; col += lanes)
+                *sum++ = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + col], cols - col);
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, first, cols);
+    }
+}
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#endif
+
+/* ======== src/cpu/table.h ======== */
 
 /* The table of CPU kernels. */
 
 /* How a kernel meets its operands, which is what selection chooses. */
-typedef enum cubemmi_strategy {
-    CUBEMMI_STRATEGY_packed,   /* packs large blocks of rhs, each for many rows */
-    CUBEMMI_STRATEGY_shallow,  /* packs a row-major rhs for a few rows, in blocks that the lookahead can cover */
-    CUBEMMI_STRATEGY_swapped,  /* packs a short lhs instead, and reads a column-major rhs once, where it is */
-    CUBEMMI_STRATEGY_direct,   /* reads a narrow row-major rhs where it is */
-    CUBEMMI_STRATEGY_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
-    CUBEMMI_STRATEGY_dot       /* reads a column-major rhs once, as dot products */
-} cubemmi_strategy;
+typedef enum cubemmi_route {
+    CUBEMMI_ROUTE_packed,   /* packs large blocks of rhs, each for many rows */
+    CUBEMMI_ROUTE_shallow,  /* packs a row-major rhs for a few rows, in blocks that the lookahead can cover */
+    CUBEMMI_ROUTE_swapped,  /* packs a short lhs instead, and reads a column-major rhs once, where it is */
+    CUBEMMI_ROUTE_direct,   /* reads a narrow row-major rhs where it is */
+    CUBEMMI_ROUTE_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
+    CUBEMMI_ROUTE_dot,      /* reads a column-major rhs once, as dot products */
+    CUBEMMI_ROUTE_COUNT
+} cubemmi_route;
 
-#define CUBEMMI_PACKS(strategy) ((strategy) <= CUBEMMI_STRATEGY_swapped)
+#define CUBEMMI_PACKS(route) ((route) <= CUBEMMI_ROUTE_swapped)
 
-/* Tiles, which kernels share: X(instruction set, in capitals, flavor, the type of rhs as it is read, m, n, k). */
+/* Tiles, which kernels share: X(instruction set, in capitals, flavor, rhs's type as it is read, staged type, m, n, k).
+ */
 /* clang-format off */
-#define CUBEMMI_NARROW_TILES(X, isa, ISA, flavor, m, n, half_k, byte_k) \
-    X(isa, ISA, flavor, F16,  m, n, half_k) \
-    X(isa, ISA, flavor, BF16, m, n, half_k) \
-    X(isa, ISA, flavor, I8,   m, n, byte_k) \
-    X(isa, ISA, flavor, U8,   m, n, byte_k)
+#define CUBEMMI_NARROW_TILES(X, isa, ISA, flavor, m, n, half_k, BYTES, byte_k) \
+    X(isa, ISA, flavor, F16,  F32,   m, n, half_k) \
+    X(isa, ISA, flavor, BF16, F32,   m, n, half_k) \
+    X(isa, ISA, flavor, I8,   BYTES, m, n, byte_k) \
+    X(isa, ISA, flavor, U8,   BYTES, m, n, byte_k)
 
 #define CUBEMMI_PORTABLE_TILES(X) \
-    X(portable, PORTABLE, register,  F32, 4, 4, 1) \
-    X(portable, PORTABLE, register,  F64, 4, 4, 1) \
-    X(portable, PORTABLE, register,  I32, 4, 4, 1) \
-    X(portable, PORTABLE, register,  I64, 4, 4, 1) \
-    X(portable, PORTABLE, plane_vec, I16, 1, 4, 1) \
-    X(portable, PORTABLE, plane_vec, U16, 1, 4, 1) \
-    X(portable, PORTABLE, plane_vec, I32, 1, 4, 1) \
-    X(portable, PORTABLE, plane_vec, I64, 1, 4, 1) \
-    X(portable, PORTABLE, plane_vec, F32, 1, 4, 1) \
-    X(portable, PORTABLE, plane_vec, F64, 1, 4, 1) \
-    CUBEMMI_NARROW_TILES(X, portable, PORTABLE, plane_vec, 1, 4, 1, 1)
+    X(portable, PORTABLE, register,  F32, F32, 4, 4, 1) \
+    X(portable, PORTABLE, register,  F64, F64, 4, 4, 1) \
+    X(portable, PORTABLE, register,  I32, I32, 4, 4, 1) \
+    X(portable, PORTABLE, register,  I64, I64, 4, 4, 1) \
+    X(portable, PORTABLE, plane_vec, F32, F32, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, F64, F64, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, I16, I32, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, U16, I32, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, I32, I32, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, I64, I64, 1, 4, 1) \
+    CUBEMMI_NARROW_TILES(X, portable, PORTABLE, plane_vec, 1, 4, 1, I32, 1)
 
 #define CUBEMMI_AVX2_TILES(X) \
-    X(avx2, AVX2, register,  F32, 6, 16, 1) \
-    X(avx2, AVX2, register,  F64, 6,  8, 1) \
-    X(avx2, AVX2, register,  I32, 6, 16, 2) \
-    X(avx2, AVX2, plane_vec, F32, 4,  3, 8) \
-    X(avx2, AVX2, plane_vec, F64, 4,  3, 4) \
-    CUBEMMI_NARROW_TILES(X, avx2, AVX2, register,  2, 32, 1,  2) \
-    CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, 16)
+    X(avx2, AVX2, register,  F32, F32, 6, 16,  1) \
+    X(avx2, AVX2, register,  F64, F64, 6,  8,  1) \
+    X(avx2, AVX2, register,  I16, I16, 6, 16,  2) \
+    X(avx2, AVX2, register,  I32, I32, 6, 16,  1) \
+    X(avx2, AVX2, plane_vec, F32, F32, 4,  3,  8) \
+    X(avx2, AVX2, plane_vec, F64, F64, 4,  3,  4) \
+    X(avx2, AVX2, plane_vec, I16, I16, 1,  3, 16) \
+    X(avx2, AVX2, plane_vec, U16, I32, 1,  3,  8) \
+    X(avx2, AVX2, plane_vec, I32, I32, 1,  3,  8) \
+    X(avx2, AVX2, stream,    F32, F32, 8, 16,  1) \
+    X(avx2, AVX2, stream,    F64, F64, 8,  8,  1) \
+    CUBEMMI_NARROW_TILES(X, avx2, AVX2, stream,    8, 16, 1, I16,  2) \
+    CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, I16, 16)
 
-/* Kernels: X(name of the types, lhs, rhs, strategy, the seven fields of its tile, partition n and k, stage m and n).
- * A partition is one row of tiles. Every instruction set has a packed kernel for every pair of types. */
-#define CUBEMMI_AVX2_WIDE_KERNELS(X, name, T, n, lanes) \
-    X(name, T, T, direct,   avx2, AVX2, register,  T, 6, n, 1,        16,  256, 8,   1) \
-    X(name, T, T, packed,   avx2, AVX2, register,  T, 6, n, 1,         8,  512, 8,   8) \
-    X(name, T, T, shallow,  avx2, AVX2, register,  T, 6, n, 1,        64,   48, 8,   1) \
-    X(name, T, T, swapped,  avx2, AVX2, register,  T, 6, n, 1,         8,  512, 8,   1) \
-    X(name, T, T, streamed, avx2, AVX2, register,  T, 6, n, 1,       256,    8, 8,   1) \
-    X(name, T, T, dot,      avx2, AVX2, plane_vec, T, 4, 3, lanes, lanes, 1024, 2, 128)
+#define CUBEMMI_AVX512_TILES(X) \
+    X(avx512,      AVX512,      register, F32,  F32,  6, 64, 1) \
+    X(avx512,      AVX512,      register, F64,  F64,  6, 32, 1) \
+    X(avx512,      AVX512,      register, I16,  I16,  6, 64, 2) \
+    X(avx512_vnni, AVX512_VNNI, register, I8,   I8,   6, 64, 4) \
+    X(avx512_vnni, AVX512_VNNI, register, U8,   U8,   6, 64, 4) \
+    X(avx512_bf16, AVX512_BF16, register, BF16, BF16, 6, 64, 2)
 
-#define CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, WORD, k, dot_k) \
-    X(name, L, R, packed,   avx2, AVX2, register,  WORD, 6, 16, k,       8, 512, 8,   8) \
-    X(name, L, R, shallow,  avx2, AVX2, register,  WORD, 6, 16, k,      64,  48, 8,   1) \
-    X(name, L, R, swapped,  avx2, AVX2, register,  WORD, 6, 16, k,       8, 256, 4,   1) \
-    X(name, L, R, streamed, avx2, AVX2, register,  R,    2, 32, k,     128,   8, 4,   1) \
-    X(name, L, R, dot,      avx2, AVX2, plane_vec, R,    4,  3, dot_k,   8, 512, 4, 128)
+#define CUBEMMI_NEON_TILES(X) \
+    X(neon,     NEON,     register,  F32, F32, 6, 16,  1) \
+    X(neon,     NEON,     register,  F64, F64, 6,  8,  1) \
+    X(neon,     NEON,     register,  I32, I32, 6, 16,  1) \
+    X(neon,     NEON,     plane_vec, F32, F32, 4,  4,  4) \
+    X(neon,     NEON,     plane_vec, F64, F64, 4,  4,  2) \
+    X(neon,     NEON,     plane_vec, I16, I32, 1,  4,  4) \
+    X(neon,     NEON,     plane_vec, U16, I32, 1,  4,  4) \
+    X(neon,     NEON,     plane_vec, I32, I32, 1,  4,  4) \
+    X(neon_dot, NEON_DOT, register,  I8,  I8,  6, 16,  4) \
+    X(neon_dot, NEON_DOT, register,  U8,  U8,  6, 16,  4) \
+    X(neon_dot, NEON_DOT, plane_vec, I8,  I8,  4,  4, 16) \
+    X(neon_dot, NEON_DOT, plane_vec, U8,  U8,  4,  4, 16) \
+    X(neon,     NEON,     stream,    F32, F32, 8,  8,  1) \
+    X(neon,     NEON,     stream,    F64, F64, 8,  4,  1) \
+    CUBEMMI_NARROW_TILES(X, neon, NEON, stream,    8, 8, 1, I32, 1) \
+    CUBEMMI_NARROW_TILES(X, neon, NEON, plane_vec, 4,  4, 4, I32, 4)
+
+/* Kernels: X(name of the types, lhs, rhs, route, the eight fields of its tile, partition n and k, stage m and n).
+ * A partition is one row of tiles. Its size and the stage's suit a level-2 cache of 512 KiB, and walk.h scales them.
+ * Below, `tiles` of a register tile's rows fill 512 bytes, and a swapped kernel may need another staged type. */
+#define CUBEMMI_PACKING_KERNELS(X, name, L, R, isa, ISA, STAGED, SWAPPED, n, k, tiles) \
+    X(name, L, R, packed,  isa, ISA, register, STAGED,  STAGED,  6, n, k,     tiles, 512, 8, 8) \
+    X(name, L, R, shallow, isa, ISA, register, STAGED,  STAGED,  6, n, k, 8 * tiles,  48, 8, 1) \
+    X(name, L, R, swapped, isa, ISA, register, SWAPPED, SWAPPED, 6, n, k,     tiles, 512, 8, 1)
+
+/* For types that tiles read as they are. */
+#define CUBEMMI_WORD_KERNELS(X, name, T, isa, ISA, n, tiles) \
+    X(name, T, T, direct, isa, ISA, register, T, T, 6, n, 1, 2 * tiles, 256, 8, 1) \
+    CUBEMMI_PACKING_KERNELS(X, name, T, T, isa, ISA, T, T, n, 1, tiles)
+
+#define CUBEMMI_STREAMED_KERNEL(X, name, L, R, isa, ISA, STAGED, n, k) \
+    X(name, L, R, streamed, isa, ISA, stream, R, STAGED, 8, n, k, 4096 / n, 4096, 1, 1)
+
+#define CUBEMMI_DOT_KERNEL(X, name, L, R, isa, ISA, STAGED, m, n, k) \
+    X(name, L, R, dot, isa, ISA, plane_vec, R, STAGED, m, n, k, 8, 8192 / k, 8 / m, 128)
+
+#define CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, STAGED, k) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, avx2, AVX2, STAGED, STAGED, 16, k, 8) \
+    CUBEMMI_STREAMED_KERNEL(X, name, L, R, avx2, AVX2, STAGED, 16, k)
+
+#define CUBEMMI_AVX2_BYTE_KERNELS(X, name, L, R) \
+    CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, I16, 2) \
+    CUBEMMI_DOT_KERNEL(X, name, L, R, avx2, AVX2, I16, 4, 3, 16)
+
+#define CUBEMMI_AVX2_HALF_KERNELS(X, name, T) \
+    CUBEMMI_AVX2_NARROW_KERNELS(X, name, T, T, F32, 1) \
+    CUBEMMI_DOT_KERNEL(X, name, T, T, avx2, AVX2, F32, 4, 3, 8)
+
+#define CUBEMMI_AVX2_WORD_KERNELS(X, name, T, n, dot_m, lanes) \
+    CUBEMMI_WORD_KERNELS(X, name, T, avx2, AVX2, n, 8) \
+    CUBEMMI_DOT_KERNEL(X, name, T, T, avx2, AVX2, T, dot_m, 3, lanes)
+
+#define CUBEMMI_FOR_BYTES(KERNELS, X) \
+    KERNELS(X, "i8", I8, I8) KERNELS(X, "u8", U8, U8) KERNELS(X, "i8u8", I8, U8) KERNELS(X, "u8i8", U8, I8)
 
 #define CUBEMMI_AVX2_KERNELS(X) \
-    CUBEMMI_AVX2_WIDE_KERNELS(X, "f32", F32, 16, 8) \
-    CUBEMMI_AVX2_WIDE_KERNELS(X, "f64", F64,  8, 4) \
-    CUBEMMI_AVX2_NARROW_KERNELS(X, "f16",  F16,  F16,  F32, 1,  8) \
-    CUBEMMI_AVX2_NARROW_KERNELS(X, "bf16", BF16, BF16, F32, 1,  8) \
-    CUBEMMI_AVX2_NARROW_KERNELS(X, "i8",   I8,   I8,   I32, 2, 16) \
-    CUBEMMI_AVX2_NARROW_KERNELS(X, "u8",   U8,   U8,   I32, 2, 16) \
-    CUBEMMI_AVX2_NARROW_KERNELS(X, "i8u8", I8,   U8,   I32, 2, 16) \
-    CUBEMMI_AVX2_NARROW_KERNELS(X, "u8i8", U8,   I8,   I32, 2, 16)
+    CUBEMMI_AVX2_WORD_KERNELS(X, "f32", F32, 16, 4, 8) \
+    CUBEMMI_AVX2_WORD_KERNELS(X, "f64", F64,  8, 4, 4) \
+    CUBEMMI_AVX2_WORD_KERNELS(X, "i32", I32, 16, 1, 8) \
+    CUBEMMI_STREAMED_KERNEL(X, "f32", F32, F32, avx2, AVX2, F32, 16, 1) \
+    CUBEMMI_STREAMED_KERNEL(X, "f64", F64, F64, avx2, AVX2, F64,  8, 1) \
+    CUBEMMI_AVX2_HALF_KERNELS(X, "f16",  F16) \
+    CUBEMMI_AVX2_HALF_KERNELS(X, "bf16", BF16) \
+    CUBEMMI_FOR_BYTES(CUBEMMI_AVX2_BYTE_KERNELS, X) \
+    CUBEMMI_PACKING_KERNELS(X, "i16", I16, I16, avx2, AVX2, I16, I16, 16, 2, 8) \
+    CUBEMMI_PACKING_KERNELS(X, "u16", U16, U16, avx2, AVX2, I32, I32, 16, 1, 8) \
+    CUBEMMI_DOT_KERNEL(X, "i16", I16, I16, avx2, AVX2, I16, 1, 3, 16) \
+    CUBEMMI_DOT_KERNEL(X, "u16", U16, U16, avx2, AVX2, I32, 1, 3,  8)
+
+#define CUBEMMI_AVX512_BYTE_KERNELS(X, name, L, R) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, avx512,      AVX512,      I16, I16, 64, 2, 2) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, avx512_vnni, AVX512_VNNI, L,   R,   64, 4, 2)
+
+#define CUBEMMI_AVX512_KERNELS(X) \
+    CUBEMMI_WORD_KERNELS(X, "f32", F32, avx512, AVX512, 64, 2) \
+    CUBEMMI_WORD_KERNELS(X, "f64", F64, avx512, AVX512, 32, 2) \
+    CUBEMMI_PACKING_KERNELS(X, "f16",  F16,  F16,  avx512,      AVX512,      F32,  F32,  64, 1, 2) \
+    CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512,      AVX512,      F32,  F32,  64, 1, 2) \
+    CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512_bf16, AVX512_BF16, BF16, BF16, 64, 2, 2) \
+    CUBEMMI_PACKING_KERNELS(X, "i16",  I16,  I16,  avx512,      AVX512,      I16,  I16,  64, 2, 2) \
+    CUBEMMI_FOR_BYTES(CUBEMMI_AVX512_BYTE_KERNELS, X)
+
+#define CUBEMMI_NEON_NARROW_KERNELS(X, name, L, R, STAGED) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, neon, NEON, STAGED, STAGED, 16, 1, 8) \
+    CUBEMMI_STREAMED_KERNEL(X, name, L, R, neon, NEON, STAGED, 8, 1) \
+    CUBEMMI_DOT_KERNEL(X, name, L, R, neon, NEON, STAGED, 4, 4, 4)
+
+#define CUBEMMI_NEON_BYTE_KERNELS(X, name, L, R) \
+    CUBEMMI_NEON_NARROW_KERNELS(X, name, L, R, I32) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, neon_dot, NEON_DOT, L, R, 16, 4, 8)
+
+#define CUBEMMI_NEON_WORD_KERNELS(X, name, T, n, dot_m, lanes) \
+    CUBEMMI_WORD_KERNELS(X, name, T, neon, NEON, n, 8) \
+    CUBEMMI_DOT_KERNEL(X, name, T, T, neon, NEON, T, dot_m, 4, lanes)
+
+#define CUBEMMI_NEON_SHORT_KERNELS(X, name, T) \
+    CUBEMMI_PACKING_KERNELS(X, name, T, T, neon, NEON, I32, I32, 16, 1, 8) \
+    CUBEMMI_DOT_KERNEL(X, name, T, T, neon, NEON, I32, 1, 4, 4)
+
+#define CUBEMMI_NEON_KERNELS(X) \
+    CUBEMMI_NEON_WORD_KERNELS(X, "f32", F32, 16, 4, 4) \
+    CUBEMMI_NEON_WORD_KERNELS(X, "f64", F64,  8, 4, 2) \
+    CUBEMMI_NEON_WORD_KERNELS(X, "i32", I32, 16, 1, 4) \
+    CUBEMMI_STREAMED_KERNEL(X, "f32", F32, F32, neon, NEON, F32, 8, 1) \
+    CUBEMMI_STREAMED_KERNEL(X, "f64", F64, F64, neon, NEON, F64, 4, 1) \
+    CUBEMMI_NEON_NARROW_KERNELS(X, "f16",  F16,  F16,  F32) \
+    CUBEMMI_NEON_NARROW_KERNELS(X, "bf16", BF16, BF16, F32) \
+    CUBEMMI_FOR_BYTES(CUBEMMI_NEON_BYTE_KERNELS, X) \
+    CUBEMMI_NEON_SHORT_KERNELS(X, "i16", I16) \
+    CUBEMMI_NEON_SHORT_KERNELS(X, "u16", U16) \
+    CUBEMMI_DOT_KERNEL(X, "i8", I8, I8, neon_dot, NEON_DOT, I8, 4, 4, 16) \
+    CUBEMMI_DOT_KERNEL(X, "u8", U8, U8, neon_dot, NEON_DOT, U8, 4, 4, 16)
 
 #define CUBEMMI_PORTABLE_TYPE_KERNELS(X, name, L, R, WORD) \
-    X(name, L, R, packed, portable, PORTABLE, register,  WORD, 4, 4, 1, 32,  256, 12,   1) \
-    X(name, L, R, dot,    portable, PORTABLE, plane_vec, R,    1, 4, 1,  4, 4096,  8, 128)
+    X(name, L, R, packed, portable, PORTABLE, register,  WORD, WORD, 4, 4, 1, 32,  256, 12,   8) \
+    X(name, L, R, dot,    portable, PORTABLE, plane_vec, R,    WORD, 1, 4, 1,  4, 4096,  8, 128)
+
+#define CUBEMMI_PORTABLE_BYTE_KERNELS(X, name, L, R) CUBEMMI_PORTABLE_TYPE_KERNELS(X, name, L, R, I32)
 
 #define CUBEMMI_PORTABLE_KERNELS(X) \
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "f32",  F32,  F32,  F32) \
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "f64",  F64,  F64,  F64) \
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "f16",  F16,  F16,  F32) \
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "bf16", BF16, BF16, F32) \
-    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i8",   I8,   I8,   I32) \
-    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u8",   U8,   U8,   I32) \
-    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i8u8", I8,   U8,   I32) \
-    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u8i8", U8,   I8,   I32) \
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i16",  I16,  I16,  I32) \
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u16",  U16,  U16,  I32) \
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i32",  I32,  I32,  I32) \
-    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i64",  I64,  I64,  I64)
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i64",  I64,  I64,  I64) \
+    CUBEMMI_FOR_BYTES(CUBEMMI_PORTABLE_BYTE_KERNELS, X)
 /* clang-format on */
 
-#if CUBEMMI_HAS_AVX2
-#define CUBEMMI_CPU_TILES(X) CUBEMMI_AVX2_TILES(X) CUBEMMI_PORTABLE_TILES(X)
-#define CUBEMMI_CPU_KERNELS(X) CUBEMMI_AVX2_KERNELS(X) CUBEMMI_PORTABLE_KERNELS(X)
+/* CUBEMMI_IN_BUILD(TILES, X) or (KERNELS, X) lists the rows of every instruction set that the compiler can build. */
+#if CUBEMMI_HAS_AVX512
+#define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_AVX2_##LIST(X) CUBEMMI_AVX512_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
+#elif CUBEMMI_HAS_AVX2
+#define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_AVX2_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
+#elif CUBEMMI_HAS_NEON
+#define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_NEON_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
 #else
-#define CUBEMMI_CPU_TILES(X) CUBEMMI_PORTABLE_TILES(X)
-#define CUBEMMI_CPU_KERNELS(X) CUBEMMI_PORTABLE_KERNELS(X)
+#define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_PORTABLE_##LIST(X)
 #endif
 
-/* The name holds the sizes, so that a kernel whose blueprint has no such tile does not compile. */
-#define CUBEMMI_TILE_NAME(isa, flavor, TYPE, m, n, k) cubemmi_##isa##_##flavor##_##TYPE##_##m##x##n##x##k
+/* ======== src/cpu/kernels.h ======== */
 
-#define CUBEMMI_DEFINE_TILE(isa, ISA, flavor, TYPE, m, n, k)                                                      \
-    static CUBEMMI_TARGET_##ISA void CUBEMMI_TILE_NAME(isa, flavor, TYPE, m, n, k)(const cubemmi_tile_job *job) { \
-        const cubemm_size tile = {m, n, k};                                                                       \
-        cubemmi_##isa##_##flavor(CUBEMM_##TYPE, tile, job);                                                       \
-    }
-CUBEMMI_CPU_TILES(CUBEMMI_DEFINE_TILE)
+/* Turns the table into functions, an array of kernels, and a way to look one up. */
 
 typedef struct cubemmi_cpu_kernel {
     cubemm_kernel kernel; /* first, so that a pointer to it is a pointer to the row */
-    cubemmi_strategy strategy;
+    cubemmi_route route;
+    cubemm_type staged;
     cubemmi_tile_function *multiply;
-    cubemmi_copy_function *pack, *unpack;
-    int (*lanes)(cubemm_type type), (*group)(cubemm_type type);
+    const cubemmi_packer *packer;
 } cubemmi_cpu_kernel;
 
+/* The name holds the sizes, so that a kernel whose blueprint has no such tile does not compile. */
+#define CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k) \
+    cubemmi_##isa##_##flavor##_##TYPE##_##STAGED##_##m##x##n##x##k
+
+#define CUBEMMI_DEFINE_TILE(isa, ISA, flavor, TYPE, STAGED, m, n, k)                     \
+    static CUBEMMI_TARGET_##ISA void CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n,  \
+                                                       k)(const cubemmi_tile_job *job) { \
+        const cubemm_size tile = {m, n, k};                                              \
+        cubemmi_##isa##_##flavor(CUBEMM_##TYPE, CUBEMM_##STAGED, tile, job);             \
+    }
+CUBEMMI_IN_BUILD(TILES, CUBEMMI_DEFINE_TILE)
+
 #define CUBEMMI_FLAVOR_register CUBEMM_FLAVOR_REGISTER
+#define CUBEMMI_FLAVOR_stream CUBEMM_FLAVOR_REGISTER
 #define CUBEMMI_FLAVOR_plane_vec CUBEMM_FLAVOR_PLANE_VEC
 /* clang-format off */
-#define CUBEMMI_CPU_ROW(name, L, R, strategy, isa, ISA, flavor, TYPE, m, n, k, partition_n, partition_k, stage_m, stage_n) \
-    {{name "_" #isa "_" #strategy "_" #flavor "_" #m "x" #n "x" #k, \
+#define CUBEMMI_CPU_ROW(name, L, R, route, isa, ISA, flavor, TYPE, STAGED, m, n, k, partition_n, partition_k, stage_m, stage_n) \
+    {{name "_" #isa "_" #route "_" #flavor "_" #m "x" #n "x" #k, \
       {CUBEMM_##L, CUBEMM_##R, CUBEMM_PRECISION_FULL, CUBEMMI_FLAVOR_##flavor, \
-       CUBEMMI_PACKS(CUBEMMI_STRATEGY_##strategy) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
+       CUBEMMI_PACKS(CUBEMMI_ROUTE_##route) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
        {{m, n, k}, {1, partition_n, partition_k}, {stage_m, stage_n, 1}}, 1, 1, 1, \
-       CUBEMMI_STRATEGY_##strategy == CUBEMMI_STRATEGY_swapped, CUBEMM_ISA_##ISA, CUBEMMI_NO_SETTINGS}}, \
-     CUBEMMI_STRATEGY_##strategy, CUBEMMI_TILE_NAME(isa, flavor, TYPE, m, n, k), \
-     cubemmi_##isa##_pack, cubemmi_##isa##_unpack, cubemmi_##isa##_lanes, cubemmi_##isa##_group},
+       CUBEMMI_ROUTE_##route == CUBEMMI_ROUTE_swapped, CUBEMM_ISA_##ISA, CUBEMMI_NO_SETTINGS}}, \
+     CUBEMMI_ROUTE_##route, CUBEMM_##STAGED, CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k), &CUBEMMI_PACKER_##ISA},
 /* clang-format on */
-static const cubemmi_cpu_kernel cubemmi_cpu_kernels[] = {CUBEMMI_CPU_KERNELS(CUBEMMI_CPU_ROW)};
+static const cubemmi_cpu_kernel cubemmi_cpu_kernels[] = {CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_ROW)};
 
-enum { CUBEMMI_CPU_KERNEL_COUNT = sizeof cubemmi_cpu_kernels / sizeof *cubemmi_cpu_kernels };
+#define CUBEMMI_CPU_INDEX(name, L, R, route, isa, ...) CUBEMMI_INDEX_##isa##_##route##_##L##_##R,
+enum { CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_INDEX) CUBEMMI_CPU_KERNEL_COUNT };
+
+#define CUBEMMI_CPU_KEY(isa, route, lhs, rhs) \
+    ((((int)(isa)*CUBEMMI_ROUTE_COUNT + (int)(route)) * 32 + (int)(lhs)) * 32 + (int)(rhs))
+#define CUBEMMI_CPU_CASE(name, L, R, route, isa, ISA, ...)                                 \
+    case CUBEMMI_CPU_KEY(CUBEMM_ISA_##ISA, CUBEMMI_ROUTE_##route, CUBEMM_##L, CUBEMM_##R): \
+        return &cubemmi_cpu_kernels[CUBEMMI_INDEX_##isa##_##route##_##L##_##R];
+
+/* NULL if there is none. A search of the array would take longer than a small product. */
+static const cubemmi_cpu_kernel *cubemmi_find_cpu_kernel(int instruction_set, cubemmi_route route, cubemm_type lhs,
+                                                         cubemm_type rhs) {
+    switch (CUBEMMI_CPU_KEY(instruction_set, route, lhs, rhs)) {
+        CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_CASE)
+    default: return NULL;
+    }
+}
+
+/* VNNI multiplies bytes of opposite signedness, and NEON those of the same. For other pairs, flipping the top bit moves
+ * rhs into the other type's range. */
+static inline bool cubemmi_flips_rhs(const cubemmi_cpu_kernel *kernel) {
+    const cubemm_blueprint *const blueprint = &kernel->kernel.blueprint;
+    return cubemmi_group_size(kernel->staged) == 4 &&
+           (blueprint->lhs == blueprint->rhs) == (blueprint->instruction_set == CUBEMM_ISA_AVX512_VNNI);
+}
 
 /* ======== src/cpu/stage/matrix.h ======== */
 
@@ -4695,6 +8819,14 @@ static inline cubemmi_matrix cubemmi_block_at(const cubemmi_matrix *matrix, int6
     return block;
 }
 
+static inline cubemmi_matrix cubemmi_matrix_of(const cubemm_operand *operand, bool transposed) {
+    const int size = cubemmi_element_size(operand->type);
+    const cubemmi_matrix matrix = {NULL, cubemmi_kernel_type(operand->type),
+                                   (transposed ? operand->col_stride : operand->row_stride) * size,
+                                   (transposed ? operand->row_stride : operand->col_stride) * size};
+    return matrix;
+}
+
 /* Whether a tile can take the rows of this matrix for rows of words. */
 static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
     return matrix.type == cubemmi_word_type(matrix.type) && matrix.col_stride == cubemmi_word_size(matrix.type);
@@ -4702,7 +8834,7 @@ static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
 
 /* Points the lookahead at a block, unless neither its rows nor its columns are contiguous. */
 static inline void cubemmi_aim(cubemmi_lookahead *ahead, cubemmi_matrix block, int64_t rows, int64_t cols) {
-    const int size = cubemmi_size_of(block.type);
+    const int size = cubemmi_element_size(block.type);
     const bool by_rows = block.col_stride == size;
     ahead->band = (uintptr_t)block.data;
     ahead->stride = (uintptr_t)(by_rows ? block.row_stride : block.col_stride);
@@ -4713,17 +8845,24 @@ static inline void cubemmi_aim(cubemmi_lookahead *ahead, cubemmi_matrix block, i
 
 /* ======== src/cpu/stage/stage.h ======== */
 
-/* The stage level: moving blocks in and out of a thread's scratch memory, and the product of two blocks. */
+/* The stage level: moving blocks in and out of scratch memory, and the product of two blocks. */
+
+static inline cubemm_type cubemmi_bits_like(cubemm_type type) {
+    const int size = cubemmi_element_size(type);
+    return size == 8 ? CUBEMM_I64 : size == 4 ? CUBEMM_I32 : size == 2 ? CUBEMM_I16 : CUBEMM_I8;
+}
 
 /* Describes a copy between a block and a stage of whole rows. K runs down the rows of rhs, and along all others. */
-static inline cubemmi_copy_job cubemmi_plan_copy(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int rows,
-                                                 int cols, bool k_down, char *words, int64_t row_stride) {
-    const int size = cubemmi_size_of(block.type);
+static inline cubemmi_copy_job cubemmi_plan_copy(const cubemmi_packer *packer, cubemmi_matrix block, cubemm_type staged,
+                                                 int rows, int cols, bool k_down, char *words, int64_t row_stride) {
+    const int size = cubemmi_element_size(block.type);
+    const bool converts = size != cubemmi_element_size(staged);
     cubemmi_copy_job job;
     /* Lines follow the contiguous axis, or else K. */
     job.transposes = k_down ? block.col_stride != size : block.row_stride == size && block.col_stride != size;
     job.across_k = job.transposes != k_down;
-    job.type = block.type;
+    job.type = converts ? block.type : cubemmi_bits_like(staged);
+    job.staged = converts ? staged : job.type;
     job.elements = block.data;
     job.lines = job.transposes ? cols : rows;
     job.length = job.transposes ? rows : cols;
@@ -4732,72 +8871,79 @@ static inline cubemmi_copy_job cubemmi_plan_copy(const cubemmi_cpu_kernel *kerne
     job.words = words;
     job.row_stride = row_stride;
     job.panel_vectors = 1;
-    job.vector_stride = (int64_t)kernel->lanes(block.type) * cubemmi_word_size(block.type);
+    job.vector_stride = (int64_t)packer->lanes(block.type) * cubemmi_word_size(block.type);
     return job;
 }
 
-static void cubemmi_pack_rows(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int rows, int cols, char *words,
-                              int64_t row_stride) {
-    const cubemmi_copy_job job = cubemmi_plan_copy(kernel, block, rows, cols, false, words, row_stride);
-    kernel->pack(&job);
+static void cubemmi_pack_rows(const cubemmi_packer *packer, cubemmi_matrix block, cubemm_type staged, int rows,
+                              int cols, char *words, int64_t row_stride) {
+    const cubemmi_copy_job job = cubemmi_plan_copy(packer, block, staged, rows, cols, false, words, row_stride);
+    packer->pack(&job);
 }
 
-static void cubemmi_unpack_rows(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int rows, int cols, char *words,
+static void cubemmi_unpack_rows(const cubemmi_packer *packer, cubemmi_matrix block, int rows, int cols, char *words,
                                 int64_t row_stride) {
-    const cubemmi_copy_job job = cubemmi_plan_copy(kernel, block, rows, cols, false, words, row_stride);
-    kernel->unpack(&job);
+    const cubemmi_copy_job job =
+        cubemmi_plan_copy(packer, block, cubemmi_word_type(block.type), rows, cols, false, words, row_stride);
+    packer->unpack(&job);
+}
+
+/* The bytes in one row of a panel. */
+static inline int64_t cubemmi_panel_width(const cubemmi_cpu_kernel *kernel) {
+    return (int64_t)kernel->kernel.blueprint.tiling.tile.n * cubemmi_word_size(kernel->staged);
+}
+
+static void cubemmi_flip_top_bits(char *bytes, int64_t count) {
+    for (int64_t i = 0; i < count; i += CUBEMMI_CACHE_LINE_BYTES) {
+        for (int j = 0; j < CUBEMMI_CACHE_LINE_BYTES; j++) ((unsigned char *)bytes)[i + j] ^= 0x80;
+    }
 }
 
 /* Packs a block of rhs as one panel for each tile, which the tile then reads from start to end. */
-static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, const cubemmi_tile_job *tiles,
-                                char *words) {
-    cubemmi_copy_job job = cubemmi_plan_copy(kernel, block, tiles->depth, tiles->cols, true, words, tiles->rhs_stride);
-    job.panel_vectors = kernel->kernel.blueprint.tiling.tile.n / kernel->lanes(block.type);
-    job.vector_stride = tiles->rhs_tile_stride / job.panel_vectors;
-    kernel->pack(&job);
+static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int depth, int cols,
+                                char *words, int64_t panel_stride) {
+    const int tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    cubemmi_copy_job job =
+        cubemmi_plan_copy(kernel->packer, block, kernel->staged, depth, cols, true, words, cubemmi_panel_width(kernel));
+    job.panel_vectors = tile_n / kernel->packer->lanes(block.type);
+    job.vector_stride = panel_stride / job.panel_vectors;
+    kernel->packer->pack(&job);
+    if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
 }
 
-/* Cuts a job of any size into partitions. */
-static inline void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *blocks,
-                                           int tiles) {
-    const cubemm_tiling *const tiling = &kernel->kernel.blueprint.tiling;
-    const cubemmi_tile_epilogue *const epilogue = &blocks->epilogue;
-    const int height = tiling->tile.m, width = tiling->tile.n * tiles;
-    const int64_t size = cubemmi_word_size(kernel->kernel.blueprint.lhs);
-    cubemmi_tile_job job = {0,
-                            0,
-                            blocks->depth,
-                            NULL,
-                            blocks->lhs_stride,
-                            NULL,
-                            blocks->rhs_stride,
-                            blocks->rhs_tile_stride,
-                            {NULL, NULL, epilogue->out_stride, epilogue->bias_stride, epilogue->scales},
-                            blocks->ahead};
-    for (int col = 0, tile = 0; col < blocks->cols; col += width, tile += tiles) {
-        job.cols = cubemmi_min(blocks->cols - col, width);
-        job.rhs = blocks->rhs + tile * blocks->rhs_tile_stride;
-        for (int row = 0; row < blocks->rows; row += job.rows) {
-            /* The last two share their rows evenly: a low tile has too few sums to hide the multiplier's latency. */
-            const int left = blocks->rows - row;
-            job.rows = left <= height ? left : cubemmi_min((left + 1) / 2, height);
-            job.lhs = blocks->lhs + row * blocks->lhs_stride;
-            job.epilogue.out = epilogue->out + row * epilogue->out_stride + col * size;
-            if (epilogue->bias) job.epilogue.bias = epilogue->bias + row * epilogue->bias_stride + col * size;
-            kernel->multiply(&job);
+/* Cuts a job of any size into partitions that are `tiles` wide. It leaves the job changed. */
+CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles) {
+    const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
+    const int rows = job->rows, cols = job->cols, width = tile.n * tiles;
+    const int64_t size = cubemmi_word_size(kernel->staged);
+    const char *const lhs = job->lhs, *const rhs = job->rhs, *const bias = job->epilogue.bias;
+    char *const out = job->epilogue.out;
+    for (int col = 0, first_tile = 0; col < cols; col += width, first_tile += tiles) {
+        job->cols = cubemmi_min(cols - col, width);
+        job->rhs = rhs + first_tile * job->rhs_tile_stride;
+        for (int row = 0; row < rows; row += job->rows) {
+            /* The last two share their rows: a low tile has too few sums to hide the multiplier's latency. */
+            const int left = rows - row;
+            job->rows = left <= tile.m ? left : cubemmi_min((left + 3) / 4 * 2, tile.m);
+            job->lhs = lhs + row * job->lhs_stride;
+            job->epilogue.out = out + row * job->epilogue.out_stride + col * size;
+            if (bias) job->epilogue.bias = bias + row * job->epilogue.bias_stride + col * size;
+            kernel->multiply(job);
         }
     }
 }
 
-/* ======== src/cpu/walk.h ======== */
+/* ======== src/cpu/global/walk.h ======== */
 
-/* How a kernel walks a problem: its blocks, and the scratch memory that they need. A walk depends on nothing but the
- * kernel and the problem, which is why any number of threads sums K alike. */
+/* How a kernel walks a problem: its blocks, and the scratch memory that they need. The depth of a block depends on
+ * nothing but the kernel and the problem, which is why K is summed alike on any number of threads, and with any caches.
+ */
 
 enum {
     CUBEMMI_PAGE_BYTES = 4096,         /* hardware prefetches well along lines that are this long */
     CUBEMMI_REUSED_LHS_COLS = 512,     /* this many columns repay packing an lhs that could be read in place */
-    CUBEMMI_LOOKAHEAD_BYTES = 1 << 18, /* a larger block would leave the level-2 cache before its turn */
+    CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
+    CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
     CUBEMMI_PARTIAL_SUM_BYTES = 1 << 21
 };
 
@@ -4805,10 +8951,10 @@ typedef struct cubemmi_matrices {
     cubemmi_matrix lhs, rhs, out, bias;
 } cubemmi_matrices;
 
-/* A part of a thread's scratch memory. */
+/* A part of a worker's scratch memory. */
 typedef struct cubemmi_stage {
-    bool used;
-    int64_t offset, stride;
+    int64_t rows; /* 0 if it is not used */
+    int64_t stride, offset;
 } cubemmi_stage;
 
 typedef struct cubemmi_walk {
@@ -4821,394 +8967,755 @@ typedef struct cubemmi_walk {
     cubemmi_stage lhs, rhs, out, bias;
     int64_t scratch_bytes;
     bool prefetches_lhs, prefetches_rhs;
+    int64_t rhs_prefetch;
     cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
-static inline void cubemmi_set_word(cubemmi_word *word, cubemm_type input, double value) {
-    if (input == CUBEMM_F64)
-        word->f64 = value;
-    else if (cubemmi_word_type(input) == CUBEMM_I64)
-        word->i64 = (int64_t)value;
-    else if (cubemmi_is_integer(input))
-        word->i32 = (int32_t)value;
-    else
-        word->f32 = (float)value;
+/* A count that suits a cache of the nominal size, for the real one. It follows within limits, since a virtual machine
+ * may claim anything. */
+static inline int cubemmi_follow_cache(int count, int64_t cache, int64_t nominal, int most_growth) {
+    if (!cache) return count;
+    return (int)cubemmi_max64(count * cubemmi_min64(cubemmi_max64(cache, nominal / 2), most_growth * nominal) / nominal,
+                              1);
 }
 
-static inline void cubemmi_set_scales(cubemmi_scales *scales, cubemm_type input, double alpha, double beta) {
-    cubemmi_set_word(&scales->alpha, input, alpha);
-    cubemmi_set_word(&scales->beta, input, beta);
-    scales->has_alpha = alpha != 1;
-    scales->has_beta = beta != 0;
-}
-
-static inline void cubemmi_set_strides(cubemmi_matrix *matrix, const cubemm_operand *operand, bool swapped) {
-    const int size = cubemmi_size_of(operand->type);
-    matrix->data = NULL;
-    matrix->type = cubemmi_kernel_type(operand->type);
-    matrix->row_stride = (swapped ? operand->col_stride : operand->row_stride) * size;
-    matrix->col_stride = (swapped ? operand->row_stride : operand->col_stride) * size;
-}
-
-/* The size of the fewest equal blocks, none above the limit, that cover an extent. The limit is a multiple too. */
-static inline int cubemmi_even_block(int64_t extent, int limit, int multiple) {
-    if (extent <= limit) return (int)extent;
-    return (int)cubemmi_round_up(cubemmi_ceil_div(extent, cubemmi_ceil_div(extent, limit)), multiple);
-}
-
-/* A partition's part of rhs is sized for the level-2 cache. What one of its sides does not use, the other gets. */
-static inline void cubemmi_choose_blocks(cubemmi_walk *walk, bool batch_invariant) {
+/* A partition's part of rhs fills half of the level-2 cache, a block of lhs most of the rest, and a whole block of rhs
+ * a part of level 3. What one side of a partition does not use, the other gets. */
+static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches caches, bool batch_invariant) {
     const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
     const cubemm_tiling *const tiling = &blueprint->tiling;
-    const int width = tiling->tile.n * tiling->partition.n;
     int depth = tiling->tile.k * tiling->partition.k;
-    walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * tiling->stage.m);
-    walk->block.n = cubemmi_even_block(walk->n, width * tiling->stage.n, tiling->tile.n);
+    int high = tiling->stage.m, wide = tiling->partition.n * tiling->stage.n, tiles = tiling->partition.n;
+    if (walk->kernel->route == CUBEMMI_ROUTE_packed) {
+        tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+        high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+        wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
+    }
+    const int width = tiling->tile.n * tiling->partition.n;
+    walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * high);
+    walk->block.n = (int)cubemmi_even_block(walk->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
     if (blueprint->swapped && !batch_invariant)
         depth *= cubemmi_max(width / cubemmi_max(walk->block.n, tiling->tile.n), 1);
-    walk->block.k = cubemmi_even_block(walk->k, depth, cubemmi_min(depth, CUBEMMI_LOOKAHEAD_STEPS));
-    walk->partition_tiles = tiling->partition.n;
-    if (walk->block.n > width && walk->k) walk->partition_tiles *= depth / walk->block.k;
+    walk->block.k = (int)cubemmi_even_block(walk->k, depth, cubemmi_min(depth, CUBEMMI_LOOKAHEAD_STEPS));
+    walk->partition_tiles = tiles;
+    if (walk->block.n > tiles * tiling->tile.n && walk->k) walk->partition_tiles *= depth / walk->block.k;
 }
 
-/* Sets aside `rows` of at least `bytes` each. An odd number of cache lines apart, rows do not evict each other. */
-static inline cubemmi_stage cubemmi_reserve(cubemmi_walk *walk, bool used, int64_t rows, int64_t bytes) {
-    cubemmi_stage stage = {used, walk->scratch_bytes, 0};
-    if (!used) return stage;
-    stage.stride = cubemmi_round_up(bytes, CUBEMMI_CACHE_LINE_BYTES) | CUBEMMI_CACHE_LINE_BYTES;
-    walk->scratch_bytes += rows * stage.stride;
+/* `rows` of at least `bytes` each. An odd number of cache lines apart, rows do not evict each other. */
+static inline cubemmi_stage cubemmi_stage_for(int64_t rows, int64_t bytes) {
+    const cubemmi_stage stage = {rows, cubemmi_round_up(bytes, CUBEMMI_CACHE_LINE_BYTES) | CUBEMMI_CACHE_LINE_BYTES, 0};
     return stage;
 }
 
-static inline void cubemmi_reserve_inputs(cubemmi_walk *walk) {
-    const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
+static inline void cubemmi_stage_inputs(cubemmi_walk *walk, cubemmi_caches caches) {
+    const cubemmi_cpu_kernel *const kernel = walk->kernel;
+    const cubemm_blueprint *const blueprint = &kernel->kernel.blueprint;
+    const cubemmi_matrix lhs = walk->strides.lhs;
     const cubemm_size block = walk->block;
-    const int tile_n = blueprint->tiling.tile.n, size = cubemmi_word_size(blueprint->lhs);
-    const bool packs_rhs = walk->k && blueprint->algorithm == CUBEMM_ALGORITHM_PACKED;
-    const bool packs_lhs =
-        walk->k && (!cubemmi_holds_words(walk->strides.lhs) || (packs_rhs && block.n >= CUBEMMI_REUSED_LHS_COLS));
-    const int64_t words = packs_lhs || packs_rhs ? cubemmi_ceil_div(block.k, walk->kernel->group(blueprint->lhs)) : 0;
-    walk->rhs =
-        cubemmi_reserve(walk, packs_rhs, packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0, words * size * tile_n);
-    walk->lhs = cubemmi_reserve(walk, packs_lhs, block.m, words * size);
-    /* Only the larger operand is worth prefetching. */
-    walk->prefetches_rhs = walk->m <= walk->n && block.n * block.k * size <= CUBEMMI_LOOKAHEAD_BYTES;
-    walk->prefetches_lhs = !walk->prefetches_rhs && walk->m * walk->k > CUBEMMI_LOOKAHEAD_BYTES / 4 &&
-                           (packs_lhs || block.k * size < CUBEMMI_PAGE_BYTES);
+    const int tile_n = blueprint->tiling.tile.n, size = cubemmi_element_size(kernel->staged);
+    const int64_t depth_bytes = cubemmi_round_up((int64_t)block.k * size, 4);
+    const bool packs_rhs = walk->k && CUBEMMI_PACKS(kernel->route);
+    const bool reads_lhs = kernel->route == CUBEMMI_ROUTE_direct
+                               ? cubemmi_holds_words(lhs) || walk->m * walk->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
+                               : cubemmi_holds_words(lhs) && !(packs_rhs && block.n >= CUBEMMI_REUSED_LHS_COLS);
+    const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
+    walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0, depth_bytes * tile_n);
+    walk->lhs = cubemmi_stage_for(walk->k && !reads_lhs ? block.m : 0, depth_bytes);
+    /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
+    walk->prefetches_rhs = (packs_rhs || kernel->route == CUBEMMI_ROUTE_dot) && walk->m <= walk->n &&
+                           block.n * depth_bytes <= lookahead_bytes;
+    walk->prefetches_lhs = !walk->prefetches_rhs && walk->m * walk->k * size > lookahead_bytes &&
+                           (!reads_lhs || depth_bytes < CUBEMMI_PAGE_BYTES);
+    walk->rhs_prefetch = 512;
+    if (kernel->route == CUBEMMI_ROUTE_direct) walk->rhs_prefetch = block.k * walk->strides.rhs.row_stride;
 }
 
 /* Partial sums that out cannot hold wait in a stage for the next block of K, and its size bounds the band. */
-static inline void cubemmi_reserve_outputs(cubemmi_walk *walk) {
+static inline void cubemmi_stage_outputs(cubemmi_walk *walk) {
     const cubemmi_matrix out = walk->strides.out, bias = walk->strides.bias;
     const cubemm_size block = walk->block;
     const int64_t row_bytes = (int64_t)block.n * cubemmi_word_size(out.type);
     const bool packs_out = !cubemmi_holds_words(out), keeps_sums = packs_out && walk->k > block.k;
+    const bool packs_bias = bias.type && !cubemmi_holds_words(bias);
     walk->band = walk->m;
     if (keeps_sums)
         walk->band = cubemmi_min64(walk->m, cubemmi_ceil_div(CUBEMMI_PARTIAL_SUM_BYTES / row_bytes, block.m) * block.m);
-    walk->out = cubemmi_reserve(walk, packs_out, keeps_sums ? walk->band : block.m, row_bytes);
-    walk->bias =
-        cubemmi_reserve(walk, bias.type && !cubemmi_holds_words(bias), bias.row_stride ? block.m : 1, row_bytes);
+    walk->out = cubemmi_stage_for(keeps_sums ? walk->band : packs_out ? block.m : 0, row_bytes);
+    walk->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
 }
 
-static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
+/* The last step, once the batch level has taken away the stages that workers share. */
+static inline void cubemmi_place_stages(cubemmi_walk *walk) {
+    cubemmi_stage *const stages[] = {&walk->rhs, &walk->lhs, &walk->out, &walk->bias};
+    walk->scratch_bytes = 0;
+    for (int i = 0; i < 4; i++) {
+        stages[i]->offset = walk->scratch_bytes;
+        walk->scratch_bytes += stages[i]->rows * stages[i]->stride;
+    }
+}
+
+static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+                              cubemmi_caches caches) {
     const bool swapped = kernel->kernel.blueprint.swapped;
     walk->kernel = kernel;
     walk->m = swapped ? problem->n : problem->m;
     walk->n = swapped ? problem->m : problem->n;
     walk->k = problem->k;
-    cubemmi_set_strides(&walk->strides.lhs, swapped ? &problem->rhs : &problem->lhs, swapped);
-    cubemmi_set_strides(&walk->strides.rhs, swapped ? &problem->lhs : &problem->rhs, swapped);
-    cubemmi_set_strides(&walk->strides.out, &problem->out, swapped);
-    cubemmi_set_strides(&walk->strides.bias, &problem->bias, swapped);
+    walk->strides.lhs = cubemmi_matrix_of(swapped ? &problem->rhs : &problem->lhs, swapped);
+    walk->strides.rhs = cubemmi_matrix_of(swapped ? &problem->lhs : &problem->rhs, swapped);
+    walk->strides.out = cubemmi_matrix_of(&problem->out, swapped);
+    walk->strides.bias = cubemmi_matrix_of(&problem->bias, swapped);
     cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
     cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
-    walk->scratch_bytes = 0;
-    cubemmi_choose_blocks(walk, problem->batch_invariant);
-    cubemmi_reserve_inputs(walk);
-    cubemmi_reserve_outputs(walk);
+    cubemmi_choose_blocks(walk, caches, problem->batch_invariant);
+    cubemmi_stage_inputs(walk, caches);
+    cubemmi_stage_outputs(walk);
 }
 
-/* ======== src/cpu/global.h ======== */
+/* ======== src/cpu/global/slab.h ======== */
 
-/* The global level: one span of one output matrix, from the loop over K to the epilogue.
- *
- * Each block of rhs is loaded once for a whole band of rows, which pass it a block at a time. Tiles read and write the
- * caller's memory where they can; any other operand goes through a stage. */
+/* A slab is a part of rhs that is packed ahead of its use: by all the workers together, or once for many calls. */
 
 typedef struct cubemmi_span {
     int64_t first, end;
 } cubemmi_span;
 
-/* One thread's state. It remembers which block of rhs is packed, so that batches that share one pack it once. */
+/* For each block of K in turn, it holds the panels of all its columns. Its spans start at a tile and at a block. */
+typedef struct cubemmi_slab {
+    char *panels;
+    cubemmi_span cols, depth;
+} cubemmi_slab;
+
+static inline int64_t cubemmi_panels_across(const cubemmi_walk *walk, int64_t cols) {
+    return cubemmi_ceil_div(cols, walk->kernel->kernel.blueprint.tiling.tile.n);
+}
+
+static inline int64_t cubemmi_count_panels(const cubemmi_walk *walk, int64_t cols, int64_t depth) {
+    return cubemmi_panels_across(walk, cols) * cubemmi_ceil_div(depth, walk->block.k);
+}
+
+static inline char *cubemmi_find_panel(const cubemmi_walk *walk, const cubemmi_slab *slab, int64_t k, int64_t col) {
+    const int64_t above = cubemmi_count_panels(walk, slab->cols.end - slab->cols.first, k - slab->depth.first);
+    return slab->panels + (above + cubemmi_panels_across(walk, col - slab->cols.first)) * walk->rhs.stride;
+}
+
+/* Packs some of a slab's panels, counted in the order in which they lie. */
+static void cubemmi_fill_slab(const cubemmi_walk *walk, const cubemmi_slab *slab, const cubemmi_matrix *rhs,
+                              cubemmi_span panels) {
+    const int tile_n = walk->kernel->kernel.blueprint.tiling.tile.n;
+    const int64_t across = cubemmi_panels_across(walk, slab->cols.end - slab->cols.first);
+    for (int64_t panel = panels.first; panel < panels.end;) {
+        const int64_t k = slab->depth.first + panel / across * walk->block.k;
+        const int64_t col = slab->cols.first + panel % across * tile_n;
+        const int64_t cols =
+            cubemmi_min64(cubemmi_min64((panels.end - panel) * tile_n, slab->cols.end - col), walk->block.n);
+        cubemmi_pack_panels(walk->kernel, cubemmi_block_at(rhs, k, col), (int)cubemmi_min64(walk->k - k, walk->block.k),
+                            (int)cols, slab->panels + panel * walk->rhs.stride, walk->rhs.stride);
+        panel += cubemmi_panels_across(walk, cols);
+    }
+}
+
+/* ======== src/cpu/global/global.h ======== */
+
+/* The global level: one part of one output matrix, from the loop over K to the epilogue.
+ *
+ * Each block of rhs is loaded once for a whole band of rows, which pass it a block at a time. Tiles read and write the
+ * caller's memory where they can; any other operand goes through a stage. */
+
+/* One worker's state. It remembers which block of rhs is packed, so that jobs that share one pack it once. */
 typedef struct cubemmi_worker {
     const cubemmi_walk *walk;
     char *scratch;
+    cubemmi_slab slab; /* the part of rhs at hand, with no panels unless it is packed already */
     const char *packed_rhs;
     int packed_cols, packed_depth;
+    cubemmi_lookahead ahead;
 } cubemmi_worker;
 
-static inline void cubemmi_load_rhs(cubemmi_worker *worker, cubemmi_tile_job *job, cubemmi_matrix block) {
+/* A block of rhs, as tiles will read it. */
+typedef struct cubemmi_loaded_rhs {
+    const char *data;
+    int64_t stride, tile_stride;
+    int64_t k;
+    int cols, depth;
+} cubemmi_loaded_rhs;
+
+static inline void cubemmi_load_rhs(cubemmi_worker *worker, cubemmi_loaded_rhs *loaded, const cubemmi_matrix *rhs,
+                                    int64_t col) {
     const cubemmi_walk *const walk = worker->walk;
     const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
-    if (!walk->rhs.used) {
-        job->rhs = block.data;
-        job->rhs_stride = blueprint->flavor == CUBEMM_FLAVOR_PLANE_VEC ? block.col_stride : block.row_stride;
-        job->rhs_tile_stride = blueprint->tiling.tile.n * block.col_stride;
-        return;
+    const cubemmi_matrix block = cubemmi_block_at(rhs, loaded->k, col);
+    loaded->stride = cubemmi_panel_width(walk->kernel);
+    loaded->tile_stride = walk->rhs.stride;
+    if (worker->slab.panels) {
+        loaded->data = cubemmi_find_panel(walk, &worker->slab, loaded->k, col);
+    } else if (walk->rhs.rows) {
+        char *const words = worker->scratch + walk->rhs.offset;
+        if (worker->packed_rhs != block.data || worker->packed_cols != loaded->cols ||
+            worker->packed_depth != loaded->depth)
+            cubemmi_pack_panels(walk->kernel, block, loaded->depth, loaded->cols, words, walk->rhs.stride);
+        loaded->data = words;
+        worker->packed_rhs = block.data;
+        worker->packed_cols = loaded->cols;
+        worker->packed_depth = loaded->depth;
+    } else {
+        loaded->data = block.data;
+        loaded->stride = blueprint->flavor == CUBEMM_FLAVOR_PLANE_VEC ? block.col_stride : block.row_stride;
+        loaded->tile_stride = blueprint->tiling.tile.n * block.col_stride;
     }
-    char *const words = worker->scratch + walk->rhs.offset;
-    job->rhs = words;
-    job->rhs_stride = (int64_t)blueprint->tiling.tile.n * cubemmi_word_size(block.type);
-    job->rhs_tile_stride = walk->rhs.stride;
-    if (worker->packed_rhs == block.data && worker->packed_cols == job->cols && worker->packed_depth == job->depth)
-        return;
-    cubemmi_pack_panels(walk->kernel, block, job, words);
-    worker->packed_rhs = block.data;
-    worker->packed_cols = job->cols;
-    worker->packed_depth = job->depth;
 }
 
 /* Gives a block of lhs or the bias as rows of words. Rows that are all the same are packed once. */
 static inline cubemmi_matrix cubemmi_load_rows(const cubemmi_worker *worker, const cubemmi_stage *stage,
-                                               cubemmi_matrix block, int rows, int cols) {
-    if (!stage->used) return block;
-    char *const words = worker->scratch + stage->offset;
-    cubemmi_pack_rows(worker->walk->kernel, block, block.row_stride ? rows : 1, cols, words, stage->stride);
-    block.data = words;
-    block.row_stride = block.row_stride ? stage->stride : 0;
-    return block;
+                                               cubemm_type staged, cubemmi_matrix block, int rows, int cols) {
+    if (!stage->rows) return block;
+    const cubemmi_matrix words = {worker->scratch + stage->offset, staged, block.row_stride ? stage->stride : 0,
+                                  cubemmi_element_size(staged)};
+    cubemmi_pack_rows(worker->walk->kernel->packer, block, staged, block.row_stride ? rows : 1, cols, words.data,
+                      stage->stride);
+    return words;
 }
 
-/* Adds one block of K, whose rhs the job holds, to a band of rows. The matrices start at the band's corner. */
-static inline void cubemmi_multiply_band(const cubemmi_worker *worker, cubemmi_tile_job *job,
-                                         const cubemmi_matrices *band, int64_t rows, int64_t k) {
+/* Says where the sums of a block of rows go, and what is added to them. */
+static inline void cubemmi_prepare_epilogue(const cubemmi_worker *worker, cubemmi_tile_job *job,
+                                            const cubemmi_matrices *band, int64_t row, bool first) {
     const cubemmi_walk *const walk = worker->walk;
-    const bool first = k == 0, last = k + job->depth == walk->k;
+    const cubemm_type word = cubemmi_word_type(band->out.type);
+    const cubemmi_matrix out = cubemmi_block_at(&band->out, row, 0);
+    const cubemmi_tile_epilogue in_place = {out.data, NULL, out.row_stride, 0, first ? &walk->first : &walk->later};
     cubemmi_tile_epilogue *const epilogue = &job->epilogue;
-    epilogue->scales = first ? &walk->first : &walk->later;
-    epilogue->bias = NULL;
-    epilogue->bias_stride = 0;
+    *epilogue = in_place;
+    /* The bias goes in first, while one that is out still holds its values. */
+    if (first && band->bias.type) {
+        const cubemmi_matrix bias =
+            cubemmi_load_rows(worker, &walk->bias, word, cubemmi_block_at(&band->bias, row, 0), job->rows, job->cols);
+        epilogue->bias = bias.data;
+        epilogue->bias_stride = bias.row_stride;
+    }
+    if (!walk->out.rows) return;
+    epilogue->out = worker->scratch + walk->out.offset + (walk->k > walk->block.k ? row * walk->out.stride : 0);
+    epilogue->out_stride = walk->out.stride;
+    if (first && walk->first.has_beta)
+        cubemmi_pack_rows(walk->kernel->packer, out, word, job->rows, job->cols, epilogue->out, walk->out.stride);
+}
+
+/* Adds one block of K to a band of rows. The matrices start at the band's corner. */
+static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_loaded_rhs *rhs,
+                                         const cubemmi_matrices *band, int64_t rows) {
+    const cubemmi_walk *const walk = worker->walk;
+    const cubemmi_cpu_kernel *const kernel = walk->kernel;
+    cubemmi_tile_job job;
+    job.depth = rhs->depth;
+    job.rhs_stride = rhs->stride;
+    job.rhs_tile_stride = rhs->tile_stride;
+    job.rhs_prefetch = walk->rhs_prefetch;
+    job.rhs_flipped = cubemmi_flips_rhs(kernel);
+    job.ahead = &worker->ahead;
     for (int64_t row = 0; row < rows; row += walk->block.m) {
-        job->rows = (int)cubemmi_min64(rows - row, walk->block.m);
-        const cubemmi_matrix out = cubemmi_block_at(&band->out, row, 0);
-        const cubemmi_matrix lhs =
-            cubemmi_load_rows(worker, &walk->lhs, cubemmi_block_at(&band->lhs, row, k), job->rows, job->depth);
-        job->lhs = lhs.data;
-        job->lhs_stride = lhs.row_stride;
-        /* The bias goes in first, while one that is out still holds its values. */
-        if (first && band->bias.type) {
-            const cubemmi_matrix bias =
-                cubemmi_load_rows(worker, &walk->bias, cubemmi_block_at(&band->bias, row, 0), job->rows, job->cols);
-            epilogue->bias = bias.data;
-            epilogue->bias_stride = bias.row_stride;
-        }
-        epilogue->out = out.data;
-        epilogue->out_stride = out.row_stride;
-        if (walk->out.used) {
-            epilogue->out = worker->scratch + walk->out.offset + (first && last ? 0 : row * walk->out.stride);
-            epilogue->out_stride = walk->out.stride;
-            if (first && epilogue->scales->has_beta)
-                cubemmi_pack_rows(walk->kernel, out, job->rows, job->cols, epilogue->out, walk->out.stride);
-        }
-        if (walk->prefetches_lhs && row + job->rows < rows)
-            cubemmi_aim(job->ahead, cubemmi_block_at(&band->lhs, row + job->rows, k),
-                        cubemmi_min64(rows - row - job->rows, walk->block.m), job->depth);
-        cubemmi_multiply_blocks(walk->kernel, job, walk->partition_tiles);
-        if (last && walk->out.used)
-            cubemmi_unpack_rows(walk->kernel, out, job->rows, job->cols, epilogue->out, walk->out.stride);
+        const int high = (int)cubemmi_min64(rows - row, walk->block.m);
+        const cubemmi_matrix lhs = cubemmi_load_rows(worker, &walk->lhs, kernel->staged,
+                                                     cubemmi_block_at(&band->lhs, row, rhs->k), high, rhs->depth);
+        job.rows = high;
+        job.cols = rhs->cols;
+        job.lhs = lhs.data;
+        job.lhs_stride = lhs.row_stride;
+        job.lhs_step = lhs.col_stride * cubemmi_group_size(kernel->staged);
+        job.rhs = rhs->data;
+        cubemmi_prepare_epilogue(worker, &job, band, row, rhs->k == 0);
+        char *const sums = job.epilogue.out;
+        if (walk->prefetches_lhs && row + high < rows)
+            cubemmi_aim(job.ahead, cubemmi_block_at(&band->lhs, row + high, rhs->k),
+                        cubemmi_min64(rows - row - high, walk->block.m), rhs->depth);
+        cubemmi_multiply_blocks(kernel, &job, walk->partition_tiles);
+        if (walk->out.rows && rhs->k + rhs->depth == walk->k)
+            cubemmi_unpack_rows(kernel->packer, cubemmi_block_at(&band->out, row, 0), high, rhs->cols, sums,
+                                walk->out.stride);
     }
 }
 
+/* Adds the slab's part of K to these rows and columns. */
 static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices *matrices, cubemmi_span rows,
                                  cubemmi_span cols) {
     const cubemmi_walk *const walk = worker->walk;
+    const cubemmi_span depth = worker->slab.depth;
     for (int64_t col = cols.first; col < cols.end; col += walk->block.n) {
         for (int64_t row = rows.first; row < rows.end; row += walk->band) {
             cubemmi_matrices band;
-            cubemmi_tile_job job;
-            int64_t k = 0;
-            cubemmi_lookahead ahead = CUBEMM_ZERO;
-            job.ahead = &ahead;
+            cubemmi_loaded_rhs rhs;
             band.lhs = cubemmi_block_at(&matrices->lhs, row, 0);
-            band.rhs = cubemmi_block_at(&matrices->rhs, 0, col);
             band.out = cubemmi_block_at(&matrices->out, row, col);
             band.bias = cubemmi_block_at(&matrices->bias, row, col);
-            job.cols = (int)cubemmi_min64(cols.end - col, walk->block.n);
+            rhs.cols = (int)cubemmi_min64(cols.end - col, walk->block.n);
+            rhs.k = depth.first;
             do { /* even with no K, for the epilogue */
-                job.depth = (int)cubemmi_min64(walk->k - k, walk->block.k);
-                cubemmi_load_rhs(worker, &job, cubemmi_block_at(&band.rhs, k, 0));
-                if (walk->prefetches_rhs && k + job.depth < walk->k)
-                    cubemmi_aim(&ahead, cubemmi_block_at(&band.rhs, k + job.depth, 0),
-                                cubemmi_min64(walk->k - k - job.depth, walk->block.k), job.cols);
-                cubemmi_multiply_band(worker, &job, &band, cubemmi_min64(rows.end - row, walk->band), k);
-                k += job.depth;
-            } while (k < walk->k);
+                rhs.depth = (int)cubemmi_min64(depth.end - rhs.k, walk->block.k);
+                const int64_t next = rhs.k + rhs.depth;
+                cubemmi_load_rhs(worker, &rhs, &matrices->rhs, col);
+                if (walk->prefetches_rhs && next < depth.end)
+                    cubemmi_aim(&worker->ahead, cubemmi_block_at(&matrices->rhs, next, col),
+                                cubemmi_min64(depth.end - next, walk->block.k), rhs.cols);
+                cubemmi_multiply_band(worker, &rhs, &band, cubemmi_min64(rows.end - row, walk->band));
+                rhs.k = next;
+            } while (rhs.k < depth.end);
         }
     }
 }
 
-/* ======== src/cpu/batch.h ======== */
+/* ======== src/cpu/global/small.h ======== */
 
-/* The batch level: cuts a call into jobs, each a span of batches, rows and columns, and deals them to threads.
- * Jobs share nothing that they write and never wait, so they may run in any order, on any number of threads. */
+/* A product that is one block, with every operand in a form that tiles can use, needs no walk: planning one would take
+ * longer than multiplying. It gets the same tiles in the same order. */
 
-enum {
-    CUBEMMI_STACK_SCRATCH_BYTES = 32 * 1024, /* a thread that needs no more takes it from its stack */
-    CUBEMMI_CYCLES_PER_THREAD = 300000,      /* the least work that repays starting one */
-    CUBEMMI_JOBS_PER_THREAD = 4              /* so that a thread that starts late or runs slowly takes fewer */
-};
+enum { CUBEMMI_SMALL_SIDE = 256, CUBEMMI_SMALL_INPUT = 8192 /* elements */ };
 
-/* An axis of the output, cut at multiples of `grain` into `spans` nearly equal parts. */
+static inline bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
+    const bool reads_inputs =
+        kernel->route == CUBEMMI_ROUTE_direct || (kernel->route == CUBEMMI_ROUTE_dot && problem->lhs.col_stride == 1 &&
+                                                  cubemmi_element_size(problem->lhs.type) >= 4);
+    return reads_inputs && problem->out.col_stride == 1 && (!problem->bias.type || problem->bias.col_stride == 1) &&
+           (problem->m | problem->n | problem->k) < CUBEMMI_SMALL_SIDE && problem->k &&
+           problem->m * problem->k <= CUBEMMI_SMALL_INPUT && problem->n * problem->k <= CUBEMMI_SMALL_INPUT;
+}
+
+/* Multiplies `count` batches that are neighbours on the first batch axis. */
+CUBEMMI_FOLDED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+                                           const cubemmi_data *first, int64_t count) {
+    const int64_t size = cubemmi_word_size(kernel->staged);
+    const cubemm_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs;
+    cubemmi_lookahead ahead;
+    cubemmi_scales scales;
+    cubemmi_tile_job job;
+    cubemmi_set_scales(&scales, kernel->staged, problem->alpha, problem->beta);
+    ahead.lines = 0;
+    job.ahead = &ahead;
+    job.depth = (int)problem->k;
+    job.lhs_stride = lhs->row_stride * size;
+    job.lhs_step = lhs->col_stride * size;
+    job.rhs_stride = (kernel->route == CUBEMMI_ROUTE_dot ? rhs->col_stride : rhs->row_stride) * size;
+    job.rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * rhs->col_stride * size;
+    job.rhs_prefetch = rhs->batch_strides[0] * size;
+    job.rhs_flipped = false;
+    job.epilogue.out_stride = problem->out.row_stride * size;
+    job.epilogue.bias_stride = problem->bias.row_stride * size;
+    job.epilogue.scales = &scales;
+    for (int64_t batch = 0; batch < count; batch++) {
+        job.rows = (int)problem->m;
+        job.cols = (int)problem->n;
+        job.lhs = first->lhs + batch * lhs->batch_strides[0] * size;
+        job.rhs = first->rhs + batch * rhs->batch_strides[0] * size;
+        job.epilogue.out = first->out + batch * problem->out.batch_strides[0] * size;
+        job.epilogue.bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
+        cubemmi_multiply_blocks(kernel, &job, CUBEMMI_SMALL_SIDE);
+    }
+}
+
+/* ======== src/cpu/batch/grid.h ======== */
+
+/* A grid cuts an output into jobs, each a span of batches, rows and columns. Jobs share nothing that they write. */
+
+enum { CUBEMMI_JOBS_PER_WORKER = 16 }; /* at most; a worker that starts late or runs slowly then takes fewer */
+
+/* An axis, cut at multiples of `grain` into `spans` nearly equal parts. */
 typedef struct cubemmi_cut {
-    int64_t extent, grain, grains;
-    int spans;
+    int64_t extent, grain, spans;
+    int64_t ample; /* the extent from which a job's own packing and loading hardly show */
 } cubemmi_cut;
 
 typedef struct cubemmi_job_grid {
     cubemmi_cut batches, rows, cols;
-    int jobs;
 } cubemmi_job_grid;
 
-static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain) {
-    const cubemmi_cut cut = {extent, grain, cubemmi_ceil_div(extent, grain), 1};
+static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain, int64_t ample) {
+    const cubemmi_cut cut = {extent, grain, 1, ample};
     return cut;
 }
 
-static inline cubemmi_span cubemmi_span_of(const cubemmi_cut *cut, int index) {
-    const int64_t share = cut->grains / cut->spans, longer = cut->grains % cut->spans;
-    cubemmi_span span;
-    span.first = (index * share + cubemmi_min64(index, longer)) * cut->grain;
-    span.end = cubemmi_min64(span.first + (share + (index < longer)) * cut->grain, cut->extent);
+static inline int64_t cubemmi_count_jobs(const cubemmi_job_grid *grid) {
+    return grid->batches.spans * grid->rows.spans * grid->cols.spans;
+}
+
+/* One of `parts` shares of a count, which differ by at most 1 and have the longer ones spread among them. */
+static inline cubemmi_span cubemmi_share_of(int64_t count, int64_t parts, int64_t index) {
+    const int64_t each = count / parts, rest = count % parts;
+    const cubemmi_span share = {index * each + index * rest / parts, (index + 1) * each + (index + 1) * rest / parts};
+    return share;
+}
+
+static inline cubemmi_span cubemmi_span_of(const cubemmi_cut *cut, int64_t index) {
+    cubemmi_span span = cubemmi_share_of(cubemmi_ceil_div(cut->extent, cut->grain), cut->spans, index);
+    span.first *= cut->grain;
+    span.end = cubemmi_min64(span.end * cut->grain, cut->extent);
     return span;
 }
 
-/* Batches are cut first, which repeats no work. Then the longer side is, since every span of rows loads rhs again and
- * every span of columns lhs. Columns are cut finer than a partition only to give each thread something. */
-static cubemmi_job_grid cubemmi_make_job_grid(const cubemmi_walk *walk, int64_t batches, int threads) {
-    const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
-    const int wanted = threads * CUBEMMI_JOBS_PER_THREAD;
-    cubemmi_job_grid grid;
-    grid.batches = cubemmi_uncut(batches, 1);
-    grid.rows = cubemmi_uncut(walk->m, walk->block.m);
-    grid.cols = cubemmi_uncut(walk->n, tiling->tile.n);
-    grid.jobs = grid.batches.spans = (int)cubemmi_min64(batches, (int64_t)4 * wanted);
-    while (grid.jobs < wanted) {
-        const int64_t tiles = grid.cols.grains / grid.cols.spans;
-        const bool more_rows = grid.rows.spans < grid.rows.grains;
-        const bool more_cols = tiles >= (grid.jobs < threads ? 2 : 2 * tiling->partition.n);
-        if (!more_rows && !more_cols) break;
-        const bool tall = walk->m / grid.rows.spans > walk->n / grid.cols.spans;
-        cubemmi_cut *const cut = more_rows && (tall || !more_cols) ? &grid.rows : &grid.cols;
-        cut->spans = (int)cubemmi_min64((int64_t)2 * cut->spans, cut->grains);
-        grid.jobs = grid.batches.spans * grid.rows.spans * grid.cols.spans;
+/* How many times over each span is ample, and 0 if it has too few grains to be cut `factor` ways. */
+static inline double cubemmi_slack_of(const cubemmi_cut *cut, int64_t factor) {
+    if (cut->spans * factor > cubemmi_ceil_div(cut->extent, cut->grain)) return 0;
+    return (double)cut->extent / (double)(cut->spans * cut->ample);
+}
+
+/* Cuts the axis with more slack, if that has more than the least. */
+static inline bool cubemmi_cut_again(cubemmi_job_grid *grid, int64_t factor, double least_slack) {
+    const double rows = cubemmi_slack_of(&grid->rows, factor), cols = cubemmi_slack_of(&grid->cols, factor);
+    if (rows <= least_slack && cols <= least_slack) return false;
+    (rows > cols ? &grid->rows : &grid->cols)->spans *= factor;
+    return true;
+}
+
+/* Cuts each matrix into this many parts, one prime factor at a time from the largest, or else as finely as it can. */
+static void cubemmi_cut_into(cubemmi_job_grid *grid, int64_t parts) {
+    int64_t factor = parts;
+    for (int64_t smaller = 2; smaller * smaller <= factor;) {
+        if (factor % smaller)
+            smaller++;
+        else
+            factor /= smaller;
     }
-    return grid;
+    if (factor == 1) return;
+    if (!cubemmi_cut_again(grid, factor, 0) && factor > 2) cubemmi_cut_into(grid, factor + 1);
+    cubemmi_cut_into(grid, parts / factor);
 }
 
-/* `limit` is options.threads. A small call does not even ask how many CPUs there are. */
-static inline int cubemmi_choose_threads(const cubemmi_walk *walk, int64_t batches, int limit) {
-    if (limit == 1) return 1;
-    const cubemm_type type = walk->strides.lhs.type;
-    const double m = (double)walk->m, n = (double)walk->n, k = (double)walk->k;
-    const double arithmetic = m * n * k / (2 * walk->kernel->lanes(type));
-    const double traffic = ((m + n) * k + m * n) * cubemmi_size_of(type) / 16;
-    const double repaid = (double)batches * (arithmetic + traffic) / (double)CUBEMMI_CYCLES_PER_THREAD;
+/* Batches are cut first, which repeats no work. Matrices are cut until every worker can have as many jobs as the
+ * others, and then further while jobs stay ample and there are at most `most_jobs`. */
+static void cubemmi_cut_grid(cubemmi_job_grid *grid, int workers, int64_t most_jobs) {
+    const int64_t batches = grid->batches.extent, many = (int64_t)workers * CUBEMMI_JOBS_PER_WORKER;
+    if (workers == 1) return;
+    grid->batches.spans = cubemmi_min64(batches, many);
+    cubemmi_cut_into(grid, cubemmi_min64(workers / cubemmi_gcd(workers, batches), cubemmi_ceil_div(many / 2, batches)));
+    while (2 * cubemmi_count_jobs(grid) <= cubemmi_min64(many, most_jobs))
+        if (!cubemmi_cut_again(grid, 2, 15 / 8.0)) break;
+}
+
+/* ======== src/cpu/batch/labor.h ======== */
+
+/* How a call is divided among workers, and over phases with a barrier between them.
+ *
+ * Where several jobs would each pack the same input, the workers pack it together instead. rhs is then taken a slab at
+ * a time: each phase multiplies by one slab while it packs the next. lhs is shared only as a whole, and packed first.
+ */
+
+enum {
+    CUBEMMI_STACK_SCRATCH_BYTES = 32 * 1024, /* a worker that needs no more takes it from its stack */
+    CUBEMMI_CYCLES_PER_THREAD = 300000,      /* the least work that repays starting a thread... */
+    CUBEMMI_CYCLES_PER_JOB = 10000,          /* ...and handing it to one that is running */
+    CUBEMMI_MAX_WORKERS = 1 << 16,
+    CUBEMMI_AMPLE_PACKED_ROWS = 256,
+    CUBEMMI_SLAB_BYTES_PER_WORKER = 1 << 18,
+    CUBEMMI_LEAST_SLAB_BYTES = 1 << 22
+};
+
+typedef struct cubemmi_labor {
+    int workers;
+    int64_t phases;
+    cubemmi_job_grid grid; /* of the output that one slab reaches */
+    /* Slabs follow one another along K, then N, then the batches. There are none if each job packs for itself. */
+    int64_t slabs, slab_cols, slab_depth, slab_bytes;
+    int64_t lhs_stride, lhs_bytes; /* of a shared lhs */
+    int64_t workspace_bytes;       /* shared lhs, up to two slabs, and the scratch memory that is not on stacks */
+} cubemmi_labor;
+
+static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
+    const double m = (double)problem->m, n = (double)problem->n, k = (double)problem->k;
+    const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
+    const int per_cycle = kernel->route == CUBEMMI_ROUTE_dot ? 2 * tile.k : cubemmi_min(tile.n, 32) * tile.k;
+    const double traffic = ((m + n) * k + m * n) * cubemmi_element_size(problem->lhs.type) / 16;
+    return (double)problem->batches * (m * n * k / per_cycle + traffic + 100);
+}
+
+/* As many workers as the work repays. A small call does not even ask how many CPUs there are. */
+static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+                                         const cubemm_options *options) {
+    const int running = options->pool ? options->pool->crew.size + 1 : options->workers;
+    if (options->threads == 1 || running == 1) return 1;
+    const double repaid = cubemmi_estimate_cycles(kernel, problem) /
+                          (double)(running ? CUBEMMI_CYCLES_PER_JOB : CUBEMMI_CYCLES_PER_THREAD);
     if (repaid < 2) return 1;
-    int threads = repaid < (double)CUBEMMI_MAX_THREADS ? (int)repaid : CUBEMMI_MAX_THREADS;
-    threads = cubemmi_min(threads, limit ? limit : cubemmi_usable_cpus());
-    return cubemmi_min(threads, cubemmi_make_job_grid(walk, batches, threads).jobs);
+    int workers = running
+                      ? running
+                      : cubemmi_min(options->threads ? options->threads : cubemmi_usable_cpus(), CUBEMMI_MAX_THREADS);
+    if (options->threads) workers = cubemmi_min(workers, options->threads);
+    return repaid < workers ? (int)repaid : workers;
 }
 
-/* The scratch memory that is not on stacks, with room to align it. */
-static inline size_t cubemmi_workspace_size(const cubemmi_walk *walk, int threads) {
-    if (walk->scratch_bytes <= CUBEMMI_STACK_SCRATCH_BYTES) return 0;
-    return (size_t)walk->scratch_bytes * (size_t)threads + CUBEMMI_CACHE_LINE_BYTES;
+static inline bool cubemmi_is_broadcast(const cubemm_problem *problem, const cubemm_operand *operand) {
+    for (int axis = 0; axis < problem->batch_rank; axis++)
+        if (operand->batch_strides[axis]) return false;
+    return true;
 }
+
+/* Every span of rows loads rhs again, and every span of columns lhs: dearly if that means packing, or reading a large
+ * operand from memory for a few rows. */
+static void cubemmi_plan_grid(cubemmi_labor *labor, const cubemmi_walk *walk, int64_t batches, int64_t cols,
+                              double cycles) {
+    const cubemmi_route route = walk->kernel->route;
+    const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
+    const bool streams = route == CUBEMMI_ROUTE_shallow || route == CUBEMMI_ROUTE_streamed;
+    const int64_t ample_rows = streams ? INT32_MAX : walk->rhs.rows ? CUBEMMI_AMPLE_PACKED_ROWS : walk->block.m;
+    const int64_t ample_cols = walk->lhs.rows ? CUBEMMI_REUSED_LHS_COLS : tiling->tile.n * tiling->partition.n;
+    const double jobs = cycles / (double)CUBEMMI_CYCLES_PER_JOB;
+    labor->grid.batches = cubemmi_uncut(batches, 1, 1);
+    labor->grid.rows = cubemmi_uncut(walk->m, streams ? walk->block.m : tiling->tile.m, ample_rows);
+    labor->grid.cols = cubemmi_uncut(cols, tiling->tile.n, ample_cols);
+    cubemmi_cut_grid(&labor->grid, labor->workers, jobs < INT32_MAX ? (int64_t)jobs : INT32_MAX);
+}
+
+static inline int64_t cubemmi_slab_capacity(int workers) {
+    return cubemmi_max64(CUBEMMI_LEAST_SLAB_BYTES, (int64_t)workers * CUBEMMI_SLAB_BYTES_PER_WORKER);
+}
+
+/* Slabs are as wide as they can be, so that lhs passes by seldom. But partial sums that out cannot hold do not outlast
+ * a job, and a slab must then hold all of K; it may be twice as large for that. */
+static bool cubemmi_size_slabs(cubemmi_labor *labor, const cubemmi_walk *walk) {
+    const int64_t tile_n = walk->kernel->kernel.blueprint.tiling.tile.n,
+                  blocks = cubemmi_ceil_div(walk->k, walk->block.k);
+    const int64_t least_blocks = walk->out.rows ? blocks : 1;
+    const int64_t panels = (least_blocks > 1 ? 2 : 1) * cubemmi_slab_capacity(labor->workers) / walk->rhs.stride;
+    const int64_t widest = panels / least_blocks * tile_n;
+    if (widest < cubemmi_min64(walk->n, CUBEMMI_REUSED_LHS_COLS / 2)) return false;
+    labor->slab_cols = cubemmi_even_block(walk->n, widest, tile_n);
+    labor->slab_depth =
+        walk->block.k * cubemmi_even_block(blocks, panels / cubemmi_panels_across(walk, labor->slab_cols), 1);
+    labor->slab_bytes = cubemmi_count_panels(walk, labor->slab_cols, labor->slab_depth) * walk->rhs.stride;
+    labor->slabs = cubemmi_ceil_div(walk->n, labor->slab_cols) * cubemmi_ceil_div(walk->k, labor->slab_depth);
+    return true;
+}
+
+static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_problem *problem, double cycles) {
+    const bool broadcast =
+        cubemmi_is_broadcast(problem, walk->kernel->kernel.blueprint.swapped ? &problem->lhs : &problem->rhs);
+    const int64_t matrices = broadcast ? 1 : problem->batches, batches = problem->batches / matrices;
+    const bool is_one_block = walk->n <= walk->block.n && walk->k <= walk->block.k;
+    /* A lone worker remembers one block, and a barrier for each of many matrices would cost more than it saves. */
+    if (labor->workers == 1 ? batches == 1 || is_one_block : labor->grid.rows.spans * batches == 1) return;
+    if (matrices > 1 && cycles < (double)matrices * labor->workers * (double)CUBEMMI_CYCLES_PER_THREAD) return;
+    if (!1 || !cubemmi_size_slabs(labor, walk)) return;
+    labor->slabs *= matrices;
+    walk->rhs.rows = 0;
+    walk->prefetches_rhs = false;
+    cubemmi_plan_grid(labor, walk, batches, labor->slab_cols, cycles / (double)labor->slabs);
+}
+
+static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_problem *problem) {
+    const cubemm_operand *const lhs = walk->kernel->kernel.blueprint.swapped ? &problem->rhs : &problem->lhs;
+    const int64_t stride = cubemmi_stage_for(walk->m, walk->k * cubemmi_element_size(walk->kernel->staged)).stride;
+    if (problem->batches * labor->grid.cols.spans < 4 || !cubemmi_is_broadcast(problem, lhs) ||
+        stride > cubemmi_slab_capacity(labor->workers) / walk->m)
+        return;
+    labor->lhs_stride = stride;
+    labor->lhs_bytes = walk->m * stride;
+    walk->lhs.rows = 0;
+}
+
+/* Completes the walk too. */
+static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_plan *plan) {
+    const cubemm_problem *const problem = &plan->problem;
+    labor->workers = plan->threads;
+    labor->slabs = labor->slab_bytes = labor->lhs_stride = labor->lhs_bytes = 0;
+    if (plan->packed.has_panels) {
+        walk->rhs.rows = 0;
+        walk->prefetches_rhs = false;
+    }
+    const double cycles = cubemmi_estimate_cycles(walk->kernel, problem);
+    cubemmi_plan_grid(labor, walk, problem->batches, walk->n, cycles);
+    if (walk->rhs.rows) cubemmi_share_rhs(labor, walk, problem, cycles);
+    if (walk->lhs.rows) cubemmi_share_lhs(labor, walk, problem);
+    labor->phases = labor->slabs ? labor->slabs + 1 : labor->lhs_bytes ? 2 : 1;
+    cubemmi_place_stages(walk);
+    labor->workspace_bytes = labor->lhs_bytes + cubemmi_min64(labor->slabs, 2) * labor->slab_bytes;
+    if (walk->scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES)
+        labor->workspace_bytes += labor->workers * walk->scratch_bytes;
+    if (labor->workspace_bytes) labor->workspace_bytes += CUBEMMI_CACHE_LINE_BYTES; /* to align it */
+}
+
+/* ======== src/cpu/batch/batch.h ======== */
+
+/* The batch level: the jobs of each phase, and the workers that take them. The jobs of one phase never wait, and none
+ * reads what another writes, so they may run in any order, on any number of threads. */
+
+enum { CUBEMMI_PACKING_JOBS_PER_WORKER = 2 };
 
 typedef struct cubemmi_call {
     const cubemm_problem *problem;
     cubemmi_data data;
     cubemmi_walk walk;
-    char *workspace; /* NULL if stacks suffice */
-    cubemmi_job_grid grid;
-    cubemmi_counter *jobs; /* NULL if one thread does everything */
+    cubemmi_labor labor;
+    char *workspace;
+    char *panels; /* of all of rhs, if the caller has packed it */
+    int64_t phase;
+    cubemmi_counter *tickets; /* deals out the jobs; if NULL, each worker takes a fixed share */
 } cubemmi_call;
 
 /* An operand that is not read may be NULL, so its matrix rests on out, with no strides. */
-static inline void cubemmi_find_batch(cubemmi_matrix *matrix, const cubemmi_call *call, const cubemm_operand *operand,
-                                      const char *data, int64_t batch) {
+static inline void cubemmi_find_matrix(cubemmi_matrix *matrix, const cubemmi_call *call, const cubemm_operand *operand,
+                                       const char *data, int64_t batch) {
     if (!data) {
         matrix->data = call->data.out;
         matrix->row_stride = matrix->col_stride = 0;
         return;
     }
     matrix->data = (char *)(uintptr_t)data;
-    if (batch) matrix->data += cubemmi_batch_offset(call->problem, operand, batch) * cubemmi_size_of(operand->type);
+    if (batch)
+        matrix->data += cubemmi_batch_offset(call->problem, operand, batch) * cubemmi_element_size(operand->type);
 }
 
-static void cubemmi_run_job(const cubemmi_call *call, cubemmi_worker *worker, cubemmi_span batches, cubemmi_span rows,
-                            cubemmi_span cols) {
+static void cubemmi_find_batch(cubemmi_matrices *matrices, const cubemmi_call *call, int64_t batch) {
     const cubemm_problem *const problem = call->problem;
     const bool swapped = call->walk.kernel->kernel.blueprint.swapped;
     const char *const lhs = problem->k ? call->data.lhs : NULL, *const rhs = problem->k ? call->data.rhs : NULL;
-    cubemmi_matrices matrices = call->walk.strides;
+    *matrices = call->walk.strides;
+    cubemmi_find_matrix(swapped ? &matrices->rhs : &matrices->lhs, call, &problem->lhs, lhs, batch);
+    cubemmi_find_matrix(swapped ? &matrices->lhs : &matrices->rhs, call, &problem->rhs, rhs, batch);
+    cubemmi_find_matrix(&matrices->out, call, &problem->out, call->data.out, batch);
+    cubemmi_find_matrix(&matrices->bias, call, &problem->bias, call->data.bias, batch);
+}
+
+/* Returns the first batch that the slab is for. Where nothing is shared, all of rhs counts as one. */
+static int64_t cubemmi_find_slab(cubemmi_slab *slab, const cubemmi_call *call, int64_t index) {
+    const cubemmi_labor *const labor = &call->labor;
+    const cubemmi_walk *const walk = &call->walk;
+    const cubemmi_slab whole = {call->panels, {0, walk->n}, {0, walk->k}};
+    *slab = whole;
+    if (!labor->slabs) return 0;
+    const int64_t down = cubemmi_ceil_div(walk->k, labor->slab_depth),
+                  across = cubemmi_ceil_div(walk->n, labor->slab_cols);
+    slab->panels = call->workspace + labor->lhs_bytes + index % 2 * labor->slab_bytes;
+    slab->depth.first = index % down * labor->slab_depth;
+    slab->depth.end = cubemmi_min64(slab->depth.first + labor->slab_depth, walk->k);
+    slab->cols.first = index / down % across * labor->slab_cols;
+    slab->cols.end = cubemmi_min64(slab->cols.first + labor->slab_cols, walk->n);
+    return index / down / across;
+}
+
+static void cubemmi_pack_shared(const cubemmi_call *call, int64_t job, int64_t jobs) {
+    const cubemmi_labor *const labor = &call->labor;
+    const cubemmi_walk *const walk = &call->walk;
+    cubemmi_matrices matrices;
+    cubemmi_slab slab;
+    cubemmi_find_batch(&matrices, call, cubemmi_find_slab(&slab, call, call->phase));
+    if (labor->slabs) {
+        const int64_t panels =
+            cubemmi_count_panels(walk, slab.cols.end - slab.cols.first, slab.depth.end - slab.depth.first);
+        cubemmi_fill_slab(walk, &slab, &matrices.rhs, cubemmi_share_of(panels, jobs, job));
+    }
+    const cubemmi_span rows = cubemmi_share_of(walk->m, jobs, job);
+    if (labor->lhs_bytes && call->phase == 0 && rows.first < rows.end)
+        cubemmi_pack_rows(walk->kernel->packer, cubemmi_block_at(&matrices.lhs, rows.first, 0), walk->kernel->staged,
+                          (int)(rows.end - rows.first), (int)walk->k, call->workspace + rows.first * labor->lhs_stride,
+                          labor->lhs_stride);
+}
+
+static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_span batches) {
+    const int64_t neighbours = call->problem->batch_shape[0];
+    for (int64_t batch = batches.first; batch < batches.end;) {
+        const int64_t count = cubemmi_min64(neighbours - batch % neighbours, batches.end - batch);
+        cubemmi_matrices matrices;
+        cubemmi_find_batch(&matrices, call, batch);
+        cubemmi_data first = call->data;
+        first.lhs = matrices.lhs.data;
+        first.rhs = matrices.rhs.data;
+        first.bias = first.bias ? matrices.bias.data : NULL;
+        first.out = matrices.out.data;
+        cubemmi_multiply_small(call->walk.kernel, call->problem, &first, count);
+        batch += count;
+    }
+}
+
+static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worker, int64_t job) {
+    const cubemmi_labor *const labor = &call->labor;
+    const cubemmi_job_grid *const grid = &labor->grid;
+    const cubemm_type staged = call->walk.kernel->staged;
+    const int64_t first_batch = cubemmi_find_slab(&worker->slab, call, call->phase - 1);
+    cubemmi_span batches = {0, grid->batches.extent}, rows = {0, grid->rows.extent}, cols = worker->slab.cols;
+    if (labor->workers > 1) {
+        cubemmi_cut across = grid->cols; /* the last slab may be narrower than the others */
+        across.extent = cols.end - cols.first;
+        batches = cubemmi_span_of(&grid->batches, job / grid->rows.spans / across.spans);
+        rows = cubemmi_span_of(&grid->rows, job % grid->rows.spans);
+        cols = cubemmi_span_of(&across, job / grid->rows.spans % across.spans);
+        cols.first += worker->slab.cols.first;
+        cols.end += worker->slab.cols.first;
+    }
+    if (grid->rows.spans * grid->cols.spans == 1 && cubemmi_is_small(call->walk.kernel, call->problem)) {
+        cubemmi_multiply_small_batches(call, batches);
+        return;
+    }
     for (int64_t batch = batches.first; batch < batches.end; batch++) {
-        cubemmi_find_batch(swapped ? &matrices.rhs : &matrices.lhs, call, &problem->lhs, lhs, batch);
-        cubemmi_find_batch(swapped ? &matrices.lhs : &matrices.rhs, call, &problem->rhs, rhs, batch);
-        cubemmi_find_batch(&matrices.out, call, &problem->out, call->data.out, batch);
-        cubemmi_find_batch(&matrices.bias, call, &problem->bias, call->data.bias, batch);
+        const cubemmi_matrix shared_lhs = {call->workspace, staged, labor->lhs_stride, cubemmi_element_size(staged)};
+        cubemmi_matrices matrices;
+        cubemmi_find_batch(&matrices, call, first_batch + batch);
+        if (labor->lhs_bytes) matrices.lhs = shared_lhs;
         cubemmi_compute_span(worker, &matrices, rows, cols);
     }
 }
 
-/* The work of the thread with this index. */
-static void cubemmi_run_thread(const cubemmi_call *call, int index) {
+/* One worker's part of the call's phase. The short jobs that pack come last, where they even out the finish. */
+static void cubemmi_work(void *argument, int index) {
+    const cubemmi_call *const call = (const cubemmi_call *)argument;
+    const cubemmi_labor *const labor = &call->labor;
+    const int64_t multiplying = call->phase > 0 || labor->phases == 1 ? cubemmi_count_jobs(&labor->grid) : 0;
+    const int64_t packing = call->phase + 1 < labor->phases ? labor->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : 0;
     char stack[CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    char *const scratch = call->workspace ? call->workspace + index * call->walk.scratch_bytes : stack;
-    cubemmi_worker worker = {&call->walk, scratch + (0 - (uintptr_t)scratch) % CUBEMMI_CACHE_LINE_BYTES, NULL, 0, 0};
-    const cubemmi_job_grid *const grid = &call->grid;
-    if (!call->jobs) {
-        const cubemmi_span batches = {0, call->problem->batches}, rows = {0, call->walk.m}, cols = {0, call->walk.n};
-        cubemmi_run_job(call, &worker, batches, rows, cols);
+    cubemmi_worker worker;
+    worker.walk = &call->walk;
+    worker.scratch = cubemmi_align_to_line(stack);
+    worker.packed_rhs = NULL;
+    worker.packed_cols = worker.packed_depth = worker.ahead.lines = 0;
+    if (call->walk.scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES)
+        worker.scratch = call->workspace + labor->lhs_bytes + cubemmi_min64(labor->slabs, 2) * labor->slab_bytes +
+                         index * call->walk.scratch_bytes;
+    if (!call->tickets) {
+        for (int64_t job = index; job < multiplying; job += labor->workers) cubemmi_multiply_job(call, &worker, job);
+        for (int64_t job = index; job < packing; job += labor->workers) cubemmi_pack_shared(call, job, packing);
         return;
     }
-    for (int job = cubemmi_take_ticket(call->jobs); job < grid->jobs; job = cubemmi_take_ticket(call->jobs))
-        cubemmi_run_job(call, &worker, cubemmi_span_of(&grid->batches, job / grid->rows.spans / grid->cols.spans),
-                        cubemmi_span_of(&grid->rows, job % grid->rows.spans),
-                        cubemmi_span_of(&grid->cols, job / grid->rows.spans % grid->cols.spans));
-}
-
-/* The threads with indices from `first` up to `end`. */
-typedef struct cubemmi_crew {
-    const cubemmi_call *call;
-    int first, end;
-} cubemmi_crew;
-
-/* Runs as the crew's first thread, and hands half of the rest to a new one, so that n start in log n steps. If a
- * thread cannot be started, the others take its jobs. */
-static void cubemmi_lead_crew(void *argument) {
-    cubemmi_crew own = *(const cubemmi_crew *)argument, other = own;
-    cubemmi_thread thread;
-    if (own.end - own.first == 1) {
-        cubemmi_run_thread(own.call, own.first);
-        return;
+    for (int64_t job; (job = cubemmi_add_to_counter(call->tickets, 1)) < multiplying + packing;) {
+        if (job < multiplying)
+            cubemmi_multiply_job(call, &worker, job);
+        else
+            cubemmi_pack_shared(call, job - multiplying, packing);
     }
-    own.end = other.first = (own.first + own.end) / 2;
-    thread.body = cubemmi_lead_crew;
-    thread.argument = &other;
-    const bool started = cubemmi_start_thread(&thread);
-    cubemmi_lead_crew(&own);
-    if (started) cubemmi_join_thread(&thread);
 }
 
-static inline void cubemmi_run_call(cubemmi_call *call, int threads) {
-    cubemmi_counter jobs = CUBEMMI_NEW_COUNTER;
-    cubemmi_crew crew = {call, 0, threads};
-    call->jobs = threads > 1 ? &jobs : NULL;
-    if (threads > 1) call->grid = cubemmi_make_job_grid(&call->walk, call->problem->batches, threads);
-    cubemmi_lead_crew(&crew);
-    call->jobs = NULL;
+static void cubemmi_run_phases(cubemmi_call *call, cubemm_pool *pool, bool closes_pool, const cubemm_options *options) {
+    const cubemmi_labor *const labor = &call->labor;
+    cubemmi_counter tickets;
+    cubemmi_open_counter(&tickets);
+    call->tickets = CUBEMMI_COUNTERS_ARE_SHARED ? &tickets : NULL;
+    for (call->phase = 0; call->phase < labor->phases; call->phase++) {
+        cubemmi_set_counter(&tickets, 0);
+        if (pool)
+            cubemmi_run_tasks(pool, cubemmi_work, call, labor->workers,
+                              closes_pool && call->phase + 1 == labor->phases);
+        else
+            options->parallel_for(options->parallel_context, cubemmi_work, call, labor->workers);
+    }
+    call->tickets = NULL;
+}
+
+static void cubemmi_run_alone(cubemmi_call *call) {
+    for (call->phase = 0; call->phase < call->labor.phases; call->phase++)
+        for (int index = 0; index < call->labor.workers; index++) cubemmi_work(call, index);
+}
+
+static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
+    if (call->labor.workers == 1) {
+        cubemmi_run_alone(call);
+    } else if (options->parallel_for) {
+        cubemmi_run_phases(call, NULL, false, options);
+    } else if (options->pool) {
+        /* A call that finds the pool in use gets on with its own work. */
+        if (cubemmi_add_to_counter(&options->pool->callers, 1) == 0)
+            cubemmi_run_phases(call, options->pool, false, options);
+        else
+            cubemmi_run_alone(call);
+        (void)cubemmi_add_to_counter(&options->pool->callers, -1);
+    } else {
+        cubemm_pool pool;
+        cubemmi_open_pool(&pool, call->labor.workers);
+        cubemmi_run_phases(call, &pool, true, options);
+        cubemmi_close_pool(&pool);
+    }
 }
 
 /* ======== src/cpu/select.h ======== */
@@ -5216,62 +9723,60 @@ static inline void cubemmi_run_call(cubemmi_call *call, int threads) {
 /* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result. */
 
 /* A tile that reads rhs where it is needs its lines to be contiguous. */
-static inline bool cubemmi_can_read_rhs(cubemmi_strategy strategy, const cubemm_problem *problem) {
-    if (CUBEMMI_PACKS(strategy)) return true;
-    if (strategy == CUBEMMI_STRATEGY_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
+static inline bool cubemmi_can_read_rhs(cubemmi_route route, const cubemm_problem *problem) {
+    if (CUBEMMI_PACKS(route)) return true;
+    if (route == CUBEMMI_ROUTE_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
     return problem->rhs.col_stride == 1 || problem->n == 1;
 }
 
 /* For a column-major rhs, which packing would have to transpose. */
-static inline cubemmi_strategy cubemmi_choose_for_columns(const cubemm_problem *problem) {
+static inline cubemmi_route cubemmi_choose_for_columns(const cubemm_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k;
-    if (m <= 4 || (m <= 8 && k >= 128) || (n <= 4 && k >= 128)) return CUBEMMI_STRATEGY_dot;
+    if (m <= 4 || (m <= 8 && k >= 128) || (n <= 4 && k >= 128)) return CUBEMMI_ROUTE_dot;
     /* Swapping transposes lhs and out instead. */
-    return m <= 128 && 2 * m <= n && 4 * m <= k ? CUBEMMI_STRATEGY_swapped : CUBEMMI_STRATEGY_packed;
+    return m <= 128 && 2 * m <= n && 4 * m <= k ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
 /* For a row-major rhs, which packing only moves and widens. */
-static inline cubemmi_strategy cubemmi_choose_for_rows(const cubemm_problem *problem) {
-    const int64_t m = problem->m, k = problem->k, size = cubemmi_size_of(problem->rhs.type);
+static inline cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *problem) {
+    const int64_t m = problem->m, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
     const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
     if (size < 4)
-        return m <= 4 && problem->n >= 32 ? CUBEMMI_STRATEGY_streamed
-               : m <= 48                  ? CUBEMMI_STRATEGY_shallow
-                                          : CUBEMMI_STRATEGY_packed;
+        return m <= 4 && problem->n >= 32 ? CUBEMMI_ROUTE_streamed
+               : m <= 48                  ? CUBEMMI_ROUTE_shallow
+                                          : CUBEMMI_ROUTE_packed;
     const bool fits_cache = row_bytes <= 2048 && k <= 32768 && k * row_bytes <= 32768;
-    if (fits_cache || (m <= 64 && row_bytes <= 512)) return CUBEMMI_STRATEGY_direct;
-    return m <= 8 ? CUBEMMI_STRATEGY_streamed : m <= 48 ? CUBEMMI_STRATEGY_shallow : CUBEMMI_STRATEGY_packed;
+    if (fits_cache || (m <= 64 && row_bytes <= 512)) return CUBEMMI_ROUTE_direct;
+    return m <= 8 ? CUBEMMI_ROUTE_streamed : m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
 }
 
-static inline cubemmi_strategy cubemmi_choose_strategy(const cubemm_problem *problem) {
-    if (problem->batch_invariant || problem->k == 0) return CUBEMMI_STRATEGY_packed;
+static inline cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) {
+    if (problem->batch_invariant || problem->k == 0) return CUBEMMI_ROUTE_packed;
     if (problem->rhs.row_stride == 1 && problem->k >= 16) return cubemmi_choose_for_columns(problem);
-    if (cubemmi_can_read_rhs(CUBEMMI_STRATEGY_direct, problem)) return cubemmi_choose_for_rows(problem);
-    return CUBEMMI_STRATEGY_packed;
+    if (cubemmi_can_read_rhs(CUBEMMI_ROUTE_direct, problem)) return cubemmi_choose_for_rows(problem);
+    return CUBEMMI_ROUTE_packed;
 }
 
-/* The best instruction set's kernel with the strategy, or else its packed one. */
-static inline const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_problem *problem) {
-    const cubemmi_strategy strategy = cubemmi_choose_strategy(problem);
-    const cubemm_instruction_set best = cubemmi_cpu_features() & CUBEMMI_FEATURE_AVX2 && problem->lhs.type < CUBEMM_I32
-                                            ? CUBEMM_ISA_AVX2
-                                            : CUBEMM_ISA_PORTABLE;
-    const cubemmi_cpu_kernel *packed = NULL;
-    for (int i = 0; i < CUBEMMI_CPU_KERNEL_COUNT; i++) {
-        const cubemmi_cpu_kernel *const row = &cubemmi_cpu_kernels[i];
-        const cubemm_blueprint *const blueprint = &row->kernel.blueprint;
-        if (blueprint->lhs != cubemmi_kernel_type(problem->lhs.type) ||
-            blueprint->rhs != cubemmi_kernel_type(problem->rhs.type) || blueprint->instruction_set != best)
-            continue;
-        if (row->strategy == strategy) return row;
-        if (row->strategy == CUBEMMI_STRATEGY_packed) packed = row;
+/* The kernel of the newest instruction set that has this route, or else the nearest one. */
+static inline const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route, const cubemm_problem *problem) {
+    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
+    const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
+    const cubemmi_cpu_kernel *kernel = NULL;
+    for (int set = CUBEMM_ISA_NEON_DOT; set >= CUBEMM_ISA_PORTABLE && !kernel; set--) {
+        const uint32_t needed = cubemmi_feature_of((cubemm_instruction_set)set);
+        if ((features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, route, lhs, rhs);
     }
-    return packed;
+    if (kernel || route == CUBEMMI_ROUTE_packed) return kernel;
+    return cubemmi_best_kernel(route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, problem);
+}
+
+static inline const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_problem *problem) {
+    return cubemmi_best_kernel(cubemmi_choose_route(problem), problem);
 }
 
 static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemm_problem *problem) {
     CUBEMMI_VALIDATE(cubemmi_validate_match(&row->kernel.blueprint, problem));
-    CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->strategy, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
+    CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->route, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
                     problem->rhs.col_stride);
     return cubemmi_validate(row->kernel.blueprint, cubemmi_cpu_device());
 }
@@ -5289,9 +9794,11 @@ static cubemm_status cubemmi_check_forced_kernel(const cubemm_problem *problem, 
 /* Checks whichever options choose the kernel. */
 static cubemm_status cubemmi_check_cpu_choice(const cubemm_problem *problem, const cubemm_options *options) {
     cubemm_error *const error = options->error;
+    const cubemmi_named_strategy *strategy = NULL;
     if (options->blueprint)
         return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "options.blueprint is for GPUs; on the CPU, use options.kernel");
-    if (options->strategy && strcmp(options->strategy, "auto") != 0)
+    CUBEMMI_TRY(cubemmi_find_strategy(&strategy, options->strategy, error));
+    if (strategy->algorithm)
         return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE,
                             "the CPU has no strategy \"%s\", only \"auto\"; to choose a kernel, use options.kernel",
                             options->strategy);
@@ -5299,26 +9806,272 @@ static cubemm_status cubemmi_check_cpu_choice(const cubemm_problem *problem, con
     return options->kernel ? cubemmi_check_forced_kernel(problem, options) : CUBEMM_OK;
 }
 
+/* ======== src/cpu/plain.h ======== */
+
+/* Most small calls are two ordinary matrices. The general checks take longer than such a product, so this recognises
+ * calls that would pass them all, and writes down the very problem that they would. It refuses nothing. */
+
+/* A side or a stride from which no sum or product below can overflow. */
+static inline bool cubemmi_is_modest(int64_t count, int64_t least) {
+    return (uint64_t)count - (uint64_t)least < (uint64_t)1 << 24;
+}
+
+/* C++ may assume that an enum is in range, and a caller's is not yet known to be. */
+static inline int cubemmi_raw_type(const cubemm_type *type) {
+    int raw;
+    memcpy(&raw, type, sizeof raw);
+    return raw;
+}
+
+/* It leaves out the layout of the scales that there are not: clearing a whole operand takes longer than all else here.
+ */
+static inline void cubemmi_set_plain_operand(cubemm_operand *operand, cubemm_type type, int64_t down, int64_t across) {
+    operand->type = type;
+    operand->row_stride = down;
+    operand->col_stride = across;
+    memset(operand->batch_strides, 0, sizeof operand->batch_strides);
+    operand->alignment = 0;
+    operand->first_byte = operand->end_byte = 0;
+    operand->scales.type = CUBEMM_NO_TYPE;
+}
+
+/* One matrix of this type, with two or more rows and columns, either of them contiguous. */
+CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemm_operand *operand, const cubemm_tensor *tensor, cubemm_type type) {
+    const int64_t rows = tensor->shape[0], cols = tensor->shape[1], down = tensor->strides[0],
+                  across = tensor->strides[1];
+    if (tensor->rank != 2 || cubemmi_raw_type(&tensor->scales.type) || cubemmi_raw_type(&tensor->type) != (int)type ||
+        !cubemmi_is_modest(rows, 2) || !cubemmi_is_modest(cols, 2) ||
+        !(across == 1 ? cubemmi_is_modest(down, cols) : down == 1 && cubemmi_is_modest(across, rows)))
+        return false;
+    cubemmi_set_plain_operand(operand, type, down, across);
+    operand->alignment = cubemmi_alignment_of(tensor->data);
+    operand->end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_element_size(type);
+    return true;
+}
+
+CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemm_problem *problem, double alpha, const cubemm_tensor *lhs,
+                                               const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                               const cubemm_options *options) {
+    const int type = cubemmi_raw_type(&lhs->type), bias_type = cubemmi_raw_type(&options->bias.type);
+    int precision;
+    memcpy(&precision, &options->precision, sizeof precision);
+    if ((type != CUBEMM_F32 && type != CUBEMM_F64) || bias_type || precision || options->threads < 0 ||
+        options->kernel || options->schedule || options->blueprint || options->strategy)
+        return false;
+    if (!cubemmi_read_plain_matrix(&problem->lhs, lhs, lhs->type) ||
+        !cubemmi_read_plain_matrix(&problem->rhs, rhs, lhs->type) ||
+        !cubemmi_read_plain_matrix(&problem->out, out, lhs->type))
+        return false;
+    problem->m = lhs->shape[0];
+    problem->n = rhs->shape[1];
+    problem->k = lhs->shape[1];
+    problem->alpha = type == CUBEMM_F32 ? (double)(float)alpha : alpha;
+    problem->beta = type == CUBEMM_F32 ? (double)(float)beta : beta;
+    if (rhs->shape[0] != problem->k || out->shape[0] != problem->m || out->shape[1] != problem->n ||
+        problem->alpha == 0)
+        return false;
+    problem->batches = 1;
+    problem->batch_rank = 0;
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) problem->batch_shape[axis] = 1;
+    cubemmi_set_plain_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
+    problem->precision = CUBEMM_PRECISION_FULL;
+    problem->batch_invariant = options->batch_invariant;
+    problem->transposed = false;
+    if (problem->out.col_stride != 1) cubemmi_transpose_problem(problem);
+    return true;
+}
+
+static inline bool cubemmi_lie_apart(const void *a, const cubemm_operand *a_span, const void *b,
+                                     const cubemm_operand *b_span) {
+    return (uintptr_t)a + (uintptr_t)a_span->end_byte <= (uintptr_t)b + (uintptr_t)b_span->first_byte ||
+           (uintptr_t)b + (uintptr_t)b_span->end_byte <= (uintptr_t)a + (uintptr_t)a_span->first_byte;
+}
+
+/* Likewise for cubemmi_bind. */
+CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemm_problem *problem, const void *lhs,
+                                         const void *rhs, void *out, const cubemm_options *options) {
+    const uintptr_t misalignment =
+        ((uintptr_t)lhs | (uintptr_t)rhs | (uintptr_t)out) & (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
+    data->lhs = (const char *)(problem->transposed ? rhs : lhs);
+    data->rhs = (const char *)(problem->transposed ? lhs : rhs);
+    data->bias = data->lhs_scales = data->rhs_scales = NULL;
+    data->out = (char *)out;
+    return lhs && rhs && out && !misalignment && !problem->bias.type && !problem->lhs.scales.type &&
+           !problem->rhs.scales.type && (options->workspace || !options->workspace_size) &&
+           cubemmi_lie_apart(out, &problem->out, data->lhs, &problem->lhs) &&
+           cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs);
+}
+
+/* ======== src/cpu/packed_impl.h ======== */
+
+/* An rhs that is packed once for many calls: as one slab, or as a dense copy where panels would be slower. */
+
+enum { CUBEMMI_FEWEST_ROWS_FOR_PANELS = 9, CUBEMMI_FEWEST_ROWS_FOR_WIDENING = 33 };
+
+struct cubemm_packed {
+    cubemm_packing packing;
+    char *data; /* later in the same allocation */
+    void *allocator_context;
+};
+
+/* What a call takes for rhs. Tiles find panels by themselves, and those cover at least this much memory. */
+static inline cubemm_tensor cubemmi_tensor_of_packed(const cubemm_packed *packed) {
+    return cubemm_transposed(cubemm_row_major(packed->data, packed->packing.rhs, packed->packing.n, packed->packing.k));
+}
+
+static inline bool cubemmi_is_same_packing(const cubemm_packing *a, const cubemm_packing *b) {
+    return a->lhs == b->lhs && a->rhs == b->rhs && a->k == b->k && a->n == b->n && a->has_panels == b->has_panels;
+}
+
+static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                          const cubemm_options *options) {
+    const cubemm_packing *const packing = &options->packed_rhs->packing;
+    if (options->kernel)
+        return CUBEMMI_REFUSE(options->error, "options.kernel and options.packed_rhs exclude each other");
+    if (rhs->rank == 2 && rhs->shape[0] == packing->k && rhs->shape[1] == packing->n &&
+        cubemmi_raw_type(&rhs->type) == (int)packing->rhs && cubemmi_raw_type(&lhs->type) == (int)packing->lhs &&
+        !cubemmi_raw_type(&lhs->scales.type) && !cubemmi_raw_type(&rhs->scales.type))
+        return CUBEMM_OK;
+    return CUBEMMI_REFUSE(
+        options->error, "options.packed_rhs is for %s by one %lldx%lld matrix of %s, which this call is not",
+        cubemmi_name_of(packing->lhs), (long long)packing->k, (long long)packing->n, cubemmi_name_of(packing->rhs));
+}
+
+/* A few rows read rhs at the speed of memory in any case, so panels would gain nothing, and lose if they are wider. */
+static bool cubemmi_wants_panels(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
+    const bool widens = cubemmi_element_size(kernel->staged) > cubemmi_element_size(problem->rhs.type);
+    if (problem->k == 0 || problem->n < 2) return false;
+    return problem->batch_invariant ||
+           problem->m >= (widens ? CUBEMMI_FEWEST_ROWS_FOR_WIDENING : CUBEMMI_FEWEST_ROWS_FOR_PANELS);
+}
+
+/* Checks the arguments of cubemm_pack_rhs, and gives them as a problem that has no output. */
+static cubemm_status cubemmi_pose_packing(cubemm_problem *problem, cubemm_type lhs_type, int64_t rows,
+                                          const cubemm_tensor *rhs, const cubemm_options *options) {
+    cubemm_error *const error = options->error;
+    const cubemm_tensor lhs = cubemm_row_major(NULL, lhs_type, rows, 0);
+    memset(problem, 0, sizeof *problem);
+    CUBEMMI_TRY(cubemmi_measure(&problem->lhs, &lhs, "lhs", error));
+    CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
+    if (rhs->rank != 2) return CUBEMMI_REFUSE(error, "only one matrix can be packed, but rhs has rank %d", rhs->rank);
+    if (cubemmi_raw_type(&rhs->scales.type)) return CUBEMMI_REFUSE(error, "an rhs with scales cannot be packed");
+    if (!cubemmi_can_multiply(lhs_type, rhs->type))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s", cubemmi_name_of(lhs_type),
+                              cubemmi_name_of(rhs->type));
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, rhs, "rhs", error));
+    problem->m = cubemmi_max64(rows, 1);
+    problem->n = rhs->shape[1];
+    problem->k = cubemmi_is_empty(rhs) ? 0 : rhs->shape[0];
+    problem->batch_invariant = options->batch_invariant;
+    return problem->k ? cubemmi_check_pointer(rhs->data, rhs->type, "rhs", error) : CUBEMM_OK;
+}
+
+static void cubemmi_copy_columns(char *target, const cubemmi_matrix *rhs, int64_t k, int64_t n) {
+    const int size = cubemmi_element_size(rhs->type);
+    for (int64_t col = 0; k && col < n; col++)
+        cubemmi_move_elements(target + col * k * size, size, rhs->data + col * rhs->col_stride, rhs->row_stride, k,
+                              size);
+}
+
+CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs_type, int64_t rows, cubemm_tensor rhs,
+                                         const cubemm_options *options) {
+    cubemm_problem problem;
+    cubemmi_walk walk;
+    options = cubemmi_begin_call(options);
+    if (!packed) return CUBEMMI_REFUSE(options->error, "the place for the packed rhs is NULL");
+    *packed = NULL;
+    CUBEMMI_TRY(cubemmi_pose_packing(&problem, lhs_type, rows, &rhs, options));
+    const cubemmi_cpu_kernel *const kernel = cubemmi_best_kernel(CUBEMMI_ROUTE_packed, &problem);
+    const cubemm_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1],
+                                    cubemmi_wants_panels(kernel, &problem)};
+    cubemmi_matrix source = cubemmi_matrix_of(&problem.rhs, false);
+    cubemmi_span panels = {0, 0};
+    int64_t bytes = problem.k * problem.n * cubemmi_element_size(rhs.type);
+    if (packing.has_panels) {
+        problem.m = 1; /* panels do not depend on it, and it may be any number */
+        problem.out.type = cubemmi_word_type(rhs.type);
+        cubemmi_plan_walk(&walk, kernel, &problem, cubemmi_cpu_caches());
+        panels.end = cubemmi_count_panels(&walk, walk.n, walk.k);
+        bytes = cubemmi_bounded_product(panels.end, walk.rhs.stride);
+    }
+    cubemm_packed *const made = (cubemm_packed *)cubemmi_allocate(
+        bytes + (int64_t)sizeof *made + CUBEMMI_CACHE_LINE_BYTES, "a packed rhs", options);
+    if (!made) return CUBEMM_OUT_OF_MEMORY;
+    made->packing = packing;
+    made->data = cubemmi_align_to_line(made + 1);
+    made->allocator_context = options->allocator_context;
+    source.data = (char *)rhs.data;
+    const cubemmi_slab whole = {made->data, {0, problem.n}, {0, problem.k}};
+    if (packing.has_panels)
+        cubemmi_fill_slab(&walk, &whole, &source, panels);
+    else
+        cubemmi_copy_columns(made->data, &source, problem.k, problem.n);
+    *packed = made;
+    return CUBEMM_OK;
+}
+
+CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed) {
+    if (packed) cubemmi_release(packed, packed->allocator_context);
+}
+
 /* ======== src/cpu/matmul_impl.h ======== */
 
-/* The CPU's public functions. */
-
-#if defined(CUBEMM_MALLOC) != defined(CUBEMM_FREE)
-#error "define both CUBEMM_MALLOC and CUBEMM_FREE, or neither"
-#elif !defined(CUBEMM_MALLOC)
-#include <stdlib.h>
-#define CUBEMM_MALLOC(size, context) malloc(size)
-#define CUBEMM_FREE(pointer, context) free(pointer)
-#endif
+/* The CPU's public functions that multiply. */
 
 /* The row that runs a plan. With no K the plan names none, but a tile still applies the epilogue. */
 static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) {
     return plan->kernel ? (const cubemmi_cpu_kernel *)plan->kernel : cubemmi_select_kernel(&plan->problem);
 }
 
-/* Fills in the CPU's fields of a plan that has its problem, and the walk unless the output is empty. */
-static inline cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_walk *walk, const cubemm_options *options) {
+static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
+    return plan->kernel && plan->threads == 1 && plan->problem.batch_rank <= 1 &&
+           cubemmi_is_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem);
+}
+
+static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
+    call->problem = &plan->problem;
+    call->tickets = NULL;
+    cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches());
+    cubemmi_divide_labor(&call->labor, &call->walk, plan);
+}
+
+static inline cubemm_status cubemmi_check_thread_options(const cubemm_options *options) {
+    if (options->workers < 0 || options->workers > CUBEMMI_MAX_WORKERS)
+        return CUBEMMI_REFUSE(options->error, "options.workers is %d, outside 0..%d", options->workers,
+                              CUBEMMI_MAX_WORKERS);
+    if (options->pool && (options->workers || options->parallel_for))
+        return CUBEMMI_REFUSE(options->error, "options.pool excludes options.workers and options.parallel_for");
+    if (options->parallel_for && !options->workers)
+        return CUBEMMI_REFUSE(options->error, "options.parallel_for needs options.workers");
+    return CUBEMM_OK;
+}
+
+/* Gives a plan its problem and its packing. */
+static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha, const cubemm_tensor *lhs,
+                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                                const cubemm_options *options) {
+    const cubemm_packing unpacked = CUBEMM_ZERO;
+    plan->packed = unpacked;
+    cubemm_tensor packed;
+    if (options->packed_rhs) {
+        CUBEMMI_TRY(cubemmi_check_packed(lhs, rhs, options));
+        plan->packed = options->packed_rhs->packing;
+        packed = cubemmi_tensor_of_packed(options->packed_rhs);
+        rhs = &packed;
+    }
+    if (!cubemmi_make_plain_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
+        CUBEMMI_TRY(cubemmi_make_problem(&plan->problem, alpha, lhs, rhs, beta, out, options));
+    if (plan->packed.has_panels && plan->problem.transposed) cubemmi_transpose_problem(&plan->problem);
+    return CUBEMM_OK;
+}
+
+/* Fills in the CPU's fields of a plan, and prepares the call unless the output is empty or small. */
+static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, double alpha, const cubemm_tensor *lhs,
+                                         const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                         const cubemm_options *options) {
     const cubemm_problem *const problem = &plan->problem;
+    CUBEMMI_TRY(cubemmi_check_thread_options(options));
+    CUBEMMI_TRY(cubemmi_pose_on_cpu(plan, alpha, lhs, rhs, beta, out, options));
     if (cubemmi_is_decoded(problem))
         return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE, "no CPU kernel takes quantised or mixed inputs");
     if (options->kernel || options->blueprint || options->strategy)
@@ -5327,33 +10080,62 @@ static inline cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_walk 
     plan->forced = options->kernel != NULL;
     plan->kernel = NULL;
     plan->threads = 1;
+    plan->phases = 1;
     plan->workspace_size = 0;
     if (problem->batches == 0) return CUBEMM_OK;
-    if (problem->k) plan->kernel = plan->forced ? options->kernel : &cubemmi_select_kernel(problem)->kernel;
-    cubemmi_plan_walk(walk, cubemmi_row_of(plan), problem);
-    plan->threads = cubemmi_choose_threads(walk, problem->batches, options->threads);
-    plan->workspace_size = cubemmi_workspace_size(walk, plan->threads);
+    if (problem->k && plan->forced) plan->kernel = options->kernel;
+    if (problem->k && !plan->forced)
+        plan->kernel = &cubemmi_best_kernel(
+                            plan->packed.has_panels ? CUBEMMI_ROUTE_packed : cubemmi_choose_route(problem), problem)
+                            ->kernel;
+    plan->threads = cubemmi_choose_workers(cubemmi_row_of(plan), problem, options);
+    if (cubemmi_is_small_plan(plan)) return CUBEMM_OK;
+    cubemmi_prepare_call(call, plan);
+    /* An output with few tiles cannot occupy them all. */
+    while (cubemmi_count_jobs(&call->labor.grid) < plan->threads) {
+        plan->threads = (int)cubemmi_count_jobs(&call->labor.grid);
+        cubemmi_prepare_call(call, plan);
+    }
+    plan->phases = call->labor.phases;
+    plan->workspace_size = (size_t)call->labor.workspace_bytes;
     return CUBEMM_OK;
 }
 
-/* Runs a call that has its walk. Everything that can fail comes before the first write to out. */
-static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, const cubemm_plan *plan, const void *lhs, const void *rhs,
-                                        void *out, const cubemm_options *options) {
-    const bool allocates = plan->workspace_size > options->workspace_size;
-    CUBEMMI_TRY(cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options));
+static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm_plan *plan, const void *lhs,
+                                                const void *rhs, void *out, const cubemm_options *options) {
+    call->panels = NULL;
+    if (plan->packed.rhs) {
+        const cubemm_packed *const packed = options->packed_rhs;
+        if (!packed || !cubemmi_is_same_packing(&packed->packing, &plan->packed))
+            return CUBEMMI_REFUSE(options->error,
+                                  "the plan needs an options.packed_rhs like the one that it was made with");
+        rhs = packed->data;
+        if (plan->packed.has_panels && plan->problem.k) call->panels = packed->data;
+    } else if (options->packed_rhs) {
+        return CUBEMMI_REFUSE(options->error, "the plan was made without options.packed_rhs");
+    }
+    if (cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
+    return cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options);
+}
+
+/* Everything that can fail comes before the first write to out. */
+static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const cubemm_plan *plan, const void *lhs,
+                                        const void *rhs, void *out, const cubemm_options *options) {
+    void *allocated = NULL;
+    CUBEMMI_TRY(cubemmi_bind_on_cpu(call, plan, lhs, rhs, out, options));
     if (plan->problem.batches == 0) return CUBEMM_OK;
-    call->problem = &plan->problem;
-    call->workspace = plan->workspace_size ? (char *)options->workspace : NULL;
-    if (allocates) {
-        call->workspace = (char *)CUBEMM_MALLOC(plan->workspace_size, options->allocator_context);
-        if (!call->workspace)
-            return CUBEMMI_FAIL(options->error, CUBEMM_OUT_OF_MEMORY, "cannot allocate %llu bytes of scratch memory",
-                                (unsigned long long)plan->workspace_size);
+    if (cubemmi_is_small_plan(plan)) {
+        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call->data, plan->problem.batches);
+        return CUBEMM_OK;
     }
-    cubemmi_run_call(call, plan->threads);
-    if (allocates) {
-        CUBEMM_FREE(call->workspace, options->allocator_context);
+    if (!prepared) cubemmi_prepare_call(call, plan);
+    if (plan->workspace_size > options->workspace_size) {
+        allocated = cubemmi_allocate((int64_t)plan->workspace_size, "scratch memory", options);
+        if (!allocated) return CUBEMM_OUT_OF_MEMORY;
     }
+    call->workspace = plan->workspace_size ? cubemmi_align_to_line(allocated ? allocated : options->workspace) : NULL;
+    cubemmi_run_call(call, options);
+    if (allocated) cubemmi_release(allocated, options->allocator_context);
     return CUBEMM_OK;
 }
 
@@ -5362,9 +10144,8 @@ static cubemm_status cubemmi_gemm_on_cpu(double alpha, const cubemm_tensor *lhs,
     cubemm_plan plan;
     cubemmi_call call;
     options = cubemmi_begin_call(options);
-    CUBEMMI_TRY(cubemmi_make_problem(&plan.problem, alpha, lhs, rhs, beta, out, options));
-    CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call.walk, options));
-    return cubemmi_run_on_cpu(&call, &plan, lhs->data, rhs->data, out->data, options);
+    CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call, alpha, lhs, rhs, beta, out, options));
+    return cubemmi_run_on_cpu(&call, true, &plan, lhs->data, rhs->data, out->data, options);
 }
 
 CUBEMM_API cubemm_status cubemm_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
@@ -5379,12 +10160,11 @@ CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_ten
 
 CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                           double beta, cubemm_tensor out, const cubemm_options *options) {
-    cubemmi_walk walk;
+    cubemmi_call call;
     options = cubemmi_begin_call(options);
     if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
     memset(plan, 0, sizeof *plan);
-    cubemm_status status = cubemmi_make_problem(&plan->problem, alpha, &lhs, &rhs, beta, &out, options);
-    if (status == CUBEMM_OK) status = cubemmi_plan_on_cpu(plan, &walk, options);
+    const cubemm_status status = cubemmi_plan_on_cpu(plan, &call, alpha, &lhs, &rhs, beta, &out, options);
     if (status != CUBEMM_OK) memset(plan, 0, sizeof *plan);
     return status;
 }
@@ -5394,8 +10174,30 @@ CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, co
     cubemmi_call call;
     options = cubemmi_begin_call(options);
     CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, options->error));
-    if (plan->problem.batches) cubemmi_plan_walk(&call.walk, cubemmi_row_of(plan), &plan->problem);
-    return cubemmi_run_on_cpu(&call, plan, lhs, rhs, out, options);
+    CUBEMMI_TRY(cubemmi_check_thread_options(options));
+    return cubemmi_run_on_cpu(&call, false, plan, lhs, rhs, out, options);
+}
+
+CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phase, int worker, int workers,
+                                           const void *lhs, const void *rhs, void *out, const cubemm_options *options) {
+    cubemmi_call call;
+    options = cubemmi_begin_call(options);
+    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, options->error));
+    if (worker < 0 || worker >= workers)
+        return CUBEMMI_REFUSE(options->error, "there is no worker %d of %d", worker, workers);
+    if (phase < 0 || phase >= plan->phases)
+        return CUBEMMI_REFUSE(options->error, "the plan has no phase %lld, only 0..%lld", (long long)phase,
+                              (long long)plan->phases - 1);
+    if (plan->workspace_size > options->workspace_size)
+        return CUBEMMI_REFUSE(options->error, "the workers need a workspace of %llu bytes, but it has %llu",
+                              (unsigned long long)plan->workspace_size, (unsigned long long)options->workspace_size);
+    CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options));
+    if (plan->problem.batches == 0 || worker >= plan->threads) return CUBEMM_OK;
+    cubemmi_prepare_call(&call, plan);
+    call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
+    call.phase = phase;
+    for (int64_t index = worker; index < plan->threads; index += workers) cubemmi_work(&call, (int)index);
+    return CUBEMM_OK;
 }
 
 CUBEMM_API int cubemm_cpu_kernel_count(void) {

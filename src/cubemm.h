@@ -20,9 +20,13 @@
  * BLAS's rules. Results have the same bits for any thread count. Bad input returns a status, writes a message to
  * options.error and leaves the output untouched. Calls are safe from many threads.
  *
+ * A large call starts and joins its own threads. For low latency, give it a cubemm_pool or threads of your own, and
+ * pack weights once with cubemm_pack_rhs.
+ *
  * Define before including:
  *     CUBEMM_STATIC                    keep every function private to this file
  *     CUBEMM_NO_THREADS                never start a thread
+ *     CUBEMM_NO_AVX512                 leave out those kernels, and their build time
  *     CUBEMM_MALLOC(size, context)     with CUBEMM_FREE(pointer, context), replaces malloc and free;
  *                                      context is options.allocator_context
  *
@@ -39,6 +43,8 @@ CUBEMMI_BEGIN_C
 #include "api/options.h"
 #include "api/plan.h"
 #include "api/matmul.h"
+#include "api/threads.h"
+#include "api/packed.h"
 CUBEMMI_END_C
 #endif
 
@@ -79,19 +85,33 @@ CUBEMMI_END_C
 #include "api/describe_impl.h"
 #include "cpu/compiler.h"
 #include "cpu/features.h"
-#include "cpu/threads.h"
-#include "cpu/cpu_count.h"
+#include "cpu/memory.h"
+#include "cpu/threads/platform.h"
+#include "cpu/threads/counter.h"
+#include "cpu/threads/cpu_count.h"
+#include "cpu/threads/pool.h"
+#include "cpu/threads/pool_impl.h"
+#include "cpu/tile/word.h"
 #include "cpu/tile/lookahead.h"
 #include "cpu/tile/job.h"
 #include "cpu/tile/portable.h"
 #include "cpu/tile/avx2.h"
+#include "cpu/tile/avx512.h"
+#include "cpu/tile/neon.h"
+#include "cpu/table.h"
 #include "cpu/kernels.h"
 #include "cpu/stage/matrix.h"
 #include "cpu/stage/stage.h"
-#include "cpu/walk.h"
-#include "cpu/global.h"
-#include "cpu/batch.h"
+#include "cpu/global/walk.h"
+#include "cpu/global/slab.h"
+#include "cpu/global/global.h"
+#include "cpu/global/small.h"
+#include "cpu/batch/grid.h"
+#include "cpu/batch/labor.h"
+#include "cpu/batch/batch.h"
 #include "cpu/select.h"
+#include "cpu/plain.h"
+#include "cpu/packed_impl.h"
 #include "cpu/matmul_impl.h"
 #if defined(__NVCC__)
 #pragma nv_diagnostic pop

@@ -14,6 +14,14 @@ typedef struct cubemm_error {
     char message[1024]; /* the rule that was broken, and the numbers that broke it; empty after a success */
 } cubemm_error;
 
+typedef struct cubemm_pool cubemm_pool;     /* threads that wait for calls */
+typedef struct cubemm_packed cubemm_packed; /* an rhs that is ready to be multiplied */
+
+/* Calls task(argument, index) once for each index below count, on any threads and in any order, and returns once all
+ * have. Tasks never wait for each other. */
+typedef void cubemm_task(void *argument, int index);
+typedef void cubemm_parallel_for(void *context, cubemm_task *task, void *argument, int count);
+
 /* NULL and all zeros both mean the defaults. */
 typedef struct cubemm_options {
     int threads;  /* CPU: the most threads to use; 0 is as many as this process has CPUs */
@@ -33,4 +41,9 @@ typedef struct cubemm_options {
     const char *strategy;                /* GPU: chooses among the kernels of this strategy, such as "double_tma_mma" */
     const cubemm_blueprint *blueprint;   /* GPU: forces the kernel that was compiled from this */
     const void *lhs_scales, *rhs_scales; /* running a plan: the data of the operands' scales */
+    cubemm_pool *pool;                   /* CPU: runs on these threads, and starts none */
+    int workers; /* CPU: how many threads of your own will run it, by parallel_for or cubemm_run_worker */
+    cubemm_parallel_for *parallel_for; /* CPU: runs each phase, and gets the context below */
+    void *parallel_context;
+    const cubemm_packed *packed_rhs; /* CPU: stands for rhs's data */
 } cubemm_options;

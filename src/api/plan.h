@@ -36,6 +36,13 @@ typedef struct cubemm_problem {
 
 typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;
 
+/* What a cubemm_packed holds. */
+typedef struct cubemm_packing {
+    cubemm_type lhs, rhs; /* 0 for none */
+    int64_t k, n;
+    bool has_panels; /* or else a dense column-major copy */
+} cubemm_packing;
+
 /* Every decision about a call, ready to be run many times, from many threads. A plan holds no data pointers and owns
  * nothing, so it can be copied and needs no freeing. Read it, but do not change it. */
 typedef struct cubemm_plan {
@@ -48,6 +55,8 @@ typedef struct cubemm_plan {
     int device;                  /* GPU */
     cubemm_schedule schedule;    /* GPU */
     const char *advice;          /* what would make the call faster, or NULL */
+    int64_t phases;              /* CPU: steps, between which its threads wait for each other */
+    cubemm_packing packed;       /* CPU: the packed rhs that it needs */
 } cubemm_plan;
 
 /* Puts the plan into words. Like snprintf, it writes at most `size` bytes and returns the whole text's length. */

@@ -8,6 +8,19 @@
 #define CUBEMMI_HAS_AVX2 0
 #endif
 
+#if CUBEMMI_HAS_AVX2 && !defined(CUBEMM_NO_AVX512) && \
+    ((defined(__clang__) && __clang_major__ >= 12) || (__GNUC__ >= 10 && !defined(_WIN32)))
+#define CUBEMMI_HAS_AVX512 1
+#else
+#define CUBEMMI_HAS_AVX512 0
+#endif
+
+#if defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN) && defined(__GNUC__) && !defined(__NVCC__)
+#define CUBEMMI_HAS_NEON 1
+#else
+#define CUBEMMI_HAS_NEON 0
+#endif
+
 /* A folded function is inlined so that its constant arguments choose its instructions. Without an optimiser nothing
  * would fold, and every copy would hold every choice. */
 #if defined(__GNUC__) && defined(__OPTIMIZE__)
@@ -21,7 +34,7 @@
 #if defined(__clang__) && defined(__OPTIMIZE__)
 #define CUBEMMI_CPU_UNROLL _Pragma("clang loop unroll(full)")
 #elif defined(__GNUC__) && __GNUC__ >= 8 && defined(__OPTIMIZE__)
-#define CUBEMMI_CPU_UNROLL _Pragma("GCC unroll 16")
+#define CUBEMMI_CPU_UNROLL _Pragma("GCC unroll 24")
 #else
 #define CUBEMMI_CPU_UNROLL
 #endif

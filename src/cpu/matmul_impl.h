@@ -1,21 +1,59 @@
-/* The CPU's public functions. */
-
-#if defined(CUBEMM_MALLOC) != defined(CUBEMM_FREE)
-#error "define both CUBEMM_MALLOC and CUBEMM_FREE, or neither"
-#elif !defined(CUBEMM_MALLOC)
-#include <stdlib.h>
-#define CUBEMM_MALLOC(size, context) malloc(size)
-#define CUBEMM_FREE(pointer, context) free(pointer)
-#endif
+/* The CPU's public functions that multiply. */
 
 /* The row that runs a plan. With no K the plan names none, but a tile still applies the epilogue. */
 static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) {
     return plan->kernel ? (const cubemmi_cpu_kernel *)plan->kernel : cubemmi_select_kernel(&plan->problem);
 }
 
-/* Fills in the CPU's fields of a plan that has its problem, and the walk unless the output is empty. */
-static inline cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_walk *walk, const cubemm_options *options) {
+static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
+    return plan->kernel && plan->threads == 1 && plan->problem.batch_rank <= 1 &&
+           cubemmi_is_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem);
+}
+
+static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
+    call->problem = &plan->problem;
+    call->tickets = NULL;
+    cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches());
+    cubemmi_divide_labor(&call->labor, &call->walk, plan);
+}
+
+static inline cubemm_status cubemmi_check_thread_options(const cubemm_options *options) {
+    if (options->workers < 0 || options->workers > CUBEMMI_MAX_WORKERS)
+        return CUBEMMI_REFUSE(options->error, "options.workers is %d, outside 0..%d", options->workers,
+                              CUBEMMI_MAX_WORKERS);
+    if (options->pool && (options->workers || options->parallel_for))
+        return CUBEMMI_REFUSE(options->error, "options.pool excludes options.workers and options.parallel_for");
+    if (options->parallel_for && !options->workers)
+        return CUBEMMI_REFUSE(options->error, "options.parallel_for needs options.workers");
+    return CUBEMM_OK;
+}
+
+/* Gives a plan its problem and its packing. */
+static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha, const cubemm_tensor *lhs,
+                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                                const cubemm_options *options) {
+    const cubemm_packing unpacked = CUBEMM_ZERO;
+    plan->packed = unpacked;
+    cubemm_tensor packed;
+    if (options->packed_rhs) {
+        CUBEMMI_TRY(cubemmi_check_packed(lhs, rhs, options));
+        plan->packed = options->packed_rhs->packing;
+        packed = cubemmi_tensor_of_packed(options->packed_rhs);
+        rhs = &packed;
+    }
+    if (!cubemmi_make_plain_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
+        CUBEMMI_TRY(cubemmi_make_problem(&plan->problem, alpha, lhs, rhs, beta, out, options));
+    if (plan->packed.has_panels && plan->problem.transposed) cubemmi_transpose_problem(&plan->problem);
+    return CUBEMM_OK;
+}
+
+/* Fills in the CPU's fields of a plan, and prepares the call unless the output is empty or small. */
+static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, double alpha, const cubemm_tensor *lhs,
+                                         const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                         const cubemm_options *options) {
     const cubemm_problem *const problem = &plan->problem;
+    CUBEMMI_TRY(cubemmi_check_thread_options(options));
+    CUBEMMI_TRY(cubemmi_pose_on_cpu(plan, alpha, lhs, rhs, beta, out, options));
     if (cubemmi_is_decoded(problem))
         return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE, "no CPU kernel takes quantised or mixed inputs");
     if (options->kernel || options->blueprint || options->strategy)
@@ -24,33 +62,62 @@ static inline cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_walk 
     plan->forced = options->kernel != NULL;
     plan->kernel = NULL;
     plan->threads = 1;
+    plan->phases = 1;
     plan->workspace_size = 0;
     if (problem->batches == 0) return CUBEMM_OK;
-    if (problem->k) plan->kernel = plan->forced ? options->kernel : &cubemmi_select_kernel(problem)->kernel;
-    cubemmi_plan_walk(walk, cubemmi_row_of(plan), problem);
-    plan->threads = cubemmi_choose_threads(walk, problem->batches, options->threads);
-    plan->workspace_size = cubemmi_workspace_size(walk, plan->threads);
+    if (problem->k && plan->forced) plan->kernel = options->kernel;
+    if (problem->k && !plan->forced)
+        plan->kernel = &cubemmi_best_kernel(
+                            plan->packed.has_panels ? CUBEMMI_ROUTE_packed : cubemmi_choose_route(problem), problem)
+                            ->kernel;
+    plan->threads = cubemmi_choose_workers(cubemmi_row_of(plan), problem, options);
+    if (cubemmi_is_small_plan(plan)) return CUBEMM_OK;
+    cubemmi_prepare_call(call, plan);
+    /* An output with few tiles cannot occupy them all. */
+    while (cubemmi_count_jobs(&call->labor.grid) < plan->threads) {
+        plan->threads = (int)cubemmi_count_jobs(&call->labor.grid);
+        cubemmi_prepare_call(call, plan);
+    }
+    plan->phases = call->labor.phases;
+    plan->workspace_size = (size_t)call->labor.workspace_bytes;
     return CUBEMM_OK;
 }
 
-/* Runs a call that has its walk. Everything that can fail comes before the first write to out. */
-static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, const cubemm_plan *plan, const void *lhs, const void *rhs,
-                                        void *out, const cubemm_options *options) {
-    const bool allocates = plan->workspace_size > options->workspace_size;
-    CUBEMMI_TRY(cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options));
+static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm_plan *plan, const void *lhs,
+                                                const void *rhs, void *out, const cubemm_options *options) {
+    call->panels = NULL;
+    if (plan->packed.rhs) {
+        const cubemm_packed *const packed = options->packed_rhs;
+        if (!packed || !cubemmi_is_same_packing(&packed->packing, &plan->packed))
+            return CUBEMMI_REFUSE(options->error,
+                                  "the plan needs an options.packed_rhs like the one that it was made with");
+        rhs = packed->data;
+        if (plan->packed.has_panels && plan->problem.k) call->panels = packed->data;
+    } else if (options->packed_rhs) {
+        return CUBEMMI_REFUSE(options->error, "the plan was made without options.packed_rhs");
+    }
+    if (cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
+    return cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options);
+}
+
+/* Everything that can fail comes before the first write to out. */
+static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const cubemm_plan *plan, const void *lhs,
+                                        const void *rhs, void *out, const cubemm_options *options) {
+    void *allocated = NULL;
+    CUBEMMI_TRY(cubemmi_bind_on_cpu(call, plan, lhs, rhs, out, options));
     if (plan->problem.batches == 0) return CUBEMM_OK;
-    call->problem = &plan->problem;
-    call->workspace = plan->workspace_size ? (char *)options->workspace : NULL;
-    if (allocates) {
-        call->workspace = (char *)CUBEMM_MALLOC(plan->workspace_size, options->allocator_context);
-        if (!call->workspace)
-            return CUBEMMI_FAIL(options->error, CUBEMM_OUT_OF_MEMORY, "cannot allocate %llu bytes of scratch memory",
-                                (unsigned long long)plan->workspace_size);
+    if (cubemmi_is_small_plan(plan)) {
+        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call->data, plan->problem.batches);
+        return CUBEMM_OK;
     }
-    cubemmi_run_call(call, plan->threads);
-    if (allocates) {
-        CUBEMM_FREE(call->workspace, options->allocator_context);
+    if (!prepared) cubemmi_prepare_call(call, plan);
+    if (plan->workspace_size > options->workspace_size) {
+        allocated = cubemmi_allocate((int64_t)plan->workspace_size, "scratch memory", options);
+        if (!allocated) return CUBEMM_OUT_OF_MEMORY;
     }
+    call->workspace = plan->workspace_size ? cubemmi_align_to_line(allocated ? allocated : options->workspace) : NULL;
+    cubemmi_run_call(call, options);
+    if (allocated) cubemmi_release(allocated, options->allocator_context);
     return CUBEMM_OK;
 }
 
@@ -59,9 +126,8 @@ static cubemm_status cubemmi_gemm_on_cpu(double alpha, const cubemm_tensor *lhs,
     cubemm_plan plan;
     cubemmi_call call;
     options = cubemmi_begin_call(options);
-    CUBEMMI_TRY(cubemmi_make_problem(&plan.problem, alpha, lhs, rhs, beta, out, options));
-    CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call.walk, options));
-    return cubemmi_run_on_cpu(&call, &plan, lhs->data, rhs->data, out->data, options);
+    CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call, alpha, lhs, rhs, beta, out, options));
+    return cubemmi_run_on_cpu(&call, true, &plan, lhs->data, rhs->data, out->data, options);
 }
 
 CUBEMM_API cubemm_status cubemm_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
@@ -76,12 +142,11 @@ CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_ten
 
 CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                           double beta, cubemm_tensor out, const cubemm_options *options) {
-    cubemmi_walk walk;
+    cubemmi_call call;
     options = cubemmi_begin_call(options);
     if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
     memset(plan, 0, sizeof *plan);
-    cubemm_status status = cubemmi_make_problem(&plan->problem, alpha, &lhs, &rhs, beta, &out, options);
-    if (status == CUBEMM_OK) status = cubemmi_plan_on_cpu(plan, &walk, options);
+    const cubemm_status status = cubemmi_plan_on_cpu(plan, &call, alpha, &lhs, &rhs, beta, &out, options);
     if (status != CUBEMM_OK) memset(plan, 0, sizeof *plan);
     return status;
 }
@@ -91,8 +156,30 @@ CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, co
     cubemmi_call call;
     options = cubemmi_begin_call(options);
     CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, options->error));
-    if (plan->problem.batches) cubemmi_plan_walk(&call.walk, cubemmi_row_of(plan), &plan->problem);
-    return cubemmi_run_on_cpu(&call, plan, lhs, rhs, out, options);
+    CUBEMMI_TRY(cubemmi_check_thread_options(options));
+    return cubemmi_run_on_cpu(&call, false, plan, lhs, rhs, out, options);
+}
+
+CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phase, int worker, int workers,
+                                           const void *lhs, const void *rhs, void *out, const cubemm_options *options) {
+    cubemmi_call call;
+    options = cubemmi_begin_call(options);
+    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, options->error));
+    if (worker < 0 || worker >= workers)
+        return CUBEMMI_REFUSE(options->error, "there is no worker %d of %d", worker, workers);
+    if (phase < 0 || phase >= plan->phases)
+        return CUBEMMI_REFUSE(options->error, "the plan has no phase %lld, only 0..%lld", (long long)phase,
+                              (long long)plan->phases - 1);
+    if (plan->workspace_size > options->workspace_size)
+        return CUBEMMI_REFUSE(options->error, "the workers need a workspace of %llu bytes, but it has %llu",
+                              (unsigned long long)plan->workspace_size, (unsigned long long)options->workspace_size);
+    CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options));
+    if (plan->problem.batches == 0 || worker >= plan->threads) return CUBEMM_OK;
+    cubemmi_prepare_call(&call, plan);
+    call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
+    call.phase = phase;
+    for (int64_t index = worker; index < plan->threads; index += workers) cubemmi_work(&call, (int)index);
+    return CUBEMM_OK;
 }
 
 CUBEMM_API int cubemm_cpu_kernel_count(void) {

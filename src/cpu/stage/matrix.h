@@ -11,6 +11,14 @@ static inline cubemmi_matrix cubemmi_block_at(const cubemmi_matrix *matrix, int6
     return block;
 }
 
+static inline cubemmi_matrix cubemmi_matrix_of(const cubemm_operand *operand, bool transposed) {
+    const int size = cubemmi_element_size(operand->type);
+    const cubemmi_matrix matrix = {NULL, cubemmi_kernel_type(operand->type),
+                                   (transposed ? operand->col_stride : operand->row_stride) * size,
+                                   (transposed ? operand->row_stride : operand->col_stride) * size};
+    return matrix;
+}
+
 /* Whether a tile can take the rows of this matrix for rows of words. */
 static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
     return matrix.type == cubemmi_word_type(matrix.type) && matrix.col_stride == cubemmi_word_size(matrix.type);
@@ -18,7 +26,7 @@ static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
 
 /* Points the lookahead at a block, unless neither its rows nor its columns are contiguous. */
 static inline void cubemmi_aim(cubemmi_lookahead *ahead, cubemmi_matrix block, int64_t rows, int64_t cols) {
-    const int size = cubemmi_size_of(block.type);
+    const int size = cubemmi_element_size(block.type);
     const bool by_rows = block.col_stride == size;
     ahead->band = (uintptr_t)block.data;
     ahead->stride = (uintptr_t)(by_rows ? block.row_stride : block.col_stride);

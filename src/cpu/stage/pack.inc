@@ -1,4 +1,4 @@
-/* Packing widens the caller's elements into a stage, one square of words at a time. */
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
 
 /* Where in the stage the square lies that starts at this line and word of the caller's. */
 CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
@@ -9,14 +9,14 @@ CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job 
 }
 
 /* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                                 int height, int width, int line, int word) {
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, source, lanes, job->line_stride, height)
-                               : CUBEMMI_ISA(load)(type, source, lanes * width);
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
     if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
     char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
     CUBEMMI_CPU_UNROLL
@@ -26,14 +26,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, const cubemmi
 
 /* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_size_of(job->type);
+    const int size = cubemmi_element_size(job->type);
     CUBEMMI_VECTOR gathered;
     if (job->element_stride != size) {
         cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
         source = (const char *)&gathered;
     }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load)(job->type, source, count);
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
 }
 
 /* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
@@ -58,46 +58,44 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
 
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
-    if (job->type == CUBEMM_F64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_F64, job, source, height, width, line, word);
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
     else
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, const cubemmi_copy_job *given, int height, int width) {
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
     const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_size_of(type);
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
     for (int line = 0; line * height < job.lines; line += lanes) {
         const char *const source = job.elements + line * job.line_stride * height;
         int word = 0;
         if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_ISA(pack_whole_square)(type, &job, source + word * word_stride, height, width, line, word);
+                CUBEMMI_ISA(pack_whole_square)
+                (type, staged, &job, source + word * word_stride, height, width, line, word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, const cubemmi_copy_job *job) {
-    const int group = CUBEMMI_ISA(group)(type);
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
     if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, job, group, 1);
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, job, 1, group);
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I16: CUBEMMI_ISA(pack_type)(CUBEMM_I16, job); break;
-    case CUBEMM_U16: CUBEMMI_ISA(pack_type)(CUBEMM_U16, job); break;
-    case CUBEMM_I64:
-    case CUBEMM_F64: CUBEMMI_ISA(pack_type)(CUBEMM_F64, job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(pack_type)(CUBEMM_F16, job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(pack_type)(CUBEMM_BF16, job); break;
-    case CUBEMM_I8: CUBEMMI_ISA(pack_type)(CUBEMM_I8, job); break;
-    case CUBEMM_U8: CUBEMMI_ISA(pack_type)(CUBEMM_U8, job); break;
-    default: CUBEMMI_ISA(pack_type)(CUBEMM_I32, job); break; /* f32 too: the bits are only moved */
-    }
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
 }

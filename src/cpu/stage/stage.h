@@ -1,14 +1,21 @@
-/* The stage level: moving blocks in and out of a thread's scratch memory, and the product of two blocks. */
+/* The stage level: moving blocks in and out of scratch memory, and the product of two blocks. */
+
+static inline cubemm_type cubemmi_bits_like(cubemm_type type) {
+    const int size = cubemmi_element_size(type);
+    return size == 8 ? CUBEMM_I64 : size == 4 ? CUBEMM_I32 : size == 2 ? CUBEMM_I16 : CUBEMM_I8;
+}
 
 /* Describes a copy between a block and a stage of whole rows. K runs down the rows of rhs, and along all others. */
-static inline cubemmi_copy_job cubemmi_plan_copy(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int rows,
-                                                 int cols, bool k_down, char *words, int64_t row_stride) {
-    const int size = cubemmi_size_of(block.type);
+static inline cubemmi_copy_job cubemmi_plan_copy(const cubemmi_packer *packer, cubemmi_matrix block, cubemm_type staged,
+                                                 int rows, int cols, bool k_down, char *words, int64_t row_stride) {
+    const int size = cubemmi_element_size(block.type);
+    const bool converts = size != cubemmi_element_size(staged);
     cubemmi_copy_job job;
     /* Lines follow the contiguous axis, or else K. */
     job.transposes = k_down ? block.col_stride != size : block.row_stride == size && block.col_stride != size;
     job.across_k = job.transposes != k_down;
-    job.type = block.type;
+    job.type = converts ? block.type : cubemmi_bits_like(staged);
+    job.staged = converts ? staged : job.type;
     job.elements = block.data;
     job.lines = job.transposes ? cols : rows;
     job.length = job.transposes ? rows : cols;
@@ -17,59 +24,64 @@ static inline cubemmi_copy_job cubemmi_plan_copy(const cubemmi_cpu_kernel *kerne
     job.words = words;
     job.row_stride = row_stride;
     job.panel_vectors = 1;
-    job.vector_stride = (int64_t)kernel->lanes(block.type) * cubemmi_word_size(block.type);
+    job.vector_stride = (int64_t)packer->lanes(block.type) * cubemmi_word_size(block.type);
     return job;
 }
 
-static void cubemmi_pack_rows(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int rows, int cols, char *words,
-                              int64_t row_stride) {
-    const cubemmi_copy_job job = cubemmi_plan_copy(kernel, block, rows, cols, false, words, row_stride);
-    kernel->pack(&job);
+static void cubemmi_pack_rows(const cubemmi_packer *packer, cubemmi_matrix block, cubemm_type staged, int rows,
+                              int cols, char *words, int64_t row_stride) {
+    const cubemmi_copy_job job = cubemmi_plan_copy(packer, block, staged, rows, cols, false, words, row_stride);
+    packer->pack(&job);
 }
 
-static void cubemmi_unpack_rows(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int rows, int cols, char *words,
+static void cubemmi_unpack_rows(const cubemmi_packer *packer, cubemmi_matrix block, int rows, int cols, char *words,
                                 int64_t row_stride) {
-    const cubemmi_copy_job job = cubemmi_plan_copy(kernel, block, rows, cols, false, words, row_stride);
-    kernel->unpack(&job);
+    const cubemmi_copy_job job =
+        cubemmi_plan_copy(packer, block, cubemmi_word_type(block.type), rows, cols, false, words, row_stride);
+    packer->unpack(&job);
+}
+
+/* The bytes in one row of a panel. */
+static inline int64_t cubemmi_panel_width(const cubemmi_cpu_kernel *kernel) {
+    return (int64_t)kernel->kernel.blueprint.tiling.tile.n * cubemmi_word_size(kernel->staged);
+}
+
+static void cubemmi_flip_top_bits(char *bytes, int64_t count) {
+    for (int64_t i = 0; i < count; i += CUBEMMI_CACHE_LINE_BYTES) {
+        for (int j = 0; j < CUBEMMI_CACHE_LINE_BYTES; j++) ((unsigned char *)bytes)[i + j] ^= 0x80;
+    }
 }
 
 /* Packs a block of rhs as one panel for each tile, which the tile then reads from start to end. */
-static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, const cubemmi_tile_job *tiles,
-                                char *words) {
-    cubemmi_copy_job job = cubemmi_plan_copy(kernel, block, tiles->depth, tiles->cols, true, words, tiles->rhs_stride);
-    job.panel_vectors = kernel->kernel.blueprint.tiling.tile.n / kernel->lanes(block.type);
-    job.vector_stride = tiles->rhs_tile_stride / job.panel_vectors;
-    kernel->pack(&job);
+static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int depth, int cols,
+                                char *words, int64_t panel_stride) {
+    const int tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    cubemmi_copy_job job =
+        cubemmi_plan_copy(kernel->packer, block, kernel->staged, depth, cols, true, words, cubemmi_panel_width(kernel));
+    job.panel_vectors = tile_n / kernel->packer->lanes(block.type);
+    job.vector_stride = panel_stride / job.panel_vectors;
+    kernel->packer->pack(&job);
+    if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
 }
 
-/* Cuts a job of any size into partitions. */
-static inline void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *blocks,
-                                           int tiles) {
-    const cubemm_tiling *const tiling = &kernel->kernel.blueprint.tiling;
-    const cubemmi_tile_epilogue *const epilogue = &blocks->epilogue;
-    const int height = tiling->tile.m, width = tiling->tile.n * tiles;
-    const int64_t size = cubemmi_word_size(kernel->kernel.blueprint.lhs);
-    cubemmi_tile_job job = {0,
-                            0,
-                            blocks->depth,
-                            NULL,
-                            blocks->lhs_stride,
-                            NULL,
-                            blocks->rhs_stride,
-                            blocks->rhs_tile_stride,
-                            {NULL, NULL, epilogue->out_stride, epilogue->bias_stride, epilogue->scales},
-                            blocks->ahead};
-    for (int col = 0, tile = 0; col < blocks->cols; col += width, tile += tiles) {
-        job.cols = cubemmi_min(blocks->cols - col, width);
-        job.rhs = blocks->rhs + tile * blocks->rhs_tile_stride;
-        for (int row = 0; row < blocks->rows; row += job.rows) {
-            /* The last two share their rows evenly: a low tile has too few sums to hide the multiplier's latency. */
-            const int left = blocks->rows - row;
-            job.rows = left <= height ? left : cubemmi_min((left + 1) / 2, height);
-            job.lhs = blocks->lhs + row * blocks->lhs_stride;
-            job.epilogue.out = epilogue->out + row * epilogue->out_stride + col * size;
-            if (epilogue->bias) job.epilogue.bias = epilogue->bias + row * epilogue->bias_stride + col * size;
-            kernel->multiply(&job);
+/* Cuts a job of any size into partitions that are `tiles` wide. It leaves the job changed. */
+CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles) {
+    const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
+    const int rows = job->rows, cols = job->cols, width = tile.n * tiles;
+    const int64_t size = cubemmi_word_size(kernel->staged);
+    const char *const lhs = job->lhs, *const rhs = job->rhs, *const bias = job->epilogue.bias;
+    char *const out = job->epilogue.out;
+    for (int col = 0, first_tile = 0; col < cols; col += width, first_tile += tiles) {
+        job->cols = cubemmi_min(cols - col, width);
+        job->rhs = rhs + first_tile * job->rhs_tile_stride;
+        for (int row = 0; row < rows; row += job->rows) {
+            /* The last two share their rows: a low tile has too few sums to hide the multiplier's latency. */
+            const int left = rows - row;
+            job->rows = left <= tile.m ? left : cubemmi_min((left + 3) / 4 * 2, tile.m);
+            job->lhs = lhs + row * job->lhs_stride;
+            job->epilogue.out = out + row * job->epilogue.out_stride + col * size;
+            if (bias) job->epilogue.bias = bias + row * job->epilogue.bias_stride + col * size;
+            kernel->multiply(job);
         }
     }
 }

@@ -2,14 +2,14 @@
 
 CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
                                        CUBEMMI_VECTOR vector, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_size_of(type);
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    if (count == lanes && job->element_stride == size) {
-        CUBEMMI_ISA(store)(type, target, vector, lanes);
-    } else {
-        CUBEMMI_ISA(store)(type, (char *)&narrowed, vector, lanes);
-        cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
-    }
+    const bool whole = count == lanes && job->element_stride == size;
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
@@ -34,10 +34,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     switch (job->type) {
-    case CUBEMM_I64:
-    case CUBEMM_F64: CUBEMMI_ISA(unpack_squares)(CUBEMM_F64, *job); break;
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
     case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
     case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break; /* f32 too */
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }

@@ -1,22 +1,19 @@
 /* AVX2 with FMA and F16C: the operations of portable.h on 32 bytes.
  *
- * A word holds two 8-bit integers as 16 bits each. Multiplying those pairs is exact, where the instruction that
- * multiplies bytes would saturate. */
+ * Bytes are staged as pairs of 16 bits. Multiplying those is exact, where the instruction that multiplies bytes would
+ * saturate. This file also packs for AVX-512, which is why it can stage more than it can multiply. */
 
 #if CUBEMMI_HAS_AVX2
 #include <immintrin.h>
 
 #define CUBEMMI_TARGET_AVX2 __attribute__((target("avx2,fma,f16c")))
+#define CUBEMMI_PACKER_AVX2 cubemmi_avx2_packer
 #define CUBEMMI_AVX2 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX2
 
 typedef __m256 cubemmi_avx2_vector; /* whatever its words are */
 
 CUBEMMI_FOLDED int cubemmi_avx2_lanes(cubemm_type type) {
     return 32 / cubemmi_word_size(type);
-}
-
-CUBEMMI_FOLDED int cubemmi_avx2_group(cubemm_type type) {
-    return cubemmi_is_byte(type) ? 2 : 1;
 }
 
 /* Made afresh each time: a shared zero would occupy a register all through a tile. */
@@ -30,40 +27,55 @@ CUBEMMI_AVX2 __m256i cubemmi_avx2_mask(int bytes) {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32(bytes), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
 }
 
-/* Masks cannot select anything smaller than 4 bytes. */
-CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 __m128i cubemmi_avx2_load_few_bytes(const char *source, int bytes) {
-    __m128i result = _mm_setzero_si128();
-    memcpy(&result, source, (size_t)bytes);
-    return result;
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load(cubemm_type type, const char *source, int count) {
+    const int bytes = count * cubemmi_word_size(type);
+    const float *const words = (const float *)(const void *)source;
+    return bytes == 32 ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
 }
 
 CUBEMMI_AVX2 __m128i cubemmi_avx2_load_bytes(const char *source, int bytes) {
     if (bytes == 16) return _mm_loadu_si128((const __m128i *)(const void *)source);
     if (bytes == 8) return _mm_loadl_epi64((const __m128i *)(const void *)source);
-    return cubemmi_avx2_load_few_bytes(source, bytes);
+    const cubemmi_few_bytes few = cubemmi_load_few_bytes(source, bytes); /* masks select nothing under 4 bytes */
+    return _mm_set_epi64x((long long)few.high, (long long)few.low);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_join(__m128i low, __m128i high) {
+    return _mm256_castsi256_ps(_mm256_inserti128_si256(_mm256_castsi128_si256(low), high, 1));
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_widen(cubemm_type type, __m128i narrow) {
     switch (type) {
     case CUBEMM_F16: return _mm256_cvtph_ps(narrow);
     case CUBEMM_BF16: return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(narrow), 16));
+    case CUBEMM_U16: return _mm256_castsi256_ps(_mm256_cvtepu16_epi32(narrow));
     case CUBEMM_I8: return _mm256_castsi256_ps(_mm256_cvtepi8_epi16(narrow));
     default: return _mm256_castsi256_ps(_mm256_cvtepu8_epi16(narrow));
     }
 }
 
-CUBEMMI_AVX2 __m256 cubemmi_avx2_load(cubemm_type type, const char *source, int count) {
-    const int bytes = count * cubemmi_size_of(type);
-    const float *const words = (const float *)(const void *)source;
-    if (cubemmi_size_of(type) < 4) return cubemmi_avx2_widen(type, cubemmi_avx2_load_bytes(source, bytes));
-    return bytes == 32 ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
+    const int bytes = count * cubemmi_element_size(type);
+    if (type != staged) return cubemmi_avx2_widen(type, cubemmi_avx2_load_bytes(source, bytes));
+    if (bytes % 4 == 0) return cubemmi_avx2_load(CUBEMM_I32, source, bytes / 4);
+    if (bytes < 16) return cubemmi_avx2_join(cubemmi_avx2_load_bytes(source, bytes), _mm_setzero_si128());
+    return cubemmi_avx2_join(cubemmi_avx2_load_bytes(source, 16), cubemmi_avx2_load_bytes(source + 16, bytes - 16));
 }
 
-CUBEMMI_AVX2 __m256 cubemmi_avx2_load_across(cubemm_type type, const char *source, int count, int64_t stride,
-                                             int lines) {
-    if (!cubemmi_is_byte(type)) return cubemmi_avx2_load(type, source, count);
-    const __m128i second = lines > 1 ? cubemmi_avx2_load_bytes(source + stride, count) : _mm_setzero_si128();
-    return cubemmi_avx2_widen(type, _mm_unpacklo_epi8(cubemmi_avx2_load_bytes(source, count), second));
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
+                                             int64_t stride, int lines) {
+    if (cubemmi_group_size(staged) == 1) return cubemmi_avx2_load_along(type, staged, source, count);
+    const int bytes = count * cubemmi_element_size(type);
+    const __m128i none = _mm_setzero_si128();
+    __m128i first = cubemmi_avx2_load_bytes(source, bytes);
+    __m128i second = lines > 1 ? cubemmi_avx2_load_bytes(source + stride, bytes) : none;
+    if (type != staged) return cubemmi_avx2_widen(type, _mm_unpacklo_epi8(first, second));
+    if (cubemmi_group_size(staged) == 4) {
+        first = _mm_unpacklo_epi8(first, second);
+        second = _mm_unpacklo_epi8(lines > 2 ? cubemmi_avx2_load_bytes(source + 2 * stride, bytes) : none,
+                                   lines > 3 ? cubemmi_avx2_load_bytes(source + 3 * stride, bytes) : none);
+    }
+    return cubemmi_avx2_join(_mm_unpacklo_epi16(first, second), _mm_unpackhi_epi16(first, second));
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_broadcast(cubemm_type type, const void *word) {
@@ -82,17 +94,18 @@ CUBEMMI_AVX2 __m128i cubemmi_avx2_narrow_to_bf16(__m256i bits) {
     return _mm_packus_epi32(_mm256_castsi256_si128(result), _mm256_extracti128_si256(result, 1));
 }
 
+CUBEMMI_AVX2 void cubemmi_avx2_store_halves(cubemm_type type, char *target, __m256 vector) {
+    _mm_storeu_si128((__m128i *)(void *)target, type == CUBEMM_F16
+                                                    ? _mm256_cvtps_ph(vector, _MM_FROUND_TO_NEAREST_INT)
+                                                    : cubemmi_avx2_narrow_to_bf16(_mm256_castps_si256(vector)));
+}
+
 CUBEMMI_AVX2 void cubemmi_avx2_store(cubemm_type type, char *target, __m256 vector, int count) {
-    const int bytes = count * cubemmi_size_of(type);
-    if (cubemmi_is_half(type)) {
-        const __m128i narrow = type == CUBEMM_F16 ? _mm256_cvtps_ph(vector, _MM_FROUND_TO_NEAREST_INT)
-                                                  : cubemmi_avx2_narrow_to_bf16(_mm256_castps_si256(vector));
-        memcpy(target, &narrow, (size_t)bytes);
-    } else if (bytes == 32) {
+    const int bytes = count * cubemmi_word_size(type);
+    if (bytes == 32)
         _mm256_storeu_ps((float *)(void *)target, vector);
-    } else {
+    else
         _mm256_maskstore_ps((float *)(void *)target, cubemmi_avx2_mask(bytes), vector);
-    }
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_add(cubemm_type type, __m256 a, __m256 b) {
@@ -110,14 +123,18 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply_add(cubemm_type type, __m256 a, __m256
 }
 
 /* A tile leaves no register spare. Given intrinsics, compilers reorder it and move its sums about until they spill. */
-CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type type, __m256 a, __m256 b, __m256 c) {
+CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type staged, __m256 a, __m256 b, __m256 c) {
     __m256 products;
-    if (type == CUBEMM_F32)
+    if (staged == CUBEMM_F32)
         __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
-    else if (type == CUBEMM_F64)
+    else if (staged == CUBEMM_F64)
         __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
-    else
+    else if (staged == CUBEMM_I16)
         __asm__ volatile("vpmaddwd {%3, %2, %1|%1, %2, %3}; vpaddd {%1, %0, %0|%0, %0, %1}"
+                         : "+x"(c), "=x"(products)
+                         : "x"(a), "x"(b));
+    else
+        __asm__ volatile("vpmulld {%3, %2, %1|%1, %2, %3}; vpaddd {%1, %0, %0|%0, %0, %1}"
                          : "+x"(c), "=x"(products)
                          : "x"(a), "x"(b));
     return c;
@@ -130,13 +147,13 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < 2 * half; i += 2) {
         const __m256 a = square[i], b = square[i + 1];
-        pairs[i] = type == CUBEMM_F64 ? _mm256_shuffle_ps(a, b, 0x44) : _mm256_unpacklo_ps(a, b);
-        pairs[i + 1] = type == CUBEMM_F64 ? _mm256_shuffle_ps(a, b, 0xEE) : _mm256_unpackhi_ps(a, b);
+        pairs[i] = half == 2 ? _mm256_shuffle_ps(a, b, 0x44) : _mm256_unpacklo_ps(a, b);
+        pairs[i + 1] = half == 2 ? _mm256_shuffle_ps(a, b, 0xEE) : _mm256_unpackhi_ps(a, b);
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < 2 * half; i++) {
         const int first = (i & 4) + (i >> 1 & 1);
-        if (type == CUBEMM_F64)
+        if (half == 2)
             square[i] = pairs[i];
         else
             square[i] = i & 1 ? _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0xEE)
@@ -152,5 +169,7 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
 
 #define CUBEMMI_ISA(name) cubemmi_avx2_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
+#define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16) X(I8, I8)
+#define CUBEMMI_PLANE_VEC
 #include "instance.inc"
 #endif

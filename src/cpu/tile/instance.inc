@@ -1,13 +1,34 @@
 /* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
- * CUBEMMI_ISA(name) is that set's cubemmi_portable_name or cubemmi_avx2_name, and CUBEMMI_WITH_ISA its attribute. */
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_TILE)
+#define CUBEMMI_TILE CUBEMMI_ISA
 #include "epilogue.inc"
-#include "register.inc"
-#include "plane_vec.inc"
+#if defined(CUBEMMI_CONVERSIONS)
+#include "stream.inc"
 #include "../stage/pack.inc"
 #include "../stage/unpack.inc"
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+#endif
+#endif
+#include "register.inc"
+#if defined(CUBEMMI_PLANE_VEC)
+#include "plane_vec.inc"
+#endif
+
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
+#undef CUBEMMI_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA

@@ -1,19 +1,25 @@
-/* What the code for one instruction set is asked to do. On the CPU, every stride counts bytes.
- *
- * A word is one lane of a vector, with the size of the accumulator's type. It holds one widened element, except that
- * an instruction set may put a group of 8-bit integers that follow one another along K in one word. */
-
-typedef union cubemmi_word {
-    float f32;
-    double f64;
-    int32_t i32;
-    int64_t i64;
-} cubemmi_word;
+/* What the code for one instruction set is asked to do. On the CPU, every stride counts bytes. */
 
 typedef struct cubemmi_scales {
     cubemmi_word alpha, beta;
     bool has_alpha, has_beta; /* alpha is not 1; beta is not 0 */
 } cubemmi_scales;
+
+static inline void cubemmi_set_word(cubemmi_word *word, cubemm_type input, double value) {
+    switch (cubemmi_word_type(input)) {
+    case CUBEMM_F32: word->f32 = (float)value; break;
+    case CUBEMM_F64: word->f64 = value; break;
+    case CUBEMM_I32: word->i32 = (int32_t)value; break;
+    default: word->i64 = (int64_t)value; break;
+    }
+}
+
+static inline void cubemmi_set_scales(cubemmi_scales *scales, cubemm_type input, double alpha, double beta) {
+    cubemmi_set_word(&scales->alpha, input, alpha);
+    cubemmi_set_word(&scales->beta, input, beta);
+    scales->has_alpha = alpha != 1;
+    scales->has_beta = beta != 0;
+}
 
 /* out = alpha * sums + beta * out + bias, where out and bias are rows of words. */
 typedef struct cubemmi_tile_epilogue {
@@ -25,12 +31,14 @@ typedef struct cubemmi_tile_epilogue {
 
 /* A partition: one row of tiles, over one block of K. */
 typedef struct cubemmi_tile_job {
-    int rows, cols, depth; /* in elements; rows is at most the tile's m */
-    const char *lhs;       /* rows of words along K */
-    int64_t lhs_stride;
+    int rows, cols, depth;        /* in elements; rows is at most the tile's m */
+    const char *lhs;              /* rows of words along K */
+    int64_t lhs_stride, lhs_step; /* from row to row, and for a register tile from word to word */
     const char *rhs;         /* lines of the tile's own type: across K for a register tile, along it for plane-vec */
     int64_t rhs_stride;      /* from line to line */
     int64_t rhs_tile_stride; /* from one tile's columns to the next's */
+    int64_t rhs_prefetch;    /* from what a register tile reads to what it will need soon */
+    bool rhs_flipped;        /* its bytes were staged with their top bits flipped */
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
 } cubemmi_tile_job;
@@ -42,12 +50,28 @@ enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANE
 /* Where a register tile is on its way along K. */
 typedef struct cubemmi_tile_cursor {
     const char *lhs, *rhs;
-    int64_t rhs_stride, row_offsets[CUBEMMI_MAX_TILE_ROWS];
+    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_MAX_TILE_ROWS];
 } cubemmi_tile_cursor;
+
+enum { CUBEMMI_STREAMS = 4, CUBEMMI_STREAM_VECTORS = 2, CUBEMMI_STREAM_SUM_BYTES = 16 * 1024 };
+
+/* The same for a streaming tile, which is in each of several parts of K. */
+typedef struct cubemmi_stream_cursor {
+    const char *lhs, *rhs;
+    int rows;
+    int64_t lhs_stride, rhs_stride, lhs_spacing, rhs_spacing;
+    uintptr_t prefetch;
+} cubemmi_stream_cursor;
+
+/* The size of the fewest equal blocks, none above the limit, that cover an extent. The limit is a multiple too. */
+static inline int64_t cubemmi_even_block(int64_t extent, int64_t limit, int64_t multiple) {
+    if (extent <= limit) return extent;
+    return cubemmi_round_up(cubemmi_ceil_div(extent, cubemmi_ceil_div(extent, limit)), multiple);
+}
 
 /* A copy between lines of the caller's elements and rows of words in a stage. */
 typedef struct cubemmi_copy_job {
-    cubemm_type type;
+    cubemm_type type, staged; /* bits that are only moved count as signed integers */
     char *elements;
     int lines, length;
     int64_t line_stride, element_stride;
@@ -61,25 +85,7 @@ typedef struct cubemmi_copy_job {
 
 typedef void cubemmi_copy_function(const cubemmi_copy_job *job);
 
-CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
-    return cubemmi_accumulator_of(type);
-}
-
-CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
-    return cubemmi_size_of(type) == 8 ? 8 : 4;
-}
-
-/* Copies elements one by one, for the edges and strides that vectors cannot reach. */
-CUBEMMI_OUTLINED void cubemmi_move_elements(char *target, int64_t target_stride, const char *source,
-                                            int64_t source_stride, int count, int size) {
-    for (int i = 0; i < count; i++) {
-        char *const to = target + i * target_stride;
-        const char *const from = source + i * source_stride;
-        switch (size) { /* a constant size makes each copy one move */
-        case 1: memcpy(to, from, 1); break;
-        case 2: memcpy(to, from, 2); break;
-        case 4: memcpy(to, from, 4); break;
-        default: memcpy(to, from, 8); break;
-        }
-    }
-}
+typedef struct cubemmi_packer {
+    cubemmi_copy_function *pack, *unpack;
+    int (*lanes)(cubemm_type type);
+} cubemmi_packer;

@@ -3,11 +3,12 @@
 
 /* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
  * each sum in rows that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
-                                              int col, int spacing, CUBEMMI_VECTOR *shares, int width) {
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                               CUBEMMI_VECTOR *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_size_of(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = job->depth / tile.k * step;
     const uintptr_t prefetch_distance = 512;
     const char *lhs = job->lhs, *columns[CUBEMMI_MAX_TILE_VECTORS];
@@ -21,7 +22,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile
     for (int64_t offset = 0; offset < end; offset += step) {
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < tile.n; j++) {
-            column[j] = CUBEMMI_ISA(load)(type, columns[j] + offset, tile.k);
+            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
         }
         CUBEMMI_CPU_UNROLL
@@ -29,7 +30,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < tile.n; j++)
-                sums[i * tile.n + j] = CUBEMMI_ISA(accumulate)(word, row, column[j], sums[i * tile.n + j]);
+                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
         }
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -38,24 +39,25 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tile)(cubemm_type type, cubemm_size tile
 }
 
 /* Adds what is left of K after its whole vectors. */
-CUBEMMI_BODY void CUBEMMI_ISA(plane_vec_tail)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job,
-                                              int first, int cols, CUBEMMI_VECTOR *shares, int width) {
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
+                                               int width) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int group = CUBEMMI_ISA(group)(type), count = job->depth % tile.k;
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
     for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_size_of(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(type, rhs, count);
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < job->rows; i++) {
             const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_ISA(accumulate)(word, row, column, shares[i * width + j]);
+            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
 /* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
@@ -67,7 +69,8 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(sum_lanes)(cubemm_type word, const CUBEM
 }
 
 /* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA(plane_vec)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                          const cubemmi_tile_job *job) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes;
     CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
@@ -79,18 +82,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane_vec)(cubemm_type type, cubemm_size tile, con
         const int spacing = (cols + tile.n - 1) / tile.n;
         for (int col = 0; col < spacing; col++) {
             if (job->rows == 1)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 1, first + col, spacing, shares + col, width);
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + col, spacing, shares + col, width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 2, first + col, spacing, shares + col, width);
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + col, spacing, shares + col, width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 3, first + col, spacing, shares + col, width);
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + col, spacing, shares + col, width);
             else if (tile.m >= 4)
-                CUBEMMI_ISA(plane_vec_tile)(type, tile, job, 4, first + col, spacing, shares + col, width);
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + col, spacing, shares + col, width);
         }
-        if (job->depth % tile.k) CUBEMMI_ISA(plane_vec_tail)(type, tile, job, first, cols, shares, width);
+        if (job->depth % tile.k) CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, first, cols, shares, width);
         for (int row = 0; row < job->rows; row++)
             for (int col = 0; col < cols; col += lanes)
-                *sum++ = CUBEMMI_ISA(sum_lanes)(word, &shares[row * width + col], cols - col);
+                *sum++ = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + col], cols - col);
         CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, first, cols);
     }
 }

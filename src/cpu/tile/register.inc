@@ -1,89 +1,132 @@
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which takes `lines` lines of rhs, and moves on. */
-CUBEMMI_BODY void CUBEMMI_ISA(register_step)(cubemm_type type, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums, int rows,
-                                             int vectors, int count, int lines) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int64_t vector_bytes = (int64_t)CUBEMMI_ISA(lanes)(type) * cubemmi_size_of(type);
+/* One step, which then moves on. The last vector has `count` live lanes. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                              int rows, int vectors, int count) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        row[j] = CUBEMMI_ISA(load_across)(type, at->rhs + j * vector_bytes, count, at->rhs_stride, lines);
+    for (int j = 0; j < vectors; j++) {
+        const char *const source = at->rhs + j * vector_bytes;
+        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+    }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_ISA(accumulate)(word, factor, row[j], sums[i * vectors + j]);
+            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
-    at->lhs = cubemmi_advance(at->lhs, cubemmi_word_size(type));
-    at->rhs = cubemmi_advance(at->rhs, lines * at->rhs_stride);
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. */
-CUBEMMI_BODY void CUBEMMI_ISA(register_tile)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job, int rows,
-                                             int vectors, int count, int col, const char *rhs) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int64_t size = cubemmi_word_size(type);
-    const int group = CUBEMMI_ISA(group)(type); /* lines in a step: 1 if they were grouped when packed */
-    const bool simd = CUBEMMI_ISA(lanes)(type) > 1;
-    const bool hot = simd && vectors > 1 && rows > 3; /* where nearly all the time goes */
-    cubemmi_tile_cursor at = {job->lhs, rhs, job->rhs_stride, {0}};
+/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
+ * one where much of the time goes: it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
+                                              int col, const char *rhs) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
+    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    int steps = (job->depth + tile.k - group) / tile.k;
+    int steps = (job->depth + group - 1) / group;
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
     CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(i * job->lhs_stride));
-    /* The last byte of the next tile's rows. */
-    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)((col + 2 * tile.n) * size - 1);
-    if (hot) cubemmi_prefetch_lines(next_out, (uintptr_t)job->epilogue.out_stride, rows);
-    while (steps > 0) {
-        const int run = simd && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
-        const char *const end = at.lhs + run * size;
-        for (int left = run; hot && rows == tile.m && left >= 4; left -= 4) {
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
-        }
-        while (at.lhs != end) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, group);
-        steps -= run;
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
-    if (job->depth % group) CUBEMMI_ISA(register_step)(type, &at, sums, rows, vectors, count, job->depth % group);
+    /* Each line that the next tile will write. */
+    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
+    CUBEMMI_CPU_UNROLL
+    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
+    while (steps > 0) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        steps -= run;
+        /* A narrow tile's step is so short that the loop's own instructions would show. */
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        }
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+    }
     if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, count);
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, rows, col, vectors * count);
+        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
     }
 }
 
-/* Whole tiles, then what is left, one masked vector at a time. */
-CUBEMMI_BODY void CUBEMMI_ISA(register_rows)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job,
-                                             int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    int64_t offset = 0;
-    int col = 0;
-    for (; col + tile.n <= job->cols; col += tile.n, offset += job->rhs_tile_stride)
-        CUBEMMI_ISA(register_tile)(type, tile, job, rows, tile.n / lanes, lanes, col, job->rhs + offset);
-    for (; col < job->cols; col += lanes, offset += (int64_t)lanes * cubemmi_size_of(type)) CUBEMMI_ISA(register_tile)
-    (type, tile, job, rows, 1, cubemmi_min(job->cols - col, lanes), col, job->rhs + offset);
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < job->rows; row++) {
+        const char *const lhs = job->lhs + row * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
 }
 
-/* `type` is that of rhs as the tile reads it. Each number of rows gets its own copy, with its sums in registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(register)(cubemm_type type, cubemm_size tile, const cubemmi_tile_job *job) {
-    if (job->rows == 1)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 1);
-    else if (tile.m >= 2 && job->rows == 2)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 2);
-    else if (tile.m >= 3 && job->rows == 3)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 3);
-    else if (tile.m >= 4 && job->rows == 4)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 4);
-    else if (tile.m >= 5 && job->rows == 5)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 5);
-    else if (tile.m >= 6)
-        CUBEMMI_ISA(register_rows)(type, tile, job, 6);
+/* Whole tiles, up to column `end`. */
+CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged);
+    const char *rhs = job->rhs;
+    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
+        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+}
+
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                         const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
+    const int size = cubemmi_word_size(staged);
+    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    (void)type; /* it is the staged one */
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (rows == tile.m)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+    else if (floats && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
+    else if (rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
+    else if (floats && rows == 3)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+    else if (tile.m > 4 && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
+    else
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    /* The columns that are left go two vectors at a time, with the last one masked. */
+    for (int col = whole; col < job->cols;) {
+        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
+        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
+        if (floats && left > lanes)
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+        else
+            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+        col += left;
+    }
 }

@@ -1,0 +1,9 @@
+/* Copies one k x n matrix, such as a layer's weights, into the form that this CPU multiplies fastest by an lhs of this
+ * type with about this many rows. Any other number of rows works too.
+ *
+ * A call with it in options.packed_rhs reads only the type and shape of its rhs, so the original may be freed. Many
+ * threads may use it at once. It lives in this process's memory, and cannot be saved. */
+CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs_type, int64_t rows, cubemm_tensor rhs,
+                                         const cubemm_options *options);
+/* NULL is fine. */
+CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed);

@@ -1,0 +1,187 @@
+/* The batch level: the jobs of each phase, and the workers that take them. The jobs of one phase never wait, and none
+ * reads what another writes, so they may run in any order, on any number of threads. */
+
+enum { CUBEMMI_PACKING_JOBS_PER_WORKER = 2 };
+
+typedef struct cubemmi_call {
+    const cubemm_problem *problem;
+    cubemmi_data data;
+    cubemmi_walk walk;
+    cubemmi_labor labor;
+    char *workspace;
+    char *panels; /* of all of rhs, if the caller has packed it */
+    int64_t phase;
+    cubemmi_counter *tickets; /* deals out the jobs; if NULL, each worker takes a fixed share */
+} cubemmi_call;
+
+/* An operand that is not read may be NULL, so its matrix rests on out, with no strides. */
+static inline void cubemmi_find_matrix(cubemmi_matrix *matrix, const cubemmi_call *call, const cubemm_operand *operand,
+                                       const char *data, int64_t batch) {
+    if (!data) {
+        matrix->data = call->data.out;
+        matrix->row_stride = matrix->col_stride = 0;
+        return;
+    }
+    matrix->data = (char *)(uintptr_t)data;
+    if (batch)
+        matrix->data += cubemmi_batch_offset(call->problem, operand, batch) * cubemmi_element_size(operand->type);
+}
+
+static void cubemmi_find_batch(cubemmi_matrices *matrices, const cubemmi_call *call, int64_t batch) {
+    const cubemm_problem *const problem = call->problem;
+    const bool swapped = call->walk.kernel->kernel.blueprint.swapped;
+    const char *const lhs = problem->k ? call->data.lhs : NULL, *const rhs = problem->k ? call->data.rhs : NULL;
+    *matrices = call->walk.strides;
+    cubemmi_find_matrix(swapped ? &matrices->rhs : &matrices->lhs, call, &problem->lhs, lhs, batch);
+    cubemmi_find_matrix(swapped ? &matrices->lhs : &matrices->rhs, call, &problem->rhs, rhs, batch);
+    cubemmi_find_matrix(&matrices->out, call, &problem->out, call->data.out, batch);
+    cubemmi_find_matrix(&matrices->bias, call, &problem->bias, call->data.bias, batch);
+}
+
+/* Returns the first batch that the slab is for. Where nothing is shared, all of rhs counts as one. */
+static int64_t cubemmi_find_slab(cubemmi_slab *slab, const cubemmi_call *call, int64_t index) {
+    const cubemmi_labor *const labor = &call->labor;
+    const cubemmi_walk *const walk = &call->walk;
+    const cubemmi_slab whole = {call->panels, {0, walk->n}, {0, walk->k}};
+    *slab = whole;
+    if (!labor->slabs) return 0;
+    const int64_t down = cubemmi_ceil_div(walk->k, labor->slab_depth),
+                  across = cubemmi_ceil_div(walk->n, labor->slab_cols);
+    slab->panels = call->workspace + labor->lhs_bytes + index % 2 * labor->slab_bytes;
+    slab->depth.first = index % down * labor->slab_depth;
+    slab->depth.end = cubemmi_min64(slab->depth.first + labor->slab_depth, walk->k);
+    slab->cols.first = index / down % across * labor->slab_cols;
+    slab->cols.end = cubemmi_min64(slab->cols.first + labor->slab_cols, walk->n);
+    return index / down / across;
+}
+
+static void cubemmi_pack_shared(const cubemmi_call *call, int64_t job, int64_t jobs) {
+    const cubemmi_labor *const labor = &call->labor;
+    const cubemmi_walk *const walk = &call->walk;
+    cubemmi_matrices matrices;
+    cubemmi_slab slab;
+    cubemmi_find_batch(&matrices, call, cubemmi_find_slab(&slab, call, call->phase));
+    if (labor->slabs) {
+        const int64_t panels =
+            cubemmi_count_panels(walk, slab.cols.end - slab.cols.first, slab.depth.end - slab.depth.first);
+        cubemmi_fill_slab(walk, &slab, &matrices.rhs, cubemmi_share_of(panels, jobs, job));
+    }
+    const cubemmi_span rows = cubemmi_share_of(walk->m, jobs, job);
+    if (labor->lhs_bytes && call->phase == 0 && rows.first < rows.end)
+        cubemmi_pack_rows(walk->kernel->packer, cubemmi_block_at(&matrices.lhs, rows.first, 0), walk->kernel->staged,
+                          (int)(rows.end - rows.first), (int)walk->k, call->workspace + rows.first * labor->lhs_stride,
+                          labor->lhs_stride);
+}
+
+static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_span batches) {
+    const int64_t neighbours = call->problem->batch_shape[0];
+    for (int64_t batch = batches.first; batch < batches.end;) {
+        const int64_t count = cubemmi_min64(neighbours - batch % neighbours, batches.end - batch);
+        cubemmi_matrices matrices;
+        cubemmi_find_batch(&matrices, call, batch);
+        cubemmi_data first = call->data;
+        first.lhs = matrices.lhs.data;
+        first.rhs = matrices.rhs.data;
+        first.bias = first.bias ? matrices.bias.data : NULL;
+        first.out = matrices.out.data;
+        cubemmi_multiply_small(call->walk.kernel, call->problem, &first, count);
+        batch += count;
+    }
+}
+
+static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worker, int64_t job) {
+    const cubemmi_labor *const labor = &call->labor;
+    const cubemmi_job_grid *const grid = &labor->grid;
+    const cubemm_type staged = call->walk.kernel->staged;
+    const int64_t first_batch = cubemmi_find_slab(&worker->slab, call, call->phase - 1);
+    cubemmi_span batches = {0, grid->batches.extent}, rows = {0, grid->rows.extent}, cols = worker->slab.cols;
+    if (labor->workers > 1) {
+        cubemmi_cut across = grid->cols; /* the last slab may be narrower than the others */
+        across.extent = cols.end - cols.first;
+        batches = cubemmi_span_of(&grid->batches, job / grid->rows.spans / across.spans);
+        rows = cubemmi_span_of(&grid->rows, job % grid->rows.spans);
+        cols = cubemmi_span_of(&across, job / grid->rows.spans % across.spans);
+        cols.first += worker->slab.cols.first;
+        cols.end += worker->slab.cols.first;
+    }
+    if (grid->rows.spans * grid->cols.spans == 1 && cubemmi_is_small(call->walk.kernel, call->problem)) {
+        cubemmi_multiply_small_batches(call, batches);
+        return;
+    }
+    for (int64_t batch = batches.first; batch < batches.end; batch++) {
+        const cubemmi_matrix shared_lhs = {call->workspace, staged, labor->lhs_stride, cubemmi_element_size(staged)};
+        cubemmi_matrices matrices;
+        cubemmi_find_batch(&matrices, call, first_batch + batch);
+        if (labor->lhs_bytes) matrices.lhs = shared_lhs;
+        cubemmi_compute_span(worker, &matrices, rows, cols);
+    }
+}
+
+/* One worker's part of the call's phase. The short jobs that pack come last, where they even out the finish. */
+static void cubemmi_work(void *argument, int index) {
+    const cubemmi_call *const call = (const cubemmi_call *)argument;
+    const cubemmi_labor *const labor = &call->labor;
+    const int64_t multiplying = call->phase > 0 || labor->phases == 1 ? cubemmi_count_jobs(&labor->grid) : 0;
+    const int64_t packing = call->phase + 1 < labor->phases ? labor->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : 0;
+    char stack[CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    cubemmi_worker worker;
+    worker.walk = &call->walk;
+    worker.scratch = cubemmi_align_to_line(stack);
+    worker.packed_rhs = NULL;
+    worker.packed_cols = worker.packed_depth = worker.ahead.lines = 0;
+    if (call->walk.scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES)
+        worker.scratch = call->workspace + labor->lhs_bytes + cubemmi_min64(labor->slabs, 2) * labor->slab_bytes +
+                         index * call->walk.scratch_bytes;
+    if (!call->tickets) {
+        for (int64_t job = index; job < multiplying; job += labor->workers) cubemmi_multiply_job(call, &worker, job);
+        for (int64_t job = index; job < packing; job += labor->workers) cubemmi_pack_shared(call, job, packing);
+        return;
+    }
+    for (int64_t job; (job = cubemmi_add_to_counter(call->tickets, 1)) < multiplying + packing;) {
+        if (job < multiplying)
+            cubemmi_multiply_job(call, &worker, job);
+        else
+            cubemmi_pack_shared(call, job - multiplying, packing);
+    }
+}
+
+static void cubemmi_run_phases(cubemmi_call *call, cubemm_pool *pool, bool closes_pool, const cubemm_options *options) {
+    const cubemmi_labor *const labor = &call->labor;
+    cubemmi_counter tickets;
+    cubemmi_open_counter(&tickets);
+    call->tickets = CUBEMMI_COUNTERS_ARE_SHARED ? &tickets : NULL;
+    for (call->phase = 0; call->phase < labor->phases; call->phase++) {
+        cubemmi_set_counter(&tickets, 0);
+        if (pool)
+            cubemmi_run_tasks(pool, cubemmi_work, call, labor->workers,
+                              closes_pool && call->phase + 1 == labor->phases);
+        else
+            options->parallel_for(options->parallel_context, cubemmi_work, call, labor->workers);
+    }
+    call->tickets = NULL;
+}
+
+static void cubemmi_run_alone(cubemmi_call *call) {
+    for (call->phase = 0; call->phase < call->labor.phases; call->phase++)
+        for (int index = 0; index < call->labor.workers; index++) cubemmi_work(call, index);
+}
+
+static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
+    if (call->labor.workers == 1) {
+        cubemmi_run_alone(call);
+    } else if (options->parallel_for) {
+        cubemmi_run_phases(call, NULL, false, options);
+    } else if (options->pool) {
+        /* A call that finds the pool in use gets on with its own work. */
+        if (cubemmi_add_to_counter(&options->pool->callers, 1) == 0)
+            cubemmi_run_phases(call, options->pool, false, options);
+        else
+            cubemmi_run_alone(call);
+        (void)cubemmi_add_to_counter(&options->pool->callers, -1);
+    } else {
+        cubemm_pool pool;
+        cubemmi_open_pool(&pool, call->labor.workers);
+        cubemmi_run_phases(call, &pool, true, options);
+        cubemmi_close_pool(&pool);
+    }
+}

@@ -1,0 +1,136 @@
+/* How a kernel walks a problem: its blocks, and the scratch memory that they need. The depth of a block depends on
+ * nothing but the kernel and the problem, which is why K is summed alike on any number of threads, and with any caches.
+ */
+
+enum {
+    CUBEMMI_PAGE_BYTES = 4096,         /* hardware prefetches well along lines that are this long */
+    CUBEMMI_REUSED_LHS_COLS = 512,     /* this many columns repay packing an lhs that could be read in place */
+    CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
+    CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
+    CUBEMMI_PARTIAL_SUM_BYTES = 1 << 21
+};
+
+typedef struct cubemmi_matrices {
+    cubemmi_matrix lhs, rhs, out, bias;
+} cubemmi_matrices;
+
+/* A part of a worker's scratch memory. */
+typedef struct cubemmi_stage {
+    int64_t rows; /* 0 if it is not used */
+    int64_t stride, offset;
+} cubemmi_stage;
+
+typedef struct cubemmi_walk {
+    const cubemmi_cpu_kernel *kernel;
+    int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
+    cubemmi_matrices strides; /* without data */
+    cubemm_size block;
+    int partition_tiles;
+    int64_t band; /* rows that pass one block of rhs */
+    cubemmi_stage lhs, rhs, out, bias;
+    int64_t scratch_bytes;
+    bool prefetches_lhs, prefetches_rhs;
+    int64_t rhs_prefetch;
+    cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
+} cubemmi_walk;
+
+/* A count that suits a cache of the nominal size, for the real one. It follows within limits, since a virtual machine
+ * may claim anything. */
+static inline int cubemmi_follow_cache(int count, int64_t cache, int64_t nominal, int most_growth) {
+    if (!cache) return count;
+    return (int)cubemmi_max64(count * cubemmi_min64(cubemmi_max64(cache, nominal / 2), most_growth * nominal) / nominal,
+                              1);
+}
+
+/* A partition's part of rhs fills half of the level-2 cache, a block of lhs most of the rest, and a whole block of rhs
+ * a part of level 3. What one side of a partition does not use, the other gets. */
+static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches caches, bool batch_invariant) {
+    const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
+    const cubemm_tiling *const tiling = &blueprint->tiling;
+    int depth = tiling->tile.k * tiling->partition.k;
+    int high = tiling->stage.m, wide = tiling->partition.n * tiling->stage.n, tiles = tiling->partition.n;
+    if (walk->kernel->route == CUBEMMI_ROUTE_packed) {
+        tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+        high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+        wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
+    }
+    const int width = tiling->tile.n * tiling->partition.n;
+    walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * high);
+    walk->block.n = (int)cubemmi_even_block(walk->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
+    if (blueprint->swapped && !batch_invariant)
+        depth *= cubemmi_max(width / cubemmi_max(walk->block.n, tiling->tile.n), 1);
+    walk->block.k = (int)cubemmi_even_block(walk->k, depth, cubemmi_min(depth, CUBEMMI_LOOKAHEAD_STEPS));
+    walk->partition_tiles = tiles;
+    if (walk->block.n > tiles * tiling->tile.n && walk->k) walk->partition_tiles *= depth / walk->block.k;
+}
+
+/* `rows` of at least `bytes` each. An odd number of cache lines apart, rows do not evict each other. */
+static inline cubemmi_stage cubemmi_stage_for(int64_t rows, int64_t bytes) {
+    const cubemmi_stage stage = {rows, cubemmi_round_up(bytes, CUBEMMI_CACHE_LINE_BYTES) | CUBEMMI_CACHE_LINE_BYTES, 0};
+    return stage;
+}
+
+static inline void cubemmi_stage_inputs(cubemmi_walk *walk, cubemmi_caches caches) {
+    const cubemmi_cpu_kernel *const kernel = walk->kernel;
+    const cubemm_blueprint *const blueprint = &kernel->kernel.blueprint;
+    const cubemmi_matrix lhs = walk->strides.lhs;
+    const cubemm_size block = walk->block;
+    const int tile_n = blueprint->tiling.tile.n, size = cubemmi_element_size(kernel->staged);
+    const int64_t depth_bytes = cubemmi_round_up((int64_t)block.k * size, 4);
+    const bool packs_rhs = walk->k && CUBEMMI_PACKS(kernel->route);
+    const bool reads_lhs = kernel->route == CUBEMMI_ROUTE_direct
+                               ? cubemmi_holds_words(lhs) || walk->m * walk->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
+                               : cubemmi_holds_words(lhs) && !(packs_rhs && block.n >= CUBEMMI_REUSED_LHS_COLS);
+    const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
+    walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0, depth_bytes * tile_n);
+    walk->lhs = cubemmi_stage_for(walk->k && !reads_lhs ? block.m : 0, depth_bytes);
+    /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
+    walk->prefetches_rhs = (packs_rhs || kernel->route == CUBEMMI_ROUTE_dot) && walk->m <= walk->n &&
+                           block.n * depth_bytes <= lookahead_bytes;
+    walk->prefetches_lhs = !walk->prefetches_rhs && walk->m * walk->k * size > lookahead_bytes &&
+                           (!reads_lhs || depth_bytes < CUBEMMI_PAGE_BYTES);
+    walk->rhs_prefetch = 512;
+    if (kernel->route == CUBEMMI_ROUTE_direct) walk->rhs_prefetch = block.k * walk->strides.rhs.row_stride;
+}
+
+/* Partial sums that out cannot hold wait in a stage for the next block of K, and its size bounds the band. */
+static inline void cubemmi_stage_outputs(cubemmi_walk *walk) {
+    const cubemmi_matrix out = walk->strides.out, bias = walk->strides.bias;
+    const cubemm_size block = walk->block;
+    const int64_t row_bytes = (int64_t)block.n * cubemmi_word_size(out.type);
+    const bool packs_out = !cubemmi_holds_words(out), keeps_sums = packs_out && walk->k > block.k;
+    const bool packs_bias = bias.type && !cubemmi_holds_words(bias);
+    walk->band = walk->m;
+    if (keeps_sums)
+        walk->band = cubemmi_min64(walk->m, cubemmi_ceil_div(CUBEMMI_PARTIAL_SUM_BYTES / row_bytes, block.m) * block.m);
+    walk->out = cubemmi_stage_for(keeps_sums ? walk->band : packs_out ? block.m : 0, row_bytes);
+    walk->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
+}
+
+/* The last step, once the batch level has taken away the stages that workers share. */
+static inline void cubemmi_place_stages(cubemmi_walk *walk) {
+    cubemmi_stage *const stages[] = {&walk->rhs, &walk->lhs, &walk->out, &walk->bias};
+    walk->scratch_bytes = 0;
+    for (int i = 0; i < 4; i++) {
+        stages[i]->offset = walk->scratch_bytes;
+        walk->scratch_bytes += stages[i]->rows * stages[i]->stride;
+    }
+}
+
+static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+                              cubemmi_caches caches) {
+    const bool swapped = kernel->kernel.blueprint.swapped;
+    walk->kernel = kernel;
+    walk->m = swapped ? problem->n : problem->m;
+    walk->n = swapped ? problem->m : problem->n;
+    walk->k = problem->k;
+    walk->strides.lhs = cubemmi_matrix_of(swapped ? &problem->rhs : &problem->lhs, swapped);
+    walk->strides.rhs = cubemmi_matrix_of(swapped ? &problem->lhs : &problem->rhs, swapped);
+    walk->strides.out = cubemmi_matrix_of(&problem->out, swapped);
+    walk->strides.bias = cubemmi_matrix_of(&problem->bias, swapped);
+    cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
+    cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
+    cubemmi_choose_blocks(walk, caches, problem->batch_invariant);
+    cubemmi_stage_inputs(walk, caches);
+    cubemmi_stage_outputs(walk);
+}

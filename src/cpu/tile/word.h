@@ -1,0 +1,62 @@
+/* A word is one lane of a vector, with the size of the accumulator's type. A kernel converts its inputs to a staged
+ * type. If that is narrower than a word, a word holds a group of elements that follow one another along K. */
+
+typedef union cubemmi_word {
+    float f32;
+    double f64;
+    int32_t i32;
+    int64_t i64;
+} cubemmi_word;
+
+/* Kernels inline these thousands of times, and as tests of bits they cost the compiler far less than config/'s. */
+#define CUBEMMI_BIT(TYPE) (1 << CUBEMM_##TYPE)
+enum {
+    CUBEMMI_BYTE_TYPES = CUBEMMI_BIT(I8) | CUBEMMI_BIT(U8),
+    CUBEMMI_SHORT_TYPES = CUBEMMI_BIT(I16) | CUBEMMI_BIT(U16) | CUBEMMI_BIT(F16) | CUBEMMI_BIT(BF16),
+    CUBEMMI_LONG_TYPES = CUBEMMI_BIT(I64) | CUBEMMI_BIT(U64) | CUBEMMI_BIT(F64),
+    CUBEMMI_FLOAT_TYPES = CUBEMMI_BIT(F16) | CUBEMMI_BIT(BF16) | CUBEMMI_BIT(F32) | CUBEMMI_BIT(F64)
+};
+#undef CUBEMMI_BIT
+
+CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
+    return 4 << (CUBEMMI_LONG_TYPES >> type & 1);
+}
+
+CUBEMMI_FOLDED int cubemmi_group_size(cubemm_type staged) {
+    return 1 + (CUBEMMI_SHORT_TYPES >> staged & 1) + 3 * (CUBEMMI_BYTE_TYPES >> staged & 1);
+}
+
+CUBEMMI_FOLDED int cubemmi_element_size(cubemm_type type) {
+    return cubemmi_word_size(type) >> (cubemmi_group_size(type) >> 1);
+}
+
+CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
+    if (CUBEMMI_FLOAT_TYPES >> type & 1) return type == CUBEMM_F64 ? CUBEMM_F64 : CUBEMM_F32;
+    return CUBEMMI_LONG_TYPES >> type & 1 ? CUBEMM_I64 : CUBEMM_I32;
+}
+
+/* Copies elements one by one, for the edges and strides that vectors cannot reach. */
+CUBEMMI_OUTLINED void cubemmi_move_elements(char *target, int64_t target_stride, const char *source,
+                                            int64_t source_stride, int64_t count, int size) {
+    for (int64_t i = 0; i < count; i++) {
+        char *const to = target + i * target_stride;
+        const char *const from = source + i * source_stride;
+        switch (size) { /* a constant size makes each copy one move */
+        case 1: memcpy(to, from, 1); break;
+        case 2: memcpy(to, from, 2); break;
+        case 4: memcpy(to, from, 4); break;
+        default: memcpy(to, from, 8); break;
+        }
+    }
+}
+
+typedef struct cubemmi_few_bytes {
+    uint64_t low, high;
+} cubemmi_few_bytes;
+
+/* Up to 16 bytes, followed by zeros. */
+CUBEMMI_OUTLINED cubemmi_few_bytes cubemmi_load_few_bytes(const char *source, int bytes) {
+    cubemmi_few_bytes few = {0, 0};
+    memcpy(&few, source, (size_t)bytes);
+    return few;
+}

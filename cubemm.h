@@ -562,6 +562,8 @@ CUBEMMI_END_C
 /* A pure function of its arguments. GPU compilers also run it in kernels, and at build time to check their rows. */
 #if defined(__CUDACC__)
 #define CUBEMMI_PURE static constexpr __host__ __device__ __forceinline__ CUBEMMI_MAYBE_UNUSED
+#elif defined(__HIP__) && __cplusplus >= 201402L
+#define CUBEMMI_PURE static constexpr __attribute__((host, device, always_inline)) CUBEMMI_MAYBE_UNUSED
 #else
 #define CUBEMMI_PURE static inline CUBEMMI_MAYBE_UNUSED
 #endif
@@ -1774,7 +1776,10 @@ typedef enum cubemmi_feature {
     CUBEMMI_FEATURE_CMMA = 1 << 5,             /* opaque fragments; bf16 and tf32 need the MMA feature too */
     CUBEMMI_FEATURE_ASYNC_COPY = 1 << 6,       /* sm_80 */
     CUBEMMI_FEATURE_BARRIER = 1 << 7,          /* sm_80: barriers in shared memory */
-    CUBEMMI_FEATURE_TMA = 1 << 8               /* sm_90 */
+    CUBEMMI_FEATURE_TMA = 1 << 8,              /* sm_90 */
+    CUBEMMI_FEATURE_MFMA = 1 << 9,             /* gfx908: f16, bf16, f32 and i8 */
+    CUBEMMI_FEATURE_MFMA_F64 = 1 << 10,        /* gfx90a */
+    CUBEMMI_FEATURE_WMMA = 1 << 11             /* gfx11: f16, bf16 and 8-bit integers */
 } cubemmi_feature;
 
 /* Instruction sets have the bits from 16 on, in their own order. */
@@ -1794,7 +1799,7 @@ typedef struct cubemmi_device {
     int max_cube_units;
     int max_shared_bytes; /* for one cube; on the CPU, one thread's packed panels */
     /* The rest feeds the GPU's cost model. */
-    int architecture; /* such as 90 */
+    int architecture; /* such as 90 for sm_90, or 942 for gfx942; gfx90a is 910 */
     int multiprocessors;
     int multiprocessor_shared_bytes;
     int64_t cache_bytes;
@@ -1830,6 +1835,7 @@ CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
     X(c, TILE_SHAPE, INVALID_CONFIG, "the flavor has no %lldx%lld tile") \
     X(c, TILE_DEPTH, INVALID_CONFIG, "the tile's k is %lld, but the flavor's is %lld") \
     X(c, TILE_LANES, INVALID_CONFIG, "the tile's k of %lld does not divide among %lld lanes") \
+    X(c, CMMA, UNAVAILABLE, "only NVIDIA's GPUs have opaque CMMA fragments; on AMD's, the MMA flavor uses the matrix cores") \
     X(c, FEATURE, UNAVAILABLE, "this device or build lacks the tile's instructions (it needs features %#llx, and has %#llx)") \
     X(c, PLANE_SIZE, UNAVAILABLE, "the kernel is for planes of %lld units, but this device's have %lld") \
     /* stage */ \
@@ -2115,9 +2121,8 @@ CUBEMMI_HOST cubemm_status cubemmi_find_strategy(const cubemmi_named_strategy **
     return CUBEMMI_REFUSE(error, "there is no strategy \"%.64s\"; cubemm_strategy_name lists them", name);
 }
 
-/* Automatic selection keeps to the algorithms that are tuned for speed. */
 CUBEMMI_HOST bool cubemmi_follows_strategy(const cubemm_blueprint *blueprint, const cubemmi_named_strategy *strategy) {
-    if (!strategy->algorithm) return !cubemmi_takes_mapping(blueprint->algorithm);
+    if (!strategy->algorithm) return true;
     return blueprint->algorithm == strategy->algorithm && blueprint->flavor == strategy->flavor &&
            (strategy->lhs == CUBEMMI_ANY || ((int)blueprint->lhs_staging.loader == strategy->lhs &&
                                              (int)blueprint->rhs_staging.loader == strategy->rhs)) &&
@@ -2135,7 +2140,15 @@ enum {
     CUBEMMI_PLANE_ROWS = 16 /* under a banded algorithm, a plane's sums form bands of this many rows */
 };
 
+/* Whose instructions an MMA tile is, as its shape and plane size tell. */
+typedef enum cubemmi_cores {
+    CUBEMMI_CORES_NVIDIA, /* 16x8 */
+    CUBEMMI_CORES_MFMA,   /* AMD's CDNA: 16x16, by 64 lanes that each hold one vector of a line */
+    CUBEMMI_CORES_WMMA    /* AMD's RDNA 3: 16x16, by 32 lanes that each hold a whole line */
+} cubemmi_cores;
+
 typedef struct cubemmi_tile_config {
+    cubemmi_cores cores;
     cubemm_flavor flavor, lhs_flavor, rhs_flavor, sums_flavor;
     cubemm_size size;
     cubemm_type lhs, rhs, accumulator; /* in registers */
@@ -2158,8 +2171,10 @@ CUBEMMI_PURE bool cubemmi_splits_k_over_lanes(cubemm_flavor flavor) {
     return flavor == CUBEMM_FLAVOR_PLANE_VEC || flavor == CUBEMM_FLAVOR_INTERLEAVED;
 }
 
-CUBEMMI_PURE uint32_t cubemmi_tile_features(cubemm_flavor flavor, cubemm_type type) {
+CUBEMMI_PURE uint32_t cubemmi_tile_features(cubemm_flavor flavor, cubemmi_cores cores, cubemm_type type) {
     const uint32_t turing = CUBEMMI_FEATURE_MMA_F16, ampere = CUBEMMI_FEATURE_MMA;
+    if (cores == CUBEMMI_CORES_MFMA) return type == CUBEMM_F64 ? CUBEMMI_FEATURE_MFMA_F64 : CUBEMMI_FEATURE_MFMA;
+    if (cores == CUBEMMI_CORES_WMMA) return CUBEMMI_FEATURE_WMMA;
     if (flavor == CUBEMM_FLAVOR_WGMMA) return CUBEMMI_FEATURE_WGMMA;
     if (flavor == CUBEMM_FLAVOR_MMA) return type == CUBEMM_F16 ? turing : ampere;
     if (flavor == CUBEMM_FLAVOR_CMMA)
@@ -2177,10 +2192,12 @@ CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint)
     tile.rhs_flavor = blueprint.rhs_staging.flavor ? blueprint.rhs_staging.flavor : tile.flavor;
     tile.sums_flavor = blueprint.sums_flavor ? blueprint.sums_flavor : tile.flavor;
     tile.size = blueprint.tiling.tile;
+    if (tile.flavor == CUBEMM_FLAVOR_MMA && tile.size.n == 16 && cubemmi_takes_loaders(blueprint.algorithm))
+        tile.cores = blueprint.plane_size == 64 ? CUBEMMI_CORES_MFMA : CUBEMMI_CORES_WMMA;
     tile.accumulator = cubemmi_accumulator_of(blueprint.lhs);
     tile.lhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.lhs;
     tile.rhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.rhs;
-    tile.narrows = native && blueprint.lhs == CUBEMM_F32;
+    tile.narrows = native && blueprint.lhs == CUBEMM_F32 && (flexible || tile.cores != CUBEMMI_CORES_MFMA);
     tile.precision = blueprint.precision;
     tile.banded = cubemmi_is_banded(blueprint.algorithm);
     tile.inner_product = blueprint.inner_product || spread;
@@ -2189,18 +2206,22 @@ CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint)
     if (tile.flavor == CUBEMM_FLAVOR_WGMMA) tile.units *= CUBEMMI_WARPGROUP_PLANES;
     tile.lane_depth = spread ? cubemmi_max(tile.size.k / tile.plane_size, 1) : tile.size.k;
     tile.sums = tile.size.m * tile.size.n / (spread ? 1 : tile.units);
-    tile.features = cubemmi_tile_features(tile.flavor, tile.lhs) | cubemmi_feature_of(blueprint.instruction_set);
+    tile.features =
+        cubemmi_tile_features(tile.flavor, tile.cores, tile.lhs) | cubemmi_feature_of(blueprint.instruction_set);
     return tile;
 }
 
 /* Registers in a unit's fragment of `extent` rows of lhs or columns of rhs. */
 CUBEMMI_PURE int cubemmi_fragment_words(cubemmi_tile_config tile, int extent) {
     if (tile.flavor == CUBEMM_FLAVOR_CMMA && tile.lhs == CUBEMM_F16) return 8; /* whatever the shape */
+    if (tile.cores == CUBEMMI_CORES_WMMA) return tile.size.k * cubemmi_size_of(tile.lhs) / 4;
     return extent * tile.size.k * cubemmi_size_of(tile.lhs) / (4 * tile.units);
 }
 
 CUBEMMI_PURE bool cubemmi_flavor_has_types(cubemmi_tile_config tile) {
     const bool common = cubemmi_is_half(tile.lhs) || tile.lhs == CUBEMM_F32 || cubemmi_is_byte(tile.lhs);
+    if (tile.cores == CUBEMMI_CORES_MFMA && (tile.lhs == CUBEMM_U8 || tile.rhs == CUBEMM_U8)) return false;
+    if (tile.cores == CUBEMMI_CORES_WMMA) return common && tile.lhs != CUBEMM_F32;
     if (tile.flavor == CUBEMM_FLAVOR_MMA) return common || tile.lhs == CUBEMM_F64;
     if (tile.flavor == CUBEMM_FLAVOR_CMMA) return common && tile.lhs == tile.rhs;
     return common || tile.flavor != CUBEMM_FLAVOR_WGMMA;
@@ -2209,9 +2230,9 @@ CUBEMMI_PURE bool cubemmi_flavor_has_types(cubemmi_tile_config tile) {
 CUBEMMI_PURE bool cubemmi_flavor_has_shape(cubemmi_tile_config tile) {
     const int m = tile.size.m, n = tile.size.n;
     switch (tile.flavor) {
-    case CUBEMM_FLAVOR_MMA: return m == 16 && n == 8 && tile.plane_size == 32;
-    case CUBEMM_FLAVOR_CMMA:
-        return m * n == 256 && (m == 16 || (tile.lhs != CUBEMM_F32 && (m == 8 || m == 32))) && tile.plane_size == 32;
+    case CUBEMM_FLAVOR_MMA:
+        return m == 16 && (tile.cores == CUBEMMI_CORES_MFMA || (tile.plane_size == 32 && (n == 8 || tile.cores)));
+    case CUBEMM_FLAVOR_CMMA: return m * n == 256 && (m == 16 || (tile.lhs != CUBEMM_F32 && (m == 8 || m == 32)));
     case CUBEMM_FLAVOR_WGMMA:
         return m == 64 && n <= 256 && (n % 32 == 0 || n == 16 || (n == 8 && !cubemmi_is_byte(tile.lhs))) &&
                tile.plane_size == 32;
@@ -2224,7 +2245,8 @@ CUBEMMI_PURE bool cubemmi_flavor_has_shape(cubemmi_tile_config tile) {
 CUBEMMI_PURE int cubemmi_flavor_depth(cubemmi_tile_config tile) {
     const bool turing_shape =
         tile.flavor == CUBEMM_FLAVOR_MMA && cubemmi_is_half(tile.lhs) && !tile.banded && tile.size.k == 8;
-    if (tile.flavor == CUBEMM_FLAVOR_CMMA && tile.lhs != CUBEMM_F32) return 16;
+    if (tile.cores == CUBEMMI_CORES_MFMA) return 4 * CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.lhs);
+    if (tile.cores == CUBEMMI_CORES_WMMA || (tile.flavor == CUBEMM_FLAVOR_CMMA && tile.lhs != CUBEMM_F32)) return 16;
     if (cubemmi_uses_tensor_cores(tile.flavor) && !turing_shape)
         return CUBEMMI_MMA_DEPTH_BYTES / cubemmi_size_of(tile.lhs);
     return tile.banded ? 1 : tile.size.k;
@@ -2249,6 +2271,9 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_tile(cubemmi_tile_config tile, cub
     CUBEMMI_REQUIRE(tile.size.k == cubemmi_flavor_depth(tile), TILE_DEPTH, tile.size.k, cubemmi_flavor_depth(tile));
     CUBEMMI_REQUIRE(!cubemmi_splits_k_over_lanes(tile.flavor) || tile.size.k % tile.plane_size == 0, TILE_LANES,
                     tile.size.k, tile.plane_size);
+    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_CMMA ||
+                        (tile.plane_size == 32 && device.features & CUBEMMI_FEATURE_CMMA),
+                    CMMA, 0, 0);
     CUBEMMI_REQUIRE((device.features & tile.features) == tile.features, FEATURE, tile.features, device.features);
     CUBEMMI_REQUIRE(tile.plane_size == device.plane_size, PLANE_SIZE, tile.plane_size, device.plane_size);
     return cubemmi_passes();
@@ -2848,9 +2873,17 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loaders(cubemmi_global_config glob
     return cubemmi_validate_loader(global.rhs, global.stage.rhs);
 }
 
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_features(uint32_t features, cubemmi_device device) {
+    const uint32_t lacking = features & ~device.features;
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_TMA), TMA, 0, 0);
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_ASYNC_COPY), ASYNC_COPY, 0, 0);
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_BARRIER), BARRIER, 0, 0);
+    CUBEMMI_REQUIRE(!lacking, FEATURE, features, device.features);
+    return cubemmi_passes();
+}
+
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config global, cubemmi_device device) {
     const cubemmi_tile_config tile = global.stage.tile;
-    const uint32_t lacking = global.features & ~device.features;
     CUBEMMI_REQUIRE(cubemmi_can_feed(global.algorithm, tile) || tile.flavor < CUBEMM_FLAVOR_REGISTER ||
                         tile.flavor > CUBEMM_FLAVOR_INTERLEAVED,
                     GLOBAL_FLAVOR, global.algorithm, tile.flavor);
@@ -2860,11 +2893,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config globa
         CUBEMMI_VALIDATE(cubemmi_validate_stageless(global));
     if (cubemmi_is_banded(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_banded(global));
     if (cubemmi_takes_loaders(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));
-    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_TMA), TMA, 0, 0);
-    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_ASYNC_COPY), ASYNC_COPY, 0, 0);
-    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_BARRIER), BARRIER, 0, 0);
-    CUBEMMI_REQUIRE(!lacking, FEATURE, global.features, device.features);
-    return cubemmi_passes();
+    return cubemmi_validate_features(global.features, device);
 }
 
 /* ======== src/config/batch.h ======== */

@@ -19,6 +19,9 @@
  *
  * Define before including the implementation:
  *     CUBEMM_CUDA_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
+ *     CUBEMM_CUDA_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
+ *     CUBEMM_ALL_KERNELS                                        add kernels for every options.strategy
+ *     CUBEMM_CUDA_ROWS(X)                                       add kernels of your own; see examples/own_kernel.cu
  *     CUBEMM_CUDA_SHARDS=n, CUBEMM_CUDA_SHARD=0..n-1            compile the kernels in n files, with the same flags
  *
  * This file is generated from src/ by src/generate.
@@ -265,6 +268,7 @@ typedef struct cubemmi_table {
     cubemm_backend backend;
     const cubemmi_entry *entries;
     int count;
+    int catalogued; /* the last entries, which automatic selection leaves alone */
 } cubemmi_table;
 
 typedef void (*cubemmi_function)(void); /* any kernel */
@@ -534,15 +538,16 @@ CUBEMMI_HOST int cubemmi_resident_cubes(const cubemmi_batch_config *config, cons
 /* Estimates a GPU kernel's time, in clocks, from the work of the busiest multiprocessor and the traffic to memory. Only
  * the order of the estimates matters. */
 
-/* Multiply-adds in one clock of a multiprocessor, from NVIDIA's data sheets. */
+/* Multiply-adds in one clock of a multiprocessor, from the vendors' data sheets. */
 typedef struct cubemmi_rates {
     int architecture;
     double f32, f64, mma_f16, mma_f64;
 } cubemmi_rates;
 
 CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device) {
-    static const cubemmi_rates known[] = {
-        {75, 64, 2, 512, 2}, {80, 64, 32, 1024, 64}, {90, 128, 64, 1400, 128}, {100, 128, 64, 1024, 64}};
+    static const cubemmi_rates known[] = {{75, 64, 2, 512, 2},       {80, 64, 32, 1024, 64},  {90, 128, 64, 1400, 128},
+                                          {100, 128, 64, 1024, 64},  {908, 64, 32, 512, 128}, {910, 64, 64, 512, 128},
+                                          {942, 128, 64, 1024, 128}, {1100, 128, 4, 512, 4}};
     static const cubemmi_rates desktop = {0, 128, 2, 256, 2};
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)
         if (known[i].architecture == device->architecture) return &known[i];
@@ -553,6 +558,7 @@ CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_tile_config *tile, const cub
     const cubemmi_rates *const rates = cubemmi_rates_of(device);
     const int size = cubemmi_size_of(tile->lhs);
     if (tile->flavor == CUBEMM_FLAVOR_WGMMA) return 4096.0 / size;
+    if (tile->cores) return size >= 4 ? rates->mma_f64 : rates->mma_f16; /* AMD's f32 and f64 run at one rate */
     if (cubemmi_uses_tensor_cores(tile->flavor)) return size == 8 ? rates->mma_f64 : rates->mma_f16 * 2 / size;
     if (cubemmi_is_integer(tile->accumulator)) return size == 8 ? 16 : 64;
     return size == 8 ? rates->f64 : rates->f32;
@@ -860,11 +866,12 @@ CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size 
     const cubemm_size banded = {4, size == 8 || cols < 4 ? 2 : 4, 1}, cube = {4, 4, 4}, dot = {1, 1, vector},
                       line = {1, vector, 1};
     const cubemm_size plane_dot = {1, 1, row.plane_size * vector}, interleaved = {4, 4, row.plane_size};
-    const cubemm_size mma = {16, 8, depth}, cmma = {16, 16, cubemmi_min(depth, 16)}, wgmma = {64, cols, depth};
+    const cubemm_size mma = {16, 8, depth}, mfma = {16, 16, 4 * vector}, cmma = {16, 16, cubemmi_min(depth, 16)},
+                      wgmma = {64, cols, depth};
     switch (row.flavor) {
     case CUBEMM_FLAVOR_PLANE_VEC: return plane_dot;
     case CUBEMM_FLAVOR_INTERLEAVED: return interleaved;
-    case CUBEMM_FLAVOR_MMA: return mma;
+    case CUBEMM_FLAVOR_MMA: return row.plane_size == 64 ? mfma : mma;
     case CUBEMM_FLAVOR_CMMA: return cmma;
     case CUBEMM_FLAVOR_WGMMA: return wgmma;
     default: break;
@@ -874,8 +881,8 @@ CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size 
     return cubemmi_is_banded(row.algorithm) ? banded : cube;
 }
 
-CUBEMMI_PURE cubemm_blueprint cubemmi_start_row(int lhs, int rhs, int precision, int flavor, int algorithm,
-                                                cubemm_size block, int down, int across, int stages, int plane_size) {
+CUBEMMI_PURE cubemm_blueprint cubemmi_start_row(int lhs, int rhs, int precision, int flavor, int algorithm, int down,
+                                                int across, int stages, int plane_size) {
     cubemm_blueprint row = CUBEMM_ZERO;
     row.lhs = (cubemm_type)lhs;
     row.rhs = (cubemm_type)rhs;
@@ -888,7 +895,6 @@ CUBEMMI_PURE cubemm_blueprint cubemmi_start_row(int lhs, int rhs, int precision,
     row.plane_size = plane_size;
     row.stages = stages;
     row.teams = 1;
-    row.tiling.tile = cubemmi_natural_tile(row, block);
     return row;
 }
 
@@ -898,10 +904,18 @@ CUBEMMI_PURE int cubemmi_count_tiles(int extent, int partitions, int tile) {
 }
 
 CUBEMMI_PURE cubemm_blueprint cubemmi_finish_row(cubemm_blueprint row, cubemm_size block) {
+    const cubemm_size natural = cubemmi_natural_tile(row, block);
+    if (!row.tiling.tile.m) row.tiling.tile.m = natural.m;
+    if (!row.tiling.tile.n) row.tiling.tile.n = natural.n;
+    if (!row.tiling.tile.k) row.tiling.tile.k = natural.k;
     row.tiling.partition.m = cubemmi_count_tiles(block.m, row.tiling.stage.m, row.tiling.tile.m);
     row.tiling.partition.n = cubemmi_count_tiles(block.n, row.tiling.stage.n, row.tiling.tile.n);
     row.tiling.partition.k = cubemmi_count_tiles(block.k, row.tiling.stage.k, row.tiling.tile.k);
     return row;
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_anywhere(cubemm_blueprint row) {
+    return cubemmi_validate(row, cubemmi_unlimited_device(row.plane_size));
 }
 
 /* Such as bf16_wgmma_persistent_128x256x64_s4_single; the symbol has cubemmi_ before it. */
@@ -911,6 +925,9 @@ CUBEMMI_PURE cubemm_blueprint cubemmi_finish_row(cubemm_blueprint row, cubemm_si
     cubemmi_##inputs##_##flavor##_##algorithm##_##m##x##n##x##k##_s##stages##_##label##suffix
 #define CUBEMMI_ROW_BLUEPRINT(...) CUBEMMI_ROW_SYMBOL(_blueprint, __VA_ARGS__)()
 
+/* `0 ROWS(CUBEMMI_ONE_MORE)` counts rows. */
+#define CUBEMMI_ONE_MORE(...) +1 /* NOLINT(bugprone-macro-parentheses) */
+
 /* A table applies this to its rows before anything else. */
 #define CUBEMMI_DEFINE_BLUEPRINT(...) \
     CUBEMMI_BLUEPRINT_FUNCTION(CUBEMMI_ROW_SYMBOL(_blueprint, __VA_ARGS__), __VA_ARGS__)
@@ -919,11 +936,30 @@ CUBEMMI_PURE cubemm_blueprint cubemmi_finish_row(cubemm_blueprint row, cubemm_si
     CUBEMMI_PURE cubemm_blueprint name(void) {                                                                         \
         const cubemm_size block = {m, n, k};                                                                           \
         cubemm_blueprint row = cubemmi_start_row(CUBEMMI_LHS_##inputs, CUBEMMI_RHS_##inputs, CUBEMMI_ALLOWED_##inputs, \
-                                                 CUBEMMI_TILE_##flavor, CUBEMMI_ALGORITHM_##algorithm, block, down,    \
-                                                 across, stages, CUBEMMI_PLANE_SIZE);                                  \
+                                                 CUBEMMI_TILE_##flavor, CUBEMMI_ALGORITHM_##algorithm, down, across,   \
+                                                 stages, CUBEMMI_PLANE_SIZE);                                          \
         CUBEMMI_UNWRAP settings;                                                                                       \
         return cubemmi_finish_row(row, block);                                                                         \
     }
+
+/* Settings that the tables use often. */
+/* clang-format off */
+#define CUBEMMI_BOTH_INPUTS(field, value) row.lhs_staging.field = row.rhs_staging.field = (value)
+#define CUBEMMI_BY(loader_name) CUBEMMI_BOTH_INPUTS(loader, CUBEMM_LOADER_##loader_name)
+#define CUBEMMI_LHS_BY(loader_name) row.lhs_staging.loader = CUBEMM_LOADER_##loader_name
+#define CUBEMMI_SWIZZLED(bytes) CUBEMMI_BOTH_INPUTS(swizzle, bytes)
+#define CUBEMMI_BOUNCED row.sums_flavor = CUBEMM_FLAVOR_BOUNCE
+#define CUBEMMI_BOUNCED_LHS row.lhs_staging.flavor = CUBEMM_FLAVOR_BOUNCE
+#define CUBEMMI_TILE(rows, cols, depth) row.tiling.tile.m = (rows), row.tiling.tile.n = (cols), row.tiling.tile.k = (depth)
+#define CUBEMMI_BOUNDS(mode) row.bounds = CUBEMM_BOUNDS_##mode
+#define CUBEMMI_PLANES_OF(units) row.plane_size = (units)
+/* clang-format on */
+
+#if defined(CUBEMM_ALL_KERNELS)
+#define CUBEMMI_IF_ALL(...) __VA_ARGS__
+#else
+#define CUBEMMI_IF_ALL(...)
+#endif
 
 /* ======== src/config/row_text.h ======== */
 
@@ -962,7 +998,7 @@ CUBEMMI_HOST const char *cubemmi_inputs_word(const cubemm_blueprint *blueprint) 
 #undef CUBEMMI_WORD_IF
 }
 
-CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprint) {
+CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprint, int usual_plane_size) {
 #define CUBEMMI_WORD(word, name) #word,
 #define CUBEMMI_NAME(word, name) #name,
     static const char *const flavors[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_WORD)};
@@ -983,6 +1019,7 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
     cubemmi_spell_setting(&row, "tiling.tile.m", blueprint->tiling.tile.m, natural.m, "", NUMBER);
     cubemmi_spell_setting(&row, "tiling.tile.n", blueprint->tiling.tile.n, natural.n, "", NUMBER);
     cubemmi_spell_setting(&row, "tiling.tile.k", blueprint->tiling.tile.k, natural.k, "", NUMBER);
+    cubemmi_spell_setting(&row, "plane_size", blueprint->plane_size, usual_plane_size, "", NUMBER);
     cubemmi_spell_setting(&row, "teams", blueprint->teams, 1, "", NUMBER);
 #define CUBEMMI_SPELL(field, kind, last) cubemmi_spell_setting(&row, #field, (int)blueprint->field, 0, #kind, kind);
     CUBEMMI_SETTINGS(CUBEMMI_SPELL)
@@ -997,6 +1034,11 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
 
 CUBEMMI_HOST const char *cubemmi_rows_macro(cubemmi_table table) {
     return table.backend == CUBEMM_BACKEND_HIP ? "CUBEMM_HIP_ROWS(X)" : "CUBEMM_CUDA_ROWS(X)";
+}
+
+/* Of a row that does not say. */
+CUBEMMI_HOST int cubemmi_usual_plane_size(cubemmi_table table) {
+    return table.backend == CUBEMM_BACKEND_HIP ? 64 : 32;
 }
 
 /* An entry starts with its kernel. */
@@ -1032,7 +1074,7 @@ CUBEMMI_HOST cubemm_status cubemmi_find_blueprint(const cubemmi_entry **entry, c
         *entry = &table.entries[i];
         if (cubemmi_same_blueprint(&(*entry)->kernel.blueprint, &blueprint)) return CUBEMM_OK;
     }
-    const cubemmi_row_text row = cubemmi_spell_row(&blueprint);
+    const cubemmi_row_text row = cubemmi_spell_row(&blueprint, cubemmi_usual_plane_size(table));
     return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE,
                         "options.blueprint is valid, but was not compiled; add this to %s: %s",
                         cubemmi_rows_macro(table), row.text);
@@ -1041,28 +1083,37 @@ CUBEMMI_HOST cubemm_status cubemmi_find_blueprint(const cubemmi_entry **entry, c
 /* A row for other inputs, with the same bytes along K. Tensor cores take f32 only narrowed, as the call allows. */
 CUBEMMI_HOST cubemm_blueprint cubemmi_retype(cubemm_blueprint row, const cubemm_problem *problem) {
     cubemm_size block = cubemmi_block_of(row.tiling);
-    const bool narrows = problem->lhs.type == CUBEMM_F32 && cubemmi_uses_tensor_cores(row.flavor);
+    const cubemmi_cores cores = cubemmi_expand_tile(row).cores;
+    const bool narrows = problem->lhs.type == CUBEMM_F32 && cubemmi_uses_tensor_cores(row.flavor) && !cores;
     block.k = block.k * cubemmi_size_of(row.lhs) / cubemmi_size_of(problem->lhs.type);
     row.lhs = cubemmi_kernel_type(problem->lhs.type);
     row.rhs = cubemmi_kernel_type(problem->rhs.type);
     row.precision = narrows && problem->precision ? CUBEMM_PRECISION_TF32 : CUBEMM_PRECISION_FULL;
-    row.tiling.tile = cubemmi_natural_tile(row, block);
+    if (cores != CUBEMMI_CORES_WMMA) row.tiling.tile = cubemmi_natural_tile(row, block);
     if (row.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) block.n = row.tiling.tile.n * row.tiling.stage.n;
     return cubemmi_finish_row(row, block);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_report_no_row(cubemmi_table table, const cubemmi_named_strategy *strategy,
-                                                 const cubemm_problem *problem, cubemm_error *error) {
+                                                 const cubemm_problem *problem, const cubemmi_device *device,
+                                                 cubemm_error *error) {
     const char *const lhs = cubemmi_name_of(problem->lhs.type), *const rhs = cubemmi_name_of(problem->rhs.type);
     bool compiled = false;
     if (!strategy->algorithm)
         return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no kernel for %s by %s", lhs, rhs);
+    if (strategy->flavor == CUBEMM_FLAVOR_CMMA && !(device->features & CUBEMMI_FEATURE_CMMA))
+        return cubemmi_enforce(cubemmi_breaks(CUBEMMI_RULE_CMMA, 0, 0), strategy->name, error);
+    if (strategy->lhs != CUBEMMI_ANY)
+        CUBEMMI_TRY(
+            cubemmi_enforce(cubemmi_validate_features(cubemmi_loader_features((cubemm_loader)strategy->lhs), *device),
+                            strategy->name, error));
     for (int i = 0; i < table.count; i++) {
-        if (!cubemmi_follows_strategy(&table.entries[i].kernel.blueprint, strategy)) continue;
-        const cubemm_blueprint retyped = cubemmi_retype(table.entries[i].kernel.blueprint, problem);
+        const cubemm_blueprint *const other = &table.entries[i].kernel.blueprint;
+        if (other->plane_size != device->plane_size || !cubemmi_follows_strategy(other, strategy)) continue;
+        const cubemm_blueprint retyped = cubemmi_retype(*other, problem);
         compiled = true;
-        if (cubemmi_validate(retyped, cubemmi_unlimited_device(retyped.plane_size)).broken) continue;
-        const cubemmi_row_text row = cubemmi_spell_row(&retyped);
+        if (cubemmi_validate_anywhere(retyped).broken) continue;
+        const cubemmi_row_text row = cubemmi_spell_row(&retyped, cubemmi_usual_plane_size(table));
         return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no %s kernel for %s by %s; add this to %s: %s",
                             strategy->name, lhs, rhs, cubemmi_rows_macro(table), row.text);
     }
@@ -1074,7 +1125,7 @@ CUBEMMI_HOST cubemm_status cubemmi_report_no_row(cubemmi_table table, const cube
 /* ======== src/config/selection.h ======== */
 
 /* Chooses a GPU kernel and its schedule: every valid pair is estimated, and the quickest wins. The table has a
- * multistage register kernel for every type, which takes any problem on any device, so there is always one. */
+ * register kernel for every type, which takes any problem on any device, so there is always one. */
 
 typedef struct cubemmi_choice {
     const cubemmi_entry *entry;
@@ -1212,9 +1263,10 @@ CUBEMMI_HOST void cubemmi_try_strategy(cubemmi_selector *selector, cubemmi_table
                                        const cubemmi_named_strategy *strategy, const cubemm_schedule *schedule) {
     const cubemm_problem *const problem = selector->problem;
     const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
-    for (int i = 0; i < table.count; i++) {
+    for (int i = 0; i < table.count - (strategy->algorithm ? 0 : table.catalogued); i++) {
         const cubemm_blueprint *const blueprint = &table.entries[i].kernel.blueprint;
-        if (blueprint->lhs == lhs && blueprint->rhs == rhs && cubemmi_follows_strategy(blueprint, strategy))
+        if (blueprint->lhs == lhs && blueprint->rhs == rhs && blueprint->plane_size == selector->device->plane_size &&
+            cubemmi_follows_strategy(blueprint, strategy))
             cubemmi_try_entry(selector, &table.entries[i], schedule);
     }
 }
@@ -1258,25 +1310,20 @@ CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table
     if (!selector.best.entry)
         return selector.refused && plan->forced
                    ? cubemmi_enforce(selector.refusal, selector.refused->kernel.name, options->error)
-                   : cubemmi_report_no_row(table, strategy, problem, options->error);
+                   : cubemmi_report_no_row(table, strategy, problem, device, options->error);
     cubemmi_adopt_choice(plan, &selector.best, device, !options->schedule);
     return CUBEMM_OK;
 }
+#endif
+
+#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_TABLE_INCLUDED)
+#define CUBEMMI_GPU_TABLE_INCLUDED
 
 /* ======== src/cuda/catalogue.h ======== */
 
 /* The rows that CUBEMM_ALL_KERNELS adds: every strategy, and every setting at least once. */
 
 /* clang-format off */
-#define CUBEMMI_BOTH_INPUTS(field, value) row.lhs_staging.field = row.rhs_staging.field = (value)
-#define CUBEMMI_BY(loader_name) CUBEMMI_BOTH_INPUTS(loader, CUBEMM_LOADER_##loader_name)
-#define CUBEMMI_LHS_BY(loader_name) row.lhs_staging.loader = CUBEMM_LOADER_##loader_name
-#define CUBEMMI_SWIZZLED(bytes) CUBEMMI_BOTH_INPUTS(swizzle, bytes)
-#define CUBEMMI_BOUNCED row.sums_flavor = CUBEMM_FLAVOR_BOUNCE
-#define CUBEMMI_BOUNCED_LHS row.lhs_staging.flavor = CUBEMM_FLAVOR_BOUNCE
-#define CUBEMMI_TILE(rows, cols, depth) row.tiling.tile.m = (rows), row.tiling.tile.n = (cols), row.tiling.tile.k = (depth)
-#define CUBEMMI_BOUNDS(mode) row.bounds = CUBEMM_BOUNDS_##mode
-
 /* A contiguous tile of f16 has rows of 32 bytes, and a strided stage here has rows of 128. */
 #define CUBEMMI_TENSOR_STRATEGIES(X, F, TILED, WHOLE) \
     X(f16, F, simple,      64, 64, 32, 2, 2, 1, cyclic,        (TILED)) \
@@ -1442,11 +1489,6 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
 #else
 #define CUBEMMI_IF_INT(...) __VA_ARGS__
 #endif
-#if defined(CUBEMM_ALL_KERNELS)
-#define CUBEMMI_IF_ALL(...) __VA_ARGS__
-#else
-#define CUBEMMI_IF_ALL(...)
-#endif
 #if !defined(CUBEMM_CUDA_ROWS)
 #define CUBEMM_CUDA_ROWS(X)
 #endif
@@ -1474,11 +1516,11 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
 #define CUBEMMI_GROUP_17(X) CUBEMM_CUDA_ROWS(X)
 
 /* clang-format off */
+#define CUBEMMI_CUDA_CATALOGUE(X) CUBEMMI_GROUP_13(X) CUBEMMI_GROUP_14(X) CUBEMMI_GROUP_15(X) CUBEMMI_GROUP_16(X)
 #define CUBEMMI_CUDA_ROWS(X) \
     CUBEMMI_GROUP_0(X) CUBEMMI_GROUP_1(X) CUBEMMI_GROUP_2(X) CUBEMMI_GROUP_3(X) CUBEMMI_GROUP_4(X) \
     CUBEMMI_GROUP_5(X) CUBEMMI_GROUP_6(X) CUBEMMI_GROUP_7(X) CUBEMMI_GROUP_8(X) CUBEMMI_GROUP_9(X) \
-    CUBEMMI_GROUP_10(X) CUBEMMI_GROUP_11(X) CUBEMMI_GROUP_12(X) CUBEMMI_GROUP_13(X) CUBEMMI_GROUP_14(X) \
-    CUBEMMI_GROUP_15(X) CUBEMMI_GROUP_16(X) CUBEMMI_GROUP_17(X)
+    CUBEMMI_GROUP_10(X) CUBEMMI_GROUP_11(X) CUBEMMI_GROUP_12(X) CUBEMMI_GROUP_17(X) CUBEMMI_CUDA_CATALOGUE(X)
 /* clang-format on */
 
 CUBEMMI_CUDA_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
@@ -1496,6 +1538,7 @@ CUBEMMI_CUDA_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
 #define CUBEMMI_DEVICE static __device__ __forceinline__ CUBEMMI_MAYBE_UNUSED
 #define CUBEMMI_KERNEL(units, residency) __global__ void __launch_bounds__(units, residency)
 #define CUBEMMI_PARAMETER const __grid_constant__ /* its address can be taken without a copy */
+#define CUBEMMI_ADDRESS_OF(parameter) (&(parameter))
 #define CUBEMMI_CONSTANT constexpr
 #define CUBEMMI_STATIC_ASSERT(condition, message) static_assert(condition, message)
 #define CUBEMMI_UNROLL _Pragma("unroll")
@@ -1509,6 +1552,8 @@ CUBEMMI_CUDA_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
 #else
 #define CUBEMMI_TARGET 0
 #endif
+
+#define CUBEMMI_TARGET_PLANE_SIZE 32
 
 /* An instruction that older targets lack. Their kernels never reach it, but even dead PTX must assemble. */
 #if CUBEMMI_TARGET >= 75 || CUBEMMI_TARGET == 0
@@ -2423,6 +2468,15 @@ CUBEMMI_DEVICE char *cubemmi_matrix_of(const cubemmi_view *view, cubemmi_batch_i
     return matrix;
 }
 
+CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const cubemmi_view *view,
+                                          cubemmi_batch_index batch, int inner, int outer) {
+    cubemmi_box box = {map, inner, outer, {0}};
+    CUBEMMI_UNROLL
+    for (int axis = 0; axis < CUBEMMI_TMA_BATCH_RANK; axis++)
+        box.batch[axis] = view->batch_strides[axis] ? (int)batch.on[axis] : 0;
+    return box;
+}
+
 /* out = alpha * sums + beta * out + bias. It keeps the problem's orientation even in a swapped kernel. */
 typedef struct cubemmi_epilogue {
     cubemmi_view out, bias;
@@ -2581,14 +2635,23 @@ CUBEMMI_DEVICE void cubemmi_zero_sums(cubemmi_accumulator *sums, cubemm_type typ
     for (int i = 0; i < count; i++) cubemmi_set_sum(sums, type, i, zero);
 }
 
+/* Both are read first: a compiler that sees a choice of addresses may keep all the sums in memory. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_choose(bool first, cubemmi_number a, cubemmi_number b) {
+    const cubemmi_number chosen = {first ? a.f32 : b.f32, first ? a.i32 : b.i32, first ? a.f64 : b.f64,
+                                   first ? a.i64 : b.i64};
+    return chosen;
+}
+
 /* Copies group `index` of `groups`, each of `count` sums. Registers cannot be indexed at run time, hence the search. */
 CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
                                       int count, int groups, int index) {
     CUBEMMI_UNROLL
-    for (int group = 0; group < groups; group++) {
-        if (group && group != index) continue;
+    for (int i = 0; i < count; i++) {
+        cubemmi_number sum = cubemmi_get_sum(from, type, i);
         CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) cubemmi_set_sum(to, type, i, cubemmi_get_sum(from, type, group * count + i));
+        for (int group = 1; group < groups; group++)
+            sum = cubemmi_choose(group == index, cubemmi_get_sum(from, type, group * count + i), sum);
+        cubemmi_set_sum(to, type, i, sum);
     }
 }
 
@@ -2596,11 +2659,10 @@ CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_acc
 CUBEMMI_DEVICE void cubemmi_place_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
                                        int count, int groups, int index) {
     CUBEMMI_UNROLL
-    for (int group = 0; group < groups; group++) {
-        if (group != index) continue;
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) cubemmi_set_sum(to, type, group * count + i, cubemmi_get_sum(from, type, i));
-    }
+    for (int i = 0; i < groups * count; i++)
+        cubemmi_set_sum(
+            to, type, i,
+            cubemmi_choose(i / count == index, cubemmi_get_sum(from, type, i % count), cubemmi_get_sum(to, type, i)));
 }
 
 /* ======== src/gpu/tile/register.h ======== */
@@ -2779,6 +2841,35 @@ CUBEMMI_DEVICE void cubemmi_mma_multiply(cubemmi_tile_config tile, cubemmi_accum
     if (tile.accumulator == CUBEMM_I32) cubemmi_mma_i32(&sums->i32[first], lhs, rhs, tile.lhs, tile.rhs);
 }
 
+/* ======== src/gpu/tile/matrix_core.h ======== */
+
+/* The MMA tile on AMD's matrix cores: a plane multiplies 16x16. Lane l holds line l % 16 of either input. With MFMA it
+ * has one of that line's four vectors, since any order of K will do if both inputs share it; with WMMA it has all. */
+
+/* Of a unit's sum in the tile. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_core_position(cubemmi_tile_config tile, int index) {
+    const int group = cubemmi_lane() / 16, groups = tile.plane_size / 16;
+    const bool in_runs = tile.cores == CUBEMMI_CORES_MFMA && tile.accumulator != CUBEMM_F64;
+    const cubemmi_position position = {in_runs ? 4 * group + index : groups * index + group, cubemmi_lane() % 16};
+    return position;
+}
+
+/* No load transposes, so a stage that runs across K is read element by element. */
+CUBEMMI_DEVICE void cubemmi_core_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                           cubemmi_shared stage, cubemmi_spot corner) {
+    const int size = cubemmi_size_of(memory.type), count = cubemmi_fragment_words(tile, 16) * 4 / size;
+    const int run = memory.k_major ? memory.vector : 1, bytes = run * size;
+    const cubemmi_spot first =
+        cubemmi_moved(corner, cubemmi_lane() % 16, tile.cores == CUBEMMI_CORES_MFMA ? cubemmi_lane() / 16 * count : 0);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count / run; i++) {
+        const cubemmi_shared address = cubemmi_address_at(memory, stage, cubemmi_moved(first, 0, i * run));
+        uint32_t *const words = &fragment[i * bytes / 4], piece = 0;
+        cubemmi_load_shared(i * bytes % 4 ? &piece : words, address, bytes);
+        *words |= piece << (i * bytes % 4 * 8);
+    }
+}
+
 /* ======== src/gpu/tile/cmma.h ======== */
 
 /* The CMMA tile: a plane multiplies 16x16, 32x8 or 8x32 on tensor cores, from opaque fragments. To bounce is to see
@@ -2877,7 +2968,9 @@ CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumula
 CUBEMMI_DEVICE void cubemmi_load_oriented_tile(uint32_t *fragment, cubemmi_tile_config tile,
                                                cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner,
                                                bool is_lhs, cubemmi_shared scratch) {
-    if (tile.flavor == CUBEMM_FLAVOR_MMA) {
+    if (tile.cores) {
+        cubemmi_core_load_tile(fragment, tile, memory, stage, corner);
+    } else if (tile.flavor == CUBEMM_FLAVOR_MMA) {
         cubemmi_mma_load_tile(fragment, tile, memory, stage, corner);
     } else if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
         const bool bounces = is_lhs && tile.lhs_flavor == CUBEMM_FLAVOR_BOUNCE;
@@ -2912,7 +3005,7 @@ CUBEMMI_DEVICE void cubemmi_multiply_tile(cubemmi_stage_config stage, cubemmi_ac
 
 /* Where a unit's sum lies in a row-major tile. */
 CUBEMMI_DEVICE cubemmi_shared cubemmi_sum_address(cubemmi_tile_config tile, cubemmi_shared scratch, int index) {
-    const cubemmi_position at = cubemmi_mma_position(index);
+    const cubemmi_position at = tile.cores ? cubemmi_core_position(tile, index) : cubemmi_mma_position(index);
     const int element = tile.flavor == CUBEMM_FLAVOR_MMA ? at.row * tile.size.n + at.col : index;
     return scratch + (uint32_t)(element * cubemmi_size_of(tile.accumulator));
 }
@@ -3045,6 +3138,31 @@ CUBEMMI_DEVICE void cubemmi_multiply_stage(cubemmi_accumulator *sums, cubemmi_st
     }
 }
 
+/* A loop over K is compiled once for each pair of layouts that its stage can take, and chosen once per block. */
+CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config global, bool lhs_k_major,
+                                                          bool rhs_k_major) {
+    global.stage.lhs = cubemmi_in_layout(global.stage.lhs, lhs_k_major);
+    global.stage.rhs = cubemmi_in_layout(global.stage.rhs, rhs_k_major);
+    return global;
+}
+
+/* Calls function(global, ...) in the copy that suits the inputs. */
+#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                    \
+    do {                                                                                        \
+        const bool lhs_turned = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
+        const bool rhs_turned = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
+        if (lhs_turned && rhs_turned)                                                           \
+            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                  \
+        else if (lhs_turned)                                                                    \
+            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                   \
+        else if (rhs_turned)                                                                    \
+            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                   \
+        else                                                                                    \
+            function(global, __VA_ARGS__);                                                      \
+    } while (0)
+
+/* ======== src/gpu/stage/warpgroup.h ======== */
+
 /* Starts the products of a warpgroup's partition, from `row` of the stage at `offset` in the ring, as one group. A
  * block's first stage overwrites the sums, which spares zeroing them. */
 CUBEMMI_DEVICE void cubemmi_start_warpgroup_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage,
@@ -3068,29 +3186,6 @@ CUBEMMI_DEVICE void cubemmi_start_warpgroup_stage(cubemmi_accumulator *sums, cub
     }
     cubemmi_commit_wgmmas();
 }
-
-/* A loop over K is compiled once for each pair of layouts that its stage can take, and chosen once per block. */
-CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config global, bool lhs_k_major,
-                                                          bool rhs_k_major) {
-    global.stage.lhs = cubemmi_in_layout(global.stage.lhs, lhs_k_major);
-    global.stage.rhs = cubemmi_in_layout(global.stage.rhs, rhs_k_major);
-    return global;
-}
-
-/* Calls function(global, ...) in the copy that suits the inputs. */
-#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                    \
-    do {                                                                                        \
-        const bool lhs_turned = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
-        const bool rhs_turned = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
-        if (lhs_turned && rhs_turned)                                                           \
-            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                  \
-        else if (lhs_turned)                                                                    \
-            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                   \
-        else if (rhs_turned)                                                                    \
-            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                   \
-        else                                                                                    \
-            function(global, __VA_ARGS__);                                                      \
-    } while (0)
 
 /* ======== src/gpu/stage/partition.h ======== */
 
@@ -3532,15 +3627,6 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
     }
 }
 
-CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const cubemmi_view *view,
-                                          cubemmi_batch_index batch, int inner, int outer) {
-    cubemmi_box box = {map, inner, outer, {0}};
-    CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMMI_TMA_BATCH_RANK; axis++)
-        box.batch[axis] = view->batch_strides[axis] ? (int)batch.on[axis] : 0;
-    return box;
-}
-
 /* The boxes of a block take turns at the scratch's buffers; `earlier` of its columns, over all bands, have gone. */
 CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_patch patch, int earlier,
                                         cubemmi_box corner, cubemmi_shared scratch, cubemm_type type) {
@@ -3800,6 +3886,13 @@ CUBEMMI_DEVICE int cubemmi_count_inside(cubemmi_window window, cubemmi_spot spot
     return (k_major ? lines : depth) > 0 ? cubemmi_max(cubemmi_min(k_major ? depth : lines, count), 0) : 0;
 }
 
+/* The same value, but the compiler cannot keep its multiples in registers throughout the loop over K. */
+CUBEMMI_DEVICE int64_t cubemmi_fresh(int64_t value) {
+    uint32_t low = (uint32_t)value;
+    cubemmi_pin_i32(&low);
+    return (int64_t)((uint64_t)value >> 32 << 32 | low);
+}
+
 /* `count` neighbours, of which `valid` are read: in one access if they allow it, and else from any strides. */
 CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_spot spot, bool k_major, cubemm_type type,
                                             int count, int valid) {
@@ -3808,7 +3901,8 @@ CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_spot 
     const int bytes = count * cubemmi_size_of(type);
     if (count == 1 || (input->vector_bytes >= bytes && valid % count == 0))
         return cubemmi_load_global(from, bytes, valid > 0);
-    return cubemmi_gather(from, k_major ? input->col_stride : input->row_stride, valid, type, type, bytes);
+    return cubemmi_gather(from, cubemmi_fresh(k_major ? input->col_stride : input->row_stride), valid, type, type,
+                          bytes);
 }
 
 /* ======== src/gpu/global/multistage_loader.h ======== */
@@ -3987,6 +4081,7 @@ CUBEMMI_DEVICE int cubemmi_held_tasks(cubemmi_loader_config loader) {
     return cubemmi_loads_through_registers(loader.kind) ? cubemmi_min(loader.tasks, CUBEMMI_HELD_TASKS) : 0;
 }
 
+/* From any strides, with zeros beyond the edges. */
 CUBEMMI_DEVICE void cubemmi_fetch_tasks(cubemmi_load load, cubemmi_vector *held, int first) {
     CUBEMMI_UNROLL
     for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
@@ -4009,9 +4104,9 @@ CUBEMMI_DEVICE void cubemmi_put_task(cubemmi_load load, cubemmi_vector vector, i
         vector.words[i / 2] = cubemmi_narrow_pair(cubemmi_f32_of_word(vector.words[i]),
                                                   cubemmi_f32_of_word(vector.words[i + 1]), memory.type);
     CUBEMMI_UNROLL
-    for (int byte = 0; byte < count * size; byte += bytes)
-        cubemmi_store_shared(cubemmi_address_of(memory, load.stage, task.index) + (uint32_t)byte,
-                             cubemmi_slice(vector, byte, bytes).words, bytes);
+    for (int i = 0; i < count * size / bytes; i++)
+        cubemmi_store_shared(cubemmi_address_of(memory, load.stage, task.index) + (uint32_t)(i * bytes),
+                             cubemmi_slice(vector, i * bytes, bytes).words, bytes);
 }
 
 /* Fetches and puts down the tasks from `first` on. */
@@ -4060,10 +4155,23 @@ CUBEMMI_DEVICE void cubemmi_start_copies(cubemmi_load load) {
         cubemmi_load_panels(load, cubemmi_in_layout(load.memory, false));
 }
 
-/* The first half of a job whose tasks are put down one by one. */
-CUBEMMI_DEVICE void cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
+/* Starts a job, and returns whether it fetched the first tasks. It does so only if each is one aligned load with
+ * nothing to check. Lines beyond the edge repeat the last ones, as their sums are never stored. */
+CUBEMMI_DEVICE bool cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
+    const cubemmi_window window = load.window;
+    const int count = load.loader.vector, bytes = count * cubemmi_size_of(load.memory.global_type),
+              lines = load.memory.k_major ? 1 : count;
     cubemmi_start_copies(load);
-    cubemmi_fetch_tasks(load, held, 0);
+    if (!cubemmi_held_tasks(load.loader) || (count > 1 && window.input->vector_bytes < bytes)) return false;
+    if (window.checked && (window.depth < load.memory.depth || window.lines % lines)) return false;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
+        const cubemmi_task task = cubemmi_find_task(load, i);
+        cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+        if (window.checked) spot.line = cubemmi_min(spot.line, window.lines - lines);
+        held[i] = cubemmi_load_global(cubemmi_element_at(window, spot), bytes, task.exists);
+    }
+    return true;
 }
 
 /* ======== src/gpu/global/direct.h ======== */
@@ -4361,15 +4469,19 @@ CUBEMMI_DEVICE cubemmi_shared cubemmi_empty_barrier(const cubemmi_ring *ring, in
     return cubemmi_full_barrier(ring, slot) + CUBEMMI_BARRIER_SIZE;
 }
 
-/* Two teams take turns at the ring; these barriers follow the slots'. */
-CUBEMMI_DEVICE cubemmi_shared cubemmi_turn_barrier(const cubemmi_ring *ring, int stages, int team) {
-    return cubemmi_full_barrier(ring, stages) + (uint32_t)(team * CUBEMMI_BARRIER_SIZE);
-}
-
 CUBEMMI_DEVICE void cubemmi_next_slot(cubemmi_ring *ring, int stages) {
     const bool wraps = ring->slot == stages - 1;
     ring->slot = wraps ? 0 : ring->slot + 1;
     ring->phase ^= wraps;
+}
+
+/* ======== src/gpu/global/persistent_ring.h ======== */
+
+/* What the persistent algorithm adds to a ring: teams that take turns at it, and cubes that fill each other's. */
+
+/* Two teams take turns at the ring; these barriers follow the slots'. */
+CUBEMMI_DEVICE cubemmi_shared cubemmi_turn_barrier(const cubemmi_ring *ring, int stages, int team) {
+    return cubemmi_full_barrier(ring, stages) + (uint32_t)(team * CUBEMMI_BARRIER_SIZE);
 }
 
 CUBEMMI_DEVICE void cubemmi_skip_slots(cubemmi_ring *ring, int stages, int count) {
@@ -4665,31 +4777,50 @@ CUBEMMI_DEVICE cubemmi_partition cubemmi_current_partition(cubemmi_global_config
     return partition;
 }
 
+/* Where a block's share of one input starts. */
+typedef struct cubemmi_source {
+    cubemmi_window window;
+    cubemmi_box box;
+} cubemmi_source;
+
+typedef struct cubemmi_sources {
+    cubemmi_source lhs, rhs;
+} cubemmi_sources;
+
+CUBEMMI_DEVICE cubemmi_source cubemmi_open_source(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                  const cubemmi_work *work, bool is_rhs) {
+    const cubemmi_window window = cubemmi_open_window(global, arguments, work, is_rhs);
+    const bool k_major = is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major;
+    const int line = (int)(is_rhs ? work->col : work->row), k = (int)work->first_k;
+    const cubemmi_source source = {window,
+                                   cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input,
+                                                  work->batch, k_major ? k : line, k_major ? line : k)};
+    return source;
+}
+
 /* The job that brings one input's stage, from `depth` into the block's share of K, to the ring's current slot. */
-CUBEMMI_DEVICE cubemmi_load cubemmi_load_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                            const cubemmi_work *work, const cubemmi_team *team, int64_t depth,
-                                            bool is_rhs) {
+CUBEMMI_DEVICE cubemmi_load cubemmi_load_of(cubemmi_global_config global, cubemmi_sources sources,
+                                            const cubemmi_team *team, int64_t depth, bool is_rhs) {
     const cubemmi_loader_config loader = is_rhs ? global.rhs : global.lhs;
     const cubemmi_stage_memory memory = is_rhs ? global.stage.rhs : global.stage.lhs;
-    const cubemmi_window window = cubemmi_advanced(cubemmi_open_window(global, arguments, work, is_rhs), depth);
-    const int line = (int)(is_rhs ? work->col : work->row), k = (int)(work->first_k + depth);
-    const cubemmi_load load = {loader,
-                               memory,
-                               window,
-                               cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input,
-                                              work->batch, memory.k_major ? k : line, memory.k_major ? line : k),
-                               cubemmi_unit() -
-                                   (loader.load_only ? 0 : global.load_planes * global.stage.tile.plane_size),
-                               cubemmi_stage_in(team->ring, loader, memory),
-                               cubemmi_full_barrier(&team->ring, team->ring.slot)};
+    const cubemmi_source source = is_rhs ? sources.rhs : sources.lhs;
+    cubemmi_load load = {loader,
+                         memory,
+                         cubemmi_advanced(source.window, depth),
+                         source.box,
+                         cubemmi_unit() - (loader.load_only ? 0 : global.load_planes * global.stage.tile.plane_size),
+                         cubemmi_stage_in(team->ring, loader, memory),
+                         cubemmi_full_barrier(&team->ring, team->ring.slot)};
+    load.box.inner += memory.k_major ? (int)depth : 0;
+    load.box.outer += memory.k_major ? 0 : (int)depth;
     return load;
 }
 
 /* This unit's whole part in filling the ring's current slot. */
-CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                      const cubemmi_work *work, const cubemmi_team *team, int64_t depth) {
-    const cubemmi_load lhs = cubemmi_load_of(global, arguments, work, team, depth, false),
-                       rhs = cubemmi_load_of(global, arguments, work, team, depth, true);
+CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
+                                      int64_t depth) {
+    const cubemmi_load lhs = cubemmi_load_of(global, sources, team, depth, false),
+                       rhs = cubemmi_load_of(global, sources, team, depth, true);
     const bool loads_lhs = lhs.loader.load_only != cubemmi_multiplies(global, team),
                loads_rhs = rhs.loader.load_only != cubemmi_multiplies(global, team);
     if (loads_lhs) cubemmi_start_copies(lhs);
@@ -4717,34 +4848,42 @@ CUBEMMI_DEVICE void cubemmi_await_slot(cubemmi_global_config global, const cubem
     cubemmi_sync_cube();
 }
 
+CUBEMMI_DEVICE cubemmi_outlet cubemmi_outlet_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                const cubemmi_work *work, const cubemmi_team *team) {
+    return cubemmi_open_outlet(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
+                               cubemmi_scratch_of(global, team));
+}
+
 /* A loop over K. */
-typedef void (*cubemmi_summer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                               const cubemmi_work *work, cubemmi_team *team, cubemmi_accumulator *sums);
+typedef void (*cubemmi_summer)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                               cubemmi_accumulator *sums);
 
 CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                          const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum) {
-    const cubemmi_outlet outlet =
-        cubemmi_open_outlet(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
-                            cubemmi_scratch_of(global, team));
+
+    const cubemmi_global_config oriented = cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major);
+    const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
+                                     cubemmi_open_source(oriented, arguments, work, true)};
     cubemmi_accumulator sums;
     cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
-    if (cubemmi_multiplies(global, team) && cubemmi_preloads(global.writer, outlet.epilogue))
-        cubemmi_preload_sums(global, outlet, &sums);
-    sum(cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major), arguments, work, team, &sums);
-    if (cubemmi_multiplies(global, team)) cubemmi_write_tiles(global, outlet, &sums);
+    if (cubemmi_multiplies(global, team) && cubemmi_preloads(global.writer, &arguments->epilogue))
+        cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
+    sum(oriented, sources, team, &sums);
+    if (cubemmi_multiplies(global, team))
+        cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
 }
 
 /* ======== src/gpu/global/simple.h ======== */
 
 /* The simple algorithm: load a stage, then multiply it. Only other cubes can hide the wait. */
 
-CUBEMMI_DEVICE void cubemmi_simple_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                       const cubemmi_work *work, cubemmi_team *team, cubemmi_accumulator *sums) {
+CUBEMMI_DEVICE void cubemmi_simple_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                       cubemmi_accumulator *sums) {
     CUBEMMI_ROLLED
-    for (int64_t depth = 0; depth < cubemmi_depth_of(global.stage, arguments, work); depth += global.stage.block.k) {
+    for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
         cubemmi_leave_slot(global);
         cubemmi_sync_cube();
-        cubemmi_fill_slot(global, arguments, work, team, depth);
+        cubemmi_fill_slot(global, sources, team, depth);
         cubemmi_await_slot(global, team);
         cubemmi_multiply_partition(global.stage, cubemmi_current_partition(global, team), sums);
         cubemmi_next_slot(&team->ring, global.stages);
@@ -4773,24 +4912,25 @@ CUBEMMI_DEVICE void cubemmi_multiply_and_load(cubemmi_global_config global, cube
     const int first = products - cubemmi_min(tasks, ordered ? products / stage.partition.k : products);
     cubemmi_vector lhs_held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO, rhs_held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO;
     cubemmi_tile_fragments fragments = CUBEMM_ZERO;
-    if (loads && !lhs.loader.load_only) cubemmi_start_job(lhs, lhs_held);
-    if (loads && !rhs.loader.load_only) cubemmi_start_job(rhs, rhs_held);
+    const bool loads_lhs = loads && !lhs.loader.load_only, loads_rhs = loads && !rhs.loader.load_only;
+    const bool holds_lhs = loads_lhs && cubemmi_start_job(lhs, lhs_held),
+               holds_rhs = loads_rhs && cubemmi_start_job(rhs, rhs_held);
     CUBEMMI_UNROLL
     for (int index = 0; index < first + cubemmi_max(tasks, products - first); index++) {
         const int task = index - first;
         if (index < products) cubemmi_do_product(stage, partition, &fragments, sums, index);
         if (ordered && task == 0) cubemmi_sync_plane();
-        if (loads && task >= 0 && task < lhs_tasks) cubemmi_put_task(lhs, lhs_held[task], task);
-        if (loads && task >= lhs_tasks) cubemmi_put_task(rhs, rhs_held[task - lhs_tasks], task - lhs_tasks);
+        if (holds_lhs && task >= 0 && task < lhs_tasks) cubemmi_put_task(lhs, lhs_held[task], task);
+        if (holds_rhs && task >= lhs_tasks) cubemmi_put_task(rhs, rhs_held[task - lhs_tasks], task - lhs_tasks);
     }
-    if (loads && !lhs.loader.load_only) cubemmi_run_tasks(lhs, lhs_tasks);
-    if (loads && !rhs.loader.load_only) cubemmi_run_tasks(rhs, tasks - lhs_tasks);
+    if (loads_lhs) cubemmi_run_tasks(lhs, holds_lhs ? lhs_tasks : 0);
+    if (loads_rhs) cubemmi_run_tasks(rhs, holds_rhs ? tasks - lhs_tasks : 0);
 }
 
 /* The first round only loads. Its slot was last read two rounds ago, so the next block needs no barrier to start. */
-CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                       const cubemmi_work *work, cubemmi_team *team, cubemmi_accumulator *sums) {
-    const int64_t end = cubemmi_depth_of(global.stage, arguments, work);
+CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                       cubemmi_accumulator *sums) {
+    const int64_t end = sources.lhs.window.depth;
     if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) cubemmi_sync_plane();
     CUBEMMI_ROLLED
     for (int64_t depth = 0; depth < end + (depth ? global.stage.block.k : 0); depth += global.stage.block.k) {
@@ -4801,11 +4941,10 @@ CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, const cubem
             cubemmi_next_slot(&team->ring, global.stages);
         }
         if (depth && cubemmi_multiplies(global, team))
-            cubemmi_multiply_and_load(global, partition, sums,
-                                      cubemmi_load_of(global, arguments, work, team, depth, false),
-                                      cubemmi_load_of(global, arguments, work, team, depth, true), depth < end);
+            cubemmi_multiply_and_load(global, partition, sums, cubemmi_load_of(global, sources, team, depth, false),
+                                      cubemmi_load_of(global, sources, team, depth, true), depth < end);
         else if (depth < end)
-            cubemmi_fill_slot(global, arguments, work, team, depth);
+            cubemmi_fill_slot(global, sources, team, depth);
     }
 }
 
@@ -4818,14 +4957,14 @@ CUBEMMI_DEVICE void cubemmi_announce_load(cubemmi_loader_config loader, cubemmi_
     if (cubemmi_loads_through_registers(loader.kind)) cubemmi_arrive(full);
 }
 
-CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                            const cubemmi_work *work, cubemmi_team *team, cubemmi_accumulator *sums) {
+CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                            cubemmi_accumulator *sums) {
     cubemmi_ring *const ring = &team->ring;
     /* A unit that nobody waits for could fall two phases behind, and then wait for ever. */
     const bool idle =
         global.lhs.kind == CUBEMM_LOADER_TMA && global.rhs.kind == CUBEMM_LOADER_TMA && cubemmi_unit() != 0;
     CUBEMMI_ROLLED
-    for (int64_t depth = 0; depth < cubemmi_depth_of(global.stage, arguments, work); depth += global.stage.block.k) {
+    for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
         const cubemmi_shared full = cubemmi_full_barrier(ring, ring->slot),
                              empty = cubemmi_empty_barrier(ring, ring->slot);
         if (cubemmi_multiplies(global, team)) {
@@ -4836,7 +4975,7 @@ CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, const 
             if (cubemmi_lane() == 0) cubemmi_arrive(empty);
         } else if (!idle) {
             cubemmi_await_phase(empty, ring->phase ^ 1);
-            cubemmi_fill_slot(global, arguments, work, team, depth);
+            cubemmi_fill_slot(global, sources, team, depth);
             cubemmi_announce_load(global.lhs, full);
             cubemmi_announce_load(global.rhs, full);
         }
@@ -4844,11 +4983,11 @@ CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, const 
     }
 }
 
-/* ======== src/gpu/batch/cube.h ======== */
+/* ======== src/gpu/batch/one_to_one.h ======== */
 
-/* The batch level: deals items to teams. Each cubemmi_run_*, here and in spans.h, is the whole body of a kernel. */
-
-/* One to one: a team does one item, and the hardware starts cubes as others end. */
+/* The batch level deals items to teams, and each cubemmi_run_* in this folder is the whole body of a kernel.
+ *
+ * One to one: a team does one item, and the hardware starts cubes as others end. */
 
 CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
     if (cubemmi_cube() >= arguments->grid.items) return;
@@ -4866,6 +5005,8 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
     cubemmi_multistage_block(batch.global, arguments, &work,
                              cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes));
 }
+
+/* ======== src/gpu/batch/persistent.h ======== */
 
 /* Persistent: there may be any number of clusters, and each takes every so-manyth item. */
 
@@ -4996,6 +5137,11 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
 #define CUBEMMI_KERNEL_LINKAGE extern "C"
 #endif
 
+
+/* ======== src/gpu/kernels.h ======== */
+
+/* What a row becomes: a check at build time, a thin kernel, and an entry of the table. */
+
 #define CUBEMMI_ROW_CONFIG(...) cubemmi_expand(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__))
 
 /* Only a warpgroup tile has an instruction to spell out and hand down. */
@@ -5015,40 +5161,46 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
     CUBEMMI_PRELUDE_##flavor(instruction, inputs, n)
 
 /* A kernel names its algorithm's body, since choosing among them by a constant would triple the build time. */
-#define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, &arguments)
-#define CUBEMMI_BODY_multistage(instruction) cubemmi_run_multistage(config, &arguments)
-#define CUBEMMI_BODY_persistent(instruction) cubemmi_run_persistent(config, &arguments, instruction)
-#define CUBEMMI_BODY_simple(instruction) cubemmi_run_staged(config, &arguments, cubemmi_simple_sum)
-#define CUBEMMI_BODY_double(instruction) cubemmi_run_staged(config, &arguments, cubemmi_double_sum)
-#define CUBEMMI_BODY_ordered(instruction) cubemmi_run_staged(config, &arguments, cubemmi_double_sum)
-#define CUBEMMI_BODY_specialized(instruction) cubemmi_run_staged(config, &arguments, cubemmi_specialized_sum)
-#define CUBEMMI_BODY_naive(instruction) cubemmi_run_stageless(config, &arguments)
-#define CUBEMMI_BODY_perpendicular(instruction) cubemmi_run_stageless(config, &arguments)
+#define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, CUBEMMI_ADDRESS_OF(arguments))
+#define CUBEMMI_BODY_multistage(instruction) cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments))
+#define CUBEMMI_BODY_persistent(instruction) cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction)
+#define CUBEMMI_BODY_simple(instruction) cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_simple_sum)
+#define CUBEMMI_BODY_double(instruction) cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum)
+#define CUBEMMI_BODY_ordered(instruction) cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum)
+#define CUBEMMI_BODY_specialized(instruction) \
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_specialized_sum)
+#define CUBEMMI_BODY_naive(instruction) cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments))
+#define CUBEMMI_BODY_perpendicular(instruction) cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments))
 #define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) \
     CUBEMMI_BODY_##algorithm(CUBEMMI_INSTRUCTION_##flavor(instruction))
 
 /* An invalid row fails the one assertion that names its rule. */
 #define CUBEMMI_ASSERT_RULE(row, name, status, message) \
     CUBEMMI_STATIC_ASSERT(broken != CUBEMMI_RULE_##name, "row " row " breaks rule " #name);
-#define CUBEMMI_CHECK_ROW(...)                                                                                         \
-    CUBEMMI_HOST void CUBEMMI_ROW_SYMBOL(_check, __VA_ARGS__)(void) {                                                  \
-        CUBEMMI_CONSTANT cubemmi_rule broken =                                                                         \
-            cubemmi_validate(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__), cubemmi_unlimited_device(CUBEMMI_PLANE_SIZE)).broken; \
-        CUBEMMI_RULES(CUBEMMI_ASSERT_RULE, CUBEMMI_ROW_NAME(__VA_ARGS__))                                              \
+#define CUBEMMI_CHECK_ROW(...)                                                                                       \
+    CUBEMMI_HOST void CUBEMMI_ROW_SYMBOL(_check, __VA_ARGS__)(void) {                                                \
+        CUBEMMI_CONSTANT cubemmi_rule broken = cubemmi_validate_anywhere(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)).broken; \
+        CUBEMMI_RULES(CUBEMMI_ASSERT_RULE, CUBEMMI_ROW_NAME(__VA_ARGS__))                                            \
     }
 
-/* The kernel is empty for a target that lacks its instructions. */
-#define CUBEMMI_DEFINE_ROW(...)                                                                           \
-    CUBEMMI_CHECK_ROW(__VA_ARGS__)                                                                        \
-    CUBEMMI_ROW_PRELUDE(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__)                       \
-    CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                          \
-                                          CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                      \
-        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                \
-        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                   \
-        CUBEMMI_CONSTANT bool compiled = !((config.global.features | config.global.stage.tile.features) & \
-                                           ~cubemmi_features_of_target(CUBEMMI_TARGET));                  \
-        if (compiled) CUBEMMI_ROW_BODY(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__);       \
+/* The kernel is empty for a target that lacks its instructions, or has other planes. */
+#define CUBEMMI_DEFINE_ROW(...)                                                                              \
+    CUBEMMI_CHECK_ROW(__VA_ARGS__)                                                                           \
+    CUBEMMI_ROW_PRELUDE(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__)                          \
+    CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                             \
+                                          CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                         \
+        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                   \
+        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                      \
+        CUBEMMI_CONSTANT bool compiled = config.global.stage.tile.plane_size == CUBEMMI_TARGET_PLANE_SIZE && \
+                                         !((config.global.features | config.global.stage.tile.features) &    \
+                                           ~cubemmi_features_of_target(CUBEMMI_TARGET));                     \
+        if (compiled) CUBEMMI_ROW_BODY(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__);          \
     }
+
+#define CUBEMMI_ROW_ENTRY(...)                                            \
+    {{CUBEMMI_ROW_NAME(__VA_ARGS__), CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)}, \
+     CUBEMMI_ROW_CONFIG(__VA_ARGS__),                                     \
+     CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)},
 
 #define CUBEMMI_DECLARE_ROW(...)                                              \
     CUBEMMI_KERNEL_LINKAGE __global__ void CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)( \
@@ -5200,6 +5352,15 @@ CUBEMMI_HOST cubemm_status cubemmi_query_gpu(cubemmi_gpu *gpu, cubemm_error *err
     return cubemmi_check(cubemmi_find_map_encoder(&gpu->encode_map), "to find cuTensorMapEncodeTiled", error);
 }
 
+CUBEMMI_HOST cubemm_status cubemmi_current_ordinal(int *ordinal, cubemm_error *error) {
+    return cubemmi_check(cudaGetDevice(ordinal), "to find a device", error);
+}
+
+
+/* ======== src/gpu/devices.h ======== */
+
+/* Remembers what each device offers. */
+
 /* A race between threads only repeats the query: the first to finish writes the slot, once. */
 #if defined(_MSC_VER)
 #include <intrin.h>
@@ -5215,7 +5376,7 @@ CUBEMMI_HOST cubemm_status cubemmi_current_gpu(cubemmi_gpu *gpu, cubemm_error *e
     static cubemmi_gpu known[SLOTS];
     static long states[SLOTS];
     memset(gpu, 0, sizeof *gpu);
-    CUBEMMI_TRY(cubemmi_check(cudaGetDevice(&gpu->ordinal), "to find a device", error));
+    CUBEMMI_TRY(cubemmi_current_ordinal(&gpu->ordinal, error));
     const int slot = gpu->ordinal;
     if (slot < SLOTS && CUBEMMI_READ_STATE(&states[slot]) == READY) {
         *gpu = known[slot];
@@ -5527,6 +5688,38 @@ CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm
     return grid;
 }
 
+/* Prefetching delays the loads behind it, so it is only for weights that are likely to be cold. */
+CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
+    enum { DIRECT_STEPS = 1, RINGS = 1 };
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    if (!cubemmi_is_skinny(job->problem)) return 0;
+    return global->algorithm == CUBEMM_ALGORITHM_DIRECT ? DIRECT_STEPS : RINGS * global->stages;
+}
+
+CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *problem, const cubemmi_input *input,
+                                                      const char *from, char *to) {
+    const cubemmi_input copy = cubemmi_repacked(problem, input);
+    const cubemm_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    const cubemm_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
+    const int64_t vectors = target.row_stride * cubemmi_size_of(target.type) / CUBEMMI_VECTOR_BYTES;
+    cubemmi_repacking repacking = CUBEMM_ZERO;
+    int64_t extents[CUBEMM_MAX_BATCH_RANK];
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
+        extents[axis] = source.batch_strides[axis] ? problem->batch_shape[axis] : 1;
+    repacking.from = cubemmi_make_view(from, &source, input->rows.count, input->rows.length);
+    repacking.to = cubemmi_make_view(to, &target, input->rows.count, input->rows.length);
+    repacking.tasks = target.end_byte / CUBEMMI_VECTOR_BYTES;
+    repacking.run = cubemmi_make_divisor(source.row_stride == 1 ? 2 : vectors);
+    repacking.rows = cubemmi_make_divisor(input->rows.count);
+    repacking.runs = cubemmi_make_divisor(vectors / repacking.run.value);
+    repacking.batch = cubemmi_make_batch_shape(problem->batch_rank, extents);
+    return repacking;
+}
+
+/* ======== src/gpu/encode_maps.h ======== */
+
+/* Describes a job's operands to TMA. */
+
 /* A broadcast batch axis gets extent 1. TMA wants a stride even for such axes, and any aligned one will do. */
 CUBEMMI_HOST cubemmi_map_shape cubemmi_make_map_shape(const cubemm_problem *problem, const cubemmi_view *view,
                                                       const cubemmi_rows *rows) {
@@ -5569,34 +5762,6 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, con
     shape.box_bytes = cubemmi_store_box_width(global->writer, problem->out.type);
     shape.box_rows = CUBEMMI_PLANE_ROWS;
     return cubemmi_encode_map(&arguments->out_map, &shape, gpu, error);
-}
-
-/* Prefetching delays the loads behind it, so it is only for weights that are likely to be cold. */
-CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
-    enum { DIRECT_STEPS = 1, RINGS = 1 };
-    const cubemmi_global_config *const global = &job->entry->config.global;
-    if (!cubemmi_is_skinny(job->problem)) return 0;
-    return global->algorithm == CUBEMM_ALGORITHM_DIRECT ? DIRECT_STEPS : RINGS * global->stages;
-}
-
-CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *problem, const cubemmi_input *input,
-                                                      const char *from, char *to) {
-    const cubemmi_input copy = cubemmi_repacked(problem, input);
-    const cubemm_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
-    const cubemm_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
-    const int64_t vectors = target.row_stride * cubemmi_size_of(target.type) / CUBEMMI_VECTOR_BYTES;
-    cubemmi_repacking repacking = CUBEMM_ZERO;
-    int64_t extents[CUBEMM_MAX_BATCH_RANK];
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
-        extents[axis] = source.batch_strides[axis] ? problem->batch_shape[axis] : 1;
-    repacking.from = cubemmi_make_view(from, &source, input->rows.count, input->rows.length);
-    repacking.to = cubemmi_make_view(to, &target, input->rows.count, input->rows.length);
-    repacking.tasks = target.end_byte / CUBEMMI_VECTOR_BYTES;
-    repacking.run = cubemmi_make_divisor(source.row_stride == 1 ? 2 : vectors);
-    repacking.rows = cubemmi_make_divisor(input->rows.count);
-    repacking.runs = cubemmi_make_divisor(vectors / repacking.run.value);
-    repacking.batch = cubemmi_make_batch_shape(problem->batch_rank, extents);
-    return repacking;
 }
 
 /* ======== src/gpu/launch.h ======== */
@@ -5773,11 +5938,6 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_gemm(cubemmi_table table, double alpha, c
 
 /* The public functions. */
 
-#define CUBEMMI_ROW_ENTRY(...)                                            \
-    {{CUBEMMI_ROW_NAME(__VA_ARGS__), CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)}, \
-     CUBEMMI_ROW_CONFIG(__VA_ARGS__),                                     \
-     CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)},
-
 /* The last entry is empty, so that a build with every type left out still has an array. */
 static CUBEMMI_CONSTANT cubemmi_entry cubemmi_cuda_table[] = {CUBEMMI_CUDA_ROWS(CUBEMMI_ROW_ENTRY) CUBEMM_ZERO};
 
@@ -5790,7 +5950,8 @@ CUBEMM_API const cubemm_kernel *cubemm_cuda_kernel(int index) {
 }
 
 CUBEMMI_HOST cubemmi_table cubemmi_cuda_kernels(void) {
-    const cubemmi_table table = {CUBEMM_BACKEND_CUDA, cubemmi_cuda_table, cubemm_cuda_kernel_count()};
+    const cubemmi_table table = {CUBEMM_BACKEND_CUDA, cubemmi_cuda_table, cubemm_cuda_kernel_count(),
+                                 0 CUBEMMI_CUDA_CATALOGUE(CUBEMMI_ONE_MORE)};
     return table;
 }
 

@@ -19,6 +19,9 @@
  *
  * Define before including the implementation:
  *     CUBEMM_CUDA_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
+ *     CUBEMM_CUDA_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
+ *     CUBEMM_ALL_KERNELS                                        add kernels for every options.strategy
+ *     CUBEMM_CUDA_ROWS(X)                                       add kernels of your own; see examples/own_kernel.cu
  *     CUBEMM_CUDA_SHARDS=n, CUBEMM_CUDA_SHARD=0..n-1            compile the kernels in n files, with the same flags
  *
  * This file is generated from src/ by src/generate.
@@ -48,6 +51,10 @@ CUBEMMI_END_C
 #include "config/row_text.h"
 #include "config/lookup.h"
 #include "config/selection.h"
+#endif
+
+#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_TABLE_INCLUDED)
+#define CUBEMMI_GPU_TABLE_INCLUDED
 #include "cuda/catalogue.h"
 #include "cuda/table.h"
 #endif
@@ -67,10 +74,12 @@ CUBEMMI_END_C
 #include "gpu/tile/register.h"
 #include "gpu/tile/plane_vec.h"
 #include "gpu/tile/mma.h"
+#include "gpu/tile/matrix_core.h"
 #include "gpu/tile/cmma.h"
 #include "gpu/tile/wgmma.h"
 #include "gpu/tile/tile.h"
 #include "gpu/stage/bands.h"
+#include "gpu/stage/warpgroup.h"
 #include "gpu/stage/partition.h"
 #include "gpu/global/epilogue.h"
 #include "gpu/global/strip_writer.h"
@@ -85,13 +94,15 @@ CUBEMMI_END_C
 #include "gpu/global/multistage.h"
 #include "gpu/batch/order.h"
 #include "gpu/global/ring.h"
+#include "gpu/global/persistent_ring.h"
 #include "gpu/global/producer.h"
 #include "gpu/global/consumer.h"
 #include "gpu/global/team.h"
 #include "gpu/global/simple.h"
 #include "gpu/global/double.h"
 #include "gpu/global/specialized.h"
-#include "gpu/batch/cube.h"
+#include "gpu/batch/one_to_one.h"
+#include "gpu/batch/persistent.h"
 #include "gpu/batch/spans.h"
 #include "cuda/kernels.h"
 #endif
@@ -102,6 +113,7 @@ CUBEMMI_END_C
 #include "cuda/runtime.h"
 #include "gpu/passes.h"
 #include "gpu/encode.h"
+#include "gpu/encode_maps.h"
 #include "gpu/launch.h"
 #include "gpu/calls.h"
 #include "cuda/calls.h"

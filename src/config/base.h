@@ -5,6 +5,8 @@
 /* A pure function of its arguments. GPU compilers also run it in kernels, and at build time to check their rows. */
 #if defined(__CUDACC__)
 #define CUBEMMI_PURE static constexpr __host__ __device__ __forceinline__ CUBEMMI_MAYBE_UNUSED
+#elif defined(__HIP__) && __cplusplus >= 201402L
+#define CUBEMMI_PURE static constexpr __attribute__((host, device, always_inline)) CUBEMMI_MAYBE_UNUSED
 #else
 #define CUBEMMI_PURE static inline CUBEMMI_MAYBE_UNUSED
 #endif

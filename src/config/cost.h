@@ -1,15 +1,16 @@
 /* Estimates a GPU kernel's time, in clocks, from the work of the busiest multiprocessor and the traffic to memory. Only
  * the order of the estimates matters. */
 
-/* Multiply-adds in one clock of a multiprocessor, from NVIDIA's data sheets. */
+/* Multiply-adds in one clock of a multiprocessor, from the vendors' data sheets. */
 typedef struct cubemmi_rates {
     int architecture;
     double f32, f64, mma_f16, mma_f64;
 } cubemmi_rates;
 
 CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device) {
-    static const cubemmi_rates known[] = {
-        {75, 64, 2, 512, 2}, {80, 64, 32, 1024, 64}, {90, 128, 64, 1400, 128}, {100, 128, 64, 1024, 64}};
+    static const cubemmi_rates known[] = {{75, 64, 2, 512, 2},       {80, 64, 32, 1024, 64},  {90, 128, 64, 1400, 128},
+                                          {100, 128, 64, 1024, 64},  {908, 64, 32, 512, 128}, {910, 64, 64, 512, 128},
+                                          {942, 128, 64, 1024, 128}, {1100, 128, 4, 512, 4}};
     static const cubemmi_rates desktop = {0, 128, 2, 256, 2};
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)
         if (known[i].architecture == device->architecture) return &known[i];
@@ -20,6 +21,7 @@ CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_tile_config *tile, const cub
     const cubemmi_rates *const rates = cubemmi_rates_of(device);
     const int size = cubemmi_size_of(tile->lhs);
     if (tile->flavor == CUBEMM_FLAVOR_WGMMA) return 4096.0 / size;
+    if (tile->cores) return size >= 4 ? rates->mma_f64 : rates->mma_f16; /* AMD's f32 and f64 run at one rate */
     if (cubemmi_uses_tensor_cores(tile->flavor)) return size == 8 ? rates->mma_f64 : rates->mma_f16 * 2 / size;
     if (cubemmi_is_integer(tile->accumulator)) return size == 8 ? 16 : 64;
     return size == 8 ? rates->f64 : rates->f32;

@@ -8,7 +8,10 @@ typedef enum cubemmi_feature {
     CUBEMMI_FEATURE_CMMA = 1 << 5,             /* opaque fragments; bf16 and tf32 need the MMA feature too */
     CUBEMMI_FEATURE_ASYNC_COPY = 1 << 6,       /* sm_80 */
     CUBEMMI_FEATURE_BARRIER = 1 << 7,          /* sm_80: barriers in shared memory */
-    CUBEMMI_FEATURE_TMA = 1 << 8               /* sm_90 */
+    CUBEMMI_FEATURE_TMA = 1 << 8,              /* sm_90 */
+    CUBEMMI_FEATURE_MFMA = 1 << 9,             /* gfx908: f16, bf16, f32 and i8 */
+    CUBEMMI_FEATURE_MFMA_F64 = 1 << 10,        /* gfx90a */
+    CUBEMMI_FEATURE_WMMA = 1 << 11             /* gfx11: f16, bf16 and 8-bit integers */
 } cubemmi_feature;
 
 /* Instruction sets have the bits from 16 on, in their own order. */
@@ -28,7 +31,7 @@ typedef struct cubemmi_device {
     int max_cube_units;
     int max_shared_bytes; /* for one cube; on the CPU, one thread's packed panels */
     /* The rest feeds the GPU's cost model. */
-    int architecture; /* such as 90 */
+    int architecture; /* such as 90 for sm_90, or 942 for gfx942; gfx90a is 910 */
     int multiprocessors;
     int multiprocessor_shared_bytes;
     int64_t cache_bytes;

@@ -137,9 +137,17 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loaders(cubemmi_global_config glob
     return cubemmi_validate_loader(global.rhs, global.stage.rhs);
 }
 
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_features(uint32_t features, cubemmi_device device) {
+    const uint32_t lacking = features & ~device.features;
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_TMA), TMA, 0, 0);
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_ASYNC_COPY), ASYNC_COPY, 0, 0);
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_BARRIER), BARRIER, 0, 0);
+    CUBEMMI_REQUIRE(!lacking, FEATURE, features, device.features);
+    return cubemmi_passes();
+}
+
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config global, cubemmi_device device) {
     const cubemmi_tile_config tile = global.stage.tile;
-    const uint32_t lacking = global.features & ~device.features;
     CUBEMMI_REQUIRE(cubemmi_can_feed(global.algorithm, tile) || tile.flavor < CUBEMM_FLAVOR_REGISTER ||
                         tile.flavor > CUBEMM_FLAVOR_INTERLEAVED,
                     GLOBAL_FLAVOR, global.algorithm, tile.flavor);
@@ -149,9 +157,5 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config globa
         CUBEMMI_VALIDATE(cubemmi_validate_stageless(global));
     if (cubemmi_is_banded(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_banded(global));
     if (cubemmi_takes_loaders(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));
-    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_TMA), TMA, 0, 0);
-    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_ASYNC_COPY), ASYNC_COPY, 0, 0);
-    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_BARRIER), BARRIER, 0, 0);
-    CUBEMMI_REQUIRE(!lacking, FEATURE, global.features, device.features);
-    return cubemmi_passes();
+    return cubemmi_validate_features(global.features, device);
 }

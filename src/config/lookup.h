@@ -4,6 +4,11 @@ CUBEMMI_HOST const char *cubemmi_rows_macro(cubemmi_table table) {
     return table.backend == CUBEMM_BACKEND_HIP ? "CUBEMM_HIP_ROWS(X)" : "CUBEMM_CUDA_ROWS(X)";
 }
 
+/* Of a row that does not say. */
+CUBEMMI_HOST int cubemmi_usual_plane_size(cubemmi_table table) {
+    return table.backend == CUBEMM_BACKEND_HIP ? 64 : 32;
+}
+
 /* An entry starts with its kernel. */
 CUBEMMI_HOST cubemm_status cubemmi_find_kernel(const cubemmi_entry **entry, cubemmi_table table,
                                                const cubemm_kernel *kernel, cubemm_error *error) {
@@ -37,7 +42,7 @@ CUBEMMI_HOST cubemm_status cubemmi_find_blueprint(const cubemmi_entry **entry, c
         *entry = &table.entries[i];
         if (cubemmi_same_blueprint(&(*entry)->kernel.blueprint, &blueprint)) return CUBEMM_OK;
     }
-    const cubemmi_row_text row = cubemmi_spell_row(&blueprint);
+    const cubemmi_row_text row = cubemmi_spell_row(&blueprint, cubemmi_usual_plane_size(table));
     return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE,
                         "options.blueprint is valid, but was not compiled; add this to %s: %s",
                         cubemmi_rows_macro(table), row.text);
@@ -46,28 +51,37 @@ CUBEMMI_HOST cubemm_status cubemmi_find_blueprint(const cubemmi_entry **entry, c
 /* A row for other inputs, with the same bytes along K. Tensor cores take f32 only narrowed, as the call allows. */
 CUBEMMI_HOST cubemm_blueprint cubemmi_retype(cubemm_blueprint row, const cubemm_problem *problem) {
     cubemm_size block = cubemmi_block_of(row.tiling);
-    const bool narrows = problem->lhs.type == CUBEMM_F32 && cubemmi_uses_tensor_cores(row.flavor);
+    const cubemmi_cores cores = cubemmi_expand_tile(row).cores;
+    const bool narrows = problem->lhs.type == CUBEMM_F32 && cubemmi_uses_tensor_cores(row.flavor) && !cores;
     block.k = block.k * cubemmi_size_of(row.lhs) / cubemmi_size_of(problem->lhs.type);
     row.lhs = cubemmi_kernel_type(problem->lhs.type);
     row.rhs = cubemmi_kernel_type(problem->rhs.type);
     row.precision = narrows && problem->precision ? CUBEMM_PRECISION_TF32 : CUBEMM_PRECISION_FULL;
-    row.tiling.tile = cubemmi_natural_tile(row, block);
+    if (cores != CUBEMMI_CORES_WMMA) row.tiling.tile = cubemmi_natural_tile(row, block);
     if (row.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) block.n = row.tiling.tile.n * row.tiling.stage.n;
     return cubemmi_finish_row(row, block);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_report_no_row(cubemmi_table table, const cubemmi_named_strategy *strategy,
-                                                 const cubemm_problem *problem, cubemm_error *error) {
+                                                 const cubemm_problem *problem, const cubemmi_device *device,
+                                                 cubemm_error *error) {
     const char *const lhs = cubemmi_name_of(problem->lhs.type), *const rhs = cubemmi_name_of(problem->rhs.type);
     bool compiled = false;
     if (!strategy->algorithm)
         return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no kernel for %s by %s", lhs, rhs);
+    if (strategy->flavor == CUBEMM_FLAVOR_CMMA && !(device->features & CUBEMMI_FEATURE_CMMA))
+        return cubemmi_enforce(cubemmi_breaks(CUBEMMI_RULE_CMMA, 0, 0), strategy->name, error);
+    if (strategy->lhs != CUBEMMI_ANY)
+        CUBEMMI_TRY(
+            cubemmi_enforce(cubemmi_validate_features(cubemmi_loader_features((cubemm_loader)strategy->lhs), *device),
+                            strategy->name, error));
     for (int i = 0; i < table.count; i++) {
-        if (!cubemmi_follows_strategy(&table.entries[i].kernel.blueprint, strategy)) continue;
-        const cubemm_blueprint retyped = cubemmi_retype(table.entries[i].kernel.blueprint, problem);
+        const cubemm_blueprint *const other = &table.entries[i].kernel.blueprint;
+        if (other->plane_size != device->plane_size || !cubemmi_follows_strategy(other, strategy)) continue;
+        const cubemm_blueprint retyped = cubemmi_retype(*other, problem);
         compiled = true;
-        if (cubemmi_validate(retyped, cubemmi_unlimited_device(retyped.plane_size)).broken) continue;
-        const cubemmi_row_text row = cubemmi_spell_row(&retyped);
+        if (cubemmi_validate_anywhere(retyped).broken) continue;
+        const cubemmi_row_text row = cubemmi_spell_row(&retyped, cubemmi_usual_plane_size(table));
         return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no %s kernel for %s by %s; add this to %s: %s",
                             strategy->name, lhs, rhs, cubemmi_rows_macro(table), row.text);
     }

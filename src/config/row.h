@@ -45,11 +45,12 @@ CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size 
     const cubemm_size banded = {4, size == 8 || cols < 4 ? 2 : 4, 1}, cube = {4, 4, 4}, dot = {1, 1, vector},
                       line = {1, vector, 1};
     const cubemm_size plane_dot = {1, 1, row.plane_size * vector}, interleaved = {4, 4, row.plane_size};
-    const cubemm_size mma = {16, 8, depth}, cmma = {16, 16, cubemmi_min(depth, 16)}, wgmma = {64, cols, depth};
+    const cubemm_size mma = {16, 8, depth}, mfma = {16, 16, 4 * vector}, cmma = {16, 16, cubemmi_min(depth, 16)},
+                      wgmma = {64, cols, depth};
     switch (row.flavor) {
     case CUBEMM_FLAVOR_PLANE_VEC: return plane_dot;
     case CUBEMM_FLAVOR_INTERLEAVED: return interleaved;
-    case CUBEMM_FLAVOR_MMA: return mma;
+    case CUBEMM_FLAVOR_MMA: return row.plane_size == 64 ? mfma : mma;
     case CUBEMM_FLAVOR_CMMA: return cmma;
     case CUBEMM_FLAVOR_WGMMA: return wgmma;
     default: break;
@@ -59,8 +60,8 @@ CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size 
     return cubemmi_is_banded(row.algorithm) ? banded : cube;
 }
 
-CUBEMMI_PURE cubemm_blueprint cubemmi_start_row(int lhs, int rhs, int precision, int flavor, int algorithm,
-                                                cubemm_size block, int down, int across, int stages, int plane_size) {
+CUBEMMI_PURE cubemm_blueprint cubemmi_start_row(int lhs, int rhs, int precision, int flavor, int algorithm, int down,
+                                                int across, int stages, int plane_size) {
     cubemm_blueprint row = CUBEMM_ZERO;
     row.lhs = (cubemm_type)lhs;
     row.rhs = (cubemm_type)rhs;
@@ -73,7 +74,6 @@ CUBEMMI_PURE cubemm_blueprint cubemmi_start_row(int lhs, int rhs, int precision,
     row.plane_size = plane_size;
     row.stages = stages;
     row.teams = 1;
-    row.tiling.tile = cubemmi_natural_tile(row, block);
     return row;
 }
 
@@ -83,10 +83,18 @@ CUBEMMI_PURE int cubemmi_count_tiles(int extent, int partitions, int tile) {
 }
 
 CUBEMMI_PURE cubemm_blueprint cubemmi_finish_row(cubemm_blueprint row, cubemm_size block) {
+    const cubemm_size natural = cubemmi_natural_tile(row, block);
+    if (!row.tiling.tile.m) row.tiling.tile.m = natural.m;
+    if (!row.tiling.tile.n) row.tiling.tile.n = natural.n;
+    if (!row.tiling.tile.k) row.tiling.tile.k = natural.k;
     row.tiling.partition.m = cubemmi_count_tiles(block.m, row.tiling.stage.m, row.tiling.tile.m);
     row.tiling.partition.n = cubemmi_count_tiles(block.n, row.tiling.stage.n, row.tiling.tile.n);
     row.tiling.partition.k = cubemmi_count_tiles(block.k, row.tiling.stage.k, row.tiling.tile.k);
     return row;
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_anywhere(cubemm_blueprint row) {
+    return cubemmi_validate(row, cubemmi_unlimited_device(row.plane_size));
 }
 
 /* Such as bf16_wgmma_persistent_128x256x64_s4_single; the symbol has cubemmi_ before it. */
@@ -96,6 +104,9 @@ CUBEMMI_PURE cubemm_blueprint cubemmi_finish_row(cubemm_blueprint row, cubemm_si
     cubemmi_##inputs##_##flavor##_##algorithm##_##m##x##n##x##k##_s##stages##_##label##suffix
 #define CUBEMMI_ROW_BLUEPRINT(...) CUBEMMI_ROW_SYMBOL(_blueprint, __VA_ARGS__)()
 
+/* `0 ROWS(CUBEMMI_ONE_MORE)` counts rows. */
+#define CUBEMMI_ONE_MORE(...) +1 /* NOLINT(bugprone-macro-parentheses) */
+
 /* A table applies this to its rows before anything else. */
 #define CUBEMMI_DEFINE_BLUEPRINT(...) \
     CUBEMMI_BLUEPRINT_FUNCTION(CUBEMMI_ROW_SYMBOL(_blueprint, __VA_ARGS__), __VA_ARGS__)
@@ -104,8 +115,27 @@ CUBEMMI_PURE cubemm_blueprint cubemmi_finish_row(cubemm_blueprint row, cubemm_si
     CUBEMMI_PURE cubemm_blueprint name(void) {                                                                         \
         const cubemm_size block = {m, n, k};                                                                           \
         cubemm_blueprint row = cubemmi_start_row(CUBEMMI_LHS_##inputs, CUBEMMI_RHS_##inputs, CUBEMMI_ALLOWED_##inputs, \
-                                                 CUBEMMI_TILE_##flavor, CUBEMMI_ALGORITHM_##algorithm, block, down,    \
-                                                 across, stages, CUBEMMI_PLANE_SIZE);                                  \
+                                                 CUBEMMI_TILE_##flavor, CUBEMMI_ALGORITHM_##algorithm, down, across,   \
+                                                 stages, CUBEMMI_PLANE_SIZE);                                          \
         CUBEMMI_UNWRAP settings;                                                                                       \
         return cubemmi_finish_row(row, block);                                                                         \
     }
+
+/* Settings that the tables use often. */
+/* clang-format off */
+#define CUBEMMI_BOTH_INPUTS(field, value) row.lhs_staging.field = row.rhs_staging.field = (value)
+#define CUBEMMI_BY(loader_name) CUBEMMI_BOTH_INPUTS(loader, CUBEMM_LOADER_##loader_name)
+#define CUBEMMI_LHS_BY(loader_name) row.lhs_staging.loader = CUBEMM_LOADER_##loader_name
+#define CUBEMMI_SWIZZLED(bytes) CUBEMMI_BOTH_INPUTS(swizzle, bytes)
+#define CUBEMMI_BOUNCED row.sums_flavor = CUBEMM_FLAVOR_BOUNCE
+#define CUBEMMI_BOUNCED_LHS row.lhs_staging.flavor = CUBEMM_FLAVOR_BOUNCE
+#define CUBEMMI_TILE(rows, cols, depth) row.tiling.tile.m = (rows), row.tiling.tile.n = (cols), row.tiling.tile.k = (depth)
+#define CUBEMMI_BOUNDS(mode) row.bounds = CUBEMM_BOUNDS_##mode
+#define CUBEMMI_PLANES_OF(units) row.plane_size = (units)
+/* clang-format on */
+
+#if defined(CUBEMM_ALL_KERNELS)
+#define CUBEMMI_IF_ALL(...) __VA_ARGS__
+#else
+#define CUBEMMI_IF_ALL(...)
+#endif

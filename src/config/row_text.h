@@ -33,7 +33,7 @@ CUBEMMI_HOST const char *cubemmi_inputs_word(const cubemm_blueprint *blueprint) 
 #undef CUBEMMI_WORD_IF
 }
 
-CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprint) {
+CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprint, int usual_plane_size) {
 #define CUBEMMI_WORD(word, name) #word,
 #define CUBEMMI_NAME(word, name) #name,
     static const char *const flavors[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_WORD)};
@@ -54,6 +54,7 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
     cubemmi_spell_setting(&row, "tiling.tile.m", blueprint->tiling.tile.m, natural.m, "", NUMBER);
     cubemmi_spell_setting(&row, "tiling.tile.n", blueprint->tiling.tile.n, natural.n, "", NUMBER);
     cubemmi_spell_setting(&row, "tiling.tile.k", blueprint->tiling.tile.k, natural.k, "", NUMBER);
+    cubemmi_spell_setting(&row, "plane_size", blueprint->plane_size, usual_plane_size, "", NUMBER);
     cubemmi_spell_setting(&row, "teams", blueprint->teams, 1, "", NUMBER);
 #define CUBEMMI_SPELL(field, kind, last) cubemmi_spell_setting(&row, #field, (int)blueprint->field, 0, #kind, kind);
     CUBEMMI_SETTINGS(CUBEMMI_SPELL)

@@ -13,6 +13,7 @@
     X(c, TILE_SHAPE, INVALID_CONFIG, "the flavor has no %lldx%lld tile") \
     X(c, TILE_DEPTH, INVALID_CONFIG, "the tile's k is %lld, but the flavor's is %lld") \
     X(c, TILE_LANES, INVALID_CONFIG, "the tile's k of %lld does not divide among %lld lanes") \
+    X(c, CMMA, UNAVAILABLE, "only NVIDIA's GPUs have opaque CMMA fragments; on AMD's, the MMA flavor uses the matrix cores") \
     X(c, FEATURE, UNAVAILABLE, "this device or build lacks the tile's instructions (it needs features %#llx, and has %#llx)") \
     X(c, PLANE_SIZE, UNAVAILABLE, "the kernel is for planes of %lld units, but this device's have %lld") \
     /* stage */ \

@@ -22,6 +22,7 @@ typedef struct cubemmi_table {
     cubemm_backend backend;
     const cubemmi_entry *entries;
     int count;
+    int catalogued; /* the last entries, which automatic selection leaves alone */
 } cubemmi_table;
 
 typedef void (*cubemmi_function)(void); /* any kernel */

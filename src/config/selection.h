@@ -1,5 +1,5 @@
 /* Chooses a GPU kernel and its schedule: every valid pair is estimated, and the quickest wins. The table has a
- * multistage register kernel for every type, which takes any problem on any device, so there is always one. */
+ * register kernel for every type, which takes any problem on any device, so there is always one. */
 
 typedef struct cubemmi_choice {
     const cubemmi_entry *entry;
@@ -137,9 +137,10 @@ CUBEMMI_HOST void cubemmi_try_strategy(cubemmi_selector *selector, cubemmi_table
                                        const cubemmi_named_strategy *strategy, const cubemm_schedule *schedule) {
     const cubemm_problem *const problem = selector->problem;
     const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
-    for (int i = 0; i < table.count; i++) {
+    for (int i = 0; i < table.count - (strategy->algorithm ? 0 : table.catalogued); i++) {
         const cubemm_blueprint *const blueprint = &table.entries[i].kernel.blueprint;
-        if (blueprint->lhs == lhs && blueprint->rhs == rhs && cubemmi_follows_strategy(blueprint, strategy))
+        if (blueprint->lhs == lhs && blueprint->rhs == rhs && blueprint->plane_size == selector->device->plane_size &&
+            cubemmi_follows_strategy(blueprint, strategy))
             cubemmi_try_entry(selector, &table.entries[i], schedule);
     }
 }
@@ -183,7 +184,7 @@ CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table
     if (!selector.best.entry)
         return selector.refused && plan->forced
                    ? cubemmi_enforce(selector.refusal, selector.refused->kernel.name, options->error)
-                   : cubemmi_report_no_row(table, strategy, problem, options->error);
+                   : cubemmi_report_no_row(table, strategy, problem, device, options->error);
     cubemmi_adopt_choice(plan, &selector.best, device, !options->schedule);
     return CUBEMM_OK;
 }

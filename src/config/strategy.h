@@ -68,9 +68,8 @@ CUBEMMI_HOST cubemm_status cubemmi_find_strategy(const cubemmi_named_strategy **
     return CUBEMMI_REFUSE(error, "there is no strategy \"%.64s\"; cubemm_strategy_name lists them", name);
 }
 
-/* Automatic selection keeps to the algorithms that are tuned for speed. */
 CUBEMMI_HOST bool cubemmi_follows_strategy(const cubemm_blueprint *blueprint, const cubemmi_named_strategy *strategy) {
-    if (!strategy->algorithm) return !cubemmi_takes_mapping(blueprint->algorithm);
+    if (!strategy->algorithm) return true;
     return blueprint->algorithm == strategy->algorithm && blueprint->flavor == strategy->flavor &&
            (strategy->lhs == CUBEMMI_ANY || ((int)blueprint->lhs_staging.loader == strategy->lhs &&
                                              (int)blueprint->rhs_staging.loader == strategy->rhs)) &&

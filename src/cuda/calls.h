@@ -1,10 +1,5 @@
 /* The public functions. */
 
-#define CUBEMMI_ROW_ENTRY(...)                                            \
-    {{CUBEMMI_ROW_NAME(__VA_ARGS__), CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)}, \
-     CUBEMMI_ROW_CONFIG(__VA_ARGS__),                                     \
-     CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)},
-
 /* The last entry is empty, so that a build with every type left out still has an array. */
 static CUBEMMI_CONSTANT cubemmi_entry cubemmi_cuda_table[] = {CUBEMMI_CUDA_ROWS(CUBEMMI_ROW_ENTRY) CUBEMM_ZERO};
 
@@ -17,7 +12,8 @@ CUBEMM_API const cubemm_kernel *cubemm_cuda_kernel(int index) {
 }
 
 CUBEMMI_HOST cubemmi_table cubemmi_cuda_kernels(void) {
-    const cubemmi_table table = {CUBEMM_BACKEND_CUDA, cubemmi_cuda_table, cubemm_cuda_kernel_count()};
+    const cubemmi_table table = {CUBEMM_BACKEND_CUDA, cubemmi_cuda_table, cubemm_cuda_kernel_count(),
+                                 0 CUBEMMI_CUDA_CATALOGUE(CUBEMMI_ONE_MORE)};
     return table;
 }
 

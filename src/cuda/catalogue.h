@@ -1,15 +1,6 @@
 /* The rows that CUBEMM_ALL_KERNELS adds: every strategy, and every setting at least once. */
 
 /* clang-format off */
-#define CUBEMMI_BOTH_INPUTS(field, value) row.lhs_staging.field = row.rhs_staging.field = (value)
-#define CUBEMMI_BY(loader_name) CUBEMMI_BOTH_INPUTS(loader, CUBEMM_LOADER_##loader_name)
-#define CUBEMMI_LHS_BY(loader_name) row.lhs_staging.loader = CUBEMM_LOADER_##loader_name
-#define CUBEMMI_SWIZZLED(bytes) CUBEMMI_BOTH_INPUTS(swizzle, bytes)
-#define CUBEMMI_BOUNCED row.sums_flavor = CUBEMM_FLAVOR_BOUNCE
-#define CUBEMMI_BOUNCED_LHS row.lhs_staging.flavor = CUBEMM_FLAVOR_BOUNCE
-#define CUBEMMI_TILE(rows, cols, depth) row.tiling.tile.m = (rows), row.tiling.tile.n = (cols), row.tiling.tile.k = (depth)
-#define CUBEMMI_BOUNDS(mode) row.bounds = CUBEMM_BOUNDS_##mode
-
 /* A contiguous tile of f16 has rows of 32 bytes, and a strided stage here has rows of 128. */
 #define CUBEMMI_TENSOR_STRATEGIES(X, F, TILED, WHOLE) \
     X(f16, F, simple,      64, 64, 32, 2, 2, 1, cyclic,        (TILED)) \

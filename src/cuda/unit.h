@@ -5,6 +5,7 @@
 #define CUBEMMI_DEVICE static __device__ __forceinline__ CUBEMMI_MAYBE_UNUSED
 #define CUBEMMI_KERNEL(units, residency) __global__ void __launch_bounds__(units, residency)
 #define CUBEMMI_PARAMETER const __grid_constant__ /* its address can be taken without a copy */
+#define CUBEMMI_ADDRESS_OF(parameter) (&(parameter))
 #define CUBEMMI_CONSTANT constexpr
 #define CUBEMMI_STATIC_ASSERT(condition, message) static_assert(condition, message)
 #define CUBEMMI_UNROLL _Pragma("unroll")
@@ -18,6 +19,8 @@
 #else
 #define CUBEMMI_TARGET 0
 #endif
+
+#define CUBEMMI_TARGET_PLANE_SIZE 32
 
 /* An instruction that older targets lack. Their kernels never reach it, but even dead PTX must assemble. */
 #if CUBEMMI_TARGET >= 75 || CUBEMMI_TARGET == 0

@@ -77,6 +77,15 @@ CUBEMMI_DEVICE char *cubemmi_matrix_of(const cubemmi_view *view, cubemmi_batch_i
     return matrix;
 }
 
+CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const cubemmi_view *view,
+                                          cubemmi_batch_index batch, int inner, int outer) {
+    cubemmi_box box = {map, inner, outer, {0}};
+    CUBEMMI_UNROLL
+    for (int axis = 0; axis < CUBEMMI_TMA_BATCH_RANK; axis++)
+        box.batch[axis] = view->batch_strides[axis] ? (int)batch.on[axis] : 0;
+    return box;
+}
+
 /* out = alpha * sums + beta * out + bias. It keeps the problem's orientation even in a swapped kernel. */
 typedef struct cubemmi_epilogue {
     cubemmi_view out, bias;

@@ -31,6 +31,10 @@ static inline void fill_table(void) {
         table[rows] = (cubemmi_entry){kernels[rows], cubemmi_expand(kernels[rows].blueprint), NULL};
 }
 
+static inline cubemmi_table whole_table(void) {
+    return (cubemmi_table){CUBEMM_BACKEND_CUDA, table, rows, 0 CUBEMMI_CUDA_CATALOGUE(CUBEMMI_ONE_MORE)};
+}
+
 typedef struct operands {
     cubemm_tensor lhs, rhs, out;
 } operands;
@@ -46,7 +50,7 @@ static inline cubemm_status try_plan(cubemm_plan *plan, const cubemmi_device *de
     *plan = (cubemm_plan){0};
     cr_assert(!cubemmi_make_problem(&plan->problem, 1, &call->lhs, &call->rhs, 0, &call->out, &options), "%s",
               error.message);
-    return cubemmi_select(plan, (cubemmi_table){CUBEMM_BACKEND_CUDA, table, rows}, device, &options);
+    return cubemmi_select(plan, whole_table(), device, &options);
 }
 
 static inline cubemm_plan plan_for(const cubemmi_device *device, operands call, size_t workspace_size) {

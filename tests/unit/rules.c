@@ -83,6 +83,7 @@ static void break_tile_rules(void) {
     INVALID(TILE_DEPTH, "is 128, but the flavor's is 256", plane_vec, b.tiling.tile.k = 128);
     UNAVAILABLE(FEATURE, "0x4, and has 0x2", mma, d.features = CUBEMMI_FEATURE_MMA_F16);
     UNAVAILABLE(FEATURE, "0x10", wgmma, d.features &= ~(uint32_t)CUBEMMI_FEATURE_WGMMA);
+    UNAVAILABLE(CMMA, "the MMA flavor uses the matrix cores", cmma, d.features = CUBEMMI_FEATURE_WMMA);
     UNAVAILABLE(PLANE_SIZE, "32 units, but this device's have 64", mma, d.plane_size = 64);
 }
 

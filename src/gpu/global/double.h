@@ -18,24 +18,25 @@ CUBEMMI_DEVICE void cubemmi_multiply_and_load(cubemmi_global_config global, cube
     const int first = products - cubemmi_min(tasks, ordered ? products / stage.partition.k : products);
     cubemmi_vector lhs_held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO, rhs_held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO;
     cubemmi_tile_fragments fragments = CUBEMM_ZERO;
-    if (loads && !lhs.loader.load_only) cubemmi_start_job(lhs, lhs_held);
-    if (loads && !rhs.loader.load_only) cubemmi_start_job(rhs, rhs_held);
+    const bool loads_lhs = loads && !lhs.loader.load_only, loads_rhs = loads && !rhs.loader.load_only;
+    const bool holds_lhs = loads_lhs && cubemmi_start_job(lhs, lhs_held),
+               holds_rhs = loads_rhs && cubemmi_start_job(rhs, rhs_held);
     CUBEMMI_UNROLL
     for (int index = 0; index < first + cubemmi_max(tasks, products - first); index++) {
         const int task = index - first;
         if (index < products) cubemmi_do_product(stage, partition, &fragments, sums, index);
         if (ordered && task == 0) cubemmi_sync_plane();
-        if (loads && task >= 0 && task < lhs_tasks) cubemmi_put_task(lhs, lhs_held[task], task);
-        if (loads && task >= lhs_tasks) cubemmi_put_task(rhs, rhs_held[task - lhs_tasks], task - lhs_tasks);
+        if (holds_lhs && task >= 0 && task < lhs_tasks) cubemmi_put_task(lhs, lhs_held[task], task);
+        if (holds_rhs && task >= lhs_tasks) cubemmi_put_task(rhs, rhs_held[task - lhs_tasks], task - lhs_tasks);
     }
-    if (loads && !lhs.loader.load_only) cubemmi_run_tasks(lhs, lhs_tasks);
-    if (loads && !rhs.loader.load_only) cubemmi_run_tasks(rhs, tasks - lhs_tasks);
+    if (loads_lhs) cubemmi_run_tasks(lhs, holds_lhs ? lhs_tasks : 0);
+    if (loads_rhs) cubemmi_run_tasks(rhs, holds_rhs ? tasks - lhs_tasks : 0);
 }
 
 /* The first round only loads. Its slot was last read two rounds ago, so the next block needs no barrier to start. */
-CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                       const cubemmi_work *work, cubemmi_team *team, cubemmi_accumulator *sums) {
-    const int64_t end = cubemmi_depth_of(global.stage, arguments, work);
+CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                       cubemmi_accumulator *sums) {
+    const int64_t end = sources.lhs.window.depth;
     if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) cubemmi_sync_plane();
     CUBEMMI_ROLLED
     for (int64_t depth = 0; depth < end + (depth ? global.stage.block.k : 0); depth += global.stage.block.k) {
@@ -46,10 +47,9 @@ CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, const cubem
             cubemmi_next_slot(&team->ring, global.stages);
         }
         if (depth && cubemmi_multiplies(global, team))
-            cubemmi_multiply_and_load(global, partition, sums,
-                                      cubemmi_load_of(global, arguments, work, team, depth, false),
-                                      cubemmi_load_of(global, arguments, work, team, depth, true), depth < end);
+            cubemmi_multiply_and_load(global, partition, sums, cubemmi_load_of(global, sources, team, depth, false),
+                                      cubemmi_load_of(global, sources, team, depth, true), depth < end);
         else if (depth < end)
-            cubemmi_fill_slot(global, arguments, work, team, depth);
+            cubemmi_fill_slot(global, sources, team, depth);
     }
 }

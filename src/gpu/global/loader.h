@@ -34,6 +34,7 @@ CUBEMMI_DEVICE int cubemmi_held_tasks(cubemmi_loader_config loader) {
     return cubemmi_loads_through_registers(loader.kind) ? cubemmi_min(loader.tasks, CUBEMMI_HELD_TASKS) : 0;
 }
 
+/* From any strides, with zeros beyond the edges. */
 CUBEMMI_DEVICE void cubemmi_fetch_tasks(cubemmi_load load, cubemmi_vector *held, int first) {
     CUBEMMI_UNROLL
     for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
@@ -56,9 +57,9 @@ CUBEMMI_DEVICE void cubemmi_put_task(cubemmi_load load, cubemmi_vector vector, i
         vector.words[i / 2] = cubemmi_narrow_pair(cubemmi_f32_of_word(vector.words[i]),
                                                   cubemmi_f32_of_word(vector.words[i + 1]), memory.type);
     CUBEMMI_UNROLL
-    for (int byte = 0; byte < count * size; byte += bytes)
-        cubemmi_store_shared(cubemmi_address_of(memory, load.stage, task.index) + (uint32_t)byte,
-                             cubemmi_slice(vector, byte, bytes).words, bytes);
+    for (int i = 0; i < count * size / bytes; i++)
+        cubemmi_store_shared(cubemmi_address_of(memory, load.stage, task.index) + (uint32_t)(i * bytes),
+                             cubemmi_slice(vector, i * bytes, bytes).words, bytes);
 }
 
 /* Fetches and puts down the tasks from `first` on. */
@@ -107,8 +108,21 @@ CUBEMMI_DEVICE void cubemmi_start_copies(cubemmi_load load) {
         cubemmi_load_panels(load, cubemmi_in_layout(load.memory, false));
 }
 
-/* The first half of a job whose tasks are put down one by one. */
-CUBEMMI_DEVICE void cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
+/* Starts a job, and returns whether it fetched the first tasks. It does so only if each is one aligned load with
+ * nothing to check. Lines beyond the edge repeat the last ones, as their sums are never stored. */
+CUBEMMI_DEVICE bool cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
+    const cubemmi_window window = load.window;
+    const int count = load.loader.vector, bytes = count * cubemmi_size_of(load.memory.global_type),
+              lines = load.memory.k_major ? 1 : count;
     cubemmi_start_copies(load);
-    cubemmi_fetch_tasks(load, held, 0);
+    if (!cubemmi_held_tasks(load.loader) || (count > 1 && window.input->vector_bytes < bytes)) return false;
+    if (window.checked && (window.depth < load.memory.depth || window.lines % lines)) return false;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
+        const cubemmi_task task = cubemmi_find_task(load, i);
+        cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+        if (window.checked) spot.line = cubemmi_min(spot.line, window.lines - lines);
+        held[i] = cubemmi_load_global(cubemmi_element_at(window, spot), bytes, task.exists);
+    }
+    return true;
 }

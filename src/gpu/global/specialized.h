@@ -5,14 +5,14 @@ CUBEMMI_DEVICE void cubemmi_announce_load(cubemmi_loader_config loader, cubemmi_
     if (cubemmi_loads_through_registers(loader.kind)) cubemmi_arrive(full);
 }
 
-CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                            const cubemmi_work *work, cubemmi_team *team, cubemmi_accumulator *sums) {
+CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                            cubemmi_accumulator *sums) {
     cubemmi_ring *const ring = &team->ring;
     /* A unit that nobody waits for could fall two phases behind, and then wait for ever. */
     const bool idle =
         global.lhs.kind == CUBEMM_LOADER_TMA && global.rhs.kind == CUBEMM_LOADER_TMA && cubemmi_unit() != 0;
     CUBEMMI_ROLLED
-    for (int64_t depth = 0; depth < cubemmi_depth_of(global.stage, arguments, work); depth += global.stage.block.k) {
+    for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
         const cubemmi_shared full = cubemmi_full_barrier(ring, ring->slot),
                              empty = cubemmi_empty_barrier(ring, ring->slot);
         if (cubemmi_multiplies(global, team)) {
@@ -23,7 +23,7 @@ CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, const 
             if (cubemmi_lane() == 0) cubemmi_arrive(empty);
         } else if (!idle) {
             cubemmi_await_phase(empty, ring->phase ^ 1);
-            cubemmi_fill_slot(global, arguments, work, team, depth);
+            cubemmi_fill_slot(global, sources, team, depth);
             cubemmi_announce_load(global.lhs, full);
             cubemmi_announce_load(global.rhs, full);
         }

@@ -51,31 +51,50 @@ CUBEMMI_DEVICE cubemmi_partition cubemmi_current_partition(cubemmi_global_config
     return partition;
 }
 
+/* Where a block's share of one input starts. */
+typedef struct cubemmi_source {
+    cubemmi_window window;
+    cubemmi_box box;
+} cubemmi_source;
+
+typedef struct cubemmi_sources {
+    cubemmi_source lhs, rhs;
+} cubemmi_sources;
+
+CUBEMMI_DEVICE cubemmi_source cubemmi_open_source(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                  const cubemmi_work *work, bool is_rhs) {
+    const cubemmi_window window = cubemmi_open_window(global, arguments, work, is_rhs);
+    const bool k_major = is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major;
+    const int line = (int)(is_rhs ? work->col : work->row), k = (int)work->first_k;
+    const cubemmi_source source = {window,
+                                   cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input,
+                                                  work->batch, k_major ? k : line, k_major ? line : k)};
+    return source;
+}
+
 /* The job that brings one input's stage, from `depth` into the block's share of K, to the ring's current slot. */
-CUBEMMI_DEVICE cubemmi_load cubemmi_load_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                            const cubemmi_work *work, const cubemmi_team *team, int64_t depth,
-                                            bool is_rhs) {
+CUBEMMI_DEVICE cubemmi_load cubemmi_load_of(cubemmi_global_config global, cubemmi_sources sources,
+                                            const cubemmi_team *team, int64_t depth, bool is_rhs) {
     const cubemmi_loader_config loader = is_rhs ? global.rhs : global.lhs;
     const cubemmi_stage_memory memory = is_rhs ? global.stage.rhs : global.stage.lhs;
-    const cubemmi_window window = cubemmi_advanced(cubemmi_open_window(global, arguments, work, is_rhs), depth);
-    const int line = (int)(is_rhs ? work->col : work->row), k = (int)(work->first_k + depth);
-    const cubemmi_load load = {loader,
-                               memory,
-                               window,
-                               cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input,
-                                              work->batch, memory.k_major ? k : line, memory.k_major ? line : k),
-                               cubemmi_unit() -
-                                   (loader.load_only ? 0 : global.load_planes * global.stage.tile.plane_size),
-                               cubemmi_stage_in(team->ring, loader, memory),
-                               cubemmi_full_barrier(&team->ring, team->ring.slot)};
+    const cubemmi_source source = is_rhs ? sources.rhs : sources.lhs;
+    cubemmi_load load = {loader,
+                         memory,
+                         cubemmi_advanced(source.window, depth),
+                         source.box,
+                         cubemmi_unit() - (loader.load_only ? 0 : global.load_planes * global.stage.tile.plane_size),
+                         cubemmi_stage_in(team->ring, loader, memory),
+                         cubemmi_full_barrier(&team->ring, team->ring.slot)};
+    load.box.inner += memory.k_major ? (int)depth : 0;
+    load.box.outer += memory.k_major ? 0 : (int)depth;
     return load;
 }
 
 /* This unit's whole part in filling the ring's current slot. */
-CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                      const cubemmi_work *work, const cubemmi_team *team, int64_t depth) {
-    const cubemmi_load lhs = cubemmi_load_of(global, arguments, work, team, depth, false),
-                       rhs = cubemmi_load_of(global, arguments, work, team, depth, true);
+CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
+                                      int64_t depth) {
+    const cubemmi_load lhs = cubemmi_load_of(global, sources, team, depth, false),
+                       rhs = cubemmi_load_of(global, sources, team, depth, true);
     const bool loads_lhs = lhs.loader.load_only != cubemmi_multiplies(global, team),
                loads_rhs = rhs.loader.load_only != cubemmi_multiplies(global, team);
     if (loads_lhs) cubemmi_start_copies(lhs);
@@ -103,19 +122,27 @@ CUBEMMI_DEVICE void cubemmi_await_slot(cubemmi_global_config global, const cubem
     cubemmi_sync_cube();
 }
 
+CUBEMMI_DEVICE cubemmi_outlet cubemmi_outlet_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                const cubemmi_work *work, const cubemmi_team *team) {
+    return cubemmi_open_outlet(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
+                               cubemmi_scratch_of(global, team));
+}
+
 /* A loop over K. */
-typedef void (*cubemmi_summer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                               const cubemmi_work *work, cubemmi_team *team, cubemmi_accumulator *sums);
+typedef void (*cubemmi_summer)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                               cubemmi_accumulator *sums);
 
 CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                          const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum) {
-    const cubemmi_outlet outlet =
-        cubemmi_open_outlet(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
-                            cubemmi_scratch_of(global, team));
+
+    const cubemmi_global_config oriented = cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major);
+    const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
+                                     cubemmi_open_source(oriented, arguments, work, true)};
     cubemmi_accumulator sums;
     cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
-    if (cubemmi_multiplies(global, team) && cubemmi_preloads(global.writer, outlet.epilogue))
-        cubemmi_preload_sums(global, outlet, &sums);
-    sum(cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major), arguments, work, team, &sums);
-    if (cubemmi_multiplies(global, team)) cubemmi_write_tiles(global, outlet, &sums);
+    if (cubemmi_multiplies(global, team) && cubemmi_preloads(global.writer, &arguments->epilogue))
+        cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
+    sum(oriented, sources, team, &sums);
+    if (cubemmi_multiplies(global, team))
+        cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
 }

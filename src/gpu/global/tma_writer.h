@@ -124,15 +124,6 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
     }
 }
 
-CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const cubemmi_view *view,
-                                          cubemmi_batch_index batch, int inner, int outer) {
-    cubemmi_box box = {map, inner, outer, {0}};
-    CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMMI_TMA_BATCH_RANK; axis++)
-        box.batch[axis] = view->batch_strides[axis] ? (int)batch.on[axis] : 0;
-    return box;
-}
-
 /* The boxes of a block take turns at the scratch's buffers; `earlier` of its columns, over all bands, have gone. */
 CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_patch patch, int earlier,
                                         cubemmi_box corner, cubemmi_shared scratch, cubemm_type type) {

@@ -47,6 +47,13 @@ CUBEMMI_DEVICE int cubemmi_count_inside(cubemmi_window window, cubemmi_spot spot
     return (k_major ? lines : depth) > 0 ? cubemmi_max(cubemmi_min(k_major ? depth : lines, count), 0) : 0;
 }
 
+/* The same value, but the compiler cannot keep its multiples in registers throughout the loop over K. */
+CUBEMMI_DEVICE int64_t cubemmi_fresh(int64_t value) {
+    uint32_t low = (uint32_t)value;
+    cubemmi_pin_i32(&low);
+    return (int64_t)((uint64_t)value >> 32 << 32 | low);
+}
+
 /* `count` neighbours, of which `valid` are read: in one access if they allow it, and else from any strides. */
 CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_spot spot, bool k_major, cubemm_type type,
                                             int count, int valid) {
@@ -55,5 +62,6 @@ CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_spot 
     const int bytes = count * cubemmi_size_of(type);
     if (count == 1 || (input->vector_bytes >= bytes && valid % count == 0))
         return cubemmi_load_global(from, bytes, valid > 0);
-    return cubemmi_gather(from, k_major ? input->col_stride : input->row_stride, valid, type, type, bytes);
+    return cubemmi_gather(from, cubemmi_fresh(k_major ? input->col_stride : input->row_stride), valid, type, type,
+                          bytes);
 }

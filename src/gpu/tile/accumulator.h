@@ -38,14 +38,23 @@ CUBEMMI_DEVICE void cubemmi_zero_sums(cubemmi_accumulator *sums, cubemm_type typ
     for (int i = 0; i < count; i++) cubemmi_set_sum(sums, type, i, zero);
 }
 
+/* Both are read first: a compiler that sees a choice of addresses may keep all the sums in memory. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_choose(bool first, cubemmi_number a, cubemmi_number b) {
+    const cubemmi_number chosen = {first ? a.f32 : b.f32, first ? a.i32 : b.i32, first ? a.f64 : b.f64,
+                                   first ? a.i64 : b.i64};
+    return chosen;
+}
+
 /* Copies group `index` of `groups`, each of `count` sums. Registers cannot be indexed at run time, hence the search. */
 CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
                                       int count, int groups, int index) {
     CUBEMMI_UNROLL
-    for (int group = 0; group < groups; group++) {
-        if (group && group != index) continue;
+    for (int i = 0; i < count; i++) {
+        cubemmi_number sum = cubemmi_get_sum(from, type, i);
         CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) cubemmi_set_sum(to, type, i, cubemmi_get_sum(from, type, group * count + i));
+        for (int group = 1; group < groups; group++)
+            sum = cubemmi_choose(group == index, cubemmi_get_sum(from, type, group * count + i), sum);
+        cubemmi_set_sum(to, type, i, sum);
     }
 }
 
@@ -53,9 +62,8 @@ CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_acc
 CUBEMMI_DEVICE void cubemmi_place_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
                                        int count, int groups, int index) {
     CUBEMMI_UNROLL
-    for (int group = 0; group < groups; group++) {
-        if (group != index) continue;
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) cubemmi_set_sum(to, type, group * count + i, cubemmi_get_sum(from, type, i));
-    }
+    for (int i = 0; i < groups * count; i++)
+        cubemmi_set_sum(
+            to, type, i,
+            cubemmi_choose(i / count == index, cubemmi_get_sum(from, type, i % count), cubemmi_get_sum(to, type, i)));
 }

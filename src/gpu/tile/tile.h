@@ -5,7 +5,9 @@
 CUBEMMI_DEVICE void cubemmi_load_oriented_tile(uint32_t *fragment, cubemmi_tile_config tile,
                                                cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner,
                                                bool is_lhs, cubemmi_shared scratch) {
-    if (tile.flavor == CUBEMM_FLAVOR_MMA) {
+    if (tile.cores) {
+        cubemmi_core_load_tile(fragment, tile, memory, stage, corner);
+    } else if (tile.flavor == CUBEMM_FLAVOR_MMA) {
         cubemmi_mma_load_tile(fragment, tile, memory, stage, corner);
     } else if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
         const bool bounces = is_lhs && tile.lhs_flavor == CUBEMM_FLAVOR_BOUNCE;
@@ -40,7 +42,7 @@ CUBEMMI_DEVICE void cubemmi_multiply_tile(cubemmi_stage_config stage, cubemmi_ac
 
 /* Where a unit's sum lies in a row-major tile. */
 CUBEMMI_DEVICE cubemmi_shared cubemmi_sum_address(cubemmi_tile_config tile, cubemmi_shared scratch, int index) {
-    const cubemmi_position at = cubemmi_mma_position(index);
+    const cubemmi_position at = tile.cores ? cubemmi_core_position(tile, index) : cubemmi_mma_position(index);
     const int element = tile.flavor == CUBEMM_FLAVOR_MMA ? at.row * tile.size.n + at.col : index;
     return scratch + (uint32_t)(element * cubemmi_size_of(tile.accumulator));
 }

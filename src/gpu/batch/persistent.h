@@ -1,24 +1,3 @@
-/* The batch level: deals items to teams. Each cubemmi_run_*, here and in spans.h, is the whole body of a kernel. */
-
-/* One to one: a team does one item, and the hardware starts cubes as others end. */
-
-CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
-    if (cubemmi_cube() >= arguments->grid.items) return;
-    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, cubemmi_cube());
-    cubemmi_direct_block(batch.global, arguments, &work);
-}
-
-CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
-    const int team = batch.teams > 1 ? cubemmi_plane() : 0;
-    const int64_t item = cubemmi_cube() * batch.teams + team;
-    if (item >= arguments->grid.items) return;
-    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
-    cubemmi_await_earlier_kernels();
-    cubemmi_admit_next_kernel();
-    cubemmi_multistage_block(batch.global, arguments, &work,
-                             cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes));
-}
-
 /* Persistent: there may be any number of clusters, and each takes every so-manyth item. */
 
 CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cubemmi_arguments *arguments,

@@ -1,0 +1,4742 @@
+/* cubemm_hip.h: cubemm on AMD GPUs. It needs cubemm.h beside it, and links only the HIP runtime. Its kernels are those
+ * of cubemm_cuda.h, over another vendor layer. They have been emulated and compiled, but have not run on AMD hardware.
+ *
+ * In one .hip file:            #define CUBEMM_IMPLEMENTATION       (or CUBEMM_HIP_IMPLEMENTATION, if another file
+ *                              #include "cubemm_hip.h"              already holds cubemm.h's implementation)
+ * Any C or C++ file can include it plainly, with no HIP headers. Build with `hipcc -O2 -std=c++17 app.hip`, adding
+ * --offload-arch for any GPU that is not in this machine.
+ *
+ *     cubemm_options options = CUBEMM_ZERO;
+ *     options.stream = stream;
+ *     cubemm_tensor x = cubemm_row_major(device_inputs, CUBEMM_BF16, m, k);
+ *     cubemm_tensor w = cubemm_transposed(cubemm_row_major(device_weights, CUBEMM_BF16, n, k));
+ *     cubemm_tensor y = cubemm_row_major(device_outputs, CUBEMM_BF16, m, n);
+ *     if (cubemm_hip_matmul(x, w, y, &options) != CUBEMM_OK) ...
+ *
+ * Types, shapes and errors are as in cubemm.h. A call runs on the current device, asynchronously on options.stream, and
+ * never allocates or synchronises. options.workspace is optional: it speeds up unaligned operands, and small outputs
+ * with a long K. gfx908, gfx90a, gfx94x and gfx11 use their matrix cores, and other targets ordinary multiply-adds.
+ *
+ * Define before including the implementation:
+ *     CUBEMM_HIP_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
+ *     CUBEMM_HIP_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
+ *     CUBEMM_ALL_KERNELS                                       add kernels for every options.strategy that AMD can run
+ *     CUBEMM_HIP_ROWS(X)                                       add kernels of your own, as for CUDA
+ *
+ * This file is generated from src/ by src/generate.
+ */
+#if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMM_HIP_IMPLEMENTATION)
+#define CUBEMM_HIP_IMPLEMENTATION
+#endif
+#if defined(CUBEMM_HIP_IMPLEMENTATION) && !defined(CUBEMMI_INTERNALS)
+#define CUBEMMI_INTERNALS
+#endif
+#include "cubemm.h"
+
+#ifndef CUBEMM_HIP_H
+#define CUBEMM_HIP_H
+CUBEMMI_BEGIN_C
+
+/* ======== src/api/hip.h ======== */
+
+/* As cubemm_matmul and cubemm_gemm, on device memory. They return once the work is queued on options->stream. */
+CUBEMM_API cubemm_status cubemm_hip_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
+                                           const cubemm_options *options);
+CUBEMM_API cubemm_status cubemm_hip_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta,
+                                         cubemm_tensor out, const cubemm_options *options);
+
+/* Plans that call for the current device, using at most options->workspace_size bytes of workspace. */
+CUBEMM_API cubemm_status cubemm_hip_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
+                                              double beta, cubemm_tensor out, const cubemm_options *options);
+
+/* Runs a plan on this data. Of the options it reads bias.data, the stream, the workspace and error. If the data is
+ * less aligned or the workspace smaller than planned, or the device another, it chooses again; a forced kernel that
+ * no longer fits is an error. */
+CUBEMM_API cubemm_status cubemm_hip_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
+                                        const cubemm_options *options);
+
+/* The kernels in this build, including those that the device cannot run. An index out of range gives NULL. */
+CUBEMM_API int cubemm_hip_kernel_count(void);
+CUBEMM_API const cubemm_kernel *cubemm_hip_kernel(int index);
+CUBEMMI_END_C
+#endif
+
+/* The GPU's choice of kernel and schedule. It is plain C, so it can be tested with no GPU compiler. */
+#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_CONFIG_INCLUDED)
+#define CUBEMMI_GPU_CONFIG_INCLUDED
+
+/* ======== src/config/mapping.h ======== */
+
+/* The batch level of the algorithms that take a mapping: from a cube's place in the grid to its span of blocks. In a
+ * cubemmi_cubes that counts blocks or spans, x runs down the rows, y along the columns, and z over splits and batches.
+ */
+
+typedef struct cubemmi_mapper {
+    cubemm_mapping mapping; /* with its width and count plan settled */
+    cubemmi_cubes blocks;
+    cubemmi_cubes span;  /* blocks for each cube */
+    cubemmi_cubes spans; /* of which some may be empty */
+    cubemmi_cubes grid;  /* all zeros if the device has none that is large enough */
+} cubemmi_mapper;
+
+typedef struct cubemmi_span {
+    cubemmi_cubes first, extent;
+} cubemmi_span;
+
+CUBEMMI_PURE cubemmi_cubes cubemmi_make_cubes(int64_t x, int64_t y, int64_t z) {
+    const cubemmi_cubes cubes = {x, y, z};
+    return cubes;
+}
+
+CUBEMMI_PURE cubemmi_cubes cubemmi_flipped(cubemmi_cubes cubes, bool flip) {
+    return flip ? cubemmi_make_cubes(cubes.y, cubes.x, cubes.z) : cubes;
+}
+
+CUBEMMI_PURE int64_t cubemmi_volume_of(cubemmi_cubes cubes) {
+    return cubes.x * cubes.y * cubes.z;
+}
+
+/* Down each column of `height`, and upwards in every other group of `width` columns. */
+CUBEMMI_PURE cubemmi_cubes cubemmi_snake(int64_t index, int64_t height, int64_t width) {
+    const int64_t col = index / height, row = index - col * height;
+    return cubemmi_make_cubes(col / width % 2 ? height - 1 - row : row, col, 0);
+}
+
+/* To and fro across a strip of `width` columns while moving down it, then up the next. The last may be narrower. */
+CUBEMMI_PURE cubemmi_cubes cubemmi_zigzag(int64_t index, cubemmi_cubes extent, int64_t width) {
+    const int64_t whole = cubemmi_min64(width, extent.y), strip = index / (extent.x * whole),
+                  rest = index - strip * extent.x * whole;
+    const int64_t across = cubemmi_min64(whole, extent.y - strip * whole), row = rest / across,
+                  col = rest - row * across;
+    return cubemmi_make_cubes(strip % 2 ? extent.x - 1 - row : row, strip * whole + (row % 2 ? across - 1 - col : col),
+                              0);
+}
+
+/* The place numbered `index`, with z outermost. A global order swizzles by a zigzag, and a span's by a snake. */
+CUBEMMI_PURE cubemmi_cubes cubemmi_follow_order(int64_t index, cubemmi_cubes extent, cubemm_order order, int width,
+                                                bool global) {
+    const bool by_rows = order == CUBEMM_ORDER_ROW_MAJOR || order == CUBEMM_ORDER_SWIZZLE_ROW;
+    const bool swizzles = order >= CUBEMM_ORDER_SWIZZLE_ROW;
+    const cubemmi_cubes turned = cubemmi_flipped(extent, by_rows);
+    const int64_t z = index / (extent.x * extent.y), rest = index - z * extent.x * extent.y;
+    cubemmi_cubes place = global && swizzles ? cubemmi_zigzag(rest, turned, width)
+                                             : cubemmi_snake(rest, turned.x, swizzles ? width : turned.y);
+    place.z = z;
+    return cubemmi_flipped(place, by_rows);
+}
+
+CUBEMMI_PURE bool cubemmi_is_transposed(cubemm_dispatch dispatch) {
+    return dispatch == CUBEMM_DISPATCH_TRANSPOSED || dispatch == CUBEMM_DISPATCH_SWIZZLE_TRANSPOSED;
+}
+
+/* Which span a cube has. A surplus cube's lies beyond the last batch. */
+CUBEMMI_PURE cubemmi_cubes cubemmi_dispatch_cube(const cubemmi_mapper *mapper, cubemmi_cubes place) {
+    const cubemm_mapping *const mapping = &mapper->mapping;
+    if (mapping->count_plan != CUBEMM_COUNT_FROM_PROBLEM)
+        return cubemmi_follow_order(place.x + mapper->grid.x * (place.y + mapper->grid.y * place.z), mapper->spans,
+                                    mapping->global_order, mapping->width, true);
+    place = cubemmi_flipped(place, cubemmi_is_transposed(mapping->dispatch));
+    if (mapping->dispatch >= CUBEMM_DISPATCH_SWIZZLE_NATURAL)
+        place.x = cubemmi_snake(place.y * mapper->spans.x + place.x, mapper->spans.x, mapping->width).x;
+    return place;
+}
+
+CUBEMMI_PURE int64_t cubemmi_clip_span(int64_t first, int64_t length, int64_t blocks) {
+    return cubemmi_max64(cubemmi_min64(length, blocks - first), 0);
+}
+
+CUBEMMI_PURE cubemmi_span cubemmi_span_of(const cubemmi_mapper *mapper, cubemmi_cubes place) {
+    const cubemmi_cubes index = cubemmi_dispatch_cube(mapper, place), span = mapper->span, blocks = mapper->blocks;
+    const cubemmi_cubes first = {index.x * span.x, index.y * span.y, index.z * span.z};
+    const cubemmi_span result = {first,
+                                 {cubemmi_clip_span(first.x, span.x, blocks.x),
+                                  cubemmi_clip_span(first.y, span.y, blocks.y),
+                                  cubemmi_clip_span(first.z, span.z, blocks.z)}};
+    return result;
+}
+
+CUBEMMI_PURE cubemmi_cubes cubemmi_block_in_span(const cubemmi_mapper *mapper, cubemmi_span span, int64_t index) {
+    if (index == 0) return span.first;
+    const cubemmi_cubes place =
+        cubemmi_follow_order(index, span.extent, mapper->mapping.span_order, mapper->mapping.width, false);
+    return cubemmi_make_cubes(span.first.x + place.x, span.first.y + place.y, span.first.z + place.z);
+}
+
+/* As many multiprocessors as divide the device's, and take equal shares with at most `slack` percent over. */
+CUBEMMI_HOST cubemmi_cubes cubemmi_deal_to_multiprocessors(int64_t total, int multiprocessors, int slack) {
+    const int64_t surplus = cubemmi_ceil_div((int64_t)multiprocessors * slack, 100);
+    int used = multiprocessors;
+    while (multiprocessors % used || cubemmi_round_up(total, used) - total > surplus) used--;
+    return cubemmi_make_cubes(used, cubemmi_ceil_div(total, used), 1);
+}
+
+/* The smallest grid whose y and z are halvings of their limits; of equals, the deepest and then the tallest. */
+CUBEMMI_HOST cubemmi_cubes cubemmi_spread(int64_t total, cubemmi_cubes most) {
+    cubemmi_cubes best = CUBEMM_ZERO;
+    for (int64_t z = most.z; z > 0; z /= 2)
+        for (int64_t y = most.y; y > 0; y /= 2) {
+            const cubemmi_cubes grid = {cubemmi_ceil_div(cubemmi_ceil_div(total, z), y), y, z};
+            if (grid.x <= most.x && (!best.x || cubemmi_volume_of(grid) < cubemmi_volume_of(best))) best = grid;
+        }
+    return best;
+}
+
+CUBEMMI_HOST int64_t cubemmi_count_cubes(cubemmi_cubes cubes) {
+    return cubemmi_bounded_product(cubemmi_bounded_product(cubes.x, cubes.y), cubes.z);
+}
+
+CUBEMMI_HOST cubemmi_cubes cubemmi_plan_grid(const cubemmi_mapper *mapper, const cubemmi_device *device) {
+    const cubemm_mapping *const mapping = &mapper->mapping;
+    const int64_t total = cubemmi_count_cubes(mapper->spans);
+    switch (mapping->count_plan) {
+    case CUBEMM_COUNT_FROM_PROBLEM: return cubemmi_flipped(mapper->spans, cubemmi_is_transposed(mapping->dispatch));
+    case CUBEMM_COUNT_FLATTENED: return cubemmi_make_cubes(total, 1, 1);
+    case CUBEMM_COUNT_SPREAD: return cubemmi_spread(total, device->max_cubes);
+    default:
+        return cubemmi_flipped(cubemmi_deal_to_multiprocessors(total, device->multiprocessors, mapping->slack),
+                               mapping->count_plan == CUBEMM_COUNT_CUBES_FIRST);
+    }
+}
+
+CUBEMMI_HOST void cubemmi_divide_axis(int64_t *span, int64_t *spans, int64_t blocks, int partition, int cubes) {
+    *span = cubes ? cubemmi_ceil_div(blocks, cubes) : cubemmi_max(partition, 1);
+    *spans = cubes ? cubes : cubemmi_ceil_div(blocks, *span);
+}
+
+CUBEMMI_HOST cubemmi_mapper cubemmi_make_mapper(cubemm_mapping mapping, cubemmi_cubes blocks,
+                                                const cubemmi_device *device) {
+    const cubemmi_cubes most = device->max_cubes, none = CUBEMM_ZERO;
+    cubemmi_mapper mapper = {mapping, blocks, none, none, none};
+    mapper.mapping.width = cubemmi_max(mapping.width, 1);
+    cubemmi_divide_axis(&mapper.span.x, &mapper.spans.x, blocks.x, mapping.partition.m, mapping.cubes.m);
+    cubemmi_divide_axis(&mapper.span.y, &mapper.spans.y, blocks.y, mapping.partition.n, mapping.cubes.n);
+    cubemmi_divide_axis(&mapper.span.z, &mapper.spans.z, blocks.z, mapping.partition.batch, mapping.cubes.batch);
+    if (cubemmi_count_cubes(mapper.spans) > CUBEMMI_MAX_EXTENT) return mapper;
+    mapper.grid = cubemmi_plan_grid(&mapper, device);
+    if (mapper.grid.x <= most.x && mapper.grid.y <= most.y && mapper.grid.z <= most.z) return mapper;
+    mapper.mapping.count_plan = CUBEMM_COUNT_SPREAD;
+    mapper.grid = cubemmi_plan_grid(&mapper, device);
+    return mapper;
+}
+
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_mapping(const cubemm_mapping *mapping, cubemm_algorithm algorithm) {
+    const int ranges[][2] = {{mapping->partition.m, INT32_MAX},
+                             {mapping->partition.n, INT32_MAX},
+                             {mapping->partition.batch, INT32_MAX},
+                             {mapping->cubes.m, INT32_MAX},
+                             {mapping->cubes.n, INT32_MAX},
+                             {mapping->cubes.batch, INT32_MAX},
+                             {(int)mapping->span_order, CUBEMM_ORDER_SWIZZLE_COL},
+                             {(int)mapping->count_plan, CUBEMM_COUNT_SPREAD},
+                             {(int)mapping->dispatch, CUBEMM_DISPATCH_SWIZZLE_TRANSPOSED},
+                             {(int)mapping->global_order, CUBEMM_ORDER_SWIZZLE_COL},
+                             {mapping->width, INT32_MAX},
+                             {mapping->slack, 100}};
+    for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++) {
+        CUBEMMI_REQUIRE(!ranges[i][0] || cubemmi_takes_mapping(algorithm), MAPPING_UNUSED, algorithm, 0);
+        CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], MAPPING_RANGE, ranges[i][0], ranges[i][1]);
+    }
+    for (int axis = 0; axis < 3; axis++)
+        CUBEMMI_REQUIRE(!ranges[axis][0] || !ranges[3 + axis][0], MAPPING_AXIS, ranges[axis][0], ranges[3 + axis][0]);
+    return cubemmi_passes();
+}
+
+/* ======== src/config/schedule.h ======== */
+
+/* A GPU kernel meets a problem: how it would read each input, what a schedule does to the work, and the rules of both.
+ */
+
+enum {
+    CUBEMMI_MAX_CLUSTER = 8,
+    CUBEMMI_MAX_WORKSPACE_SPLITS = 1024,
+    CUBEMMI_TMA_BATCH_RANK = 3,
+    CUBEMMI_TMA_MAX_EXTENT = 1 << 30, /* coordinates are 32-bit, and may run past the end */
+    CUBEMMI_WORKSPACE_ALIGNMENT = 256
+};
+
+struct cubemmi_arguments;
+
+/* A row of a GPU's kernel table. */
+typedef struct cubemmi_entry {
+    cubemm_kernel kernel;
+    cubemmi_batch_config config;
+    void (*function)(struct cubemmi_arguments);
+} cubemmi_entry;
+
+typedef struct cubemmi_table {
+    cubemm_backend backend;
+    const cubemmi_entry *entries;
+    int count;
+    int catalogued; /* the last entries, which automatic selection leaves alone */
+} cubemmi_table;
+
+typedef void (*cubemmi_function)(void); /* any kernel */
+
+typedef struct cubemmi_launch_shape {
+    cubemmi_cubes cubes;
+    int cluster_cubes; /* along y, which they then fill */
+    int units, shared_bytes;
+} cubemmi_launch_shape;
+
+/* An operand as rows of elements that are meant to be contiguous. */
+typedef struct cubemmi_rows {
+    int64_t count, length;
+    int64_t stride, element_stride;
+    int alignment; /* of every row's start, in bytes, up to 16 */
+    bool vectorized;
+    bool tma;
+} cubemmi_rows;
+
+CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemm_problem *problem, cubemm_operand operand, int64_t rows,
+                                          int64_t cols) {
+    const int size = cubemmi_size_of(operand.type);
+    const int64_t tma_limit = ((int64_t)1 << 40) / size;
+    cubemmi_rows result = {rows,  cols, rows > 1 ? operand.row_stride : 0, cols > 1 ? operand.col_stride : 1, 0,
+                           false, false};
+    int64_t low_bits = operand.alignment | result.stride * size;
+    result.tma = (rows == 1 || result.stride >= cols) && result.stride < tma_limit;
+    for (int axis = 0; axis < problem->batch_rank; axis++) {
+        low_bits |= operand.batch_strides[axis] * size;
+        result.tma = result.tma && operand.batch_strides[axis] >= 0 && operand.batch_strides[axis] < tma_limit;
+    }
+    result.alignment = (int)(low_bits & -low_bits);
+    result.vectorized = result.element_stride == 1 && result.alignment == CUBEMMI_VECTOR_BYTES;
+    result.tma = result.tma && result.vectorized;
+    return result;
+}
+
+/* One of the problem's inputs, as a kernel would read it. */
+typedef struct cubemmi_input {
+    cubemm_operand operand; /* turned so that its rows run along M or N, and its columns along K */
+    int64_t extent;
+    bool k_major;
+    cubemmi_rows rows;
+} cubemmi_input;
+
+CUBEMMI_HOST cubemmi_input cubemmi_orient_input(const cubemm_problem *problem, cubemm_operand operand, int64_t extent,
+                                                bool k_major) {
+    const cubemmi_input input = {
+        operand, extent, k_major,
+        k_major ? cubemmi_rows_in(problem, operand, extent, problem->k)
+                : cubemmi_rows_in(problem, cubemmi_transposed_operand(operand), problem->k, extent)};
+    return input;
+}
+
+CUBEMMI_HOST cubemmi_input cubemmi_input_of(const cubemmi_entry *entry, const cubemm_problem *problem, bool rhs) {
+    const cubemmi_stage_config *const stage = &entry->config.global.stage;
+    const cubemmi_stage_memory *const memory = rhs != entry->kernel.blueprint.swapped ? &stage->rhs : &stage->lhs;
+    const cubemm_operand operand = rhs ? cubemmi_transposed_operand(problem->rhs) : problem->lhs;
+    const bool down =
+        operand.col_stride != 1 && operand.row_stride != 0 &&
+        (operand.row_stride == 1 || cubemmi_abs64(operand.row_stride) < cubemmi_abs64(operand.col_stride));
+    return cubemmi_orient_input(problem, operand, rhs ? problem->n : problem->m,
+                                memory->follows_global ? !down : memory->k_major);
+}
+
+/* The same input after a copy into rows that start on cache lines. Broadcast batch axes stay broadcast. */
+CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemm_problem *problem, const cubemmi_input *input) {
+    const int size = cubemmi_size_of(input->operand.type);
+    const int64_t pitch = cubemmi_round_up(input->rows.length, CUBEMMI_SWIZZLE_BYTES / size);
+    cubemm_operand operand = input->operand;
+    int64_t elements = cubemmi_bounded_product(input->rows.count, pitch);
+    operand.alignment = CUBEMMI_VECTOR_BYTES;
+    operand.row_stride = input->k_major ? pitch : 1;
+    operand.col_stride = input->k_major ? 1 : pitch;
+    for (int axis = 0; axis < problem->batch_rank; axis++) {
+        if (!operand.batch_strides[axis]) continue;
+        operand.batch_strides[axis] = elements;
+        elements = cubemmi_bounded_product(elements, problem->batch_shape[axis]);
+    }
+    operand.first_byte = 0;
+    operand.end_byte = cubemmi_bounded_product(elements, size);
+    return cubemmi_orient_input(problem, operand, input->extent, input->k_major);
+}
+
+CUBEMMI_HOST bool cubemmi_loads_by_tma(const cubemmi_global_config *global, bool rhs) {
+    return global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ||
+           (rhs ? global->rhs : global->lhs).kind == CUBEMM_LOADER_TMA;
+}
+
+/* Whatever goes through registers can be gathered from any strides, except in the direct algorithm. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config *global, const cubemmi_input *input,
+                                                    bool rhs) {
+    const cubemmi_rows *const rows = &input->rows;
+    const bool direct = global->algorithm == CUBEMM_ALGORITHM_DIRECT, by_tma = cubemmi_loads_by_tma(global, rhs);
+    const int64_t ends = rows->alignment | rows->length * cubemmi_size_of(input->operand.type);
+    const int64_t span = input->operand.end_byte - input->operand.first_byte;
+    CUBEMMI_REQUIRE(!global->narrow_offsets || span <= INT32_MAX, PROBLEM_OFFSETS, span, 0);
+    if (!direct && !by_tma && !cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind)) return cubemmi_passes();
+    CUBEMMI_REQUIRE(rows->element_stride == 1, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
+    CUBEMMI_REQUIRE(rows->vectorized, PROBLEM_ALIGNMENT, rows->alignment, CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_REQUIRE(!direct || ends % CUBEMMI_VECTOR_BYTES == 0, PROBLEM_ALIGNMENT, ends & -ends, CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_REQUIRE(!by_tma || rows->tma, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
+    return cubemmi_passes();
+}
+
+CUBEMMI_HOST bool cubemmi_has_addends(const cubemm_problem *problem) {
+    return problem->beta != 0 || problem->bias.type;
+}
+
+CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemm_problem *problem) {
+    const cubemm_size block = entry->config.global.stage.block;
+    const bool swapped = entry->kernel.blueprint.swapped;
+    return problem->batches * cubemmi_ceil_div(problem->m, swapped ? block.n : block.m) *
+           cubemmi_ceil_div(problem->n, swapped ? block.m : block.n);
+}
+
+/* The rules that no schedule can get round. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, const cubemm_problem *problem,
+                                                    const cubemmi_device *device) {
+    const cubemmi_global_config *const global = &entry->config.global;
+    const cubemm_size granule = global->granule;
+    CUBEMMI_VALIDATE(cubemmi_validate_match(&entry->kernel.blueprint, problem));
+    CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
+    CUBEMMI_REQUIRE(problem->m % granule.m == 0, PROBLEM_BOUNDS, problem->m, granule.m);
+    CUBEMMI_REQUIRE(problem->n % granule.n == 0, PROBLEM_BOUNDS, problem->n, granule.n);
+    CUBEMMI_REQUIRE(problem->k % granule.k == 0, PROBLEM_BOUNDS, problem->k, granule.k);
+    CUBEMMI_REQUIRE(!global->writer.blind || problem->alpha == 1 || !cubemmi_has_addends(problem), PROBLEM_EPILOGUE, 0,
+                    0);
+    if (!cubemmi_loads_by_tma(global, false) && !cubemmi_loads_by_tma(global, true)) return cubemmi_passes();
+    int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
+    for (int axis = 0; axis < problem->batch_rank; axis++) longest = cubemmi_max64(longest, problem->batch_shape[axis]);
+    longest = cubemmi_max64(longest, cubemmi_count_blocks(entry, problem));
+    CUBEMMI_REQUIRE(longest <= CUBEMMI_TMA_MAX_EXTENT, PROBLEM_EXTENT, longest, CUBEMMI_TMA_MAX_EXTENT);
+    CUBEMMI_REQUIRE(problem->batch_rank <= CUBEMMI_TMA_BATCH_RANK, PROBLEM_EXTENT, problem->batch_rank,
+                    CUBEMMI_TMA_BATCH_RANK);
+    return cubemmi_passes();
+}
+
+/* Whether TMA can store the output, with alpha, beta and the bias applied in registers. */
+CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemm_problem *problem, const cubemmi_rows *out_rows) {
+    const cubemm_type input = problem->lhs.type, out = problem->out.type, bias = problem->bias.type;
+    /* TMA writes whole vectors, even past the end of a row. */
+    if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES) return false;
+    if (cubemmi_is_half(out) && out != input) return false;
+    if (!bias || problem->bias.col_stride == 0) return true;
+    const cubemmi_rows rows = cubemmi_rows_in(problem, problem->bias, problem->m, problem->n);
+    return rows.element_stride == 1 && rows.alignment >= 2 * cubemmi_size_of(bias) &&
+           (!cubemmi_is_half(bias) || bias == input);
+}
+
+/* A kernel, a problem, and the inputs as the kernel will find them after any repacking. */
+typedef struct cubemmi_job {
+    const cubemmi_entry *entry;
+    const cubemm_problem *problem;
+    cubemmi_input lhs, rhs;
+    int64_t block_rows, block_cols, steps; /* in the kernel's orientation */
+    bool writes_vectors, writes_by_tma;    /* unless K is split */
+} cubemmi_job;
+
+CUBEMMI_HOST cubemmi_job cubemmi_make_job(const cubemmi_entry *entry, const cubemm_problem *problem) {
+    const cubemm_size block = entry->config.global.stage.block;
+    const bool swapped = entry->kernel.blueprint.swapped;
+    const cubemmi_rows out = cubemmi_rows_in(problem, problem->out, problem->m, problem->n);
+    const cubemmi_job job = {entry,
+                             problem,
+                             cubemmi_input_of(entry, problem, false),
+                             cubemmi_input_of(entry, problem, true),
+                             cubemmi_ceil_div(swapped ? problem->n : problem->m, block.m),
+                             cubemmi_ceil_div(swapped ? problem->m : problem->n, block.n),
+                             cubemmi_ceil_div(problem->k, block.k),
+                             out.vectorized,
+                             entry->config.global.writer.has_tma && cubemmi_suits_tma_writer(problem, &out)};
+    return job;
+}
+
+CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, const cubemm_schedule *schedule) {
+    if (schedule->repack_lhs) job->lhs = cubemmi_repacked(job->problem, &job->lhs);
+    if (schedule->repack_rhs) job->rhs = cubemmi_repacked(job->problem, &job->rhs);
+}
+
+/* With those that only complete a cluster. */
+CUBEMMI_HOST int64_t cubemmi_clustered_blocks(const cubemmi_job *job, const cubemm_schedule *schedule) {
+    return cubemmi_round_up(job->block_rows, schedule->cluster_m) *
+           cubemmi_round_up(job->block_cols, schedule->cluster_n) * job->problem->batches;
+}
+
+CUBEMMI_HOST cubemmi_mapper cubemmi_map_job(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                            const cubemmi_device *device) {
+    const cubemmi_cubes blocks = {job->block_rows, job->block_cols,
+                                  cubemmi_bounded_product(job->problem->batches, schedule->workspace_splits)};
+    return cubemmi_make_mapper(schedule->mapping, blocks, device);
+}
+
+/* The workspace holds a repacked lhs at its first aligned byte, then a repacked rhs, then partial outputs. */
+typedef struct cubemmi_workspace_layout {
+    int64_t rhs, partials, size;
+} cubemmi_workspace_layout;
+
+CUBEMMI_HOST cubemmi_workspace_layout cubemmi_lay_out_workspace(const cubemmi_job *job,
+                                                                const cubemm_schedule *schedule) {
+    const cubemm_problem *const problem = job->problem;
+    const int64_t split_bytes =
+        problem->batches * problem->m * problem->n * cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
+    cubemmi_workspace_layout layout = CUBEMM_ZERO;
+    layout.rhs = schedule->repack_lhs ? job->lhs.operand.end_byte : 0;
+    layout.partials = layout.rhs + (schedule->repack_rhs ? job->rhs.operand.end_byte : 0);
+    layout.size =
+        layout.partials +
+        (schedule->workspace_splits > 1 ? cubemmi_bounded_product(split_bytes, schedule->workspace_splits) : 0);
+    if (layout.size) layout.size += CUBEMMI_WORKSPACE_ALIGNMENT;
+    return layout;
+}
+
+/* Each cube's part of a shared stage must be whole groups of 8 swizzled rows. */
+CUBEMMI_HOST bool cubemmi_divides_among(const cubemmi_stage_memory *memory, int cubes) {
+    return (cubes == 1 || cubes == 2 || cubes == 4) && memory->extent % (8 * cubes) == 0 &&
+           memory->depth % (8 * cubes) == 0;
+}
+
+CUBEMMI_HOST bool cubemmi_can_share_loads(const cubemmi_batch_config *config, int cluster_m, int cluster_n) {
+    const cubemmi_stage_config *const stage = &config->global.stage;
+    if (cluster_m == 1 && cluster_n == 1) return true;
+    return config->global.algorithm == CUBEMM_ALGORITHM_PERSISTENT && cubemmi_divides_among(&stage->lhs, cluster_n) &&
+           cubemmi_divides_among(&stage->rhs, cluster_m) && cluster_m * cluster_n <= 4;
+}
+
+/* For a job whose repacking has been applied. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                                       size_t workspace_size, const cubemmi_device *device) {
+    const cubemmi_batch_config *const config = &job->entry->config;
+    const int in_cluster = schedule->cluster_splits, in_workspace = schedule->workspace_splits;
+    CUBEMMI_REQUIRE(cubemmi_can_share_loads(config, schedule->cluster_m, schedule->cluster_n), SCHEDULE_CLUSTER,
+                    schedule->cluster_m, schedule->cluster_n);
+    CUBEMMI_REQUIRE(in_cluster >= 1 && in_cluster <= CUBEMMI_MAX_CLUSTER && in_workspace >= 1 &&
+                        in_workspace <= CUBEMMI_MAX_WORKSPACE_SPLITS,
+                    SCHEDULE_SPLITS, in_cluster, in_workspace);
+    CUBEMMI_REQUIRE(in_cluster == 1 ||
+                        (config->global.writer.sums_splits && schedule->cluster_m * schedule->cluster_n == 1),
+                    SCHEDULE_SPLITS, in_cluster, in_workspace);
+    CUBEMMI_REQUIRE(in_workspace == 1 || !config->persistent ||
+                        job->block_rows * job->block_cols * job->problem->batches * in_workspace <=
+                            CUBEMMI_TMA_MAX_EXTENT,
+                    SCHEDULE_SPLITS, in_cluster, in_workspace);
+    CUBEMMI_REQUIRE(!job->problem->batch_invariant || in_cluster * in_workspace == 1, PROBLEM_INVARIANCE, 0, 0);
+    CUBEMMI_REQUIRE(schedule->band >= 0, SCHEDULE_BAND, schedule->band, 0);
+    CUBEMMI_VALIDATE(cubemmi_validate_mapping(&schedule->mapping, config->global.algorithm));
+    CUBEMMI_VALIDATE(cubemmi_validate_input(&config->global, &job->lhs, false));
+    CUBEMMI_VALIDATE(cubemmi_validate_input(&config->global, &job->rhs, true));
+    const int64_t needed = cubemmi_lay_out_workspace(job, schedule).size;
+    CUBEMMI_REQUIRE(needed <= CUBEMMI_MAX_EXTENT && (uint64_t)needed <= workspace_size, SCHEDULE_WORKSPACE, needed,
+                    (int64_t)workspace_size);
+    if (!cubemmi_takes_mapping(config->global.algorithm)) return cubemmi_passes();
+    const cubemmi_mapper mapper = cubemmi_map_job(job, schedule, device);
+    CUBEMMI_REQUIRE(mapper.grid.x, CUBE_COUNT, cubemmi_count_cubes(mapper.spans), 0);
+    return cubemmi_passes();
+}
+
+/* Cubes that one multiprocessor can hold at once. */
+CUBEMMI_HOST int cubemmi_resident_cubes(const cubemmi_batch_config *config, const cubemmi_device *device) {
+    return cubemmi_max(cubemmi_min(config->residency, device->multiprocessor_shared_bytes /
+                                                          (config->shared_bytes + CUBEMMI_RESERVED_SHARED_BYTES)),
+                       1);
+}
+
+/* ======== src/config/cost.h ======== */
+
+/* Estimates a GPU kernel's time, in clocks, from the work of the busiest multiprocessor and the traffic to memory. Only
+ * the order of the estimates matters. */
+
+/* Multiply-adds in one clock of a multiprocessor, from the vendors' data sheets. */
+typedef struct cubemmi_rates {
+    int architecture;
+    double f32, f64, mma_f16, mma_f64;
+} cubemmi_rates;
+
+CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device) {
+    static const cubemmi_rates known[] = {{75, 64, 2, 512, 2},       {80, 64, 32, 1024, 64},  {90, 128, 64, 1400, 128},
+                                          {100, 128, 64, 1024, 64},  {908, 64, 32, 512, 128}, {910, 64, 64, 512, 128},
+                                          {942, 128, 64, 1024, 128}, {1100, 128, 4, 512, 4}};
+    static const cubemmi_rates desktop = {0, 128, 2, 256, 2};
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++)
+        if (known[i].architecture == device->architecture) return &known[i];
+    return &desktop;
+}
+
+CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_tile_config *tile, const cubemmi_device *device) {
+    const cubemmi_rates *const rates = cubemmi_rates_of(device);
+    const int size = cubemmi_size_of(tile->lhs);
+    if (tile->flavor == CUBEMM_FLAVOR_WGMMA) return 4096.0 / size;
+    if (tile->cores) return size >= 4 ? rates->mma_f64 : rates->mma_f16; /* AMD's f32 and f64 run at one rate */
+    if (cubemmi_uses_tensor_cores(tile->flavor)) return size == 8 ? rates->mma_f64 : rates->mma_f16 * 2 / size;
+    if (cubemmi_is_integer(tile->accumulator)) return size == 8 ? 16 : 64;
+    return size == 8 ? rates->f64 : rates->f32;
+}
+
+/* The rest is set by hand for an H100, and stands for every device. Times are in clocks, and rates in bytes a clock. */
+static const double cubemmi_cost_contention = 0.25;       /* how much of the smaller of two overlapping times shows */
+static const double cubemmi_cost_memory_contention = 0.2; /* the same, between a product and its streaming */
+static const double cubemmi_cost_cache_rate = 32;         /* from L2, for each multiprocessor when all read */
+static const double cubemmi_cost_port_rate = 56;          /* into one multiprocessor */
+static const double cubemmi_cost_memory_share = 0.92;     /* of the peak, that streaming reaches */
+static const double cubemmi_cost_cache_latency = 900;
+static const double cubemmi_cost_memory_latency = 1500;
+static const double cubemmi_cost_fragment_rate = 128;
+static const double cubemmi_cost_warpgroup_rate = 128; /* of its reads from the stage */
+static const double cubemmi_cost_ring_step = 150;      /* a persistent step's least time */
+static const double cubemmi_cost_barrier = 150;        /* a multistage step's */
+static const double cubemmi_cost_lone_plane = 1.3;     /* the slowdown of a plane that has a scheduler to itself */
+static const double cubemmi_cost_vector_copy = 0.12;   /* for each 16 bytes staged, as are the next two */
+static const double cubemmi_cost_element_copy = 0.25;
+static const double cubemmi_cost_gather = 1.2;
+static const double cubemmi_cost_gather_latency = 700;
+static const double cubemmi_cost_widening = 2;     /* of a direct kernel's element, in multiply-adds */
+static const double cubemmi_cost_tma_write = 0.03; /* for each byte of out, as are the next two */
+static const double cubemmi_cost_strip_write = 0.07;
+static const double cubemmi_cost_narrow_write = 0.3;
+static const double cubemmi_cost_strip_latency = 500;
+static const double cubemmi_cost_hidden_write = 0.2; /* the share that shows when another team multiplies meanwhile */
+static const double cubemmi_cost_persistent_block = 500; /* to start and end one, as are the next two */
+static const double cubemmi_cost_multistage_block = 1500;
+static const double cubemmi_cost_direct_block = 800;
+static const double cubemmi_cost_persistent_start = 700;
+static const double cubemmi_cost_lone_start = 600;
+static const double cubemmi_cost_cluster_start = 300; /* for each other cube that shares the loads */
+static const double cubemmi_cost_split_start = 1500;
+static const double cubemmi_cost_split_sum = 0.08; /* for each byte of sums */
+static const double cubemmi_cost_lean = 0.97;      /* what is left after dropping the bounds, or 64-bit offsets */
+static const double cubemmi_cost_pass_start = 3500;
+static const double cubemmi_cost_finish_split = 80; /* for each split */
+static const double cubemmi_cost_finish_rate = 8;   /* for each multiprocessor, as is the next */
+static const double cubemmi_cost_repack_rate = 3;
+
+/* Two kinds of work that go on at once, but not quite independently. */
+CUBEMMI_HOST double cubemmi_contending(double a, double b, double contention) {
+    const double larger = a > b ? a : b, smaller = a > b ? b : a;
+    return larger + contention * smaller * smaller / (larger + 1);
+}
+
+CUBEMMI_HOST double cubemmi_at_once(double a, double b) {
+    return cubemmi_contending(a, b, cubemmi_cost_contention);
+}
+
+/* A piece of one block's work: how long it keeps the multiprocessor busy, and how long it takes even alone. */
+typedef struct cubemmi_effort {
+    double busy, alone;
+} cubemmi_effort;
+
+CUBEMMI_HOST double cubemmi_together(cubemmi_effort effort, int64_t blocks) {
+    return cubemmi_at_once(effort.busy * (double)blocks, effort.alone);
+}
+
+/* A few rows against a large matrix, as in decoding, whose weights are taken to be in no cache. */
+CUBEMMI_HOST bool cubemmi_is_skinny(const cubemm_problem *problem) {
+    return cubemmi_min64(problem->m, problem->n) <= 128 && cubemmi_max64(problem->m, problem->n) >= 512 &&
+           problem->k >= 512;
+}
+
+/* How a job meets the device. */
+typedef struct cubemmi_demand {
+    int64_t blocks, multiprocessors, steps;
+    double rows, cols; /* of a block, that are inside the matrix */
+    double bytes;      /* of all three operands */
+    bool streams;      /* from memory, not from L2 */
+} cubemmi_demand;
+
+CUBEMMI_HOST double cubemmi_bytes_of(const cubemm_problem *problem, const cubemm_operand *operand, int64_t rows,
+                                     int64_t cols) {
+    double bytes = (double)rows * (double)cols * cubemmi_size_of(operand->type);
+    for (int axis = 0; axis < problem->batch_rank; axis++)
+        if (operand->batch_strides[axis]) bytes *= (double)problem->batch_shape[axis];
+    return bytes;
+}
+
+/* Clusters cannot span the groups of 16 or 18 that multiprocessors come in, so the larger ones leave some idle. */
+CUBEMMI_HOST int cubemmi_usable_multiprocessors(const cubemmi_device *device, int cluster_cubes) {
+    return cubemmi_max(cluster_cubes > 2 ? device->multiprocessors * 10 / 11 : device->multiprocessors, 1);
+}
+
+CUBEMMI_HOST cubemmi_demand cubemmi_demand_of(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                              const cubemmi_device *device) {
+    const cubemm_problem *const problem = job->problem;
+    const cubemm_size block = job->entry->config.global.stage.block;
+    const bool swapped = job->entry->kernel.blueprint.swapped;
+    const int splits = schedule->cluster_splits * schedule->workspace_splits;
+    cubemmi_demand demand = CUBEMM_ZERO;
+    demand.blocks = cubemmi_clustered_blocks(job, schedule) * splits;
+    demand.multiprocessors =
+        cubemmi_usable_multiprocessors(device, schedule->cluster_m * schedule->cluster_n * schedule->cluster_splits);
+    demand.steps = cubemmi_ceil_div(job->steps, splits);
+    demand.rows = (double)cubemmi_min64(swapped ? problem->n : problem->m, block.m);
+    demand.cols = (double)cubemmi_min64(swapped ? problem->m : problem->n, block.n);
+    demand.bytes = cubemmi_bytes_of(problem, &problem->lhs, problem->m, problem->k) +
+                   cubemmi_bytes_of(problem, &problem->rhs, problem->k, problem->n) +
+                   cubemmi_bytes_of(problem, &problem->out, problem->m, problem->n);
+    demand.streams = demand.bytes > (double)device->cache_bytes || cubemmi_is_skinny(problem);
+    return demand;
+}
+
+/* What a team spends on filling one input's stage itself. */
+CUBEMMI_HOST cubemmi_effort cubemmi_staging(const cubemmi_stage_memory *memory, const cubemmi_input *input, int units) {
+    const int vectors = memory->extent * memory->depth * cubemmi_size_of(memory->type) / CUBEMMI_VECTOR_BYTES;
+    cubemmi_effort effort = {vectors * cubemmi_cost_vector_copy, 0};
+    if (memory->type == memory->global_type && input->rows.vectorized) return effort;
+    if (cubemmi_size_of(memory->global_type) >= 4) {
+        effort.busy = vectors * cubemmi_cost_element_copy;
+    } else {
+        effort.busy = vectors * cubemmi_cost_gather * 2 / cubemmi_size_of(memory->type);
+        effort.alone = cubemmi_cost_gather_latency * vectors / (units * cubemmi_min(cubemmi_size_of(memory->type), 2));
+    }
+    return effort;
+}
+
+/* One step along K, apart from waiting for its inputs. */
+CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_job *job, const cubemmi_device *device) {
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    const cubemmi_stage_config *const stage = &global->stage;
+    const bool swapped = job->entry->kernel.blueprint.swapped;
+    const double m = stage->block.m, n = stage->block.n,
+                 per_output = stage->block.k / cubemmi_peak_rate(&stage->tile, device);
+    cubemmi_effort effort = {0, 0};
+    if (cubemmi_is_stageless(global->algorithm)) {
+        effort.alone = effort.busy = (m * n + cubemmi_cost_widening * (m * stage->planes + n)) * per_output;
+        return effort;
+    }
+    /* Each plane or warpgroup reads its own rows and columns of the stage. */
+    const double cols = stage->tile.banded ? global->writer.plane_cols : n / stage->partitions.n,
+                 rows = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA ? stage->tile.size.m
+                        : stage->tile.banded                      ? m * n / cols / stage->planes
+                                                                  : m / stage->partitions.m;
+    const double fragment_bytes =
+        m * n / (rows * cols) * (rows + cols) * stage->block.k * cubemmi_size_of(stage->lhs.type);
+    effort.busy = cubemmi_at_once(m * n * per_output, fragment_bytes / (stage->tile.flavor == CUBEMM_FLAVOR_WGMMA
+                                                                            ? cubemmi_cost_warpgroup_rate
+                                                                            : cubemmi_cost_fragment_rate));
+    if (global->algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
+        effort.alone = cubemmi_cost_ring_step;
+        return effort;
+    }
+    const cubemmi_effort lhs = cubemmi_staging(&stage->lhs, swapped ? &job->rhs : &job->lhs, stage->units);
+    const cubemmi_effort rhs = cubemmi_staging(&stage->rhs, swapped ? &job->lhs : &job->rhs, stage->units);
+    effort.busy += lhs.busy + rhs.busy;
+    effort.alone =
+        effort.busy * 4 / stage->planes * cubemmi_cost_lone_plane + cubemmi_cost_barrier + lhs.alone + rhs.alone;
+    return effort;
+}
+
+/* The whole step. */
+CUBEMMI_HOST cubemmi_effort cubemmi_stepping(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                             const cubemmi_demand *demand, const cubemmi_device *device) {
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    const double depth =
+        (double)cubemmi_min64(job->problem->k, global->stage.block.k) * cubemmi_size_of(job->problem->lhs.type);
+    const double active = (double)cubemmi_min64(demand->blocks, demand->multiprocessors) / device->multiprocessors;
+    const double from_cache = (demand->rows / schedule->cluster_n + demand->cols / schedule->cluster_m) * depth *
+                              active / cubemmi_cost_cache_rate;
+    /* TMA takes as long to fill in zeros beyond the edges. */
+    const double staged =
+        global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ? global->stage_bytes : (demand->rows + demand->cols) * depth;
+    const double latency = demand->streams ? cubemmi_cost_memory_latency : cubemmi_cost_cache_latency;
+    cubemmi_effort effort = cubemmi_multiplying(job, device);
+    effort.busy = cubemmi_at_once(effort.busy, cubemmi_at_once(from_cache, staged / cubemmi_cost_port_rate));
+    effort.alone = cubemmi_at_once(effort.alone, latency / cubemmi_max(global->stages - 1, 1));
+    return effort;
+}
+
+/* Starting a block and writing it. */
+CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                              const cubemmi_demand *demand) {
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    const cubemm_problem *const problem = job->problem;
+    const int sum_size = cubemmi_size_of(global->stage.tile.accumulator);
+    const double outputs = demand->rows * demand->cols,
+                 size = schedule->workspace_splits > 1 ? sum_size : cubemmi_size_of(problem->out.type);
+    const bool by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
+    const double per_byte = by_tma                ? cubemmi_cost_tma_write
+                            : job->writes_vectors ? cubemmi_cost_strip_write
+                                                  : cubemmi_cost_narrow_write;
+    cubemmi_effort effort = {outputs * size * per_byte / schedule->cluster_splits, 0};
+    if (schedule->cluster_splits > 1) effort.busy += outputs * sum_size * cubemmi_cost_split_sum;
+    effort.alone = effort.busy + (global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ? cubemmi_cost_persistent_block
+                                  : cubemmi_is_stageless(global->algorithm)        ? cubemmi_cost_direct_block
+                                                                                   : cubemmi_cost_multistage_block);
+    if (!by_tma) effort.alone += cubemmi_cost_strip_latency * global->writer.strips / schedule->cluster_splits;
+    return effort;
+}
+
+/* The busiest multiprocessor does its blocks in waves of as many as it holds. */
+CUBEMMI_HOST double cubemmi_estimate_waves(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                           const cubemmi_demand *demand, const cubemmi_device *device) {
+    const cubemmi_batch_config *const config = &job->entry->config;
+    const int side_by_side = config->persistent ? 1 : config->teams;
+    const int64_t blocks = cubemmi_min64(
+        cubemmi_ceil_div(demand->blocks, demand->multiprocessors * side_by_side) * side_by_side, demand->blocks);
+    const int64_t held = (int64_t)cubemmi_resident_cubes(config, device) * side_by_side, waves = (blocks - 1) / held;
+    const cubemmi_effort step = cubemmi_stepping(job, schedule, demand, device),
+                         end = cubemmi_finishing(job, schedule, demand);
+    const double shown = config->persistent && config->teams * held > 1 ? cubemmi_cost_hidden_write : 1;
+    const double sum = (double)demand->steps * cubemmi_together(step, held), write = cubemmi_together(end, held);
+    const double wave = shown < 1 ? cubemmi_at_once(sum, write / config->teams) + shown * write : sum + write;
+    return (double)waves * wave + (double)demand->steps * cubemmi_together(step, blocks - waves * held) +
+           cubemmi_together(end, blocks - waves * held);
+}
+
+/* The kernels before and after the product. */
+CUBEMMI_HOST double cubemmi_estimate_passes(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                            const cubemmi_device *device) {
+    const cubemm_problem *const problem = job->problem;
+    const double repack_rate = cubemmi_cost_repack_rate * device->multiprocessors;
+    const double partial_bytes = (double)(problem->batches * problem->m * problem->n) *
+                                 cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
+    double clocks = 0;
+    if (schedule->repack_lhs || schedule->repack_rhs) clocks += cubemmi_cost_pass_start;
+    if (schedule->repack_lhs) clocks += (double)job->lhs.operand.end_byte / repack_rate;
+    if (schedule->repack_rhs) clocks += (double)job->rhs.operand.end_byte / repack_rate;
+    if (schedule->workspace_splits > 1)
+        clocks +=
+            cubemmi_cost_pass_start + schedule->workspace_splits * cubemmi_cost_finish_split +
+            (schedule->workspace_splits + 2) * partial_bytes / (cubemmi_cost_finish_rate * device->multiprocessors);
+    return clocks;
+}
+
+CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                     const cubemmi_device *device) {
+    const cubemmi_batch_config *const config = &job->entry->config;
+    const cubemmi_demand demand = cubemmi_demand_of(job, schedule, device);
+    const double memory_rate = cubemmi_cost_memory_share * device->memory_bytes_per_microsecond / device->megahertz;
+    double clocks = cubemmi_contending(cubemmi_estimate_waves(job, schedule, &demand, device),
+                                       demand.streams ? demand.bytes / memory_rate : 0, cubemmi_cost_memory_contention);
+    if (config->global.bounds != CUBEMM_BOUNDS_CHECKED) clocks *= cubemmi_cost_lean;
+    if (config->global.narrow_offsets) clocks *= cubemmi_cost_lean;
+    if (config->persistent) clocks += cubemmi_cost_persistent_start;
+    /* Where there is no room beside a persistent kernel, the next kernel cannot set up early. */
+    if (config->persistent &&
+        demand.blocks * 2 > (int64_t)cubemmi_resident_cubes(config, device) * device->multiprocessors)
+        clocks += cubemmi_cost_lone_start;
+    clocks += (schedule->cluster_m * schedule->cluster_n - 1) * cubemmi_cost_cluster_start;
+    if (schedule->cluster_splits > 1) clocks += cubemmi_cost_split_start;
+    return clocks + cubemmi_estimate_passes(job, schedule, device);
+}
+
+/* No schedule beats every multiprocessor at its peak. */
+CUBEMMI_HOST double cubemmi_least_cost(const cubemmi_entry *entry, const cubemm_problem *problem,
+                                       const cubemmi_device *device) {
+    const cubemmi_stage_config *const stage = &entry->config.global.stage;
+    return cubemmi_cost_lean * cubemmi_cost_lean * (double)cubemmi_count_blocks(entry, problem) * stage->block.m *
+           stage->block.n * (double)problem->k / (cubemmi_peak_rate(&stage->tile, device) * device->multiprocessors);
+}
+
+/* ======== src/config/row.h ======== */
+
+/* A row of a kernel table is X(inputs, flavor, algorithm, m, n, k, down, across, stages, label, (settings)):
+ *
+ *     m, n, k         the block
+ *     down, across    its partitions: units, planes or warpgroups, as the flavor has them
+ *     label           any word that makes the kernel's name unique
+ *     settings        assignments to any other fields of the blueprint `row`, with commas between them
+ *
+ * The tile is the flavor's natural one unless a setting says otherwise, and the partition follows from it. */
+
+/* X(word, what it stands for) */
+/* clang-format off */
+#define CUBEMMI_ROW_INPUTS(X) \
+    X(f32, F32, F32, FULL) X(tf32, F32, F32, TF32) X(flex32, F32, F32, FLEX32) X(f64, F64, F64, FULL) \
+    X(f16, F16, F16, FULL) X(bf16, BF16, BF16, FULL) \
+    X(i8, I8, I8, FULL) X(u8, U8, U8, FULL) X(i8u8, I8, U8, FULL) X(u8i8, U8, I8, FULL) \
+    X(i16, I16, I16, FULL) X(u16, U16, U16, FULL) X(i32, I32, I32, FULL) X(i64, I64, I64, FULL)
+#define CUBEMMI_ROW_FLAVORS(X) \
+    X(reg, REGISTER) X(vec, PLANE_VEC) X(mma, MMA) X(wgmma, WGMMA) X(cmma, CMMA) X(interleaved, INTERLEAVED) \
+    X(bounce, BOUNCE)
+#define CUBEMMI_ROW_ALGORITHMS(X) \
+    X(direct, DIRECT) X(packed, PACKED) X(multistage, MULTISTAGE) X(persistent, PERSISTENT) X(simple, SIMPLE) \
+    X(double, DOUBLE) X(ordered, ORDERED) X(specialized, SPECIALIZED) X(naive, NAIVE) X(perpendicular, PERPENDICULAR)
+
+#define CUBEMMI_INPUTS_WORD(word, lhs, rhs, precision) \
+    CUBEMMI_LHS_##word = CUBEMM_##lhs, CUBEMMI_RHS_##word = CUBEMM_##rhs, \
+    CUBEMMI_ALLOWED_##word = CUBEMM_PRECISION_##precision,
+#define CUBEMMI_FLAVOR_WORD(word, flavor) CUBEMMI_TILE_##word = CUBEMM_FLAVOR_##flavor,
+#define CUBEMMI_ALGORITHM_WORD(word, algorithm) CUBEMMI_ALGORITHM_##word = CUBEMM_ALGORITHM_##algorithm,
+enum {
+    CUBEMMI_ROW_INPUTS(CUBEMMI_INPUTS_WORD)
+    CUBEMMI_ROW_FLAVORS(CUBEMMI_FLAVOR_WORD)
+    CUBEMMI_ROW_ALGORITHMS(CUBEMMI_ALGORITHM_WORD)
+    CUBEMMI_NO_WORD = 0
+};
+#undef CUBEMMI_INPUTS_WORD
+#undef CUBEMMI_FLAVOR_WORD
+#undef CUBEMMI_ALGORITHM_WORD
+/* clang-format on */
+
+/* For a blueprint whose partition is yet to be found. */
+CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size block) {
+    const int size = row.precision == CUBEMM_PRECISION_FLEX32 ? 2 : cubemmi_size_of(row.lhs);
+    const int vector = CUBEMMI_VECTOR_BYTES / size, depth = CUBEMMI_MMA_DEPTH_BYTES / size;
+    const int cols = block.n / cubemmi_max(row.tiling.stage.n, 1);
+    const cubemm_size banded = {4, size == 8 || cols < 4 ? 2 : 4, 1}, cube = {4, 4, 4}, dot = {1, 1, vector},
+                      line = {1, vector, 1};
+    const cubemm_size plane_dot = {1, 1, row.plane_size * vector}, interleaved = {4, 4, row.plane_size};
+    const cubemm_size mma = {16, 8, depth}, mfma = {16, 16, 4 * vector}, cmma = {16, 16, cubemmi_min(depth, 16)},
+                      wgmma = {64, cols, depth};
+    switch (row.flavor) {
+    case CUBEMM_FLAVOR_PLANE_VEC: return plane_dot;
+    case CUBEMM_FLAVOR_INTERLEAVED: return interleaved;
+    case CUBEMM_FLAVOR_MMA: return row.plane_size == 64 ? mfma : mma;
+    case CUBEMM_FLAVOR_CMMA: return cmma;
+    case CUBEMM_FLAVOR_WGMMA: return wgmma;
+    default: break;
+    }
+    if (row.algorithm == CUBEMM_ALGORITHM_NAIVE) return dot;
+    if (row.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) return line;
+    return cubemmi_is_banded(row.algorithm) ? banded : cube;
+}
+
+CUBEMMI_PURE cubemm_blueprint cubemmi_start_row(int lhs, int rhs, int precision, int flavor, int algorithm, int down,
+                                                int across, int stages, int plane_size) {
+    cubemm_blueprint row = CUBEMM_ZERO;
+    row.lhs = (cubemm_type)lhs;
+    row.rhs = (cubemm_type)rhs;
+    row.precision = (cubemm_precision)precision;
+    row.flavor = (cubemm_flavor)flavor;
+    row.algorithm = (cubemm_algorithm)algorithm;
+    row.tiling.stage.m = down;
+    row.tiling.stage.n = across;
+    row.tiling.stage.k = 1;
+    row.plane_size = plane_size;
+    row.stages = stages;
+    row.teams = 1;
+    return row;
+}
+
+/* 0 if there is no whole number, which validation then refuses. */
+CUBEMMI_PURE int cubemmi_count_tiles(int extent, int partitions, int tile) {
+    return partitions > 0 && tile > 0 && extent % (partitions * tile) == 0 ? extent / (partitions * tile) : 0;
+}
+
+CUBEMMI_PURE cubemm_blueprint cubemmi_finish_row(cubemm_blueprint row, cubemm_size block) {
+    const cubemm_size natural = cubemmi_natural_tile(row, block);
+    if (!row.tiling.tile.m) row.tiling.tile.m = natural.m;
+    if (!row.tiling.tile.n) row.tiling.tile.n = natural.n;
+    if (!row.tiling.tile.k) row.tiling.tile.k = natural.k;
+    row.tiling.partition.m = cubemmi_count_tiles(block.m, row.tiling.stage.m, row.tiling.tile.m);
+    row.tiling.partition.n = cubemmi_count_tiles(block.n, row.tiling.stage.n, row.tiling.tile.n);
+    row.tiling.partition.k = cubemmi_count_tiles(block.k, row.tiling.stage.k, row.tiling.tile.k);
+    return row;
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_anywhere(cubemm_blueprint row) {
+    return cubemmi_validate(row, cubemmi_unlimited_device(row.plane_size));
+}
+
+/* Such as bf16_wgmma_persistent_128x256x64_s4_single; the symbol has cubemmi_ before it. */
+#define CUBEMMI_ROW_NAME(inputs, flavor, algorithm, m, n, k, down, across, stages, label, settings) \
+#inputs "_" #flavor "_" #algorithm "_" #m "x" #n "x" #k "_s" #stages "_" #label
+#define CUBEMMI_ROW_SYMBOL(suffix, inputs, flavor, algorithm, m, n, k, down, across, stages, label, settings) \
+    cubemmi_##inputs##_##flavor##_##algorithm##_##m##x##n##x##k##_s##stages##_##label##suffix
+#define CUBEMMI_ROW_BLUEPRINT(...) CUBEMMI_ROW_SYMBOL(_blueprint, __VA_ARGS__)()
+
+/* `0 ROWS(CUBEMMI_ONE_MORE)` counts rows. */
+#define CUBEMMI_ONE_MORE(...) +1 /* NOLINT(bugprone-macro-parentheses) */
+
+/* A table applies this to its rows before anything else. */
+#define CUBEMMI_DEFINE_BLUEPRINT(...) \
+    CUBEMMI_BLUEPRINT_FUNCTION(CUBEMMI_ROW_SYMBOL(_blueprint, __VA_ARGS__), __VA_ARGS__)
+#define CUBEMMI_UNWRAP(...) __VA_ARGS__
+#define CUBEMMI_BLUEPRINT_FUNCTION(name, inputs, flavor, algorithm, m, n, k, down, across, stages, label, settings)    \
+    CUBEMMI_PURE cubemm_blueprint name(void) {                                                                         \
+        const cubemm_size block = {m, n, k};                                                                           \
+        cubemm_blueprint row = cubemmi_start_row(CUBEMMI_LHS_##inputs, CUBEMMI_RHS_##inputs, CUBEMMI_ALLOWED_##inputs, \
+                                                 CUBEMMI_TILE_##flavor, CUBEMMI_ALGORITHM_##algorithm, down, across,   \
+                                                 stages, CUBEMMI_PLANE_SIZE);                                          \
+        CUBEMMI_UNWRAP settings;                                                                                       \
+        return cubemmi_finish_row(row, block);                                                                         \
+    }
+
+/* Settings that the tables use often. */
+/* clang-format off */
+#define CUBEMMI_BOTH_INPUTS(field, value) row.lhs_staging.field = row.rhs_staging.field = (value)
+#define CUBEMMI_BY(loader_name) CUBEMMI_BOTH_INPUTS(loader, CUBEMM_LOADER_##loader_name)
+#define CUBEMMI_LHS_BY(loader_name) row.lhs_staging.loader = CUBEMM_LOADER_##loader_name
+#define CUBEMMI_SWIZZLED(bytes) CUBEMMI_BOTH_INPUTS(swizzle, bytes)
+#define CUBEMMI_BOUNCED row.sums_flavor = CUBEMM_FLAVOR_BOUNCE
+#define CUBEMMI_BOUNCED_LHS row.lhs_staging.flavor = CUBEMM_FLAVOR_BOUNCE
+#define CUBEMMI_TILE(rows, cols, depth) row.tiling.tile.m = (rows), row.tiling.tile.n = (cols), row.tiling.tile.k = (depth)
+#define CUBEMMI_BOUNDS(mode) row.bounds = CUBEMM_BOUNDS_##mode
+#define CUBEMMI_PLANES_OF(units) row.plane_size = (units)
+/* clang-format on */
+
+#if defined(CUBEMM_ALL_KERNELS)
+#define CUBEMMI_IF_ALL(...) __VA_ARGS__
+#else
+#define CUBEMMI_IF_ALL(...)
+#endif
+
+/* ======== src/config/row_text.h ======== */
+
+/* Spells a valid blueprint as the row that would compile it. */
+
+typedef struct cubemmi_row_text {
+    char text[1280]; /* enough for every setting at once */
+    int settings;
+} cubemmi_row_text;
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_PRINTF(2) void cubemmi_spell(cubemmi_row_text *row, const char *format, ...) {
+    const size_t length = strlen(row->text);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(row->text + length, sizeof row->text - length, format, arguments);
+    va_end(arguments);
+}
+
+/* A value is a number if it has no names, or else `kind` and the name at its index. */
+CUBEMMI_HOST void cubemmi_spell_setting(cubemmi_row_text *row, const char *field, int value, int usual,
+                                        const char *kind, const char *const *names) {
+    if (value == usual) return;
+    cubemmi_spell(row, "%srow.%s = ", row->settings++ ? ", " : "", field);
+    if (names)
+        cubemmi_spell(row, "CUBEMM_%s_%s", kind, names[value]);
+    else
+        cubemmi_spell(row, "%d", value);
+}
+
+CUBEMMI_HOST const char *cubemmi_inputs_word(const cubemm_blueprint *blueprint) {
+#define CUBEMMI_WORD_IF(word, l, r, allowed)                                                                           \
+    blueprint->lhs == CUBEMM_##l && blueprint->rhs == CUBEMM_##r && blueprint->precision == CUBEMM_PRECISION_##allowed \
+        ? #word                                                                                                        \
+        :
+    return CUBEMMI_ROW_INPUTS(CUBEMMI_WORD_IF) "";
+#undef CUBEMMI_WORD_IF
+}
+
+CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprint, int usual_plane_size) {
+#define CUBEMMI_WORD(word, name) #word,
+#define CUBEMMI_NAME(word, name) #name,
+    static const char *const flavors[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_WORD)};
+    static const char *const algorithms[] = {"", CUBEMMI_ROW_ALGORITHMS(CUBEMMI_WORD)};
+    static const char *const FLAVOR[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_NAME)};
+#undef CUBEMMI_WORD
+#undef CUBEMMI_NAME
+    static const char *const LOADER[] = {"CYCLIC",       "STRIDED",       "TILEWISE", "ORDERED",
+                                         "ASYNC_CYCLIC", "ASYNC_STRIDED", "TMA"};
+    static const char *const ORIENTATION[] = {"AS_INPUT", "ALONG_K", "ACROSS_K"}, *const ORDER[] = {"ROW_MAJOR",
+                                                                                                    "COL_MAJOR"};
+    static const char *const BOUNDS[] = {"CHECKED", "NONE", "TERMINATE"}, *const *const NUMBER = NULL;
+    const cubemm_size block = cubemmi_block_of(blueprint->tiling), natural = cubemmi_natural_tile(*blueprint, block);
+    cubemmi_row_text row = CUBEMM_ZERO;
+    cubemmi_spell(&row, "X(%s, %s, %s, %d, %d, %d, %d, %d, %d, mine, (", cubemmi_inputs_word(blueprint),
+                  flavors[blueprint->flavor], algorithms[blueprint->algorithm], block.m, block.n, block.k,
+                  blueprint->tiling.stage.m, blueprint->tiling.stage.n, blueprint->stages);
+    cubemmi_spell_setting(&row, "tiling.tile.m", blueprint->tiling.tile.m, natural.m, "", NUMBER);
+    cubemmi_spell_setting(&row, "tiling.tile.n", blueprint->tiling.tile.n, natural.n, "", NUMBER);
+    cubemmi_spell_setting(&row, "tiling.tile.k", blueprint->tiling.tile.k, natural.k, "", NUMBER);
+    cubemmi_spell_setting(&row, "plane_size", blueprint->plane_size, usual_plane_size, "", NUMBER);
+    cubemmi_spell_setting(&row, "teams", blueprint->teams, 1, "", NUMBER);
+#define CUBEMMI_SPELL(field, kind, last) cubemmi_spell_setting(&row, #field, (int)blueprint->field, 0, #kind, kind);
+    CUBEMMI_SETTINGS(CUBEMMI_SPELL)
+#undef CUBEMMI_SPELL
+    cubemmi_spell(&row, "))");
+    return row;
+}
+
+/* ======== src/config/lookup.h ======== */
+
+/* Finds the row that a caller asks for, or says how to add it. */
+
+CUBEMMI_HOST const char *cubemmi_rows_macro(cubemmi_table table) {
+    return table.backend == CUBEMM_BACKEND_HIP ? "CUBEMM_HIP_ROWS(X)" : "CUBEMM_CUDA_ROWS(X)";
+}
+
+/* Of a row that does not say. */
+CUBEMMI_HOST int cubemmi_usual_plane_size(cubemmi_table table) {
+    return table.backend == CUBEMM_BACKEND_HIP ? 64 : 32;
+}
+
+/* An entry starts with its kernel. */
+CUBEMMI_HOST cubemm_status cubemmi_find_kernel(const cubemmi_entry **entry, cubemmi_table table,
+                                               const cubemm_kernel *kernel, cubemm_error *error) {
+    const uintptr_t offset = (uintptr_t)kernel - (uintptr_t)table.entries;
+    if (offset >= (uintptr_t)table.count * sizeof **entry || offset % sizeof **entry)
+        return CUBEMMI_REFUSE(error, "options.kernel is not one of this back end's kernels");
+    *entry = &table.entries[offset / sizeof **entry];
+    return CUBEMM_OK;
+}
+
+/* Counts that have only one sensible value may be left at 0. */
+CUBEMMI_HOST cubemm_blueprint cubemmi_complete_blueprint(cubemm_blueprint blueprint, const cubemmi_device *device) {
+    blueprint.lhs = cubemmi_kernel_type(blueprint.lhs);
+    blueprint.rhs = cubemmi_kernel_type(blueprint.rhs);
+    if (!blueprint.plane_size) blueprint.plane_size = device->plane_size;
+    if (!blueprint.stages) blueprint.stages = cubemmi_can_have_stages(blueprint.algorithm, 1) ? 1 : 2;
+    if (!blueprint.teams) blueprint.teams = 1;
+    if (!blueprint.tiling.stage.k) blueprint.tiling.stage.k = 1;
+    return blueprint;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_find_blueprint(const cubemmi_entry **entry, cubemmi_table table,
+                                                  cubemm_blueprint blueprint, const cubemmi_device *device,
+                                                  cubemm_error *error) {
+    blueprint = cubemmi_complete_blueprint(blueprint, device);
+    CUBEMMI_TRY(cubemmi_enforce(blueprint.plane_size == 1
+                                    ? cubemmi_breaks(CUBEMMI_RULE_PLANE_SIZE, 1, device->plane_size)
+                                    : cubemmi_validate(blueprint, *device),
+                                "options.blueprint", error));
+    for (int i = 0; i < table.count; i++) {
+        *entry = &table.entries[i];
+        if (cubemmi_same_blueprint(&(*entry)->kernel.blueprint, &blueprint)) return CUBEMM_OK;
+    }
+    const cubemmi_row_text row = cubemmi_spell_row(&blueprint, cubemmi_usual_plane_size(table));
+    return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE,
+                        "options.blueprint is valid, but was not compiled; add this to %s: %s",
+                        cubemmi_rows_macro(table), row.text);
+}
+
+/* A row for other inputs, with the same bytes along K. Tensor cores take f32 only narrowed, as the call allows. */
+CUBEMMI_HOST cubemm_blueprint cubemmi_retype(cubemm_blueprint row, const cubemm_problem *problem) {
+    cubemm_size block = cubemmi_block_of(row.tiling);
+    const cubemmi_cores cores = cubemmi_expand_tile(row).cores;
+    const bool narrows = problem->lhs.type == CUBEMM_F32 && cubemmi_uses_tensor_cores(row.flavor) && !cores;
+    block.k = block.k * cubemmi_size_of(row.lhs) / cubemmi_size_of(problem->lhs.type);
+    row.lhs = cubemmi_kernel_type(problem->lhs.type);
+    row.rhs = cubemmi_kernel_type(problem->rhs.type);
+    row.precision = narrows && problem->precision ? CUBEMM_PRECISION_TF32 : CUBEMM_PRECISION_FULL;
+    if (cores != CUBEMMI_CORES_WMMA) row.tiling.tile = cubemmi_natural_tile(row, block);
+    if (row.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) block.n = row.tiling.tile.n * row.tiling.stage.n;
+    return cubemmi_finish_row(row, block);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_report_no_row(cubemmi_table table, const cubemmi_named_strategy *strategy,
+                                                 const cubemm_problem *problem, const cubemmi_device *device,
+                                                 cubemm_error *error) {
+    const char *const lhs = cubemmi_name_of(problem->lhs.type), *const rhs = cubemmi_name_of(problem->rhs.type);
+    bool compiled = false;
+    if (!strategy->algorithm)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no kernel for %s by %s", lhs, rhs);
+    if (strategy->flavor == CUBEMM_FLAVOR_CMMA && !(device->features & CUBEMMI_FEATURE_CMMA))
+        return cubemmi_enforce(cubemmi_breaks(CUBEMMI_RULE_CMMA, 0, 0), strategy->name, error);
+    if (strategy->lhs != CUBEMMI_ANY)
+        CUBEMMI_TRY(
+            cubemmi_enforce(cubemmi_validate_features(cubemmi_loader_features((cubemm_loader)strategy->lhs), *device),
+                            strategy->name, error));
+    for (int i = 0; i < table.count; i++) {
+        const cubemm_blueprint *const other = &table.entries[i].kernel.blueprint;
+        if (other->plane_size != device->plane_size || !cubemmi_follows_strategy(other, strategy)) continue;
+        const cubemm_blueprint retyped = cubemmi_retype(*other, problem);
+        compiled = true;
+        if (cubemmi_validate_anywhere(retyped).broken) continue;
+        const cubemmi_row_text row = cubemmi_spell_row(&retyped, cubemmi_usual_plane_size(table));
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no %s kernel for %s by %s; add this to %s: %s",
+                            strategy->name, lhs, rhs, cubemmi_rows_macro(table), row.text);
+    }
+    return CUBEMMI_FAIL(
+        error, CUBEMM_UNAVAILABLE, "this build has no %s kernel for %s by %s%s", strategy->name, lhs, rhs,
+        compiled ? " at this precision" : "; CUBEMM_ALL_KERNELS adds every strategy that the back end has");
+}
+
+/* ======== src/config/selection.h ======== */
+
+/* Chooses a GPU kernel and its schedule: every valid pair is estimated, and the quickest wins. The table has a
+ * register kernel for every type, which takes any problem on any device, so there is always one. */
+
+typedef struct cubemmi_choice {
+    const cubemmi_entry *entry;
+    cubemm_schedule schedule;
+    int64_t workspace_size;
+    double cost;
+} cubemmi_choice;
+
+typedef struct cubemmi_selector {
+    const cubemm_problem *problem;
+    const cubemmi_device *device;
+    size_t workspace_size;
+    cubemmi_choice best;
+    cubemmi_verdict refusal; /* the first */
+    const cubemmi_entry *refused;
+} cubemmi_selector;
+
+/* Returns whether the verdict is a refusal. */
+CUBEMMI_HOST bool cubemmi_note_verdict(cubemmi_selector *selector, const cubemmi_entry *entry,
+                                       cubemmi_verdict verdict) {
+    if (verdict.broken && !selector->refused) {
+        selector->refusal = verdict;
+        selector->refused = entry;
+    }
+    return verdict.broken;
+}
+
+/* Returns the estimate, or 0 if the schedule is invalid. */
+CUBEMMI_HOST double cubemmi_consider(cubemmi_selector *selector, const cubemmi_job *job,
+                                     const cubemm_schedule *schedule) {
+    const cubemmi_verdict verdict =
+        cubemmi_validate_schedule(job, schedule, selector->workspace_size, selector->device);
+    if (cubemmi_note_verdict(selector, job->entry, verdict)) return 0;
+    const double cost = cubemmi_estimate(job, schedule, selector->device);
+    if (!selector->best.entry || cost < selector->best.cost) {
+        const cubemmi_choice choice = {job->entry, *schedule, cubemmi_lay_out_workspace(job, schedule).size, cost};
+        selector->best = choice;
+    }
+    return cost;
+}
+
+/* Splitting is tried while it gives idle multiprocessors work, and only if the overhead leaves it a chance to win. */
+CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cubemmi_job *job, cubemm_schedule plain,
+                                          double plain_cost) {
+    const cubemmi_batch_config *const config = &job->entry->config;
+    const int64_t blocks = job->block_rows * job->block_cols * job->problem->batches;
+    const int64_t places = (int64_t)selector->device->multiprocessors *
+                           cubemmi_resident_cubes(config, selector->device) * (config->persistent ? 1 : config->teams);
+    const int most = (int)cubemmi_min64(cubemmi_min64(places / blocks, job->steps / 2), CUBEMMI_MAX_WORKSPACE_SPLITS);
+    cubemm_schedule schedule = plain;
+    for (int splits = 2; splits <= cubemmi_min(most, CUBEMMI_MAX_CLUSTER) && config->global.writer.sums_splits;
+         splits += splits < 4 ? 1 : 2) {
+        schedule.cluster_splits = splits;
+        if (plain_cost / splits + cubemmi_cost_split_start < selector->best.cost)
+            cubemmi_consider(selector, job, &schedule);
+    }
+    schedule = plain;
+    for (int splits = most; splits > 1 && selector->workspace_size; splits /= 2) {
+        schedule.workspace_splits = splits;
+        if (plain_cost / splits + cubemmi_estimate_passes(job, &schedule, selector->device) < selector->best.cost)
+            cubemmi_consider(selector, job, &schedule);
+    }
+}
+
+/* Fewer clusters of four fit than there are multiprocessors for, so they are only for a single wave. */
+CUBEMMI_HOST void cubemmi_consider_clusters(cubemmi_selector *selector, const cubemmi_job *job,
+                                            cubemm_schedule schedule) {
+    static const struct { int m, n; } clusters[] = {{2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}};
+    for (size_t i = 0; i < sizeof clusters / sizeof *clusters; i++) {
+        const int m = schedule.cluster_m = clusters[i].m, n = schedule.cluster_n = clusters[i].n;
+        if (m > job->block_rows || n > job->block_cols) continue;
+        if (m * n == 2 ||
+            cubemmi_clustered_blocks(job, &schedule) <= cubemmi_usable_multiprocessors(selector->device, m * n))
+            cubemmi_consider(selector, job, &schedule);
+    }
+}
+
+/* `plain` has no clusters and no splits. Sharing loads saves at most a third. */
+CUBEMMI_HOST void cubemmi_consider_schedules(cubemmi_selector *selector, const cubemmi_job *job,
+                                             cubemm_schedule plain) {
+    const double plain_cost = cubemmi_consider(selector, job, &plain);
+    if (plain_cost == 0) return;
+    if (job->entry->config.persistent && plain_cost * 2 < selector->best.cost * 3)
+        cubemmi_consider_clusters(selector, job, plain);
+    cubemmi_consider_splits(selector, job, plain, plain_cost);
+}
+
+CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubemmi_entry *entry) {
+    if (selector->best.entry && cubemmi_least_cost(entry, selector->problem, selector->device) >= selector->best.cost)
+        return;
+    cubemmi_job job = cubemmi_make_job(entry, selector->problem);
+    cubemm_schedule schedule = CUBEMM_ZERO;
+    schedule.cluster_m = schedule.cluster_n = schedule.cluster_splits = schedule.workspace_splits = 1;
+    cubemmi_consider_schedules(selector, &job, schedule);
+    schedule.repack_lhs = !job.lhs.rows.tma;
+    schedule.repack_rhs = !job.rhs.rows.tma;
+    if (!selector->workspace_size || !(schedule.repack_lhs || schedule.repack_rhs)) return;
+    cubemmi_apply_repacking(&job, &schedule);
+    cubemmi_consider_schedules(selector, &job, schedule);
+}
+
+/* The rows of items in a band: as many as make the blocks in flight roughly a square. */
+CUBEMMI_HOST int cubemmi_choose_band(const cubemmi_choice *choice, const cubemmi_device *device) {
+    const cubemmi_batch_config *const config = &choice->entry->config;
+    const cubemm_size block = config->global.stage.block;
+    const int64_t area = (int64_t)device->multiprocessors * cubemmi_resident_cubes(config, device) * block.m * block.n;
+    const int64_t height = (int64_t)block.m * choice->schedule.cluster_m;
+    int band = 1;
+    while (2 * (band * height) * (band * height) <= area) band *= 2;
+    return band;
+}
+
+CUBEMMI_HOST void cubemmi_force_schedule(cubemmi_selector *selector, const cubemmi_entry *entry,
+                                         cubemm_schedule schedule) {
+    int *const counts[] = {&schedule.cluster_m, &schedule.cluster_n, &schedule.cluster_splits,
+                           &schedule.workspace_splits};
+    cubemmi_job job = cubemmi_make_job(entry, selector->problem);
+    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) *counts[i] += *counts[i] == 0;
+    cubemmi_apply_repacking(&job, &schedule);
+    cubemmi_consider(selector, &job, &schedule);
+}
+
+/* With the caller's schedule, if there is one. */
+CUBEMMI_HOST void cubemmi_try_entry(cubemmi_selector *selector, const cubemmi_entry *entry,
+                                    const cubemm_schedule *schedule) {
+    if (cubemmi_note_verdict(selector, entry, cubemmi_validate_entry(entry, selector->problem, selector->device)))
+        return;
+    if (schedule)
+        cubemmi_force_schedule(selector, entry, *schedule);
+    else
+        cubemmi_consider_entry(selector, entry);
+}
+
+CUBEMMI_HOST void cubemmi_try_strategy(cubemmi_selector *selector, cubemmi_table table,
+                                       const cubemmi_named_strategy *strategy, const cubemm_schedule *schedule) {
+    const cubemm_problem *const problem = selector->problem;
+    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
+    for (int i = 0; i < table.count - (strategy->algorithm ? 0 : table.catalogued); i++) {
+        const cubemm_blueprint *const blueprint = &table.entries[i].kernel.blueprint;
+        if (blueprint->lhs == lhs && blueprint->rhs == rhs && blueprint->plane_size == selector->device->plane_size &&
+            cubemmi_follows_strategy(blueprint, strategy))
+            cubemmi_try_entry(selector, &table.entries[i], schedule);
+    }
+}
+
+CUBEMMI_HOST void cubemmi_adopt_choice(cubemm_plan *plan, const cubemmi_choice *choice, const cubemmi_device *device,
+                                       bool own_schedule) {
+    cubemm_schedule *const schedule = &plan->schedule;
+    plan->kernel = &choice->entry->kernel;
+    plan->workspace_size = (size_t)choice->workspace_size;
+    *schedule = choice->schedule;
+    if (!schedule->band) schedule->band = cubemmi_choose_band(choice, device);
+    if (!own_schedule || !cubemmi_takes_mapping(plan->kernel->blueprint.algorithm)) return;
+    schedule->mapping.count_plan = CUBEMM_COUNT_FLATTENED;
+    schedule->mapping.global_order = CUBEMM_ORDER_SWIZZLE_ROW;
+    schedule->mapping.width = schedule->band;
+}
+
+/* Fills in the kernel, the schedule and the workspace size of a plan whose problem is set. */
+CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
+                                          const cubemm_options *options) {
+    const cubemm_problem *const problem = &plan->problem;
+    const cubemmi_entry *forced = NULL;
+    const cubemmi_named_strategy *strategy = NULL;
+    cubemmi_selector selector = CUBEMM_ZERO;
+    selector.problem = problem;
+    selector.device = device;
+    selector.workspace_size = options->workspace_size;
+    CUBEMMI_TRY(cubemmi_find_strategy(&strategy, options->strategy, options->error));
+    if (options->kernel) CUBEMMI_TRY(cubemmi_find_kernel(&forced, table, options->kernel, options->error));
+    if (options->blueprint)
+        CUBEMMI_TRY(cubemmi_find_blueprint(&forced, table, *options->blueprint, device, options->error));
+    plan->forced = forced || strategy->algorithm || options->schedule;
+    if (cubemmi_is_decoded(problem) && !forced)
+        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE,
+                            "this build has no GPU kernel for quantised or mixed inputs");
+    if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
+    if (forced)
+        cubemmi_try_entry(&selector, forced, options->schedule);
+    else
+        cubemmi_try_strategy(&selector, table, strategy, options->schedule);
+    if (!selector.best.entry)
+        return selector.refused && plan->forced
+                   ? cubemmi_enforce(selector.refusal, selector.refused->kernel.name, options->error)
+                   : cubemmi_report_no_row(table, strategy, problem, device, options->error);
+    cubemmi_adopt_choice(plan, &selector.best, device, !options->schedule);
+    return CUBEMM_OK;
+}
+#endif
+
+#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_TABLE_INCLUDED)
+#define CUBEMMI_GPU_TABLE_INCLUDED
+
+/* ======== src/hip/catalogue.h ======== */
+
+/* The rows that CUBEMM_ALL_KERNELS adds: every strategy with synchronous loaders that the default table lacks. */
+
+/* clang-format off */
+#define CUBEMMI_CORE_STRATEGIES(X, L, ON) \
+    X(f16, mma, simple,  64, 64, 32, 2, 2, 1, L##_cyclic,   (ON, row.preloads = true)) \
+    X(f16, mma, simple,  64, 64, 64, 2, 2, 1, L##_strided,  (ON, CUBEMMI_BY(STRIDED), CUBEMMI_SWIZZLED(128))) \
+    X(f16, mma, simple,  64, 64, 32, 2, 2, 1, L##_tilewise, (ON, CUBEMMI_BY(TILEWISE))) \
+    X(f16, mma, double,  64, 64, 32, 2, 2, 2, L##_tilewise, (ON, CUBEMMI_BY(TILEWISE), row.double_partition = true)) \
+    X(f16, mma, double,  64, 64, 32, 2, 2, 2, L##_hybrid,   (ON, CUBEMMI_LHS_BY(TILEWISE), row.rhs_staging.load_only = true)) \
+    X(f16, mma, ordered, 64, 64, 32, 4, 1, 2, L##_cyclic,   (ON, CUBEMMI_LHS_BY(ORDERED)))
+
+/* K is a vector of f32 for each of P lanes. */
+#define CUBEMMI_PLAIN_STRATEGIES(X, L, P, K) \
+    X(f32, reg,         simple, 64, 32, 8, 16,  8, 1, L, (CUBEMMI_ON_UNITS(P), row.inner_product = true)) \
+    X(f32, vec,         simple,  1,  8, K,  1,  2, 1, L, (CUBEMMI_PLANES_OF(P), row.tiling.tile.n = 4)) \
+    X(f32, vec,         double,  1,  8, K,  1,  2, 2, L, (CUBEMMI_PLANES_OF(P), row.tiling.tile.n = 4)) \
+    X(f32, interleaved, simple,  8,  8, P,  2,  2, 1, L, (CUBEMMI_PLANES_OF(P))) \
+    X(f32, reg,         naive,   8, 32, 4,  8, 32, 1, L, (CUBEMMI_PLANES_OF(P)))
+/* clang-format on */
+
+/* ======== src/hip/table.h ======== */
+
+/* The HIP kernels; config/row.h explains the columns. There are rows for planes of 64 units and of 32, and a target
+ * compiles only its own. With no asynchronous copies, the double algorithm hides the loads, by holding them in
+ * registers. */
+
+enum { CUBEMMI_PLANE_SIZE = 64 }; /* unless a row says otherwise */
+
+/* A target is 908, 910 (gfx90a), 942 or 1100 and its kin, or one without matrix cores that we know: 900 or 1030. */
+CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
+    if (target == 910 || target == 942) return CUBEMMI_FEATURE_MFMA | CUBEMMI_FEATURE_MFMA_F64;
+    return target == 908 ? (uint32_t)CUBEMMI_FEATURE_MFMA : target == 1100 ? (uint32_t)CUBEMMI_FEATURE_WMMA : 0;
+}
+
+CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
+    return target < 1000 ? 64 : 32;
+}
+
+/* clang-format off */
+/* Nothing here reads a stage transposed quickly, so the loader does the turning. */
+#define CUBEMMI_ALONG_K CUBEMMI_BOTH_INPUTS(orientation, CUBEMM_ORIENTATION_ALONG_K), row.rhs_staging.tile_order = CUBEMM_ORDER_COL_MAJOR
+#define CUBEMMI_ON_MFMA CUBEMMI_ALONG_K, CUBEMMI_SWIZZLED(128)
+#define CUBEMMI_ON_WMMA CUBEMMI_ALONG_K, CUBEMMI_PLANES_OF(32), CUBEMMI_TILE(16, 16, 16), CUBEMMI_SWIZZLED(32)
+#define CUBEMMI_ON_UNITS(P) CUBEMMI_ALONG_K, CUBEMMI_PLANES_OF(P), CUBEMMI_SWIZZLED(128)
+
+/* K is 64 bytes of T, and K2 twice that. */
+#define CUBEMMI_MFMA_ROWS(X, T, K, K2) \
+    X(T, mma, double, 128, 128, K,  2, 2, 2, mfma, (CUBEMMI_ON_MFMA)) \
+    X(T, mma, double,  64,  64, K2, 2, 2, 2, mfma, (CUBEMMI_ON_MFMA)) \
+    X(T, mma, double,  16,  64, K2, 1, 4, 2, mfma, (CUBEMMI_ON_MFMA))
+#define CUBEMMI_WMMA_ROW(X, T) \
+    X(T, mma, double,  64,  64, 32, 2, 2, 2, wmma, (CUBEMMI_ON_WMMA))
+#define CUBEMMI_WMMA_ROWS(X, T) \
+    X(T, mma, double, 128, 128, 32, 4, 2, 2, wmma, (CUBEMMI_ON_WMMA)) \
+    CUBEMMI_WMMA_ROW(X, T) \
+    X(T, mma, double,  16,  64, 64, 1, 4, 2, wmma, (CUBEMMI_ON_WMMA))
+#define CUBEMMI_UNIT_ROWS(X, T) \
+    X(T, reg, double,  64,  64, 16, 16, 16, 2, w64, (CUBEMMI_ON_UNITS(64))) \
+    X(T, reg, double,  64,  64, 16, 16, 16, 2, w32, (CUBEMMI_ON_UNITS(32)))
+#define CUBEMMI_LARGE_UNIT_ROWS(X, T) \
+    X(T, reg, double, 128, 128,  8, 16, 16, 2, w64, (CUBEMMI_ON_UNITS(64))) \
+    X(T, reg, double, 128, 128,  8, 16, 16, 2, w32, (CUBEMMI_ON_UNITS(32))) \
+    CUBEMMI_UNIT_ROWS(X, T)
+/* K is a vector of T for each of 32 lanes, K2 twice that, and K4 twice again. */
+#define CUBEMMI_GEMV_ROWS(X, T, K, K2, K4) \
+    X(T, vec, direct,         1,  8, K4, 1,   4, 1, w64, ()) \
+    X(T, vec, direct,         4,  8, K4, 1,   4, 1, w64, ()) \
+    X(T, reg, perpendicular,  1, K2, K2, 1,  64, 1, w64, ()) \
+    X(T, vec, direct,         1,  8, K4, 1,   4, 1, w32, (CUBEMMI_PLANES_OF(32))) \
+    X(T, vec, direct,         4,  8, K4, 1,   4, 1, w32, (CUBEMMI_PLANES_OF(32))) \
+    X(T, reg, perpendicular,  1, K2, K,  1,  64, 1, w32, (CUBEMMI_PLANES_OF(32)))
+
+#define CUBEMMI_HALF_ROWS(X, T) \
+    CUBEMMI_MFMA_ROWS(X, T, 32, 64) CUBEMMI_WMMA_ROWS(X, T) CUBEMMI_LARGE_UNIT_ROWS(X, T) \
+    CUBEMMI_GEMV_ROWS(X, T, 256, 512, 1024)
+#define CUBEMMI_F32_ROWS(X) \
+    CUBEMMI_MFMA_ROWS(X, f32, 16, 32) CUBEMMI_LARGE_UNIT_ROWS(X, f32) CUBEMMI_GEMV_ROWS(X, f32, 128, 256, 512)
+#define CUBEMMI_F64_ROWS(X) \
+    CUBEMMI_MFMA_ROWS(X, f64, 8, 16) CUBEMMI_UNIT_ROWS(X, f64) CUBEMMI_GEMV_ROWS(X, f64, 64, 128, 256)
+/* MFMA has no unsigned bytes. */
+#define CUBEMMI_BYTE_ROWS(X) \
+    CUBEMMI_MFMA_ROWS(X, i8, 64, 128) CUBEMMI_WMMA_ROWS(X, i8) CUBEMMI_UNIT_ROWS(X, i8) \
+    CUBEMMI_WMMA_ROW(X, u8)   CUBEMMI_UNIT_ROWS(X, u8) \
+    CUBEMMI_WMMA_ROW(X, i8u8) CUBEMMI_UNIT_ROWS(X, i8u8) \
+    CUBEMMI_WMMA_ROW(X, u8i8) CUBEMMI_UNIT_ROWS(X, u8i8)
+#define CUBEMMI_WIDE_INTEGERS(X) \
+    CUBEMMI_UNIT_ROWS(X, i16) CUBEMMI_UNIT_ROWS(X, u16) CUBEMMI_UNIT_ROWS(X, i32) CUBEMMI_UNIT_ROWS(X, i64)
+/* clang-format on */
+
+/* Each of these is its argument, unless those rows are compiled out. */
+#if defined(CUBEMM_HIP_NO_F16) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_F16(...)
+#else
+#define CUBEMMI_IF_F16(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_HIP_NO_BF16) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_BF16(...)
+#else
+#define CUBEMMI_IF_BF16(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_HIP_NO_F32) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_F32(...)
+#else
+#define CUBEMMI_IF_F32(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_HIP_NO_F64) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_F64(...)
+#else
+#define CUBEMMI_IF_F64(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_HIP_NO_I8) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_I8(...)
+#else
+#define CUBEMMI_IF_I8(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_HIP_NO_INT) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_INT(...)
+#else
+#define CUBEMMI_IF_INT(...) __VA_ARGS__
+#endif
+#if !defined(CUBEMM_HIP_ROWS)
+#define CUBEMM_HIP_ROWS(X)
+#endif
+
+/* clang-format off */
+#define CUBEMMI_HIP_CATALOGUE(X) CUBEMMI_IF_ALL( \
+    CUBEMMI_IF_F16(CUBEMMI_CORE_STRATEGIES(X, mfma, CUBEMMI_ON_MFMA) CUBEMMI_CORE_STRATEGIES(X, wmma, CUBEMMI_ON_WMMA)) \
+    CUBEMMI_IF_F32(CUBEMMI_PLAIN_STRATEGIES(X, w64, 64, 256) CUBEMMI_PLAIN_STRATEGIES(X, w32, 32, 128)))
+#define CUBEMMI_HIP_ROWS(X) \
+    CUBEMMI_IF_BF16(CUBEMMI_HALF_ROWS(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_HALF_ROWS(X, f16)) \
+    CUBEMMI_IF_F32(CUBEMMI_F32_ROWS(X)) CUBEMMI_IF_F64(CUBEMMI_F64_ROWS(X)) CUBEMMI_IF_I8(CUBEMMI_BYTE_ROWS(X)) \
+    CUBEMMI_IF_INT(CUBEMMI_WIDE_INTEGERS(X)) CUBEMM_HIP_ROWS(X) CUBEMMI_HIP_CATALOGUE(X)
+/* clang-format on */
+
+CUBEMMI_HIP_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
+#endif
+
+#if defined(CUBEMM_HIP_IMPLEMENTATION) && !defined(CUBEMMI_HIP_IMPLEMENTATION_INCLUDED)
+#define CUBEMMI_HIP_IMPLEMENTATION_INCLUDED
+
+/* ======== src/hip/unit.h ======== */
+
+/* The vendor layer, part one: what any kernel needs. Only this folder may name HIP or AMD's instructions. It calls the
+ * compiler's builtins, which stay the same from ROCm 5 on, and so needs nothing from the device libraries. */
+
+#if __cplusplus < 201402L
+#error "cubemm_hip.h needs -std=c++14 or later"
+#endif
+#include <hip/hip_runtime.h>
+
+#define CUBEMMI_DEVICE static __device__ inline __attribute__((always_inline)) CUBEMMI_MAYBE_UNUSED
+#define CUBEMMI_KERNEL(units, residency) __global__ void __attribute__((amdgpu_flat_work_group_size(1, units)))
+#define CUBEMMI_PARAMETER const
+/* Where the launch put the one parameter. Its own address would have it copied to scratch memory. */
+#define CUBEMMI_ADDRESS_OF(parameter) ((decltype(&(parameter)))__builtin_amdgcn_kernarg_segment_ptr())
+#define CUBEMMI_CONSTANT constexpr
+#define CUBEMMI_STATIC_ASSERT(condition, message) static_assert(condition, message)
+#define CUBEMMI_UNROLL _Pragma("clang loop unroll(full)") /* plain `unroll` acts before the count is known */
+#define CUBEMMI_ROLLED _Pragma("unroll 1")
+
+/* The target of this pass of the compiler, as cubemmi_features_of_target knows them. The host's counts as 1030. */
+#if defined(__gfx908__)
+#define CUBEMMI_TARGET 908
+#elif defined(__gfx90a__)
+#define CUBEMMI_TARGET 910
+#elif defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__) || defined(__gfx950__) || \
+    defined(__gfx9_4_generic__)
+#define CUBEMMI_TARGET 942
+#elif defined(__GFX7__) || defined(__GFX8__) || defined(__GFX9__)
+#define CUBEMMI_TARGET 900
+#elif defined(__HIP_DEVICE_COMPILE__) && __clang_major__ < 19 && __AMDGCN_WAVEFRONT_SIZE == 64
+#define CUBEMMI_TARGET 900 /* older compilers name no families, and newer ones no plane size */
+#elif defined(__GFX11__)
+#define CUBEMMI_TARGET 1100
+#else
+#define CUBEMMI_TARGET 1030
+#endif
+#define CUBEMMI_TARGET_PLANE_SIZE cubemmi_plane_size_of_target(CUBEMMI_TARGET)
+
+typedef uint32_t cubemmi_shared; /* an offset in shared memory */
+
+typedef struct cubemmi_vector {
+    uint32_t words[CUBEMMI_VECTOR_BYTES / 4];
+} cubemmi_vector;
+
+CUBEMMI_DEVICE int cubemmi_unit(void) {
+    return (int)__builtin_amdgcn_workitem_id_x();
+}
+CUBEMMI_DEVICE int cubemmi_lane(void) {
+    return cubemmi_unit() % CUBEMMI_TARGET_PLANE_SIZE;
+}
+/* In a scalar register, as is all that follows from it. */
+CUBEMMI_DEVICE int cubemmi_plane(void) {
+    return __builtin_amdgcn_readfirstlane(cubemmi_unit() / CUBEMMI_TARGET_PLANE_SIZE);
+}
+
+CUBEMMI_DEVICE cubemmi_cubes cubemmi_place_in_grid(void) {
+    const cubemmi_cubes place = {__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_workgroup_id_y(),
+                                 __builtin_amdgcn_workgroup_id_z()};
+    return place;
+}
+
+/* There are no clusters, so each cube counts as one. */
+CUBEMMI_DEVICE int cubemmi_cluster(void) {
+    return (int)__builtin_amdgcn_workgroup_id_x();
+}
+CUBEMMI_DEVICE int cubemmi_cluster_count(void) {
+    return (int)(__builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x());
+}
+CUBEMMI_DEVICE int cubemmi_rank_in_cluster(void) {
+    return 0;
+}
+
+/* A grid that is too long for one axis is folded, and may then have a few cubes to spare. */
+CUBEMMI_DEVICE int64_t cubemmi_cube(void) {
+    return cubemmi_place_in_grid().z * cubemmi_cluster_count() + cubemmi_cluster();
+}
+
+/* A plane's lanes run in step, so this only holds the compiler to the order of their accesses. */
+CUBEMMI_DEVICE void cubemmi_sync_plane(void) {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+    __builtin_amdgcn_wave_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+CUBEMMI_DEVICE void cubemmi_sync_cube(void) {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+    __builtin_amdgcn_s_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_exchange(uint32_t word, int lane_mask) {
+    return (uint32_t)__builtin_amdgcn_ds_bpermute(4 * (cubemmi_lane() ^ lane_mask), (int)word);
+}
+CUBEMMI_DEVICE uint32_t cubemmi_word_of_lane(uint32_t word, int lane) {
+    return (uint32_t)__builtin_amdgcn_ds_bpermute(4 * lane, (int)word);
+}
+
+/* A kernel starts only after the one before it has ended, so there is no wait, and no time to prefetch in. */
+CUBEMMI_DEVICE void cubemmi_await_earlier_kernels(void) {}
+CUBEMMI_DEVICE void cubemmi_admit_next_kernel(void) {}
+CUBEMMI_DEVICE void cubemmi_prefetch(const char *address) {
+    (void)address;
+}
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void) {
+    return 0;
+}
+
+CUBEMMI_DEVICE char *cubemmi_pointer_to(cubemmi_shared address) {
+    extern __shared__ __attribute__((aligned(16))) char cubemmi_dynamic_shared[];
+    return cubemmi_dynamic_shared + address;
+}
+
+/* Memory is read and written as these, whatever it holds. */
+typedef uint16_t __attribute__((may_alias)) cubemmi_2_bytes;
+typedef uint32_t __attribute__((may_alias)) cubemmi_4_bytes;
+typedef uint32_t __attribute__((may_alias, vector_size(8))) cubemmi_8_bytes;
+typedef uint32_t __attribute__((may_alias, vector_size(16))) cubemmi_16_bytes;
+
+/* Loads and stores move 1, 2, 4, 8 or 16 bytes. Less than a word is the word's low bits, and a load clears the rest. */
+CUBEMMI_DEVICE void cubemmi_load_words(uint32_t *words, const char *from, int bytes) {
+    if (bytes == 1) words[0] = (uint8_t)*from;
+    if (bytes == 2) words[0] = *(const cubemmi_2_bytes *)from;
+    if (bytes == 4) words[0] = *(const cubemmi_4_bytes *)from;
+    if (bytes == 8) {
+        const cubemmi_8_bytes both = *(const cubemmi_8_bytes *)from;
+        words[0] = both[0], words[1] = both[1];
+    }
+    if (bytes == 16) {
+        const cubemmi_16_bytes all = *(const cubemmi_16_bytes *)from;
+        words[0] = all[0], words[1] = all[1], words[2] = all[2], words[3] = all[3];
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_store_words(char *to, const uint32_t *words, int bytes) {
+    if (bytes == 1) *to = (char)words[0];
+    if (bytes == 2) *(cubemmi_2_bytes *)to = (uint16_t)words[0];
+    if (bytes == 4) *(cubemmi_4_bytes *)to = words[0];
+    if (bytes == 8) {
+        const cubemmi_8_bytes both = {words[0], words[1]};
+        *(cubemmi_8_bytes *)to = both;
+    }
+    if (bytes == 16) {
+        const cubemmi_16_bytes all = {words[0], words[1], words[2], words[3]};
+        *(cubemmi_16_bytes *)to = all;
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, int bytes) {
+    cubemmi_load_words(words, cubemmi_pointer_to(from), bytes);
+}
+CUBEMMI_DEVICE void cubemmi_store_shared(cubemmi_shared to, const uint32_t *words, int bytes) {
+    cubemmi_store_words(cubemmi_pointer_to(to), words, bytes);
+}
+
+/* Saying so spares an access from waiting on shared memory too. */
+CUBEMMI_DEVICE char *cubemmi_in_global_memory(const char *pointer) {
+    return (char *)(char __attribute__((address_space(1))) *)(uintptr_t)pointer;
+}
+
+/* Gives zeros if not `valid`. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_load_global(const char *from, int bytes, bool valid) {
+    cubemmi_vector v = CUBEMM_ZERO;
+    if (valid) cubemmi_load_words(v.words, cubemmi_in_global_memory(from), bytes);
+    return v;
+}
+CUBEMMI_DEVICE void cubemmi_store_global(char *to, cubemmi_vector v, int bytes) {
+    cubemmi_store_words(cubemmi_in_global_memory(to), v.words, bytes);
+}
+
+/* As for CUDA, but the copy happens at once. Only the multistage algorithm's users' rows come here. */
+CUBEMMI_DEVICE void cubemmi_copy_async(cubemmi_shared to, const char *from, int bytes, int valid) {
+    cubemmi_store_shared(to, cubemmi_load_global(from, bytes, valid == bytes).words, bytes);
+    CUBEMMI_ROLLED
+    for (int i = 0; i < valid % bytes; i++) cubemmi_pointer_to(to)[i] = from[i];
+}
+CUBEMMI_DEVICE void cubemmi_commit_copies(void) {}
+CUBEMMI_DEVICE void cubemmi_await_copies(int pending) {
+    (void)pending;
+}
+
+/* Hides a word's value from the compiler. */
+CUBEMMI_DEVICE void cubemmi_pin_i32(uint32_t *word) {
+    asm volatile("" : "+v"(*word));
+}
+
+CUBEMMI_DEVICE float cubemmi_f32_of_word(uint32_t word) {
+    return __builtin_bit_cast(float, word);
+}
+CUBEMMI_DEVICE uint32_t cubemmi_word_of_f32(float value) {
+    return __builtin_bit_cast(uint32_t, value);
+}
+CUBEMMI_DEVICE double cubemmi_f64_of_words(const uint32_t *words) {
+    return __builtin_bit_cast(double, words[0] | (uint64_t)words[1] << 32);
+}
+CUBEMMI_DEVICE uint32_t cubemmi_word_of_f64(double value, int index) {
+    return (uint32_t)(__builtin_bit_cast(uint64_t, value) >> (32 * index));
+}
+
+/* Each rounds once, whatever the compiler may fuse elsewhere. */
+CUBEMMI_DEVICE float cubemmi_mul_f32(float a, float b) {
+#pragma clang fp contract(off)
+    return a * b;
+}
+CUBEMMI_DEVICE double cubemmi_mul_f64(double a, double b) {
+#pragma clang fp contract(off)
+    return a * b;
+}
+CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c) {
+    return __builtin_fmaf(a, b, c);
+}
+CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c) {
+    return __builtin_fma(a, b, c);
+}
+CUBEMMI_DEVICE uint64_t cubemmi_mul_high(uint64_t a, uint64_t b) {
+    return (uint64_t)((__uint128_t)a * b >> 64);
+}
+
+/* The low (0) or high (1) half of a word. */
+CUBEMMI_DEVICE float cubemmi_widen_half(uint32_t word, int index, cubemm_type type) {
+    if (type == CUBEMM_BF16) return cubemmi_f32_of_word(index ? word & 0xFFFF0000U : word << 16);
+    return (float)__builtin_bit_cast(_Float16, (uint16_t)(word >> (16 * index)));
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_narrow_half(float value, cubemm_type type) {
+    const uint32_t bits = cubemmi_word_of_f32(value);
+    if (type == CUBEMM_F16) return __builtin_bit_cast(uint16_t, (_Float16)value);
+    return (bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FFF : (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_narrow_pair(float low, float high, cubemm_type type) {
+    return cubemmi_narrow_half(low, type) | cubemmi_narrow_half(high, type) << 16;
+}
+
+/* ======== src/hip/absent.h ======== */
+
+/* What the shared kernels can name but only NVIDIA has. A row that would reach any of it needs a feature that no AMD
+ * target reports, so its kernel is compiled empty and never chosen. */
+
+/* The arguments are named, but not evaluated. */
+#define CUBEMMI_ABSENT(...) ((void)sizeof(cubemmi_takes_anything(0, __VA_ARGS__)), __builtin_trap())
+__device__ int cubemmi_takes_anything(int, ...);
+
+enum { CUBEMMI_BARRIER_SIZE = 8 };
+
+typedef struct cubemmi_tensor_map {
+    char unused;
+} cubemmi_tensor_map;
+
+typedef struct cubemmi_box {
+    const cubemmi_tensor_map *map;
+    int inner, outer, batch[CUBEMMI_TMA_BATCH_RANK];
+} cubemmi_box;
+
+typedef struct cubemmi_cmma_form {
+    cubemm_type type;
+    int m;
+    bool lhs_k_major, rhs_k_major;
+} cubemmi_cmma_form;
+
+#define cubemmi_load_matrices(...) CUBEMMI_ABSENT(__VA_ARGS__)
+#define cubemmi_mma_shallow(...) CUBEMMI_ABSENT(__VA_ARGS__)
+#define cubemmi_round_to_tf32(word) (word) /* MFMA takes f32 whole */
+#define cubemmi_cmma_load(...) CUBEMMI_ABSENT(__VA_ARGS__)
+#define cubemmi_cmma_multiply(...) CUBEMMI_ABSENT(__VA_ARGS__)
+#define cubemmi_cmma_move_sums(...) CUBEMMI_ABSENT(__VA_ARGS__)
+#define cubemmi_init_barrier(...) CUBEMMI_ABSENT(__VA_ARGS__)
+#define cubemmi_publish_barriers() __builtin_trap()
+#define cubemmi_arrive(...) CUBEMMI_ABSENT(__VA_ARGS__)
+#define cubemmi_arrive_after_copies(...) CUBEMMI_ABSENT(__VA_ARGS__)
+#define cubemmi_arrive_expecting(...) CUBEMMI_ABSENT(__VA_ARGS__)
+#define cubemmi_await_phase(...) CUBEMMI_ABSENT(__VA_ARGS__)
+#define cubemmi_load_box(...) CUBEMMI_ABSENT(__VA_ARGS__)
+#define cubemmi_yield_to_tma() __builtin_trap()
+#define cubemmi_load_from_cube(...) CUBEMMI_ABSENT(__VA_ARGS__)
+#define cubemmi_meet_cluster() __builtin_trap()
+#define cubemmi_sync_cluster() __builtin_trap()
+#define cubemmi_encode_maps(...) CUBEMM_OK
+
+/* ======== src/hip/mma.h ======== */
+
+/* The vendor layer: a plane's matrix-core instructions, on a tile of 16x16. With MFMA a lane has 4 sums and 4 words of
+ * each input, which takes several instructions. With WMMA it has 8 sums and 16 elements of each, which takes one. */
+
+typedef _Float16 __attribute__((ext_vector_type(4))) cubemmi_f16x4;
+typedef _Float16 __attribute__((ext_vector_type(16))) cubemmi_f16x16;
+typedef int16_t __attribute__((ext_vector_type(2))) cubemmi_bf16x2;
+typedef int16_t __attribute__((ext_vector_type(4))) cubemmi_bf16x4;
+typedef int16_t __attribute__((ext_vector_type(16))) cubemmi_bf16x16;
+typedef float __attribute__((ext_vector_type(4))) cubemmi_f32x4;
+typedef float __attribute__((ext_vector_type(8))) cubemmi_f32x8;
+typedef double __attribute__((ext_vector_type(4))) cubemmi_f64x4;
+typedef int32_t __attribute__((ext_vector_type(4))) cubemmi_i32x4;
+typedef int32_t __attribute__((ext_vector_type(8))) cubemmi_i32x8;
+
+/* sums = instruction(lhs, rhs, sums), on each piece of the inputs in turn. */
+#define CUBEMMI_ACCUMULATE(sums_type, piece_type, pieces, instruction)  \
+    do {                                                                \
+        sums_type c;                                                    \
+        __builtin_memcpy(&c, sums, sizeof c);                           \
+        CUBEMMI_UNROLL                                                  \
+        for (size_t piece = 0; piece < (pieces); piece++) {             \
+            piece_type a, b;                                            \
+            __builtin_memcpy(&a, lhs + piece * sizeof a / 4, sizeof a); \
+            __builtin_memcpy(&b, rhs + piece * sizeof b / 4, sizeof b); \
+            c = instruction;                                            \
+        }                                                               \
+        __builtin_memcpy(sums, &c, sizeof c);                           \
+    } while (0)
+#define CUBEMMI_MFMA(name, sums_type, piece_type)                                        \
+    CUBEMMI_ACCUMULATE(sums_type, piece_type, CUBEMMI_VECTOR_BYTES / sizeof(piece_type), \
+                       __builtin_amdgcn_mfma_##name(a, b, c, 0, 0, 0))
+#define CUBEMMI_WMMA(name, sums_type, piece_type, ...) \
+    CUBEMMI_ACCUMULATE(sums_type, piece_type, 1, __builtin_amdgcn_wmma_##name##_w32(__VA_ARGS__))
+
+/* A target's kernels never ask for a type that it lacks. */
+CUBEMMI_DEVICE void cubemmi_mma_f32(float *sums, const uint32_t *lhs, const uint32_t *rhs, cubemm_type type) {
+#if CUBEMMI_TARGET == 1100
+    if (type == CUBEMM_F16) CUBEMMI_WMMA(f32_16x16x16_f16, cubemmi_f32x8, cubemmi_f16x16, a, b, c);
+    if (type == CUBEMM_BF16) CUBEMMI_WMMA(f32_16x16x16_bf16, cubemmi_f32x8, cubemmi_bf16x16, a, b, c);
+#elif CUBEMMI_TARGET >= 908 && CUBEMMI_TARGET <= 942
+    if (type == CUBEMM_F32) CUBEMMI_MFMA(f32_16x16x4f32, cubemmi_f32x4, float);
+    if (type == CUBEMM_F16) CUBEMMI_MFMA(f32_16x16x16f16, cubemmi_f32x4, cubemmi_f16x4);
+#if CUBEMMI_TARGET == 908
+    if (type == CUBEMM_BF16) CUBEMMI_MFMA(f32_16x16x8bf16, cubemmi_f32x4, cubemmi_bf16x2);
+#else
+    if (type == CUBEMM_BF16) CUBEMMI_MFMA(f32_16x16x16bf16_1k, cubemmi_f32x4, cubemmi_bf16x4);
+#endif
+#else
+    CUBEMMI_ABSENT(sums, lhs, rhs, type);
+#endif
+}
+
+CUBEMMI_DEVICE void cubemmi_mma_i32(uint32_t *sums, const uint32_t *lhs, const uint32_t *rhs, cubemm_type lhs_type,
+                                    cubemm_type rhs_type) {
+#if CUBEMMI_TARGET == 1100
+#define CUBEMMI_SIGNED(l, r) CUBEMMI_WMMA(i32_16x16x16_iu8, cubemmi_i32x8, cubemmi_i32x4, l, a, r, b, c, false)
+    if (lhs_type == CUBEMM_I8 && rhs_type == CUBEMM_I8) CUBEMMI_SIGNED(true, true);
+    if (lhs_type == CUBEMM_I8 && rhs_type == CUBEMM_U8) CUBEMMI_SIGNED(true, false);
+    if (lhs_type == CUBEMM_U8 && rhs_type == CUBEMM_I8) CUBEMMI_SIGNED(false, true);
+    if (lhs_type == CUBEMM_U8 && rhs_type == CUBEMM_U8) CUBEMMI_SIGNED(false, false);
+#undef CUBEMMI_SIGNED
+#elif CUBEMMI_TARGET == 942
+    if (lhs_type == CUBEMM_I8 && rhs_type == CUBEMM_I8) CUBEMMI_MFMA(i32_16x16x32_i8, cubemmi_i32x4, int64_t);
+#elif CUBEMMI_TARGET == 908 || CUBEMMI_TARGET == 910
+    if (lhs_type == CUBEMM_I8 && rhs_type == CUBEMM_I8) CUBEMMI_MFMA(i32_16x16x16i8, cubemmi_i32x4, int32_t);
+#else
+    CUBEMMI_ABSENT(sums, lhs, rhs, lhs_type, rhs_type);
+#endif
+}
+
+CUBEMMI_DEVICE void cubemmi_mma_f64(double *sums, const uint32_t *lhs, const uint32_t *rhs) {
+#if CUBEMMI_TARGET == 910 || CUBEMMI_TARGET == 942
+    CUBEMMI_MFMA(f64_16x16x4f64, cubemmi_f64x4, double);
+#else
+    CUBEMMI_ABSENT(sums, lhs, rhs);
+#endif
+}
+
+#undef CUBEMMI_ACCUMULATE
+#undef CUBEMMI_MFMA
+#undef CUBEMMI_WMMA
+
+/* ======== src/gpu/number.h ======== */
+
+/* Arithmetic in any accumulator type. The type is a constant wherever these are used, so one member survives. */
+
+typedef struct cubemmi_number {
+    float f32;
+    uint32_t i32; /* unsigned, so that it wraps */
+    double f64;
+    uint64_t i64;
+} cubemmi_number;
+
+CUBEMMI_DEVICE cubemmi_number cubemmi_one(void) {
+    const cubemmi_number one = {1, 1, 1, 1};
+    return one;
+}
+
+CUBEMMI_DEVICE cubemmi_number cubemmi_multiply(cubemm_type type, cubemmi_number a, cubemmi_number b) {
+    if (type == CUBEMM_F32) a.f32 = cubemmi_mul_f32(a.f32, b.f32);
+    if (type == CUBEMM_F64) a.f64 = cubemmi_mul_f64(a.f64, b.f64);
+    if (type == CUBEMM_I32) a.i32 *= b.i32;
+    if (type == CUBEMM_I64) a.i64 *= b.i64;
+    return a;
+}
+
+CUBEMMI_DEVICE cubemmi_number cubemmi_multiply_add(cubemm_type type, cubemmi_number a, cubemmi_number b,
+                                                   cubemmi_number sum) {
+    if (type == CUBEMM_F32) sum.f32 = cubemmi_fma_f32(a.f32, b.f32, sum.f32);
+    if (type == CUBEMM_F64) sum.f64 = cubemmi_fma_f64(a.f64, b.f64, sum.f64);
+    if (type == CUBEMM_I32) sum.i32 += a.i32 * b.i32;
+    if (type == CUBEMM_I64) sum.i64 += a.i64 * b.i64;
+    return sum;
+}
+
+CUBEMMI_DEVICE cubemmi_number cubemmi_add(cubemm_type type, cubemmi_number a, cubemmi_number b) {
+    if (type == CUBEMM_F32) a.f32 += b.f32;
+    if (type == CUBEMM_F64) a.f64 += b.f64;
+    if (type == CUBEMM_I32) a.i32 += b.i32;
+    if (type == CUBEMM_I64) a.i64 += b.i64;
+    return a;
+}
+
+/* Element `index` of an array of `type`, widened to its accumulator. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_unpack(const uint32_t *words, int index, cubemm_type type) {
+    cubemmi_number number = CUBEMM_ZERO;
+    if (type == CUBEMM_F32) number.f32 = cubemmi_f32_of_word(words[index]);
+    if (type == CUBEMM_F64) number.f64 = cubemmi_f64_of_words(&words[2 * index]);
+    if (type == CUBEMM_I32) number.i32 = words[index];
+    if (type == CUBEMM_I64) number.i64 = words[2 * index] | (uint64_t)words[2 * index + 1] << 32;
+    if (type == CUBEMM_I16) number.i32 = (uint32_t)(int32_t)(int16_t)(words[index / 2] >> (index % 2 * 16));
+    if (type == CUBEMM_U16) number.i32 = (uint16_t)(words[index / 2] >> (index % 2 * 16));
+    if (type == CUBEMM_I8) number.i32 = (uint32_t)(int32_t)(int8_t)(words[index / 4] >> (index % 4 * 8));
+    if (type == CUBEMM_U8) number.i32 = (uint8_t)(words[index / 4] >> (index % 4 * 8));
+    if (cubemmi_is_half(type)) number.f32 = cubemmi_widen_half(words[index / 2], index % 2, type);
+    return number;
+}
+
+/* The reverse, for an accumulator type. */
+CUBEMMI_DEVICE void cubemmi_pack(uint32_t *words, int index, cubemm_type type, cubemmi_number number) {
+    if (type == CUBEMM_F32) words[index] = cubemmi_word_of_f32(number.f32);
+    if (type == CUBEMM_I32) words[index] = number.i32;
+    if (type != CUBEMM_F64 && type != CUBEMM_I64) return;
+    words[2 * index] = type == CUBEMM_F64 ? cubemmi_word_of_f64(number.f64, 0) : (uint32_t)number.i64;
+    words[2 * index + 1] = type == CUBEMM_F64 ? cubemmi_word_of_f64(number.f64, 1) : (uint32_t)(number.i64 >> 32);
+}
+
+/* `bytes` of a vector from byte `first`, which is a multiple of them. Any bits above them are left over. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_slice(cubemmi_vector vector, int first, int bytes) {
+    cubemmi_vector slice = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (bytes + 3) / 4; i++) slice.words[i] = vector.words[first / 4 + i] >> (first % 4 * 8);
+    return slice;
+}
+
+/* `bytes` of `type` from elements of `source_type` that lie `stride` bytes apart; zeros after the first `valid`. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_gather(const char *from, int64_t stride, int valid, cubemm_type source_type,
+                                             cubemm_type type, int bytes) {
+    const int size = cubemmi_size_of(type);
+    cubemmi_vector vector = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < bytes / size; i++) {
+        const cubemmi_vector element = cubemmi_load_global(from, cubemmi_size_of(source_type), i < valid);
+        from += stride;
+        if (size >= 4)
+            cubemmi_pack(vector.words, i, type, cubemmi_unpack(element.words, 0, source_type));
+        else
+            vector.words[i * size / 4] |= element.words[0] << (i * size % 4 * 8);
+    }
+    return vector;
+}
+
+/* ======== src/gpu/arguments.h ======== */
+
+/* What the host tells a kernel. Here strides count bytes, and lhs and rhs are already exchanged for a swapped kernel.
+ */
+
+/* Divides any number below 2^63 by a multiplication. */
+typedef struct cubemmi_divisor {
+    int64_t value;
+    uint64_t magic;
+    int shift;
+} cubemmi_divisor;
+
+CUBEMMI_HOST cubemmi_divisor cubemmi_make_divisor(int64_t value) {
+    cubemmi_divisor divisor = {value, 0, 0};
+    while (((int64_t)1 << divisor.shift) < value) divisor.shift++;
+    /* magic = 2^64 * (2^shift - value) / value + 1, by long division in the largest digits that fit. */
+    uint64_t rest = ((uint64_t)1 << divisor.shift) - (uint64_t)value;
+    const int digit = divisor.shift <= 32 ? 32 : 1;
+    for (int bits = 0; rest && bits < 64; bits += digit) {
+        divisor.magic |= (rest << digit) / (uint64_t)value << (64 - bits - digit);
+        rest = (rest << digit) % (uint64_t)value;
+    }
+    divisor.magic++;
+    return divisor;
+}
+
+/* `narrow` promises a count below 2^31, so that the compiler can drop the upper half of its arithmetic. */
+CUBEMMI_DEVICE int64_t cubemmi_fit(int64_t count, bool narrow) {
+    return narrow ? (int64_t)(uint32_t)count : count;
+}
+
+/* Returns index % divisor, and leaves the quotient in index. */
+CUBEMMI_DEVICE int64_t cubemmi_peel(int64_t *index, const cubemmi_divisor *divisor, bool narrow) {
+    const uint64_t whole = (uint64_t)cubemmi_fit(*index, narrow);
+    if (narrow)
+        *index = (uint32_t)((whole * ((uint32_t)(divisor->magic >> 32) + 1) >> 32) + whole) >> divisor->shift;
+    else
+        *index = (int64_t)((cubemmi_mul_high(whole, divisor->magic) + whole) >> divisor->shift);
+    return cubemmi_fit((int64_t)whole - *index * divisor->value, narrow);
+}
+
+typedef struct cubemmi_batch_shape {
+    int rank;
+    cubemmi_divisor extents[CUBEMM_MAX_BATCH_RANK - 1]; /* the slowest axis needs none */
+} cubemmi_batch_shape;
+
+typedef struct cubemmi_batch_index {
+    int64_t on[CUBEMM_MAX_BATCH_RANK];
+} cubemmi_batch_index;
+
+CUBEMMI_DEVICE cubemmi_batch_index cubemmi_unflatten(int64_t batch, const cubemmi_batch_shape *shape, bool narrow) {
+    cubemmi_batch_index index = {{batch}};
+    CUBEMMI_UNROLL
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK - 1; axis++) {
+        if (axis + 1 >= shape->rank) break;
+        index.on[axis] = cubemmi_peel(&batch, &shape->extents[axis], narrow);
+        index.on[axis + 1] = batch;
+    }
+    return index;
+}
+
+/* A tensor in global memory. An input's rows run along M or N, and its columns along K. */
+typedef struct cubemmi_view {
+    char *data;
+    int64_t rows, cols;
+    int64_t row_stride, col_stride;
+    int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
+    cubemm_type type;
+    int prefetch_steps; /* of an input: to bring into cache while the kernel ahead is still running */
+    int vector_bytes; /* an input: the widest aligned access along its rows or columns, or 0 if it is not contiguous */
+    bool k_major;     /* an input: read it along its rows, rather than down its columns */
+    bool vectorized;  /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
+} cubemmi_view;
+
+CUBEMMI_DEVICE char *cubemmi_matrix_of(const cubemmi_view *view, cubemmi_batch_index batch) {
+    char *matrix = view->data;
+    CUBEMMI_UNROLL
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) matrix += batch.on[axis] * view->batch_strides[axis];
+    return matrix;
+}
+
+CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const cubemmi_view *view,
+                                          cubemmi_batch_index batch, int inner, int outer) {
+    cubemmi_box box = {map, inner, outer, {0}};
+    CUBEMMI_UNROLL
+    for (int axis = 0; axis < CUBEMMI_TMA_BATCH_RANK; axis++)
+        box.batch[axis] = view->batch_strides[axis] ? (int)batch.on[axis] : 0;
+    return box;
+}
+
+/* out = alpha * sums + beta * out + bias. It keeps the problem's orientation even in a swapped kernel. */
+typedef struct cubemmi_epilogue {
+    cubemmi_view out, bias;
+    cubemmi_number alpha, beta;
+    int64_t split_stride; /* between the partial outputs of a split through the workspace */
+    bool unscaled, reads_out;
+    bool usual; /* at most a bias for each column, and all in the usual output type */
+    bool by_tma;
+} cubemmi_epilogue;
+
+/* An item is one block for each cube of a cluster. Items run over a matrix in bands, then over splits, then batches. */
+typedef struct cubemmi_grid {
+    int64_t items;
+    int64_t steps; /* stages of K in every split */
+    int64_t item_cols, last_band;
+    cubemmi_divisor matrix_items, band_items, band_rows, last_band_rows, workspace_splits;
+    int cluster_m, cluster_n, cluster_splits;
+    cubemmi_batch_shape batch;
+    cubemmi_mapper mapper; /* in place of items, if the algorithm takes a mapping */
+} cubemmi_grid;
+
+typedef struct cubemmi_arguments {
+    cubemmi_tensor_map lhs_map, rhs_map, out_map;
+    cubemmi_grid grid;
+    cubemmi_view lhs, rhs;
+    cubemmi_epilogue epilogue;
+} cubemmi_arguments;
+
+/* One team's block of the output, and its share of K. */
+typedef struct cubemmi_work {
+    int64_t row, col, first_k;
+    int64_t split; /* through the workspace */
+    cubemmi_batch_index batch;
+} cubemmi_work;
+
+/* How much of an axis lies at or after `position`, limited so that it fits an int. */
+CUBEMMI_DEVICE int cubemmi_left_of(int64_t extent, int64_t position) {
+    return (int)cubemmi_max64(cubemmi_min64(extent - position, 1 << 20), 0);
+}
+
+/* ======== src/gpu/stage/memory.h ======== */
+
+/* Permutes the 16-byte vectors within `width` (32, 64 or 128) bytes, as TMA and wgmma expect. If rows are that wide,
+ * the same vector of any 8 neighbouring rows then lies in 8 different groups of banks. */
+CUBEMMI_DEVICE uint32_t cubemmi_swizzle_mask(uint32_t offset, int width) {
+    return width ? offset >> 3 & (uint32_t)(width - 16) : 0;
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_swizzled(int row, int byte, int width) {
+    return (uint32_t)(row * width) + ((uint32_t)byte ^ cubemmi_swizzle_mask((uint32_t)(row * width), width));
+}
+
+/* Where element `inner` of row `outer` lies under a banded algorithm: in swizzled panels, or in padded rows. */
+CUBEMMI_DEVICE uint32_t cubemmi_stage_offset(cubemmi_stage_memory memory, int outer, int inner) {
+    const int size = cubemmi_size_of(memory.type), width = cubemmi_panel_bytes(memory);
+    const uint32_t byte = (uint32_t)(inner * size);
+    if (!memory.swizzle) return (uint32_t)(outer * (cubemmi_inner_of(memory) * size + memory.padding)) + byte;
+    return byte / (uint32_t)width * (uint32_t)(width * cubemmi_outer_of(memory)) +
+           cubemmi_swizzled(outer, (int)(byte % (uint32_t)width), width);
+}
+
+/* An element of a stage: its row of lhs or column of rhs, and its place along K. */
+typedef struct cubemmi_spot {
+    int line, depth;
+} cubemmi_spot;
+
+CUBEMMI_DEVICE cubemmi_spot cubemmi_moved(cubemmi_spot spot, int lines, int depth) {
+    const cubemmi_spot moved = {spot.line + lines, spot.depth + depth};
+    return moved;
+}
+
+/* Element `index` of a dense matrix of `extent` lines by `depth`. */
+CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_in(uint32_t index, int extent, int depth, bool k_major) {
+    const cubemmi_spot along = {(int)(index / (uint32_t)depth), (int)(index % (uint32_t)depth)},
+                       across = {(int)(index % (uint32_t)extent), (int)(index / (uint32_t)extent)};
+    return k_major ? along : across;
+}
+
+/* Element `index` of a strided or contiguous stage, before swizzling. */
+CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_of(cubemmi_stage_memory memory, uint32_t index) {
+    if (memory.layout == CUBEMMI_LAYOUT_STRIDED)
+        return cubemmi_spot_in(index, memory.extent, memory.depth, memory.k_major);
+    const uint32_t elements = (uint32_t)(memory.tile_extent * memory.tile_depth), tile = index / elements;
+    const uint32_t group = (uint32_t)memory.tile_group, deep = (uint32_t)(memory.depth / memory.tile_depth);
+    return cubemmi_moved(cubemmi_spot_in(index % elements, memory.tile_extent, memory.tile_depth, memory.k_major),
+                         (int)(tile / (group * deep) * group + tile % group) * memory.tile_extent,
+                         (int)(tile / group % deep) * memory.tile_depth);
+}
+
+/* The reverse, for panels too. */
+CUBEMMI_DEVICE uint32_t cubemmi_index_of(cubemmi_stage_memory memory, cubemmi_spot spot) {
+    const uint32_t line = (uint32_t)spot.line, depth = (uint32_t)spot.depth;
+    const uint32_t outer = memory.k_major ? line : depth, inner = memory.k_major ? depth : line;
+    if (memory.layout == CUBEMMI_LAYOUT_STRIDED) return outer * (uint32_t)cubemmi_inner_of(memory) + inner;
+    if (memory.layout == CUBEMMI_LAYOUT_PANELS) {
+        const uint32_t width = (uint32_t)(cubemmi_panel_bytes(memory) / cubemmi_size_of(memory.type));
+        return (inner / width * (uint32_t)cubemmi_outer_of(memory) + outer) * width + inner % width;
+    }
+    const uint32_t extent = (uint32_t)memory.tile_extent, deep = (uint32_t)memory.tile_depth,
+                   group = (uint32_t)memory.tile_group;
+    const uint32_t tile =
+        (line / extent / group * ((uint32_t)memory.depth / deep) + depth / deep) * group + line / extent % group;
+    return tile * extent * deep +
+           (memory.k_major ? line % extent * deep + depth % deep : depth % deep * extent + line % extent);
+}
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_address_of(cubemmi_stage_memory memory, cubemmi_shared stage, uint32_t index) {
+    const uint32_t offset = index * (uint32_t)cubemmi_size_of(memory.type);
+    return stage + (offset ^ cubemmi_swizzle_mask(offset, memory.swizzle));
+}
+
+/* In memory that the blueprint arranged. */
+CUBEMMI_DEVICE cubemmi_shared cubemmi_address_at(cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot spot) {
+    return cubemmi_address_of(memory, stage, cubemmi_index_of(memory, spot));
+}
+
+/* ======== src/gpu/tile/accumulator.h ======== */
+
+/* A unit's sums. Every index is a constant after unrolling, so the ones in use become registers and the rest vanish.
+ * They run tile after tile, along a partition's first row of tiles and then along the next. */
+typedef struct cubemmi_accumulator {
+    float f32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
+    uint32_t i32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
+    double f64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
+    uint64_t i64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
+} cubemmi_accumulator;
+
+typedef struct cubemmi_position {
+    int row, col;
+} cubemmi_position;
+
+CUBEMMI_DEVICE cubemmi_number cubemmi_get_sum(const cubemmi_accumulator *sums, cubemm_type type, int index) {
+    cubemmi_number number = CUBEMM_ZERO;
+    if (type == CUBEMM_F32) number.f32 = sums->f32[index];
+    if (type == CUBEMM_F64) number.f64 = sums->f64[index];
+    if (type == CUBEMM_I32) number.i32 = sums->i32[index];
+    if (type == CUBEMM_I64) number.i64 = sums->i64[index];
+    return number;
+}
+
+CUBEMMI_DEVICE void cubemmi_set_sum(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number number) {
+    if (type == CUBEMM_F32) sums->f32[index] = number.f32;
+    if (type == CUBEMM_F64) sums->f64[index] = number.f64;
+    if (type == CUBEMM_I32) sums->i32[index] = number.i32;
+    if (type == CUBEMM_I64) sums->i64[index] = number.i64;
+}
+
+CUBEMMI_DEVICE void cubemmi_add_product(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number a,
+                                        cubemmi_number b) {
+    cubemmi_set_sum(sums, type, index, cubemmi_multiply_add(type, a, b, cubemmi_get_sum(sums, type, index)));
+}
+
+CUBEMMI_DEVICE void cubemmi_zero_sums(cubemmi_accumulator *sums, cubemm_type type, int count) {
+    const cubemmi_number zero = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_set_sum(sums, type, i, zero);
+}
+
+/* Both are read first: a compiler that sees a choice of addresses may keep all the sums in memory. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_choose(bool first, cubemmi_number a, cubemmi_number b) {
+    const cubemmi_number chosen = {first ? a.f32 : b.f32, first ? a.i32 : b.i32, first ? a.f64 : b.f64,
+                                   first ? a.i64 : b.i64};
+    return chosen;
+}
+
+/* Copies group `index` of `groups`, each of `count` sums. Registers cannot be indexed at run time, hence the search. */
+CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                      int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        cubemmi_number sum = cubemmi_get_sum(from, type, i);
+        CUBEMMI_UNROLL
+        for (int group = 1; group < groups; group++)
+            sum = cubemmi_choose(group == index, cubemmi_get_sum(from, type, group * count + i), sum);
+        cubemmi_set_sum(to, type, i, sum);
+    }
+}
+
+/* The reverse. */
+CUBEMMI_DEVICE void cubemmi_place_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                       int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < groups * count; i++)
+        cubemmi_set_sum(
+            to, type, i,
+            cubemmi_choose(i / count == index, cubemmi_get_sum(from, type, i % count), cubemmi_get_sum(to, type, i)));
+}
+
+/* ======== src/gpu/tile/register.h ======== */
+
+/* The register tile: a unit multiplies on its own, in the accumulator's type. The plane-vec and interleaved tiles are
+ * the same in each lane, over that lane's part of K.
+ *
+ * Under a banded algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
+ * load of either input is a handful of neighbouring vectors, each shared by many lanes. */
+
+/* Of a unit's sum in its plane's band. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_register_position(cubemmi_tile_config tile, int index) {
+    const int lane_cols = tile.plane_size / CUBEMMI_LANE_ROWS, m = tile.size.m, n = tile.size.n;
+    const cubemmi_position position = {cubemmi_lane() / lane_cols * m + index / n % m,
+                                       (index / (m * n) * lane_cols + cubemmi_lane() % lane_cols) * n + index % n};
+    return position;
+}
+
+/* `count` neighbouring values of step k, from a stage whose rows run along M or N. */
+CUBEMMI_DEVICE void cubemmi_register_load(uint32_t *fragment, cubemmi_stage_memory memory, cubemmi_shared stage,
+                                          int first, int count, int k) {
+    const int size = cubemmi_size_of(memory.type), bytes = cubemmi_min(count * size, CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i += bytes / size)
+        cubemmi_load_shared(&fragment[i * size / 4], stage + cubemmi_stage_offset(memory, k, first + i), bytes);
+}
+
+/* Snakes through the tile, and every other tile `upwards`, so each multiply-add can reuse an operand of the last. */
+CUBEMMI_DEVICE void cubemmi_register_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                              const uint32_t *lhs, const uint32_t *rhs, bool upwards) {
+    const int m = tile.size.m, n = tile.size.n;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < m * n; i++) {
+        const int row = upwards ? m - 1 - i / n : i / n, col = i / n % 2 ? n - 1 - i % n : i % n;
+        cubemmi_add_product(sums, tile.accumulator, first + row * n + col, cubemmi_unpack(lhs, row, tile.lhs),
+                            cubemmi_unpack(rhs, col, tile.rhs));
+    }
+}
+
+/* From a stage of either orientation, into a fragment that runs along K for inner products and across it for outer. */
+CUBEMMI_DEVICE void cubemmi_register_load_tile(uint32_t *fragment, cubemmi_tile_config tile,
+                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner) {
+    const int extent = memory.tile_extent, depth = tile.lane_depth, own = tile.units > 1 ? cubemmi_lane() * depth : 0;
+    cubemmi_vector vector = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < extent * depth; i++) {
+        const cubemmi_spot spot = cubemmi_spot_in((uint32_t)i, extent, depth, memory.k_major);
+        if (i % memory.vector == 0)
+            cubemmi_load_shared(vector.words,
+                                cubemmi_address_at(memory, stage, cubemmi_moved(corner, spot.line, own + spot.depth)),
+                                memory.vector * cubemmi_size_of(memory.type));
+        cubemmi_pack(fragment, tile.inner_product ? spot.line * depth + spot.depth : spot.depth * extent + spot.line,
+                     tile.accumulator, cubemmi_unpack(vector.words, i % memory.vector, memory.type));
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_register_multiply_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                                   const uint32_t *lhs, const uint32_t *rhs) {
+    const int m = tile.size.m, n = tile.size.n, depth = tile.lane_depth, words = cubemmi_size_of(tile.accumulator) / 4;
+    if (!tile.inner_product) {
+        CUBEMMI_UNROLL
+        for (int k = 0; k < depth; k++)
+            cubemmi_register_multiply(tile, sums, first, &lhs[k * m * words], &rhs[k * n * words], k % 2);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < m * n * depth; i++)
+        cubemmi_add_product(sums, tile.accumulator, first + i / depth,
+                            cubemmi_unpack(lhs, i / (n * depth) * depth + i % depth, tile.accumulator),
+                            cubemmi_unpack(rhs, i % (n * depth), tile.accumulator));
+}
+
+/* ======== src/gpu/tile/plane_vec.h ======== */
+
+/* The plane-vec tile: one dot product, with a vector of K in each lane. Lanes meet only once, at the end. */
+
+CUBEMMI_DEVICE void cubemmi_plane_vec_multiply(cubemmi_stage_config stage, cubemmi_accumulator *sums, int index,
+                                               cubemmi_vector lhs, cubemmi_vector rhs) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < stage.tile.lane_depth; i++)
+        cubemmi_add_product(sums, stage.tile.accumulator, index, cubemmi_unpack(lhs.words, i, stage.lhs.type),
+                            cubemmi_unpack(rhs.words, i, stage.rhs.type));
+}
+
+/* Every lane gets the same total. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_plane_vec_total(cubemmi_tile_config tile, cubemmi_number sum) {
+    CUBEMMI_UNROLL
+    for (int distance = 1; distance < tile.plane_size; distance *= 2) {
+        uint32_t words[2] = {0, 0};
+        cubemmi_pack(words, 0, tile.accumulator, sum);
+        words[0] = cubemmi_exchange(words[0], distance);
+        if (cubemmi_size_of(tile.accumulator) == 8) words[1] = cubemmi_exchange(words[1], distance);
+        sum = cubemmi_add(tile.accumulator, sum, cubemmi_unpack(words, 0, tile.accumulator));
+    }
+    return sum;
+}
+
+/* ======== src/gpu/tile/mma.h ======== */
+
+/* The MMA tile: a plane multiplies 16x8 on tensor cores, from fragments whose place in each lane is known. */
+
+/* Of a unit's sum in its plane's band. A warpgroup's planes hold theirs in the same way. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_mma_position(int index) {
+    const cubemmi_position position = {cubemmi_lane() / 4 + index / 2 % 2 * 8,
+                                       index / 4 * 8 + cubemmi_lane() % 4 * 2 + index % 2};
+    return position;
+}
+
+/* For a banded algorithm. Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at tile
+ * k of the stage. */
+CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                     cubemmi_shared stage, int first, int k, bool is_lhs) {
+    const int lane = cubemmi_lane();
+    if (memory.type == CUBEMM_F64) {
+        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts in either layout. */
+        const int depth = lane % 4 / 2 * 8 + (lane % 4 ^ k) * 2 + lane % 2;
+        CUBEMMI_UNROLL
+        for (int half = 0; half < 2; half++) {
+            const int position = first + 8 * half + lane / 4;
+            cubemmi_load_shared(&fragment[2 * half],
+                                stage + (memory.k_major ? cubemmi_stage_offset(memory, position, depth)
+                                                        : cubemmi_stage_offset(memory, depth, position)),
+                                8);
+        }
+        return;
+    }
+    /* The four matrices go down and then along K for lhs, and along K and then across for rhs. */
+    const int position = first + (is_lhs ? lane / 8 % 2 : lane / 16) * 8;
+    const int depth = k * tile.size.k + (is_lhs ? lane / 16 : lane / 8 % 2) * (tile.size.k / 2);
+    if (memory.k_major)
+        cubemmi_load_matrices(fragment, 4, stage + cubemmi_stage_offset(memory, position + lane % 8, depth), false);
+    else
+        cubemmi_load_matrices(fragment, 4, stage + cubemmi_stage_offset(memory, depth + lane % 8, position), true);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? 4 : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
+}
+
+/* A fragment is matrices of 8 lines by 16 bytes, which go down and then along K. This is where one starts. */
+CUBEMMI_DEVICE cubemmi_spot cubemmi_mma_matrix(cubemmi_stage_memory memory, cubemmi_spot corner, int matrix) {
+    const int down = memory.tile_extent / 8;
+    return cubemmi_moved(corner, matrix % down * 8,
+                         matrix / down * cubemmi_max(CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type), 4));
+}
+
+/* One tile. Whatever the matrix loads cannot move or transpose goes element by element, through the lanes' map. */
+CUBEMMI_DEVICE void cubemmi_mma_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                          cubemmi_shared stage, cubemmi_spot corner) {
+    const int size = cubemmi_size_of(memory.type), words = cubemmi_fragment_words(tile, memory.tile_extent),
+              lane = cubemmi_lane();
+    if (size == 2 || (memory.k_major && size < 8)) {
+        const cubemmi_spot matrix = cubemmi_mma_matrix(memory, corner, lane / 8 % words);
+        const cubemmi_spot row = cubemmi_moved(matrix, memory.k_major ? lane % 8 : 0, memory.k_major ? 0 : lane % 8);
+        cubemmi_load_matrices(fragment, words, cubemmi_address_at(memory, stage, row), !memory.k_major);
+    } else {
+        const int run = size == 1 ? 4 : 1; /* of a lane's elements in a matrix */
+        CUBEMMI_UNROLL
+        for (int i = 0; i < words * 4 / size; i++) {
+            const cubemmi_spot spot =
+                cubemmi_moved(cubemmi_mma_matrix(memory, corner, i / run), lane / 4, lane % 4 * run + i % run);
+            uint32_t element[2] = {0, 0};
+            cubemmi_load_shared(element, cubemmi_address_at(memory, stage, spot), size);
+            fragment[i * size / 4] = (i % run ? fragment[i * size / 4] : 0) | element[0] << (i % run * 8);
+            if (size == 8) fragment[2 * i + 1] = element[1];
+        }
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? words : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
+}
+
+CUBEMMI_DEVICE void cubemmi_mma_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                         const uint32_t *lhs, const uint32_t *rhs) {
+    const bool shallow = cubemmi_is_half(tile.lhs) && tile.size.k == 8;
+    if (shallow) cubemmi_mma_shallow(&sums->f32[first], lhs, rhs[0], tile.lhs);
+    if (tile.accumulator == CUBEMM_F32 && !shallow) cubemmi_mma_f32(&sums->f32[first], lhs, rhs, tile.lhs);
+    if (tile.accumulator == CUBEMM_F64) cubemmi_mma_f64(&sums->f64[first], lhs, rhs);
+    if (tile.accumulator == CUBEMM_I32) cubemmi_mma_i32(&sums->i32[first], lhs, rhs, tile.lhs, tile.rhs);
+}
+
+/* ======== src/gpu/tile/matrix_core.h ======== */
+
+/* The MMA tile on AMD's matrix cores: a plane multiplies 16x16. Lane l holds line l % 16 of either input. With MFMA it
+ * has one of that line's four vectors, since any order of K will do if both inputs share it; with WMMA it has all. */
+
+/* Of a unit's sum in the tile. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_core_position(cubemmi_tile_config tile, int index) {
+    const int group = cubemmi_lane() / 16, groups = tile.plane_size / 16;
+    const bool in_runs = tile.cores == CUBEMMI_CORES_MFMA && tile.accumulator != CUBEMM_F64;
+    const cubemmi_position position = {in_runs ? 4 * group + index : groups * index + group, cubemmi_lane() % 16};
+    return position;
+}
+
+/* No load transposes, so a stage that runs across K is read element by element. */
+CUBEMMI_DEVICE void cubemmi_core_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                           cubemmi_shared stage, cubemmi_spot corner) {
+    const int size = cubemmi_size_of(memory.type), count = cubemmi_fragment_words(tile, 16) * 4 / size;
+    const int run = memory.k_major ? memory.vector : 1, bytes = run * size;
+    const cubemmi_spot first =
+        cubemmi_moved(corner, cubemmi_lane() % 16, tile.cores == CUBEMMI_CORES_MFMA ? cubemmi_lane() / 16 * count : 0);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count / run; i++) {
+        const cubemmi_shared address = cubemmi_address_at(memory, stage, cubemmi_moved(first, 0, i * run));
+        uint32_t *const words = &fragment[i * bytes / 4], piece = 0;
+        cubemmi_load_shared(i * bytes % 4 ? &piece : words, address, bytes);
+        *words |= piece << (i * bytes % 4 * 8);
+    }
+}
+
+/* ======== src/gpu/tile/cmma.h ======== */
+
+/* The CMMA tile: a plane multiplies 16x16, 32x8 or 8x32 on tensor cores, from opaque fragments. To bounce is to see
+ * such a fragment through the plane's scratch memory, where every element has a known place. */
+
+enum { CUBEMMI_CMMA_WORDS = 8 }; /* in the sums, and the most in an input */
+
+CUBEMMI_DEVICE cubemmi_cmma_form cubemmi_cmma_form_of(cubemmi_tile_config tile, bool lhs_k_major, bool rhs_k_major) {
+    const cubemmi_cmma_form form = {tile.lhs, tile.size.m, lhs_k_major, rhs_k_major};
+    return form;
+}
+
+CUBEMMI_DEVICE void cubemmi_cmma_load_input(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                            cubemmi_shared corner, int stride, bool is_lhs) {
+    uint32_t words[CUBEMMI_CMMA_WORDS] = CUBEMM_ZERO;
+    cubemmi_cmma_load(words, cubemmi_cmma_form_of(tile, memory.k_major, memory.k_major), is_lhs, corner, stride);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cubemmi_fragment_words(tile, memory.tile_extent); i++)
+        fragment[i] = tile.lhs == CUBEMM_F32 ? cubemmi_round_to_tf32(words[i]) : words[i];
+}
+
+/* Copies a tile of lhs to the scratch, dense and unswizzled. */
+CUBEMMI_DEVICE void cubemmi_bounce_lhs(cubemmi_tile_config tile, cubemmi_stage_memory memory, cubemmi_shared stage,
+                                       cubemmi_spot corner, cubemmi_shared scratch) {
+    const int size = cubemmi_size_of(memory.type), elements = tile.size.m * tile.size.k;
+    cubemmi_sync_plane();
+    CUBEMMI_UNROLL
+    for (int first = 0; first < elements; first += tile.plane_size * memory.vector) {
+        const int index = first + cubemmi_lane() * memory.vector;
+        const cubemmi_spot spot = cubemmi_spot_in((uint32_t)index, tile.size.m, tile.size.k, memory.k_major);
+        cubemmi_vector view = CUBEMM_ZERO;
+        if (index >= elements) break;
+        cubemmi_load_shared(view.words, cubemmi_address_at(memory, stage, cubemmi_moved(corner, spot.line, spot.depth)),
+                            memory.vector * size);
+        cubemmi_store_shared(scratch + (uint32_t)(index * size), view.words, memory.vector * size);
+    }
+    cubemmi_sync_plane();
+}
+
+CUBEMMI_DEVICE void cubemmi_cmma_multiply_tile(cubemmi_tile_config tile, cubemmi_cmma_form form,
+                                               cubemmi_accumulator *sums, int first, const uint32_t *lhs,
+                                               const uint32_t *rhs) {
+    uint32_t words[CUBEMMI_CMMA_WORDS], lhs_words[CUBEMMI_CMMA_WORDS], rhs_words[CUBEMMI_CMMA_WORDS];
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_CMMA_WORDS; i++) {
+        cubemmi_pack(words, i, tile.accumulator, cubemmi_get_sum(sums, tile.accumulator, first + i));
+        lhs_words[i] = i < cubemmi_fragment_words(tile, tile.size.m) ? lhs[i] : 0;
+        rhs_words[i] = i < cubemmi_fragment_words(tile, tile.size.n) ? rhs[i] : 0;
+    }
+    cubemmi_cmma_multiply(words, form, lhs_words, rhs_words);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_CMMA_WORDS; i++)
+        cubemmi_set_sum(sums, tile.accumulator, first + i, cubemmi_unpack(words, i, tile.accumulator));
+}
+
+/* To or from a row-major tile in the scratch. */
+CUBEMMI_DEVICE void cubemmi_cmma_move_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch,
+                                           bool stores) {
+    uint32_t words[CUBEMMI_CMMA_WORDS] = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (stores ? CUBEMMI_CMMA_WORDS : 0); i++)
+        cubemmi_pack(words, i, tile.accumulator, cubemmi_get_sum(sums, tile.accumulator, i));
+    cubemmi_cmma_move_sums(words, cubemmi_cmma_form_of(tile, true, true), scratch, stores);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (stores ? 0 : CUBEMMI_CMMA_WORDS); i++)
+        cubemmi_set_sum(sums, tile.accumulator, i, cubemmi_unpack(words, i, tile.accumulator));
+}
+
+/* ======== src/gpu/tile/tile.h ======== */
+
+/* What every flavor but the warpgroup's offers the algorithms that take loaders. A fragment is just registers, so there
+ * is nothing to allocate, and cubemmi_zero_sums serves them all. */
+
+/* With the stage's orientation a constant. */
+CUBEMMI_DEVICE void cubemmi_load_oriented_tile(uint32_t *fragment, cubemmi_tile_config tile,
+                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner,
+                                               bool is_lhs, cubemmi_shared scratch) {
+    if (tile.cores) {
+        cubemmi_core_load_tile(fragment, tile, memory, stage, corner);
+    } else if (tile.flavor == CUBEMM_FLAVOR_MMA) {
+        cubemmi_mma_load_tile(fragment, tile, memory, stage, corner);
+    } else if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
+        const bool bounces = is_lhs && tile.lhs_flavor == CUBEMM_FLAVOR_BOUNCE;
+        if (bounces) cubemmi_bounce_lhs(tile, memory, stage, corner, scratch);
+        cubemmi_cmma_load_input(fragment, tile, memory, bounces ? scratch : cubemmi_address_at(memory, stage, corner),
+                                bounces ? cubemmi_tile_inner_of(memory) : cubemmi_tile_stride(memory), is_lhs);
+    } else {
+        cubemmi_register_load_tile(fragment, tile, memory, stage, corner);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                      cubemmi_shared stage, cubemmi_spot corner, bool is_lhs, cubemmi_shared scratch) {
+    if (memory.k_major)
+        cubemmi_load_oriented_tile(fragment, tile, cubemmi_in_layout(memory, true), stage, corner, is_lhs, scratch);
+    else
+        cubemmi_load_oriented_tile(fragment, tile, cubemmi_in_layout(memory, false), stage, corner, is_lhs, scratch);
+}
+
+/* Adds to the sums from `first`. */
+CUBEMMI_DEVICE void cubemmi_multiply_tile(cubemmi_stage_config stage, cubemmi_accumulator *sums, int first,
+                                          const uint32_t *lhs, const uint32_t *rhs) {
+    const cubemmi_tile_config tile = stage.tile;
+    if (tile.flavor == CUBEMM_FLAVOR_MMA)
+        cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
+    else if (tile.flavor == CUBEMM_FLAVOR_CMMA)
+        cubemmi_cmma_multiply_tile(tile, cubemmi_cmma_form_of(tile, stage.lhs.k_major, stage.rhs.k_major), sums, first,
+                                   lhs, rhs);
+    else
+        cubemmi_register_multiply_tile(tile, sums, first, lhs, rhs);
+}
+
+/* Where a unit's sum lies in a row-major tile. */
+CUBEMMI_DEVICE cubemmi_shared cubemmi_sum_address(cubemmi_tile_config tile, cubemmi_shared scratch, int index) {
+    const cubemmi_position at = tile.cores ? cubemmi_core_position(tile, index) : cubemmi_mma_position(index);
+    const int element = tile.flavor == CUBEMM_FLAVOR_MMA ? at.row * tile.size.n + at.col : index;
+    return scratch + (uint32_t)(element * cubemmi_size_of(tile.accumulator));
+}
+
+/* A plane puts one tile's sums into its scratch, row-major. */
+CUBEMMI_DEVICE void cubemmi_stash_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch) {
+    const bool spread = cubemmi_splits_k_over_lanes(tile.flavor);
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
+        cubemmi_cmma_move_tile(tile, sums, scratch, true);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < tile.sums; i++) {
+        const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, i);
+        uint32_t words[2] = {0, 0};
+        cubemmi_pack(words, 0, tile.accumulator, spread ? cubemmi_plane_vec_total(tile, sum) : sum);
+        if (!spread || cubemmi_lane() == 0)
+            cubemmi_store_shared(cubemmi_sum_address(tile, scratch, i), words, cubemmi_size_of(tile.accumulator));
+    }
+}
+
+/* The reverse. Where lanes hold partial sums, the first takes all. */
+CUBEMMI_DEVICE void cubemmi_unstash_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch) {
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
+        cubemmi_cmma_move_tile(tile, sums, scratch, false);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < tile.sums; i++) {
+        uint32_t words[2] = {0, 0};
+        if (!cubemmi_splits_k_over_lanes(tile.flavor) || cubemmi_lane() == 0)
+            cubemmi_load_shared(words, cubemmi_sum_address(tile, scratch, i), cubemmi_size_of(tile.accumulator));
+        cubemmi_set_sum(sums, tile.accumulator, i, cubemmi_unpack(words, 0, tile.accumulator));
+    }
+}
+
+/* ======== src/gpu/stage/bands.h ======== */
+
+/* The stage level of the banded algorithms: each plane or warpgroup multiplies its own partition of a stage, tile by
+ * tile. */
+
+/* A partition's inputs for one tile along K. */
+typedef struct cubemmi_fragments {
+    uint32_t lhs[CUBEMMI_MAX_BANDED_WORDS], rhs[CUBEMMI_MAX_BANDED_WORDS];
+} cubemmi_fragments;
+
+/* Rows from one of a plane's bands to its next: a warpgroup's four planes take turns. */
+CUBEMMI_DEVICE int cubemmi_band_stride(cubemmi_tile_config tile) {
+    return tile.flavor == CUBEMM_FLAVOR_WGMMA ? tile.size.m : CUBEMMI_PLANE_ROWS;
+}
+
+/* Where in the block the first band of the team's given plane starts. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_plane_origin(cubemmi_global_config global, int plane) {
+    const uint32_t group = (uint32_t)cubemmi_band_stride(global.stage.tile) / CUBEMMI_PLANE_ROWS;
+    const uint32_t across = (uint32_t)(global.stage.block.n / global.writer.plane_cols),
+                   partition = (uint32_t)plane / group;
+    const cubemmi_position origin = {
+        (int)(partition / across * group * (uint32_t)global.stage.partition.m + (uint32_t)plane % group) *
+            CUBEMMI_PLANE_ROWS,
+        (int)(partition % across) * global.writer.plane_cols};
+    return origin;
+}
+
+CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, int index) {
+    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_register_position(tile, index) : cubemmi_mma_position(index);
+}
+
+/* A finished sum, for a vector store. That would tie a register tile's sums to the register banks of the vector-loaded
+ * rhs, and most multiply-adds would stall; adding zero leaves the compiler free to place them. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
+    const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index), zero = CUBEMM_ZERO;
+    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
+}
+
+CUBEMMI_DEVICE void cubemmi_load_fragments(cubemmi_fragments *fragments, cubemmi_stage_config stage, cubemmi_shared lhs,
+                                           cubemmi_position origin, int k) {
+    const cubemmi_tile_config tile = stage.tile;
+    const cubemmi_shared rhs = lhs + (uint32_t)stage.lhs.bytes;
+    CUBEMMI_UNROLL
+    for (int m = 0; m < stage.partition.m; m++) {
+        uint32_t *const fragment = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
+        const int row = origin.row + m * CUBEMMI_PLANE_ROWS;
+        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+            cubemmi_register_load(fragment, stage.lhs, lhs, row + cubemmi_register_position(tile, 0).row, tile.size.m,
+                                  k);
+        else
+            cubemmi_mma_load(fragment, tile, stage.lhs, lhs, row, k, true);
+    }
+    CUBEMMI_UNROLL
+    for (int n = 0; n < stage.partition.n; n++) {
+        uint32_t *const fragment = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
+        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+            cubemmi_register_load(fragment, stage.rhs, rhs,
+                                  origin.col + cubemmi_register_position(tile, n * tile.size.m * tile.size.n).col,
+                                  tile.size.n, k);
+        else if (n % 2 == 0)
+            cubemmi_mma_load(fragment, tile, stage.rhs, rhs, origin.col + n * tile.size.n, k, false);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemmi_stage_config stage,
+                                               const cubemmi_fragments *fragments) {
+    const cubemmi_tile_config tile = stage.tile;
+    CUBEMMI_UNROLL
+    for (int m = 0; m < stage.partition.m; m++) {
+        CUBEMMI_UNROLL
+        for (int across = 0; across < stage.partition.n; across++) {
+            /* Back and forth, so that each product shares a fragment with the one before. */
+            const int n = m % 2 ? stage.partition.n - 1 - across : across;
+            const int first = (m * stage.partition.n + n) * tile.sums;
+            const uint32_t *const lhs = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
+            const uint32_t *const rhs = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
+            if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+                cubemmi_register_multiply(tile, sums, first, lhs, rhs, across % 2);
+            else
+                cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
+        }
+    }
+}
+
+/* Multiplies a plane's partition of a stage, with its fragments loaded a tile ahead. */
+CUBEMMI_DEVICE void cubemmi_multiply_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage, cubemmi_shared memory,
+                                           cubemmi_position origin) {
+    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
+    cubemmi_load_fragments(&fragments[0], stage, memory, origin, 0);
+    CUBEMMI_UNROLL
+    for (int k = 0; k < stage.partition.k; k++) {
+        if (k + 1 < stage.partition.k) cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, memory, origin, k + 1);
+        cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
+    }
+}
+
+/* A loop over K is compiled once for each pair of layouts that its stage can take, and chosen once per block. */
+CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config global, bool lhs_k_major,
+                                                          bool rhs_k_major) {
+    global.stage.lhs = cubemmi_in_layout(global.stage.lhs, lhs_k_major);
+    global.stage.rhs = cubemmi_in_layout(global.stage.rhs, rhs_k_major);
+    return global;
+}
+
+/* Calls function(global, ...) in the copy that suits the inputs. */
+#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                    \
+    do {                                                                                        \
+        const bool lhs_turned = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
+        const bool rhs_turned = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
+        if (lhs_turned && rhs_turned)                                                           \
+            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                  \
+        else if (lhs_turned)                                                                    \
+            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                   \
+        else if (rhs_turned)                                                                    \
+            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                   \
+        else                                                                                    \
+            function(global, __VA_ARGS__);                                                      \
+    } while (0)
+
+/* ======== src/gpu/stage/partition.h ======== */
+
+/* The stage level of the algorithms that take loaders: each plane or unit multiplies its own partition. For each tile
+ * along K it holds all its fragments of lhs, and takes those of rhs one by one. */
+
+typedef struct cubemmi_partition {
+    cubemmi_position origin; /* in the block */
+    cubemmi_shared lhs, rhs; /* the stages */
+    cubemmi_shared scratch;
+} cubemmi_partition;
+
+typedef struct cubemmi_tile_fragments {
+    uint32_t lhs[CUBEMMI_MAX_FRAGMENT_WORDS], rhs[CUBEMMI_MAX_FRAGMENT_WORDS];
+} cubemmi_tile_fragments;
+
+/* Partitions are numbered along the rows, by the plane or by the unit. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_partition_origin(cubemmi_stage_config stage, int plane) {
+    const uint32_t index = (uint32_t)(stage.tile.units == 1 ? plane * stage.tile.plane_size + cubemmi_lane() : plane);
+    const cubemmi_position origin = {
+        (int)(index / (uint32_t)stage.partitions.n) * stage.partition.m * stage.tile.size.m,
+        (int)(index % (uint32_t)stage.partitions.n) * stage.partition.n * stage.tile.size.n};
+    return origin;
+}
+
+CUBEMMI_DEVICE int cubemmi_count_products(cubemmi_stage_config stage) {
+    return stage.partition.m * stage.partition.n * stage.partition.k;
+}
+
+/* Does one of them, after loading what it needs. The caller's loop over them can put its own work in between. */
+CUBEMMI_DEVICE void cubemmi_do_product(cubemmi_stage_config stage, cubemmi_partition partition,
+                                       cubemmi_tile_fragments *fragments, cubemmi_accumulator *sums, int index) {
+    const cubemmi_tile_config tile = stage.tile;
+    const int rows = stage.partition.m, cols = stage.partition.n, held = stage.rhs_fragments;
+    const int m = index % rows, n = index / rows % cols, depth = index / (rows * cols) * tile.size.k;
+    const int lhs_words = cubemmi_fragment_words(tile, tile.size.m),
+              rhs_words = cubemmi_fragment_words(tile, tile.size.n);
+    CUBEMMI_UNROLL
+    for (int row = 0; row < rows; row++) {
+        const cubemmi_spot corner = {partition.origin.row + row * tile.size.m, depth};
+        if (m == 0 && n == 0)
+            cubemmi_load_tile(&fragments->lhs[row * lhs_words], tile, stage.lhs, partition.lhs, corner, true,
+                              partition.scratch);
+    }
+    CUBEMMI_UNROLL
+    for (int ahead = 0; ahead < held; ahead++) {
+        const cubemmi_spot corner = {partition.origin.col + (n + ahead) * tile.size.n, depth};
+        if (m == 0 && n + ahead < cols && (n == 0 || ahead == held - 1))
+            cubemmi_load_tile(&fragments->rhs[(n + ahead) % held * rhs_words], tile, stage.rhs, partition.rhs, corner,
+                              false, partition.scratch);
+    }
+    cubemmi_multiply_tile(stage, sums, (m * cols + n) * tile.sums, &fragments->lhs[m * lhs_words],
+                          &fragments->rhs[n % held * rhs_words]);
+}
+
+CUBEMMI_DEVICE void cubemmi_multiply_partition(cubemmi_stage_config stage, cubemmi_partition partition,
+                                               cubemmi_accumulator *sums) {
+    cubemmi_tile_fragments fragments = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int index = 0; index < cubemmi_count_products(stage); index++)
+        cubemmi_do_product(stage, partition, &fragments, sums, index);
+}
+
+/* ======== src/gpu/global/epilogue.h ======== */
+
+/* From finished sums to the output. Its type, and the bias's, are run-time values: they cost a branch, not a kernel. */
+
+/* One matrix of out and of the bias. */
+typedef struct cubemmi_target {
+    char *out;
+    const char *bias;
+} cubemmi_target;
+
+CUBEMMI_DEVICE cubemmi_target cubemmi_target_of(const cubemmi_epilogue *epilogue, cubemmi_batch_index batch,
+                                                int64_t split) {
+    cubemmi_target target = {cubemmi_matrix_of(&epilogue->out, batch) + split * epilogue->split_stride, NULL};
+    if (epilogue->bias.type) target.bias = cubemmi_matrix_of(&epilogue->bias, batch);
+    return target;
+}
+
+CUBEMMI_DEVICE bool cubemmi_is_narrowed(cubemm_type accumulator, cubemm_type type) {
+    return accumulator == CUBEMM_F32 && type != CUBEMM_F32;
+}
+
+/* A unit finishes a run of sums at a time: one element, or a vector's worth along a row or down a column. */
+typedef struct cubemmi_run {
+    int64_t row, col;
+    int row_step, col_step;
+    int valid;       /* how many lie inside the output */
+    bool vectorized; /* all do, and they are aligned neighbours there */
+} cubemmi_run;
+
+enum { CUBEMMI_MAX_RUN = CUBEMMI_VECTOR_BYTES / 4 };
+
+/* Adds scale times the elements of a view that start at `from` and lie `step` bytes apart. */
+CUBEMMI_DEVICE void cubemmi_add_elements(cubemmi_number *values, int count, int valid, cubemm_type accumulator,
+                                         cubemmi_number scale, cubemm_type type, const char *from, int64_t step) {
+    const int bytes = count * cubemmi_size_of(accumulator);
+    cubemmi_vector addends = CUBEMM_ZERO;
+    if (cubemmi_is_narrowed(accumulator, type)) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) {
+            const uint32_t half = cubemmi_load_global(from + i * step, 2, i < valid).words[0];
+            addends.words[i] = cubemmi_word_of_f32(type == CUBEMM_F16 ? cubemmi_widen_half(half, 0, CUBEMM_F16)
+                                                                      : cubemmi_widen_half(half, 0, CUBEMM_BF16));
+        }
+    } else {
+        addends = cubemmi_gather(from, step, valid, accumulator, accumulator, bytes);
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++)
+        values[i] = cubemmi_multiply_add(accumulator, scale, cubemmi_unpack(addends.words, i, accumulator), values[i]);
+}
+
+/* `count` elements of `size` bytes. */
+CUBEMMI_DEVICE void cubemmi_store_run(char *to, int64_t step, cubemmi_vector elements, int count, int size,
+                                      cubemmi_run run) {
+    if (count == 1 || run.vectorized) {
+        cubemmi_store_global(to, elements, count * size);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++)
+        if (i < run.valid) cubemmi_store_global(to + i * step, cubemmi_slice(elements, i * size, size), size);
+}
+
+/* The old output and the bias are addends alike, and share their code. */
+CUBEMMI_DEVICE void cubemmi_add_addends(cubemmi_number *values, int count, cubemm_type accumulator,
+                                        const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
+    CUBEMMI_ROLLED
+    for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
+        const cubemmi_view *const view = is_bias ? &epilogue->bias : &epilogue->out;
+        cubemmi_add_elements(
+            values, count, run.valid, accumulator, is_bias ? cubemmi_one() : epilogue->beta, view->type,
+            (is_bias ? target.bias : target.out) + run.row * view->row_stride + run.col * view->col_stride,
+            run.row_step * view->row_stride + run.col_step * view->col_stride);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_store_sums(const cubemmi_number *values, int count, cubemm_type accumulator,
+                                       const cubemmi_view *out, cubemmi_target target, cubemmi_run run) {
+    char *const to = target.out + run.row * out->row_stride + run.col * out->col_stride;
+    const int64_t step = run.row_step * out->row_stride + run.col_step * out->col_stride;
+    cubemmi_vector result = CUBEMM_ZERO;
+    if (cubemmi_is_narrowed(accumulator, out->type)) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i += 2)
+            result.words[i / 2] =
+                cubemmi_narrow_pair(values[i].f32, values[cubemmi_min(i + 1, count - 1)].f32, out->type);
+        cubemmi_store_run(to, step, result, count, 2, run);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_pack(result.words, i, accumulator, values[i]);
+    cubemmi_store_run(to, step, result, count, cubemmi_size_of(accumulator), run);
+}
+
+CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_type accumulator,
+                                      const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) values[i] = cubemmi_multiply(accumulator, epilogue->alpha, values[i]);
+    cubemmi_add_addends(values, count, accumulator, epilogue, target, run);
+    cubemmi_store_sums(values, count, accumulator, &epilogue->out, target, run);
+}
+
+CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type accumulator,
+                                          const cubemmi_epilogue *epilogue, cubemmi_target target, int64_t row,
+                                          int64_t col) {
+    const cubemmi_run run = {row, col, 0, 0, 1, false};
+    cubemmi_write_run(&value, 1, accumulator, epilogue, target, run);
+}
+
+/* ======== src/gpu/global/strip_writer.h ======== */
+
+/* The writer that takes any output. A plane stashes a strip of its sums in shared memory, then drains it with its lanes
+ * along the output's rows. Draining is a rolled loop, and is also where the cubes of a split add up their sums. */
+
+/* Swizzled so that the stash and both widths of drain are all free of bank conflicts. */
+CUBEMMI_DEVICE uint32_t cubemmi_strip_offset(int element, cubemm_type type) {
+    const uint32_t byte = (uint32_t)(element * cubemmi_size_of(type)), line = byte / CUBEMMI_SWIZZLE_BYTES;
+    return byte ^ (line % 4 * 2 | line % 2) * CUBEMMI_VECTOR_BYTES;
+}
+
+/* In the output's orientation. */
+CUBEMMI_DEVICE int cubemmi_strip_width(cubemmi_writer_config writer) {
+    return writer.transposes ? CUBEMMI_PLANE_ROWS : writer.strip_cols;
+}
+
+CUBEMMI_DEVICE void cubemmi_stash_strip(cubemmi_global_config global, const cubemmi_accumulator *sums, int strip,
+                                        cubemmi_shared scratch) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int size = cubemmi_size_of(tile.accumulator), width = cubemmi_strip_width(global.writer);
+    const int count = global.stage.accumulators / global.writer.strips;
+    const int neighbours =
+        tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_min(tile.size.n, CUBEMMI_VECTOR_BYTES / size) : 2;
+    const int run = global.writer.transposes ? 1 : neighbours;
+    CUBEMMI_UNROLL
+    for (int first = 0; first < count; first += run) {
+        const cubemmi_position at = cubemmi_sum_position(tile, first);
+        const int element = global.writer.transposes ? at.col * width + at.row : at.row * width + at.col;
+        cubemmi_vector vector = CUBEMM_ZERO;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < run; i++)
+            cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_take_sum(tile, sums, strip * count + first + i));
+        cubemmi_store_shared(scratch + cubemmi_strip_offset(element, tile.accumulator), vector.words, run * size);
+    }
+}
+
+/* A stashed strip, and its place in the output. */
+typedef struct cubemmi_strip {
+    cubemmi_shared scratch;
+    int cubes; /* of the cluster, that each hold a partial sum there; 1 is this cube alone */
+    int64_t row, col;
+} cubemmi_strip;
+
+/* A vector's worth of sums from `element` on: neighbours, or else one in every plane's width. */
+CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_number *values, cubemmi_tile_config tile, cubemmi_strip strip,
+                                       int element, bool neighbours) {
+    const cubemm_type type = tile.accumulator;
+    const int size = cubemmi_size_of(type), count = CUBEMMI_VECTOR_BYTES / size;
+    const cubemmi_shared address = strip.scratch + cubemmi_strip_offset(element, type);
+    cubemmi_vector parts[CUBEMMI_MAX_CLUSTER] = CUBEMM_ZERO;
+    if (strip.cubes > 1) {
+        CUBEMMI_UNROLL
+        for (int rank = 0; rank < CUBEMMI_MAX_CLUSTER; rank++)
+            if (rank < strip.cubes) cubemmi_load_from_cube(parts[rank].words, address, rank, CUBEMMI_VECTOR_BYTES);
+    } else if (neighbours) {
+        cubemmi_load_shared(parts[0].words, address, CUBEMMI_VECTOR_BYTES);
+    } else {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            cubemmi_load_shared(&parts[0].words[i * size / 4],
+                                strip.scratch + cubemmi_strip_offset(element + i * tile.plane_size, type), size);
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        values[i] = cubemmi_unpack(parts[0].words, i, type);
+        CUBEMMI_UNROLL
+        for (int rank = 1; rank < (strip.cubes > 1 ? CUBEMMI_MAX_CLUSTER : 0); rank++)
+            values[i] = cubemmi_add(type, values[i], cubemmi_unpack(parts[rank].words, i, type));
+    }
+}
+
+/* A lane takes neighbours if it can store them at once. Otherwise its run goes down a column, so that each store of the
+ * plane still covers neighbours. */
+CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                        cubemmi_target target, cubemmi_strip strip) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.accumulator),
+              width = cubemmi_strip_width(global.writer);
+    const int rows = cubemmi_min(CUBEMMI_PLANE_ROWS * global.writer.strip_cols / width,
+                                 cubemmi_left_of(epilogue->out.rows, strip.row));
+    const int cols = cubemmi_min(width, cubemmi_left_of(epilogue->out.cols, strip.col)), down = tile.plane_size / width;
+    const bool vectorized = epilogue->out.vectorized && cols % count == 0, neighbours = vectorized || strip.cubes > 1;
+    const int first = cubemmi_lane() * (neighbours ? count : 1), col = first % width;
+    if (col >= cols) return;
+    CUBEMMI_ROLLED
+    for (int row = first / width; row < rows; row += count * down) {
+        const cubemmi_run run = {strip.row + row,
+                                 strip.col + col,
+                                 neighbours ? 0 : down,
+                                 neighbours,
+                                 neighbours ? cols - col : (rows - row + down - 1) / down,
+                                 vectorized};
+        cubemmi_number values[CUBEMMI_MAX_RUN];
+        cubemmi_read_strip(values, tile, strip, row * width + col, neighbours);
+        cubemmi_write_run(values, count, tile.accumulator, epilogue, target, run);
+    }
+}
+
+/* The strip numbered `index` of the plane whose sums start at `origin` in the block. */
+CUBEMMI_DEVICE cubemmi_strip cubemmi_place_strip(cubemmi_global_config global, const cubemmi_work *work,
+                                                 cubemmi_position origin, int index, cubemmi_shared scratch,
+                                                 int cubes) {
+    const cubemmi_writer_config writer = global.writer;
+    const int across = writer.plane_cols / writer.strip_cols;
+    const int64_t row = work->row + (origin.row + index / across * cubemmi_band_stride(global.stage.tile));
+    const int64_t col = work->col + (origin.col + index % across * writer.strip_cols);
+    const cubemmi_strip strip = {scratch, cubes, writer.transposes ? col : row, writer.transposes ? row : col};
+    return strip;
+}
+
+/* Writes a plane's sums. Alone, it needs scratch for one strip. As one of several cubes that split K, it needs scratch
+ * for all of them, and each cube drains its share. */
+CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                         const cubemmi_accumulator *sums, const cubemmi_work *work, int plane,
+                                         cubemmi_shared scratch, int cubes) {
+    const cubemmi_writer_config writer = global.writer;
+    const cubemmi_target target = cubemmi_target_of(epilogue, work->batch, work->split);
+    int first = 0;
+    if (cubes > 1) {
+        CUBEMMI_UNROLL
+        for (int strip = 0; strip < writer.strips; strip++)
+            cubemmi_stash_strip(global, sums, strip, scratch + (uint32_t)(strip * writer.strip_bytes));
+        first = (int)((uint32_t)(cubemmi_rank_in_cluster() + plane * writer.strips) % (uint32_t)cubes);
+        cubemmi_sync_cluster();
+    }
+    CUBEMMI_ROLLED
+    for (int strip = first; strip < writer.strips; strip += cubes) {
+        /* Registers cannot be indexed at run time, so every strip has its own stash. */
+        CUBEMMI_UNROLL
+        for (int candidate = 0; candidate < writer.strips; candidate++)
+            if (cubes == 1 && strip == candidate) cubemmi_stash_strip(global, sums, candidate, scratch);
+        cubemmi_sync_plane();
+        cubemmi_drain_strip(global, epilogue, target,
+                            cubemmi_place_strip(global, work, cubemmi_plane_origin(global, plane), strip,
+                                                scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0),
+                                                cubes));
+        cubemmi_sync_plane();
+    }
+    if (cubes > 1) cubemmi_meet_cluster(); /* no cube may leave while another reads its memory */
+}
+
+/* ======== src/gpu/global/tile_writer.h ======== */
+
+/* Between a partition's sums and the output, in either direction. A plane moves one tile at a time through its scratch,
+ * and a unit that has tiles of its own needs none. */
+
+typedef struct cubemmi_outlet {
+    const cubemmi_epilogue *epilogue;
+    cubemmi_target target;
+    int64_t row, col; /* of the partition */
+    cubemmi_shared scratch;
+} cubemmi_outlet;
+
+CUBEMMI_DEVICE cubemmi_outlet cubemmi_open_outlet(const cubemmi_epilogue *epilogue, const cubemmi_work *work,
+                                                  cubemmi_position origin, cubemmi_shared scratch) {
+    const cubemmi_outlet outlet = {epilogue, cubemmi_target_of(epilogue, work->batch, work->split),
+                                   work->row + origin.row, work->col + origin.col, scratch};
+    return outlet;
+}
+
+/* `count` neighbours in a row, from a column that is a multiple of them. */
+CUBEMMI_DEVICE cubemmi_run cubemmi_run_along(const cubemmi_view *out, int64_t row, int64_t col, int count,
+                                             bool checked) {
+    const int valid = !checked ? count : row < out->rows ? cubemmi_left_of(out->cols, col) : 0;
+    const cubemmi_run run = {row, col, 0, 1, valid, out->vectorized && valid >= count};
+    return run;
+}
+
+/* From an element of the partition, counted tile after tile. */
+CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
+    const cubemm_size size = global.stage.tile.size;
+    const cubemmi_spot inside = cubemmi_spot_in((uint32_t)element % (uint32_t)(size.m * size.n), size.m, size.n, true);
+    const cubemmi_spot tile = cubemmi_spot_in((uint32_t)element / (uint32_t)(size.m * size.n), global.stage.partition.m,
+                                              global.stage.partition.n, true);
+    return cubemmi_run_along(&outlet.epilogue->out, outlet.row + (tile.line * size.m + inside.line),
+                             outlet.col + (tile.depth * size.n + inside.depth), global.writer.run,
+                             global.bounds == CUBEMM_BOUNDS_CHECKED);
+}
+
+CUBEMMI_DEVICE bool cubemmi_preloads(cubemmi_writer_config writer, const cubemmi_epilogue *epilogue) {
+    return writer.preloads && epilogue->unscaled && (epilogue->reads_out || epilogue->bias.type);
+}
+
+CUBEMMI_DEVICE cubemmi_vector cubemmi_read_addends(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
+    const cubemm_type type = global.stage.tile.accumulator;
+    cubemmi_number values[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
+    cubemmi_vector vector = CUBEMM_ZERO;
+    cubemmi_add_addends(values, global.writer.run, type, outlet.epilogue, outlet.target,
+                        cubemmi_run_from(global, outlet, element));
+    CUBEMMI_UNROLL
+    for (int i = 0; i < global.writer.run; i++) cubemmi_pack(vector.words, i, type, values[i]);
+    return vector;
+}
+
+CUBEMMI_DEVICE void cubemmi_write_vector(cubemmi_global_config global, cubemmi_outlet outlet, int element,
+                                         cubemmi_vector vector) {
+    const cubemm_type type = global.stage.tile.accumulator;
+    const cubemmi_run run = cubemmi_run_from(global, outlet, element);
+    cubemmi_number values[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
+    if (run.valid == 0) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < global.writer.run; i++)
+        values[i] = cubemmi_multiply(type, outlet.epilogue->alpha, cubemmi_unpack(vector.words, i, type));
+    if (!global.writer.blind && !cubemmi_preloads(global.writer, outlet.epilogue))
+        cubemmi_add_addends(values, global.writer.run, type, outlet.epilogue, outlet.target, run);
+    cubemmi_store_sums(values, global.writer.run, type, &outlet.epilogue->out, outlet.target, run);
+}
+
+/* The sums move in pieces: a plane's are tiles, and a unit's are runs. */
+CUBEMMI_DEVICE int cubemmi_piece_sums(cubemmi_global_config global) {
+    return global.stage.tile.units == 1 ? global.writer.run : global.stage.tile.sums;
+}
+
+CUBEMMI_DEVICE void cubemmi_preload_piece(cubemmi_global_config global, cubemmi_outlet outlet,
+                                          cubemmi_accumulator *piece, int index) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int run = global.writer.run, size = cubemmi_size_of(tile.accumulator), elements = tile.size.m * tile.size.n;
+    if (tile.units == 1) {
+        const cubemmi_vector vector = cubemmi_read_addends(global, outlet, index * run);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < run; i++)
+            cubemmi_set_sum(piece, tile.accumulator, i, cubemmi_unpack(vector.words, i, tile.accumulator));
+        return;
+    }
+    cubemmi_sync_plane();
+    CUBEMMI_ROLLED
+    for (int element = cubemmi_lane() * run; element < elements; element += tile.plane_size * run)
+        cubemmi_store_shared(outlet.scratch + (uint32_t)(element * size),
+                             cubemmi_read_addends(global, outlet, index * elements + element).words, run * size);
+    cubemmi_sync_plane();
+    cubemmi_unstash_tile(tile, piece, outlet.scratch);
+}
+
+CUBEMMI_DEVICE void cubemmi_write_piece(cubemmi_global_config global, cubemmi_outlet outlet, cubemmi_accumulator *piece,
+                                        int index) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int run = global.writer.run, size = cubemmi_size_of(tile.accumulator), elements = tile.size.m * tile.size.n;
+    cubemmi_vector vector = CUBEMM_ZERO;
+    if (tile.units == 1) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < run; i++)
+            cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_get_sum(piece, tile.accumulator, i));
+        cubemmi_write_vector(global, outlet, index * run, vector);
+        return;
+    }
+    cubemmi_sync_plane();
+    cubemmi_stash_tile(tile, piece, outlet.scratch);
+    cubemmi_sync_plane();
+    CUBEMMI_ROLLED
+    for (int element = cubemmi_lane() * run; element < elements; element += tile.plane_size * run) {
+        cubemmi_load_shared(vector.words, outlet.scratch + (uint32_t)(element * size), run * size);
+        cubemmi_write_vector(global, outlet, index * elements + element, vector);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_preload_sums(cubemmi_global_config global, cubemmi_outlet outlet,
+                                         cubemmi_accumulator *sums) {
+    const int count = cubemmi_piece_sums(global), pieces = global.stage.accumulators / count;
+    CUBEMMI_ROLLED
+    for (int index = 0; index < pieces; index++) {
+        cubemmi_accumulator piece;
+        cubemmi_preload_piece(global, outlet, &piece, index);
+        cubemmi_place_sums(sums, &piece, global.stage.tile.accumulator, count, pieces, index);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_write_tiles(cubemmi_global_config global, cubemmi_outlet outlet,
+                                        const cubemmi_accumulator *sums) {
+    const int count = cubemmi_piece_sums(global), pieces = global.stage.accumulators / count;
+    CUBEMMI_ROLLED
+    for (int index = 0; index < pieces; index++) {
+        cubemmi_accumulator piece;
+        cubemmi_pick_sums(&piece, sums, global.stage.tile.accumulator, count, pieces, index);
+        cubemmi_write_piece(global, outlet, &piece, index);
+    }
+}
+
+/* ======== src/gpu/global/window.h ======== */
+
+/* An input as a block sees it: from a corner that moves along K, with zeros beyond the edges. */
+
+typedef struct cubemmi_window {
+    const cubemmi_view *input;
+    const char *corner;
+    int lines;     /* that are inside, from the corner */
+    int64_t depth; /* likewise, within the block's share of K; it goes on falling below zero */
+    bool checked, narrow;
+} cubemmi_window;
+
+CUBEMMI_DEVICE int64_t cubemmi_depth_of(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work) {
+    return cubemmi_min64(arguments->lhs.cols - work->first_k, arguments->grid.steps * stage.block.k);
+}
+
+CUBEMMI_DEVICE cubemmi_window cubemmi_open_window(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                  const cubemmi_work *work, bool is_rhs) {
+    const cubemmi_view *const input = is_rhs ? &arguments->rhs : &arguments->lhs;
+    const int64_t first = is_rhs ? work->col : work->row;
+    const cubemmi_window window = {input,
+                                   cubemmi_matrix_of(input, work->batch) + first * input->row_stride +
+                                       work->first_k * input->col_stride,
+                                   cubemmi_left_of(input->rows, first),
+                                   cubemmi_depth_of(global.stage, arguments, work),
+                                   global.bounds == CUBEMM_BOUNDS_CHECKED,
+                                   global.narrow_offsets};
+    return window;
+}
+
+CUBEMMI_DEVICE cubemmi_window cubemmi_advanced(cubemmi_window window, int64_t depth) {
+    window.corner += depth * window.input->col_stride;
+    window.depth -= depth;
+    return window;
+}
+
+/* A narrow offset may wrap, but only for an element outside the input, which is not read. */
+CUBEMMI_DEVICE const char *cubemmi_element_at(cubemmi_window window, cubemmi_spot spot) {
+    const int64_t down = window.input->row_stride, along = window.input->col_stride;
+    if (!window.narrow) return window.corner + spot.line * down + spot.depth * along;
+    return window.corner + (int32_t)((uint32_t)spot.line * (uint32_t)down + (uint32_t)spot.depth * (uint32_t)along);
+}
+
+/* How many of `count` neighbours are inside. */
+CUBEMMI_DEVICE int cubemmi_count_inside(cubemmi_window window, cubemmi_spot spot, bool k_major, int count) {
+    const int lines = window.lines - spot.line, depth = cubemmi_left_of(window.depth, spot.depth);
+    if (!window.checked) return count;
+    return (k_major ? lines : depth) > 0 ? cubemmi_max(cubemmi_min(k_major ? depth : lines, count), 0) : 0;
+}
+
+/* The same value, but the compiler cannot keep its multiples in registers throughout the loop over K. */
+CUBEMMI_DEVICE int64_t cubemmi_fresh(int64_t value) {
+    uint32_t low = (uint32_t)value;
+    cubemmi_pin_i32(&low);
+    return (int64_t)((uint64_t)value >> 32 << 32 | low);
+}
+
+/* `count` neighbours, of which `valid` are read: in one access if they allow it, and else from any strides. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_spot spot, bool k_major, cubemm_type type,
+                                            int count, int valid) {
+    const cubemmi_view *const input = window.input;
+    const char *const from = cubemmi_element_at(window, spot);
+    const int bytes = count * cubemmi_size_of(type);
+    if (count == 1 || (input->vector_bytes >= bytes && valid % count == 0))
+        return cubemmi_load_global(from, bytes, valid > 0);
+    return cubemmi_gather(from, cubemmi_fresh(k_major ? input->col_stride : input->row_stride), valid, type, type,
+                          bytes);
+}
+
+/* ======== src/gpu/global/multistage_loader.h ======== */
+
+/* The multistage algorithm's loader fills one input's stages with a team's own units, from any strides, with zeros
+ * beyond the edges. It copies whole vectors if it can, else single elements of 4 bytes or more, which also transposes,
+ * and else gathers through registers. */
+
+typedef struct cubemmi_loader {
+    const char *next; /* this unit's first element of the next stage */
+    int extent_left;  /* rows of lhs or columns of rhs, from the block's first */
+} cubemmi_loader;
+
+/* A team's units cover `outer` rows by `inner` elements of a stage at a time, and this unit starts at first_outer and
+ * first_inner. */
+typedef struct cubemmi_load_pattern {
+    int outer, inner, first_outer, first_inner;
+} cubemmi_load_pattern;
+
+/* Neighbouring units take neighbouring runs of `bytes` along a row. */
+CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_run_pattern(cubemmi_stage_memory memory, int units, int bytes) {
+    const int width = bytes / cubemmi_size_of(memory.type), across = cubemmi_inner_of(memory) / width;
+    const int unit = cubemmi_unit() % units;
+    const cubemmi_load_pattern pattern = {units / across, across * width, unit / across, unit % across * width};
+    return pattern;
+}
+
+/* Runs of 8 lanes go across the stage's rows: whole sectors of a transposed input, and no bank twice. */
+CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_element_pattern(cubemmi_stage_memory memory, int units) {
+    const int inner = cubemmi_min(cubemmi_inner_of(memory), units / 8), unit = cubemmi_unit() % units;
+    const cubemmi_load_pattern pattern = {units / inner, inner, unit % 8 + unit / (8 * inner) * 8, unit / 8 % inner};
+    return pattern;
+}
+
+/* A 16-bit stage lies as its input does, so short runs let one load of a plane cover few cache lines. */
+CUBEMMI_DEVICE int cubemmi_gathered_bytes(cubemmi_stage_memory memory, int units) {
+    return cubemmi_size_of(memory.type) == 2 && cubemmi_inner_of(memory) <= 2 * units ? 4 : CUBEMMI_VECTOR_BYTES;
+}
+
+CUBEMMI_DEVICE bool cubemmi_copies_vectors(cubemmi_stage_memory memory, const cubemmi_view *input) {
+    return memory.type == memory.global_type && input->vectorized;
+}
+
+CUBEMMI_DEVICE bool cubemmi_copies_elements(cubemmi_stage_memory memory, const cubemmi_view *input) {
+    return cubemmi_size_of(memory.global_type) >= 4 && !input->vectorized;
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_outer_stride(cubemmi_stage_memory memory, const cubemmi_view *input) {
+    return memory.k_major ? input->row_stride : input->col_stride;
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_inner_stride(cubemmi_stage_memory memory, const cubemmi_view *input) {
+    return memory.k_major ? input->col_stride : input->row_stride;
+}
+
+CUBEMMI_DEVICE cubemmi_loader cubemmi_start_loader(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
+                                                   const cubemmi_work *work, int64_t first) {
+    const cubemmi_load_pattern pattern =
+        cubemmi_copies_vectors(memory, input) ? cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES)
+        : cubemmi_copies_elements(memory, input)
+            ? cubemmi_element_pattern(memory, units)
+            : cubemmi_run_pattern(memory, units, cubemmi_gathered_bytes(memory, units));
+    const cubemmi_loader loader = {cubemmi_matrix_of(input, work->batch) + first * input->row_stride +
+                                       work->first_k * input->col_stride +
+                                       pattern.first_outer * cubemmi_outer_stride(memory, input) +
+                                       pattern.first_inner * cubemmi_inner_stride(memory, input),
+                                   cubemmi_left_of(input->rows, first)};
+    return loader;
+}
+
+/* Each of the three ways takes the rows, and the elements of a row, that are in bounds from the stage's corner. */
+CUBEMMI_DEVICE void cubemmi_copy_vectors(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
+                                         const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
+    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
+    const int valid = cubemmi_min(cubemmi_max(inner_left - pattern.first_inner, 0) * cubemmi_size_of(memory.type),
+                                  CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_UNROLL
+    for (int outer = 0; outer < cubemmi_outer_of(memory); outer += pattern.outer) {
+        cubemmi_copy_async(stage + cubemmi_stage_offset(memory, pattern.first_outer + outer, pattern.first_inner), from,
+                           CUBEMMI_VECTOR_BYTES, outer < outer_left - pattern.first_outer ? valid : 0);
+        from += pattern.outer * cubemmi_outer_stride(memory, input);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_copy_elements(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
+                                          const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
+    const cubemmi_load_pattern pattern = cubemmi_element_pattern(memory, units);
+    const int size = cubemmi_size_of(memory.type);
+    CUBEMMI_UNROLL
+    for (int outer = 0; outer < cubemmi_outer_of(memory); outer += pattern.outer) {
+        const int valid = outer < outer_left - pattern.first_outer ? inner_left - pattern.first_inner : 0;
+        const char *element = from;
+        CUBEMMI_UNROLL
+        for (int inner = 0; inner < cubemmi_inner_of(memory); inner += pattern.inner) {
+            cubemmi_copy_async(
+                stage + cubemmi_stage_offset(memory, pattern.first_outer + outer, pattern.first_inner + inner), element,
+                size, inner < valid ? size : 0);
+            element += pattern.inner * cubemmi_inner_stride(memory, input);
+        }
+        from += pattern.outer * cubemmi_outer_stride(memory, input);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_gather_runs(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
+                                        const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
+    enum { MOST_RUNS = 8, MOST_LOADS = 16 }; /* in flight, which is all that the spare registers hold */
+    const int bytes = cubemmi_gathered_bytes(memory, units), size = cubemmi_size_of(memory.type);
+    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, bytes);
+    const int together =
+        cubemmi_min(size >= 4 ? 2 : MOST_LOADS * size / bytes, cubemmi_outer_of(memory) / pattern.outer);
+    CUBEMMI_ROLLED
+    for (int outer = pattern.first_outer; outer < cubemmi_outer_of(memory); outer += together * pattern.outer) {
+        cubemmi_vector runs[MOST_RUNS];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++) {
+            const int valid = outer + i * pattern.outer < outer_left ? inner_left - pattern.first_inner : 0;
+            runs[i] = cubemmi_gather(from, cubemmi_inner_stride(memory, input), valid, memory.global_type, memory.type,
+                                     bytes);
+            from += pattern.outer * cubemmi_outer_stride(memory, input);
+        }
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++)
+            cubemmi_store_shared(stage + cubemmi_stage_offset(memory, outer + i * pattern.outer, pattern.first_inner),
+                                 runs[i].words, bytes);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
+                                       const cubemmi_view *input, cubemmi_shared stage, int depth_left) {
+    const int outer_left = memory.k_major ? loader->extent_left : depth_left,
+              inner_left = memory.k_major ? depth_left : loader->extent_left;
+    if (cubemmi_copies_vectors(memory, input))
+        cubemmi_copy_vectors(memory, units, input, loader->next, stage, outer_left, inner_left);
+    else if (cubemmi_copies_elements(memory, input))
+        cubemmi_copy_elements(memory, units, input, loader->next, stage, outer_left, inner_left);
+    else
+        cubemmi_gather_runs(memory, units, input, loader->next, stage, outer_left, inner_left);
+    loader->next += memory.depth * input->col_stride;
+}
+
+/* ======== src/gpu/global/loader.h ======== */
+
+/* The loaders that a blueprint can name. A job fills one input's stage, and is a fixed number of tasks for each unit.
+ * Copies and TMA are started all at once. A task that goes through registers is fetched and later put down, so that
+ * other work can hide the wait. */
+
+enum { CUBEMMI_HELD_TASKS = 4 }; /* between the two */
+
+typedef struct cubemmi_load {
+    cubemmi_loader_config loader;
+    cubemmi_stage_memory memory;
+    cubemmi_window window;
+    cubemmi_box box; /* the same corner, for TMA */
+    int unit;        /* among those that load this input */
+    cubemmi_shared stage, barrier;
+} cubemmi_load;
+
+/* The first element of a task, in the stage's order, and whether the unit has that task. */
+typedef struct cubemmi_task {
+    uint32_t index;
+    bool exists;
+} cubemmi_task;
+
+CUBEMMI_DEVICE cubemmi_task cubemmi_find_task(cubemmi_load load, int number) {
+    const cubemmi_loader_config loader = load.loader;
+    const uint32_t unit = (uint32_t)load.unit, team_units = (uint32_t)loader.team_units;
+    const uint32_t team = loader.team_units == loader.units ? 0 : unit / team_units;
+    const uint32_t turn = unit - team * team_units + (uint32_t)number * team_units;
+    const cubemmi_task task = {(team * (uint32_t)loader.team_vectors + turn) * (uint32_t)loader.vector,
+                               loader.team_vectors % loader.team_units == 0 ? number < loader.tasks
+                                                                            : turn < (uint32_t)loader.team_vectors};
+    return task;
+}
+
+CUBEMMI_DEVICE int cubemmi_held_tasks(cubemmi_loader_config loader) {
+    return cubemmi_loads_through_registers(loader.kind) ? cubemmi_min(loader.tasks, CUBEMMI_HELD_TASKS) : 0;
+}
+
+/* From any strides, with zeros beyond the edges. */
+CUBEMMI_DEVICE void cubemmi_fetch_tasks(cubemmi_load load, cubemmi_vector *held, int first) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
+        const cubemmi_task task = cubemmi_find_task(load, first + i);
+        const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+        held[i] = cubemmi_fetch(
+            load.window, spot, load.memory.k_major, load.memory.global_type, load.loader.vector,
+            task.exists ? cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector) : 0);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_put_task(cubemmi_load load, cubemmi_vector vector, int number) {
+    const cubemmi_stage_memory memory = load.memory;
+    const cubemmi_task task = cubemmi_find_task(load, number);
+    const int count = load.loader.vector, size = cubemmi_size_of(memory.type),
+              bytes = cubemmi_min(count, memory.vector) * size;
+    if (!task.exists) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (memory.type == memory.global_type ? 0 : count); i += 2)
+        vector.words[i / 2] = cubemmi_narrow_pair(cubemmi_f32_of_word(vector.words[i]),
+                                                  cubemmi_f32_of_word(vector.words[i + 1]), memory.type);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count * size / bytes; i++)
+        cubemmi_store_shared(cubemmi_address_of(memory, load.stage, task.index) + (uint32_t)(i * bytes),
+                             cubemmi_slice(vector, i * bytes, bytes).words, bytes);
+}
+
+/* Fetches and puts down the tasks from `first` on. */
+CUBEMMI_DEVICE void cubemmi_run_tasks(cubemmi_load load, int first) {
+    const int together = cubemmi_held_tasks(load.loader);
+    CUBEMMI_ROLLED
+    for (; together && first < load.loader.tasks; first += together) {
+        cubemmi_vector held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO;
+        cubemmi_fetch_tasks(load, held, first);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++) cubemmi_put_task(load, held[i], first + i);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_copy_tasks(cubemmi_load load) {
+    CUBEMMI_UNROLL
+    for (int number = 0; number < load.loader.tasks; number++) {
+        const cubemmi_task task = cubemmi_find_task(load, number);
+        const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+        const int valid = cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector);
+        if (task.exists)
+            cubemmi_copy_async(cubemmi_address_of(load.memory, load.stage, task.index),
+                               cubemmi_element_at(load.window, spot), CUBEMMI_VECTOR_BYTES,
+                               valid * cubemmi_size_of(load.memory.type));
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_panels(cubemmi_load load, cubemmi_stage_memory memory) {
+    const int size = cubemmi_size_of(memory.type), width = cubemmi_panel_bytes(memory) / size;
+    cubemmi_arrive_expecting(load.barrier, memory.extent * memory.depth * size);
+    CUBEMMI_ROLLED
+    for (int inner = 0; inner < cubemmi_inner_of(memory); inner += width) {
+        cubemmi_box panel = load.box;
+        panel.inner += inner;
+        cubemmi_load_box(load.stage + (uint32_t)(inner * cubemmi_outer_of(memory) * size), panel, load.barrier);
+    }
+}
+
+/* Starts all that does not go through registers. */
+CUBEMMI_DEVICE void cubemmi_start_copies(cubemmi_load load) {
+    if (cubemmi_loads_async(load.loader.kind)) cubemmi_copy_tasks(load);
+    if (load.loader.kind != CUBEMM_LOADER_TMA || load.unit != 0) return;
+    if (load.memory.k_major)
+        cubemmi_load_panels(load, cubemmi_in_layout(load.memory, true));
+    else
+        cubemmi_load_panels(load, cubemmi_in_layout(load.memory, false));
+}
+
+/* Starts a job, and returns whether it fetched the first tasks. It does so only if each is one aligned load with
+ * nothing to check. Lines beyond the edge repeat the last ones, as their sums are never stored. */
+CUBEMMI_DEVICE bool cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
+    const cubemmi_window window = load.window;
+    const int count = load.loader.vector, bytes = count * cubemmi_size_of(load.memory.global_type),
+              lines = load.memory.k_major ? 1 : count;
+    cubemmi_start_copies(load);
+    if (!cubemmi_held_tasks(load.loader) || (count > 1 && window.input->vector_bytes < bytes)) return false;
+    if (window.checked && (window.depth < load.memory.depth || window.lines % lines)) return false;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
+        const cubemmi_task task = cubemmi_find_task(load, i);
+        cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+        if (window.checked) spot.line = cubemmi_min(spot.line, window.lines - lines);
+        held[i] = cubemmi_load_global(cubemmi_element_at(window, spot), bytes, task.exists);
+    }
+    return true;
+}
+
+/* ======== src/gpu/global/direct.h ======== */
+
+/* The direct algorithm, for a few rows of lhs: each plane streams a few columns of rhs straight into registers. */
+
+/* This lane's first vector in row `index` of an input. Rows past the edge read the last one, and are never stored. */
+CUBEMMI_DEVICE const char *cubemmi_direct_row(const cubemmi_view *input, const cubemmi_work *work, int64_t index,
+                                              bool checked) {
+    return cubemmi_matrix_of(input, work->batch) +
+           (checked ? cubemmi_min64(index, input->rows - 1) : index) * input->row_stride +
+           work->first_k * input->col_stride + cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
+}
+
+CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
+                                       const cubemmi_work *work, int64_t col, cubemmi_accumulator *sums, bool checked) {
+    const cubemm_size partition = stage.partition;
+    const int size = cubemmi_size_of(stage.lhs.type), tile_bytes = stage.tile.size.k * size;
+    const int64_t bytes = cubemmi_depth_of(stage, arguments, work) * size - cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
+    const char *lhs[CUBEMMI_MAX_DIRECT_VECTORS], *rhs[CUBEMMI_MAX_DIRECT_VECTORS];
+    CUBEMMI_UNROLL
+    for (int m = 0; m < partition.m; m++) lhs[m] = cubemmi_direct_row(&arguments->lhs, work, work->row + m, checked);
+    CUBEMMI_UNROLL
+    for (int n = 0; n < partition.n; n++) {
+        rhs[n] = cubemmi_direct_row(&arguments->rhs, work, col + n, checked);
+        CUBEMMI_ROLLED
+        for (int k = 0; k < arguments->rhs.prefetch_steps * partition.k && k * tile_bytes < bytes; k++)
+            cubemmi_prefetch(rhs[n] + k * tile_bytes);
+    }
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+
+    CUBEMMI_ROLLED
+    for (int64_t done = 0; done < bytes; done += partition.k * tile_bytes) {
+        const int left = cubemmi_left_of(bytes, done);
+        cubemmi_vector columns[CUBEMMI_MAX_DIRECT_VECTORS];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < partition.k * partition.n; i++) {
+            const int offset = i / partition.n * tile_bytes;
+            columns[i] = cubemmi_load_global(rhs[i % partition.n] + done + offset, CUBEMMI_VECTOR_BYTES,
+                                             !checked || offset < left);
+        }
+        CUBEMMI_UNROLL
+        for (int i = 0; i < partition.k * partition.m; i++) {
+            const int k = i / partition.m, m = i % partition.m;
+            const cubemmi_vector row = cubemmi_load_global(lhs[m] + done + k * tile_bytes, CUBEMMI_VECTOR_BYTES,
+                                                           !checked || k * tile_bytes < left);
+            CUBEMMI_UNROLL
+            for (int n = 0; n < partition.n; n++)
+                cubemmi_plane_vec_multiply(stage, sums, m * partition.n + n, row, columns[k * partition.n + n]);
+        }
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_direct_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                         const cubemmi_work *work) {
+    const cubemmi_stage_config stage = global.stage;
+    const bool checked = global.bounds == CUBEMM_BOUNDS_CHECKED;
+    const cubemmi_epilogue *const epilogue = &arguments->epilogue;
+    const cubemm_type type = stage.tile.accumulator;
+    const int lane = cubemmi_lane();
+    const int64_t first_col = work->col + cubemmi_unit() / stage.tile.plane_size * stage.partition.n;
+    cubemmi_accumulator sums;
+    cubemmi_number mine = CUBEMM_ZERO;
+    if (global.bounds == CUBEMM_BOUNDS_TERMINATE && first_col >= epilogue->out.cols) return;
+    cubemmi_zero_sums(&sums, type, stage.accumulators);
+    cubemmi_direct_sum(stage, arguments, work, first_col, &sums, checked);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < stage.accumulators; i++) {
+        const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(&sums, type, i));
+        if (lane == i) mine = total;
+    }
+    const int64_t row = work->row + lane / stage.partition.n, col = first_col + lane % stage.partition.n;
+    if (lane < stage.accumulators && (!checked || (row < epilogue->out.rows && col < epilogue->out.cols)))
+        cubemmi_write_element(mine, type, epilogue, cubemmi_target_of(epilogue, work->batch, work->split), row, col);
+}
+
+/* ======== src/gpu/global/naive.h ======== */
+
+/* The naive algorithm: each unit takes one dot product, a vector at a time. */
+
+CUBEMMI_DEVICE void cubemmi_naive_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemm_type type = stage.tile.accumulator;
+    const cubemmi_position at = cubemmi_partition_origin(stage, cubemmi_plane());
+    const cubemmi_spot row = {at.row, 0}, col = {at.col, 0};
+    const int count = stage.block.k;
+    cubemmi_window lhs = cubemmi_open_window(global, arguments, work, false),
+                   rhs = cubemmi_open_window(global, arguments, work, true);
+    cubemmi_number sum = CUBEMM_ZERO;
+    if (global.bounds != CUBEMM_BOUNDS_NONE && (at.row >= lhs.lines || at.col >= rhs.lines)) return;
+    CUBEMMI_ROLLED
+    for (; lhs.depth > 0; lhs = cubemmi_advanced(lhs, count), rhs = cubemmi_advanced(rhs, count)) {
+        const int valid = cubemmi_count_inside(lhs, row, true, count);
+        const cubemmi_vector a = cubemmi_fetch(lhs, row, true, stage.lhs.type, count, valid),
+                             b = cubemmi_fetch(rhs, col, true, stage.rhs.type, count, valid);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            sum = cubemmi_multiply_add(type, cubemmi_unpack(a.words, i, stage.lhs.type),
+                                       cubemmi_unpack(b.words, i, stage.rhs.type), sum);
+    }
+    cubemmi_write_element(sum, type, &arguments->epilogue,
+                          cubemmi_target_of(&arguments->epilogue, work->batch, work->split), work->row + at.row,
+                          work->col + at.col);
+}
+
+/* ======== src/gpu/global/perpendicular.h ======== */
+
+/* The perpendicular algorithm, for one row of lhs and a row-major rhs: each unit owns a vector of neighbouring outputs.
+ * For a segment of K each lane loads one vector of lhs, and these are handed round the plane in turn. */
+
+CUBEMMI_DEVICE void cubemmi_perpendicular_segment(cubemmi_stage_config stage, cubemmi_window lhs, cubemmi_window rhs,
+                                                  int col, cubemmi_accumulator *sums) {
+    const int count = stage.tile.size.n, lanes = (int)cubemmi_ceil_div(cubemmi_min64(lhs.depth, stage.block.k), count);
+    const cubemmi_spot own = {0, cubemmi_lane() * count};
+    const cubemmi_vector mine =
+        cubemmi_fetch(lhs, own, true, stage.lhs.type, count, cubemmi_count_inside(lhs, own, true, count));
+    CUBEMMI_ROLLED
+    for (int lane = 0; lane < lanes; lane++) {
+        cubemmi_vector factors, pieces[CUBEMMI_VECTOR_BYTES];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++) factors.words[i] = cubemmi_word_of_lane(mine.words[i], lane);
+        CUBEMMI_UNROLL
+        for (int k = 0; k < count; k++) {
+            const cubemmi_spot spot = {col, lane * count + k};
+            pieces[k] =
+                cubemmi_fetch(rhs, spot, false, stage.rhs.type, count, cubemmi_count_inside(rhs, spot, false, count));
+        }
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count * count; i++)
+            cubemmi_add_product(sums, stage.tile.accumulator, i % count,
+                                cubemmi_unpack(factors.words, i / count, stage.lhs.type),
+                                cubemmi_unpack(pieces[i / count].words, i % count, stage.rhs.type));
+    }
+}
+
+/* Each plane starts at another segment, so that they do not all wait for the same line of lhs. */
+CUBEMMI_DEVICE void cubemmi_perpendicular_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                const cubemmi_work *work) {
+    const cubemmi_stage_config stage = global.stage;
+    const int plane = cubemmi_plane();
+    const cubemmi_position origin = cubemmi_partition_origin(stage, plane);
+    const cubemmi_window lhs = cubemmi_open_window(global, arguments, work, false),
+                         rhs = cubemmi_open_window(global, arguments, work, true);
+    const int64_t end = cubemmi_round_up(cubemmi_max64(lhs.depth, 0), stage.block.k);
+    int64_t depth = (int64_t)plane * stage.block.k;
+    cubemmi_accumulator sums;
+    if (global.bounds != CUBEMM_BOUNDS_NONE && plane * (stage.block.n / stage.planes) >= rhs.lines) return;
+    cubemmi_zero_sums(&sums, stage.tile.accumulator, stage.accumulators);
+    CUBEMMI_ROLLED
+    for (int64_t done = 0; done < end; done += stage.block.k, depth += stage.block.k) {
+        if (depth >= end) depth = 0;
+        cubemmi_perpendicular_segment(stage, cubemmi_advanced(lhs, depth), cubemmi_advanced(rhs, depth), origin.col,
+                                      &sums);
+    }
+    cubemmi_write_tiles(global, cubemmi_open_outlet(&arguments->epilogue, work, origin, 0), &sums);
+}
+
+/* ======== src/gpu/global/multistage.h ======== */
+
+/* The multistage algorithm: a team keeps all but one stage of a ring in flight while it multiplies that one. Fragments
+ * are loaded a tile ahead, across the end of a stage too, so the one barrier per stage has products to hide behind. */
+
+CUBEMMI_DEVICE void cubemmi_sync_team(cubemmi_stage_config stage) {
+    if (stage.planes == 1)
+        cubemmi_sync_plane();
+    else
+        cubemmi_sync_cube();
+}
+
+typedef struct cubemmi_loaders {
+    cubemmi_loader lhs, rhs;
+    int64_t depth_left; /* of K, from the next stage; it goes on falling below zero */
+} cubemmi_loaders;
+
+/* Commits a group even after the end of K, so that a wait always counts the same. */
+CUBEMMI_DEVICE void cubemmi_load_next_stage(cubemmi_loaders *loaders, cubemmi_stage_config stage,
+                                            const cubemmi_arguments *arguments, cubemmi_shared slot) {
+    if (loaders->depth_left > 0) {
+        const int depth = (int)cubemmi_min64(loaders->depth_left, stage.block.k);
+        cubemmi_load_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, slot, depth);
+        cubemmi_load_stage(&loaders->rhs, stage.rhs, stage.units, &arguments->rhs, slot + (uint32_t)stage.lhs.bytes,
+                           depth);
+    }
+    loaders->depth_left -= stage.block.k;
+    cubemmi_commit_copies();
+}
+
+CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                           const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
+                                           cubemmi_shared ring) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemmi_position origin = cubemmi_plane_origin(global, plane);
+    const cubemmi_shared last = ring + (uint32_t)(global.ring_bytes - global.stage_bytes);
+    cubemmi_loaders loaders = {cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, work->row),
+                               cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, work->col),
+                               cubemmi_depth_of(stage, arguments, work)};
+    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
+    cubemmi_shared current = ring, vacant = ring;
+    int filling = global.stages - 1; /* the first rounds only load; sharing the loop halves the loaders' code */
+    cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
+
+    CUBEMMI_ROLLED
+    while (filling || loaders.depth_left > (int64_t)(1 - global.stages) * stage.block.k) {
+        cubemmi_load_next_stage(&loaders, stage, arguments, vacant);
+        if (filling) {
+            vacant += (uint32_t)global.stage_bytes;
+            if (--filling) continue;
+            cubemmi_await_copies(global.stages - 2);
+            cubemmi_sync_team(stage);
+            cubemmi_load_fragments(&fragments[0], stage, current, origin, 0);
+            continue;
+        }
+        CUBEMMI_UNROLL
+        for (int k = 0; k < stage.partition.k; k++) {
+            if (k == stage.partition.k - 1) {
+                cubemmi_await_copies(global.stages - 2);
+                cubemmi_sync_team(stage);
+                vacant = current;
+                current = current == last ? ring : current + (uint32_t)global.stage_bytes;
+            }
+            cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, current, origin, (k + 1) % stage.partition.k);
+            cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
+        }
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_multistage_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                             const cubemmi_work *work, cubemmi_shared ring) {
+    const int plane = cubemmi_unit() % global.stage.units / global.stage.tile.plane_size;
+    cubemmi_accumulator sums;
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multistage_sum, global, arguments, work, &sums, plane, ring);
+    cubemmi_sync_team(global.stage); /* the writer takes over the ring's memory */
+    cubemmi_write_strips(global, &arguments->epilogue, &sums, work, plane,
+                         ring + (uint32_t)(plane * global.writer.plane_bytes), 1);
+}
+
+/* ======== src/gpu/batch/order.h ======== */
+
+/* Ranks run down a cluster's blocks and then across. Its sides are 1, 2 or 4, so half of one is its logarithm. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *grid, int rank) {
+    const cubemmi_position place = {rank & (grid->cluster_m - 1),
+                                    rank >> (grid->cluster_m / 2) & (grid->cluster_n - 1)};
+    return place;
+}
+
+/* Which block an item stands for. A band is walked column by column, and every other band backwards, so that the
+ * blocks in flight at one time cover few rows and columns and the turn finds its columns still in cache. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
+    const bool persistent = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT; /* its counts all fit an int */
+    const int rank = persistent ? cubemmi_rank_in_cluster() : 0;
+    const cubemm_size block = global.stage.block;
+    const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
+    cubemmi_work work = CUBEMM_ZERO;
+    int64_t band = item;
+    if (grid->items > grid->matrix_items.value) {
+        band = cubemmi_peel(&item, &grid->matrix_items, persistent);
+        if (grid->workspace_splits.value > 1) work.split = cubemmi_peel(&item, &grid->workspace_splits, persistent);
+        work.batch = cubemmi_unflatten(item, &grid->batch, persistent);
+    }
+    if (persistent || grid->matrix_items.value > 1) {
+        work.col = cubemmi_peel(&band, &grid->band_items, persistent);
+        work.row =
+            cubemmi_peel(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, persistent);
+        work.row += band * grid->band_rows.value;
+        if (band & 1) work.col = grid->item_cols - 1 - work.col;
+    }
+    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, persistent);
+    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n, persistent);
+    work.first_k =
+        cubemmi_fit((work.split * grid->cluster_splits + (grid->cluster_splits > 1 ? rank : 0)) * grid->steps * block.k,
+                    persistent);
+    return work;
+}
+
+/* ======== src/gpu/global/ring.h ======== */
+
+/* A ring of stages, which some planes fill and others empty. It runs on from block to block, so the next block's loads
+ * overlap this one's epilogue.
+ *
+ * Each slot has two barriers. `full` ends a phase when the slot's bytes have landed, and `empty` when every plane that
+ * reads the slot, in every cube that shares the loads, has let go of it. */
+
+typedef struct cubemmi_ring {
+    cubemmi_shared memory, barriers;
+    int slot, phase;
+} cubemmi_ring;
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_full_barrier(const cubemmi_ring *ring, int slot) {
+    return ring->barriers + (uint32_t)(2 * slot * CUBEMMI_BARRIER_SIZE);
+}
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_empty_barrier(const cubemmi_ring *ring, int slot) {
+    return cubemmi_full_barrier(ring, slot) + CUBEMMI_BARRIER_SIZE;
+}
+
+CUBEMMI_DEVICE void cubemmi_next_slot(cubemmi_ring *ring, int stages) {
+    const bool wraps = ring->slot == stages - 1;
+    ring->slot = wraps ? 0 : ring->slot + 1;
+    ring->phase ^= wraps;
+}
+
+/* ======== src/gpu/global/team.h ======== */
+
+/* What the algorithms that take loaders have in common: a cube's roles, its ring, and its two loads. Load-only planes
+ * come first. Shared memory holds the stages, then each multiplying plane's scratch, then any barriers. */
+
+typedef struct cubemmi_team {
+    cubemmi_ring ring;
+    int plane; /* among those that multiply; negative for a load-only plane */
+} cubemmi_team;
+
+CUBEMMI_DEVICE bool cubemmi_multiplies(cubemmi_global_config global, const cubemmi_team *team) {
+    return !global.load_planes || team->plane >= 0;
+}
+
+/* On a slot's `full` barrier. Only the specialized algorithm has no cube-wide barrier to cover the other loaders. */
+CUBEMMI_DEVICE int cubemmi_arrivals_of(cubemmi_global_config global, cubemmi_loader_config loader) {
+    return loader.kind == CUBEMM_LOADER_TMA ? 1 : global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED ? loader.units : 0;
+}
+
+CUBEMMI_DEVICE cubemmi_team cubemmi_form_team(cubemmi_batch_config batch) {
+    const cubemmi_global_config global = batch.global;
+    const cubemmi_team team = {{cubemmi_shared_memory(),
+                                cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0},
+                               cubemmi_plane() - global.load_planes};
+    if (!(global.features & CUBEMMI_FEATURE_BARRIER)) return team;
+    if (cubemmi_unit() == 0) {
+        CUBEMMI_ROLLED
+        for (int slot = 0; slot < global.stages; slot++) {
+            cubemmi_init_barrier(cubemmi_full_barrier(&team.ring, slot),
+                                 cubemmi_arrivals_of(global, global.lhs) + cubemmi_arrivals_of(global, global.rhs));
+            cubemmi_init_barrier(cubemmi_empty_barrier(&team.ring, slot), global.stage.planes);
+        }
+        cubemmi_publish_barriers();
+    }
+    cubemmi_sync_cube();
+    return team;
+}
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_stage_in(cubemmi_ring ring, cubemmi_loader_config loader,
+                                               cubemmi_stage_memory memory) {
+    return ring.memory + (uint32_t)(loader.start + (loader.buffers > 1 ? ring.slot * memory.bytes : 0));
+}
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_scratch_of(cubemmi_global_config global, const cubemmi_team *team) {
+    return team->ring.memory + (uint32_t)(global.ring_bytes + team->plane * global.writer.plane_bytes);
+}
+
+/* Of the ring's current slot. */
+CUBEMMI_DEVICE cubemmi_partition cubemmi_current_partition(cubemmi_global_config global, const cubemmi_team *team) {
+    const cubemmi_partition partition = {
+        cubemmi_partition_origin(global.stage, team->plane), cubemmi_stage_in(team->ring, global.lhs, global.stage.lhs),
+        cubemmi_stage_in(team->ring, global.rhs, global.stage.rhs), cubemmi_scratch_of(global, team)};
+    return partition;
+}
+
+/* Where a block's share of one input starts. */
+typedef struct cubemmi_source {
+    cubemmi_window window;
+    cubemmi_box box;
+} cubemmi_source;
+
+typedef struct cubemmi_sources {
+    cubemmi_source lhs, rhs;
+} cubemmi_sources;
+
+CUBEMMI_DEVICE cubemmi_source cubemmi_open_source(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                  const cubemmi_work *work, bool is_rhs) {
+    const cubemmi_window window = cubemmi_open_window(global, arguments, work, is_rhs);
+    const bool k_major = is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major;
+    const int line = (int)(is_rhs ? work->col : work->row), k = (int)work->first_k;
+    const cubemmi_source source = {window,
+                                   cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input,
+                                                  work->batch, k_major ? k : line, k_major ? line : k)};
+    return source;
+}
+
+/* The job that brings one input's stage, from `depth` into the block's share of K, to the ring's current slot. */
+CUBEMMI_DEVICE cubemmi_load cubemmi_load_of(cubemmi_global_config global, cubemmi_sources sources,
+                                            const cubemmi_team *team, int64_t depth, bool is_rhs) {
+    const cubemmi_loader_config loader = is_rhs ? global.rhs : global.lhs;
+    const cubemmi_stage_memory memory = is_rhs ? global.stage.rhs : global.stage.lhs;
+    const cubemmi_source source = is_rhs ? sources.rhs : sources.lhs;
+    cubemmi_load load = {loader,
+                         memory,
+                         cubemmi_advanced(source.window, depth),
+                         source.box,
+                         cubemmi_unit() - (loader.load_only ? 0 : global.load_planes * global.stage.tile.plane_size),
+                         cubemmi_stage_in(team->ring, loader, memory),
+                         cubemmi_full_barrier(&team->ring, team->ring.slot)};
+    load.box.inner += memory.k_major ? (int)depth : 0;
+    load.box.outer += memory.k_major ? 0 : (int)depth;
+    return load;
+}
+
+/* This unit's whole part in filling the ring's current slot. */
+CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
+                                      int64_t depth) {
+    const cubemmi_load lhs = cubemmi_load_of(global, sources, team, depth, false),
+                       rhs = cubemmi_load_of(global, sources, team, depth, true);
+    const bool loads_lhs = lhs.loader.load_only != cubemmi_multiplies(global, team),
+               loads_rhs = rhs.loader.load_only != cubemmi_multiplies(global, team);
+    if (loads_lhs) cubemmi_start_copies(lhs);
+    if (loads_rhs) cubemmi_start_copies(rhs);
+    if (loads_lhs) cubemmi_run_tasks(lhs, 0);
+    if (loads_rhs) cubemmi_run_tasks(rhs, 0);
+}
+
+CUBEMMI_DEVICE void cubemmi_await_own_copies(cubemmi_global_config global) {
+    if (!(global.features & CUBEMMI_FEATURE_ASYNC_COPY)) return;
+    cubemmi_commit_copies();
+    cubemmi_await_copies(0);
+}
+
+/* Between a unit's last read of a slot and the barrier after which it is refilled. */
+CUBEMMI_DEVICE void cubemmi_leave_slot(cubemmi_global_config global) {
+    if (global.features & CUBEMMI_FEATURE_TMA) cubemmi_yield_to_tma();
+}
+
+/* The whole cube waits until the ring's current slot is full. */
+CUBEMMI_DEVICE void cubemmi_await_slot(cubemmi_global_config global, const cubemmi_team *team) {
+    cubemmi_await_own_copies(global);
+    if (global.features & CUBEMMI_FEATURE_TMA)
+        cubemmi_await_phase(cubemmi_full_barrier(&team->ring, team->ring.slot), team->ring.phase);
+    cubemmi_sync_cube();
+}
+
+CUBEMMI_DEVICE cubemmi_outlet cubemmi_outlet_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                const cubemmi_work *work, const cubemmi_team *team) {
+    return cubemmi_open_outlet(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
+                               cubemmi_scratch_of(global, team));
+}
+
+/* A loop over K. */
+typedef void (*cubemmi_summer)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                               cubemmi_accumulator *sums);
+
+CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum) {
+
+    const cubemmi_global_config oriented = cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major);
+    const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
+                                     cubemmi_open_source(oriented, arguments, work, true)};
+    cubemmi_accumulator sums;
+    cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
+    if (cubemmi_multiplies(global, team) && cubemmi_preloads(global.writer, &arguments->epilogue))
+        cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
+    sum(oriented, sources, team, &sums);
+    if (cubemmi_multiplies(global, team))
+        cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
+}
+
+/* ======== src/gpu/global/simple.h ======== */
+
+/* The simple algorithm: load a stage, then multiply it. Only other cubes can hide the wait. */
+
+CUBEMMI_DEVICE void cubemmi_simple_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                       cubemmi_accumulator *sums) {
+    CUBEMMI_ROLLED
+    for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
+        cubemmi_leave_slot(global);
+        cubemmi_sync_cube();
+        cubemmi_fill_slot(global, sources, team, depth);
+        cubemmi_await_slot(global, team);
+        cubemmi_multiply_partition(global.stage, cubemmi_current_partition(global, team), sums);
+        cubemmi_next_slot(&team->ring, global.stages);
+    }
+}
+
+/* ======== src/gpu/global/double.h ======== */
+
+/* The double and ordered algorithms: load one stage while multiplying the other, with one barrier between them. Ordered
+ * has a single stage of lhs. A plane loads only the rows that it multiplies, so it can replace them as soon as its last
+ * fragments of them are in registers. */
+
+/* The tasks that a multiplying unit puts down between its products. */
+CUBEMMI_DEVICE int cubemmi_interleaved_tasks(cubemmi_loader_config loader) {
+    return loader.load_only ? 0 : cubemmi_held_tasks(loader);
+}
+
+/* They follow the last products, one each and lhs's first, which gives them the longest to arrive. */
+CUBEMMI_DEVICE void cubemmi_multiply_and_load(cubemmi_global_config global, cubemmi_partition partition,
+                                              cubemmi_accumulator *sums, cubemmi_load lhs, cubemmi_load rhs,
+                                              bool loads) {
+    const cubemmi_stage_config stage = global.stage;
+    const bool ordered = global.algorithm == CUBEMM_ALGORITHM_ORDERED;
+    const int products = cubemmi_count_products(stage), lhs_tasks = cubemmi_interleaved_tasks(lhs.loader),
+              tasks = lhs_tasks + cubemmi_interleaved_tasks(rhs.loader);
+    const int first = products - cubemmi_min(tasks, ordered ? products / stage.partition.k : products);
+    cubemmi_vector lhs_held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO, rhs_held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO;
+    cubemmi_tile_fragments fragments = CUBEMM_ZERO;
+    const bool loads_lhs = loads && !lhs.loader.load_only, loads_rhs = loads && !rhs.loader.load_only;
+    const bool holds_lhs = loads_lhs && cubemmi_start_job(lhs, lhs_held),
+               holds_rhs = loads_rhs && cubemmi_start_job(rhs, rhs_held);
+    CUBEMMI_UNROLL
+    for (int index = 0; index < first + cubemmi_max(tasks, products - first); index++) {
+        const int task = index - first;
+        if (index < products) cubemmi_do_product(stage, partition, &fragments, sums, index);
+        if (ordered && task == 0) cubemmi_sync_plane();
+        if (holds_lhs && task >= 0 && task < lhs_tasks) cubemmi_put_task(lhs, lhs_held[task], task);
+        if (holds_rhs && task >= lhs_tasks) cubemmi_put_task(rhs, rhs_held[task - lhs_tasks], task - lhs_tasks);
+    }
+    if (loads_lhs) cubemmi_run_tasks(lhs, holds_lhs ? lhs_tasks : 0);
+    if (loads_rhs) cubemmi_run_tasks(rhs, holds_rhs ? tasks - lhs_tasks : 0);
+}
+
+/* The first round only loads. Its slot was last read two rounds ago, so the next block needs no barrier to start. */
+CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                       cubemmi_accumulator *sums) {
+    const int64_t end = sources.lhs.window.depth;
+    if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) cubemmi_sync_plane();
+    CUBEMMI_ROLLED
+    for (int64_t depth = 0; depth < end + (depth ? global.stage.block.k : 0); depth += global.stage.block.k) {
+        const cubemmi_partition partition = cubemmi_current_partition(global, team);
+        if (depth) {
+            cubemmi_leave_slot(global);
+            cubemmi_await_slot(global, team);
+            cubemmi_next_slot(&team->ring, global.stages);
+        }
+        if (depth && cubemmi_multiplies(global, team))
+            cubemmi_multiply_and_load(global, partition, sums, cubemmi_load_of(global, sources, team, depth, false),
+                                      cubemmi_load_of(global, sources, team, depth, true), depth < end);
+        else if (depth < end)
+            cubemmi_fill_slot(global, sources, team, depth);
+    }
+}
+
+/* ======== src/gpu/global/specialized.h ======== */
+
+/* The specialized algorithm: load-only planes fill a ring and the others empty it, meeting only at its barriers. */
+
+CUBEMMI_DEVICE void cubemmi_announce_load(cubemmi_loader_config loader, cubemmi_shared full) {
+    if (cubemmi_loads_async(loader.kind)) cubemmi_arrive_after_copies(full);
+    if (cubemmi_loads_through_registers(loader.kind)) cubemmi_arrive(full);
+}
+
+CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                            cubemmi_accumulator *sums) {
+    cubemmi_ring *const ring = &team->ring;
+    /* A unit that nobody waits for could fall two phases behind, and then wait for ever. */
+    const bool idle =
+        global.lhs.kind == CUBEMM_LOADER_TMA && global.rhs.kind == CUBEMM_LOADER_TMA && cubemmi_unit() != 0;
+    CUBEMMI_ROLLED
+    for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
+        const cubemmi_shared full = cubemmi_full_barrier(ring, ring->slot),
+                             empty = cubemmi_empty_barrier(ring, ring->slot);
+        if (cubemmi_multiplies(global, team)) {
+            cubemmi_await_phase(full, ring->phase);
+            cubemmi_multiply_partition(global.stage, cubemmi_current_partition(global, team), sums);
+            cubemmi_leave_slot(global);
+            cubemmi_sync_plane();
+            if (cubemmi_lane() == 0) cubemmi_arrive(empty);
+        } else if (!idle) {
+            cubemmi_await_phase(empty, ring->phase ^ 1);
+            cubemmi_fill_slot(global, sources, team, depth);
+            cubemmi_announce_load(global.lhs, full);
+            cubemmi_announce_load(global.rhs, full);
+        }
+        cubemmi_next_slot(ring, global.stages);
+    }
+}
+
+/* ======== src/gpu/batch/one_to_one.h ======== */
+
+/* The batch level deals items to teams, and each cubemmi_run_* in this folder is the whole body of a kernel.
+ *
+ * One to one: a team does one item, and the hardware starts cubes as others end. */
+
+CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
+    if (cubemmi_cube() >= arguments->grid.items) return;
+    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, cubemmi_cube());
+    cubemmi_direct_block(batch.global, arguments, &work);
+}
+
+CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
+    const int team = batch.teams > 1 ? cubemmi_plane() : 0;
+    const int64_t item = cubemmi_cube() * batch.teams + team;
+    if (item >= arguments->grid.items) return;
+    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    cubemmi_multistage_block(batch.global, arguments, &work,
+                             cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes));
+}
+
+/* ======== src/gpu/batch/spans.h ======== */
+
+/* One to many: a cube walks the span of blocks that the schedule's mapping gives it, which may be one, or none. */
+
+CUBEMMI_DEVICE cubemmi_work cubemmi_work_in_span(cubemm_size block, const cubemmi_grid *grid, cubemmi_span span,
+                                                 int64_t index) {
+    cubemmi_cubes at = cubemmi_block_in_span(&grid->mapper, span, index);
+    cubemmi_work work = CUBEMM_ZERO;
+    work.row = at.x * block.m;
+    work.col = at.y * block.n;
+    work.split = cubemmi_peel(&at.z, &grid->workspace_splits, false);
+    work.first_k = work.split * grid->steps * block.k;
+    work.batch = cubemmi_unflatten(at.z, &grid->batch, false);
+    return work;
+}
+
+CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                       cubemmi_summer sum) {
+    const cubemmi_span span = cubemmi_span_of(&arguments->grid.mapper, cubemmi_place_in_grid());
+    if (cubemmi_volume_of(span.extent) == 0) return;
+    cubemmi_team team = cubemmi_form_team(batch);
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    CUBEMMI_ROLLED
+    for (int64_t index = 0; index < cubemmi_volume_of(span.extent); index++) {
+        const cubemmi_work work = cubemmi_work_in_span(batch.global.stage.block, &arguments->grid, span, index);
+        cubemmi_staged_block(batch.global, arguments, &work, &team, sum);
+    }
+    cubemmi_await_own_copies(batch.global);
+}
+
+CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
+    const cubemmi_span span = cubemmi_span_of(&arguments->grid.mapper, cubemmi_place_in_grid());
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    CUBEMMI_ROLLED
+    for (int64_t index = 0; index < cubemmi_volume_of(span.extent); index++) {
+        const cubemmi_work work = cubemmi_work_in_span(batch.global.stage.block, &arguments->grid, span, index);
+        if (batch.global.algorithm == CUBEMM_ALGORITHM_NAIVE)
+            cubemmi_naive_block(batch.global, arguments, &work);
+        else
+            cubemmi_perpendicular_block(batch.global, arguments, &work);
+    }
+}
+
+/* ======== src/hip/kernels.h ======== */
+
+/* Turns the rows into kernels. */
+
+#define CUBEMMI_KERNEL_LINKAGE static
+
+/* ======== src/gpu/kernels.h ======== */
+
+/* What a row becomes: a check at build time, a thin kernel, and an entry of the table. */
+
+#define CUBEMMI_ROW_CONFIG(...) cubemmi_expand(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__))
+
+/* Only a warpgroup tile has an instruction to spell out and hand down. */
+#define CUBEMMI_PRELUDE_reg(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_vec(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_mma(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_cmma(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_interleaved(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_bounce(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_wgmma(instruction, inputs, n)                  \
+    CUBEMMI_DEVICE void instruction(cubemmi_wgmma_operands operands) { \
+        CUBEMMI_WGMMA_##inputs(operands, n);                           \
+    }
+#define CUBEMMI_INSTRUCTION_mma(instruction) NULL
+#define CUBEMMI_INSTRUCTION_wgmma(instruction) instruction
+#define CUBEMMI_ROW_PRELUDE(instruction, inputs, flavor, algorithm, m, n, ...) \
+    CUBEMMI_PRELUDE_##flavor(instruction, inputs, n)
+
+/* A kernel names its algorithm's body, since choosing among them by a constant would triple the build time. */
+#define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, CUBEMMI_ADDRESS_OF(arguments))
+#define CUBEMMI_BODY_multistage(instruction) cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments))
+#define CUBEMMI_BODY_persistent(instruction) cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction)
+#define CUBEMMI_BODY_simple(instruction) cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_simple_sum)
+#define CUBEMMI_BODY_double(instruction) cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum)
+#define CUBEMMI_BODY_ordered(instruction) cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum)
+#define CUBEMMI_BODY_specialized(instruction) \
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_specialized_sum)
+#define CUBEMMI_BODY_naive(instruction) cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments))
+#define CUBEMMI_BODY_perpendicular(instruction) cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments))
+#define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) \
+    CUBEMMI_BODY_##algorithm(CUBEMMI_INSTRUCTION_##flavor(instruction))
+
+/* An invalid row fails the one assertion that names its rule. */
+#define CUBEMMI_ASSERT_RULE(row, name, status, message) \
+    CUBEMMI_STATIC_ASSERT(broken != CUBEMMI_RULE_##name, "row " row " breaks rule " #name);
+#define CUBEMMI_CHECK_ROW(...)                                                                                       \
+    CUBEMMI_HOST void CUBEMMI_ROW_SYMBOL(_check, __VA_ARGS__)(void) {                                                \
+        CUBEMMI_CONSTANT cubemmi_rule broken = cubemmi_validate_anywhere(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)).broken; \
+        CUBEMMI_RULES(CUBEMMI_ASSERT_RULE, CUBEMMI_ROW_NAME(__VA_ARGS__))                                            \
+    }
+
+/* The kernel is empty for a target that lacks its instructions, or has other planes. */
+#define CUBEMMI_DEFINE_ROW(...)                                                                              \
+    CUBEMMI_CHECK_ROW(__VA_ARGS__)                                                                           \
+    CUBEMMI_ROW_PRELUDE(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__)                          \
+    CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                             \
+                                          CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                         \
+        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                   \
+        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                      \
+        CUBEMMI_CONSTANT bool compiled = config.global.stage.tile.plane_size == CUBEMMI_TARGET_PLANE_SIZE && \
+                                         !((config.global.features | config.global.stage.tile.features) &    \
+                                           ~cubemmi_features_of_target(CUBEMMI_TARGET));                     \
+        if (compiled) CUBEMMI_ROW_BODY(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__);          \
+    }
+
+#define CUBEMMI_ROW_ENTRY(...)                                            \
+    {{CUBEMMI_ROW_NAME(__VA_ARGS__), CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)}, \
+     CUBEMMI_ROW_CONFIG(__VA_ARGS__),                                     \
+     CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)},
+
+CUBEMMI_HIP_ROWS(CUBEMMI_DEFINE_ROW)
+
+/* ======== src/hip/runtime.h ======== */
+
+/* The vendor layer's host side: facts about the device, and launches. It goes by return values alone. */
+
+CUBEMMI_HOST cubemm_status cubemmi_check(hipError_t result, const char *doing, cubemm_error *error) {
+    const bool absent = result == hipErrorNoDevice || result == hipErrorInvalidDevice ||
+                        result == hipErrorInsufficientDriver || result == hipErrorNoBinaryForGpu ||
+                        result == hipErrorInvalidDeviceFunction || result == hipErrorSharedObjectInitFailed;
+    if (result == hipSuccess) return CUBEMM_OK;
+    return CUBEMMI_FAIL(error,
+                        absent                          ? CUBEMM_UNAVAILABLE
+                        : result == hipErrorOutOfMemory ? CUBEMM_OUT_OF_MEMORY
+                                                        : CUBEMM_BACKEND_ERROR,
+                        "HIP failed %s: %s", doing, hipGetErrorString(result));
+}
+
+/* Never launched. Its bound tells the host which target's code this device got. */
+#define CUBEMMI_TARGETS(X) X(900, 1) X(908, 2) X(910, 3) X(942, 4) X(1030, 5) X(1100, 6)
+#define CUBEMMI_BOUND_IF(target, planes) CUBEMMI_TARGET == (target) ? 64 * (planes):
+static CUBEMMI_KERNEL(CUBEMMI_TARGETS(CUBEMMI_BOUND_IF) 0, 1) cubemmi_target_probe(void) {}
+#undef CUBEMMI_BOUND_IF
+
+CUBEMMI_HOST int cubemmi_target_of_bound(int units) {
+#define CUBEMMI_TARGET_IF(target, planes) units == 64 * (planes) ? (target):
+    return CUBEMMI_TARGETS(CUBEMMI_TARGET_IF) 0;
+#undef CUBEMMI_TARGET_IF
+}
+
+typedef struct cubemmi_gpu {
+    int ordinal;
+    cubemmi_device device;
+} cubemmi_gpu;
+
+CUBEMMI_HOST cubemm_status cubemmi_query_gpu(cubemmi_gpu *gpu, cubemm_error *error) {
+    cubemmi_device *const device = &gpu->device;
+    int cache = 0, kilohertz = 0, memory_kilohertz = 0, bus_bits = 0;
+    const struct {
+        hipDeviceAttribute_t attribute;
+        int *value;
+    } queries[] = {{hipDeviceAttributeWarpSize, &device->plane_size},
+                   {hipDeviceAttributeMaxThreadsPerBlock, &device->max_cube_units},
+                   {hipDeviceAttributeMaxSharedMemoryPerBlock, &device->max_shared_bytes},
+                   {hipDeviceAttributeMultiprocessorCount, &device->multiprocessors},
+                   {hipDeviceAttributeL2CacheSize, &cache},
+                   {hipDeviceAttributeClockRate, &kilohertz},
+                   {hipDeviceAttributeMemoryClockRate, &memory_kilohertz},
+                   {hipDeviceAttributeMemoryBusWidth, &bus_bits}};
+    hipFuncAttributes probe = CUBEMM_ZERO;
+    for (size_t i = 0; i < sizeof queries / sizeof *queries; i++)
+        CUBEMMI_TRY(cubemmi_check(hipDeviceGetAttribute(queries[i].value, queries[i].attribute, gpu->ordinal),
+                                  "to describe the device", error));
+    CUBEMMI_TRY(cubemmi_check(hipFuncGetAttributes(&probe, (const void *)cubemmi_target_probe),
+                              "to load this build's code for the device", error));
+    const int target = cubemmi_target_of_bound(probe.maxThreadsPerBlock);
+    if (!target || cubemmi_plane_size_of_target(target) != device->plane_size)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build's code is not for the device's planes of %d units",
+                            device->plane_size);
+    device->features = cubemmi_features_of_target(target);
+    device->architecture = target;
+    device->multiprocessor_shared_bytes = device->max_shared_bytes;
+    device->cache_bytes = cache;
+    device->megahertz = cubemmi_max(kilohertz / 1000, 1);
+    device->memory_bytes_per_microsecond =
+        cubemmi_max(memory_kilohertz / 1000 * (bus_bits / 4), 1);        /* two transfers a clock */
+    device->max_cubes.x = UINT32_MAX / (uint32_t)device->max_cube_units; /* an axis counts its units in 32 bits */
+    device->max_cubes.y = device->max_cubes.z = UINT16_MAX;
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_current_ordinal(int *ordinal, cubemm_error *error) {
+    return cubemmi_check(hipGetDevice(ordinal), "to find a device", error);
+}
+
+
+/* ======== src/gpu/devices.h ======== */
+
+/* Remembers what each device offers. */
+
+/* A race between threads only repeats the query: the first to finish writes the slot, once. */
+#if defined(_MSC_VER)
+#include <intrin.h>
+#define CUBEMMI_READ_STATE(state) _InterlockedOr(state, 0)
+#define CUBEMMI_CHANGE_STATE(state, from, to) (_InterlockedCompareExchange(state, to, from) == (from))
+#else
+#define CUBEMMI_READ_STATE(state) __atomic_load_n(state, __ATOMIC_ACQUIRE)
+#define CUBEMMI_CHANGE_STATE(state, from, to) __sync_bool_compare_and_swap(state, from, to)
+#endif
+
+CUBEMMI_HOST cubemm_status cubemmi_current_gpu(cubemmi_gpu *gpu, cubemm_error *error) {
+    enum { EMPTY, WRITING, READY, SLOTS = 64 };
+    static cubemmi_gpu known[SLOTS];
+    static long states[SLOTS];
+    memset(gpu, 0, sizeof *gpu);
+    CUBEMMI_TRY(cubemmi_current_ordinal(&gpu->ordinal, error));
+    const int slot = gpu->ordinal;
+    if (slot < SLOTS && CUBEMMI_READ_STATE(&states[slot]) == READY) {
+        *gpu = known[slot];
+        return CUBEMM_OK;
+    }
+    CUBEMMI_TRY(cubemmi_query_gpu(gpu, error));
+    if (slot < SLOTS && CUBEMMI_CHANGE_STATE(&states[slot], EMPTY, WRITING)) {
+        known[slot] = *gpu;
+        (void)CUBEMMI_CHANGE_STATE(&states[slot], WRITING, READY);
+    }
+    return CUBEMM_OK;
+}
+
+/* Code for an AMD GPU is for that one alone, so no build can be better. */
+CUBEMMI_HOST const char *cubemmi_advice(const cubemm_problem *problem, const cubemmi_device *device) {
+    (void)problem, (void)device;
+    return NULL;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch(cubemmi_function kernel, void *argument, cubemmi_launch_shape shape,
+                                          const cubemmi_gpu *gpu, const cubemm_options *options) {
+    const dim3 cubes((uint32_t)shape.cubes.x, (uint32_t)shape.cubes.y, (uint32_t)shape.cubes.z),
+        units((uint32_t)shape.units);
+    (void)gpu;
+    return cubemmi_check(hipLaunchKernel((const void *)kernel, cubes, units, &argument, (size_t)shape.shared_bytes,
+                                         (hipStream_t)options->stream),
+                         "to launch a kernel", options->error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_entry(const cubemmi_entry *entry, cubemmi_arguments *arguments,
+                                                cubemmi_launch_shape shape, const cubemmi_gpu *gpu,
+                                                const cubemm_options *options) {
+    return cubemmi_launch((cubemmi_function)entry->function, arguments, shape, gpu, options);
+}
+
+/* ======== src/gpu/passes.h ======== */
+
+/* The two passes over memory that may come before and after a product. Each unit takes every so-manyth task. */
+
+enum { CUBEMMI_PASS_UNITS = 256 };
+
+/* Copies an input into aligned rows. Both views have their rows along the destination's. */
+typedef struct cubemmi_repacking {
+    cubemmi_view from, to;
+    int64_t tasks;
+    /* Neighbouring tasks fill `run` vectors of a row and then move down: a whole row, or one sector if transposing. */
+    cubemmi_divisor run, rows, runs;
+    cubemmi_batch_shape batch;
+} cubemmi_repacking;
+
+/* One launch does both inputs' tasks, though either may have none. */
+typedef struct cubemmi_repack_arguments {
+    cubemmi_repacking lhs, rhs;
+} cubemmi_repack_arguments;
+
+/* Adds up the partial outputs of a split, of which there may be none, and applies the epilogue. */
+typedef struct cubemmi_finish_arguments {
+    cubemmi_epilogue epilogue;
+    const char *partials; /* dense: splits, batches, rows, columns */
+    int64_t tasks;
+    int splits;
+    cubemm_type accumulator;
+    cubemmi_divisor cols, rows;
+    cubemmi_batch_shape batch;
+} cubemmi_finish_arguments;
+
+CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repacking *input, int64_t task, cubemm_type type) {
+    const cubemmi_view *const from = &input->from, *const to = &input->to;
+    const int64_t in_run = cubemmi_peel(&task, &input->run, false), row = cubemmi_peel(&task, &input->rows, false);
+    const int64_t vector = cubemmi_peel(&task, &input->runs, false) * input->run.value + in_run;
+    const int64_t col = vector * (CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
+    const cubemmi_batch_index batch = cubemmi_unflatten(task, &input->batch, false);
+    const char *const source = cubemmi_matrix_of(from, batch) + row * from->row_stride + col * from->col_stride;
+    cubemmi_store_global(
+        cubemmi_matrix_of(to, batch) + row * to->row_stride + vector * CUBEMMI_VECTOR_BYTES,
+        cubemmi_gather(source, from->col_stride, cubemmi_left_of(from->cols, col), type, type, CUBEMMI_VECTOR_BYTES),
+        CUBEMMI_VECTOR_BYTES);
+}
+
+CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *arguments, int64_t task, cubemm_type type) {
+    enum { TOGETHER = 8 };
+    const int size = cubemmi_size_of(type);
+    cubemmi_number sum = CUBEMM_ZERO;
+    CUBEMMI_ROLLED
+    for (int first = 0; first < arguments->splits; first += TOGETHER) {
+        cubemmi_vector parts[TOGETHER];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < TOGETHER; i++)
+            parts[i] = cubemmi_load_global(arguments->partials + ((first + i) * arguments->tasks + task) * size, size,
+                                           first + i < arguments->splits);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < TOGETHER; i++) sum = cubemmi_add(type, sum, cubemmi_unpack(parts[i].words, 0, type));
+    }
+    const int64_t col = cubemmi_peel(&task, &arguments->cols, false),
+                  row = cubemmi_peel(&task, &arguments->rows, false);
+    const cubemmi_target target =
+        cubemmi_target_of(&arguments->epilogue, cubemmi_unflatten(task, &arguments->batch, false), 0);
+    cubemmi_write_element(sum, type, &arguments->epilogue, target, row, col);
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_first_task(void) {
+    return (int64_t)cubemmi_cluster() * CUBEMMI_PASS_UNITS + cubemmi_unit();
+}
+CUBEMMI_DEVICE int64_t cubemmi_task_stride(void) {
+    return (int64_t)cubemmi_cluster_count() * CUBEMMI_PASS_UNITS;
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
+    cubemmi_repack(CUBEMMI_PARAMETER cubemmi_repack_arguments arguments) {
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    int64_t task = cubemmi_first_task();
+    CUBEMMI_ROLLED
+    for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
+        const cubemmi_repacking *const input = is_rhs ? &arguments.rhs : &arguments.lhs;
+        const int size = cubemmi_size_of(input->from.type);
+        for (; task < input->tasks; task += cubemmi_task_stride()) {
+            if (size == 1) cubemmi_repack_vector(input, task, CUBEMM_U8);
+            if (size == 2) cubemmi_repack_vector(input, task, CUBEMM_F16);
+            if (size == 4) cubemmi_repack_vector(input, task, CUBEMM_I32);
+            if (size == 8) cubemmi_repack_vector(input, task, CUBEMM_F64);
+        }
+        task -= input->tasks;
+    }
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
+    cubemmi_finish(CUBEMMI_PARAMETER cubemmi_finish_arguments arguments) {
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    for (int64_t task = cubemmi_first_task(); task < arguments.tasks; task += cubemmi_task_stride()) {
+        if (arguments.accumulator == CUBEMM_F32) cubemmi_finish_element(&arguments, task, CUBEMM_F32);
+        if (arguments.accumulator == CUBEMM_F64) cubemmi_finish_element(&arguments, task, CUBEMM_F64);
+        if (arguments.accumulator == CUBEMM_I32) cubemmi_finish_element(&arguments, task, CUBEMM_I32);
+        if (arguments.accumulator == CUBEMM_I64) cubemmi_finish_element(&arguments, task, CUBEMM_I64);
+    }
+}
+
+/* ======== src/gpu/encode.h ======== */
+
+/* Translates a job into a kernel's arguments. */
+
+CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_operand *operand, int64_t rows,
+                                            int64_t cols) {
+    const int size = cubemmi_size_of(operand->type);
+    cubemmi_view view = {(char *)(uintptr_t)data,
+                         rows,
+                         cols,
+                         operand->row_stride * size,
+                         operand->col_stride * size,
+                         {0},
+                         operand->type,
+                         0,
+                         0,
+                         false,
+                         false};
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
+        view.batch_strides[axis] = operand->batch_strides[axis] * size;
+    return view;
+}
+
+CUBEMMI_HOST cubemmi_view cubemmi_input_view(const char *data, const cubemmi_input *input, int64_t k) {
+    cubemmi_view view = cubemmi_make_view(data, &input->operand, input->extent, k);
+    view.k_major = input->k_major;
+    view.vectorized = input->rows.vectorized;
+    view.vector_bytes = input->rows.element_stride == 1 ? input->rows.alignment : 0;
+    /* A copy's address must be aligned even if it reads nothing, and a lone row's stride can be anything. */
+    if (input->rows.count == 1) *(input->k_major ? &view.row_stride : &view.col_stride) = 0;
+    return view;
+}
+
+CUBEMMI_HOST cubemmi_batch_shape cubemmi_make_batch_shape(int rank, const int64_t *extents) {
+    cubemmi_batch_shape shape = CUBEMM_ZERO;
+    shape.rank = rank;
+    for (int axis = 0; axis + 1 < rank; axis++) shape.extents[axis] = cubemmi_make_divisor(extents[axis]);
+    return shape;
+}
+
+CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) {
+    const cubemmi_number number = {type == CUBEMM_F32 ? (float)value : 0,
+                                   type == CUBEMM_I32 ? (uint32_t)(int32_t)value : 0, value,
+                                   type == CUBEMM_I64 ? (uint64_t)(int64_t)value : 0};
+    return number;
+}
+
+CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *problem, char *out, const char *bias) {
+    const cubemm_type accumulator = cubemmi_accumulator_of(problem->lhs.type),
+                      usual = cubemmi_usual_out_of(problem->lhs.type);
+    cubemmi_epilogue epilogue = CUBEMM_ZERO;
+    epilogue.out = cubemmi_make_view(out, &problem->out, problem->m, problem->n);
+    epilogue.out.vectorized = cubemmi_rows_in(problem, problem->out, problem->m, problem->n).vectorized;
+    epilogue.bias = cubemmi_make_view(bias, &problem->bias, problem->m, problem->n);
+    epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
+    epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
+    epilogue.unscaled = problem->alpha == 1;
+    epilogue.usual =
+        epilogue.unscaled && problem->beta == 0 && problem->out.type == usual &&
+        (!bias || (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1));
+    epilogue.reads_out = problem->beta != 0;
+    return epilogue;
+}
+
+/* Writes bare sums to the workspace, for cubemmi_finish. */
+CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem *problem, char *partials) {
+    const cubemm_operand dense = {cubemmi_accumulator_of(problem->lhs.type),
+                                  CUBEMMI_VECTOR_BYTES,
+                                  problem->n,
+                                  1,
+                                  {0},
+                                  0,
+                                  0,
+                                  CUBEMM_ZERO},
+                         absent = CUBEMM_ZERO;
+    cubemm_problem bare = *problem;
+    int64_t elements = problem->m * problem->n;
+    bare.out = dense;
+    bare.bias = absent;
+    bare.alpha = 1;
+    bare.beta = 0;
+    for (int axis = 0; axis < problem->batch_rank; axis++) {
+        bare.out.batch_strides[axis] = elements;
+        elements *= problem->batch_shape[axis];
+    }
+    cubemmi_epilogue epilogue = cubemmi_make_epilogue(&bare, partials, NULL);
+    epilogue.split_stride = elements * cubemmi_size_of(dense.type);
+    epilogue.out.vectorized = epilogue.out.vectorized && epilogue.split_stride % CUBEMMI_VECTOR_BYTES == 0;
+    return epilogue;
+}
+
+CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                            const cubemmi_device *device) {
+    const int64_t rows = cubemmi_ceil_div(job->block_rows, schedule->cluster_m),
+                  band = cubemmi_min64(schedule->band, rows);
+    cubemmi_grid grid = CUBEMM_ZERO;
+    grid.item_cols = cubemmi_ceil_div(job->block_cols, schedule->cluster_n);
+    grid.items = rows * grid.item_cols * schedule->workspace_splits * job->problem->batches;
+    grid.steps = cubemmi_ceil_div(job->steps, (int64_t)schedule->cluster_splits * schedule->workspace_splits);
+    grid.last_band = (rows - 1) / band;
+    grid.matrix_items = cubemmi_make_divisor(rows * grid.item_cols);
+    grid.band_items = cubemmi_make_divisor(band * grid.item_cols);
+    grid.band_rows = cubemmi_make_divisor(band);
+    grid.last_band_rows = cubemmi_make_divisor(rows - grid.last_band * band);
+    grid.workspace_splits = cubemmi_make_divisor(schedule->workspace_splits);
+    grid.cluster_m = schedule->cluster_m;
+    grid.cluster_n = schedule->cluster_n;
+    grid.cluster_splits = schedule->cluster_splits;
+    grid.batch = cubemmi_make_batch_shape(job->problem->batch_rank, job->problem->batch_shape);
+    if (cubemmi_takes_mapping(job->entry->config.global.algorithm))
+        grid.mapper = cubemmi_map_job(job, schedule, device);
+    return grid;
+}
+
+/* Prefetching delays the loads behind it, so it is only for weights that are likely to be cold. */
+CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
+    enum { DIRECT_STEPS = 1, RINGS = 1 };
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    if (!cubemmi_is_skinny(job->problem)) return 0;
+    return global->algorithm == CUBEMM_ALGORITHM_DIRECT ? DIRECT_STEPS : RINGS * global->stages;
+}
+
+CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *problem, const cubemmi_input *input,
+                                                      const char *from, char *to) {
+    const cubemmi_input copy = cubemmi_repacked(problem, input);
+    const cubemm_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    const cubemm_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
+    const int64_t vectors = target.row_stride * cubemmi_size_of(target.type) / CUBEMMI_VECTOR_BYTES;
+    cubemmi_repacking repacking = CUBEMM_ZERO;
+    int64_t extents[CUBEMM_MAX_BATCH_RANK];
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
+        extents[axis] = source.batch_strides[axis] ? problem->batch_shape[axis] : 1;
+    repacking.from = cubemmi_make_view(from, &source, input->rows.count, input->rows.length);
+    repacking.to = cubemmi_make_view(to, &target, input->rows.count, input->rows.length);
+    repacking.tasks = target.end_byte / CUBEMMI_VECTOR_BYTES;
+    repacking.run = cubemmi_make_divisor(source.row_stride == 1 ? 2 : vectors);
+    repacking.rows = cubemmi_make_divisor(input->rows.count);
+    repacking.runs = cubemmi_make_divisor(vectors / repacking.run.value);
+    repacking.batch = cubemmi_make_batch_shape(problem->batch_rank, extents);
+    return repacking;
+}
+
+/* ======== src/gpu/launch.h ======== */
+
+/* Queues a plan's kernels: any repacking, the product, and the sum of its partial outputs. */
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_pass(cubemmi_function function, void *arguments, int64_t tasks,
+                                               const cubemmi_gpu *gpu, const cubemm_options *options) {
+    const cubemmi_launch_shape shape = {
+        {cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), 16 * (int64_t)gpu->device.multiprocessors), 1, 1},
+        1,
+        CUBEMMI_PASS_UNITS,
+        0};
+    return cubemmi_launch(function, arguments, shape, gpu, options);
+}
+
+/* Copies the inputs that the schedule names, and points the data at the copies. */
+CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                                 cubemmi_data *data, char *lhs_copy, char *rhs_copy,
+                                                 const cubemmi_gpu *gpu, const cubemm_options *options) {
+    cubemmi_repack_arguments arguments = CUBEMM_ZERO;
+    if (schedule->repack_lhs) {
+        arguments.lhs = cubemmi_make_repacking(job->problem, &job->lhs, data->lhs, lhs_copy);
+        data->lhs = lhs_copy;
+    }
+    if (schedule->repack_rhs) {
+        arguments.rhs = cubemmi_make_repacking(job->problem, &job->rhs, data->rhs, rhs_copy);
+        data->rhs = rhs_copy;
+    }
+    return cubemmi_launch_pass((cubemmi_function)cubemmi_repack, &arguments, arguments.lhs.tasks + arguments.rhs.tasks,
+                               gpu, options);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, const cubemmi_data *data,
+                                                 const char *partials, int splits, const cubemmi_gpu *gpu,
+                                                 const cubemm_options *options) {
+    cubemmi_finish_arguments arguments = {cubemmi_make_epilogue(problem, data->out, data->bias),
+                                          partials,
+                                          problem->batches * problem->m * problem->n,
+                                          splits,
+                                          cubemmi_accumulator_of(problem->lhs.type),
+                                          cubemmi_make_divisor(problem->n),
+                                          cubemmi_make_divisor(problem->m),
+                                          cubemmi_make_batch_shape(problem->batch_rank, problem->batch_shape)};
+    return cubemmi_launch_pass((cubemmi_function)cubemmi_finish, &arguments, arguments.tasks, gpu, options);
+}
+
+/* Without a mapping, a line of clusters, which is folded if it is too long for one axis. */
+CUBEMMI_HOST cubemmi_launch_shape cubemmi_shape_of(const cubemmi_batch_config *config, const cubemmi_grid *grid,
+                                                   const cubemmi_device *device) {
+    const int cluster_cubes = grid->cluster_m * grid->cluster_n * grid->cluster_splits;
+    int64_t clusters = config->persistent ? grid->items : cubemmi_ceil_div(grid->items, config->teams);
+    if (config->persistent && grid->cluster_splits == 1)
+        clusters = cubemmi_min64(
+            clusters, cubemmi_max(device->multiprocessors * cubemmi_resident_cubes(config, device) / cluster_cubes, 1));
+    const int64_t folds = cubemmi_ceil_div(clusters, device->max_cubes.x);
+    const cubemmi_cubes line = {cubemmi_ceil_div(clusters, folds), cluster_cubes, folds};
+    const cubemmi_launch_shape shape = {cubemmi_takes_mapping(config->global.algorithm) ? grid->mapper.grid : line,
+                                        cluster_cubes, config->units, config->shared_bytes};
+    return shape;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                                  const cubemmi_data *data, char *partials, const cubemmi_gpu *gpu,
+                                                  const cubemm_options *options) {
+    const cubemmi_batch_config *const config = &job->entry->config;
+    const cubemm_problem *const problem = job->problem;
+    const bool swapped = job->entry->kernel.blueprint.swapped;
+    cubemmi_arguments arguments = CUBEMM_ZERO;
+    arguments.grid = cubemmi_make_grid(job, schedule, &gpu->device);
+    *(swapped ? &arguments.rhs : &arguments.lhs) = cubemmi_input_view(data->lhs, &job->lhs, problem->k);
+    *(swapped ? &arguments.lhs : &arguments.rhs) = cubemmi_input_view(data->rhs, &job->rhs, problem->k);
+    (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
+        (int)cubemmi_min64(arguments.grid.steps, cubemmi_prefetch_steps(job));
+    arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
+                                                        : cubemmi_make_epilogue(problem, data->out, data->bias);
+    arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
+    CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
+
+    return cubemmi_launch_entry(job->entry, &arguments, cubemmi_shape_of(config, &arguments.grid, &gpu->device), gpu,
+                                options);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_data data, const cubemmi_gpu *gpu,
+                                               const cubemm_options *options) {
+    const cubemm_problem *const problem = &plan->problem;
+    const cubemm_schedule *const schedule = &plan->schedule;
+    if (!plan->kernel)
+        return problem->batches ? cubemmi_launch_finish(problem, &data, NULL, 0, gpu, options) : CUBEMM_OK;
+    cubemmi_job job = cubemmi_make_job((const cubemmi_entry *)plan->kernel, problem), repacked = job;
+    cubemmi_apply_repacking(&repacked, schedule);
+    const cubemmi_workspace_layout layout = cubemmi_lay_out_workspace(&repacked, schedule);
+    char *const workspace =
+        (char *)options->workspace + (layout.size ? -(uintptr_t)options->workspace % CUBEMMI_WORKSPACE_ALIGNMENT : 0);
+    if (schedule->repack_lhs || schedule->repack_rhs)
+        CUBEMMI_TRY(cubemmi_launch_repack(&job, schedule, &data, workspace, workspace + layout.rhs, gpu, options));
+    CUBEMMI_TRY(cubemmi_launch_product(&repacked, schedule, &data, workspace + layout.partials, gpu, options));
+    if (schedule->workspace_splits == 1) return CUBEMM_OK;
+    return cubemmi_launch_finish(problem, &data, workspace + layout.partials, schedule->workspace_splits, gpu, options);
+}
+
+/* ======== src/gpu/calls.h ======== */
+
+/* What a GPU back end's public functions do, given its table. */
+
+/* Completes a plan of which only the problem is set. */
+CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
+                                              const cubemm_options *options) {
+    CUBEMMI_TRY(cubemmi_select(plan, table, &gpu->device, options));
+    plan->advice = cubemmi_advice(&plan->problem, &gpu->device);
+    plan->device = gpu->ordinal;
+    plan->backend = table.backend;
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_gpu_plan(cubemmi_table table, cubemm_plan *plan, double alpha, cubemm_tensor lhs,
+                                            cubemm_tensor rhs, double beta, cubemm_tensor out,
+                                            const cubemm_options *options) {
+    cubemm_plan made = CUBEMM_ZERO;
+    cubemmi_gpu gpu;
+    options = cubemmi_begin_call(options);
+    if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
+    *plan = made;
+    CUBEMMI_TRY(cubemmi_make_problem(&made.problem, alpha, &lhs, &rhs, beta, &out, options));
+    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
+    CUBEMMI_TRY(cubemmi_gpu_choose(table, &made, &gpu, options));
+    *plan = made;
+    return CUBEMM_OK;
+}
+
+/* Lowers the operand's alignment to the data's, and returns whether that changed it. */
+CUBEMMI_HOST bool cubemmi_realign(cubemm_operand *operand, const void *data) {
+    if (cubemmi_alignment_of(data) >= operand->alignment) return false;
+    operand->alignment = cubemmi_alignment_of(data);
+    return true;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_gpu_run(cubemmi_table table, const cubemm_plan *plan, const void *lhs,
+                                           const void *rhs, void *out, const cubemm_options *options) {
+    cubemm_plan again = CUBEMM_ZERO;
+    cubemmi_data data;
+    cubemmi_gpu gpu;
+    options = cubemmi_begin_call(options);
+    CUBEMMI_TRY(cubemmi_check_plan(plan, table.backend, options->error));
+    CUBEMMI_TRY(cubemmi_bind(&data, &plan->problem, lhs, rhs, out, options));
+    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
+    again.problem = plan->problem;
+    bool stale = gpu.ordinal != plan->device || options->workspace_size < plan->workspace_size;
+    stale |= cubemmi_realign(&again.problem.lhs, data.lhs);
+    stale |= cubemmi_realign(&again.problem.rhs, data.rhs);
+    stale |= cubemmi_realign(&again.problem.out, data.out);
+    stale |= cubemmi_realign(&again.problem.bias, data.bias);
+    if (stale) {
+        cubemm_options choosing = *options;
+        choosing.kernel = plan->forced ? plan->kernel : NULL;
+        choosing.strategy = NULL;
+        choosing.blueprint = NULL;
+        choosing.schedule = plan->forced ? &plan->schedule : NULL;
+        CUBEMMI_TRY(cubemmi_gpu_choose(table, &again, &gpu, &choosing));
+    }
+    return cubemmi_launch_plan(stale ? &again : plan, data, &gpu, options);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_gpu_gemm(cubemmi_table table, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
+                                            double beta, cubemm_tensor out, const cubemm_options *options) {
+    cubemm_plan plan;
+    cubemm_options scaled;
+    options = cubemmi_options_with_scales(&scaled, options, &lhs, &rhs);
+    CUBEMMI_TRY(cubemmi_gpu_plan(table, &plan, alpha, lhs, rhs, beta, out, options));
+    return cubemmi_gpu_run(table, &plan, lhs.data, rhs.data, out.data, options);
+}
+
+/* ======== src/hip/calls.h ======== */
+
+/* The public functions. */
+
+/* The last entry is empty, so that a build with every type left out still has an array. */
+static CUBEMMI_CONSTANT cubemmi_entry cubemmi_hip_table[] = {CUBEMMI_HIP_ROWS(CUBEMMI_ROW_ENTRY) CUBEMM_ZERO};
+
+CUBEMM_API int cubemm_hip_kernel_count(void) {
+    return (int)(sizeof cubemmi_hip_table / sizeof *cubemmi_hip_table) - 1;
+}
+
+CUBEMM_API const cubemm_kernel *cubemm_hip_kernel(int index) {
+    return index >= 0 && index < cubemm_hip_kernel_count() ? &cubemmi_hip_table[index].kernel : NULL;
+}
+
+CUBEMMI_HOST cubemmi_table cubemmi_hip_kernels(void) {
+    const cubemmi_table table = {CUBEMM_BACKEND_HIP, cubemmi_hip_table, cubemm_hip_kernel_count(),
+                                 0 CUBEMMI_HIP_CATALOGUE(CUBEMMI_ONE_MORE)};
+    return table;
+}
+
+CUBEMM_API cubemm_status cubemm_hip_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
+                                              double beta, cubemm_tensor out, const cubemm_options *options) {
+    return cubemmi_gpu_plan(cubemmi_hip_kernels(), plan, alpha, lhs, rhs, beta, out, options);
+}
+
+CUBEMM_API cubemm_status cubemm_hip_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
+                                        const cubemm_options *options) {
+    return cubemmi_gpu_run(cubemmi_hip_kernels(), plan, lhs, rhs, out, options);
+}
+
+CUBEMM_API cubemm_status cubemm_hip_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta,
+                                         cubemm_tensor out, const cubemm_options *options) {
+    return cubemmi_gpu_gemm(cubemmi_hip_kernels(), alpha, lhs, rhs, beta, out, options);
+}
+
+CUBEMM_API cubemm_status cubemm_hip_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
+                                           const cubemm_options *options) {
+    return cubemm_hip_gemm(1, lhs, rhs, 0, out, options);
+}
+#endif

@@ -1,0 +1,19 @@
+/* As cubemm_matmul and cubemm_gemm, on device memory. They return once the work is queued on options->stream. */
+CUBEMM_API cubemm_status cubemm_hip_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
+                                           const cubemm_options *options);
+CUBEMM_API cubemm_status cubemm_hip_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta,
+                                         cubemm_tensor out, const cubemm_options *options);
+
+/* Plans that call for the current device, using at most options->workspace_size bytes of workspace. */
+CUBEMM_API cubemm_status cubemm_hip_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
+                                              double beta, cubemm_tensor out, const cubemm_options *options);
+
+/* Runs a plan on this data. Of the options it reads bias.data, the stream, the workspace and error. If the data is
+ * less aligned or the workspace smaller than planned, or the device another, it chooses again; a forced kernel that
+ * no longer fits is an error. */
+CUBEMM_API cubemm_status cubemm_hip_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
+                                        const cubemm_options *options);
+
+/* The kernels in this build, including those that the device cannot run. An index out of range gives NULL. */
+CUBEMM_API int cubemm_hip_kernel_count(void);
+CUBEMM_API const cubemm_kernel *cubemm_hip_kernel(int index);

@@ -1,0 +1,103 @@
+/* cubemm_hip.h: cubemm on AMD GPUs. It needs cubemm.h beside it, and links only the HIP runtime. Its kernels are those
+ * of cubemm_cuda.h, over another vendor layer. They have been emulated and compiled, but have not run on AMD hardware.
+ *
+ * In one .hip file:            #define CUBEMM_IMPLEMENTATION       (or CUBEMM_HIP_IMPLEMENTATION, if another file
+ *                              #include "cubemm_hip.h"              already holds cubemm.h's implementation)
+ * Any C or C++ file can include it plainly, with no HIP headers. Build with `hipcc -O2 -std=c++17 app.hip`, adding
+ * --offload-arch for any GPU that is not in this machine.
+ *
+ *     cubemm_options options = CUBEMM_ZERO;
+ *     options.stream = stream;
+ *     cubemm_tensor x = cubemm_row_major(device_inputs, CUBEMM_BF16, m, k);
+ *     cubemm_tensor w = cubemm_transposed(cubemm_row_major(device_weights, CUBEMM_BF16, n, k));
+ *     cubemm_tensor y = cubemm_row_major(device_outputs, CUBEMM_BF16, m, n);
+ *     if (cubemm_hip_matmul(x, w, y, &options) != CUBEMM_OK) ...
+ *
+ * Types, shapes and errors are as in cubemm.h. A call runs on the current device, asynchronously on options.stream, and
+ * never allocates or synchronises. options.workspace is optional: it speeds up unaligned operands, and small outputs
+ * with a long K. gfx908, gfx90a, gfx94x and gfx11 use their matrix cores, and other targets ordinary multiply-adds.
+ *
+ * Define before including the implementation:
+ *     CUBEMM_HIP_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
+ *     CUBEMM_HIP_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
+ *     CUBEMM_ALL_KERNELS                                       add kernels for every options.strategy that AMD can run
+ *     CUBEMM_HIP_ROWS(X)                                       add kernels of your own, as for CUDA
+ *
+ * This file is generated from src/ by src/generate.
+ */
+#if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMM_HIP_IMPLEMENTATION)
+#define CUBEMM_HIP_IMPLEMENTATION
+#endif
+#if defined(CUBEMM_HIP_IMPLEMENTATION) && !defined(CUBEMMI_INTERNALS)
+#define CUBEMMI_INTERNALS
+#endif
+#include "cubemm.h"
+
+#ifndef CUBEMM_HIP_H
+#define CUBEMM_HIP_H
+CUBEMMI_BEGIN_C
+#include "api/hip.h"
+CUBEMMI_END_C
+#endif
+
+/* The GPU's choice of kernel and schedule. It is plain C, so it can be tested with no GPU compiler. */
+#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_CONFIG_INCLUDED)
+#define CUBEMMI_GPU_CONFIG_INCLUDED
+#include "config/mapping.h"
+#include "config/schedule.h"
+#include "config/cost.h"
+#include "config/row.h"
+#include "config/row_text.h"
+#include "config/lookup.h"
+#include "config/selection.h"
+#endif
+
+#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_TABLE_INCLUDED)
+#define CUBEMMI_GPU_TABLE_INCLUDED
+#include "hip/catalogue.h"
+#include "hip/table.h"
+#endif
+
+#if defined(CUBEMM_HIP_IMPLEMENTATION) && !defined(CUBEMMI_HIP_IMPLEMENTATION_INCLUDED)
+#define CUBEMMI_HIP_IMPLEMENTATION_INCLUDED
+#include "hip/unit.h"
+#include "hip/absent.h"
+#include "hip/mma.h"
+#include "gpu/number.h"
+#include "gpu/arguments.h"
+#include "gpu/stage/memory.h"
+#include "gpu/tile/accumulator.h"
+#include "gpu/tile/register.h"
+#include "gpu/tile/plane_vec.h"
+#include "gpu/tile/mma.h"
+#include "gpu/tile/matrix_core.h"
+#include "gpu/tile/cmma.h"
+#include "gpu/tile/tile.h"
+#include "gpu/stage/bands.h"
+#include "gpu/stage/partition.h"
+#include "gpu/global/epilogue.h"
+#include "gpu/global/strip_writer.h"
+#include "gpu/global/tile_writer.h"
+#include "gpu/global/window.h"
+#include "gpu/global/multistage_loader.h"
+#include "gpu/global/loader.h"
+#include "gpu/global/direct.h"
+#include "gpu/global/naive.h"
+#include "gpu/global/perpendicular.h"
+#include "gpu/global/multistage.h"
+#include "gpu/batch/order.h"
+#include "gpu/global/ring.h"
+#include "gpu/global/team.h"
+#include "gpu/global/simple.h"
+#include "gpu/global/double.h"
+#include "gpu/global/specialized.h"
+#include "gpu/batch/one_to_one.h"
+#include "gpu/batch/spans.h"
+#include "hip/kernels.h"
+#include "hip/runtime.h"
+#include "gpu/passes.h"
+#include "gpu/encode.h"
+#include "gpu/launch.h"
+#include "gpu/calls.h"
+#include "hip/calls.h"
+#endif

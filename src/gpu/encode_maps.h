@@ -1,0 +1,45 @@
+/* Describes a job's operands to TMA. */
+
+/* A broadcast batch axis gets extent 1. TMA wants a stride even for such axes, and any aligned one will do. */
+CUBEMMI_HOST cubemmi_map_shape cubemmi_make_map_shape(const cubemm_problem *problem, const cubemmi_view *view,
+                                                      const cubemmi_rows *rows) {
+    const int size = cubemmi_size_of(view->type);
+    cubemmi_map_shape shape = CUBEMM_ZERO;
+    shape.data = view->data;
+    shape.element_size = size;
+    shape.extents[0] = (uint64_t)rows->length;
+    shape.extents[1] = (uint64_t)rows->count;
+    shape.byte_strides[0] =
+        (uint64_t)(rows->count > 1 ? rows->stride * size : cubemmi_round_up(rows->length * size, CUBEMMI_VECTOR_BYTES));
+    for (int axis = 0; axis < CUBEMMI_TMA_BATCH_RANK; axis++) {
+        shape.extents[2 + axis] = view->batch_strides[axis] ? (uint64_t)problem->batch_shape[axis] : 1;
+        shape.byte_strides[1 + axis] =
+            view->batch_strides[axis] ? (uint64_t)view->batch_strides[axis] : shape.byte_strides[0];
+    }
+    return shape;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, const cubemmi_job *job,
+                                               const cubemmi_gpu *gpu, cubemm_error *error) {
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    const cubemm_problem *const problem = job->problem;
+    for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
+        const cubemmi_input *const input = is_rhs != job->entry->kernel.blueprint.swapped ? &job->rhs : &job->lhs;
+        const cubemmi_stage_memory memory =
+            cubemmi_in_layout(is_rhs ? global->stage.rhs : global->stage.lhs, input->k_major);
+        if (!cubemmi_loads_by_tma(global, is_rhs)) continue;
+        cubemmi_map_shape shape =
+            cubemmi_make_map_shape(problem, is_rhs ? &arguments->rhs : &arguments->lhs, &input->rows);
+        shape.to_tf32 = global->stage.tile.precision == CUBEMM_PRECISION_TF32;
+        shape.unswizzled = !memory.swizzle;
+        shape.box_bytes = cubemmi_panel_bytes(memory);
+        shape.box_rows = cubemmi_outer_of(memory) / (is_rhs ? arguments->grid.cluster_m : arguments->grid.cluster_n);
+        CUBEMMI_TRY(cubemmi_encode_map(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, &shape, gpu, error));
+    }
+    if (!arguments->epilogue.by_tma) return CUBEMM_OK;
+    const cubemmi_rows rows = cubemmi_rows_in(problem, problem->out, problem->m, problem->n);
+    cubemmi_map_shape shape = cubemmi_make_map_shape(problem, &arguments->epilogue.out, &rows);
+    shape.box_bytes = cubemmi_store_box_width(global->writer, problem->out.type);
+    shape.box_rows = CUBEMMI_PLANE_ROWS;
+    return cubemmi_encode_map(&arguments->out_map, &shape, gpu, error);
+}

@@ -1,0 +1,113 @@
+/* The HIP kernels; config/row.h explains the columns. There are rows for planes of 64 units and of 32, and a target
+ * compiles only its own. With no asynchronous copies, the double algorithm hides the loads, by holding them in
+ * registers. */
+
+enum { CUBEMMI_PLANE_SIZE = 64 }; /* unless a row says otherwise */
+
+/* A target is 908, 910 (gfx90a), 942 or 1100 and its kin, or one without matrix cores that we know: 900 or 1030. */
+CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
+    if (target == 910 || target == 942) return CUBEMMI_FEATURE_MFMA | CUBEMMI_FEATURE_MFMA_F64;
+    return target == 908 ? (uint32_t)CUBEMMI_FEATURE_MFMA : target == 1100 ? (uint32_t)CUBEMMI_FEATURE_WMMA : 0;
+}
+
+CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
+    return target < 1000 ? 64 : 32;
+}
+
+/* clang-format off */
+/* Nothing here reads a stage transposed quickly, so the loader does the turning. */
+#define CUBEMMI_ALONG_K CUBEMMI_BOTH_INPUTS(orientation, CUBEMM_ORIENTATION_ALONG_K), row.rhs_staging.tile_order = CUBEMM_ORDER_COL_MAJOR
+#define CUBEMMI_ON_MFMA CUBEMMI_ALONG_K, CUBEMMI_SWIZZLED(128)
+#define CUBEMMI_ON_WMMA CUBEMMI_ALONG_K, CUBEMMI_PLANES_OF(32), CUBEMMI_TILE(16, 16, 16), CUBEMMI_SWIZZLED(32)
+#define CUBEMMI_ON_UNITS(P) CUBEMMI_ALONG_K, CUBEMMI_PLANES_OF(P), CUBEMMI_SWIZZLED(128)
+
+/* K is 64 bytes of T, and K2 twice that. */
+#define CUBEMMI_MFMA_ROWS(X, T, K, K2) \
+    X(T, mma, double, 128, 128, K,  2, 2, 2, mfma, (CUBEMMI_ON_MFMA)) \
+    X(T, mma, double,  64,  64, K2, 2, 2, 2, mfma, (CUBEMMI_ON_MFMA)) \
+    X(T, mma, double,  16,  64, K2, 1, 4, 2, mfma, (CUBEMMI_ON_MFMA))
+#define CUBEMMI_WMMA_ROW(X, T) \
+    X(T, mma, double,  64,  64, 32, 2, 2, 2, wmma, (CUBEMMI_ON_WMMA))
+#define CUBEMMI_WMMA_ROWS(X, T) \
+    X(T, mma, double, 128, 128, 32, 4, 2, 2, wmma, (CUBEMMI_ON_WMMA)) \
+    CUBEMMI_WMMA_ROW(X, T) \
+    X(T, mma, double,  16,  64, 64, 1, 4, 2, wmma, (CUBEMMI_ON_WMMA))
+#define CUBEMMI_UNIT_ROWS(X, T) \
+    X(T, reg, double,  64,  64, 16, 16, 16, 2, w64, (CUBEMMI_ON_UNITS(64))) \
+    X(T, reg, double,  64,  64, 16, 16, 16, 2, w32, (CUBEMMI_ON_UNITS(32)))
+#define CUBEMMI_LARGE_UNIT_ROWS(X, T) \
+    X(T, reg, double, 128, 128,  8, 16, 16, 2, w64, (CUBEMMI_ON_UNITS(64))) \
+    X(T, reg, double, 128, 128,  8, 16, 16, 2, w32, (CUBEMMI_ON_UNITS(32))) \
+    CUBEMMI_UNIT_ROWS(X, T)
+/* K is a vector of T for each of 32 lanes, K2 twice that, and K4 twice again. */
+#define CUBEMMI_GEMV_ROWS(X, T, K, K2, K4) \
+    X(T, vec, direct,         1,  8, K4, 1,   4, 1, w64, ()) \
+    X(T, vec, direct,         4,  8, K4, 1,   4, 1, w64, ()) \
+    X(T, reg, perpendicular,  1, K2, K2, 1,  64, 1, w64, ()) \
+    X(T, vec, direct,         1,  8, K4, 1,   4, 1, w32, (CUBEMMI_PLANES_OF(32))) \
+    X(T, vec, direct,         4,  8, K4, 1,   4, 1, w32, (CUBEMMI_PLANES_OF(32))) \
+    X(T, reg, perpendicular,  1, K2, K,  1,  64, 1, w32, (CUBEMMI_PLANES_OF(32)))
+
+#define CUBEMMI_HALF_ROWS(X, T) \
+    CUBEMMI_MFMA_ROWS(X, T, 32, 64) CUBEMMI_WMMA_ROWS(X, T) CUBEMMI_LARGE_UNIT_ROWS(X, T) \
+    CUBEMMI_GEMV_ROWS(X, T, 256, 512, 1024)
+#define CUBEMMI_F32_ROWS(X) \
+    CUBEMMI_MFMA_ROWS(X, f32, 16, 32) CUBEMMI_LARGE_UNIT_ROWS(X, f32) CUBEMMI_GEMV_ROWS(X, f32, 128, 256, 512)
+#define CUBEMMI_F64_ROWS(X) \
+    CUBEMMI_MFMA_ROWS(X, f64, 8, 16) CUBEMMI_UNIT_ROWS(X, f64) CUBEMMI_GEMV_ROWS(X, f64, 64, 128, 256)
+/* MFMA has no unsigned bytes. */
+#define CUBEMMI_BYTE_ROWS(X) \
+    CUBEMMI_MFMA_ROWS(X, i8, 64, 128) CUBEMMI_WMMA_ROWS(X, i8) CUBEMMI_UNIT_ROWS(X, i8) \
+    CUBEMMI_WMMA_ROW(X, u8)   CUBEMMI_UNIT_ROWS(X, u8) \
+    CUBEMMI_WMMA_ROW(X, i8u8) CUBEMMI_UNIT_ROWS(X, i8u8) \
+    CUBEMMI_WMMA_ROW(X, u8i8) CUBEMMI_UNIT_ROWS(X, u8i8)
+#define CUBEMMI_WIDE_INTEGERS(X) \
+    CUBEMMI_UNIT_ROWS(X, i16) CUBEMMI_UNIT_ROWS(X, u16) CUBEMMI_UNIT_ROWS(X, i32) CUBEMMI_UNIT_ROWS(X, i64)
+/* clang-format on */
+
+/* Each of these is its argument, unless those rows are compiled out. */
+#if defined(CUBEMM_HIP_NO_F16) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_F16(...)
+#else
+#define CUBEMMI_IF_F16(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_HIP_NO_BF16) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_BF16(...)
+#else
+#define CUBEMMI_IF_BF16(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_HIP_NO_F32) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_F32(...)
+#else
+#define CUBEMMI_IF_F32(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_HIP_NO_F64) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_F64(...)
+#else
+#define CUBEMMI_IF_F64(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_HIP_NO_I8) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_I8(...)
+#else
+#define CUBEMMI_IF_I8(...) __VA_ARGS__
+#endif
+#if defined(CUBEMM_HIP_NO_INT) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_INT(...)
+#else
+#define CUBEMMI_IF_INT(...) __VA_ARGS__
+#endif
+#if !defined(CUBEMM_HIP_ROWS)
+#define CUBEMM_HIP_ROWS(X)
+#endif
+
+/* clang-format off */
+#define CUBEMMI_HIP_CATALOGUE(X) CUBEMMI_IF_ALL( \
+    CUBEMMI_IF_F16(CUBEMMI_CORE_STRATEGIES(X, mfma, CUBEMMI_ON_MFMA) CUBEMMI_CORE_STRATEGIES(X, wmma, CUBEMMI_ON_WMMA)) \
+    CUBEMMI_IF_F32(CUBEMMI_PLAIN_STRATEGIES(X, w64, 64, 256) CUBEMMI_PLAIN_STRATEGIES(X, w32, 32, 128)))
+#define CUBEMMI_HIP_ROWS(X) \
+    CUBEMMI_IF_BF16(CUBEMMI_HALF_ROWS(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_HALF_ROWS(X, f16)) \
+    CUBEMMI_IF_F32(CUBEMMI_F32_ROWS(X)) CUBEMMI_IF_F64(CUBEMMI_F64_ROWS(X)) CUBEMMI_IF_I8(CUBEMMI_BYTE_ROWS(X)) \
+    CUBEMMI_IF_INT(CUBEMMI_WIDE_INTEGERS(X)) CUBEMM_HIP_ROWS(X) CUBEMMI_HIP_CATALOGUE(X)
+/* clang-format on */
+
+CUBEMMI_HIP_ROWS(CUBEMMI_DEFINE_BLUEPRINT)

@@ -560,10 +560,14 @@ CUBEMMI_END_C
 #include <string.h>
 
 /* A pure function of its arguments. GPU compilers also run it in kernels, and at build time to check their rows. */
-#if defined(__CUDACC__)
+#if defined(__CUDA_ARCH__)
 #define CUBEMMI_PURE static constexpr __host__ __device__ __forceinline__ CUBEMMI_MAYBE_UNUSED
-#elif defined(__HIP__) && __cplusplus >= 201402L
+#elif defined(__CUDACC__)
+#define CUBEMMI_PURE static constexpr __host__ __device__ CUBEMMI_MAYBE_UNUSED
+#elif defined(__HIP_DEVICE_COMPILE__) && __cplusplus >= 201402L
 #define CUBEMMI_PURE static constexpr __attribute__((host, device, always_inline)) CUBEMMI_MAYBE_UNUSED
+#elif defined(__HIP__) && __cplusplus >= 201402L
+#define CUBEMMI_PURE static constexpr __attribute__((host, device)) CUBEMMI_MAYBE_UNUSED
 #else
 #define CUBEMMI_PURE static inline CUBEMMI_MAYBE_UNUSED
 #endif
@@ -685,7 +689,7 @@ typedef enum cubemmi_scaling {
     X(CUBEMM_UE4M3, "ue4m3", 1, CUBEMM_NO_TYPE)
 
 #define CUBEMMI_NAME_IF(id, name, bytes, accumulator) type == (id) ? (name):
-#define CUBEMMI_SIZE_IF(id, name, bytes, accumulator) type == (id) ? (bytes):
+#define CUBEMMI_SIZE_CODE(id, name, bytes, accumulator) | (uint64_t)((bytes) == 8 ? 4 : (bytes) / 2 + 1) << 3 * (id)
 #define CUBEMMI_ACCUMULATOR_IF(id, name, bytes, accumulator) type == (id) ? (accumulator):
 #define CUBEMMI_FORMAT_NAME_IF(id, name, values, bytes, alignment, scaling) type == (id) ? #name:
 #define CUBEMMI_VALUES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (values):
@@ -699,9 +703,12 @@ CUBEMMI_PURE bool cubemmi_is_fp8(cubemm_type type) {
 CUBEMMI_HOST const char *cubemmi_name_of(cubemm_type type) {
     return CUBEMMI_TYPES(CUBEMMI_NAME_IF) CUBEMMI_FORMATS(CUBEMMI_FORMAT_NAME_IF) "invalid";
 }
-/* 0 for a packed type. */
+/* 0 for a packed type. Kernels ask so often that a chain of tests would slow their build, so it reads 3 bits of a word.
+ */
 CUBEMMI_PURE int cubemmi_size_of(cubemm_type type) {
-    return CUBEMMI_TYPES(CUBEMMI_SIZE_IF) cubemmi_is_fp8(type);
+    const uint64_t codes = (uint64_t)1 << 3 * CUBEMM_E4M3 | (uint64_t)1
+                                                                << 3 * CUBEMM_E5M2 CUBEMMI_TYPES(CUBEMMI_SIZE_CODE);
+    return (uint32_t)type > CUBEMM_UE4M3 ? 0 : 1 << (codes >> 3 * type & 7) >> 1;
 }
 CUBEMMI_PURE int cubemmi_block_values(cubemm_type type) {
     return CUBEMMI_FORMATS(CUBEMMI_VALUES_IF) 1;
@@ -720,7 +727,7 @@ CUBEMMI_PURE cubemm_type cubemmi_accumulator_of(cubemm_type type) {
 }
 
 #undef CUBEMMI_NAME_IF
-#undef CUBEMMI_SIZE_IF
+#undef CUBEMMI_SIZE_CODE
 #undef CUBEMMI_ACCUMULATOR_IF
 #undef CUBEMMI_FORMAT_NAME_IF
 #undef CUBEMMI_VALUES_IF
@@ -769,30 +776,44 @@ CUBEMMI_PURE bool cubemmi_can_output(cubemm_type input, cubemm_type out) {
 
 /* Numbers from their bits, on the host and on a GPU. Every format is little-endian, and so is every back end. */
 
-#if defined(__CUDACC__) || defined(__HIPCC__)
+#if defined(__CUDACC__)
 #define CUBEMMI_SHARED static __host__ __device__ __forceinline__ CUBEMMI_MAYBE_UNUSED
+#elif defined(__HIP__)
+#define CUBEMMI_SHARED static inline __attribute__((host, device, always_inline)) CUBEMMI_MAYBE_UNUSED
 #else
 #define CUBEMMI_SHARED CUBEMMI_FORCE_INLINE
 #endif
 
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#if defined(__HIP__)
+#define CUBEMMI_COPY_BITS __builtin_memcpy /* HIP's own comes only with its headers */
+#else
+#define CUBEMMI_COPY_BITS memcpy
+#endif
+
+#if defined(__CUDA_ARCH__)
 #define CUBEMMI_SHARED_UNROLL _Pragma("unroll")
+#elif defined(__HIP_DEVICE_COMPILE__)
+#define CUBEMMI_SHARED_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define CUBEMMI_SHARED_UNROLL
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 /* A GPU's memcpy from a pointer to bytes loads them one by one. */
 #define CUBEMMI_READ_ALIGNED(type, variable, bytes) ((variable) = *(const type *)(bytes))
 #else
-#define CUBEMMI_SHARED_UNROLL
-#define CUBEMMI_READ_ALIGNED(type, variable, bytes) memcpy(&(variable), bytes, sizeof(type))
+#define CUBEMMI_READ_ALIGNED(type, variable, bytes) CUBEMMI_COPY_BITS(&(variable), bytes, sizeof(type))
 #endif
 
 CUBEMMI_SHARED uint32_t cubemmi_bits_of(float value) {
     uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
+    CUBEMMI_COPY_BITS(&bits, &value, sizeof bits);
     return bits;
 }
 
 CUBEMMI_SHARED float cubemmi_float_of(uint32_t bits) {
     float value;
-    memcpy(&value, &bits, sizeof value);
+    CUBEMMI_COPY_BITS(&value, &bits, sizeof value);
     return value;
 }
 

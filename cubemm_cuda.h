@@ -3206,7 +3206,7 @@ typedef struct cubemmi_tile_fragments {
 CUBEMMI_DEVICE cubemmi_position cubemmi_partition_origin(cubemmi_stage_config stage, int plane) {
     const uint32_t index = (uint32_t)(stage.tile.units == 1 ? plane * stage.tile.plane_size + cubemmi_lane() : plane);
     const cubemmi_position origin = {
-        (int)(index / (uint32_t)stage.partitions.n) * stage.partition.m * stage.tile.size.m,
+        (int)(index / (uint32_t)stage.partitions.n * (uint32_t)(stage.partition.m * stage.tile.size.m)),
         (int)(index % (uint32_t)stage.partitions.n) * stage.partition.n * stage.tile.size.n};
     return origin;
 }
@@ -3616,7 +3616,7 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
         uint32_t words[2];
         CUBEMMI_UNROLL
         for (int i = 0; i < 2; i++) {
-            uint32_t choices[2] = {0, 0};
+            uint32_t choices[4] = CUBEMM_ZERO;
             cubemmi_pack(choices, 0, type, cubemmi_get_sum(sums, type, first + index + i));
             cubemmi_pack(choices, 1, type, cubemmi_get_sum(sums, type, first + (index ^ 8) + i));
             words[i] = odd ? choices[1] : choices[0];

@@ -2685,7 +2685,7 @@ typedef struct cubemmi_tile_fragments {
 CUBEMMI_DEVICE cubemmi_position cubemmi_partition_origin(cubemmi_stage_config stage, int plane) {
     const uint32_t index = (uint32_t)(stage.tile.units == 1 ? plane * stage.tile.plane_size + cubemmi_lane() : plane);
     const cubemmi_position origin = {
-        (int)(index / (uint32_t)stage.partitions.n) * stage.partition.m * stage.tile.size.m,
+        (int)(index / (uint32_t)stage.partitions.n * (uint32_t)(stage.partition.m * stage.tile.size.m)),
         (int)(index % (uint32_t)stage.partitions.n) * stage.partition.n * stage.tile.size.n};
     return origin;
 }

@@ -3,10 +3,14 @@
 #include <string.h>
 
 /* A pure function of its arguments. GPU compilers also run it in kernels, and at build time to check their rows. */
-#if defined(__CUDACC__)
+#if defined(__CUDA_ARCH__)
 #define CUBEMMI_PURE static constexpr __host__ __device__ __forceinline__ CUBEMMI_MAYBE_UNUSED
-#elif defined(__HIP__) && __cplusplus >= 201402L
+#elif defined(__CUDACC__)
+#define CUBEMMI_PURE static constexpr __host__ __device__ CUBEMMI_MAYBE_UNUSED
+#elif defined(__HIP_DEVICE_COMPILE__) && __cplusplus >= 201402L
 #define CUBEMMI_PURE static constexpr __attribute__((host, device, always_inline)) CUBEMMI_MAYBE_UNUSED
+#elif defined(__HIP__) && __cplusplus >= 201402L
+#define CUBEMMI_PURE static constexpr __attribute__((host, device)) CUBEMMI_MAYBE_UNUSED
 #else
 #define CUBEMMI_PURE static inline CUBEMMI_MAYBE_UNUSED
 #endif

@@ -16,7 +16,7 @@
     X(CUBEMM_UE4M3, "ue4m3", 1, CUBEMM_NO_TYPE)
 
 #define CUBEMMI_NAME_IF(id, name, bytes, accumulator) type == (id) ? (name):
-#define CUBEMMI_SIZE_IF(id, name, bytes, accumulator) type == (id) ? (bytes):
+#define CUBEMMI_SIZE_CODE(id, name, bytes, accumulator) | (uint64_t)((bytes) == 8 ? 4 : (bytes) / 2 + 1) << 3 * (id)
 #define CUBEMMI_ACCUMULATOR_IF(id, name, bytes, accumulator) type == (id) ? (accumulator):
 #define CUBEMMI_FORMAT_NAME_IF(id, name, values, bytes, alignment, scaling) type == (id) ? #name:
 #define CUBEMMI_VALUES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (values):
@@ -30,9 +30,12 @@ CUBEMMI_PURE bool cubemmi_is_fp8(cubemm_type type) {
 CUBEMMI_HOST const char *cubemmi_name_of(cubemm_type type) {
     return CUBEMMI_TYPES(CUBEMMI_NAME_IF) CUBEMMI_FORMATS(CUBEMMI_FORMAT_NAME_IF) "invalid";
 }
-/* 0 for a packed type. */
+/* 0 for a packed type. Kernels ask so often that a chain of tests would slow their build, so it reads 3 bits of a word.
+ */
 CUBEMMI_PURE int cubemmi_size_of(cubemm_type type) {
-    return CUBEMMI_TYPES(CUBEMMI_SIZE_IF) cubemmi_is_fp8(type);
+    const uint64_t codes = (uint64_t)1 << 3 * CUBEMM_E4M3 | (uint64_t)1
+                                                                << 3 * CUBEMM_E5M2 CUBEMMI_TYPES(CUBEMMI_SIZE_CODE);
+    return (uint32_t)type > CUBEMM_UE4M3 ? 0 : 1 << (codes >> 3 * type & 7) >> 1;
 }
 CUBEMMI_PURE int cubemmi_block_values(cubemm_type type) {
     return CUBEMMI_FORMATS(CUBEMMI_VALUES_IF) 1;
@@ -51,7 +54,7 @@ CUBEMMI_PURE cubemm_type cubemmi_accumulator_of(cubemm_type type) {
 }
 
 #undef CUBEMMI_NAME_IF
-#undef CUBEMMI_SIZE_IF
+#undef CUBEMMI_SIZE_CODE
 #undef CUBEMMI_ACCUMULATOR_IF
 #undef CUBEMMI_FORMAT_NAME_IF
 #undef CUBEMMI_VALUES_IF

@@ -2,7 +2,4 @@
  * from vendor/ if it is there, and else from src/. */
 #define CUBEMM_ALL_KERNELS
 #define CUBEMM_CUDA_IMPLEMENTATION
-#if !defined(__clang__)
-#pragma GCC diagnostic ignored "-Warray-bounds" /* cubemmi_fill_wide_box never gets f64, but gcc cannot tell */
-#endif
 #include "vendor/cubemm_cuda.h"

@@ -1,29 +1,43 @@
 /* Numbers from their bits, on the host and on a GPU. Every format is little-endian, and so is every back end. */
 
-#if defined(__CUDACC__) || defined(__HIPCC__)
+#if defined(__CUDACC__)
 #define CUBEMMI_SHARED static __host__ __device__ __forceinline__ CUBEMMI_MAYBE_UNUSED
+#elif defined(__HIP__)
+#define CUBEMMI_SHARED static inline __attribute__((host, device, always_inline)) CUBEMMI_MAYBE_UNUSED
 #else
 #define CUBEMMI_SHARED CUBEMMI_FORCE_INLINE
 #endif
 
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#if defined(__HIP__)
+#define CUBEMMI_COPY_BITS __builtin_memcpy /* HIP's own comes only with its headers */
+#else
+#define CUBEMMI_COPY_BITS memcpy
+#endif
+
+#if defined(__CUDA_ARCH__)
 #define CUBEMMI_SHARED_UNROLL _Pragma("unroll")
+#elif defined(__HIP_DEVICE_COMPILE__)
+#define CUBEMMI_SHARED_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define CUBEMMI_SHARED_UNROLL
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 /* A GPU's memcpy from a pointer to bytes loads them one by one. */
 #define CUBEMMI_READ_ALIGNED(type, variable, bytes) ((variable) = *(const type *)(bytes))
 #else
-#define CUBEMMI_SHARED_UNROLL
-#define CUBEMMI_READ_ALIGNED(type, variable, bytes) memcpy(&(variable), bytes, sizeof(type))
+#define CUBEMMI_READ_ALIGNED(type, variable, bytes) CUBEMMI_COPY_BITS(&(variable), bytes, sizeof(type))
 #endif
 
 CUBEMMI_SHARED uint32_t cubemmi_bits_of(float value) {
     uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
+    CUBEMMI_COPY_BITS(&bits, &value, sizeof bits);
     return bits;
 }
 
 CUBEMMI_SHARED float cubemmi_float_of(uint32_t bits) {
     float value;
-    memcpy(&value, &bits, sizeof value);
+    CUBEMMI_COPY_BITS(&value, &bits, sizeof value);
     return value;
 }
 

@@ -113,7 +113,7 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
         uint32_t words[2];
         CUBEMMI_UNROLL
         for (int i = 0; i < 2; i++) {
-            uint32_t choices[2] = {0, 0};
+            uint32_t choices[4] = CUBEMM_ZERO;
             cubemmi_pack(choices, 0, type, cubemmi_get_sum(sums, type, first + index + i));
             cubemmi_pack(choices, 1, type, cubemmi_get_sum(sums, type, first + (index ^ 8) + i));
             words[i] = odd ? choices[1] : choices[0];

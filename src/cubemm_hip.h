@@ -62,6 +62,7 @@ CUBEMMI_END_C
 #define CUBEMMI_HIP_IMPLEMENTATION_INCLUDED
 #include "hip/unit.h"
 #include "hip/absent.h"
+#include "hip/vectors.h"
 #include "hip/mma.h"
 #include "gpu/number.h"
 #include "gpu/arguments.h"

@@ -1,17 +1,6 @@
 /* The vendor layer: a plane's matrix-core instructions, on a tile of 16x16. With MFMA a lane has 4 sums and 4 words of
  * each input, which takes several instructions. With WMMA it has 8 sums and 16 elements of each, which takes one. */
 
-typedef _Float16 __attribute__((ext_vector_type(4))) cubemmi_f16x4;
-typedef _Float16 __attribute__((ext_vector_type(16))) cubemmi_f16x16;
-typedef int16_t __attribute__((ext_vector_type(2))) cubemmi_bf16x2;
-typedef int16_t __attribute__((ext_vector_type(4))) cubemmi_bf16x4;
-typedef int16_t __attribute__((ext_vector_type(16))) cubemmi_bf16x16;
-typedef float __attribute__((ext_vector_type(4))) cubemmi_f32x4;
-typedef float __attribute__((ext_vector_type(8))) cubemmi_f32x8;
-typedef double __attribute__((ext_vector_type(4))) cubemmi_f64x4;
-typedef int32_t __attribute__((ext_vector_type(4))) cubemmi_i32x4;
-typedef int32_t __attribute__((ext_vector_type(8))) cubemmi_i32x8;
-
 /* sums = instruction(lhs, rhs, sums), on each piece of the inputs in turn. */
 #define CUBEMMI_ACCUMULATE(sums_type, piece_type, pieces, instruction)  \
     do {                                                                \

@@ -27,12 +27,13 @@ static int draw_count_up_to(int most) {
     return count <= most ? count : 1;
 }
 
-static cubemm_size draw_tile(const cubemm_blueprint *blueprint) {
+static cubemm_size draw_tile(const cubemm_blueprint *blueprint, bool amd) {
     const int size = blueprint->precision == CUBEMM_PRECISION_FLEX32 ? 2 : (int)cubemm_type_size(blueprint->lhs);
     const int lanes = blueprint->plane_size, vector = 16 / size, rows = ONE_OF(8, 16, 16, 32),
               few = draw_count_up_to(8);
     cubemm_size tile = {4, ONE_OF(2, 4), 1};
     if (blueprint->flavor == CUBEMM_FLAVOR_MMA) tile = (cubemm_size){16, 8, 2 * vector};
+    if (blueprint->flavor == CUBEMM_FLAVOR_MMA && amd) tile = (cubemm_size){16, 16, lanes == 64 ? 4 * vector : 16};
     if (blueprint->flavor == CUBEMM_FLAVOR_CMMA) tile = (cubemm_size){rows, 256 / rows, size == 4 ? 8 : 16};
     if (blueprint->flavor == CUBEMM_FLAVOR_WGMMA) tile = (cubemm_size){64, 8 * draw_count_up_to(32), 2 * vector};
     if (blueprint->flavor == CUBEMM_FLAVOR_PLANE_VEC) tile = (cubemm_size){1, few, lanes * vector};
@@ -45,10 +46,10 @@ static cubemm_size draw_tile(const cubemm_blueprint *blueprint) {
     return tile;
 }
 
-static void draw_tiling(cubemm_blueprint *blueprint) {
+static void draw_tiling(cubemm_blueprint *blueprint, bool amd) {
     const int most_partitions = blueprint->flavor == CUBEMM_FLAVOR_REGISTER ? 64 : 4;
     cubemm_tiling *const tiling = &blueprint->tiling;
-    tiling->tile = draw_tile(blueprint);
+    tiling->tile = draw_tile(blueprint, amd);
     tiling->partition.m = draw_count_up_to(8);
     tiling->partition.n = draw_count_up_to(16);
     tiling->partition.k = draw_count_up_to(tiling->tile.k == 1 ? 32 : 8);
@@ -84,13 +85,14 @@ static void draw_loader_settings(cubemm_blueprint *blueprint, const outline *giv
     blueprint->preloads = one_in(3);
 }
 
-outline draw_outline(int plane_size) {
-    outline self = {.plane_size = plane_size};
+outline draw_outline(int plane_size, bool amd) {
+    outline self = {.plane_size = plane_size, .amd = amd};
     self.flavor = (cubemm_flavor)(1 + draw_below(CUBEMM_FLAVOR_BOUNCE));
     self.algorithm = (cubemm_algorithm)(1 + draw_below(CUBEMM_ALGORITHM_PERPENDICULAR));
     self.lhs_loader = (cubemm_loader)draw_below(CUBEMM_LOADER_TMA + 1);
     self.rhs_loader = one_in(2) ? self.lhs_loader : (cubemm_loader)draw_below(CUBEMM_LOADER_TMA + 1);
     if (self.algorithm == CUBEMM_ALGORITHM_ORDERED && !one_in(8)) self.lhs_loader = CUBEMM_LOADER_ORDERED;
+    if (amd && one_in(2)) self.flavor = CUBEMM_FLAVOR_MMA;
     /* The persistent algorithm has the most to go wrong, and the fewest valid blueprints. */
     if (one_in(12)) {
         self.algorithm = CUBEMM_ALGORITHM_PERSISTENT;
@@ -105,7 +107,7 @@ cubemm_blueprint draw_blueprint(const outline *given) {
     blueprint.lhs = (cubemm_type)(CUBEMM_F32 + draw_below(CUBEMM_U64));
     blueprint.rhs = cubemm_type_size(blueprint.lhs) == 1 ? (cubemm_type)ONE_OF(CUBEMM_I8, CUBEMM_U8) : blueprint.lhs;
     if (blueprint.lhs == CUBEMM_F32 || one_in(16)) blueprint.precision = (cubemm_precision)draw_below(3);
-    draw_tiling(&blueprint);
+    draw_tiling(&blueprint, given->amd);
     blueprint.stages = ONE_OF(1, 1, 1, 2, 2, 2, 3, 4, 5, 13);
     blueprint.teams = one_in(4) ? 2 + draw_below(3) : 1;
     blueprint.swapped = one_in(given->flavor == CUBEMM_FLAVOR_WGMMA ? 3 : 16);

@@ -12,9 +12,10 @@ typedef struct outline {
     cubemm_algorithm algorithm;
     cubemm_loader lhs_loader, rhs_loader;
     int plane_size;
+    bool amd;
 } outline;
 
-outline draw_outline(int plane_size);
+outline draw_outline(int plane_size, bool amd);
 cubemm_blueprint draw_blueprint(const outline *given);
 /* Whether one block is quick to emulate. */
 bool is_affordable(const cubemm_blueprint *blueprint);

@@ -1,6 +1,6 @@
-/* A GPU in C. Linking it defines the functions of cubemm_cuda.h, which then run src/gpu's own code on this CPU.
- * A call returns when its kernels have ended. If one broke a rule of the hardware, the status is CUBEMM_BACKEND_ERROR
- * and the message names the unit and the cube. */
+/* A GPU in C. Linking it defines the functions of cubemm_cuda.h or cubemm_hip.h, which then run src/gpu's own code on
+ * this CPU. A call returns when its kernels have ended. If one broke a rule of the hardware, the status is
+ * CUBEMM_BACKEND_ERROR and the message names the unit and the cube. */
 #ifndef EMULATOR_H
 #define EMULATOR_H
 #include "cubemm.h"
@@ -10,6 +10,7 @@ enum { EMULATOR_PLAIN = 70, EMULATOR_SM75 = 75, EMULATOR_SM80 = 80, EMULATOR_SM9
 /* Each field starts as the environment variable beside it says, or else as shown. */
 typedef struct emulator_device {
     int target;           /* EMULATOR_TARGET=90a; or 90, 80, 75, or 70, which has no tensor cores */
+    int gfx;              /* EMULATOR_GFX=0; or 900, 908, 90a (910), 942, 1030 or 1100; see emulator_as_amd */
     int plane_size;       /* EMULATOR_PLANE_SIZE=32; or 64 */
     int multiprocessors;  /* EMULATOR_MULTIPROCESSORS=4 */
     int64_t max_cubes[3]; /* EMULATOR_MAX_CUBES_X=2147483647, EMULATOR_MAX_CUBES_Y=65535, EMULATOR_MAX_CUBES_Z=65535 */
@@ -17,6 +18,8 @@ typedef struct emulator_device {
 } emulator_device;
 
 emulator_device emulator_get_device(void);
+/* With that AMD target, its planes and its grid, and nothing that only NVIDIA has. */
+emulator_device emulator_as_amd(emulator_device device, int gfx);
 /* Not during a call. */
 void emulator_set_device(emulator_device device);
 

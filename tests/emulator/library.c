@@ -1,5 +1,11 @@
-/* The CUDA back end on the emulator. vendor/cubemm_cuda.h is a link to the root in src/, so each of its includes comes
- * from vendor/ if it is there, and else from src/. */
+/* A GPU back end on the emulator. The headers in vendor/ are links to the roots in src/, so each of their includes
+ * comes from vendor/ if it is there, and else from src/. */
 #define CUBEMM_ALL_KERNELS
+#define TEST_WITHOUT_RUNTIME
+#if defined(TEST_HIP)
+#define CUBEMM_HIP_IMPLEMENTATION
+#include "vendor/cubemm_hip.h"
+#else
 #define CUBEMM_CUDA_IMPLEMENTATION
 #include "vendor/cubemm_cuda.h"
+#endif

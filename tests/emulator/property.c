@@ -4,7 +4,8 @@
  * Each draw follows from its own seed alone, so `emulator-property 1 SEED` repeats it. */
 #define _DEFAULT_SOURCE /* for MAP_ANONYMOUS */
 #define CUBEMMI_INTERNALS
-#include "cubemm_cuda.h"
+#define TEST_WITHOUT_RUNTIME
+#include "tests/vendor.h"
 #include "draw.h"
 #include "emulator.h"
 #include "tests/conformance/job.h"
@@ -28,24 +29,34 @@ enum {
 #define ALGORITHM(X, name) X("the " #name " algorithm", b->algorithm == CUBEMM_ALGORITHM_##name)
 #define LOADER(X, name) X("the " #name " loader", cubemmi_takes_loaders(b->algorithm) && \
     (b->lhs_staging.loader == CUBEMM_LOADER_##name || b->rhs_staging.loader == CUBEMM_LOADER_##name))
-#define TRAITS(X) \
-    FLAVOR(X, REGISTER) FLAVOR(X, PLANE_VEC) FLAVOR(X, MMA) FLAVOR(X, WGMMA) FLAVOR(X, CMMA) FLAVOR(X, INTERLEAVED) \
-    ALGORITHM(X, DIRECT) ALGORITHM(X, MULTISTAGE) ALGORITHM(X, PERSISTENT) ALGORITHM(X, SIMPLE) ALGORITHM(X, DOUBLE) \
-    ALGORITHM(X, ORDERED) ALGORITHM(X, SPECIALIZED) ALGORITHM(X, NAIVE) ALGORITHM(X, PERPENDICULAR) \
-    LOADER(X, CYCLIC) LOADER(X, STRIDED) LOADER(X, TILEWISE) LOADER(X, ORDERED) LOADER(X, ASYNC_CYCLIC) \
-    LOADER(X, ASYNC_STRIDED) LOADER(X, TMA) \
+#define CORES(X, name, type) X(#name " of " #type, \
+    cubemmi_expand_tile(*b).cores == CUBEMMI_CORES_##name && b->lhs == CUBEMM_##type)
+#if defined(TEST_HIP)
+#define VENDOR_TRAITS(X) \
+    CORES(X, MFMA, F16) CORES(X, MFMA, BF16) CORES(X, MFMA, F32) CORES(X, MFMA, F64) CORES(X, MFMA, I8) \
+    CORES(X, WMMA, F16) CORES(X, WMMA, BF16) CORES(X, WMMA, I8) CORES(X, WMMA, U8)
+#else
+#define VENDOR_TRAITS(X) \
+    FLAVOR(X, WGMMA) FLAVOR(X, CMMA) ALGORITHM(X, PERSISTENT) ALGORITHM(X, SPECIALIZED) \
+    LOADER(X, ASYNC_CYCLIC) LOADER(X, ASYNC_STRIDED) LOADER(X, TMA) \
     X("a bounced lhs", b->lhs_staging.flavor == CUBEMM_FLAVOR_BOUNCE) \
     X("bounced sums", b->sums_flavor == CUBEMM_FLAVOR_BOUNCE) \
+    X("several teams", b->teams > 1) \
+    X("a swap", b->swapped) \
+    X("shared loads", s->cluster_m * s->cluster_n > 1) \
+    X("cluster splits", s->cluster_splits > 1)
+#endif
+#define TRAITS(X) VENDOR_TRAITS(X) \
+    FLAVOR(X, REGISTER) FLAVOR(X, PLANE_VEC) FLAVOR(X, MMA) FLAVOR(X, INTERLEAVED) \
+    ALGORITHM(X, DIRECT) ALGORITHM(X, MULTISTAGE) ALGORITHM(X, SIMPLE) ALGORITHM(X, DOUBLE) \
+    ALGORITHM(X, ORDERED) ALGORITHM(X, NAIVE) ALGORITHM(X, PERPENDICULAR) \
+    LOADER(X, CYCLIC) LOADER(X, STRIDED) LOADER(X, TILEWISE) LOADER(X, ORDERED) \
     X("a swizzle", b->lhs_staging.swizzle || b->rhs_staging.swizzle) \
     X("load-only planes", b->lhs_staging.load_only || b->rhs_staging.load_only) \
     X("no bounds", b->bounds == CUBEMM_BOUNDS_NONE) \
     X("terminating bounds", b->bounds == CUBEMM_BOUNDS_TERMINATE) \
     X("planes of 32", b->plane_size == 32) \
     X("planes of 64", b->plane_size == 64) \
-    X("several teams", b->teams > 1) \
-    X("a swap", b->swapped) \
-    X("shared loads", s->cluster_m * s->cluster_n > 1) \
-    X("cluster splits", s->cluster_splits > 1) \
     X("workspace splits", s->workspace_splits > 1) \
     X("repacking", s->repack_lhs || s->repack_rhs) \
     X("a mapping by partition", s->mapping.partition.m || s->mapping.partition.n || s->mapping.partition.batch) \
@@ -71,6 +82,7 @@ static void count_traits(const cubemm_blueprint *b, const cubemm_schedule *s) {
 
 static emulator_device draw_device(uint64_t seed) {
     static const int targets[] = {EMULATOR_SM75, EMULATOR_SM80, EMULATOR_SM90, EMULATOR_SM90A};
+    static const int amd_targets[] = {900, 908, 910, 910, 942, 1030, 1100, 1100};
     emulator_device device = emulator_get_device();
     device.plane_size = draw_below(4) ? 32 : 64;
     device.target = device.plane_size == 64 ? EMULATOR_PLAIN : draw_below(2) ? EMULATOR_SM90A : targets[draw_below(4)];
@@ -79,16 +91,16 @@ static emulator_device draw_device(uint64_t seed) {
     device.max_cubes[0] = draw_below(4) ? INT32_MAX : 16 * device.multiprocessors + draw_below(4);
     device.max_cubes[1] = draw_below(4) ? UINT16_MAX : 8 + draw_below(4);
     device.seed = seed;
-    return device;
+    return GPU_BACKEND == CUBEMM_BACKEND_HIP ? emulator_as_amd(device, amd_targets[draw_below(8)]) : device;
 }
 
 static cubemm_blueprint find_valid_blueprint(emulator_device device) {
     cubemmi_device limits = cubemmi_unlimited_device(device.plane_size);
-    limits.features = cubemmi_features_of_target(device.target);
+    limits.features = cubemmi_features_of_target(device.gfx ? device.gfx : device.target);
     limits.max_cube_units = 1024;
     limits.max_shared_bytes = (device.target >= EMULATOR_SM90 ? 227 : 64) * 1024;
     for (;;) {
-        const outline given = draw_outline(device.plane_size);
+        const outline given = draw_outline(device.plane_size, device.gfx);
         for (int i = 0; i < BLUEPRINT_TRIES; i++) {
             const cubemm_blueprint blueprint = draw_blueprint(&given);
             if (!cubemmi_validate(blueprint, limits).broken && is_affordable(&blueprint)) return blueprint;
@@ -105,10 +117,11 @@ static void run_draw(uint64_t seed) {
     const cubemm_blueprint blueprint = find_valid_blueprint(device);
     emulator_set_device(device);
     emulator_use_blueprints(&blueprint, 1);
-    report_begin("seed %llu, target %d, planes of %d: %s", (unsigned long long)seed, device.target, device.plane_size,
-                 cubemmi_spell_row(&blueprint).text);
+    report_begin("seed %llu, target %d, planes of %d: %s", (unsigned long long)seed,
+                 device.gfx ? device.gfx : device.target, device.plane_size,
+                 cubemmi_spell_row(&blueprint, CUBEMMI_PLANE_SIZE).text);
     for (int i = 0; i < CASE_TRIES && (status == CUBEMM_INVALID_CONFIG || status == CUBEMM_UNAVAILABLE); i++) {
-        const test_case test = draw_case(cubemm_cuda_kernel(0));
+        const test_case test = draw_case(GPU_LIBRARY(kernel)(0));
         status = job_plan(&work, &test);
     }
     if (status == CUBEMM_OK) {

@@ -6,6 +6,7 @@
 #include "vendor/cuda/wgmma.h"
 #include "vendor/cuda/barrier.h"
 #include "vendor/cuda/tma.h"
+#include "machine/matrix_core.h"
 #include "tests/conformance/report.h"
 #include <stdlib.h>
 
@@ -246,10 +247,28 @@ static void missing_instruction(int unit, bool flawed) {
     output(unit, word_at(in, unit));
 }
 
+/* The inputs are ones, so every sum is the depth. */
+static void multiply_on_cores(int unit, emulated_core_instruction instruction, uint32_t last_word) {
+    const uint32_t ones[4] = {0x01010101, 0x01010101, 0x01010101, last_word};
+    uint32_t sums[8] = {0};
+    (emulator.device.plane_size == 64 ? emulator_mfma : emulator_wmma)(instruction, ones, ones, sums);
+    output(unit, word_at(in, unit) + sums[3] - (uint32_t)instruction.depth);
+}
+
+static void mfma_target(int unit, bool flawed) {
+    const emulated_core_instruction instruction = {"mfma", 16, CUBEMM_I8, CUBEMM_I8, 908, flawed ? 910 : 942};
+    multiply_on_cores(unit, instruction, 0);
+}
+
+static void wmma_repeats(int unit, bool flawed) {
+    const emulated_core_instruction instruction = {"wmma", 16, CUBEMM_I8, CUBEMM_I8, 1100, 1100};
+    multiply_on_cores(unit, instruction, flawed && unit == 21 ? 0 : 0x01010101);
+}
+
 typedef struct lesson {
     const char *name;
     void (*kernel)(int unit, bool flawed);
-    int target;
+    int target, gfx;
     const char *fault; /* part of the message that the flaw brings, or NULL if it brings a wrong result */
     bool by_chance;    /* the flaw is a race between two sides, and must show under a quarter of the seeds */
     bool clustered;
@@ -270,6 +289,8 @@ static const lesson lessons[] = {
     LESSON(global_overrun, SM75, .fault = "reads 4 bytes outside global memory, at offset 512 of an allocation of 512"),
     LESSON(global_alignment, SM75, .fault = "not aligned to 16 bytes"),
     LESSON(missing_instruction, SM80, .fault = "which this device lacks"),
+    LESSON(mfma_target, PLAIN, .gfx = 942, .fault = "which this device lacks"),
+    LESSON(wmma_repeats, PLAIN, .gfx = 1100, .fault = "does not repeat the wmma inputs of lane 5"),
     LESSON(copy_wait, SM80, .fault = NULL),
     LESSON(copy_arrival, SM80, .fault = NULL),
     LESSON(barrier_start, SM80, .fault = "was not started", .by_chance = true),
@@ -309,6 +330,7 @@ static void check_lesson(const lesson *self, int plane_size) {
     cubemm_error error;
     int caught = 0;
     device.target = self->target;
+    device.gfx = self->gfx;
     device.plane_size = plane_size;
     report_begin("%s, in planes of %d", self->name, plane_size);
     for (device.seed = 1; device.seed <= SEEDS; device.seed++) {
@@ -354,7 +376,7 @@ int main(void) {
     in_map = out_map = (emulated_map){in, WORD, false, {32, 4, 1, 1, 1}, {128, 128, 128, 128}, 128, 4, 128};
     out_map.data = out;
     for (size_t i = 0; i < sizeof lessons / sizeof *lessons; i++) {
-        check_lesson(&lessons[i], 32);
+        check_lesson(&lessons[i], lessons[i].gfx == 942 ? 64 : 32);
         if (lessons[i].target == EMULATOR_SM75) check_lesson(&lessons[i], 64);
     }
     check_grid_limits();

@@ -1,6 +1,7 @@
+#define TEST_WITHOUT_RUNTIME
 #include "../backend.h"
-#include "cubemm_cuda.h"
 #include "tests/emulator/emulator.h"
+#include "tests/vendor.h"
 #include <string.h>
 
 static int count_multiprocessors(void) {
@@ -26,11 +27,11 @@ const backend_interface backend = {.open = count_multiprocessors,
                                    .allocate = allocate,
                                    .release = release,
                                    .copy = copy,
-                                   .kernel_count = cubemm_cuda_kernel_count,
-                                   .kernel = cubemm_cuda_kernel,
-                                   .matmul = cubemm_cuda_matmul,
-                                   .gemm = cubemm_cuda_gemm,
-                                   .plan = cubemm_cuda_plan_gemm,
-                                   .run = cubemm_cuda_run};
+                                   .kernel_count = GPU_LIBRARY(kernel_count),
+                                   .kernel = GPU_LIBRARY(kernel),
+                                   .matmul = GPU_LIBRARY(matmul),
+                                   .gemm = GPU_LIBRARY(gemm),
+                                   .plan = GPU_LIBRARY(plan_gemm),
+                                   .run = GPU_LIBRARY(run)};
 
 const scenario backend_scenarios[] = {{NULL, NULL}};

@@ -32,13 +32,14 @@ CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
     X(T, mma, double, 128, 128, 32, 4, 2, 2, wmma, (CUBEMMI_ON_WMMA)) \
     CUBEMMI_WMMA_ROW(X, T) \
     X(T, mma, double,  16,  64, 64, 1, 4, 2, wmma, (CUBEMMI_ON_WMMA))
-#define CUBEMMI_UNIT_ROWS(X, T) \
-    X(T, reg, double,  64,  64, 16, 16, 16, 2, w64, (CUBEMMI_ON_UNITS(64))) \
-    X(T, reg, double,  64,  64, 16, 16, 16, 2, w32, (CUBEMMI_ON_UNITS(32)))
-#define CUBEMMI_LARGE_UNIT_ROWS(X, T) \
-    X(T, reg, double, 128, 128,  8, 16, 16, 2, w64, (CUBEMMI_ON_UNITS(64))) \
-    X(T, reg, double, 128, 128,  8, 16, 16, 2, w32, (CUBEMMI_ON_UNITS(32))) \
-    CUBEMMI_UNIT_ROWS(X, T)
+/* The compiler loads a whole stage's fragments before it multiplies, so a deeper K would spill. */
+#define CUBEMMI_UNIT_ROWS(X, T, K) \
+    X(T, reg, double,  64,  64,  K, 16, 16, 2, w64, (CUBEMMI_ON_UNITS(64))) \
+    X(T, reg, double,  64,  64,  K, 16, 16, 2, w32, (CUBEMMI_ON_UNITS(32)))
+#define CUBEMMI_LARGE_UNIT_ROWS(X, T, K) \
+    X(T, reg, double, 128,  64,  8, 16, 16, 2, w64, (CUBEMMI_ON_UNITS(64))) \
+    X(T, reg, double, 128,  64,  8, 16, 16, 2, w32, (CUBEMMI_ON_UNITS(32))) \
+    CUBEMMI_UNIT_ROWS(X, T, K)
 /* K is a vector of T for each of 32 lanes, K2 twice that, and K4 twice again. */
 #define CUBEMMI_GEMV_ROWS(X, T, K, K2, K4) \
     X(T, vec, direct,         1,  8, K4, 1,   4, 1, w64, ()) \
@@ -49,20 +50,20 @@ CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
     X(T, reg, perpendicular,  1, K2, K,  1,  64, 1, w32, (CUBEMMI_PLANES_OF(32)))
 
 #define CUBEMMI_HALF_ROWS(X, T) \
-    CUBEMMI_MFMA_ROWS(X, T, 32, 64) CUBEMMI_WMMA_ROWS(X, T) CUBEMMI_LARGE_UNIT_ROWS(X, T) \
+    CUBEMMI_MFMA_ROWS(X, T, 32, 64) CUBEMMI_WMMA_ROWS(X, T) CUBEMMI_LARGE_UNIT_ROWS(X, T, 16) \
     CUBEMMI_GEMV_ROWS(X, T, 256, 512, 1024)
 #define CUBEMMI_F32_ROWS(X) \
-    CUBEMMI_MFMA_ROWS(X, f32, 16, 32) CUBEMMI_LARGE_UNIT_ROWS(X, f32) CUBEMMI_GEMV_ROWS(X, f32, 128, 256, 512)
+    CUBEMMI_MFMA_ROWS(X, f32, 16, 32) CUBEMMI_LARGE_UNIT_ROWS(X, f32, 8) CUBEMMI_GEMV_ROWS(X, f32, 128, 256, 512)
 #define CUBEMMI_F64_ROWS(X) \
-    CUBEMMI_MFMA_ROWS(X, f64, 8, 16) CUBEMMI_UNIT_ROWS(X, f64) CUBEMMI_GEMV_ROWS(X, f64, 64, 128, 256)
+    CUBEMMI_MFMA_ROWS(X, f64, 8, 16) CUBEMMI_UNIT_ROWS(X, f64, 4) CUBEMMI_GEMV_ROWS(X, f64, 64, 128, 256)
 /* MFMA has no unsigned bytes. */
 #define CUBEMMI_BYTE_ROWS(X) \
-    CUBEMMI_MFMA_ROWS(X, i8, 64, 128) CUBEMMI_WMMA_ROWS(X, i8) CUBEMMI_UNIT_ROWS(X, i8) \
-    CUBEMMI_WMMA_ROW(X, u8)   CUBEMMI_UNIT_ROWS(X, u8) \
-    CUBEMMI_WMMA_ROW(X, i8u8) CUBEMMI_UNIT_ROWS(X, i8u8) \
-    CUBEMMI_WMMA_ROW(X, u8i8) CUBEMMI_UNIT_ROWS(X, u8i8)
+    CUBEMMI_MFMA_ROWS(X, i8, 64, 128) CUBEMMI_WMMA_ROWS(X, i8) CUBEMMI_UNIT_ROWS(X, i8, 16) \
+    CUBEMMI_WMMA_ROW(X, u8)   CUBEMMI_UNIT_ROWS(X, u8, 16) \
+    CUBEMMI_WMMA_ROW(X, i8u8) CUBEMMI_UNIT_ROWS(X, i8u8, 16) \
+    CUBEMMI_WMMA_ROW(X, u8i8) CUBEMMI_UNIT_ROWS(X, u8i8, 16)
 #define CUBEMMI_WIDE_INTEGERS(X) \
-    CUBEMMI_UNIT_ROWS(X, i16) CUBEMMI_UNIT_ROWS(X, u16) CUBEMMI_UNIT_ROWS(X, i32) CUBEMMI_UNIT_ROWS(X, i64)
+    CUBEMMI_UNIT_ROWS(X, i16, 16) CUBEMMI_UNIT_ROWS(X, u16, 16) CUBEMMI_UNIT_ROWS(X, i32, 8) CUBEMMI_UNIT_ROWS(X, i64, 4)
 /* clang-format on */
 
 /* Each of these is its argument, unless those rows are compiled out. */

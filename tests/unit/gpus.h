@@ -1,9 +1,11 @@
-/* The whole CUDA table, and devices that are only described, for tests of choosing from it. */
+/* The whole CUDA table, or with TEST_HIP the HIP one, and devices that are only described, for tests of choosing from
+ * it. */
 #ifndef UNIT_GPUS_H
 #define UNIT_GPUS_H
 #define CUBEMM_ALL_KERNELS
+#define TEST_WITHOUT_RUNTIME
 #include "unit.h"
-#include "cubemm_cuda.h"
+#include "tests/vendor.h"
 
 #define ROW(...) {.name = CUBEMMI_ROW_NAME(__VA_ARGS__), .blueprint = CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)},
 
@@ -25,14 +27,14 @@ static int rows;
 static cubemm_error error;
 
 static inline void fill_table(void) {
-    const cubemm_kernel kernels[] = {CUBEMMI_CUDA_ROWS(ROW)};
+    const cubemm_kernel kernels[] = {GPU_ROWS(ROW)};
     cr_assert_leq(COUNT(kernels), MOST_ROWS);
     for (rows = 0; rows < (int)COUNT(kernels); rows++)
         table[rows] = (cubemmi_entry){kernels[rows], cubemmi_expand(kernels[rows].blueprint), NULL};
 }
 
 static inline cubemmi_table whole_table(void) {
-    return (cubemmi_table){CUBEMM_BACKEND_CUDA, table, rows, 0 CUBEMMI_CUDA_CATALOGUE(CUBEMMI_ONE_MORE)};
+    return (cubemmi_table){GPU_BACKEND, table, rows, 0 GPU_CATALOGUE(CUBEMMI_ONE_MORE)};
 }
 
 typedef struct operands {

@@ -228,16 +228,17 @@ typedef enum cubemm_flavor {
 
 /* The global level: how operands reach the tiles during the loop over K. */
 typedef enum cubemm_algorithm {
-    CUBEMM_ALGORITHM_DIRECT = 1,        /* straight from memory, with no stage */
-    CUBEMM_ALGORITHM_PACKED = 2,        /* through cache-sized packed panels */
-    CUBEMM_ALGORITHM_MULTISTAGE = 3,    /* through a ring of stages, which the computing planes fill themselves */
-    CUBEMM_ALGORITHM_PERSISTENT = 4,    /* through a ring that TMA keeps full from block to block */
-    CUBEMM_ALGORITHM_SIMPLE = 5,        /* load a stage, then multiply it */
-    CUBEMM_ALGORITHM_DOUBLE = 6,        /* load one of two stages while multiplying the other */
-    CUBEMM_ALGORITHM_ORDERED = 7,       /* the same with one stage of lhs, of which each plane refills its own rows */
-    CUBEMM_ALGORITHM_SPECIALIZED = 8,   /* load-only planes fill a ring, and the others empty it */
-    CUBEMM_ALGORITHM_NAIVE = 9,         /* no stage: one dot product for each unit */
-    CUBEMM_ALGORITHM_PERPENDICULAR = 10 /* no stage: one row of lhs, and a few neighbouring outputs for each unit */
+    CUBEMM_ALGORITHM_DIRECT = 1,         /* straight from memory, with no stage */
+    CUBEMM_ALGORITHM_PACKED = 2,         /* through cache-sized packed panels */
+    CUBEMM_ALGORITHM_MULTISTAGE = 3,     /* through a ring of stages, which the computing planes fill themselves */
+    CUBEMM_ALGORITHM_PERSISTENT = 4,     /* through a ring that TMA keeps full from block to block */
+    CUBEMM_ALGORITHM_SIMPLE = 5,         /* load a stage, then multiply it */
+    CUBEMM_ALGORITHM_DOUBLE = 6,         /* load one of two stages while multiplying the other */
+    CUBEMM_ALGORITHM_ORDERED = 7,        /* the same with one stage of lhs, of which each plane refills its own rows */
+    CUBEMM_ALGORITHM_SPECIALIZED = 8,    /* load-only planes fill a ring, and the others empty it */
+    CUBEMM_ALGORITHM_NAIVE = 9,          /* no stage: one dot product for each unit */
+    CUBEMM_ALGORITHM_PERPENDICULAR = 10, /* no stage: one row of lhs, and a few neighbouring outputs for each unit */
+    CUBEMM_ALGORITHM_STREAMING = 11      /* no stage: a few rows of lhs, with both inputs decoded in registers */
 } cubemm_algorithm;
 
 /* Which unit brings which vector of a stage from memory. */
@@ -248,7 +249,8 @@ typedef enum cubemm_loader {
     CUBEMM_LOADER_ORDERED = 3,       /* each plane takes whole rows of lhs's tiles */
     CUBEMM_LOADER_ASYNC_CYCLIC = 4,  /* as cyclic, by asynchronous copies */
     CUBEMM_LOADER_ASYNC_STRIDED = 5, /* as strided, likewise */
-    CUBEMM_LOADER_TMA = 6            /* one unit has Hopper's copy engine do it */
+    CUBEMM_LOADER_TMA = 6,           /* one unit has Hopper's copy engine do it */
+    CUBEMM_LOADER_DECODING = 7       /* for both inputs or neither: decodes any format to the blueprint's type */
 } cubemm_loader;
 
 /* Which axis of a stage is contiguous. */
@@ -1890,6 +1892,8 @@ CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
     X(c, LOADER_ORDERED, INVALID_CONFIG, "the ordered loader is only for lhs") \
     X(c, LOADER_COPY, INVALID_CONFIG, "an asynchronous copy moves 16 bytes, and cannot change their type") \
     X(c, LOADER_TMA_ROWS, INVALID_CONFIG, "TMA cannot cut a stage with rows of %lld bytes into aligned boxes %lld wide") \
+    X(c, LOADER_DECODING, INVALID_CONFIG, "the decoding loader takes both inputs alike, as f32, f16 or bf16, in the simple algorithm or on the double one's load-only planes") \
+    X(c, LOADER_GROUPS, INVALID_CONFIG, "decoded rows of %lld bytes are not whole swizzles of %lld, or those not whole groups of 32 values") \
     X(c, ASYNC_COPY, UNAVAILABLE, "this device or build has no asynchronous copies") \
     X(c, BARRIER, UNAVAILABLE, "this device or build has no barriers in shared memory") \
     X(c, TMA, UNAVAILABLE, "this device or build has no TMA") \
@@ -1907,11 +1911,14 @@ CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
     X(c, PROBLEM_BOUNDS, INVALID_CONFIG, "an extent of %lld is no multiple of %lld, and the kernel does not check it") \
     X(c, PROBLEM_OFFSETS, INVALID_CONFIG, "an input spans %lld bytes, beyond the kernel's 32-bit offsets") \
     X(c, PROBLEM_EPILOGUE, INVALID_CONFIG, "alpha with beta or a bias needs each sum's position, which CMMA sums have only by a bounce") \
+    X(c, PROBLEM_GROUPS, INVALID_CONFIG, "the kernel needs aligned groups of 32 values along k, whose halves have one scale each") \
+    X(c, PROBLEM_SCALES, INVALID_CONFIG, "the kernel cannot apply scales in blocks of %lld lines by %lld along k") \
     /* a schedule */ \
     X(c, SCHEDULE_CLUSTER, INVALID_CONFIG, "the kernel cannot run in %lldx%lld clusters") \
     X(c, SCHEDULE_SPLITS, INVALID_CONFIG, "the kernel cannot split k %lld ways in a cluster and %lld through the workspace") \
     X(c, SCHEDULE_BAND, INVALID_CONFIG, "a band cannot have %lld rows") \
     X(c, SCHEDULE_WORKSPACE, INVALID_CONFIG, "the schedule needs %lld bytes of workspace, but has %lld") \
+    X(c, SCHEDULE_REPACK, INVALID_CONFIG, "an input of a packed type cannot be repacked") \
     X(c, MAPPING_UNUSED, INVALID_CONFIG, "algorithm %lld has its own mapping") \
     X(c, MAPPING_RANGE, INVALID_CONFIG, "a setting of the mapping is %lld, outside 0..%lld") \
     X(c, MAPPING_AXIS, INVALID_CONFIG, "one axis cannot have both a partition of %lld and %lld cubes") \
@@ -1968,7 +1975,7 @@ CUBEMMI_HOST cubemm_status cubemmi_enforce(cubemmi_verdict verdict, const char *
 /* X(field, kind, last value) for each setting that is 0 unless a row says otherwise. */
 /* clang-format off */
 #define CUBEMMI_STAGING_SETTINGS(X, staging) \
-    X(staging.loader, LOADER, CUBEMM_LOADER_TMA) \
+    X(staging.loader, LOADER, CUBEMM_LOADER_DECODING) \
     X(staging.orientation, ORIENTATION, CUBEMM_ORIENTATION_ACROSS_K) \
     X(staging.tile_order, ORDER, CUBEMM_ORDER_COL_MAJOR) \
     X(staging.swizzle, NUMBER, 128) \
@@ -2015,6 +2022,11 @@ CUBEMMI_PURE bool cubemmi_is_stageless(cubemm_algorithm algorithm) {
     return algorithm == CUBEMM_ALGORITHM_DIRECT || algorithm >= CUBEMM_ALGORITHM_NAIVE;
 }
 
+/* Such a kernel takes inputs of any decodable type, and the blueprint's type is what it multiplies in. */
+CUBEMMI_PURE bool cubemmi_decodes(cubemm_algorithm algorithm, cubemm_loader loader) {
+    return algorithm == CUBEMM_ALGORITHM_STREAMING || loader == CUBEMM_LOADER_DECODING;
+}
+
 CUBEMMI_PURE cubemm_size cubemmi_block_of(cubemm_tiling tiling) {
     const cubemm_size block = {tiling.tile.m * tiling.partition.m * tiling.stage.m,
                                tiling.tile.n * tiling.partition.n * tiling.stage.n,
@@ -2047,7 +2059,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprin
 #define CUBEMMI_RANGE(field, kind, last) {(int)blueprint.field, last},
 #define CUBEMMI_OR(field, kind, last) | (int)blueprint.field
     const int ranges[][2] = {CUBEMMI_SETTINGS(CUBEMMI_RANGE){(int)blueprint.precision, CUBEMM_PRECISION_FLEX32},
-                             {(int)blueprint.algorithm, CUBEMM_ALGORITHM_PERPENDICULAR},
+                             {(int)blueprint.algorithm, CUBEMM_ALGORITHM_STREAMING},
                              {(int)blueprint.instruction_set, blueprint.plane_size == 1 ? 16 : 0}};
     const int staged = 0 CUBEMMI_STAGED_SETTINGS(CUBEMMI_OR);
 #undef CUBEMMI_RANGE
@@ -2157,6 +2169,7 @@ CUBEMMI_HOST bool cubemmi_follows_strategy(const cubemm_blueprint *blueprint, co
 enum {
     CUBEMMI_VECTOR_BYTES = 16,    /* the widest access that a unit makes */
     CUBEMMI_MMA_DEPTH_BYTES = 32, /* a tensor-core instruction takes this much of K */
+    CUBEMMI_GROUP = 32,           /* values that a unit decodes together */
     CUBEMMI_WARPGROUP_PLANES = 4,
     CUBEMMI_PLANE_ROWS = 16 /* under a banded algorithm, a plane's sums form bands of this many rows */
 };
@@ -2245,7 +2258,7 @@ CUBEMMI_PURE bool cubemmi_flavor_has_types(cubemmi_tile_config tile) {
     if (tile.cores == CUBEMMI_CORES_WMMA) return common && tile.lhs != CUBEMM_F32;
     if (tile.flavor == CUBEMM_FLAVOR_MMA) return common || tile.lhs == CUBEMM_F64;
     if (tile.flavor == CUBEMM_FLAVOR_CMMA) return common && tile.lhs == tile.rhs;
-    return common || tile.flavor != CUBEMM_FLAVOR_WGMMA;
+    return common || cubemmi_is_fp8(tile.lhs) || tile.flavor != CUBEMM_FLAVOR_WGMMA;
 }
 
 CUBEMMI_PURE bool cubemmi_flavor_has_shape(cubemmi_tile_config tile) {
@@ -2399,7 +2412,7 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_arrange_memory(cubemmi_stage_memory me
     memory.k_major = staging.orientation != CUBEMM_ORIENTATION_ACROSS_K;
     memory.follows_global =
         staging.orientation == CUBEMM_ORIENTATION_AS_INPUT && tile.flavor != CUBEMM_FLAVOR_PLANE_VEC;
-    memory.layout = staging.loader == CUBEMM_LOADER_TMA ? CUBEMMI_LAYOUT_PANELS
+    memory.layout = staging.loader >= CUBEMM_LOADER_TMA ? CUBEMMI_LAYOUT_PANELS
                     : strided                           ? CUBEMMI_LAYOUT_STRIDED
                                                         : CUBEMMI_LAYOUT_CONTIGUOUS;
     memory.swizzle = staging.swizzle;
@@ -2480,8 +2493,9 @@ CUBEMMI_PURE cubemmi_stage_config cubemmi_expand_stage(cubemm_blueprint blueprin
     return stage;
 }
 
+/* Products of fp8 have a second set of sums, for each stage alone. */
 CUBEMMI_PURE int cubemmi_accumulator_registers(cubemmi_stage_config stage) {
-    return stage.accumulators * cubemmi_size_of(stage.tile.accumulator) / 4;
+    return (cubemmi_is_fp8(stage.tile.lhs) ? 2 : 1) * stage.accumulators * cubemmi_size_of(stage.tile.accumulator) / 4;
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_fragments(cubemmi_stage_config stage) {
@@ -2629,6 +2643,13 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_boxes(cubemmi_stage_memory memory)
     return cubemmi_passes();
 }
 
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_groups(cubemmi_stage_memory memory) {
+    const int size = cubemmi_size_of(memory.type), row_bytes = cubemmi_loaded_row(memory) * size;
+    CUBEMMI_REQUIRE(memory.swizzle >= CUBEMMI_GROUP * size && row_bytes % memory.swizzle == 0, LOADER_GROUPS, row_bytes,
+                    memory.swizzle);
+    return cubemmi_passes();
+}
+
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loader(cubemmi_loader_config loader, cubemmi_stage_memory memory) {
     const int row = cubemmi_loaded_row(memory);
     const int shares =
@@ -2639,6 +2660,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loader(cubemmi_loader_config loade
         cubemmi_loads_through_registers(loader.kind) ||
             (memory.type == memory.global_type && loader.vector * cubemmi_size_of(memory.type) == CUBEMMI_VECTOR_BYTES),
         LOADER_COPY, 0, 0);
+    if (loader.kind == CUBEMM_LOADER_DECODING) CUBEMMI_VALIDATE(cubemmi_validate_groups(memory));
     if (loader.kind == CUBEMM_LOADER_TMA) {
         CUBEMMI_VALIDATE(cubemmi_validate_boxes(cubemmi_in_layout(memory, true)));
         return cubemmi_validate_boxes(cubemmi_in_layout(memory, false));
@@ -2722,7 +2744,8 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint 
     /* The cubes of a split take one block each, and leave its sums where the ring was. A smaller block beats splitting
      * a large one. */
     writer.sums_splits = blueprint.algorithm == CUBEMM_ALGORITHM_PERSISTENT && blueprint.teams == 1 &&
-                         stage.accumulators <= 64 && stage.planes * writer.strips * writer.strip_bytes <= ring_bytes;
+                         cubemmi_accumulator_registers(stage) <= (blueprint.lhs == CUBEMM_F64 ? 128 : 64) &&
+                         stage.planes * writer.strips * writer.strip_bytes <= ring_bytes;
     if (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped) {
         /* TMA stores take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
         const int planes = cubemmi_max(stage.planes * blueprint.teams, 1),
@@ -2737,7 +2760,7 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint 
 
 /* The output type that the TMA writer is quickest at. */
 CUBEMMI_PURE cubemm_type cubemmi_usual_out_of(cubemm_type input) {
-    return cubemmi_is_half(input) ? input : cubemmi_accumulator_of(input);
+    return cubemmi_is_half(input) ? input : cubemmi_is_fp8(input) ? CUBEMM_BF16 : cubemmi_accumulator_of(input);
 }
 
 /* The bytes in a row of a TMA store: the widest swizzle that divides the plane's columns. */
@@ -2773,6 +2796,8 @@ typedef struct cubemmi_global_config {
     cubemm_bounds bounds;
     cubemm_size granule; /* what the problem must be a multiple of, for those bounds */
     bool narrow_offsets;
+    bool decodes;
+    bool promotes;     /* each stage's sums of fp8, to f32 */
     uint32_t features; /* beyond the tile's */
 } cubemmi_global_config;
 
@@ -2818,6 +2843,8 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint bluepr
     global.bounds = blueprint.bounds;
     global.granule = cubemmi_granule_of(blueprint, global.stage);
     global.narrow_offsets = blueprint.narrow_offsets;
+    global.decodes = cubemmi_decodes(blueprint.algorithm, blueprint.lhs_staging.loader);
+    global.promotes = cubemmi_is_fp8(blueprint.lhs);
     global.stage_bytes = global.stage.lhs.bytes + global.stage.rhs.bytes;
     global.ring_bytes = global.stages * global.stage_bytes;
     if (cubemmi_takes_loaders(global.algorithm)) return cubemmi_add_loaders(global, blueprint);
@@ -2843,6 +2870,7 @@ CUBEMMI_PURE bool cubemmi_can_feed(cubemm_algorithm algorithm, cubemmi_tile_conf
     case CUBEMM_ALGORITHM_MULTISTAGE: return gpu && (registers || tile.flavor == CUBEMM_FLAVOR_MMA);
     case CUBEMM_ALGORITHM_PERSISTENT:
         return tile.flavor == CUBEMM_FLAVOR_WGMMA || (tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs == CUBEMM_F64);
+    case CUBEMM_ALGORITHM_STREAMING: return gpu && tile.flavor == CUBEMM_FLAVOR_PLANE_VEC;
     case CUBEMM_ALGORITHM_NAIVE:
     case CUBEMM_ALGORITHM_PERPENDICULAR: return gpu && registers;
     default: return gpu && cubemmi_takes_loaders(algorithm) && tile.flavor != CUBEMM_FLAVOR_WGMMA;
@@ -2874,6 +2902,29 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stageless(cubemmi_global_config gl
     return cubemmi_passes();
 }
 
+/* A unit holds a group of each of its rows of lhs. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_streaming(cubemmi_global_config global) {
+    const cubemmi_stage_config stage = global.stage;
+    const int lanes = stage.tile.plane_size, words = stage.partition.m * CUBEMMI_GROUP, most = 4 * CUBEMMI_GROUP;
+    CUBEMMI_REQUIRE(stage.lhs.type == CUBEMM_F32, TILE_TYPES, stage.lhs.type, stage.rhs.type);
+    CUBEMMI_REQUIRE(global.bounds == CUBEMM_BOUNDS_CHECKED && !global.narrow_offsets, SETTING_UNUSED, global.algorithm,
+                    0);
+    CUBEMMI_REQUIRE(stage.tile.size.n == 1, TILE_SHAPE, stage.tile.size.m, stage.tile.size.n);
+    CUBEMMI_REQUIRE(stage.tile.size.k == lanes * CUBEMMI_GROUP, TILE_DEPTH, stage.tile.size.k,
+                    (int64_t)lanes * CUBEMMI_GROUP);
+    CUBEMMI_REQUIRE(stage.accumulators <= lanes, STAGE_ACCUMULATORS, stage.accumulators, lanes);
+    CUBEMMI_REQUIRE(words <= most, STAGE_FRAGMENTS, words, most);
+    CUBEMMI_REQUIRE(stage.partition.k == 1 && stage.partitions.m == 1, GLOBAL_PARTITION, 0, 0);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE bool cubemmi_can_decode(cubemmi_global_config global) {
+    const cubemmi_stage_memory lhs = global.stage.lhs, rhs = global.stage.rhs;
+    return global.lhs.kind == global.rhs.kind && lhs.swizzle == rhs.swizzle && cubemmi_is_f32_or_half(lhs.type) &&
+           (global.algorithm == CUBEMM_ALGORITHM_SIMPLE ||
+            (global.algorithm == CUBEMM_ALGORITHM_DOUBLE && global.lhs.load_only && global.rhs.load_only));
+}
+
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded(cubemmi_global_config global) {
     const cubemmi_stage_config stage = global.stage;
     CUBEMMI_REQUIRE(stage.partition.k % 2 == 0, GLOBAL_FRAGMENTS, stage.partition.k, 0);
@@ -2890,6 +2941,8 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loaders(cubemmi_global_config glob
     CUBEMMI_REQUIRE(!ordered || (global.lhs.kind == CUBEMM_LOADER_ORDERED && global.stage.partitions.n == 1),
                     GLOBAL_ORDERED, global.stage.partitions.n, 0);
     CUBEMMI_REQUIRE(global.rhs.kind != CUBEMM_LOADER_ORDERED, LOADER_ORDERED, 0, 0);
+    CUBEMMI_REQUIRE((!global.decodes && global.rhs.kind != CUBEMM_LOADER_DECODING) || cubemmi_can_decode(global),
+                    LOADER_DECODING, 0, 0);
     CUBEMMI_VALIDATE(cubemmi_validate_loader(global.lhs, global.stage.lhs));
     return cubemmi_validate_loader(global.rhs, global.stage.rhs);
 }
@@ -2911,7 +2964,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config globa
     CUBEMMI_VALIDATE(cubemmi_validate_stage(global.stage, global.algorithm, device));
     CUBEMMI_REQUIRE(cubemmi_can_have_stages(global.algorithm, global.stages), GLOBAL_STAGES, global.stages, 0);
     if (cubemmi_is_stageless(global.algorithm) && tile.plane_size > 1)
-        CUBEMMI_VALIDATE(cubemmi_validate_stageless(global));
+        CUBEMMI_VALIDATE(global.decodes ? cubemmi_validate_streaming(global) : cubemmi_validate_stageless(global));
     if (cubemmi_is_banded(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_banded(global));
     if (cubemmi_takes_loaders(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));
     return cubemmi_validate_features(global.features, device);
@@ -2938,7 +2991,8 @@ CUBEMMI_PURE int cubemmi_unit_registers(cubemmi_global_config global) {
     const int accumulators = cubemmi_accumulator_registers(global.stage);
     if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) return accumulators > 32 ? 168 : 112;
     if (global.algorithm == CUBEMM_ALGORITHM_DIRECT) return accumulators > 4 ? 168 : 128;
-    if (cubemmi_is_stageless(global.algorithm)) return 128;
+    if (cubemmi_is_stageless(global.algorithm)) return global.stage.partition.m > 1 ? 256 : 128;
+    if (global.decodes && accumulators <= 16) return 128;
     return accumulators > 32 || cubemmi_takes_loaders(global.algorithm) ? 256 : 168;
 }
 
@@ -2984,10 +3038,12 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_batch(cubemmi_batch_config batch, 
 /* The way in. A fault of the blueprint comes before anything that this device lacks. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemmi_device device) {
     const bool gpu = blueprint.plane_size > 1;
+    const bool fp8 = cubemmi_is_fp8(blueprint.lhs) && cubemmi_is_fp8(blueprint.rhs) &&
+                     blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped;
     CUBEMMI_VALIDATE(cubemmi_validate_sizes(blueprint));
     CUBEMMI_VALIDATE(cubemmi_validate_settings(blueprint));
-    CUBEMMI_REQUIRE(cubemmi_can_multiply(blueprint.lhs, blueprint.rhs) &&
-                        cubemmi_kernel_type(blueprint.lhs) == blueprint.lhs,
+    CUBEMMI_REQUIRE(fp8 || (cubemmi_can_multiply(blueprint.lhs, blueprint.rhs) &&
+                            cubemmi_kernel_type(blueprint.lhs) == blueprint.lhs),
                     TILE_TYPES, blueprint.lhs, blueprint.rhs);
     CUBEMMI_REQUIRE(!gpu || !blueprint.swapped ||
                         (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && blueprint.lhs == blueprint.rhs),
@@ -2997,11 +3053,24 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemm
     return cubemmi_validate_batch(batch, device);
 }
 
+/* Every value fits an f32. A 16-bit type will do if one operand has it, and the other is quantised. */
+CUBEMMI_HOST bool cubemmi_can_decode_to(cubemm_type type, const cubemm_problem *problem) {
+    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type;
+    return type == CUBEMM_F32 || (lhs == type && !cubemmi_is_f32_or_half(rhs)) ||
+           (rhs == type && !cubemmi_is_f32_or_half(lhs));
+}
+
+CUBEMMI_HOST bool cubemmi_takes_types(const cubemm_blueprint *blueprint, const cubemm_problem *problem) {
+    const bool same = blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
+                      blueprint->rhs == cubemmi_kernel_type(problem->rhs.type);
+    if (!cubemmi_is_decoded(problem) || cubemmi_is_fp8(blueprint->lhs)) return same;
+    return cubemmi_decodes(blueprint->algorithm, blueprint->lhs_staging.loader) &&
+           cubemmi_can_decode_to(blueprint->lhs, problem);
+}
+
 /* What every back end asks before it gives a problem to a kernel. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemm_problem *problem) {
-    CUBEMMI_REQUIRE(!cubemmi_is_decoded(problem) && blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
-                        blueprint->rhs == cubemmi_kernel_type(problem->rhs.type),
-                    PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(cubemmi_takes_types(blueprint, problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(blueprint->algorithm), PROBLEM_INVARIANCE, 0, 0);
     return cubemmi_passes();

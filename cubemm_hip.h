@@ -20,6 +20,7 @@
  * Define before including the implementation:
  *     CUBEMM_HIP_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
  *     CUBEMM_HIP_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
+ *     CUBEMM_HIP_NO_QUANTISED                                   the same for quantised, fp8 and mixed inputs
  *     CUBEMM_ALL_KERNELS                                       add kernels for every options.strategy that AMD can run
  *     CUBEMM_HIP_ROWS(X)                                       add kernels of your own, as for CUDA
  *
@@ -289,7 +290,7 @@ typedef struct cubemmi_rows {
 
 CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemm_problem *problem, cubemm_operand operand, int64_t rows,
                                           int64_t cols) {
-    const int size = cubemmi_size_of(operand.type);
+    const int size = cubemmi_max(cubemmi_size_of(operand.type), 1); /* a packed type is only ever decoded */
     const int64_t tma_limit = ((int64_t)1 << 40) / size;
     cubemmi_rows result = {rows,  cols, rows > 1 ? operand.row_stride : 0, cols > 1 ? operand.col_stride : 1, 0,
                            false, false};
@@ -352,6 +353,36 @@ CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemm_problem *problem, const
     return cubemmi_orient_input(problem, operand, input->extent, input->k_major);
 }
 
+/* Its lines run along the input's contiguous axis. */
+CUBEMMI_HOST cubemmi_coded_matrix cubemmi_coded_matrix_of(const cubemmi_input *input, const void *data,
+                                                          const void *scales) {
+    const cubemm_operand lines = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    return cubemmi_make_coded_matrix(&lines, data, scales);
+}
+
+/* Whether whole groups can be decoded by wide loads, with one scale for each half. ggml's odd blocks have no such
+ * loads. */
+CUBEMMI_HOST bool cubemmi_has_groups(const cubemmi_input *input) {
+    const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, NULL, NULL);
+    const int bytes = cubemmi_block_bytes(matrix.type);
+    return matrix.has_runs && (matrix.alignment >= 8 || (bytes > 8 && bytes % 8)) &&
+           (!matrix.scale_index_stride || matrix.block_length % (CUBEMMI_GROUP / 2) == 0);
+}
+
+CUBEMMI_HOST bool cubemmi_is_copied(const cubemmi_global_config *global, const cubemmi_input *input) {
+    return input->rows.vectorized && (!global->decodes || input->operand.type == global->stage.lhs.type);
+}
+
+/* fp8's scales hold for a whole stage. Those of rhs hold for the whole block too, or else are an f32 for each column.
+ */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(cubemm_size block, const cubemm_scale_layout *scales, bool rhs) {
+    const bool by_column = scales->type == CUBEMM_F32 && scales->block_rows == 1 && !scales->col_stride;
+    CUBEMMI_REQUIRE((!scales->col_stride || scales->block_cols % block.k == 0) &&
+                        (!rhs || !scales->row_stride || scales->block_rows % block.n == 0 || by_column),
+                    PROBLEM_SCALES, scales->block_rows, scales->block_cols);
+    return cubemmi_passes();
+}
+
 CUBEMMI_HOST bool cubemmi_loads_by_tma(const cubemmi_global_config *global, bool rhs) {
     return global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ||
            (rhs ? global->rhs : global->lhs).kind == CUBEMM_LOADER_TMA;
@@ -365,6 +396,9 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config 
     const int64_t ends = rows->alignment | rows->length * cubemmi_size_of(input->operand.type);
     const int64_t span = input->operand.end_byte - input->operand.first_byte;
     CUBEMMI_REQUIRE(!global->narrow_offsets || span <= INT32_MAX, PROBLEM_OFFSETS, span, 0);
+    if (global->algorithm == CUBEMM_ALGORITHM_STREAMING)
+        CUBEMMI_REQUIRE(cubemmi_has_groups(input) && rows->length % CUBEMMI_GROUP == 0, PROBLEM_GROUPS, 0, 0);
+    if (global->promotes) CUBEMMI_VALIDATE(cubemmi_validate_scales(global->stage.block, &input->operand.scales, rhs));
     if (!direct && !by_tma && !cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind)) return cubemmi_passes();
     CUBEMMI_REQUIRE(rows->element_stride == 1, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
     CUBEMMI_REQUIRE(rows->vectorized, PROBLEM_ALIGNMENT, rows->alignment, CUBEMMI_VECTOR_BYTES);
@@ -408,14 +442,15 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
 
 /* Whether TMA can store the output, with alpha, beta and the bias applied in registers. */
 CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemm_problem *problem, const cubemmi_rows *out_rows) {
-    const cubemm_type input = problem->lhs.type, out = problem->out.type, bias = problem->bias.type;
+    const cubemm_type usual = cubemmi_usual_out_of(problem->lhs.type), out = problem->out.type,
+                      bias = problem->bias.type;
     /* TMA writes whole vectors, even past the end of a row. */
     if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES) return false;
-    if (cubemmi_is_half(out) && out != input) return false;
+    if (cubemmi_is_half(out) && out != usual) return false;
     if (!bias || problem->bias.col_stride == 0) return true;
     const cubemmi_rows rows = cubemmi_rows_in(problem, problem->bias, problem->m, problem->n);
     return rows.element_stride == 1 && rows.alignment >= 2 * cubemmi_size_of(bias) &&
-           (!cubemmi_is_half(bias) || bias == input);
+           (!cubemmi_is_half(bias) || bias == usual);
 }
 
 /* A kernel, a problem, and the inputs as the kernel will find them after any repacking. */
@@ -444,8 +479,10 @@ CUBEMMI_HOST cubemmi_job cubemmi_make_job(const cubemmi_entry *entry, const cube
 }
 
 CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, const cubemm_schedule *schedule) {
-    if (schedule->repack_lhs) job->lhs = cubemmi_repacked(job->problem, &job->lhs);
-    if (schedule->repack_rhs) job->rhs = cubemmi_repacked(job->problem, &job->rhs);
+    if (schedule->repack_lhs && !cubemmi_is_packed(job->lhs.operand.type))
+        job->lhs = cubemmi_repacked(job->problem, &job->lhs);
+    if (schedule->repack_rhs && !cubemmi_is_packed(job->rhs.operand.type))
+        job->rhs = cubemmi_repacked(job->problem, &job->rhs);
 }
 
 /* With those that only complete a cluster. */
@@ -513,12 +550,19 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(!job->problem->batch_invariant || in_cluster * in_workspace == 1, PROBLEM_INVARIANCE, 0, 0);
     CUBEMMI_REQUIRE(schedule->band >= 0, SCHEDULE_BAND, schedule->band, 0);
+    CUBEMMI_REQUIRE(!(schedule->repack_lhs && cubemmi_is_packed(job->lhs.operand.type)) &&
+                        !(schedule->repack_rhs && cubemmi_is_packed(job->rhs.operand.type)),
+                    SCHEDULE_REPACK, 0, 0);
     CUBEMMI_VALIDATE(cubemmi_validate_mapping(&schedule->mapping, config->global.algorithm));
     CUBEMMI_VALIDATE(cubemmi_validate_input(&config->global, &job->lhs, false));
     CUBEMMI_VALIDATE(cubemmi_validate_input(&config->global, &job->rhs, true));
     const int64_t needed = cubemmi_lay_out_workspace(job, schedule).size;
     CUBEMMI_REQUIRE(needed <= CUBEMMI_MAX_EXTENT && (uint64_t)needed <= workspace_size, SCHEDULE_WORKSPACE, needed,
                     (int64_t)workspace_size);
+    if (in_cluster > 1) { /* its grid has a cluster for every item, and cannot be folded */
+        const int64_t items = cubemmi_clustered_blocks(job, schedule) * in_workspace;
+        CUBEMMI_REQUIRE(items <= device->max_cubes.x, CUBE_COUNT, items, 0);
+    }
     if (!cubemmi_takes_mapping(config->global.algorithm)) return cubemmi_passes();
     const cubemmi_mapper mapper = cubemmi_map_job(job, schedule, device);
     CUBEMMI_REQUIRE(mapper.grid.x, CUBE_COUNT, cubemmi_count_cubes(mapper.spans), 0);
@@ -579,6 +623,8 @@ static const double cubemmi_cost_lone_plane = 1.3;     /* the slowdown of a plan
 static const double cubemmi_cost_vector_copy = 0.12;   /* for each 16 bytes staged, as are the next two */
 static const double cubemmi_cost_element_copy = 0.25;
 static const double cubemmi_cost_gather = 1.2;
+static const double cubemmi_cost_decoded_group = 1.5; /* for each 32 values, as is the next */
+static const double cubemmi_cost_decoded_elements = 25;
 static const double cubemmi_cost_gather_latency = 700;
 static const double cubemmi_cost_widening = 2;     /* of a direct kernel's element, in multiply-adds */
 static const double cubemmi_cost_tma_write = 0.03; /* for each byte of out, as are the next two */
@@ -633,9 +679,13 @@ typedef struct cubemmi_demand {
     bool streams;      /* from memory, not from L2 */
 } cubemmi_demand;
 
+CUBEMMI_HOST double cubemmi_bytes_per_value(cubemm_type type) {
+    return (double)cubemmi_block_bytes(type) / cubemmi_block_values(type);
+}
+
 CUBEMMI_HOST double cubemmi_bytes_of(const cubemm_problem *problem, const cubemm_operand *operand, int64_t rows,
                                      int64_t cols) {
-    double bytes = (double)rows * (double)cols * cubemmi_size_of(operand->type);
+    double bytes = (double)rows * (double)cols * cubemmi_bytes_per_value(operand->type);
     for (int axis = 0; axis < problem->batch_rank; axis++)
         if (operand->batch_strides[axis]) bytes *= (double)problem->batch_shape[axis];
     return bytes;
@@ -667,11 +717,17 @@ CUBEMMI_HOST cubemmi_demand cubemmi_demand_of(const cubemmi_job *job, const cube
 }
 
 /* What a team spends on filling one input's stage itself. */
-CUBEMMI_HOST cubemmi_effort cubemmi_staging(const cubemmi_stage_memory *memory, const cubemmi_input *input, int units) {
+CUBEMMI_HOST cubemmi_effort cubemmi_staging(const cubemmi_global_config *global, const cubemmi_stage_memory *memory,
+                                            const cubemmi_input *input) {
+    const int units = global->stage.units;
     const int vectors = memory->extent * memory->depth * cubemmi_size_of(memory->type) / CUBEMMI_VECTOR_BYTES;
     cubemmi_effort effort = {vectors * cubemmi_cost_vector_copy, 0};
-    if (memory->type == memory->global_type && input->rows.vectorized) return effort;
-    if (cubemmi_size_of(memory->global_type) >= 4) {
+    if (memory->type == memory->global_type && cubemmi_is_copied(global, input)) return effort;
+    if (global->decodes) {
+        const double groups = (double)memory->extent * memory->depth / CUBEMMI_GROUP;
+        effort.busy = groups * (cubemmi_has_groups(input) ? cubemmi_cost_decoded_group : cubemmi_cost_decoded_elements);
+        effort.alone = cubemmi_cost_gather_latency * groups / units;
+    } else if (cubemmi_size_of(memory->global_type) >= 4) {
         effort.busy = vectors * cubemmi_cost_element_copy;
     } else {
         effort.busy = vectors * cubemmi_cost_gather * 2 / cubemmi_size_of(memory->type);
@@ -706,8 +762,8 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_job *job, const cu
         effort.alone = cubemmi_cost_ring_step;
         return effort;
     }
-    const cubemmi_effort lhs = cubemmi_staging(&stage->lhs, swapped ? &job->rhs : &job->lhs, stage->units);
-    const cubemmi_effort rhs = cubemmi_staging(&stage->rhs, swapped ? &job->lhs : &job->rhs, stage->units);
+    const cubemmi_effort lhs = cubemmi_staging(global, &stage->lhs, swapped ? &job->rhs : &job->lhs);
+    const cubemmi_effort rhs = cubemmi_staging(global, &stage->rhs, swapped ? &job->lhs : &job->rhs);
     effort.busy += lhs.busy + rhs.busy;
     effort.alone =
         effort.busy * 4 / stage->planes * cubemmi_cost_lone_plane + cubemmi_cost_barrier + lhs.alone + rhs.alone;
@@ -719,7 +775,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_stepping(const cubemmi_job *job, const cubem
                                              const cubemmi_demand *demand, const cubemmi_device *device) {
     const cubemmi_global_config *const global = &job->entry->config.global;
     const double depth =
-        (double)cubemmi_min64(job->problem->k, global->stage.block.k) * cubemmi_size_of(job->problem->lhs.type);
+        (double)cubemmi_min64(job->problem->k, global->stage.block.k) * cubemmi_bytes_per_value(job->problem->rhs.type);
     const double active = (double)cubemmi_min64(demand->blocks, demand->multiprocessors) / device->multiprocessors;
     const double from_cache = (demand->rows / schedule->cluster_n + demand->cols / schedule->cluster_m) * depth *
                               active / cubemmi_cost_cache_rate;
@@ -833,13 +889,15 @@ CUBEMMI_HOST double cubemmi_least_cost(const cubemmi_entry *entry, const cubemm_
     X(f32, F32, F32, FULL) X(tf32, F32, F32, TF32) X(flex32, F32, F32, FLEX32) X(f64, F64, F64, FULL) \
     X(f16, F16, F16, FULL) X(bf16, BF16, BF16, FULL) \
     X(i8, I8, I8, FULL) X(u8, U8, U8, FULL) X(i8u8, I8, U8, FULL) X(u8i8, U8, I8, FULL) \
-    X(i16, I16, I16, FULL) X(u16, U16, U16, FULL) X(i32, I32, I32, FULL) X(i64, I64, I64, FULL)
+    X(i16, I16, I16, FULL) X(u16, U16, U16, FULL) X(i32, I32, I32, FULL) X(i64, I64, I64, FULL) \
+    X(e4m3, E4M3, E4M3, FULL) X(e5m2, E5M2, E5M2, FULL) X(e4m3e5m2, E4M3, E5M2, FULL) X(e5m2e4m3, E5M2, E4M3, FULL)
 #define CUBEMMI_ROW_FLAVORS(X) \
     X(reg, REGISTER) X(vec, PLANE_VEC) X(mma, MMA) X(wgmma, WGMMA) X(cmma, CMMA) X(interleaved, INTERLEAVED) \
     X(bounce, BOUNCE)
 #define CUBEMMI_ROW_ALGORITHMS(X) \
     X(direct, DIRECT) X(packed, PACKED) X(multistage, MULTISTAGE) X(persistent, PERSISTENT) X(simple, SIMPLE) \
-    X(double, DOUBLE) X(ordered, ORDERED) X(specialized, SPECIALIZED) X(naive, NAIVE) X(perpendicular, PERPENDICULAR)
+    X(double, DOUBLE) X(ordered, ORDERED) X(specialized, SPECIALIZED) X(naive, NAIVE) X(perpendicular, PERPENDICULAR) \
+    X(streaming, STREAMING)
 
 #define CUBEMMI_INPUTS_WORD(word, lhs, rhs, precision) \
     CUBEMMI_LHS_##word = CUBEMM_##lhs, CUBEMMI_RHS_##word = CUBEMM_##rhs, \
@@ -864,7 +922,10 @@ CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size 
     const int cols = block.n / cubemmi_max(row.tiling.stage.n, 1);
     const cubemm_size banded = {4, size == 8 || cols < 4 ? 2 : 4, 1}, cube = {4, 4, 4}, dot = {1, 1, vector},
                       line = {1, vector, 1};
-    const cubemm_size plane_dot = {1, 1, row.plane_size * vector}, interleaved = {4, 4, row.plane_size};
+    const cubemm_size plane_dot = {1, 1,
+                                   row.plane_size *
+                                       (row.algorithm == CUBEMM_ALGORITHM_STREAMING ? (int)CUBEMMI_GROUP : vector)},
+                      interleaved = {4, 4, row.plane_size};
     const cubemm_size mma = {16, 8, depth}, mfma = {16, 16, 4 * vector}, cmma = {16, 16, cubemmi_min(depth, 16)},
                       wgmma = {64, cols, depth};
     switch (row.flavor) {
@@ -951,6 +1012,9 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_anywhere(cubemm_blueprint row) {
 #define CUBEMMI_BOUNCED_LHS row.lhs_staging.flavor = CUBEMM_FLAVOR_BOUNCE
 #define CUBEMMI_TILE(rows, cols, depth) row.tiling.tile.m = (rows), row.tiling.tile.n = (cols), row.tiling.tile.k = (depth)
 #define CUBEMMI_BOUNDS(mode) row.bounds = CUBEMM_BOUNDS_##mode
+#define CUBEMMI_DECODING CUBEMMI_BY(DECODING), CUBEMMI_SWIZZLED(128)
+#define CUBEMMI_DECODING_APART CUBEMMI_DECODING, CUBEMMI_BOTH_INPUTS(load_only, true)
+#define CUBEMMI_SHORT_LHS row.lhs_staging.orientation = CUBEMM_ORIENTATION_ALONG_K
 #define CUBEMMI_PLANES_OF(units) row.plane_size = (units)
 /* clang-format on */
 
@@ -1006,7 +1070,7 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
 #undef CUBEMMI_WORD
 #undef CUBEMMI_NAME
     static const char *const LOADER[] = {"CYCLIC",       "STRIDED",       "TILEWISE", "ORDERED",
-                                         "ASYNC_CYCLIC", "ASYNC_STRIDED", "TMA"};
+                                         "ASYNC_CYCLIC", "ASYNC_STRIDED", "TMA",      "DECODING"};
     static const char *const ORIENTATION[] = {"AS_INPUT", "ALONG_K", "ACROSS_K"}, *const ORDER[] = {"ROW_MAJOR",
                                                                                                     "COL_MAJOR"};
     static const char *const BOUNDS[] = {"CHECKED", "NONE", "TERMINATE"}, *const *const NUMBER = NULL;
@@ -1098,8 +1162,9 @@ CUBEMMI_HOST cubemm_status cubemmi_report_no_row(cubemmi_table table, const cube
                                                  cubemm_error *error) {
     const char *const lhs = cubemmi_name_of(problem->lhs.type), *const rhs = cubemmi_name_of(problem->rhs.type);
     bool compiled = false;
-    if (!strategy->algorithm)
-        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no kernel for %s by %s", lhs, rhs);
+    if (!strategy->algorithm || cubemmi_is_decoded(problem))
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no %s kernel for %s by %s",
+                            strategy->algorithm ? strategy->name : "GPU", lhs, rhs);
     if (strategy->flavor == CUBEMM_FLAVOR_CMMA && !(device->features & CUBEMMI_FEATURE_CMMA))
         return cubemmi_enforce(cubemmi_breaks(CUBEMMI_RULE_CMMA, 0, 0), strategy->name, error);
     if (strategy->lhs != CUBEMMI_ANY)
@@ -1219,8 +1284,8 @@ CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubem
     cubemm_schedule schedule = CUBEMM_ZERO;
     schedule.cluster_m = schedule.cluster_n = schedule.cluster_splits = schedule.workspace_splits = 1;
     cubemmi_consider_schedules(selector, &job, schedule);
-    schedule.repack_lhs = !job.lhs.rows.tma;
-    schedule.repack_rhs = !job.rhs.rows.tma;
+    schedule.repack_lhs = !job.lhs.rows.tma && !cubemmi_is_packed(job.lhs.operand.type);
+    schedule.repack_rhs = !job.rhs.rows.tma && !cubemmi_is_packed(job.rhs.operand.type);
     if (!selector->workspace_size || !(schedule.repack_lhs || schedule.repack_rhs)) return;
     cubemmi_apply_repacking(&job, &schedule);
     cubemmi_consider_schedules(selector, &job, schedule);
@@ -1261,11 +1326,11 @@ CUBEMMI_HOST void cubemmi_try_entry(cubemmi_selector *selector, const cubemmi_en
 CUBEMMI_HOST void cubemmi_try_strategy(cubemmi_selector *selector, cubemmi_table table,
                                        const cubemmi_named_strategy *strategy, const cubemm_schedule *schedule) {
     const cubemm_problem *const problem = selector->problem;
-    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
+    const bool decoded = cubemmi_is_decoded(problem);
     for (int i = 0; i < table.count - (strategy->algorithm ? 0 : table.catalogued); i++) {
         const cubemm_blueprint *const blueprint = &table.entries[i].kernel.blueprint;
-        if (blueprint->lhs == lhs && blueprint->rhs == rhs && blueprint->plane_size == selector->device->plane_size &&
-            cubemmi_follows_strategy(blueprint, strategy))
+        if ((decoded || !table.entries[i].config.global.decodes) && cubemmi_takes_types(blueprint, problem) &&
+            blueprint->plane_size == selector->device->plane_size && cubemmi_follows_strategy(blueprint, strategy))
             cubemmi_try_entry(selector, &table.entries[i], schedule);
     }
 }
@@ -1298,9 +1363,6 @@ CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table
     if (options->blueprint)
         CUBEMMI_TRY(cubemmi_find_blueprint(&forced, table, *options->blueprint, device, options->error));
     plan->forced = forced || strategy->algorithm || options->schedule;
-    if (cubemmi_is_decoded(problem) && !forced)
-        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE,
-                            "this build has no GPU kernel for quantised or mixed inputs");
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
     if (forced)
         cubemmi_try_entry(&selector, forced, options->schedule);
@@ -1562,6 +1624,10 @@ CUBEMMI_DEVICE uint32_t cubemmi_word_of_lane(uint32_t word, int lane) {
 CUBEMMI_DEVICE void cubemmi_await_earlier_kernels(void) {}
 CUBEMMI_DEVICE void cubemmi_admit_next_kernel(void) {}
 CUBEMMI_DEVICE void cubemmi_prefetch(const char *address) {
+    (void)address;
+}
+
+CUBEMMI_DEVICE void cubemmi_prefetch_near(const char *address) {
     (void)address;
 }
 
@@ -2008,6 +2074,14 @@ CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const c
     return box;
 }
 
+/* An input for a kernel that decodes it, or applies its scales. */
+typedef struct cubemmi_coded_input {
+    cubemmi_coded_matrix matrix;
+    cubemmi_divisor block_lines, block_length;
+    int eight_groups_bytes;
+    bool has_groups;
+} cubemmi_coded_input;
+
 /* out = alpha * sums + beta * out + bias. It keeps the problem's orientation even in a swapped kernel. */
 typedef struct cubemmi_epilogue {
     cubemmi_view out, bias;
@@ -2034,6 +2108,7 @@ typedef struct cubemmi_arguments {
     cubemmi_grid grid;
     cubemmi_view lhs, rhs;
     cubemmi_epilogue epilogue;
+    cubemmi_coded_input coded_lhs, coded_rhs;
 } cubemmi_arguments;
 
 /* One team's block of the output, and its share of K. */
@@ -2086,10 +2161,23 @@ CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_in(uint32_t index, int extent, int dept
     return k_major ? along : across;
 }
 
-/* Element `index` of a strided or contiguous stage, before swizzling. */
+/* In panels as wide as the swizzle, of `rows` rows each. */
+CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_in_panels(cubemmi_stage_memory memory, uint32_t index, int rows,
+                                                   bool k_major) {
+    const uint32_t width = (uint32_t)(memory.swizzle / cubemmi_size_of(memory.type));
+    const int outer = (int)(index / width % (uint32_t)rows),
+              inner = (int)(index / width / (uint32_t)rows * width + index % width);
+    const cubemmi_spot spot = {k_major ? outer : inner, k_major ? inner : outer};
+    return spot;
+}
+
+/* Element `index` of a stage, before swizzling. */
 CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_of(cubemmi_stage_memory memory, uint32_t index) {
     if (memory.layout == CUBEMMI_LAYOUT_STRIDED)
         return cubemmi_spot_in(index, memory.extent, memory.depth, memory.k_major);
+    if (memory.layout == CUBEMMI_LAYOUT_PANELS)
+        return memory.k_major ? cubemmi_spot_in_panels(memory, index, memory.extent, true)
+                              : cubemmi_spot_in_panels(memory, index, memory.depth, false);
     const uint32_t elements = (uint32_t)(memory.tile_extent * memory.tile_depth), tile = index / elements;
     const uint32_t group = (uint32_t)memory.tile_group, deep = (uint32_t)(memory.depth / memory.tile_depth);
     return cubemmi_moved(cubemmi_spot_in(index % elements, memory.tile_extent, memory.tile_depth, memory.k_major),
@@ -2097,7 +2185,7 @@ CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_of(cubemmi_stage_memory memory, uint32_
                          (int)(tile / group % deep) * memory.tile_depth);
 }
 
-/* The reverse, for panels too. */
+/* The reverse. */
 CUBEMMI_DEVICE uint32_t cubemmi_index_of(cubemmi_stage_memory memory, cubemmi_spot spot) {
     const uint32_t line = (uint32_t)spot.line, depth = (uint32_t)spot.depth;
     const uint32_t outer = memory.k_major ? line : depth, inner = memory.k_major ? depth : line;
@@ -3129,6 +3217,7 @@ typedef struct cubemmi_window {
     int lines;     /* that are inside, from the corner */
     int64_t depth; /* likewise, within the block's share of K; it goes on falling below zero */
     bool checked, narrow;
+    int64_t first_line, first_k; /* the corner's place */
 } cubemmi_window;
 
 CUBEMMI_DEVICE int64_t cubemmi_depth_of(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
@@ -3146,13 +3235,16 @@ CUBEMMI_DEVICE cubemmi_window cubemmi_open_window(cubemmi_global_config global, 
                                    cubemmi_left_of(input->rows, first),
                                    cubemmi_depth_of(global.stage, arguments, work),
                                    global.bounds == CUBEMM_BOUNDS_CHECKED,
-                                   global.narrow_offsets};
+                                   global.narrow_offsets,
+                                   first,
+                                   work->first_k};
     return window;
 }
 
 CUBEMMI_DEVICE cubemmi_window cubemmi_advanced(cubemmi_window window, int64_t depth) {
     window.corner += depth * window.input->col_stride;
     window.depth -= depth;
+    window.first_k += depth;
     return window;
 }
 
@@ -3458,6 +3550,170 @@ CUBEMMI_DEVICE bool cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
     return true;
 }
 
+/* ======== src/gpu/global/decode.h ======== */
+
+/* Reading an input of any decodable type. The type is a run-time value, so each kernel holds every decoder once. */
+
+/* One matrix of the input. */
+typedef struct cubemmi_coded {
+    const cubemmi_coded_input *input;
+    const uint8_t *data, *scales;
+} cubemmi_coded;
+
+CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_of(const cubemmi_coded_input *input, cubemmi_batch_index batch) {
+    int64_t data = 0, scales = 0;
+    CUBEMMI_UNROLL
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) {
+        data += batch.on[axis] * input->matrix.batch_strides[axis];
+        scales += batch.on[axis] * input->matrix.scale_batch_strides[axis];
+    }
+    const cubemmi_coded coded = {input, input->matrix.data + data,
+                                 input->matrix.scale_type ? input->matrix.scales + scales : NULL};
+    return coded;
+}
+
+/* Member by member, which keeps both in registers. */
+CUBEMMI_DEVICE cubemmi_coded cubemmi_either(bool first, cubemmi_coded a, cubemmi_coded b) {
+    const cubemmi_coded chosen = {first ? a.input : b.input, first ? a.data : b.data, first ? a.scales : b.scales};
+    return chosen;
+}
+
+/* As cubemmi_scale_at, but with no division. */
+CUBEMMI_DEVICE float cubemmi_scale_of(cubemmi_coded coded, int64_t line, int64_t index) {
+    const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
+    if (!coded.scales) return 1;
+    (void)cubemmi_peel(&line, &coded.input->block_lines, false);
+    (void)cubemmi_peel(&index, &coded.input->block_length, false);
+    return cubemmi_decode_scale(matrix->scale_type,
+                                coded.scales + line * matrix->scale_line_stride + index * matrix->scale_index_stride);
+}
+
+CUBEMMI_DEVICE float cubemmi_decode_one(cubemmi_coded coded, int64_t line, int64_t index) {
+    cubemmi_coded_matrix matrix = coded.input->matrix;
+    matrix.data = coded.data;
+    return cubemmi_mul_f32(cubemmi_decode_unscaled(&matrix, line, index), cubemmi_scale_of(coded, line, index));
+}
+
+enum { CUBEMMI_HALF_GROUP = CUBEMMI_GROUP / 2 };
+
+/* A value is its code times the scale of its half. */
+typedef struct cubemmi_group {
+    float codes[CUBEMMI_GROUP], scales[2];
+} cubemmi_group;
+
+/* A format with offsets gives finished values, as a sum of offsets could cancel the rest and leave only its error. */
+CUBEMMI_DEVICE void cubemmi_decode_run_into(cubemmi_group *group, int run, cubemm_type type, cubemmi_affine affine) {
+    group->scales[run * CUBEMMI_RUN / CUBEMMI_HALF_GROUP] = type == CUBEMM_Q4_K ? 1 : affine.scale;
+    CUBEMMI_UNROLL
+    for (int i = run * CUBEMMI_RUN; i < (type == CUBEMM_Q4_K ? run + 1 : run) * CUBEMMI_RUN; i++)
+        group->codes[i] = cubemmi_fma_f32(group->codes[i], affine.scale, affine.offset);
+}
+
+/* Group `number` of a line, of an input that has groups. */
+CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded coded, int64_t line, int64_t number) {
+    enum { ALIGNMENT = 8 };
+    const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
+    const uint8_t *const start = coded.data + line * matrix->line_stride;
+    const uint64_t first = (uint64_t)number * CUBEMMI_GROUP;
+    switch (matrix->type) {
+#define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling)                                             \
+    case id:                                                                                                       \
+        CUBEMMI_UNROLL                                                                                             \
+        for (int run = 0; run < CUBEMMI_GROUP / CUBEMMI_RUN; run++)                                                \
+            cubemmi_decode_run_into(group, run, id,                                                                \
+                                    cubemmi_codes_of_##name(start, first | (uint64_t)run * CUBEMMI_RUN, ALIGNMENT, \
+                                                            &group->codes[run * CUBEMMI_RUN]));                    \
+        break;
+        CUBEMMI_DECODABLE_TYPES(CUBEMMI_DECODE_CASE)
+#undef CUBEMMI_DECODE_CASE
+    default: break;
+    }
+    if (!coded.scales) return;
+    group->scales[0] = group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first);
+    if (matrix->block_length % CUBEMMI_GROUP && matrix->scale_index_stride)
+        group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first + CUBEMMI_HALF_GROUP);
+}
+
+CUBEMMI_DEVICE float cubemmi_value_in(const cubemmi_group *group, int index) {
+    return cubemmi_mul_f32(group->codes[index], group->scales[index / CUBEMMI_HALF_GROUP]);
+}
+
+/* ======== src/gpu/global/decoding_loader.h ======== */
+
+/* The decoding loader. A task is a group of 32 neighbours, which is decoded, scaled and rounded once to the stage's
+ * type. Both inputs' tasks are one loop, so that the decoders are compiled once. An aligned input of the stage's own
+ * type is copied instead. */
+
+/* A group's place in its input: the line, the first index along it, and how many of its values are inside. */
+typedef struct cubemmi_group_place {
+    int64_t line, first;
+    int valid;
+} cubemmi_group_place;
+
+CUBEMMI_DEVICE cubemmi_group_place cubemmi_place_group(cubemmi_load load, uint32_t index) {
+    const cubemmi_spot spot = cubemmi_spot_of(load.memory, index);
+    const int64_t line = load.window.first_line + spot.line, k = load.window.first_k + spot.depth;
+    const cubemmi_group_place place = {load.memory.k_major ? line : k, load.memory.k_major ? k : line,
+                                       cubemmi_count_inside(load.window, spot, load.memory.k_major, CUBEMMI_GROUP)};
+    return place;
+}
+
+CUBEMMI_DEVICE void cubemmi_put_group(cubemmi_stage_memory memory, cubemmi_shared stage, uint32_t index,
+                                      const cubemmi_group *group) {
+    const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type);
+    CUBEMMI_UNROLL
+    for (int part = 0; part < CUBEMMI_GROUP / count; part++) {
+        cubemmi_vector vector = CUBEMM_ZERO;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++)
+            vector.words[i] = memory.type == CUBEMM_F32
+                                  ? cubemmi_word_of_f32(cubemmi_value_in(group, part * count + i))
+                                  : cubemmi_narrow_pair(cubemmi_value_in(group, part * count + 2 * i),
+                                                        cubemmi_value_in(group, part * count + 2 * i + 1), memory.type);
+        cubemmi_store_shared(cubemmi_address_of(memory, stage, index + (uint32_t)(part * count)), vector.words,
+                             CUBEMMI_VECTOR_BYTES);
+    }
+}
+
+/* At an edge, or from any strides and scales. */
+CUBEMMI_DEVICE void cubemmi_put_elements(cubemmi_stage_memory memory, cubemmi_shared stage, uint32_t index,
+                                         cubemmi_coded coded, cubemmi_group_place place) {
+    CUBEMMI_ROLLED
+    for (int i = 0; i < CUBEMMI_GROUP; i++) {
+        const float value = i < place.valid ? cubemmi_decode_one(coded, place.line, place.first + i) : 0;
+        const uint32_t word =
+            memory.type == CUBEMM_F32 ? cubemmi_word_of_f32(value) : cubemmi_narrow_pair(value, value, memory.type);
+        cubemmi_store_shared(cubemmi_address_of(memory, stage, index + (uint32_t)i), &word,
+                             cubemmi_size_of(memory.type));
+    }
+}
+
+CUBEMMI_DEVICE int cubemmi_count_groups(cubemmi_load load) {
+    return load.window.input->vectorized ? 0 : load.memory.extent * load.memory.depth / CUBEMMI_GROUP;
+}
+
+CUBEMMI_DEVICE void cubemmi_decode_stages(cubemmi_load lhs, cubemmi_load rhs, cubemmi_coded lhs_coded,
+                                          cubemmi_coded rhs_coded) {
+    const int lhs_groups = cubemmi_count_groups(lhs), groups = lhs_groups + cubemmi_count_groups(rhs);
+    if (lhs.window.input->vectorized) cubemmi_copy_tasks(lhs);
+    if (rhs.window.input->vectorized) cubemmi_copy_tasks(rhs);
+    CUBEMMI_ROLLED
+    for (int task = lhs.unit; task < groups; task += lhs.loader.units) {
+        const bool is_rhs = task >= lhs_groups;
+        const uint32_t index = (uint32_t)(is_rhs ? task - lhs_groups : task) * CUBEMMI_GROUP;
+        const cubemmi_group_place place = is_rhs ? cubemmi_place_group(rhs, index) : cubemmi_place_group(lhs, index);
+        const cubemmi_coded coded = cubemmi_either(is_rhs, rhs_coded, lhs_coded);
+        const cubemmi_shared stage = is_rhs ? rhs.stage : lhs.stage;
+        cubemmi_group group = CUBEMM_ZERO;
+        const bool whole = place.valid == CUBEMMI_GROUP && coded.input->has_groups;
+        if (whole) cubemmi_decode_group(&group, coded, place.line, place.first / CUBEMMI_GROUP);
+        if (whole || place.valid == 0)
+            cubemmi_put_group(lhs.memory, stage, index, &group);
+        else
+            cubemmi_put_elements(lhs.memory, stage, index, coded, place);
+    }
+}
+
 /* ======== src/gpu/global/direct.h ======== */
 
 /* The direct algorithm, for a few rows of lhs: each plane streams a few columns of rhs straight into registers. */
@@ -3510,27 +3766,108 @@ CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi
     }
 }
 
+/* Adds up the lanes' sums of a plane whose columns start at `first_col`, and has one lane write each. */
+CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_stage_config stage, const cubemmi_epilogue *epilogue,
+                                         const cubemmi_work *work, int64_t first_col, const cubemmi_accumulator *sums,
+                                         bool checked) {
+    const cubemm_type type = stage.tile.accumulator;
+    const int lane = cubemmi_lane();
+    const int64_t row = work->row + lane / stage.partition.n, col = first_col + lane % stage.partition.n;
+    cubemmi_number mine = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < stage.accumulators; i++) {
+        const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(sums, type, i));
+        if (lane == i) mine = total;
+    }
+    if (lane < stage.accumulators && (!checked || (row < epilogue->out.rows && col < epilogue->out.cols)))
+        cubemmi_write_element(mine, type, epilogue, cubemmi_target_of(epilogue, work->batch, work->split), row, col);
+}
+
 CUBEMMI_DEVICE void cubemmi_direct_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                          const cubemmi_work *work) {
     const cubemmi_stage_config stage = global.stage;
     const bool checked = global.bounds == CUBEMM_BOUNDS_CHECKED;
-    const cubemmi_epilogue *const epilogue = &arguments->epilogue;
-    const cubemm_type type = stage.tile.accumulator;
-    const int lane = cubemmi_lane();
     const int64_t first_col = work->col + cubemmi_unit() / stage.tile.plane_size * stage.partition.n;
     cubemmi_accumulator sums;
-    cubemmi_number mine = CUBEMM_ZERO;
-    if (global.bounds == CUBEMM_BOUNDS_TERMINATE && first_col >= epilogue->out.cols) return;
-    cubemmi_zero_sums(&sums, type, stage.accumulators);
+    if (global.bounds == CUBEMM_BOUNDS_TERMINATE && first_col >= arguments->rhs.rows) return;
+    cubemmi_zero_sums(&sums, stage.tile.accumulator, stage.accumulators);
     cubemmi_direct_sum(stage, arguments, work, first_col, &sums, checked);
+    cubemmi_write_totals(stage, &arguments->epilogue, work, first_col, &sums, checked);
+}
+
+/* ======== src/gpu/global/streaming.h ======== */
+
+/* The streaming algorithm, for a few rows of lhs and quantised weights. Each lane decodes one group of each of those
+ * rows, and then the same group of each of its plane's columns. All are one loop, so the decoders are compiled once. */
+
+typedef struct cubemmi_held_rows {
+    float values[4][CUBEMMI_GROUP];
+} cubemmi_held_rows;
+
+CUBEMMI_DEVICE void cubemmi_hold_row(cubemmi_held_rows *held, int rows, int row, const cubemmi_group *group) {
     CUBEMMI_UNROLL
-    for (int i = 0; i < stage.accumulators; i++) {
-        const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(&sums, type, i));
-        if (lane == i) mine = total;
+    for (int i = 0; i < rows * CUBEMMI_GROUP; i++) {
+        float *const value = &held->values[i / CUBEMMI_GROUP][i % CUBEMMI_GROUP];
+        const float old = *value, fresh = cubemmi_value_in(group, i % CUBEMMI_GROUP);
+        *value = rows == 1 || i / CUBEMMI_GROUP == row ? fresh : old;
     }
-    const int64_t row = work->row + lane / stage.partition.n, col = first_col + lane % stage.partition.n;
-    if (lane < stage.accumulators && (!checked || (row < epilogue->out.rows && col < epilogue->out.cols)))
-        cubemmi_write_element(mine, type, epilogue, cubemmi_target_of(epilogue, work->batch, work->split), row, col);
+}
+
+/* A scale multiplies its half's sum, not each value. */
+CUBEMMI_DEVICE void cubemmi_stream_column(cubemm_size partition, cubemmi_accumulator *sums,
+                                          const cubemmi_held_rows *held, int col, const cubemmi_group *group) {
+    CUBEMMI_UNROLL
+    for (int row = 0; row < partition.m; row++) {
+        float halves[2] = {0, 0};
+        CUBEMMI_UNROLL
+        for (int i = 0; i < CUBEMMI_GROUP; i++)
+            halves[i / CUBEMMI_HALF_GROUP] =
+                cubemmi_fma_f32(held->values[row][i], group->codes[i], halves[i / CUBEMMI_HALF_GROUP]);
+        const float dot = cubemmi_fma_f32(halves[0], group->scales[0], cubemmi_mul_f32(halves[1], group->scales[1]));
+        CUBEMMI_UNROLL
+        for (int n = 0; n < partition.n; n++) sums->f32[row * partition.n + n] += n == col ? dot : 0;
+    }
+}
+
+/* The loop waits for each column in turn, so their bytes are asked for well before. */
+CUBEMMI_DEVICE void cubemmi_prefetch_columns(cubemmi_coded rhs, int64_t first_col, int cols, int64_t group) {
+    const cubemmi_coded_matrix *const matrix = &rhs.input->matrix;
+    const uint8_t *const first = rhs.data + first_col * matrix->line_stride + group * rhs.input->eight_groups_bytes / 8;
+    CUBEMMI_ROLLED
+    for (int col = 0; col < cols; col++) cubemmi_prefetch_near((const char *)first + col * matrix->line_stride);
+}
+
+CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                            const cubemmi_work *work) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, work->batch),
+                        rhs = cubemmi_coded_of(&arguments->coded_rhs, work->batch);
+    const int64_t first_col = work->col + cubemmi_plane() * stage.partition.n;
+    const int64_t first = work->first_k / CUBEMMI_GROUP + cubemmi_lane(),
+                  end = (work->first_k + cubemmi_depth_of(stage, arguments, work)) / CUBEMMI_GROUP;
+    const int rows = cubemmi_min(cubemmi_left_of(arguments->lhs.rows, work->row), stage.partition.m);
+    const int cols = cubemmi_min(cubemmi_left_of(arguments->rhs.rows, first_col), stage.partition.n);
+    cubemmi_held_rows held = CUBEMM_ZERO;
+    cubemmi_accumulator sums;
+    if (cols == 0) return;
+    cubemmi_zero_sums(&sums, CUBEMM_F32, stage.accumulators);
+    if (first < end) cubemmi_prefetch_columns(rhs, first_col, cols, first);
+    CUBEMMI_ROLLED
+    for (int64_t number = first; number < end; number += stage.tile.plane_size) {
+        if (number + stage.tile.plane_size < end)
+            cubemmi_prefetch_columns(rhs, first_col, cols, number + stage.tile.plane_size);
+        CUBEMMI_ROLLED
+        for (int turn = -rows; turn < cols; turn++) {
+            cubemmi_group group = CUBEMM_ZERO;
+            cubemmi_decode_group(&group, cubemmi_either(turn < 0, lhs, rhs),
+                                 turn < 0 ? work->row + rows + turn : first_col + turn, number);
+            if (turn < 0)
+                cubemmi_hold_row(&held, stage.partition.m, rows + turn, &group);
+            else
+                cubemmi_stream_column(stage.partition, &sums, &held, turn, &group);
+        }
+    }
+    cubemmi_write_totals(stage, &arguments->epilogue, work, first_col, &sums, true);
 }
 
 /* ======== src/gpu/global/naive.h ======== */
@@ -3818,6 +4155,7 @@ CUBEMMI_DEVICE cubemmi_partition cubemmi_current_partition(cubemmi_global_config
 typedef struct cubemmi_source {
     cubemmi_window window;
     cubemmi_box box;
+    cubemmi_coded coded;
 } cubemmi_source;
 
 typedef struct cubemmi_sources {
@@ -3829,9 +4167,11 @@ CUBEMMI_DEVICE cubemmi_source cubemmi_open_source(cubemmi_global_config global, 
     const cubemmi_window window = cubemmi_open_window(global, arguments, work, is_rhs);
     const bool k_major = is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major;
     const int line = (int)(is_rhs ? work->col : work->row), k = (int)work->first_k;
-    const cubemmi_source source = {window,
-                                   cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input,
-                                                  work->batch, k_major ? k : line, k_major ? line : k)};
+    const cubemmi_source source = {
+        window,
+        cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input, work->batch,
+                       k_major ? k : line, k_major ? line : k),
+        cubemmi_coded_of(is_rhs ? &arguments->coded_rhs : &arguments->coded_lhs, work->batch)};
     return source;
 }
 
@@ -3866,8 +4206,19 @@ CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sour
     if (loads_rhs) cubemmi_run_tasks(rhs, 0);
 }
 
+CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
+                                        int64_t depth) {
+    if (global.load_planes && cubemmi_multiplies(global, team)) return;
+    cubemmi_decode_stages(cubemmi_load_of(global, sources, team, depth, false),
+                          cubemmi_load_of(global, sources, team, depth, true), sources.lhs.coded, sources.rhs.coded);
+}
+
+/* One of those two. A kernel names its own, so that the others are not slow to compile for the decoders' sake. */
+typedef void (*cubemmi_filler)(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
+                               int64_t depth);
+
 CUBEMMI_DEVICE void cubemmi_await_own_copies(cubemmi_global_config global) {
-    if (!(global.features & CUBEMMI_FEATURE_ASYNC_COPY)) return;
+    if (!(global.features & CUBEMMI_FEATURE_ASYNC_COPY) && !global.decodes) return;
     cubemmi_commit_copies();
     cubemmi_await_copies(0);
 }
@@ -3893,10 +4244,11 @@ CUBEMMI_DEVICE cubemmi_outlet cubemmi_outlet_of(cubemmi_global_config global, co
 
 /* A loop over K. */
 typedef void (*cubemmi_summer)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                               cubemmi_accumulator *sums);
+                               cubemmi_accumulator *sums, cubemmi_filler fill);
 
 CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum) {
+                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum,
+                                         cubemmi_filler fill) {
 
     const cubemmi_global_config oriented = cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major);
     const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
@@ -3905,7 +4257,7 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
     cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
     if (cubemmi_multiplies(global, team) && cubemmi_preloads(global.writer, &arguments->epilogue))
         cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
-    sum(oriented, sources, team, &sums);
+    sum(oriented, sources, team, &sums, fill);
     if (cubemmi_multiplies(global, team))
         cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
 }
@@ -3915,12 +4267,12 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
 /* The simple algorithm: load a stage, then multiply it. Only other cubes can hide the wait. */
 
 CUBEMMI_DEVICE void cubemmi_simple_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                       cubemmi_accumulator *sums) {
+                                       cubemmi_accumulator *sums, cubemmi_filler fill) {
     CUBEMMI_ROLLED
     for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
         cubemmi_leave_slot(global);
         cubemmi_sync_cube();
-        cubemmi_fill_slot(global, sources, team, depth);
+        fill(global, sources, team, depth);
         cubemmi_await_slot(global, team);
         cubemmi_multiply_partition(global.stage, cubemmi_current_partition(global, team), sums);
         cubemmi_next_slot(&team->ring, global.stages);
@@ -3966,7 +4318,7 @@ CUBEMMI_DEVICE void cubemmi_multiply_and_load(cubemmi_global_config global, cube
 
 /* The first round only loads. Its slot was last read two rounds ago, so the next block needs no barrier to start. */
 CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                       cubemmi_accumulator *sums) {
+                                       cubemmi_accumulator *sums, cubemmi_filler fill) {
     const int64_t end = sources.lhs.window.depth;
     if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) cubemmi_sync_plane();
     CUBEMMI_ROLLED
@@ -3981,7 +4333,7 @@ CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sou
             cubemmi_multiply_and_load(global, partition, sums, cubemmi_load_of(global, sources, team, depth, false),
                                       cubemmi_load_of(global, sources, team, depth, true), depth < end);
         else if (depth < end)
-            cubemmi_fill_slot(global, sources, team, depth);
+            fill(global, sources, team, depth);
     }
 }
 
@@ -3995,7 +4347,7 @@ CUBEMMI_DEVICE void cubemmi_announce_load(cubemmi_loader_config loader, cubemmi_
 }
 
 CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                            cubemmi_accumulator *sums) {
+                                            cubemmi_accumulator *sums, cubemmi_filler fill) {
     cubemmi_ring *const ring = &team->ring;
     /* A unit that nobody waits for could fall two phases behind, and then wait for ever. */
     const bool idle =
@@ -4012,7 +4364,7 @@ CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemm
             if (cubemmi_lane() == 0) cubemmi_arrive(empty);
         } else if (!idle) {
             cubemmi_await_phase(empty, ring->phase ^ 1);
-            cubemmi_fill_slot(global, sources, team, depth);
+            fill(global, sources, team, depth);
             cubemmi_announce_load(global.lhs, full);
             cubemmi_announce_load(global.rhs, full);
         }
@@ -4060,7 +4412,7 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_work_in_span(cubemm_size block, const cubemm
 }
 
 CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                       cubemmi_summer sum) {
+                                       cubemmi_summer sum, cubemmi_filler fill) {
     const cubemmi_span span = cubemmi_span_of(&arguments->grid.mapper, cubemmi_place_in_grid());
     if (cubemmi_volume_of(span.extent) == 0) return;
     cubemmi_team team = cubemmi_form_team(batch);
@@ -4069,22 +4421,23 @@ CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi
     CUBEMMI_ROLLED
     for (int64_t index = 0; index < cubemmi_volume_of(span.extent); index++) {
         const cubemmi_work work = cubemmi_work_in_span(batch.global.stage.block, &arguments->grid, span, index);
-        cubemmi_staged_block(batch.global, arguments, &work, &team, sum);
+        cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill);
     }
     cubemmi_await_own_copies(batch.global);
 }
 
-CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
+typedef void (*cubemmi_block_function)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                       const cubemmi_work *work);
+
+CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                          cubemmi_block_function block) {
     const cubemmi_span span = cubemmi_span_of(&arguments->grid.mapper, cubemmi_place_in_grid());
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
     CUBEMMI_ROLLED
     for (int64_t index = 0; index < cubemmi_volume_of(span.extent); index++) {
         const cubemmi_work work = cubemmi_work_in_span(batch.global.stage.block, &arguments->grid, span, index);
-        if (batch.global.algorithm == CUBEMM_ALGORITHM_NAIVE)
-            cubemmi_naive_block(batch.global, arguments, &work);
-        else
-            cubemmi_perpendicular_block(batch.global, arguments, &work);
+        block(batch.global, arguments, &work);
     }
 }
 
@@ -4119,14 +4472,24 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
 /* A kernel names its algorithm's body, since choosing among them by a constant would triple the build time. */
 #define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, CUBEMMI_ADDRESS_OF(arguments))
 #define CUBEMMI_BODY_multistage(instruction) cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments))
-#define CUBEMMI_BODY_persistent(instruction) cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction)
-#define CUBEMMI_BODY_simple(instruction) cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_simple_sum)
-#define CUBEMMI_BODY_double(instruction) cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum)
-#define CUBEMMI_BODY_ordered(instruction) cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum)
+#define CUBEMMI_BODY_persistent(instruction) \
+    cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER)
+#define CUBEMMI_BODY_simple(instruction) \
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_simple_sum, CUBEMMI_FILLER)
+#define CUBEMMI_BODY_double(instruction) \
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER)
+#define CUBEMMI_BODY_ordered(instruction) \
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER)
 #define CUBEMMI_BODY_specialized(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_specialized_sum)
-#define CUBEMMI_BODY_naive(instruction) cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments))
-#define CUBEMMI_BODY_perpendicular(instruction) cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments))
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_specialized_sum, CUBEMMI_FILLER)
+#define CUBEMMI_BODY_naive(instruction) \
+    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_naive_block)
+#define CUBEMMI_BODY_perpendicular(instruction) \
+    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_perpendicular_block)
+#define CUBEMMI_BODY_streaming(instruction) \
+    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_streaming_block)
+#define CUBEMMI_CONSUMER (config.global.promotes ? cubemmi_consume_fp8_block : cubemmi_consume_block)
+#define CUBEMMI_FILLER (config.global.decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
 #define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) \
     CUBEMMI_BODY_##algorithm(CUBEMMI_INSTRUCTION_##flavor(instruction))
 
@@ -4415,14 +4778,25 @@ CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_opera
     return view;
 }
 
-CUBEMMI_HOST cubemmi_view cubemmi_input_view(const char *data, const cubemmi_input *input, int64_t k) {
+CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global, const char *data,
+                                             const cubemmi_input *input, int64_t k) {
     cubemmi_view view = cubemmi_make_view(data, &input->operand, input->extent, k);
     view.k_major = input->k_major;
-    view.vectorized = input->rows.vectorized;
+    view.vectorized = cubemmi_is_copied(global, input);
     view.vector_bytes = input->rows.element_stride == 1 ? input->rows.alignment : 0;
     /* A copy's address must be aligned even if it reads nothing, and a lone row's stride can be anything. */
     if (input->rows.count == 1) *(input->k_major ? &view.row_stride : &view.col_stride) = 0;
     return view;
+}
+
+CUBEMMI_HOST cubemmi_coded_input cubemmi_make_coded_input(const cubemmi_input *input, const char *data,
+                                                          const char *scales) {
+    const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, data, scales);
+    const cubemmi_coded_input coded = {
+        matrix, cubemmi_make_divisor(matrix.block_lines), cubemmi_make_divisor(matrix.block_length),
+        8 * CUBEMMI_GROUP * cubemmi_block_bytes(matrix.type) / cubemmi_block_values(matrix.type),
+        cubemmi_has_groups(input)};
+    return coded;
 }
 
 CUBEMMI_HOST cubemmi_batch_shape cubemmi_make_batch_shape(int rank, const int64_t *extents) {
@@ -4440,8 +4814,7 @@ CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) 
 }
 
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *problem, char *out, const char *bias) {
-    const cubemm_type accumulator = cubemmi_accumulator_of(problem->lhs.type),
-                      usual = cubemmi_usual_out_of(problem->lhs.type);
+    const cubemm_type accumulator = cubemmi_accumulator_for(problem), usual = cubemmi_usual_out_of(problem->lhs.type);
     cubemmi_epilogue epilogue = CUBEMM_ZERO;
     epilogue.out = cubemmi_make_view(out, &problem->out, problem->m, problem->n);
     epilogue.out.vectorized = cubemmi_rows_in(problem, problem->out, problem->m, problem->n).vectorized;
@@ -4458,15 +4831,9 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *proble
 
 /* Writes bare sums to the workspace, for cubemmi_finish. */
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem *problem, char *partials) {
-    const cubemm_operand dense = {cubemmi_accumulator_of(problem->lhs.type),
-                                  CUBEMMI_VECTOR_BYTES,
-                                  problem->n,
-                                  1,
-                                  {0},
-                                  0,
-                                  0,
-                                  CUBEMM_ZERO},
-                         absent = CUBEMM_ZERO;
+    const cubemm_operand
+        dense = {cubemmi_accumulator_for(problem), CUBEMMI_VECTOR_BYTES, problem->n, 1, {0}, 0, 0, CUBEMM_ZERO},
+        absent = CUBEMM_ZERO;
     cubemm_problem bare = *problem;
     int64_t elements = problem->m * problem->n;
     bare.out = dense;
@@ -4540,11 +4907,9 @@ CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *prob
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_pass(cubemmi_function function, void *arguments, int64_t tasks,
                                                const cubemmi_gpu *gpu, const cubemm_options *options) {
+    const int64_t most = cubemmi_min64(16 * (int64_t)gpu->device.multiprocessors, gpu->device.max_cubes.x);
     const cubemmi_launch_shape shape = {
-        {cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), 16 * (int64_t)gpu->device.multiprocessors), 1, 1},
-        1,
-        CUBEMMI_PASS_UNITS,
-        0};
+        {cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), most), 1, 1}, 1, CUBEMMI_PASS_UNITS, 0};
     return cubemmi_launch(function, arguments, shape, gpu, options);
 }
 
@@ -4572,7 +4937,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, 
                                           partials,
                                           problem->batches * problem->m * problem->n,
                                           splits,
-                                          cubemmi_accumulator_of(problem->lhs.type),
+                                          cubemmi_accumulator_for(problem),
                                           cubemmi_make_divisor(problem->n),
                                           cubemmi_make_divisor(problem->m),
                                           cubemmi_make_batch_shape(problem->batch_rank, problem->batch_shape)};
@@ -4602,10 +4967,16 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     const bool swapped = job->entry->kernel.blueprint.swapped;
     cubemmi_arguments arguments = CUBEMM_ZERO;
     arguments.grid = cubemmi_make_grid(job, schedule, &gpu->device);
-    *(swapped ? &arguments.rhs : &arguments.lhs) = cubemmi_input_view(data->lhs, &job->lhs, problem->k);
-    *(swapped ? &arguments.lhs : &arguments.rhs) = cubemmi_input_view(data->rhs, &job->rhs, problem->k);
+    *(swapped ? &arguments.rhs : &arguments.lhs) =
+        cubemmi_input_view(&config->global, data->lhs, &job->lhs, problem->k);
+    *(swapped ? &arguments.lhs : &arguments.rhs) =
+        cubemmi_input_view(&config->global, data->rhs, &job->rhs, problem->k);
     (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
         (int)cubemmi_min64(arguments.grid.steps, cubemmi_prefetch_steps(job));
+    if (config->global.decodes || cubemmi_is_decoded(problem)) {
+        arguments.coded_lhs = cubemmi_make_coded_input(&job->lhs, data->lhs, data->lhs_scales);
+        arguments.coded_rhs = cubemmi_make_coded_input(&job->rhs, data->rhs, data->rhs_scales);
+    }
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data->out, data->bias);
     arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;

@@ -20,6 +20,7 @@
  * Define before including the implementation:
  *     CUBEMM_CUDA_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
  *     CUBEMM_CUDA_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
+ *     CUBEMM_CUDA_NO_QUANTISED                                   the same for quantised, fp8 and mixed inputs
  *     CUBEMM_ALL_KERNELS                                        add kernels for every options.strategy
  *     CUBEMM_CUDA_ROWS(X)                                       add kernels of your own; see examples/own_kernel.cu
  *     CUBEMM_CUDA_SHARDS=n, CUBEMM_CUDA_SHARD=0..n-1            compile the kernels in n files, with the same flags
@@ -88,7 +89,10 @@ CUBEMMI_END_C
 #include "gpu/global/window.h"
 #include "gpu/global/multistage_loader.h"
 #include "gpu/global/loader.h"
+#include "gpu/global/decode.h"
+#include "gpu/global/decoding_loader.h"
 #include "gpu/global/direct.h"
+#include "gpu/global/streaming.h"
 #include "gpu/global/naive.h"
 #include "gpu/global/perpendicular.h"
 #include "gpu/global/multistage.h"
@@ -97,6 +101,7 @@ CUBEMMI_END_C
 #include "gpu/global/persistent_ring.h"
 #include "gpu/global/producer.h"
 #include "gpu/global/consumer.h"
+#include "gpu/global/promotion.h"
 #include "gpu/global/team.h"
 #include "gpu/global/simple.h"
 #include "gpu/global/double.h"

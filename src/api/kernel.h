@@ -22,16 +22,17 @@ typedef enum cubemm_flavor {
 
 /* The global level: how operands reach the tiles during the loop over K. */
 typedef enum cubemm_algorithm {
-    CUBEMM_ALGORITHM_DIRECT = 1,        /* straight from memory, with no stage */
-    CUBEMM_ALGORITHM_PACKED = 2,        /* through cache-sized packed panels */
-    CUBEMM_ALGORITHM_MULTISTAGE = 3,    /* through a ring of stages, which the computing planes fill themselves */
-    CUBEMM_ALGORITHM_PERSISTENT = 4,    /* through a ring that TMA keeps full from block to block */
-    CUBEMM_ALGORITHM_SIMPLE = 5,        /* load a stage, then multiply it */
-    CUBEMM_ALGORITHM_DOUBLE = 6,        /* load one of two stages while multiplying the other */
-    CUBEMM_ALGORITHM_ORDERED = 7,       /* the same with one stage of lhs, of which each plane refills its own rows */
-    CUBEMM_ALGORITHM_SPECIALIZED = 8,   /* load-only planes fill a ring, and the others empty it */
-    CUBEMM_ALGORITHM_NAIVE = 9,         /* no stage: one dot product for each unit */
-    CUBEMM_ALGORITHM_PERPENDICULAR = 10 /* no stage: one row of lhs, and a few neighbouring outputs for each unit */
+    CUBEMM_ALGORITHM_DIRECT = 1,         /* straight from memory, with no stage */
+    CUBEMM_ALGORITHM_PACKED = 2,         /* through cache-sized packed panels */
+    CUBEMM_ALGORITHM_MULTISTAGE = 3,     /* through a ring of stages, which the computing planes fill themselves */
+    CUBEMM_ALGORITHM_PERSISTENT = 4,     /* through a ring that TMA keeps full from block to block */
+    CUBEMM_ALGORITHM_SIMPLE = 5,         /* load a stage, then multiply it */
+    CUBEMM_ALGORITHM_DOUBLE = 6,         /* load one of two stages while multiplying the other */
+    CUBEMM_ALGORITHM_ORDERED = 7,        /* the same with one stage of lhs, of which each plane refills its own rows */
+    CUBEMM_ALGORITHM_SPECIALIZED = 8,    /* load-only planes fill a ring, and the others empty it */
+    CUBEMM_ALGORITHM_NAIVE = 9,          /* no stage: one dot product for each unit */
+    CUBEMM_ALGORITHM_PERPENDICULAR = 10, /* no stage: one row of lhs, and a few neighbouring outputs for each unit */
+    CUBEMM_ALGORITHM_STREAMING = 11      /* no stage: a few rows of lhs, with both inputs decoded in registers */
 } cubemm_algorithm;
 
 /* Which unit brings which vector of a stage from memory. */
@@ -42,7 +43,8 @@ typedef enum cubemm_loader {
     CUBEMM_LOADER_ORDERED = 3,       /* each plane takes whole rows of lhs's tiles */
     CUBEMM_LOADER_ASYNC_CYCLIC = 4,  /* as cyclic, by asynchronous copies */
     CUBEMM_LOADER_ASYNC_STRIDED = 5, /* as strided, likewise */
-    CUBEMM_LOADER_TMA = 6            /* one unit has Hopper's copy engine do it */
+    CUBEMM_LOADER_TMA = 6,           /* one unit has Hopper's copy engine do it */
+    CUBEMM_LOADER_DECODING = 7       /* for both inputs or neither: decodes any format to the blueprint's type */
 } cubemm_loader;
 
 /* Which axis of a stage is contiguous. */

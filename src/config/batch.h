@@ -17,7 +17,8 @@ CUBEMMI_PURE int cubemmi_unit_registers(cubemmi_global_config global) {
     const int accumulators = cubemmi_accumulator_registers(global.stage);
     if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) return accumulators > 32 ? 168 : 112;
     if (global.algorithm == CUBEMM_ALGORITHM_DIRECT) return accumulators > 4 ? 168 : 128;
-    if (cubemmi_is_stageless(global.algorithm)) return 128;
+    if (cubemmi_is_stageless(global.algorithm)) return global.stage.partition.m > 1 ? 256 : 128;
+    if (global.decodes && accumulators <= 16) return 128;
     return accumulators > 32 || cubemmi_takes_loaders(global.algorithm) ? 256 : 168;
 }
 
@@ -63,10 +64,12 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_batch(cubemmi_batch_config batch, 
 /* The way in. A fault of the blueprint comes before anything that this device lacks. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemmi_device device) {
     const bool gpu = blueprint.plane_size > 1;
+    const bool fp8 = cubemmi_is_fp8(blueprint.lhs) && cubemmi_is_fp8(blueprint.rhs) &&
+                     blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped;
     CUBEMMI_VALIDATE(cubemmi_validate_sizes(blueprint));
     CUBEMMI_VALIDATE(cubemmi_validate_settings(blueprint));
-    CUBEMMI_REQUIRE(cubemmi_can_multiply(blueprint.lhs, blueprint.rhs) &&
-                        cubemmi_kernel_type(blueprint.lhs) == blueprint.lhs,
+    CUBEMMI_REQUIRE(fp8 || (cubemmi_can_multiply(blueprint.lhs, blueprint.rhs) &&
+                            cubemmi_kernel_type(blueprint.lhs) == blueprint.lhs),
                     TILE_TYPES, blueprint.lhs, blueprint.rhs);
     CUBEMMI_REQUIRE(!gpu || !blueprint.swapped ||
                         (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && blueprint.lhs == blueprint.rhs),
@@ -76,11 +79,24 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemm
     return cubemmi_validate_batch(batch, device);
 }
 
+/* Every value fits an f32. A 16-bit type will do if one operand has it, and the other is quantised. */
+CUBEMMI_HOST bool cubemmi_can_decode_to(cubemm_type type, const cubemm_problem *problem) {
+    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type;
+    return type == CUBEMM_F32 || (lhs == type && !cubemmi_is_f32_or_half(rhs)) ||
+           (rhs == type && !cubemmi_is_f32_or_half(lhs));
+}
+
+CUBEMMI_HOST bool cubemmi_takes_types(const cubemm_blueprint *blueprint, const cubemm_problem *problem) {
+    const bool same = blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
+                      blueprint->rhs == cubemmi_kernel_type(problem->rhs.type);
+    if (!cubemmi_is_decoded(problem) || cubemmi_is_fp8(blueprint->lhs)) return same;
+    return cubemmi_decodes(blueprint->algorithm, blueprint->lhs_staging.loader) &&
+           cubemmi_can_decode_to(blueprint->lhs, problem);
+}
+
 /* What every back end asks before it gives a problem to a kernel. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemm_problem *problem) {
-    CUBEMMI_REQUIRE(!cubemmi_is_decoded(problem) && blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
-                        blueprint->rhs == cubemmi_kernel_type(problem->rhs.type),
-                    PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(cubemmi_takes_types(blueprint, problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(blueprint->algorithm), PROBLEM_INVARIANCE, 0, 0);
     return cubemmi_passes();

@@ -3,7 +3,7 @@
 /* X(field, kind, last value) for each setting that is 0 unless a row says otherwise. */
 /* clang-format off */
 #define CUBEMMI_STAGING_SETTINGS(X, staging) \
-    X(staging.loader, LOADER, CUBEMM_LOADER_TMA) \
+    X(staging.loader, LOADER, CUBEMM_LOADER_DECODING) \
     X(staging.orientation, ORIENTATION, CUBEMM_ORIENTATION_ACROSS_K) \
     X(staging.tile_order, ORDER, CUBEMM_ORDER_COL_MAJOR) \
     X(staging.swizzle, NUMBER, 128) \
@@ -50,6 +50,11 @@ CUBEMMI_PURE bool cubemmi_is_stageless(cubemm_algorithm algorithm) {
     return algorithm == CUBEMM_ALGORITHM_DIRECT || algorithm >= CUBEMM_ALGORITHM_NAIVE;
 }
 
+/* Such a kernel takes inputs of any decodable type, and the blueprint's type is what it multiplies in. */
+CUBEMMI_PURE bool cubemmi_decodes(cubemm_algorithm algorithm, cubemm_loader loader) {
+    return algorithm == CUBEMM_ALGORITHM_STREAMING || loader == CUBEMM_LOADER_DECODING;
+}
+
 CUBEMMI_PURE cubemm_size cubemmi_block_of(cubemm_tiling tiling) {
     const cubemm_size block = {tiling.tile.m * tiling.partition.m * tiling.stage.m,
                                tiling.tile.n * tiling.partition.n * tiling.stage.n,
@@ -82,7 +87,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprin
 #define CUBEMMI_RANGE(field, kind, last) {(int)blueprint.field, last},
 #define CUBEMMI_OR(field, kind, last) | (int)blueprint.field
     const int ranges[][2] = {CUBEMMI_SETTINGS(CUBEMMI_RANGE){(int)blueprint.precision, CUBEMM_PRECISION_FLEX32},
-                             {(int)blueprint.algorithm, CUBEMM_ALGORITHM_PERPENDICULAR},
+                             {(int)blueprint.algorithm, CUBEMM_ALGORITHM_STREAMING},
                              {(int)blueprint.instruction_set, blueprint.plane_size == 1 ? 16 : 0}};
     const int staged = 0 CUBEMMI_STAGED_SETTINGS(CUBEMMI_OR);
 #undef CUBEMMI_RANGE

@@ -43,6 +43,8 @@ static const double cubemmi_cost_lone_plane = 1.3;     /* the slowdown of a plan
 static const double cubemmi_cost_vector_copy = 0.12;   /* for each 16 bytes staged, as are the next two */
 static const double cubemmi_cost_element_copy = 0.25;
 static const double cubemmi_cost_gather = 1.2;
+static const double cubemmi_cost_decoded_group = 1.5; /* for each 32 values, as is the next */
+static const double cubemmi_cost_decoded_elements = 25;
 static const double cubemmi_cost_gather_latency = 700;
 static const double cubemmi_cost_widening = 2;     /* of a direct kernel's element, in multiply-adds */
 static const double cubemmi_cost_tma_write = 0.03; /* for each byte of out, as are the next two */
@@ -97,9 +99,13 @@ typedef struct cubemmi_demand {
     bool streams;      /* from memory, not from L2 */
 } cubemmi_demand;
 
+CUBEMMI_HOST double cubemmi_bytes_per_value(cubemm_type type) {
+    return (double)cubemmi_block_bytes(type) / cubemmi_block_values(type);
+}
+
 CUBEMMI_HOST double cubemmi_bytes_of(const cubemm_problem *problem, const cubemm_operand *operand, int64_t rows,
                                      int64_t cols) {
-    double bytes = (double)rows * (double)cols * cubemmi_size_of(operand->type);
+    double bytes = (double)rows * (double)cols * cubemmi_bytes_per_value(operand->type);
     for (int axis = 0; axis < problem->batch_rank; axis++)
         if (operand->batch_strides[axis]) bytes *= (double)problem->batch_shape[axis];
     return bytes;
@@ -131,11 +137,17 @@ CUBEMMI_HOST cubemmi_demand cubemmi_demand_of(const cubemmi_job *job, const cube
 }
 
 /* What a team spends on filling one input's stage itself. */
-CUBEMMI_HOST cubemmi_effort cubemmi_staging(const cubemmi_stage_memory *memory, const cubemmi_input *input, int units) {
+CUBEMMI_HOST cubemmi_effort cubemmi_staging(const cubemmi_global_config *global, const cubemmi_stage_memory *memory,
+                                            const cubemmi_input *input) {
+    const int units = global->stage.units;
     const int vectors = memory->extent * memory->depth * cubemmi_size_of(memory->type) / CUBEMMI_VECTOR_BYTES;
     cubemmi_effort effort = {vectors * cubemmi_cost_vector_copy, 0};
-    if (memory->type == memory->global_type && input->rows.vectorized) return effort;
-    if (cubemmi_size_of(memory->global_type) >= 4) {
+    if (memory->type == memory->global_type && cubemmi_is_copied(global, input)) return effort;
+    if (global->decodes) {
+        const double groups = (double)memory->extent * memory->depth / CUBEMMI_GROUP;
+        effort.busy = groups * (cubemmi_has_groups(input) ? cubemmi_cost_decoded_group : cubemmi_cost_decoded_elements);
+        effort.alone = cubemmi_cost_gather_latency * groups / units;
+    } else if (cubemmi_size_of(memory->global_type) >= 4) {
         effort.busy = vectors * cubemmi_cost_element_copy;
     } else {
         effort.busy = vectors * cubemmi_cost_gather * 2 / cubemmi_size_of(memory->type);
@@ -170,8 +182,8 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_job *job, const cu
         effort.alone = cubemmi_cost_ring_step;
         return effort;
     }
-    const cubemmi_effort lhs = cubemmi_staging(&stage->lhs, swapped ? &job->rhs : &job->lhs, stage->units);
-    const cubemmi_effort rhs = cubemmi_staging(&stage->rhs, swapped ? &job->lhs : &job->rhs, stage->units);
+    const cubemmi_effort lhs = cubemmi_staging(global, &stage->lhs, swapped ? &job->rhs : &job->lhs);
+    const cubemmi_effort rhs = cubemmi_staging(global, &stage->rhs, swapped ? &job->lhs : &job->rhs);
     effort.busy += lhs.busy + rhs.busy;
     effort.alone =
         effort.busy * 4 / stage->planes * cubemmi_cost_lone_plane + cubemmi_cost_barrier + lhs.alone + rhs.alone;
@@ -183,7 +195,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_stepping(const cubemmi_job *job, const cubem
                                              const cubemmi_demand *demand, const cubemmi_device *device) {
     const cubemmi_global_config *const global = &job->entry->config.global;
     const double depth =
-        (double)cubemmi_min64(job->problem->k, global->stage.block.k) * cubemmi_size_of(job->problem->lhs.type);
+        (double)cubemmi_min64(job->problem->k, global->stage.block.k) * cubemmi_bytes_per_value(job->problem->rhs.type);
     const double active = (double)cubemmi_min64(demand->blocks, demand->multiprocessors) / device->multiprocessors;
     const double from_cache = (demand->rows / schedule->cluster_n + demand->cols / schedule->cluster_m) * depth *
                               active / cubemmi_cost_cache_rate;

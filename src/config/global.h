@@ -16,6 +16,8 @@ typedef struct cubemmi_global_config {
     cubemm_bounds bounds;
     cubemm_size granule; /* what the problem must be a multiple of, for those bounds */
     bool narrow_offsets;
+    bool decodes;
+    bool promotes;     /* each stage's sums of fp8, to f32 */
     uint32_t features; /* beyond the tile's */
 } cubemmi_global_config;
 
@@ -61,6 +63,8 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint bluepr
     global.bounds = blueprint.bounds;
     global.granule = cubemmi_granule_of(blueprint, global.stage);
     global.narrow_offsets = blueprint.narrow_offsets;
+    global.decodes = cubemmi_decodes(blueprint.algorithm, blueprint.lhs_staging.loader);
+    global.promotes = cubemmi_is_fp8(blueprint.lhs);
     global.stage_bytes = global.stage.lhs.bytes + global.stage.rhs.bytes;
     global.ring_bytes = global.stages * global.stage_bytes;
     if (cubemmi_takes_loaders(global.algorithm)) return cubemmi_add_loaders(global, blueprint);
@@ -86,6 +90,7 @@ CUBEMMI_PURE bool cubemmi_can_feed(cubemm_algorithm algorithm, cubemmi_tile_conf
     case CUBEMM_ALGORITHM_MULTISTAGE: return gpu && (registers || tile.flavor == CUBEMM_FLAVOR_MMA);
     case CUBEMM_ALGORITHM_PERSISTENT:
         return tile.flavor == CUBEMM_FLAVOR_WGMMA || (tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs == CUBEMM_F64);
+    case CUBEMM_ALGORITHM_STREAMING: return gpu && tile.flavor == CUBEMM_FLAVOR_PLANE_VEC;
     case CUBEMM_ALGORITHM_NAIVE:
     case CUBEMM_ALGORITHM_PERPENDICULAR: return gpu && registers;
     default: return gpu && cubemmi_takes_loaders(algorithm) && tile.flavor != CUBEMM_FLAVOR_WGMMA;
@@ -117,6 +122,29 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stageless(cubemmi_global_config gl
     return cubemmi_passes();
 }
 
+/* A unit holds a group of each of its rows of lhs. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_streaming(cubemmi_global_config global) {
+    const cubemmi_stage_config stage = global.stage;
+    const int lanes = stage.tile.plane_size, words = stage.partition.m * CUBEMMI_GROUP, most = 4 * CUBEMMI_GROUP;
+    CUBEMMI_REQUIRE(stage.lhs.type == CUBEMM_F32, TILE_TYPES, stage.lhs.type, stage.rhs.type);
+    CUBEMMI_REQUIRE(global.bounds == CUBEMM_BOUNDS_CHECKED && !global.narrow_offsets, SETTING_UNUSED, global.algorithm,
+                    0);
+    CUBEMMI_REQUIRE(stage.tile.size.n == 1, TILE_SHAPE, stage.tile.size.m, stage.tile.size.n);
+    CUBEMMI_REQUIRE(stage.tile.size.k == lanes * CUBEMMI_GROUP, TILE_DEPTH, stage.tile.size.k,
+                    (int64_t)lanes * CUBEMMI_GROUP);
+    CUBEMMI_REQUIRE(stage.accumulators <= lanes, STAGE_ACCUMULATORS, stage.accumulators, lanes);
+    CUBEMMI_REQUIRE(words <= most, STAGE_FRAGMENTS, words, most);
+    CUBEMMI_REQUIRE(stage.partition.k == 1 && stage.partitions.m == 1, GLOBAL_PARTITION, 0, 0);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE bool cubemmi_can_decode(cubemmi_global_config global) {
+    const cubemmi_stage_memory lhs = global.stage.lhs, rhs = global.stage.rhs;
+    return global.lhs.kind == global.rhs.kind && lhs.swizzle == rhs.swizzle && cubemmi_is_f32_or_half(lhs.type) &&
+           (global.algorithm == CUBEMM_ALGORITHM_SIMPLE ||
+            (global.algorithm == CUBEMM_ALGORITHM_DOUBLE && global.lhs.load_only && global.rhs.load_only));
+}
+
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded(cubemmi_global_config global) {
     const cubemmi_stage_config stage = global.stage;
     CUBEMMI_REQUIRE(stage.partition.k % 2 == 0, GLOBAL_FRAGMENTS, stage.partition.k, 0);
@@ -133,6 +161,8 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loaders(cubemmi_global_config glob
     CUBEMMI_REQUIRE(!ordered || (global.lhs.kind == CUBEMM_LOADER_ORDERED && global.stage.partitions.n == 1),
                     GLOBAL_ORDERED, global.stage.partitions.n, 0);
     CUBEMMI_REQUIRE(global.rhs.kind != CUBEMM_LOADER_ORDERED, LOADER_ORDERED, 0, 0);
+    CUBEMMI_REQUIRE((!global.decodes && global.rhs.kind != CUBEMM_LOADER_DECODING) || cubemmi_can_decode(global),
+                    LOADER_DECODING, 0, 0);
     CUBEMMI_VALIDATE(cubemmi_validate_loader(global.lhs, global.stage.lhs));
     return cubemmi_validate_loader(global.rhs, global.stage.rhs);
 }
@@ -154,7 +184,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config globa
     CUBEMMI_VALIDATE(cubemmi_validate_stage(global.stage, global.algorithm, device));
     CUBEMMI_REQUIRE(cubemmi_can_have_stages(global.algorithm, global.stages), GLOBAL_STAGES, global.stages, 0);
     if (cubemmi_is_stageless(global.algorithm) && tile.plane_size > 1)
-        CUBEMMI_VALIDATE(cubemmi_validate_stageless(global));
+        CUBEMMI_VALIDATE(global.decodes ? cubemmi_validate_streaming(global) : cubemmi_validate_stageless(global));
     if (cubemmi_is_banded(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_banded(global));
     if (cubemmi_takes_loaders(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));
     return cubemmi_validate_features(global.features, device);

@@ -99,6 +99,13 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_boxes(cubemmi_stage_memory memory)
     return cubemmi_passes();
 }
 
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_groups(cubemmi_stage_memory memory) {
+    const int size = cubemmi_size_of(memory.type), row_bytes = cubemmi_loaded_row(memory) * size;
+    CUBEMMI_REQUIRE(memory.swizzle >= CUBEMMI_GROUP * size && row_bytes % memory.swizzle == 0, LOADER_GROUPS, row_bytes,
+                    memory.swizzle);
+    return cubemmi_passes();
+}
+
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loader(cubemmi_loader_config loader, cubemmi_stage_memory memory) {
     const int row = cubemmi_loaded_row(memory);
     const int shares =
@@ -109,6 +116,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loader(cubemmi_loader_config loade
         cubemmi_loads_through_registers(loader.kind) ||
             (memory.type == memory.global_type && loader.vector * cubemmi_size_of(memory.type) == CUBEMMI_VECTOR_BYTES),
         LOADER_COPY, 0, 0);
+    if (loader.kind == CUBEMM_LOADER_DECODING) CUBEMMI_VALIDATE(cubemmi_validate_groups(memory));
     if (loader.kind == CUBEMM_LOADER_TMA) {
         CUBEMMI_VALIDATE(cubemmi_validate_boxes(cubemmi_in_layout(memory, true)));
         return cubemmi_validate_boxes(cubemmi_in_layout(memory, false));

@@ -67,8 +67,9 @@ CUBEMMI_HOST cubemm_status cubemmi_report_no_row(cubemmi_table table, const cube
                                                  cubemm_error *error) {
     const char *const lhs = cubemmi_name_of(problem->lhs.type), *const rhs = cubemmi_name_of(problem->rhs.type);
     bool compiled = false;
-    if (!strategy->algorithm)
-        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no kernel for %s by %s", lhs, rhs);
+    if (!strategy->algorithm || cubemmi_is_decoded(problem))
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no %s kernel for %s by %s",
+                            strategy->algorithm ? strategy->name : "GPU", lhs, rhs);
     if (strategy->flavor == CUBEMM_FLAVOR_CMMA && !(device->features & CUBEMMI_FEATURE_CMMA))
         return cubemmi_enforce(cubemmi_breaks(CUBEMMI_RULE_CMMA, 0, 0), strategy->name, error);
     if (strategy->lhs != CUBEMMI_ANY)

@@ -95,7 +95,7 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_arrange_memory(cubemmi_stage_memory me
     memory.k_major = staging.orientation != CUBEMM_ORIENTATION_ACROSS_K;
     memory.follows_global =
         staging.orientation == CUBEMM_ORIENTATION_AS_INPUT && tile.flavor != CUBEMM_FLAVOR_PLANE_VEC;
-    memory.layout = staging.loader == CUBEMM_LOADER_TMA ? CUBEMMI_LAYOUT_PANELS
+    memory.layout = staging.loader >= CUBEMM_LOADER_TMA ? CUBEMMI_LAYOUT_PANELS
                     : strided                           ? CUBEMMI_LAYOUT_STRIDED
                                                         : CUBEMMI_LAYOUT_CONTIGUOUS;
     memory.swizzle = staging.swizzle;

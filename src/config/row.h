@@ -13,13 +13,15 @@
     X(f32, F32, F32, FULL) X(tf32, F32, F32, TF32) X(flex32, F32, F32, FLEX32) X(f64, F64, F64, FULL) \
     X(f16, F16, F16, FULL) X(bf16, BF16, BF16, FULL) \
     X(i8, I8, I8, FULL) X(u8, U8, U8, FULL) X(i8u8, I8, U8, FULL) X(u8i8, U8, I8, FULL) \
-    X(i16, I16, I16, FULL) X(u16, U16, U16, FULL) X(i32, I32, I32, FULL) X(i64, I64, I64, FULL)
+    X(i16, I16, I16, FULL) X(u16, U16, U16, FULL) X(i32, I32, I32, FULL) X(i64, I64, I64, FULL) \
+    X(e4m3, E4M3, E4M3, FULL) X(e5m2, E5M2, E5M2, FULL) X(e4m3e5m2, E4M3, E5M2, FULL) X(e5m2e4m3, E5M2, E4M3, FULL)
 #define CUBEMMI_ROW_FLAVORS(X) \
     X(reg, REGISTER) X(vec, PLANE_VEC) X(mma, MMA) X(wgmma, WGMMA) X(cmma, CMMA) X(interleaved, INTERLEAVED) \
     X(bounce, BOUNCE)
 #define CUBEMMI_ROW_ALGORITHMS(X) \
     X(direct, DIRECT) X(packed, PACKED) X(multistage, MULTISTAGE) X(persistent, PERSISTENT) X(simple, SIMPLE) \
-    X(double, DOUBLE) X(ordered, ORDERED) X(specialized, SPECIALIZED) X(naive, NAIVE) X(perpendicular, PERPENDICULAR)
+    X(double, DOUBLE) X(ordered, ORDERED) X(specialized, SPECIALIZED) X(naive, NAIVE) X(perpendicular, PERPENDICULAR) \
+    X(streaming, STREAMING)
 
 #define CUBEMMI_INPUTS_WORD(word, lhs, rhs, precision) \
     CUBEMMI_LHS_##word = CUBEMM_##lhs, CUBEMMI_RHS_##word = CUBEMM_##rhs, \
@@ -44,7 +46,10 @@ CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size 
     const int cols = block.n / cubemmi_max(row.tiling.stage.n, 1);
     const cubemm_size banded = {4, size == 8 || cols < 4 ? 2 : 4, 1}, cube = {4, 4, 4}, dot = {1, 1, vector},
                       line = {1, vector, 1};
-    const cubemm_size plane_dot = {1, 1, row.plane_size * vector}, interleaved = {4, 4, row.plane_size};
+    const cubemm_size plane_dot = {1, 1,
+                                   row.plane_size *
+                                       (row.algorithm == CUBEMM_ALGORITHM_STREAMING ? (int)CUBEMMI_GROUP : vector)},
+                      interleaved = {4, 4, row.plane_size};
     const cubemm_size mma = {16, 8, depth}, mfma = {16, 16, 4 * vector}, cmma = {16, 16, cubemmi_min(depth, 16)},
                       wgmma = {64, cols, depth};
     switch (row.flavor) {
@@ -131,6 +136,9 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_anywhere(cubemm_blueprint row) {
 #define CUBEMMI_BOUNCED_LHS row.lhs_staging.flavor = CUBEMM_FLAVOR_BOUNCE
 #define CUBEMMI_TILE(rows, cols, depth) row.tiling.tile.m = (rows), row.tiling.tile.n = (cols), row.tiling.tile.k = (depth)
 #define CUBEMMI_BOUNDS(mode) row.bounds = CUBEMM_BOUNDS_##mode
+#define CUBEMMI_DECODING CUBEMMI_BY(DECODING), CUBEMMI_SWIZZLED(128)
+#define CUBEMMI_DECODING_APART CUBEMMI_DECODING, CUBEMMI_BOTH_INPUTS(load_only, true)
+#define CUBEMMI_SHORT_LHS row.lhs_staging.orientation = CUBEMM_ORIENTATION_ALONG_K
 #define CUBEMMI_PLANES_OF(units) row.plane_size = (units)
 /* clang-format on */
 

@@ -42,7 +42,7 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
 #undef CUBEMMI_WORD
 #undef CUBEMMI_NAME
     static const char *const LOADER[] = {"CYCLIC",       "STRIDED",       "TILEWISE", "ORDERED",
-                                         "ASYNC_CYCLIC", "ASYNC_STRIDED", "TMA"};
+                                         "ASYNC_CYCLIC", "ASYNC_STRIDED", "TMA",      "DECODING"};
     static const char *const ORIENTATION[] = {"AS_INPUT", "ALONG_K", "ACROSS_K"}, *const ORDER[] = {"ROW_MAJOR",
                                                                                                     "COL_MAJOR"};
     static const char *const BOUNDS[] = {"CHECKED", "NONE", "TERMINATE"}, *const *const NUMBER = NULL;

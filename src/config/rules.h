@@ -47,6 +47,8 @@
     X(c, LOADER_ORDERED, INVALID_CONFIG, "the ordered loader is only for lhs") \
     X(c, LOADER_COPY, INVALID_CONFIG, "an asynchronous copy moves 16 bytes, and cannot change their type") \
     X(c, LOADER_TMA_ROWS, INVALID_CONFIG, "TMA cannot cut a stage with rows of %lld bytes into aligned boxes %lld wide") \
+    X(c, LOADER_DECODING, INVALID_CONFIG, "the decoding loader takes both inputs alike, as f32, f16 or bf16, in the simple algorithm or on the double one's load-only planes") \
+    X(c, LOADER_GROUPS, INVALID_CONFIG, "decoded rows of %lld bytes are not whole swizzles of %lld, or those not whole groups of 32 values") \
     X(c, ASYNC_COPY, UNAVAILABLE, "this device or build has no asynchronous copies") \
     X(c, BARRIER, UNAVAILABLE, "this device or build has no barriers in shared memory") \
     X(c, TMA, UNAVAILABLE, "this device or build has no TMA") \
@@ -64,11 +66,14 @@
     X(c, PROBLEM_BOUNDS, INVALID_CONFIG, "an extent of %lld is no multiple of %lld, and the kernel does not check it") \
     X(c, PROBLEM_OFFSETS, INVALID_CONFIG, "an input spans %lld bytes, beyond the kernel's 32-bit offsets") \
     X(c, PROBLEM_EPILOGUE, INVALID_CONFIG, "alpha with beta or a bias needs each sum's position, which CMMA sums have only by a bounce") \
+    X(c, PROBLEM_GROUPS, INVALID_CONFIG, "the kernel needs aligned groups of 32 values along k, whose halves have one scale each") \
+    X(c, PROBLEM_SCALES, INVALID_CONFIG, "the kernel cannot apply scales in blocks of %lld lines by %lld along k") \
     /* a schedule */ \
     X(c, SCHEDULE_CLUSTER, INVALID_CONFIG, "the kernel cannot run in %lldx%lld clusters") \
     X(c, SCHEDULE_SPLITS, INVALID_CONFIG, "the kernel cannot split k %lld ways in a cluster and %lld through the workspace") \
     X(c, SCHEDULE_BAND, INVALID_CONFIG, "a band cannot have %lld rows") \
     X(c, SCHEDULE_WORKSPACE, INVALID_CONFIG, "the schedule needs %lld bytes of workspace, but has %lld") \
+    X(c, SCHEDULE_REPACK, INVALID_CONFIG, "an input of a packed type cannot be repacked") \
     X(c, MAPPING_UNUSED, INVALID_CONFIG, "algorithm %lld has its own mapping") \
     X(c, MAPPING_RANGE, INVALID_CONFIG, "a setting of the mapping is %lld, outside 0..%lld") \
     X(c, MAPPING_AXIS, INVALID_CONFIG, "one axis cannot have both a partition of %lld and %lld cubes") \

@@ -44,7 +44,7 @@ typedef struct cubemmi_rows {
 
 CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemm_problem *problem, cubemm_operand operand, int64_t rows,
                                           int64_t cols) {
-    const int size = cubemmi_size_of(operand.type);
+    const int size = cubemmi_max(cubemmi_size_of(operand.type), 1); /* a packed type is only ever decoded */
     const int64_t tma_limit = ((int64_t)1 << 40) / size;
     cubemmi_rows result = {rows,  cols, rows > 1 ? operand.row_stride : 0, cols > 1 ? operand.col_stride : 1, 0,
                            false, false};
@@ -107,6 +107,36 @@ CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemm_problem *problem, const
     return cubemmi_orient_input(problem, operand, input->extent, input->k_major);
 }
 
+/* Its lines run along the input's contiguous axis. */
+CUBEMMI_HOST cubemmi_coded_matrix cubemmi_coded_matrix_of(const cubemmi_input *input, const void *data,
+                                                          const void *scales) {
+    const cubemm_operand lines = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    return cubemmi_make_coded_matrix(&lines, data, scales);
+}
+
+/* Whether whole groups can be decoded by wide loads, with one scale for each half. ggml's odd blocks have no such
+ * loads. */
+CUBEMMI_HOST bool cubemmi_has_groups(const cubemmi_input *input) {
+    const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, NULL, NULL);
+    const int bytes = cubemmi_block_bytes(matrix.type);
+    return matrix.has_runs && (matrix.alignment >= 8 || (bytes > 8 && bytes % 8)) &&
+           (!matrix.scale_index_stride || matrix.block_length % (CUBEMMI_GROUP / 2) == 0);
+}
+
+CUBEMMI_HOST bool cubemmi_is_copied(const cubemmi_global_config *global, const cubemmi_input *input) {
+    return input->rows.vectorized && (!global->decodes || input->operand.type == global->stage.lhs.type);
+}
+
+/* fp8's scales hold for a whole stage. Those of rhs hold for the whole block too, or else are an f32 for each column.
+ */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(cubemm_size block, const cubemm_scale_layout *scales, bool rhs) {
+    const bool by_column = scales->type == CUBEMM_F32 && scales->block_rows == 1 && !scales->col_stride;
+    CUBEMMI_REQUIRE((!scales->col_stride || scales->block_cols % block.k == 0) &&
+                        (!rhs || !scales->row_stride || scales->block_rows % block.n == 0 || by_column),
+                    PROBLEM_SCALES, scales->block_rows, scales->block_cols);
+    return cubemmi_passes();
+}
+
 CUBEMMI_HOST bool cubemmi_loads_by_tma(const cubemmi_global_config *global, bool rhs) {
     return global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ||
            (rhs ? global->rhs : global->lhs).kind == CUBEMM_LOADER_TMA;
@@ -120,6 +150,9 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config 
     const int64_t ends = rows->alignment | rows->length * cubemmi_size_of(input->operand.type);
     const int64_t span = input->operand.end_byte - input->operand.first_byte;
     CUBEMMI_REQUIRE(!global->narrow_offsets || span <= INT32_MAX, PROBLEM_OFFSETS, span, 0);
+    if (global->algorithm == CUBEMM_ALGORITHM_STREAMING)
+        CUBEMMI_REQUIRE(cubemmi_has_groups(input) && rows->length % CUBEMMI_GROUP == 0, PROBLEM_GROUPS, 0, 0);
+    if (global->promotes) CUBEMMI_VALIDATE(cubemmi_validate_scales(global->stage.block, &input->operand.scales, rhs));
     if (!direct && !by_tma && !cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind)) return cubemmi_passes();
     CUBEMMI_REQUIRE(rows->element_stride == 1, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
     CUBEMMI_REQUIRE(rows->vectorized, PROBLEM_ALIGNMENT, rows->alignment, CUBEMMI_VECTOR_BYTES);
@@ -163,14 +196,15 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
 
 /* Whether TMA can store the output, with alpha, beta and the bias applied in registers. */
 CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemm_problem *problem, const cubemmi_rows *out_rows) {
-    const cubemm_type input = problem->lhs.type, out = problem->out.type, bias = problem->bias.type;
+    const cubemm_type usual = cubemmi_usual_out_of(problem->lhs.type), out = problem->out.type,
+                      bias = problem->bias.type;
     /* TMA writes whole vectors, even past the end of a row. */
     if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES) return false;
-    if (cubemmi_is_half(out) && out != input) return false;
+    if (cubemmi_is_half(out) && out != usual) return false;
     if (!bias || problem->bias.col_stride == 0) return true;
     const cubemmi_rows rows = cubemmi_rows_in(problem, problem->bias, problem->m, problem->n);
     return rows.element_stride == 1 && rows.alignment >= 2 * cubemmi_size_of(bias) &&
-           (!cubemmi_is_half(bias) || bias == input);
+           (!cubemmi_is_half(bias) || bias == usual);
 }
 
 /* A kernel, a problem, and the inputs as the kernel will find them after any repacking. */
@@ -199,8 +233,10 @@ CUBEMMI_HOST cubemmi_job cubemmi_make_job(const cubemmi_entry *entry, const cube
 }
 
 CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, const cubemm_schedule *schedule) {
-    if (schedule->repack_lhs) job->lhs = cubemmi_repacked(job->problem, &job->lhs);
-    if (schedule->repack_rhs) job->rhs = cubemmi_repacked(job->problem, &job->rhs);
+    if (schedule->repack_lhs && !cubemmi_is_packed(job->lhs.operand.type))
+        job->lhs = cubemmi_repacked(job->problem, &job->lhs);
+    if (schedule->repack_rhs && !cubemmi_is_packed(job->rhs.operand.type))
+        job->rhs = cubemmi_repacked(job->problem, &job->rhs);
 }
 
 /* With those that only complete a cluster. */
@@ -268,12 +304,19 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(!job->problem->batch_invariant || in_cluster * in_workspace == 1, PROBLEM_INVARIANCE, 0, 0);
     CUBEMMI_REQUIRE(schedule->band >= 0, SCHEDULE_BAND, schedule->band, 0);
+    CUBEMMI_REQUIRE(!(schedule->repack_lhs && cubemmi_is_packed(job->lhs.operand.type)) &&
+                        !(schedule->repack_rhs && cubemmi_is_packed(job->rhs.operand.type)),
+                    SCHEDULE_REPACK, 0, 0);
     CUBEMMI_VALIDATE(cubemmi_validate_mapping(&schedule->mapping, config->global.algorithm));
     CUBEMMI_VALIDATE(cubemmi_validate_input(&config->global, &job->lhs, false));
     CUBEMMI_VALIDATE(cubemmi_validate_input(&config->global, &job->rhs, true));
     const int64_t needed = cubemmi_lay_out_workspace(job, schedule).size;
     CUBEMMI_REQUIRE(needed <= CUBEMMI_MAX_EXTENT && (uint64_t)needed <= workspace_size, SCHEDULE_WORKSPACE, needed,
                     (int64_t)workspace_size);
+    if (in_cluster > 1) { /* its grid has a cluster for every item, and cannot be folded */
+        const int64_t items = cubemmi_clustered_blocks(job, schedule) * in_workspace;
+        CUBEMMI_REQUIRE(items <= device->max_cubes.x, CUBE_COUNT, items, 0);
+    }
     if (!cubemmi_takes_mapping(config->global.algorithm)) return cubemmi_passes();
     const cubemmi_mapper mapper = cubemmi_map_job(job, schedule, device);
     CUBEMMI_REQUIRE(mapper.grid.x, CUBE_COUNT, cubemmi_count_cubes(mapper.spans), 0);

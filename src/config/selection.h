@@ -94,8 +94,8 @@ CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubem
     cubemm_schedule schedule = CUBEMM_ZERO;
     schedule.cluster_m = schedule.cluster_n = schedule.cluster_splits = schedule.workspace_splits = 1;
     cubemmi_consider_schedules(selector, &job, schedule);
-    schedule.repack_lhs = !job.lhs.rows.tma;
-    schedule.repack_rhs = !job.rhs.rows.tma;
+    schedule.repack_lhs = !job.lhs.rows.tma && !cubemmi_is_packed(job.lhs.operand.type);
+    schedule.repack_rhs = !job.rhs.rows.tma && !cubemmi_is_packed(job.rhs.operand.type);
     if (!selector->workspace_size || !(schedule.repack_lhs || schedule.repack_rhs)) return;
     cubemmi_apply_repacking(&job, &schedule);
     cubemmi_consider_schedules(selector, &job, schedule);
@@ -136,11 +136,11 @@ CUBEMMI_HOST void cubemmi_try_entry(cubemmi_selector *selector, const cubemmi_en
 CUBEMMI_HOST void cubemmi_try_strategy(cubemmi_selector *selector, cubemmi_table table,
                                        const cubemmi_named_strategy *strategy, const cubemm_schedule *schedule) {
     const cubemm_problem *const problem = selector->problem;
-    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
+    const bool decoded = cubemmi_is_decoded(problem);
     for (int i = 0; i < table.count - (strategy->algorithm ? 0 : table.catalogued); i++) {
         const cubemm_blueprint *const blueprint = &table.entries[i].kernel.blueprint;
-        if (blueprint->lhs == lhs && blueprint->rhs == rhs && blueprint->plane_size == selector->device->plane_size &&
-            cubemmi_follows_strategy(blueprint, strategy))
+        if ((decoded || !table.entries[i].config.global.decodes) && cubemmi_takes_types(blueprint, problem) &&
+            blueprint->plane_size == selector->device->plane_size && cubemmi_follows_strategy(blueprint, strategy))
             cubemmi_try_entry(selector, &table.entries[i], schedule);
     }
 }
@@ -173,9 +173,6 @@ CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table
     if (options->blueprint)
         CUBEMMI_TRY(cubemmi_find_blueprint(&forced, table, *options->blueprint, device, options->error));
     plan->forced = forced || strategy->algorithm || options->schedule;
-    if (cubemmi_is_decoded(problem) && !forced)
-        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE,
-                            "this build has no GPU kernel for quantised or mixed inputs");
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
     if (forced)
         cubemmi_try_entry(&selector, forced, options->schedule);

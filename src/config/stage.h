@@ -34,8 +34,9 @@ CUBEMMI_PURE cubemmi_stage_config cubemmi_expand_stage(cubemm_blueprint blueprin
     return stage;
 }
 
+/* Products of fp8 have a second set of sums, for each stage alone. */
 CUBEMMI_PURE int cubemmi_accumulator_registers(cubemmi_stage_config stage) {
-    return stage.accumulators * cubemmi_size_of(stage.tile.accumulator) / 4;
+    return (cubemmi_is_fp8(stage.tile.lhs) ? 2 : 1) * stage.accumulators * cubemmi_size_of(stage.tile.accumulator) / 4;
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_fragments(cubemmi_stage_config stage) {

@@ -3,6 +3,7 @@
 enum {
     CUBEMMI_VECTOR_BYTES = 16,    /* the widest access that a unit makes */
     CUBEMMI_MMA_DEPTH_BYTES = 32, /* a tensor-core instruction takes this much of K */
+    CUBEMMI_GROUP = 32,           /* values that a unit decodes together */
     CUBEMMI_WARPGROUP_PLANES = 4,
     CUBEMMI_PLANE_ROWS = 16 /* under a banded algorithm, a plane's sums form bands of this many rows */
 };
@@ -91,7 +92,7 @@ CUBEMMI_PURE bool cubemmi_flavor_has_types(cubemmi_tile_config tile) {
     if (tile.cores == CUBEMMI_CORES_WMMA) return common && tile.lhs != CUBEMM_F32;
     if (tile.flavor == CUBEMM_FLAVOR_MMA) return common || tile.lhs == CUBEMM_F64;
     if (tile.flavor == CUBEMM_FLAVOR_CMMA) return common && tile.lhs == tile.rhs;
-    return common || tile.flavor != CUBEMM_FLAVOR_WGMMA;
+    return common || cubemmi_is_fp8(tile.lhs) || tile.flavor != CUBEMM_FLAVOR_WGMMA;
 }
 
 CUBEMMI_PURE bool cubemmi_flavor_has_shape(cubemmi_tile_config tile) {

@@ -52,7 +52,8 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint 
     /* The cubes of a split take one block each, and leave its sums where the ring was. A smaller block beats splitting
      * a large one. */
     writer.sums_splits = blueprint.algorithm == CUBEMM_ALGORITHM_PERSISTENT && blueprint.teams == 1 &&
-                         stage.accumulators <= 64 && stage.planes * writer.strips * writer.strip_bytes <= ring_bytes;
+                         cubemmi_accumulator_registers(stage) <= (blueprint.lhs == CUBEMM_F64 ? 128 : 64) &&
+                         stage.planes * writer.strips * writer.strip_bytes <= ring_bytes;
     if (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped) {
         /* TMA stores take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
         const int planes = cubemmi_max(stage.planes * blueprint.teams, 1),
@@ -67,7 +68,7 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint 
 
 /* The output type that the TMA writer is quickest at. */
 CUBEMMI_PURE cubemm_type cubemmi_usual_out_of(cubemm_type input) {
-    return cubemmi_is_half(input) ? input : cubemmi_accumulator_of(input);
+    return cubemmi_is_half(input) ? input : cubemmi_is_fp8(input) ? CUBEMM_BF16 : cubemmi_accumulator_of(input);
 }
 
 /* The bytes in a row of a TMA store: the widest swizzle that divides the plane's columns. */

@@ -68,6 +68,17 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
     X(i8, wgmma, persistent,  64,  64,  128,  1,  1,  6, single, ()) \
     X(i8, wgmma, persistent,  64,  16,  128,  1,  1, 10, swapped, (row.swapped = true)) \
     X(i8, mma,   multistage,  64,  64,  128,  2,  2,  4, single, ())
+#define CUBEMMI_DECODED_HALF(X, T) \
+    X(T, mma,   double,     128, 128,   64,  2,  4,  2, decoding, (CUBEMMI_DECODING_APART)) \
+    X(T, mma,   simple,      16,  32,  128,  1,  4,  1, decoding, (CUBEMMI_DECODING, CUBEMMI_SHORT_LHS, row.rhs_staging.orientation = CUBEMM_ORIENTATION_ALONG_K))
+#define CUBEMMI_DECODED_F32(X) \
+    X(f32, vec,   streaming,    1,  16, 1024,  1,  4,  1, decoding, ()) \
+    X(f32, vec,   streaming,    4,  16, 1024,  1,  4,  1, decoding, ()) \
+    X(tf32, mma,  simple,      64,  64,   32,  2,  2,  1, decoding, (CUBEMMI_DECODING)) \
+    X(f32, reg,   simple,      64,  64,   32,  4, 32,  1, decoding, (CUBEMMI_DECODING, CUBEMMI_TILE(4, 2, 4)))
+#define CUBEMMI_FP8(X) \
+    X(e4m3,     wgmma, persistent, 128, 128, 128, 2, 1, 6, single, ()) \
+    X(e5m2e4m3, wgmma, persistent, 128, 128, 128, 2, 1, 6, single, ())
 #define CUBEMMI_WIDE_INTEGERS(X) \
     X(i16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \
     X(u16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \
@@ -106,6 +117,11 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
 #else
 #define CUBEMMI_IF_INT(...) __VA_ARGS__
 #endif
+#if defined(CUBEMM_CUDA_NO_QUANTISED) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_QUANTISED(...)
+#else
+#define CUBEMMI_IF_QUANTISED(...) __VA_ARGS__
+#endif
 #if !defined(CUBEMM_CUDA_ROWS)
 #define CUBEMM_CUDA_ROWS(X)
 #endif
@@ -130,14 +146,18 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
     CUBEMMI_IF_ALL(CUBEMMI_IF_F16(CUBEMMI_TENSOR_STRATEGIES(X, mma, CUBEMMI_SWIZZLED(32), CUBEMMI_SWIZZLED(128))))
 #define CUBEMMI_GROUP_15(X) CUBEMMI_IF_ALL(CUBEMMI_TENSOR_VARIANTS(X))
 #define CUBEMMI_GROUP_16(X) CUBEMMI_IF_ALL(CUBEMMI_PLAIN_STRATEGIES(X))
-#define CUBEMMI_GROUP_17(X) CUBEMM_CUDA_ROWS(X)
+#define CUBEMMI_GROUP_17(X) CUBEMMI_IF_QUANTISED(CUBEMMI_DECODED_F32(X) CUBEMMI_FP8(X))
+#define CUBEMMI_GROUP_18(X)                                                                                           \
+    CUBEMMI_IF_QUANTISED(CUBEMMI_IF_BF16(CUBEMMI_DECODED_HALF(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_DECODED_HALF(X, f16))) \
+    CUBEMM_CUDA_ROWS(X)
 
 /* clang-format off */
 #define CUBEMMI_CUDA_CATALOGUE(X) CUBEMMI_GROUP_13(X) CUBEMMI_GROUP_14(X) CUBEMMI_GROUP_15(X) CUBEMMI_GROUP_16(X)
 #define CUBEMMI_CUDA_ROWS(X) \
     CUBEMMI_GROUP_0(X) CUBEMMI_GROUP_1(X) CUBEMMI_GROUP_2(X) CUBEMMI_GROUP_3(X) CUBEMMI_GROUP_4(X) \
     CUBEMMI_GROUP_5(X) CUBEMMI_GROUP_6(X) CUBEMMI_GROUP_7(X) CUBEMMI_GROUP_8(X) CUBEMMI_GROUP_9(X) \
-    CUBEMMI_GROUP_10(X) CUBEMMI_GROUP_11(X) CUBEMMI_GROUP_12(X) CUBEMMI_GROUP_17(X) CUBEMMI_CUDA_CATALOGUE(X)
+    CUBEMMI_GROUP_10(X) CUBEMMI_GROUP_11(X) CUBEMMI_GROUP_12(X) CUBEMMI_GROUP_17(X) CUBEMMI_GROUP_18(X) \
+    CUBEMMI_CUDA_CATALOGUE(X)
 /* clang-format on */
 
 CUBEMMI_CUDA_ROWS(CUBEMMI_DEFINE_BLUEPRINT)

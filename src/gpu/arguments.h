@@ -86,6 +86,14 @@ CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const c
     return box;
 }
 
+/* An input for a kernel that decodes it, or applies its scales. */
+typedef struct cubemmi_coded_input {
+    cubemmi_coded_matrix matrix;
+    cubemmi_divisor block_lines, block_length;
+    int eight_groups_bytes;
+    bool has_groups;
+} cubemmi_coded_input;
+
 /* out = alpha * sums + beta * out + bias. It keeps the problem's orientation even in a swapped kernel. */
 typedef struct cubemmi_epilogue {
     cubemmi_view out, bias;
@@ -112,6 +120,7 @@ typedef struct cubemmi_arguments {
     cubemmi_grid grid;
     cubemmi_view lhs, rhs;
     cubemmi_epilogue epilogue;
+    cubemmi_coded_input coded_lhs, coded_rhs;
 } cubemmi_arguments;
 
 /* One team's block of the output, and its share of K. */

@@ -19,14 +19,25 @@ CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_opera
     return view;
 }
 
-CUBEMMI_HOST cubemmi_view cubemmi_input_view(const char *data, const cubemmi_input *input, int64_t k) {
+CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global, const char *data,
+                                             const cubemmi_input *input, int64_t k) {
     cubemmi_view view = cubemmi_make_view(data, &input->operand, input->extent, k);
     view.k_major = input->k_major;
-    view.vectorized = input->rows.vectorized;
+    view.vectorized = cubemmi_is_copied(global, input);
     view.vector_bytes = input->rows.element_stride == 1 ? input->rows.alignment : 0;
     /* A copy's address must be aligned even if it reads nothing, and a lone row's stride can be anything. */
     if (input->rows.count == 1) *(input->k_major ? &view.row_stride : &view.col_stride) = 0;
     return view;
+}
+
+CUBEMMI_HOST cubemmi_coded_input cubemmi_make_coded_input(const cubemmi_input *input, const char *data,
+                                                          const char *scales) {
+    const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, data, scales);
+    const cubemmi_coded_input coded = {
+        matrix, cubemmi_make_divisor(matrix.block_lines), cubemmi_make_divisor(matrix.block_length),
+        8 * CUBEMMI_GROUP * cubemmi_block_bytes(matrix.type) / cubemmi_block_values(matrix.type),
+        cubemmi_has_groups(input)};
+    return coded;
 }
 
 CUBEMMI_HOST cubemmi_batch_shape cubemmi_make_batch_shape(int rank, const int64_t *extents) {
@@ -44,8 +55,7 @@ CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) 
 }
 
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *problem, char *out, const char *bias) {
-    const cubemm_type accumulator = cubemmi_accumulator_of(problem->lhs.type),
-                      usual = cubemmi_usual_out_of(problem->lhs.type);
+    const cubemm_type accumulator = cubemmi_accumulator_for(problem), usual = cubemmi_usual_out_of(problem->lhs.type);
     cubemmi_epilogue epilogue = CUBEMM_ZERO;
     epilogue.out = cubemmi_make_view(out, &problem->out, problem->m, problem->n);
     epilogue.out.vectorized = cubemmi_rows_in(problem, problem->out, problem->m, problem->n).vectorized;
@@ -62,15 +72,9 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *proble
 
 /* Writes bare sums to the workspace, for cubemmi_finish. */
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem *problem, char *partials) {
-    const cubemm_operand dense = {cubemmi_accumulator_of(problem->lhs.type),
-                                  CUBEMMI_VECTOR_BYTES,
-                                  problem->n,
-                                  1,
-                                  {0},
-                                  0,
-                                  0,
-                                  CUBEMM_ZERO},
-                         absent = CUBEMM_ZERO;
+    const cubemm_operand
+        dense = {cubemmi_accumulator_for(problem), CUBEMMI_VECTOR_BYTES, problem->n, 1, {0}, 0, 0, CUBEMM_ZERO},
+        absent = CUBEMM_ZERO;
     cubemm_problem bare = *problem;
     int64_t elements = problem->m * problem->n;
     bare.out = dense;

@@ -2,11 +2,9 @@
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_pass(cubemmi_function function, void *arguments, int64_t tasks,
                                                const cubemmi_gpu *gpu, const cubemm_options *options) {
+    const int64_t most = cubemmi_min64(16 * (int64_t)gpu->device.multiprocessors, gpu->device.max_cubes.x);
     const cubemmi_launch_shape shape = {
-        {cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), 16 * (int64_t)gpu->device.multiprocessors), 1, 1},
-        1,
-        CUBEMMI_PASS_UNITS,
-        0};
+        {cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), most), 1, 1}, 1, CUBEMMI_PASS_UNITS, 0};
     return cubemmi_launch(function, arguments, shape, gpu, options);
 }
 
@@ -34,7 +32,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, 
                                           partials,
                                           problem->batches * problem->m * problem->n,
                                           splits,
-                                          cubemmi_accumulator_of(problem->lhs.type),
+                                          cubemmi_accumulator_for(problem),
                                           cubemmi_make_divisor(problem->n),
                                           cubemmi_make_divisor(problem->m),
                                           cubemmi_make_batch_shape(problem->batch_rank, problem->batch_shape)};
@@ -64,10 +62,16 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     const bool swapped = job->entry->kernel.blueprint.swapped;
     cubemmi_arguments arguments = CUBEMM_ZERO;
     arguments.grid = cubemmi_make_grid(job, schedule, &gpu->device);
-    *(swapped ? &arguments.rhs : &arguments.lhs) = cubemmi_input_view(data->lhs, &job->lhs, problem->k);
-    *(swapped ? &arguments.lhs : &arguments.rhs) = cubemmi_input_view(data->rhs, &job->rhs, problem->k);
+    *(swapped ? &arguments.rhs : &arguments.lhs) =
+        cubemmi_input_view(&config->global, data->lhs, &job->lhs, problem->k);
+    *(swapped ? &arguments.lhs : &arguments.rhs) =
+        cubemmi_input_view(&config->global, data->rhs, &job->rhs, problem->k);
     (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
         (int)cubemmi_min64(arguments.grid.steps, cubemmi_prefetch_steps(job));
+    if (config->global.decodes || cubemmi_is_decoded(problem)) {
+        arguments.coded_lhs = cubemmi_make_coded_input(&job->lhs, data->lhs, data->lhs_scales);
+        arguments.coded_rhs = cubemmi_make_coded_input(&job->rhs, data->rhs, data->rhs_scales);
+    }
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data->out, data->bias);
     arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;

@@ -100,6 +100,10 @@ CUBEMMI_DEVICE void cubemmi_prefetch(const char *address) {
     (void)address;
 }
 
+CUBEMMI_DEVICE void cubemmi_prefetch_near(const char *address) {
+    (void)address;
+}
+
 CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void) {
     return 0;
 }

@@ -18,9 +18,14 @@ CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cub
     if (cubemmi_sharing_cubes(grid) > 1) cubemmi_await_empty_ring(&ring, global.stages);
 }
 
+/* Multiplies and writes one block. A kernel names its own. */
+typedef void (*cubemmi_block_consumer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                       cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item);
+
 /* Two teams play ping-pong: they take the cube's items in turn, and one multiplies while the other writes. */
 CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                         cubemmi_wgmma wgmma, cubemmi_ring ring, int cube_plane) {
+                                         cubemmi_wgmma wgmma, cubemmi_block_consumer consume, cubemmi_ring ring,
+                                         int cube_plane) {
     const cubemmi_global_config global = batch.global;
     const cubemmi_grid *const grid = &arguments->grid;
     const bool alternates = batch.teams > 1;
@@ -36,7 +41,7 @@ CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubem
     for (int item = cubemmi_cluster() + team * cubemmi_cluster_count(); item < (int)grid->items;
          item += batch.teams * cubemmi_cluster_count()) {
         if (alternates) cubemmi_await_phase(cubemmi_turn_barrier(&ring, global.stages, team), turn);
-        cubemmi_consume_block(global, arguments, wgmma, &consumer, item);
+        consume(global, arguments, wgmma, &consumer, item);
         if (alternates) cubemmi_skip_slots(&consumer.ring, global.stages, (int)grid->steps);
         turn ^= 1;
     }
@@ -45,7 +50,7 @@ CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubem
 
 /* Shared memory holds the ring, then each plane's scratch, then the barriers. */
 CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                           cubemmi_wgmma wgmma) {
+                                           cubemmi_wgmma wgmma, cubemmi_block_consumer consume) {
     const cubemmi_ring ring = {cubemmi_shared_memory(),
                                cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0};
     const int plane = cubemmi_plane(), load_plane = plane - batch.teams * batch.global.stage.planes;
@@ -62,6 +67,6 @@ CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cub
             cubemmi_run_producer(batch.global, arguments, ring, load_plane == 1);
     } else {
         if (lends) cubemmi_borrow_registers();
-        cubemmi_run_consumer(batch, arguments, wgmma, ring, plane);
+        cubemmi_run_consumer(batch, arguments, wgmma, consume, ring, plane);
     }
 }

@@ -13,7 +13,7 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_work_in_span(cubemm_size block, const cubemm
 }
 
 CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                       cubemmi_summer sum) {
+                                       cubemmi_summer sum, cubemmi_filler fill) {
     const cubemmi_span span = cubemmi_span_of(&arguments->grid.mapper, cubemmi_place_in_grid());
     if (cubemmi_volume_of(span.extent) == 0) return;
     cubemmi_team team = cubemmi_form_team(batch);
@@ -22,21 +22,22 @@ CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi
     CUBEMMI_ROLLED
     for (int64_t index = 0; index < cubemmi_volume_of(span.extent); index++) {
         const cubemmi_work work = cubemmi_work_in_span(batch.global.stage.block, &arguments->grid, span, index);
-        cubemmi_staged_block(batch.global, arguments, &work, &team, sum);
+        cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill);
     }
     cubemmi_await_own_copies(batch.global);
 }
 
-CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
+typedef void (*cubemmi_block_function)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                       const cubemmi_work *work);
+
+CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                          cubemmi_block_function block) {
     const cubemmi_span span = cubemmi_span_of(&arguments->grid.mapper, cubemmi_place_in_grid());
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
     CUBEMMI_ROLLED
     for (int64_t index = 0; index < cubemmi_volume_of(span.extent); index++) {
         const cubemmi_work work = cubemmi_work_in_span(batch.global.stage.block, &arguments->grid, span, index);
-        if (batch.global.algorithm == CUBEMM_ALGORITHM_NAIVE)
-            cubemmi_naive_block(batch.global, arguments, &work);
-        else
-            cubemmi_perpendicular_block(batch.global, arguments, &work);
+        block(batch.global, arguments, &work);
     }
 }

@@ -48,25 +48,31 @@ CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi
     }
 }
 
+/* Adds up the lanes' sums of a plane whose columns start at `first_col`, and has one lane write each. */
+CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_stage_config stage, const cubemmi_epilogue *epilogue,
+                                         const cubemmi_work *work, int64_t first_col, const cubemmi_accumulator *sums,
+                                         bool checked) {
+    const cubemm_type type = stage.tile.accumulator;
+    const int lane = cubemmi_lane();
+    const int64_t row = work->row + lane / stage.partition.n, col = first_col + lane % stage.partition.n;
+    cubemmi_number mine = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < stage.accumulators; i++) {
+        const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(sums, type, i));
+        if (lane == i) mine = total;
+    }
+    if (lane < stage.accumulators && (!checked || (row < epilogue->out.rows && col < epilogue->out.cols)))
+        cubemmi_write_element(mine, type, epilogue, cubemmi_target_of(epilogue, work->batch, work->split), row, col);
+}
+
 CUBEMMI_DEVICE void cubemmi_direct_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                          const cubemmi_work *work) {
     const cubemmi_stage_config stage = global.stage;
     const bool checked = global.bounds == CUBEMM_BOUNDS_CHECKED;
-    const cubemmi_epilogue *const epilogue = &arguments->epilogue;
-    const cubemm_type type = stage.tile.accumulator;
-    const int lane = cubemmi_lane();
     const int64_t first_col = work->col + cubemmi_unit() / stage.tile.plane_size * stage.partition.n;
     cubemmi_accumulator sums;
-    cubemmi_number mine = CUBEMM_ZERO;
-    if (global.bounds == CUBEMM_BOUNDS_TERMINATE && first_col >= epilogue->out.cols) return;
-    cubemmi_zero_sums(&sums, type, stage.accumulators);
+    if (global.bounds == CUBEMM_BOUNDS_TERMINATE && first_col >= arguments->rhs.rows) return;
+    cubemmi_zero_sums(&sums, stage.tile.accumulator, stage.accumulators);
     cubemmi_direct_sum(stage, arguments, work, first_col, &sums, checked);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < stage.accumulators; i++) {
-        const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(&sums, type, i));
-        if (lane == i) mine = total;
-    }
-    const int64_t row = work->row + lane / stage.partition.n, col = first_col + lane % stage.partition.n;
-    if (lane < stage.accumulators && (!checked || (row < epilogue->out.rows && col < epilogue->out.cols)))
-        cubemmi_write_element(mine, type, epilogue, cubemmi_target_of(epilogue, work->batch, work->split), row, col);
+    cubemmi_write_totals(stage, &arguments->epilogue, work, first_col, &sums, checked);
 }

@@ -35,7 +35,7 @@ CUBEMMI_DEVICE void cubemmi_multiply_and_load(cubemmi_global_config global, cube
 
 /* The first round only loads. Its slot was last read two rounds ago, so the next block needs no barrier to start. */
 CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                       cubemmi_accumulator *sums) {
+                                       cubemmi_accumulator *sums, cubemmi_filler fill) {
     const int64_t end = sources.lhs.window.depth;
     if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) cubemmi_sync_plane();
     CUBEMMI_ROLLED
@@ -50,6 +50,6 @@ CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sou
             cubemmi_multiply_and_load(global, partition, sums, cubemmi_load_of(global, sources, team, depth, false),
                                       cubemmi_load_of(global, sources, team, depth, true), depth < end);
         else if (depth < end)
-            cubemmi_fill_slot(global, sources, team, depth);
+            fill(global, sources, team, depth);
     }
 }

@@ -6,7 +6,7 @@ CUBEMMI_DEVICE void cubemmi_announce_load(cubemmi_loader_config loader, cubemmi_
 }
 
 CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                            cubemmi_accumulator *sums) {
+                                            cubemmi_accumulator *sums, cubemmi_filler fill) {
     cubemmi_ring *const ring = &team->ring;
     /* A unit that nobody waits for could fall two phases behind, and then wait for ever. */
     const bool idle =
@@ -23,7 +23,7 @@ CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemm
             if (cubemmi_lane() == 0) cubemmi_arrive(empty);
         } else if (!idle) {
             cubemmi_await_phase(empty, ring->phase ^ 1);
-            cubemmi_fill_slot(global, sources, team, depth);
+            fill(global, sources, team, depth);
             cubemmi_announce_load(global.lhs, full);
             cubemmi_announce_load(global.rhs, full);
         }

@@ -55,6 +55,7 @@ CUBEMMI_DEVICE cubemmi_partition cubemmi_current_partition(cubemmi_global_config
 typedef struct cubemmi_source {
     cubemmi_window window;
     cubemmi_box box;
+    cubemmi_coded coded;
 } cubemmi_source;
 
 typedef struct cubemmi_sources {
@@ -66,9 +67,11 @@ CUBEMMI_DEVICE cubemmi_source cubemmi_open_source(cubemmi_global_config global, 
     const cubemmi_window window = cubemmi_open_window(global, arguments, work, is_rhs);
     const bool k_major = is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major;
     const int line = (int)(is_rhs ? work->col : work->row), k = (int)work->first_k;
-    const cubemmi_source source = {window,
-                                   cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input,
-                                                  work->batch, k_major ? k : line, k_major ? line : k)};
+    const cubemmi_source source = {
+        window,
+        cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input, work->batch,
+                       k_major ? k : line, k_major ? line : k),
+        cubemmi_coded_of(is_rhs ? &arguments->coded_rhs : &arguments->coded_lhs, work->batch)};
     return source;
 }
 
@@ -103,8 +106,19 @@ CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sour
     if (loads_rhs) cubemmi_run_tasks(rhs, 0);
 }
 
+CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
+                                        int64_t depth) {
+    if (global.load_planes && cubemmi_multiplies(global, team)) return;
+    cubemmi_decode_stages(cubemmi_load_of(global, sources, team, depth, false),
+                          cubemmi_load_of(global, sources, team, depth, true), sources.lhs.coded, sources.rhs.coded);
+}
+
+/* One of those two. A kernel names its own, so that the others are not slow to compile for the decoders' sake. */
+typedef void (*cubemmi_filler)(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
+                               int64_t depth);
+
 CUBEMMI_DEVICE void cubemmi_await_own_copies(cubemmi_global_config global) {
-    if (!(global.features & CUBEMMI_FEATURE_ASYNC_COPY)) return;
+    if (!(global.features & CUBEMMI_FEATURE_ASYNC_COPY) && !global.decodes) return;
     cubemmi_commit_copies();
     cubemmi_await_copies(0);
 }
@@ -130,10 +144,11 @@ CUBEMMI_DEVICE cubemmi_outlet cubemmi_outlet_of(cubemmi_global_config global, co
 
 /* A loop over K. */
 typedef void (*cubemmi_summer)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                               cubemmi_accumulator *sums);
+                               cubemmi_accumulator *sums, cubemmi_filler fill);
 
 CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum) {
+                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum,
+                                         cubemmi_filler fill) {
 
     const cubemmi_global_config oriented = cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major);
     const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
@@ -142,7 +157,7 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
     cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
     if (cubemmi_multiplies(global, team) && cubemmi_preloads(global.writer, &arguments->epilogue))
         cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
-    sum(oriented, sources, team, &sums);
+    sum(oriented, sources, team, &sums, fill);
     if (cubemmi_multiplies(global, team))
         cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
 }

@@ -6,6 +6,7 @@ typedef struct cubemmi_window {
     int lines;     /* that are inside, from the corner */
     int64_t depth; /* likewise, within the block's share of K; it goes on falling below zero */
     bool checked, narrow;
+    int64_t first_line, first_k; /* the corner's place */
 } cubemmi_window;
 
 CUBEMMI_DEVICE int64_t cubemmi_depth_of(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
@@ -23,13 +24,16 @@ CUBEMMI_DEVICE cubemmi_window cubemmi_open_window(cubemmi_global_config global, 
                                    cubemmi_left_of(input->rows, first),
                                    cubemmi_depth_of(global.stage, arguments, work),
                                    global.bounds == CUBEMM_BOUNDS_CHECKED,
-                                   global.narrow_offsets};
+                                   global.narrow_offsets,
+                                   first,
+                                   work->first_k};
     return window;
 }
 
 CUBEMMI_DEVICE cubemmi_window cubemmi_advanced(cubemmi_window window, int64_t depth) {
     window.corner += depth * window.input->col_stride;
     window.depth -= depth;
+    window.first_k += depth;
     return window;
 }
 

@@ -34,10 +34,23 @@ CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_in(uint32_t index, int extent, int dept
     return k_major ? along : across;
 }
 
-/* Element `index` of a strided or contiguous stage, before swizzling. */
+/* In panels as wide as the swizzle, of `rows` rows each. */
+CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_in_panels(cubemmi_stage_memory memory, uint32_t index, int rows,
+                                                   bool k_major) {
+    const uint32_t width = (uint32_t)(memory.swizzle / cubemmi_size_of(memory.type));
+    const int outer = (int)(index / width % (uint32_t)rows),
+              inner = (int)(index / width / (uint32_t)rows * width + index % width);
+    const cubemmi_spot spot = {k_major ? outer : inner, k_major ? inner : outer};
+    return spot;
+}
+
+/* Element `index` of a stage, before swizzling. */
 CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_of(cubemmi_stage_memory memory, uint32_t index) {
     if (memory.layout == CUBEMMI_LAYOUT_STRIDED)
         return cubemmi_spot_in(index, memory.extent, memory.depth, memory.k_major);
+    if (memory.layout == CUBEMMI_LAYOUT_PANELS)
+        return memory.k_major ? cubemmi_spot_in_panels(memory, index, memory.extent, true)
+                              : cubemmi_spot_in_panels(memory, index, memory.depth, false);
     const uint32_t elements = (uint32_t)(memory.tile_extent * memory.tile_depth), tile = index / elements;
     const uint32_t group = (uint32_t)memory.tile_group, deep = (uint32_t)(memory.depth / memory.tile_depth);
     return cubemmi_moved(cubemmi_spot_in(index % elements, memory.tile_extent, memory.tile_depth, memory.k_major),
@@ -45,7 +58,7 @@ CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_of(cubemmi_stage_memory memory, uint32_
                          (int)(tile / group % deep) * memory.tile_depth);
 }
 
-/* The reverse, for panels too. */
+/* The reverse. */
 CUBEMMI_DEVICE uint32_t cubemmi_index_of(cubemmi_stage_memory memory, cubemmi_spot spot) {
     const uint32_t line = (uint32_t)spot.line, depth = (uint32_t)spot.depth;
     const uint32_t outer = memory.k_major ? line : depth, inner = memory.k_major ? depth : line;

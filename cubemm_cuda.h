@@ -1015,7 +1015,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_anywhere(cubemm_blueprint row) {
 #define CUBEMMI_BOUNDS(mode) row.bounds = CUBEMM_BOUNDS_##mode
 #define CUBEMMI_DECODING CUBEMMI_BY(DECODING), CUBEMMI_SWIZZLED(128)
 #define CUBEMMI_DECODING_APART CUBEMMI_DECODING, CUBEMMI_BOTH_INPUTS(load_only, true)
-#define CUBEMMI_SHORT_LHS row.lhs_staging.orientation = CUBEMM_ORIENTATION_ALONG_K
+#define CUBEMMI_LHS_ALONG_K row.lhs_staging.orientation = CUBEMM_ORIENTATION_ALONG_K
 #define CUBEMMI_PLANES_OF(units) row.plane_size = (units)
 /* clang-format on */
 
@@ -1514,11 +1514,11 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
     X(i8, wgmma, persistent,  64,  16,  128,  1,  1, 10, swapped, (row.swapped = true)) \
     X(i8, mma,   multistage,  64,  64,  128,  2,  2,  4, single, ())
 #define CUBEMMI_DECODED_HALF(X, T) \
-    X(T, mma,   double,     128, 128,   64,  2,  4,  2, decoding, (CUBEMMI_DECODING_APART)) \
-    X(T, mma,   simple,      16,  32,  128,  1,  4,  1, decoding, (CUBEMMI_DECODING, CUBEMMI_SHORT_LHS, row.rhs_staging.orientation = CUBEMM_ORIENTATION_ALONG_K))
+    X(T, mma,   double,     128, 128,   64,  2,  4,  2, decoding, (CUBEMMI_DECODING_APART, CUBEMMI_LHS_ALONG_K)) \
+    X(T, mma,   simple,      16,  32,  128,  1,  4,  1, decoding, (CUBEMMI_DECODING, CUBEMMI_BOTH_INPUTS(orientation, CUBEMM_ORIENTATION_ALONG_K)))
 #define CUBEMMI_DECODED_F32(X) \
     X(f32, vec,   streaming,    1,  16, 1024,  1,  4,  1, decoding, ()) \
-    X(f32, vec,   streaming,    4,  16, 1024,  1,  4,  1, decoding, ()) \
+    X(f32, vec,   streaming,    2,  16, 1024,  1,  4,  1, decoding, ()) \
     X(tf32, mma,  simple,      64,  64,   32,  2,  2,  1, decoding, (CUBEMMI_DECODING)) \
     X(f32, reg,   simple,      64,  64,   32,  4, 32,  1, decoding, (CUBEMMI_DECODING, CUBEMMI_TILE(4, 2, 4)))
 #define CUBEMMI_FP8(X) \
@@ -4350,7 +4350,7 @@ CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded cod
     enum { ALIGNMENT = 8 };
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
     const uint8_t *const start = coded.data + line * matrix->line_stride;
-    const uint64_t first = (uint64_t)number * CUBEMMI_GROUP;
+    const uint64_t first = (uint64_t)cubemmi_fresh(number) * CUBEMMI_GROUP;
     switch (matrix->type) {
 #define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling)                                             \
     case id:                                                                                                       \
@@ -5154,11 +5154,8 @@ CUBEMMI_DEVICE void cubemmi_consume_fp8_block(cubemmi_global_config global, cons
 typedef struct cubemmi_team {
     cubemmi_ring ring;
     int plane; /* among those that multiply; negative for a load-only plane */
+    bool multiplies;
 } cubemmi_team;
-
-CUBEMMI_DEVICE bool cubemmi_multiplies(cubemmi_global_config global, const cubemmi_team *team) {
-    return !global.load_planes || team->plane >= 0;
-}
 
 /* On a slot's `full` barrier. Only the specialized algorithm has no cube-wide barrier to cover the other loaders. */
 CUBEMMI_DEVICE int cubemmi_arrivals_of(cubemmi_global_config global, cubemmi_loader_config loader) {
@@ -5169,7 +5166,8 @@ CUBEMMI_DEVICE cubemmi_team cubemmi_form_team(cubemmi_batch_config batch) {
     const cubemmi_global_config global = batch.global;
     const cubemmi_team team = {{cubemmi_shared_memory(),
                                 cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0},
-                               cubemmi_plane() - global.load_planes};
+                               cubemmi_plane() - global.load_planes,
+                               true};
     if (!(global.features & CUBEMMI_FEATURE_BARRIER)) return team;
     if (cubemmi_unit() == 0) {
         CUBEMMI_ROLLED
@@ -5248,8 +5246,8 @@ CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sour
                                       int64_t depth) {
     const cubemmi_load lhs = cubemmi_load_of(global, sources, team, depth, false),
                        rhs = cubemmi_load_of(global, sources, team, depth, true);
-    const bool loads_lhs = lhs.loader.load_only != cubemmi_multiplies(global, team),
-               loads_rhs = rhs.loader.load_only != cubemmi_multiplies(global, team);
+    const bool loads_lhs = lhs.loader.load_only != team->multiplies,
+               loads_rhs = rhs.loader.load_only != team->multiplies;
     if (loads_lhs) cubemmi_start_copies(lhs);
     if (loads_rhs) cubemmi_start_copies(rhs);
     if (loads_lhs) cubemmi_run_tasks(lhs, 0);
@@ -5258,7 +5256,7 @@ CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sour
 
 CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
                                         int64_t depth) {
-    if (global.load_planes && cubemmi_multiplies(global, team)) return;
+    if (global.load_planes && team->multiplies) return;
     cubemmi_decode_stages(cubemmi_load_of(global, sources, team, depth, false),
                           cubemmi_load_of(global, sources, team, depth, true), sources.lhs.coded, sources.rhs.coded);
 }
@@ -5304,12 +5302,18 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
     const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
                                      cubemmi_open_source(oriented, arguments, work, true)};
     cubemmi_accumulator sums;
+    /* Each role has its own copy of the loop, so that no plane needs the registers of both. */
+    if (global.load_planes && team->plane < 0) {
+        team->multiplies = false;
+        sum(oriented, sources, team, &sums, fill);
+        return;
+    }
+    team->multiplies = true;
     cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
-    if (cubemmi_multiplies(global, team) && cubemmi_preloads(global.writer, &arguments->epilogue))
+    if (cubemmi_preloads(global.writer, &arguments->epilogue))
         cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
     sum(oriented, sources, team, &sums, fill);
-    if (cubemmi_multiplies(global, team))
-        cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
+    cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
 }
 
 /* ======== src/gpu/global/simple.h ======== */
@@ -5379,7 +5383,7 @@ CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sou
             cubemmi_await_slot(global, team);
             cubemmi_next_slot(&team->ring, global.stages);
         }
-        if (depth && cubemmi_multiplies(global, team))
+        if (depth && team->multiplies)
             cubemmi_multiply_and_load(global, partition, sums, cubemmi_load_of(global, sources, team, depth, false),
                                       cubemmi_load_of(global, sources, team, depth, true), depth < end);
         else if (depth < end)
@@ -5406,7 +5410,7 @@ CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemm
     for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
         const cubemmi_shared full = cubemmi_full_barrier(ring, ring->slot),
                              empty = cubemmi_empty_barrier(ring, ring->slot);
-        if (cubemmi_multiplies(global, team)) {
+        if (team->multiplies) {
             cubemmi_await_phase(full, ring->phase);
             cubemmi_multiply_partition(global.stage, cubemmi_current_partition(global, team), sums);
             cubemmi_leave_slot(global);

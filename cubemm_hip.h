@@ -1014,7 +1014,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_anywhere(cubemm_blueprint row) {
 #define CUBEMMI_BOUNDS(mode) row.bounds = CUBEMM_BOUNDS_##mode
 #define CUBEMMI_DECODING CUBEMMI_BY(DECODING), CUBEMMI_SWIZZLED(128)
 #define CUBEMMI_DECODING_APART CUBEMMI_DECODING, CUBEMMI_BOTH_INPUTS(load_only, true)
-#define CUBEMMI_SHORT_LHS row.lhs_staging.orientation = CUBEMM_ORIENTATION_ALONG_K
+#define CUBEMMI_LHS_ALONG_K row.lhs_staging.orientation = CUBEMM_ORIENTATION_ALONG_K
 #define CUBEMMI_PLANES_OF(units) row.plane_size = (units)
 /* clang-format on */
 
@@ -1470,6 +1470,16 @@ CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
     CUBEMMI_WMMA_ROW(X, u8i8) CUBEMMI_UNIT_ROWS(X, u8i8, 16)
 #define CUBEMMI_WIDE_INTEGERS(X) \
     CUBEMMI_UNIT_ROWS(X, i16, 16) CUBEMMI_UNIT_ROWS(X, u16, 16) CUBEMMI_UNIT_ROWS(X, i32, 8) CUBEMMI_UNIT_ROWS(X, i64, 4)
+/* K is a group for each of P lanes. */
+#define CUBEMMI_DECODED_F32(X, L, P, K) \
+    X(f32, vec, streaming, 1, 16,  K, 1,  4, 1, L##_decoding, (CUBEMMI_PLANES_OF(P))) \
+    X(f32, reg, simple,   32, 64, 32, 8, 32, 1, L##_decoding, (CUBEMMI_PLANES_OF(P), CUBEMMI_DECODING, CUBEMMI_TILE(4, 2, 4)))
+#define CUBEMMI_DECODED_HALF(X, T) \
+    X(T, mma, simple, 64, 64, 64, 2, 2, 1, mfma_decoding, (CUBEMMI_ON_MFMA, CUBEMMI_DECODING)) \
+    X(T, mma, simple, 64, 64, 64, 4, 2, 1, wmma_decoding, (CUBEMMI_ON_WMMA, CUBEMMI_DECODING))
+#define CUBEMMI_DECODED_ROWS(X) \
+    CUBEMMI_DECODED_F32(X, w64, 64, 2048) CUBEMMI_DECODED_F32(X, w32, 32, 1024) \
+    CUBEMMI_IF_BF16(CUBEMMI_DECODED_HALF(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_DECODED_HALF(X, f16))
 /* clang-format on */
 
 /* Each of these is its argument, unless those rows are compiled out. */
@@ -1503,6 +1513,11 @@ CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
 #else
 #define CUBEMMI_IF_INT(...) __VA_ARGS__
 #endif
+#if defined(CUBEMM_HIP_NO_QUANTISED) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_QUANTISED(...)
+#else
+#define CUBEMMI_IF_QUANTISED(...) __VA_ARGS__
+#endif
 #if !defined(CUBEMM_HIP_ROWS)
 #define CUBEMM_HIP_ROWS(X)
 #endif
@@ -1514,7 +1529,8 @@ CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
 #define CUBEMMI_HIP_ROWS(X) \
     CUBEMMI_IF_BF16(CUBEMMI_HALF_ROWS(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_HALF_ROWS(X, f16)) \
     CUBEMMI_IF_F32(CUBEMMI_F32_ROWS(X)) CUBEMMI_IF_F64(CUBEMMI_F64_ROWS(X)) CUBEMMI_IF_I8(CUBEMMI_BYTE_ROWS(X)) \
-    CUBEMMI_IF_INT(CUBEMMI_WIDE_INTEGERS(X)) CUBEMM_HIP_ROWS(X) CUBEMMI_HIP_CATALOGUE(X)
+    CUBEMMI_IF_INT(CUBEMMI_WIDE_INTEGERS(X)) CUBEMMI_IF_QUANTISED(CUBEMMI_DECODED_ROWS(X)) \
+    CUBEMM_HIP_ROWS(X) CUBEMMI_HIP_CATALOGUE(X)
 /* clang-format on */
 
 CUBEMMI_HIP_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
@@ -3614,7 +3630,7 @@ CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded cod
     enum { ALIGNMENT = 8 };
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
     const uint8_t *const start = coded.data + line * matrix->line_stride;
-    const uint64_t first = (uint64_t)number * CUBEMMI_GROUP;
+    const uint64_t first = (uint64_t)cubemmi_fresh(number) * CUBEMMI_GROUP;
     switch (matrix->type) {
 #define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling)                                             \
     case id:                                                                                                       \
@@ -4104,11 +4120,8 @@ CUBEMMI_DEVICE void cubemmi_next_slot(cubemmi_ring *ring, int stages) {
 typedef struct cubemmi_team {
     cubemmi_ring ring;
     int plane; /* among those that multiply; negative for a load-only plane */
+    bool multiplies;
 } cubemmi_team;
-
-CUBEMMI_DEVICE bool cubemmi_multiplies(cubemmi_global_config global, const cubemmi_team *team) {
-    return !global.load_planes || team->plane >= 0;
-}
 
 /* On a slot's `full` barrier. Only the specialized algorithm has no cube-wide barrier to cover the other loaders. */
 CUBEMMI_DEVICE int cubemmi_arrivals_of(cubemmi_global_config global, cubemmi_loader_config loader) {
@@ -4119,7 +4132,8 @@ CUBEMMI_DEVICE cubemmi_team cubemmi_form_team(cubemmi_batch_config batch) {
     const cubemmi_global_config global = batch.global;
     const cubemmi_team team = {{cubemmi_shared_memory(),
                                 cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0},
-                               cubemmi_plane() - global.load_planes};
+                               cubemmi_plane() - global.load_planes,
+                               true};
     if (!(global.features & CUBEMMI_FEATURE_BARRIER)) return team;
     if (cubemmi_unit() == 0) {
         CUBEMMI_ROLLED
@@ -4198,8 +4212,8 @@ CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sour
                                       int64_t depth) {
     const cubemmi_load lhs = cubemmi_load_of(global, sources, team, depth, false),
                        rhs = cubemmi_load_of(global, sources, team, depth, true);
-    const bool loads_lhs = lhs.loader.load_only != cubemmi_multiplies(global, team),
-               loads_rhs = rhs.loader.load_only != cubemmi_multiplies(global, team);
+    const bool loads_lhs = lhs.loader.load_only != team->multiplies,
+               loads_rhs = rhs.loader.load_only != team->multiplies;
     if (loads_lhs) cubemmi_start_copies(lhs);
     if (loads_rhs) cubemmi_start_copies(rhs);
     if (loads_lhs) cubemmi_run_tasks(lhs, 0);
@@ -4208,7 +4222,7 @@ CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sour
 
 CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
                                         int64_t depth) {
-    if (global.load_planes && cubemmi_multiplies(global, team)) return;
+    if (global.load_planes && team->multiplies) return;
     cubemmi_decode_stages(cubemmi_load_of(global, sources, team, depth, false),
                           cubemmi_load_of(global, sources, team, depth, true), sources.lhs.coded, sources.rhs.coded);
 }
@@ -4254,12 +4268,18 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
     const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
                                      cubemmi_open_source(oriented, arguments, work, true)};
     cubemmi_accumulator sums;
+    /* Each role has its own copy of the loop, so that no plane needs the registers of both. */
+    if (global.load_planes && team->plane < 0) {
+        team->multiplies = false;
+        sum(oriented, sources, team, &sums, fill);
+        return;
+    }
+    team->multiplies = true;
     cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
-    if (cubemmi_multiplies(global, team) && cubemmi_preloads(global.writer, &arguments->epilogue))
+    if (cubemmi_preloads(global.writer, &arguments->epilogue))
         cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
     sum(oriented, sources, team, &sums, fill);
-    if (cubemmi_multiplies(global, team))
-        cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
+    cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
 }
 
 /* ======== src/gpu/global/simple.h ======== */
@@ -4329,7 +4349,7 @@ CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sou
             cubemmi_await_slot(global, team);
             cubemmi_next_slot(&team->ring, global.stages);
         }
-        if (depth && cubemmi_multiplies(global, team))
+        if (depth && team->multiplies)
             cubemmi_multiply_and_load(global, partition, sums, cubemmi_load_of(global, sources, team, depth, false),
                                       cubemmi_load_of(global, sources, team, depth, true), depth < end);
         else if (depth < end)
@@ -4356,7 +4376,7 @@ CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemm
     for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
         const cubemmi_shared full = cubemmi_full_barrier(ring, ring->slot),
                              empty = cubemmi_empty_barrier(ring, ring->slot);
-        if (cubemmi_multiplies(global, team)) {
+        if (team->multiplies) {
             cubemmi_await_phase(full, ring->phase);
             cubemmi_multiply_partition(global.stage, cubemmi_current_partition(global, team), sums);
             cubemmi_leave_slot(global);

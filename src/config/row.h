@@ -138,7 +138,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_anywhere(cubemm_blueprint row) {
 #define CUBEMMI_BOUNDS(mode) row.bounds = CUBEMM_BOUNDS_##mode
 #define CUBEMMI_DECODING CUBEMMI_BY(DECODING), CUBEMMI_SWIZZLED(128)
 #define CUBEMMI_DECODING_APART CUBEMMI_DECODING, CUBEMMI_BOTH_INPUTS(load_only, true)
-#define CUBEMMI_SHORT_LHS row.lhs_staging.orientation = CUBEMM_ORIENTATION_ALONG_K
+#define CUBEMMI_LHS_ALONG_K row.lhs_staging.orientation = CUBEMM_ORIENTATION_ALONG_K
 #define CUBEMMI_PLANES_OF(units) row.plane_size = (units)
 /* clang-format on */
 

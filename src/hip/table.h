@@ -64,6 +64,16 @@ CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
     CUBEMMI_WMMA_ROW(X, u8i8) CUBEMMI_UNIT_ROWS(X, u8i8, 16)
 #define CUBEMMI_WIDE_INTEGERS(X) \
     CUBEMMI_UNIT_ROWS(X, i16, 16) CUBEMMI_UNIT_ROWS(X, u16, 16) CUBEMMI_UNIT_ROWS(X, i32, 8) CUBEMMI_UNIT_ROWS(X, i64, 4)
+/* K is a group for each of P lanes. */
+#define CUBEMMI_DECODED_F32(X, L, P, K) \
+    X(f32, vec, streaming, 1, 16,  K, 1,  4, 1, L##_decoding, (CUBEMMI_PLANES_OF(P))) \
+    X(f32, reg, simple,   32, 64, 32, 8, 32, 1, L##_decoding, (CUBEMMI_PLANES_OF(P), CUBEMMI_DECODING, CUBEMMI_TILE(4, 2, 4)))
+#define CUBEMMI_DECODED_HALF(X, T) \
+    X(T, mma, simple, 64, 64, 64, 2, 2, 1, mfma_decoding, (CUBEMMI_ON_MFMA, CUBEMMI_DECODING)) \
+    X(T, mma, simple, 64, 64, 64, 4, 2, 1, wmma_decoding, (CUBEMMI_ON_WMMA, CUBEMMI_DECODING))
+#define CUBEMMI_DECODED_ROWS(X) \
+    CUBEMMI_DECODED_F32(X, w64, 64, 2048) CUBEMMI_DECODED_F32(X, w32, 32, 1024) \
+    CUBEMMI_IF_BF16(CUBEMMI_DECODED_HALF(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_DECODED_HALF(X, f16))
 /* clang-format on */
 
 /* Each of these is its argument, unless those rows are compiled out. */
@@ -97,6 +107,11 @@ CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
 #else
 #define CUBEMMI_IF_INT(...) __VA_ARGS__
 #endif
+#if defined(CUBEMM_HIP_NO_QUANTISED) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_QUANTISED(...)
+#else
+#define CUBEMMI_IF_QUANTISED(...) __VA_ARGS__
+#endif
 #if !defined(CUBEMM_HIP_ROWS)
 #define CUBEMM_HIP_ROWS(X)
 #endif
@@ -108,7 +123,8 @@ CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
 #define CUBEMMI_HIP_ROWS(X) \
     CUBEMMI_IF_BF16(CUBEMMI_HALF_ROWS(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_HALF_ROWS(X, f16)) \
     CUBEMMI_IF_F32(CUBEMMI_F32_ROWS(X)) CUBEMMI_IF_F64(CUBEMMI_F64_ROWS(X)) CUBEMMI_IF_I8(CUBEMMI_BYTE_ROWS(X)) \
-    CUBEMMI_IF_INT(CUBEMMI_WIDE_INTEGERS(X)) CUBEMM_HIP_ROWS(X) CUBEMMI_HIP_CATALOGUE(X)
+    CUBEMMI_IF_INT(CUBEMMI_WIDE_INTEGERS(X)) CUBEMMI_IF_QUANTISED(CUBEMMI_DECODED_ROWS(X)) \
+    CUBEMM_HIP_ROWS(X) CUBEMMI_HIP_CATALOGUE(X)
 /* clang-format on */
 
 CUBEMMI_HIP_ROWS(CUBEMMI_DEFINE_BLUEPRINT)

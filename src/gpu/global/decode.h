@@ -60,7 +60,7 @@ CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded cod
     enum { ALIGNMENT = 8 };
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
     const uint8_t *const start = coded.data + line * matrix->line_stride;
-    const uint64_t first = (uint64_t)number * CUBEMMI_GROUP;
+    const uint64_t first = (uint64_t)cubemmi_fresh(number) * CUBEMMI_GROUP;
     switch (matrix->type) {
 #define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling)                                             \
     case id:                                                                                                       \

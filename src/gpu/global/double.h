@@ -46,7 +46,7 @@ CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sou
             cubemmi_await_slot(global, team);
             cubemmi_next_slot(&team->ring, global.stages);
         }
-        if (depth && cubemmi_multiplies(global, team))
+        if (depth && team->multiplies)
             cubemmi_multiply_and_load(global, partition, sums, cubemmi_load_of(global, sources, team, depth, false),
                                       cubemmi_load_of(global, sources, team, depth, true), depth < end);
         else if (depth < end)

@@ -15,7 +15,7 @@ CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemm
     for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
         const cubemmi_shared full = cubemmi_full_barrier(ring, ring->slot),
                              empty = cubemmi_empty_barrier(ring, ring->slot);
-        if (cubemmi_multiplies(global, team)) {
+        if (team->multiplies) {
             cubemmi_await_phase(full, ring->phase);
             cubemmi_multiply_partition(global.stage, cubemmi_current_partition(global, team), sums);
             cubemmi_leave_slot(global);

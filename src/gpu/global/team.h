@@ -4,11 +4,8 @@
 typedef struct cubemmi_team {
     cubemmi_ring ring;
     int plane; /* among those that multiply; negative for a load-only plane */
+    bool multiplies;
 } cubemmi_team;
-
-CUBEMMI_DEVICE bool cubemmi_multiplies(cubemmi_global_config global, const cubemmi_team *team) {
-    return !global.load_planes || team->plane >= 0;
-}
 
 /* On a slot's `full` barrier. Only the specialized algorithm has no cube-wide barrier to cover the other loaders. */
 CUBEMMI_DEVICE int cubemmi_arrivals_of(cubemmi_global_config global, cubemmi_loader_config loader) {
@@ -19,7 +16,8 @@ CUBEMMI_DEVICE cubemmi_team cubemmi_form_team(cubemmi_batch_config batch) {
     const cubemmi_global_config global = batch.global;
     const cubemmi_team team = {{cubemmi_shared_memory(),
                                 cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0},
-                               cubemmi_plane() - global.load_planes};
+                               cubemmi_plane() - global.load_planes,
+                               true};
     if (!(global.features & CUBEMMI_FEATURE_BARRIER)) return team;
     if (cubemmi_unit() == 0) {
         CUBEMMI_ROLLED
@@ -98,8 +96,8 @@ CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sour
                                       int64_t depth) {
     const cubemmi_load lhs = cubemmi_load_of(global, sources, team, depth, false),
                        rhs = cubemmi_load_of(global, sources, team, depth, true);
-    const bool loads_lhs = lhs.loader.load_only != cubemmi_multiplies(global, team),
-               loads_rhs = rhs.loader.load_only != cubemmi_multiplies(global, team);
+    const bool loads_lhs = lhs.loader.load_only != team->multiplies,
+               loads_rhs = rhs.loader.load_only != team->multiplies;
     if (loads_lhs) cubemmi_start_copies(lhs);
     if (loads_rhs) cubemmi_start_copies(rhs);
     if (loads_lhs) cubemmi_run_tasks(lhs, 0);
@@ -108,7 +106,7 @@ CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sour
 
 CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
                                         int64_t depth) {
-    if (global.load_planes && cubemmi_multiplies(global, team)) return;
+    if (global.load_planes && team->multiplies) return;
     cubemmi_decode_stages(cubemmi_load_of(global, sources, team, depth, false),
                           cubemmi_load_of(global, sources, team, depth, true), sources.lhs.coded, sources.rhs.coded);
 }
@@ -154,10 +152,16 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
     const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
                                      cubemmi_open_source(oriented, arguments, work, true)};
     cubemmi_accumulator sums;
+    /* Each role has its own copy of the loop, so that no plane needs the registers of both. */
+    if (global.load_planes && team->plane < 0) {
+        team->multiplies = false;
+        sum(oriented, sources, team, &sums, fill);
+        return;
+    }
+    team->multiplies = true;
     cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
-    if (cubemmi_multiplies(global, team) && cubemmi_preloads(global.writer, &arguments->epilogue))
+    if (cubemmi_preloads(global.writer, &arguments->epilogue))
         cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
     sum(oriented, sources, team, &sums, fill);
-    if (cubemmi_multiplies(global, team))
-        cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
+    cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
 }

@@ -24,6 +24,11 @@ static inline float widen_f16(uint32_t half) {
     return float_of(bits | (half & 0x8000) << 16 | ((half & 0x7C00) == 0x7C00 ? 0x7F800000U : 0));
 }
 
+static inline float widen_fp8(uint32_t byte, cubemm_type type) {
+    if (type == CUBEMM_E5M2) return widen_f16(byte << 8);
+    return (byte & 0x7F) == 0x7F ? NAN : widen_f16((byte & 0x80) << 8 | (byte & 0x7F) << 7) * 256;
+}
+
 /* Element e of word i goes to values[e * count + i]. */
 static inline void widen(float *restrict values, const uint32_t *restrict words, int count, cubemm_type type) {
     if (type == CUBEMM_F32) {
@@ -34,6 +39,9 @@ static inline void widen(float *restrict values, const uint32_t *restrict words,
     } else if (type == CUBEMM_F16) {
         for (int i = 0; i < count; i++) values[i] = widen_f16(words[i]);
         for (int i = 0; i < count; i++) values[count + i] = widen_f16(words[i] >> 16);
+    } else if (type == CUBEMM_E4M3 || type == CUBEMM_E5M2) {
+        for (int e = 0; e < MOST_IN_WORD; e++)
+            for (int i = 0; i < count; i++) values[e * count + i] = widen_fp8(words[i] >> 8 * e & 0xFF, type);
     } else {
         const int32_t sign = type == CUBEMM_I8 ? 0x80 : 0;
         for (int e = 0; e < MOST_IN_WORD; e++)
@@ -60,7 +68,7 @@ static inline void add_products(float (*restrict sums)[ROWS], const float *restr
 void emulator_multiply(emulated_sums *sums, const emulated_lhs *lhs, const emulated_rhs *rhs, int panels,
                        cubemm_type lhs_type, cubemm_type rhs_type) {
     const bool integers = lhs_type == CUBEMM_I8 || lhs_type == CUBEMM_U8;
-    const int in_word = integers ? MOST_IN_WORD : lhs_type == CUBEMM_F32 ? 1 : 2;
+    const int in_word = MOST_IN_WORD / (int)cubemm_type_size(lhs_type);
     float left[MOST_IN_WORD * WORDS * ROWS], right[MOST_IN_WORD * WORDS * COLS];
     widen(left, (const uint32_t *)lhs, WORDS * ROWS, lhs_type);
     for (int panel = 0; panel < panels; panel++) {

@@ -157,7 +157,8 @@ static void check_instruction(const emulated_wgmma *wgmma) {
     const cubemm_type type = wgmma->lhs_type;
     const bool bytes = type == CUBEMM_I8 || type == CUBEMM_U8, halves = type == CUBEMM_F16 || type == CUBEMM_BF16;
     const int cols = wgmma->cols;
-    if (!(bytes || halves || type == CUBEMM_F32) || cols < 8 || cols > 256 || cols % (bytes && cols > 32 ? 16 : 8))
+    if (!(bytes || halves || type == CUBEMM_F32 || type == CUBEMM_E4M3 || type == CUBEMM_E5M2) || cols < 8 ||
+        cols > 256 || cols % (bytes && cols > 32 ? 16 : 8))
         emulator_fault(emulator.self, "asks for a wgmma of %d columns of %s", cols, cubemm_type_name(type));
     if (!halves && !(wgmma->lhs_k_major && wgmma->rhs_k_major))
         emulator_fault(emulator.self, "asks wgmma to transpose %s", cubemm_type_name(type));

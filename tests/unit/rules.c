@@ -53,7 +53,7 @@ static void break_tile_rules(void) {
     INVALID(TILE_TYPES, "types 7 and 10", registers, b.lhs = CUBEMM_I32, b.rhs = CUBEMM_U32);
     INVALID(TILE_TYPES, "types 2 and 2", wgmma, b.lhs = b.rhs = CUBEMM_F64, b.tiling.tile = (cubemm_size){64, 64, 4});
     INVALID(SIZE_RANGE, "is 2097152, outside 1..1048576", mma, b.tiling.stage.m = 32, b.tiling.stage.n = 16);
-    INVALID(SETTING_RANGE, "is 7, outside 0..6", simple, b.rhs_staging.loader = (cubemm_loader)7);
+    INVALID(SETTING_RANGE, "is 8, outside 0..7", simple, b.rhs_staging.loader = (cubemm_loader)8);
     INVALID(SETTING_RANGE, "is 2, outside 0..1", simple, b.lhs_staging.tile_order = CUBEMM_ORDER_SWIZZLE_ROW);
     INVALID(SETTING_UNUSED, "algorithm 3", mma, b.lhs_staging.swizzle = 64);
     INVALID(SETTING_UNUSED, "algorithm 4", wgmma, b.bounds = CUBEMM_BOUNDS_NONE);
@@ -126,6 +126,10 @@ static void break_loader_rules(void) {
     INVALID(LOADER_COPY, "type", simple, LOADER(rhs, TMA), b.lhs = b.rhs = CUBEMM_F32,
             b.precision = CUBEMM_PRECISION_FLEX32);
     INVALID(LOADER_TMA_ROWS, "64 bytes into aligned boxes 128", simple, LOADER(lhs, TMA), b.lhs_staging.swizzle = 128);
+    INVALID(LOADER_DECODING, "both inputs alike", simple, LOADER(rhs, DECODING));
+    INVALID(LOADER_DECODING, "load-only", cmma, LOADER(lhs, DECODING), LOADER(rhs, DECODING));
+    INVALID(LOADER_GROUPS, "64 bytes are not whole swizzles of 0", simple, LOADER(lhs, DECODING),
+            LOADER(rhs, DECODING));
     UNAVAILABLE(ASYNC_COPY, "asynchronous", simple, LOADER(rhs, ASYNC_STRIDED), d.features = CUBEMMI_FEATURE_MMA_F16);
     UNAVAILABLE(BARRIER, "barriers", cmma, b.algorithm = CUBEMM_ALGORITHM_SPECIALIZED,
                 d.features = CUBEMMI_FEATURE_CMMA);

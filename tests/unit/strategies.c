@@ -97,7 +97,7 @@ Test(strategies, a_forced_blueprint_is_completed_and_checked) {
               error.message);
     blueprint.plane_size = 64;
     expect_error(options, &h100, CUBEMM_F32, CUBEMM_UNAVAILABLE, "PLANE_SIZE");
-    blueprint = kernel_named("f16_mma_simple")->blueprint;
+    blueprint = kernel_named("f16_mma_simple_64x64x32")->blueprint;
     blueprint.tiling.partition.k = 64;
     expect_error(options, &h100, CUBEMM_F16, CUBEMM_UNAVAILABLE,
                  "264192 bytes of shared memory, above this device's 232448");

@@ -15,6 +15,9 @@
  *     i8, u8, or mixed   i32                i32, wrapping
  *     i16; u16           i32                i32, wrapping
  *     i32; u32; i64; u64 the same           the same, wrapping
+ *     quantised or mixed f16, bf16 or f32   f32
+ *
+ * Quantised inputs are read in place: fp8, scaled 8-, 4- and 2-bit types (cubemm_scaled), and ggml's blocks.
  *
  * Any shape and strides work, and batch axes broadcast as in NumPy. cubemm_gemm adds alpha, beta and a bias, under
  * BLAS's rules. Results have the same bits for any thread count. Bad input returns a status, writes a message to
@@ -511,8 +514,8 @@ CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_ten
 CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                           double beta, cubemm_tensor out, const cubemm_options *options);
 
-/* Runs a plan on this data. Of the options it reads bias.data, packed_rhs, the pool or parallel_for, the workspace,
- * the allocator's context and error. */
+/* Runs a plan on this data. Of the options it reads bias.data, lhs_scales, rhs_scales, packed_rhs, the pool or
+ * parallel_for, the workspace, the allocator's context and error. */
 CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                     const cubemm_options *options);
 
@@ -548,6 +551,22 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
                                          const cubemm_options *options);
 /* NULL is fine. */
 CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed);
+
+/* ======== src/api/quantize.h ======== */
+
+/* Converting to and from quantised tensors, in the host's memory. The two tensors of a call have the same shape, and
+ * do not overlap. `error` may be NULL. */
+
+/* The bytes that this many neighbouring elements take, in whole blocks; 0 if the type or the count is invalid. */
+CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count);
+
+/* From f32, f16 or bf16. It writes the scales too, if `to` has any, choosing each so that its block's largest magnitude
+ * is the type's. Elements round to nearest and saturate. A NaN or an infinity spoils everything that shares its scale.
+ */
+CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error);
+
+/* To f32, f16 or bf16: the values that a multiplication sees. */
+CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error);
 CUBEMMI_END_C
 #endif
 
@@ -1652,14 +1671,18 @@ typedef struct cubemmi_data {
     const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
 } cubemmi_data;
 
-/* Where a batch starts, in elements. */
-CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemm_problem *problem, const cubemm_operand *operand, int64_t batch) {
+CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemm_problem *problem, const int64_t *strides, int64_t batch) {
     int64_t offset = 0;
     for (int axis = 0; axis < problem->batch_rank; axis++) {
-        offset += batch % problem->batch_shape[axis] * operand->batch_strides[axis];
+        offset += batch % problem->batch_shape[axis] * strides[axis];
         batch /= problem->batch_shape[axis];
     }
     return offset;
+}
+
+/* Where a batch starts, in elements. */
+CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemm_problem *problem, const cubemm_operand *operand, int64_t batch) {
+    return cubemmi_offset_by_strides(problem, operand->batch_strides, batch);
 }
 
 /* A packed operand counts as a matrix of whole blocks. */
@@ -9663,6 +9686,7 @@ typedef struct cubemmi_call {
     char *panels; /* of all of rhs, if the caller has packed it */
     int64_t phase;
     cubemmi_counter *tickets; /* deals out the jobs; if NULL, each worker takes a fixed share */
+    cubemm_task *work;        /* one worker's part of the phase */
 } cubemmi_call;
 
 /* An operand that is not read may be NULL, so its matrix rests on out, with no strides. */
@@ -9804,17 +9828,16 @@ static void cubemmi_run_phases(cubemmi_call *call, cubemm_pool *pool, bool close
     for (call->phase = 0; call->phase < labor->phases; call->phase++) {
         cubemmi_set_counter(&tickets, 0);
         if (pool)
-            cubemmi_run_tasks(pool, cubemmi_work, call, labor->workers,
-                              closes_pool && call->phase + 1 == labor->phases);
+            cubemmi_run_tasks(pool, call->work, call, labor->workers, closes_pool && call->phase + 1 == labor->phases);
         else
-            options->parallel_for(options->parallel_context, cubemmi_work, call, labor->workers);
+            options->parallel_for(options->parallel_context, call->work, call, labor->workers);
     }
     call->tickets = NULL;
 }
 
 static void cubemmi_run_alone(cubemmi_call *call) {
     for (call->phase = 0; call->phase < call->labor.phases; call->phase++)
-        for (int index = 0; index < call->labor.workers; index++) cubemmi_work(call, index);
+        for (int index = 0; index < call->labor.workers; index++) call->work(call, index);
 }
 
 static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
@@ -9894,6 +9917,7 @@ static inline const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_probl
 }
 
 static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemm_problem *problem) {
+    CUBEMMI_REQUIRE(!cubemmi_is_decoded(problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_VALIDATE(cubemmi_validate_match(&row->kernel.blueprint, problem));
     CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->route, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
                     problem->rhs.col_stride);
@@ -9923,6 +9947,1479 @@ static cubemm_status cubemmi_check_cpu_choice(const cubemm_problem *problem, con
                             options->strategy);
     if (options->schedule) return CUBEMMI_REFUSE(error, "options.schedule is for GPU kernels only");
     return options->kernel ? cubemmi_check_forced_kernel(problem, options) : CUBEMM_OK;
+}
+
+/* ======== src/cpu/quant/line.h ======== */
+
+/* Decoding one line of an operand to f32, in plain C. */
+
+/* A group shares a scale in most formats, and fills a 32-byte vector with codes. A chunk is a vector of groups. */
+enum { CUBEMMI_GROUP = 32, CUBEMMI_CHUNK_GROUPS = 8, CUBEMMI_CHUNK = CUBEMMI_GROUP * CUBEMMI_CHUNK_GROUPS };
+
+typedef struct cubemmi_line {
+    const uint8_t *data, *scales;
+    cubemm_type type, scale_type;
+    int64_t block_length, scale_stride;
+    int64_t ahead; /* bytes from what is being read to what is worth prefetching */
+} cubemmi_line;
+
+/* Decodes whole groups of a line that has runs. */
+typedef void cubemmi_line_decoder(const cubemmi_line *line, int64_t first, int count, float *values);
+
+static inline cubemmi_line cubemmi_line_of(const cubemmi_coded_matrix *matrix, int64_t index, int64_t ahead) {
+    cubemmi_line line = {matrix->data + index * matrix->line_stride,
+                         matrix->scales,
+                         matrix->type,
+                         matrix->scale_type,
+                         matrix->block_length,
+                         matrix->scale_index_stride,
+                         ahead};
+    if (matrix->scale_line_stride) line.scales += index / matrix->block_lines * matrix->scale_line_stride;
+    return line;
+}
+
+static void cubemmi_apply_scales(const cubemmi_line *line, int64_t first, int count, float *values) {
+    const uint8_t *at = line->scales + first / line->block_length * line->scale_stride;
+    int64_t left = line->block_length - first % line->block_length;
+    for (int i = 0;; at += line->scale_stride, left = line->block_length) {
+        const float scale = cubemmi_decode_scale(line->scale_type, at);
+        const int end = i + (int)cubemmi_min64(left, count - i);
+        for (; i + CUBEMMI_RUN <= end; i += CUBEMMI_RUN)
+            for (int j = 0; j < CUBEMMI_RUN; j++) values[i + j] *= scale;
+        for (; i < end; i++) values[i] *= scale;
+        if (end == count) return;
+    }
+}
+
+static void cubemmi_portable_decode_line(const cubemmi_line *line, int64_t first, int count, float *values) {
+    const cubemm_type type = line->type;
+    const int alignment = cubemmi_natural_alignment(type);
+    for (int i = 0; i < count; i += CUBEMMI_RUN) cubemmi_decode_run(type, line->data, first + i, alignment, values + i);
+    if (line->scale_type) cubemmi_apply_scales(line, first, count, values);
+}
+
+/* Any part of any line, from a group's start. */
+static void cubemmi_decode_line(cubemmi_line_decoder *decode, const cubemmi_coded_matrix *matrix, int64_t index,
+                                int64_t ahead, int64_t first, int count, float *values) {
+    const cubemmi_line line = cubemmi_line_of(matrix, index, ahead);
+    const int whole = matrix->has_runs ? count - count % CUBEMMI_GROUP : 0;
+    if (whole) decode(&line, first, whole, values);
+    for (int i = whole; i < count; i++) values[i] = cubemmi_decode_element(matrix, index, first + i);
+}
+
+/* ======== src/cpu/quant/avx2_codes.h ======== */
+
+/* The formats of config/formats/codes.h, a group at a time in AVX2. */
+
+#if CUBEMMI_HAS_AVX2
+/* Formats whose codes are small integers: X(type, what is added to make a code unsigned, the largest such sum) */
+/* clang-format off */
+#define CUBEMMI_INTEGER_FORMATS(X) \
+    X(I8, 128, 255) X(I4, 8, 15) X(I2, 2, 3) X(E2M1, 12, 24) \
+    X(Q8_0, 128, 255) X(Q4_0, 8, 15) X(Q4_K, 0, 15) X(Q6_K, 32, 63) X(MXFP4, 12, 24)
+#define CUBEMMI_FLOAT_FORMATS(X) X(F32, 0, 0) X(F16, 0, 0) X(BF16, 0, 0) X(E4M3, 0, 0) X(E5M2, 0, 0)
+/* clang-format on */
+
+#define CUBEMMI_BIAS_IF(TYPE, bias, largest) type == CUBEMM_##TYPE ? (bias):
+#define CUBEMMI_LARGEST_IF(TYPE, bias, largest) type == CUBEMM_##TYPE ? (largest):
+CUBEMMI_FOLDED int cubemmi_code_bias(cubemm_type type) {
+    return CUBEMMI_INTEGER_FORMATS(CUBEMMI_BIAS_IF) 0;
+}
+/* 0 for a format of floats. */
+CUBEMMI_FOLDED int cubemmi_largest_code(cubemm_type type) {
+    return CUBEMMI_INTEGER_FORMATS(CUBEMMI_LARGEST_IF) 0;
+}
+#undef CUBEMMI_BIAS_IF
+#undef CUBEMMI_LARGEST_IF
+
+#define CUBEMMI_CHUNK_BYTES_IF(id, name, values, bytes, alignment, scaling) \
+    type == (id) ? CUBEMMI_CHUNK / (values) * (bytes):
+CUBEMMI_FOLDED int cubemmi_chunk_bytes(cubemm_type type) {
+    return CUBEMMI_DECODABLE_TYPES(CUBEMMI_CHUNK_BYTES_IF) 0;
+}
+#undef CUBEMMI_CHUNK_BYTES_IF
+
+/* Whether no group of a line has two scales. */
+static inline bool cubemmi_scales_whole_groups(int64_t block_length, int64_t scale_stride) {
+    return !scale_stride || block_length % CUBEMMI_GROUP == 0;
+}
+
+CUBEMMI_FOLDED void cubemmi_prefetch_chunk(cubemm_type type, const uint8_t *chunk, int64_t ahead) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < cubemmi_chunk_bytes(type); i += CUBEMMI_CACHE_LINE_BYTES)
+        cubemmi_prefetch_line((uintptr_t)chunk + (uintptr_t)(ahead + i));
+}
+
+CUBEMMI_AVX2 __m256i cubemmi_avx2_read_32(const void *bytes) {
+    return _mm256_loadu_si256((const __m256i *)bytes);
+}
+CUBEMMI_AVX2 __m128i cubemmi_avx2_read_16(const void *bytes) {
+    return _mm_loadu_si128((const __m128i *)bytes);
+}
+CUBEMMI_AVX2 __m128i cubemmi_avx2_read_8(const void *bytes) {
+    return _mm_loadl_epi64((const __m128i *)bytes);
+}
+
+CUBEMMI_AVX2 __m256i cubemmi_avx2_low_bits(__m256i bytes, int bits) {
+    return _mm256_and_si256(bytes, _mm256_set1_epi8((char)((1 << bits) - 1)));
+}
+
+/* The low nibbles of 16 bytes, then the high ones. */
+CUBEMMI_AVX2 __m256i cubemmi_avx2_split_nibbles(const uint8_t *bytes) {
+    const __m256i twice = _mm256_broadcastsi128_si256(cubemmi_avx2_read_16(bytes));
+    return cubemmi_avx2_low_bits(_mm256_srlv_epi64(twice, _mm256_setr_epi64x(0, 0, 4, 4)), 4);
+}
+
+/* Both nibbles of each of 16 bytes in turn. */
+CUBEMMI_AVX2 __m256i cubemmi_avx2_spread_nibbles(const uint8_t *bytes) {
+    const __m256i wide = _mm256_cvtepu8_epi16(cubemmi_avx2_read_16(bytes));
+    return cubemmi_avx2_low_bits(_mm256_or_si256(wide, _mm256_slli_epi16(wide, 4)), 4);
+}
+
+CUBEMMI_AVX2 __m256i cubemmi_avx2_spread_pairs(const uint8_t *bytes) {
+    const __m256i wide = _mm256_cvtepu8_epi32(cubemmi_avx2_read_8(bytes));
+    const __m256i nibbles = _mm256_or_si256(wide, _mm256_slli_epi32(wide, 12));
+    return cubemmi_avx2_low_bits(_mm256_or_si256(nibbles, _mm256_slli_epi32(nibbles, 6)), 2);
+}
+
+/* 12 plus twice the value. */
+CUBEMMI_AVX2 __m256i cubemmi_avx2_e2m1_codes(__m256i nibbles) {
+    const __m128i codes = _mm_setr_epi8(12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0);
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(codes), nibbles);
+}
+
+CUBEMMI_AVX2 __m256i cubemmi_avx2_q6_k_codes(const uint8_t *block, int group) {
+    const __m256i low =
+        _mm256_srli_epi16(cubemmi_avx2_read_32(block + (group & 4) * 16 + (group & 1) * 32), (group & 2) * 2);
+    const __m256i high = _mm256_srli_epi16(cubemmi_avx2_read_32(block + 128 + (group & 4) * 8), (group & 3) * 2);
+    return _mm256_or_si256(cubemmi_avx2_low_bits(low, 4), _mm256_slli_epi16(cubemmi_avx2_low_bits(high, 2), 4));
+}
+
+/* The codes of one group of a chunk, as unsigned bytes. */
+CUBEMMI_AVX2 __m256i cubemmi_avx2_biased_codes(cubemm_type type, const uint8_t *chunk, int group) {
+    const __m256i sign = _mm256_set1_epi8((char)cubemmi_code_bias(type));
+    switch (type) {
+    case CUBEMM_I8: return _mm256_xor_si256(cubemmi_avx2_read_32(chunk + group * 32), sign);
+    case CUBEMM_I4: return _mm256_xor_si256(cubemmi_avx2_spread_nibbles(chunk + group * 16), sign);
+    case CUBEMM_I2: return _mm256_xor_si256(cubemmi_avx2_spread_pairs(chunk + group * 8), sign);
+    case CUBEMM_E2M1: return cubemmi_avx2_e2m1_codes(cubemmi_avx2_spread_nibbles(chunk + group * 16));
+    case CUBEMM_Q8_0: return _mm256_xor_si256(cubemmi_avx2_read_32(chunk + group * 34 + 2), sign);
+    case CUBEMM_Q4_0: return cubemmi_avx2_split_nibbles(chunk + group * 18 + 2);
+    case CUBEMM_MXFP4: return cubemmi_avx2_e2m1_codes(cubemmi_avx2_split_nibbles(chunk + group * 17 + 1));
+    case CUBEMM_Q6_K: return cubemmi_avx2_q6_k_codes(chunk, group);
+    default:
+        return cubemmi_avx2_low_bits(
+            _mm256_srli_epi16(cubemmi_avx2_read_32(chunk + 16 + (group & 6) * 16), (group & 1) * 4), 4);
+    }
+}
+
+CUBEMMI_AVX2 __m256i cubemmi_avx2_signed_codes(cubemm_type type, const uint8_t *chunk, int group) {
+    if (type == CUBEMM_I8) return cubemmi_avx2_read_32(chunk + group * 32);
+    if (type == CUBEMM_Q8_0) return cubemmi_avx2_read_32(chunk + group * 34 + 2);
+    return _mm256_sub_epi8(cubemmi_avx2_biased_codes(type, chunk, group),
+                           _mm256_set1_epi8((char)cubemmi_code_bias(type)));
+}
+
+/* For each group of a chunk, value = signed code * scale + offset. */
+typedef struct cubemmi_avx2_factors {
+    __m256 scales, offsets;
+    __m256 later_scales; /* of a group's second half, which differ only in Q6_K */
+} cubemmi_avx2_factors;
+
+/* The scales that lie outside the data. A short chunk repeats its last. */
+CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 void cubemmi_avx2_gather_scales(const cubemmi_line *line, int64_t chunk,
+                                                                     int groups, float *scales) {
+    const int64_t span = line->block_length / CUBEMMI_GROUP, first = chunk * CUBEMMI_CHUNK_GROUPS;
+    const uint8_t *at = line->scales + first / span * line->scale_stride;
+    int64_t left = span - first % span;
+    for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++) {
+        scales[group] = cubemmi_decode_scale(line->scale_type, at);
+        if (--left || group + 1 >= groups) continue;
+        at += line->scale_stride;
+        left = span;
+    }
+}
+
+CUBEMMI_OUTLINED float cubemmi_scale_of_line(const cubemmi_line *line) {
+    return line->scale_type ? cubemmi_decode_scale(line->scale_type, line->scales) : 1;
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_outer_scales(const cubemmi_line *line, int64_t chunk, int groups) {
+    float scales[CUBEMMI_CHUNK_GROUPS];
+    if (!line->scale_stride) return _mm256_set1_ps(cubemmi_scale_of_line(line));
+    cubemmi_avx2_gather_scales(line, chunk, groups, scales);
+    return _mm256_loadu_ps(scales);
+}
+
+/* The first two bytes of each group. A short chunk repeats its last. */
+CUBEMMI_AVX2 __m128i cubemmi_avx2_headers(const uint8_t *chunk, int group_bytes, int groups) {
+    int16_t headers[CUBEMMI_CHUNK_GROUPS];
+    if (groups < CUBEMMI_CHUNK_GROUPS) {
+        for (int i = 0; i < CUBEMMI_CHUNK_GROUPS; i++)
+            memcpy(&headers[i], chunk + cubemmi_min(i, groups - 1) * group_bytes, 2);
+        return cubemmi_avx2_read_16(headers);
+    }
+    /* Group i starts 2 * i bytes further into a vector that is loaded 2 * i bytes early. */
+#define CUBEMMI_HEADER(i) cubemmi_avx2_read_16(chunk + (i) * (group_bytes - 2))
+#define CUBEMMI_HEADERS(i) _mm_blend_epi16(CUBEMMI_HEADER(i), CUBEMMI_HEADER((i) + 1), 0xAA)
+    return _mm_blend_epi32(_mm_blend_epi32(CUBEMMI_HEADERS(0), CUBEMMI_HEADERS(2), 2),
+                           _mm_blend_epi32(CUBEMMI_HEADERS(4), CUBEMMI_HEADERS(6), 8), 12);
+#undef CUBEMMI_HEADER
+#undef CUBEMMI_HEADERS
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_mxfp4_scales(const uint8_t *chunk, int groups) {
+    const __m256i one = _mm256_set1_epi32(1);
+    const __m256i exponents =
+        _mm256_and_si256(_mm256_cvtepu16_epi32(cubemmi_avx2_headers(chunk, 17, groups)), _mm256_set1_epi32(255));
+    const __m256i subnormal = _mm256_sllv_epi32(_mm256_set1_epi32(1 << 21), _mm256_min_epi32(exponents, one));
+    return _mm256_castsi256_ps(_mm256_max_epi32(_mm256_slli_epi32(_mm256_sub_epi32(exponents, one), 23), subnormal));
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_broadcast_f16(const uint8_t *bytes) {
+    return _mm256_cvtph_ps(_mm_set1_epi16((short)cubemmi_read_16(bytes, 2)));
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_q4_k_factors(const uint8_t *block, bool minima) {
+    const __m128i factors = _mm_cvtsi64_si128((long long)cubemmi_q4_k_factors(block, 4, minima));
+    return _mm256_mul_ps(_mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(factors)),
+                         cubemmi_avx2_broadcast_f16(block + 2 * minima));
+}
+
+CUBEMMI_AVX2 cubemmi_avx2_factors cubemmi_avx2_factors_of(cubemm_type type, const cubemmi_line *line, int64_t index,
+                                                          int groups) {
+    const uint8_t *const chunk = line->data + index * cubemmi_chunk_bytes(type);
+    cubemmi_avx2_factors factors;
+    factors.offsets = _mm256_setzero_ps();
+    if (type == CUBEMM_Q6_K) {
+        const __m256i pairs = _mm256_cvtepi16_epi32(cubemmi_avx2_read_16(chunk + 192));
+        const __m256 unit = cubemmi_avx2_broadcast_f16(chunk + 208);
+        factors.scales = _mm256_mul_ps(_mm256_cvtepi32_ps(_mm256_srai_epi32(_mm256_slli_epi32(pairs, 24), 24)), unit);
+        factors.later_scales = _mm256_mul_ps(_mm256_cvtepi32_ps(_mm256_srai_epi32(pairs, 8)), unit);
+        return factors;
+    }
+    if (type == CUBEMM_Q4_K) {
+        factors.scales = cubemmi_avx2_q4_k_factors(chunk, false);
+        factors.offsets = _mm256_sub_ps(factors.offsets, cubemmi_avx2_q4_k_factors(chunk, true));
+    } else if (type == CUBEMM_Q8_0 || type == CUBEMM_Q4_0) {
+        factors.scales = _mm256_cvtph_ps(cubemmi_avx2_headers(chunk, type == CUBEMM_Q8_0 ? 34 : 18, groups));
+    } else if (type == CUBEMM_MXFP4) {
+        factors.scales = cubemmi_avx2_mxfp4_scales(chunk, groups);
+    } else if (type == CUBEMM_F32 || type == CUBEMM_F16 || type == CUBEMM_BF16) {
+        factors.scales = _mm256_set1_ps(1);
+    } else {
+        factors.scales = _mm256_mul_ps(cubemmi_avx2_outer_scales(line, index, groups),
+                                       _mm256_set1_ps(type == CUBEMM_E2M1 ? 0.5F : 1));
+    }
+    factors.later_scales = factors.scales;
+    return factors;
+}
+
+CUBEMMI_AVX2 float cubemmi_avx2_total(__m256 lanes) {
+    const __m128 four = _mm_add_ps(_mm256_castps256_ps128(lanes), _mm256_extractf128_ps(lanes, 1));
+    const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+#endif
+
+/* ======== src/cpu/quant/avx2_floats.h ======== */
+
+/* Decoding to f32 in AVX2: into a stage, or in registers on the way into a dot product. */
+
+#if CUBEMMI_HAS_AVX2
+/* As in cubemmi_e4m3_as_f16s. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_e4m3_values(const uint8_t *bytes) {
+    const __m128i wide = _mm_slli_epi16(_mm_cvtepi8_epi16(cubemmi_avx2_read_8(bytes)), 7);
+    const __m128i all_ones = _mm_set1_epi16(0x3F80), nans = _mm_cmpeq_epi16(_mm_and_si128(wide, all_ones), all_ones);
+    const __m128i halves = _mm_or_si128(_mm_andnot_si128(_mm_set1_epi16(0x4000), wide), nans);
+    return _mm256_mul_ps(_mm256_cvtph_ps(halves), _mm256_set1_ps(256));
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_lane(const __m256 *vector, int lane) {
+    return _mm256_broadcast_ss((const float *)(const void *)vector + lane);
+}
+
+/* One of the four runs of a group. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_run(cubemm_type type, const uint8_t *chunk, const cubemmi_avx2_factors *factors,
+                                     int group, int run) {
+    const int at = group * CUBEMMI_GROUP + run * CUBEMMI_RUN;
+    __m256 codes;
+    if (type == CUBEMM_F32) return _mm256_castsi256_ps(cubemmi_avx2_read_32(chunk + at * 4));
+    if (type == CUBEMM_F16 || type == CUBEMM_BF16)
+        return cubemmi_avx2_widen(type, cubemmi_avx2_read_16(chunk + at * 2));
+    if (type == CUBEMM_E4M3) {
+        codes = cubemmi_avx2_e4m3_values(chunk + at);
+    } else if (type == CUBEMM_E5M2) {
+        codes = _mm256_cvtph_ps(_mm_unpacklo_epi8(_mm_setzero_si128(), cubemmi_avx2_read_8(chunk + at)));
+    } else if (type == CUBEMM_I8 || type == CUBEMM_Q8_0) {
+        codes = _mm256_cvtepi32_ps(
+            _mm256_cvtepi8_epi32(cubemmi_avx2_read_8(chunk + at + (type == CUBEMM_I8 ? 0 : 2 * group + 2))));
+    } else {
+        const __m256i bytes = cubemmi_avx2_signed_codes(type, chunk, group);
+        const __m128i half = run < 2 ? _mm256_castsi256_si128(bytes) : _mm256_extracti128_si256(bytes, 1);
+        codes = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(run % 2 ? _mm_unpackhi_epi64(half, half) : half));
+    }
+    const __m256 scale =
+        cubemmi_avx2_lane(type == CUBEMM_Q6_K && run >= 2 ? &factors->later_scales : &factors->scales, group);
+    return type == CUBEMM_Q4_K ? _mm256_fmadd_ps(codes, scale, cubemmi_avx2_lane(&factors->offsets, group))
+                               : _mm256_mul_ps(codes, scale);
+}
+
+/* Walks whole groups of a line, and either stores their values or returns their dot product with `floats`. */
+CUBEMMI_AVX2 float cubemmi_avx2_walk_line(cubemm_type type, bool stores, const cubemmi_line *line, int64_t first,
+                                          int count, float *floats) {
+    const int64_t end = (first + count) / CUBEMMI_GROUP;
+    __m256 sums[4] = {_mm256_setzero_ps(), _mm256_setzero_ps(), _mm256_setzero_ps(), _mm256_setzero_ps()};
+    int group = (int)(first % CUBEMMI_CHUNK) / CUBEMMI_GROUP;
+    for (int64_t index = first / CUBEMMI_CHUNK; index * CUBEMMI_CHUNK_GROUPS < end; index++, group = 0) {
+        const uint8_t *const chunk = line->data + index * cubemmi_chunk_bytes(type);
+        const int groups = (int)cubemmi_min64(end - index * CUBEMMI_CHUNK_GROUPS, CUBEMMI_CHUNK_GROUPS);
+        const cubemmi_avx2_factors factors = cubemmi_avx2_factors_of(type, line, index, groups);
+        cubemmi_prefetch_chunk(type, chunk, line->ahead);
+        for (; group < groups; group++, floats += CUBEMMI_GROUP) {
+            __m256 values[4];
+            CUBEMMI_CPU_UNROLL
+            for (int run = 0; run < 4; run++) values[run] = cubemmi_avx2_run(type, chunk, &factors, group, run);
+            CUBEMMI_CPU_UNROLL
+            for (int run = 0; run < 4; run++) {
+                if (stores)
+                    _mm256_storeu_ps(floats + run * CUBEMMI_RUN, values[run]);
+                else
+                    sums[run] = _mm256_fmadd_ps(values[run], _mm256_loadu_ps(floats + run * CUBEMMI_RUN), sums[run]);
+            }
+        }
+    }
+    return cubemmi_avx2_total(_mm256_add_ps(_mm256_add_ps(sums[0], sums[1]), _mm256_add_ps(sums[2], sums[3])));
+}
+
+/* One copy of each format serves both uses, since its branch is always predicted. */
+CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 float cubemmi_avx2_walk_any_line(bool stores, const cubemmi_line *line,
+                                                                      int64_t first, int count, float *floats) {
+#define CUBEMMI_WALK_CASE(TYPE, bias, largest) \
+    case CUBEMM_##TYPE: return cubemmi_avx2_walk_line(CUBEMM_##TYPE, stores, line, first, count, floats);
+    switch (line->type) {
+        CUBEMMI_INTEGER_FORMATS(CUBEMMI_WALK_CASE)
+        CUBEMMI_FLOAT_FORMATS(CUBEMMI_WALK_CASE)
+    default: return 0;
+    }
+#undef CUBEMMI_WALK_CASE
+}
+
+static void cubemmi_avx2_decode_line(const cubemmi_line *line, int64_t first, int count, float *values) {
+    const bool fused = cubemmi_scales_whole_groups(line->block_length, line->scale_stride);
+    cubemmi_line bare = *line;
+    bare.scale_type = CUBEMM_NO_TYPE;
+    bare.scale_stride = 0;
+    (void)cubemmi_avx2_walk_any_line(true, fused ? line : &bare, first, count, values);
+    if (!fused) cubemmi_apply_scales(line, first, count, values);
+}
+#endif
+
+/* ======== src/cpu/quant/avx2_bytes.h ======== */
+
+/* Integer dot products in AVX2, of weights' codes and activations that are quantised to -127..127 in groups.
+ *
+ * The instruction that multiplies unsigned by signed bytes saturates each sum of two products at 16 bits. So its
+ * unsigned side never holds more than 128, and no sum of such sums is formed that could leave 16 bits. */
+
+#if CUBEMMI_HAS_AVX2
+enum {
+    CUBEMMI_BYTE_TILE_ROWS = 4,
+    CUBEMMI_PANEL_LINES = 16,
+    CUBEMMI_PANEL_CHUNKS = 2,
+    CUBEMMI_PANEL_GROUPS = CUBEMMI_PANEL_CHUNKS * CUBEMMI_CHUNK_GROUPS
+};
+
+typedef struct cubemmi_byte_chunk {
+    int8_t codes[CUBEMMI_CHUNK];
+    float scales[CUBEMMI_CHUNK_GROUPS];
+    float sums[CUBEMMI_CHUNK_GROUPS]; /* of each group's values, which the weights' offsets multiply */
+} cubemmi_byte_chunk;
+
+/* For each panel's depth, the rows of activations follow one another, as a tile reads them. */
+CUBEMMI_FOLDED int64_t cubemmi_byte_chunk_index(int64_t rows, int64_t row, int64_t chunk) {
+    return ((chunk >> 1) * rows + row) * CUBEMMI_PANEL_CHUNKS + (chunk & 1);
+}
+
+CUBEMMI_AVX2 float cubemmi_avx2_largest_magnitude(const float *group) {
+    __m256i bits = _mm256_setzero_si256(); /* as integers, so that a NaN wins */
+    for (int i = 0; i < CUBEMMI_GROUP; i += CUBEMMI_RUN)
+        bits = _mm256_max_epi32(bits, _mm256_and_si256(cubemmi_avx2_read_32(group + i), _mm256_set1_epi32(INT32_MAX)));
+    __m128i most = _mm_max_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1));
+    most = _mm_max_epi32(most, _mm_shuffle_epi32(most, 0x4E));
+    return _mm_cvtss_f32(_mm_castsi128_ps(_mm_max_epi32(most, _mm_shuffle_epi32(most, 0xB1))));
+}
+
+static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_quantize_chunk(cubemmi_byte_chunk *chunk, const float *values) {
+    for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++, values += CUBEMMI_GROUP) {
+        const float scale = cubemmi_avx2_largest_magnitude(values) / 127;
+        const __m256 divisor = _mm256_set1_ps(scale > 0 ? scale : 1);
+        __m256i words[4];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++)
+            words[i] = _mm256_cvtps_epi32(_mm256_div_ps(_mm256_loadu_ps(values + i * CUBEMMI_RUN), divisor));
+        const __m256i mixed =
+            _mm256_packs_epi16(_mm256_packs_epi32(words[0], words[1]), _mm256_packs_epi32(words[2], words[3]));
+        const __m256i codes = _mm256_max_epi8(
+            _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)), _mm256_set1_epi8(-127));
+        const __m256i sums = _mm256_madd_epi16(_mm256_maddubs_epi16(_mm256_set1_epi8(1), codes), _mm256_set1_epi16(1));
+        /* gcc 12 would derive this address from the scale's, take it for NULL's, and drop every call of the function.
+         */
+        _mm256_storeu_si256((__m256i *)cubemmi_opaque((uintptr_t)chunk->codes + (uintptr_t)group * CUBEMMI_GROUP),
+                            codes);
+        chunk->scales[group] = scale;
+        chunk->sums[group] = scale * cubemmi_avx2_total(_mm256_cvtepi32_ps(sums));
+    }
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_add_pairs(__m256i shorts) {
+    return _mm256_cvtepi32_ps(_mm256_madd_epi16(shorts, _mm256_set1_epi16(1)));
+}
+
+/* value = biased code * scale + this. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_biased_offsets(cubemm_type type, const cubemmi_avx2_factors *factors) {
+    return type == CUBEMM_Q4_K ? factors->offsets
+                               : _mm256_mul_ps(factors->scales, _mm256_set1_ps((float)-cubemmi_code_bias(type)));
+}
+
+/* Narrow codes stay biased, and the activations' sums correct that. Wide ones give their signs to the activations. */
+CUBEMMI_AVX2 void cubemmi_avx2_dot_chunk(cubemm_type type, const cubemmi_line *line, int64_t index, int groups,
+                                         const cubemmi_byte_chunk *row, __m256 *sums) {
+    const bool wide = cubemmi_largest_code(type) >= 32;
+    const uint8_t *const chunk = line->data + index * cubemmi_chunk_bytes(type);
+    const cubemmi_avx2_factors factors = cubemmi_avx2_factors_of(type, line, index, groups);
+    const __m256 scales[2] = {_mm256_mul_ps(factors.scales, _mm256_loadu_ps(row->scales)),
+                              _mm256_mul_ps(factors.later_scales, _mm256_loadu_ps(row->scales))};
+    const float *const numbers = (const float *)cubemmi_opaque((uintptr_t)scales); /* a load broadcasts for free */
+    cubemmi_prefetch_chunk(type, chunk, line->ahead);
+    if (!wide)
+        sums[2] = _mm256_fmadd_ps(cubemmi_avx2_biased_offsets(type, &factors), _mm256_loadu_ps(row->sums), sums[2]);
+    CUBEMMI_CPU_UNROLL
+    for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++) {
+        if (type != CUBEMM_Q4_K && type != CUBEMM_Q6_K && group == groups) return;
+        const __m256i bytes = cubemmi_avx2_read_32(row->codes + group * CUBEMMI_GROUP);
+        const __m256i codes =
+            wide ? cubemmi_avx2_signed_codes(type, chunk, group) : cubemmi_avx2_biased_codes(type, chunk, group);
+        const __m256i products = wide ? _mm256_maddubs_epi16(_mm256_abs_epi8(codes), _mm256_sign_epi8(bytes, codes))
+                                      : _mm256_maddubs_epi16(codes, bytes);
+        __m256 scale = _mm256_broadcast_ss(numbers + group);
+        if (type == CUBEMM_Q6_K)
+            scale = _mm256_blend_ps(scale, _mm256_broadcast_ss(numbers + CUBEMMI_CHUNK_GROUPS + group), 0xF0);
+        sums[group % 2] = _mm256_fmadd_ps(cubemmi_avx2_add_pairs(products), scale, sums[group % 2]);
+    }
+}
+
+CUBEMMI_AVX2 float cubemmi_avx2_dot_line(cubemm_type type, const cubemmi_line *line, int64_t groups,
+                                         const cubemmi_byte_chunk *row, int64_t rows) {
+    __m256 sums[3] = {_mm256_setzero_ps(), _mm256_setzero_ps(), _mm256_setzero_ps()};
+    for (int64_t index = 0; groups > 0; index++, groups -= CUBEMMI_CHUNK_GROUPS)
+        cubemmi_avx2_dot_chunk(type, line, index, (int)cubemmi_min64(groups, CUBEMMI_CHUNK_GROUPS),
+                               row + cubemmi_byte_chunk_index(rows, 0, index), sums);
+    return cubemmi_avx2_total(_mm256_add_ps(_mm256_add_ps(sums[0], sums[1]), sums[2]));
+}
+
+/* A line of weights by one of `rows` rows. */
+static CUBEMMI_TARGET_AVX2 float cubemmi_avx2_dot_bytes(const cubemmi_line *line, int64_t groups,
+                                                        const cubemmi_byte_chunk *row, int64_t rows) {
+#define CUBEMMI_DOT_CASE(TYPE, bias, largest) \
+    case CUBEMM_##TYPE: return cubemmi_avx2_dot_line(CUBEMM_##TYPE, line, groups, row, rows);
+    switch (line->type) {
+        CUBEMMI_INTEGER_FORMATS(CUBEMMI_DOT_CASE)
+    default: return 0;
+    }
+#undef CUBEMMI_DOT_CASE
+}
+
+/* Weights for many rows: each vector holds 4 codes of each of 8 lines. Codes are cut into layers of 4 bits, so that
+ * all of a group's products fit 16 bits. A second layer counts as a group of its own, with 16 times the scale. */
+typedef struct cubemmi_byte_panel {
+    __m256i codes[2 * CUBEMMI_PANEL_GROUPS][CUBEMMI_GROUP / 4][2];
+    __m256 scales[2 * CUBEMMI_PANEL_GROUPS][2];
+    __m256 offsets[CUBEMMI_PANEL_GROUPS][2];
+} cubemmi_byte_panel;
+
+CUBEMMI_FOLDED int cubemmi_count_layers(cubemm_type type) {
+    return cubemmi_largest_code(type) > 15 ? 2 : 1;
+}
+
+CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 void cubemmi_avx2_pack_factors(cubemmi_byte_panel *panel, int first, int half,
+                                                                    int layers, __m256 *scales, __m256 *offsets) {
+    cubemmi_avx2_transpose(CUBEMM_F32, scales);
+    cubemmi_avx2_transpose(CUBEMM_F32, offsets);
+    for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++) {
+        panel->offsets[first + group][half] = offsets[group];
+        panel->scales[(first + group) * layers][half] = scales[group];
+        if (layers == 2)
+            panel->scales[(first + group) * 2 + 1][half] = _mm256_mul_ps(scales[group], _mm256_set1_ps(16));
+    }
+}
+
+/* One chunk of 8 lines, which becomes the panel's groups from `first` on. */
+CUBEMMI_AVX2 void cubemmi_avx2_pack_chunk(cubemm_type type, cubemmi_byte_panel *panel, int first, int half,
+                                          const cubemmi_line *lines, int64_t index, int groups) {
+    const int layers = cubemmi_count_layers(type);
+    const uint8_t *chunks[8];
+    __m256 scales[8], offsets[8];
+    for (int i = 0; i < 8; i++) {
+        const cubemmi_avx2_factors factors = cubemmi_avx2_factors_of(type, &lines[i], index, groups);
+        chunks[i] = lines[i].data + index * cubemmi_chunk_bytes(type);
+        scales[i] = factors.scales;
+        offsets[i] = cubemmi_avx2_biased_offsets(type, &factors);
+        cubemmi_prefetch_chunk(type, chunks[i], lines[i].ahead);
+    }
+    cubemmi_avx2_pack_factors(panel, first, half, layers, scales, offsets);
+    for (int group = 0; group < groups; group++) {
+        __m256 square[8];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) square[i] = _mm256_castsi256_ps(cubemmi_avx2_biased_codes(type, chunks[i], group));
+        cubemmi_avx2_transpose(CUBEMM_F32, square);
+        CUBEMMI_CPU_UNROLL
+        for (int step = 0; step < 8; step++) {
+            const __m256i codes = _mm256_castps_si256(square[step]);
+            panel->codes[(first + group) * layers][step][half] = layers == 1 ? codes : cubemmi_avx2_low_bits(codes, 4);
+            if (layers == 2)
+                panel->codes[(first + group) * 2 + 1][step][half] =
+                    cubemmi_avx2_low_bits(_mm256_srli_epi16(codes, 4), 4);
+        }
+    }
+}
+
+/* Q6_K has no panels, since its groups have two scales. */
+static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_pack_bytes(cubemmi_byte_panel *panel, const cubemmi_line *lines,
+                                                        int64_t index, int groups) {
+#define CUBEMMI_PACK_IF(TYPE, bias, largest)                          \
+    if (CUBEMM_##TYPE != CUBEMM_Q6_K && lines->type == CUBEMM_##TYPE) \
+        cubemmi_avx2_pack_chunk(CUBEMM_##TYPE, panel, first, half, lines + 8 * half, index, count);
+    for (int first = 0; first < groups; first += CUBEMMI_CHUNK_GROUPS, index++) {
+        const int count = cubemmi_min(groups - first, CUBEMMI_CHUNK_GROUPS);
+        for (int half = 0; half < 2; half++) {
+            CUBEMMI_INTEGER_FORMATS(CUBEMMI_PACK_IF)
+        }
+    }
+#undef CUBEMMI_PACK_IF
+}
+
+/* Keeps a sum in its register. Compilers would reorder the integer additions, and spill every product. */
+CUBEMMI_AVX2 __m256i cubemmi_avx2_pinned(__m256i vector) {
+    __asm__("" : "+x"(vector));
+    return vector;
+}
+
+CUBEMMI_AVX2 void cubemmi_avx2_multiply_layer(const cubemmi_byte_panel *panel, int layer,
+                                              const cubemmi_byte_chunk *rows, int group, __m256 *sums) {
+    __m256i shorts[2 * CUBEMMI_BYTE_TILE_ROWS];
+    CUBEMMI_CPU_UNROLL
+    for (int step = 0; step < CUBEMMI_GROUP / 4; step++) {
+        const __m256i codes[2] = {panel->codes[layer][step][0], panel->codes[layer][step][1]};
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 2 * CUBEMMI_BYTE_TILE_ROWS; i++) {
+            const uint8_t *const four =
+                (const uint8_t *)rows[i / 2 * CUBEMMI_PANEL_CHUNKS].codes + group * CUBEMMI_GROUP + 4 * step;
+            const __m256i products =
+                _mm256_maddubs_epi16(codes[i % 2], _mm256_set1_epi32((int)cubemmi_read_32(four, 4)));
+            shorts[i] = cubemmi_avx2_pinned(step ? _mm256_add_epi16(shorts[i], products) : products);
+        }
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * CUBEMMI_BYTE_TILE_ROWS; i++) {
+        const __m256 scale = _mm256_mul_ps(panel->scales[layer][i % 2],
+                                           _mm256_set1_ps(rows[i / 2 * CUBEMMI_PANEL_CHUNKS].scales[group]));
+        sums[i] = _mm256_fmadd_ps(cubemmi_avx2_add_pairs(shorts[i]), scale, sums[i]);
+    }
+}
+
+/* Adds a panel's product with 4 rows to their 16 sums each. */
+static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_multiply_bytes(const cubemmi_byte_panel *panel, int groups, int layers,
+                                                            const cubemmi_byte_chunk *rows, __m256 *sums) {
+    __m256 held[2 * CUBEMMI_BYTE_TILE_ROWS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * CUBEMMI_BYTE_TILE_ROWS; i++) held[i] = sums[i];
+    for (int group = 0; group < groups; group++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 2 * CUBEMMI_BYTE_TILE_ROWS; i++)
+            held[i] = _mm256_fmadd_ps(panel->offsets[group][i % 2],
+                                      _mm256_set1_ps(rows[i / 2 * CUBEMMI_PANEL_CHUNKS + (group >> 3)].sums[group & 7]),
+                                      held[i]);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * CUBEMMI_BYTE_TILE_ROWS; i++) sums[i] = held[i];
+    for (int layer = 0; layer < groups * layers; layer++) {
+        const int group = layer >> (layers - 1);
+        cubemmi_avx2_multiply_layer(panel, layer, rows + (group >> 3), group & 7, sums);
+    }
+}
+#endif
+
+/* ======== src/cpu/quant/walk.h ======== */
+
+/* How a product with decoding is walked. Both inputs are seen as lines along K. The weights are the quantised one,
+ * and are read once for each block of the other, which is called the activations. */
+
+typedef enum cubemmi_method {
+    CUBEMMI_METHOD_panels,      /* decodes a few lines of weights, for an f32 register tile and many activations */
+    CUBEMMI_METHOD_lines,       /* the same for a plane-vec tile and a few */
+    CUBEMMI_METHOD_registers,   /* decodes weights in registers, for one line of activations at a time */
+    CUBEMMI_METHOD_byte_lines,  /* the same with quantised activations */
+    CUBEMMI_METHOD_byte_panels, /* repacks the weights' codes, for many quantised activations */
+    CUBEMMI_METHOD_COUNT
+} cubemmi_method;
+
+enum {
+    CUBEMMI_CROSSING_LINES = 96, /* decoded together where runs cross the lines: whole groups, and whole tiles */
+    CUBEMMI_MOST_ACTIVATIONS = 256,
+    CUBEMMI_MOST_WEIGHTS = 4 * CUBEMMI_CROSSING_LINES,
+    CUBEMMI_STAGED_ACTIVATIONS = 1 << 16 /* floats, in half of a small level-2 cache */
+};
+
+/* One input of one batch. */
+typedef struct cubemmi_side {
+    cubemmi_coded_matrix lines;
+    cubemmi_coded_matrix columns; /* the transpose */
+} cubemmi_side;
+
+typedef struct cubemmi_decoding_walk {
+    const cubemmi_cpu_kernel *tile; /* for f32; its packer also serves the epilogue */
+    cubemmi_line_decoder *decode;
+    cubemmi_method method;
+    bool weights_are_lhs;
+    int64_t activations, weights, k; /* the first two count lines */
+    int block_activations, block_weights, depth;
+    int strip; /* lines of weights that are staged at once */
+    /* A row of sums is for one line of weights if f32 tiles make them, and else for one of activations. */
+    cubemmi_stage staged_activations, staged_weights, decoded, panel_sums, sums, addend;
+    int64_t scratch_bytes;
+    int64_t byte_rows, byte_matrices, byte_matrix_bytes; /* of quantised activations, which workers share */
+} cubemmi_decoding_walk;
+
+/* One block of sums, from all of K. */
+typedef struct cubemmi_decoding_job {
+    const cubemmi_decoding_walk *walk;
+    cubemmi_side activations, weights;
+    int64_t first_activation, first_weight;
+    int activation_count, weight_count;
+    char *scratch, *bytes;
+} cubemmi_decoding_job;
+
+static inline bool cubemmi_is_quantized(const cubemm_operand *operand) {
+    return !cubemmi_is_f32_or_half(operand->type);
+}
+
+static inline bool cubemmi_uses_tiles(cubemmi_method method) {
+    return method <= CUBEMMI_METHOD_lines;
+}
+
+/* Of two quantised inputs, the caller's rhs is the weights. Of two that are not, the longer is. */
+static inline bool cubemmi_weights_are_lhs(const cubemm_problem *problem) {
+    const bool lhs = cubemmi_is_quantized(&problem->lhs), rhs = cubemmi_is_quantized(&problem->rhs);
+    return lhs != rhs ? lhs : lhs ? problem->transposed : problem->m > problem->n;
+}
+
+/* An input with its lines as rows. */
+static inline cubemm_operand cubemmi_lines_of(const cubemm_problem *problem, bool lhs) {
+    return lhs ? problem->lhs : cubemmi_transposed_operand(problem->rhs);
+}
+
+static void cubemmi_find_side(cubemmi_side *side, const cubemm_problem *problem, const cubemmi_data *data, bool lhs,
+                              int64_t batch) {
+    cubemm_operand operand = cubemmi_lines_of(problem, lhs);
+    const char *scales = lhs ? data->lhs_scales : data->rhs_scales;
+    const char *const start = (lhs ? data->lhs : data->rhs) + cubemmi_batch_offset(problem, &operand, batch) /
+                                                                  cubemmi_block_values(operand.type) *
+                                                                  cubemmi_block_bytes(operand.type);
+    if (scales)
+        scales += cubemmi_offset_by_strides(problem, operand.scales.batch_strides, batch) *
+                  cubemmi_size_of(operand.scales.type);
+    side->lines = cubemmi_make_coded_matrix(&operand, start, scales);
+    cubemmi_transpose_operand(&operand);
+    side->columns = cubemmi_make_coded_matrix(&operand, start, scales);
+}
+
+/* The depth follows from the problem alone, and not even from its M if the caller asks for that. */
+static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_walk *walk, const cubemm_problem *problem) {
+    const cubemm_size tile = walk->tile->kernel.blueprint.tiling.tile;
+    const bool panels = walk->method == CUBEMMI_METHOD_panels || walk->method == CUBEMMI_METHOD_byte_panels;
+    const int64_t most = panels ? (int)CUBEMMI_MOST_ACTIVATIONS : (int)CUBEMMI_GROUP;
+    walk->block_activations = (int)cubemmi_even_block(walk->activations, most, CUBEMMI_GROUP);
+    walk->block_weights = (int)cubemmi_min64(
+        walk->weights, walk->method == CUBEMMI_METHOD_byte_panels ? 2 * CUBEMMI_GROUP : CUBEMMI_MOST_WEIGHTS);
+    const int64_t fitting =
+        CUBEMMI_STAGED_ACTIVATIONS / CUBEMMI_CHUNK / cubemmi_round_up(walk->block_activations, tile.n);
+    int64_t chunks = walk->method == CUBEMMI_METHOD_registers ? 64 : cubemmi_min64(cubemmi_max64(fitting, 1), 4);
+    if (problem->batch_invariant) chunks = 1;
+    walk->depth = (int)cubemmi_min64(chunks * CUBEMMI_CHUNK, walk->k);
+    walk->strip = cubemmi_lines_of(problem, walk->weights_are_lhs).col_stride == 1 ? tile.m : CUBEMMI_CROSSING_LINES;
+}
+
+static void cubemmi_plan_decoding_stages(cubemmi_decoding_walk *walk, const cubemm_problem *problem,
+                                         int64_t panel_bytes) {
+    const int tile_n = walk->tile->kernel.blueprint.tiling.tile.n;
+    const int64_t line_bytes = (int64_t)walk->depth * 4;
+    const bool tiles = cubemmi_uses_tiles(walk->method), bytes = walk->method >= CUBEMMI_METHOD_byte_lines;
+    const bool decodes_twice = cubemmi_is_quantized(walk->weights_are_lhs ? &problem->rhs : &problem->lhs) ||
+                               walk->strip == CUBEMMI_CROSSING_LINES;
+    const int64_t rows = cubemmi_round_up(tiles ? walk->block_weights : walk->block_activations, CUBEMMI_RUN);
+    cubemmi_stage *const stages[] = {&walk->staged_activations, &walk->staged_weights, &walk->decoded,
+                                     &walk->panel_sums,         &walk->sums,           &walk->addend};
+    walk->staged_activations =
+        walk->method == CUBEMMI_METHOD_panels
+            ? cubemmi_stage_for(cubemmi_ceil_div(walk->block_activations, tile_n), line_bytes * tile_n)
+            : cubemmi_stage_for(bytes ? 0 : walk->block_activations, line_bytes);
+    walk->staged_weights = tiles ? cubemmi_stage_for(walk->strip, line_bytes)
+                                 : cubemmi_stage_for(walk->method == CUBEMMI_METHOD_byte_panels, panel_bytes);
+    walk->decoded =
+        cubemmi_stage_for(!bytes && decodes_twice ? cubemmi_max(walk->block_activations, walk->strip) : 0, line_bytes);
+    walk->panel_sums =
+        cubemmi_stage_for(walk->method == CUBEMMI_METHOD_byte_panels ? rows : 0, CUBEMMI_CACHE_LINE_BYTES);
+    walk->sums = cubemmi_stage_for(rows, (int64_t)(tiles ? walk->block_activations : walk->block_weights) * 4);
+    walk->addend = walk->sums;
+    if (problem->beta == 0 && !problem->bias.type) walk->addend.rows = 0;
+    walk->scratch_bytes = 0;
+    for (int i = 0; i < 6; i++) {
+        stages[i]->offset = walk->scratch_bytes;
+        walk->scratch_bytes += stages[i]->rows * stages[i]->stride;
+    }
+}
+
+static inline float *cubemmi_stage_row(const cubemmi_decoding_job *job, const cubemmi_stage *stage, int64_t row) {
+    return (float *)(void *)(job->scratch + stage->offset + row * stage->stride);
+}
+
+/* ======== src/cpu/quant/floats.h ======== */
+
+/* The methods that keep activations as floats. Each adds a job's products to its sums. */
+
+/* Gives some lines, over one block of K, in a form that packers can read. */
+static cubemmi_matrix cubemmi_make_plain(const cubemmi_decoding_job *job, const cubemmi_side *side, int64_t first,
+                                         int count, int64_t k, int depth) {
+    const cubemmi_coded_matrix *const lines = &side->lines;
+    const cubemmi_matrix in_place = {(char *)(uintptr_t)lines->data, lines->type, lines->line_stride,
+                                     lines->index_stride};
+    if (cubemmi_is_f32_or_half(lines->type)) return cubemmi_block_at(&in_place, first, k);
+    float *const values = cubemmi_stage_row(job, &job->walk->decoded, 0);
+    const bool across = !lines->has_runs && side->columns.has_runs;
+    const cubemmi_matrix decoded = {(char *)values, CUBEMM_F32, across ? 4 : (int64_t)depth * 4,
+                                    across ? (int64_t)count * 4 : 4};
+    for (int i = 0; across && i < depth; i++)
+        cubemmi_decode_line(job->walk->decode, &side->columns, k + i, CUBEMMI_RUN * side->columns.line_stride, first,
+                            count, values + i * count);
+    for (int i = 0; !across && i < count; i++)
+        cubemmi_decode_line(job->walk->decode, lines, first + i, lines->line_stride, k, depth, values + i * depth);
+    return decoded;
+}
+
+static void cubemmi_stage_lines(const cubemmi_decoding_job *job, const cubemmi_side *side, const cubemmi_stage *stage,
+                                int64_t first, int count, int64_t k, int depth) {
+    if (!side->lines.has_runs) {
+        cubemmi_pack_rows(job->walk->tile->packer, cubemmi_make_plain(job, side, first, count, k, depth), CUBEMM_F32,
+                          count, depth, job->scratch + stage->offset, stage->stride);
+        return;
+    }
+    for (int i = 0; i < count; i++)
+        cubemmi_decode_line(job->walk->decode, &side->lines, first + i, count * side->lines.line_stride, k, depth,
+                            cubemmi_stage_row(job, stage, i));
+}
+
+static void cubemmi_stage_activations(const cubemmi_decoding_job *job, int64_t k, int depth) {
+    const cubemmi_stage *const stage = &job->walk->staged_activations;
+    if (job->walk->method != CUBEMMI_METHOD_panels) {
+        cubemmi_stage_lines(job, &job->activations, stage, job->first_activation, job->activation_count, k, depth);
+        return;
+    }
+    cubemmi_matrix block =
+        cubemmi_make_plain(job, &job->activations, job->first_activation, job->activation_count, k, depth);
+    cubemmi_swap_counts(&block.row_stride, &block.col_stride);
+    cubemmi_pack_panels(job->walk->tile, block, depth, job->activation_count, job->scratch + stage->offset,
+                        stage->stride);
+}
+
+/* The weights are the tiles' lhs, which runs along K as they do, so decoding them needs no transposing. */
+static void cubemmi_sum_by_tiles(const cubemmi_decoding_job *job) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    const bool panels = walk->method == CUBEMMI_METHOD_panels;
+    cubemmi_lookahead idle = CUBEMM_ZERO;
+    cubemmi_scales adding;
+    cubemmi_tile_job strip = CUBEMM_ZERO;
+    cubemmi_set_scales(&adding, CUBEMM_F32, 1, 1);
+    strip.lhs_stride = walk->staged_weights.stride;
+    strip.lhs_step = sizeof(float);
+    strip.rhs_stride = panels ? cubemmi_panel_width(walk->tile) : walk->staged_activations.stride;
+    strip.rhs_tile_stride = walk->staged_activations.stride * (panels ? 1 : walk->tile->kernel.blueprint.tiling.tile.n);
+    strip.rhs_prefetch = 8 * CUBEMMI_CACHE_LINE_BYTES;
+    strip.epilogue.out_stride = walk->sums.stride;
+    strip.epilogue.scales = &adding;
+    strip.ahead = &idle;
+    for (int64_t k = 0; k < walk->k; k += walk->depth) {
+        strip.depth = (int)cubemmi_min64(walk->k - k, walk->depth);
+        cubemmi_stage_activations(job, k, strip.depth);
+        for (int line = 0; line < job->weight_count; line += walk->strip) {
+            strip.rows = cubemmi_min(job->weight_count - line, walk->strip);
+            strip.cols = job->activation_count;
+            strip.lhs = job->scratch + walk->staged_weights.offset;
+            strip.rhs = job->scratch + walk->staged_activations.offset;
+            strip.epilogue.out = (char *)cubemmi_stage_row(job, &walk->sums, line);
+            cubemmi_stage_lines(job, &job->weights, &walk->staged_weights, job->first_weight + line, strip.rows, k,
+                                strip.depth);
+            cubemmi_multiply_blocks(walk->tile, &strip, CUBEMMI_MOST_ACTIVATIONS);
+        }
+    }
+}
+
+#if CUBEMMI_HAS_AVX2
+enum { CUBEMMI_STREAM_AHEAD = 2048 }; /* bytes */
+
+static void cubemmi_sum_in_registers(const cubemmi_decoding_job *job) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    for (int64_t k = 0; k < walk->k; k += walk->depth) {
+        const int depth = (int)cubemmi_min64(walk->k - k, walk->depth), whole = depth - depth % CUBEMMI_GROUP;
+        cubemmi_stage_activations(job, k, depth);
+        for (int col = 0; col < job->weight_count; col++) {
+            const cubemmi_line line =
+                cubemmi_line_of(&job->weights.lines, job->first_weight + col, CUBEMMI_STREAM_AHEAD);
+            for (int row = 0; row < job->activation_count; row++) {
+                float *const values = cubemmi_stage_row(job, &walk->staged_activations, row);
+                float sum = cubemmi_avx2_walk_any_line(false, &line, k, whole, values);
+                for (int i = whole; i < depth; i++)
+                    sum += values[i] * cubemmi_decode_element(&job->weights.lines, job->first_weight + col, k + i);
+                cubemmi_stage_row(job, &walk->sums, row)[col] += sum;
+            }
+        }
+    }
+}
+#endif
+
+/* ======== src/cpu/quant/bytes.h ======== */
+
+/* The methods that quantise activations, which all the workers do together before any of them multiplies. */
+
+#if CUBEMMI_HAS_AVX2
+static inline cubemmi_byte_chunk *cubemmi_find_byte_chunk(const cubemmi_decoding_job *job, int64_t row, int64_t chunk) {
+    return (cubemmi_byte_chunk *)(void *)job->bytes + cubemmi_byte_chunk_index(job->walk->byte_rows, row, chunk);
+}
+
+/* Zeros fill a row's last chunk, and the rows of the last tile. */
+static void cubemmi_quantize_row(const cubemmi_decoding_job *job, int64_t row) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    float values[CUBEMMI_CHUNK];
+    for (int64_t k = 0; k < walk->k; k += CUBEMMI_CHUNK) {
+        const int count = row < walk->activations ? (int)cubemmi_min64(walk->k - k, CUBEMMI_CHUNK) : 0;
+        if (count)
+            cubemmi_decode_line(walk->decode, &job->activations.lines, row, CUBEMMI_STREAM_AHEAD, k, count, values);
+        memset(values + count, 0, (size_t)(CUBEMMI_CHUNK - count) * sizeof *values);
+        cubemmi_avx2_quantize_chunk(cubemmi_find_byte_chunk(job, row, k / CUBEMMI_CHUNK), values);
+    }
+}
+
+static void cubemmi_sum_byte_lines(const cubemmi_decoding_job *job) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    for (int col = 0; col < job->weight_count; col++) {
+        const cubemmi_line line = cubemmi_line_of(&job->weights.lines, job->first_weight + col, CUBEMMI_STREAM_AHEAD);
+        for (int row = 0; row < job->activation_count; row++)
+            cubemmi_stage_row(job, &walk->sums, row)[col] =
+                cubemmi_avx2_dot_bytes(&line, walk->k / CUBEMMI_GROUP,
+                                       cubemmi_find_byte_chunk(job, job->first_activation + row, 0), walk->byte_rows);
+    }
+}
+
+static void cubemmi_sum_byte_panels(const cubemmi_decoding_job *job) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    const cubemmi_coded_matrix *const weights = &job->weights.lines;
+    const int layers = cubemmi_count_layers(weights->type);
+    cubemmi_byte_panel *const panel = (cubemmi_byte_panel *)(void *)(job->scratch + walk->staged_weights.offset);
+    __m256(*const sums)[2] = (__m256(*)[2])(void *)(job->scratch + walk->panel_sums.offset);
+    for (int col = 0; col < job->weight_count; col += CUBEMMI_PANEL_LINES) {
+        cubemmi_line lines[CUBEMMI_PANEL_LINES];
+        /* A panel that overhangs repeats the last line. */
+        for (int i = 0; i < CUBEMMI_PANEL_LINES; i++)
+            lines[i] = cubemmi_line_of(weights, job->first_weight + cubemmi_min(col + i, job->weight_count - 1),
+                                       CUBEMMI_PANEL_LINES * weights->line_stride);
+        memset(sums, 0, (size_t)cubemmi_round_up(job->activation_count, CUBEMMI_BYTE_TILE_ROWS) * sizeof *sums);
+        for (int64_t chunk = 0; chunk * CUBEMMI_CHUNK < walk->k; chunk += CUBEMMI_PANEL_CHUNKS) {
+            const int groups =
+                (int)cubemmi_min64((walk->k - chunk * CUBEMMI_CHUNK) / CUBEMMI_GROUP, CUBEMMI_PANEL_GROUPS);
+            cubemmi_avx2_pack_bytes(panel, lines, chunk, groups);
+            for (int row = 0; row < job->activation_count; row += CUBEMMI_BYTE_TILE_ROWS)
+                cubemmi_avx2_multiply_bytes(
+                    panel, groups, layers, cubemmi_find_byte_chunk(job, job->first_activation + row, chunk), sums[row]);
+        }
+        for (int row = 0; row < job->activation_count; row++)
+            memcpy(cubemmi_stage_row(job, &walk->sums, row) + col, sums[row], sizeof *sums);
+    }
+}
+#endif
+
+/* ======== src/cpu/quant/kernels.h ======== */
+
+/* The kernels that decode, and which one a problem gets. Each takes inputs of any types, so its blueprint names none.
+ */
+
+typedef struct cubemmi_decoding_kernel {
+    cubemmi_cpu_kernel row; /* first, and with no tile of its own */
+    cubemmi_method method;
+    cubemmi_line_decoder *decode;
+    void (*sum)(const cubemmi_decoding_job *job);
+} cubemmi_decoding_kernel;
+
+/* X(instruction set, in capitals, method, its function, precision, flavor, algorithm, the tile's m, n and k),
+ * in order of preference. The last of each list takes everything. */
+/* clang-format off */
+#define CUBEMMI_PORTABLE_DECODING(X) \
+    X(portable, PORTABLE, lines,       sum_by_tiles,     FULL, PLANE_VEC, PACKED, 1,  4,  1) \
+    X(portable, PORTABLE, panels,      sum_by_tiles,     FULL, REGISTER,  PACKED, 4,  4,  1)
+
+#define CUBEMMI_AVX2_DECODING(X) \
+    X(avx2,     AVX2,     byte_lines,  sum_byte_lines,   INT8, PLANE_VEC, DIRECT, 1,  1, 32) \
+    X(avx2,     AVX2,     byte_panels, sum_byte_panels,  INT8, REGISTER,  PACKED, 4, 16,  4) \
+    X(avx2,     AVX2,     registers,   sum_in_registers, FULL, PLANE_VEC, DIRECT, 1,  1, 32) \
+    X(avx2,     AVX2,     lines,       sum_by_tiles,     FULL, PLANE_VEC, PACKED, 3,  4,  8) \
+    X(avx2,     AVX2,     panels,      sum_by_tiles,     FULL, REGISTER,  PACKED, 16, 6,  1)
+
+#define CUBEMMI_DECODING_ROW(isa, ISA, method, sum, precision, flavor, algorithm, m, n, k) \
+    {{{"decoded_" #isa "_" #method, \
+       {CUBEMM_NO_TYPE, CUBEMM_NO_TYPE, CUBEMM_PRECISION_##precision, CUBEMM_FLAVOR_##flavor, \
+        CUBEMM_ALGORITHM_##algorithm, {{m, n, k}, {1, 1, 1}, {1, 1, 1}}, 1, 1, 1, false, CUBEMM_ISA_##ISA, \
+        CUBEMMI_NO_SETTINGS}}, \
+      CUBEMMI_ROUTE_packed, CUBEMM_F32, NULL, NULL}, \
+     CUBEMMI_METHOD_##method, cubemmi_##isa##_decode_line, cubemmi_##sum},
+
+static const cubemmi_decoding_kernel cubemmi_decoding_kernels[] = {
+#if CUBEMMI_HAS_AVX2
+    CUBEMMI_AVX2_DECODING(CUBEMMI_DECODING_ROW)
+#endif
+    CUBEMMI_PORTABLE_DECODING(CUBEMMI_DECODING_ROW)
+};
+/* clang-format on */
+
+enum { CUBEMMI_DECODING_KERNEL_COUNT = sizeof cubemmi_decoding_kernels / sizeof *cubemmi_decoding_kernels };
+
+static inline bool cubemmi_is_decoding_kernel(const cubemm_kernel *kernel) {
+    for (int i = 0; i < CUBEMMI_DECODING_KERNEL_COUNT; i++)
+        if (kernel == &cubemmi_decoding_kernels[i].row.kernel) return true;
+    return false;
+}
+
+static cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decoding_kernel *kernel, const cubemm_problem *problem) {
+    const cubemm_blueprint *const blueprint = &kernel->row.kernel.blueprint;
+    const uint32_t needed = cubemmi_feature_of(blueprint->instruction_set),
+                   present = cubemmi_recall(CUBEMMI_FACT_FEATURES);
+    CUBEMMI_REQUIRE(cubemmi_is_decoded(problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
+    CUBEMMI_REQUIRE(!problem->batch_invariant || blueprint->flavor == CUBEMM_FLAVOR_REGISTER, PROBLEM_INVARIANCE, 0, 0);
+#if CUBEMMI_HAS_AVX2
+    const cubemm_operand weights = cubemmi_lines_of(problem, cubemmi_weights_are_lhs(problem));
+    const bool bytes = blueprint->precision == CUBEMM_PRECISION_INT8;
+    CUBEMMI_REQUIRE(!bytes || (cubemmi_largest_code(weights.type) &&
+                               (weights.type != CUBEMM_Q6_K || kernel->method == CUBEMMI_METHOD_byte_lines)),
+                    PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(!bytes || problem->k % CUBEMMI_GROUP == 0, PROBLEM_BOUNDS, problem->k, CUBEMMI_GROUP);
+    if (!cubemmi_uses_tiles(kernel->method)) {
+        CUBEMMI_REQUIRE(weights.col_stride == 1, PROBLEM_LAYOUT, weights.row_stride, weights.col_stride);
+        CUBEMMI_REQUIRE(cubemmi_scales_whole_groups(weights.scales.block_cols, weights.scales.col_stride),
+                        PROBLEM_BOUNDS, weights.scales.block_cols, CUBEMMI_GROUP);
+    }
+#endif
+    CUBEMMI_REQUIRE((present & needed) == needed, FEATURE, needed, present);
+    return cubemmi_passes();
+}
+
+static cubemm_status cubemmi_check_decoding_kernel(const cubemm_problem *problem, const cubemm_options *options) {
+    if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
+    return cubemmi_enforce(cubemmi_validate_decoding((const cubemmi_decoding_kernel *)options->kernel, problem),
+                           options->kernel->name, options->error);
+}
+
+static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemm_problem *problem) {
+    /* For each method, the most lines of activations that it is the fastest for. */
+    const int64_t most_lines[CUBEMMI_METHOD_COUNT] = {INT64_MAX, 9, 1, 2, INT64_MAX};
+    const int64_t lines = cubemmi_weights_are_lhs(problem) ? problem->n : problem->m;
+    const cubemmi_decoding_kernel *kernel = cubemmi_decoding_kernels;
+    if (problem->k == 0) return &kernel[CUBEMMI_DECODING_KERNEL_COUNT - 1].row;
+    while (lines > most_lines[kernel->method] || cubemmi_validate_decoding(kernel, problem).broken) kernel++;
+    return &kernel->row;
+}
+
+/* ======== src/cpu/quant/batch.h ======== */
+
+/* A product with decoding, as the jobs of a call: blocks of sums, and their epilogue. */
+
+static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_decoding_kernel *kernel,
+                                  const cubemm_problem *problem) {
+    cubemm_problem floats = CUBEMM_ZERO;
+    int64_t panel_bytes = 0;
+    floats.lhs.type = floats.rhs.type = CUBEMM_F32;
+    walk->tile =
+        cubemmi_best_kernel(kernel->method == CUBEMMI_METHOD_lines ? CUBEMMI_ROUTE_dot : CUBEMMI_ROUTE_packed, &floats);
+    walk->decode = kernel->decode;
+    walk->method = kernel->method;
+    walk->weights_are_lhs = cubemmi_weights_are_lhs(problem);
+    walk->activations = walk->weights_are_lhs ? problem->n : problem->m;
+    walk->weights = walk->weights_are_lhs ? problem->m : problem->n;
+    walk->k = problem->k;
+    walk->byte_rows = walk->byte_matrices = walk->byte_matrix_bytes = 0;
+#if CUBEMMI_HAS_AVX2
+    if (kernel->method >= CUBEMMI_METHOD_byte_lines) {
+        const int64_t chunks = cubemmi_round_up(cubemmi_ceil_div(walk->k, CUBEMMI_CHUNK), CUBEMMI_PANEL_CHUNKS);
+        const cubemm_operand *const activations = walk->weights_are_lhs ? &problem->rhs : &problem->lhs;
+        walk->byte_rows = cubemmi_round_up(walk->activations, kernel->row.kernel.blueprint.tiling.tile.m);
+        walk->byte_matrices =
+            cubemmi_is_broadcast(problem, activations) && !activations->scales.type ? 1 : problem->batches;
+        walk->byte_matrix_bytes = cubemmi_bounded_product(walk->byte_rows * chunks, sizeof(cubemmi_byte_chunk));
+        panel_bytes = sizeof(cubemmi_byte_panel);
+    }
+#endif
+    cubemmi_choose_decoding_blocks(walk, problem);
+    cubemmi_plan_decoding_stages(walk, problem, panel_bytes);
+}
+
+/* The part of out or the bias that a job's sums are for, turned as they are. */
+static cubemmi_matrix cubemmi_block_for_sums(const cubemmi_decoding_job *job, const cubemm_problem *problem,
+                                             const cubemm_operand *operand, const char *data, int64_t batch) {
+    cubemmi_matrix block = cubemmi_matrix_of(operand, job->walk->weights_are_lhs);
+    block.data =
+        (char *)(uintptr_t)data + cubemmi_batch_offset(problem, operand, batch) * cubemmi_size_of(operand->type);
+    block = cubemmi_block_at(&block, job->first_activation, job->first_weight);
+    if (cubemmi_uses_tiles(job->walk->method)) cubemmi_swap_counts(&block.row_stride, &block.col_stride);
+    return block;
+}
+
+/* sums = alpha * sums + beta * addend, where the addend may be absent. */
+static void cubemmi_combine_sums(const cubemmi_decoding_job *job, int rows, int cols, float alpha, float beta,
+                                 const cubemmi_matrix *addend) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    if (addend)
+        cubemmi_pack_rows(walk->tile->packer, *addend, CUBEMM_F32, rows, cols, job->scratch + walk->addend.offset,
+                          walk->addend.stride);
+    for (int row = 0; row < rows; row++) {
+        float *const sums = cubemmi_stage_row(job, &walk->sums, row);
+        for (int col = 0; col < cols; col++)
+            sums[col] =
+                addend ? alpha * sums[col] + beta * cubemmi_stage_row(job, &walk->addend, row)[col] : alpha * sums[col];
+    }
+}
+
+static void cubemmi_finish_sums(const cubemmi_decoding_job *job, const cubemmi_call *call, int64_t batch) {
+    const cubemm_problem *const problem = call->problem;
+    const cubemmi_decoding_walk *const walk = job->walk;
+    const bool turned = cubemmi_uses_tiles(walk->method);
+    const int rows = turned ? job->weight_count : job->activation_count,
+              cols = turned ? job->activation_count : job->weight_count;
+    const cubemmi_matrix out = cubemmi_block_for_sums(job, problem, &problem->out, call->data.out, batch);
+    if (problem->alpha != 1 || problem->beta != 0)
+        cubemmi_combine_sums(job, rows, cols, (float)problem->alpha, (float)problem->beta,
+                             problem->beta != 0 ? &out : NULL);
+    if (problem->bias.type) {
+        const cubemmi_matrix bias = cubemmi_block_for_sums(job, problem, &problem->bias, call->data.bias, batch);
+        cubemmi_combine_sums(job, rows, cols, 1, 1, &bias);
+    }
+    cubemmi_unpack_rows(walk->tile->packer, out, rows, cols, job->scratch + walk->sums.offset, walk->sums.stride);
+}
+
+static void cubemmi_enter_batch(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t batch) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    if (walk->k == 0) return;
+    cubemmi_find_side(&job->activations, call->problem, &call->data, !walk->weights_are_lhs, batch);
+    cubemmi_find_side(&job->weights, call->problem, &call->data, walk->weights_are_lhs, batch);
+    if (walk->byte_matrices) job->bytes = call->workspace + batch % walk->byte_matrices * walk->byte_matrix_bytes;
+}
+
+static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    const cubemmi_job_grid *const grid = &call->labor.grid;
+    const cubemmi_span batches = cubemmi_span_of(&grid->batches, index / grid->rows.spans / grid->cols.spans);
+    const cubemmi_span rows = cubemmi_span_of(&grid->rows, index / grid->cols.spans % grid->rows.spans);
+    const cubemmi_span cols = cubemmi_span_of(&grid->cols, index % grid->cols.spans);
+    for (int64_t batch = batches.first; batch < batches.end; batch++) {
+        cubemmi_enter_batch(job, call, batch);
+        for (job->first_activation = rows.first; job->first_activation < rows.end;
+             job->first_activation += walk->block_activations) {
+            for (job->first_weight = cols.first; job->first_weight < cols.end;
+                 job->first_weight += walk->block_weights) {
+                job->activation_count = (int)cubemmi_min64(rows.end - job->first_activation, walk->block_activations);
+                job->weight_count = (int)cubemmi_min64(cols.end - job->first_weight, walk->block_weights);
+                memset(job->scratch + walk->sums.offset, 0, (size_t)(walk->sums.rows * walk->sums.stride));
+                ((const cubemmi_decoding_kernel *)call->walk.kernel)->sum(job);
+                cubemmi_finish_sums(job, call, batch);
+            }
+        }
+    }
+}
+
+static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index, int64_t shares) {
+    const int64_t rows = job->walk->byte_rows;
+    const cubemmi_span share = cubemmi_share_of(job->walk->byte_matrices * rows, shares, index);
+    for (int64_t row = share.first; row < share.end; row++) {
+        if (row == share.first || row % rows == 0) cubemmi_enter_batch(job, call, row / rows);
+#if CUBEMMI_HAS_AVX2
+        cubemmi_quantize_row(job, row % rows);
+#endif
+    }
+}
+
+/* One worker's part of the call's phase. */
+static void cubemmi_work_decoding(void *argument, int index) {
+    const cubemmi_call *const call = (const cubemmi_call *)argument;
+    const cubemmi_labor *const labor = &call->labor;
+    const bool quantizes = call->phase + 1 < labor->phases;
+    const int64_t jobs =
+        quantizes ? labor->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : cubemmi_count_jobs(&labor->grid);
+    cubemmi_decoding_walk walk;
+    cubemmi_decoding_job job;
+    cubemmi_plan_decoding(&walk, (const cubemmi_decoding_kernel *)call->walk.kernel, call->problem);
+    job.walk = &walk;
+    job.scratch = call->workspace + labor->lhs_bytes + index * walk.scratch_bytes;
+    for (int64_t next = index;; next += labor->workers) {
+        if (call->tickets) next = cubemmi_add_to_counter(call->tickets, 1);
+        if (next >= jobs) return;
+        if (quantizes)
+            cubemmi_quantize_share(&job, call, next, jobs);
+        else
+            cubemmi_multiply_decoding(&job, call, next);
+    }
+}
+
+/* Cuts fall on whole groups, since a packed axis may run across the lines. */
+static void cubemmi_prepare_decoding_call(cubemmi_call *call, const cubemmi_cpu_kernel *kernel, int workers) {
+    const cubemm_problem *const problem = call->problem;
+    const double jobs = cubemmi_estimate_cycles(kernel, problem) / (double)CUBEMMI_CYCLES_PER_JOB;
+    cubemmi_labor *const labor = &call->labor;
+    cubemmi_decoding_walk walk;
+    cubemmi_plan_decoding(&walk, (const cubemmi_decoding_kernel *)kernel, problem);
+    call->work = cubemmi_work_decoding;
+    call->walk.kernel = kernel;
+    memset(labor, 0, sizeof *labor);
+    labor->workers = workers;
+    labor->phases = walk.byte_matrices ? 2 : 1;
+    labor->grid.batches = cubemmi_uncut(problem->batches, 1, 1);
+    labor->grid.rows = cubemmi_uncut(walk.activations, CUBEMMI_GROUP, CUBEMMI_MOST_ACTIVATIONS);
+    labor->grid.cols = cubemmi_uncut(walk.weights, CUBEMMI_GROUP,
+                                     cubemmi_uses_tiles(walk.method) ? CUBEMMI_MOST_WEIGHTS : 4 * CUBEMMI_GROUP);
+    cubemmi_cut_grid(&labor->grid, workers, jobs < INT32_MAX ? (int64_t)jobs : INT32_MAX);
+    labor->lhs_bytes = cubemmi_bounded_product(walk.byte_matrices, walk.byte_matrix_bytes);
+    labor->workspace_bytes = labor->lhs_bytes + workers * walk.scratch_bytes + CUBEMMI_CACHE_LINE_BYTES;
+}
+
+/* ======== src/cpu/quant/encode.h ======== */
+
+/* Choosing codes and scales. Nothing here needs to be fast, since weights are quantised once. */
+
+CUBEMMI_HOST float cubemmi_magnitude(float value) {
+    return cubemmi_float_of(cubemmi_bits_of(value) & INT32_MAX);
+}
+
+/* The one of larger magnitude, or a NaN if either is not finite. */
+CUBEMMI_HOST float cubemmi_peak(float a, float b) {
+    const float larger = (cubemmi_bits_of(b) & INT32_MAX) > (cubemmi_bits_of(a) & INT32_MAX) ? b : a;
+    return (cubemmi_bits_of(larger) & INT32_MAX) >= 0x7F800000 ? cubemmi_float_of(0x7FC00000) : larger;
+}
+
+static float cubemmi_peak_of(const float *values, int count) {
+    float peak = 0;
+    for (int i = 0; i < count; i++) peak = cubemmi_peak(peak, values[i]);
+    return peak;
+}
+
+/* The nearest integer to value / scale within a range that holds 0, with ties away from zero. */
+static int cubemmi_nearest_code(float value, float scale, int least, int most) {
+    const double ratio = scale != 0 ? (double)(value / scale) : 0;
+    if (ratio >= least && ratio <= most) return (int)(ratio + (ratio < 0 ? -0.5 : 0.5));
+    return ratio > most ? most : ratio < least ? least : 0;
+}
+
+/* A format of tiny floats, by its width, the bits of its fraction, its bias and the codes of its largest and of NaN. */
+typedef struct cubemmi_minifloat {
+    uint32_t width, fraction, bias, largest, nan;
+} cubemmi_minifloat;
+
+static uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
+    const cubemmi_minifloat e4m3 = {8, 3, 7, 0x7E, 0x7F}, e5m2 = {8, 2, 15, 0x7B, 0x7E}, e2m1 = {4, 1, 1, 7, 0};
+    const cubemmi_minifloat format = type == CUBEMM_E5M2 ? e5m2 : type == CUBEMM_E2M1 ? e2m1 : e4m3;
+    const uint32_t magnitude = cubemmi_bits_of(value) & INT32_MAX, exponent = magnitude >> 23,
+                   lowest = 128 - format.bias;
+    uint32_t code = 0;
+    if (magnitude > 0x7F800000) return format.nan;
+    if (exponent >= lowest)
+        code = cubemmi_shift_to_nearest_even(magnitude - ((lowest - 1) << 23), 23 - format.fraction);
+    else if (lowest - exponent <= format.fraction + 1)
+        code =
+            cubemmi_shift_to_nearest_even((magnitude & 0x7FFFFF) | 0x800000, 23 - format.fraction + lowest - exponent);
+    return (code < format.largest ? code : format.largest) | cubemmi_bits_of(value) >> 31 << (format.width - 1);
+}
+
+/* Stores a number of any type that scales can have, and returns what was stored. Types of one byte are so coarse that
+ * they round up, lest a block's largest elements saturate. */
+static float cubemmi_store_number(cubemm_type type, uint8_t *target, float value) {
+    uint32_t bits = cubemmi_bits_of(value);
+    if (type == CUBEMM_F16) bits = cubemm_f16_from_f32(value);
+    if (type == CUBEMM_BF16) bits = cubemm_bf16_from_f32(value);
+    if (type == CUBEMM_UE8M0)
+        bits = bits > 0x7F800000 ? 255 : (uint32_t)cubemmi_min((int)((bits + 0x7FFFFF) >> 23), 254);
+    if (type == CUBEMM_UE4M3) {
+        *target = (uint8_t)cubemmi_encode_minifloat(type, value);
+        bits = *target + (uint32_t)(*target < 0x7E && cubemmi_decode_scale(type, target) < value);
+    }
+    memcpy(target, &bits, (size_t)cubemmi_size_of(type));
+    return cubemmi_decode_scale(type, target);
+}
+
+/* Of a type whose elements are at most a byte. */
+static float cubemmi_largest_value(cubemm_type type) {
+    switch (type) {
+    case CUBEMM_E4M3: return 448;
+    case CUBEMM_E5M2: return 57344;
+    case CUBEMM_E2M1: return 6;
+    default: return (float)((128 >> (8 - 8 / cubemmi_block_values(type))) - 1);
+    }
+}
+
+/* Writes one element of such a type, and leaves the others in its byte. */
+static void cubemmi_encode_element(cubemm_type type, uint8_t *data, int64_t offset, float value, float scale) {
+    const int values = cubemmi_block_values(type), width = 8 / values, largest = (int)cubemmi_largest_value(type);
+    const int position = (int)(offset & (values - 1));
+    const uint32_t mask = ((1U << width) - 1) << position * width;
+    const uint32_t code = cubemmi_scaling_of(type) == CUBEMMI_SCALES_REQUIRED
+                              ? (uint32_t)cubemmi_nearest_code(value, scale, -largest, largest)
+                              : cubemmi_encode_minifloat(type, scale != 0 ? value / scale : 0);
+    uint8_t *const byte = data + (offset - position) / values;
+    *byte = (uint8_t)((*byte & ~mask) | (code << position * width & mask));
+}
+
+static void cubemmi_encode_q8_0(uint8_t *block, const float *values) {
+    const float scale = cubemmi_store_number(CUBEMM_F16, block, cubemmi_magnitude(cubemmi_peak_of(values, 32)) / 127);
+    for (int i = 0; i < 32; i++) block[2 + i] = (uint8_t)cubemmi_nearest_code(values[i], scale, -127, 127);
+}
+
+/* The peak gets the one code that has no opposite. */
+static void cubemmi_encode_q4_0(uint8_t *block, const float *values) {
+    const float scale = cubemmi_store_number(CUBEMM_F16, block, cubemmi_peak_of(values, 32) / -8);
+    for (int i = 0; i < 16; i++)
+        block[2 + i] = (uint8_t)(cubemmi_nearest_code(values[i], scale, -8, 7) + 8 +
+                                 16 * (cubemmi_nearest_code(values[i + 16], scale, -8, 7) + 8));
+}
+
+/* The peak falls in the top binade of e2m1, from 4 up. */
+static void cubemmi_encode_mxfp4(uint8_t *block, const float *values) {
+    const int exponent = (int)(cubemmi_bits_of(cubemmi_peak_of(values, 32)) >> 23 & 255);
+    block[0] = (uint8_t)(exponent == 255 ? 255 : cubemmi_max(exponent - 2, 0));
+    const float scale = cubemmi_decode_scale(CUBEMM_UE8M0, block);
+    for (int i = 0; i < 16; i++)
+        block[1 + i] =
+            (uint8_t)(exponent == 255 ? 0x77 /* the format has no NaN, but this is infinite */
+                                      : cubemmi_encode_minifloat(CUBEMM_E2M1, values[i] / scale) |
+                                            cubemmi_encode_minifloat(CUBEMM_E2M1, values[i + 16] / scale) << 4);
+}
+
+/* The codes of a group span its values, and 0 if they are all positive. */
+static void cubemmi_encode_q4_k(uint8_t *block, const float *values) {
+    float steps[8], depths[8];
+    for (int group = 0; group < 8; group++) {
+        const float *const own = values + 32 * group;
+        float least = 0, most = own[0];
+        for (int i = 0; i < 32; i++) {
+            least = own[i] < least ? own[i] : least;
+            most = own[i] > most ? own[i] : most;
+        }
+        depths[group] = -least;
+        steps[group] = (most - least) / 15 + 0 * cubemmi_peak_of(own, 32); /* which keeps a NaN */
+    }
+    const float step_unit = cubemmi_store_number(CUBEMM_F16, block, cubemmi_peak_of(steps, 8) / 63);
+    const float depth_unit = cubemmi_store_number(CUBEMM_F16, block + 2, cubemmi_peak_of(depths, 8) / 63);
+    memset(block + 4, 0, 140);
+    for (int group = 0; group < 8; group++) {
+        const int step = cubemmi_nearest_code(steps[group] + step_unit / 2, step_unit, 0, 63);
+        const int depth = cubemmi_nearest_code(depths[group], depth_unit, 0, 63);
+        block[4 + group % 4] |= (uint8_t)(group < 4 ? step : step >> 4 << 6);
+        block[8 + group % 4] |= (uint8_t)(group < 4 ? depth : depth >> 4 << 6);
+        if (group >= 4) block[8 + group] = (uint8_t)((step & 15) | (depth & 15) << 4);
+        for (int i = 0; i < 32; i++) {
+            const int code = cubemmi_nearest_code(values[32 * group + i] + depth_unit * (float)depth,
+                                                  step_unit * (float)step, 0, 15);
+            block[16 + group / 2 * 32 + i] |= (uint8_t)(code << group % 2 * 4);
+        }
+    }
+}
+
+static void cubemmi_encode_q6_k(uint8_t *block, const float *values) {
+    float steps[16];
+    for (int i = 0; i < 16; i++) steps[i] = cubemmi_peak_of(values + 16 * i, 16) / -32;
+    const float unit = cubemmi_store_number(CUBEMM_F16, block + 208, cubemmi_peak_of(steps, 16) / -128);
+    memset(block, 0, 192);
+    for (int i = 0; i < 256; i++) {
+        const int step = cubemmi_nearest_code(steps[i / 16], unit, -128, 127), quarter = i % 128 / 32;
+        const int code = cubemmi_nearest_code(values[i], unit * (float)step, -32, 31) + 32;
+        block[192 + i / 16] = (uint8_t)step;
+        block[i / 128 * 64 + i % 64] |= (uint8_t)((code & 15) << quarter / 2 * 4);
+        block[128 + i / 128 * 32 + i % 32] |= (uint8_t)(code >> 4 << 2 * quarter);
+    }
+}
+
+static void cubemmi_encode_block(cubemm_type type, uint8_t *block, const float *values) {
+    switch (type) {
+    case CUBEMM_Q8_0: cubemmi_encode_q8_0(block, values); break;
+    case CUBEMM_Q4_0: cubemmi_encode_q4_0(block, values); break;
+    case CUBEMM_Q4_K: cubemmi_encode_q4_k(block, values); break;
+    case CUBEMM_Q6_K: cubemmi_encode_q6_k(block, values); break;
+    default: cubemmi_encode_mxfp4(block, values); break;
+    }
+}
+
+/* ======== src/cpu/quant/quantize_impl.h ======== */
+
+/* The public conversions. Both walk a tensor in boxes: the elements that share a scale. */
+
+typedef struct cubemmi_index {
+    int64_t on[CUBEMM_MAX_RANK];
+} cubemmi_index;
+
+/* Steps through the indices from `first` up to `end`, and returns false after the last. NULL steps are all 1. */
+static bool cubemmi_step_index(cubemmi_index *index, int rank, const int64_t *first, const int64_t *end,
+                               const int64_t *steps) {
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        index->on[axis] += steps ? steps[axis] : 1;
+        if (index->on[axis] < end[axis]) return true;
+        index->on[axis] = first[axis];
+    }
+    return false;
+}
+
+static int64_t cubemmi_offset_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < tensor->rank; axis++) offset += index->on[axis] * tensor->strides[axis];
+    return offset;
+}
+
+/* The block that holds an element. */
+static uint8_t *cubemmi_address_of(const cubemm_tensor *tensor, const cubemmi_index *index) {
+    return (uint8_t *)tensor->data + cubemmi_offset_of_index(tensor, index) / cubemmi_block_values(tensor->type) *
+                                         cubemmi_block_bytes(tensor->type);
+}
+
+static bool cubemmi_spans_meet(const void *a, int64_t a_first, int64_t a_end, const void *b,
+                               const cubemm_operand *of_b) {
+    return (uintptr_t)a + (uintptr_t)a_first < (uintptr_t)b + (uintptr_t)of_b->end_byte &&
+           (uintptr_t)b + (uintptr_t)of_b->first_byte < (uintptr_t)a + (uintptr_t)a_end;
+}
+
+/* Gives the quantised tensor as an operand. */
+static cubemm_status cubemmi_check_conversion(cubemm_operand *operand, const cubemm_tensor *coded,
+                                              const cubemm_tensor *plain, bool quantizes, cubemm_error *error) {
+    const char *const name = quantizes ? "the target" : "the source", *const other =
+                                                                          quantizes ? "the source" : "the target";
+    cubemm_operand floats = CUBEMM_ZERO;
+    if (error) error->message[0] = '\0';
+    CUBEMMI_TRY(cubemmi_measure(operand, coded, name, error));
+    CUBEMMI_TRY(cubemmi_measure(&floats, plain, other, error));
+    if (cubemmi_has_scales(coded)) CUBEMMI_TRY(cubemmi_measure_scales(operand, coded, name, error));
+    if (!cubemmi_is_f32_or_half(plain->type) || cubemmi_has_scales(plain))
+        return CUBEMMI_REFUSE(error, "%s is %s, but must be f32, f16 or bf16, with no scales", other,
+                              cubemmi_name_of(plain->type));
+    if (!cubemmi_scaling_of(coded->type) || !cubemmi_is_quantized(operand))
+        return CUBEMMI_REFUSE(error, "%s is %s, which is not a quantised type", name, cubemmi_name_of(coded->type));
+    if (cubemmi_lacks_scales(operand))
+        return CUBEMMI_REFUSE(error, "%s is %s, which needs scales", name, cubemmi_name_of(coded->type));
+    if (coded->rank != plain->rank ||
+        memcmp(coded->shape, plain->shape, (size_t)coded->rank * sizeof *coded->shape) != 0)
+        return CUBEMMI_REFUSE(error, "the source and the target have different shapes");
+    if (cubemmi_is_empty(coded)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_check_pointer(coded->data, coded->type, name, error));
+    CUBEMMI_TRY(cubemmi_check_pointer(plain->data, plain->type, other, error));
+    if (coded->scales.type)
+        CUBEMMI_TRY(cubemmi_check_pointer(coded->scales.data, coded->scales.type, "the grid of scales", error));
+    if (cubemmi_overlaps_itself(quantizes ? coded : plain)) return CUBEMMI_REFUSE(error, "the target overlaps itself");
+    if (cubemmi_spans_meet(coded->data, operand->first_byte, operand->end_byte, plain->data, &floats) ||
+        (coded->scales.type && cubemmi_spans_meet(coded->scales.data, operand->scales.first_byte,
+                                                  operand->scales.end_byte, plain->data, &floats)))
+        return CUBEMMI_REFUSE(error, "the source and the target overlap");
+    CUBEMMI_TRY(cubemmi_broadcast(operand, coded, coded->rank, coded, name, error));
+    cubemmi_claim_unit_axis(operand, cubemmi_rows_of(coded), cubemmi_cols_of(coded));
+    return CUBEMM_OK;
+}
+
+/* One of ggml's blocks, or everything that shares a scale. With no scales, that is the whole tensor. */
+static cubemmi_index cubemmi_box_of(const cubemm_tensor *tensor, const cubemm_operand *operand) {
+    const bool blocks = cubemmi_scaling_of(tensor->type) == CUBEMMI_SCALES_NEVER;
+    const int rows = tensor->rank - 2, cols = rows + 1;
+    cubemmi_index box = CUBEMM_ZERO;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        box.on[axis] = blocks || (tensor->scales.type && tensor->scales.strides[axis]) ? 1 : tensor->shape[axis];
+    if (blocks) box.on[operand->col_stride == 1 ? cols : rows] = cubemmi_block_values(tensor->type);
+    if (tensor->scales.type) {
+        box.on[rows] = operand->scales.block_rows;
+        box.on[cols] = operand->scales.block_cols;
+    }
+    return box;
+}
+
+static void cubemmi_quantize_box(const cubemm_tensor *from, const cubemm_tensor *to, const cubemmi_index *corner,
+                                 const cubemmi_index *box) {
+    const bool blocks = cubemmi_scaling_of(to->type) == CUBEMMI_SCALES_NEVER;
+    cubemmi_index at = *corner, end = *corner;
+    float values[CUBEMMI_CHUNK] = {0}, peak = 0, scale = 1;
+    int count = 0;
+    int64_t scale_offset = 0;
+    for (int axis = 0; axis < to->rank; axis++) {
+        end.on[axis] = cubemmi_min64(corner->on[axis] + box->on[axis], to->shape[axis]);
+        scale_offset += corner->on[axis] / box->on[axis] * to->scales.strides[axis];
+    }
+    do {
+        const float value = cubemmi_decode_scale(from->type, cubemmi_address_of(from, &at));
+        peak = cubemmi_peak(peak, value);
+        if (blocks) values[count++] = value;
+    } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
+    if (blocks) {
+        cubemmi_encode_block(to->type, cubemmi_address_of(to, corner), values);
+        return;
+    }
+    if (to->scales.type)
+        scale = cubemmi_store_number(to->scales.type,
+                                     (uint8_t *)to->scales.data + scale_offset * cubemmi_size_of(to->scales.type),
+                                     cubemmi_magnitude(peak) / cubemmi_largest_value(to->type));
+    do {
+        cubemmi_encode_element(to->type, (uint8_t *)to->data, cubemmi_offset_of_index(to, &at),
+                               cubemmi_decode_scale(from->type, cubemmi_address_of(from, &at)), scale);
+    } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
+}
+
+CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error) {
+    const cubemmi_index origin = CUBEMM_ZERO;
+    cubemmi_index corner = origin;
+    cubemm_operand operand = CUBEMM_ZERO;
+    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, error));
+    if (cubemmi_is_empty(&to)) return CUBEMM_OK;
+    const cubemmi_index box = cubemmi_box_of(&to, &operand);
+    do {
+        cubemmi_quantize_box(&from, &to, &corner, &box);
+    } while (cubemmi_step_index(&corner, to.rank, origin.on, to.shape, box.on));
+    return CUBEMM_OK;
+}
+
+CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error) {
+    const cubemmi_index origin = CUBEMM_ZERO;
+    cubemmi_index at = origin, steps = {{1, 1, 1, 1, 1, 1}};
+    cubemm_operand operand = CUBEMM_ZERO;
+    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, error));
+    if (cubemmi_is_empty(&to)) return CUBEMM_OK;
+    const cubemmi_coded_matrix first = cubemmi_make_coded_matrix(&operand, from.data, from.scales.data);
+    const int rows = to.rank - 2, cols = rows + 1, size = cubemmi_size_of(to.type);
+    steps.on[cols] = CUBEMMI_CHUNK;
+    do {
+        const int count = (int)cubemmi_min64(to.shape[cols] - at.on[cols], CUBEMMI_CHUNK);
+        uint8_t *const target = cubemmi_address_of(&to, &at);
+        cubemmi_coded_matrix matrix = first;
+        float values[CUBEMMI_CHUNK];
+        for (int axis = 0; axis < rows; axis++) {
+            matrix.data += at.on[axis] * first.batch_strides[rows - 1 - axis];
+            if (first.scale_type) matrix.scales += at.on[axis] * first.scale_batch_strides[rows - 1 - axis];
+        }
+        cubemmi_decode_line(cubemmi_portable_decode_line, &matrix, at.on[rows], 0, at.on[cols], count, values);
+        for (int i = 0; i < count; i++)
+            (void)cubemmi_store_number(to.type, target + i * to.strides[cols] * size, values[i]);
+    } while (cubemmi_step_index(&at, to.rank, origin.on, to.shape, steps.on));
+    return CUBEMM_OK;
+}
+
+CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
+    if (count < 0 || count > CUBEMMI_MAX_EXTENT) return 0;
+    const int64_t bytes = cubemmi_ceil_div(count, cubemmi_block_values(type)) * cubemmi_block_bytes(type);
+    return (int64_t)(size_t)bytes == bytes ? (size_t)bytes : 0;
 }
 
 /* ======== src/cpu/plain.h ======== */
@@ -10047,6 +11544,7 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
     const cubemm_packing *const packing = &options->packed_rhs->packing;
     if (options->kernel)
         return CUBEMMI_REFUSE(options->error, "options.kernel and options.packed_rhs exclude each other");
+    if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(options->error, "a packed rhs cannot have scales");
     if (rhs->rank == 2 && rhs->shape[0] == packing->k && rhs->shape[1] == packing->n &&
         cubemmi_raw_type(&rhs->type) == (int)packing->rhs && cubemmi_raw_type(&lhs->type) == (int)packing->lhs &&
         !cubemmi_raw_type(&lhs->scales.type) && !cubemmi_raw_type(&rhs->scales.type))
@@ -10074,6 +11572,7 @@ static cubemm_status cubemmi_pose_packing(cubemm_problem *problem, cubemm_type l
     CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
     if (rhs->rank != 2) return CUBEMMI_REFUSE(error, "only one matrix can be packed, but rhs has rank %d", rhs->rank);
     if (cubemmi_raw_type(&rhs->scales.type)) return CUBEMMI_REFUSE(error, "an rhs with scales cannot be packed");
+    if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(error, "a packed rhs cannot have scales");
     if (!cubemmi_can_multiply(lhs_type, rhs->type))
         return CUBEMMI_REFUSE(error, "unsupported types: %s by %s", cubemmi_name_of(lhs_type),
                               cubemmi_name_of(rhs->type));
@@ -10139,7 +11638,9 @@ CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed) {
 
 /* The row that runs a plan. With no K the plan names none, but a tile still applies the epilogue. */
 static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) {
-    return plan->kernel ? (const cubemmi_cpu_kernel *)plan->kernel : cubemmi_select_kernel(&plan->problem);
+    if (plan->kernel) return (const cubemmi_cpu_kernel *)plan->kernel;
+    return cubemmi_is_decoded(&plan->problem) ? cubemmi_select_decoding_kernel(&plan->problem)
+                                              : cubemmi_select_kernel(&plan->problem);
 }
 
 static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
@@ -10150,6 +11651,11 @@ static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
 static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
     call->problem = &plan->problem;
     call->tickets = NULL;
+    if (cubemmi_is_decoded(&plan->problem)) {
+        cubemmi_prepare_decoding_call(call, cubemmi_row_of(plan), plan->threads);
+        return;
+    }
+    call->work = cubemmi_work;
     cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches());
     cubemmi_divide_labor(&call->labor, &call->walk, plan);
 }
@@ -10191,9 +11697,9 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     const cubemm_problem *const problem = &plan->problem;
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     CUBEMMI_TRY(cubemmi_pose_on_cpu(plan, alpha, lhs, rhs, beta, out, options));
-    if (cubemmi_is_decoded(problem))
-        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE, "no CPU kernel takes quantised or mixed inputs");
-    if (options->kernel || options->blueprint || options->strategy)
+    if (options->kernel && !options->schedule && cubemmi_is_decoding_kernel(options->kernel))
+        CUBEMMI_TRY(cubemmi_check_decoding_kernel(problem, options));
+    else if (options->kernel || options->blueprint || options->strategy)
         CUBEMMI_TRY(cubemmi_check_cpu_choice(problem, options));
     plan->backend = CUBEMM_BACKEND_CPU;
     plan->forced = options->kernel != NULL;
@@ -10203,7 +11709,9 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     plan->workspace_size = 0;
     if (problem->batches == 0) return CUBEMM_OK;
     if (problem->k && plan->forced) plan->kernel = options->kernel;
-    if (problem->k && !plan->forced)
+    if (problem->k && !plan->forced && cubemmi_is_decoded(problem))
+        plan->kernel = &cubemmi_select_decoding_kernel(problem)->kernel;
+    else if (problem->k && !plan->forced)
         plan->kernel = &cubemmi_best_kernel(
                             plan->packed.has_panels ? CUBEMMI_ROUTE_packed : cubemmi_choose_route(problem), problem)
                             ->kernel;
@@ -10262,7 +11770,8 @@ static cubemm_status cubemmi_gemm_on_cpu(double alpha, const cubemm_tensor *lhs,
                                          const cubemm_tensor *out, const cubemm_options *options) {
     cubemm_plan plan;
     cubemmi_call call;
-    options = cubemmi_begin_call(options);
+    cubemm_options scaled;
+    options = cubemmi_options_with_scales(&scaled, options, lhs, rhs);
     CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call, alpha, lhs, rhs, beta, out, options));
     return cubemmi_run_on_cpu(&call, true, &plan, lhs->data, rhs->data, out->data, options);
 }
@@ -10315,16 +11824,18 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
     cubemmi_prepare_call(&call, plan);
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
     call.phase = phase;
-    for (int64_t index = worker; index < plan->threads; index += workers) cubemmi_work(&call, (int)index);
+    for (int64_t index = worker; index < plan->threads; index += workers) call.work(&call, (int)index);
     return CUBEMM_OK;
 }
 
 CUBEMM_API int cubemm_cpu_kernel_count(void) {
-    return CUBEMMI_CPU_KERNEL_COUNT;
+    return (int)CUBEMMI_CPU_KERNEL_COUNT + (int)CUBEMMI_DECODING_KERNEL_COUNT;
 }
 
 CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
-    return index >= 0 && index < CUBEMMI_CPU_KERNEL_COUNT ? &cubemmi_cpu_kernels[index].kernel : NULL;
+    if (index < 0 || index >= cubemm_cpu_kernel_count()) return NULL;
+    if (index < CUBEMMI_CPU_KERNEL_COUNT) return &cubemmi_cpu_kernels[index].kernel;
+    return &cubemmi_decoding_kernels[index - CUBEMMI_CPU_KERNEL_COUNT].row.kernel;
 }
 #if defined(__NVCC__)
 #pragma nv_diagnostic pop

@@ -15,6 +15,9 @@
  *     i8, u8, or mixed   i32                i32, wrapping
  *     i16; u16           i32                i32, wrapping
  *     i32; u32; i64; u64 the same           the same, wrapping
+ *     quantised or mixed f16, bf16 or f32   f32
+ *
+ * Quantised inputs are read in place: fp8, scaled 8-, 4- and 2-bit types (cubemm_scaled), and ggml's blocks.
  *
  * Any shape and strides work, and batch axes broadcast as in NumPy. cubemm_gemm adds alpha, beta and a bias, under
  * BLAS's rules. Results have the same bits for any thread count. Bad input returns a status, writes a message to
@@ -45,6 +48,7 @@ CUBEMMI_BEGIN_C
 #include "api/matmul.h"
 #include "api/threads.h"
 #include "api/packed.h"
+#include "api/quantize.h"
 CUBEMMI_END_C
 #endif
 
@@ -110,6 +114,17 @@ CUBEMMI_END_C
 #include "cpu/batch/labor.h"
 #include "cpu/batch/batch.h"
 #include "cpu/select.h"
+#include "cpu/quant/line.h"
+#include "cpu/quant/avx2_codes.h"
+#include "cpu/quant/avx2_floats.h"
+#include "cpu/quant/avx2_bytes.h"
+#include "cpu/quant/walk.h"
+#include "cpu/quant/floats.h"
+#include "cpu/quant/bytes.h"
+#include "cpu/quant/kernels.h"
+#include "cpu/quant/batch.h"
+#include "cpu/quant/encode.h"
+#include "cpu/quant/quantize_impl.h"
 #include "cpu/plain.h"
 #include "cpu/packed_impl.h"
 #include "cpu/matmul_impl.h"

@@ -6,14 +6,18 @@ typedef struct cubemmi_data {
     const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
 } cubemmi_data;
 
-/* Where a batch starts, in elements. */
-CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemm_problem *problem, const cubemm_operand *operand, int64_t batch) {
+CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemm_problem *problem, const int64_t *strides, int64_t batch) {
     int64_t offset = 0;
     for (int axis = 0; axis < problem->batch_rank; axis++) {
-        offset += batch % problem->batch_shape[axis] * operand->batch_strides[axis];
+        offset += batch % problem->batch_shape[axis] * strides[axis];
         batch /= problem->batch_shape[axis];
     }
     return offset;
+}
+
+/* Where a batch starts, in elements. */
+CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemm_problem *problem, const cubemm_operand *operand, int64_t batch) {
+    return cubemmi_offset_by_strides(problem, operand->batch_strides, batch);
 }
 
 /* A packed operand counts as a matrix of whole blocks. */

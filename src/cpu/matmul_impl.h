@@ -2,7 +2,9 @@
 
 /* The row that runs a plan. With no K the plan names none, but a tile still applies the epilogue. */
 static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) {
-    return plan->kernel ? (const cubemmi_cpu_kernel *)plan->kernel : cubemmi_select_kernel(&plan->problem);
+    if (plan->kernel) return (const cubemmi_cpu_kernel *)plan->kernel;
+    return cubemmi_is_decoded(&plan->problem) ? cubemmi_select_decoding_kernel(&plan->problem)
+                                              : cubemmi_select_kernel(&plan->problem);
 }
 
 static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
@@ -13,6 +15,11 @@ static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
 static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
     call->problem = &plan->problem;
     call->tickets = NULL;
+    if (cubemmi_is_decoded(&plan->problem)) {
+        cubemmi_prepare_decoding_call(call, cubemmi_row_of(plan), plan->threads);
+        return;
+    }
+    call->work = cubemmi_work;
     cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches());
     cubemmi_divide_labor(&call->labor, &call->walk, plan);
 }
@@ -54,9 +61,9 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     const cubemm_problem *const problem = &plan->problem;
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     CUBEMMI_TRY(cubemmi_pose_on_cpu(plan, alpha, lhs, rhs, beta, out, options));
-    if (cubemmi_is_decoded(problem))
-        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE, "no CPU kernel takes quantised or mixed inputs");
-    if (options->kernel || options->blueprint || options->strategy)
+    if (options->kernel && !options->schedule && cubemmi_is_decoding_kernel(options->kernel))
+        CUBEMMI_TRY(cubemmi_check_decoding_kernel(problem, options));
+    else if (options->kernel || options->blueprint || options->strategy)
         CUBEMMI_TRY(cubemmi_check_cpu_choice(problem, options));
     plan->backend = CUBEMM_BACKEND_CPU;
     plan->forced = options->kernel != NULL;
@@ -66,7 +73,9 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     plan->workspace_size = 0;
     if (problem->batches == 0) return CUBEMM_OK;
     if (problem->k && plan->forced) plan->kernel = options->kernel;
-    if (problem->k && !plan->forced)
+    if (problem->k && !plan->forced && cubemmi_is_decoded(problem))
+        plan->kernel = &cubemmi_select_decoding_kernel(problem)->kernel;
+    else if (problem->k && !plan->forced)
         plan->kernel = &cubemmi_best_kernel(
                             plan->packed.has_panels ? CUBEMMI_ROUTE_packed : cubemmi_choose_route(problem), problem)
                             ->kernel;
@@ -125,7 +134,8 @@ static cubemm_status cubemmi_gemm_on_cpu(double alpha, const cubemm_tensor *lhs,
                                          const cubemm_tensor *out, const cubemm_options *options) {
     cubemm_plan plan;
     cubemmi_call call;
-    options = cubemmi_begin_call(options);
+    cubemm_options scaled;
+    options = cubemmi_options_with_scales(&scaled, options, lhs, rhs);
     CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call, alpha, lhs, rhs, beta, out, options));
     return cubemmi_run_on_cpu(&call, true, &plan, lhs->data, rhs->data, out->data, options);
 }
@@ -178,14 +188,16 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
     cubemmi_prepare_call(&call, plan);
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
     call.phase = phase;
-    for (int64_t index = worker; index < plan->threads; index += workers) cubemmi_work(&call, (int)index);
+    for (int64_t index = worker; index < plan->threads; index += workers) call.work(&call, (int)index);
     return CUBEMM_OK;
 }
 
 CUBEMM_API int cubemm_cpu_kernel_count(void) {
-    return CUBEMMI_CPU_KERNEL_COUNT;
+    return (int)CUBEMMI_CPU_KERNEL_COUNT + (int)CUBEMMI_DECODING_KERNEL_COUNT;
 }
 
 CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
-    return index >= 0 && index < CUBEMMI_CPU_KERNEL_COUNT ? &cubemmi_cpu_kernels[index].kernel : NULL;
+    if (index < 0 || index >= cubemm_cpu_kernel_count()) return NULL;
+    if (index < CUBEMMI_CPU_KERNEL_COUNT) return &cubemmi_cpu_kernels[index].kernel;
+    return &cubemmi_decoding_kernels[index - CUBEMMI_CPU_KERNEL_COUNT].row.kernel;
 }

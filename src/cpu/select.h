@@ -53,6 +53,7 @@ static inline const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_probl
 }
 
 static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemm_problem *problem) {
+    CUBEMMI_REQUIRE(!cubemmi_is_decoded(problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_VALIDATE(cubemmi_validate_match(&row->kernel.blueprint, problem));
     CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->route, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
                     problem->rhs.col_stride);

@@ -1,4 +1,5 @@
 #include "contract.h"
+#include "decoding.h"
 #include "element.h"
 #include "report.h"
 #include "suite.h"
@@ -277,4 +278,5 @@ const scenario contract_scenarios[] = {{"kernel-table", kernel_table},
                                        {"plan-meets-worse-data", plan_meets_worse_data},
                                        {"dependent-calls", dependent_calls},
                                        {"many-callers", many_callers},
+                                       {"decoding-repeats", check_decoding_repeats},
                                        {NULL, NULL}};

@@ -1,5 +1,6 @@
 #include "suite.h"
 #include "contract.h"
+#include "decoding.h"
 #include "element.h"
 #include "report.h"
 #include "shape.h"
@@ -148,8 +149,9 @@ static bool is_available(const cubemm_kernel *kernel) {
 }
 
 static void run_subject(const cubemm_kernel *subject, bool forced, int number) {
+    if (forced) run_decoding_subject(subject->name, subject);
     const tally before = totals;
-    if (forced && !is_available(subject)) return;
+    if (forced && (only_decodes(subject) || !is_available(subject))) return;
     for (int index = 0; index < case_count; index++) {
         test_case test = case_for(index, subject, forced, index + number);
         if (!applies(&test)) continue;
@@ -212,5 +214,7 @@ bool run_suite(suite_options options) {
         if (is_wanted(backend.kernel(i), i) && is_our_turn(&turn)) run_subject(backend.kernel(i), true, i);
     for (int i = 0; i < (int)(sizeof automatic / sizeof *automatic); i++)
         if (is_wanted(&automatic[i], 0) && is_our_turn(&turn)) run_subject(&automatic[i], false, i);
+    if (matches("automatic_decoding", suite.kernel_filter) && is_our_turn(&turn))
+        run_decoding_subject("automatic_decoding", NULL);
     return true;
 }

@@ -12,6 +12,7 @@ typedef struct cubemmi_call {
     char *panels; /* of all of rhs, if the caller has packed it */
     int64_t phase;
     cubemmi_counter *tickets; /* deals out the jobs; if NULL, each worker takes a fixed share */
+    cubemm_task *work;        /* one worker's part of the phase */
 } cubemmi_call;
 
 /* An operand that is not read may be NULL, so its matrix rests on out, with no strides. */
@@ -153,17 +154,16 @@ static void cubemmi_run_phases(cubemmi_call *call, cubemm_pool *pool, bool close
     for (call->phase = 0; call->phase < labor->phases; call->phase++) {
         cubemmi_set_counter(&tickets, 0);
         if (pool)
-            cubemmi_run_tasks(pool, cubemmi_work, call, labor->workers,
-                              closes_pool && call->phase + 1 == labor->phases);
+            cubemmi_run_tasks(pool, call->work, call, labor->workers, closes_pool && call->phase + 1 == labor->phases);
         else
-            options->parallel_for(options->parallel_context, cubemmi_work, call, labor->workers);
+            options->parallel_for(options->parallel_context, call->work, call, labor->workers);
     }
     call->tickets = NULL;
 }
 
 static void cubemmi_run_alone(cubemmi_call *call) {
     for (call->phase = 0; call->phase < call->labor.phases; call->phase++)
-        for (int index = 0; index < call->labor.workers; index++) cubemmi_work(call, index);
+        for (int index = 0; index < call->labor.workers; index++) call->work(call, index);
 }
 
 static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {

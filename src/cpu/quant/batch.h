@@ -1,0 +1,157 @@
+/* A product with decoding, as the jobs of a call: blocks of sums, and their epilogue. */
+
+static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_decoding_kernel *kernel,
+                                  const cubemm_problem *problem) {
+    cubemm_problem floats = CUBEMM_ZERO;
+    int64_t panel_bytes = 0;
+    floats.lhs.type = floats.rhs.type = CUBEMM_F32;
+    walk->tile =
+        cubemmi_best_kernel(kernel->method == CUBEMMI_METHOD_lines ? CUBEMMI_ROUTE_dot : CUBEMMI_ROUTE_packed, &floats);
+    walk->decode = kernel->decode;
+    walk->method = kernel->method;
+    walk->weights_are_lhs = cubemmi_weights_are_lhs(problem);
+    walk->activations = walk->weights_are_lhs ? problem->n : problem->m;
+    walk->weights = walk->weights_are_lhs ? problem->m : problem->n;
+    walk->k = problem->k;
+    walk->byte_rows = walk->byte_matrices = walk->byte_matrix_bytes = 0;
+#if CUBEMMI_HAS_AVX2
+    if (kernel->method >= CUBEMMI_METHOD_byte_lines) {
+        const int64_t chunks = cubemmi_round_up(cubemmi_ceil_div(walk->k, CUBEMMI_CHUNK), CUBEMMI_PANEL_CHUNKS);
+        const cubemm_operand *const activations = walk->weights_are_lhs ? &problem->rhs : &problem->lhs;
+        walk->byte_rows = cubemmi_round_up(walk->activations, kernel->row.kernel.blueprint.tiling.tile.m);
+        walk->byte_matrices =
+            cubemmi_is_broadcast(problem, activations) && !activations->scales.type ? 1 : problem->batches;
+        walk->byte_matrix_bytes = cubemmi_bounded_product(walk->byte_rows * chunks, sizeof(cubemmi_byte_chunk));
+        panel_bytes = sizeof(cubemmi_byte_panel);
+    }
+#endif
+    cubemmi_choose_decoding_blocks(walk, problem);
+    cubemmi_plan_decoding_stages(walk, problem, panel_bytes);
+}
+
+/* The part of out or the bias that a job's sums are for, turned as they are. */
+static cubemmi_matrix cubemmi_block_for_sums(const cubemmi_decoding_job *job, const cubemm_problem *problem,
+                                             const cubemm_operand *operand, const char *data, int64_t batch) {
+    cubemmi_matrix block = cubemmi_matrix_of(operand, job->walk->weights_are_lhs);
+    block.data =
+        (char *)(uintptr_t)data + cubemmi_batch_offset(problem, operand, batch) * cubemmi_size_of(operand->type);
+    block = cubemmi_block_at(&block, job->first_activation, job->first_weight);
+    if (cubemmi_uses_tiles(job->walk->method)) cubemmi_swap_counts(&block.row_stride, &block.col_stride);
+    return block;
+}
+
+/* sums = alpha * sums + beta * addend, where the addend may be absent. */
+static void cubemmi_combine_sums(const cubemmi_decoding_job *job, int rows, int cols, float alpha, float beta,
+                                 const cubemmi_matrix *addend) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    if (addend)
+        cubemmi_pack_rows(walk->tile->packer, *addend, CUBEMM_F32, rows, cols, job->scratch + walk->addend.offset,
+                          walk->addend.stride);
+    for (int row = 0; row < rows; row++) {
+        float *const sums = cubemmi_stage_row(job, &walk->sums, row);
+        for (int col = 0; col < cols; col++)
+            sums[col] =
+                addend ? alpha * sums[col] + beta * cubemmi_stage_row(job, &walk->addend, row)[col] : alpha * sums[col];
+    }
+}
+
+static void cubemmi_finish_sums(const cubemmi_decoding_job *job, const cubemmi_call *call, int64_t batch) {
+    const cubemm_problem *const problem = call->problem;
+    const cubemmi_decoding_walk *const walk = job->walk;
+    const bool turned = cubemmi_uses_tiles(walk->method);
+    const int rows = turned ? job->weight_count : job->activation_count,
+              cols = turned ? job->activation_count : job->weight_count;
+    const cubemmi_matrix out = cubemmi_block_for_sums(job, problem, &problem->out, call->data.out, batch);
+    if (problem->alpha != 1 || problem->beta != 0)
+        cubemmi_combine_sums(job, rows, cols, (float)problem->alpha, (float)problem->beta,
+                             problem->beta != 0 ? &out : NULL);
+    if (problem->bias.type) {
+        const cubemmi_matrix bias = cubemmi_block_for_sums(job, problem, &problem->bias, call->data.bias, batch);
+        cubemmi_combine_sums(job, rows, cols, 1, 1, &bias);
+    }
+    cubemmi_unpack_rows(walk->tile->packer, out, rows, cols, job->scratch + walk->sums.offset, walk->sums.stride);
+}
+
+static void cubemmi_enter_batch(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t batch) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    if (walk->k == 0) return;
+    cubemmi_find_side(&job->activations, call->problem, &call->data, !walk->weights_are_lhs, batch);
+    cubemmi_find_side(&job->weights, call->problem, &call->data, walk->weights_are_lhs, batch);
+    if (walk->byte_matrices) job->bytes = call->workspace + batch % walk->byte_matrices * walk->byte_matrix_bytes;
+}
+
+static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    const cubemmi_job_grid *const grid = &call->labor.grid;
+    const cubemmi_span batches = cubemmi_span_of(&grid->batches, index / grid->rows.spans / grid->cols.spans);
+    const cubemmi_span rows = cubemmi_span_of(&grid->rows, index / grid->cols.spans % grid->rows.spans);
+    const cubemmi_span cols = cubemmi_span_of(&grid->cols, index % grid->cols.spans);
+    for (int64_t batch = batches.first; batch < batches.end; batch++) {
+        cubemmi_enter_batch(job, call, batch);
+        for (job->first_activation = rows.first; job->first_activation < rows.end;
+             job->first_activation += walk->block_activations) {
+            for (job->first_weight = cols.first; job->first_weight < cols.end;
+                 job->first_weight += walk->block_weights) {
+                job->activation_count = (int)cubemmi_min64(rows.end - job->first_activation, walk->block_activations);
+                job->weight_count = (int)cubemmi_min64(cols.end - job->first_weight, walk->block_weights);
+                memset(job->scratch + walk->sums.offset, 0, (size_t)(walk->sums.rows * walk->sums.stride));
+                ((const cubemmi_decoding_kernel *)call->walk.kernel)->sum(job);
+                cubemmi_finish_sums(job, call, batch);
+            }
+        }
+    }
+}
+
+static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index, int64_t shares) {
+    const int64_t rows = job->walk->byte_rows;
+    const cubemmi_span share = cubemmi_share_of(job->walk->byte_matrices * rows, shares, index);
+    for (int64_t row = share.first; row < share.end; row++) {
+        if (row == share.first || row % rows == 0) cubemmi_enter_batch(job, call, row / rows);
+#if CUBEMMI_HAS_AVX2
+        cubemmi_quantize_row(job, row % rows);
+#endif
+    }
+}
+
+/* One worker's part of the call's phase. */
+static void cubemmi_work_decoding(void *argument, int index) {
+    const cubemmi_call *const call = (const cubemmi_call *)argument;
+    const cubemmi_labor *const labor = &call->labor;
+    const bool quantizes = call->phase + 1 < labor->phases;
+    const int64_t jobs =
+        quantizes ? labor->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : cubemmi_count_jobs(&labor->grid);
+    cubemmi_decoding_walk walk;
+    cubemmi_decoding_job job;
+    cubemmi_plan_decoding(&walk, (const cubemmi_decoding_kernel *)call->walk.kernel, call->problem);
+    job.walk = &walk;
+    job.scratch = call->workspace + labor->lhs_bytes + index * walk.scratch_bytes;
+    for (int64_t next = index;; next += labor->workers) {
+        if (call->tickets) next = cubemmi_add_to_counter(call->tickets, 1);
+        if (next >= jobs) return;
+        if (quantizes)
+            cubemmi_quantize_share(&job, call, next, jobs);
+        else
+            cubemmi_multiply_decoding(&job, call, next);
+    }
+}
+
+/* Cuts fall on whole groups, since a packed axis may run across the lines. */
+static void cubemmi_prepare_decoding_call(cubemmi_call *call, const cubemmi_cpu_kernel *kernel, int workers) {
+    const cubemm_problem *const problem = call->problem;
+    const double jobs = cubemmi_estimate_cycles(kernel, problem) / (double)CUBEMMI_CYCLES_PER_JOB;
+    cubemmi_labor *const labor = &call->labor;
+    cubemmi_decoding_walk walk;
+    cubemmi_plan_decoding(&walk, (const cubemmi_decoding_kernel *)kernel, problem);
+    call->work = cubemmi_work_decoding;
+    call->walk.kernel = kernel;
+    memset(labor, 0, sizeof *labor);
+    labor->workers = workers;
+    labor->phases = walk.byte_matrices ? 2 : 1;
+    labor->grid.batches = cubemmi_uncut(problem->batches, 1, 1);
+    labor->grid.rows = cubemmi_uncut(walk.activations, CUBEMMI_GROUP, CUBEMMI_MOST_ACTIVATIONS);
+    labor->grid.cols = cubemmi_uncut(walk.weights, CUBEMMI_GROUP,
+                                     cubemmi_uses_tiles(walk.method) ? CUBEMMI_MOST_WEIGHTS : 4 * CUBEMMI_GROUP);
+    cubemmi_cut_grid(&labor->grid, workers, jobs < INT32_MAX ? (int64_t)jobs : INT32_MAX);
+    labor->lhs_bytes = cubemmi_bounded_product(walk.byte_matrices, walk.byte_matrix_bytes);
+    labor->workspace_bytes = labor->lhs_bytes + workers * walk.scratch_bytes + CUBEMMI_CACHE_LINE_BYTES;
+}

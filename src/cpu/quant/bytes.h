@@ -1,0 +1,57 @@
+/* The methods that quantise activations, which all the workers do together before any of them multiplies. */
+
+#if CUBEMMI_HAS_AVX2
+static inline cubemmi_byte_chunk *cubemmi_find_byte_chunk(const cubemmi_decoding_job *job, int64_t row, int64_t chunk) {
+    return (cubemmi_byte_chunk *)(void *)job->bytes + cubemmi_byte_chunk_index(job->walk->byte_rows, row, chunk);
+}
+
+/* Zeros fill a row's last chunk, and the rows of the last tile. */
+static void cubemmi_quantize_row(const cubemmi_decoding_job *job, int64_t row) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    float values[CUBEMMI_CHUNK];
+    for (int64_t k = 0; k < walk->k; k += CUBEMMI_CHUNK) {
+        const int count = row < walk->activations ? (int)cubemmi_min64(walk->k - k, CUBEMMI_CHUNK) : 0;
+        if (count)
+            cubemmi_decode_line(walk->decode, &job->activations.lines, row, CUBEMMI_STREAM_AHEAD, k, count, values);
+        memset(values + count, 0, (size_t)(CUBEMMI_CHUNK - count) * sizeof *values);
+        cubemmi_avx2_quantize_chunk(cubemmi_find_byte_chunk(job, row, k / CUBEMMI_CHUNK), values);
+    }
+}
+
+static void cubemmi_sum_byte_lines(const cubemmi_decoding_job *job) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    for (int col = 0; col < job->weight_count; col++) {
+        const cubemmi_line line = cubemmi_line_of(&job->weights.lines, job->first_weight + col, CUBEMMI_STREAM_AHEAD);
+        for (int row = 0; row < job->activation_count; row++)
+            cubemmi_stage_row(job, &walk->sums, row)[col] =
+                cubemmi_avx2_dot_bytes(&line, walk->k / CUBEMMI_GROUP,
+                                       cubemmi_find_byte_chunk(job, job->first_activation + row, 0), walk->byte_rows);
+    }
+}
+
+static void cubemmi_sum_byte_panels(const cubemmi_decoding_job *job) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    const cubemmi_coded_matrix *const weights = &job->weights.lines;
+    const int layers = cubemmi_count_layers(weights->type);
+    cubemmi_byte_panel *const panel = (cubemmi_byte_panel *)(void *)(job->scratch + walk->staged_weights.offset);
+    __m256(*const sums)[2] = (__m256(*)[2])(void *)(job->scratch + walk->panel_sums.offset);
+    for (int col = 0; col < job->weight_count; col += CUBEMMI_PANEL_LINES) {
+        cubemmi_line lines[CUBEMMI_PANEL_LINES];
+        /* A panel that overhangs repeats the last line. */
+        for (int i = 0; i < CUBEMMI_PANEL_LINES; i++)
+            lines[i] = cubemmi_line_of(weights, job->first_weight + cubemmi_min(col + i, job->weight_count - 1),
+                                       CUBEMMI_PANEL_LINES * weights->line_stride);
+        memset(sums, 0, (size_t)cubemmi_round_up(job->activation_count, CUBEMMI_BYTE_TILE_ROWS) * sizeof *sums);
+        for (int64_t chunk = 0; chunk * CUBEMMI_CHUNK < walk->k; chunk += CUBEMMI_PANEL_CHUNKS) {
+            const int groups =
+                (int)cubemmi_min64((walk->k - chunk * CUBEMMI_CHUNK) / CUBEMMI_GROUP, CUBEMMI_PANEL_GROUPS);
+            cubemmi_avx2_pack_bytes(panel, lines, chunk, groups);
+            for (int row = 0; row < job->activation_count; row += CUBEMMI_BYTE_TILE_ROWS)
+                cubemmi_avx2_multiply_bytes(
+                    panel, groups, layers, cubemmi_find_byte_chunk(job, job->first_activation + row, chunk), sums[row]);
+        }
+        for (int row = 0; row < job->activation_count; row++)
+            memcpy(cubemmi_stage_row(job, &walk->sums, row) + col, sums[row], sizeof *sums);
+    }
+}
+#endif

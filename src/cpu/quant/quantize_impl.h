@@ -1,0 +1,158 @@
+/* The public conversions. Both walk a tensor in boxes: the elements that share a scale. */
+
+typedef struct cubemmi_index {
+    int64_t on[CUBEMM_MAX_RANK];
+} cubemmi_index;
+
+/* Steps through the indices from `first` up to `end`, and returns false after the last. NULL steps are all 1. */
+static bool cubemmi_step_index(cubemmi_index *index, int rank, const int64_t *first, const int64_t *end,
+                               const int64_t *steps) {
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        index->on[axis] += steps ? steps[axis] : 1;
+        if (index->on[axis] < end[axis]) return true;
+        index->on[axis] = first[axis];
+    }
+    return false;
+}
+
+static int64_t cubemmi_offset_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < tensor->rank; axis++) offset += index->on[axis] * tensor->strides[axis];
+    return offset;
+}
+
+/* The block that holds an element. */
+static uint8_t *cubemmi_address_of(const cubemm_tensor *tensor, const cubemmi_index *index) {
+    return (uint8_t *)tensor->data + cubemmi_offset_of_index(tensor, index) / cubemmi_block_values(tensor->type) *
+                                         cubemmi_block_bytes(tensor->type);
+}
+
+static bool cubemmi_spans_meet(const void *a, int64_t a_first, int64_t a_end, const void *b,
+                               const cubemm_operand *of_b) {
+    return (uintptr_t)a + (uintptr_t)a_first < (uintptr_t)b + (uintptr_t)of_b->end_byte &&
+           (uintptr_t)b + (uintptr_t)of_b->first_byte < (uintptr_t)a + (uintptr_t)a_end;
+}
+
+/* Gives the quantised tensor as an operand. */
+static cubemm_status cubemmi_check_conversion(cubemm_operand *operand, const cubemm_tensor *coded,
+                                              const cubemm_tensor *plain, bool quantizes, cubemm_error *error) {
+    const char *const name = quantizes ? "the target" : "the source", *const other =
+                                                                          quantizes ? "the source" : "the target";
+    cubemm_operand floats = CUBEMM_ZERO;
+    if (error) error->message[0] = '\0';
+    CUBEMMI_TRY(cubemmi_measure(operand, coded, name, error));
+    CUBEMMI_TRY(cubemmi_measure(&floats, plain, other, error));
+    if (cubemmi_has_scales(coded)) CUBEMMI_TRY(cubemmi_measure_scales(operand, coded, name, error));
+    if (!cubemmi_is_f32_or_half(plain->type) || cubemmi_has_scales(plain))
+        return CUBEMMI_REFUSE(error, "%s is %s, but must be f32, f16 or bf16, with no scales", other,
+                              cubemmi_name_of(plain->type));
+    if (!cubemmi_scaling_of(coded->type) || !cubemmi_is_quantized(operand))
+        return CUBEMMI_REFUSE(error, "%s is %s, which is not a quantised type", name, cubemmi_name_of(coded->type));
+    if (cubemmi_lacks_scales(operand))
+        return CUBEMMI_REFUSE(error, "%s is %s, which needs scales", name, cubemmi_name_of(coded->type));
+    if (coded->rank != plain->rank ||
+        memcmp(coded->shape, plain->shape, (size_t)coded->rank * sizeof *coded->shape) != 0)
+        return CUBEMMI_REFUSE(error, "the source and the target have different shapes");
+    if (cubemmi_is_empty(coded)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_check_pointer(coded->data, coded->type, name, error));
+    CUBEMMI_TRY(cubemmi_check_pointer(plain->data, plain->type, other, error));
+    if (coded->scales.type)
+        CUBEMMI_TRY(cubemmi_check_pointer(coded->scales.data, coded->scales.type, "the grid of scales", error));
+    if (cubemmi_overlaps_itself(quantizes ? coded : plain)) return CUBEMMI_REFUSE(error, "the target overlaps itself");
+    if (cubemmi_spans_meet(coded->data, operand->first_byte, operand->end_byte, plain->data, &floats) ||
+        (coded->scales.type && cubemmi_spans_meet(coded->scales.data, operand->scales.first_byte,
+                                                  operand->scales.end_byte, plain->data, &floats)))
+        return CUBEMMI_REFUSE(error, "the source and the target overlap");
+    CUBEMMI_TRY(cubemmi_broadcast(operand, coded, coded->rank, coded, name, error));
+    cubemmi_claim_unit_axis(operand, cubemmi_rows_of(coded), cubemmi_cols_of(coded));
+    return CUBEMM_OK;
+}
+
+/* One of ggml's blocks, or everything that shares a scale. With no scales, that is the whole tensor. */
+static cubemmi_index cubemmi_box_of(const cubemm_tensor *tensor, const cubemm_operand *operand) {
+    const bool blocks = cubemmi_scaling_of(tensor->type) == CUBEMMI_SCALES_NEVER;
+    const int rows = tensor->rank - 2, cols = rows + 1;
+    cubemmi_index box = CUBEMM_ZERO;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        box.on[axis] = blocks || (tensor->scales.type && tensor->scales.strides[axis]) ? 1 : tensor->shape[axis];
+    if (blocks) box.on[operand->col_stride == 1 ? cols : rows] = cubemmi_block_values(tensor->type);
+    if (tensor->scales.type) {
+        box.on[rows] = operand->scales.block_rows;
+        box.on[cols] = operand->scales.block_cols;
+    }
+    return box;
+}
+
+static void cubemmi_quantize_box(const cubemm_tensor *from, const cubemm_tensor *to, const cubemmi_index *corner,
+                                 const cubemmi_index *box) {
+    const bool blocks = cubemmi_scaling_of(to->type) == CUBEMMI_SCALES_NEVER;
+    cubemmi_index at = *corner, end = *corner;
+    float values[CUBEMMI_CHUNK] = {0}, peak = 0, scale = 1;
+    int count = 0;
+    int64_t scale_offset = 0;
+    for (int axis = 0; axis < to->rank; axis++) {
+        end.on[axis] = cubemmi_min64(corner->on[axis] + box->on[axis], to->shape[axis]);
+        scale_offset += corner->on[axis] / box->on[axis] * to->scales.strides[axis];
+    }
+    do {
+        const float value = cubemmi_decode_scale(from->type, cubemmi_address_of(from, &at));
+        peak = cubemmi_peak(peak, value);
+        if (blocks) values[count++] = value;
+    } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
+    if (blocks) {
+        cubemmi_encode_block(to->type, cubemmi_address_of(to, corner), values);
+        return;
+    }
+    if (to->scales.type)
+        scale = cubemmi_store_number(to->scales.type,
+                                     (uint8_t *)to->scales.data + scale_offset * cubemmi_size_of(to->scales.type),
+                                     cubemmi_magnitude(peak) / cubemmi_largest_value(to->type));
+    do {
+        cubemmi_encode_element(to->type, (uint8_t *)to->data, cubemmi_offset_of_index(to, &at),
+                               cubemmi_decode_scale(from->type, cubemmi_address_of(from, &at)), scale);
+    } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
+}
+
+CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error) {
+    const cubemmi_index origin = CUBEMM_ZERO;
+    cubemmi_index corner = origin;
+    cubemm_operand operand = CUBEMM_ZERO;
+    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, error));
+    if (cubemmi_is_empty(&to)) return CUBEMM_OK;
+    const cubemmi_index box = cubemmi_box_of(&to, &operand);
+    do {
+        cubemmi_quantize_box(&from, &to, &corner, &box);
+    } while (cubemmi_step_index(&corner, to.rank, origin.on, to.shape, box.on));
+    return CUBEMM_OK;
+}
+
+CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error) {
+    const cubemmi_index origin = CUBEMM_ZERO;
+    cubemmi_index at = origin, steps = {{1, 1, 1, 1, 1, 1}};
+    cubemm_operand operand = CUBEMM_ZERO;
+    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, error));
+    if (cubemmi_is_empty(&to)) return CUBEMM_OK;
+    const cubemmi_coded_matrix first = cubemmi_make_coded_matrix(&operand, from.data, from.scales.data);
+    const int rows = to.rank - 2, cols = rows + 1, size = cubemmi_size_of(to.type);
+    steps.on[cols] = CUBEMMI_CHUNK;
+    do {
+        const int count = (int)cubemmi_min64(to.shape[cols] - at.on[cols], CUBEMMI_CHUNK);
+        uint8_t *const target = cubemmi_address_of(&to, &at);
+        cubemmi_coded_matrix matrix = first;
+        float values[CUBEMMI_CHUNK];
+        for (int axis = 0; axis < rows; axis++) {
+            matrix.data += at.on[axis] * first.batch_strides[rows - 1 - axis];
+            if (first.scale_type) matrix.scales += at.on[axis] * first.scale_batch_strides[rows - 1 - axis];
+        }
+        cubemmi_decode_line(cubemmi_portable_decode_line, &matrix, at.on[rows], 0, at.on[cols], count, values);
+        for (int i = 0; i < count; i++)
+            (void)cubemmi_store_number(to.type, target + i * to.strides[cols] * size, values[i]);
+    } while (cubemmi_step_index(&at, to.rank, origin.on, to.shape, steps.on));
+    return CUBEMM_OK;
+}
+
+CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
+    if (count < 0 || count > CUBEMMI_MAX_EXTENT) return 0;
+    const int64_t bytes = cubemmi_ceil_div(count, cubemmi_block_values(type)) * cubemmi_block_bytes(type);
+    return (int64_t)(size_t)bytes == bytes ? (size_t)bytes : 0;
+}

@@ -1,0 +1,290 @@
+/* Runs a case with decoding, and checks every element against sums in f64. */
+#include "decoding.h"
+#include "element.h"
+#include "report.h"
+#include "suite.h"
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { CANARY_BYTES = 256, GROUP = 32 };
+
+typedef struct decoding_job {
+    decoding_case test;
+    coded_input lhs, rhs;
+    operand out, bias, workspace;
+    cubemm_tensor arguments[3];
+    cubemm_options options;
+    cubemm_schedule schedule;
+    cubemm_plan plan;
+    cubemm_error error;
+} decoding_job;
+
+static void bind_arguments(decoding_job *self) {
+    const bool transposed = self->test.transposed;
+    self->arguments[0] = transposed ? self->rhs.tensor : self->lhs.tensor;
+    self->arguments[1] = cubemm_transposed(transposed ? self->lhs.tensor : self->rhs.tensor);
+    self->arguments[2] = transposed ? cubemm_transposed(self->out.tensor) : self->out.tensor;
+    self->options.bias = transposed ? cubemm_transposed(self->bias.tensor) : self->bias.tensor;
+}
+
+static cubemm_status plan_job(decoding_job *self, const decoding_case *given, const cubemm_kernel *kernel) {
+    decoding_case *const test = &self->test;
+    memset(self, 0, sizeof *self);
+    *test = *given;
+    if (!test->scaled) test->alpha = 1;
+    if (!test->out_type) test->out_type = CUBEMM_F32;
+    coded_lay_out(&self->lhs, &test->lhs, test->batch, test->m, test->k);
+    coded_lay_out(&self->rhs, &test->rhs, test->batch, test->n, test->k);
+    self->out =
+        operand_lay_out(test->out_type, test->batch, test->m, test->n, test->out, backend.is_host ? 0 : CANARY_BYTES);
+    if (test->bias_type) self->bias = operand_lay_out(test->bias_type, test->batch, test->m, test->n, test->bias, 0);
+    self->options = (cubemm_options){.threads = test->threads,
+                                     .workspace_size = test->no_workspace ? 0 : SIZE_MAX,
+                                     .kernel = kernel,
+                                     .precision = test->precision,
+                                     .batch_invariant = test->batch_invariant,
+                                     .error = &self->error};
+    self->schedule.workspace_splits = test->workspace_splits;
+    if (test->workspace_splits) self->options.schedule = &self->schedule;
+    bind_arguments(self);
+    return backend.plan(&self->plan, test->alpha, self->arguments[0], self->arguments[1], test->beta,
+                        self->arguments[2], &self->options);
+}
+
+/* Elements are numbered as in a dense [batch][m][n]. */
+static char *element_of(const decoding_job *self, const operand *matrix, int64_t number) {
+    const decoding_case *const test = &self->test;
+    const int64_t offset = operand_batch_offset(matrix, test->batch, number / test->n / test->m) +
+                           number / test->n % test->m * operand_stride(matrix, 1) +
+                           number % test->n * operand_stride(matrix, 0);
+    return matrix->image + matrix->origin + offset * (int64_t)cubemm_type_size(matrix->tensor.type);
+}
+
+static int64_t count_outputs(const decoding_case *test) {
+    return batch_count(test->batch) * test->m * test->n;
+}
+
+static double addend(int64_t number) {
+    return (double)(mix(7, (uint64_t)number) % 17) - 8;
+}
+
+static void load_matrix(decoding_job *self, operand *matrix, bool has_values, bool at_end) {
+    operand_allocate(matrix, at_end);
+    memset(matrix->image, POISON, matrix->bytes);
+    for (int64_t i = 0; has_values && i < count_outputs(&self->test); i++)
+        store_element(matrix->tensor.type, element_of(self, matrix, i), addend(i));
+    operand_upload(matrix);
+}
+
+static void load_job(decoding_job *self, bool at_end) {
+    const decoding_case *const test = &self->test;
+    coded_load(&self->lhs, test->batch, test->data, 1, at_end);
+    coded_load(&self->rhs, test->batch, test->data, 2, at_end);
+    load_matrix(self, &self->out, test->beta != 0, at_end);
+    if (test->bias_type) load_matrix(self, &self->bias, true, at_end);
+    self->workspace.bytes = test->no_workspace ? 0 : self->plan.workspace_size;
+    if (self->workspace.bytes) load_matrix(self, &self->workspace, false, at_end);
+    self->options.workspace = self->workspace.memory;
+    self->options.workspace_size = self->workspace.bytes;
+    bind_arguments(self);
+}
+
+static bool call_job(decoding_job *self) {
+    const cubemm_tensor *const tensors = self->arguments;
+    cubemm_options options = self->options;
+    options.lhs_scales = tensors[0].scales.data;
+    options.rhs_scales = tensors[1].scales.data;
+    const cubemm_status status =
+        self->test.planned
+            ? backend.run(&self->plan, tensors[0].data, tensors[1].data, tensors[2].data, &options)
+            : backend.gemm(self->test.alpha, tensors[0], tensors[1], self->test.beta, tensors[2], &self->options);
+    operand_download(&self->out);
+    return expect(status == CUBEMM_OK, "%s: %s", cubemm_status_name(status), self->error.message);
+}
+
+static void release_job(decoding_job *self) {
+    coded_release(&self->lhs);
+    coded_release(&self->rhs);
+    operand_release(&self->out);
+    operand_release(&self->bias);
+    operand_release(&self->workspace);
+}
+
+static double roundoff_of(cubemm_type type) {
+    return type == CUBEMM_BF16 ? 0x1p-8 : type == CUBEMM_F16 ? 0x1p-11 : 0x1p-24;
+}
+
+static bool is_fp8(cubemm_type type) {
+    return type == CUBEMM_E4M3 || type == CUBEMM_E5M2;
+}
+
+/* The error of a sum, relative to the sum of its terms' magnitudes. Each addition may truncate, as tensor cores do. A
+ * GPU may also round a weight once to the other input's 16-bit type, and keep only 13 bits within 128 fp8 products. */
+static double relative_bound(const decoding_case *test) {
+    const cubemm_type lhs = test->lhs.type, rhs = test->rhs.type;
+    double bound = (double)(test->k + 8) * 0x1p-23;
+    if (backend.is_host || test->data != CODED_RANDOM) return bound;
+    if (is_quantized_type(lhs) != is_quantized_type(rhs)) bound += roundoff_of(is_quantized_type(lhs) ? rhs : lhs);
+    if (is_fp8(lhs) && is_fp8(rhs)) bound += (128 / 32 + 32) * 0x1p-13;
+    return bound + (test->precision ? 2 * 0x1p-10 : 0);
+}
+
+static double peak_of(const double *magnitudes, int64_t count) {
+    double peak = 0;
+    for (int64_t i = 0; i < count; i++) peak = peak > magnitudes[i] ? peak : magnitudes[i];
+    return peak;
+}
+
+/* Quantised activations are off by half a step, unless they are integers that reach 127. Their kernels may also add a
+ * bias to the weights' codes and take it off again, which leaves a few roundings of the line's largest. */
+static double narrowing_bound(const decoding_case *test, const double *activations, const double *weights) {
+    const double largest = peak_of(weights, test->k);
+    double bound = 0;
+    for (int64_t k = 0; k < test->k; k += GROUP) {
+        const double peak = peak_of(activations + k, GROUP);
+        for (int i = 0; i < GROUP; i++)
+            bound += peak * ((test->data == CODED_RANDOM ? weights[k + i] / 253 : 0) + largest * 0x1p-20);
+    }
+    return bound;
+}
+
+static bool check_element(const decoding_job *self, int64_t number) {
+    const decoding_case *const test = &self->test;
+    const int64_t row = number / test->n * test->k,
+                  col = (number / test->n / test->m * test->n + number % test->n) * test->k;
+    const bool narrows = self->plan.kernel && self->plan.kernel->blueprint.precision == CUBEMM_PRECISION_INT8;
+    double sum = 0, magnitude = 0;
+    for (int64_t k = 0; k < test->k; k++) {
+        sum += self->lhs.values[row + k] * self->rhs.values[col + k];
+        magnitude += self->lhs.magnitudes[row + k] * self->rhs.magnitudes[col + k];
+    }
+    const double bias = test->bias_type ? load_element(test->bias_type, element_of(self, &self->bias, number)) : 0;
+    const double wanted = test->alpha * sum + test->beta * addend(number) + bias;
+    const double found = load_element(test->out_type, element_of(self, &self->out, number));
+    /* Exact products are multiples of 1/4, or of 1/16 if both inputs are quantised, and alpha may halve them. */
+    const double unit = is_quantized_type(test->lhs.type) && is_quantized_type(test->rhs.type) ? 0x1p-5 : 0x1p-3;
+    if (test->data != CODED_RANDOM && !narrows && magnitude + 32 < unit * 0x1p24)
+        return expect(found == round_to_type(test->out_type, wanted), "element %lld is %.9g, not exactly %.9g",
+                      (long long)number, found, wanted);
+    double bound = relative_bound(test) * (magnitude + 32);
+    if (narrows) bound += narrowing_bound(test, self->lhs.magnitudes + row, self->rhs.magnitudes + col);
+    if (!backend.is_host) bound += (double)test->k * 2 * 0x1p-25; /* weights that are subnormal in f16 */
+    bound += (fabs(wanted) + bound) * roundoff_of(test->out_type) + 0x1p-25;
+    /* Beyond f16's range, the right result is infinite. */
+    return expect(fabs(found - wanted) <= bound ||
+                      found == round_to_type(test->out_type, wanted + copysign(bound, wanted)),
+                  "element %lld is %.9g, not within %.3g of %.9g", (long long)number, found, bound, wanted);
+}
+
+static bool check_job(decoding_job *self) {
+    for (int64_t i = 0; i < count_outputs(&self->test); i++) {
+        if (!check_element(self, i)) return false;
+        memset(element_of(self, &self->out, i), POISON, cubemm_type_size(self->test.out_type));
+    }
+    return expect(operand_find_damage(&self->out, 0) == self->out.bytes,
+                  "a byte that is no part of out was overwritten");
+}
+
+typedef struct subject {
+    const char *name;
+    const cubemm_kernel *kernel;
+    bool *unavailable;
+} subject;
+
+static const char *scale_name(const coding *form) {
+    return form->scale_type ? cubemm_type_name(form->scale_type) : "none";
+}
+
+static void run_decoding_case(const decoding_case *test, const void *context) {
+    static decoding_job work;
+    const subject *const own = context;
+    char name[96], description[256];
+    (void)snprintf(name, sizeof name, "decoding/%s/%s/%s/m%lld", test->name, cubemm_type_name(test->lhs.type),
+                   cubemm_type_name(test->rhs.type), (long long)test->m);
+    if (suite.case_filter && !strstr(name, suite.case_filter)) return;
+    if (test->workspace_splits && (backend.is_host || !own->kernel)) return;
+    const cubemm_status status = plan_job(&work, test, own->kernel);
+    if (own->kernel && !only_decodes(own->kernel) && (status != CUBEMM_OK || !work.plan.kernel)) return;
+    report_begin("%s %s: %lld of %lldx%lldx%lld%s, layouts %c%c, scales %s by %lldx%lld and %s by %lldx%lld", own->name,
+                 name, (long long)batch_count(test->batch), (long long)test->m, (long long)test->n, (long long)test->k,
+                 test->transposed ? " transposed" : "", test->lhs.data.column_major ? 't' : 'n',
+                 test->rhs.data.column_major ? 'n' : 't', scale_name(&test->lhs), (long long)test->lhs.block_lines,
+                 (long long)test->lhs.block_length, scale_name(&test->rhs), (long long)test->rhs.block_lines,
+                 (long long)test->rhs.block_length);
+    if (status == CUBEMM_OK && own->kernel && !work.plan.kernel) {
+        report_refusal("there is nothing to multiply");
+    } else if (status == CUBEMM_OK) {
+        cubemm_plan_describe(&work.plan, description, sizeof description);
+        expect(!own->kernel || work.plan.kernel == own->kernel, "another kernel was planned");
+        /* Guard pages can touch only one end of an operand at a time, and reading too far is the likelier fault. */
+        for (int end = 0; end < (backend.is_host && test->m * test->n * test->k < 1 << 16 ? 2 : 1); end++) {
+            load_job(&work, end == 0);
+            expect(call_job(&work) && check_job(&work), "the plan was %s", description);
+            release_job(&work);
+        }
+    } else if (expect(own->kernel && (status == CUBEMM_INVALID_CONFIG || status == CUBEMM_UNAVAILABLE) &&
+                          work.error.message[0],
+                      "%s: %s", cubemm_status_name(status), work.error.message)) {
+        *own->unavailable |= status == CUBEMM_UNAVAILABLE;
+        report_refusal(work.error.message);
+    }
+    report_end();
+}
+
+void run_decoding_subject(const char *name, const cubemm_kernel *kernel) {
+    const tally before = totals;
+    bool unavailable = false;
+    const subject own = {name, kernel, &unavailable};
+    visit_decoding_cases(suite.level, run_decoding_case, &own);
+    const int passed = totals.passed - before.passed, failed = totals.failed - before.failed;
+    if (passed + failed) {
+        printf("%-56s %4d good %4d bad %4d refused\n", name, passed, failed, totals.refused - before.refused);
+    } else if ((!kernel || only_decodes(kernel)) && !suite.case_filter && suite.level != LEVEL_HUGE) {
+        report_begin("%s", name);
+        if (expect(unavailable, "the device supports this kernel, but it refused every case"))
+            report_skip("the device or the build lacks something");
+        report_end();
+    }
+}
+
+/* The first `bytes` of a dense out, for the caller to free. */
+static char *result_of(const decoding_case *test, size_t bytes) {
+    static decoding_job work;
+    char *const bits = allocate_zeros(bytes, 1);
+    if (!expect(plan_job(&work, test, NULL) == CUBEMM_OK, "%s", work.error.message)) return bits;
+    load_job(&work, true);
+    if (call_job(&work)) memcpy(bits, work.out.image + work.out.origin, bytes);
+    release_job(&work);
+    return bits;
+}
+
+static void expect_same_rows(const decoding_case *first, const decoding_case *second, const char *what) {
+    const size_t bytes = (size_t)(first->m * first->n) * sizeof(float);
+    char *const wanted = result_of(first, bytes), *const found = result_of(second, bytes);
+    expect(memcmp(wanted, found, bytes) == 0, "%s changed the bits of %lld rows by %s", what, (long long)first->m,
+           cubemm_type_name(first->rhs.type));
+    free(wanted);
+    free(found);
+}
+
+void check_decoding_repeats(void) {
+    static const int64_t rows[] = {1, 6, 70};
+    for (int i = 0; i < (backend.is_host ? 6 : 1); i++) {
+        decoding_case test = {.m = rows[i % 3],
+                              .n = backend.is_host ? 2000 / (1 + i % 3 * 2) : 24,
+                              .k = backend.is_host ? 1280 : 256,
+                              .lhs = {.type = CUBEMM_F32},
+                              .rhs = {.type = i % 2 ? CUBEMM_Q8_0 : CUBEMM_Q4_K},
+                              .data = CODED_RANDOM,
+                              .out = {.pitch = PITCH_DENSE},
+                              .precision = i < 3 ? CUBEMM_PRECISION_FULL : CUBEMM_PRECISION_INT8,
+                              .threads = 1};
+        decoding_case other = test;
+        other.threads = 5;
+        expect_same_rows(&test, &other, "the thread count");
+        test.batch_invariant = other.batch_invariant = true;
+        other.m += 33;
+        expect_same_rows(&test, &other, "M");
+    }
+}

@@ -1,0 +1,279 @@
+#include "decoding.h"
+#include "element.h"
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+
+typedef struct visitor {
+    level level;
+    decoding_visitor *visit;
+    const void *context;
+} visitor;
+
+static const cubemm_type floats[] = {CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16};
+static const cubemm_type scale_types[] = {CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16, CUBEMM_UE8M0, CUBEMM_UE4M3};
+static const cubemm_type formats[] = {CUBEMM_I8,    CUBEMM_I4,   CUBEMM_I2,   CUBEMM_E4M3, CUBEMM_E5M2,
+                                      CUBEMM_E2M1,  CUBEMM_Q8_0, CUBEMM_Q4_0, CUBEMM_Q4_K, CUBEMM_Q6_K,
+                                      CUBEMM_MXFP4, CUBEMM_F32,  CUBEMM_F16,  CUBEMM_BF16};
+enum { SCALED_FORMATS = 6, QUANTIZED_FORMATS = 11 };
+
+/* A stream of choices, which is the same on every run. */
+static int pick(uint64_t *state, int count) {
+    *state = mix(*state, 0);
+    return (int)(*state % (uint64_t)count);
+}
+
+static bool takes_scales(cubemm_type type) {
+    return is_quantized_type(type) && values_in_block(type) < 32;
+}
+
+static coding coding_of(cubemm_type type, cubemm_type scale_type, int64_t block_lines, int64_t block_length) {
+    const coding form = {type,
+                         takes_scales(type) ? scale_type : CUBEMM_NO_TYPE,
+                         block_lines,
+                         block_length,
+                         {.pitch = PITCH_DENSE},
+                         {.pitch = PITCH_DENSE}};
+    return form;
+}
+
+/* The extent, or the next that fills ggml's blocks. */
+static int64_t fitting(int64_t extent, cubemm_type type) {
+    const int values = values_in_block(type) < 32 ? 1 : values_in_block(type);
+    return (extent + values - 1) / values * values;
+}
+
+static void emit(const visitor *to, decoding_case test) {
+    const coding *const sides[] = {&test.lhs, &test.rhs};
+    for (int i = 0; i < 2; i++) {
+        int64_t *const packed = !sides[i]->data.column_major ? &test.k : i ? &test.n : &test.m;
+        *packed = fitting(*packed, sides[i]->type);
+    }
+    if (test.lhs.type != test.rhs.type || is_quantized_type(test.lhs.type)) to->visit(&test, to->context);
+}
+
+static void pick_epilogue(decoding_case *test, uint64_t *state) {
+    test->out_type = floats[pick(state, 3)];
+    test->scaled = pick(state, 2);
+    test->alpha = -0.5;
+    test->beta = pick(state, 2) ? 2 : 0;
+    test->bias_type = pick(state, 2) ? floats[pick(state, 3)] : CUBEMM_NO_TYPE;
+    test->bias.broadcast = (uint32_t)pick(state, 3) | (pick(state, 2) ? BATCHES : 0);
+    test->planned = pick(state, 2);
+    test->no_workspace = pick(state, 3) == 0;
+}
+
+/* A linear layer as engines have it, in every format, for every type of activations and class of M. */
+static void visit_layers(const visitor *to) {
+    static const int64_t rows[] = {1, 2, 5, 16, 70},
+                         blocks[][2] = {{1, 0}, {1, 0}, {0, 0}, {1, 32}, {1, 64}, {1, 128}, {128, 128}};
+    const bool full = to->level == LEVEL_FULL;
+    uint64_t state = 1;
+    for (int i = 0; i < COUNT(formats) * COUNT(floats) * COUNT(rows); i++) {
+        const int64_t *const block = blocks[pick(&state, COUNT(blocks))];
+        decoding_case test = {.name = "layer", .m = rows[i % COUNT(rows)], .k = full ? 512 : 128};
+        test.n = full && pick(&state, 8) == 0 ? 136 : 24;
+        test.lhs = coding_of(floats[i / COUNT(rows) % 3], CUBEMM_NO_TYPE, 0, 0);
+        test.rhs = coding_of(formats[i / COUNT(rows) / 3], scale_types[pick(&state, 2) ? 0 : pick(&state, 5)], block[0],
+                             block[1]);
+        test.data = pick(&state, 2) ? CODED_EXACT : CODED_RANDOM;
+        test.out_type = test.data == CODED_EXACT ? CUBEMM_F32 : test.lhs.type;
+        if (pick(&state, 3) == 0) pick_epilogue(&test, &state);
+        emit(to, test);
+    }
+}
+
+static void pick_placement(coding *form, uint64_t *state) {
+    static const pitch pitches[] = {PITCH_ALIGNED, PITCH_DENSE, PITCH_ODD};
+    form->data =
+        (placement){.pitch = pitches[pick(state, 3)], .column_major = pick(state, 3) == 0, .shift = pick(state, 2)};
+    if (pick(state, 4) == 0) form->data.reversed = BATCH_0 | (form->data.column_major ? COLS : ROWS);
+    if (values_in_block(form->type) == 1 && pick(state, 6) == 0) form->data.gap = 1;
+    form->data.broadcast = (uint32_t)pick(state, 4) * BATCH_0;
+    form->scales =
+        (placement){.pitch = pitches[pick(state, 3)], .column_major = pick(state, 2), .shift = pick(state, 2)};
+    form->scales.reversed = (uint32_t)pick(state, 4);
+    form->scales.repeated = (uint32_t)pick(state, 4) * BATCH_0;
+}
+
+static coding pick_coding(cubemm_type type, uint64_t *state) {
+    static const int64_t lines[] = {0, 1, 1, 3, 16}, lengths[] = {0, 1, 7, 16, 32, 64, 96};
+    const bool bare = (type == CUBEMM_E4M3 || type == CUBEMM_E5M2 || type == CUBEMM_E2M1) && pick(state, 4) == 0;
+    const cubemm_type scale_type = scale_types[pick(state, COUNT(scale_types))];
+    const int64_t block_lines = lines[pick(state, COUNT(lines))];
+    coding form =
+        coding_of(type, bare ? CUBEMM_NO_TYPE : scale_type, block_lines, lengths[pick(state, COUNT(lengths))]);
+    pick_placement(&form, state);
+    return form;
+}
+
+/* Ragged shapes, with every choice drawn at random: sides, layouts, blocks, batches and epilogues. */
+static void visit_awkward(const visitor *to) {
+    static const int64_t rows[] = {1, 1, 2, 5, 16, 37};
+    const bool full = to->level == LEVEL_FULL;
+    uint64_t state = 2;
+    for (int i = 0; i < COUNT(formats) * (full ? 30 : 8); i++) {
+        decoding_case test = {.name = "awkward", .m = rows[pick(&state, COUNT(rows))]};
+        const cubemm_type other = pick(&state, 4) ? floats[pick(&state, 3)] : formats[pick(&state, QUANTIZED_FORMATS)];
+        test.n = 1 + pick(&state, full ? 70 : 20);
+        test.k = pick(&state, 2) ? 32 * (1 + pick(&state, full ? 11 : 3)) : 1 + pick(&state, full ? 300 : 70);
+        test.lhs = pick_coding(other, &state);
+        test.rhs = pick_coding(formats[i % COUNT(formats)], &state);
+        if (values_in_block(other) == 256) test.lhs.data = (placement){.pitch = PITCH_ODD};
+        if (test.m <= 5 && pick(&state, 2)) {
+            test.batch[0] = 2;
+            test.batch[1] = pick(&state, 2) ? 3 : 0;
+        }
+        test.data = pick(&state, 2) ? CODED_EXACT : CODED_RANDOM;
+        test.transposed = pick(&state, 2);
+        test.out =
+            (placement){.pitch = pick(&state, 2) ? PITCH_DENSE : PITCH_ODD, .column_major = pick(&state, 4) == 0};
+        pick_epilogue(&test, &state);
+        emit(to, test);
+    }
+}
+
+/* Every type of scale, for the tensor, for each channel and in two-dimensional blocks. */
+static void visit_scales(const visitor *to) {
+    static const int64_t blocks[][2] = {{0, 0}, {1, 0}, {4, 32}};
+    for (int i = 0; i < COUNT(scale_types) * COUNT(blocks) * 2; i++) {
+        decoding_case test = {
+            .name = "scales", .m = i % 4 ? 3 : 1, .n = 10, .k = 96, .data = i % 2 ? CODED_RANDOM : CODED_EXACT};
+        test.lhs = coding_of(floats[i / 2 % 3], CUBEMM_NO_TYPE, 0, 0);
+        test.rhs =
+            coding_of(formats[i / 2 % SCALED_FORMATS], scale_types[i / 6], blocks[i / 2 % 3][0], blocks[i / 2 % 3][1]);
+        emit(to, test);
+    }
+}
+
+/* Both inputs in fp8: bare, with a scale each, with one for each line, and in blocks of 128 as DeepSeek has them. */
+static void visit_fp8(const visitor *to) {
+    static const int64_t blocks[][4] = {{0, 0, 0, 0}, {0, 0, 0, 0}, {1, 0, 1, 0}, {1, 128, 128, 128}};
+    for (int i = 0; i < COUNT(blocks) * 4; i++) {
+        const int64_t *const block = blocks[i / 4];
+        const cubemm_type scale_type = i < 4 ? CUBEMM_NO_TYPE : CUBEMM_F32;
+        decoding_case test = {.name = "fp8", .m = i % 2 ? 5 : 136, .n = 136, .k = to->level == LEVEL_FULL ? 400 : 272};
+        test.lhs = coding_of(i % 4 == 3 ? CUBEMM_E5M2 : CUBEMM_E4M3, scale_type, block[0], block[1]);
+        test.rhs = coding_of(i % 8 == 7 ? CUBEMM_E5M2 : CUBEMM_E4M3, scale_type, block[2], block[3]);
+        test.data = i % 4 == 1 || i % 4 == 2 ? CODED_RANDOM : CODED_EXACT;
+        test.out_type = i % 4 == 2 ? CUBEMM_BF16 : CUBEMM_F32;
+        emit(to, test);
+    }
+}
+
+/* Enough K to go round a GPU's loops and rings, and to be split. */
+static void visit_deep(const visitor *to) {
+    for (int i = 0; i < QUANTIZED_FORMATS * 2; i++) {
+        decoding_case test = {
+            .name = "deep", .m = i % 2 ? 3 + i : 1, .n = 19, .k = 2208, .workspace_splits = i % 4 == 3 ? 3 : 0};
+        test.lhs = coding_of(floats[i % 3], CUBEMM_NO_TYPE, 0, 0);
+        test.rhs = coding_of(formats[i / 2], CUBEMM_F16, 1, i % 4 < 2 ? 0 : 64);
+        emit(to, test);
+    }
+    for (int i = 0; i < 4; i++) {
+        decoding_case test = {.name = "deep", .m = i ? 9 : 136, .n = 136, .k = 1040, .workspace_splits = i < 2 ? 0 : 3};
+        test.lhs = coding_of(CUBEMM_E4M3, CUBEMM_F32, 1, i % 2 ? 0 : 128);
+        test.rhs = coding_of(CUBEMM_E4M3, CUBEMM_F32, i % 2 ? 1 : 128, i % 2 ? 0 : 128);
+        emit(to, test);
+    }
+}
+
+/* Activations that may be quantised. Extreme ones would saturate a careless sum of 16 bits. */
+static void visit_bytes(const visitor *to) {
+    static const int64_t rows[] = {1, 2, 7, 18};
+    static const coded_data kinds[] = {CODED_BYTES, CODED_EXTREME, CODED_RANDOM};
+    const int variants = to->level == LEVEL_FULL ? COUNT(rows) : 1;
+    uint64_t state = 3;
+    for (int i = 0; i < QUANTIZED_FORMATS * COUNT(kinds) * variants; i++) {
+        decoding_case test = {.name = "bytes", .m = rows[i % COUNT(rows)], .n = 19, .precision = CUBEMM_PRECISION_INT8};
+        test.k = to->level == LEVEL_FULL ? 32 * (16 + pick(&state, 24)) : 96;
+        test.data = kinds[i / variants % COUNT(kinds)];
+        test.lhs = coding_of(floats[pick(&state, 3)], CUBEMM_NO_TYPE, 0, 0);
+        test.rhs = coding_of(formats[i / variants / COUNT(kinds)], CUBEMM_F32, 1, 32 * pick(&state, 4));
+        test.batch[0] = pick(&state, 3);
+        test.lhs.data.broadcast = pick(&state, 2) ? BATCH_0 : 0;
+        test.transposed = pick(&state, 2);
+        emit(to, test);
+    }
+}
+
+/* CubeK's quantised tests: its integer formats on either side or both, in row-major matrices. */
+static void visit_cubek(const visitor *to) {
+    static const int64_t shapes[][3] = {{64, 64, 64}, {48, 80, 128}, {32, 32, 256},
+                                        {32, 32, 64}, {1, 64, 64},   {32, 32, 64}};
+    for (int i = 0; i < COUNT(shapes) * 9; i += to->level == LEVEL_FULL ? 1 : 7) {
+        const int64_t *const shape = shapes[i / 9], block = 16 * ((i + i / 3) % 3);
+        const int sides = 1 + i % 3;
+        decoding_case test = {.name = "cubek", .m = shape[0], .n = shape[1], .k = shape[2], .data = CODED_RANDOM};
+        test.lhs = coding_of(sides & 1 ? formats[i / 3 % 3] : CUBEMM_F32, CUBEMM_F32, block ? 1 : 0, block);
+        test.rhs = coding_of(sides & 2 ? formats[(i / 3 + i / 9) % 3] : CUBEMM_F32, CUBEMM_F32, block, block ? 1 : 0);
+        test.rhs.data.column_major = test.rhs.scales.column_major = true;
+        if (i / 9 == COUNT(shapes) - 1) {
+            test.batch[0] = 3;
+            test.batch[1] = 2;
+        }
+        emit(to, test);
+    }
+}
+
+/* Batches that could pass for more rows, with scales that do and do not allow it. */
+static void visit_folding(const visitor *to) {
+    static const int64_t rows[] = {1, 4, 6}, blocks[] = {0, 1, 4};
+    for (int i = 0; i < 9 * 4; i++) {
+        decoding_case test = {
+            .name = "folding", .m = rows[i % 3], .n = 6, .k = 32, .batch = {3}, .out = {.pitch = PITCH_DENSE}};
+        test.lhs = coding_of(i % 2 ? CUBEMM_I4 : CUBEMM_E4M3, CUBEMM_F32, blocks[i / 3 % 3], 16);
+        test.rhs = coding_of(CUBEMM_I8, CUBEMM_F16, 1, 0);
+        test.lhs.scales.repeated = i / 9 == 1 ? BATCH_0 : 0;
+        test.lhs.data.column_major = i / 9 == 2;
+        test.rhs.data.repeated = BATCH_0;
+        test.rhs.scales.repeated = i / 9 == 3 ? 0 : BATCH_0;
+        test.transposed = i % 5 == 0;
+        emit(to, test);
+    }
+}
+
+static void visit_edges(const visitor *to) {
+    const coding plain = coding_of(CUBEMM_F32, CUBEMM_NO_TYPE, 0, 0), planar = coding_of(CUBEMM_I8, CUBEMM_F32, 1, 64);
+    const coding q4_0 = coding_of(CUBEMM_Q4_0, CUBEMM_NO_TYPE, 0, 0),
+                 q8_0 = coding_of(CUBEMM_Q8_0, CUBEMM_NO_TYPE, 0, 0);
+    emit(to, (decoding_case){
+                 .name = "no-k", .m = 3, .n = 5, .lhs = planar, .rhs = planar, .beta = 2, .bias_type = CUBEMM_F16});
+    emit(to, (decoding_case){
+                 .name = "no-alpha", .m = 3, .n = 5, .k = 32, .lhs = plain, .rhs = q4_0, .scaled = true, .beta = 2});
+    emit(to, (decoding_case){.name = "partial-group", .m = 1, .n = 9, .k = 1376, .lhs = plain, .rhs = planar});
+    emit(to,
+         (decoding_case){.name = "extremes", .m = 2, .n = 3, .k = 32, .lhs = q8_0, .rhs = q8_0, .data = CODED_EXTREME});
+    emit(to, (decoding_case){
+                 .name = "invariant", .m = 2, .n = 9, .k = 576, .lhs = plain, .rhs = q4_0, .batch_invariant = true});
+}
+
+/* More than a block of every kernel along each axis in turn, on several threads. */
+static void visit_large(const visitor *to) {
+    static const int64_t shapes[][3] = {{290, 70, 544}, {35, 417, 288}, {3, 7, 17184}, {1, 417, 1056}, {150, 136, 256}};
+    for (int i = 0; i < COUNT(shapes) * 6; i++) {
+        static const cubemm_type types[] = {CUBEMM_Q4_0, CUBEMM_Q8_0, CUBEMM_Q4_K, CUBEMM_I4, CUBEMM_I8, CUBEMM_E4M3};
+        decoding_case test = {
+            .name = "large", .m = shapes[i / 6][0], .n = shapes[i / 6][1], .k = shapes[i / 6][2], .threads = 3};
+        test.lhs = coding_of(floats[(i + i / 6) % 3], CUBEMM_NO_TYPE, 0, 0);
+        test.rhs = coding_of(types[i % 6], CUBEMM_F32, 1, 0);
+        test.rhs.data.column_major = i % 12 == 3 || i == 8;
+        test.precision = i % 6 < 3 ? CUBEMM_PRECISION_INT8 : CUBEMM_PRECISION_FULL;
+        test.data = i % 6 < 3 ? CODED_BYTES : CODED_EXACT;
+        emit(to, test);
+    }
+}
+
+void visit_decoding_cases(level wanted, decoding_visitor *visit, const void *context) {
+    const visitor to = {wanted, visit, context};
+    if (wanted == LEVEL_HUGE) return;
+    visit_layers(&to);
+    visit_awkward(&to);
+    visit_scales(&to);
+    visit_fp8(&to);
+    visit_deep(&to);
+    visit_bytes(&to);
+    visit_cubek(&to);
+    visit_folding(&to);
+    visit_edges(&to);
+    if (wanted == LEVEL_FULL) visit_large(&to);
+}

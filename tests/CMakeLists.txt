@@ -54,6 +54,7 @@ foreach(build gcc clang c++ fast-math tcc no-avx2 thread-sanitizer symbols decla
 endforeach()
 cubemm_test(example-quickstart ${CMAKE_CURRENT_SOURCE_DIR}/check-example quickstart.c)
 cubemm_test(example-attention ${CMAKE_CURRENT_SOURCE_DIR}/check-example attention.c)
+cubemm_test(example-quantised ${CMAKE_CURRENT_SOURCE_DIR}/check-example quantised_linear.c)
 
 include(emulator/emulator.cmake)
 

@@ -13,3 +13,6 @@ if(TARGET cubemm_cuda)
         target_link_libraries(bench-cuda PRIVATE bench_shared cubemm_cuda CUDA::cublasLt)
     endif()
 endif()
+
+add_executable(bench-quantised common.c quantised/ggml.c quantised/main.c)
+target_link_libraries(bench-quantised PRIVATE cubemm_cpu m ${CMAKE_DL_LIBS})

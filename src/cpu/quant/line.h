@@ -1,7 +1,7 @@
 /* Decoding one line of an operand to f32, in plain C. */
 
-/* A group shares a scale in most formats, and fills a 32-byte vector with codes. A chunk is a vector of groups. */
-enum { CUBEMMI_GROUP = 32, CUBEMMI_CHUNK_GROUPS = 8, CUBEMMI_CHUNK = CUBEMMI_GROUP * CUBEMMI_CHUNK_GROUPS };
+/* A group's codes fill a 32-byte vector, and so do the scales of a chunk's groups. */
+enum { CUBEMMI_CHUNK_GROUPS = 8, CUBEMMI_CHUNK = CUBEMMI_GROUP * CUBEMMI_CHUNK_GROUPS };
 
 typedef struct cubemmi_line {
     const uint8_t *data, *scales;

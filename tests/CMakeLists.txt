@@ -68,4 +68,6 @@ else()
     cubemm_test(conformance-cuda sh -c "echo 'CUDA is turned off, or there is no nvcc' && exit 77")
 endif()
 
+cubemm_test(hip-declarations ${CMAKE_CURRENT_SOURCE_DIR}/hip/check-builds declarations)
+
 add_subdirectory(bench)

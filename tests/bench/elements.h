@@ -11,6 +11,14 @@
 #define F32_FROM_BF16(bits) __bfloat162float(__ushort_as_bfloat16(bits))
 #define F16_FROM_F32(value) __half_as_ushort(__float2half_rn(value))
 #define BF16_FROM_F32(value) __bfloat16_as_ushort(__float2bfloat16_rn(value))
+#elif defined(__HIP__)
+#include <hip/hip_runtime.h>
+#include <hip/hip_bfloat16.h>
+#define ELEMENT_FUNCTION static __device__ inline
+#define F32_FROM_F16(bits) (float)__builtin_bit_cast(_Float16, (uint16_t)(bits))
+#define F32_FROM_BF16(bits) __builtin_bit_cast(float, (uint32_t)(bits) << 16)
+#define F16_FROM_F32(value) __builtin_bit_cast(uint16_t, (_Float16)(value))
+#define BF16_FROM_F32(value) hip_bfloat16(value).data
 #else
 #define ELEMENT_FUNCTION static inline
 #define F32_FROM_F16 cubemm_f32_from_f16

@@ -1,6 +1,5 @@
-/* The CUDA back end. A run is a graph, so that the host's speed plays no part unless it is what is measured. */
+/* The CUDA or HIP back end. A run is a graph, so that the host's speed plays no part unless that is measured. */
 #define _POSIX_C_SOURCE 200809L
-#include "cubemm_cuda.h"
 #include "device.h"
 #include <signal.h>
 #include <stdio.h>
@@ -12,7 +11,7 @@ enum { WORKSPACE_BYTES = 256 << 20, TINY_WORKSPACE_BYTES = 8 << 20 };
 
 const bench_catalogue *const backend_catalogue = &gpu_catalogue;
 
-cudaStream_t bench_stream;
+GPU(Stream_t) bench_stream;
 void *bench_workspace;
 
 static size_t workspace_size;
@@ -23,8 +22,8 @@ size_t workspace_bytes(const bench_work *work) {
     return work->shape.traits & TRAIT_NO_WORKSPACE ? 0 : workspace_size;
 }
 
-void require_cuda(cudaError_t status, const char *call) {
-    if (status != cudaSuccess) die("FAILED %s: %s, from %s", suspect, cudaGetErrorString(status), call);
+void require_gpu(GPU(Error_t) status, const char *call) {
+    if (status != GPU(Success)) die("FAILED %s: %s, from %s", suspect, GPU(GetErrorString)(status), call);
 }
 
 static void give_up(int signal_number) {
@@ -40,12 +39,23 @@ static void watch(const bench_run *run) {
     alarm(timeout);
 }
 
-bench_machine backend_open(const bench_settings *settings) {
-    struct cudaDeviceProp device;
+static void describe(char *text, size_t size, const gpu_properties *device) {
     int runtime = 0;
-    REQUIRE_CUDA(cudaGetDeviceProperties(&device, 0));
-    REQUIRE_CUDA(cudaRuntimeGetVersion(&runtime));
-    REQUIRE_CUDA(cudaStreamCreateWithFlags(&bench_stream, cudaStreamNonBlocking));
+    REQUIRE_GPU(GPU(RuntimeGetVersion)(&runtime));
+#if defined(TEST_HIP)
+    append(text, size, "%s, %s, HIP %d.%d", device->name, device->gcnArchName, runtime / 10000000,
+           runtime / 100000 % 100);
+#else
+    append(text, size, "%s, sm_%d%d, CUDA %d.%d", device->name, device->major, device->minor, runtime / 1000,
+           runtime % 1000 / 10);
+#endif
+    append(text, size, ", %d multiprocessors, %d MiB of L2", device->multiProcessorCount, device->l2CacheSize >> 20);
+}
+
+bench_machine backend_open(const bench_settings *settings) {
+    gpu_properties device;
+    REQUIRE_GPU(GPU(GetDeviceProperties)(&device, 0));
+    REQUIRE_GPU(GPU(StreamCreateWithFlags)(&bench_stream, GPU(StreamNonBlocking)));
     workspace_size = settings->tiny ? TINY_WORKSPACE_BYTES : WORKSPACE_BYTES;
     bench_workspace = backend_allocate(workspace_size);
     timeout = settings->timeout;
@@ -53,28 +63,26 @@ bench_machine backend_open(const bench_settings *settings) {
 
     bench_machine machine = {.cache_bytes = (size_t)device.l2CacheSize,
                              .multiprocessors = device.multiProcessorCount,
-                             .kernel = cubemm_cuda_kernel,
+                             .kernel = GPU_LIBRARY(kernel),
                              .max_launches = 256, /* longer graphs take longer to build than to run */
                              .startup_seconds = 2e-3,
                              .quantile = 0.5,
                              .rate_unit = 1e12,
                              .rate_name = "TFLOP/s"};
-    append(machine.description, sizeof machine.description, "%s, sm_%d%d, %d multiprocessors, %d MiB of L2, CUDA %d.%d",
-           device.name, device.major, device.minor, device.multiProcessorCount, device.l2CacheSize >> 20,
-           runtime / 1000, runtime % 1000 / 10);
-    if ((!settings->peers || has_word(settings->peers, "cublaslt")) &&
-        open_cublaslt(machine.description, sizeof machine.description))
-        machine.peer_names[machine.peers++] = "cublaslt";
+    describe(machine.description, sizeof machine.description, &device);
+    if ((!settings->peers || has_word(settings->peers, peer_name)) &&
+        open_peer(machine.description, sizeof machine.description))
+        machine.peer_names[machine.peers++] = peer_name;
     return machine;
 }
 
 char *backend_allocate(size_t bytes) {
     void *memory = NULL;
-    REQUIRE_CUDA(cudaMalloc(&memory, bytes));
+    REQUIRE_GPU(GPU(Malloc)(&memory, bytes));
     return memory;
 }
 
-static bench_call cuda_call(const bench_work *work, cubemm_error *error) {
+static bench_call gpu_call(const bench_work *work, cubemm_error *error) {
     bench_call call = call_of(work);
     call.options.stream = bench_stream;
     call.options.workspace_size = workspace_bytes(work);
@@ -85,25 +93,25 @@ static bench_call cuda_call(const bench_work *work, cubemm_error *error) {
 
 cubemm_status backend_plan(cubemm_plan *plan, const bench_work *work, const cubemm_kernel *kernel,
                            const cubemm_schedule *schedule, cubemm_error *error) {
-    bench_call call = cuda_call(work, error);
+    bench_call call = gpu_call(work, error);
     call.options.kernel = kernel;
     call.options.schedule = schedule;
-    return cubemm_cuda_plan_gemm(plan, 1, call.lhs, call.rhs, call.beta, call.out, &call.options);
+    return GPU_LIBRARY(plan_gemm)(plan, 1, call.lhs, call.rhs, call.beta, call.out, &call.options);
 }
 
 static void launch_all(bench_run *run) {
     const bench_contender *const contender = run->contender;
     const bool one_call = run->work->shape.traits & TRAIT_ONE_CALL && !contender->plan.forced;
-    bench_call call = cuda_call(run->work, &run->error);
+    bench_call call = gpu_call(run->work, &run->error);
     for (int64_t launch = 0; launch < run->launches && !run->error.message[0]; launch++) {
         const bench_pointers data = launch_pointers(run->work, launch);
         aim_call(&call, data);
         if (contender->peer != NO_PEER)
-            launch_cublaslt(contender->variant, data, &run->error);
+            launch_peer(contender->variant, data, &run->error);
         else if (one_call)
-            cubemm_cuda_gemm(1, call.lhs, call.rhs, call.beta, call.out, &call.options);
+            GPU_LIBRARY(gemm)(1, call.lhs, call.rhs, call.beta, call.out, &call.options);
         else
-            cubemm_cuda_run(&contender->plan, data.lhs, data.rhs, data.out, &call.options);
+            GPU_LIBRARY(run)(&contender->plan, data.lhs, data.rhs, data.out, &call.options);
     }
 }
 
@@ -113,25 +121,28 @@ static bool is_timed_on_host(const bench_run *run) {
 
 void backend_record(bench_run *run) {
     if (is_timed_on_host(run)) return;
-    cudaGraph_t graph = NULL;
-    cudaGraphExec_t executable = NULL;
-    REQUIRE_CUDA(cudaStreamBeginCapture(bench_stream, cudaStreamCaptureModeRelaxed));
+    GPU(Graph_t) graph = NULL;
+    GPU(GraphExec_t) executable = NULL;
+    REQUIRE_GPU(GPU(StreamBeginCapture)(bench_stream, GPU(StreamCaptureModeRelaxed)));
     launch_all(run);
-    cudaError_t status = cudaStreamEndCapture(bench_stream, &graph);
-    if (status == cudaSuccess && !run->error.message[0]) status = cudaGraphInstantiateWithFlags(&executable, graph, 0);
-    if (status != cudaSuccess)
-        append(run->error.message, sizeof run->error.message, " (no graph: %s)", cudaGetErrorString(status));
-    if (graph) REQUIRE_CUDA(cudaGraphDestroy(graph));
+    GPU(Error_t) status = GPU(StreamEndCapture)(bench_stream, &graph);
+    if (status == GPU(Success) && !run->error.message[0])
+        status = GPU(GraphInstantiateWithFlags)(&executable, graph, 0);
+    if (status != GPU(Success))
+        append(run->error.message, sizeof run->error.message, " (no graph: %s)", GPU(GetErrorString)(status));
+    if (graph) REQUIRE_GPU(GPU(GraphDestroy)(graph));
     if (run->error.message[0]) {
-        (void)cudaGetLastError(); /* it is the run's now */
+        (void)GPU(GetLastError)(); /* it is the run's now */
         return;
     }
-    REQUIRE_CUDA(cudaGraphUpload(executable, bench_stream));
+#if !defined(TEST_HIP) || HIP_VERSION_MAJOR >= 6
+    REQUIRE_GPU(GPU(GraphUpload)(executable, bench_stream));
+#endif
     run->recording = executable;
 }
 
 void backend_discard(bench_run *run) {
-    if (run->recording) REQUIRE_CUDA(cudaGraphExecDestroy(run->recording));
+    if (run->recording) REQUIRE_GPU(GPU(GraphExecDestroy)(run->recording));
     run->recording = NULL;
 }
 
@@ -142,28 +153,28 @@ static void time_on_host(bench_run *const *runs, int count, double *seconds) {
         const double start = clock_seconds();
         launch_all(runs[i]);
         seconds[i] = clock_seconds() - start;
-        REQUIRE_CUDA(cudaStreamSynchronize(bench_stream));
+        REQUIRE_GPU(GPU(StreamSynchronize)(bench_stream));
     }
-    (void)cudaGetLastError(); /* a failed launch is in its run's error */
+    (void)GPU(GetLastError)(); /* a failed launch is in its run's error */
 }
 
 /* The host keeps a few runs ahead, so the device never idles between two events, nor cools down between two runs. */
 static void time_on_device(bench_run *const *runs, int count, double *seconds) {
     enum { LEAD = 4, RING = LEAD + 2 };
-    static cudaEvent_t events[RING];
+    static GPU(Event_t) events[RING];
     for (int i = 0; i < RING; i++)
-        if (!events[i]) REQUIRE_CUDA(cudaEventCreate(&events[i]));
+        if (!events[i]) REQUIRE_GPU(GPU(EventCreate)(&events[i]));
     int queued = 0;
     for (int done = 0; done < count; done++) {
         watch(runs[done]);
-        if (done == 0) REQUIRE_CUDA(cudaEventRecord(events[0], bench_stream));
+        if (done == 0) REQUIRE_GPU(GPU(EventRecord)(events[0], bench_stream));
         for (; queued < count && queued <= done + LEAD; queued++) {
-            REQUIRE_CUDA(cudaGraphLaunch(runs[queued]->recording, bench_stream));
-            REQUIRE_CUDA(cudaEventRecord(events[(queued + 1) % RING], bench_stream));
+            REQUIRE_GPU(GPU(GraphLaunch)(runs[queued]->recording, bench_stream));
+            REQUIRE_GPU(GPU(EventRecord)(events[(queued + 1) % RING], bench_stream));
         }
         float milliseconds = 0;
-        REQUIRE_CUDA(cudaEventSynchronize(events[(done + 1) % RING]));
-        REQUIRE_CUDA(cudaEventElapsedTime(&milliseconds, events[done % RING], events[(done + 1) % RING]));
+        REQUIRE_GPU(GPU(EventSynchronize)(events[(done + 1) % RING]));
+        REQUIRE_GPU(GPU(EventElapsedTime)(&milliseconds, events[done % RING], events[(done + 1) % RING]));
         seconds[done] = 1e-3 * milliseconds;
     }
 }

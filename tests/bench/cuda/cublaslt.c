@@ -20,6 +20,8 @@ typedef struct bench_arithmetic {
     bench_scalar one;
 } bench_arithmetic;
 
+const char peer_name[] = "cublaslt";
+
 static cublasLtHandle_t handle;
 
 static struct {
@@ -34,7 +36,7 @@ static void require_cublas(cublasStatus_t status, const char *call) {
     if (status != CUBLAS_STATUS_SUCCESS) die("%s, from %s", cublasLtGetStatusName(status), call);
 }
 
-bool open_cublaslt(char *description, size_t size) {
+bool open_peer(char *description, size_t size) {
     const size_t version = cublasLtGetVersion();
     const cublasStatus_t status = cublasLtCreate(&handle);
     append(description, size, "\nPeer: cuBLASLt %zu.%zu.%zu", version / 10000, version / 100 % 100, version % 100);
@@ -105,7 +107,7 @@ static cublasLtMatmulPreference_t create_preference(const bench_work *work) {
     return preference;
 }
 
-void launch_cublaslt(int variant, bench_pointers data, cubemm_error *error) {
+void launch_peer(int variant, bench_pointers data, cubemm_error *error) {
     const cublasStatus_t status =
         cublasLtMatmul(handle, prepared.operation, &prepared.alpha, data.rhs, prepared.a, data.lhs, prepared.b,
                        &prepared.beta, data.out, prepared.d, data.out, prepared.d, &prepared.algorithms[variant],
@@ -138,10 +140,10 @@ int backend_prepare_peer(int peer, const bench_work *work) {
         /* A first launch loads the kernel, which is best done outside a capture, and shows that it can run. */
         cubemm_error error = {""};
         prepared.algorithms[variants] = offers[i].algo;
-        launch_cublaslt(variants, launch_pointers(work, 0), &error);
+        launch_peer(variants, launch_pointers(work, 0), &error);
         variants += !error.message[0];
     }
-    REQUIRE_CUDA(cudaStreamSynchronize(bench_stream));
+    REQUIRE_GPU(cudaStreamSynchronize(bench_stream));
     if (!variants) {
         const bench_shape_words words = shape_words(&work->shape);
         fprintf(stderr, "cuBLASLt cannot do %s: %d offers, %s\n", words.whole, offered, cublasLtGetStatusName(status));

@@ -2,6 +2,12 @@
 #include "../elements.h"
 #include "device.h"
 
+#if defined(TEST_HIP)
+#define EXCHANGE(value, distance) __shfl_xor(value, distance)
+#else
+#define EXCHANGE(value, distance) __shfl_xor_sync(~0U, value, distance)
+#endif
+
 enum { BLOCK_THREADS = 256, WARP_THREADS = 32, FILL_BLOCKS = 4096 };
 
 static __device__ bench_reference device_references[MAX_SAMPLES];
@@ -20,8 +26,8 @@ static __global__ void reference_kernel(bench_work work) {
     if (sample >= work.samples) return;
     bench_reference reference = reference_part(&work, sample, lane, WARP_THREADS);
     for (int distance = WARP_THREADS / 2; distance; distance /= 2) {
-        reference.product += __shfl_xor_sync(~0U, reference.product, distance);
-        reference.squares += __shfl_xor_sync(~0U, reference.squares, distance);
+        reference.product += EXCHANGE(reference.product, distance);
+        reference.squares += EXCHANGE(reference.squares, distance);
     }
     if (lane == 0) device_references[sample] = reference;
 }
@@ -35,19 +41,19 @@ static unsigned blocks_for(int64_t threads) {
 }
 
 static void fetch(void *host, const void *symbol, size_t bytes) {
-    REQUIRE_CUDA(cudaGetLastError());
-    REQUIRE_CUDA(cudaMemcpyFromSymbolAsync(host, symbol, bytes, 0, cudaMemcpyDeviceToHost, bench_stream));
-    REQUIRE_CUDA(cudaStreamSynchronize(bench_stream));
+    REQUIRE_GPU(GPU(GetLastError)());
+    REQUIRE_GPU(GPU(MemcpyFromSymbolAsync)(host, symbol, bytes, 0, GPU(MemcpyDeviceToHost), bench_stream));
+    REQUIRE_GPU(GPU(StreamSynchronize)(bench_stream));
 }
 
 void backend_fill(void *data, cubemm_type type, int64_t count, uint64_t seed) {
     const unsigned blocks = blocks_for(smaller(count, FILL_BLOCKS * BLOCK_THREADS));
     fill_kernel<<<blocks, BLOCK_THREADS, 0, bench_stream>>>(data, type, count, seed);
-    REQUIRE_CUDA(cudaGetLastError());
+    REQUIRE_GPU(GPU(GetLastError)());
 }
 
 void backend_set_bytes(void *data, uint8_t value, size_t count) {
-    REQUIRE_CUDA(cudaMemsetAsync(data, value, count, bench_stream));
+    REQUIRE_GPU(GPU(MemsetAsync)(data, value, count, bench_stream));
 }
 
 void backend_compute_references(const bench_work *work, bench_reference *references) {

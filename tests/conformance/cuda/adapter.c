@@ -1,38 +1,38 @@
 #include "../backend.h"
-#include "cubemm_cuda.h"
-#include <cuda_runtime_api.h>
+#include "tests/vendor.h"
 
 static int open_device(void) {
     /* The driver carves small allocations out of a block that it would unmap after every case, but for this one. */
     static void *anchor;
     int devices = 0, multiprocessors = 0;
-    if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0 || cudaMalloc(&anchor, 1) != cudaSuccess) return 0;
-    return cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0) ? 0 : multiprocessors;
+    if (GPU(GetDeviceCount)(&devices) != GPU(Success) || devices == 0 || GPU(Malloc)(&anchor, 1) != GPU(Success))
+        return 0;
+    return GPU(DeviceGetAttribute)(&multiprocessors, GPU_MULTIPROCESSOR_COUNT, 0) ? 0 : multiprocessors;
 }
 
 static void *allocate(size_t bytes, bool at_end) {
     void *memory = NULL;
     (void)at_end;
-    return cudaMalloc(&memory, bytes) == cudaSuccess ? memory : NULL;
+    return GPU(Malloc)(&memory, bytes) == GPU(Success) ? memory : NULL;
 }
 
 static void release(void *memory, size_t bytes) {
     (void)bytes;
-    (void)cudaFree(memory);
+    (void)GPU(Free)(memory);
 }
 
 static const char *copy(void *to, const void *from, size_t bytes) {
-    const cudaError_t error = cudaMemcpy(to, from, bytes, cudaMemcpyDefault);
-    return error == cudaSuccess ? NULL : cudaGetErrorString(error);
+    const GPU(Error_t) error = GPU(Memcpy)(to, from, bytes, GPU(MemcpyDefault));
+    return error == GPU(Success) ? NULL : GPU(GetErrorString)(error);
 }
 
 const backend_interface backend = {.open = open_device,
                                    .allocate = allocate,
                                    .release = release,
                                    .copy = copy,
-                                   .kernel_count = cubemm_cuda_kernel_count,
-                                   .kernel = cubemm_cuda_kernel,
-                                   .matmul = cubemm_cuda_matmul,
-                                   .gemm = cubemm_cuda_gemm,
-                                   .plan = cubemm_cuda_plan_gemm,
-                                   .run = cubemm_cuda_run};
+                                   .kernel_count = GPU_LIBRARY(kernel_count),
+                                   .kernel = GPU_LIBRARY(kernel),
+                                   .matmul = GPU_LIBRARY(matmul),
+                                   .gemm = GPU_LIBRARY(gemm),
+                                   .plan = GPU_LIBRARY(plan_gemm),
+                                   .run = GPU_LIBRARY(run)};

@@ -1,15 +1,14 @@
 #define _POSIX_C_SOURCE 200809L /* for nanosleep */
 #include "../contract.h"
 #include "../report.h"
-#include "cubemm_cuda.h"
-#include <cuda_runtime_api.h>
+#include "tests/vendor.h"
 #include <string.h>
 #include <time.h>
 
 enum { KINDS = 5 };
 
-static bool succeeds(cudaError_t error) {
-    return expect(error == cudaSuccess, "CUDA says: %s", cudaGetErrorString(error));
+static bool succeeds(GPU(Error_t) error) {
+    return expect(error == GPU(Success), GPU_VENDOR " says: %s", GPU(GetErrorString)(error));
 }
 
 /* Calls that take different ways through launching: plain, split, repacked, without tensor cores, and with no k. */
@@ -30,10 +29,10 @@ static void load_unplanned(job *work, const test_case *test) {
 }
 
 /* Memory copies from pageable memory may still be in flight, and this stream does not wait for them. */
-static cudaStream_t new_stream(void) {
-    cudaStream_t stream = NULL;
-    succeeds(cudaDeviceSynchronize());
-    succeeds(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+static GPU(Stream_t) new_stream(void) {
+    GPU(Stream_t) stream = NULL;
+    succeeds(GPU(DeviceSynchronize)());
+    succeeds(GPU(StreamCreateWithFlags)(&stream, GPU(StreamNonBlocking)));
     return stream;
 }
 
@@ -41,34 +40,46 @@ static cudaStream_t new_stream(void) {
 static void graph_from_first_call(void) {
     for (int kind = 0; kind < KINDS; kind++) {
         const test_case test = case_of_kind(kind);
-        cudaGraph_t graph = NULL;
-        cudaGraphExec_t launchable = NULL;
+        GPU(Graph_t) graph = NULL;
+        GPU(GraphExec_t) launchable = NULL;
         job work;
         load_unplanned(&work, &test);
-        cudaStream_t stream = work.call.options.stream = new_stream();
-        succeeds(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+        GPU(Stream_t) stream = work.call.options.stream = new_stream();
+        succeeds(GPU(StreamBeginCapture)(stream, GPU(StreamCaptureModeGlobal)));
         const cubemm_status status = job_call(&work);
-        if (succeeds(cudaStreamEndCapture(stream, &graph)) && succeeds(cudaGraphInstantiate(&launchable, graph, 0))) {
+        if (succeeds(GPU(StreamEndCapture)(stream, &graph)) &&
+            succeeds(GPU(GraphInstantiateWithFlags)(&launchable, graph, 0))) {
             for (int launch = 0; launch < 2; launch++) {
-                succeeds(cudaGraphLaunch(launchable, stream));
-                succeeds(cudaStreamSynchronize(stream));
+                succeeds(GPU(GraphLaunch)(launchable, stream));
+                succeeds(GPU(StreamSynchronize)(stream));
                 job_check(&work, status);
                 job_fill(&work);
-                succeeds(cudaDeviceSynchronize());
+                succeeds(GPU(DeviceSynchronize)());
             }
-            succeeds(cudaGraphExecDestroy(launchable));
-            succeeds(cudaGraphDestroy(graph));
+            succeeds(GPU(GraphExecDestroy)(launchable));
+            succeeds(GPU(GraphDestroy)(graph));
         }
-        succeeds(cudaStreamDestroy(stream));
+        succeeds(GPU(StreamDestroy)(stream));
         job_release(&work);
     }
 }
 
-static void CUDART_CB hold_up_stream(void *unused) {
+static void hold_up_stream(void *unused) {
     const struct timespec pause = {0, 20000000};
     (void)unused;
     nanosleep(&pause, NULL);
 }
+
+#if defined(TEST_HIP) && HIP_VERSION_MAJOR < 6
+/* HIP 5.2 declares hipLaunchHostFunc, but its library lacks it. */
+static void call_back(hipStream_t stream, hipError_t status, void *unused) {
+    (void)stream, (void)status;
+    hold_up_stream(unused);
+}
+#define HOLD_UP(stream) hipStreamAddCallback(stream, call_back, NULL, 0)
+#else
+#define HOLD_UP(stream) GPU(LaunchHostFunc)(stream, hold_up_stream, NULL)
+#endif
 
 /* lhs is NaN until the stream gets to a late copy, so work on any other stream reads NaN. */
 static void given_stream(void) {
@@ -78,32 +89,39 @@ static void given_stream(void) {
         job_start(&work, &test);
         const operand *const lhs = &work.data.lhs;
         void *const saved = backend.allocate(lhs->bytes, true);
-        succeeds(cudaMemcpy(saved, lhs->memory, lhs->bytes, cudaMemcpyDeviceToDevice));
-        succeeds(cudaMemset(lhs->memory, POISON, lhs->bytes));
-        cudaStream_t stream = work.call.options.stream = new_stream();
-        succeeds(cudaLaunchHostFunc(stream, hold_up_stream, NULL));
-        succeeds(cudaMemcpyAsync(lhs->memory, saved, lhs->bytes, cudaMemcpyDeviceToDevice, stream));
+        succeeds(GPU(Memcpy)(saved, lhs->memory, lhs->bytes, GPU(MemcpyDeviceToDevice)));
+        succeeds(GPU(Memset)(lhs->memory, POISON, lhs->bytes));
+        GPU(Stream_t) stream = work.call.options.stream = new_stream();
+        succeeds(HOLD_UP(stream));
+        succeeds(GPU(MemcpyAsync)(lhs->memory, saved, lhs->bytes, GPU(MemcpyDeviceToDevice), stream));
         const cubemm_status status = job_call(&work);
-        succeeds(cudaStreamSynchronize(stream));
+        succeeds(GPU(StreamSynchronize)(stream));
         job_check(&work, status);
-        succeeds(cudaStreamDestroy(stream));
+        succeeds(GPU(StreamDestroy)(stream));
         backend.release(saved, lhs->bytes);
         job_release(&work);
     }
 }
+
+/* Before HIP 7, any call that succeeds clears the last error. */
+#if defined(TEST_HIP) && HIP_VERSION_MAJOR < 7
+#define ERROR_AFTER_A_CALL(pending) hipSuccess
+#else
+#define ERROR_AFTER_A_CALL(pending) (pending)
+#endif
 
 static void pending_error(void) {
     for (int kind = 0; kind < KINDS; kind++) {
         const test_case test = case_of_kind(kind);
         job work;
         load_unplanned(&work, &test);
-        const cudaError_t pending = cudaSetDevice(1 << 20);
+        const GPU(Error_t) pending = GPU(SetDevice)(1 << 20);
         const cubemm_status status = job_call(&work);
-        const cudaError_t left = cudaGetLastError();
-        expect(pending != cudaSuccess && left == pending, "%s became %s", cudaGetErrorName(pending),
-               cudaGetErrorName(left));
+        const GPU(Error_t) left = GPU(GetLastError)();
+        expect(pending != GPU(Success) && left == ERROR_AFTER_A_CALL(pending), "%s became %s",
+               GPU(GetErrorName)(pending), GPU(GetErrorName)(left));
         job_check(&work, status);
-        expect(job_call(&work) == CUBEMM_OK && cudaGetLastError() == cudaSuccess, "a good call left an error");
+        expect(job_call(&work) == CUBEMM_OK && GPU(GetLastError)() == GPU(Success), "a good call left an error");
         job_release(&work);
     }
 }
@@ -111,7 +129,7 @@ static void pending_error(void) {
 /* Kernels need their shared-memory limit raised on each device, and a plan may be run on another than its own. */
 static void two_devices(void) {
     int count = 0;
-    if (cudaGetDeviceCount(&count) != cudaSuccess || count < 2) {
+    if (GPU(GetDeviceCount)(&count) != GPU(Success) || count < 2) {
         report_skip("there is one device");
         return;
     }
@@ -122,13 +140,13 @@ static void two_devices(void) {
         for (int step = 0; step < 3; step++) {
             int current = -1;
             job work;
-            succeeds(cudaSetDevice(step % 2));
+            succeeds(GPU(SetDevice)(step % 2));
             job_start(&work, &test);
             const cubemm_plan own = work.plan;
             expect(own.device == step % 2, "a plan made on device %d is for device %d", step % 2, own.device);
             if (step) work.plan = previous;
             job_check(&work, job_call(&work));
-            expect(cudaGetDevice(&current) == cudaSuccess && current == step % 2, "the call changed the device");
+            expect(GPU(GetDevice)(&current) == GPU(Success) && current == step % 2, "the call changed the device");
             previous = own;
             job_release(&work);
         }
@@ -142,13 +160,14 @@ static void plan_of_other_backend(void) {
     job_start(&work, &test);
     const call *const c = &work.call;
     expect(cubemm_plan_gemm(&cpu_plan, 1, c->lhs, c->rhs, 0, c->out, NULL) == CUBEMM_OK, "the CPU cannot plan it");
-    expect(cubemm_cuda_run(&cpu_plan, c->lhs.data, c->rhs.data, c->out.data, NULL) == CUBEMM_INVALID_ARGUMENT,
+    expect(GPU_LIBRARY(run)(&cpu_plan, c->lhs.data, c->rhs.data, c->out.data, NULL) == CUBEMM_INVALID_ARGUMENT,
            "the GPU ran the CPU's plan");
     expect(cubemm_run(&work.plan, c->lhs.data, c->rhs.data, c->out.data, NULL) == CUBEMM_INVALID_ARGUMENT,
            "the CPU ran the GPU's plan");
     job_release(&work);
 }
 
+#if !defined(TEST_HIP)
 /* Only a build for sm_90a has Hopper's fastest kernels. Any other must do without them there, and say so. */
 static void hopper_advice(void) {
     test_case test = plain_case(CUBEMM_BF16, 4096, 4096, 4096);
@@ -164,6 +183,7 @@ static void hopper_advice(void) {
            work.plan.kernel->name);
     expect((major == 9 && !has_wgmma) == (strstr(advice, "90a") != NULL), "the advice is \"%s\"", advice);
 }
+#endif
 
 /* The first two go to different processes when there are parts, and then each sees the library's first call. */
 const scenario backend_scenarios[] = {{"graph-from-first-call", graph_from_first_call},
@@ -171,5 +191,7 @@ const scenario backend_scenarios[] = {{"graph-from-first-call", graph_from_first
                                       {"given-stream", given_stream},
                                       {"two-devices", two_devices},
                                       {"plan-of-other-backend", plan_of_other_backend},
+#if !defined(TEST_HIP)
                                       {"hopper-advice", hopper_advice},
+#endif
                                       {NULL, NULL}};

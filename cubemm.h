@@ -9218,14 +9218,14 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
 
 /* A slab is a part of rhs that is packed ahead of its use: by all the workers together, or once for many calls. */
 
-typedef struct cubemmi_span {
+typedef struct cubemmi_interval {
     int64_t first, end;
-} cubemmi_span;
+} cubemmi_interval;
 
 /* For each block of K in turn, it holds the panels of all its columns. Its spans start at a tile and at a block. */
 typedef struct cubemmi_slab {
     char *panels;
-    cubemmi_span cols, depth;
+    cubemmi_interval cols, depth;
 } cubemmi_slab;
 
 static inline int64_t cubemmi_panels_across(const cubemmi_walk *walk, int64_t cols) {
@@ -9243,7 +9243,7 @@ static inline char *cubemmi_find_panel(const cubemmi_walk *walk, const cubemmi_s
 
 /* Packs some of a slab's panels, counted in the order in which they lie. */
 static void cubemmi_fill_slab(const cubemmi_walk *walk, const cubemmi_slab *slab, const cubemmi_matrix *rhs,
-                              cubemmi_span panels) {
+                              cubemmi_interval panels) {
     const int tile_n = walk->kernel->kernel.blueprint.tiling.tile.n;
     const int64_t across = cubemmi_panels_across(walk, slab->cols.end - slab->cols.first);
     for (int64_t panel = panels.first; panel < panels.end;) {
@@ -9376,10 +9376,10 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
 }
 
 /* Adds the slab's part of K to these rows and columns. */
-static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices *matrices, cubemmi_span rows,
-                                 cubemmi_span cols) {
+static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices *matrices, cubemmi_interval rows,
+                                 cubemmi_interval cols) {
     const cubemmi_walk *const walk = worker->walk;
-    const cubemmi_span depth = worker->slab.depth;
+    const cubemmi_interval depth = worker->slab.depth;
     for (int64_t col = cols.first; col < cols.end; col += walk->block.n) {
         for (int64_t row = rows.first; row < rows.end; row += walk->band) {
             cubemmi_matrices band;
@@ -9477,14 +9477,15 @@ static inline int64_t cubemmi_count_jobs(const cubemmi_job_grid *grid) {
 }
 
 /* One of `parts` shares of a count, which differ by at most 1 and have the longer ones spread among them. */
-static inline cubemmi_span cubemmi_share_of(int64_t count, int64_t parts, int64_t index) {
+static inline cubemmi_interval cubemmi_share_of(int64_t count, int64_t parts, int64_t index) {
     const int64_t each = count / parts, rest = count % parts;
-    const cubemmi_span share = {index * each + index * rest / parts, (index + 1) * each + (index + 1) * rest / parts};
+    const cubemmi_interval share = {index * each + index * rest / parts,
+                                    (index + 1) * each + (index + 1) * rest / parts};
     return share;
 }
 
-static inline cubemmi_span cubemmi_span_of(const cubemmi_cut *cut, int64_t index) {
-    cubemmi_span span = cubemmi_share_of(cubemmi_ceil_div(cut->extent, cut->grain), cut->spans, index);
+static inline cubemmi_interval cubemmi_interval_of(const cubemmi_cut *cut, int64_t index) {
+    cubemmi_interval span = cubemmi_share_of(cubemmi_ceil_div(cut->extent, cut->grain), cut->spans, index);
     span.first *= cut->grain;
     span.end = cubemmi_min64(span.end * cut->grain, cut->extent);
     return span;
@@ -9741,14 +9742,14 @@ static void cubemmi_pack_shared(const cubemmi_call *call, int64_t job, int64_t j
             cubemmi_count_panels(walk, slab.cols.end - slab.cols.first, slab.depth.end - slab.depth.first);
         cubemmi_fill_slab(walk, &slab, &matrices.rhs, cubemmi_share_of(panels, jobs, job));
     }
-    const cubemmi_span rows = cubemmi_share_of(walk->m, jobs, job);
+    const cubemmi_interval rows = cubemmi_share_of(walk->m, jobs, job);
     if (labor->lhs_bytes && call->phase == 0 && rows.first < rows.end)
         cubemmi_pack_rows(walk->kernel->packer, cubemmi_block_at(&matrices.lhs, rows.first, 0), walk->kernel->staged,
                           (int)(rows.end - rows.first), (int)walk->k, call->workspace + rows.first * labor->lhs_stride,
                           labor->lhs_stride);
 }
 
-static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_span batches) {
+static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_interval batches) {
     const int64_t neighbours = call->problem->batch_shape[0];
     for (int64_t batch = batches.first; batch < batches.end;) {
         const int64_t count = cubemmi_min64(neighbours - batch % neighbours, batches.end - batch);
@@ -9769,13 +9770,13 @@ static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worke
     const cubemmi_job_grid *const grid = &labor->grid;
     const cubemm_type staged = call->walk.kernel->staged;
     const int64_t first_batch = cubemmi_find_slab(&worker->slab, call, call->phase - 1);
-    cubemmi_span batches = {0, grid->batches.extent}, rows = {0, grid->rows.extent}, cols = worker->slab.cols;
+    cubemmi_interval batches = {0, grid->batches.extent}, rows = {0, grid->rows.extent}, cols = worker->slab.cols;
     if (labor->workers > 1) {
         cubemmi_cut across = grid->cols; /* the last slab may be narrower than the others */
         across.extent = cols.end - cols.first;
-        batches = cubemmi_span_of(&grid->batches, job / grid->rows.spans / across.spans);
-        rows = cubemmi_span_of(&grid->rows, job % grid->rows.spans);
-        cols = cubemmi_span_of(&across, job / grid->rows.spans % across.spans);
+        batches = cubemmi_interval_of(&grid->batches, job / grid->rows.spans / across.spans);
+        rows = cubemmi_interval_of(&grid->rows, job % grid->rows.spans);
+        cols = cubemmi_interval_of(&across, job / grid->rows.spans % across.spans);
         cols.first += worker->slab.cols.first;
         cols.end += worker->slab.cols.first;
     }
@@ -9793,7 +9794,7 @@ static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worke
 }
 
 /* One worker's part of the call's phase. The short jobs that pack come last, where they even out the finish. */
-static void cubemmi_work(void *argument, int index) {
+static void cubemmi_run_worker(void *argument, int index) {
     const cubemmi_call *const call = (const cubemmi_call *)argument;
     const cubemmi_labor *const labor = &call->labor;
     const int64_t multiplying = call->phase > 0 || labor->phases == 1 ? cubemmi_count_jobs(&labor->grid) : 0;
@@ -11024,9 +11025,9 @@ static void cubemmi_enter_batch(cubemmi_decoding_job *job, const cubemmi_call *c
 static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index) {
     const cubemmi_decoding_walk *const walk = job->walk;
     const cubemmi_job_grid *const grid = &call->labor.grid;
-    const cubemmi_span batches = cubemmi_span_of(&grid->batches, index / grid->rows.spans / grid->cols.spans);
-    const cubemmi_span rows = cubemmi_span_of(&grid->rows, index / grid->cols.spans % grid->rows.spans);
-    const cubemmi_span cols = cubemmi_span_of(&grid->cols, index % grid->cols.spans);
+    const cubemmi_interval batches = cubemmi_interval_of(&grid->batches, index / grid->rows.spans / grid->cols.spans);
+    const cubemmi_interval rows = cubemmi_interval_of(&grid->rows, index / grid->cols.spans % grid->rows.spans);
+    const cubemmi_interval cols = cubemmi_interval_of(&grid->cols, index % grid->cols.spans);
     for (int64_t batch = batches.first; batch < batches.end; batch++) {
         cubemmi_enter_batch(job, call, batch);
         for (job->first_activation = rows.first; job->first_activation < rows.end;
@@ -11045,7 +11046,7 @@ static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_c
 
 static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index, int64_t shares) {
     const int64_t rows = job->walk->byte_rows;
-    const cubemmi_span share = cubemmi_share_of(job->walk->byte_matrices * rows, shares, index);
+    const cubemmi_interval share = cubemmi_share_of(job->walk->byte_matrices * rows, shares, index);
     for (int64_t row = share.first; row < share.end; row++) {
         if (row == share.first || row % rows == 0) cubemmi_enter_batch(job, call, row / rows);
 #if CUBEMMI_HAS_AVX2
@@ -11603,7 +11604,7 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     const cubemm_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1],
                                     cubemmi_wants_panels(kernel, &problem)};
     cubemmi_matrix source = cubemmi_matrix_of(&problem.rhs, false);
-    cubemmi_span panels = {0, 0};
+    cubemmi_interval panels = {0, 0};
     int64_t bytes = problem.k * problem.n * cubemmi_element_size(rhs.type);
     if (packing.has_panels) {
         problem.m = 1; /* panels do not depend on it, and it may be any number */
@@ -11655,7 +11656,7 @@ static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
         cubemmi_prepare_decoding_call(call, cubemmi_row_of(plan), plan->threads);
         return;
     }
-    call->work = cubemmi_work;
+    call->work = cubemmi_run_worker;
     cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches());
     cubemmi_divide_labor(&call->labor, &call->walk, plan);
 }

@@ -10,6 +10,7 @@
 #define CUBEMM_HIP_NO_BF16
 #define CUBEMM_HIP_NO_I8
 #define CUBEMM_HIP_NO_INT
+#define CUBEMM_HIP_NO_QUANTISED
 #include "cubemm_hip.h"
 #include <stdio.h>
 #include <stdlib.h>

@@ -19,7 +19,7 @@ static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
         cubemmi_prepare_decoding_call(call, cubemmi_row_of(plan), plan->threads);
         return;
     }
-    call->work = cubemmi_work;
+    call->work = cubemmi_run_worker;
     cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches());
     cubemmi_divide_labor(&call->labor, &call->walk, plan);
 }

@@ -67,14 +67,14 @@ static void cubemmi_pack_shared(const cubemmi_call *call, int64_t job, int64_t j
             cubemmi_count_panels(walk, slab.cols.end - slab.cols.first, slab.depth.end - slab.depth.first);
         cubemmi_fill_slab(walk, &slab, &matrices.rhs, cubemmi_share_of(panels, jobs, job));
     }
-    const cubemmi_span rows = cubemmi_share_of(walk->m, jobs, job);
+    const cubemmi_interval rows = cubemmi_share_of(walk->m, jobs, job);
     if (labor->lhs_bytes && call->phase == 0 && rows.first < rows.end)
         cubemmi_pack_rows(walk->kernel->packer, cubemmi_block_at(&matrices.lhs, rows.first, 0), walk->kernel->staged,
                           (int)(rows.end - rows.first), (int)walk->k, call->workspace + rows.first * labor->lhs_stride,
                           labor->lhs_stride);
 }
 
-static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_span batches) {
+static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_interval batches) {
     const int64_t neighbours = call->problem->batch_shape[0];
     for (int64_t batch = batches.first; batch < batches.end;) {
         const int64_t count = cubemmi_min64(neighbours - batch % neighbours, batches.end - batch);
@@ -95,13 +95,13 @@ static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worke
     const cubemmi_job_grid *const grid = &labor->grid;
     const cubemm_type staged = call->walk.kernel->staged;
     const int64_t first_batch = cubemmi_find_slab(&worker->slab, call, call->phase - 1);
-    cubemmi_span batches = {0, grid->batches.extent}, rows = {0, grid->rows.extent}, cols = worker->slab.cols;
+    cubemmi_interval batches = {0, grid->batches.extent}, rows = {0, grid->rows.extent}, cols = worker->slab.cols;
     if (labor->workers > 1) {
         cubemmi_cut across = grid->cols; /* the last slab may be narrower than the others */
         across.extent = cols.end - cols.first;
-        batches = cubemmi_span_of(&grid->batches, job / grid->rows.spans / across.spans);
-        rows = cubemmi_span_of(&grid->rows, job % grid->rows.spans);
-        cols = cubemmi_span_of(&across, job / grid->rows.spans % across.spans);
+        batches = cubemmi_interval_of(&grid->batches, job / grid->rows.spans / across.spans);
+        rows = cubemmi_interval_of(&grid->rows, job % grid->rows.spans);
+        cols = cubemmi_interval_of(&across, job / grid->rows.spans % across.spans);
         cols.first += worker->slab.cols.first;
         cols.end += worker->slab.cols.first;
     }
@@ -119,7 +119,7 @@ static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worke
 }
 
 /* One worker's part of the call's phase. The short jobs that pack come last, where they even out the finish. */
-static void cubemmi_work(void *argument, int index) {
+static void cubemmi_run_worker(void *argument, int index) {
     const cubemmi_call *const call = (const cubemmi_call *)argument;
     const cubemmi_labor *const labor = &call->labor;
     const int64_t multiplying = call->phase > 0 || labor->phases == 1 ? cubemmi_count_jobs(&labor->grid) : 0;

@@ -22,14 +22,15 @@ static inline int64_t cubemmi_count_jobs(const cubemmi_job_grid *grid) {
 }
 
 /* One of `parts` shares of a count, which differ by at most 1 and have the longer ones spread among them. */
-static inline cubemmi_span cubemmi_share_of(int64_t count, int64_t parts, int64_t index) {
+static inline cubemmi_interval cubemmi_share_of(int64_t count, int64_t parts, int64_t index) {
     const int64_t each = count / parts, rest = count % parts;
-    const cubemmi_span share = {index * each + index * rest / parts, (index + 1) * each + (index + 1) * rest / parts};
+    const cubemmi_interval share = {index * each + index * rest / parts,
+                                    (index + 1) * each + (index + 1) * rest / parts};
     return share;
 }
 
-static inline cubemmi_span cubemmi_span_of(const cubemmi_cut *cut, int64_t index) {
-    cubemmi_span span = cubemmi_share_of(cubemmi_ceil_div(cut->extent, cut->grain), cut->spans, index);
+static inline cubemmi_interval cubemmi_interval_of(const cubemmi_cut *cut, int64_t index) {
+    cubemmi_interval span = cubemmi_share_of(cubemmi_ceil_div(cut->extent, cut->grain), cut->spans, index);
     span.first *= cut->grain;
     span.end = cubemmi_min64(span.end * cut->grain, cut->extent);
     return span;

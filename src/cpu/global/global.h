@@ -115,10 +115,10 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
 }
 
 /* Adds the slab's part of K to these rows and columns. */
-static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices *matrices, cubemmi_span rows,
-                                 cubemmi_span cols) {
+static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices *matrices, cubemmi_interval rows,
+                                 cubemmi_interval cols) {
     const cubemmi_walk *const walk = worker->walk;
-    const cubemmi_span depth = worker->slab.depth;
+    const cubemmi_interval depth = worker->slab.depth;
     for (int64_t col = cols.first; col < cols.end; col += walk->block.n) {
         for (int64_t row = rows.first; row < rows.end; row += walk->band) {
             cubemmi_matrices band;

@@ -1,13 +1,13 @@
 /* A slab is a part of rhs that is packed ahead of its use: by all the workers together, or once for many calls. */
 
-typedef struct cubemmi_span {
+typedef struct cubemmi_interval {
     int64_t first, end;
-} cubemmi_span;
+} cubemmi_interval;
 
 /* For each block of K in turn, it holds the panels of all its columns. Its spans start at a tile and at a block. */
 typedef struct cubemmi_slab {
     char *panels;
-    cubemmi_span cols, depth;
+    cubemmi_interval cols, depth;
 } cubemmi_slab;
 
 static inline int64_t cubemmi_panels_across(const cubemmi_walk *walk, int64_t cols) {
@@ -25,7 +25,7 @@ static inline char *cubemmi_find_panel(const cubemmi_walk *walk, const cubemmi_s
 
 /* Packs some of a slab's panels, counted in the order in which they lie. */
 static void cubemmi_fill_slab(const cubemmi_walk *walk, const cubemmi_slab *slab, const cubemmi_matrix *rhs,
-                              cubemmi_span panels) {
+                              cubemmi_interval panels) {
     const int tile_n = walk->kernel->kernel.blueprint.tiling.tile.n;
     const int64_t across = cubemmi_panels_across(walk, slab->cols.end - slab->cols.first);
     for (int64_t panel = panels.first; panel < panels.end;) {

@@ -83,9 +83,9 @@ static void cubemmi_enter_batch(cubemmi_decoding_job *job, const cubemmi_call *c
 static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index) {
     const cubemmi_decoding_walk *const walk = job->walk;
     const cubemmi_job_grid *const grid = &call->labor.grid;
-    const cubemmi_span batches = cubemmi_span_of(&grid->batches, index / grid->rows.spans / grid->cols.spans);
-    const cubemmi_span rows = cubemmi_span_of(&grid->rows, index / grid->cols.spans % grid->rows.spans);
-    const cubemmi_span cols = cubemmi_span_of(&grid->cols, index % grid->cols.spans);
+    const cubemmi_interval batches = cubemmi_interval_of(&grid->batches, index / grid->rows.spans / grid->cols.spans);
+    const cubemmi_interval rows = cubemmi_interval_of(&grid->rows, index / grid->cols.spans % grid->rows.spans);
+    const cubemmi_interval cols = cubemmi_interval_of(&grid->cols, index % grid->cols.spans);
     for (int64_t batch = batches.first; batch < batches.end; batch++) {
         cubemmi_enter_batch(job, call, batch);
         for (job->first_activation = rows.first; job->first_activation < rows.end;
@@ -104,7 +104,7 @@ static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_c
 
 static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index, int64_t shares) {
     const int64_t rows = job->walk->byte_rows;
-    const cubemmi_span share = cubemmi_share_of(job->walk->byte_matrices * rows, shares, index);
+    const cubemmi_interval share = cubemmi_share_of(job->walk->byte_matrices * rows, shares, index);
     for (int64_t row = share.first; row < share.end; row++) {
         if (row == share.first || row % rows == 0) cubemmi_enter_batch(job, call, row / rows);
 #if CUBEMMI_HAS_AVX2

@@ -3683,7 +3683,7 @@ CUBEMMI_BEGIN_C
 extern int cubemmi_get_affinity(int process, size_t size, void *mask) __asm__("sched_getaffinity");
 CUBEMMI_END_C
 
-enum { CUBEMMI_PATH_BYTES = 1024 };
+enum { CUBEMMI_PATH_BYTES = 1024, CUBEMMI_MASK_BYTES = 1024 /* the kernel's limit is 8192 CPUs */ };
 
 /* Reads the first two numbers of a control group's file. What is missing, or is "max", reads as 0. */
 static void cubemmi_read_numbers(int64_t numbers[2], const char *mount, const char *group, const char *name) {
@@ -3727,7 +3727,7 @@ static void cubemmi_find_quota(void) {
 
 static int cubemmi_usable_cpus(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    uint64_t mask[128] = {0}; /* the kernel's limit is 8192 CPUs */
+    uint64_t mask[CUBEMMI_MASK_BYTES / sizeof(uint64_t)] = {0};
     int count = 0;
     (void)pthread_once(&once, cubemmi_find_quota);
     (void)cubemmi_get_affinity(0, sizeof mask, mask);
@@ -3745,6 +3745,31 @@ static int cubemmi_usable_cpus(void) {
 #else
     return 1;
 #endif
+}
+#endif
+
+/* ======== src/cpu/threads/placement.h ======== */
+
+/* Linux often queues a new thread behind the one that started it, and takes milliseconds to move it to an idle CPU. A
+ * call's own threads may not live that long, so they are kept off the caller's CPU. */
+
+#if defined(__linux__) && !defined(__ANDROID__) && !defined(CUBEMM_NO_THREADS)
+CUBEMMI_BEGIN_C
+extern int cubemmi_get_cpu(void) __asm__("sched_getcpu");
+extern int cubemmi_set_affinity(pthread_t thread, size_t size, const void *mask) __asm__("pthread_setaffinity_np");
+CUBEMMI_END_C
+
+/* The thread must not have ended. */
+static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
+    unsigned long mask[CUBEMMI_MASK_BYTES / sizeof(unsigned long)] = {0};
+    const size_t cpu = (size_t)cubemmi_get_cpu(), bits = 8 * sizeof *mask;
+    if (cpu >= 8 * sizeof mask || cubemmi_get_affinity(0, sizeof mask, mask) != 0) return;
+    mask[cpu / bits] &= ~(1UL << cpu % bits);
+    (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask); /* which refuses an empty mask */
+}
+#else
+static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
+    (void)thread;
 }
 #endif
 
@@ -4056,14 +4081,19 @@ typedef struct cubemmi_tile_cursor {
     int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_MAX_TILE_ROWS];
 } cubemmi_tile_cursor;
 
-enum { CUBEMMI_STREAMS = 4, CUBEMMI_STREAM_VECTORS = 2, CUBEMMI_STREAM_SUM_BYTES = 16 * 1024 };
+enum {
+    CUBEMMI_STREAMS = 4,
+    CUBEMMI_MAX_STREAM_ROWS = 8,
+    CUBEMMI_STREAM_PREFETCH_BYTES = 256,
+    CUBEMMI_STREAM_VECTORS = 2,
+    CUBEMMI_STREAM_SUM_BYTES = 16 * 1024
+};
 
 /* The same for a streaming tile, which is in each of several parts of K. */
 typedef struct cubemmi_stream_cursor {
-    const char *lhs, *rhs;
     int rows;
-    int64_t lhs_stride, rhs_stride, lhs_spacing, rhs_spacing;
-    uintptr_t prefetch;
+    int64_t rhs_stride, rhs_spacing; /* from line to line, and from part to part */
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_STREAMS];
 } cubemmi_stream_cursor;
 
 /* The size of the fewest equal blocks, none above the limit, that cover an extent. The limit is a multiple too. */
@@ -4306,27 +4336,38 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
  * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
 
-/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    const char *lhs = at->lhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+    for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
         }
@@ -4340,35 +4381,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
                                               CUBEMMI_VECTOR *sums, int first, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
-    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
-    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
-    cubemmi_stream_cursor at = {lhs,
-                                rhs,
-                                rows,
-                                job->lhs_stride,
-                                job->rhs_stride,
-                                spacing * lhs_step,
-                                spacing * rhs_step,
-                                (uintptr_t)job->rhs_prefetch};
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
+    const char *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at;
+    at.rows = rows;
+    at.rhs_stride = job->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        at.lhs = lhs + pass * lhs_step;
-        at.rhs = rhs + pass * rhs_step;
-        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
-            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
+         group);
     }
-    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
-    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
-    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
-        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
-        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
-            at.lhs = lhs + k * lhs_step;
-            at.rhs = rhs + k * rhs_step + col * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
-             job->depth - k * group);
-        }
+    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
+         cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -4382,10 +4416,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_ISA(finish_spilled)
-            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-             cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
+        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+         cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -4546,27 +4579,27 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+                                              int rows, int vectors, int count, int64_t lhs_offset) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         const char *const source = at->rhs + j * vector_bytes;
         row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
-        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -4598,11 +4631,14 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        const int size = cubemmi_word_size(staged);
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
+            at.lhs = cubemmi_advance(at.lhs, 4 * size);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
+            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -5056,27 +5092,38 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
  * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
 
-/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    const char *lhs = at->lhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+    for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
         }
@@ -5090,35 +5137,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
                                               CUBEMMI_VECTOR *sums, int first, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
-    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
-    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
-    cubemmi_stream_cursor at = {lhs,
-                                rhs,
-                                rows,
-                                job->lhs_stride,
-                                job->rhs_stride,
-                                spacing * lhs_step,
-                                spacing * rhs_step,
-                                (uintptr_t)job->rhs_prefetch};
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
+    const char *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at;
+    at.rows = rows;
+    at.rhs_stride = job->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        at.lhs = lhs + pass * lhs_step;
-        at.rhs = rhs + pass * rhs_step;
-        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
-            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
+         group);
     }
-    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
-    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
-    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
-        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
-        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
-            at.lhs = lhs + k * lhs_step;
-            at.rhs = rhs + k * rhs_step + col * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
-             job->depth - k * group);
-        }
+    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
+         cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -5132,10 +5172,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_ISA(finish_spilled)
-            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-             cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
+        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+         cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -5296,27 +5335,27 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+                                              int rows, int vectors, int count, int64_t lhs_offset) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         const char *const source = at->rhs + j * vector_bytes;
         row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
-        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -5348,11 +5387,14 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        const int size = cubemmi_word_size(staged);
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
+            at.lhs = cubemmi_advance(at.lhs, 4 * size);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
+            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -5712,27 +5754,38 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
  * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
 
-/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    const char *lhs = at->lhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+    for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
         }
@@ -5746,35 +5799,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
                                               CUBEMMI_VECTOR *sums, int first, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
-    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
-    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
-    cubemmi_stream_cursor at = {lhs,
-                                rhs,
-                                rows,
-                                job->lhs_stride,
-                                job->rhs_stride,
-                                spacing * lhs_step,
-                                spacing * rhs_step,
-                                (uintptr_t)job->rhs_prefetch};
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
+    const char *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at;
+    at.rows = rows;
+    at.rhs_stride = job->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        at.lhs = lhs + pass * lhs_step;
-        at.rhs = rhs + pass * rhs_step;
-        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
-            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
+         group);
     }
-    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
-    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
-    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
-        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
-        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
-            at.lhs = lhs + k * lhs_step;
-            at.rhs = rhs + k * rhs_step + col * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
-             job->depth - k * group);
-        }
+    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
+         cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -5788,10 +5834,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_ISA(finish_spilled)
-            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-             cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
+        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+         cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -5952,27 +5997,27 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+                                              int rows, int vectors, int count, int64_t lhs_offset) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         const char *const source = at->rhs + j * vector_bytes;
         row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
-        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -6004,11 +6049,14 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        const int size = cubemmi_word_size(staged);
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
+            at.lhs = cubemmi_advance(at.lhs, 4 * size);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
+            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -6299,27 +6347,38 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
  * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
 
-/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    const char *lhs = at->lhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+    for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
         }
@@ -6333,35 +6392,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
                                               CUBEMMI_VECTOR *sums, int first, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
-    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
-    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
-    cubemmi_stream_cursor at = {lhs,
-                                rhs,
-                                rows,
-                                job->lhs_stride,
-                                job->rhs_stride,
-                                spacing * lhs_step,
-                                spacing * rhs_step,
-                                (uintptr_t)job->rhs_prefetch};
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
+    const char *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at;
+    at.rows = rows;
+    at.rhs_stride = job->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        at.lhs = lhs + pass * lhs_step;
-        at.rhs = rhs + pass * rhs_step;
-        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
-            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
+         group);
     }
-    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
-    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
-    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
-        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
-        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
-            at.lhs = lhs + k * lhs_step;
-            at.rhs = rhs + k * rhs_step + col * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
-             job->depth - k * group);
-        }
+    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
+         cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -6375,10 +6427,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_ISA(finish_spilled)
-            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-             cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
+        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+         cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -6539,27 +6590,27 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+                                              int rows, int vectors, int count, int64_t lhs_offset) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         const char *const source = at->rhs + j * vector_bytes;
         row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
-        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -6591,11 +6642,14 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        const int size = cubemmi_word_size(staged);
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
+            at.lhs = cubemmi_advance(at.lhs, 4 * size);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
+            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -6883,27 +6937,38 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
  * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
 
-/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    const char *lhs = at->lhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+    for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
         }
@@ -6917,35 +6982,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
                                               CUBEMMI_VECTOR *sums, int first, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
-    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
-    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
-    cubemmi_stream_cursor at = {lhs,
-                                rhs,
-                                rows,
-                                job->lhs_stride,
-                                job->rhs_stride,
-                                spacing * lhs_step,
-                                spacing * rhs_step,
-                                (uintptr_t)job->rhs_prefetch};
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
+    const char *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at;
+    at.rows = rows;
+    at.rhs_stride = job->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        at.lhs = lhs + pass * lhs_step;
-        at.rhs = rhs + pass * rhs_step;
-        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
-            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
+         group);
     }
-    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
-    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
-    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
-        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
-        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
-            at.lhs = lhs + k * lhs_step;
-            at.rhs = rhs + k * rhs_step + col * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
-             job->depth - k * group);
-        }
+    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
+         cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -6959,10 +7017,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_ISA(finish_spilled)
-            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-             cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
+        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+         cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -7123,27 +7180,27 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+                                              int rows, int vectors, int count, int64_t lhs_offset) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         const char *const source = at->rhs + j * vector_bytes;
         row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
-        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -7175,11 +7232,14 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        const int size = cubemmi_word_size(staged);
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
+            at.lhs = cubemmi_advance(at.lhs, 4 * size);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
+            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -7597,27 +7657,38 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
  * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
 
-/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    const char *lhs = at->lhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+    for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
         }
@@ -7631,35 +7702,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
                                               CUBEMMI_VECTOR *sums, int first, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
-    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
-    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
-    cubemmi_stream_cursor at = {lhs,
-                                rhs,
-                                rows,
-                                job->lhs_stride,
-                                job->rhs_stride,
-                                spacing * lhs_step,
-                                spacing * rhs_step,
-                                (uintptr_t)job->rhs_prefetch};
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
+    const char *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at;
+    at.rows = rows;
+    at.rhs_stride = job->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        at.lhs = lhs + pass * lhs_step;
-        at.rhs = rhs + pass * rhs_step;
-        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
-            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
+         group);
     }
-    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
-    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
-    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
-        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
-        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
-            at.lhs = lhs + k * lhs_step;
-            at.rhs = rhs + k * rhs_step + col * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
-             job->depth - k * group);
-        }
+    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
+         cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -7673,10 +7737,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_ISA(finish_spilled)
-            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-             cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
+        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+         cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -7837,27 +7900,27 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+                                              int rows, int vectors, int count, int64_t lhs_offset) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         const char *const source = at->rhs + j * vector_bytes;
         row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
-        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -7889,11 +7952,14 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        const int size = cubemmi_word_size(staged);
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
+            at.lhs = cubemmi_advance(at.lhs, 4 * size);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
+            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -8194,27 +8260,38 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
  * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
 
-/* Adds `parts` words of K, which lie `spacing` words apart, to the sums of some vectors of columns. */
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           CUBEMMI_VECTOR *sums, int parts, int vectors, int count, int lines) {
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    const char *lhs = at->lhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = at->rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + at->prefetch, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, at->lhs_stride)) {
+    for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs + i * at->lhs_spacing);
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
         }
@@ -8228,35 +8305,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
                                               CUBEMMI_VECTOR *sums, int first, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows;
-    const int64_t size = cubemmi_element_size(type), lhs_step = job->lhs_step, rhs_step = group * job->rhs_stride;
-    const char *const lhs = job->lhs, *const rhs = job->rhs + first * size;
-    cubemmi_stream_cursor at = {lhs,
-                                rhs,
-                                rows,
-                                job->lhs_stride,
-                                job->rhs_stride,
-                                spacing * lhs_step,
-                                spacing * rhs_step,
-                                (uintptr_t)job->rhs_prefetch};
+    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
+    const char *const rhs = job->rhs + first * size;
+    cubemmi_stream_cursor at;
+    at.rows = rows;
+    at.rhs_stride = job->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        at.lhs = lhs + pass * lhs_step;
-        at.rhs = rhs + pass * rhs_step;
-        for (int col = width; col <= cols; col += width, sum += CUBEMMI_STREAM_VECTORS * rows, at.rhs += width * size)
-            CUBEMMI_ISA(stream_step)(type, staged, &at, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes, group);
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
+         group);
     }
-    /* The columns that do not fill a step, and then the lines that do not fill a pass. */
-    const int passed = spacing * CUBEMMI_STREAMS, whole = cols / width * width;
-    for (int i = whole < cols ? 0 : passed; i * group < job->depth; i++) {
-        const int k = i < passed ? i / CUBEMMI_STREAMS + i % CUBEMMI_STREAMS * spacing : i;
-        for (int col = i < passed ? whole : 0; col < cols; col += lanes) {
-            at.lhs = lhs + k * lhs_step;
-            at.rhs = rhs + k * rhs_step + col * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, sums + col / lanes * rows, 1, 1, cubemmi_min(cols - col, lanes),
-             job->depth - k * group);
-        }
+    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
+        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
+         cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -8270,10 +8340,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_ISA(finish_spilled)
-            (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-             cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
+        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
+         cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -8434,27 +8503,27 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+                                              int rows, int vectors, int count, int64_t lhs_offset) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         const char *const source = at->rhs + j * vector_bytes;
         row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
-        if (lanes > 1 && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -8486,11 +8555,14 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        const int size = cubemmi_word_size(staged);
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
+            at.lhs = cubemmi_advance(at.lhs, 4 * size);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
+            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -9086,6 +9158,7 @@ enum {
     CUBEMMI_REUSED_LHS_COLS = 512,     /* this many columns repay packing an lhs that could be read in place */
     CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
     CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
+    CUBEMMI_PANEL_PREFETCH_BYTES = 2048,
     CUBEMMI_PARTIAL_SUM_BYTES = 1 << 21
 };
 
@@ -9109,7 +9182,6 @@ typedef struct cubemmi_walk {
     cubemmi_stage lhs, rhs, out, bias;
     int64_t scratch_bytes;
     bool prefetches_lhs, prefetches_rhs;
-    int64_t rhs_prefetch;
     cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
@@ -9123,7 +9195,8 @@ static inline int cubemmi_follow_cache(int count, int64_t cache, int64_t nominal
 
 /* A partition's part of rhs fills half of the level-2 cache, a block of lhs most of the rest, and a whole block of rhs
  * a part of level 3. What one side of a partition does not use, the other gets. */
-static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches caches, bool batch_invariant) {
+static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches caches, bool batch_invariant,
+                                         bool has_panels) {
     const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
     const cubemm_tiling *const tiling = &blueprint->tiling;
     int depth = tiling->tile.k * tiling->partition.k;
@@ -9132,6 +9205,8 @@ static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches cach
         tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
+        /* With few rows, panels come from memory as fast as they are used, in blocks that the lookahead can cover. */
+        if (has_panels && walk->m <= (int64_t)tiling->tile.m * high) wide = cubemmi_max(tiles / 2, 1);
     }
     const int width = tiling->tile.n * tiling->partition.n;
     walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * high);
@@ -9164,12 +9239,9 @@ static inline void cubemmi_stage_inputs(cubemmi_walk *walk, cubemmi_caches cache
     walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0, depth_bytes * tile_n);
     walk->lhs = cubemmi_stage_for(walk->k && !reads_lhs ? block.m : 0, depth_bytes);
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
-    walk->prefetches_rhs = (packs_rhs || kernel->route == CUBEMMI_ROUTE_dot) && walk->m <= walk->n &&
-                           block.n * depth_bytes <= lookahead_bytes;
+    walk->prefetches_rhs = packs_rhs && walk->m <= walk->n && block.n * depth_bytes <= lookahead_bytes;
     walk->prefetches_lhs = !walk->prefetches_rhs && walk->m * walk->k * size > lookahead_bytes &&
                            (!reads_lhs || depth_bytes < CUBEMMI_PAGE_BYTES);
-    walk->rhs_prefetch = 512;
-    if (kernel->route == CUBEMMI_ROUTE_direct) walk->rhs_prefetch = block.k * walk->strides.rhs.row_stride;
 }
 
 /* Partial sums that out cannot hold wait in a stage for the next block of K, and its size bounds the band. */
@@ -9197,7 +9269,7 @@ static inline void cubemmi_place_stages(cubemmi_walk *walk) {
 }
 
 static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
-                              cubemmi_caches caches) {
+                              cubemmi_caches caches, bool has_panels) {
     const bool swapped = kernel->kernel.blueprint.swapped;
     walk->kernel = kernel;
     walk->m = swapped ? problem->n : problem->m;
@@ -9209,9 +9281,10 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->strides.bias = cubemmi_matrix_of(&problem->bias, swapped);
     cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
     cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
-    cubemmi_choose_blocks(walk, caches, problem->batch_invariant);
+    cubemmi_choose_blocks(walk, caches, problem->batch_invariant, has_panels);
     cubemmi_stage_inputs(walk, caches);
     cubemmi_stage_outputs(walk);
+    if (has_panels) walk->rhs.rows = 0;
 }
 
 /* ======== src/cpu/global/slab.h ======== */
@@ -9350,7 +9423,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
     job.depth = rhs->depth;
     job.rhs_stride = rhs->stride;
     job.rhs_tile_stride = rhs->tile_stride;
-    job.rhs_prefetch = walk->rhs_prefetch;
+    job.rhs_prefetch = CUBEMMI_PACKS(kernel->route) ? CUBEMMI_PANEL_PREFETCH_BYTES : 0;
     job.rhs_flipped = cubemmi_flips_rhs(kernel);
     job.ahead = &worker->ahead;
     for (int64_t row = 0; row < rows; row += walk->block.m) {
@@ -9375,6 +9448,19 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
     }
 }
 
+static inline void cubemmi_aim_at_rhs(cubemmi_worker *worker, const cubemmi_matrix *rhs, int64_t k, int64_t col,
+                                      int64_t end) {
+    const cubemmi_walk *const walk = worker->walk;
+    const int64_t cols = cubemmi_min64(end - col, walk->block.n);
+    if (worker->slab.panels) {
+        const int64_t part = cubemmi_panels_across(walk, cols) * walk->rhs.stride / CUBEMMI_LOOKAHEAD_LINES;
+        const cubemmi_matrix bytes = {cubemmi_find_panel(walk, &worker->slab, k, col), CUBEMM_I8, part, 1};
+        cubemmi_aim(&worker->ahead, bytes, CUBEMMI_LOOKAHEAD_LINES, part);
+    } else {
+        cubemmi_aim(&worker->ahead, cubemmi_block_at(rhs, k, col), cubemmi_min64(walk->k - k, walk->block.k), cols);
+    }
+}
+
 /* Adds the slab's part of K to these rows and columns. */
 static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices *matrices, cubemmi_interval rows,
                                  cubemmi_interval cols) {
@@ -9394,8 +9480,9 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
                 const int64_t next = rhs.k + rhs.depth;
                 cubemmi_load_rhs(worker, &rhs, &matrices->rhs, col);
                 if (walk->prefetches_rhs && next < depth.end)
-                    cubemmi_aim(&worker->ahead, cubemmi_block_at(&matrices->rhs, next, col),
-                                cubemmi_min64(depth.end - next, walk->block.k), rhs.cols);
+                    cubemmi_aim_at_rhs(worker, &matrices->rhs, next, col, cols.end);
+                else if (walk->prefetches_rhs && col + rhs.cols < cols.end)
+                    cubemmi_aim_at_rhs(worker, &matrices->rhs, depth.first, col + rhs.cols, cols.end);
                 cubemmi_multiply_band(worker, &rhs, &band, cubemmi_min64(rows.end - row, walk->band));
                 rhs.k = next;
             } while (rhs.k < depth.end);
@@ -9405,25 +9492,29 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
 
 /* ======== src/cpu/global/small.h ======== */
 
-/* A product that is one block, with every operand in a form that tiles can use, needs no walk: planning one would take
- * longer than multiplying. It gets the same tiles in the same order. */
+/* A product of whole words that is one block needs no walk: planning one would take longer than multiplying. It gets
+ * the same tiles in the same order. */
 
-enum { CUBEMMI_SMALL_SIDE = 256, CUBEMMI_SMALL_INPUT = 8192 /* elements */ };
+enum { CUBEMMI_SMALL_SIDE = 256, CUBEMMI_SMALL_INPUT = 8192 /* elements */, CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024 };
 
 static inline bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
-    const bool reads_inputs =
-        kernel->route == CUBEMMI_ROUTE_direct || (kernel->route == CUBEMMI_ROUTE_dot && problem->lhs.col_stride == 1 &&
-                                                  cubemmi_element_size(problem->lhs.type) >= 4);
-    return reads_inputs && problem->out.col_stride == 1 && (!problem->bias.type || problem->bias.col_stride == 1) &&
-           (problem->m | problem->n | problem->k) < CUBEMMI_SMALL_SIDE && problem->k &&
-           problem->m * problem->k <= CUBEMMI_SMALL_INPUT && problem->n * problem->k <= CUBEMMI_SMALL_INPUT;
+    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_element_size(problem->lhs.type);
+    if (size < 4 || (m | n | k) >= CUBEMMI_SMALL_SIDE || !k || m * k > CUBEMMI_SMALL_INPUT ||
+        problem->out.col_stride != 1 || (problem->bias.type && problem->bias.col_stride != 1))
+        return false;
+    if (kernel->route == CUBEMMI_ROUTE_packed)
+        return (n * size + cubemmi_panel_width(kernel)) * k <= CUBEMMI_SMALL_PANEL_BYTES;
+    return n * k <= CUBEMMI_SMALL_INPUT && (kernel->route == CUBEMMI_ROUTE_direct ||
+                                            (kernel->route == CUBEMMI_ROUTE_dot && problem->lhs.col_stride == 1));
 }
 
 /* Multiplies `count` batches that are neighbours on the first batch axis. */
-CUBEMMI_FOLDED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
-                                           const cubemmi_data *first, int64_t count) {
+static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+                                   const cubemmi_data *first, int64_t count) {
     const int64_t size = cubemmi_word_size(kernel->staged);
     const cubemm_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs;
+    const bool packs = kernel->route == CUBEMMI_ROUTE_packed;
+    char panels[CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     cubemmi_lookahead ahead;
     cubemmi_scales scales;
     cubemmi_tile_job job;
@@ -9435,7 +9526,11 @@ CUBEMMI_FOLDED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, con
     job.lhs_step = lhs->col_stride * size;
     job.rhs_stride = (kernel->route == CUBEMMI_ROUTE_dot ? rhs->col_stride : rhs->row_stride) * size;
     job.rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * rhs->col_stride * size;
-    job.rhs_prefetch = rhs->batch_strides[0] * size;
+    if (packs) {
+        job.rhs_stride = cubemmi_panel_width(kernel);
+        job.rhs_tile_stride = job.rhs_stride * job.depth;
+    }
+    job.rhs_prefetch = packs ? 0 : rhs->batch_strides[0] * size;
     job.rhs_flipped = false;
     job.epilogue.out_stride = problem->out.row_stride * size;
     job.epilogue.bias_stride = problem->bias.row_stride * size;
@@ -9445,6 +9540,14 @@ CUBEMMI_FOLDED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, con
         job.cols = (int)problem->n;
         job.lhs = first->lhs + batch * lhs->batch_strides[0] * size;
         job.rhs = first->rhs + batch * rhs->batch_strides[0] * size;
+        if (packs) {
+            const cubemmi_matrix source = {(char *)(uintptr_t)job.rhs, kernel->staged, rhs->row_stride * size,
+                                           rhs->col_stride * size};
+            if (batch == 0 || rhs->batch_strides[0])
+                cubemmi_pack_panels(kernel, source, job.depth, job.cols, cubemmi_align_to_line(panels),
+                                    job.rhs_tile_stride);
+            job.rhs = cubemmi_align_to_line(panels);
+        }
         job.epilogue.out = first->out + batch * problem->out.batch_strides[0] * size;
         job.epilogue.bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
         cubemmi_multiply_blocks(kernel, &job, CUBEMMI_SMALL_SIDE);
@@ -9524,7 +9627,7 @@ static void cubemmi_cut_into(cubemmi_job_grid *grid, int64_t parts) {
 static void cubemmi_cut_grid(cubemmi_job_grid *grid, int workers, int64_t most_jobs) {
     const int64_t batches = grid->batches.extent, many = (int64_t)workers * CUBEMMI_JOBS_PER_WORKER;
     if (workers == 1) return;
-    grid->batches.spans = cubemmi_min64(batches, many);
+    grid->batches.spans = batches < 8 * many ? batches : many; /* spans of just one or two would be too uneven */
     cubemmi_cut_into(grid, cubemmi_min64(workers / cubemmi_gcd(workers, batches), cubemmi_ceil_div(many / 2, batches)));
     while (2 * cubemmi_count_jobs(grid) <= cubemmi_min64(many, most_jobs))
         if (!cubemmi_cut_again(grid, 2, 15 / 8.0)) break;
@@ -9642,7 +9745,8 @@ static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cu
 static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_problem *problem) {
     const cubemm_operand *const lhs = walk->kernel->kernel.blueprint.swapped ? &problem->rhs : &problem->lhs;
     const int64_t stride = cubemmi_stage_for(walk->m, walk->k * cubemmi_element_size(walk->kernel->staged)).stride;
-    if (problem->batches * labor->grid.cols.spans < 4 || !cubemmi_is_broadcast(problem, lhs) ||
+    const int64_t passes = cubemmi_max64(labor->grid.cols.spans, cubemmi_ceil_div(walk->n, walk->block.n));
+    if (problem->batches * passes < 4 || !cubemmi_is_broadcast(problem, lhs) ||
         stride > cubemmi_slab_capacity(labor->workers) / walk->m)
         return;
     labor->lhs_stride = stride;
@@ -9655,10 +9759,6 @@ static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const
     const cubemm_problem *const problem = &plan->problem;
     labor->workers = plan->threads;
     labor->slabs = labor->slab_bytes = labor->lhs_stride = labor->lhs_bytes = 0;
-    if (plan->packed.has_panels) {
-        walk->rhs.rows = 0;
-        walk->prefetches_rhs = false;
-    }
     const double cycles = cubemmi_estimate_cycles(walk->kernel, problem);
     cubemmi_plan_grid(labor, walk, problem->batches, walk->n, cycles);
     if (walk->rhs.rows) cubemmi_share_rhs(labor, walk, problem, cycles);
@@ -9780,7 +9880,8 @@ static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worke
         cols.first += worker->slab.cols.first;
         cols.end += worker->slab.cols.first;
     }
-    if (grid->rows.spans * grid->cols.spans == 1 && cubemmi_is_small(call->walk.kernel, call->problem)) {
+    if (grid->rows.spans * grid->cols.spans == 1 && !worker->slab.panels &&
+        cubemmi_is_small(call->walk.kernel, call->problem)) {
         cubemmi_multiply_small_batches(call, batches);
         return;
     }
@@ -9856,6 +9957,7 @@ static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) 
     } else {
         cubemm_pool pool;
         cubemmi_open_pool(&pool, call->labor.workers);
+        if (pool.started) cubemmi_send_elsewhere(&pool.crew.thread);
         cubemmi_run_phases(call, &pool, true, options);
         cubemmi_close_pool(&pool);
     }
@@ -9884,13 +9986,11 @@ static inline cubemmi_route cubemmi_choose_for_columns(const cubemm_problem *pro
 static inline cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *problem) {
     const int64_t m = problem->m, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
     const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
-    if (size < 4)
-        return m <= 4 && problem->n >= 32 ? CUBEMMI_ROUTE_streamed
-               : m <= 48                  ? CUBEMMI_ROUTE_shallow
-                                          : CUBEMMI_ROUTE_packed;
-    const bool fits_cache = row_bytes <= 2048 && k <= 32768 && k * row_bytes <= 32768;
-    if (fits_cache || (m <= 64 && row_bytes <= 512)) return CUBEMMI_ROUTE_direct;
-    return m <= 8 ? CUBEMMI_ROUTE_streamed : m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
+    const int64_t bytes = cubemmi_bounded_product(k, row_bytes);
+    const bool fits_cache = row_bytes <= 2048 && bytes <= (m <= 256 && row_bytes <= 1024 ? 128 : 32) * 1024;
+    if (m <= 4 && problem->n >= 32 && (size < 4 || !fits_cache)) return CUBEMMI_ROUTE_streamed;
+    if (size >= 4 && (fits_cache || (m <= 64 && row_bytes <= 512))) return CUBEMMI_ROUTE_direct;
+    return m <= 8 && problem->n >= 32 ? CUBEMMI_ROUTE_streamed : m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
 }
 
 static inline cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) {
@@ -11609,7 +11709,7 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     if (packing.has_panels) {
         problem.m = 1; /* panels do not depend on it, and it may be any number */
         problem.out.type = cubemmi_word_type(rhs.type);
-        cubemmi_plan_walk(&walk, kernel, &problem, cubemmi_cpu_caches());
+        cubemmi_plan_walk(&walk, kernel, &problem, cubemmi_cpu_caches(), false);
         panels.end = cubemmi_count_panels(&walk, walk.n, walk.k);
         bytes = cubemmi_bounded_product(panels.end, walk.rhs.stride);
     }
@@ -11645,7 +11745,7 @@ static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) 
 }
 
 static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
-    return plan->kernel && plan->threads == 1 && plan->problem.batch_rank <= 1 &&
+    return plan->kernel && plan->threads == 1 && !plan->packed.has_panels && plan->problem.batch_rank <= 1 &&
            cubemmi_is_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem);
 }
 
@@ -11657,7 +11757,7 @@ static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
         return;
     }
     call->work = cubemmi_run_worker;
-    cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches());
+    cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches(), plan->packed.has_panels);
     cubemmi_divide_labor(&call->labor, &call->walk, plan);
 }
 

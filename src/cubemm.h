@@ -93,6 +93,7 @@ CUBEMMI_END_C
 #include "cpu/threads/platform.h"
 #include "cpu/threads/counter.h"
 #include "cpu/threads/cpu_count.h"
+#include "cpu/threads/placement.h"
 #include "cpu/threads/pool.h"
 #include "cpu/threads/pool_impl.h"
 #include "cpu/tile/word.h"

@@ -8,7 +8,7 @@ static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) 
 }
 
 static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
-    return plan->kernel && plan->threads == 1 && plan->problem.batch_rank <= 1 &&
+    return plan->kernel && plan->threads == 1 && !plan->packed.has_panels && plan->problem.batch_rank <= 1 &&
            cubemmi_is_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem);
 }
 
@@ -20,7 +20,7 @@ static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
         return;
     }
     call->work = cubemmi_run_worker;
-    cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches());
+    cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches(), plan->packed.has_panels);
     cubemmi_divide_labor(&call->labor, &call->walk, plan);
 }
 

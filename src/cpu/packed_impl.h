@@ -86,7 +86,7 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     if (packing.has_panels) {
         problem.m = 1; /* panels do not depend on it, and it may be any number */
         problem.out.type = cubemmi_word_type(rhs.type);
-        cubemmi_plan_walk(&walk, kernel, &problem, cubemmi_cpu_caches());
+        cubemmi_plan_walk(&walk, kernel, &problem, cubemmi_cpu_caches(), false);
         panels.end = cubemmi_count_panels(&walk, walk.n, walk.k);
         bytes = cubemmi_bounded_product(panels.end, walk.rhs.stride);
     }

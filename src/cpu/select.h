@@ -19,13 +19,11 @@ static inline cubemmi_route cubemmi_choose_for_columns(const cubemm_problem *pro
 static inline cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *problem) {
     const int64_t m = problem->m, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
     const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
-    if (size < 4)
-        return m <= 4 && problem->n >= 32 ? CUBEMMI_ROUTE_streamed
-               : m <= 48                  ? CUBEMMI_ROUTE_shallow
-                                          : CUBEMMI_ROUTE_packed;
-    const bool fits_cache = row_bytes <= 2048 && k <= 32768 && k * row_bytes <= 32768;
-    if (fits_cache || (m <= 64 && row_bytes <= 512)) return CUBEMMI_ROUTE_direct;
-    return m <= 8 ? CUBEMMI_ROUTE_streamed : m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
+    const int64_t bytes = cubemmi_bounded_product(k, row_bytes);
+    const bool fits_cache = row_bytes <= 2048 && bytes <= (m <= 256 && row_bytes <= 1024 ? 128 : 32) * 1024;
+    if (m <= 4 && problem->n >= 32 && (size < 4 || !fits_cache)) return CUBEMMI_ROUTE_streamed;
+    if (size >= 4 && (fits_cache || (m <= 64 && row_bytes <= 512))) return CUBEMMI_ROUTE_direct;
+    return m <= 8 && problem->n >= 32 ? CUBEMMI_ROUTE_streamed : m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
 }
 
 static inline cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) {

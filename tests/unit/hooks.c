@@ -22,6 +22,7 @@ static void counted_free(void *pointer, ledger *context) {
 #define CUBEMM_IMPLEMENTATION
 #define CUBEMM_STATIC
 #define CUBEMM_NO_THREADS
+#define CUBEMM_NO_AVX512
 #define CUBEMM_MALLOC(size, context) counted_malloc(size, context)
 #define CUBEMM_FREE(pointer, context) counted_free(pointer, context)
 #include "unit.h"

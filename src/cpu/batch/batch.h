@@ -105,7 +105,8 @@ static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worke
         cols.first += worker->slab.cols.first;
         cols.end += worker->slab.cols.first;
     }
-    if (grid->rows.spans * grid->cols.spans == 1 && cubemmi_is_small(call->walk.kernel, call->problem)) {
+    if (grid->rows.spans * grid->cols.spans == 1 && !worker->slab.panels &&
+        cubemmi_is_small(call->walk.kernel, call->problem)) {
         cubemmi_multiply_small_batches(call, batches);
         return;
     }
@@ -181,6 +182,7 @@ static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) 
     } else {
         cubemm_pool pool;
         cubemmi_open_pool(&pool, call->labor.workers);
+        if (pool.started) cubemmi_send_elsewhere(&pool.crew.thread);
         cubemmi_run_phases(call, &pool, true, options);
         cubemmi_close_pool(&pool);
     }

@@ -69,7 +69,7 @@ static void cubemmi_cut_into(cubemmi_job_grid *grid, int64_t parts) {
 static void cubemmi_cut_grid(cubemmi_job_grid *grid, int workers, int64_t most_jobs) {
     const int64_t batches = grid->batches.extent, many = (int64_t)workers * CUBEMMI_JOBS_PER_WORKER;
     if (workers == 1) return;
-    grid->batches.spans = cubemmi_min64(batches, many);
+    grid->batches.spans = batches < 8 * many ? batches : many; /* spans of just one or two would be too uneven */
     cubemmi_cut_into(grid, cubemmi_min64(workers / cubemmi_gcd(workers, batches), cubemmi_ceil_div(many / 2, batches)));
     while (2 * cubemmi_count_jobs(grid) <= cubemmi_min64(many, most_jobs))
         if (!cubemmi_cut_again(grid, 2, 15 / 8.0)) break;

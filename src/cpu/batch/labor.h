@@ -108,7 +108,8 @@ static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cu
 static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_problem *problem) {
     const cubemm_operand *const lhs = walk->kernel->kernel.blueprint.swapped ? &problem->rhs : &problem->lhs;
     const int64_t stride = cubemmi_stage_for(walk->m, walk->k * cubemmi_element_size(walk->kernel->staged)).stride;
-    if (problem->batches * labor->grid.cols.spans < 4 || !cubemmi_is_broadcast(problem, lhs) ||
+    const int64_t passes = cubemmi_max64(labor->grid.cols.spans, cubemmi_ceil_div(walk->n, walk->block.n));
+    if (problem->batches * passes < 4 || !cubemmi_is_broadcast(problem, lhs) ||
         stride > cubemmi_slab_capacity(labor->workers) / walk->m)
         return;
     labor->lhs_stride = stride;
@@ -121,10 +122,6 @@ static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const
     const cubemm_problem *const problem = &plan->problem;
     labor->workers = plan->threads;
     labor->slabs = labor->slab_bytes = labor->lhs_stride = labor->lhs_bytes = 0;
-    if (plan->packed.has_panels) {
-        walk->rhs.rows = 0;
-        walk->prefetches_rhs = false;
-    }
     const double cycles = cubemmi_estimate_cycles(walk->kernel, problem);
     cubemmi_plan_grid(labor, walk, problem->batches, walk->n, cycles);
     if (walk->rhs.rows) cubemmi_share_rhs(labor, walk, problem, cycles);

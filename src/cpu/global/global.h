@@ -89,7 +89,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
     job.depth = rhs->depth;
     job.rhs_stride = rhs->stride;
     job.rhs_tile_stride = rhs->tile_stride;
-    job.rhs_prefetch = walk->rhs_prefetch;
+    job.rhs_prefetch = CUBEMMI_PACKS(kernel->route) ? CUBEMMI_PANEL_PREFETCH_BYTES : 0;
     job.rhs_flipped = cubemmi_flips_rhs(kernel);
     job.ahead = &worker->ahead;
     for (int64_t row = 0; row < rows; row += walk->block.m) {
@@ -114,6 +114,19 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
     }
 }
 
+static inline void cubemmi_aim_at_rhs(cubemmi_worker *worker, const cubemmi_matrix *rhs, int64_t k, int64_t col,
+                                      int64_t end) {
+    const cubemmi_walk *const walk = worker->walk;
+    const int64_t cols = cubemmi_min64(end - col, walk->block.n);
+    if (worker->slab.panels) {
+        const int64_t part = cubemmi_panels_across(walk, cols) * walk->rhs.stride / CUBEMMI_LOOKAHEAD_LINES;
+        const cubemmi_matrix bytes = {cubemmi_find_panel(walk, &worker->slab, k, col), CUBEMM_I8, part, 1};
+        cubemmi_aim(&worker->ahead, bytes, CUBEMMI_LOOKAHEAD_LINES, part);
+    } else {
+        cubemmi_aim(&worker->ahead, cubemmi_block_at(rhs, k, col), cubemmi_min64(walk->k - k, walk->block.k), cols);
+    }
+}
+
 /* Adds the slab's part of K to these rows and columns. */
 static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices *matrices, cubemmi_interval rows,
                                  cubemmi_interval cols) {
@@ -133,8 +146,9 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
                 const int64_t next = rhs.k + rhs.depth;
                 cubemmi_load_rhs(worker, &rhs, &matrices->rhs, col);
                 if (walk->prefetches_rhs && next < depth.end)
-                    cubemmi_aim(&worker->ahead, cubemmi_block_at(&matrices->rhs, next, col),
-                                cubemmi_min64(depth.end - next, walk->block.k), rhs.cols);
+                    cubemmi_aim_at_rhs(worker, &matrices->rhs, next, col, cols.end);
+                else if (walk->prefetches_rhs && col + rhs.cols < cols.end)
+                    cubemmi_aim_at_rhs(worker, &matrices->rhs, depth.first, col + rhs.cols, cols.end);
                 cubemmi_multiply_band(worker, &rhs, &band, cubemmi_min64(rows.end - row, walk->band));
                 rhs.k = next;
             } while (rhs.k < depth.end);

@@ -1,22 +1,26 @@
-/* A product that is one block, with every operand in a form that tiles can use, needs no walk: planning one would take
- * longer than multiplying. It gets the same tiles in the same order. */
+/* A product of whole words that is one block needs no walk: planning one would take longer than multiplying. It gets
+ * the same tiles in the same order. */
 
-enum { CUBEMMI_SMALL_SIDE = 256, CUBEMMI_SMALL_INPUT = 8192 /* elements */ };
+enum { CUBEMMI_SMALL_SIDE = 256, CUBEMMI_SMALL_INPUT = 8192 /* elements */, CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024 };
 
 static inline bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
-    const bool reads_inputs =
-        kernel->route == CUBEMMI_ROUTE_direct || (kernel->route == CUBEMMI_ROUTE_dot && problem->lhs.col_stride == 1 &&
-                                                  cubemmi_element_size(problem->lhs.type) >= 4);
-    return reads_inputs && problem->out.col_stride == 1 && (!problem->bias.type || problem->bias.col_stride == 1) &&
-           (problem->m | problem->n | problem->k) < CUBEMMI_SMALL_SIDE && problem->k &&
-           problem->m * problem->k <= CUBEMMI_SMALL_INPUT && problem->n * problem->k <= CUBEMMI_SMALL_INPUT;
+    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_element_size(problem->lhs.type);
+    if (size < 4 || (m | n | k) >= CUBEMMI_SMALL_SIDE || !k || m * k > CUBEMMI_SMALL_INPUT ||
+        problem->out.col_stride != 1 || (problem->bias.type && problem->bias.col_stride != 1))
+        return false;
+    if (kernel->route == CUBEMMI_ROUTE_packed)
+        return (n * size + cubemmi_panel_width(kernel)) * k <= CUBEMMI_SMALL_PANEL_BYTES;
+    return n * k <= CUBEMMI_SMALL_INPUT && (kernel->route == CUBEMMI_ROUTE_direct ||
+                                            (kernel->route == CUBEMMI_ROUTE_dot && problem->lhs.col_stride == 1));
 }
 
 /* Multiplies `count` batches that are neighbours on the first batch axis. */
-CUBEMMI_FOLDED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
-                                           const cubemmi_data *first, int64_t count) {
+static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+                                   const cubemmi_data *first, int64_t count) {
     const int64_t size = cubemmi_word_size(kernel->staged);
     const cubemm_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs;
+    const bool packs = kernel->route == CUBEMMI_ROUTE_packed;
+    char panels[CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     cubemmi_lookahead ahead;
     cubemmi_scales scales;
     cubemmi_tile_job job;
@@ -28,7 +32,11 @@ CUBEMMI_FOLDED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, con
     job.lhs_step = lhs->col_stride * size;
     job.rhs_stride = (kernel->route == CUBEMMI_ROUTE_dot ? rhs->col_stride : rhs->row_stride) * size;
     job.rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * rhs->col_stride * size;
-    job.rhs_prefetch = rhs->batch_strides[0] * size;
+    if (packs) {
+        job.rhs_stride = cubemmi_panel_width(kernel);
+        job.rhs_tile_stride = job.rhs_stride * job.depth;
+    }
+    job.rhs_prefetch = packs ? 0 : rhs->batch_strides[0] * size;
     job.rhs_flipped = false;
     job.epilogue.out_stride = problem->out.row_stride * size;
     job.epilogue.bias_stride = problem->bias.row_stride * size;
@@ -38,6 +46,14 @@ CUBEMMI_FOLDED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, con
         job.cols = (int)problem->n;
         job.lhs = first->lhs + batch * lhs->batch_strides[0] * size;
         job.rhs = first->rhs + batch * rhs->batch_strides[0] * size;
+        if (packs) {
+            const cubemmi_matrix source = {(char *)(uintptr_t)job.rhs, kernel->staged, rhs->row_stride * size,
+                                           rhs->col_stride * size};
+            if (batch == 0 || rhs->batch_strides[0])
+                cubemmi_pack_panels(kernel, source, job.depth, job.cols, cubemmi_align_to_line(panels),
+                                    job.rhs_tile_stride);
+            job.rhs = cubemmi_align_to_line(panels);
+        }
         job.epilogue.out = first->out + batch * problem->out.batch_strides[0] * size;
         job.epilogue.bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
         cubemmi_multiply_blocks(kernel, &job, CUBEMMI_SMALL_SIDE);

@@ -7,6 +7,7 @@ enum {
     CUBEMMI_REUSED_LHS_COLS = 512,     /* this many columns repay packing an lhs that could be read in place */
     CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
     CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
+    CUBEMMI_PANEL_PREFETCH_BYTES = 2048,
     CUBEMMI_PARTIAL_SUM_BYTES = 1 << 21
 };
 
@@ -30,7 +31,6 @@ typedef struct cubemmi_walk {
     cubemmi_stage lhs, rhs, out, bias;
     int64_t scratch_bytes;
     bool prefetches_lhs, prefetches_rhs;
-    int64_t rhs_prefetch;
     cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
@@ -44,7 +44,8 @@ static inline int cubemmi_follow_cache(int count, int64_t cache, int64_t nominal
 
 /* A partition's part of rhs fills half of the level-2 cache, a block of lhs most of the rest, and a whole block of rhs
  * a part of level 3. What one side of a partition does not use, the other gets. */
-static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches caches, bool batch_invariant) {
+static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches caches, bool batch_invariant,
+                                         bool has_panels) {
     const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
     const cubemm_tiling *const tiling = &blueprint->tiling;
     int depth = tiling->tile.k * tiling->partition.k;
@@ -53,6 +54,8 @@ static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches cach
         tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
+        /* With few rows, panels come from memory as fast as they are used, in blocks that the lookahead can cover. */
+        if (has_panels && walk->m <= (int64_t)tiling->tile.m * high) wide = cubemmi_max(tiles / 2, 1);
     }
     const int width = tiling->tile.n * tiling->partition.n;
     walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * high);
@@ -85,12 +88,9 @@ static inline void cubemmi_stage_inputs(cubemmi_walk *walk, cubemmi_caches cache
     walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0, depth_bytes * tile_n);
     walk->lhs = cubemmi_stage_for(walk->k && !reads_lhs ? block.m : 0, depth_bytes);
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
-    walk->prefetches_rhs = (packs_rhs || kernel->route == CUBEMMI_ROUTE_dot) && walk->m <= walk->n &&
-                           block.n * depth_bytes <= lookahead_bytes;
+    walk->prefetches_rhs = packs_rhs && walk->m <= walk->n && block.n * depth_bytes <= lookahead_bytes;
     walk->prefetches_lhs = !walk->prefetches_rhs && walk->m * walk->k * size > lookahead_bytes &&
                            (!reads_lhs || depth_bytes < CUBEMMI_PAGE_BYTES);
-    walk->rhs_prefetch = 512;
-    if (kernel->route == CUBEMMI_ROUTE_direct) walk->rhs_prefetch = block.k * walk->strides.rhs.row_stride;
 }
 
 /* Partial sums that out cannot hold wait in a stage for the next block of K, and its size bounds the band. */
@@ -118,7 +118,7 @@ static inline void cubemmi_place_stages(cubemmi_walk *walk) {
 }
 
 static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
-                              cubemmi_caches caches) {
+                              cubemmi_caches caches, bool has_panels) {
     const bool swapped = kernel->kernel.blueprint.swapped;
     walk->kernel = kernel;
     walk->m = swapped ? problem->n : problem->m;
@@ -130,7 +130,8 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->strides.bias = cubemmi_matrix_of(&problem->bias, swapped);
     cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
     cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
-    cubemmi_choose_blocks(walk, caches, problem->batch_invariant);
+    cubemmi_choose_blocks(walk, caches, problem->batch_invariant, has_panels);
     cubemmi_stage_inputs(walk, caches);
     cubemmi_stage_outputs(walk);
+    if (has_panels) walk->rhs.rows = 0;
 }

@@ -22,7 +22,7 @@ CUBEMMI_BEGIN_C
 extern int cubemmi_get_affinity(int process, size_t size, void *mask) __asm__("sched_getaffinity");
 CUBEMMI_END_C
 
-enum { CUBEMMI_PATH_BYTES = 1024 };
+enum { CUBEMMI_PATH_BYTES = 1024, CUBEMMI_MASK_BYTES = 1024 /* the kernel's limit is 8192 CPUs */ };
 
 /* Reads the first two numbers of a control group's file. What is missing, or is "max", reads as 0. */
 static void cubemmi_read_numbers(int64_t numbers[2], const char *mount, const char *group, const char *name) {
@@ -66,7 +66,7 @@ static void cubemmi_find_quota(void) {
 
 static int cubemmi_usable_cpus(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    uint64_t mask[128] = {0}; /* the kernel's limit is 8192 CPUs */
+    uint64_t mask[CUBEMMI_MASK_BYTES / sizeof(uint64_t)] = {0};
     int count = 0;
     (void)pthread_once(&once, cubemmi_find_quota);
     (void)cubemmi_get_affinity(0, sizeof mask, mask);

@@ -53,14 +53,19 @@ typedef struct cubemmi_tile_cursor {
     int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_MAX_TILE_ROWS];
 } cubemmi_tile_cursor;
 
-enum { CUBEMMI_STREAMS = 4, CUBEMMI_STREAM_VECTORS = 2, CUBEMMI_STREAM_SUM_BYTES = 16 * 1024 };
+enum {
+    CUBEMMI_STREAMS = 4,
+    CUBEMMI_MAX_STREAM_ROWS = 8,
+    CUBEMMI_STREAM_PREFETCH_BYTES = 256,
+    CUBEMMI_STREAM_VECTORS = 2,
+    CUBEMMI_STREAM_SUM_BYTES = 16 * 1024
+};
 
 /* The same for a streaming tile, which is in each of several parts of K. */
 typedef struct cubemmi_stream_cursor {
-    const char *lhs, *rhs;
     int rows;
-    int64_t lhs_stride, rhs_stride, lhs_spacing, rhs_spacing;
-    uintptr_t prefetch;
+    int64_t rhs_stride, rhs_spacing; /* from line to line, and from part to part */
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_STREAMS];
 } cubemmi_stream_cursor;
 
 /* The size of the fewest equal blocks, none above the limit, that cover an extent. The limit is a multiple too. */

@@ -1,11 +1,16 @@
 #define _GNU_SOURCE /* for sched_setaffinity */
-#include "../contract.h"
-#include "../report.h"
+#include "scenarios.h"
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+void expect_invalid(cubemm_status status, const cubemm_error *error, const char *words) {
+    expect(status == CUBEMM_INVALID_ARGUMENT && strstr(error->message, words), "wanted \"%s\", but got %s: %s", words,
+           cubemm_status_name(status), error->message);
+}
 
 /* Enough work for several threads. */
 static test_case threaded_case(void) {
@@ -74,6 +79,11 @@ static void threads_follow_affinity(void) {
         return;
     }
     expect(job_plan(&work, &test) == CUBEMM_OK && work.plan.threads == 1, "%d threads on one CPU", work.plan.threads);
+    expect(cubemm_pool_create(&work.call.options.pool, NULL) == CUBEMM_OK &&
+               !cubemm_plan_gemm(&work.plan, 1, work.call.lhs, work.call.rhs, 0, work.call.out, &work.call.options) &&
+               work.plan.threads == 1,
+           "a pool of %d threads on one CPU", work.plan.threads);
+    cubemm_pool_destroy(work.call.options.pool);
     expect(sched_setaffinity(0, sizeof allowed, &allowed) == 0, "cannot restore the affinity");
 #else
     report_skip("only Linux has affinity masks");
@@ -84,4 +94,10 @@ const scenario backend_scenarios[] = {{"first-call-accumulates-once", first_call
                                       {"any-thread-count", any_thread_count},
                                       {"after-fork", after_fork},
                                       {"threads-follow-affinity", threads_follow_affinity},
+                                      {"every-way-to-run", every_way_to_run},
+                                      {"pool-serves-many-callers", pool_serves_many_callers},
+                                      {"bad-thread-options", bad_thread_options},
+                                      {"packed-rhs-of-every-type", packed_rhs_of_every_type},
+                                      {"packed-rhs-in-every-call", packed_rhs_in_every_call},
+                                      {"bad-packed-rhs", bad_packed_rhs},
                                       {NULL, NULL}};

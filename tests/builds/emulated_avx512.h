@@ -1,0 +1,25 @@
+/* Included ahead of the library, this gives it AVX-512 in plain C. */
+#define CUBEMMI_EMULATED_AVX512
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#define SIMDE_NO_INLINE /* which would multiply the build's time */
+#include <immintrin.h>
+#include <simde/x86/avx512.h>
+#include <string.h>
+
+/* SIMDe 0.7 lacks these two. Like the instructions, they touch no lane that the mask leaves out. */
+static __attribute__((noinline)) __m512 emulated_masked_load(uint16_t mask, const char *source) {
+    __m512 vector = _mm512_setzero_ps();
+    for (int i = 0; i < 16; i++)
+        if (mask >> i & 1) memcpy((char *)&vector + 4 * i, source + 4 * i, 4);
+    return vector;
+}
+
+static __attribute__((noinline)) void emulated_masked_store(char *target, uint16_t mask, __m512 vector) {
+    for (int i = 0; i < 16; i++)
+        if (mask >> i & 1) memcpy(target + 4 * i, (const char *)&vector + 4 * i, 4);
+}
+
+#undef _mm512_maskz_loadu_ps
+#undef _mm512_mask_storeu_ps
+#define _mm512_maskz_loadu_ps emulated_masked_load
+#define _mm512_mask_storeu_ps emulated_masked_store

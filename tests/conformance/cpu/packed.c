@@ -1,0 +1,95 @@
+/* An rhs that is packed ahead stands for the original in any call. */
+#include "scenarios.h"
+#include <string.h>
+
+/* Packs for `rows`, destroys the original, and checks the case. Returns whether it got panels. */
+static bool check_packed(test_case test, int64_t rows) {
+    cubemm_packed *packed = NULL;
+    job work;
+    call *const c = &work.call;
+    test.rhs.broadcast = BATCHES;
+    test.no_workspace = true;
+    job_start(&work, &test);
+    if (cubemm_pack_rhs(&packed, test.lhs_type, rows, c->rhs, &c->options)) report_fatal(work.error.message);
+    memset(work.data.rhs.image, POISON, work.data.rhs.bytes);
+    c->rhs.data = NULL;
+    c->options.packed_rhs = packed;
+    expect(cubemm_plan_gemm(&work.plan, c->alpha, c->lhs, c->rhs, c->beta, c->out, &c->options) == CUBEMM_OK, "%s",
+           work.error.message);
+    job_check(&work, job_call(&work));
+    job_release(&work);
+    cubemm_packed_destroy(packed);
+    return work.plan.packed.has_panels;
+}
+
+void packed_rhs_of_every_type(void) {
+    for (int type = CUBEMM_F32; type <= CUBEMM_U64 + 2; type++) {
+        const bool mixed = type > CUBEMM_U64;
+        test_case test = plain_case(mixed ? (type % 2 ? CUBEMM_I8 : CUBEMM_U8) : (cubemm_type)type, 7, 83, 2101);
+        if (mixed) test.rhs_type = type % 2 ? CUBEMM_U8 : CUBEMM_I8;
+        test.rhs.column_major = type % 2;
+        expect(check_packed(test, 1000), "many rows of %s got no panels", cubemm_type_name(test.lhs_type));
+        expect(!check_packed(test, 1), "one row of %s got panels", cubemm_type_name(test.lhs_type));
+    }
+}
+
+void packed_rhs_in_every_call(void) {
+    static const test_case forms[] = {
+        {.m = 1, .n = 1100, .k = 70, .planned = true},
+        {.m = 70, .n = 1, .k = 33},
+        {.m = 20, .n = 30, .k = 1, .rhs = {.gap = 2, .reversed = COLS}},
+        {.m = 5, .n = 6, .k = 0, .beta = 2},
+        {.m = 5, .n = 0, .k = 6},
+        {.m = 5, .n = 6, .k = 7, .scaled = true, .alpha = 0, .beta = 2},
+        {.m = 20, .n = 30, .k = 600, .out = {.column_major = true}, .bias_kind = BIAS_OWN, .beta = -1},
+        {.m = 9, .n = 30, .k = 40, .batch = {3, 2}, .planned = true},
+        {.m = 9,
+         .n = 30,
+         .k = 40,
+         .batch = {3},
+         .lhs = {.broadcast = BATCHES},
+         .out = {.pitch = PITCH_DENSE, .column_major = true}},
+        {.m = 120, .n = 200, .k = 600, .threads = 3, .planned = true}};
+    for (int i = 0; i < 2 * COUNT_OF(forms); i++) {
+        test_case test = forms[i / 2];
+        test.lhs_type = test.rhs_type = test.out_type = test.bias_type = i % 2 ? CUBEMM_BF16 : CUBEMM_F32;
+        check_packed(test, 1000);
+        check_packed(test, 1);
+    }
+}
+
+void bad_packed_rhs(void) {
+    const test_case test = plain_case(CUBEMM_F32, 8, 9, 10);
+    cubemm_packed *packed = NULL, *other = NULL;
+    job work;
+    call *const c = &work.call;
+    cubemm_options *const options = &c->options;
+    job_start(&work, &test);
+    const cubemm_tensor absent = cubemm_row_major(NULL, CUBEMM_F32, 10, 9);
+    const cubemm_tensor batch = cubemm_strided(c->rhs.data, CUBEMM_F32, 3, (const int64_t[]){2, 2, 2}, NULL);
+    expect_invalid(cubemm_pack_rhs(NULL, CUBEMM_F32, 8, c->rhs, options), &work.error, "NULL");
+    expect_invalid(cubemm_pack_rhs(&packed, CUBEMM_F16, 8, c->rhs, options), &work.error, "f16 by f32");
+    expect_invalid(cubemm_pack_rhs(&packed, CUBEMM_F32, -8, c->rhs, options), &work.error, "negative extent -8");
+    expect_invalid(cubemm_pack_rhs(&packed, CUBEMM_F32, 8, absent, options), &work.error, "rhs has NULL data");
+    expect_invalid(cubemm_pack_rhs(&packed, CUBEMM_F32, 8, batch, options), &work.error, "rank 3");
+    expect(!packed && !cubemm_pack_rhs(&packed, CUBEMM_F32, 99, c->rhs, NULL) &&
+               !cubemm_pack_rhs(&other, CUBEMM_F32, 99, cubemm_transposed(c->rhs), NULL),
+           "packing failed");
+    options->packed_rhs = other;
+    expect_invalid(job_call(&work), &work.error, "one 9x10 matrix of f32");
+    expect_invalid(cubemm_run(&work.plan, c->lhs.data, NULL, c->out.data, options), &work.error, "made without");
+    options->packed_rhs = packed;
+    expect(!cubemm_plan_gemm(&work.plan, 1, c->lhs, absent, 0, c->out, options), "%s", work.error.message);
+    options->kernel = cubemm_cpu_kernel(0);
+    expect_invalid(job_call(&work), &work.error, "exclude each other");
+    for (int i = 0; i < 2; i++) {
+        options->packed_rhs = i ? other : NULL;
+        expect_invalid(cubemm_run(&work.plan, c->lhs.data, c->rhs.data, c->out.data, options), &work.error,
+                       "the plan needs");
+    }
+    expect(operand_find_damage(&work.data.out, 0) == work.data.out.bytes, "a refused call wrote to out");
+    cubemm_packed_destroy(packed);
+    cubemm_packed_destroy(other);
+    cubemm_packed_destroy(NULL);
+    job_release(&work);
+}

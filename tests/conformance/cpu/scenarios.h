@@ -1,0 +1,21 @@
+/* The CPU's scenarios that have files of their own. */
+#ifndef CONFORMANCE_CPU_SCENARIOS_H
+#define CONFORMANCE_CPU_SCENARIOS_H
+#include "../contract.h"
+#include "../report.h"
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
+
+/* Expects CUBEMM_INVALID_ARGUMENT, and these words in the message. */
+void expect_invalid(cubemm_status status, const cubemm_error *error, const char *words);
+
+/* threads.c */
+void every_way_to_run(void);
+void pool_serves_many_callers(void);
+void bad_thread_options(void);
+
+/* packed.c */
+void packed_rhs_of_every_type(void);
+void packed_rhs_in_every_call(void);
+void bad_packed_rhs(void);
+#endif

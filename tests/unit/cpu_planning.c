@@ -1,0 +1,154 @@
+/* How the CPU back end plans, seen from inside a private copy of it. Kernels that count in place of computing show how
+ * a call would load 64 cores, on any machine. */
+#define CUBEMM_IMPLEMENTATION
+#define CUBEMM_STATIC
+#define CUBEMM_NO_AVX512 /* which builds faster, and makes the tiles alike on most machines */
+#include "views.h"
+
+typedef struct effort {
+    double products, packed;
+    double read; /* a tile's rows of lhs every time, and a partition of rhs for as long as tiles stay with it */
+} effort;
+
+static effort counted;
+
+static void count_tiles(const cubemmi_tile_job *job) {
+    static const char *last_rhs;
+    counted.products += (double)job->rows * job->cols * job->depth;
+    counted.read += (double)(job->rows + (job->rhs == last_rhs ? 0 : job->cols)) * job->depth;
+    last_rhs = job->rhs;
+}
+
+static void count_packing(const cubemmi_copy_job *job) {
+    counted.packed += (double)job->lines * job->length;
+}
+
+static void skip_unpacking(const cubemmi_copy_job *job) {
+    (void)job;
+}
+
+typedef struct load {
+    int workers;
+    effort total;
+    effort longest; /* the sum, over the phases, of the most that any worker did */
+} load;
+
+static double larger(double a, double b) {
+    return a > b ? a : b;
+}
+
+/* Runs every worker's part of every phase. The data is never touched, so addresses far apart can stand for it. */
+static load count_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out, int workers) {
+    char *const nowhere = (char *)((uintptr_t)1 << 40);
+    cubemm_options options = {.workers = workers, .workspace = nowhere, .workspace_size = SIZE_MAX};
+    cubemm_plan plan;
+    cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
+    cubemmi_cpu_kernel kernel = *cubemmi_row_of(&plan);
+    const cubemmi_packer packer = {count_packing, skip_unpacking, kernel.packer->lanes};
+    kernel.multiply = count_tiles;
+    kernel.packer = &packer;
+    plan.kernel = &kernel.kernel;
+    load result = {.workers = plan.threads};
+    for (int64_t phase = 0; phase < plan.phases; phase++) {
+        effort most = {0};
+        for (int worker = 0; worker < workers; worker++) {
+            counted = (effort){0};
+            cr_assert(!cubemm_run_worker(&plan, phase, worker, workers, nowhere + ((int64_t)1 << 36),
+                                         nowhere + ((int64_t)2 << 36), nowhere + ((int64_t)3 << 36), &options));
+            result.total.products += counted.products;
+            result.total.packed += counted.packed;
+            most.products = larger(most.products, counted.products);
+            most.read = larger(most.read, counted.read);
+            most.packed = larger(most.packed, counted.packed);
+        }
+        result.longest.products += most.products;
+        result.longest.read += most.read;
+        result.longest.packed += most.packed;
+    }
+    return result;
+}
+
+/* No worker may do much more than its share of what one alone would do. */
+Test(cpu_planning, work_and_traffic_divide_among_up_to_64_workers) {
+    static const struct {
+        cubemm_type type;
+        int64_t batches, m, n, k;
+    } shapes[] = {{CUBEMM_F32, 1, 4096, 4096, 2048}, {CUBEMM_BF16, 1, 4096, 4096, 2048},
+                  {CUBEMM_F32, 1, 512, 14336, 4096}, {CUBEMM_F32, 1, 32768, 256, 1024},
+                  {CUBEMM_F32, 1, 16, 14336, 4096},  {CUBEMM_F32, 1, 1, 50304, 768},
+                  {CUBEMM_F32, 3, 2048, 2048, 1024}, {CUBEMM_F32, 1000, 64, 64, 64}};
+    static const int counts[] = {2, 6, 13, 48, 64};
+    for (size_t i = 0; i < COUNT(shapes); i++) {
+        const int64_t b = shapes[i].batches, m = shapes[i].m, n = shapes[i].n, k = shapes[i].k;
+        const cubemm_tensor lhs = cubemm_strided(NULL, shapes[i].type, 3, EXTENTS(b, m, k), NULL);
+        const cubemm_tensor rhs = cubemm_transposed(cubemm_strided(NULL, shapes[i].type, 3, EXTENTS(b, n, k), NULL));
+        const cubemm_tensor out = cubemm_strided(NULL, shapes[i].type, 3, EXTENTS(b, m, n), NULL);
+        const effort alone = count_load(lhs, rhs, out, 1).longest;
+        for (size_t j = 0; j < COUNT(counts); j++) {
+            const load shared = count_load(lhs, rhs, out, counts[j]);
+            const double work = shared.longest.products * counts[j] / alone.products;
+            const double traffic =
+                (shared.longest.read + shared.longest.packed) * counts[j] / (alone.read + alone.packed);
+            cr_expect(shared.total.packed <= 2 * alone.packed);
+            cr_expect(shared.workers == counts[j] && shared.total.products == (double)(b * m * n * k));
+            cr_expect(work <= 1.15 && traffic <= 1.6, "shape %zu on %d workers: %.2f shares of work, %.2f of traffic",
+                      i, counts[j], work, traffic);
+        }
+    }
+}
+
+/* Padding keeps these batches from folding into rows or columns. */
+Test(cpu_planning, a_broadcast_operand_is_packed_once) {
+    for (int workers = 1; workers <= 64; workers *= 8) {
+        const cubemm_tensor out = VIEW(F32, EXTENTS(1 << 17, 1200, 1), 64, 100, 1200);
+        const cubemm_tensor tall = VIEW(F32, EXTENTS(1 << 17, 400, 1), 64, 130, 400);
+        const double rhs =
+            count_load(DENSE(F32, 64, 130, 700), cubemm_transposed(DENSE(F32, 400, 700)), tall, workers).total.packed;
+        const double lhs =
+            count_load(DENSE(F16, 100, 700), DENSE(F16, 64, 700, 1200), out, workers).total.packed - 64 * 700 * 1200;
+        cr_expect(rhs == 400 * 700 && lhs == 100 * 700, "%d workers packed %g and %g elements", workers, rhs, lhs);
+    }
+}
+
+Test(cpu_planning, blocks_follow_the_caches_but_keep_their_depth) {
+    const cubemm_tensor square = DENSE(F32, 4096, 4096);
+    const cubemmi_caches small = {256 << 10, 4 << 20}, large = {2 << 20, 64 << 20}, unknown = {0, 0};
+    const cubemmi_caches caches[] = {small, unknown, large};
+    cubemmi_walk walks[COUNT(caches)];
+    cubemm_plan plan;
+    cr_assert(!cubemm_plan_gemm(&plan, 1, square, square, 0, square, NULL));
+    for (size_t i = 0; i < COUNT(caches); i++) {
+        const cubemmi_walk *const walk = &walks[i];
+        cubemmi_plan_walk(&walks[i], cubemmi_row_of(&plan), &plan.problem, caches[i], false);
+        const int64_t held = walk->partition_tiles * walk->rhs.stride + walk->lhs.rows * walk->lhs.stride;
+        cr_expect(!caches[i].level_2 || (held <= caches[i].level_2 && held > caches[i].level_2 / 4));
+        cr_expect(walk->block.k == walks[0].block.k);
+    }
+    cr_expect(walks[0].block.m < walks[1].block.m && walks[1].block.m < walks[2].block.m);
+    cr_expect(walks[0].block.n < walks[2].block.n);
+}
+
+static cubemm_tensor random_matrix(int64_t rows, int64_t cols) {
+    static const cubemm_type types[] = {CUBEMM_F32, CUBEMM_F32, CUBEMM_F32, CUBEMM_F32, CUBEMM_F32, CUBEMM_F64};
+    const int64_t pitch = random_below(9) - 1;
+    return cubemm_strided((void *)(uintptr_t)(4 * random_below(8)), types[random_below(COUNT(types))], 2,
+                          EXTENTS(rows + !random_below(20), cols),
+                          random_below(2) ? EXTENTS(pitch, 1) : EXTENTS(1, pitch));
+}
+
+Test(cpu_planning, the_shortcut_for_plain_calls_agrees_with_the_general_checks) {
+    const cubemm_options options = CUBEMM_ZERO;
+    int taken = 0;
+    for (int i = 0; i < 100000; i++) {
+        const int64_t m = random_below(5), n = random_below(5), k = random_below(5);
+        const cubemm_tensor lhs = random_matrix(m, k), rhs = random_matrix(k, n), out = random_matrix(m, n);
+        const double alpha = 0.1 * (double)random_below(5);
+        cubemm_problem quick, general;
+        memset(&quick, 0, sizeof quick);
+        if (!cubemmi_make_plain_problem(&quick, alpha, &lhs, &rhs, 0.3, &out, &options)) continue;
+        cr_assert(cubemmi_make_problem(&general, alpha, &lhs, &rhs, 0.3, &out, &options) == CUBEMM_OK);
+        cr_assert_arr_eq(&quick, &general, sizeof quick);
+        taken++;
+    }
+    cr_expect(taken > 1000, "only %d calls were plain", taken);
+}

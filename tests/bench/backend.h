@@ -5,7 +5,7 @@
 
 CUBEMMI_BEGIN_C
 
-enum { MAX_PEERS = 4, MAX_VARIANTS = 8, NO_PEER = -1 };
+enum { MAX_PEERS = 5, MAX_VARIANTS = 8, NO_PEER = -1 };
 
 typedef struct bench_machine {
     char description[4 * LINE_SIZE];
@@ -13,6 +13,7 @@ typedef struct bench_machine {
     int multiprocessors; /* 0 where kernels have no schedule */
     int peers;
     const char *peer_names[MAX_PEERS];
+    bool has_limit; /* the last peer computes nothing, and shows what the hardware can do */
     const cubemm_kernel *(*kernel)(int index);
     int64_t max_launches;   /* in one run */
     double startup_seconds; /* the most that a first launch may spend on things that happen once */
@@ -20,6 +21,10 @@ typedef struct bench_machine {
     double rate_unit;       /* operations a second */
     const char *rate_name;
 } bench_machine;
+
+static inline bool is_limit(const bench_machine *machine, int peer) {
+    return machine->has_limit && peer == machine->peers - 1;
+}
 
 typedef enum bench_outcome {
     OUTCOME_RIGHT,

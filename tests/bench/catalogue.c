@@ -11,7 +11,7 @@
 #define HOST_SIZES "16x4096x4096,1024"
 
 static const bench_family cpu_families[] = {
-    {"small", "16,32,64,128", NULL, "f32,f64", "NN", NULL},
+    {"small", "8,16,32,64,128", NULL, "f32,f64", "NN", NULL},
     {"square", "256,512,1024,2048", NULL, "f32,f64", "NN", NULL},
     {"huge", "4096,8192", NULL, "f32", "NN", NULL},
     {"layouts", "512", NULL, "f32", "NT,TN,TT", NULL},
@@ -22,6 +22,8 @@ static const bench_family cpu_families[] = {
     {"decode", "Mx4096x4096", "1,16", "f32", "NN", NULL},
     {"attention", "12x1024x1024x64,8x4x4096x128", NULL, "f32", "NT", "cold"},
     {"attention", "12x1024x64x1024,8x4x128x4096", NULL, "f32", "NN", "cold"},
+    {"skinny", "4096x1x4096,4096x16x1024,2048x2048x8", NULL, "f32", "NN", NULL},
+    {"batches", "16384x8x8x8,4096x32x32x32", NULL, "f32", "NN,NT", NULL},
     {"narrow", "1024,1x4096x4096", NULL, "bf16,f16,i8", "NT", NULL},
 };
 

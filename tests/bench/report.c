@@ -11,19 +11,22 @@ static const char *const outcome_names[] = {"ok", "dropped", "WRONG", "FAILED"};
 
 /* What the other contenders took. Here and below, NaN is a time or ratio that was not measured. */
 typedef struct bench_rivals {
-    double automatic, peers[MAX_PEERS], best_peer;
+    double automatic, peers[MAX_PEERS], best_peer, limit;
 } bench_rivals;
 
 static double seconds_of(const bench_contender *contender) {
     return contender && contender->outcome <= OUTCOME_DROPPED ? contender->seconds : NAN;
 }
 
-static bench_rivals rivals_in(const bench_field *field) {
-    bench_rivals rivals = {.automatic = seconds_of(field->contenders), .best_peer = NAN};
+static bench_rivals rivals_in(const bench_machine *machine, const bench_field *field) {
+    bench_rivals rivals = {.automatic = seconds_of(field->contenders), .best_peer = NAN, .limit = NAN};
     for (int peer = 0; peer < MAX_PEERS; peer++) rivals.peers[peer] = NAN;
     for (int i = 1; i < field->first_forced; i++) {
         rivals.peers[field->contenders[i].peer] = seconds_of(&field->contenders[i]);
-        rivals.best_peer = fmin(rivals.best_peer, seconds_of(&field->contenders[i]));
+        if (is_limit(machine, field->contenders[i].peer))
+            rivals.limit = seconds_of(&field->contenders[i]);
+        else
+            rivals.best_peer = fmin(rivals.best_peer, seconds_of(&field->contenders[i]));
     }
     return rivals;
 }
@@ -128,6 +131,7 @@ static const char *subgroup_of(const bench_shape *shape) {
 static void summarise(bench_report *report, const bench_shape *shape, const bench_rivals *rivals, double best_forced) {
     const double ratios[RATIO_COUNT] = {[RATIO_FIRST_PEER] = rivals->peers[0] / rivals->automatic,
                                         [RATIO_BEST_PEER] = rivals->best_peer / rivals->automatic,
+                                        [RATIO_LIMIT] = rivals->limit / rivals->automatic,
                                         [RATIO_BEST_FORCED] = best_forced / rivals->automatic,
                                         [RATIO_REACHABLE] = rivals->best_peer / best_forced};
     const char *const type = shape_words(shape).type;
@@ -154,6 +158,7 @@ static void print_summaries(const bench_report *report) {
     const bool forcing = report->mode != MODE_AUTOMATIC;
     const char *const columns[RATIO_COUNT] = {[RATIO_FIRST_PEER] = machine->peers ? machine->peer_names[0] : NULL,
                                               [RATIO_BEST_PEER] = machine->peers > 1 ? "best peer" : NULL,
+                                              [RATIO_LIMIT] = machine->has_limit && machine->peers > 1 ? "limit" : NULL,
                                               [RATIO_BEST_FORCED] = forcing ? "best kernel" : NULL,
                                               [RATIO_REACHABLE] = forcing && machine->peers ? "it, to peer" : NULL};
     fprintf(report->table, "\n%-*s %6s", SUMMARY_WIDTH, "Geometric means", "shapes");
@@ -182,7 +187,7 @@ bench_report open_report(const bench_machine *machine, const bench_settings *set
 }
 
 void report_field(bench_report *report, const bench_shape *shape, const bench_field *field) {
-    const bench_rivals rivals = rivals_in(field);
+    const bench_rivals rivals = rivals_in(report->machine, field);
     const bench_contender *const best_forced =
         fastest_of(field->contenders + field->first_forced, field->count - field->first_forced);
     for (int i = 0; i < field->count; i++) {

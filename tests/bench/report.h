@@ -7,6 +7,7 @@
 typedef enum bench_ratio {
     RATIO_FIRST_PEER,  /* of the automatic choice, to the first peer */
     RATIO_BEST_PEER,   /* and to the fastest */
+    RATIO_LIMIT,       /* and to the hardware's limit */
     RATIO_BEST_FORCED, /* and to the fastest forced kernel */
     RATIO_REACHABLE,   /* of that kernel, to the fastest peer */
     RATIO_COUNT

@@ -4,8 +4,9 @@
 #include <string.h>
 
 /* In the order of bench_trait's bits. */
-static const char *const trait_names[] = {"bias", "accumulate",   "f32-out",      "odd-pitch", "shifted",
-                                          "cold", "cold-weights", "no-workspace", "host-time", "one-call"};
+static const char *const trait_names[] = {"bias",    "accumulate",   "f32-out",      "odd-pitch", "shifted",
+                                          "cold",    "cold-weights", "no-workspace", "host-time", "one-call",
+                                          "planned", "pool",         "packed"};
 
 static uint32_t parse_traits(const char *list) {
     uint32_t traits = 0;

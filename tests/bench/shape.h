@@ -13,7 +13,10 @@ typedef enum bench_trait {
     TRAIT_COLD_WEIGHTS = 1 << 6, /* rhs is not */
     TRAIT_NO_WORKSPACE = 1 << 7,
     TRAIT_HOST_TIME = 1 << 8, /* GPU: time the call, not the work that it queues */
-    TRAIT_ONE_CALL = 1 << 9   /* GPU: plan inside each call, as the CPU always does */
+    TRAIT_ONE_CALL = 1 << 9,  /* GPU: plan inside each call */
+    TRAIT_PLANNED = 1 << 10,  /* CPU: do not */
+    TRAIT_POOL = 1 << 11,     /* CPU: keep the threads between calls, as the peers do */
+    TRAIT_PACKED = 1 << 12    /* CPU: pack rhs ahead */
 } bench_trait;
 
 typedef struct bench_shape {

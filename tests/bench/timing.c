@@ -32,7 +32,7 @@ void probe(const bench_machine *machine, const bench_answer *answer, bench_conte
     reset_output(work);
     double seconds = contender->seconds = time_launches(work, contender, 1);
     if (contender->outcome != OUTCOME_RIGHT) return;
-    if (!is_output_right(answer, contender->name)) {
+    if (!is_limit(machine, contender->peer) && !is_output_right(answer, contender->name)) {
         contender->outcome = OUTCOME_WRONG;
         return;
     }

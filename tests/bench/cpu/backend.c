@@ -1,6 +1,7 @@
 /* The CPU back end. Like a BLAS call, each of ours plans for itself and is given no workspace. */
 #define _POSIX_C_SOURCE 200809L
 #include "../elements.h"
+#include "limit.h"
 #include "peers.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +9,8 @@
 
 const bench_catalogue *const backend_catalogue = &cpu_catalogue;
 
-static int threads;
+static int threads, limit_peer = MAX_PEERS;
+static cubemm_pool *pool;
 static void *arena;
 
 static void describe_cpu(char *description, size_t size) {
@@ -41,7 +43,14 @@ bench_machine backend_open(const bench_settings *settings) {
     threads = settings->threads;
     describe_cpu(machine.description, sizeof machine.description);
     load_peers(&machine, settings);
+    machine.has_limit = threads == 1 && (!settings->peers || has_word(settings->peers, "limit"));
+    if (machine.has_limit) machine.peer_names[limit_peer = machine.peers++] = "limit";
+    if (cubemm_pool_create(&pool, &(cubemm_options){.threads = threads})) die("cannot start %d threads", threads);
     return machine;
+}
+
+int backend_prepare_peer(int peer, const bench_work *work) {
+    return peer == limit_peer ? has_limit(work) : count_peer_variants(peer, work);
 }
 
 char *backend_allocate(size_t bytes) {
@@ -68,6 +77,7 @@ void backend_sample_output(const bench_work *work, bench_sample *samples) {
 static bench_call cpu_call(const bench_work *work, const cubemm_kernel *kernel, cubemm_error *error) {
     bench_call call = call_of(work);
     call.options.threads = threads;
+    call.options.pool = work->shape.traits & TRAIT_POOL ? pool : NULL;
     call.options.kernel = kernel;
     call.options.error = error;
     return call;
@@ -83,9 +93,15 @@ cubemm_status backend_plan(cubemm_plan *plan, const bench_work *work, const cube
 static void run_ours(bench_run *run) {
     const cubemm_plan *const plan = &run->contender->plan;
     bench_call call = cpu_call(run->work, plan->forced ? plan->kernel : NULL, &run->error);
+    cubemm_packed *const *const packed = run->recording;
+    const bool planned = run->work->shape.traits & TRAIT_PLANNED && !packed;
     for (int64_t launch = 0; launch < run->launches && !run->error.message[0]; launch++) {
         aim_call(&call, launch_pointers(run->work, launch));
-        cubemm_gemm(1, call.lhs, call.rhs, call.beta, call.out, &call.options);
+        if (packed) call.options.packed_rhs = packed[launch % run->work->rhs.copies];
+        if (planned)
+            cubemm_run(plan, call.lhs.data, call.rhs.data, call.out.data, &call.options);
+        else
+            cubemm_gemm(1, call.lhs, call.rhs, call.beta, call.out, &call.options);
     }
 }
 
@@ -95,17 +111,30 @@ void backend_time(bench_run *const *runs, int count, double *seconds) {
         const double start = clock_seconds();
         if (runs[i]->contender->peer == NO_PEER)
             run_ours(runs[i]);
+        else if (runs[i]->contender->peer == limit_peer)
+            run_limit(runs[i]);
         else
             run_peer(runs[i]);
         seconds[i] = clock_seconds() - start;
     }
 }
 
-/* Calls are made as they are timed, so there is nothing to record. */
+/* Calls are made as they are timed, so all there is to record is each copy of the weights, if they are packed ahead. */
 void backend_record(bench_run *run) {
-    (void)run;
+    const bench_work *const work = run->work;
+    if (!(work->shape.traits & TRAIT_PACKED) || run->contender->peer != NO_PEER) return;
+    bench_call call = cpu_call(work, NULL, &run->error);
+    cubemm_packed **const packed = run->recording =
+        resize_array(NULL, (size_t)work->rhs.copies, sizeof(cubemm_packed *));
+    for (int64_t copy = 0; copy < work->rhs.copies; copy++) {
+        aim_call(&call, launch_pointers(work, copy));
+        if (cubemm_pack_rhs(&packed[copy], work->shape.type, work->shape.m, call.rhs, &call.options))
+            die("%s", run->error.message);
+    }
 }
 
 void backend_discard(bench_run *run) {
-    (void)run;
+    cubemm_packed **const packed = run->recording;
+    for (int64_t copy = 0; packed && copy < run->work->rhs.copies; copy++) cubemm_packed_destroy(packed[copy]);
+    free(packed);
 }

@@ -25,7 +25,7 @@ typedef struct bench_library {
 
 static const struct {
     const char *name, *path_variable, *files;
-} known_peers[MAX_PEERS] = {
+} known_peers[] = {
     {"openblas", "BENCH_OPENBLAS", "libopenblas.so.0,libopenblas.dylib"},
     {"blis", "BENCH_BLIS", "libblis.so.4,libblis.dylib"},
     {"onednn", "BENCH_ONEDNN", "libdnnl.so.3,libdnnl.so.2,libdnnl.dylib"},
@@ -79,7 +79,7 @@ static void describe_openblas(void *handle, char *description, size_t size) {
 
 void load_peers(bench_machine *machine, const bench_settings *settings) {
     configure_threads(settings->threads);
-    for (int i = 0; i < MAX_PEERS; i++) {
+    for (int i = 0; i < COUNT_OF(known_peers); i++) {
         if (settings->peers && !has_word(settings->peers, known_peers[i].name)) continue;
         void *const handle = open_library(known_peers[i].path_variable, known_peers[i].files, machine->description,
                                           sizeof machine->description);
@@ -100,7 +100,7 @@ void load_peers(bench_machine *machine, const bench_settings *settings) {
     }
 }
 
-int backend_prepare_peer(int peer, const bench_work *work) {
+int count_peer_variants(int peer, const bench_work *work) {
     const bench_library *const library = &libraries[peer];
     const cubemm_type type = work->shape.type;
     const bool gemm =

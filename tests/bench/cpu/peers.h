@@ -6,6 +6,9 @@
 /* Adds those that are installed and wanted to the machine's peers and description. */
 void load_peers(bench_machine *machine, const bench_settings *settings);
 
+/* The ways in which the peer can do this work. */
+int count_peer_variants(int peer, const bench_work *work);
+
 void run_peer(const bench_run *run);
 
 /* Returns once every peer's worker threads have stopped spinning. */

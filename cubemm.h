@@ -3968,15 +3968,10 @@ CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
 /* Copies elements one by one, for the edges and strides that vectors cannot reach. */
 CUBEMMI_OUTLINED void cubemmi_move_elements(char *target, int64_t target_stride, const char *source,
                                             int64_t source_stride, int64_t count, int size) {
-    for (int64_t i = 0; i < count; i++) {
-        char *const to = target + i * target_stride;
-        const char *const from = source + i * source_stride;
-        switch (size) { /* a constant size makes each copy one move */
-        case 1: memcpy(to, from, 1); break;
-        case 2: memcpy(to, from, 2); break;
-        case 4: memcpy(to, from, 4); break;
-        default: memcpy(to, from, 8); break;
-        }
+    CUBEMMI_CPU_UNROLL
+    for (int shift = 0; shift < 4; shift++) { /* a constant size makes each copy one move */
+        for (int64_t i = 0; size == 1 << shift && i < count; i++)
+            memcpy(target + i * target_stride, source + i * source_stride, (size_t)1 << shift);
     }
 }
 
@@ -4093,6 +4088,7 @@ enum {
 typedef struct cubemmi_stream_cursor {
     int rows;
     int64_t rhs_stride, rhs_spacing; /* from line to line, and from part to part */
+    int64_t prefetch;
     cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_STREAMS];
 } cubemmi_stream_cursor;
 
@@ -4306,11 +4302,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    for (int row = 0; row < rows; row++) {
-        for (int done = 0; done < cols; done += lanes) {
-            CUBEMMI_VECTOR sum = *sums++;
-            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue own = *epilogue;
+    own.scales = &scales;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
         }
     }
 }
@@ -4359,7 +4359,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
     for (int row = 0; row < rows; row++) {
@@ -4384,16 +4384,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
     const char *const rhs = job->rhs + first * size;
+    /* From this column, what lies ahead is in the next line. */
+    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
     cubemmi_stream_cursor at;
+    at.prefetch = 0;
     at.rows = rows;
     at.rhs_stride = job->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-         group);
+        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - cols * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+             group);
+        }
         for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
         (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
          group);
@@ -5062,11 +5069,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    for (int row = 0; row < rows; row++) {
-        for (int done = 0; done < cols; done += lanes) {
-            CUBEMMI_VECTOR sum = *sums++;
-            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue own = *epilogue;
+    own.scales = &scales;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
         }
     }
 }
@@ -5115,7 +5126,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
     for (int row = 0; row < rows; row++) {
@@ -5140,16 +5151,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
     const char *const rhs = job->rhs + first * size;
+    /* From this column, what lies ahead is in the next line. */
+    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
     cubemmi_stream_cursor at;
+    at.prefetch = 0;
     at.rows = rows;
     at.rhs_stride = job->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-         group);
+        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - cols * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+             group);
+        }
         for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
         (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
          group);
@@ -5724,11 +5742,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    for (int row = 0; row < rows; row++) {
-        for (int done = 0; done < cols; done += lanes) {
-            CUBEMMI_VECTOR sum = *sums++;
-            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue own = *epilogue;
+    own.scales = &scales;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
         }
     }
 }
@@ -5777,7 +5799,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
     for (int row = 0; row < rows; row++) {
@@ -5802,16 +5824,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
     const char *const rhs = job->rhs + first * size;
+    /* From this column, what lies ahead is in the next line. */
+    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
     cubemmi_stream_cursor at;
+    at.prefetch = 0;
     at.rows = rows;
     at.rhs_stride = job->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-         group);
+        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - cols * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+             group);
+        }
         for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
         (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
          group);
@@ -6317,11 +6346,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    for (int row = 0; row < rows; row++) {
-        for (int done = 0; done < cols; done += lanes) {
-            CUBEMMI_VECTOR sum = *sums++;
-            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue own = *epilogue;
+    own.scales = &scales;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
         }
     }
 }
@@ -6370,7 +6403,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
     for (int row = 0; row < rows; row++) {
@@ -6395,16 +6428,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
     const char *const rhs = job->rhs + first * size;
+    /* From this column, what lies ahead is in the next line. */
+    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
     cubemmi_stream_cursor at;
+    at.prefetch = 0;
     at.rows = rows;
     at.rhs_stride = job->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-         group);
+        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - cols * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+             group);
+        }
         for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
         (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
          group);
@@ -6907,11 +6947,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    for (int row = 0; row < rows; row++) {
-        for (int done = 0; done < cols; done += lanes) {
-            CUBEMMI_VECTOR sum = *sums++;
-            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue own = *epilogue;
+    own.scales = &scales;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
         }
     }
 }
@@ -6960,7 +7004,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
     for (int row = 0; row < rows; row++) {
@@ -6985,16 +7029,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
     const char *const rhs = job->rhs + first * size;
+    /* From this column, what lies ahead is in the next line. */
+    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
     cubemmi_stream_cursor at;
+    at.prefetch = 0;
     at.rows = rows;
     at.rhs_stride = job->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-         group);
+        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - cols * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+             group);
+        }
         for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
         (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
          group);
@@ -7627,11 +7678,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    for (int row = 0; row < rows; row++) {
-        for (int done = 0; done < cols; done += lanes) {
-            CUBEMMI_VECTOR sum = *sums++;
-            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue own = *epilogue;
+    own.scales = &scales;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
         }
     }
 }
@@ -7680,7 +7735,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
     for (int row = 0; row < rows; row++) {
@@ -7705,16 +7760,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
     const char *const rhs = job->rhs + first * size;
+    /* From this column, what lies ahead is in the next line. */
+    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
     cubemmi_stream_cursor at;
+    at.prefetch = 0;
     at.rows = rows;
     at.rhs_stride = job->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-         group);
+        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - cols * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+             group);
+        }
         for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
         (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
          group);
@@ -8230,11 +8292,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    for (int row = 0; row < rows; row++) {
-        for (int done = 0; done < cols; done += lanes) {
-            CUBEMMI_VECTOR sum = *sums++;
-            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue own = *epilogue;
+    own.scales = &scales;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
         }
     }
 }
@@ -8283,7 +8349,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
     for (int row = 0; row < rows; row++) {
@@ -8308,16 +8374,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
     const char *const rhs = job->rhs + first * size;
+    /* From this column, what lies ahead is in the next line. */
+    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
     cubemmi_stream_cursor at;
+    at.prefetch = 0;
     at.rows = rows;
     at.rhs_stride = job->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-         group);
+        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - cols * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+             group);
+        }
         for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
         (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
          group);
@@ -8764,6 +8837,8 @@ typedef enum cubemmi_route {
     CUBEMMI_ROUTE_COUNT
 } cubemmi_route;
 
+enum { CUBEMMI_DIRECT_DEPTH = 256 };
+
 #define CUBEMMI_PACKS(route) ((route) <= CUBEMMI_ROUTE_swapped)
 
 /* Tiles, which kernels share: X(instruction set, in capitals, flavor, rhs's type as it is read, staged type, m, n, k).
@@ -8839,7 +8914,7 @@ typedef enum cubemmi_route {
 
 /* For types that tiles read as they are. */
 #define CUBEMMI_WORD_KERNELS(X, name, T, isa, ISA, n, tiles) \
-    X(name, T, T, direct, isa, ISA, register, T, T, 6, n, 1, 2 * tiles, 256, 8, 1) \
+    X(name, T, T, direct, isa, ISA, register, T, T, 6, n, 1, 2 * tiles, CUBEMMI_DIRECT_DEPTH, 8, 1) \
     CUBEMMI_PACKING_KERNELS(X, name, T, T, isa, ISA, T, T, n, 1, tiles)
 
 #define CUBEMMI_STREAMED_KERNEL(X, name, L, R, isa, ISA, STAGED, n, k) \
@@ -9147,6 +9222,37 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
     }
 }
 
+enum { CUBEMMI_MOST_STRAY_COLS = 3, CUBEMMI_LEAST_STRAY_DEPTH = 48 };
+
+/* The last few columns of a direct kernel would leave most of a vector idle all along K. So they are copied out and
+ * multiplied as dot products, where the instruction set has those. It takes them off the job. */
+CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job) {
+    const cubemm_blueprint *const own = &kernel->kernel.blueprint;
+    const cubemmi_cpu_kernel *const dot =
+        cubemmi_find_cpu_kernel(own->instruction_set, CUBEMMI_ROUTE_dot, own->lhs, own->rhs);
+    const int size = cubemmi_word_size(kernel->staged), lanes = kernel->packer->lanes(kernel->staged),
+              strays = job->cols % lanes;
+    cubemmi_word columns[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_DIRECT_DEPTH];
+    if (!dot || !strays || 2 * strays >= lanes || job->lhs_step != size) return;
+    cubemmi_tile_job dots = *job;
+    job->cols -= strays;
+    for (int i = 0; i < strays; i++)
+        cubemmi_move_elements((char *)columns[i], size, job->rhs + (job->cols + i) * size, job->rhs_stride, job->depth,
+                              size);
+    dots.cols = strays;
+    dots.rhs = (const char *)columns;
+    dots.rhs_stride = sizeof *columns;
+    dots.epilogue.out += job->cols * size;
+    if (dots.epilogue.bias) dots.epilogue.bias += job->cols * size;
+    cubemmi_multiply_blocks(dot, &dots, 1);
+}
+
+CUBEMMI_FOLDED void cubemmi_multiply_stage(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles) {
+    if (kernel->route == CUBEMMI_ROUTE_direct && job->depth >= CUBEMMI_LEAST_STRAY_DEPTH && job->cols % 4)
+        cubemmi_multiply_strays(kernel, job);
+    cubemmi_multiply_blocks(kernel, job, tiles);
+}
+
 /* ======== src/cpu/global/walk.h ======== */
 
 /* How a kernel walks a problem: its blocks, and the scratch memory that they need. The depth of a block depends on
@@ -9441,7 +9547,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
         if (walk->prefetches_lhs && row + high < rows)
             cubemmi_aim(job.ahead, cubemmi_block_at(&band->lhs, row + high, rhs->k),
                         cubemmi_min64(rows - row - high, walk->block.m), rhs->depth);
-        cubemmi_multiply_blocks(kernel, &job, walk->partition_tiles);
+        cubemmi_multiply_stage(kernel, &job, walk->partition_tiles);
         if (walk->out.rows && rhs->k + rhs->depth == walk->k)
             cubemmi_unpack_rows(kernel->packer, cubemmi_block_at(&band->out, row, 0), high, rhs->cols, sums,
                                 walk->out.stride);
@@ -9498,9 +9604,10 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
 enum { CUBEMMI_SMALL_SIDE = 256, CUBEMMI_SMALL_INPUT = 8192 /* elements */, CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024 };
 
 static inline bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
-    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_element_size(problem->lhs.type);
-    if (size < 4 || (m | n | k) >= CUBEMMI_SMALL_SIDE || !k || m * k > CUBEMMI_SMALL_INPUT ||
-        problem->out.col_stride != 1 || (problem->bias.type && problem->bias.col_stride != 1))
+    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(kernel->staged);
+    if (cubemmi_group_size(problem->lhs.type) > 1 || (m | n | k) >= CUBEMMI_SMALL_SIDE || !k ||
+        m * k > CUBEMMI_SMALL_INPUT || problem->out.col_stride != 1 ||
+        (problem->bias.type && problem->bias.col_stride != 1))
         return false;
     if (kernel->route == CUBEMMI_ROUTE_packed)
         return (n * size + cubemmi_panel_width(kernel)) * k <= CUBEMMI_SMALL_PANEL_BYTES;
@@ -9550,7 +9657,7 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
         }
         job.epilogue.out = first->out + batch * problem->out.batch_strides[0] * size;
         job.epilogue.bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
-        cubemmi_multiply_blocks(kernel, &job, CUBEMMI_SMALL_SIDE);
+        cubemmi_multiply_stage(kernel, &job, CUBEMMI_SMALL_SIDE);
     }
 }
 
@@ -9990,7 +10097,7 @@ static inline cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *proble
     const bool fits_cache = row_bytes <= 2048 && bytes <= (m <= 256 && row_bytes <= 1024 ? 128 : 32) * 1024;
     if (m <= 4 && problem->n >= 32 && (size < 4 || !fits_cache)) return CUBEMMI_ROUTE_streamed;
     if (size >= 4 && (fits_cache || (m <= 64 && row_bytes <= 512))) return CUBEMMI_ROUTE_direct;
-    return m <= 8 && problem->n >= 32 ? CUBEMMI_ROUTE_streamed : m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
+    return m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
 }
 
 static inline cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) {
@@ -10005,9 +10112,10 @@ static inline const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route,
     const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
     const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
     const cubemmi_cpu_kernel *kernel = NULL;
-    for (int set = CUBEMM_ISA_NEON_DOT; set >= CUBEMM_ISA_PORTABLE && !kernel; set--) {
+    CUBEMMI_CPU_UNROLL
+    for (int set = CUBEMMI_HAS_NEON ? CUBEMM_ISA_NEON_DOT : CUBEMM_ISA_AVX512_BF16; set >= CUBEMM_ISA_PORTABLE; set--) {
         const uint32_t needed = cubemmi_feature_of((cubemm_instruction_set)set);
-        if ((features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, route, lhs, rhs);
+        if (!kernel && (features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, route, lhs, rhs);
     }
     if (kernel || route == CUBEMMI_ROUTE_packed) return kernel;
     return cubemmi_best_kernel(route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, problem);
@@ -11562,7 +11670,7 @@ CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemm_operand *operand, const cub
         return false;
     cubemmi_set_plain_operand(operand, type, down, across);
     operand->alignment = cubemmi_alignment_of(tensor->data);
-    operand->end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_element_size(type);
+    operand->end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
     return true;
 }
 

@@ -35,7 +35,7 @@ CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemm_operand *operand, const cub
         return false;
     cubemmi_set_plain_operand(operand, type, down, across);
     operand->alignment = cubemmi_alignment_of(tensor->data);
-    operand->end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_element_size(type);
+    operand->end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
     return true;
 }
 

@@ -23,7 +23,7 @@ static inline cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *proble
     const bool fits_cache = row_bytes <= 2048 && bytes <= (m <= 256 && row_bytes <= 1024 ? 128 : 32) * 1024;
     if (m <= 4 && problem->n >= 32 && (size < 4 || !fits_cache)) return CUBEMMI_ROUTE_streamed;
     if (size >= 4 && (fits_cache || (m <= 64 && row_bytes <= 512))) return CUBEMMI_ROUTE_direct;
-    return m <= 8 && problem->n >= 32 ? CUBEMMI_ROUTE_streamed : m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
+    return m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
 }
 
 static inline cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) {
@@ -38,9 +38,10 @@ static inline const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route,
     const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
     const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
     const cubemmi_cpu_kernel *kernel = NULL;
-    for (int set = CUBEMM_ISA_NEON_DOT; set >= CUBEMM_ISA_PORTABLE && !kernel; set--) {
+    CUBEMMI_CPU_UNROLL
+    for (int set = CUBEMMI_HAS_NEON ? CUBEMM_ISA_NEON_DOT : CUBEMM_ISA_AVX512_BF16; set >= CUBEMM_ISA_PORTABLE; set--) {
         const uint32_t needed = cubemmi_feature_of((cubemm_instruction_set)set);
-        if ((features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, route, lhs, rhs);
+        if (!kernel && (features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, route, lhs, rhs);
     }
     if (kernel || route == CUBEMMI_ROUTE_packed) return kernel;
     return cubemmi_best_kernel(route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, problem);

@@ -4,9 +4,10 @@
 enum { CUBEMMI_SMALL_SIDE = 256, CUBEMMI_SMALL_INPUT = 8192 /* elements */, CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024 };
 
 static inline bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
-    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_element_size(problem->lhs.type);
-    if (size < 4 || (m | n | k) >= CUBEMMI_SMALL_SIDE || !k || m * k > CUBEMMI_SMALL_INPUT ||
-        problem->out.col_stride != 1 || (problem->bias.type && problem->bias.col_stride != 1))
+    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(kernel->staged);
+    if (cubemmi_group_size(problem->lhs.type) > 1 || (m | n | k) >= CUBEMMI_SMALL_SIDE || !k ||
+        m * k > CUBEMMI_SMALL_INPUT || problem->out.col_stride != 1 ||
+        (problem->bias.type && problem->bias.col_stride != 1))
         return false;
     if (kernel->route == CUBEMMI_ROUTE_packed)
         return (n * size + cubemmi_panel_width(kernel)) * k <= CUBEMMI_SMALL_PANEL_BYTES;
@@ -56,6 +57,6 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
         }
         job.epilogue.out = first->out + batch * problem->out.batch_strides[0] * size;
         job.epilogue.bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
-        cubemmi_multiply_blocks(kernel, &job, CUBEMMI_SMALL_SIDE);
+        cubemmi_multiply_stage(kernel, &job, CUBEMMI_SMALL_SIDE);
     }
 }

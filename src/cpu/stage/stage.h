@@ -85,3 +85,34 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
         }
     }
 }
+
+enum { CUBEMMI_MOST_STRAY_COLS = 3, CUBEMMI_LEAST_STRAY_DEPTH = 48 };
+
+/* The last few columns of a direct kernel would leave most of a vector idle all along K. So they are copied out and
+ * multiplied as dot products, where the instruction set has those. It takes them off the job. */
+CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job) {
+    const cubemm_blueprint *const own = &kernel->kernel.blueprint;
+    const cubemmi_cpu_kernel *const dot =
+        cubemmi_find_cpu_kernel(own->instruction_set, CUBEMMI_ROUTE_dot, own->lhs, own->rhs);
+    const int size = cubemmi_word_size(kernel->staged), lanes = kernel->packer->lanes(kernel->staged),
+              strays = job->cols % lanes;
+    cubemmi_word columns[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_DIRECT_DEPTH];
+    if (!dot || !strays || 2 * strays >= lanes || job->lhs_step != size) return;
+    cubemmi_tile_job dots = *job;
+    job->cols -= strays;
+    for (int i = 0; i < strays; i++)
+        cubemmi_move_elements((char *)columns[i], size, job->rhs + (job->cols + i) * size, job->rhs_stride, job->depth,
+                              size);
+    dots.cols = strays;
+    dots.rhs = (const char *)columns;
+    dots.rhs_stride = sizeof *columns;
+    dots.epilogue.out += job->cols * size;
+    if (dots.epilogue.bias) dots.epilogue.bias += job->cols * size;
+    cubemmi_multiply_blocks(dot, &dots, 1);
+}
+
+CUBEMMI_FOLDED void cubemmi_multiply_stage(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles) {
+    if (kernel->route == CUBEMMI_ROUTE_direct && job->depth >= CUBEMMI_LEAST_STRAY_DEPTH && job->cols % 4)
+        cubemmi_multiply_strays(kernel, job);
+    cubemmi_multiply_blocks(kernel, job, tiles);
+}

@@ -41,11 +41,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    for (int row = 0; row < rows; row++) {
-        for (int done = 0; done < cols; done += lanes) {
-            CUBEMMI_VECTOR sum = *sums++;
-            CUBEMMI_ISA(finish)(word, epilogue, &sum, 1, 1, row, col + done, cubemmi_min(cols - done, lanes));
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue own = *epilogue;
+    own.scales = &scales;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
         }
     }
 }

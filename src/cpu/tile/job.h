@@ -65,6 +65,7 @@ enum {
 typedef struct cubemmi_stream_cursor {
     int rows;
     int64_t rhs_stride, rhs_spacing; /* from line to line, and from part to part */
+    int64_t prefetch;
     cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_STREAMS];
 } cubemmi_stream_cursor;
 

@@ -26,7 +26,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STREAM_PREFETCH_BYTES, (uintptr_t)at->rhs_stride,
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
     }
     for (int row = 0; row < rows; row++) {
@@ -51,16 +51,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
     const char *const rhs = job->rhs + first * size;
+    /* From this column, what lies ahead is in the next line. */
+    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
     cubemmi_stream_cursor at;
+    at.prefetch = 0;
     at.rows = rows;
     at.rhs_stride = job->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-         group);
+        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - cols * size;
+            CUBEMMI_ISA(stream_step)
+            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
+             group);
+        }
         for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
         (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
          group);

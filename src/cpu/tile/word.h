@@ -38,15 +38,10 @@ CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
 /* Copies elements one by one, for the edges and strides that vectors cannot reach. */
 CUBEMMI_OUTLINED void cubemmi_move_elements(char *target, int64_t target_stride, const char *source,
                                             int64_t source_stride, int64_t count, int size) {
-    for (int64_t i = 0; i < count; i++) {
-        char *const to = target + i * target_stride;
-        const char *const from = source + i * source_stride;
-        switch (size) { /* a constant size makes each copy one move */
-        case 1: memcpy(to, from, 1); break;
-        case 2: memcpy(to, from, 2); break;
-        case 4: memcpy(to, from, 4); break;
-        default: memcpy(to, from, 8); break;
-        }
+    CUBEMMI_CPU_UNROLL
+    for (int shift = 0; shift < 4; shift++) { /* a constant size makes each copy one move */
+        for (int64_t i = 0; size == 1 << shift && i < count; i++)
+            memcpy(target + i * target_stride, source + i * source_stride, (size_t)1 << shift);
     }
 }
 

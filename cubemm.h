@@ -4586,12 +4586,12 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count, int64_t lhs_offset) {
+                                              int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -4602,11 +4602,12 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -4638,14 +4639,11 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        const int size = cubemmi_word_size(staged);
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
-            at.lhs = cubemmi_advance(at.lhs, 4 * size);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
-            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -5353,12 +5351,12 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count, int64_t lhs_offset) {
+                                              int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -5369,11 +5367,12 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -5405,14 +5404,11 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        const int size = cubemmi_word_size(staged);
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
-            at.lhs = cubemmi_advance(at.lhs, 4 * size);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
-            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -6026,12 +6022,12 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count, int64_t lhs_offset) {
+                                              int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -6042,11 +6038,12 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -6078,14 +6075,11 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        const int size = cubemmi_word_size(staged);
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
-            at.lhs = cubemmi_advance(at.lhs, 4 * size);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
-            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -6630,12 +6624,12 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count, int64_t lhs_offset) {
+                                              int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -6646,11 +6640,12 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -6682,14 +6677,11 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        const int size = cubemmi_word_size(staged);
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
-            at.lhs = cubemmi_advance(at.lhs, 4 * size);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
-            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -7231,12 +7223,12 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count, int64_t lhs_offset) {
+                                              int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -7247,11 +7239,12 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -7283,14 +7276,11 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        const int size = cubemmi_word_size(staged);
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
-            at.lhs = cubemmi_advance(at.lhs, 4 * size);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
-            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -7962,12 +7952,12 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count, int64_t lhs_offset) {
+                                              int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -7978,11 +7968,12 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -8014,14 +8005,11 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        const int size = cubemmi_word_size(staged);
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
-            at.lhs = cubemmi_advance(at.lhs, 4 * size);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
-            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -8207,21 +8195,28 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
 
-#if defined(__ARM_FEATURE_DOTPROD)
-#define CUBEMMI_TARGET_NEON_DOT
-#elif defined(__clang__)
+/* gcc cannot inline into a function for another architecture than the user chose, and its assembler knows the extension
+ * only from Armv8.2 on. So there the instructions are written as numbers, after naming each register's. */
+#if defined(__clang__) || defined(__ARM_FEATURE_DOTPROD)
+#define CUBEMMI_DOT(name, opcode) name " %0.4s, %1.16b, %2.16b"
+#else
+#define CUBEMMI_DOT(name, opcode)                                                                    \
+    ".irp i,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31; " \
+    ".set .Lcubemmi_v\\i, \\i; .endr; .inst " opcode " | .Lcubemmi_%0 | (.Lcubemmi_%1 << 5) | (.Lcubemmi_%2 << 16)"
+#endif
+#if defined(__clang__) && !defined(__ARM_FEATURE_DOTPROD)
 #define CUBEMMI_TARGET_NEON_DOT __attribute__((target("dotprod")))
 #else
-#define CUBEMMI_TARGET_NEON_DOT __attribute__((target("+dotprod")))
+#define CUBEMMI_TARGET_NEON_DOT
 #endif
 
 /* Groups of four bytes. `staged` is the type of both lhs and rhs. */
 CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cubemm_type staged, uint32x4_t a,
                                                                               uint32x4_t b, uint32x4_t c) {
     if (staged == CUBEMM_I8)
-        __asm__ volatile("sdot %0.4s, %1.16b, %2.16b" : "+w"(c) : "w"(a), "w"(b));
+        __asm__ volatile(CUBEMMI_DOT("sdot", "0x4E809400") : "+w"(c) : "w"(a), "w"(b));
     else
-        __asm__ volatile("udot %0.4s, %1.16b, %2.16b" : "+w"(c) : "w"(a), "w"(b));
+        __asm__ volatile(CUBEMMI_DOT("udot", "0x6E809400") : "+w"(c) : "w"(a), "w"(b));
     return c;
 }
 
@@ -8576,12 +8571,12 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count, int64_t lhs_offset) {
+                                              int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -8592,11 +8587,12 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -8628,14 +8624,11 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        const int size = cubemmi_word_size(staged);
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
-            at.lhs = cubemmi_advance(at.lhs, 4 * size);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
-            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -8837,8 +8830,6 @@ typedef enum cubemmi_route {
     CUBEMMI_ROUTE_COUNT
 } cubemmi_route;
 
-enum { CUBEMMI_DIRECT_DEPTH = 256 };
-
 #define CUBEMMI_PACKS(route) ((route) <= CUBEMMI_ROUTE_swapped)
 
 /* Tiles, which kernels share: X(instruction set, in capitals, flavor, rhs's type as it is read, staged type, m, n, k).
@@ -8914,7 +8905,7 @@ enum { CUBEMMI_DIRECT_DEPTH = 256 };
 
 /* For types that tiles read as they are. */
 #define CUBEMMI_WORD_KERNELS(X, name, T, isa, ISA, n, tiles) \
-    X(name, T, T, direct, isa, ISA, register, T, T, 6, n, 1, 2 * tiles, CUBEMMI_DIRECT_DEPTH, 8, 1) \
+    X(name, T, T, direct, isa, ISA, register, T, T, 6, n, 1, 2 * tiles, 256, 8, 1) \
     CUBEMMI_PACKING_KERNELS(X, name, T, T, isa, ISA, T, T, n, 1, tiles)
 
 #define CUBEMMI_STREAMED_KERNEL(X, name, L, R, isa, ISA, STAGED, n, k) \
@@ -9222,23 +9213,26 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
     }
 }
 
-enum { CUBEMMI_MOST_STRAY_COLS = 3, CUBEMMI_LEAST_STRAY_DEPTH = 48 };
+enum { CUBEMMI_MOST_STRAY_COLS = 3, CUBEMMI_LEAST_STRAY_DEPTH = 48, CUBEMMI_MOST_STRAY_DEPTH = 512 };
 
-/* The last few columns of a direct kernel would leave most of a vector idle all along K. So they are copied out and
+/* The last few columns would leave most of a register tile's vector idle all along K. So they are copied out and
  * multiplied as dot products, where the instruction set has those. It takes them off the job. */
 CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job) {
     const cubemm_blueprint *const own = &kernel->kernel.blueprint;
+    const cubemm_type staged = kernel->staged;
     const cubemmi_cpu_kernel *const dot =
-        cubemmi_find_cpu_kernel(own->instruction_set, CUBEMMI_ROUTE_dot, own->lhs, own->rhs);
-    const int size = cubemmi_word_size(kernel->staged), lanes = kernel->packer->lanes(kernel->staged),
-              strays = job->cols % lanes;
-    cubemmi_word columns[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_DIRECT_DEPTH];
-    if (!dot || !strays || 2 * strays >= lanes || job->lhs_step != size) return;
+        cubemmi_find_cpu_kernel(own->instruction_set, CUBEMMI_ROUTE_dot, staged, staged);
+    const int size = cubemmi_element_size(staged), lanes = kernel->packer->lanes(staged), strays = job->cols % lanes;
+    cubemmi_word columns[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_MOST_STRAY_DEPTH];
+    if (!dot || size < 4 || !strays || 2 * strays >= lanes || job->lhs_step != size ||
+        kernel->route > CUBEMMI_ROUTE_direct)
+        return;
     cubemmi_tile_job dots = *job;
     job->cols -= strays;
+    const char *const rhs =
+        job->rhs + job->cols / own->tiling.tile.n * job->rhs_tile_stride + job->cols % own->tiling.tile.n * size;
     for (int i = 0; i < strays; i++)
-        cubemmi_move_elements((char *)columns[i], size, job->rhs + (job->cols + i) * size, job->rhs_stride, job->depth,
-                              size);
+        cubemmi_move_elements((char *)columns[i], size, rhs + i * size, job->rhs_stride, job->depth, size);
     dots.cols = strays;
     dots.rhs = (const char *)columns;
     dots.rhs_stride = sizeof *columns;
@@ -9247,8 +9241,11 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
     cubemmi_multiply_blocks(dot, &dots, 1);
 }
 
-CUBEMMI_FOLDED void cubemmi_multiply_stage(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles) {
-    if (kernel->route == CUBEMMI_ROUTE_direct && job->depth >= CUBEMMI_LEAST_STRAY_DEPTH && job->cols % 4)
+/* Dot products sum in another order, and a row of the caller's may be a column here. */
+CUBEMMI_FOLDED void cubemmi_multiply_stage(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
+                                           bool batch_invariant) {
+    if (job->cols % 4 && job->depth >= CUBEMMI_LEAST_STRAY_DEPTH && job->depth <= CUBEMMI_MOST_STRAY_DEPTH &&
+        !batch_invariant)
         cubemmi_multiply_strays(kernel, job);
     cubemmi_multiply_blocks(kernel, job, tiles);
 }
@@ -9287,7 +9284,7 @@ typedef struct cubemmi_walk {
     int64_t band; /* rows that pass one block of rhs */
     cubemmi_stage lhs, rhs, out, bias;
     int64_t scratch_bytes;
-    bool prefetches_lhs, prefetches_rhs;
+    bool batch_invariant, prefetches_lhs, prefetches_rhs;
     cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
@@ -9301,8 +9298,7 @@ static inline int cubemmi_follow_cache(int count, int64_t cache, int64_t nominal
 
 /* A partition's part of rhs fills half of the level-2 cache, a block of lhs most of the rest, and a whole block of rhs
  * a part of level 3. What one side of a partition does not use, the other gets. */
-static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches caches, bool batch_invariant,
-                                         bool has_panels) {
+static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches caches, bool has_panels) {
     const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
     const cubemm_tiling *const tiling = &blueprint->tiling;
     int depth = tiling->tile.k * tiling->partition.k;
@@ -9317,7 +9313,7 @@ static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches cach
     const int width = tiling->tile.n * tiling->partition.n;
     walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * high);
     walk->block.n = (int)cubemmi_even_block(walk->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
-    if (blueprint->swapped && !batch_invariant)
+    if (blueprint->swapped && !walk->batch_invariant)
         depth *= cubemmi_max(width / cubemmi_max(walk->block.n, tiling->tile.n), 1);
     walk->block.k = (int)cubemmi_even_block(walk->k, depth, cubemmi_min(depth, CUBEMMI_LOOKAHEAD_STEPS));
     walk->partition_tiles = tiles;
@@ -9381,13 +9377,14 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->m = swapped ? problem->n : problem->m;
     walk->n = swapped ? problem->m : problem->n;
     walk->k = problem->k;
+    walk->batch_invariant = problem->batch_invariant;
     walk->strides.lhs = cubemmi_matrix_of(swapped ? &problem->rhs : &problem->lhs, swapped);
     walk->strides.rhs = cubemmi_matrix_of(swapped ? &problem->lhs : &problem->rhs, swapped);
     walk->strides.out = cubemmi_matrix_of(&problem->out, swapped);
     walk->strides.bias = cubemmi_matrix_of(&problem->bias, swapped);
     cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
     cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
-    cubemmi_choose_blocks(walk, caches, problem->batch_invariant, has_panels);
+    cubemmi_choose_blocks(walk, caches, has_panels);
     cubemmi_stage_inputs(walk, caches);
     cubemmi_stage_outputs(walk);
     if (has_panels) walk->rhs.rows = 0;
@@ -9547,7 +9544,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
         if (walk->prefetches_lhs && row + high < rows)
             cubemmi_aim(job.ahead, cubemmi_block_at(&band->lhs, row + high, rhs->k),
                         cubemmi_min64(rows - row - high, walk->block.m), rhs->depth);
-        cubemmi_multiply_stage(kernel, &job, walk->partition_tiles);
+        cubemmi_multiply_stage(kernel, &job, walk->partition_tiles, walk->batch_invariant);
         if (walk->out.rows && rhs->k + rhs->depth == walk->k)
             cubemmi_unpack_rows(kernel->packer, cubemmi_block_at(&band->out, row, 0), high, rhs->cols, sums,
                                 walk->out.stride);
@@ -9657,7 +9654,7 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
         }
         job.epilogue.out = first->out + batch * problem->out.batch_strides[0] * size;
         job.epilogue.bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
-        cubemmi_multiply_stage(kernel, &job, CUBEMMI_SMALL_SIDE);
+        cubemmi_multiply_stage(kernel, &job, CUBEMMI_SMALL_SIDE, problem->batch_invariant);
     }
 }
 
@@ -10093,8 +10090,8 @@ static inline cubemmi_route cubemmi_choose_for_columns(const cubemm_problem *pro
 static inline cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *problem) {
     const int64_t m = problem->m, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
     const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
-    const int64_t bytes = cubemmi_bounded_product(k, row_bytes);
-    const bool fits_cache = row_bytes <= 2048 && bytes <= (m <= 256 && row_bytes <= 1024 ? 128 : 32) * 1024;
+    const int64_t most_bytes = m <= 128 && row_bytes % CUBEMMI_CACHE_LINE_BYTES == 0 ? 65536 : 32768;
+    const bool fits_cache = row_bytes <= 2048 && k <= most_bytes && k * row_bytes <= most_bytes;
     if (m <= 4 && problem->n >= 32 && (size < 4 || !fits_cache)) return CUBEMMI_ROUTE_streamed;
     if (size >= 4 && (fits_cache || (m <= 64 && row_bytes <= 512))) return CUBEMMI_ROUTE_direct;
     return m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;

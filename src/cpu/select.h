@@ -19,8 +19,8 @@ static inline cubemmi_route cubemmi_choose_for_columns(const cubemm_problem *pro
 static inline cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *problem) {
     const int64_t m = problem->m, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
     const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
-    const int64_t bytes = cubemmi_bounded_product(k, row_bytes);
-    const bool fits_cache = row_bytes <= 2048 && bytes <= (m <= 256 && row_bytes <= 1024 ? 128 : 32) * 1024;
+    const int64_t most_bytes = m <= 128 && row_bytes % CUBEMMI_CACHE_LINE_BYTES == 0 ? 65536 : 32768;
+    const bool fits_cache = row_bytes <= 2048 && k <= most_bytes && k * row_bytes <= most_bytes;
     if (m <= 4 && problem->n >= 32 && (size < 4 || !fits_cache)) return CUBEMMI_ROUTE_streamed;
     if (size >= 4 && (fits_cache || (m <= 64 && row_bytes <= 512))) return CUBEMMI_ROUTE_direct;
     return m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;

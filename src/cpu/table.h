@@ -11,8 +11,6 @@ typedef enum cubemmi_route {
     CUBEMMI_ROUTE_COUNT
 } cubemmi_route;
 
-enum { CUBEMMI_DIRECT_DEPTH = 256 };
-
 #define CUBEMMI_PACKS(route) ((route) <= CUBEMMI_ROUTE_swapped)
 
 /* Tiles, which kernels share: X(instruction set, in capitals, flavor, rhs's type as it is read, staged type, m, n, k).
@@ -88,7 +86,7 @@ enum { CUBEMMI_DIRECT_DEPTH = 256 };
 
 /* For types that tiles read as they are. */
 #define CUBEMMI_WORD_KERNELS(X, name, T, isa, ISA, n, tiles) \
-    X(name, T, T, direct, isa, ISA, register, T, T, 6, n, 1, 2 * tiles, CUBEMMI_DIRECT_DEPTH, 8, 1) \
+    X(name, T, T, direct, isa, ISA, register, T, T, 6, n, 1, 2 * tiles, 256, 8, 1) \
     CUBEMMI_PACKING_KERNELS(X, name, T, T, isa, ISA, T, T, n, 1, tiles)
 
 #define CUBEMMI_STREAMED_KERNEL(X, name, L, R, isa, ISA, STAGED, n, k) \

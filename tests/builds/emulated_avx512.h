@@ -19,6 +19,8 @@ static __attribute__((noinline)) void emulated_masked_store(char *target, uint16
         if (mask >> i & 1) memcpy(target + 4 * i, (const char *)&vector + 4 * i, 4);
 }
 
+#undef _mm512_madd_epi16 /* its alias takes the wrong arguments */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #undef _mm512_maskz_loadu_ps
 #undef _mm512_mask_storeu_ps
 #define _mm512_maskz_loadu_ps emulated_masked_load

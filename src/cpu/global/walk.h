@@ -30,7 +30,7 @@ typedef struct cubemmi_walk {
     int64_t band; /* rows that pass one block of rhs */
     cubemmi_stage lhs, rhs, out, bias;
     int64_t scratch_bytes;
-    bool prefetches_lhs, prefetches_rhs;
+    bool batch_invariant, prefetches_lhs, prefetches_rhs;
     cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
@@ -44,8 +44,7 @@ static inline int cubemmi_follow_cache(int count, int64_t cache, int64_t nominal
 
 /* A partition's part of rhs fills half of the level-2 cache, a block of lhs most of the rest, and a whole block of rhs
  * a part of level 3. What one side of a partition does not use, the other gets. */
-static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches caches, bool batch_invariant,
-                                         bool has_panels) {
+static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches caches, bool has_panels) {
     const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
     const cubemm_tiling *const tiling = &blueprint->tiling;
     int depth = tiling->tile.k * tiling->partition.k;
@@ -60,7 +59,7 @@ static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches cach
     const int width = tiling->tile.n * tiling->partition.n;
     walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * high);
     walk->block.n = (int)cubemmi_even_block(walk->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
-    if (blueprint->swapped && !batch_invariant)
+    if (blueprint->swapped && !walk->batch_invariant)
         depth *= cubemmi_max(width / cubemmi_max(walk->block.n, tiling->tile.n), 1);
     walk->block.k = (int)cubemmi_even_block(walk->k, depth, cubemmi_min(depth, CUBEMMI_LOOKAHEAD_STEPS));
     walk->partition_tiles = tiles;
@@ -124,13 +123,14 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->m = swapped ? problem->n : problem->m;
     walk->n = swapped ? problem->m : problem->n;
     walk->k = problem->k;
+    walk->batch_invariant = problem->batch_invariant;
     walk->strides.lhs = cubemmi_matrix_of(swapped ? &problem->rhs : &problem->lhs, swapped);
     walk->strides.rhs = cubemmi_matrix_of(swapped ? &problem->lhs : &problem->rhs, swapped);
     walk->strides.out = cubemmi_matrix_of(&problem->out, swapped);
     walk->strides.bias = cubemmi_matrix_of(&problem->bias, swapped);
     cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
     cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
-    cubemmi_choose_blocks(walk, caches, problem->batch_invariant, has_panels);
+    cubemmi_choose_blocks(walk, caches, has_panels);
     cubemmi_stage_inputs(walk, caches);
     cubemmi_stage_outputs(walk);
     if (has_panels) walk->rhs.rows = 0;

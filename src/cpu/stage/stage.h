@@ -86,23 +86,26 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
     }
 }
 
-enum { CUBEMMI_MOST_STRAY_COLS = 3, CUBEMMI_LEAST_STRAY_DEPTH = 48 };
+enum { CUBEMMI_MOST_STRAY_COLS = 3, CUBEMMI_LEAST_STRAY_DEPTH = 48, CUBEMMI_MOST_STRAY_DEPTH = 512 };
 
-/* The last few columns of a direct kernel would leave most of a vector idle all along K. So they are copied out and
+/* The last few columns would leave most of a register tile's vector idle all along K. So they are copied out and
  * multiplied as dot products, where the instruction set has those. It takes them off the job. */
 CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job) {
     const cubemm_blueprint *const own = &kernel->kernel.blueprint;
+    const cubemm_type staged = kernel->staged;
     const cubemmi_cpu_kernel *const dot =
-        cubemmi_find_cpu_kernel(own->instruction_set, CUBEMMI_ROUTE_dot, own->lhs, own->rhs);
-    const int size = cubemmi_word_size(kernel->staged), lanes = kernel->packer->lanes(kernel->staged),
-              strays = job->cols % lanes;
-    cubemmi_word columns[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_DIRECT_DEPTH];
-    if (!dot || !strays || 2 * strays >= lanes || job->lhs_step != size) return;
+        cubemmi_find_cpu_kernel(own->instruction_set, CUBEMMI_ROUTE_dot, staged, staged);
+    const int size = cubemmi_element_size(staged), lanes = kernel->packer->lanes(staged), strays = job->cols % lanes;
+    cubemmi_word columns[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_MOST_STRAY_DEPTH];
+    if (!dot || size < 4 || !strays || 2 * strays >= lanes || job->lhs_step != size ||
+        kernel->route > CUBEMMI_ROUTE_direct)
+        return;
     cubemmi_tile_job dots = *job;
     job->cols -= strays;
+    const char *const rhs =
+        job->rhs + job->cols / own->tiling.tile.n * job->rhs_tile_stride + job->cols % own->tiling.tile.n * size;
     for (int i = 0; i < strays; i++)
-        cubemmi_move_elements((char *)columns[i], size, job->rhs + (job->cols + i) * size, job->rhs_stride, job->depth,
-                              size);
+        cubemmi_move_elements((char *)columns[i], size, rhs + i * size, job->rhs_stride, job->depth, size);
     dots.cols = strays;
     dots.rhs = (const char *)columns;
     dots.rhs_stride = sizeof *columns;
@@ -111,8 +114,11 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
     cubemmi_multiply_blocks(dot, &dots, 1);
 }
 
-CUBEMMI_FOLDED void cubemmi_multiply_stage(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles) {
-    if (kernel->route == CUBEMMI_ROUTE_direct && job->depth >= CUBEMMI_LEAST_STRAY_DEPTH && job->cols % 4)
+/* Dot products sum in another order, and a row of the caller's may be a column here. */
+CUBEMMI_FOLDED void cubemmi_multiply_stage(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
+                                           bool batch_invariant) {
+    if (job->cols % 4 && job->depth >= CUBEMMI_LEAST_STRAY_DEPTH && job->depth <= CUBEMMI_MOST_STRAY_DEPTH &&
+        !batch_invariant)
         cubemmi_multiply_strays(kernel, job);
     cubemmi_multiply_blocks(kernel, job, tiles);
 }

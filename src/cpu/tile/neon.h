@@ -136,21 +136,28 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
 #define CUBEMMI_PLANE_VEC
 #include "instance.inc"
 
-#if defined(__ARM_FEATURE_DOTPROD)
-#define CUBEMMI_TARGET_NEON_DOT
-#elif defined(__clang__)
+/* gcc cannot inline into a function for another architecture than the user chose, and its assembler knows the extension
+ * only from Armv8.2 on. So there the instructions are written as numbers, after naming each register's. */
+#if defined(__clang__) || defined(__ARM_FEATURE_DOTPROD)
+#define CUBEMMI_DOT(name, opcode) name " %0.4s, %1.16b, %2.16b"
+#else
+#define CUBEMMI_DOT(name, opcode)                                                                    \
+    ".irp i,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31; " \
+    ".set .Lcubemmi_v\\i, \\i; .endr; .inst " opcode " | .Lcubemmi_%0 | (.Lcubemmi_%1 << 5) | (.Lcubemmi_%2 << 16)"
+#endif
+#if defined(__clang__) && !defined(__ARM_FEATURE_DOTPROD)
 #define CUBEMMI_TARGET_NEON_DOT __attribute__((target("dotprod")))
 #else
-#define CUBEMMI_TARGET_NEON_DOT __attribute__((target("+dotprod")))
+#define CUBEMMI_TARGET_NEON_DOT
 #endif
 
 /* Groups of four bytes. `staged` is the type of both lhs and rhs. */
 CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cubemm_type staged, uint32x4_t a,
                                                                               uint32x4_t b, uint32x4_t c) {
     if (staged == CUBEMM_I8)
-        __asm__ volatile("sdot %0.4s, %1.16b, %2.16b" : "+w"(c) : "w"(a), "w"(b));
+        __asm__ volatile(CUBEMMI_DOT("sdot", "0x4E809400") : "+w"(c) : "w"(a), "w"(b));
     else
-        __asm__ volatile("udot %0.4s, %1.16b, %2.16b" : "+w"(c) : "w"(a), "w"(b));
+        __asm__ volatile(CUBEMMI_DOT("udot", "0x6E809400") : "+w"(c) : "w"(a), "w"(b));
     return c;
 }
 

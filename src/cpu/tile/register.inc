@@ -1,12 +1,12 @@
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on in rhs. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count, int64_t lhs_offset) {
+                                              int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && staged != CUBEMM_I16; /* whose step has too many instructions as it is */
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -17,11 +17,12 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + lhs_offset + at->row_offsets[i]);
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
@@ -53,14 +54,11 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        const int size = cubemmi_word_size(staged);
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && at.lhs_step == size && run >= 4; run -= 4) {
+        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, i * size);
-            at.lhs = cubemmi_advance(at.lhs, 4 * size);
+            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--, at.lhs = cubemmi_advance(at.lhs, at.lhs_step))
-            CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count, 0);
+        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);

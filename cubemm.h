@@ -4684,27 +4684,29 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size til
         CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
+ * all. */
 CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                          const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
-    if (rows == tile.m)
+    if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if (floats && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
-    else if (rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
-    else if (floats && rows == 3)
+    else if ((floats || !simd) && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+    else if (simd && rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+    else if (narrow_floats && rows == 3)
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (tile.m > 4 && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
-    else
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    else if (simd && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+    else if (simd)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
@@ -5449,27 +5451,29 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size til
         CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
+ * all. */
 CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                          const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
-    if (rows == tile.m)
+    if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if (floats && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
-    else if (rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
-    else if (floats && rows == 3)
+    else if ((floats || !simd) && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+    else if (simd && rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+    else if (narrow_floats && rows == 3)
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (tile.m > 4 && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
-    else
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    else if (simd && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+    else if (simd)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
@@ -6120,27 +6124,29 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size til
         CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
+ * all. */
 CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                          const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
-    if (rows == tile.m)
+    if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if (floats && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
-    else if (rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
-    else if (floats && rows == 3)
+    else if ((floats || !simd) && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+    else if (simd && rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+    else if (narrow_floats && rows == 3)
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (tile.m > 4 && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
-    else
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    else if (simd && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+    else if (simd)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
@@ -6722,27 +6728,29 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size til
         CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
+ * all. */
 CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                          const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
-    if (rows == tile.m)
+    if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if (floats && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
-    else if (rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
-    else if (floats && rows == 3)
+    else if ((floats || !simd) && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+    else if (simd && rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+    else if (narrow_floats && rows == 3)
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (tile.m > 4 && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
-    else
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    else if (simd && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+    else if (simd)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
@@ -7321,27 +7329,29 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size til
         CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
+ * all. */
 CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                          const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
-    if (rows == tile.m)
+    if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if (floats && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
-    else if (rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
-    else if (floats && rows == 3)
+    else if ((floats || !simd) && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+    else if (simd && rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+    else if (narrow_floats && rows == 3)
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (tile.m > 4 && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
-    else
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    else if (simd && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+    else if (simd)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
@@ -8050,27 +8060,29 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size til
         CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
+ * all. */
 CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                          const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
-    if (rows == tile.m)
+    if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if (floats && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
-    else if (rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
-    else if (floats && rows == 3)
+    else if ((floats || !simd) && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+    else if (simd && rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+    else if (narrow_floats && rows == 3)
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (tile.m > 4 && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
-    else
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    else if (simd && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+    else if (simd)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
@@ -8669,27 +8681,29 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size til
         CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only floats have them all. */
+/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
+ * all. */
 CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                          const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
+    const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
-    if (rows == tile.m)
+    if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if (floats && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, simd, whole);
-    else if (rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, floats, whole);
-    else if (floats && rows == 3)
+    else if ((floats || !simd) && rows == 1)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+    else if (simd && rows <= 2)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+    else if (narrow_floats && rows == 3)
         CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (tile.m > 4 && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, floats, whole);
-    else
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m - 1, floats, whole);
+    else if (simd && rows <= 4)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+    else if (simd)
+        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;

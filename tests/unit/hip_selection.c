@@ -68,6 +68,8 @@ static operands random_call(void) {
     if (random_below(4) == 0) call.lhs = cubemm_transposed(cubemm_row_major(NULL, type, extents[2], extents[0]));
     if (random_below(2)) call.rhs = cubemm_row_major(NULL, type, extents[2], extents[1]);
     if (cubemmi_is_byte(type) && random_below(2)) call.rhs.type = type == CUBEMM_I8 ? CUBEMM_U8 : CUBEMM_I8;
+    if (!cubemmi_is_integer(type) && type != CUBEMM_F64 && extents[2] % 32 == 0 && random_below(4) == 0)
+        call.rhs = cubemm_transposed(cubemm_row_major(NULL, CUBEMM_Q4_0, extents[1], extents[2]));
     return call;
 }
 

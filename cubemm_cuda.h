@@ -1514,7 +1514,7 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
     X(i8, wgmma, persistent,  64,  16,  128,  1,  1, 10, swapped, (row.swapped = true)) \
     X(i8, mma,   multistage,  64,  64,  128,  2,  2,  4, single, ())
 #define CUBEMMI_DECODED_HALF(X, T) \
-    X(T, mma,   double,     128, 128,   64,  2,  4,  2, decoding, (CUBEMMI_DECODING_APART, CUBEMMI_LHS_ALONG_K)) \
+    X(T, mma,   double,     128, 128,   64,  4,  2,  2, decoding, (CUBEMMI_DECODING_APART, CUBEMMI_LHS_ALONG_K)) \
     X(T, mma,   simple,      16,  32,  128,  1,  4,  1, decoding, (CUBEMMI_DECODING, CUBEMMI_BOTH_INPUTS(orientation, CUBEMM_ORIENTATION_ALONG_K)))
 #define CUBEMMI_DECODED_F32(X) \
     X(f32, vec,   streaming,    1,  16, 1024,  1,  4,  1, decoding, ()) \
@@ -4757,11 +4757,23 @@ CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const c
     }
 }
 
+CUBEMMI_DEVICE void cubemmi_multistage_sum_in_layouts(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                      const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
+                                                      cubemmi_shared ring) {
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multistage_sum, global, arguments, work, sums, plane, ring);
+}
+
+/* One of those two. */
+typedef void (*cubemmi_multistage_summer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                          const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
+                                          cubemmi_shared ring);
+
 CUBEMMI_DEVICE void cubemmi_multistage_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                             const cubemmi_work *work, cubemmi_shared ring) {
+                                             const cubemmi_work *work, cubemmi_shared ring,
+                                             cubemmi_multistage_summer sum) {
     const int plane = cubemmi_unit() % global.stage.units / global.stage.tile.plane_size;
     cubemmi_accumulator sums;
-    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multistage_sum, global, arguments, work, &sums, plane, ring);
+    sum(global, arguments, work, &sums, plane, ring);
     cubemmi_sync_team(global.stage); /* the writer takes over the ring's memory */
     cubemmi_write_strips(global, &arguments->epilogue, &sums, work, plane,
                          ring + (uint32_t)(plane * global.writer.plane_bytes), 1);
@@ -5045,15 +5057,11 @@ CUBEMMI_DEVICE void cubemmi_plane_sum(cubemmi_global_config global, cubemmi_accu
     cubemmi_pass_turn(consumer);
 }
 
-CUBEMMI_DEVICE void cubemmi_write_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                        cubemmi_accumulator *sums, const cubemmi_work *work,
-                                        const cubemmi_consumer *consumer) {
+CUBEMMI_DEVICE void cubemmi_write_block_in_strips(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                  cubemmi_accumulator *sums, const cubemmi_work *work,
+                                                  const cubemmi_consumer *consumer) {
     const int splits = global.writer.sums_splits ? arguments->grid.cluster_splits : 1, plane = consumer->plane;
     cubemmi_shared scratch = consumer->scratch;
-    if (global.writer.has_tma && arguments->epilogue.by_tma) {
-        cubemmi_write_by_tma(global, arguments, sums, work, plane, scratch);
-        return;
-    }
     if (splits > 1) {
         /* A split has just one block for each cube, so the ring is free once the whole team is done with it. */
         cubemmi_sync_units(global.stage.units);
@@ -5062,21 +5070,51 @@ CUBEMMI_DEVICE void cubemmi_write_block(cubemmi_global_config global, const cube
     cubemmi_write_strips(global, &arguments->epilogue, sums, work, plane, scratch, splits);
 }
 
+CUBEMMI_DEVICE void cubemmi_write_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                        cubemmi_accumulator *sums, const cubemmi_work *work,
+                                        const cubemmi_consumer *consumer) {
+    if (global.writer.has_tma && arguments->epilogue.by_tma)
+        cubemmi_write_by_tma(global, arguments, sums, work, consumer->plane, consumer->scratch);
+    else
+        cubemmi_write_block_in_strips(global, arguments, sums, work, consumer);
+}
+
 /* A warpgroup finds out where its block lies while the first products run. */
-CUBEMMI_DEVICE void cubemmi_consume_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                          cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
-    const bool by_warpgroup = global.stage.tile.flavor == CUBEMM_FLAVOR_WGMMA;
-    const int steps = (int)arguments->grid.steps;
-    cubemmi_accumulator sums;
-    if (by_warpgroup) CUBEMMI_IN_LAYOUTS(arguments, cubemmi_start_slot, global, wgmma, &sums, consumer, true);
+CUBEMMI_DEVICE cubemmi_work cubemmi_warpgroup_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                  cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
+                                                  cubemmi_consumer *consumer, int item) {
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_start_slot, global, wgmma, sums, consumer, true);
     const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
     if (global.writer.has_tma && arguments->epilogue.by_tma)
         cubemmi_prefetch_addends(global, &arguments->epilogue, &work, consumer->plane);
-    if (by_warpgroup)
-        CUBEMMI_IN_LAYOUTS(arguments, cubemmi_finish_warpgroup_sum, global, wgmma, &sums, consumer, steps);
-    else
-        CUBEMMI_IN_LAYOUTS(arguments, cubemmi_plane_sum, global, &sums, consumer, steps);
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_finish_warpgroup_sum, global, wgmma, sums, consumer,
+                       (int)arguments->grid.steps);
+    return work;
+}
+
+/* Each of these multiplies and writes one block. */
+
+CUBEMMI_DEVICE void cubemmi_consume_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                          cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
+    cubemmi_accumulator sums;
+    const cubemmi_work work = cubemmi_warpgroup_sum(global, arguments, wgmma, &sums, consumer, item);
     cubemmi_write_block(global, arguments, &sums, &work, consumer);
+}
+
+CUBEMMI_DEVICE void cubemmi_consume_block_in_strips(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                    cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
+    cubemmi_accumulator sums;
+    const cubemmi_work work = cubemmi_warpgroup_sum(global, arguments, wgmma, &sums, consumer, item);
+    cubemmi_write_block_in_strips(global, arguments, &sums, &work, consumer);
+}
+
+CUBEMMI_DEVICE void cubemmi_consume_block_by_planes(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                    cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
+    const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
+    cubemmi_accumulator sums;
+    (void)wgmma;
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_plane_sum, global, &sums, consumer, (int)arguments->grid.steps);
+    cubemmi_write_block_in_strips(global, arguments, &sums, &work, consumer);
 }
 
 /* ======== src/gpu/global/promotion.h ======== */
@@ -5261,7 +5299,7 @@ CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_so
                           cubemmi_load_of(global, sources, team, depth, true), sources.lhs.coded, sources.rhs.coded);
 }
 
-/* One of those two. A kernel names its own, so that the others are not slow to compile for the decoders' sake. */
+/* One of those two. */
 typedef void (*cubemmi_filler)(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
                                int64_t depth);
 
@@ -5438,7 +5476,8 @@ CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi
     cubemmi_direct_block(batch.global, arguments, &work);
 }
 
-CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
+CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                           cubemmi_multistage_summer sum) {
     const int team = batch.teams > 1 ? cubemmi_plane() : 0;
     const int64_t item = cubemmi_cube() * batch.teams + team;
     if (item >= arguments->grid.items) return;
@@ -5446,7 +5485,7 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
     cubemmi_multistage_block(batch.global, arguments, &work,
-                             cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes));
+                             cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes), sum);
 }
 
 /* ======== src/gpu/batch/persistent.h ======== */
@@ -5471,7 +5510,6 @@ CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cub
     if (cubemmi_sharing_cubes(grid) > 1) cubemmi_await_empty_ring(&ring, global.stages);
 }
 
-/* Multiplies and writes one block. A kernel names its own. */
 typedef void (*cubemmi_block_consumer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                        cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item);
 
@@ -5570,6 +5608,23 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
     }
 }
 
+/* ======== src/gpu/batch/parts.h ======== */
+
+/* The parts that a body is handed, by its global config. The compiler inlines every function that a kernel names before
+ * it folds any constant, so choosing among them inside the body would have each kernel pay the build time of all. */
+
+/* clang-format off */
+#define CUBEMMI_MULTISTAGE_SUMMER(global) \
+    ((global).stage.lhs.follows_global || (global).stage.rhs.follows_global ? cubemmi_multistage_sum_in_layouts \
+                                                                            : cubemmi_multistage_sum)
+#define CUBEMMI_CONSUMER(global) \
+    ((global).promotes                               ? cubemmi_consume_fp8_block \
+     : (global).stage.tile.flavor == CUBEMM_FLAVOR_MMA ? cubemmi_consume_block_by_planes \
+     : (global).writer.has_tma                         ? cubemmi_consume_block \
+                                                       : cubemmi_consume_block_in_strips)
+#define CUBEMMI_FILLER(global) ((global).decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
+/* clang-format on */
+
 /* ======== src/cuda/kernels.h ======== */
 
 /* Turns this shard's rows into kernels. */
@@ -5609,27 +5664,26 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
 #define CUBEMMI_ROW_PRELUDE(instruction, inputs, flavor, algorithm, m, n, ...) \
     CUBEMMI_PRELUDE_##flavor(instruction, inputs, n)
 
-/* A kernel names its algorithm's body, since choosing among them by a constant would triple the build time. */
+/* A kernel names its algorithm's body, for the reason in batch/parts.h. */
 #define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, CUBEMMI_ADDRESS_OF(arguments))
-#define CUBEMMI_BODY_multistage(instruction) cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments))
+#define CUBEMMI_BODY_multistage(instruction) \
+    cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_MULTISTAGE_SUMMER(config.global))
 #define CUBEMMI_BODY_persistent(instruction) \
-    cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER)
+    cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER(config.global))
 #define CUBEMMI_BODY_simple(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_simple_sum, CUBEMMI_FILLER)
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_simple_sum, CUBEMMI_FILLER(config.global))
 #define CUBEMMI_BODY_double(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER)
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER(config.global))
 #define CUBEMMI_BODY_ordered(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER)
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER(config.global))
 #define CUBEMMI_BODY_specialized(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_specialized_sum, CUBEMMI_FILLER)
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_specialized_sum, CUBEMMI_FILLER(config.global))
 #define CUBEMMI_BODY_naive(instruction) \
     cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_naive_block)
 #define CUBEMMI_BODY_perpendicular(instruction) \
     cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_perpendicular_block)
 #define CUBEMMI_BODY_streaming(instruction) \
     cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_streaming_block)
-#define CUBEMMI_CONSUMER (config.global.promotes ? cubemmi_consume_fp8_block : cubemmi_consume_block)
-#define CUBEMMI_FILLER (config.global.decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
 #define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) \
     CUBEMMI_BODY_##algorithm(CUBEMMI_INSTRUCTION_##flavor(instruction))
 

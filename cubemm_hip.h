@@ -4037,11 +4037,23 @@ CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const c
     }
 }
 
+CUBEMMI_DEVICE void cubemmi_multistage_sum_in_layouts(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                      const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
+                                                      cubemmi_shared ring) {
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multistage_sum, global, arguments, work, sums, plane, ring);
+}
+
+/* One of those two. */
+typedef void (*cubemmi_multistage_summer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                          const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
+                                          cubemmi_shared ring);
+
 CUBEMMI_DEVICE void cubemmi_multistage_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                             const cubemmi_work *work, cubemmi_shared ring) {
+                                             const cubemmi_work *work, cubemmi_shared ring,
+                                             cubemmi_multistage_summer sum) {
     const int plane = cubemmi_unit() % global.stage.units / global.stage.tile.plane_size;
     cubemmi_accumulator sums;
-    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multistage_sum, global, arguments, work, &sums, plane, ring);
+    sum(global, arguments, work, &sums, plane, ring);
     cubemmi_sync_team(global.stage); /* the writer takes over the ring's memory */
     cubemmi_write_strips(global, &arguments->epilogue, &sums, work, plane,
                          ring + (uint32_t)(plane * global.writer.plane_bytes), 1);
@@ -4227,7 +4239,7 @@ CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_so
                           cubemmi_load_of(global, sources, team, depth, true), sources.lhs.coded, sources.rhs.coded);
 }
 
-/* One of those two. A kernel names its own, so that the others are not slow to compile for the decoders' sake. */
+/* One of those two. */
 typedef void (*cubemmi_filler)(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
                                int64_t depth);
 
@@ -4404,7 +4416,8 @@ CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi
     cubemmi_direct_block(batch.global, arguments, &work);
 }
 
-CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
+CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                           cubemmi_multistage_summer sum) {
     const int team = batch.teams > 1 ? cubemmi_plane() : 0;
     const int64_t item = cubemmi_cube() * batch.teams + team;
     if (item >= arguments->grid.items) return;
@@ -4412,7 +4425,7 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
     cubemmi_multistage_block(batch.global, arguments, &work,
-                             cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes));
+                             cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes), sum);
 }
 
 /* ======== src/gpu/batch/spans.h ======== */
@@ -4461,6 +4474,23 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
     }
 }
 
+/* ======== src/gpu/batch/parts.h ======== */
+
+/* The parts that a body is handed, by its global config. The compiler inlines every function that a kernel names before
+ * it folds any constant, so choosing among them inside the body would have each kernel pay the build time of all. */
+
+/* clang-format off */
+#define CUBEMMI_MULTISTAGE_SUMMER(global) \
+    ((global).stage.lhs.follows_global || (global).stage.rhs.follows_global ? cubemmi_multistage_sum_in_layouts \
+                                                                            : cubemmi_multistage_sum)
+#define CUBEMMI_CONSUMER(global) \
+    ((global).promotes                               ? cubemmi_consume_fp8_block \
+     : (global).stage.tile.flavor == CUBEMM_FLAVOR_MMA ? cubemmi_consume_block_by_planes \
+     : (global).writer.has_tma                         ? cubemmi_consume_block \
+                                                       : cubemmi_consume_block_in_strips)
+#define CUBEMMI_FILLER(global) ((global).decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
+/* clang-format on */
+
 /* ======== src/hip/kernels.h ======== */
 
 /* Turns the rows into kernels. */
@@ -4489,27 +4519,26 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
 #define CUBEMMI_ROW_PRELUDE(instruction, inputs, flavor, algorithm, m, n, ...) \
     CUBEMMI_PRELUDE_##flavor(instruction, inputs, n)
 
-/* A kernel names its algorithm's body, since choosing among them by a constant would triple the build time. */
+/* A kernel names its algorithm's body, for the reason in batch/parts.h. */
 #define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, CUBEMMI_ADDRESS_OF(arguments))
-#define CUBEMMI_BODY_multistage(instruction) cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments))
+#define CUBEMMI_BODY_multistage(instruction) \
+    cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_MULTISTAGE_SUMMER(config.global))
 #define CUBEMMI_BODY_persistent(instruction) \
-    cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER)
+    cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER(config.global))
 #define CUBEMMI_BODY_simple(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_simple_sum, CUBEMMI_FILLER)
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_simple_sum, CUBEMMI_FILLER(config.global))
 #define CUBEMMI_BODY_double(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER)
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER(config.global))
 #define CUBEMMI_BODY_ordered(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER)
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER(config.global))
 #define CUBEMMI_BODY_specialized(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_specialized_sum, CUBEMMI_FILLER)
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_specialized_sum, CUBEMMI_FILLER(config.global))
 #define CUBEMMI_BODY_naive(instruction) \
     cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_naive_block)
 #define CUBEMMI_BODY_perpendicular(instruction) \
     cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_perpendicular_block)
 #define CUBEMMI_BODY_streaming(instruction) \
     cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_streaming_block)
-#define CUBEMMI_CONSUMER (config.global.promotes ? cubemmi_consume_fp8_block : cubemmi_consume_block)
-#define CUBEMMI_FILLER (config.global.decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
 #define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) \
     CUBEMMI_BODY_##algorithm(CUBEMMI_INSTRUCTION_##flavor(instruction))
 

@@ -109,6 +109,7 @@ CUBEMMI_END_C
 #include "gpu/batch/one_to_one.h"
 #include "gpu/batch/persistent.h"
 #include "gpu/batch/spans.h"
+#include "gpu/batch/parts.h"
 #include "cuda/kernels.h"
 #endif
 

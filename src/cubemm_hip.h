@@ -98,6 +98,7 @@ CUBEMMI_END_C
 #include "gpu/global/specialized.h"
 #include "gpu/batch/one_to_one.h"
 #include "gpu/batch/spans.h"
+#include "gpu/batch/parts.h"
 #include "hip/kernels.h"
 #include "hip/runtime.h"
 #include "gpu/passes.h"

@@ -69,7 +69,7 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
     X(i8, wgmma, persistent,  64,  16,  128,  1,  1, 10, swapped, (row.swapped = true)) \
     X(i8, mma,   multistage,  64,  64,  128,  2,  2,  4, single, ())
 #define CUBEMMI_DECODED_HALF(X, T) \
-    X(T, mma,   double,     128, 128,   64,  2,  4,  2, decoding, (CUBEMMI_DECODING_APART, CUBEMMI_LHS_ALONG_K)) \
+    X(T, mma,   double,     128, 128,   64,  4,  2,  2, decoding, (CUBEMMI_DECODING_APART, CUBEMMI_LHS_ALONG_K)) \
     X(T, mma,   simple,      16,  32,  128,  1,  4,  1, decoding, (CUBEMMI_DECODING, CUBEMMI_BOTH_INPUTS(orientation, CUBEMM_ORIENTATION_ALONG_K)))
 #define CUBEMMI_DECODED_F32(X) \
     X(f32, vec,   streaming,    1,  16, 1024,  1,  4,  1, decoding, ()) \

@@ -18,27 +18,26 @@
 #define CUBEMMI_ROW_PRELUDE(instruction, inputs, flavor, algorithm, m, n, ...) \
     CUBEMMI_PRELUDE_##flavor(instruction, inputs, n)
 
-/* A kernel names its algorithm's body, since choosing among them by a constant would triple the build time. */
+/* A kernel names its algorithm's body, for the reason in batch/parts.h. */
 #define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, CUBEMMI_ADDRESS_OF(arguments))
-#define CUBEMMI_BODY_multistage(instruction) cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments))
+#define CUBEMMI_BODY_multistage(instruction) \
+    cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_MULTISTAGE_SUMMER(config.global))
 #define CUBEMMI_BODY_persistent(instruction) \
-    cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER)
+    cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER(config.global))
 #define CUBEMMI_BODY_simple(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_simple_sum, CUBEMMI_FILLER)
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_simple_sum, CUBEMMI_FILLER(config.global))
 #define CUBEMMI_BODY_double(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER)
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER(config.global))
 #define CUBEMMI_BODY_ordered(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER)
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER(config.global))
 #define CUBEMMI_BODY_specialized(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_specialized_sum, CUBEMMI_FILLER)
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_specialized_sum, CUBEMMI_FILLER(config.global))
 #define CUBEMMI_BODY_naive(instruction) \
     cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_naive_block)
 #define CUBEMMI_BODY_perpendicular(instruction) \
     cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_perpendicular_block)
 #define CUBEMMI_BODY_streaming(instruction) \
     cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_streaming_block)
-#define CUBEMMI_CONSUMER (config.global.promotes ? cubemmi_consume_fp8_block : cubemmi_consume_block)
-#define CUBEMMI_FILLER (config.global.decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
 #define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) \
     CUBEMMI_BODY_##algorithm(CUBEMMI_INSTRUCTION_##flavor(instruction))
 

@@ -8,7 +8,8 @@ CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi
     cubemmi_direct_block(batch.global, arguments, &work);
 }
 
-CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
+CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                           cubemmi_multistage_summer sum) {
     const int team = batch.teams > 1 ? cubemmi_plane() : 0;
     const int64_t item = cubemmi_cube() * batch.teams + team;
     if (item >= arguments->grid.items) return;
@@ -16,5 +17,5 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
     cubemmi_multistage_block(batch.global, arguments, &work,
-                             cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes));
+                             cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes), sum);
 }

@@ -18,7 +18,6 @@ CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cub
     if (cubemmi_sharing_cubes(grid) > 1) cubemmi_await_empty_ring(&ring, global.stages);
 }
 
-/* Multiplies and writes one block. A kernel names its own. */
 typedef void (*cubemmi_block_consumer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                        cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item);
 

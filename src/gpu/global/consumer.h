@@ -71,15 +71,11 @@ CUBEMMI_DEVICE void cubemmi_plane_sum(cubemmi_global_config global, cubemmi_accu
     cubemmi_pass_turn(consumer);
 }
 
-CUBEMMI_DEVICE void cubemmi_write_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                        cubemmi_accumulator *sums, const cubemmi_work *work,
-                                        const cubemmi_consumer *consumer) {
+CUBEMMI_DEVICE void cubemmi_write_block_in_strips(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                  cubemmi_accumulator *sums, const cubemmi_work *work,
+                                                  const cubemmi_consumer *consumer) {
     const int splits = global.writer.sums_splits ? arguments->grid.cluster_splits : 1, plane = consumer->plane;
     cubemmi_shared scratch = consumer->scratch;
-    if (global.writer.has_tma && arguments->epilogue.by_tma) {
-        cubemmi_write_by_tma(global, arguments, sums, work, plane, scratch);
-        return;
-    }
     if (splits > 1) {
         /* A split has just one block for each cube, so the ring is free once the whole team is done with it. */
         cubemmi_sync_units(global.stage.units);
@@ -88,19 +84,49 @@ CUBEMMI_DEVICE void cubemmi_write_block(cubemmi_global_config global, const cube
     cubemmi_write_strips(global, &arguments->epilogue, sums, work, plane, scratch, splits);
 }
 
+CUBEMMI_DEVICE void cubemmi_write_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                        cubemmi_accumulator *sums, const cubemmi_work *work,
+                                        const cubemmi_consumer *consumer) {
+    if (global.writer.has_tma && arguments->epilogue.by_tma)
+        cubemmi_write_by_tma(global, arguments, sums, work, consumer->plane, consumer->scratch);
+    else
+        cubemmi_write_block_in_strips(global, arguments, sums, work, consumer);
+}
+
 /* A warpgroup finds out where its block lies while the first products run. */
-CUBEMMI_DEVICE void cubemmi_consume_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                          cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
-    const bool by_warpgroup = global.stage.tile.flavor == CUBEMM_FLAVOR_WGMMA;
-    const int steps = (int)arguments->grid.steps;
-    cubemmi_accumulator sums;
-    if (by_warpgroup) CUBEMMI_IN_LAYOUTS(arguments, cubemmi_start_slot, global, wgmma, &sums, consumer, true);
+CUBEMMI_DEVICE cubemmi_work cubemmi_warpgroup_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                  cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
+                                                  cubemmi_consumer *consumer, int item) {
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_start_slot, global, wgmma, sums, consumer, true);
     const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
     if (global.writer.has_tma && arguments->epilogue.by_tma)
         cubemmi_prefetch_addends(global, &arguments->epilogue, &work, consumer->plane);
-    if (by_warpgroup)
-        CUBEMMI_IN_LAYOUTS(arguments, cubemmi_finish_warpgroup_sum, global, wgmma, &sums, consumer, steps);
-    else
-        CUBEMMI_IN_LAYOUTS(arguments, cubemmi_plane_sum, global, &sums, consumer, steps);
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_finish_warpgroup_sum, global, wgmma, sums, consumer,
+                       (int)arguments->grid.steps);
+    return work;
+}
+
+/* Each of these multiplies and writes one block. */
+
+CUBEMMI_DEVICE void cubemmi_consume_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                          cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
+    cubemmi_accumulator sums;
+    const cubemmi_work work = cubemmi_warpgroup_sum(global, arguments, wgmma, &sums, consumer, item);
     cubemmi_write_block(global, arguments, &sums, &work, consumer);
+}
+
+CUBEMMI_DEVICE void cubemmi_consume_block_in_strips(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                    cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
+    cubemmi_accumulator sums;
+    const cubemmi_work work = cubemmi_warpgroup_sum(global, arguments, wgmma, &sums, consumer, item);
+    cubemmi_write_block_in_strips(global, arguments, &sums, &work, consumer);
+}
+
+CUBEMMI_DEVICE void cubemmi_consume_block_by_planes(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                    cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
+    const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
+    cubemmi_accumulator sums;
+    (void)wgmma;
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_plane_sum, global, &sums, consumer, (int)arguments->grid.steps);
+    cubemmi_write_block_in_strips(global, arguments, &sums, &work, consumer);
 }

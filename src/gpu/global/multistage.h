@@ -65,11 +65,23 @@ CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const c
     }
 }
 
+CUBEMMI_DEVICE void cubemmi_multistage_sum_in_layouts(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                      const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
+                                                      cubemmi_shared ring) {
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multistage_sum, global, arguments, work, sums, plane, ring);
+}
+
+/* One of those two. */
+typedef void (*cubemmi_multistage_summer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                          const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
+                                          cubemmi_shared ring);
+
 CUBEMMI_DEVICE void cubemmi_multistage_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                             const cubemmi_work *work, cubemmi_shared ring) {
+                                             const cubemmi_work *work, cubemmi_shared ring,
+                                             cubemmi_multistage_summer sum) {
     const int plane = cubemmi_unit() % global.stage.units / global.stage.tile.plane_size;
     cubemmi_accumulator sums;
-    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multistage_sum, global, arguments, work, &sums, plane, ring);
+    sum(global, arguments, work, &sums, plane, ring);
     cubemmi_sync_team(global.stage); /* the writer takes over the ring's memory */
     cubemmi_write_strips(global, &arguments->epilogue, &sums, work, plane,
                          ring + (uint32_t)(plane * global.writer.plane_bytes), 1);

@@ -111,7 +111,7 @@ CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_so
                           cubemmi_load_of(global, sources, team, depth, true), sources.lhs.coded, sources.rhs.coded);
 }
 
-/* One of those two. A kernel names its own, so that the others are not slow to compile for the decoders' sake. */
+/* One of those two. */
 typedef void (*cubemmi_filler)(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
                                int64_t depth);
 

@@ -1,0 +1,14 @@
+/* The parts that a body is handed, by its global config. The compiler inlines every function that a kernel names before
+ * it folds any constant, so choosing among them inside the body would have each kernel pay the build time of all. */
+
+/* clang-format off */
+#define CUBEMMI_MULTISTAGE_SUMMER(global) \
+    ((global).stage.lhs.follows_global || (global).stage.rhs.follows_global ? cubemmi_multistage_sum_in_layouts \
+                                                                            : cubemmi_multistage_sum)
+#define CUBEMMI_CONSUMER(global) \
+    ((global).promotes                               ? cubemmi_consume_fp8_block \
+     : (global).stage.tile.flavor == CUBEMM_FLAVOR_MMA ? cubemmi_consume_block_by_planes \
+     : (global).writer.has_tma                         ? cubemmi_consume_block \
+                                                       : cubemmi_consume_block_in_strips)
+#define CUBEMMI_FILLER(global) ((global).decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
+/* clang-format on */

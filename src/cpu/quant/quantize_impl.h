@@ -22,7 +22,7 @@ static int64_t cubemmi_offset_of_index(const cubemm_tensor *tensor, const cubemm
 }
 
 /* The block that holds an element. */
-static uint8_t *cubemmi_address_of(const cubemm_tensor *tensor, const cubemmi_index *index) {
+static uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
     return (uint8_t *)tensor->data + cubemmi_offset_of_index(tensor, index) / cubemmi_block_values(tensor->type) *
                                          cubemmi_block_bytes(tensor->type);
 }
@@ -69,7 +69,7 @@ static cubemm_status cubemmi_check_conversion(cubemm_operand *operand, const cub
 }
 
 /* One of ggml's blocks, or everything that shares a scale. With no scales, that is the whole tensor. */
-static cubemmi_index cubemmi_box_of(const cubemm_tensor *tensor, const cubemm_operand *operand) {
+static cubemmi_index cubemmi_sharing_box(const cubemm_tensor *tensor, const cubemm_operand *operand) {
     const bool blocks = cubemmi_scaling_of(tensor->type) == CUBEMMI_SCALES_NEVER;
     const int rows = tensor->rank - 2, cols = rows + 1;
     cubemmi_index box = CUBEMM_ZERO;
@@ -95,12 +95,12 @@ static void cubemmi_quantize_box(const cubemm_tensor *from, const cubemm_tensor 
         scale_offset += corner->on[axis] / box->on[axis] * to->scales.strides[axis];
     }
     do {
-        const float value = cubemmi_decode_scale(from->type, cubemmi_address_of(from, &at));
+        const float value = cubemmi_decode_scale(from->type, cubemmi_block_of_index(from, &at));
         peak = cubemmi_peak(peak, value);
         if (blocks) values[count++] = value;
     } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
     if (blocks) {
-        cubemmi_encode_block(to->type, cubemmi_address_of(to, corner), values);
+        cubemmi_encode_block(to->type, cubemmi_block_of_index(to, corner), values);
         return;
     }
     if (to->scales.type)
@@ -109,7 +109,7 @@ static void cubemmi_quantize_box(const cubemm_tensor *from, const cubemm_tensor 
                                      cubemmi_magnitude(peak) / cubemmi_largest_value(to->type));
     do {
         cubemmi_encode_element(to->type, (uint8_t *)to->data, cubemmi_offset_of_index(to, &at),
-                               cubemmi_decode_scale(from->type, cubemmi_address_of(from, &at)), scale);
+                               cubemmi_decode_scale(from->type, cubemmi_block_of_index(from, &at)), scale);
     } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
 }
 
@@ -119,7 +119,7 @@ CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, c
     cubemm_operand operand = CUBEMM_ZERO;
     CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, error));
     if (cubemmi_is_empty(&to)) return CUBEMM_OK;
-    const cubemmi_index box = cubemmi_box_of(&to, &operand);
+    const cubemmi_index box = cubemmi_sharing_box(&to, &operand);
     do {
         cubemmi_quantize_box(&from, &to, &corner, &box);
     } while (cubemmi_step_index(&corner, to.rank, origin.on, to.shape, box.on));
@@ -137,7 +137,7 @@ CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to,
     steps.on[cols] = CUBEMMI_CHUNK;
     do {
         const int count = (int)cubemmi_min64(to.shape[cols] - at.on[cols], CUBEMMI_CHUNK);
-        uint8_t *const target = cubemmi_address_of(&to, &at);
+        uint8_t *const target = cubemmi_block_of_index(&to, &at);
         cubemmi_coded_matrix matrix = first;
         float values[CUBEMMI_CHUNK];
         for (int axis = 0; axis < rows; axis++) {

@@ -1,6 +1,7 @@
 #define _POSIX_C_SOURCE 200809L
 #include "ggml.h"
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +20,7 @@ typedef struct context_settings {
     X(void *, mul_mat, (void *, void *, void *)) \
     X(void *, new_graph, (void *)) \
     X(void,   build_forward_expand, (void *, void *)) \
+    X(void,   log_set, (void (*)(int, const char *, void *), void *)) \
     X(int,    cpu_has_avx2, (void)) \
     X(void *, backend_cpu_init, (void)) \
     X(void *, backend_cpu_reg, (void)) \
@@ -44,6 +46,12 @@ static void set_function(void *function, void *address, const char *name) {
     memcpy(function, &address, sizeof address);
 }
 
+/* Below its warnings, ggml logs every tensor that it repacks. */
+static void log_warnings(int level, const char *text, void *context) {
+    (void)context;
+    if (level >= 3) fputs(text, stderr);
+}
+
 bool ggml_open(int threads) {
     const char *const path = getenv("BENCH_GGML");
     setenv("GOMP_SPINCOUNT", "30000", true); /* its workers stay for a graph, and sleep during another's turn */
@@ -53,6 +61,7 @@ bool ggml_open(int threads) {
     if (!library) return false;
 #define FIND(result, name, parameters) set_function(&ggml.name, dlsym(library, "ggml_" #name), #name);
     FUNCTIONS(FIND)
+    ggml.log_set(log_warnings, NULL);
     cpu = ggml.backend_cpu_init();
     ggml.backend_cpu_set_n_threads(cpu, threads);
     return true;

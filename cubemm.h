@@ -9238,9 +9238,7 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
         cubemmi_find_cpu_kernel(own->instruction_set, CUBEMMI_ROUTE_dot, staged, staged);
     const int size = cubemmi_element_size(staged), lanes = kernel->packer->lanes(staged), strays = job->cols % lanes;
     cubemmi_word columns[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_MOST_STRAY_DEPTH];
-    if (!dot || size < 4 || !strays || 2 * strays >= lanes || job->lhs_step != size ||
-        kernel->route > CUBEMMI_ROUTE_direct)
-        return;
+    if (!dot || size < 4 || !strays || 2 * strays >= lanes || kernel->route > CUBEMMI_ROUTE_direct) return;
     cubemmi_tile_job dots = *job;
     job->cols -= strays;
     const char *const rhs =
@@ -9255,11 +9253,16 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
     cubemmi_multiply_blocks(dot, &dots, 1);
 }
 
-/* Dot products sum in another order, and a row of the caller's may be a column here. */
+/* Dot products sum in another order, so they must not depend on whether lhs happens to be staged. And for batch
+ * invariance, a row of the caller's may be a column here. */
+static inline bool cubemmi_may_shed_strays(const cubemm_problem *problem, bool swapped) {
+    return !problem->batch_invariant && (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) == 1;
+}
+
 CUBEMMI_FOLDED void cubemmi_multiply_stage(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
-                                           bool batch_invariant) {
+                                           bool sheds_strays) {
     if (job->cols % 4 && job->depth >= CUBEMMI_LEAST_STRAY_DEPTH && job->depth <= CUBEMMI_MOST_STRAY_DEPTH &&
-        !batch_invariant)
+        sheds_strays)
         cubemmi_multiply_strays(kernel, job);
     cubemmi_multiply_blocks(kernel, job, tiles);
 }
@@ -9298,7 +9301,7 @@ typedef struct cubemmi_walk {
     int64_t band; /* rows that pass one block of rhs */
     cubemmi_stage lhs, rhs, out, bias;
     int64_t scratch_bytes;
-    bool batch_invariant, prefetches_lhs, prefetches_rhs;
+    bool batch_invariant, sheds_strays, prefetches_lhs, prefetches_rhs;
     cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
@@ -9391,6 +9394,7 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->m = swapped ? problem->n : problem->m;
     walk->n = swapped ? problem->m : problem->n;
     walk->k = problem->k;
+    walk->sheds_strays = cubemmi_may_shed_strays(problem, swapped);
     walk->batch_invariant = problem->batch_invariant;
     walk->strides.lhs = cubemmi_matrix_of(swapped ? &problem->rhs : &problem->lhs, swapped);
     walk->strides.rhs = cubemmi_matrix_of(swapped ? &problem->lhs : &problem->rhs, swapped);
@@ -9558,7 +9562,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
         if (walk->prefetches_lhs && row + high < rows)
             cubemmi_aim(job.ahead, cubemmi_block_at(&band->lhs, row + high, rhs->k),
                         cubemmi_min64(rows - row - high, walk->block.m), rhs->depth);
-        cubemmi_multiply_stage(kernel, &job, walk->partition_tiles, walk->batch_invariant);
+        cubemmi_multiply_stage(kernel, &job, walk->partition_tiles, walk->sheds_strays);
         if (walk->out.rows && rhs->k + rhs->depth == walk->k)
             cubemmi_unpack_rows(kernel->packer, cubemmi_block_at(&band->out, row, 0), high, rhs->cols, sums,
                                 walk->out.stride);
@@ -9668,7 +9672,7 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
         }
         job.epilogue.out = first->out + batch * problem->out.batch_strides[0] * size;
         job.epilogue.bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
-        cubemmi_multiply_stage(kernel, &job, CUBEMMI_SMALL_SIDE, problem->batch_invariant);
+        cubemmi_multiply_stage(kernel, &job, CUBEMMI_SMALL_SIDE, cubemmi_may_shed_strays(problem, false));
     }
 }
 
@@ -11941,6 +11945,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     /* An output with few tiles cannot occupy them all. */
     while (cubemmi_count_jobs(&call->labor.grid) < plan->threads) {
         plan->threads = (int)cubemmi_count_jobs(&call->labor.grid);
+        if (cubemmi_is_small_plan(plan)) return CUBEMM_OK;
         cubemmi_prepare_call(call, plan);
     }
     plan->phases = call->labor.phases;
@@ -12041,6 +12046,10 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
                               (unsigned long long)plan->workspace_size, (unsigned long long)options->workspace_size);
     CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options));
     if (plan->problem.batches == 0 || worker >= plan->threads) return CUBEMM_OK;
+    if (cubemmi_is_small_plan(plan)) {
+        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call.data, plan->problem.batches);
+        return CUBEMM_OK;
+    }
     cubemmi_prepare_call(&call, plan);
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
     call.phase = phase;

@@ -85,6 +85,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     /* An output with few tiles cannot occupy them all. */
     while (cubemmi_count_jobs(&call->labor.grid) < plan->threads) {
         plan->threads = (int)cubemmi_count_jobs(&call->labor.grid);
+        if (cubemmi_is_small_plan(plan)) return CUBEMM_OK;
         cubemmi_prepare_call(call, plan);
     }
     plan->phases = call->labor.phases;
@@ -185,6 +186,10 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
                               (unsigned long long)plan->workspace_size, (unsigned long long)options->workspace_size);
     CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options));
     if (plan->problem.batches == 0 || worker >= plan->threads) return CUBEMM_OK;
+    if (cubemmi_is_small_plan(plan)) {
+        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call.data, plan->problem.batches);
+        return CUBEMM_OK;
+    }
     cubemmi_prepare_call(&call, plan);
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
     call.phase = phase;

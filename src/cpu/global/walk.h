@@ -30,7 +30,7 @@ typedef struct cubemmi_walk {
     int64_t band; /* rows that pass one block of rhs */
     cubemmi_stage lhs, rhs, out, bias;
     int64_t scratch_bytes;
-    bool batch_invariant, prefetches_lhs, prefetches_rhs;
+    bool batch_invariant, sheds_strays, prefetches_lhs, prefetches_rhs;
     cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
@@ -123,6 +123,7 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->m = swapped ? problem->n : problem->m;
     walk->n = swapped ? problem->m : problem->n;
     walk->k = problem->k;
+    walk->sheds_strays = cubemmi_may_shed_strays(problem, swapped);
     walk->batch_invariant = problem->batch_invariant;
     walk->strides.lhs = cubemmi_matrix_of(swapped ? &problem->rhs : &problem->lhs, swapped);
     walk->strides.rhs = cubemmi_matrix_of(swapped ? &problem->lhs : &problem->rhs, swapped);

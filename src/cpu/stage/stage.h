@@ -97,9 +97,7 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
         cubemmi_find_cpu_kernel(own->instruction_set, CUBEMMI_ROUTE_dot, staged, staged);
     const int size = cubemmi_element_size(staged), lanes = kernel->packer->lanes(staged), strays = job->cols % lanes;
     cubemmi_word columns[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_MOST_STRAY_DEPTH];
-    if (!dot || size < 4 || !strays || 2 * strays >= lanes || job->lhs_step != size ||
-        kernel->route > CUBEMMI_ROUTE_direct)
-        return;
+    if (!dot || size < 4 || !strays || 2 * strays >= lanes || kernel->route > CUBEMMI_ROUTE_direct) return;
     cubemmi_tile_job dots = *job;
     job->cols -= strays;
     const char *const rhs =
@@ -114,11 +112,16 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
     cubemmi_multiply_blocks(dot, &dots, 1);
 }
 
-/* Dot products sum in another order, and a row of the caller's may be a column here. */
+/* Dot products sum in another order, so they must not depend on whether lhs happens to be staged. And for batch
+ * invariance, a row of the caller's may be a column here. */
+static inline bool cubemmi_may_shed_strays(const cubemm_problem *problem, bool swapped) {
+    return !problem->batch_invariant && (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) == 1;
+}
+
 CUBEMMI_FOLDED void cubemmi_multiply_stage(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
-                                           bool batch_invariant) {
+                                           bool sheds_strays) {
     if (job->cols % 4 && job->depth >= CUBEMMI_LEAST_STRAY_DEPTH && job->depth <= CUBEMMI_MOST_STRAY_DEPTH &&
-        !batch_invariant)
+        sheds_strays)
         cubemmi_multiply_strays(kernel, job);
     cubemmi_multiply_blocks(kernel, job, tiles);
 }

@@ -103,11 +103,13 @@ static test_case divided_case(int index, int64_t *phases) {
         {CUBEMM_F32, 301, 70, 600, 0, false, false, false, 2}, {CUBEMM_BF16, 130, 90, 530, 0, true, false, false, 2},
         {CUBEMM_F64, 49, 530, 1030, 2, true, false, true, 2},  {CUBEMM_I8, 49, 70, 300, 5, true, true, false, 2},
         {CUBEMM_F32, 16, 700, 300, 0, false, false, false, 2}, {CUBEMM_F16, 3, 700, 515, 0, true, false, false, 1},
-        {CUBEMM_F32, 1, 700, 515, 0, false, false, false, 1},  {CUBEMM_F32, 9, 10, 11, 999, true, false, false, 1}};
+        {CUBEMM_F32, 1, 700, 515, 0, false, false, false, 1},  {CUBEMM_F32, 9, 10, 11, 999, true, false, false, 1},
+        {CUBEMM_F32, 100, 35, 70, 0, false, false, false, 1},  {CUBEMM_F32, 60, 19, 70, 6, false, true, false, 1}};
     if (index >= COUNT_OF(rows)) return (test_case){0};
     test_case test = plain_case(rows[index].type, rows[index].m, rows[index].n, rows[index].k);
     test.batch[0] = rows[index].batches;
     test.rhs.column_major = !rows[index].rhs_is_row_major;
+    test.lhs.column_major = rows[index].k == 70; /* a small product reads that in place, and others stage it */
     test.lhs.broadcast = rows[index].lhs_is_broadcast ? BATCHES : 0;
     test.rhs.broadcast = rows[index].rhs_is_broadcast ? BATCHES : 0;
     test.out.pitch = PITCH_ODD_BATCH; /* so that batches do not fold into rows */
@@ -136,6 +138,7 @@ void every_way_to_run(void) {
         expect_from_call(&test, (cubemm_options){.pool = pool}, bits, "a pool");
         expect_from_call(&test, (cubemm_options){.workers = 4, .parallel_for = all_at_once}, bits, "a parallel-for");
         expect_from_call(&test, (cubemm_options){.workers = 7, .parallel_for = backwards}, bits, "a serial for");
+        expect_from_workers(&test, 1, 2, backwards, bits);
         const int64_t phases = expect_from_workers(&test, 3, 4, all_at_once, bits);
         most_phases = phases > most_phases ? phases : most_phases;
         expect(expect_from_workers(&test, 64, 5, backwards, bits) >= least_phases, "case %d shares nothing", i);

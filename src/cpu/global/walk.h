@@ -56,6 +56,7 @@ static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches cach
         /* With few rows, panels come from memory as fast as they are used, in blocks that the lookahead can cover. */
         if (has_panels && walk->m <= (int64_t)tiling->tile.m * high) wide = cubemmi_max(tiles / 2, 1);
     }
+    if (walk->m <= tiling->tile.m) tiles = wide; /* one row of tiles comes back to nothing */
     const int width = tiling->tile.n * tiling->partition.n;
     walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * high);
     walk->block.n = (int)cubemmi_even_block(walk->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);

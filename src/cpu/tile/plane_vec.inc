@@ -2,10 +2,10 @@
  * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
 
 /* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
- * each sum in rows that are `width` long. */
+ * each sum, `slot` apart in rows that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                                const cubemmi_tile_job *job, int rows, int col, int spacing,
-                                               CUBEMMI_VECTOR *shares, int width) {
+                                               CUBEMMI_VECTOR *shares, int slot, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
@@ -35,7 +35,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * spacing] = sums[i];
+    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * slot] = sums[i];
 }
 
 /* Adds what is left of K after its whole vectors. */
@@ -68,32 +68,38 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBE
     return square[0];
 }
 
-/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue. */
+/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue.
+ *
+ * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
+ * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
 CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                           const cubemmi_tile_job *job) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes;
+    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes, part = job->cols / width * lanes;
     CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    for (int first = 0; first < job->cols; first += width) {
-        const int cols = cubemmi_min(job->cols - first, width);
-        CUBEMMI_VECTOR *sum = sums;
-        /* Each column of a tile goes on with its neighbour, so that memory is read in a few long streams. */
-        const int spacing = (cols + tile.n - 1) / tile.n;
-        for (int col = 0; col < spacing; col++) {
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS];
+    for (int done = 0; done * tile.n < job->cols; done += lanes) {
+        const bool left_over = done == part;
+        const int first = left_over ? part * tile.n : done;
+        const int tiles = left_over ? (job->cols - first + tile.n - 1) / tile.n : lanes,
+                  spacing = left_over ? tiles : part;
+        for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + col, spacing, shares + col, width);
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + col, spacing, shares + col, width);
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + col, spacing, shares + col, width);
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 4)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + col, spacing, shares + col, width);
+                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
         }
-        if (job->depth % tile.k) CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, first, cols, shares, width);
-        for (int row = 0; row < job->rows; row++)
-            for (int col = 0; col < cols; col += lanes)
-                *sum++ = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + col], cols - col);
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, first, cols);
+        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(job->cols - col, lanes);
+            if (job->depth % tile.k)
+                CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
+            for (int row = 0; row < job->rows; row++)
+                sums[row] = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + at], cols);
+            CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
+        }
     }
 }

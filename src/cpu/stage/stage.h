@@ -94,7 +94,7 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
     const cubemm_blueprint *const own = &kernel->kernel.blueprint;
     const cubemm_type staged = kernel->staged;
     const cubemmi_cpu_kernel *const dot =
-        cubemmi_find_cpu_kernel(own->instruction_set, CUBEMMI_ROUTE_dot, staged, staged);
+        cubemmi_find_cpu_kernel((int)own->instruction_set, CUBEMMI_ROUTE_dot, staged, staged);
     const int size = cubemmi_element_size(staged), lanes = kernel->packer->lanes(staged), strays = job->cols % lanes;
     cubemmi_word columns[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_MOST_STRAY_DEPTH];
     if (!dot || size < 4 || !strays || 2 * strays >= lanes || kernel->route > CUBEMMI_ROUTE_direct) return;

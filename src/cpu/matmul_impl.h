@@ -8,8 +8,8 @@ static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) 
 }
 
 static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
-    return plan->kernel && plan->threads == 1 && !plan->packed.has_panels && plan->problem.batch_rank <= 1 &&
-           cubemmi_is_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem);
+    return plan->kernel && plan->threads == 1 && !cubemmi_is_decoded(&plan->problem) && !plan->packed.has_panels &&
+           plan->problem.batch_rank <= 1 && cubemmi_is_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem);
 }
 
 static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {

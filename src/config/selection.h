@@ -27,13 +27,18 @@ CUBEMMI_HOST bool cubemmi_note_verdict(cubemmi_selector *selector, const cubemmi
     return verdict.broken;
 }
 
+/* Tensor cores sum in another order than units do, so for batch invariance they must win at every size. */
+CUBEMMI_HOST double cubemmi_handicap(const cubemmi_job *job) {
+    return job->problem->batch_invariant && !cubemmi_uses_tensor_cores(job->entry->kernel.blueprint.flavor) ? 1e6 : 1;
+}
+
 /* Returns the estimate, or 0 if the schedule is invalid. */
 CUBEMMI_HOST double cubemmi_consider(cubemmi_selector *selector, const cubemmi_job *job,
                                      const cubemm_schedule *schedule) {
     const cubemmi_verdict verdict =
         cubemmi_validate_schedule(job, schedule, selector->workspace_size, selector->device);
     if (cubemmi_note_verdict(selector, job->entry, verdict)) return 0;
-    const double cost = cubemmi_estimate(job, schedule, selector->device);
+    const double cost = cubemmi_estimate(job, schedule, selector->device) * cubemmi_handicap(job);
     if (!selector->best.entry || cost < selector->best.cost) {
         const cubemmi_choice choice = {job->entry, *schedule, cubemmi_lay_out_workspace(job, schedule).size, cost};
         selector->best = choice;

@@ -106,6 +106,15 @@ Test(hip_selection, only_an_operand_that_runs_across_k_is_repacked) {
     cr_expect_eq(plan_for(&mi210, call, 0).kernel->blueprint.flavor, CUBEMM_FLAVOR_MMA);
 }
 
+Test(hip_selection, batch_invariance_keeps_to_matrix_cores_at_every_size) {
+    for (int64_t m = 1; m <= 4096; m *= 2) {
+        const operands call = linear_layer(CUBEMM_F32, m, 100, 100);
+        cubemm_plan plan;
+        cr_assert(!try_plan(&plan, &mi210, &call, (cubemm_options){.batch_invariant = true}), "%s", error.message);
+        cr_expect_eq(plan.kernel->blueprint.flavor, CUBEMM_FLAVOR_MMA, "%s for %d rows", plan.kernel->name, (int)m);
+    }
+}
+
 /* NULL if AMD can run it. */
 static const char *reason_against(const char *strategy) {
     if (strstr(strategy, "_cmma")) return "only NVIDIA's GPUs have opaque CMMA fragments";

@@ -67,7 +67,8 @@ CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
 /* K is a group for each of P lanes. */
 #define CUBEMMI_DECODED_F32(X, L, P, K) \
     X(f32, vec, streaming, 1, 16,  K, 1,  4, 1, L##_decoding, (CUBEMMI_PLANES_OF(P))) \
-    X(f32, reg, simple,   32, 64, 32, 8, 32, 1, L##_decoding, (CUBEMMI_PLANES_OF(P), CUBEMMI_DECODING, CUBEMMI_TILE(4, 2, 4)))
+    X(f32, reg, simple,   32, 64, 32, 8, 32, 1, L##_decoding, \
+      (CUBEMMI_ON_UNITS(P), CUBEMMI_DECODING, CUBEMMI_TILE(4, 2, 4), row.inner_product = true))
 #define CUBEMMI_DECODED_HALF(X, T) \
     X(T, mma, simple, 64, 64, 64, 2, 2, 1, mfma_decoding, (CUBEMMI_ON_MFMA, CUBEMMI_DECODING)) \
     X(T, mma, simple, 64, 64, 64, 4, 2, 1, wmma_decoding, (CUBEMMI_ON_WMMA, CUBEMMI_DECODING))

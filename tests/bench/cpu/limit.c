@@ -61,10 +61,10 @@ bool has_limit(const bench_work *work) {
 void run_limit(const bench_run *run) {
     const bench_shape *const shape = &run->work->shape;
     const int64_t lanes = vector_bytes() / (shape->type == CUBEMM_F64 ? 8 : 4);
-    if (!is_bound_by_memory(shape)) {
+    if (is_bound_by_memory(shape)) {
+        for (int64_t launch = 0; launch < run->launches; launch++)
+            read_memory(launch_pointers(run->work, launch).rhs, run->work->rhs.copy_bytes);
+    } else if (lanes) {
         multiply_add(run->launches * shape->batch * shape->m * shape->n * shape->k / (CHAINS * lanes));
-        return;
     }
-    for (int64_t launch = 0; launch < run->launches; launch++)
-        read_memory(launch_pointers(run->work, launch).rhs, run->work->rhs.copy_bytes);
 }

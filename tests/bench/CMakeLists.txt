@@ -11,6 +11,8 @@ if(TARGET cubemm_cuda)
     if(TARGET CUDA::cublasLt)
         add_executable(bench-cuda cuda/backend.c cuda/cublaslt.c cuda/elements.cu)
         target_link_libraries(bench-cuda PRIVATE bench_shared cubemm_cuda CUDA::cublasLt)
+        add_executable(bench-cuda-quantised common.c cuda/quantised.c)
+        target_link_libraries(bench-cuda-quantised PRIVATE cubemm_cuda CUDA::cublasLt m)
     endif()
 endif()
 

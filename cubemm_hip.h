@@ -1985,7 +1985,8 @@ CUBEMMI_DEVICE void cubemmi_pack(uint32_t *words, int index, cubemm_type type, c
 CUBEMMI_DEVICE cubemmi_vector cubemmi_slice(cubemmi_vector vector, int first, int bytes) {
     cubemmi_vector slice = CUBEMM_ZERO;
     CUBEMMI_UNROLL
-    for (int i = 0; i < (bytes + 3) / 4; i++) slice.words[i] = vector.words[first / 4 + i] >> (first % 4 * 8);
+    for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++)
+        if (4 * i < bytes) slice.words[i] = vector.words[first / 4 + i] >> (first % 4 * 8);
     return slice;
 }
 
@@ -2902,8 +2903,10 @@ CUBEMMI_DEVICE void cubemmi_store_run(char *to, int64_t step, cubemmi_vector ele
         return;
     }
     CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++)
-        if (i < run.valid) cubemmi_store_global(to + i * step, cubemmi_slice(elements, i * size, size), size);
+    for (int i = 0; i < count; i++) {
+        const cubemmi_vector element = cubemmi_slice(elements, i * size, size);
+        if (i < run.valid) cubemmi_store_global(to + i * step, element, size);
+    }
 }
 
 /* The old output and the bias are addends alike, and share their code. */
@@ -3519,17 +3522,14 @@ CUBEMMI_DEVICE void cubemmi_run_tasks(cubemmi_load load, int first) {
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_copy_tasks(cubemmi_load load) {
-    CUBEMMI_UNROLL
-    for (int number = 0; number < load.loader.tasks; number++) {
-        const cubemmi_task task = cubemmi_find_task(load, number);
-        const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
-        const int valid = cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector);
-        if (task.exists)
-            cubemmi_copy_async(cubemmi_address_of(load.memory, load.stage, task.index),
-                               cubemmi_element_at(load.window, spot), CUBEMMI_VECTOR_BYTES,
-                               valid * cubemmi_size_of(load.memory.type));
-    }
+CUBEMMI_DEVICE void cubemmi_copy_task(cubemmi_load load, int number) {
+    const cubemmi_task task = cubemmi_find_task(load, number);
+    const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+    const int valid = cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector);
+    if (task.exists)
+        cubemmi_copy_async(cubemmi_address_of(load.memory, load.stage, task.index),
+                           cubemmi_element_at(load.window, spot), CUBEMMI_VECTOR_BYTES,
+                           valid * cubemmi_size_of(load.memory.type));
 }
 
 CUBEMMI_DEVICE void cubemmi_load_panels(cubemmi_load load, cubemmi_stage_memory memory) {
@@ -3545,7 +3545,9 @@ CUBEMMI_DEVICE void cubemmi_load_panels(cubemmi_load load, cubemmi_stage_memory 
 
 /* Starts all that does not go through registers. */
 CUBEMMI_DEVICE void cubemmi_start_copies(cubemmi_load load) {
-    if (cubemmi_loads_async(load.loader.kind)) cubemmi_copy_tasks(load);
+    CUBEMMI_UNROLL
+    for (int number = 0; number < (cubemmi_loads_async(load.loader.kind) ? load.loader.tasks : 0); number++)
+        cubemmi_copy_task(load, number);
     if (load.loader.kind != CUBEMM_LOADER_TMA || load.unit != 0) return;
     if (load.memory.k_major)
         cubemmi_load_panels(load, cubemmi_in_layout(load.memory, true));
@@ -3714,11 +3716,18 @@ CUBEMMI_DEVICE int cubemmi_count_groups(cubemmi_load load) {
     return load.window.input->vectorized ? 0 : load.memory.extent * load.memory.depth / CUBEMMI_GROUP;
 }
 
+/* Rolled, which leaves the registers to the decoders. */
+CUBEMMI_DEVICE void cubemmi_copy_if_plain(cubemmi_load load) {
+    CUBEMMI_ROLLED
+    for (int number = 0; number < (load.window.input->vectorized ? load.loader.tasks : 0); number++)
+        cubemmi_copy_task(load, number);
+}
+
 CUBEMMI_DEVICE void cubemmi_decode_stages(cubemmi_load lhs, cubemmi_load rhs, cubemmi_coded lhs_coded,
                                           cubemmi_coded rhs_coded) {
     const int lhs_groups = cubemmi_count_groups(lhs), groups = lhs_groups + cubemmi_count_groups(rhs);
-    if (lhs.window.input->vectorized) cubemmi_copy_tasks(lhs);
-    if (rhs.window.input->vectorized) cubemmi_copy_tasks(rhs);
+    cubemmi_copy_if_plain(lhs);
+    cubemmi_copy_if_plain(rhs);
     CUBEMMI_ROLLED
     for (int task = lhs.unit; task < groups; task += lhs.loader.units) {
         const bool is_rhs = task >= lhs_groups;

@@ -65,7 +65,8 @@ CUBEMMI_DEVICE void cubemmi_pack(uint32_t *words, int index, cubemm_type type, c
 CUBEMMI_DEVICE cubemmi_vector cubemmi_slice(cubemmi_vector vector, int first, int bytes) {
     cubemmi_vector slice = CUBEMM_ZERO;
     CUBEMMI_UNROLL
-    for (int i = 0; i < (bytes + 3) / 4; i++) slice.words[i] = vector.words[first / 4 + i] >> (first % 4 * 8);
+    for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++)
+        if (4 * i < bytes) slice.words[i] = vector.words[first / 4 + i] >> (first % 4 * 8);
     return slice;
 }
 

@@ -50,11 +50,18 @@ CUBEMMI_DEVICE int cubemmi_count_groups(cubemmi_load load) {
     return load.window.input->vectorized ? 0 : load.memory.extent * load.memory.depth / CUBEMMI_GROUP;
 }
 
+/* Rolled, which leaves the registers to the decoders. */
+CUBEMMI_DEVICE void cubemmi_copy_if_plain(cubemmi_load load) {
+    CUBEMMI_ROLLED
+    for (int number = 0; number < (load.window.input->vectorized ? load.loader.tasks : 0); number++)
+        cubemmi_copy_task(load, number);
+}
+
 CUBEMMI_DEVICE void cubemmi_decode_stages(cubemmi_load lhs, cubemmi_load rhs, cubemmi_coded lhs_coded,
                                           cubemmi_coded rhs_coded) {
     const int lhs_groups = cubemmi_count_groups(lhs), groups = lhs_groups + cubemmi_count_groups(rhs);
-    if (lhs.window.input->vectorized) cubemmi_copy_tasks(lhs);
-    if (rhs.window.input->vectorized) cubemmi_copy_tasks(rhs);
+    cubemmi_copy_if_plain(lhs);
+    cubemmi_copy_if_plain(rhs);
     CUBEMMI_ROLLED
     for (int task = lhs.unit; task < groups; task += lhs.loader.units) {
         const bool is_rhs = task >= lhs_groups;

@@ -55,8 +55,10 @@ CUBEMMI_DEVICE void cubemmi_store_run(char *to, int64_t step, cubemmi_vector ele
         return;
     }
     CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++)
-        if (i < run.valid) cubemmi_store_global(to + i * step, cubemmi_slice(elements, i * size, size), size);
+    for (int i = 0; i < count; i++) {
+        const cubemmi_vector element = cubemmi_slice(elements, i * size, size);
+        if (i < run.valid) cubemmi_store_global(to + i * step, element, size);
+    }
 }
 
 /* The old output and the bias are addends alike, and share their code. */

@@ -74,17 +74,14 @@ CUBEMMI_DEVICE void cubemmi_run_tasks(cubemmi_load load, int first) {
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_copy_tasks(cubemmi_load load) {
-    CUBEMMI_UNROLL
-    for (int number = 0; number < load.loader.tasks; number++) {
-        const cubemmi_task task = cubemmi_find_task(load, number);
-        const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
-        const int valid = cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector);
-        if (task.exists)
-            cubemmi_copy_async(cubemmi_address_of(load.memory, load.stage, task.index),
-                               cubemmi_element_at(load.window, spot), CUBEMMI_VECTOR_BYTES,
-                               valid * cubemmi_size_of(load.memory.type));
-    }
+CUBEMMI_DEVICE void cubemmi_copy_task(cubemmi_load load, int number) {
+    const cubemmi_task task = cubemmi_find_task(load, number);
+    const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+    const int valid = cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector);
+    if (task.exists)
+        cubemmi_copy_async(cubemmi_address_of(load.memory, load.stage, task.index),
+                           cubemmi_element_at(load.window, spot), CUBEMMI_VECTOR_BYTES,
+                           valid * cubemmi_size_of(load.memory.type));
 }
 
 CUBEMMI_DEVICE void cubemmi_load_panels(cubemmi_load load, cubemmi_stage_memory memory) {
@@ -100,7 +97,9 @@ CUBEMMI_DEVICE void cubemmi_load_panels(cubemmi_load load, cubemmi_stage_memory 
 
 /* Starts all that does not go through registers. */
 CUBEMMI_DEVICE void cubemmi_start_copies(cubemmi_load load) {
-    if (cubemmi_loads_async(load.loader.kind)) cubemmi_copy_tasks(load);
+    CUBEMMI_UNROLL
+    for (int number = 0; number < (cubemmi_loads_async(load.loader.kind) ? load.loader.tasks : 0); number++)
+        cubemmi_copy_task(load, number);
     if (load.loader.kind != CUBEMM_LOADER_TMA || load.unit != 0) return;
     if (load.memory.k_major)
         cubemmi_load_panels(load, cubemmi_in_layout(load.memory, true));

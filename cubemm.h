@@ -3879,7 +3879,7 @@ static void cubemmi_open_pool(cubemm_pool *pool, int threads) {
 }
 
 /* Runs task(argument, 0..count-1), for one caller at a time. After the `last` tasks, helpers end without being told. */
-static void cubemmi_run_tasks(cubemm_pool *pool, cubemm_task *task, void *argument, int count, bool last) {
+static void cubemmi_run_on_pool(cubemm_pool *pool, cubemm_task *task, void *argument, int count, bool last) {
     pool->task = task;
     pool->argument = argument;
     cubemmi_set_counter(&pool->unfinished, count);
@@ -4250,12 +4250,12 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
  *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
- *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 
-#if !defined(CUBEMMI_TILE)
-#define CUBEMMI_TILE CUBEMMI_ISA
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
@@ -4587,8 +4587,8 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
@@ -4605,7 +4605,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
@@ -4613,9 +4613,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
 
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
-                                              int col, const char *rhs) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  const cubemmi_word *starts, int rows, int vectors, int count,
+                                                  bool hot, int col, const char *rhs) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
@@ -4641,9 +4641,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         /* A narrow tile's step is so short that the loop's own instructions would show. */
         for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -4657,7 +4657,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
@@ -4667,7 +4667,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
             const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
         }
         CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
         for (int i = 0; i < lanes; i++) start -= shares[i];
@@ -4676,45 +4676,45 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
 }
 
 /* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
  * all. */
-CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                         const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
     const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
     if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
     else if (simd && rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
     else if (narrow_floats && rows == 3)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
     else if (simd && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
     else if (simd)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
         else
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
         col += left;
     }
 }
@@ -4727,9 +4727,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, c
 
 /* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
  * each sum, `slot` apart in rows that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
-                                               CUBEMMI_VECTOR *shares, int slot, int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                                   CUBEMMI_VECTOR *shares, int slot, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
@@ -4754,7 +4754,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < tile.n; j++)
-                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+                sums[i * tile.n + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
         }
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -4763,9 +4763,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
 }
 
 /* Adds what is left of K after its whole vectors. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
-                                               int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int first, int cols,
+                                                   CUBEMMI_VECTOR *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
@@ -4775,13 +4775,13 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type sta
         for (int i = 0; i < job->rows; i++) {
             const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
 /* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
@@ -4796,8 +4796,8 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBE
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                          const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes, part = job->cols / width * lanes;
     CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
@@ -4809,20 +4809,24 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 4)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
             if (job->depth % tile.k)
-                CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
+                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
             for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + at], cols);
+                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
             CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
         }
     }
@@ -4831,7 +4835,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
-#undef CUBEMMI_TILE
+#undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
@@ -5023,12 +5027,12 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
  *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
- *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 
-#if !defined(CUBEMMI_TILE)
-#define CUBEMMI_TILE CUBEMMI_ISA
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
@@ -5360,8 +5364,8 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
@@ -5378,7 +5382,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
@@ -5386,9 +5390,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
 
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
-                                              int col, const char *rhs) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  const cubemmi_word *starts, int rows, int vectors, int count,
+                                                  bool hot, int col, const char *rhs) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
@@ -5414,9 +5418,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         /* A narrow tile's step is so short that the loop's own instructions would show. */
         for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -5430,7 +5434,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
@@ -5440,7 +5444,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
             const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
         }
         CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
         for (int i = 0; i < lanes; i++) start -= shares[i];
@@ -5449,45 +5453,45 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
 }
 
 /* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
  * all. */
-CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                         const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
     const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
     if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
     else if (simd && rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
     else if (narrow_floats && rows == 3)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
     else if (simd && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
     else if (simd)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
         else
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
         col += left;
     }
 }
@@ -5500,9 +5504,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, c
 
 /* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
  * each sum, `slot` apart in rows that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
-                                               CUBEMMI_VECTOR *shares, int slot, int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                                   CUBEMMI_VECTOR *shares, int slot, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
@@ -5527,7 +5531,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < tile.n; j++)
-                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+                sums[i * tile.n + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
         }
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -5536,9 +5540,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
 }
 
 /* Adds what is left of K after its whole vectors. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
-                                               int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int first, int cols,
+                                                   CUBEMMI_VECTOR *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
@@ -5548,13 +5552,13 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type sta
         for (int i = 0; i < job->rows; i++) {
             const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
 /* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
@@ -5569,8 +5573,8 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBE
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                          const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes, part = job->cols / width * lanes;
     CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
@@ -5582,20 +5586,24 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 4)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
             if (job->depth % tile.k)
-                CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
+                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
             for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + at], cols);
+                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
             CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
         }
     }
@@ -5604,7 +5612,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
-#undef CUBEMMI_TILE
+#undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
@@ -5702,12 +5710,12 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
  *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
- *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 
-#if !defined(CUBEMMI_TILE)
-#define CUBEMMI_TILE CUBEMMI_ISA
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
@@ -6039,8 +6047,8 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
@@ -6057,7 +6065,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
@@ -6065,9 +6073,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
 
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
-                                              int col, const char *rhs) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  const cubemmi_word *starts, int rows, int vectors, int count,
+                                                  bool hot, int col, const char *rhs) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
@@ -6093,9 +6101,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         /* A narrow tile's step is so short that the loop's own instructions would show. */
         for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -6109,7 +6117,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
@@ -6119,7 +6127,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
             const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
         }
         CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
         for (int i = 0; i < lanes; i++) start -= shares[i];
@@ -6128,45 +6136,45 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
 }
 
 /* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
  * all. */
-CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                         const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
     const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
     if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
     else if (simd && rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
     else if (narrow_floats && rows == 3)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
     else if (simd && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
     else if (simd)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
         else
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
         col += left;
     }
 }
@@ -6179,9 +6187,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, c
 
 /* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
  * each sum, `slot` apart in rows that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
-                                               CUBEMMI_VECTOR *shares, int slot, int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                                   CUBEMMI_VECTOR *shares, int slot, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
@@ -6206,7 +6214,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < tile.n; j++)
-                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+                sums[i * tile.n + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
         }
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -6215,9 +6223,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
 }
 
 /* Adds what is left of K after its whole vectors. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
-                                               int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int first, int cols,
+                                                   CUBEMMI_VECTOR *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
@@ -6227,13 +6235,13 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type sta
         for (int i = 0; i < job->rows; i++) {
             const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
 /* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
@@ -6248,8 +6256,8 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBE
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                          const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes, part = job->cols / width * lanes;
     CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
@@ -6261,20 +6269,24 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 4)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
             if (job->depth % tile.k)
-                CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
+                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
             for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + at], cols);
+                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
             CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
         }
     }
@@ -6283,7 +6295,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
-#undef CUBEMMI_TILE
+#undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
@@ -6299,7 +6311,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
 }
 
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name
-#define CUBEMMI_TILE(name) cubemmi_avx512_vnni_##name
+#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_vnni_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_VNNI
 
 /* ======== src/cpu/tile/instance.inc ======== */
@@ -6312,12 +6324,12 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
  *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
- *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 
-#if !defined(CUBEMMI_TILE)
-#define CUBEMMI_TILE CUBEMMI_ISA
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
@@ -6649,8 +6661,8 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
@@ -6667,7 +6679,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
@@ -6675,9 +6687,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
 
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
-                                              int col, const char *rhs) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  const cubemmi_word *starts, int rows, int vectors, int count,
+                                                  bool hot, int col, const char *rhs) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
@@ -6703,9 +6715,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         /* A narrow tile's step is so short that the loop's own instructions would show. */
         for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -6719,7 +6731,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
@@ -6729,7 +6741,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
             const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
         }
         CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
         for (int i = 0; i < lanes; i++) start -= shares[i];
@@ -6738,45 +6750,45 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
 }
 
 /* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
  * all. */
-CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                         const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
     const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
     if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
     else if (simd && rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
     else if (narrow_floats && rows == 3)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
     else if (simd && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
     else if (simd)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
         else
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
         col += left;
     }
 }
@@ -6789,9 +6801,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, c
 
 /* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
  * each sum, `slot` apart in rows that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
-                                               CUBEMMI_VECTOR *shares, int slot, int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                                   CUBEMMI_VECTOR *shares, int slot, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
@@ -6816,7 +6828,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < tile.n; j++)
-                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+                sums[i * tile.n + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
         }
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -6825,9 +6837,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
 }
 
 /* Adds what is left of K after its whole vectors. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
-                                               int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int first, int cols,
+                                                   CUBEMMI_VECTOR *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
@@ -6837,13 +6849,13 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type sta
         for (int i = 0; i < job->rows; i++) {
             const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
 /* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
@@ -6858,8 +6870,8 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBE
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                          const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes, part = job->cols / width * lanes;
     CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
@@ -6871,20 +6883,24 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 4)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
             if (job->depth % tile.k)
-                CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
+                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
             for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + at], cols);
+                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
             CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
         }
     }
@@ -6893,7 +6909,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
-#undef CUBEMMI_TILE
+#undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
@@ -6906,7 +6922,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
 }
 
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name
-#define CUBEMMI_TILE(name) cubemmi_avx512_bf16_##name
+#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_bf16_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_BF16
 
 /* ======== src/cpu/tile/instance.inc ======== */
@@ -6919,12 +6935,12 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
  *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
- *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 
-#if !defined(CUBEMMI_TILE)
-#define CUBEMMI_TILE CUBEMMI_ISA
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
@@ -7256,8 +7272,8 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
@@ -7274,7 +7290,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
@@ -7282,9 +7298,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
 
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
-                                              int col, const char *rhs) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  const cubemmi_word *starts, int rows, int vectors, int count,
+                                                  bool hot, int col, const char *rhs) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
@@ -7310,9 +7326,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         /* A narrow tile's step is so short that the loop's own instructions would show. */
         for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -7326,7 +7342,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
@@ -7336,7 +7352,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
             const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
         }
         CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
         for (int i = 0; i < lanes; i++) start -= shares[i];
@@ -7345,45 +7361,45 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
 }
 
 /* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
  * all. */
-CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                         const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
     const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
     if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
     else if (simd && rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
     else if (narrow_floats && rows == 3)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
     else if (simd && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
     else if (simd)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
         else
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
         col += left;
     }
 }
@@ -7396,9 +7412,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, c
 
 /* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
  * each sum, `slot` apart in rows that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
-                                               CUBEMMI_VECTOR *shares, int slot, int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                                   CUBEMMI_VECTOR *shares, int slot, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
@@ -7423,7 +7439,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < tile.n; j++)
-                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+                sums[i * tile.n + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
         }
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -7432,9 +7448,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
 }
 
 /* Adds what is left of K after its whole vectors. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
-                                               int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int first, int cols,
+                                                   CUBEMMI_VECTOR *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
@@ -7444,13 +7460,13 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type sta
         for (int i = 0; i < job->rows; i++) {
             const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
 /* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
@@ -7465,8 +7481,8 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBE
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                          const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes, part = job->cols / width * lanes;
     CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
@@ -7478,20 +7494,24 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 4)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
             if (job->depth % tile.k)
-                CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
+                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
             for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + at], cols);
+                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
             CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
         }
     }
@@ -7500,7 +7520,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
-#undef CUBEMMI_TILE
+#undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
@@ -7656,12 +7676,12 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
  *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
- *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 
-#if !defined(CUBEMMI_TILE)
-#define CUBEMMI_TILE CUBEMMI_ISA
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
@@ -7993,8 +8013,8 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
@@ -8011,7 +8031,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
@@ -8019,9 +8039,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
 
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
-                                              int col, const char *rhs) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  const cubemmi_word *starts, int rows, int vectors, int count,
+                                                  bool hot, int col, const char *rhs) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
@@ -8047,9 +8067,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         /* A narrow tile's step is so short that the loop's own instructions would show. */
         for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -8063,7 +8083,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
@@ -8073,7 +8093,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
             const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
         }
         CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
         for (int i = 0; i < lanes; i++) start -= shares[i];
@@ -8082,45 +8102,45 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
 }
 
 /* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
  * all. */
-CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                         const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
     const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
     if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
     else if (simd && rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
     else if (narrow_floats && rows == 3)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
     else if (simd && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
     else if (simd)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
         else
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
         col += left;
     }
 }
@@ -8133,9 +8153,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, c
 
 /* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
  * each sum, `slot` apart in rows that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
-                                               CUBEMMI_VECTOR *shares, int slot, int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                                   CUBEMMI_VECTOR *shares, int slot, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
@@ -8160,7 +8180,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < tile.n; j++)
-                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+                sums[i * tile.n + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
         }
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -8169,9 +8189,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
 }
 
 /* Adds what is left of K after its whole vectors. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
-                                               int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int first, int cols,
+                                                   CUBEMMI_VECTOR *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
@@ -8181,13 +8201,13 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type sta
         for (int i = 0; i < job->rows; i++) {
             const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
 /* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
@@ -8202,8 +8222,8 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBE
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                          const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes, part = job->cols / width * lanes;
     CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
@@ -8215,20 +8235,24 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 4)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
             if (job->depth % tile.k)
-                CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
+                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
             for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + at], cols);
+                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
             CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
         }
     }
@@ -8237,7 +8261,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
-#undef CUBEMMI_TILE
+#undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
@@ -8269,7 +8293,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cu
 }
 
 #define CUBEMMI_ISA(name) cubemmi_neon_##name
-#define CUBEMMI_TILE(name) cubemmi_neon_dot_##name
+#define CUBEMMI_ISA_TILE(name) cubemmi_neon_dot_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON_DOT
 #define CUBEMMI_PLANE_VEC
 
@@ -8283,12 +8307,12 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cu
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
  *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
- *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 
-#if !defined(CUBEMMI_TILE)
-#define CUBEMMI_TILE CUBEMMI_ISA
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
@@ -8620,8 +8644,8 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
@@ -8638,7 +8662,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
@@ -8646,9 +8670,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
 
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
-                                              int col, const char *rhs) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  const cubemmi_word *starts, int rows, int vectors, int count,
+                                                  bool hot, int col, const char *rhs) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
@@ -8674,9 +8698,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         /* A narrow tile's step is so short that the loop's own instructions would show. */
         for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -8690,7 +8714,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
@@ -8700,7 +8724,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
             const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
         }
         CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
         for (int i = 0; i < lanes; i++) start -= shares[i];
@@ -8709,45 +8733,45 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
 }
 
 /* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
  * all. */
-CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                         const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
     const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
     if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
     else if (simd && rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
     else if (narrow_floats && rows == 3)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
     else if (simd && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
     else if (simd)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
         else
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
         col += left;
     }
 }
@@ -8760,9 +8784,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, c
 
 /* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
  * each sum, `slot` apart in rows that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
-                                               CUBEMMI_VECTOR *shares, int slot, int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                                   CUBEMMI_VECTOR *shares, int slot, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
@@ -8787,7 +8811,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < tile.n; j++)
-                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+                sums[i * tile.n + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
         }
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -8796,9 +8820,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
 }
 
 /* Adds what is left of K after its whole vectors. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
-                                               int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int first, int cols,
+                                                   CUBEMMI_VECTOR *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
@@ -8808,13 +8832,13 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type sta
         for (int i = 0; i < job->rows; i++) {
             const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
 /* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
@@ -8829,8 +8853,8 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBE
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                          const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes, part = job->cols / width * lanes;
     CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
@@ -8842,20 +8866,24 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 4)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
             if (job->depth % tile.k)
-                CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
+                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
             for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + at], cols);
+                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
             CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
         }
     }
@@ -8864,7 +8892,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
-#undef CUBEMMI_TILE
+#undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
@@ -9155,7 +9183,7 @@ static inline cubemmi_matrix cubemmi_block_at(const cubemmi_matrix *matrix, int6
     return block;
 }
 
-static inline cubemmi_matrix cubemmi_matrix_of(const cubemm_operand *operand, bool transposed) {
+static inline cubemmi_matrix cubemmi_strides_of(const cubemm_operand *operand, bool transposed) {
     const int size = cubemmi_element_size(operand->type);
     const cubemmi_matrix matrix = {NULL, cubemmi_kernel_type(operand->type),
                                    (transposed ? operand->col_stride : operand->row_stride) * size,
@@ -9301,8 +9329,8 @@ static inline bool cubemmi_may_shed_strays(const cubemm_problem *problem, bool s
     return !problem->batch_invariant && (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) == 1;
 }
 
-CUBEMMI_FOLDED void cubemmi_multiply_stage(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
-                                           bool sheds_strays) {
+CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
+                                            bool sheds_strays) {
     if (job->cols % 4 && job->depth >= CUBEMMI_LEAST_STRAY_DEPTH && job->depth <= CUBEMMI_MOST_STRAY_DEPTH &&
         sheds_strays)
         cubemmi_multiply_strays(kernel, job);
@@ -9439,10 +9467,10 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->k = problem->k;
     walk->sheds_strays = cubemmi_may_shed_strays(problem, swapped);
     walk->batch_invariant = problem->batch_invariant;
-    walk->strides.lhs = cubemmi_matrix_of(swapped ? &problem->rhs : &problem->lhs, swapped);
-    walk->strides.rhs = cubemmi_matrix_of(swapped ? &problem->lhs : &problem->rhs, swapped);
-    walk->strides.out = cubemmi_matrix_of(&problem->out, swapped);
-    walk->strides.bias = cubemmi_matrix_of(&problem->bias, swapped);
+    walk->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
+    walk->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
+    walk->strides.out = cubemmi_strides_of(&problem->out, swapped);
+    walk->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
     cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
     cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
     cubemmi_choose_blocks(walk, caches, has_panels);
@@ -9605,7 +9633,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
         if (walk->prefetches_lhs && row + high < rows)
             cubemmi_aim(job.ahead, cubemmi_block_at(&band->lhs, row + high, rhs->k),
                         cubemmi_min64(rows - row - high, walk->block.m), rhs->depth);
-        cubemmi_multiply_stage(kernel, &job, walk->partition_tiles, walk->sheds_strays);
+        cubemmi_multiply_loaded(kernel, &job, walk->partition_tiles, walk->sheds_strays);
         if (walk->out.rows && rhs->k + rhs->depth == walk->k)
             cubemmi_unpack_rows(kernel->packer, cubemmi_block_at(&band->out, row, 0), high, rhs->cols, sums,
                                 walk->out.stride);
@@ -9715,7 +9743,7 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
         }
         job.epilogue.out = first->out + batch * problem->out.batch_strides[0] * size;
         job.epilogue.bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
-        cubemmi_multiply_stage(kernel, &job, CUBEMMI_SMALL_SIDE, cubemmi_may_shed_strays(problem, false));
+        cubemmi_multiply_loaded(kernel, &job, CUBEMMI_SMALL_SIDE, cubemmi_may_shed_strays(problem, false));
     }
 }
 
@@ -9857,7 +9885,7 @@ static inline bool cubemmi_is_broadcast(const cubemm_problem *problem, const cub
 
 /* Every span of rows loads rhs again, and every span of columns lhs: dearly if that means packing, or reading a large
  * operand from memory for a few rows. */
-static void cubemmi_plan_grid(cubemmi_labor *labor, const cubemmi_walk *walk, int64_t batches, int64_t cols,
+static void cubemmi_plan_jobs(cubemmi_labor *labor, const cubemmi_walk *walk, int64_t batches, int64_t cols,
                               double cycles) {
     const cubemmi_route route = walk->kernel->route;
     const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
@@ -9904,7 +9932,7 @@ static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cu
     labor->slabs *= matrices;
     walk->rhs.rows = 0;
     walk->prefetches_rhs = false;
-    cubemmi_plan_grid(labor, walk, batches, labor->slab_cols, cycles / (double)labor->slabs);
+    cubemmi_plan_jobs(labor, walk, batches, labor->slab_cols, cycles / (double)labor->slabs);
 }
 
 static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_problem *problem) {
@@ -9925,7 +9953,7 @@ static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const
     labor->workers = plan->threads;
     labor->slabs = labor->slab_bytes = labor->lhs_stride = labor->lhs_bytes = 0;
     const double cycles = cubemmi_estimate_cycles(walk->kernel, problem);
-    cubemmi_plan_grid(labor, walk, problem->batches, walk->n, cycles);
+    cubemmi_plan_jobs(labor, walk, problem->batches, walk->n, cycles);
     if (walk->rhs.rows) cubemmi_share_rhs(labor, walk, problem, cycles);
     if (walk->lhs.rows) cubemmi_share_lhs(labor, walk, problem);
     labor->phases = labor->slabs ? labor->slabs + 1 : labor->lhs_bytes ? 2 : 1;
@@ -10095,7 +10123,8 @@ static void cubemmi_run_phases(cubemmi_call *call, cubemm_pool *pool, bool close
     for (call->phase = 0; call->phase < labor->phases; call->phase++) {
         cubemmi_set_counter(&tickets, 0);
         if (pool)
-            cubemmi_run_tasks(pool, call->work, call, labor->workers, closes_pool && call->phase + 1 == labor->phases);
+            cubemmi_run_on_pool(pool, call->work, call, labor->workers,
+                                closes_pool && call->phase + 1 == labor->phases);
         else
             options->parallel_for(options->parallel_context, call->work, call, labor->workers);
     }
@@ -11240,7 +11269,7 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
 /* The part of out or the bias that a job's sums are for, turned as they are. */
 static cubemmi_matrix cubemmi_block_for_sums(const cubemmi_decoding_job *job, const cubemm_problem *problem,
                                              const cubemm_operand *operand, const char *data, int64_t batch) {
-    cubemmi_matrix block = cubemmi_matrix_of(operand, job->walk->weights_are_lhs);
+    cubemmi_matrix block = cubemmi_strides_of(operand, job->walk->weights_are_lhs);
     block.data =
         (char *)(uintptr_t)data + cubemmi_batch_offset(problem, operand, batch) * cubemmi_size_of(operand->type);
     block = cubemmi_block_at(&block, job->first_activation, job->first_weight);
@@ -11869,7 +11898,7 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     const cubemmi_cpu_kernel *const kernel = cubemmi_best_kernel(CUBEMMI_ROUTE_packed, &problem);
     const cubemm_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1],
                                     cubemmi_wants_panels(kernel, &problem)};
-    cubemmi_matrix source = cubemmi_matrix_of(&problem.rhs, false);
+    cubemmi_matrix source = cubemmi_strides_of(&problem.rhs, false);
     cubemmi_interval panels = {0, 0};
     int64_t bytes = problem.k * problem.n * cubemmi_element_size(rhs.type);
     if (packing.has_panels) {

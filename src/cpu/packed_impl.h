@@ -80,7 +80,7 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     const cubemmi_cpu_kernel *const kernel = cubemmi_best_kernel(CUBEMMI_ROUTE_packed, &problem);
     const cubemm_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1],
                                     cubemmi_wants_panels(kernel, &problem)};
-    cubemmi_matrix source = cubemmi_matrix_of(&problem.rhs, false);
+    cubemmi_matrix source = cubemmi_strides_of(&problem.rhs, false);
     cubemmi_interval panels = {0, 0};
     int64_t bytes = problem.k * problem.n * cubemmi_element_size(rhs.type);
     if (packing.has_panels) {

@@ -155,7 +155,8 @@ static void cubemmi_run_phases(cubemmi_call *call, cubemm_pool *pool, bool close
     for (call->phase = 0; call->phase < labor->phases; call->phase++) {
         cubemmi_set_counter(&tickets, 0);
         if (pool)
-            cubemmi_run_tasks(pool, call->work, call, labor->workers, closes_pool && call->phase + 1 == labor->phases);
+            cubemmi_run_on_pool(pool, call->work, call, labor->workers,
+                                closes_pool && call->phase + 1 == labor->phases);
         else
             options->parallel_for(options->parallel_context, call->work, call, labor->workers);
     }

@@ -55,7 +55,7 @@ static inline bool cubemmi_is_broadcast(const cubemm_problem *problem, const cub
 
 /* Every span of rows loads rhs again, and every span of columns lhs: dearly if that means packing, or reading a large
  * operand from memory for a few rows. */
-static void cubemmi_plan_grid(cubemmi_labor *labor, const cubemmi_walk *walk, int64_t batches, int64_t cols,
+static void cubemmi_plan_jobs(cubemmi_labor *labor, const cubemmi_walk *walk, int64_t batches, int64_t cols,
                               double cycles) {
     const cubemmi_route route = walk->kernel->route;
     const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
@@ -102,7 +102,7 @@ static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cu
     labor->slabs *= matrices;
     walk->rhs.rows = 0;
     walk->prefetches_rhs = false;
-    cubemmi_plan_grid(labor, walk, batches, labor->slab_cols, cycles / (double)labor->slabs);
+    cubemmi_plan_jobs(labor, walk, batches, labor->slab_cols, cycles / (double)labor->slabs);
 }
 
 static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_problem *problem) {
@@ -123,7 +123,7 @@ static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const
     labor->workers = plan->threads;
     labor->slabs = labor->slab_bytes = labor->lhs_stride = labor->lhs_bytes = 0;
     const double cycles = cubemmi_estimate_cycles(walk->kernel, problem);
-    cubemmi_plan_grid(labor, walk, problem->batches, walk->n, cycles);
+    cubemmi_plan_jobs(labor, walk, problem->batches, walk->n, cycles);
     if (walk->rhs.rows) cubemmi_share_rhs(labor, walk, problem, cycles);
     if (walk->lhs.rows) cubemmi_share_lhs(labor, walk, problem);
     labor->phases = labor->slabs ? labor->slabs + 1 : labor->lhs_bytes ? 2 : 1;

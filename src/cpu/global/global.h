@@ -107,7 +107,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
         if (walk->prefetches_lhs && row + high < rows)
             cubemmi_aim(job.ahead, cubemmi_block_at(&band->lhs, row + high, rhs->k),
                         cubemmi_min64(rows - row - high, walk->block.m), rhs->depth);
-        cubemmi_multiply_stage(kernel, &job, walk->partition_tiles, walk->sheds_strays);
+        cubemmi_multiply_loaded(kernel, &job, walk->partition_tiles, walk->sheds_strays);
         if (walk->out.rows && rhs->k + rhs->depth == walk->k)
             cubemmi_unpack_rows(kernel->packer, cubemmi_block_at(&band->out, row, 0), high, rhs->cols, sums,
                                 walk->out.stride);

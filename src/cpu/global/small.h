@@ -57,6 +57,6 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
         }
         job.epilogue.out = first->out + batch * problem->out.batch_strides[0] * size;
         job.epilogue.bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
-        cubemmi_multiply_stage(kernel, &job, CUBEMMI_SMALL_SIDE, cubemmi_may_shed_strays(problem, false));
+        cubemmi_multiply_loaded(kernel, &job, CUBEMMI_SMALL_SIDE, cubemmi_may_shed_strays(problem, false));
     }
 }

@@ -126,10 +126,10 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->k = problem->k;
     walk->sheds_strays = cubemmi_may_shed_strays(problem, swapped);
     walk->batch_invariant = problem->batch_invariant;
-    walk->strides.lhs = cubemmi_matrix_of(swapped ? &problem->rhs : &problem->lhs, swapped);
-    walk->strides.rhs = cubemmi_matrix_of(swapped ? &problem->lhs : &problem->rhs, swapped);
-    walk->strides.out = cubemmi_matrix_of(&problem->out, swapped);
-    walk->strides.bias = cubemmi_matrix_of(&problem->bias, swapped);
+    walk->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
+    walk->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
+    walk->strides.out = cubemmi_strides_of(&problem->out, swapped);
+    walk->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
     cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
     cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
     cubemmi_choose_blocks(walk, caches, has_panels);

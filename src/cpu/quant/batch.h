@@ -32,7 +32,7 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
 /* The part of out or the bias that a job's sums are for, turned as they are. */
 static cubemmi_matrix cubemmi_block_for_sums(const cubemmi_decoding_job *job, const cubemm_problem *problem,
                                              const cubemm_operand *operand, const char *data, int64_t batch) {
-    cubemmi_matrix block = cubemmi_matrix_of(operand, job->walk->weights_are_lhs);
+    cubemmi_matrix block = cubemmi_strides_of(operand, job->walk->weights_are_lhs);
     block.data =
         (char *)(uintptr_t)data + cubemmi_batch_offset(problem, operand, batch) * cubemmi_size_of(operand->type);
     block = cubemmi_block_at(&block, job->first_activation, job->first_weight);

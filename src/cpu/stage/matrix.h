@@ -11,7 +11,7 @@ static inline cubemmi_matrix cubemmi_block_at(const cubemmi_matrix *matrix, int6
     return block;
 }
 
-static inline cubemmi_matrix cubemmi_matrix_of(const cubemm_operand *operand, bool transposed) {
+static inline cubemmi_matrix cubemmi_strides_of(const cubemm_operand *operand, bool transposed) {
     const int size = cubemmi_element_size(operand->type);
     const cubemmi_matrix matrix = {NULL, cubemmi_kernel_type(operand->type),
                                    (transposed ? operand->col_stride : operand->row_stride) * size,

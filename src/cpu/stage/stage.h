@@ -118,8 +118,8 @@ static inline bool cubemmi_may_shed_strays(const cubemm_problem *problem, bool s
     return !problem->batch_invariant && (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) == 1;
 }
 
-CUBEMMI_FOLDED void cubemmi_multiply_stage(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
-                                           bool sheds_strays) {
+CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
+                                            bool sheds_strays) {
     if (job->cols % 4 && job->depth >= CUBEMMI_LEAST_STRAY_DEPTH && job->depth <= CUBEMMI_MOST_STRAY_DEPTH &&
         sheds_strays)
         cubemmi_multiply_strays(kernel, job);

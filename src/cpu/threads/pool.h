@@ -102,7 +102,7 @@ static void cubemmi_open_pool(cubemm_pool *pool, int threads) {
 }
 
 /* Runs task(argument, 0..count-1), for one caller at a time. After the `last` tasks, helpers end without being told. */
-static void cubemmi_run_tasks(cubemm_pool *pool, cubemm_task *task, void *argument, int count, bool last) {
+static void cubemmi_run_on_pool(cubemm_pool *pool, cubemm_task *task, void *argument, int count, bool last) {
     pool->task = task;
     pool->argument = argument;
     cubemmi_set_counter(&pool->unfinished, count);

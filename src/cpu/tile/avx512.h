@@ -88,7 +88,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
 }
 
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name
-#define CUBEMMI_TILE(name) cubemmi_avx512_vnni_##name
+#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_vnni_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_VNNI
 #include "instance.inc"
 
@@ -99,7 +99,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
 }
 
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name
-#define CUBEMMI_TILE(name) cubemmi_avx512_bf16_##name
+#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_bf16_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_BF16
 #include "instance.inc"
 #endif

@@ -6,12 +6,12 @@
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
  *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
- *     CUBEMMI_TILE(name)        only in an extension, which has an `accumulate` of its own and borrows all the rest */
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 
-#if !defined(CUBEMMI_TILE)
-#define CUBEMMI_TILE CUBEMMI_ISA
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
 #include "epilogue.inc"
 #if defined(CUBEMMI_CONVERSIONS)
 #include "stream.inc"
@@ -27,7 +27,7 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
-#undef CUBEMMI_TILE
+#undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA

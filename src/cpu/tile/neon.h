@@ -162,7 +162,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cu
 }
 
 #define CUBEMMI_ISA(name) cubemmi_neon_##name
-#define CUBEMMI_TILE(name) cubemmi_neon_dot_##name
+#define CUBEMMI_ISA_TILE(name) cubemmi_neon_dot_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON_DOT
 #define CUBEMMI_PLANE_VEC
 #include "instance.inc"

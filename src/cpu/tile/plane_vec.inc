@@ -3,9 +3,9 @@
 
 /* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
  * each sum, `slot` apart in rows that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int rows, int col, int spacing,
-                                               CUBEMMI_VECTOR *shares, int slot, int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int rows, int col, int spacing,
+                                                   CUBEMMI_VECTOR *shares, int slot, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
@@ -30,7 +30,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
             CUBEMMI_CPU_UNROLL
             for (int j = 0; j < tile.n; j++)
-                sums[i * tile.n + j] = CUBEMMI_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+                sums[i * tile.n + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
         }
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -39,9 +39,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tile)(cubemm_type type, cubemm_type sta
 }
 
 /* Adds what is left of K after its whole vectors. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                               const cubemmi_tile_job *job, int first, int cols, CUBEMMI_VECTOR *shares,
-                                               int width) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, int first, int cols,
+                                                   CUBEMMI_VECTOR *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
@@ -51,13 +51,13 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec_tail)(cubemm_type type, cubemm_type sta
         for (int i = 0; i < job->rows; i++) {
             const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
 /* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
@@ -72,8 +72,8 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_TILE(sum_lanes)(cubemm_type word, const CUBE
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                          const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes, part = job->cols / width * lanes;
     CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
@@ -85,20 +85,24 @@ CUBEMMI_BODY void CUBEMMI_TILE(plane_vec)(cubemm_type type, cubemm_type staged, 
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
             else if (tile.m >= 4)
-                CUBEMMI_TILE(plane_vec_tile)(type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_ISA_TILE(plane_vec_tile)
+                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
             if (job->depth % tile.k)
-                CUBEMMI_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
+                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
             for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_TILE(sum_lanes)(word, &shares[row * width + at], cols);
+                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
             CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
         }
     }

@@ -2,8 +2,8 @@
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                              int rows, int vectors, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
@@ -20,7 +20,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
@@ -28,9 +28,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_step)(cubemm_type staged, cubemmi_tile_c
 
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                              const cubemmi_word *starts, int rows, int vectors, int count, bool hot,
-                                              int col, const char *rhs) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  const cubemmi_word *starts, int rows, int vectors, int count,
+                                                  bool hot, int col, const char *rhs) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
@@ -56,9 +56,9 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
         /* A narrow tile's step is so short that the loop's own instructions would show. */
         for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
         }
-        for (; run > 0; run--) CUBEMMI_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -72,7 +72,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(register_tile)(cubemm_type staged, const cubemmi_
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
@@ -82,7 +82,7 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
             const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_TILE(accumulate)(staged, factors, column, sum);
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
         }
         CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
         for (int i = 0; i < lanes; i++) start -= shares[i];
@@ -91,45 +91,45 @@ CUBEMMI_BODY void CUBEMMI_TILE(find_starts)(cubemm_type staged, const cubemmi_ti
 }
 
 /* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                             const cubemmi_word *starts, int rows, bool hot, int end) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
+                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
  * all. */
-CUBEMMI_BODY void CUBEMMI_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                         const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
     const int size = cubemmi_word_size(staged);
     const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
     const bool narrow_floats = floats && tile.n == 2 * lanes;
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_TILE(find_starts)(staged, job, starts);
+    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
     if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
     else if (simd && rows <= 2)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
     else if (narrow_floats && rows == 3)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
     else if (simd && rows <= 4)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
     else if (simd)
-        CUBEMMI_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
+        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
     /* The columns that are left go two vectors at a time, with the last one masked. */
     for (int col = whole; col < job->cols;) {
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
         else
-            CUBEMMI_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
         col += left;
     }
 }

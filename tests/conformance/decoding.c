@@ -126,7 +126,7 @@ static double relative_bound(const decoding_case *test) {
     double bound = (double)(test->k + 8) * 0x1p-23;
     if (backend.is_host || test->data != CODED_RANDOM) return bound;
     if (is_quantized_type(lhs) != is_quantized_type(rhs)) bound += roundoff_of(is_quantized_type(lhs) ? rhs : lhs);
-    if (is_fp8(lhs) && is_fp8(rhs)) bound += (128 / 32 + 32) * 0x1p-13;
+    if (is_fp8(lhs) && is_fp8(rhs)) bound += (32 + 4) * 0x1p-13;
     return bound + (test->precision ? 2 * 0x1p-10 : 0);
 }
 

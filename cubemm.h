@@ -801,8 +801,10 @@ CUBEMMI_PURE bool cubemmi_can_output(cubemm_type input, cubemm_type out) {
 #define CUBEMMI_SHARED static __host__ __device__ __forceinline__ CUBEMMI_MAYBE_UNUSED
 #elif defined(__HIP__)
 #define CUBEMMI_SHARED static inline __attribute__((host, device, always_inline)) CUBEMMI_MAYBE_UNUSED
+#define CUBEMMI_SHARED_CHOICE CUBEMMI_SHARED
 #else
 #define CUBEMMI_SHARED CUBEMMI_FORCE_INLINE
+#define CUBEMMI_SHARED_CHOICE CUBEMMI_HOST /* holds every format, and each copy costs build time */
 #endif
 
 #if defined(__HIP__)
@@ -896,7 +898,7 @@ CUBEMMI_SHARED uint32_t cubemmi_e2m1_as_f16s(uint32_t word) {
 }
 
 /* A number of any type that scales can have. */
-CUBEMMI_SHARED float cubemmi_decode_scale(cubemm_type type, const uint8_t *bytes) {
+CUBEMMI_SHARED_CHOICE float cubemmi_decode_scale(cubemm_type type, const uint8_t *bytes) {
     switch (type) {
     case CUBEMM_F32: return cubemmi_float_of(cubemmi_read_32(bytes, 4));
     case CUBEMM_F16: return cubemmi_f16_value(cubemmi_read_16(bytes, 2));
@@ -1074,8 +1076,8 @@ CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q6_k(const uint8_t *line, uint64_
 }
 
 /* The function for the type. With a constant type, nothing else remains. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_decode_codes(cubemm_type type, const uint8_t *line, int64_t first, int alignment,
-                                                   float *codes) {
+CUBEMMI_SHARED_CHOICE cubemmi_affine cubemmi_decode_codes(cubemm_type type, const uint8_t *line, int64_t first,
+                                                          int alignment, float *codes) {
 #define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling) \
     if (type == (id)) return cubemmi_codes_of_##name(line, (uint64_t)first, alignment, codes);
     CUBEMMI_DECODABLE_TYPES(CUBEMMI_DECODE_IF)
@@ -1166,7 +1168,7 @@ CUBEMMI_SHARED float cubemmi_decode_in_block(cubemm_type type, int alignment, co
 }
 
 /* One element, without its scale. Nothing outside the element's own block is read. */
-CUBEMMI_SHARED float cubemmi_decode_unscaled(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+CUBEMMI_SHARED_CHOICE float cubemmi_decode_unscaled(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
     const uint8_t *const start = matrix->data + line * matrix->line_stride + index * matrix->index_stride;
     const int64_t along = matrix->has_runs ? index : line;
 #define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling)                     \
@@ -10295,8 +10297,8 @@ static void cubemmi_portable_decode_line(const cubemmi_line *line, int64_t first
 }
 
 /* Any part of any line, from a group's start. */
-static void cubemmi_decode_line(cubemmi_line_decoder *decode, const cubemmi_coded_matrix *matrix, int64_t index,
-                                int64_t ahead, int64_t first, int count, float *values) {
+CUBEMMI_OUTLINED void cubemmi_decode_line(cubemmi_line_decoder *decode, const cubemmi_coded_matrix *matrix,
+                                          int64_t index, int64_t ahead, int64_t first, int count, float *values) {
     const cubemmi_line line = cubemmi_line_of(matrix, index, ahead);
     const int whole = matrix->has_runs ? count - count % CUBEMMI_GROUP : 0;
     if (whole) decode(&line, first, whole, values);
@@ -11193,7 +11195,8 @@ static inline bool cubemmi_is_decoding_kernel(const cubemm_kernel *kernel) {
     return false;
 }
 
-static cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decoding_kernel *kernel, const cubemm_problem *problem) {
+CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decoding_kernel *kernel,
+                                                           const cubemm_problem *problem) {
     const cubemm_blueprint *const blueprint = &kernel->row.kernel.blueprint;
     const uint32_t needed = cubemmi_feature_of(blueprint->instruction_set),
                    present = cubemmi_recall(CUBEMMI_FACT_FEATURES);
@@ -11407,14 +11410,14 @@ CUBEMMI_HOST float cubemmi_peak(float a, float b) {
     return (cubemmi_bits_of(larger) & INT32_MAX) >= 0x7F800000 ? cubemmi_float_of(0x7FC00000) : larger;
 }
 
-static float cubemmi_peak_of(const float *values, int count) {
+CUBEMMI_OUTLINED float cubemmi_peak_of(const float *values, int count) {
     float peak = 0;
     for (int i = 0; i < count; i++) peak = cubemmi_peak(peak, values[i]);
     return peak;
 }
 
 /* The nearest integer to value / scale within a range that holds 0, with ties away from zero. */
-static int cubemmi_nearest_code(float value, float scale, int least, int most) {
+CUBEMMI_OUTLINED int cubemmi_nearest_code(float value, float scale, int least, int most) {
     const double ratio = scale != 0 ? (double)(value / scale) : 0;
     if (ratio >= least && ratio <= most) return (int)(ratio + (ratio < 0 ? -0.5 : 0.5));
     return ratio > most ? most : ratio < least ? least : 0;
@@ -11425,7 +11428,7 @@ typedef struct cubemmi_minifloat {
     uint32_t width, fraction, bias, largest, nan;
 } cubemmi_minifloat;
 
-static uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
+CUBEMMI_OUTLINED uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
     const cubemmi_minifloat e4m3 = {8, 3, 7, 0x7E, 0x7F}, e5m2 = {8, 2, 15, 0x7B, 0x7E}, e2m1 = {4, 1, 1, 7, 0};
     const cubemmi_minifloat format = type == CUBEMM_E5M2 ? e5m2 : type == CUBEMM_E2M1 ? e2m1 : e4m3;
     const uint32_t magnitude = cubemmi_bits_of(value) & INT32_MAX, exponent = magnitude >> 23,
@@ -11442,7 +11445,7 @@ static uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
 
 /* Stores a number of any type that scales can have, and returns what was stored. Types of one byte are so coarse that
  * they round up, lest a block's largest elements saturate. */
-static float cubemmi_store_number(cubemm_type type, uint8_t *target, float value) {
+CUBEMMI_OUTLINED float cubemmi_store_number(cubemm_type type, uint8_t *target, float value) {
     uint32_t bits = cubemmi_bits_of(value);
     if (type == CUBEMM_F16) bits = cubemm_f16_from_f32(value);
     if (type == CUBEMM_BF16) bits = cubemm_bf16_from_f32(value);
@@ -11566,8 +11569,8 @@ typedef struct cubemmi_index {
 } cubemmi_index;
 
 /* Steps through the indices from `first` up to `end`, and returns false after the last. NULL steps are all 1. */
-static bool cubemmi_step_index(cubemmi_index *index, int rank, const int64_t *first, const int64_t *end,
-                               const int64_t *steps) {
+CUBEMMI_OUTLINED bool cubemmi_step_index(cubemmi_index *index, int rank, const int64_t *first, const int64_t *end,
+                                         const int64_t *steps) {
     for (int axis = rank - 1; axis >= 0; axis--) {
         index->on[axis] += steps ? steps[axis] : 1;
         if (index->on[axis] < end[axis]) return true;
@@ -11583,7 +11586,7 @@ static int64_t cubemmi_offset_of_index(const cubemm_tensor *tensor, const cubemm
 }
 
 /* The block that holds an element. */
-static uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
+CUBEMMI_OUTLINED uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
     return (uint8_t *)tensor->data + cubemmi_offset_of_index(tensor, index) / cubemmi_block_values(tensor->type) *
                                          cubemmi_block_bytes(tensor->type);
 }
@@ -11595,8 +11598,9 @@ static bool cubemmi_spans_meet(const void *a, int64_t a_first, int64_t a_end, co
 }
 
 /* Gives the quantised tensor as an operand. */
-static cubemm_status cubemmi_check_conversion(cubemm_operand *operand, const cubemm_tensor *coded,
-                                              const cubemm_tensor *plain, bool quantizes, cubemm_error *error) {
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemm_operand *operand, const cubemm_tensor *coded,
+                                                        const cubemm_tensor *plain, bool quantizes,
+                                                        cubemm_error *error) {
     const char *const name = quantizes ? "the target" : "the source", *const other =
                                                                           quantizes ? "the source" : "the target";
     cubemm_operand floats = CUBEMM_ZERO;
@@ -11644,8 +11648,8 @@ static cubemmi_index cubemmi_sharing_box(const cubemm_tensor *tensor, const cube
     return box;
 }
 
-static void cubemmi_quantize_box(const cubemm_tensor *from, const cubemm_tensor *to, const cubemmi_index *corner,
-                                 const cubemmi_index *box) {
+CUBEMMI_OUTLINED void cubemmi_quantize_box(const cubemm_tensor *from, const cubemm_tensor *to,
+                                           const cubemmi_index *corner, const cubemmi_index *box) {
     const bool blocks = cubemmi_scaling_of(to->type) == CUBEMMI_SCALES_NEVER;
     cubemmi_index at = *corner, end = *corner;
     float values[CUBEMMI_CHUNK] = {0}, peak = 0, scale = 1;

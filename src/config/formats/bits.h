@@ -4,8 +4,10 @@
 #define CUBEMMI_SHARED static __host__ __device__ __forceinline__ CUBEMMI_MAYBE_UNUSED
 #elif defined(__HIP__)
 #define CUBEMMI_SHARED static inline __attribute__((host, device, always_inline)) CUBEMMI_MAYBE_UNUSED
+#define CUBEMMI_SHARED_CHOICE CUBEMMI_SHARED
 #else
 #define CUBEMMI_SHARED CUBEMMI_FORCE_INLINE
+#define CUBEMMI_SHARED_CHOICE CUBEMMI_HOST /* holds every format, and each copy costs build time */
 #endif
 
 #if defined(__HIP__)
@@ -99,7 +101,7 @@ CUBEMMI_SHARED uint32_t cubemmi_e2m1_as_f16s(uint32_t word) {
 }
 
 /* A number of any type that scales can have. */
-CUBEMMI_SHARED float cubemmi_decode_scale(cubemm_type type, const uint8_t *bytes) {
+CUBEMMI_SHARED_CHOICE float cubemmi_decode_scale(cubemm_type type, const uint8_t *bytes) {
     switch (type) {
     case CUBEMM_F32: return cubemmi_float_of(cubemmi_read_32(bytes, 4));
     case CUBEMM_F16: return cubemmi_f16_value(cubemmi_read_16(bytes, 2));

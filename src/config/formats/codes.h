@@ -164,8 +164,8 @@ CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q6_k(const uint8_t *line, uint64_
 }
 
 /* The function for the type. With a constant type, nothing else remains. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_decode_codes(cubemm_type type, const uint8_t *line, int64_t first, int alignment,
-                                                   float *codes) {
+CUBEMMI_SHARED_CHOICE cubemmi_affine cubemmi_decode_codes(cubemm_type type, const uint8_t *line, int64_t first,
+                                                          int alignment, float *codes) {
 #define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling) \
     if (type == (id)) return cubemmi_codes_of_##name(line, (uint64_t)first, alignment, codes);
     CUBEMMI_DECODABLE_TYPES(CUBEMMI_DECODE_IF)

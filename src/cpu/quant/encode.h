@@ -10,14 +10,14 @@ CUBEMMI_HOST float cubemmi_peak(float a, float b) {
     return (cubemmi_bits_of(larger) & INT32_MAX) >= 0x7F800000 ? cubemmi_float_of(0x7FC00000) : larger;
 }
 
-static float cubemmi_peak_of(const float *values, int count) {
+CUBEMMI_OUTLINED float cubemmi_peak_of(const float *values, int count) {
     float peak = 0;
     for (int i = 0; i < count; i++) peak = cubemmi_peak(peak, values[i]);
     return peak;
 }
 
 /* The nearest integer to value / scale within a range that holds 0, with ties away from zero. */
-static int cubemmi_nearest_code(float value, float scale, int least, int most) {
+CUBEMMI_OUTLINED int cubemmi_nearest_code(float value, float scale, int least, int most) {
     const double ratio = scale != 0 ? (double)(value / scale) : 0;
     if (ratio >= least && ratio <= most) return (int)(ratio + (ratio < 0 ? -0.5 : 0.5));
     return ratio > most ? most : ratio < least ? least : 0;
@@ -28,7 +28,7 @@ typedef struct cubemmi_minifloat {
     uint32_t width, fraction, bias, largest, nan;
 } cubemmi_minifloat;
 
-static uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
+CUBEMMI_OUTLINED uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
     const cubemmi_minifloat e4m3 = {8, 3, 7, 0x7E, 0x7F}, e5m2 = {8, 2, 15, 0x7B, 0x7E}, e2m1 = {4, 1, 1, 7, 0};
     const cubemmi_minifloat format = type == CUBEMM_E5M2 ? e5m2 : type == CUBEMM_E2M1 ? e2m1 : e4m3;
     const uint32_t magnitude = cubemmi_bits_of(value) & INT32_MAX, exponent = magnitude >> 23,
@@ -45,7 +45,7 @@ static uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
 
 /* Stores a number of any type that scales can have, and returns what was stored. Types of one byte are so coarse that
  * they round up, lest a block's largest elements saturate. */
-static float cubemmi_store_number(cubemm_type type, uint8_t *target, float value) {
+CUBEMMI_OUTLINED float cubemmi_store_number(cubemm_type type, uint8_t *target, float value) {
     uint32_t bits = cubemmi_bits_of(value);
     if (type == CUBEMM_F16) bits = cubemm_f16_from_f32(value);
     if (type == CUBEMM_BF16) bits = cubemm_bf16_from_f32(value);

@@ -46,7 +46,8 @@ static inline bool cubemmi_is_decoding_kernel(const cubemm_kernel *kernel) {
     return false;
 }
 
-static cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decoding_kernel *kernel, const cubemm_problem *problem) {
+CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decoding_kernel *kernel,
+                                                           const cubemm_problem *problem) {
     const cubemm_blueprint *const blueprint = &kernel->row.kernel.blueprint;
     const uint32_t needed = cubemmi_feature_of(blueprint->instruction_set),
                    present = cubemmi_recall(CUBEMMI_FACT_FEATURES);

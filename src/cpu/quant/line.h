@@ -46,8 +46,8 @@ static void cubemmi_portable_decode_line(const cubemmi_line *line, int64_t first
 }
 
 /* Any part of any line, from a group's start. */
-static void cubemmi_decode_line(cubemmi_line_decoder *decode, const cubemmi_coded_matrix *matrix, int64_t index,
-                                int64_t ahead, int64_t first, int count, float *values) {
+CUBEMMI_OUTLINED void cubemmi_decode_line(cubemmi_line_decoder *decode, const cubemmi_coded_matrix *matrix,
+                                          int64_t index, int64_t ahead, int64_t first, int count, float *values) {
     const cubemmi_line line = cubemmi_line_of(matrix, index, ahead);
     const int whole = matrix->has_runs ? count - count % CUBEMMI_GROUP : 0;
     if (whole) decode(&line, first, whole, values);

@@ -5,8 +5,8 @@ typedef struct cubemmi_index {
 } cubemmi_index;
 
 /* Steps through the indices from `first` up to `end`, and returns false after the last. NULL steps are all 1. */
-static bool cubemmi_step_index(cubemmi_index *index, int rank, const int64_t *first, const int64_t *end,
-                               const int64_t *steps) {
+CUBEMMI_OUTLINED bool cubemmi_step_index(cubemmi_index *index, int rank, const int64_t *first, const int64_t *end,
+                                         const int64_t *steps) {
     for (int axis = rank - 1; axis >= 0; axis--) {
         index->on[axis] += steps ? steps[axis] : 1;
         if (index->on[axis] < end[axis]) return true;
@@ -22,7 +22,7 @@ static int64_t cubemmi_offset_of_index(const cubemm_tensor *tensor, const cubemm
 }
 
 /* The block that holds an element. */
-static uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
+CUBEMMI_OUTLINED uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
     return (uint8_t *)tensor->data + cubemmi_offset_of_index(tensor, index) / cubemmi_block_values(tensor->type) *
                                          cubemmi_block_bytes(tensor->type);
 }
@@ -34,8 +34,9 @@ static bool cubemmi_spans_meet(const void *a, int64_t a_first, int64_t a_end, co
 }
 
 /* Gives the quantised tensor as an operand. */
-static cubemm_status cubemmi_check_conversion(cubemm_operand *operand, const cubemm_tensor *coded,
-                                              const cubemm_tensor *plain, bool quantizes, cubemm_error *error) {
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemm_operand *operand, const cubemm_tensor *coded,
+                                                        const cubemm_tensor *plain, bool quantizes,
+                                                        cubemm_error *error) {
     const char *const name = quantizes ? "the target" : "the source", *const other =
                                                                           quantizes ? "the source" : "the target";
     cubemm_operand floats = CUBEMM_ZERO;
@@ -83,8 +84,8 @@ static cubemmi_index cubemmi_sharing_box(const cubemm_tensor *tensor, const cube
     return box;
 }
 
-static void cubemmi_quantize_box(const cubemm_tensor *from, const cubemm_tensor *to, const cubemmi_index *corner,
-                                 const cubemmi_index *box) {
+CUBEMMI_OUTLINED void cubemmi_quantize_box(const cubemm_tensor *from, const cubemm_tensor *to,
+                                           const cubemmi_index *corner, const cubemmi_index *box) {
     const bool blocks = cubemmi_scaling_of(to->type) == CUBEMMI_SCALES_NEVER;
     cubemmi_index at = *corner, end = *corner;
     float values[CUBEMMI_CHUNK] = {0}, peak = 0, scale = 1;

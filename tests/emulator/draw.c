@@ -40,6 +40,7 @@ static cubemm_size draw_tile(const cubemm_blueprint *blueprint, bool amd) {
     if (blueprint->flavor == CUBEMM_FLAVOR_INTERLEAVED) tile = (cubemm_size){few, draw_count_up_to(8), lanes};
     if (blueprint->algorithm == CUBEMM_ALGORITHM_NAIVE) tile = (cubemm_size){1, 1, vector};
     if (blueprint->algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) tile = (cubemm_size){1, vector, 1};
+    if (blueprint->algorithm == CUBEMM_ALGORITHM_STREAMING) tile = (cubemm_size){1, 1, lanes * 32};
     if (one_in(3)) tile.m = draw_count_up_to(16);
     if (one_in(3)) tile.n = draw_count_up_to(16);
     if (one_in(3)) tile.k = draw_count_up_to(16) * (tile.k < lanes ? 1 : lanes);
@@ -77,6 +78,11 @@ static void draw_loader_settings(cubemm_blueprint *blueprint, const outline *giv
     const bool can_bounce = blueprint->flavor == CUBEMM_FLAVOR_CMMA || one_in(16);
     blueprint->lhs_staging = draw_staging(given->lhs_loader);
     blueprint->rhs_staging = draw_staging(given->rhs_loader);
+    if (given->lhs_loader == CUBEMM_LOADER_DECODING && !one_in(8)) {
+        blueprint->lhs_staging.swizzle = blueprint->rhs_staging.swizzle = ONE_OF(64, 128, 128);
+        blueprint->lhs_staging.load_only = blueprint->rhs_staging.load_only =
+            given->algorithm == CUBEMM_ALGORITHM_DOUBLE;
+    }
     if (can_bounce && one_in(4)) blueprint->lhs_staging.flavor = CUBEMM_FLAVOR_BOUNCE;
     if (can_bounce && one_in(2)) blueprint->sums_flavor = CUBEMM_FLAVOR_BOUNCE;
     blueprint->inner_product = one_in(2);
@@ -88,10 +94,12 @@ static void draw_loader_settings(cubemm_blueprint *blueprint, const outline *giv
 outline draw_outline(int plane_size, bool amd) {
     outline self = {.plane_size = plane_size, .amd = amd};
     self.flavor = (cubemm_flavor)(1 + draw_below(CUBEMM_FLAVOR_BOUNCE));
-    self.algorithm = (cubemm_algorithm)(1 + draw_below(CUBEMM_ALGORITHM_PERPENDICULAR));
+    self.algorithm = (cubemm_algorithm)(1 + draw_below(CUBEMM_ALGORITHM_STREAMING));
     self.lhs_loader = (cubemm_loader)draw_below(CUBEMM_LOADER_TMA + 1);
     self.rhs_loader = one_in(2) ? self.lhs_loader : (cubemm_loader)draw_below(CUBEMM_LOADER_TMA + 1);
     if (self.algorithm == CUBEMM_ALGORITHM_ORDERED && !one_in(8)) self.lhs_loader = CUBEMM_LOADER_ORDERED;
+    if (self.algorithm <= CUBEMM_ALGORITHM_DOUBLE && one_in(4))
+        self.lhs_loader = self.rhs_loader = CUBEMM_LOADER_DECODING;
     if (amd && one_in(2)) self.flavor = CUBEMM_FLAVOR_MMA;
     /* The persistent algorithm has the most to go wrong, and the fewest valid blueprints. */
     if (one_in(12)) {
@@ -105,6 +113,7 @@ cubemm_blueprint draw_blueprint(const outline *given) {
     const cubemm_algorithm algorithm = given->algorithm;
     cubemm_blueprint blueprint = {.flavor = given->flavor, .algorithm = algorithm, .plane_size = given->plane_size};
     blueprint.lhs = (cubemm_type)(CUBEMM_F32 + draw_below(CUBEMM_U64));
+    if (algorithm == CUBEMM_ALGORITHM_STREAMING) blueprint.lhs = CUBEMM_F32;
     blueprint.rhs = cubemm_type_size(blueprint.lhs) == 1 ? (cubemm_type)ONE_OF(CUBEMM_I8, CUBEMM_U8) : blueprint.lhs;
     if (blueprint.lhs == CUBEMM_F32 || one_in(16)) blueprint.precision = (cubemm_precision)draw_below(3);
     draw_tiling(&blueprint, given->amd);

@@ -55,8 +55,10 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemm_problem *problem, double a
     problem->m = lhs->shape[0];
     problem->n = rhs->shape[1];
     problem->k = lhs->shape[1];
-    problem->alpha = type == CUBEMM_F32 ? (double)(float)alpha : alpha;
-    problem->beta = type == CUBEMM_F32 ? (double)(float)beta : beta;
+    /* gcc 12 vectorises a pair of plain casts, and then drops their rounding. */
+    const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
+    problem->alpha = type == CUBEMM_F32 ? (double)narrow_alpha : alpha;
+    problem->beta = type == CUBEMM_F32 ? (double)narrow_beta : beta;
     if (rhs->shape[0] != problem->k || out->shape[0] != problem->m || out->shape[1] != problem->n ||
         problem->alpha == 0)
         return false;

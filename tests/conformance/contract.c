@@ -71,7 +71,7 @@ static const char *spoil(call *c, int way) {
     case 1: c->lhs.shape[0] = c->out.shape[0] = -8; return "negative extent -8";
     case 2: c->lhs.strides[0] = INT64_MAX; return "overflows";
     case 3: c->lhs.data = NULL; return "lhs has NULL data";
-    case 4: c->rhs.type = CUBEMM_F16; return "f32 by f16 into f32";
+    case 4: c->rhs.type = CUBEMM_I32; return "f32 by i32 into f32";
     case 5: c->out.strides[0] = 7; return "out overlaps itself";
     case 6: c->rhs.data = c->out.data; return "out overlaps rhs";
     case 7: c->options.bias = cubemm_transposed(c->out); return "out overlaps bias";

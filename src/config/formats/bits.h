@@ -2,6 +2,7 @@
 
 #if defined(__CUDACC__)
 #define CUBEMMI_SHARED static __host__ __device__ __forceinline__ CUBEMMI_MAYBE_UNUSED
+#define CUBEMMI_SHARED_CHOICE CUBEMMI_SHARED
 #elif defined(__HIP__)
 #define CUBEMMI_SHARED static inline __attribute__((host, device, always_inline)) CUBEMMI_MAYBE_UNUSED
 #define CUBEMMI_SHARED_CHOICE CUBEMMI_SHARED

@@ -130,7 +130,7 @@ CUBEMMI_HOST cubemmi_cubes cubemmi_plan_grid(const cubemmi_mapper *mapper, const
 }
 
 CUBEMMI_HOST void cubemmi_divide_axis(int64_t *span, int64_t *spans, int64_t blocks, int partition, int cubes) {
-    *span = cubes ? cubemmi_ceil_div(blocks, cubes) : cubemmi_max(partition, 1);
+    *span = cubes ? cubemmi_ceil_div(blocks, cubes) : cubemmi_min64(cubemmi_max(partition, 1), blocks);
     *spans = cubes ? cubes : cubemmi_ceil_div(blocks, *span);
 }
 

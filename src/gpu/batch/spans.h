@@ -1,29 +1,37 @@
 /* One to many: a cube walks the span of blocks that the schedule's mapping gives it, which may be one, or none. */
 
-CUBEMMI_DEVICE cubemmi_work cubemmi_work_in_span(cubemm_size block, const cubemmi_grid *grid, cubemmi_span span,
-                                                 int64_t index) {
+/* Finds block `index` of the cube's span, or returns false after the last. The span is worked out again for each block,
+ * which keeps it out of the registers meanwhile. */
+CUBEMMI_DEVICE bool cubemmi_find_work(cubemmi_work *work, cubemm_size block, const cubemmi_grid *grid, int64_t index) {
+    const cubemmi_cubes place = cubemmi_place_in_grid();
+    const cubemmi_span span = cubemmi_span_of(
+        &grid->mapper, cubemmi_make_cubes(cubemmi_fresh(place.x), cubemmi_fresh(place.y), cubemmi_fresh(place.z)));
+    if (index >= cubemmi_volume_of(span.extent)) return false;
     cubemmi_cubes at = cubemmi_block_in_span(&grid->mapper, span, index);
-    cubemmi_work work = CUBEMM_ZERO;
-    work.row = at.x * block.m;
-    work.col = at.y * block.n;
-    work.split = cubemmi_peel(&at.z, &grid->workspace_splits, false);
-    work.first_k = work.split * grid->steps * block.k;
-    work.batch = cubemmi_unflatten(at.z, &grid->batch, false);
-    return work;
+    work->row = at.x * block.m;
+    work->col = at.y * block.n;
+    work->split = cubemmi_peel(&at.z, &grid->workspace_splits, false);
+    work->first_k = work->split * grid->steps * block.k;
+    work->batch = cubemmi_unflatten(at.z, &grid->batch, false);
+    return true;
+}
+
+/* Most spans are one block, and then nothing need be worked out to know that it was the last. */
+CUBEMMI_DEVICE int64_t cubemmi_longest_span(const cubemmi_grid *grid) {
+    return cubemmi_volume_of(grid->mapper.span);
 }
 
 CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
                                        cubemmi_summer sum, cubemmi_filler fill) {
-    const cubemmi_span span = cubemmi_span_of(&arguments->grid.mapper, cubemmi_place_in_grid());
-    if (cubemmi_volume_of(span.extent) == 0) return;
+    const cubemmi_grid *const grid = &arguments->grid;
     cubemmi_team team = cubemmi_form_team(batch);
+    cubemmi_work work = CUBEMM_ZERO;
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
     CUBEMMI_ROLLED
-    for (int64_t index = 0; index < cubemmi_volume_of(span.extent); index++) {
-        const cubemmi_work work = cubemmi_work_in_span(batch.global.stage.block, &arguments->grid, span, index);
+    for (int64_t index = 0;
+         index < cubemmi_longest_span(grid) && cubemmi_find_work(&work, batch.global.stage.block, grid, index); index++)
         cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill);
-    }
     cubemmi_await_own_copies(batch.global);
 }
 
@@ -32,12 +40,12 @@ typedef void (*cubemmi_block_function)(cubemmi_global_config global, const cubem
 
 CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
                                           cubemmi_block_function block) {
-    const cubemmi_span span = cubemmi_span_of(&arguments->grid.mapper, cubemmi_place_in_grid());
+    const cubemmi_grid *const grid = &arguments->grid;
+    cubemmi_work work = CUBEMM_ZERO;
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
     CUBEMMI_ROLLED
-    for (int64_t index = 0; index < cubemmi_volume_of(span.extent); index++) {
-        const cubemmi_work work = cubemmi_work_in_span(batch.global.stage.block, &arguments->grid, span, index);
+    for (int64_t index = 0;
+         index < cubemmi_longest_span(grid) && cubemmi_find_work(&work, batch.global.stage.block, grid, index); index++)
         block(batch.global, arguments, &work);
-    }
 }

@@ -63,7 +63,7 @@ CUBEMMI_HOST bool cubemmi_spells(const char *text, const char *name) {
 /* No name is automatic selection. */
 CUBEMMI_HOST cubemm_status cubemmi_find_strategy(const cubemmi_named_strategy **strategy, const char *name,
                                                  cubemm_error *error) {
-    for (int i = 0; (*strategy = cubemmi_strategy_at(i)); i++)
+    for (int i = 0; (*strategy = cubemmi_strategy_at(i)) != NULL; i++)
         if (!name || cubemmi_spells(name, (*strategy)->name)) return CUBEMM_OK;
     return CUBEMMI_REFUSE(error, "there is no strategy \"%.64s\"; cubemm_strategy_name lists them", name);
 }

@@ -125,6 +125,9 @@ typedef struct cubemm_tensor {
     int64_t shape[CUBEMM_MAX_RANK];
     int64_t strides[CUBEMM_MAX_RANK]; /* in elements; they may be negative, and an input's may be 0 */
     cubemm_scales scales;
+    /* If not 0, data is an array of pointers to matrices, each aligned to this many bytes, and the strides of the batch
+     * axes count pointers. For lhs, rhs and out. */
+    int pointee_alignment;
 } cubemm_tensor;
 
 /* Any view. NULL strides mean dense row-major. A bad rank or shape is reported by the call that gets the tensor.
@@ -163,6 +166,18 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_transposed(cubemm_tensor t) {
     result.scales.block_rows = t.scales.block_cols;
     result.scales.block_cols = t.scales.block_rows;
     return result;
+}
+
+/* A batch of `count` matrices like this one, whose data is an array of pointers to them. A GPU is faster if they are
+ * all aligned to 16 bytes and is told so; an alignment of 0 promises only that of their type. */
+CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_pointer_batch(cubemm_tensor matrix, int64_t count, int alignment) {
+    const int64_t shape[3] = {count, matrix.shape[0], matrix.shape[1]};
+    const int64_t strides[3] = {1, matrix.strides[0], matrix.strides[1]};
+    cubemm_tensor batch = cubemm_strided(matrix.data, matrix.type, matrix.rank == 2 ? 3 : 0, shape, strides);
+    batch.scales = matrix.scales;
+    for (int axis = 0; axis < 3; axis++) batch.scales.strides[axis] = axis ? matrix.scales.strides[axis - 1] : 0;
+    batch.pointee_alignment = alignment ? alignment : 1;
+    return batch;
 }
 
 /* The tensor with dense row-major scales: blocks of 1 by 0 give each row one, and 0 by 0 the whole tensor. */
@@ -380,6 +395,44 @@ typedef struct cubemm_schedule {
     cubemm_mapping mapping;
 } cubemm_schedule;
 
+/* ======== src/api/epilogue.h ======== */
+
+/* What follows the product, in the same pass and for float outputs. With z = alpha * lhs * rhs + beta * out + bias,
+ * out = f(z), where f is options.activation. */
+typedef enum cubemm_activation {
+    CUBEMM_ACTIVATION_NONE = 0,
+    CUBEMM_ACTIVATION_RELU = 1,
+    CUBEMM_ACTIVATION_LEAKY_RELU = 2, /* options.activation_parameter is the slope below zero */
+    CUBEMM_ACTIVATION_GELU_TANH = 3,
+    CUBEMM_ACTIVATION_GELU_ERF = 4,
+    CUBEMM_ACTIVATION_SILU = 5,
+    /* The expression CUBEMM_CUSTOM_ACTIVATION(z, aux, parameter), which you define beside the implementation. */
+    CUBEMM_ACTIVATION_CUSTOM = 6
+} cubemm_activation;
+
+/* The part that options.aux plays. */
+typedef enum cubemm_aux_role {
+    CUBEMM_AUX_NONE = 0,
+    CUBEMM_AUX_SAVE = 1,       /* an output: aux = z, and out = f(aux), of the value as it was stored */
+    CUBEMM_AUX_GATE = 2,       /* out = f(z) * aux, as in SwiGLU */
+    CUBEMM_AUX_DERIVATIVE = 3, /* out = z * f'(aux), for a backward pass */
+    CUBEMM_AUX_ARGUMENT = 4    /* for a custom activation, which otherwise gets 0 */
+} cubemm_aux_role;
+
+/* ======== src/api/groups.h ======== */
+
+/* A grouped product, as in a mixture of experts: lhs [rows, k] by rhs [groups, k, n] into out [m, n].
+ *
+ * Group g has the next counts[g] places, of m at most in all. Place p multiplies row gather[p] of lhs by matrix g of
+ * rhs, and gives row scatter[p] of out; an array that is NULL stands for p itself. Rows that no place gives are left
+ * alone. Rows of the bias and of aux are those of out, and a batch axis of the bias runs over the groups.
+ *
+ * The arrays lie where the operands do. The CPU checks them; a GPU trusts them, and reads them when the work runs. */
+typedef struct cubemm_groups {
+    const int32_t *counts;           /* one for each group, and 0 is fine; NULL for an ordinary product */
+    const int32_t *gather, *scatter; /* m entries each, of any value past the last place; scatter names a row once */
+} cubemm_groups;
+
 /* ======== src/api/options.h ======== */
 
 typedef enum cubemm_status {
@@ -430,6 +483,11 @@ typedef struct cubemm_options {
     cubemm_parallel_for *parallel_for; /* CPU: runs each phase, and gets the context below */
     void *parallel_context;
     const cubemm_packed *packed_rhs; /* CPU: stands for rhs's data */
+    cubemm_activation activation;
+    double activation_parameter; /* rounded to the accumulator's type */
+    cubemm_aux_role aux_role;
+    cubemm_tensor aux; /* of any type that the output may have; as an input it is broadcast, and may be exactly out */
+    cubemm_groups groups;
 } cubemm_options;
 
 /* ======== src/api/plan.h ======== */
@@ -454,6 +512,7 @@ typedef struct cubemm_operand {
     int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
     int64_t first_byte, end_byte; /* the span of the elements, relative to the data */
     cubemm_scale_layout scales;
+    bool indirect; /* the data is pointers, which batch strides count; the alignment and span are of one matrix */
 } cubemm_operand;
 
 /* A call, checked and in the one form that kernels see. Batch axes are merged with each other, and into m or n, where
@@ -468,6 +527,12 @@ typedef struct cubemm_problem {
     cubemm_precision precision;
     bool batch_invariant;
     bool transposed; /* lhs here is the caller's rhs */
+    cubemm_activation activation;
+    cubemm_aux_role aux_role;
+    double activation_parameter;
+    cubemm_operand aux;
+    bool grouped, gathers, scatters; /* a grouped problem has the groups as its one batch axis, and is not transposed */
+    int64_t source_rows;             /* of an lhs that is gathered from */
 } cubemm_problem;
 
 typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;
@@ -504,9 +569,9 @@ CUBEMM_API int cubemm_plan_describe(const cubemm_plan *plan, char *text, size_t 
 CUBEMM_API cubemm_status cubemm_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
                                        const cubemm_options *options);
 
-/* out = alpha * lhs * rhs + beta * out + options->bias. With beta = 0, out is not read; with alpha = 0 or k = 0, lhs
- * and rhs are not. alpha and beta are rounded to the accumulator's type, and for an integer output must be
- * integers in its range. */
+/* out = activation(alpha * lhs * rhs + beta * out + bias), with the options' activation and bias. With beta = 0, out is
+ * not read; with alpha = 0 or k = 0, lhs and rhs are not. alpha and beta are rounded to the accumulator's type, and for
+ * an integer output must be integers in its range. */
 CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta, cubemm_tensor out,
                                      const cubemm_options *options);
 
@@ -514,8 +579,8 @@ CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_ten
 CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                           double beta, cubemm_tensor out, const cubemm_options *options);
 
-/* Runs a plan on this data. Of the options it reads bias.data, lhs_scales, rhs_scales, packed_rhs, the pool or
- * parallel_for, the workspace, the allocator's context and error. */
+/* Runs a plan on this data. Of the options it reads bias.data, aux.data, groups, lhs_scales, rhs_scales, packed_rhs,
+ * the pool or parallel_for, the workspace, the allocator's context and error. */
 CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                     const cubemm_options *options);
 
@@ -1185,6 +1250,70 @@ CUBEMMI_SHARED float cubemmi_decode_element(const cubemmi_coded_matrix *matrix, 
     return cubemmi_decode_unscaled(matrix, line, index) * cubemmi_scale_at(matrix, line, index);
 }
 
+/* ======== src/config/activation.h ======== */
+
+/* Every built-in activation is f(x) = x * gate(x), with a gate that rises to 1. ReLU's is a step. In f32 the others are
+ * all one curve, so that a kernel needs one copy of the code:
+ *
+ *     gate(x) = 1 / (1 + 2^(x * exponent(q)))      gate'(x) = gate(x) * (1 - gate(x)) * steepness(q)
+ *
+ * where exponent and steepness are polynomials in q = min(x * x, CUBEMMI_CURVE_REACH). A gate of 0 gives 0 even for an
+ * infinite x, and so does the second term of f'(x) = gate(x) + x * gate'(x). */
+#include <math.h>
+
+#if defined(CUBEMM_CUSTOM_ACTIVATION)
+#define CUBEMMI_HAS_CUSTOM_ACTIVATION 1
+#define CUBEMMI_CUSTOM_ACTIVATION(z, aux, parameter) \
+    ((void)(aux), (void)(parameter), (CUBEMM_CUSTOM_ACTIVATION((z), (aux), (parameter))))
+#else
+#define CUBEMMI_HAS_CUSTOM_ACTIVATION 0
+#define CUBEMMI_CUSTOM_ACTIVATION(z, aux, parameter) ((void)(aux), (void)(parameter), (z))
+#endif
+
+enum { CUBEMMI_CURVE_TERMS = 7, CUBEMMI_CURVE_REACH = 64 };
+
+typedef struct cubemmi_curve {
+    int terms;   /* that are not 0, lowest first; none for a step */
+    float floor; /* of a step: the gate at and below zero */
+    float exponent[CUBEMMI_CURVE_TERMS], steepness[CUBEMMI_CURVE_TERMS];
+} cubemmi_curve;
+
+CUBEMMI_PURE bool cubemmi_is_smooth(cubemm_activation activation) {
+    return activation >= CUBEMM_ACTIVATION_GELU_TANH && activation <= CUBEMM_ACTIVATION_SILU;
+}
+
+CUBEMMI_PURE double cubemmi_step_floor(cubemm_activation activation, double parameter) {
+    return activation == CUBEMM_ACTIVATION_RELU ? 0 : activation == CUBEMM_ACTIVATION_LEAKY_RELU ? parameter : 1;
+}
+
+CUBEMMI_HOST cubemmi_curve cubemmi_curve_of(cubemm_activation activation, double parameter) {
+    /* The gate's logit over x. The second is a minimax fit, whose gate is within 5e-8 of the normal distribution's. */
+    static const double logits[][CUBEMMI_CURVE_TERMS] = {{1.5957691216057308, 0.07135481627260025},
+                                                         {1.595769054, 7.266875391e-2, -6.750120739e-5, -1.097735559e-4,
+                                                          7.791544794e-6, -2.544174359e-7, 3.247714087e-9},
+                                                         {1}};
+    cubemmi_curve curve = CUBEMM_ZERO;
+    curve.floor = (float)cubemmi_step_floor(activation, parameter);
+    for (int i = 0; i < CUBEMMI_CURVE_TERMS && cubemmi_is_smooth(activation); i++) {
+        const double term = logits[activation - CUBEMM_ACTIVATION_GELU_TANH][i];
+        curve.terms += term != 0;
+        curve.exponent[i] = (float)(term * -1.4426950408889634);
+        curve.steepness[i] = (float)(term * (2 * i + 1));
+    }
+    return curve;
+}
+
+/* In f64 the gate comes from libm. With `derivative` this is f'(x) instead. */
+CUBEMMI_SHARED double cubemmi_gate_f64(cubemm_activation activation, double parameter, double x, bool derivative) {
+    if (!cubemmi_is_smooth(activation)) return x > 0 ? 1 : x <= 0 ? cubemmi_step_floor(activation, parameter) : x;
+    const bool normal = activation == CUBEMM_ACTIVATION_GELU_ERF, silu = activation == CUBEMM_ACTIVATION_SILU;
+    const double linear = silu ? 1 : 1.5957691216057308, cubic = silu ? 0 : 0.07135481627260025 * x * x;
+    const double power = exp(normal ? x * x / -2 : -x * (linear + cubic));
+    const double gate = normal ? erfc(x * -0.7071067811865476) / 2 : 1 / (1 + power);
+    const double bell = normal ? power * 0.3989422804014327 : gate * (1 - gate);
+    return derivative && bell != 0 ? gate + x * bell * (normal ? 1 : linear + 3 * cubic) : gate;
+}
+
 /* ======== src/config/overlap.h ======== */
 
 /* Two elements share memory when a sum of index-times-stride terms falls in a small range. The search below takes the
@@ -1289,10 +1418,32 @@ CUBEMMI_HOST int cubemmi_alignment_of(const void *data) {
 }
 
 /* C++ may assume that an enum is in range, and a caller's is not yet known to be. */
-CUBEMMI_HOST int cubemmi_type_number(const cubemm_type *type) {
+CUBEMMI_HOST int cubemmi_enum_number(const void *value) {
     int number;
-    memcpy(&number, type, sizeof number);
+    memcpy(&number, value, sizeof number);
     return number;
+}
+
+/* Of a tensor that has been measured. */
+CUBEMMI_HOST int64_t cubemmi_count_elements(const cubemm_tensor *tensor) {
+    int64_t count = !cubemmi_is_empty(tensor);
+    for (int axis = 0; axis < tensor->rank; axis++) count *= tensor->shape[axis];
+    return count;
+}
+
+/* A batch of pointers is two tensors: its array, and the matrix that each pointer leads to. */
+CUBEMMI_HOST cubemm_tensor cubemmi_part_of(const cubemm_tensor *tensor, bool matrix) {
+    cubemm_tensor part = *tensor;
+    for (int axis = 0; axis < part.rank; axis++)
+        if (part.shape[axis] && (axis >= part.rank - 2) != matrix) part.shape[axis] = 1;
+    part.pointee_alignment = 0;
+    return part;
+}
+
+CUBEMMI_HOST bool cubemmi_repeats_elements(const cubemm_tensor *tensor) {
+    if (!tensor->pointee_alignment) return cubemmi_overlaps_itself(tensor);
+    const cubemm_tensor array = cubemmi_part_of(tensor, false), matrix = cubemmi_part_of(tensor, true);
+    return cubemmi_overlaps_itself(&array) || cubemmi_overlaps_itself(&matrix);
 }
 
 /* Gives the operand its span, for elements of this size. */
@@ -1349,18 +1500,38 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_packed(cubemm_operand *operand, const
     return cubemmi_is_empty(tensor) ? CUBEMM_OK : cubemmi_check_packing(tensor, name, error);
 }
 
+CUBEMMI_HOST cubemm_status cubemmi_measure_elements(cubemm_operand *operand, const cubemm_tensor *tensor,
+                                                    const char *name, cubemm_error *error) {
+    if (cubemmi_is_packed(tensor->type)) return cubemmi_measure_packed(operand, tensor, name, error);
+    return cubemmi_measure_span(operand, tensor, cubemmi_size_of(tensor->type), name, error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_measure_pointer_batch(cubemm_operand *operand, const cubemm_tensor *tensor,
+                                                         const char *name, cubemm_error *error) {
+    const int alignment = tensor->pointee_alignment;
+    const cubemm_tensor matrix = cubemmi_part_of(tensor, true);
+    cubemm_operand bounds = CUBEMM_ZERO;
+    if (alignment < 0 || alignment & (alignment - 1))
+        return CUBEMMI_REFUSE(error, "%s has a pointee_alignment of %d, which is no power of two", name, alignment);
+    if (tensor->rank == 2) return CUBEMMI_REFUSE(error, "%s is a batch of pointers, but has no batch axis", name);
+    CUBEMMI_TRY(cubemmi_measure_span(&bounds, tensor, (int)sizeof(void *), name, error));
+    operand->indirect = true;
+    operand->alignment = cubemmi_max(cubemmi_min(alignment, 16), cubemmi_natural_alignment(tensor->type));
+    return cubemmi_measure_elements(operand, &matrix, name, error);
+}
+
 /* Checks a tensor's data alone, and gives the operand its type, alignment and span. */
 CUBEMMI_HOST cubemm_status cubemmi_measure(cubemm_operand *operand, const cubemm_tensor *tensor, const char *name,
                                            cubemm_error *error) {
-    const int type = cubemmi_type_number(&tensor->type);
+    const int type = cubemmi_enum_number(&tensor->type);
     if (type < CUBEMM_F32 || type > CUBEMM_MXFP4)
         return CUBEMMI_REFUSE(error, "%s has the invalid type %d", name, type);
     if (tensor->rank < 2 || tensor->rank > CUBEMM_MAX_RANK)
         return CUBEMMI_REFUSE(error, "%s has rank %d, outside 2..%d", name, tensor->rank, CUBEMM_MAX_RANK);
     operand->type = tensor->type;
     operand->alignment = cubemmi_alignment_of(tensor->data);
-    if (cubemmi_is_packed(tensor->type)) return cubemmi_measure_packed(operand, tensor, name, error);
-    return cubemmi_measure_span(operand, tensor, cubemmi_size_of(tensor->type), name, error);
+    return tensor->pointee_alignment ? cubemmi_measure_pointer_batch(operand, tensor, name, error)
+                                     : cubemmi_measure_elements(operand, tensor, name, error);
 }
 
 /* Gives the operand its strides, and checks that all but its last `own_axes` axes broadcast to out's. */
@@ -1382,7 +1553,7 @@ CUBEMMI_HOST cubemm_status cubemmi_broadcast(cubemm_operand *operand, const cube
 }
 
 CUBEMMI_HOST bool cubemmi_has_scales(const cubemm_tensor *tensor) {
-    return cubemmi_type_number(&tensor->scales.type) != 0 || tensor->scales.data;
+    return cubemmi_enum_number(&tensor->scales.type) != 0 || tensor->scales.data;
 }
 
 /* The extent of a block of scales, of which 0 stands for the whole axis. */
@@ -1406,7 +1577,7 @@ CUBEMMI_HOST cubemm_tensor cubemmi_scale_grid(const cubemm_tensor *tensor) {
 CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemm_operand *operand, const cubemm_tensor *tensor,
                                                   const char *name, cubemm_error *error) {
     const cubemm_scales *const scales = &tensor->scales;
-    const int type = cubemmi_type_number(&scales->type);
+    const int type = cubemmi_enum_number(&scales->type);
     cubemm_scale_layout *const layout = &operand->scales;
     cubemm_operand measured = CUBEMM_ZERO;
     if (cubemmi_scaling_of(tensor->type) <= CUBEMMI_SCALES_NEVER)
@@ -1430,66 +1601,9 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemm_operand *operand, const
     return CUBEMM_OK;
 }
 
-/* ======== src/config/problem.h ======== */
+/* ======== src/config/simplify.h ======== */
 
-/* From a caller's tensors to a cubemm_problem: check everything that needs no data, then simplify. */
-
-/* Whether an operand must be decoded to f32: it is quantised, or the two are floats of different types. */
-CUBEMMI_HOST bool cubemmi_is_decoded(const cubemm_problem *problem) {
-    return problem->lhs.scales.type || problem->rhs.scales.type ||
-           !cubemmi_can_multiply(problem->lhs.type, problem->rhs.type);
-}
-
-CUBEMMI_HOST cubemm_type cubemmi_accumulator_for(const cubemm_problem *problem) {
-    return cubemmi_is_decoded(problem) ? CUBEMM_F32 : cubemmi_accumulator_of(problem->lhs.type);
-}
-
-CUBEMMI_HOST bool cubemmi_lacks_scales(const cubemm_operand *operand) {
-    return cubemmi_scaling_of(operand->type) == CUBEMMI_SCALES_REQUIRED && !operand->scales.type;
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemm_problem *problem, cubemm_error *error) {
-    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, out = problem->out.type,
-                      bias = problem->bias.type;
-    const bool decoded = cubemmi_is_decoded(problem);
-    if (decoded ? !cubemmi_scaling_of(lhs) || !cubemmi_scaling_of(rhs) || !cubemmi_is_f32_or_half(out)
-                : !cubemmi_can_output(lhs, out))
-        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s into %s", cubemmi_name_of(lhs), cubemmi_name_of(rhs),
-                              cubemmi_name_of(out));
-    if (decoded && (cubemmi_lacks_scales(&problem->lhs) || cubemmi_lacks_scales(&problem->rhs)))
-        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s, unless %s has scales", cubemmi_name_of(lhs),
-                              cubemmi_name_of(rhs), cubemmi_lacks_scales(&problem->lhs) ? "lhs" : "rhs");
-    if (bias && !(decoded ? cubemmi_is_f32_or_half(bias) : cubemmi_can_output(lhs, bias)))
-        return CUBEMMI_REFUSE(error, "unsupported types: %s bias with %s inputs", cubemmi_name_of(bias),
-                              cubemmi_name_of(lhs));
-    return CUBEMM_OK;
-}
-
-/* Gives alpha or beta as a value of the accumulator's type: for an unsigned out, the signed one with the same bits. */
-CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cubemm_type out, const char *name,
-                                                cubemm_error *error) {
-    *result = out == CUBEMM_F64 ? value : (double)(float)value;
-    if (!cubemmi_is_integer(out)) return CUBEMM_OK;
-    const double half = cubemmi_size_of(out) == 4 ? 2147483648.0 : 9223372036854775808.0;
-    const double least = cubemmi_kernel_type(out) == out ? -half : 0;
-    *result = value >= half ? value - 2 * half : value;
-    if (value >= least && value < least + 2 * half && *result == (double)(int64_t)*result) return CUBEMM_OK;
-    return CUBEMMI_REFUSE(error, "an output of type %s needs an integral %s within its range, not %.17g",
-                          cubemmi_name_of(out), name, value);
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, cubemm_error *error) {
-    int precision;
-    memcpy(&precision, &options->precision, sizeof precision);
-    if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
-    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_INT8)
-        return CUBEMMI_REFUSE(error, "options.precision has the invalid value %d", precision);
-    const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
-    if (choices > 1) return CUBEMMI_REFUSE(error, "options.kernel, blueprint and strategy exclude each other");
-    if (options->schedule && !choices)
-        return CUBEMMI_REFUSE(error, "options.schedule needs options.kernel, blueprint or strategy");
-    return CUBEMM_OK;
-}
+/* Brings a checked problem into the one form that kernels see. */
 
 CUBEMMI_HOST void cubemmi_swap_counts(int64_t *a, int64_t *b) {
     const int64_t first = *a;
@@ -1518,18 +1632,21 @@ CUBEMMI_HOST void cubemmi_transpose_problem(cubemm_problem *problem) {
     cubemmi_transpose_operand(&problem->rhs);
     cubemmi_transpose_operand(&problem->out);
     cubemmi_transpose_operand(&problem->bias);
+    if (problem->aux.type) cubemmi_transpose_operand(&problem->aux);
     problem->transposed = !problem->transposed;
 }
 
 /* The batch strides of everything that a problem reads or writes. */
+enum { CUBEMMI_BATCHED_ARRAYS = 7 };
 typedef struct cubemmi_batch_strides {
-    int64_t *of[6];
+    int64_t *of[CUBEMMI_BATCHED_ARRAYS];
 } cubemmi_batch_strides;
 
 CUBEMMI_HOST cubemmi_batch_strides cubemmi_list_batch_strides(cubemm_problem *problem) {
     const cubemmi_batch_strides strides = {{problem->lhs.batch_strides, problem->rhs.batch_strides,
                                             problem->out.batch_strides, problem->bias.batch_strides,
-                                            problem->lhs.scales.batch_strides, problem->rhs.scales.batch_strides}};
+                                            problem->aux.batch_strides, problem->lhs.scales.batch_strides,
+                                            problem->rhs.scales.batch_strides}};
     return strides;
 }
 
@@ -1538,7 +1655,7 @@ CUBEMMI_HOST void cubemmi_remove_batch_axis(cubemm_problem *problem, int axis) {
     for (; axis < problem->batch_rank; axis++) {
         const bool last = axis + 1 == problem->batch_rank;
         problem->batch_shape[axis] = last ? 1 : problem->batch_shape[axis + 1];
-        for (int i = 0; i < 6; i++) strides.of[i][axis] = last ? 0 : strides.of[i][axis + 1];
+        for (int i = 0; i < CUBEMMI_BATCHED_ARRAYS; i++) strides.of[i][axis] = last ? 0 : strides.of[i][axis + 1];
     }
     problem->batch_rank--;
 }
@@ -1548,7 +1665,7 @@ CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemm_problem *problem) {
     const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
     for (int axis = 0; axis < problem->batch_rank;) {
         bool joins = axis > 0;
-        for (int i = 0; joins && i < 6; i++)
+        for (int i = 0; joins && i < CUBEMMI_BATCHED_ARRAYS; i++)
             joins = strides.of[i][axis] == strides.of[i][axis - 1] * problem->batch_shape[axis - 1];
         if (joins) problem->batch_shape[axis - 1] *= problem->batch_shape[axis];
         if (joins || problem->batch_shape[axis] == 1)
@@ -1569,18 +1686,18 @@ CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemm_problem *problem, int axi
 
 /* Batches that share one rhs are just more rows, if the other operands' rows run straight on. */
 CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemm_problem *problem) {
-    cubemm_operand *const operands[] = {&problem->lhs, &problem->out, &problem->bias};
+    cubemm_operand *const operands[] = {&problem->lhs, &problem->out, &problem->bias, &problem->aux};
     cubemm_scale_layout *const scales = &problem->lhs.scales;
     for (int axis = 0; axis < problem->batch_rank;) {
         bool folds = problem->rhs.batch_strides[axis] == 0 && problem->rhs.scales.batch_strides[axis] == 0 &&
                      cubemmi_can_fold_blocks(problem, axis);
-        for (int i = 0; folds && problem->m > 1 && i < 3; i++)
+        for (int i = 0; folds && problem->m > 1 && i < 4; i++)
             folds = operands[i]->batch_strides[axis] == operands[i]->row_stride * problem->m;
         if (!folds) {
             axis++;
             continue;
         }
-        for (int i = 0; problem->m == 1 && i < 3; i++) operands[i]->row_stride = operands[i]->batch_strides[axis];
+        for (int i = 0; problem->m == 1 && i < 4; i++) operands[i]->row_stride = operands[i]->batch_strides[axis];
         if (scales->block_rows == problem->m) scales->row_stride = scales->batch_strides[axis];
         problem->m *= problem->batch_shape[axis];
         if (scales->type && !scales->row_stride) scales->block_rows = problem->m;
@@ -1597,69 +1714,224 @@ CUBEMMI_HOST void cubemmi_claim_unit_axis(cubemm_operand *operand, int64_t rows,
         operand->row_stride = 1;
 }
 
-CUBEMMI_HOST void cubemmi_simplify(cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_has_pointers(const cubemm_problem *problem) {
+    return problem->lhs.indirect || problem->rhs.indirect || problem->out.indirect;
+}
+
+CUBEMMI_HOST int64_t cubemmi_lhs_rows(const cubemm_problem *problem) {
+    return problem->gathers ? problem->source_rows : problem->m;
+}
+
+CUBEMMI_HOST void cubemmi_rearrange(cubemm_problem *problem) {
     cubemmi_merge_batch_axes(problem);
-    for (int side = 0; side < 2 && problem->batch_rank; side++) {
+    for (int side = 0; side < 2 && problem->batch_rank && !cubemmi_has_pointers(problem); side++) {
         cubemmi_fold_batches_into_rows(problem);
         cubemmi_transpose_problem(problem);
     }
     const bool down_columns = cubemmi_abs64(problem->out.row_stride) < cubemmi_abs64(problem->out.col_stride);
     if (problem->m > 1 ? problem->n == 1 || down_columns : problem->n == 1 && problem->transposed)
         cubemmi_transpose_problem(problem);
-    cubemmi_claim_unit_axis(&problem->lhs, problem->m, problem->k);
+}
+
+CUBEMMI_HOST void cubemmi_simplify(cubemm_problem *problem) {
+    if (!problem->grouped) cubemmi_rearrange(problem);
+    cubemmi_claim_unit_axis(&problem->lhs, cubemmi_lhs_rows(problem), problem->k);
     cubemmi_claim_unit_axis(&problem->rhs, problem->k, problem->n);
     cubemmi_claim_unit_axis(&problem->out, problem->m, problem->n);
     problem->batches = 1;
     for (int axis = 0; axis < problem->batch_rank; axis++) problem->batches *= problem->batch_shape[axis];
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_read_tensors(cubemm_problem *problem, const cubemm_tensor *lhs,
-                                                const cubemm_tensor *rhs, const cubemm_tensor *out,
-                                                const cubemm_tensor *bias, cubemm_error *error) {
-    const bool has_bias = cubemmi_type_number(&bias->type) != 0;
+/* ======== src/config/problem.h ======== */
+
+/* From a caller's tensors to a cubemm_problem: check everything that needs no data, then simplify. */
+
+enum { CUBEMMI_MAX_GROUPED_ROWS = 1 << 29 }; /* so that kernels can count places and their blocks in an int */
+
+/* Whether the epilogue does more than add. */
+CUBEMMI_HOST bool cubemmi_activates(const cubemm_problem *problem) {
+    return problem->activation || problem->aux_role;
+}
+
+/* Whether an operand must be decoded to f32: it is quantised, or the two are floats of different types. */
+CUBEMMI_HOST bool cubemmi_is_decoded(const cubemm_problem *problem) {
+    return problem->lhs.scales.type || problem->rhs.scales.type ||
+           !cubemmi_can_multiply(problem->lhs.type, problem->rhs.type);
+}
+
+CUBEMMI_HOST cubemm_type cubemmi_accumulator_for(const cubemm_problem *problem) {
+    return cubemmi_is_decoded(problem) ? CUBEMM_F32 : cubemmi_accumulator_of(problem->lhs.type);
+}
+
+CUBEMMI_HOST bool cubemmi_lacks_scales(const cubemm_operand *operand) {
+    return cubemmi_scaling_of(operand->type) == CUBEMMI_SCALES_REQUIRED && !operand->scales.type;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemm_problem *problem, cubemm_error *error) {
+    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, out = problem->out.type;
+    const bool decoded = cubemmi_is_decoded(problem);
+    if (decoded ? !cubemmi_scaling_of(lhs) || !cubemmi_scaling_of(rhs) || !cubemmi_is_f32_or_half(out)
+                : !cubemmi_can_output(lhs, out))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s into %s", cubemmi_name_of(lhs), cubemmi_name_of(rhs),
+                              cubemmi_name_of(out));
+    if (decoded && (cubemmi_lacks_scales(&problem->lhs) || cubemmi_lacks_scales(&problem->rhs)))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s, unless %s has scales", cubemmi_name_of(lhs),
+                              cubemmi_name_of(rhs), cubemmi_lacks_scales(&problem->lhs) ? "lhs" : "rhs");
+    return CUBEMM_OK;
+}
+
+/* Gives alpha or beta as a value of the accumulator's type: for an unsigned out, the signed one with the same bits. */
+CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cubemm_type out, const char *name,
+                                                cubemm_error *error) {
+    *result = out == CUBEMM_F64 ? value : (double)(float)value;
+    if (!cubemmi_is_integer(out)) return CUBEMM_OK;
+    const double half = cubemmi_size_of(out) == 4 ? 2147483648.0 : 9223372036854775808.0;
+    const double least = cubemmi_kernel_type(out) == out ? -half : 0;
+    *result = value >= half ? value - 2 * half : value;
+    if (value >= least && value < least + 2 * half && *result == (double)(int64_t)*result) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "an output of type %s needs an integral %s within its range, not %.17g",
+                          cubemmi_name_of(out), name, value);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, cubemm_error *error) {
+    const int precision = cubemmi_enum_number(&options->precision);
+    if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
+    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_INT8)
+        return CUBEMMI_REFUSE(error, "options.precision has the invalid value %d", precision);
+    if (!options->groups.counts && (options->groups.gather || options->groups.scatter))
+        return CUBEMMI_REFUSE(error, "options.groups has a gather or a scatter, but no counts");
+    const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
+    if (choices > 1) return CUBEMMI_REFUSE(error, "options.kernel, blueprint and strategy exclude each other");
+    if (options->schedule && !choices)
+        return CUBEMMI_REFUSE(error, "options.schedule needs options.kernel, blueprint or strategy");
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemm_problem *problem, const cubemm_tensor *lhs,
+                                                 const cubemm_tensor *rhs, const cubemm_tensor *out,
+                                                 cubemm_error *error) {
     CUBEMMI_TRY(cubemmi_measure(&problem->lhs, lhs, "lhs", error));
     CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
     CUBEMMI_TRY(cubemmi_measure(&problem->out, out, "out", error));
-    if (has_bias) CUBEMMI_TRY(cubemmi_measure(&problem->bias, bias, "bias", error));
     if (cubemmi_has_scales(lhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->lhs, lhs, "lhs", error));
     if (cubemmi_has_scales(rhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->rhs, rhs, "rhs", error));
-    if (cubemmi_has_scales(out) || (has_bias && cubemmi_has_scales(bias)))
-        return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
+    if (cubemmi_has_scales(out)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
     CUBEMMI_TRY(cubemmi_check_types(problem, error));
-    problem->m = cubemmi_rows_of(lhs);
+    problem->m = cubemmi_rows_of(problem->gathers ? out : lhs);
     problem->n = cubemmi_cols_of(rhs);
     problem->k = cubemmi_cols_of(lhs);
     if (cubemmi_rows_of(rhs) != problem->k || cubemmi_rows_of(out) != problem->m || cubemmi_cols_of(out) != problem->n)
         return CUBEMMI_REFUSE(error, "shapes do not match: lhs is %lldx%lld, rhs %lldx%lld and out %lldx%lld",
-                              (long long)problem->m, (long long)problem->k, (long long)cubemmi_rows_of(rhs),
+                              (long long)cubemmi_rows_of(lhs), (long long)problem->k, (long long)cubemmi_rows_of(rhs),
                               (long long)problem->n, (long long)cubemmi_rows_of(out), (long long)cubemmi_cols_of(out));
-    CUBEMMI_TRY(cubemmi_broadcast(&problem->lhs, lhs, 2, out, "lhs", error));
-    CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, out, "rhs", error));
-    CUBEMMI_TRY(cubemmi_broadcast(&problem->out, out, 2, out, "out", error));
-    return has_bias ? cubemmi_broadcast(&problem->bias, bias, 0, out, "bias", error) : CUBEMM_OK;
+    return CUBEMM_OK;
+}
+
+/* Gives the shape that a grouped product's tensors broadcast to: out's, under an axis for the groups. */
+CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemm_problem *problem, cubemm_tensor *whole, const cubemm_tensor *lhs,
+                                               const cubemm_tensor *rhs, const cubemm_tensor *out,
+                                               cubemm_error *error) {
+    if (lhs->rank != 2 || rhs->rank != 3 || out->rank != 2)
+        return CUBEMMI_REFUSE(error, "a grouped product needs lhs, rhs and out of ranks 2, 3 and 2, not %d, %d and %d",
+                              lhs->rank, rhs->rank, out->rank);
+    const int64_t shape[3] = {rhs->shape[0], problem->m, problem->n};
+    const int64_t most = cubemmi_max64(cubemmi_max64(shape[0], shape[1]), lhs->shape[0]);
+    if (most > CUBEMMI_MAX_GROUPED_ROWS)
+        return CUBEMMI_REFUSE(error, "a grouped product has at most 2^29 groups and rows, not %lld", (long long)most);
+    if (problem->gathers && lhs->shape[0] == 0 && problem->m && problem->k)
+        return CUBEMMI_REFUSE(error, "lhs has no rows to gather");
+    problem->source_rows = problem->gathers ? lhs->shape[0] : 0;
+    *whole = cubemm_strided(NULL, out->type, 3, shape, NULL);
+    return CUBEMM_OK;
+}
+
+/* The bias or aux, if there is one. */
+CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemm_problem *problem, cubemm_operand *operand,
+                                                  const cubemm_tensor *tensor, const cubemm_tensor *whole,
+                                                  const char *name, cubemm_error *error) {
+    if (!cubemmi_enum_number(&tensor->type)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_measure(operand, tensor, name, error));
+    if (cubemmi_has_scales(tensor)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
+    if (operand->indirect) return CUBEMMI_REFUSE(error, "only lhs, rhs and out can be batches of pointers");
+    if (cubemmi_is_decoded(problem) ? !cubemmi_is_f32_or_half(tensor->type)
+                                    : !cubemmi_can_output(problem->lhs.type, tensor->type))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s %s with %s inputs", cubemmi_name_of(tensor->type), name,
+                              cubemmi_name_of(problem->lhs.type));
+    return cubemmi_broadcast(operand, tensor, 0, whole, name, error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemm_problem *problem, const cubemm_options *options) {
+    cubemm_error *const error = options->error;
+    const int activation = cubemmi_enum_number(&options->activation), role = cubemmi_enum_number(&options->aux_role);
+    const bool custom = activation == CUBEMM_ACTIVATION_CUSTOM;
+    if (!activation && !role && !problem->aux.type) return CUBEMM_OK;
+    if (activation < CUBEMM_ACTIVATION_NONE || activation > CUBEMM_ACTIVATION_CUSTOM)
+        return CUBEMMI_REFUSE(error, "options.activation has the invalid value %d", activation);
+    if (role < CUBEMM_AUX_NONE || role > CUBEMM_AUX_ARGUMENT)
+        return CUBEMMI_REFUSE(error, "options.aux_role has the invalid value %d", role);
+    if (!role != !problem->aux.type) return CUBEMMI_REFUSE(error, "options.aux and options.aux_role need each other");
+    if (cubemmi_is_integer(problem->out.type))
+        return CUBEMMI_REFUSE(error, "an activation or aux needs an output of floats, not %s",
+                              cubemmi_name_of(problem->out.type));
+    if (role == CUBEMM_AUX_ARGUMENT && !custom)
+        return CUBEMMI_REFUSE(error, "only a custom activation takes aux as its argument");
+    if (role == CUBEMM_AUX_DERIVATIVE && (custom || !activation))
+        return CUBEMMI_REFUSE(error, "only a built-in activation has a derivative");
+    if (custom && !CUBEMMI_HAS_CUSTOM_ACTIVATION)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this back end was compiled without CUBEMM_CUSTOM_ACTIVATION");
+    problem->activation = options->activation;
+    problem->aux_role = options->aux_role;
+    return cubemmi_round_scalar(&problem->activation_parameter, options->activation_parameter, problem->out.type,
+                                "activation_parameter", error);
+}
+
+/* A tensor that is written must have a place of its own for every element of out. */
+CUBEMMI_HOST cubemm_status cubemmi_check_written(const cubemm_tensor *tensor, const cubemm_tensor *out,
+                                                 const char *name, cubemm_error *error) {
+    const int rows = tensor->rank - 2;
+    if (cubemmi_count_elements(tensor) != cubemmi_count_elements(out))
+        return CUBEMMI_REFUSE(error, "%s is written, so it needs out's %lld elements, not %lld", name,
+                              (long long)cubemmi_count_elements(out), (long long)cubemmi_count_elements(tensor));
+    if (!cubemmi_repeats_elements(tensor)) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "%s overlaps itself: it is %lldx%lld with strides %lld and %lld, in %d axes", name,
+                          (long long)tensor->shape[rows], (long long)tensor->shape[rows + 1],
+                          (long long)tensor->strides[rows], (long long)tensor->strides[rows + 1], tensor->rank);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemm_problem *problem, double alpha, const cubemm_tensor *lhs,
                                                 const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                 const cubemm_options *options) {
     cubemm_error *const error = options->error;
+    const cubemm_tensor *whole = out;
+    cubemm_tensor grouped;
     memset(problem, 0, sizeof *problem);
+    problem->grouped = options->groups.counts != NULL;
+    problem->gathers = options->groups.gather != NULL;
+    problem->scatters = options->groups.scatter != NULL;
     CUBEMMI_TRY(cubemmi_check_options(options, error));
-    CUBEMMI_TRY(cubemmi_read_tensors(problem, lhs, rhs, out, &options->bias, error));
+    CUBEMMI_TRY(cubemmi_read_matrices(problem, lhs, rhs, out, error));
+    if (problem->grouped) {
+        CUBEMMI_TRY(cubemmi_read_groups(problem, &grouped, lhs, rhs, out, error));
+        whole = &grouped;
+    }
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->lhs, lhs, 2, whole, "lhs", error));
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, whole, "rhs", error));
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->out, out, 2, whole, "out", error));
+    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->bias, &options->bias, whole, "bias", error));
+    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->aux, &options->aux, out, "aux", error));
+    CUBEMMI_TRY(cubemmi_read_activation(problem, options));
     CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, out->type, "alpha", error));
     CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, out->type, "beta", error));
     problem->precision = options->precision;
     problem->batch_invariant = options->batch_invariant;
-    if (cubemmi_is_empty(out)) return CUBEMM_OK;
-    if (cubemmi_overlaps_itself(out))
-        return CUBEMMI_REFUSE(error, "out overlaps itself: it is %lldx%lld with strides %lld and %lld, in %d axes",
-                              (long long)problem->m, (long long)problem->n, (long long)out->strides[out->rank - 2],
-                              (long long)out->strides[out->rank - 1], out->rank);
+    if (cubemmi_is_empty(whole)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_check_written(out, out, "out", error));
+    if (problem->aux_role == CUBEMM_AUX_SAVE) CUBEMMI_TRY(cubemmi_check_written(&options->aux, out, "aux", error));
     if (problem->alpha == 0) problem->k = 0;
     if (problem->k == 0) problem->alpha = 0;
-    problem->batch_rank = out->rank - 2;
+    problem->batch_rank = whole->rank - 2;
     for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
-        problem->batch_shape[axis] = axis < problem->batch_rank ? out->shape[out->rank - 3 - axis] : 1;
+        problem->batch_shape[axis] = axis < problem->batch_rank ? whole->shape[whole->rank - 3 - axis] : 1;
     cubemmi_simplify(problem);
     return CUBEMM_OK;
 }
@@ -1672,6 +1944,8 @@ typedef struct cubemmi_data {
     const char *lhs, *rhs, *bias; /* in the problem's order, which may not be the caller's */
     char *out;
     const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
+    char *aux;
+    cubemm_groups groups;
 } cubemmi_data;
 
 CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemm_problem *problem, const int64_t *strides, int64_t batch) {
@@ -1683,7 +1957,7 @@ CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemm_problem *problem, co
     return offset;
 }
 
-/* Where a batch starts, in elements. */
+/* Where a batch starts, in elements; or which pointer is its own. */
 CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemm_problem *problem, const cubemm_operand *operand, int64_t batch) {
     return cubemmi_offset_by_strides(problem, operand->batch_strides, batch);
 }
@@ -1704,28 +1978,41 @@ CUBEMMI_HOST void cubemmi_add_operand_terms(cubemmi_terms *terms, const cubemm_p
                          problem->batch_shape[axis] - 1);
 }
 
-CUBEMMI_HOST bool cubemmi_overlaps_out(const cubemm_problem *problem, const void *out, const cubemm_operand *input,
-                                       const void *data, int64_t rows, int64_t cols) {
-    const uint64_t out_start = (uint64_t)(uintptr_t)out + (uint64_t)problem->out.first_byte;
-    const uint64_t input_end = (uint64_t)(uintptr_t)data + (uint64_t)input->end_byte;
-    const int64_t spans = problem->out.end_byte - problem->out.first_byte + input->end_byte - input->first_byte;
-    if (input_end - out_start >= (uint64_t)spans || input_end == out_start) return false;
+/* Something that a run reads or writes. */
+typedef struct cubemmi_region {
+    const char *name;
+    const cubemm_operand *operand;
+    const void *data;
+    int64_t rows, cols;
+} cubemmi_region;
+
+/* Pointers in an array are trusted. */
+CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemm_problem *problem, const cubemmi_region *written,
+                                          const cubemmi_region *other) {
+    const cubemm_operand *const out = written->operand, *const input = other->operand;
+    const uint64_t out_start = (uint64_t)(uintptr_t)written->data + (uint64_t)out->first_byte;
+    const uint64_t input_end = (uint64_t)(uintptr_t)other->data + (uint64_t)input->end_byte;
+    const int64_t spans = out->end_byte - out->first_byte + input->end_byte - input->first_byte;
+    if (input_end - out_start >= (uint64_t)spans || input_end == out_start || out->indirect || input->indirect)
+        return false;
     /* Walk up from out's first element and down from the input's last: together they must cover the distance. */
     const int64_t distance = (int64_t)(input_end - out_start);
-    const int sizes = cubemmi_size_of(problem->out.type) + cubemmi_block_bytes(input->type);
+    const int sizes = cubemmi_size_of(out->type) + cubemmi_block_bytes(input->type);
     cubemmi_terms terms = CUBEMM_ZERO;
     int budget = CUBEMMI_OVERLAP_BUDGET;
-    cubemmi_add_operand_terms(&terms, problem, &problem->out, problem->m, problem->n);
-    cubemmi_add_operand_terms(&terms, problem, input, rows, cols);
+    cubemmi_add_operand_terms(&terms, problem, out, written->rows, written->cols);
+    cubemmi_add_operand_terms(&terms, problem, input, other->rows, other->cols);
     return cubemmi_can_sum_to(&terms, 0, distance - sizes + 1, distance - 1, &budget);
 }
 
-CUBEMMI_HOST bool cubemmi_bias_is_out(const cubemm_problem *problem, const cubemmi_data *data) {
-    const cubemm_operand *bias = &problem->bias, *out = &problem->out;
-    return data->bias == data->out && bias->type == out->type &&
-           (problem->m == 1 || bias->row_stride == out->row_stride) &&
-           (problem->n == 1 || bias->col_stride == out->col_stride) &&
-           memcmp(bias->batch_strides, out->batch_strides, sizeof out->batch_strides) == 0;
+/* Whether the bias or aux is out itself, element for element. */
+CUBEMMI_HOST bool cubemmi_is_out(const cubemm_problem *problem, const cubemmi_data *data, const cubemm_operand *operand,
+                                 const void *operand_data) {
+    const cubemm_operand *const out = &problem->out;
+    return operand_data == data->out && operand->type == out->type &&
+           (problem->m == 1 || operand->row_stride == out->row_stride) &&
+           (problem->n == 1 || operand->col_stride == out->col_stride) &&
+           memcmp(operand->batch_strides, out->batch_strides, sizeof out->batch_strides) == 0;
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_check_pointer(const void *data, cubemm_type type, const char *name,
@@ -1737,19 +2024,43 @@ CUBEMMI_HOST cubemm_status cubemmi_check_pointer(const void *data, cubemm_type t
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_check_input(const cubemm_problem *problem, const void *out,
-                                               const cubemm_operand *input, const void *data, int64_t rows,
-                                               int64_t cols, const char *name, cubemm_error *error) {
-    CUBEMMI_TRY(cubemmi_check_pointer(data, input->type, name, error));
-    if (cubemmi_overlaps_out(problem, out, input, data, rows, cols))
-        return CUBEMMI_REFUSE(error, "out overlaps %s, which starts %lld bytes after it", name,
-                              (long long)((uintptr_t)data - (uintptr_t)out));
+CUBEMMI_HOST cubemm_status cubemmi_check_start(const cubemmi_region *region, cubemm_error *error) {
+    if (region->operand->indirect && (uintptr_t)region->data % sizeof(void *))
+        return CUBEMMI_REFUSE(error, "%s is an array of pointers, but is aligned to only %d bytes", region->name,
+                              cubemmi_alignment_of(region->data));
+    return cubemmi_check_pointer(region->data, region->operand->indirect ? CUBEMM_U8 : region->operand->type,
+                                 region->name, error);
+}
+
+/* What a run writes: out, and perhaps aux. */
+typedef struct cubemmi_outputs {
+    const cubemm_problem *problem;
+    cubemmi_region regions[2];
+    int count;
+    cubemm_error *error;
+} cubemmi_outputs;
+
+CUBEMMI_HOST cubemm_status cubemmi_check_apart(const cubemmi_outputs *outputs, const char *name,
+                                               const cubemm_operand *operand, const void *data, int64_t rows,
+                                               int64_t cols) {
+    const cubemmi_region input = {name, operand, data, rows, cols};
+    CUBEMMI_TRY(cubemmi_check_start(&input, outputs->error));
+    for (const cubemmi_region *written = outputs->regions; written < outputs->regions + outputs->count; written++)
+        if (cubemmi_regions_overlap(outputs->problem, written, &input))
+            return CUBEMMI_REFUSE(outputs->error, "%s overlaps %s, which starts %lld bytes after it", written->name,
+                                  name, (long long)((uintptr_t)data - (uintptr_t)written->data));
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_check_scales(const cubemm_problem *problem, const void *out,
-                                                const cubemm_scale_layout *scales, const void *data, int64_t rows,
-                                                int64_t cols, bool of_lhs, cubemm_error *error) {
+CUBEMMI_HOST cubemm_status cubemmi_check_factor(const cubemmi_outputs *outputs, const cubemmi_data *data, bool rhs) {
+    const cubemm_problem *const problem = outputs->problem;
+    const cubemm_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
+    const cubemm_scale_layout *const scales = &operand->scales;
+    const int64_t rows = rhs ? problem->k : cubemmi_lhs_rows(problem), cols = rhs ? problem->n : problem->k;
+    const bool callers_rhs = rhs != problem->transposed;
+    CUBEMMI_TRY(
+        cubemmi_check_apart(outputs, callers_rhs ? "rhs" : "lhs", operand, rhs ? data->rhs : data->lhs, rows, cols));
+    if (!scales->type) return CUBEMM_OK;
     cubemm_operand grid = CUBEMM_ZERO;
     grid.type = scales->type;
     grid.row_stride = scales->row_stride;
@@ -1757,8 +2068,41 @@ CUBEMMI_HOST cubemm_status cubemmi_check_scales(const cubemm_problem *problem, c
     memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
     grid.first_byte = scales->first_byte;
     grid.end_byte = scales->end_byte;
-    return cubemmi_check_input(problem, out, &grid, data, cubemmi_ceil_div(rows, scales->block_rows),
-                               cubemmi_ceil_div(cols, scales->block_cols), of_lhs ? "lhs_scales" : "rhs_scales", error);
+    return cubemmi_check_apart(outputs, callers_rhs ? "rhs_scales" : "lhs_scales", &grid,
+                               rhs ? data->rhs_scales : data->lhs_scales, cubemmi_ceil_div(rows, scales->block_rows),
+                               cubemmi_ceil_div(cols, scales->block_cols));
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_check_indices(const cubemmi_outputs *outputs, const char *name,
+                                                 const int32_t *indices, int64_t count, bool planned) {
+    cubemm_operand list = CUBEMM_ZERO;
+    if (!planned && indices) return CUBEMMI_REFUSE(outputs->error, "the plan was made without %s", name);
+    if (!planned) return CUBEMM_OK;
+    list.type = CUBEMM_I32;
+    list.col_stride = 1;
+    list.end_byte = count * (int64_t)sizeof *indices;
+    return cubemmi_check_apart(outputs, name, &list, indices, 1, count);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_check_data(const cubemm_problem *problem, const cubemmi_data *data,
+                                              cubemm_error *error) {
+    const int64_t m = problem->m, n = problem->n;
+    const bool saves = problem->aux_role == CUBEMM_AUX_SAVE;
+    cubemmi_outputs outputs = {
+        problem, {{"out", &problem->out, data->out, m, n}, {"aux", &problem->aux, data->aux, m, n}}, 1, error};
+    CUBEMMI_TRY(cubemmi_check_start(&outputs.regions[0], error));
+    if (problem->aux.type && (saves || !cubemmi_is_out(problem, data, &problem->aux, data->aux)))
+        CUBEMMI_TRY(cubemmi_check_apart(&outputs, "aux", &problem->aux, data->aux, m, n));
+    outputs.count += saves;
+    if (problem->k) CUBEMMI_TRY(cubemmi_check_factor(&outputs, data, false));
+    if (problem->k) CUBEMMI_TRY(cubemmi_check_factor(&outputs, data, true));
+    if (problem->bias.type && !cubemmi_is_out(problem, data, &problem->bias, data->bias))
+        CUBEMMI_TRY(cubemmi_check_apart(&outputs, "bias", &problem->bias, data->bias, m, n));
+    if (!problem->grouped && !data->groups.counts) return CUBEMM_OK;
+    CUBEMMI_TRY(
+        cubemmi_check_indices(&outputs, "groups.counts", data->groups.counts, problem->batches, problem->grouped));
+    CUBEMMI_TRY(cubemmi_check_indices(&outputs, "groups.gather", data->groups.gather, m, problem->gathers));
+    return cubemmi_check_indices(&outputs, "groups.scatter", data->groups.scatter, m, problem->scatters);
 }
 
 /* A run takes scales from its options, so a call with tensors gives it a copy that has theirs. */
@@ -1781,6 +2125,8 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemm_problem
     data->rhs = (const char *)(transposed ? lhs : rhs);
     data->bias = problem->bias.type ? (const char *)options->bias.data : NULL;
     data->out = (char *)out;
+    data->aux = problem->aux.type ? (char *)options->aux.data : NULL;
+    data->groups = options->groups;
     data->lhs_scales =
         problem->lhs.scales.type ? (const char *)(transposed ? options->rhs_scales : options->lhs_scales) : NULL;
     data->rhs_scales =
@@ -1789,21 +2135,7 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemm_problem
     if (options->workspace_size && !options->workspace)
         return CUBEMMI_REFUSE(error, "the workspace is NULL, but its size is %llu",
                               (unsigned long long)options->workspace_size);
-    CUBEMMI_TRY(cubemmi_check_pointer(out, problem->out.type, "out", error));
-    if (problem->k) {
-        CUBEMMI_TRY(cubemmi_check_input(problem, out, &problem->lhs, data->lhs, problem->m, problem->k,
-                                        transposed ? "rhs" : "lhs", error));
-        CUBEMMI_TRY(cubemmi_check_input(problem, out, &problem->rhs, data->rhs, problem->k, problem->n,
-                                        transposed ? "lhs" : "rhs", error));
-        if (problem->lhs.scales.type)
-            CUBEMMI_TRY(cubemmi_check_scales(problem, out, &problem->lhs.scales, data->lhs_scales, problem->m,
-                                             problem->k, !transposed, error));
-        if (problem->rhs.scales.type)
-            CUBEMMI_TRY(cubemmi_check_scales(problem, out, &problem->rhs.scales, data->rhs_scales, problem->k,
-                                             problem->n, transposed, error));
-    }
-    if (!problem->bias.type || cubemmi_bias_is_out(problem, data)) return CUBEMM_OK;
-    return cubemmi_check_input(problem, out, &problem->bias, data->bias, problem->m, problem->n, "bias", error);
+    return cubemmi_check_data(problem, data, error);
 }
 
 /* The first step of running a plan on any back end. */
@@ -11733,13 +12065,6 @@ static inline bool cubemmi_is_modest(int64_t count, int64_t least) {
     return (uint64_t)count - (uint64_t)least < (uint64_t)1 << 24;
 }
 
-/* C++ may assume that an enum is in range, and a caller's is not yet known to be. */
-static inline int cubemmi_raw_type(const cubemm_type *type) {
-    int raw;
-    memcpy(&raw, type, sizeof raw);
-    return raw;
-}
-
 /* It leaves out the layout of the scales that there are not: clearing a whole operand takes longer than all else here.
  */
 static inline void cubemmi_set_plain_operand(cubemm_operand *operand, cubemm_type type, int64_t down, int64_t across) {
@@ -11750,14 +12075,15 @@ static inline void cubemmi_set_plain_operand(cubemm_operand *operand, cubemm_typ
     operand->alignment = 0;
     operand->first_byte = operand->end_byte = 0;
     operand->scales.type = CUBEMM_NO_TYPE;
+    operand->indirect = false;
 }
 
 /* One matrix of this type, with two or more rows and columns, either of them contiguous. */
 CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemm_operand *operand, const cubemm_tensor *tensor, cubemm_type type) {
     const int64_t rows = tensor->shape[0], cols = tensor->shape[1], down = tensor->strides[0],
                   across = tensor->strides[1];
-    if (tensor->rank != 2 || cubemmi_raw_type(&tensor->scales.type) || cubemmi_raw_type(&tensor->type) != (int)type ||
-        !cubemmi_is_modest(rows, 2) || !cubemmi_is_modest(cols, 2) ||
+    if (tensor->rank != 2 || tensor->pointee_alignment || cubemmi_enum_number(&tensor->scales.type) ||
+        cubemmi_enum_number(&tensor->type) != (int)type || !cubemmi_is_modest(rows, 2) || !cubemmi_is_modest(cols, 2) ||
         !(across == 1 ? cubemmi_is_modest(down, cols) : down == 1 && cubemmi_is_modest(across, rows)))
         return false;
     cubemmi_set_plain_operand(operand, type, down, across);
@@ -11769,11 +12095,13 @@ CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemm_operand *operand, const cub
 CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemm_problem *problem, double alpha, const cubemm_tensor *lhs,
                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                const cubemm_options *options) {
-    const int type = cubemmi_raw_type(&lhs->type), bias_type = cubemmi_raw_type(&options->bias.type);
-    int precision;
-    memcpy(&precision, &options->precision, sizeof precision);
-    if ((type != CUBEMM_F32 && type != CUBEMM_F64) || bias_type || precision || options->threads < 0 ||
-        options->kernel || options->schedule || options->blueprint || options->strategy)
+    const int type = cubemmi_enum_number(&lhs->type), bias_type = cubemmi_enum_number(&options->bias.type);
+    const int extras = bias_type | cubemmi_enum_number(&options->precision) |
+                       cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
+                       cubemmi_enum_number(&options->aux.type);
+    if ((type != CUBEMM_F32 && type != CUBEMM_F64) || extras || options->groups.counts || options->groups.gather ||
+        options->groups.scatter || options->threads < 0 || options->kernel || options->schedule || options->blueprint ||
+        options->strategy)
         return false;
     if (!cubemmi_read_plain_matrix(&problem->lhs, lhs, lhs->type) ||
         !cubemmi_read_plain_matrix(&problem->rhs, rhs, lhs->type) ||
@@ -11795,7 +12123,10 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemm_problem *problem, double a
     cubemmi_set_plain_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
     problem->precision = CUBEMM_PRECISION_FULL;
     problem->batch_invariant = options->batch_invariant;
-    problem->transposed = false;
+    problem->transposed = problem->grouped = problem->gathers = problem->scatters = false;
+    problem->activation = CUBEMM_ACTIVATION_NONE;
+    problem->aux_role = CUBEMM_AUX_NONE;
+    problem->aux.type = CUBEMM_NO_TYPE;
     if (problem->out.col_stride != 1) cubemmi_transpose_problem(problem);
     return true;
 }
@@ -11813,9 +12144,10 @@ CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemm_proble
         ((uintptr_t)lhs | (uintptr_t)rhs | (uintptr_t)out) & (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
     data->lhs = (const char *)(problem->transposed ? rhs : lhs);
     data->rhs = (const char *)(problem->transposed ? lhs : rhs);
-    data->bias = data->lhs_scales = data->rhs_scales = NULL;
+    data->bias = data->lhs_scales = data->rhs_scales = data->aux = NULL;
     data->out = (char *)out;
-    return lhs && rhs && out && !misalignment && !problem->bias.type && !problem->lhs.scales.type &&
+    return lhs && rhs && out && !misalignment && !problem->bias.type && !problem->aux.type && !problem->grouped &&
+           !options->groups.counts && !cubemmi_has_pointers(problem) && !problem->lhs.scales.type &&
            !problem->rhs.scales.type && (options->workspace || !options->workspace_size) &&
            cubemmi_lie_apart(out, &problem->out, data->lhs, &problem->lhs) &&
            cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs);
@@ -11849,8 +12181,8 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
         return CUBEMMI_REFUSE(options->error, "options.kernel and options.packed_rhs exclude each other");
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(options->error, "a packed rhs cannot have scales");
     if (rhs->rank == 2 && rhs->shape[0] == packing->k && rhs->shape[1] == packing->n &&
-        cubemmi_raw_type(&rhs->type) == (int)packing->rhs && cubemmi_raw_type(&lhs->type) == (int)packing->lhs &&
-        !cubemmi_raw_type(&lhs->scales.type) && !cubemmi_raw_type(&rhs->scales.type))
+        cubemmi_enum_number(&rhs->type) == (int)packing->rhs && cubemmi_enum_number(&lhs->type) == (int)packing->lhs &&
+        !cubemmi_enum_number(&lhs->scales.type) && !cubemmi_enum_number(&rhs->scales.type))
         return CUBEMM_OK;
     return CUBEMMI_REFUSE(
         options->error, "options.packed_rhs is for %s by one %lldx%lld matrix of %s, which this call is not",
@@ -11874,7 +12206,7 @@ static cubemm_status cubemmi_pose_packing(cubemm_problem *problem, cubemm_type l
     CUBEMMI_TRY(cubemmi_measure(&problem->lhs, &lhs, "lhs", error));
     CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
     if (rhs->rank != 2) return CUBEMMI_REFUSE(error, "only one matrix can be packed, but rhs has rank %d", rhs->rank);
-    if (cubemmi_raw_type(&rhs->scales.type)) return CUBEMMI_REFUSE(error, "an rhs with scales cannot be packed");
+    if (cubemmi_enum_number(&rhs->scales.type)) return CUBEMMI_REFUSE(error, "an rhs with scales cannot be packed");
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(error, "a packed rhs cannot have scales");
     if (!cubemmi_can_multiply(lhs_type, rhs->type))
         return CUBEMMI_REFUSE(error, "unsupported types: %s by %s", cubemmi_name_of(lhs_type),

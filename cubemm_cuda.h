@@ -51,9 +51,9 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm(double alpha, cubemm_tensor lhs, cubem
 CUBEMM_API cubemm_status cubemm_cuda_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                                double beta, cubemm_tensor out, const cubemm_options *options);
 
-/* Runs a plan on this data. Of the options it reads bias.data, the stream, the workspace and error. If the data is
- * less aligned or the workspace smaller than planned, or the device another, it chooses again; a forced kernel that
- * no longer fits is an error. */
+/* Runs a plan on this data. Of the options it reads bias.data, aux.data, groups, the scales, the stream, the workspace
+ * and error. If the data is less aligned or the workspace smaller than planned, or the device another, it chooses
+ * again; a forced kernel that no longer fits is an error. */
 CUBEMM_API cubemm_status cubemm_cuda_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                          const cubemm_options *options);
 
@@ -6189,7 +6189,7 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *proble
 /* Writes bare sums to the workspace, for cubemmi_finish. */
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem *problem, char *partials) {
     const cubemm_operand
-        dense = {cubemmi_accumulator_for(problem), CUBEMMI_VECTOR_BYTES, problem->n, 1, {0}, 0, 0, CUBEMM_ZERO},
+        dense = {cubemmi_accumulator_for(problem), CUBEMMI_VECTOR_BYTES, problem->n, 1, {0}, 0, 0, CUBEMM_ZERO, false},
         absent = CUBEMM_ZERO;
     cubemm_problem bare = *problem;
     int64_t elements = problem->m * problem->n;

@@ -8,9 +8,9 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm(double alpha, cubemm_tensor lhs, cubem
 CUBEMM_API cubemm_status cubemm_cuda_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                                double beta, cubemm_tensor out, const cubemm_options *options);
 
-/* Runs a plan on this data. Of the options it reads bias.data, the stream, the workspace and error. If the data is
- * less aligned or the workspace smaller than planned, or the device another, it chooses again; a forced kernel that
- * no longer fits is an error. */
+/* Runs a plan on this data. Of the options it reads bias.data, aux.data, groups, the scales, the stream, the workspace
+ * and error. If the data is less aligned or the workspace smaller than planned, or the device another, it chooses
+ * again; a forced kernel that no longer fits is an error. */
 CUBEMM_API cubemm_status cubemm_cuda_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                          const cubemm_options *options);
 

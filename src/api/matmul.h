@@ -2,9 +2,9 @@
 CUBEMM_API cubemm_status cubemm_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
                                        const cubemm_options *options);
 
-/* out = alpha * lhs * rhs + beta * out + options->bias. With beta = 0, out is not read; with alpha = 0 or k = 0, lhs
- * and rhs are not. alpha and beta are rounded to the accumulator's type, and for an integer output must be
- * integers in its range. */
+/* out = activation(alpha * lhs * rhs + beta * out + bias), with the options' activation and bias. With beta = 0, out is
+ * not read; with alpha = 0 or k = 0, lhs and rhs are not. alpha and beta are rounded to the accumulator's type, and for
+ * an integer output must be integers in its range. */
 CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta, cubemm_tensor out,
                                      const cubemm_options *options);
 
@@ -12,8 +12,8 @@ CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_ten
 CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                           double beta, cubemm_tensor out, const cubemm_options *options);
 
-/* Runs a plan on this data. Of the options it reads bias.data, lhs_scales, rhs_scales, packed_rhs, the pool or
- * parallel_for, the workspace, the allocator's context and error. */
+/* Runs a plan on this data. Of the options it reads bias.data, aux.data, groups, lhs_scales, rhs_scales, packed_rhs,
+ * the pool or parallel_for, the workspace, the allocator's context and error. */
 CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                     const cubemm_options *options);
 

@@ -46,4 +46,9 @@ typedef struct cubemm_options {
     cubemm_parallel_for *parallel_for; /* CPU: runs each phase, and gets the context below */
     void *parallel_context;
     const cubemm_packed *packed_rhs; /* CPU: stands for rhs's data */
+    cubemm_activation activation;
+    double activation_parameter; /* rounded to the accumulator's type */
+    cubemm_aux_role aux_role;
+    cubemm_tensor aux; /* of any type that the output may have; as an input it is broadcast, and may be exactly out */
+    cubemm_groups groups;
 } cubemm_options;

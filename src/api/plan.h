@@ -18,6 +18,7 @@ typedef struct cubemm_operand {
     int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
     int64_t first_byte, end_byte; /* the span of the elements, relative to the data */
     cubemm_scale_layout scales;
+    bool indirect; /* the data is pointers, which batch strides count; the alignment and span are of one matrix */
 } cubemm_operand;
 
 /* A call, checked and in the one form that kernels see. Batch axes are merged with each other, and into m or n, where
@@ -32,6 +33,12 @@ typedef struct cubemm_problem {
     cubemm_precision precision;
     bool batch_invariant;
     bool transposed; /* lhs here is the caller's rhs */
+    cubemm_activation activation;
+    cubemm_aux_role aux_role;
+    double activation_parameter;
+    cubemm_operand aux;
+    bool grouped, gathers, scatters; /* a grouped problem has the groups as its one batch axis, and is not transposed */
+    int64_t source_rows;             /* of an lhs that is gathered from */
 } cubemm_problem;
 
 typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;

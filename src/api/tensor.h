@@ -45,6 +45,9 @@ typedef struct cubemm_tensor {
     int64_t shape[CUBEMM_MAX_RANK];
     int64_t strides[CUBEMM_MAX_RANK]; /* in elements; they may be negative, and an input's may be 0 */
     cubemm_scales scales;
+    /* If not 0, data is an array of pointers to matrices, each aligned to this many bytes, and the strides of the batch
+     * axes count pointers. For lhs, rhs and out. */
+    int pointee_alignment;
 } cubemm_tensor;
 
 /* Any view. NULL strides mean dense row-major. A bad rank or shape is reported by the call that gets the tensor.
@@ -83,6 +86,18 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_transposed(cubemm_tensor t) {
     result.scales.block_rows = t.scales.block_cols;
     result.scales.block_cols = t.scales.block_rows;
     return result;
+}
+
+/* A batch of `count` matrices like this one, whose data is an array of pointers to them. A GPU is faster if they are
+ * all aligned to 16 bytes and is told so; an alignment of 0 promises only that of their type. */
+CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_pointer_batch(cubemm_tensor matrix, int64_t count, int alignment) {
+    const int64_t shape[3] = {count, matrix.shape[0], matrix.shape[1]};
+    const int64_t strides[3] = {1, matrix.strides[0], matrix.strides[1]};
+    cubemm_tensor batch = cubemm_strided(matrix.data, matrix.type, matrix.rank == 2 ? 3 : 0, shape, strides);
+    batch.scales = matrix.scales;
+    for (int axis = 0; axis < 3; axis++) batch.scales.strides[axis] = axis ? matrix.scales.strides[axis - 1] : 0;
+    batch.pointee_alignment = alignment ? alignment : 1;
+    return batch;
 }
 
 /* The tensor with dense row-major scales: blocks of 1 by 0 give each row one, and 0 by 0 the whole tensor. */

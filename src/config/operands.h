@@ -4,6 +4,8 @@ typedef struct cubemmi_data {
     const char *lhs, *rhs, *bias; /* in the problem's order, which may not be the caller's */
     char *out;
     const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
+    char *aux;
+    cubemm_groups groups;
 } cubemmi_data;
 
 CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemm_problem *problem, const int64_t *strides, int64_t batch) {
@@ -15,7 +17,7 @@ CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemm_problem *problem, co
     return offset;
 }
 
-/* Where a batch starts, in elements. */
+/* Where a batch starts, in elements; or which pointer is its own. */
 CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemm_problem *problem, const cubemm_operand *operand, int64_t batch) {
     return cubemmi_offset_by_strides(problem, operand->batch_strides, batch);
 }
@@ -36,28 +38,41 @@ CUBEMMI_HOST void cubemmi_add_operand_terms(cubemmi_terms *terms, const cubemm_p
                          problem->batch_shape[axis] - 1);
 }
 
-CUBEMMI_HOST bool cubemmi_overlaps_out(const cubemm_problem *problem, const void *out, const cubemm_operand *input,
-                                       const void *data, int64_t rows, int64_t cols) {
-    const uint64_t out_start = (uint64_t)(uintptr_t)out + (uint64_t)problem->out.first_byte;
-    const uint64_t input_end = (uint64_t)(uintptr_t)data + (uint64_t)input->end_byte;
-    const int64_t spans = problem->out.end_byte - problem->out.first_byte + input->end_byte - input->first_byte;
-    if (input_end - out_start >= (uint64_t)spans || input_end == out_start) return false;
+/* Something that a run reads or writes. */
+typedef struct cubemmi_region {
+    const char *name;
+    const cubemm_operand *operand;
+    const void *data;
+    int64_t rows, cols;
+} cubemmi_region;
+
+/* Pointers in an array are trusted. */
+CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemm_problem *problem, const cubemmi_region *written,
+                                          const cubemmi_region *other) {
+    const cubemm_operand *const out = written->operand, *const input = other->operand;
+    const uint64_t out_start = (uint64_t)(uintptr_t)written->data + (uint64_t)out->first_byte;
+    const uint64_t input_end = (uint64_t)(uintptr_t)other->data + (uint64_t)input->end_byte;
+    const int64_t spans = out->end_byte - out->first_byte + input->end_byte - input->first_byte;
+    if (input_end - out_start >= (uint64_t)spans || input_end == out_start || out->indirect || input->indirect)
+        return false;
     /* Walk up from out's first element and down from the input's last: together they must cover the distance. */
     const int64_t distance = (int64_t)(input_end - out_start);
-    const int sizes = cubemmi_size_of(problem->out.type) + cubemmi_block_bytes(input->type);
+    const int sizes = cubemmi_size_of(out->type) + cubemmi_block_bytes(input->type);
     cubemmi_terms terms = CUBEMM_ZERO;
     int budget = CUBEMMI_OVERLAP_BUDGET;
-    cubemmi_add_operand_terms(&terms, problem, &problem->out, problem->m, problem->n);
-    cubemmi_add_operand_terms(&terms, problem, input, rows, cols);
+    cubemmi_add_operand_terms(&terms, problem, out, written->rows, written->cols);
+    cubemmi_add_operand_terms(&terms, problem, input, other->rows, other->cols);
     return cubemmi_can_sum_to(&terms, 0, distance - sizes + 1, distance - 1, &budget);
 }
 
-CUBEMMI_HOST bool cubemmi_bias_is_out(const cubemm_problem *problem, const cubemmi_data *data) {
-    const cubemm_operand *bias = &problem->bias, *out = &problem->out;
-    return data->bias == data->out && bias->type == out->type &&
-           (problem->m == 1 || bias->row_stride == out->row_stride) &&
-           (problem->n == 1 || bias->col_stride == out->col_stride) &&
-           memcmp(bias->batch_strides, out->batch_strides, sizeof out->batch_strides) == 0;
+/* Whether the bias or aux is out itself, element for element. */
+CUBEMMI_HOST bool cubemmi_is_out(const cubemm_problem *problem, const cubemmi_data *data, const cubemm_operand *operand,
+                                 const void *operand_data) {
+    const cubemm_operand *const out = &problem->out;
+    return operand_data == data->out && operand->type == out->type &&
+           (problem->m == 1 || operand->row_stride == out->row_stride) &&
+           (problem->n == 1 || operand->col_stride == out->col_stride) &&
+           memcmp(operand->batch_strides, out->batch_strides, sizeof out->batch_strides) == 0;
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_check_pointer(const void *data, cubemm_type type, const char *name,
@@ -69,19 +84,43 @@ CUBEMMI_HOST cubemm_status cubemmi_check_pointer(const void *data, cubemm_type t
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_check_input(const cubemm_problem *problem, const void *out,
-                                               const cubemm_operand *input, const void *data, int64_t rows,
-                                               int64_t cols, const char *name, cubemm_error *error) {
-    CUBEMMI_TRY(cubemmi_check_pointer(data, input->type, name, error));
-    if (cubemmi_overlaps_out(problem, out, input, data, rows, cols))
-        return CUBEMMI_REFUSE(error, "out overlaps %s, which starts %lld bytes after it", name,
-                              (long long)((uintptr_t)data - (uintptr_t)out));
+CUBEMMI_HOST cubemm_status cubemmi_check_start(const cubemmi_region *region, cubemm_error *error) {
+    if (region->operand->indirect && (uintptr_t)region->data % sizeof(void *))
+        return CUBEMMI_REFUSE(error, "%s is an array of pointers, but is aligned to only %d bytes", region->name,
+                              cubemmi_alignment_of(region->data));
+    return cubemmi_check_pointer(region->data, region->operand->indirect ? CUBEMM_U8 : region->operand->type,
+                                 region->name, error);
+}
+
+/* What a run writes: out, and perhaps aux. */
+typedef struct cubemmi_outputs {
+    const cubemm_problem *problem;
+    cubemmi_region regions[2];
+    int count;
+    cubemm_error *error;
+} cubemmi_outputs;
+
+CUBEMMI_HOST cubemm_status cubemmi_check_apart(const cubemmi_outputs *outputs, const char *name,
+                                               const cubemm_operand *operand, const void *data, int64_t rows,
+                                               int64_t cols) {
+    const cubemmi_region input = {name, operand, data, rows, cols};
+    CUBEMMI_TRY(cubemmi_check_start(&input, outputs->error));
+    for (const cubemmi_region *written = outputs->regions; written < outputs->regions + outputs->count; written++)
+        if (cubemmi_regions_overlap(outputs->problem, written, &input))
+            return CUBEMMI_REFUSE(outputs->error, "%s overlaps %s, which starts %lld bytes after it", written->name,
+                                  name, (long long)((uintptr_t)data - (uintptr_t)written->data));
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_check_scales(const cubemm_problem *problem, const void *out,
-                                                const cubemm_scale_layout *scales, const void *data, int64_t rows,
-                                                int64_t cols, bool of_lhs, cubemm_error *error) {
+CUBEMMI_HOST cubemm_status cubemmi_check_factor(const cubemmi_outputs *outputs, const cubemmi_data *data, bool rhs) {
+    const cubemm_problem *const problem = outputs->problem;
+    const cubemm_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
+    const cubemm_scale_layout *const scales = &operand->scales;
+    const int64_t rows = rhs ? problem->k : cubemmi_lhs_rows(problem), cols = rhs ? problem->n : problem->k;
+    const bool callers_rhs = rhs != problem->transposed;
+    CUBEMMI_TRY(
+        cubemmi_check_apart(outputs, callers_rhs ? "rhs" : "lhs", operand, rhs ? data->rhs : data->lhs, rows, cols));
+    if (!scales->type) return CUBEMM_OK;
     cubemm_operand grid = CUBEMM_ZERO;
     grid.type = scales->type;
     grid.row_stride = scales->row_stride;
@@ -89,8 +128,41 @@ CUBEMMI_HOST cubemm_status cubemmi_check_scales(const cubemm_problem *problem, c
     memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
     grid.first_byte = scales->first_byte;
     grid.end_byte = scales->end_byte;
-    return cubemmi_check_input(problem, out, &grid, data, cubemmi_ceil_div(rows, scales->block_rows),
-                               cubemmi_ceil_div(cols, scales->block_cols), of_lhs ? "lhs_scales" : "rhs_scales", error);
+    return cubemmi_check_apart(outputs, callers_rhs ? "rhs_scales" : "lhs_scales", &grid,
+                               rhs ? data->rhs_scales : data->lhs_scales, cubemmi_ceil_div(rows, scales->block_rows),
+                               cubemmi_ceil_div(cols, scales->block_cols));
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_check_indices(const cubemmi_outputs *outputs, const char *name,
+                                                 const int32_t *indices, int64_t count, bool planned) {
+    cubemm_operand list = CUBEMM_ZERO;
+    if (!planned && indices) return CUBEMMI_REFUSE(outputs->error, "the plan was made without %s", name);
+    if (!planned) return CUBEMM_OK;
+    list.type = CUBEMM_I32;
+    list.col_stride = 1;
+    list.end_byte = count * (int64_t)sizeof *indices;
+    return cubemmi_check_apart(outputs, name, &list, indices, 1, count);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_check_data(const cubemm_problem *problem, const cubemmi_data *data,
+                                              cubemm_error *error) {
+    const int64_t m = problem->m, n = problem->n;
+    const bool saves = problem->aux_role == CUBEMM_AUX_SAVE;
+    cubemmi_outputs outputs = {
+        problem, {{"out", &problem->out, data->out, m, n}, {"aux", &problem->aux, data->aux, m, n}}, 1, error};
+    CUBEMMI_TRY(cubemmi_check_start(&outputs.regions[0], error));
+    if (problem->aux.type && (saves || !cubemmi_is_out(problem, data, &problem->aux, data->aux)))
+        CUBEMMI_TRY(cubemmi_check_apart(&outputs, "aux", &problem->aux, data->aux, m, n));
+    outputs.count += saves;
+    if (problem->k) CUBEMMI_TRY(cubemmi_check_factor(&outputs, data, false));
+    if (problem->k) CUBEMMI_TRY(cubemmi_check_factor(&outputs, data, true));
+    if (problem->bias.type && !cubemmi_is_out(problem, data, &problem->bias, data->bias))
+        CUBEMMI_TRY(cubemmi_check_apart(&outputs, "bias", &problem->bias, data->bias, m, n));
+    if (!problem->grouped && !data->groups.counts) return CUBEMM_OK;
+    CUBEMMI_TRY(
+        cubemmi_check_indices(&outputs, "groups.counts", data->groups.counts, problem->batches, problem->grouped));
+    CUBEMMI_TRY(cubemmi_check_indices(&outputs, "groups.gather", data->groups.gather, m, problem->gathers));
+    return cubemmi_check_indices(&outputs, "groups.scatter", data->groups.scatter, m, problem->scatters);
 }
 
 /* A run takes scales from its options, so a call with tensors gives it a copy that has theirs. */
@@ -113,6 +185,8 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemm_problem
     data->rhs = (const char *)(transposed ? lhs : rhs);
     data->bias = problem->bias.type ? (const char *)options->bias.data : NULL;
     data->out = (char *)out;
+    data->aux = problem->aux.type ? (char *)options->aux.data : NULL;
+    data->groups = options->groups;
     data->lhs_scales =
         problem->lhs.scales.type ? (const char *)(transposed ? options->rhs_scales : options->lhs_scales) : NULL;
     data->rhs_scales =
@@ -121,21 +195,7 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemm_problem
     if (options->workspace_size && !options->workspace)
         return CUBEMMI_REFUSE(error, "the workspace is NULL, but its size is %llu",
                               (unsigned long long)options->workspace_size);
-    CUBEMMI_TRY(cubemmi_check_pointer(out, problem->out.type, "out", error));
-    if (problem->k) {
-        CUBEMMI_TRY(cubemmi_check_input(problem, out, &problem->lhs, data->lhs, problem->m, problem->k,
-                                        transposed ? "rhs" : "lhs", error));
-        CUBEMMI_TRY(cubemmi_check_input(problem, out, &problem->rhs, data->rhs, problem->k, problem->n,
-                                        transposed ? "lhs" : "rhs", error));
-        if (problem->lhs.scales.type)
-            CUBEMMI_TRY(cubemmi_check_scales(problem, out, &problem->lhs.scales, data->lhs_scales, problem->m,
-                                             problem->k, !transposed, error));
-        if (problem->rhs.scales.type)
-            CUBEMMI_TRY(cubemmi_check_scales(problem, out, &problem->rhs.scales, data->rhs_scales, problem->k,
-                                             problem->n, transposed, error));
-    }
-    if (!problem->bias.type || cubemmi_bias_is_out(problem, data)) return CUBEMM_OK;
-    return cubemmi_check_input(problem, out, &problem->bias, data->bias, problem->m, problem->n, "bias", error);
+    return cubemmi_check_data(problem, data, error);
 }
 
 /* The first step of running a plan on any back end. */

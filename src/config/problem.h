@@ -1,5 +1,12 @@
 /* From a caller's tensors to a cubemm_problem: check everything that needs no data, then simplify. */
 
+enum { CUBEMMI_MAX_GROUPED_ROWS = 1 << 29 }; /* so that kernels can count places and their blocks in an int */
+
+/* Whether the epilogue does more than add. */
+CUBEMMI_HOST bool cubemmi_activates(const cubemm_problem *problem) {
+    return problem->activation || problem->aux_role;
+}
+
 /* Whether an operand must be decoded to f32: it is quantised, or the two are floats of different types. */
 CUBEMMI_HOST bool cubemmi_is_decoded(const cubemm_problem *problem) {
     return problem->lhs.scales.type || problem->rhs.scales.type ||
@@ -15,8 +22,7 @@ CUBEMMI_HOST bool cubemmi_lacks_scales(const cubemm_operand *operand) {
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemm_problem *problem, cubemm_error *error) {
-    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, out = problem->out.type,
-                      bias = problem->bias.type;
+    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, out = problem->out.type;
     const bool decoded = cubemmi_is_decoded(problem);
     if (decoded ? !cubemmi_scaling_of(lhs) || !cubemmi_scaling_of(rhs) || !cubemmi_is_f32_or_half(out)
                 : !cubemmi_can_output(lhs, out))
@@ -25,9 +31,6 @@ CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemm_problem *problem, cu
     if (decoded && (cubemmi_lacks_scales(&problem->lhs) || cubemmi_lacks_scales(&problem->rhs)))
         return CUBEMMI_REFUSE(error, "unsupported types: %s by %s, unless %s has scales", cubemmi_name_of(lhs),
                               cubemmi_name_of(rhs), cubemmi_lacks_scales(&problem->lhs) ? "lhs" : "rhs");
-    if (bias && !(decoded ? cubemmi_is_f32_or_half(bias) : cubemmi_can_output(lhs, bias)))
-        return CUBEMMI_REFUSE(error, "unsupported types: %s bias with %s inputs", cubemmi_name_of(bias),
-                              cubemmi_name_of(lhs));
     return CUBEMM_OK;
 }
 
@@ -45,11 +48,12 @@ CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cu
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, cubemm_error *error) {
-    int precision;
-    memcpy(&precision, &options->precision, sizeof precision);
+    const int precision = cubemmi_enum_number(&options->precision);
     if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
     if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_INT8)
         return CUBEMMI_REFUSE(error, "options.precision has the invalid value %d", precision);
+    if (!options->groups.counts && (options->groups.gather || options->groups.scatter))
+        return CUBEMMI_REFUSE(error, "options.groups has a gather or a scatter, but no counts");
     const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
     if (choices > 1) return CUBEMMI_REFUSE(error, "options.kernel, blueprint and strategy exclude each other");
     if (options->schedule && !choices)
@@ -57,175 +61,131 @@ CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, 
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST void cubemmi_swap_counts(int64_t *a, int64_t *b) {
-    const int64_t first = *a;
-    *a = *b;
-    *b = first;
-}
-
-CUBEMMI_HOST void cubemmi_transpose_operand(cubemm_operand *operand) {
-    cubemmi_swap_counts(&operand->row_stride, &operand->col_stride);
-    cubemmi_swap_counts(&operand->scales.row_stride, &operand->scales.col_stride);
-    cubemmi_swap_counts(&operand->scales.block_rows, &operand->scales.block_cols);
-}
-
-CUBEMMI_HOST cubemm_operand cubemmi_transposed_operand(cubemm_operand operand) {
-    cubemmi_transpose_operand(&operand);
-    return operand;
-}
-
-/* out = lhs * rhs becomes out' = rhs' * lhs'. */
-CUBEMMI_HOST void cubemmi_transpose_problem(cubemm_problem *problem) {
-    const cubemm_operand lhs = problem->lhs;
-    problem->lhs = problem->rhs;
-    problem->rhs = lhs;
-    cubemmi_swap_counts(&problem->m, &problem->n);
-    cubemmi_transpose_operand(&problem->lhs);
-    cubemmi_transpose_operand(&problem->rhs);
-    cubemmi_transpose_operand(&problem->out);
-    cubemmi_transpose_operand(&problem->bias);
-    problem->transposed = !problem->transposed;
-}
-
-/* The batch strides of everything that a problem reads or writes. */
-typedef struct cubemmi_batch_strides {
-    int64_t *of[6];
-} cubemmi_batch_strides;
-
-CUBEMMI_HOST cubemmi_batch_strides cubemmi_list_batch_strides(cubemm_problem *problem) {
-    const cubemmi_batch_strides strides = {{problem->lhs.batch_strides, problem->rhs.batch_strides,
-                                            problem->out.batch_strides, problem->bias.batch_strides,
-                                            problem->lhs.scales.batch_strides, problem->rhs.scales.batch_strides}};
-    return strides;
-}
-
-CUBEMMI_HOST void cubemmi_remove_batch_axis(cubemm_problem *problem, int axis) {
-    const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
-    for (; axis < problem->batch_rank; axis++) {
-        const bool last = axis + 1 == problem->batch_rank;
-        problem->batch_shape[axis] = last ? 1 : problem->batch_shape[axis + 1];
-        for (int i = 0; i < 6; i++) strides.of[i][axis] = last ? 0 : strides.of[i][axis + 1];
-    }
-    problem->batch_rank--;
-}
-
-/* Drops batch axes of extent 1, and joins each axis to the one below if every operand runs straight on. */
-CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemm_problem *problem) {
-    const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
-    for (int axis = 0; axis < problem->batch_rank;) {
-        bool joins = axis > 0;
-        for (int i = 0; joins && i < 6; i++)
-            joins = strides.of[i][axis] == strides.of[i][axis - 1] * problem->batch_shape[axis - 1];
-        if (joins) problem->batch_shape[axis - 1] *= problem->batch_shape[axis];
-        if (joins || problem->batch_shape[axis] == 1)
-            cubemmi_remove_batch_axis(problem, axis);
-        else
-            axis++;
-    }
-}
-
-/* A quantised lhs must keep its packed axis, and its blocks of scales must run straight on as well. */
-CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemm_problem *problem, int axis) {
-    const cubemm_scale_layout *const scales = &problem->lhs.scales;
-    if (problem->m == 1 && cubemmi_is_packed(problem->lhs.type) && problem->lhs.col_stride != 1) return false;
-    if (!scales->type || scales->block_rows == problem->m) return true;
-    return problem->m % scales->block_rows == 0 &&
-           scales->batch_strides[axis] == scales->row_stride * (problem->m / scales->block_rows);
-}
-
-/* Batches that share one rhs are just more rows, if the other operands' rows run straight on. */
-CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemm_problem *problem) {
-    cubemm_operand *const operands[] = {&problem->lhs, &problem->out, &problem->bias};
-    cubemm_scale_layout *const scales = &problem->lhs.scales;
-    for (int axis = 0; axis < problem->batch_rank;) {
-        bool folds = problem->rhs.batch_strides[axis] == 0 && problem->rhs.scales.batch_strides[axis] == 0 &&
-                     cubemmi_can_fold_blocks(problem, axis);
-        for (int i = 0; folds && problem->m > 1 && i < 3; i++)
-            folds = operands[i]->batch_strides[axis] == operands[i]->row_stride * problem->m;
-        if (!folds) {
-            axis++;
-            continue;
-        }
-        for (int i = 0; problem->m == 1 && i < 3; i++) operands[i]->row_stride = operands[i]->batch_strides[axis];
-        if (scales->block_rows == problem->m) scales->row_stride = scales->batch_strides[axis];
-        problem->m *= problem->batch_shape[axis];
-        if (scales->type && !scales->row_stride) scales->block_rows = problem->m;
-        cubemmi_remove_batch_axis(problem, axis);
-    }
-}
-
-/* An axis of extent 1 can pass for the contiguous one. */
-CUBEMMI_HOST void cubemmi_claim_unit_axis(cubemm_operand *operand, int64_t rows, int64_t cols) {
-    if (operand->row_stride == 1 || operand->col_stride == 1) return;
-    if (cols == 1)
-        operand->col_stride = 1;
-    else if (rows == 1)
-        operand->row_stride = 1;
-}
-
-CUBEMMI_HOST void cubemmi_simplify(cubemm_problem *problem) {
-    cubemmi_merge_batch_axes(problem);
-    for (int side = 0; side < 2 && problem->batch_rank; side++) {
-        cubemmi_fold_batches_into_rows(problem);
-        cubemmi_transpose_problem(problem);
-    }
-    const bool down_columns = cubemmi_abs64(problem->out.row_stride) < cubemmi_abs64(problem->out.col_stride);
-    if (problem->m > 1 ? problem->n == 1 || down_columns : problem->n == 1 && problem->transposed)
-        cubemmi_transpose_problem(problem);
-    cubemmi_claim_unit_axis(&problem->lhs, problem->m, problem->k);
-    cubemmi_claim_unit_axis(&problem->rhs, problem->k, problem->n);
-    cubemmi_claim_unit_axis(&problem->out, problem->m, problem->n);
-    problem->batches = 1;
-    for (int axis = 0; axis < problem->batch_rank; axis++) problem->batches *= problem->batch_shape[axis];
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_read_tensors(cubemm_problem *problem, const cubemm_tensor *lhs,
-                                                const cubemm_tensor *rhs, const cubemm_tensor *out,
-                                                const cubemm_tensor *bias, cubemm_error *error) {
-    const bool has_bias = cubemmi_type_number(&bias->type) != 0;
+CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemm_problem *problem, const cubemm_tensor *lhs,
+                                                 const cubemm_tensor *rhs, const cubemm_tensor *out,
+                                                 cubemm_error *error) {
     CUBEMMI_TRY(cubemmi_measure(&problem->lhs, lhs, "lhs", error));
     CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
     CUBEMMI_TRY(cubemmi_measure(&problem->out, out, "out", error));
-    if (has_bias) CUBEMMI_TRY(cubemmi_measure(&problem->bias, bias, "bias", error));
     if (cubemmi_has_scales(lhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->lhs, lhs, "lhs", error));
     if (cubemmi_has_scales(rhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->rhs, rhs, "rhs", error));
-    if (cubemmi_has_scales(out) || (has_bias && cubemmi_has_scales(bias)))
-        return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
+    if (cubemmi_has_scales(out)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
     CUBEMMI_TRY(cubemmi_check_types(problem, error));
-    problem->m = cubemmi_rows_of(lhs);
+    problem->m = cubemmi_rows_of(problem->gathers ? out : lhs);
     problem->n = cubemmi_cols_of(rhs);
     problem->k = cubemmi_cols_of(lhs);
     if (cubemmi_rows_of(rhs) != problem->k || cubemmi_rows_of(out) != problem->m || cubemmi_cols_of(out) != problem->n)
         return CUBEMMI_REFUSE(error, "shapes do not match: lhs is %lldx%lld, rhs %lldx%lld and out %lldx%lld",
-                              (long long)problem->m, (long long)problem->k, (long long)cubemmi_rows_of(rhs),
+                              (long long)cubemmi_rows_of(lhs), (long long)problem->k, (long long)cubemmi_rows_of(rhs),
                               (long long)problem->n, (long long)cubemmi_rows_of(out), (long long)cubemmi_cols_of(out));
-    CUBEMMI_TRY(cubemmi_broadcast(&problem->lhs, lhs, 2, out, "lhs", error));
-    CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, out, "rhs", error));
-    CUBEMMI_TRY(cubemmi_broadcast(&problem->out, out, 2, out, "out", error));
-    return has_bias ? cubemmi_broadcast(&problem->bias, bias, 0, out, "bias", error) : CUBEMM_OK;
+    return CUBEMM_OK;
+}
+
+/* Gives the shape that a grouped product's tensors broadcast to: out's, under an axis for the groups. */
+CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemm_problem *problem, cubemm_tensor *whole, const cubemm_tensor *lhs,
+                                               const cubemm_tensor *rhs, const cubemm_tensor *out,
+                                               cubemm_error *error) {
+    if (lhs->rank != 2 || rhs->rank != 3 || out->rank != 2)
+        return CUBEMMI_REFUSE(error, "a grouped product needs lhs, rhs and out of ranks 2, 3 and 2, not %d, %d and %d",
+                              lhs->rank, rhs->rank, out->rank);
+    const int64_t shape[3] = {rhs->shape[0], problem->m, problem->n};
+    const int64_t most = cubemmi_max64(cubemmi_max64(shape[0], shape[1]), lhs->shape[0]);
+    if (most > CUBEMMI_MAX_GROUPED_ROWS)
+        return CUBEMMI_REFUSE(error, "a grouped product has at most 2^29 groups and rows, not %lld", (long long)most);
+    if (problem->gathers && lhs->shape[0] == 0 && problem->m && problem->k)
+        return CUBEMMI_REFUSE(error, "lhs has no rows to gather");
+    problem->source_rows = problem->gathers ? lhs->shape[0] : 0;
+    *whole = cubemm_strided(NULL, out->type, 3, shape, NULL);
+    return CUBEMM_OK;
+}
+
+/* The bias or aux, if there is one. */
+CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemm_problem *problem, cubemm_operand *operand,
+                                                  const cubemm_tensor *tensor, const cubemm_tensor *whole,
+                                                  const char *name, cubemm_error *error) {
+    if (!cubemmi_enum_number(&tensor->type)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_measure(operand, tensor, name, error));
+    if (cubemmi_has_scales(tensor)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
+    if (operand->indirect) return CUBEMMI_REFUSE(error, "only lhs, rhs and out can be batches of pointers");
+    if (cubemmi_is_decoded(problem) ? !cubemmi_is_f32_or_half(tensor->type)
+                                    : !cubemmi_can_output(problem->lhs.type, tensor->type))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s %s with %s inputs", cubemmi_name_of(tensor->type), name,
+                              cubemmi_name_of(problem->lhs.type));
+    return cubemmi_broadcast(operand, tensor, 0, whole, name, error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemm_problem *problem, const cubemm_options *options) {
+    cubemm_error *const error = options->error;
+    const int activation = cubemmi_enum_number(&options->activation), role = cubemmi_enum_number(&options->aux_role);
+    const bool custom = activation == CUBEMM_ACTIVATION_CUSTOM;
+    if (!activation && !role && !problem->aux.type) return CUBEMM_OK;
+    if (activation < CUBEMM_ACTIVATION_NONE || activation > CUBEMM_ACTIVATION_CUSTOM)
+        return CUBEMMI_REFUSE(error, "options.activation has the invalid value %d", activation);
+    if (role < CUBEMM_AUX_NONE || role > CUBEMM_AUX_ARGUMENT)
+        return CUBEMMI_REFUSE(error, "options.aux_role has the invalid value %d", role);
+    if (!role != !problem->aux.type) return CUBEMMI_REFUSE(error, "options.aux and options.aux_role need each other");
+    if (cubemmi_is_integer(problem->out.type))
+        return CUBEMMI_REFUSE(error, "an activation or aux needs an output of floats, not %s",
+                              cubemmi_name_of(problem->out.type));
+    if (role == CUBEMM_AUX_ARGUMENT && !custom)
+        return CUBEMMI_REFUSE(error, "only a custom activation takes aux as its argument");
+    if (role == CUBEMM_AUX_DERIVATIVE && (custom || !activation))
+        return CUBEMMI_REFUSE(error, "only a built-in activation has a derivative");
+    if (custom && !CUBEMMI_HAS_CUSTOM_ACTIVATION)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this back end was compiled without CUBEMM_CUSTOM_ACTIVATION");
+    problem->activation = options->activation;
+    problem->aux_role = options->aux_role;
+    return cubemmi_round_scalar(&problem->activation_parameter, options->activation_parameter, problem->out.type,
+                                "activation_parameter", error);
+}
+
+/* A tensor that is written must have a place of its own for every element of out. */
+CUBEMMI_HOST cubemm_status cubemmi_check_written(const cubemm_tensor *tensor, const cubemm_tensor *out,
+                                                 const char *name, cubemm_error *error) {
+    const int rows = tensor->rank - 2;
+    if (cubemmi_count_elements(tensor) != cubemmi_count_elements(out))
+        return CUBEMMI_REFUSE(error, "%s is written, so it needs out's %lld elements, not %lld", name,
+                              (long long)cubemmi_count_elements(out), (long long)cubemmi_count_elements(tensor));
+    if (!cubemmi_repeats_elements(tensor)) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "%s overlaps itself: it is %lldx%lld with strides %lld and %lld, in %d axes", name,
+                          (long long)tensor->shape[rows], (long long)tensor->shape[rows + 1],
+                          (long long)tensor->strides[rows], (long long)tensor->strides[rows + 1], tensor->rank);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemm_problem *problem, double alpha, const cubemm_tensor *lhs,
                                                 const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                 const cubemm_options *options) {
     cubemm_error *const error = options->error;
+    const cubemm_tensor *whole = out;
+    cubemm_tensor grouped;
     memset(problem, 0, sizeof *problem);
+    problem->grouped = options->groups.counts != NULL;
+    problem->gathers = options->groups.gather != NULL;
+    problem->scatters = options->groups.scatter != NULL;
     CUBEMMI_TRY(cubemmi_check_options(options, error));
-    CUBEMMI_TRY(cubemmi_read_tensors(problem, lhs, rhs, out, &options->bias, error));
+    CUBEMMI_TRY(cubemmi_read_matrices(problem, lhs, rhs, out, error));
+    if (problem->grouped) {
+        CUBEMMI_TRY(cubemmi_read_groups(problem, &grouped, lhs, rhs, out, error));
+        whole = &grouped;
+    }
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->lhs, lhs, 2, whole, "lhs", error));
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, whole, "rhs", error));
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->out, out, 2, whole, "out", error));
+    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->bias, &options->bias, whole, "bias", error));
+    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->aux, &options->aux, out, "aux", error));
+    CUBEMMI_TRY(cubemmi_read_activation(problem, options));
     CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, out->type, "alpha", error));
     CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, out->type, "beta", error));
     problem->precision = options->precision;
     problem->batch_invariant = options->batch_invariant;
-    if (cubemmi_is_empty(out)) return CUBEMM_OK;
-    if (cubemmi_overlaps_itself(out))
-        return CUBEMMI_REFUSE(error, "out overlaps itself: it is %lldx%lld with strides %lld and %lld, in %d axes",
-                              (long long)problem->m, (long long)problem->n, (long long)out->strides[out->rank - 2],
-                              (long long)out->strides[out->rank - 1], out->rank);
+    if (cubemmi_is_empty(whole)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_check_written(out, out, "out", error));
+    if (problem->aux_role == CUBEMM_AUX_SAVE) CUBEMMI_TRY(cubemmi_check_written(&options->aux, out, "aux", error));
     if (problem->alpha == 0) problem->k = 0;
     if (problem->k == 0) problem->alpha = 0;
-    problem->batch_rank = out->rank - 2;
+    problem->batch_rank = whole->rank - 2;
     for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
-        problem->batch_shape[axis] = axis < problem->batch_rank ? out->shape[out->rank - 3 - axis] : 1;
+        problem->batch_shape[axis] = axis < problem->batch_rank ? whole->shape[whole->rank - 3 - axis] : 1;
     cubemmi_simplify(problem);
     return CUBEMM_OK;
 }

@@ -28,10 +28,32 @@ CUBEMMI_HOST int cubemmi_alignment_of(const void *data) {
 }
 
 /* C++ may assume that an enum is in range, and a caller's is not yet known to be. */
-CUBEMMI_HOST int cubemmi_type_number(const cubemm_type *type) {
+CUBEMMI_HOST int cubemmi_enum_number(const void *value) {
     int number;
-    memcpy(&number, type, sizeof number);
+    memcpy(&number, value, sizeof number);
     return number;
+}
+
+/* Of a tensor that has been measured. */
+CUBEMMI_HOST int64_t cubemmi_count_elements(const cubemm_tensor *tensor) {
+    int64_t count = !cubemmi_is_empty(tensor);
+    for (int axis = 0; axis < tensor->rank; axis++) count *= tensor->shape[axis];
+    return count;
+}
+
+/* A batch of pointers is two tensors: its array, and the matrix that each pointer leads to. */
+CUBEMMI_HOST cubemm_tensor cubemmi_part_of(const cubemm_tensor *tensor, bool matrix) {
+    cubemm_tensor part = *tensor;
+    for (int axis = 0; axis < part.rank; axis++)
+        if (part.shape[axis] && (axis >= part.rank - 2) != matrix) part.shape[axis] = 1;
+    part.pointee_alignment = 0;
+    return part;
+}
+
+CUBEMMI_HOST bool cubemmi_repeats_elements(const cubemm_tensor *tensor) {
+    if (!tensor->pointee_alignment) return cubemmi_overlaps_itself(tensor);
+    const cubemm_tensor array = cubemmi_part_of(tensor, false), matrix = cubemmi_part_of(tensor, true);
+    return cubemmi_overlaps_itself(&array) || cubemmi_overlaps_itself(&matrix);
 }
 
 /* Gives the operand its span, for elements of this size. */
@@ -88,18 +110,38 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_packed(cubemm_operand *operand, const
     return cubemmi_is_empty(tensor) ? CUBEMM_OK : cubemmi_check_packing(tensor, name, error);
 }
 
+CUBEMMI_HOST cubemm_status cubemmi_measure_elements(cubemm_operand *operand, const cubemm_tensor *tensor,
+                                                    const char *name, cubemm_error *error) {
+    if (cubemmi_is_packed(tensor->type)) return cubemmi_measure_packed(operand, tensor, name, error);
+    return cubemmi_measure_span(operand, tensor, cubemmi_size_of(tensor->type), name, error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_measure_pointer_batch(cubemm_operand *operand, const cubemm_tensor *tensor,
+                                                         const char *name, cubemm_error *error) {
+    const int alignment = tensor->pointee_alignment;
+    const cubemm_tensor matrix = cubemmi_part_of(tensor, true);
+    cubemm_operand bounds = CUBEMM_ZERO;
+    if (alignment < 0 || alignment & (alignment - 1))
+        return CUBEMMI_REFUSE(error, "%s has a pointee_alignment of %d, which is no power of two", name, alignment);
+    if (tensor->rank == 2) return CUBEMMI_REFUSE(error, "%s is a batch of pointers, but has no batch axis", name);
+    CUBEMMI_TRY(cubemmi_measure_span(&bounds, tensor, (int)sizeof(void *), name, error));
+    operand->indirect = true;
+    operand->alignment = cubemmi_max(cubemmi_min(alignment, 16), cubemmi_natural_alignment(tensor->type));
+    return cubemmi_measure_elements(operand, &matrix, name, error);
+}
+
 /* Checks a tensor's data alone, and gives the operand its type, alignment and span. */
 CUBEMMI_HOST cubemm_status cubemmi_measure(cubemm_operand *operand, const cubemm_tensor *tensor, const char *name,
                                            cubemm_error *error) {
-    const int type = cubemmi_type_number(&tensor->type);
+    const int type = cubemmi_enum_number(&tensor->type);
     if (type < CUBEMM_F32 || type > CUBEMM_MXFP4)
         return CUBEMMI_REFUSE(error, "%s has the invalid type %d", name, type);
     if (tensor->rank < 2 || tensor->rank > CUBEMM_MAX_RANK)
         return CUBEMMI_REFUSE(error, "%s has rank %d, outside 2..%d", name, tensor->rank, CUBEMM_MAX_RANK);
     operand->type = tensor->type;
     operand->alignment = cubemmi_alignment_of(tensor->data);
-    if (cubemmi_is_packed(tensor->type)) return cubemmi_measure_packed(operand, tensor, name, error);
-    return cubemmi_measure_span(operand, tensor, cubemmi_size_of(tensor->type), name, error);
+    return tensor->pointee_alignment ? cubemmi_measure_pointer_batch(operand, tensor, name, error)
+                                     : cubemmi_measure_elements(operand, tensor, name, error);
 }
 
 /* Gives the operand its strides, and checks that all but its last `own_axes` axes broadcast to out's. */
@@ -121,7 +163,7 @@ CUBEMMI_HOST cubemm_status cubemmi_broadcast(cubemm_operand *operand, const cube
 }
 
 CUBEMMI_HOST bool cubemmi_has_scales(const cubemm_tensor *tensor) {
-    return cubemmi_type_number(&tensor->scales.type) != 0 || tensor->scales.data;
+    return cubemmi_enum_number(&tensor->scales.type) != 0 || tensor->scales.data;
 }
 
 /* The extent of a block of scales, of which 0 stands for the whole axis. */
@@ -145,7 +187,7 @@ CUBEMMI_HOST cubemm_tensor cubemmi_scale_grid(const cubemm_tensor *tensor) {
 CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemm_operand *operand, const cubemm_tensor *tensor,
                                                   const char *name, cubemm_error *error) {
     const cubemm_scales *const scales = &tensor->scales;
-    const int type = cubemmi_type_number(&scales->type);
+    const int type = cubemmi_enum_number(&scales->type);
     cubemm_scale_layout *const layout = &operand->scales;
     cubemm_operand measured = CUBEMM_ZERO;
     if (cubemmi_scaling_of(tensor->type) <= CUBEMMI_SCALES_NEVER)

@@ -73,7 +73,7 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *proble
 /* Writes bare sums to the workspace, for cubemmi_finish. */
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem *problem, char *partials) {
     const cubemm_operand
-        dense = {cubemmi_accumulator_for(problem), CUBEMMI_VECTOR_BYTES, problem->n, 1, {0}, 0, 0, CUBEMM_ZERO},
+        dense = {cubemmi_accumulator_for(problem), CUBEMMI_VECTOR_BYTES, problem->n, 1, {0}, 0, 0, CUBEMM_ZERO, false},
         absent = CUBEMM_ZERO;
     cubemm_problem bare = *problem;
     int64_t elements = problem->m * problem->n;

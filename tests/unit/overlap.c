@@ -70,6 +70,9 @@ Test(overlap, large_interleaved_slices_are_apart) {
     const uintptr_t start = 4096;
     cubemm_problem problem;
     cr_assert(!cubemmi_make_problem(&problem, 1, &slice, &slice, 0, &slice, &options));
-    cr_expect(!cubemmi_overlaps_out(&problem, (void *)start, &problem.lhs, (void *)(start + 4), size / 2, size / 2));
-    cr_expect(cubemmi_overlaps_out(&problem, (void *)start, &problem.lhs, (void *)(start + 8), size / 2, size / 2));
+    const cubemmi_region out = {"out", &problem.out, (void *)start, size / 2, size / 2};
+    const cubemmi_region beside = {"lhs", &problem.lhs, (void *)(start + 4), size / 2, size / 2};
+    const cubemmi_region upon = {"lhs", &problem.lhs, (void *)(start + 8), size / 2, size / 2};
+    cr_expect(!cubemmi_regions_overlap(&problem, &out, &beside));
+    cr_expect(cubemmi_regions_overlap(&problem, &out, &upon));
 }

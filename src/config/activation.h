@@ -1,0 +1,61 @@
+/* Every built-in activation is f(x) = x * gate(x), with a gate that rises to 1. ReLU's is a step. In f32 the others are
+ * all one curve, so that a kernel needs one copy of the code:
+ *
+ *     gate(x) = 1 / (1 + 2^(x * exponent(q)))      gate'(x) = gate(x) * (1 - gate(x)) * steepness(q)
+ *
+ * where exponent and steepness are polynomials in q = min(x * x, CUBEMMI_CURVE_REACH). A gate of 0 gives 0 even for an
+ * infinite x, and so does the second term of f'(x) = gate(x) + x * gate'(x). */
+#include <math.h>
+
+#if defined(CUBEMM_CUSTOM_ACTIVATION)
+#define CUBEMMI_HAS_CUSTOM_ACTIVATION 1
+#define CUBEMMI_CUSTOM_ACTIVATION(z, aux, parameter) \
+    ((void)(aux), (void)(parameter), (CUBEMM_CUSTOM_ACTIVATION((z), (aux), (parameter))))
+#else
+#define CUBEMMI_HAS_CUSTOM_ACTIVATION 0
+#define CUBEMMI_CUSTOM_ACTIVATION(z, aux, parameter) ((void)(aux), (void)(parameter), (z))
+#endif
+
+enum { CUBEMMI_CURVE_TERMS = 7, CUBEMMI_CURVE_REACH = 64 };
+
+typedef struct cubemmi_curve {
+    int terms;   /* that are not 0, lowest first; none for a step */
+    float floor; /* of a step: the gate at and below zero */
+    float exponent[CUBEMMI_CURVE_TERMS], steepness[CUBEMMI_CURVE_TERMS];
+} cubemmi_curve;
+
+CUBEMMI_PURE bool cubemmi_is_smooth(cubemm_activation activation) {
+    return activation >= CUBEMM_ACTIVATION_GELU_TANH && activation <= CUBEMM_ACTIVATION_SILU;
+}
+
+CUBEMMI_PURE double cubemmi_step_floor(cubemm_activation activation, double parameter) {
+    return activation == CUBEMM_ACTIVATION_RELU ? 0 : activation == CUBEMM_ACTIVATION_LEAKY_RELU ? parameter : 1;
+}
+
+CUBEMMI_HOST cubemmi_curve cubemmi_curve_of(cubemm_activation activation, double parameter) {
+    /* The gate's logit over x. The second is a minimax fit, whose gate is within 5e-8 of the normal distribution's. */
+    static const double logits[][CUBEMMI_CURVE_TERMS] = {{1.5957691216057308, 0.07135481627260025},
+                                                         {1.595769054, 7.266875391e-2, -6.750120739e-5, -1.097735559e-4,
+                                                          7.791544794e-6, -2.544174359e-7, 3.247714087e-9},
+                                                         {1}};
+    cubemmi_curve curve = CUBEMM_ZERO;
+    curve.floor = (float)cubemmi_step_floor(activation, parameter);
+    for (int i = 0; i < CUBEMMI_CURVE_TERMS && cubemmi_is_smooth(activation); i++) {
+        const double term = logits[activation - CUBEMM_ACTIVATION_GELU_TANH][i];
+        curve.terms += term != 0;
+        curve.exponent[i] = (float)(term * -1.4426950408889634);
+        curve.steepness[i] = (float)(term * (2 * i + 1));
+    }
+    return curve;
+}
+
+/* In f64 the gate comes from libm. With `derivative` this is f'(x) instead. */
+CUBEMMI_SHARED double cubemmi_gate_f64(cubemm_activation activation, double parameter, double x, bool derivative) {
+    if (!cubemmi_is_smooth(activation)) return x > 0 ? 1 : x <= 0 ? cubemmi_step_floor(activation, parameter) : x;
+    const bool normal = activation == CUBEMM_ACTIVATION_GELU_ERF, silu = activation == CUBEMM_ACTIVATION_SILU;
+    const double linear = silu ? 1 : 1.5957691216057308, cubic = silu ? 0 : 0.07135481627260025 * x * x;
+    const double power = exp(normal ? x * x / -2 : -x * (linear + cubic));
+    const double gate = normal ? erfc(x * -0.7071067811865476) / 2 : 1 / (1 + power);
+    const double bell = normal ? power * 0.3989422804014327 : gate * (1 - gate);
+    return derivative && bell != 0 ? gate + x * bell * (normal ? 1 : linear + 3 * cubic) : gate;
+}

@@ -632,6 +632,21 @@ CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, c
 
 /* To f32, f16 or bf16: the values that a multiplication sees. */
 CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error);
+
+/* ======== src/api/blas.h ======== */
+
+/* For programs that call a BLAS. The values are CBLAS's, so its own constants serve too. So do cuBLAS's and hipBLAS's
+ * operations, and with them 0 for no transposition and 1 for one. */
+enum { CUBEMM_ROW_MAJOR = 101, CUBEMM_COLUMN_MAJOR = 102, CUBEMM_NO_TRANSPOSE = 111, CUBEMM_TRANSPOSE = 112 };
+
+/* cubemm_gemm with the arguments of cblas_sgemm or cblas_dgemm, and then the options. A bias or aux broadcasts to c's
+ * m x n, and messages call the matrices lhs, rhs and out. */
+CUBEMM_API cubemm_status cubemm_sgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                      float alpha, const float *a, int64_t lda, const float *b, int64_t ldb, float beta,
+                                      float *c, int64_t ldc, const cubemm_options *options);
+CUBEMM_API cubemm_status cubemm_dgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                      double alpha, const double *a, int64_t lda, const double *b, int64_t ldb,
+                                      double beta, double *c, int64_t ldc, const cubemm_options *options);
 CUBEMMI_END_C
 #endif
 
@@ -2145,6 +2160,80 @@ CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_ba
     return CUBEMM_OK;
 }
 
+/* ======== src/config/blas.h ======== */
+
+/* From a BLAS's arguments to tensors, for every back end. */
+
+typedef cubemm_status cubemmi_gemm_function(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta,
+                                            cubemm_tensor out, const cubemm_options *options);
+
+typedef struct cubemmi_blas_matrix {
+    int operation;
+    const void *data;
+    cubemm_type type;
+    int64_t leading, batch_stride;
+} cubemmi_blas_matrix;
+
+typedef struct cubemmi_blas_call {
+    int layout;
+    int64_t m, n, k;
+    double alpha, beta;
+    cubemmi_blas_matrix a, b, c;
+    int64_t count;
+    int pointee_alignment; /* as a tensor's */
+} cubemmi_blas_call;
+
+/* Conjugating a real matrix changes nothing. */
+enum {
+    CUBEMMI_CUBLAS_OP_N = 0,
+    CUBEMMI_CUBLAS_OP_T = 1,
+    CUBEMMI_CUBLAS_OP_C = 2,
+    CUBEMMI_CBLAS_CONJUGATE_TRANSPOSE = 113,
+    CUBEMMI_CBLAS_CONJUGATE = 114
+};
+
+/* Views a matrix that is rows x cols after its operation. */
+CUBEMMI_HOST cubemm_status cubemmi_blas_tensor(cubemm_tensor *tensor, const cubemmi_blas_call *call,
+                                               const cubemmi_blas_matrix *matrix, char name, int64_t rows, int64_t cols,
+                                               cubemm_error *error) {
+    bool by_rows = call->layout == CUBEMM_ROW_MAJOR;
+    switch (matrix->operation) {
+    case CUBEMM_NO_TRANSPOSE:
+    case CUBEMMI_CBLAS_CONJUGATE:
+    case CUBEMMI_CUBLAS_OP_N: break;
+    case CUBEMM_TRANSPOSE:
+    case CUBEMMI_CBLAS_CONJUGATE_TRANSPOSE:
+    case CUBEMMI_CUBLAS_OP_T:
+    case CUBEMMI_CUBLAS_OP_C: by_rows = !by_rows; break;
+    default: return CUBEMMI_REFUSE(error, "trans_%c has the invalid value %d", name, matrix->operation);
+    }
+    const int64_t least = by_rows ? cols : rows;
+    if (matrix->leading < least)
+        return CUBEMMI_REFUSE(error, "ld%c is %lld, but must be at least %lld", name, (long long)matrix->leading,
+                              (long long)least);
+    const int64_t shape[3] = {call->count, rows, cols};
+    const int64_t strides[3] = {matrix->batch_stride, by_rows ? matrix->leading : 1, by_rows ? 1 : matrix->leading};
+    const int skipped = call->count == 1 && !call->pointee_alignment; /* small calls are quicker with no batch axis */
+    *tensor = cubemm_strided(matrix->data, matrix->type, 3 - skipped, shape + skipped, strides + skipped);
+    tensor->pointee_alignment = call->pointee_alignment;
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_call_as_blas(cubemmi_gemm_function *gemm, const cubemmi_blas_call *call,
+                                                const cubemm_options *options) {
+    cubemm_error *const error = options ? options->error : NULL;
+    cubemm_tensor lhs, rhs, out;
+    if (call->layout != CUBEMM_ROW_MAJOR && call->layout != CUBEMM_COLUMN_MAJOR)
+        return CUBEMMI_REFUSE(error, "the layout has the invalid value %d", call->layout);
+    if ((call->m | call->n | call->k | call->count) < 0)
+        return CUBEMMI_REFUSE(error, "a size is negative: m is %lld, n %lld, k %lld and the count of products %lld",
+                              (long long)call->m, (long long)call->n, (long long)call->k, (long long)call->count);
+    CUBEMMI_TRY(cubemmi_blas_tensor(&lhs, call, &call->a, 'a', call->m, call->k, error));
+    CUBEMMI_TRY(cubemmi_blas_tensor(&rhs, call, &call->b, 'b', call->k, call->n, error));
+    CUBEMMI_TRY(cubemmi_blas_tensor(&out, call, &call->c, 'c', call->m, call->n, error));
+    return gemm(call->alpha, lhs, rhs, call->beta, out, options);
+}
+
 /* ======== src/config/device.h ======== */
 
 /* What a device offers and this build has code for. */
@@ -3552,6 +3641,26 @@ CUBEMM_API int cubemm_plan_describe(const cubemm_plan *plan, char *text, size_t 
     else
         cubemmi_append(&result, "no plan");
     return (int)result.length;
+}
+
+/* ======== src/api/blas_impl.h ======== */
+
+CUBEMM_API cubemm_status cubemm_sgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                      float alpha, const float *a, int64_t lda, const float *b, int64_t ldb, float beta,
+                                      float *c, int64_t ldc, const cubemm_options *options) {
+    const cubemmi_blas_matrix lhs = {trans_a, a, CUBEMM_F32, lda, 0}, rhs = {trans_b, b, CUBEMM_F32, ldb, 0};
+    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, CUBEMM_F32, ldc, 0};
+    const cubemmi_blas_call call = {layout, m, n, k, alpha, beta, lhs, rhs, out, 1, 0};
+    return cubemmi_call_as_blas(cubemm_gemm, &call, options);
+}
+
+CUBEMM_API cubemm_status cubemm_dgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                      double alpha, const double *a, int64_t lda, const double *b, int64_t ldb,
+                                      double beta, double *c, int64_t ldc, const cubemm_options *options) {
+    const cubemmi_blas_matrix lhs = {trans_a, a, CUBEMM_F64, lda, 0}, rhs = {trans_b, b, CUBEMM_F64, ldb, 0};
+    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, CUBEMM_F64, ldc, 0};
+    const cubemmi_blas_call call = {layout, m, n, k, alpha, beta, lhs, rhs, out, 1, 0};
+    return cubemmi_call_as_blas(cubemm_gemm, &call, options);
 }
 
 /* ======== src/cpu/compiler.h ======== */

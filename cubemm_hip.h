@@ -59,6 +59,25 @@ CUBEMM_API cubemm_status cubemm_hip_run(const cubemm_plan *plan, const void *lhs
 /* The kernels in this build, including those that the device cannot run. An index out of range gives NULL. */
 CUBEMM_API int cubemm_hip_kernel_count(void);
 CUBEMM_API const cubemm_kernel *cubemm_hip_kernel(int index);
+
+/* ======== src/api/hip_blas.h ======== */
+
+/* cubemm_hip_gemm with the arguments of hipBLAS's GemmEx and its batched forms, so matrices are column-major. The
+ * options stand for the handle and the compute type, alpha and beta are values, and types are cubemm's. */
+CUBEMM_API cubemm_status cubemm_hip_gemm_ex(int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, double alpha,
+                                            const void *a, cubemm_type a_type, int64_t lda, const void *b,
+                                            cubemm_type b_type, int64_t ldb, double beta, void *c, cubemm_type c_type,
+                                            int64_t ldc, const cubemm_options *options);
+CUBEMM_API cubemm_status cubemm_hip_gemm_strided_batched_ex(
+    int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, double alpha, const void *a, cubemm_type a_type,
+    int64_t lda, int64_t stride_a, const void *b, cubemm_type b_type, int64_t ldb, int64_t stride_b, double beta,
+    void *c, cubemm_type c_type, int64_t ldc, int64_t stride_c, int64_t count, const cubemm_options *options);
+/* The arrays lie in device memory. `alignment` is that of every pointer in them, as for cubemm_pointer_batch. */
+CUBEMM_API cubemm_status cubemm_hip_gemm_batched_ex(int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                                    double alpha, const void *const *a, cubemm_type a_type, int64_t lda,
+                                                    const void *const *b, cubemm_type b_type, int64_t ldb, double beta,
+                                                    void *const *c, cubemm_type c_type, int64_t ldc, int64_t count,
+                                                    int alignment, const cubemm_options *options);
 CUBEMMI_END_C
 #endif
 
@@ -5186,5 +5205,39 @@ CUBEMM_API cubemm_status cubemm_hip_gemm(double alpha, cubemm_tensor lhs, cubemm
 CUBEMM_API cubemm_status cubemm_hip_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
                                            const cubemm_options *options) {
     return cubemm_hip_gemm(1, lhs, rhs, 0, out, options);
+}
+
+/* ======== src/hip/blas.h ======== */
+
+/* The public functions in hipBLAS's shape. */
+
+CUBEMM_API cubemm_status cubemm_hip_gemm_ex(int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, double alpha,
+                                            const void *a, cubemm_type a_type, int64_t lda, const void *b,
+                                            cubemm_type b_type, int64_t ldb, double beta, void *c, cubemm_type c_type,
+                                            int64_t ldc, const cubemm_options *options) {
+    return cubemm_hip_gemm_strided_batched_ex(trans_a, trans_b, m, n, k, alpha, a, a_type, lda, 0, b, b_type, ldb, 0,
+                                              beta, c, c_type, ldc, 0, 1, options);
+}
+
+CUBEMM_API cubemm_status cubemm_hip_gemm_strided_batched_ex(
+    int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, double alpha, const void *a, cubemm_type a_type,
+    int64_t lda, int64_t stride_a, const void *b, cubemm_type b_type, int64_t ldb, int64_t stride_b, double beta,
+    void *c, cubemm_type c_type, int64_t ldc, int64_t stride_c, int64_t count, const cubemm_options *options) {
+    const cubemmi_blas_matrix lhs = {trans_a, a, a_type, lda, stride_a}, rhs = {trans_b, b, b_type, ldb, stride_b};
+    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, c_type, ldc, stride_c};
+    const cubemmi_blas_call call = {CUBEMM_COLUMN_MAJOR, m, n, k, alpha, beta, lhs, rhs, out, count, 0};
+    return cubemmi_call_as_blas(cubemm_hip_gemm, &call, options);
+}
+
+CUBEMM_API cubemm_status cubemm_hip_gemm_batched_ex(int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                                    double alpha, const void *const *a, cubemm_type a_type, int64_t lda,
+                                                    const void *const *b, cubemm_type b_type, int64_t ldb, double beta,
+                                                    void *const *c, cubemm_type c_type, int64_t ldc, int64_t count,
+                                                    int alignment, const cubemm_options *options) {
+    const cubemmi_blas_matrix lhs = {trans_a, a, a_type, lda, 1}, rhs = {trans_b, b, b_type, ldb, 1};
+    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, c_type, ldc, 1};
+    const cubemmi_blas_call call = {CUBEMM_COLUMN_MAJOR,      m, n, k, alpha, beta, lhs, rhs, out, count,
+                                    alignment ? alignment : 1};
+    return cubemmi_call_as_blas(cubemm_hip_gemm, &call, options);
 }
 #endif

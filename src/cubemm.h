@@ -51,6 +51,7 @@ CUBEMMI_BEGIN_C
 #include "api/threads.h"
 #include "api/packed.h"
 #include "api/quantize.h"
+#include "api/blas.h"
 CUBEMMI_END_C
 #endif
 
@@ -69,6 +70,7 @@ CUBEMMI_END_C
 #include "config/simplify.h"
 #include "config/problem.h"
 #include "config/operands.h"
+#include "config/blas.h"
 #include "config/device.h"
 #include "config/rules.h"
 #include "config/blueprint.h"
@@ -91,6 +93,7 @@ CUBEMMI_END_C
 #include "api/half_impl.h"
 #include "api/strategy_impl.h"
 #include "api/describe_impl.h"
+#include "api/blas_impl.h"
 #include "cpu/compiler.h"
 #include "cpu/features.h"
 #include "cpu/memory.h"

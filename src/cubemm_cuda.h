@@ -39,6 +39,7 @@
 #define CUBEMM_CUDA_H
 CUBEMMI_BEGIN_C
 #include "api/cuda.h"
+#include "api/cuda_blas.h"
 CUBEMMI_END_C
 #endif
 
@@ -123,4 +124,5 @@ CUBEMMI_END_C
 #include "gpu/launch.h"
 #include "gpu/calls.h"
 #include "cuda/calls.h"
+#include "cuda/blas.h"
 #endif

@@ -38,6 +38,7 @@
 #define CUBEMM_HIP_H
 CUBEMMI_BEGIN_C
 #include "api/hip.h"
+#include "api/hip_blas.h"
 CUBEMMI_END_C
 #endif
 
@@ -106,4 +107,5 @@ CUBEMMI_END_C
 #include "gpu/launch.h"
 #include "gpu/calls.h"
 #include "hip/calls.h"
+#include "hip/blas.h"
 #endif

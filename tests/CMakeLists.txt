@@ -56,6 +56,7 @@ endforeach()
 cubemm_test(example-quickstart ${CMAKE_CURRENT_SOURCE_DIR}/check-example quickstart.c)
 cubemm_test(example-attention ${CMAKE_CURRENT_SOURCE_DIR}/check-example attention.c)
 cubemm_test(example-quantised ${CMAKE_CURRENT_SOURCE_DIR}/check-example quantised_linear.c)
+cubemm_test(example-blas ${CMAKE_CURRENT_SOURCE_DIR}/blas/check)
 
 include(emulator/emulator.cmake)
 

@@ -29,6 +29,17 @@ typedef struct backend_interface {
                           cubemm_tensor out, const cubemm_options *options);
     cubemm_status (*run)(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                          const cubemm_options *options);
+
+    /* A GPU's calls in cuBLAS's shape. */
+    cubemm_status (*gemm_ex)(int, int, int64_t, int64_t, int64_t, double, const void *, cubemm_type, int64_t,
+                             const void *, cubemm_type, int64_t, double, void *, cubemm_type, int64_t,
+                             const cubemm_options *);
+    cubemm_status (*gemm_strided_batched_ex)(int, int, int64_t, int64_t, int64_t, double, const void *, cubemm_type,
+                                             int64_t, int64_t, const void *, cubemm_type, int64_t, int64_t, double,
+                                             void *, cubemm_type, int64_t, int64_t, int64_t, const cubemm_options *);
+    cubemm_status (*gemm_batched_ex)(int, int, int64_t, int64_t, int64_t, double, const void *const *, cubemm_type,
+                                     int64_t, const void *const *, cubemm_type, int64_t, double, void *const *,
+                                     cubemm_type, int64_t, int64_t, int, const cubemm_options *);
 } backend_interface;
 
 extern const backend_interface backend;

@@ -270,6 +270,7 @@ static void many_callers(void) {
 const scenario contract_scenarios[] = {{"kernel-table", kernel_table},
                                        {"strategies", check_strategies},
                                        {"blueprints", check_blueprints},
+                                       {"blas", check_blas},
                                        {"null-options", null_options},
                                        {"bad-input", bad_input},
                                        {"disjoint-views", disjoint_views},

@@ -34,5 +34,8 @@ const backend_interface backend = {.open = open_device,
                                    .kernel = GPU_LIBRARY(kernel),
                                    .matmul = GPU_LIBRARY(matmul),
                                    .gemm = GPU_LIBRARY(gemm),
+                                   .gemm_ex = GPU_LIBRARY(gemm_ex),
+                                   .gemm_strided_batched_ex = GPU_LIBRARY(gemm_strided_batched_ex),
+                                   .gemm_batched_ex = GPU_LIBRARY(gemm_batched_ex),
                                    .plan = GPU_LIBRARY(plan_gemm),
                                    .run = GPU_LIBRARY(run)};

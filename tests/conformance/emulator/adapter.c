@@ -31,6 +31,9 @@ const backend_interface backend = {.open = count_multiprocessors,
                                    .kernel = GPU_LIBRARY(kernel),
                                    .matmul = GPU_LIBRARY(matmul),
                                    .gemm = GPU_LIBRARY(gemm),
+                                   .gemm_ex = GPU_LIBRARY(gemm_ex),
+                                   .gemm_strided_batched_ex = GPU_LIBRARY(gemm_strided_batched_ex),
+                                   .gemm_batched_ex = GPU_LIBRARY(gemm_batched_ex),
                                    .plan = GPU_LIBRARY(plan_gemm),
                                    .run = GPU_LIBRARY(run)};
 

@@ -1,0 +1,31 @@
+/* The public functions in hipBLAS's shape. */
+
+CUBEMM_API cubemm_status cubemm_hip_gemm_ex(int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, double alpha,
+                                            const void *a, cubemm_type a_type, int64_t lda, const void *b,
+                                            cubemm_type b_type, int64_t ldb, double beta, void *c, cubemm_type c_type,
+                                            int64_t ldc, const cubemm_options *options) {
+    return cubemm_hip_gemm_strided_batched_ex(trans_a, trans_b, m, n, k, alpha, a, a_type, lda, 0, b, b_type, ldb, 0,
+                                              beta, c, c_type, ldc, 0, 1, options);
+}
+
+CUBEMM_API cubemm_status cubemm_hip_gemm_strided_batched_ex(
+    int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, double alpha, const void *a, cubemm_type a_type,
+    int64_t lda, int64_t stride_a, const void *b, cubemm_type b_type, int64_t ldb, int64_t stride_b, double beta,
+    void *c, cubemm_type c_type, int64_t ldc, int64_t stride_c, int64_t count, const cubemm_options *options) {
+    const cubemmi_blas_matrix lhs = {trans_a, a, a_type, lda, stride_a}, rhs = {trans_b, b, b_type, ldb, stride_b};
+    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, c_type, ldc, stride_c};
+    const cubemmi_blas_call call = {CUBEMM_COLUMN_MAJOR, m, n, k, alpha, beta, lhs, rhs, out, count, 0};
+    return cubemmi_call_as_blas(cubemm_hip_gemm, &call, options);
+}
+
+CUBEMM_API cubemm_status cubemm_hip_gemm_batched_ex(int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                                    double alpha, const void *const *a, cubemm_type a_type, int64_t lda,
+                                                    const void *const *b, cubemm_type b_type, int64_t ldb, double beta,
+                                                    void *const *c, cubemm_type c_type, int64_t ldc, int64_t count,
+                                                    int alignment, const cubemm_options *options) {
+    const cubemmi_blas_matrix lhs = {trans_a, a, a_type, lda, 1}, rhs = {trans_b, b, b_type, ldb, 1};
+    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, c_type, ldc, 1};
+    const cubemmi_blas_call call = {CUBEMM_COLUMN_MAJOR,      m, n, k, alpha, beta, lhs, rhs, out, count,
+                                    alignment ? alignment : 1};
+    return cubemmi_call_as_blas(cubemm_hip_gemm, &call, options);
+}

@@ -1,2 +1,3 @@
+#include "custom_activation.h"
 #define CUBEMM_IMPLEMENTATION
 #include "cubemm.h"

@@ -52,7 +52,27 @@ typedef struct placement {
     uint32_t reversed;  /* axes with a negative stride */
     uint32_t repeated;  /* axes with stride 0 */
     uint32_t broadcast; /* axes with extent 1; leading ones are left out of the rank */
+    bool pointers;      /* the library gets pointers to the matrices, out of order, and is told how they are aligned */
 } placement;
+
+typedef struct epilogue {
+    cubemm_activation activation;
+    cubemm_aux_role role;
+    placement aux;
+    bool aux_is_out;
+    int aux_variant;      /* how many types on from out's its own is */
+    cubemm_type aux_type; /* the suite fills this in */
+} epilogue;
+
+enum { GROUP_CYCLE = 7 };
+
+/* The one batch axis runs over the groups. */
+typedef struct grouping {
+    bool present;
+    int64_t rows[GROUP_CYCLE]; /* extents, for each group in turn */
+    int64_t gathers_from;      /* the extent of lhs, if its rows are gathered */
+    bool scatters;
+} grouping;
 
 typedef enum bias_kind { BIAS_NONE, BIAS_OWN, BIAS_IS_OUT } bias_kind;
 
@@ -76,10 +96,12 @@ typedef enum inputs {
 
 typedef struct test_case {
     const char *name;
-    int64_t m, n, k;
+    int64_t m, n, k;                      /* until it is resolved, a grouped case's m is the rows that no group has */
     int64_t batch[CUBEMM_MAX_BATCH_RANK]; /* the fastest axis first; 0 ends the list */
     placement lhs, rhs, out, bias;
     bias_kind bias_kind;
+    epilogue epilogue; /* left out for integers */
+    grouping groups;
     bool scaled; /* alpha is as given here, and not 1 */
     double alpha, beta;
     data_kind data;
@@ -94,6 +116,7 @@ typedef struct test_case {
     level level;
     inputs inputs;
     bool every_layout; /* of lhs and rhs, even at the small level */
+    bool sampled;      /* at a GPU's small level, a forced kernel meets only some such cases */
     bool costly;       /* in one layout, even at the full level */
     bool true_blocks;  /* of a CPU kernel along every axis, however large */
     int type_variants; /* of out and bias, starting with the inputs' own type; 0 is one that the suite picks */

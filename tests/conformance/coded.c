@@ -166,7 +166,9 @@ static int64_t count_blocks(int64_t extent, int64_t block) {
 }
 
 static void bind(coded_input *self) {
-    self->tensor.data = self->data.tensor.data;
+    const cubemm_scales scales = self->tensor.scales;
+    self->tensor = operand_argument(&self->data);
+    self->tensor.scales = scales;
     self->tensor.scales.data = self->scales.tensor.data;
 }
 
@@ -174,7 +176,7 @@ void coded_lay_out(coded_input *self, const coding *form, const int64_t *batch, 
     memset(self, 0, sizeof *self);
     self->data = values_in_block(form->type) > 1 ? lay_out_blocks(form->type, batch, lines, k, form->data)
                                                  : operand_lay_out(form->type, batch, lines, k, form->data, 0);
-    self->tensor = self->data.tensor;
+    bind(self);
     if (!form->scale_type) return;
     placement place = form->scales;
     place.broadcast |= form->data.broadcast;

@@ -1,18 +1,21 @@
 /* Runs a case with decoding, and checks every element against sums in f64. */
 #include "decoding.h"
+#include "activation.h"
 #include "element.h"
 #include "report.h"
+#include "routes.h"
 #include "suite.h"
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CANARY_BYTES = 256, GROUP = 32 };
+enum { CANARY_BYTES = 256, GROUP = 32, LARGEST_ADDENDS = 32 };
 
 typedef struct decoding_job {
     decoding_case test;
     coded_input lhs, rhs;
-    operand out, bias, workspace;
+    operand out, bias, aux, workspace;
+    routes routes;
     cubemm_tensor arguments[3];
     cubemm_options options;
     cubemm_schedule schedule;
@@ -20,12 +23,40 @@ typedef struct decoding_job {
     cubemm_error error;
 } decoding_job;
 
+static const int64_t no_batch[CUBEMM_MAX_BATCH_RANK];
+
+static cubemm_tensor argument_of(const decoding_job *self, const operand *matrix) {
+    return self->test.transposed ? cubemm_transposed(operand_argument(matrix)) : operand_argument(matrix);
+}
+
 static void bind_arguments(decoding_job *self) {
     const bool transposed = self->test.transposed;
     self->arguments[0] = transposed ? self->rhs.tensor : self->lhs.tensor;
     self->arguments[1] = cubemm_transposed(transposed ? self->lhs.tensor : self->rhs.tensor);
-    self->arguments[2] = transposed ? cubemm_transposed(self->out.tensor) : self->out.tensor;
-    self->options.bias = transposed ? cubemm_transposed(self->bias.tensor) : self->bias.tensor;
+    self->arguments[2] = argument_of(self, &self->out);
+    self->options.bias = argument_of(self, &self->bias);
+    self->options.aux = argument_of(self, &self->aux);
+    self->options.groups = routes_argument(&self->routes);
+}
+
+/* Of everything that a grouped product has one of. */
+static const int64_t *batch_of_rows(const decoding_case *test) {
+    return test->groups.present ? no_batch : test->batch;
+}
+
+static void lay_out_operands(decoding_job *self) {
+    const decoding_case *const test = &self->test;
+    const int64_t *const batch = batch_of_rows(test), m = test->m, n = test->n;
+    const size_t margin = backend.is_host ? 0 : CANARY_BYTES;
+    coding rhs = test->rhs;
+    rhs.data = place_by_group(&test->groups, rhs.data);
+    coded_lay_out(&self->lhs, &test->lhs, batch, count_sources(&test->groups, m), test->k);
+    coded_lay_out(&self->rhs, &rhs, test->batch, n, test->k);
+    self->out = operand_lay_out(test->out_type, batch, m, n, test->out, margin);
+    if (test->bias_type) self->bias = operand_lay_out(test->bias_type, test->batch, m, n, test->bias, 0);
+    if (test->epilogue.role)
+        self->aux = operand_lay_out(test->epilogue.aux_type, batch, m, n, test->epilogue.aux, margin);
+    self->routes = routes_lay_out(&test->groups, test->batch, m);
 }
 
 static cubemm_status plan_job(decoding_job *self, const decoding_case *given, const cubemm_kernel *kernel) {
@@ -34,17 +65,14 @@ static cubemm_status plan_job(decoding_job *self, const decoding_case *given, co
     *test = *given;
     if (!test->scaled) test->alpha = 1;
     if (!test->out_type) test->out_type = CUBEMM_F32;
-    coded_lay_out(&self->lhs, &test->lhs, test->batch, test->m, test->k);
-    coded_lay_out(&self->rhs, &test->rhs, test->batch, test->n, test->k);
-    self->out =
-        operand_lay_out(test->out_type, test->batch, test->m, test->n, test->out, backend.is_host ? 0 : CANARY_BYTES);
-    if (test->bias_type) self->bias = operand_lay_out(test->bias_type, test->batch, test->m, test->n, test->bias, 0);
+    lay_out_operands(self);
     self->options = (cubemm_options){.threads = test->threads,
                                      .workspace_size = test->no_workspace ? 0 : SIZE_MAX,
                                      .kernel = kernel,
                                      .precision = test->precision,
                                      .batch_invariant = test->batch_invariant,
                                      .error = &self->error};
+    set_epilogue(&self->options, &test->epilogue);
     self->schedule.workspace_splits = test->workspace_splits;
     if (test->workspace_splits) self->options.schedule = &self->schedule;
     bind_arguments(self);
@@ -52,37 +80,37 @@ static cubemm_status plan_job(decoding_job *self, const decoding_case *given, co
                         self->arguments[2], &self->options);
 }
 
-/* Elements are numbered as in a dense [batch][m][n]. */
-static char *element_of(const decoding_job *self, const operand *matrix, int64_t number) {
-    const decoding_case *const test = &self->test;
-    const int64_t offset = operand_batch_offset(matrix, test->batch, number / test->n / test->m) +
-                           number / test->n % test->m * operand_stride(matrix, 1) +
-                           number % test->n * operand_stride(matrix, 0);
-    return matrix->image + matrix->origin + offset * (int64_t)cubemm_type_size(matrix->tensor.type);
+static char *element_of(const decoding_job *self, const operand *matrix, route way, int64_t col) {
+    return operand_element(matrix, self->test.batch, way.batch, way.row, col);
 }
 
-static int64_t count_outputs(const decoding_case *test) {
-    return batch_count(test->batch) * test->m * test->n;
-}
-
-static double addend(int64_t number) {
-    return (double)(mix(7, (uint64_t)number) % 17) - 8;
+/* What an element of out, the bias or aux starts as. */
+static double addend(const operand *matrix, const char *at) {
+    return (double)(mix(matrix->bytes, (uint64_t)(at - matrix->image)) % 17) - 8;
 }
 
 static void load_matrix(decoding_job *self, operand *matrix, bool has_values, bool at_end) {
     operand_allocate(matrix, at_end);
     memset(matrix->image, POISON, matrix->bytes);
-    for (int64_t i = 0; has_values && i < count_outputs(&self->test); i++)
-        store_element(matrix->tensor.type, element_of(self, matrix, i), addend(i));
+    for (int64_t i = 0; has_values && i < count_routes(&self->routes); i++) {
+        const route way = route_at(&self->routes, i);
+        for (int64_t col = 0; col < self->test.n; col++) {
+            char *const at = element_of(self, matrix, way, col);
+            store_element(matrix->tensor.type, at, addend(matrix, at));
+        }
+    }
     operand_upload(matrix);
 }
 
 static void load_job(decoding_job *self, bool at_end) {
     const decoding_case *const test = &self->test;
-    coded_load(&self->lhs, test->batch, test->data, 1, at_end);
+    coded_load(&self->lhs, batch_of_rows(test), test->data, 1, at_end);
     coded_load(&self->rhs, test->batch, test->data, 2, at_end);
     load_matrix(self, &self->out, test->beta != 0, at_end);
     if (test->bias_type) load_matrix(self, &self->bias, true, at_end);
+    if (test->epilogue.role) load_matrix(self, &self->aux, reads_aux(&test->epilogue), at_end);
+    routes_allocate(&self->routes, at_end);
+    routes_fill(&self->routes);
     self->workspace.bytes = test->no_workspace ? 0 : self->plan.workspace_size;
     if (self->workspace.bytes) load_matrix(self, &self->workspace, false, at_end);
     self->options.workspace = self->workspace.memory;
@@ -100,6 +128,7 @@ static bool call_job(decoding_job *self) {
             ? backend.run(&self->plan, tensors[0].data, tensors[1].data, tensors[2].data, &options)
             : backend.gemm(self->test.alpha, tensors[0], tensors[1], self->test.beta, tensors[2], &self->options);
     operand_download(&self->out);
+    operand_download(&self->aux);
     return expect(status == CUBEMM_OK, "%s: %s", cubemm_status_name(status), self->error.message);
 }
 
@@ -108,7 +137,9 @@ static void release_job(decoding_job *self) {
     coded_release(&self->rhs);
     operand_release(&self->out);
     operand_release(&self->bias);
+    operand_release(&self->aux);
     operand_release(&self->workspace);
+    routes_release(&self->routes);
 }
 
 static double roundoff_of(cubemm_type type) {
@@ -119,11 +150,15 @@ static bool is_fp8(cubemm_type type) {
     return type == CUBEMM_E4M3 || type == CUBEMM_E5M2;
 }
 
+static double summing_bound(const decoding_case *test) {
+    return (double)(test->k + 8) * 0x1p-23;
+}
+
 /* The error of a sum, relative to the sum of its terms' magnitudes. Each addition may truncate, as tensor cores do. A
  * GPU may also round a weight once to the other input's 16-bit type, and keep only 13 bits within 128 fp8 products. */
 static double relative_bound(const decoding_case *test) {
     const cubemm_type lhs = test->lhs.type, rhs = test->rhs.type;
-    double bound = (double)(test->k + 8) * 0x1p-23;
+    double bound = summing_bound(test);
     if (backend.is_host || test->data != CODED_RANDOM) return bound;
     if (is_quantized_type(lhs) != is_quantized_type(rhs)) bound += roundoff_of(is_quantized_type(lhs) ? rhs : lhs);
     if (is_fp8(lhs) && is_fp8(rhs)) bound += (32 + 4) * 0x1p-13;
@@ -149,41 +184,62 @@ static double narrowing_bound(const decoding_case *test, const double *activatio
     return bound;
 }
 
-static bool check_element(const decoding_job *self, int64_t number) {
+/* alpha times the product. The error allows for adding the rest. */
+static estimate product_at(const decoding_job *self, route way, int64_t column) {
     const decoding_case *const test = &self->test;
-    const int64_t row = number / test->n * test->k,
-                  col = (number / test->n / test->m * test->n + number % test->n) * test->k;
+    const int64_t row = ((test->groups.present ? 0 : way.batch * test->m) + way.source) * test->k;
+    const int64_t col = (way.batch * test->n + column) * test->k;
     const bool narrows = self->plan.kernel && self->plan.kernel->blueprint.precision == CUBEMM_PRECISION_INT8;
+    const double scale = test->alpha == 0 ? 1 : fabs(test->alpha);
     double sum = 0, magnitude = 0;
     for (int64_t k = 0; k < test->k; k++) {
         sum += self->lhs.values[row + k] * self->rhs.values[col + k];
         magnitude += self->lhs.magnitudes[row + k] * self->rhs.magnitudes[col + k];
     }
-    const double bias = test->bias_type ? load_element(test->bias_type, element_of(self, &self->bias, number)) : 0;
-    const double wanted = test->alpha * sum + test->beta * addend(number) + bias;
-    const double found = load_element(test->out_type, element_of(self, &self->out, number));
-    /* Exact products are multiples of 1/4, or of 1/16 if both inputs are quantised, and alpha may halve them. */
-    const double unit = is_quantized_type(test->lhs.type) && is_quantized_type(test->rhs.type) ? 0x1p-5 : 0x1p-3;
-    if (test->data != CODED_RANDOM && !narrows && magnitude + 32 < unit * 0x1p24)
-        return expect(found == round_to_type(test->out_type, wanted), "element %lld is %.9g, not exactly %.9g",
-                      (long long)number, found, wanted);
-    double bound = relative_bound(test) * (magnitude + 32);
+    /* Exact products are multiples of 1/4, or of 1/16 if both inputs are quantised, and alpha is a power of two. */
+    const double unit = is_quantized_type(test->lhs.type) && is_quantized_type(test->rhs.type) ? 0x1p-4 : 0x1p-2;
+    if (test->data != CODED_RANDOM && !narrows && magnitude + LARGEST_ADDENDS / scale < unit * 0x1p23)
+        return (estimate){test->alpha * sum, 0};
+    double bound = relative_bound(test) * magnitude;
     if (narrows) bound += narrowing_bound(test, self->lhs.magnitudes + row, self->rhs.magnitudes + col);
     if (!backend.is_host) bound += (double)test->k * 2 * 0x1p-25; /* weights that are subnormal in f16 */
-    bound += (fabs(wanted) + bound) * roundoff_of(test->out_type) + 0x1p-25;
-    /* Beyond f16's range, the right result is infinite. */
-    return expect(fabs(found - wanted) <= bound ||
-                      found == round_to_type(test->out_type, wanted + copysign(bound, wanted)),
-                  "element %lld is %.9g, not within %.3g of %.9g", (long long)number, found, bound, wanted);
+    return (estimate){test->alpha * sum, scale * bound + summing_bound(test) * LARGEST_ADDENDS};
+}
+
+static bool check_element(const decoding_job *self, route way, int64_t col) {
+    const decoding_case *const test = &self->test;
+    const epilogue *const form = &test->epilogue;
+    const char *const at = element_of(self, &self->out, way, col);
+    const double found = load_element(test->out_type, at), old = addend(&self->out, at);
+    if (!way.taken) return expect(test->beta != 0 ? found == old : isnan(found), "a row that no group has was written");
+    estimate z = product_at(self, way, col);
+    z.value += test->beta * old;
+    if (test->bias_type) z.value += load_element(test->bias_type, element_of(self, &self->bias, way, col));
+    const double aux = form->role ? load_element(form->aux_type, element_of(self, &self->aux, way, col)) : 0;
+    if (form->role == CUBEMM_AUX_SAVE && !agrees(form->aux_type, aux, z))
+        return expect(false, "an element of aux is %.9g, not within %.3g of %.9g", aux, z.error, z.value);
+    const estimate wanted = activate(form, test->out_type, z, aux);
+    return expect(agrees(test->out_type, found, wanted), "an element is %.9g, not within %.3g of %.9g", found,
+                  wanted.error, wanted.value);
 }
 
 static bool check_job(decoding_job *self) {
-    for (int64_t i = 0; i < count_outputs(&self->test); i++) {
-        if (!check_element(self, i)) return false;
-        memset(element_of(self, &self->out, i), POISON, cubemm_type_size(self->test.out_type));
+    const decoding_case *const test = &self->test;
+    const bool saves = test->epilogue.role == CUBEMM_AUX_SAVE;
+    for (int64_t i = 0; i < count_routes(&self->routes); i++) {
+        const route way = route_at(&self->routes, i);
+        for (int64_t col = 0; col < test->n; col++) {
+            if (!check_element(self, way, col))
+                return expect(false, "it is in batch %lld, row %lld, column %lld", (long long)way.batch,
+                              (long long)way.row, (long long)col);
+            memset(element_of(self, &self->out, way, col), POISON, cubemm_type_size(test->out_type));
+            if (saves && way.taken)
+                memset(element_of(self, &self->aux, way, col), POISON, cubemm_type_size(test->epilogue.aux_type));
+        }
     }
-    return expect(operand_find_damage(&self->out, 0) == self->out.bytes,
-                  "a byte that is no part of out was overwritten");
+    return expect(operand_find_damage(&self->out, 0) == self->out.bytes &&
+                      (!saves || operand_find_damage(&self->aux, 0) == self->aux.bytes),
+                  "a byte that is no part of out or aux was overwritten");
 }
 
 typedef struct subject {

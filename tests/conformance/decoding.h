@@ -11,6 +11,8 @@ typedef struct decoding_case {
     coded_data data;
     cubemm_type out_type, bias_type; /* 0 is f32, and no bias */
     placement out, bias;
+    epilogue epilogue;
+    grouping groups;
     bool scaled; /* alpha is as given here, and not 1 */
     double alpha, beta;
     bool transposed; /* the call is out' = rhs' * lhs' */

@@ -1,5 +1,7 @@
 #include "decoding.h"
+#include "activation.h"
 #include "element.h"
+#include "routes.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
@@ -247,6 +249,70 @@ static void visit_edges(const visitor *to) {
                  .name = "invariant", .m = 2, .n = 9, .k = 576, .lhs = plain, .rhs = q4_0, .batch_invariant = true});
 }
 
+/* An activation and an aux that go together. */
+static void pick_activation(decoding_case *test, uint64_t *state) {
+    epilogue *const form = &test->epilogue;
+    form->activation = (cubemm_activation)(1 + pick(state, CUBEMM_ACTIVATION_CUSTOM));
+    form->role = (cubemm_aux_role)pick(state, CUBEMM_AUX_ARGUMENT);
+    if (form->activation == CUBEMM_ACTIVATION_CUSTOM && form->role == CUBEMM_AUX_DERIVATIVE)
+        form->role = CUBEMM_AUX_ARGUMENT;
+    form->aux_type = pick(state, 2) ? test->out_type : floats[pick(state, 3)];
+    form->aux.pitch = pick(state, 4) ? PITCH_ALIGNED : PITCH_ODD;
+    if (reads_aux(form) && pick(state, 4) == 0) form->aux.broadcast = pick(state, 2) ? ROWS : COLS;
+    test->scaled |= is_curved(form) && test->data == CODED_EXACT;
+    if (is_curved(form)) test->alpha = 0x1p-7;
+}
+
+/* Four groups of up to `rows` rows, one of them empty, and then two rows that none has. */
+static void pick_groups(decoding_case *test, int64_t rows, uint64_t *state) {
+    grouping *const form = &test->groups;
+    *form = (grouping){true, {1, rows, rows < 3 ? 1 : 3, 1}, 0, false};
+    form->rows[(2 + pick(state, 3)) % 4] = 0;
+    form->gathers_from = pick(state, 2) ? 4 : 0;
+    form->scatters = pick(state, 2);
+    test->batch[0] = 4;
+    test->m = count_places(form, 4) + 2;
+    test->rhs.data.pointers = pick(state, 3) == 0;
+}
+
+static void pick_pointers(decoding_case *test, uint64_t *state) {
+    const int which = 1 + pick(state, 7);
+    test->batch[0] = 3;
+    test->lhs.data.pointers = which & 1;
+    test->rhs.data.pointers = which & 2;
+    test->out.pointers = which & 4;
+    test->transposed = pick(state, 4) == 0;
+}
+
+/* Layers with an activation, with pointers, and in groups. Every format takes its turn, and then fp8 on both sides. */
+static void visit_features(const visitor *to) {
+    static const char *const names[] = {"epilogue", "pointers", "groups"};
+    static const int64_t rows[] = {1, 2, 5, 16, 1, 70, 3};
+    const bool full = to->level == LEVEL_FULL;
+    const int kinds = COUNT(formats) + 3;
+    uint64_t state = 4;
+    for (int i = 0; i < kinds * COUNT(names) * (full ? 7 : 1); i++) {
+        const int feature = i % COUNT(names), kind = i / COUNT(names) % kinds;
+        decoding_case test = {.name = names[feature], .m = rows[i % COUNT(rows)], .n = full ? 40 : 8, .k = 128};
+        test.lhs = coding_of(floats[(i + i / 3 + i / (3 * kinds)) % 3], CUBEMM_NO_TYPE, 0, 0);
+        test.rhs = coding_of(formats[kind % COUNT(formats)], CUBEMM_F32, 1, pick(&state, 2) ? 0 : 64);
+        if (kind >= COUNT(formats))
+            test.lhs = test.rhs =
+                coding_of(CUBEMM_E4M3, kind % 3 ? CUBEMM_F32 : CUBEMM_NO_TYPE, 1, kind % 3 == 1 ? 128 : 0);
+        test.data = kind >= COUNT(formats) || pick(&state, 3) ? CODED_EXACT : CODED_RANDOM;
+        if (full && kind < QUANTIZED_FORMATS && pick(&state, 4) == 0) {
+            test.precision = CUBEMM_PRECISION_INT8;
+            test.data = CODED_BYTES;
+        }
+        pick_epilogue(&test, &state);
+        if (feature == 0 || pick(&state, 3) == 0) pick_activation(&test, &state);
+        if (feature == 0) test.transposed = pick(&state, 4) == 0;
+        if (feature == 1) pick_pointers(&test, &state);
+        if (feature == 2) pick_groups(&test, test.m, &state);
+        emit(to, test);
+    }
+}
+
 /* More than a block of every kernel along each axis in turn, on several threads. */
 static void visit_large(const visitor *to) {
     static const int64_t shapes[][3] = {{290, 70, 544}, {35, 417, 288}, {3, 7, 17184}, {1, 417, 1056}, {150, 136, 256}};
@@ -275,5 +341,6 @@ void visit_decoding_cases(level wanted, decoding_visitor *visit, const void *con
     visit_cubek(&to);
     visit_folding(&to);
     visit_edges(&to);
+    visit_features(&to);
     if (wanted == LEVEL_FULL) visit_large(&to);
 }

@@ -1,5 +1,7 @@
 #include "job.h"
+#include "activation.h"
 #include "backend.h"
+#include "element.h"
 #include "report.h"
 #include <string.h>
 
@@ -10,29 +12,46 @@ static size_t margin_of(const test_case *test) {
     return backend.is_host || test->seed % 4 == 0 ? 0 : CANARY_BYTES;
 }
 
+static cubemm_tensor argument_of(const job *self, const operand *tensor) {
+    return self->test.transposed ? cubemm_transposed(operand_argument(tensor)) : operand_argument(tensor);
+}
+
 static void bind_tensors(job *self) {
     const test_case *const test = &self->test;
     const operands *const data = &self->data;
-    const cubemm_tensor bias = test->bias_kind == BIAS_IS_OUT ? data->out.tensor : data->bias.tensor;
     call *const arguments = &self->call;
-    arguments->lhs = test->transposed ? cubemm_transposed(data->rhs.tensor) : data->lhs.tensor;
-    arguments->rhs = test->transposed ? cubemm_transposed(data->lhs.tensor) : data->rhs.tensor;
-    arguments->out = test->transposed ? cubemm_transposed(data->out.tensor) : data->out.tensor;
-    arguments->options.bias = test->transposed ? cubemm_transposed(bias) : bias;
+    arguments->lhs = argument_of(self, test->transposed ? &data->rhs : &data->lhs);
+    arguments->rhs = argument_of(self, test->transposed ? &data->lhs : &data->rhs);
+    arguments->out = argument_of(self, &data->out);
+    arguments->options.bias = argument_of(self, test->bias_kind == BIAS_IS_OUT ? &data->out : &data->bias);
+    arguments->options.aux = argument_of(self, test->epilogue.aux_is_out ? &data->out : &data->aux);
+    arguments->options.groups = routes_argument(&data->routes);
+}
+
+static void lay_out_operands(operands *data, const test_case *test) {
+    const grouping *const groups = &test->groups;
+    const epilogue *const form = &test->epilogue;
+    const int64_t *const batch = test->batch, m = test->m, n = test->n, k = test->k;
+    data->lhs = operand_lay_out(test->lhs_type, batch, count_sources(groups, m), k, place_by_row(groups, test->lhs), 0);
+    data->rhs = operand_lay_out(test->rhs_type, batch, k, n, place_by_group(groups, test->rhs), 0);
+    data->out = operand_lay_out(test->out_type, batch, m, n, place_by_row(groups, test->out), margin_of(test));
+    if (test->bias_kind == BIAS_OWN) data->bias = operand_lay_out(test->bias_type, batch, m, n, test->bias, 0);
+    if (form->role && !form->aux_is_out)
+        data->aux = operand_lay_out(form->aux_type, batch, m, n, place_by_row(groups, form->aux),
+                                    reads_aux(form) ? 0 : margin_of(test));
+    data->routes = routes_lay_out(groups, batch, m);
+    if (test->data == DATA_UNREAD) data->lhs.tensor.data = data->rhs.tensor.data = NULL;
 }
 
 void job_lay_out(job *self, const test_case *test) {
     call *const arguments = &self->call;
-    operands *const data = &self->data;
     memset(self, 0, sizeof *self);
     self->test = *test;
-    data->lhs = operand_lay_out(test->lhs_type, test->batch, test->m, test->k, test->lhs, 0);
-    data->rhs = operand_lay_out(test->rhs_type, test->batch, test->k, test->n, test->rhs, 0);
-    data->out = operand_lay_out(test->out_type, test->batch, test->m, test->n, test->out, margin_of(test));
-    if (test->bias_kind == BIAS_OWN)
-        data->bias = operand_lay_out(test->bias_type, test->batch, test->m, test->n, test->bias, 0);
-    if (test->data == DATA_UNREAD) data->lhs.tensor.data = data->rhs.tensor.data = NULL;
+    if (is_integer_type(test->out_type)) memset(&self->test.epilogue, 0, sizeof test->epilogue);
+    if (test->epilogue.aux_is_out || !test->epilogue.aux_type) self->test.epilogue.aux_type = test->out_type;
+    lay_out_operands(&self->data, &self->test);
     bind_tensors(self);
+    set_epilogue(&arguments->options, &self->test.epilogue);
     arguments->alpha = alpha_of(test);
     arguments->beta = test->beta;
     arguments->options.threads = test->threads;
@@ -52,23 +71,26 @@ cubemm_status job_plan(job *self, const test_case *test) {
 }
 
 void job_fill(job *self) {
-    const operand *const all[] = {&self->data.lhs, &self->data.rhs, &self->data.bias, &self->data.out,
-                                  &self->workspace};
+    const operand *const all[] = {&self->data.lhs, &self->data.rhs, &self->data.bias,
+                                  &self->data.out, &self->data.aux, &self->workspace};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
         if (all[i]->image) memset(all[i]->image, POISON, all[i]->bytes);
     reference_fill(&self->expected, &self->test, &self->data);
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) operand_upload(all[i]);
+    routes_fill(&self->data.routes);
 }
 
 void job_load(job *self, bool at_end) {
     operands *const data = &self->data;
     const size_t workspace_size = self->test.no_workspace ? 0 : self->plan.workspace_size;
     const bool reads_inputs = self->test.data != DATA_UNREAD;
-    operand *const all[] = {&data->lhs, &data->rhs, &data->bias, &data->out, &self->workspace};
-    const bool present[] = {reads_inputs, reads_inputs, self->test.bias_kind == BIAS_OWN, true, workspace_size > 0};
+    operand *const all[] = {&data->lhs, &data->rhs, &data->bias, &data->out, &data->aux, &self->workspace};
+    const bool present[] = {reads_inputs, reads_inputs,        self->test.bias_kind == BIAS_OWN,
+                            true,         data->aux.bytes > 0, workspace_size > 0};
     self->workspace.bytes = workspace_size + margin_of(&self->test);
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
         if (present[i]) operand_allocate(all[i], at_end);
+    routes_allocate(&data->routes, at_end);
     job_fill(self);
     bind_tensors(self);
     self->call.options.workspace = self->workspace.memory;
@@ -108,8 +130,11 @@ bool job_check(job *self, cubemm_status status) {
                                      : 0;
     bool good = expect(status == CUBEMM_OK && !self->error.message[0], "%s: %s", cubemm_status_name(status),
                        self->error.message);
+    const bool saves = self->test.epilogue.role == CUBEMM_AUX_SAVE;
     operand_download(&self->data.out);
-    good = good && reference_check(&self->expected, &self->test, &self->data) && is_intact(&self->data.out, 0, "out");
+    if (saves) operand_download(&self->data.aux);
+    good = good && reference_check(&self->expected, &self->test, &self->data) && is_intact(&self->data.out, 0, "out") &&
+           (!saves || is_intact(&self->data.aux, 0, "aux"));
     if (self->workspace.memory) {
         operand_download(&self->workspace);
         good = is_intact(&self->workspace, workspace_end, "the workspace") && good;
@@ -123,5 +148,7 @@ void job_release(job *self) {
     operand_release(&self->data.rhs);
     operand_release(&self->data.out);
     operand_release(&self->data.bias);
+    operand_release(&self->data.aux);
     operand_release(&self->workspace);
+    routes_release(&self->data.routes);
 }

@@ -9,6 +9,8 @@ typedef struct operand {
     cubemm_tensor tensor; /* until it is allocated, its data has only the right alignment */
     size_t origin, bytes; /* where the tensor's data points in the memory, and the memory's size */
     char *memory, *image; /* on the back end and on the host */
+    bool indirect;        /* the library gets pointers, and the batches lie in a shuffled order */
+    void **pointers;      /* on the back end */
 } operand;
 
 /* `margin` is the number of canary bytes on either side. */
@@ -18,12 +20,18 @@ void operand_allocate(operand *self, bool at_end);
 void operand_release(operand *self);
 void operand_upload(const operand *self);
 void operand_download(const operand *self);
+/* The tensor that the library gets. */
+cubemm_tensor operand_argument(const operand *self);
 
+/* A permutation of the numbers below `count`. */
+int64_t shuffled(int64_t index, int64_t count);
 int64_t batch_count(const int64_t *batch);
 /* Strides in elements, and 0 on a broadcast axis. `back` counts axes from the last. */
 int64_t operand_stride(const operand *self, int back);
 /* Where a batch of the whole problem starts, in elements. */
 int64_t operand_batch_offset(const operand *self, const int64_t *batch, int64_t index);
+/* The host's copy of an element, for a type that is not packed. */
+char *operand_element(const operand *self, const int64_t *batch, int64_t index, int64_t row, int64_t col);
 /* The first byte of the image, from `start` on, that is not poison; self->bytes if there is none. */
 size_t operand_find_damage(const operand *self, size_t start);
 

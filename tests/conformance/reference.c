@@ -1,4 +1,5 @@
 #include "reference.h"
+#include "activation.h"
 #include "element.h"
 #include "report.h"
 #include <float.h>
@@ -6,19 +7,29 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum role { ROLE_LHS, ROLE_RHS, ROLE_OUT, ROLE_BIAS } role;
+typedef enum role { ROLE_LHS, ROLE_RHS, ROLE_OUT, ROLE_BIAS, ROLE_AUX } role;
+
+static double nonfinite(uint64_t choice) {
+    return choice % 3 == 2 ? NAN : choice % 3 ? INFINITY : -INFINITY;
+}
 
 static element element_at(const test_case *test, role which, cubemm_type type, int64_t position) {
-    const uint64_t bits = mix(test->seed * 4 + which, (uint64_t)position);
+    const uint64_t bits = mix(test->seed * 8 + which, (uint64_t)position);
+    const double uniform = (double)(bits >> 11) * 0x1p-52 - 1;
     element result = {0};
     if (test->data == DATA_CONSTANT && which <= ROLE_RHS)
         store_element(type, &result, which == ROLE_LHS ? test->lhs_value : test->rhs_value);
     else if (is_integer_type(type))
         store_integer(type, &result, bits);
     else if (test->data == DATA_RANDOM)
-        store_element(type, &result, (double)(bits >> 11) * 0x1p-52 - 1);
+        store_element(type, &result, which == ROLE_AUX ? 10 * uniform : uniform);
+    else if (which == ROLE_AUX)
+        store_element(type, &result,
+                      test->data == DATA_NONFINITE && bits % 5 == 0 ? nonfinite(bits >> 8) : round(80 * uniform) / 8);
     else
-        store_element(type, &result, (double)((uint32_t)bits % 15) - 7);
+        store_element(type, &result,
+                      ((double)((uint32_t)bits % 15) - 7) *
+                          (which == ROLE_LHS && is_curved(&test->epilogue) ? 0x1p-6 : 1));
     return result;
 }
 
@@ -48,8 +59,8 @@ typedef struct lines {
 static lines lines_of(const test_case *test, const operands *data, role which) {
     const bool is_lhs = which == ROLE_LHS;
     const operand *const source = is_lhs ? &data->lhs : &data->rhs;
-    const lines result = {source, which, is_lhs ? test->m : test->n, operand_stride(source, is_lhs),
-                          operand_stride(source, !is_lhs)};
+    const lines result = {source, which, is_lhs ? count_sources(&test->groups, test->m) : test->n,
+                          operand_stride(source, is_lhs), operand_stride(source, !is_lhs)};
     return result;
 }
 
@@ -62,17 +73,18 @@ static element *make_patterns(const test_case *test, lines input) {
         patterns[i] = element_at(test, input.which, type, input.k_stride ? i : i / k);
     /* At the ends of k, where a kernel that pads by repeating an element would turn an infinity into NaN. */
     for (int64_t p = input.which; test->data == DATA_NONFINITE && p < PATTERNS; p += 4)
-        store_element(type, &patterns[p * k + (p % 8 < 4 ? k - 1 : 0)],
-                      p % 3 == 2 ? NAN
-                      : p % 3    ? INFINITY
-                                 : -INFINITY);
+        store_element(type, &patterns[p * k + (p % 8 < 4 ? k - 1 : 0)], nonfinite((uint64_t)p));
     return patterns;
+}
+
+static int64_t batches_of(const test_case *test, const operand *tensor) {
+    return tensor->tensor.rank == 2 ? 1 : batch_count(test->batch);
 }
 
 static void fill_input(const test_case *test, lines input, const element *patterns) {
     const cubemm_type type = input.source->tensor.type;
     const int64_t size = (int64_t)cubemm_type_size(type);
-    for (int64_t batch = 0; batch < batch_count(test->batch); batch++) {
+    for (int64_t batch = 0; batch < batches_of(test, input.source); batch++) {
         const int64_t offset = operand_batch_offset(input.source, test->batch, batch);
         for (int64_t line = 0; line < (input.line_stride || !input.count ? input.count : 1); line++) {
             const element *const values = patterns + pattern_of(input.which, offset, line) * test->k;
@@ -82,12 +94,12 @@ static void fill_input(const test_case *test, lines input, const element *patter
     }
 }
 
-/* The values of out and bias depend on their offsets, so a broadcast needs no special care. */
+/* The values of out, bias and aux depend on their offsets, so a broadcast needs no special care. */
 static void fill_addend(const test_case *test, const operand *addend, role which) {
     const cubemm_type type = addend->tensor.type;
     const int64_t size = (int64_t)cubemm_type_size(type);
     const int64_t row_stride = operand_stride(addend, 1), col_stride = operand_stride(addend, 0);
-    for (int64_t batch = 0; batch < batch_count(test->batch); batch++) {
+    for (int64_t batch = 0; batch < batches_of(test, addend); batch++) {
         const int64_t start = operand_batch_offset(addend, test->batch, batch);
         for (int64_t row = 0; row < test->m && (row_stride || !row); row++)
             for (int64_t col = 0; col < test->n && (col_stride || !col); col++) {
@@ -118,6 +130,10 @@ static void multiply_patterns(reference *self, const test_case *test, const elem
         }
 }
 
+static bool reads_out(const test_case *test) {
+    return test->beta != 0 || test->bias_kind == BIAS_IS_OUT || test->epilogue.aux_is_out;
+}
+
 void reference_fill(reference *self, const test_case *test, const operands *data) {
     memset(self, 0, sizeof *self);
     if (test->data != DATA_UNREAD) {
@@ -129,63 +145,64 @@ void reference_fill(reference *self, const test_case *test, const operands *data
         free(lhs_patterns);
         free(rhs_patterns);
     }
-    if (test->beta != 0 || test->bias_kind == BIAS_IS_OUT) fill_addend(test, &data->out, ROLE_OUT);
+    if (reads_out(test)) fill_addend(test, &data->out, ROLE_OUT);
+    if (reads_aux(&test->epilogue) && data->aux.image) fill_addend(test, &data->aux, ROLE_AUX);
     if (test->bias_kind == BIAS_OWN) fill_addend(test, &data->bias, ROLE_BIAS);
 }
 
-/* How far a result on random data may be from the reference, given the sum of its terms' absolute values.
+/* How far a sum on random data may be from the reference, given the sum of its terms' absolute values.
  *
  * In any order of summing, a term passes through at most k roundings, and 4 more in the epilogue. Each is allowed a
  * whole epsilon, twice what rounding to nearest needs: tensor cores truncate, and for f64 the reference rounds too.
- * tf32 may truncate both factors to 10 fraction bits, and flex32 may round either, of at most 1, to a subnormal f16.
- * A 16-bit out then rounds once, perhaps to a subnormal. */
-static double error_bound(const test_case *test, double magnitude, double expected) {
+ * tf32 may truncate both factors to 10 fraction bits, and flex32 may round either, of at most 1, to a subnormal f16. */
+static double error_bound(const test_case *test, double magnitude) {
     const double steps = (double)(test->k + 4) * (test->out_type == CUBEMM_F64 ? DBL_EPSILON : FLT_EPSILON);
     const double narrowing = test->precision == CUBEMM_PRECISION_FULL ? 0 : 2 * 0x1p-10;
     const double underflow =
         test->precision == CUBEMM_PRECISION_FLEX32 ? fabs(alpha_of(test)) * (double)test->k * 2 * 0x1p-25 : 0;
-    const double summing = (steps / (1 - steps) + narrowing) * magnitude + underflow;
-    if (test->out_type == CUBEMM_F16) return summing + 0x1p-11 * (fabs(expected) + summing) + 0x1p-25;
-    return test->out_type == CUBEMM_BF16 ? summing + 0x1p-8 * (fabs(expected) + summing) : summing;
+    return (steps / (1 - steps) + narrowing) * magnitude + underflow;
 }
 
-/* What is added to one element's product. What the call does not read is zero. */
-typedef struct addends {
-    element old, bias;
-    cubemm_type bias_type;
-} addends;
+/* One element of out, and all that goes into it. What the call does not read is zero. */
+typedef struct place {
+    char *out, *saved;
+    element old, bias, aux;
+    int lhs_pattern, rhs_pattern;
+} place;
 
-static addends addends_at(const test_case *test, int64_t out_offset, int64_t bias_offset) {
-    addends result = {{.bits_64 = 0}, {.bits_64 = 0}, test->bias_kind == BIAS_OWN ? test->bias_type : test->out_type};
-    if (test->beta != 0 || test->bias_kind == BIAS_IS_OUT)
-        result.old = element_at(test, ROLE_OUT, test->out_type, out_offset);
-    if (test->bias_kind == BIAS_IS_OUT) result.bias = result.old;
-    if (test->bias_kind == BIAS_OWN) result.bias = element_at(test, ROLE_BIAS, test->bias_type, bias_offset);
-    return result;
-}
-
-/* These two say whether an element is right. If not, and `complains`, they report both values. */
-static bool is_right_integer(const test_case *test, const void *at, uint64_t sum, addends added, bool complains) {
+/* These say whether an element is right. If not, and `complains`, they report both values. */
+static bool is_right_integer(const reference *self, const test_case *test, const place *at, bool complains) {
     const cubemm_type type = test->out_type;
     element stored = {0};
     store_integer(type, &stored,
-                  wrap_to_64_bits(alpha_of(test)) * sum + wrap_to_64_bits(test->beta) * load_integer(type, &added.old) +
-                      load_integer(type, &added.bias));
-    const unsigned long long actual = load_integer(type, at), wanted = load_integer(type, &stored);
+                  wrap_to_64_bits(alpha_of(test)) * self->wrapped[at->lhs_pattern][at->rhs_pattern] +
+                      wrap_to_64_bits(test->beta) * load_integer(type, &at->old) + load_integer(type, &at->bias));
+    const unsigned long long actual = load_integer(type, at->out), wanted = load_integer(type, &stored);
     return actual == wanted || (complains && expect(false, "an element is %#llx, not %#llx", actual, wanted));
 }
 
-static bool is_right_float(const test_case *test, const void *at, double sum, double magnitude, addends added,
-                           bool complains) {
-    const double actual = load_element(test->out_type, at), old = load_element(test->out_type, &added.old);
-    const double bias = load_element(added.bias_type, &added.bias);
-    double wanted = alpha_of(test) * sum + test->beta * old + bias, tolerance = 0;
+static bool is_right_float(const reference *self, const test_case *test, const place *at, bool complains) {
+    const epilogue *const form = &test->epilogue;
+    const double actual = load_element(test->out_type, at->out), alpha = alpha_of(test);
+    const double old = test->beta * load_element(test->out_type, &at->old);
+    const double bias = load_element(test->bias_kind == BIAS_OWN ? test->bias_type : test->out_type, &at->bias);
+    estimate z = {alpha * self->sums[at->lhs_pattern][at->rhs_pattern] + old + bias, 0};
     if (test->data == DATA_RANDOM)
-        tolerance = error_bound(test, fabs(alpha_of(test)) * magnitude + fabs(test->beta * old) + fabs(bias), wanted);
-    else
-        wanted = round_to_type(test->out_type, wanted);
-    if (isnan(wanted) ? isnan(actual) : actual == wanted || fabs(actual - wanted) <= tolerance) return true;
-    return complains && expect(false, "an element is %.17g, not %.17g within %g", actual, wanted, tolerance);
+        z.error = error_bound(test, fabs(alpha) * self->magnitudes[at->lhs_pattern][at->rhs_pattern] + fabs(old) +
+                                        fabs(bias));
+    const double aux = form->role ? load_element(form->aux_type, at->saved ? at->saved : (const char *)&at->aux) : 0;
+    if (at->saved && !agrees(form->aux_type, aux, z))
+        return complains && expect(false, "an element of aux is %.17g, not %.17g within %g", aux, z.value, z.error);
+    const estimate wanted = form->activation || form->role ? activate(form, test->out_type, z, aux) : z;
+    return agrees(test->out_type, actual, wanted) ||
+           (complains && expect(false, "an element is %.17g, not %.17g within %g, of a sum of %.9g and an aux of %.9g",
+                                actual, wanted.value, wanted.error, z.value, aux));
+}
+
+static bool is_untouched(const test_case *test, const place *at, bool complains) {
+    const element poison = {.bits_64 = UINT64_MAX};
+    const bool same = memcmp(at->out, reads_out(test) ? &at->old : &poison, cubemm_type_size(test->out_type)) == 0;
+    return same || (complains && expect(false, "a row that no group has was written"));
 }
 
 /* The wrong elements so far, and the rectangle that holds them, which often points at the cause. */
@@ -204,41 +221,59 @@ static void note_mistake(mistakes *wrong, int64_t batch, int64_t row, int64_t co
     if (col > wrong->last_col) wrong->last_col = col;
 }
 
-static void check_batch(const reference *self, const test_case *test, const operands *data, int64_t batch,
-                        uint8_t *col_patterns, mistakes *wrong) {
-    const operand *const out = &data->out, *const bias = &data->bias;
-    const int64_t size = (int64_t)cubemm_type_size(test->out_type);
-    const int64_t lhs_start = operand_batch_offset(&data->lhs, test->batch, batch);
-    const int64_t rhs_start = operand_batch_offset(&data->rhs, test->batch, batch);
-    const int64_t out_start = operand_batch_offset(out, test->batch, batch), out_step = operand_stride(out, 0);
-    const int64_t bias_start = operand_batch_offset(bias, test->batch, batch), bias_step = operand_stride(bias, 0);
-    for (int64_t col = 0; col < test->n; col++)
-        col_patterns[col] = (uint8_t)pattern_of(ROLE_RHS, rhs_start, operand_stride(&data->rhs, 0) ? col : 0);
-    for (int64_t row = 0; row < test->m; row++) {
-        const int pattern = pattern_of(ROLE_LHS, lhs_start, operand_stride(&data->lhs, 1) ? row : 0);
-        const int64_t out_row = out_start + row * operand_stride(out, 1);
-        const int64_t bias_row = bias_start + row * operand_stride(bias, 1);
-        for (int64_t col = 0; col < test->n; col++) {
-            unsigned char *const at = (unsigned char *)out->image + out->origin + (out_row + col * out_step) * size;
-            const addends added = addends_at(test, out_row + col * out_step, bias_row + col * bias_step);
-            const int other = col_patterns[col];
-            const bool right = is_integer_type(test->out_type)
-                                   ? is_right_integer(test, at, self->wrapped[pattern][other], added, !wrong->count)
-                                   : is_right_float(test, at, self->sums[pattern][other],
-                                                    self->magnitudes[pattern][other], added, !wrong->count);
-            if (!right) note_mistake(wrong, batch, row, col);
-            memset(at, POISON, (size_t)size);
-        }
+/* The offsets of a row's elements. */
+typedef struct row_offsets {
+    int64_t start, step;
+} row_offsets;
+
+static row_offsets offsets_of(const test_case *test, const operand *tensor, route way) {
+    return (row_offsets){operand_batch_offset(tensor, test->batch, way.batch) + way.row * operand_stride(tensor, 1),
+                         operand_stride(tensor, 0)};
+}
+
+static void check_row(const reference *self, const test_case *test, const operands *data, route way,
+                      const uint8_t *col_patterns, mistakes *wrong) {
+    const epilogue *const form = &test->epilogue;
+    const size_t size = cubemm_type_size(test->out_type), aux_size = cubemm_type_size(form->aux_type);
+    const row_offsets out = offsets_of(test, &data->out, way), bias = offsets_of(test, &data->bias, way);
+    const row_offsets aux = offsets_of(test, &data->aux, way);
+    place at = {NULL, NULL, {.bits_64 = 0}, {.bits_64 = 0}, {.bits_64 = 0}, 0, 0};
+    at.lhs_pattern = pattern_of(ROLE_LHS, operand_batch_offset(&data->lhs, test->batch, way.batch),
+                                operand_stride(&data->lhs, 1) ? way.source : 0);
+    for (int64_t col = 0; col < test->n; col++) {
+        const int64_t out_offset = out.start + col * out.step, aux_offset = aux.start + col * aux.step;
+        at.rhs_pattern = col_patterns[col];
+        at.out = data->out.image + data->out.origin + out_offset * (int64_t)size;
+        if (reads_out(test)) at.old = element_at(test, ROLE_OUT, test->out_type, out_offset);
+        if (test->bias_kind == BIAS_IS_OUT) at.bias = at.old;
+        if (test->bias_kind == BIAS_OWN)
+            at.bias = element_at(test, ROLE_BIAS, test->bias_type, bias.start + col * bias.step);
+        if (reads_aux(form))
+            at.aux = form->aux_is_out ? at.old : element_at(test, ROLE_AUX, form->aux_type, aux_offset);
+        if (form->role == CUBEMM_AUX_SAVE && way.taken)
+            at.saved = data->aux.image + data->aux.origin + aux_offset * (int64_t)aux_size;
+        const bool right = !way.taken                        ? is_untouched(test, &at, !wrong->count)
+                           : is_integer_type(test->out_type) ? is_right_integer(self, test, &at, !wrong->count)
+                                                             : is_right_float(self, test, &at, !wrong->count);
+        if (!right) note_mistake(wrong, way.batch, way.row, col);
+        memset(at.out, POISON, size);
+        if (at.saved) memset(at.saved, POISON, aux_size);
     }
 }
 
 bool reference_check(const reference *self, const test_case *test, const operands *data) {
     uint8_t *const col_patterns = allocate_zeros((size_t)test->n, 1);
     mistakes wrong = {0};
-    for (int64_t batch = 0; batch < batch_count(test->batch); batch++)
-        check_batch(self, test, data, batch, col_patterns, &wrong);
+    for (int64_t i = 0, batch = -1; i < count_routes(&data->routes); i++) {
+        const route way = route_at(&data->routes, i);
+        const int64_t rhs_start = operand_batch_offset(&data->rhs, test->batch, way.batch);
+        for (int64_t col = 0; way.batch != batch && col < test->n; col++)
+            col_patterns[col] = (uint8_t)pattern_of(ROLE_RHS, rhs_start, operand_stride(&data->rhs, 0) ? col : 0);
+        batch = way.batch;
+        check_row(self, test, data, way, col_patterns, &wrong);
+    }
     free(col_patterns);
     return expect(wrong.count == 0, "%lld of %lld elements are wrong, in rows %lld..%lld and columns %lld..%lld",
-                  wrong.count, (long long)(batch_count(test->batch) * test->m * test->n), wrong.first_row,
-                  wrong.last_row, wrong.first_col, wrong.last_col);
+                  wrong.count, (long long)(count_routes(&data->routes) * test->n), wrong.first_row, wrong.last_row,
+                  wrong.first_col, wrong.last_col);
 }

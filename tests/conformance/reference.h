@@ -4,7 +4,7 @@
  * whole product follows from a few dot products, and a case costs the host one step per element, not k. */
 #ifndef CONFORMANCE_REFERENCE_H
 #define CONFORMANCE_REFERENCE_H
-#include "operand.h"
+#include "routes.h"
 
 enum { PATTERNS = 19 };
 
@@ -15,12 +15,14 @@ typedef struct reference {
 } reference;
 
 typedef struct operands {
-    operand lhs, rhs, out, bias;
+    operand lhs, rhs, out, bias, aux;
+    routes routes;
 } operands;
 
 /* Writes the elements of every allocated image, but leaves out's poisoned if the call may not read it. */
 void reference_fill(reference *self, const test_case *test, const operands *data);
 
-/* Checks out's image and reports the first bad element. It poisons the elements, so that only damage remains. */
+/* Checks the images of out and a saved aux, and reports the first bad element. It poisons the elements, so that only
+ * damage remains. */
 bool reference_check(const reference *self, const test_case *test, const operands *data);
 #endif

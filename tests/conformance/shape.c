@@ -1,4 +1,5 @@
 #include "shape.h"
+#include "routes.h"
 
 enum {
     SMALL_LEVEL_CORES = 8,
@@ -60,7 +61,7 @@ static cubemm_size block_of(const cubemm_blueprint *blueprint) {
 /* A CPU's blocks fill its caches. A case keeps the true size along one of the axes where it spans a block. */
 static cubemm_size shrink_cpu_block(cubemm_size block, const test_case *test, int turn) {
     int *const sizes[] = {&block.m, &block.n, &block.k};
-    const int64_t extents[] = {test->m, test->n, test->k};
+    const int64_t extents[] = {test->groups.present ? test->groups.rows[1] : test->m, test->n, test->k};
     bool kept = false;
     for (int step = 0; step < 3; step++) {
         const int axis = (turn + step) % 3;
@@ -76,6 +77,7 @@ static cubemm_size shrink_cpu_block(cubemm_size block, const test_case *test, in
 void resolve_shape(test_case *test, const cubemm_blueprint *blueprint, level size, int cores, int turn) {
     const int64_t splits = at_least_one(test->schedule.cluster_splits) * at_least_one(test->schedule.workspace_splits);
     const int64_t k_vector = VECTOR_BYTES / (int64_t)cubemm_type_size(blueprint->lhs);
+    grouping *const groups = &test->groups;
     cubemm_size block = block_of(blueprint);
     if (blueprint->plane_size == 1 && !test->true_blocks) block = shrink_cpu_block(block, test, turn);
     if (test->m == PAST_DEVICE) {
@@ -86,6 +88,9 @@ void resolve_shape(test_case *test, const cubemm_blueprint *blueprint, level siz
         test->n = even_extent(block.n, (blocks - 1) / rows, OUT_VECTOR);
     }
     test->m = resolve_extent(test->m, block.m, OUT_VECTOR, 0, 0);
+    for (int i = 0; i < GROUP_CYCLE; i++) groups->rows[i] = resolve_extent(groups->rows[i], block.m, OUT_VECTOR, 0, 0);
+    groups->gathers_from = resolve_extent(groups->gathers_from, block.m, OUT_VECTOR, 0, 0);
+    test->m += count_places(groups, test->batch[0]);
     test->n = resolve_extent(test->n, block.n, OUT_VECTOR, 0, 0);
     test->k = resolve_extent(test->k, block.k, k_vector, blueprint->stages, splits);
 }

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LAYOUTS = 4, HALF_OUT_TYPES = 3 };
+enum { LAYOUTS = 4, HALF_OUT_TYPES = 3, SAMPLING = 11 };
 
 suite_options suite;
 static int cores;
@@ -42,6 +42,11 @@ static bool takes_inputs(const test_case *test) {
     case LONG_INPUTS: return test->lhs_type == CUBEMM_I64 || test->lhs_type == CUBEMM_U64;
     default: return true;
     }
+}
+
+static bool is_passed_over(const test_case *test, int turn) {
+    return test->sampled && test->kernel && suite.level == LEVEL_SMALL && !backend.is_host && !suite.case_filter &&
+           turn % SAMPLING;
 }
 
 static bool applies(const test_case *test) {
@@ -79,6 +84,7 @@ static bool run_variant(const char *subject, const test_case *test) {
                  schedule);
     if (status == CUBEMM_OK) {
         expect(!test->kernel || !work.plan.kernel || work.plan.kernel == test->kernel, "another kernel was planned");
+        expect(!test->groups.present || work.plan.schedule.workspace_splits <= 1, "groups were split in the workspace");
         /* Guard pages can touch only one end of an operand at a time. */
         for (int end = 0, good = true; good && end < (backend.is_host && suite.level != LEVEL_HUGE ? 2 : 1); end++) {
             job_load(&work, end == 0);
@@ -119,6 +125,7 @@ static void run_case(const char *subject, test_case test, int turn) {
         test.rhs.column_major = layout % 2;
         test.out_type = out_type_of(test.lhs_type, type);
         test.bias_type = out_type_of(test.lhs_type, type + type / HALF_OUT_TYPES);
+        test.epilogue.aux_type = out_type_of(test.lhs_type, type + test.epilogue.aux_variant);
         test.seed = mix((uint64_t)turn, (uint64_t)step);
         test.no_workspace = !has_schedule(&test) && test.seed % 3 == 0;
         accepted += run_variant(subject, &test);
@@ -154,7 +161,7 @@ static void run_subject(const cubemm_kernel *subject, bool forced, int number) {
     if (forced && (only_decodes(subject) || !is_available(subject))) return;
     for (int index = 0; index < case_count; index++) {
         test_case test = case_for(index, subject, forced, index + number);
-        if (!applies(&test)) continue;
+        if (!applies(&test) || is_passed_over(&test, index + number)) continue;
         run_case(subject->name, test, index + number);
         test.lhs_type = test.rhs_type = unsigned_twin(test.lhs_type);
         if (forced && test.lhs_type) run_case(subject->name, test, index + number + 1);

@@ -488,6 +488,8 @@ typedef struct cubemm_options {
     cubemm_aux_role aux_role;
     cubemm_tensor aux; /* of any type that the output may have; as an input it is broadcast, and may be exactly out */
     cubemm_groups groups;
+    const char
+        *tuning; /* GPU: a saved plan.tuning; if it does not apply, the plan is automatic and its advice says why */
 } cubemm_options;
 
 /* ======== src/api/plan.h ======== */
@@ -558,6 +560,7 @@ typedef struct cubemm_plan {
     const char *advice;          /* what would make the call faster, or NULL */
     int64_t phases;              /* CPU: steps, between which its threads wait for each other */
     cubemm_packing packed;       /* CPU: the packed rhs that it needs */
+    char tuning[128];            /* GPU: a tuned choice, to save for options.tuning; empty for any other */
 } cubemm_plan;
 
 /* Puts the plan into words. Like snprintf, it writes at most `size` bytes and returns the whole text's length. */
@@ -3629,6 +3632,7 @@ static void cubemmi_describe_plan(cubemmi_text *text, const cubemm_plan *plan) {
     cubemmi_describe_schedule(text, &plan->schedule);
     if (plan->workspace_size)
         cubemmi_append(text, ", %llu bytes of workspace", (unsigned long long)plan->workspace_size);
+    if (plan->tuning[0]) cubemmi_append(text, ", as tuned");
     if (plan->advice) cubemmi_append(text, "; %s", plan->advice);
 }
 

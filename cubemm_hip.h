@@ -17,6 +17,8 @@
  * never allocates or synchronises. options.workspace is optional: it speeds up unaligned operands, and small outputs
  * with a long K. gfx908, gfx90a, gfx94x and gfx11 use their matrix cores, and other targets ordinary multiply-adds.
  *
+ * Kernels are chosen by a model. cubemm_hip_tune times them instead, and options.tuning restores what it found.
+ *
  * Define before including the implementation:
  *     CUBEMM_HIP_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
  *     CUBEMM_HIP_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
@@ -55,6 +57,13 @@ CUBEMM_API cubemm_status cubemm_hip_plan_gemm(cubemm_plan *plan, double alpha, c
  * again; a forced kernel that no longer fits is an error. */
 CUBEMM_API cubemm_status cubemm_hip_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                         const cubemm_options *options);
+
+/* Times kernels and schedules for at most about this many seconds, gives the plan the fastest, and sets plan->tuning.
+ * It takes inputs and options as a run does, but writes only the workspace: out and a saved aux have stand-ins, which
+ * it allocates. It waits for the stream, so it refuses one that is being captured. A failure leaves the plan as it was.
+ */
+CUBEMM_API cubemm_status cubemm_hip_tune(cubemm_plan *plan, const void *lhs, const void *rhs, double seconds,
+                                         const cubemm_options *options);
 
 /* The kernels in this build, including those that the device cannot run. An index out of range gives NULL. */
 CUBEMM_API int cubemm_hip_kernel_count(void);
@@ -1224,7 +1233,23 @@ typedef struct cubemmi_selector {
     cubemmi_choice best;
     cubemmi_verdict refusal; /* the first */
     const cubemmi_entry *refused;
+    /* For tuning: gets every valid choice, of a search that is wider and passes over nothing for its estimate. */
+    void (*collect)(void *collection, const cubemmi_choice *choice);
+    void *collection;
 } cubemmi_selector;
+
+CUBEMMI_HOST cubemmi_selector cubemmi_make_selector(const cubemm_problem *problem, const cubemmi_device *device,
+                                                    const cubemm_options *options) {
+    cubemmi_selector selector = CUBEMM_ZERO;
+    selector.problem = problem;
+    selector.device = device;
+    selector.workspace_size = options->workspace_size;
+    return selector;
+}
+
+CUBEMMI_HOST bool cubemmi_has_chance(const cubemmi_selector *selector, double least_cost) {
+    return selector->collect || !selector->best.entry || least_cost < selector->best.cost;
+}
 
 /* Returns whether the verdict is a refusal. */
 CUBEMMI_HOST bool cubemmi_note_verdict(cubemmi_selector *selector, const cubemmi_entry *entry,
@@ -1248,10 +1273,12 @@ CUBEMMI_HOST double cubemmi_consider(cubemmi_selector *selector, const cubemmi_j
         cubemmi_validate_schedule(job, schedule, selector->workspace_size, selector->device);
     if (cubemmi_note_verdict(selector, job->entry, verdict)) return 0;
     const double cost = cubemmi_estimate(job, schedule, selector->device) * cubemmi_handicap(job);
-    if (!selector->best.entry || cost < selector->best.cost) {
-        const cubemmi_choice choice = {job->entry, *schedule, cubemmi_lay_out_workspace(job, schedule).size, cost};
+    if (!cubemmi_has_chance(selector, cost)) return cost;
+    const cubemmi_choice choice = {job->entry, *schedule, cubemmi_lay_out_workspace(job, schedule).size, cost};
+    if (selector->collect)
+        selector->collect(selector->collection, &choice);
+    else
         selector->best = choice;
-    }
     return cost;
 }
 
@@ -1260,20 +1287,21 @@ CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cube
                                           double plain_cost) {
     const cubemmi_batch_config *const config = &job->entry->config;
     const int64_t blocks = job->block_rows * job->block_cols * job->problem->batches;
-    const int64_t places = (int64_t)selector->device->multiprocessors *
+    const int64_t places = (int64_t)selector->device->multiprocessors * (selector->collect ? 2 : 1) *
                            cubemmi_resident_cubes(config, selector->device) * (config->persistent ? 1 : config->teams);
     const int most = (int)cubemmi_min64(cubemmi_min64(places / blocks, job->steps / 2), CUBEMMI_MAX_WORKSPACE_SPLITS);
     cubemm_schedule schedule = plain;
     for (int splits = 2; splits <= cubemmi_min(most, CUBEMMI_MAX_CLUSTER) && config->global.writer.sums_splits;
          splits += splits < 4 ? 1 : 2) {
         schedule.cluster_splits = splits;
-        if (plain_cost / splits + cubemmi_cost_split_start < selector->best.cost)
+        if (cubemmi_has_chance(selector, plain_cost / splits + cubemmi_cost_split_start))
             cubemmi_consider(selector, job, &schedule);
     }
     schedule = plain;
     for (int splits = most; splits > 1 && selector->workspace_size; splits /= 2) {
         schedule.workspace_splits = splits;
-        if (plain_cost / splits + cubemmi_estimate_passes(job, &schedule, selector->device) < selector->best.cost)
+        if (cubemmi_has_chance(selector,
+                               plain_cost / splits + cubemmi_estimate_passes(job, &schedule, selector->device)))
             cubemmi_consider(selector, job, &schedule);
     }
 }
@@ -1285,7 +1313,7 @@ CUBEMMI_HOST void cubemmi_consider_clusters(cubemmi_selector *selector, const cu
     for (size_t i = 0; i < sizeof clusters / sizeof *clusters; i++) {
         const int m = schedule.cluster_m = clusters[i].m, n = schedule.cluster_n = clusters[i].n;
         if (m > job->block_rows || n > job->block_cols) continue;
-        if (m * n == 2 ||
+        if (m * n == 2 || selector->collect ||
             cubemmi_clustered_blocks(job, &schedule) <= cubemmi_usable_multiprocessors(selector->device, m * n))
             cubemmi_consider(selector, job, &schedule);
     }
@@ -1296,14 +1324,13 @@ CUBEMMI_HOST void cubemmi_consider_schedules(cubemmi_selector *selector, const c
                                              cubemm_schedule plain) {
     const double plain_cost = cubemmi_consider(selector, job, &plain);
     if (plain_cost == 0) return;
-    if (job->entry->config.persistent && plain_cost * 2 < selector->best.cost * 3)
+    if (job->entry->config.persistent && cubemmi_has_chance(selector, plain_cost * 2 / 3))
         cubemmi_consider_clusters(selector, job, plain);
     cubemmi_consider_splits(selector, job, plain, plain_cost);
 }
 
 CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubemmi_entry *entry) {
-    if (selector->best.entry && cubemmi_least_cost(entry, selector->problem, selector->device) >= selector->best.cost)
-        return;
+    if (!cubemmi_has_chance(selector, cubemmi_least_cost(entry, selector->problem, selector->device))) return;
     cubemmi_job job = cubemmi_make_job(entry, selector->problem);
     cubemm_schedule schedule = CUBEMM_ZERO;
     schedule.cluster_m = schedule.cluster_n = schedule.cluster_splits = schedule.workspace_splits = 1;
@@ -1347,16 +1374,20 @@ CUBEMMI_HOST void cubemmi_try_entry(cubemmi_selector *selector, const cubemmi_en
         cubemmi_consider_entry(selector, entry);
 }
 
+/* Whether the row is meant for such inputs and such planes. */
+CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemm_problem *problem,
+                                const cubemmi_device *device) {
+    const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
+    return cubemmi_takes_types(blueprint, problem) && blueprint->plane_size == device->plane_size &&
+           (!entry->config.global.decodes || cubemmi_is_decoded(problem));
+}
+
 CUBEMMI_HOST void cubemmi_try_strategy(cubemmi_selector *selector, cubemmi_table table,
                                        const cubemmi_named_strategy *strategy, const cubemm_schedule *schedule) {
-    const cubemm_problem *const problem = selector->problem;
-    const bool decoded = cubemmi_is_decoded(problem);
-    for (int i = 0; i < table.count - (strategy->algorithm ? 0 : table.catalogued); i++) {
-        const cubemm_blueprint *const blueprint = &table.entries[i].kernel.blueprint;
-        if ((decoded || !table.entries[i].config.global.decodes) && cubemmi_takes_types(blueprint, problem) &&
-            blueprint->plane_size == selector->device->plane_size && cubemmi_follows_strategy(blueprint, strategy))
+    for (int i = 0; i < table.count - (strategy->algorithm ? 0 : table.catalogued); i++)
+        if (cubemmi_suits(&table.entries[i], selector->problem, selector->device) &&
+            cubemmi_follows_strategy(&table.entries[i].kernel.blueprint, strategy))
             cubemmi_try_entry(selector, &table.entries[i], schedule);
-    }
 }
 
 CUBEMMI_HOST void cubemmi_adopt_choice(cubemm_plan *plan, const cubemmi_choice *choice, const cubemmi_device *device,
@@ -1378,10 +1409,7 @@ CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table
     const cubemm_problem *const problem = &plan->problem;
     const cubemmi_entry *forced = NULL;
     const cubemmi_named_strategy *strategy = NULL;
-    cubemmi_selector selector = CUBEMM_ZERO;
-    selector.problem = problem;
-    selector.device = device;
-    selector.workspace_size = options->workspace_size;
+    cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
     CUBEMMI_TRY(cubemmi_find_strategy(&strategy, options->strategy, options->error));
     if (options->kernel) CUBEMMI_TRY(cubemmi_find_kernel(&forced, table, options->kernel, options->error));
     if (options->blueprint)
@@ -1399,6 +1427,291 @@ CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table
     cubemmi_adopt_choice(plan, &selector.best, device, !options->schedule);
     return CUBEMM_OK;
 }
+
+/* ======== src/config/shortlist.h ======== */
+
+/* What a tuning call times: the kernels that automatic selection chooses among, under more schedules. */
+
+enum { CUBEMMI_SHORTLIST_LENGTH = 192 };
+
+/* Automatic selection's choice, and then the others from the lowest estimate up. */
+typedef struct cubemmi_shortlist {
+    const cubemm_problem *problem;
+    cubemmi_choice choices[CUBEMMI_SHORTLIST_LENGTH];
+    int count;
+} cubemmi_shortlist;
+
+/* A batch-invariant plan must keep the bits of automatic selection's, which plans for other sizes have. */
+CUBEMMI_HOST bool cubemmi_may_replace(const cubemm_kernel *automatic, const cubemm_kernel *other,
+                                      const cubemm_problem *problem) {
+    const cubemm_blueprint *const a = &automatic->blueprint, *const b = &other->blueprint;
+    return !problem->batch_invariant ||
+           (a->lhs == b->lhs && a->precision == b->precision && a->flavor == b->flavor &&
+            a->algorithm == b->algorithm && a->tiling.tile.k == b->tiling.tile.k && a->preloads == b->preloads);
+}
+
+/* Bands aside. */
+CUBEMMI_HOST bool cubemmi_same_choice(const cubemmi_choice *a, const cubemmi_choice *b) {
+    const cubemm_schedule *const s = &a->schedule, *const t = &b->schedule;
+    return a->entry == b->entry && s->cluster_m == t->cluster_m && s->cluster_n == t->cluster_n &&
+           s->cluster_splits == t->cluster_splits && s->workspace_splits == t->workspace_splits &&
+           s->repack_lhs == t->repack_lhs && s->repack_rhs == t->repack_rhs;
+}
+
+/* A full list loses its last. */
+CUBEMMI_HOST void cubemmi_add_to_shortlist(void *context, const cubemmi_choice *choice) {
+    cubemmi_shortlist *const list = (cubemmi_shortlist *)context;
+    const cubemmi_choice *const automatic = &list->choices[0];
+    int place = list->count;
+    if (cubemmi_same_choice(choice, automatic) ||
+        !cubemmi_may_replace(&automatic->entry->kernel, &choice->entry->kernel, list->problem))
+        return;
+    for (; place > 1 && choice->cost < list->choices[place - 1].cost; place--)
+        if (place < CUBEMMI_SHORTLIST_LENGTH) list->choices[place] = list->choices[place - 1];
+    if (place < CUBEMMI_SHORTLIST_LENGTH) list->choices[place] = *choice;
+    list->count = cubemmi_min(list->count + 1, CUBEMMI_SHORTLIST_LENGTH);
+}
+
+/* For a problem with something to multiply. */
+CUBEMMI_HOST cubemm_status cubemmi_make_shortlist(cubemmi_shortlist *list, cubemmi_table table,
+                                                  const cubemm_problem *problem, const cubemmi_device *device,
+                                                  const cubemm_options *options) {
+    const cubemmi_named_strategy *any = NULL;
+    cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
+    CUBEMMI_TRY(cubemmi_find_strategy(&any, NULL, options->error));
+    cubemmi_try_strategy(&selector, table, any, NULL);
+    if (!selector.best.entry) return cubemmi_report_no_row(table, any, problem, device, options->error);
+    list->problem = problem;
+    list->choices[0] = selector.best;
+    list->count = 1;
+    selector.collect = cubemmi_add_to_shortlist;
+    selector.collection = list;
+    cubemmi_try_strategy(&selector, table, any, NULL);
+    for (int i = 0; i < list->count; i++)
+        list->choices[i].schedule.band = cubemmi_choose_band(&list->choices[i], device);
+    return CUBEMM_OK;
+}
+
+/* The band from which on blocks go column by column. If it is 1, every band gives the same order. */
+CUBEMMI_HOST int64_t cubemmi_tallest_band(const cubemmi_choice *choice, const cubemm_problem *problem) {
+    const cubemmi_job job = cubemmi_make_job(choice->entry, problem);
+    return job.block_cols > choice->schedule.cluster_n ? cubemmi_ceil_div(job.block_rows, choice->schedule.cluster_m)
+                                                       : 1;
+}
+
+/* ======== src/config/tuning.h ======== */
+
+/* A tuned choice as a string. Users keep these, so docs/tuning.md fixes the format: a change to it, or to a
+ * fingerprint, needs a new version, beside the code that reads the older ones. */
+
+#define CUBEMMI_TUNING_PREFIX "cubemm"
+#define CUBEMMI_EMPTY_HASH UINT32_C(2166136261)
+
+/* In the string's order. A checksum follows them. */
+typedef enum cubemmi_tuning_field {
+    CUBEMMI_TUNING_VERSION,
+    CUBEMMI_TUNING_DEVICE,
+    CUBEMMI_TUNING_PROBLEM,
+    CUBEMMI_TUNING_BUILD,
+    CUBEMMI_TUNING_KERNEL,
+    CUBEMMI_TUNING_CLUSTER_M,
+    CUBEMMI_TUNING_CLUSTER_N,
+    CUBEMMI_TUNING_CLUSTER_SPLITS,
+    CUBEMMI_TUNING_WORKSPACE_SPLITS,
+    CUBEMMI_TUNING_BAND,
+    CUBEMMI_TUNING_REPACKING,
+    CUBEMMI_TUNING_FIELDS
+} cubemmi_tuning_field;
+
+enum { CUBEMMI_FIRST_TUNING_VERSION = 1, CUBEMMI_REPACKS_LHS = 1, CUBEMMI_REPACKS_RHS = 2 };
+
+/* FNV-1a. */
+CUBEMMI_HOST uint32_t cubemmi_hash_byte(uint32_t hash, uint8_t byte) {
+    return (hash ^ byte) * UINT32_C(16777619);
+}
+
+CUBEMMI_HOST uint32_t cubemmi_hash_text(const char *text, size_t length) {
+    uint32_t hash = CUBEMMI_EMPTY_HASH;
+    for (size_t i = 0; i < length; i++) hash = cubemmi_hash_byte(hash, (uint8_t)text[i]);
+    return hash;
+}
+
+/* Zeros leave no trace, so a list can grow at its end and keep the fingerprints of what lacks the new fact. */
+CUBEMMI_HOST uint32_t cubemmi_hash_facts(const int64_t *facts, size_t count) {
+    uint32_t hash = CUBEMMI_EMPTY_HASH;
+    for (size_t i = 0; i < count; i++) {
+        if (!facts[i]) continue;
+        hash = cubemmi_hash_byte(hash, (uint8_t)i);
+        for (int shift = 0; shift < 64; shift += 8)
+            hash = cubemmi_hash_byte(hash, (uint8_t)((uint64_t)facts[i] >> shift));
+    }
+    return hash;
+}
+
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_device(cubemm_backend backend, const cubemmi_device *device) {
+    const int64_t facts[] = {backend, device->architecture, device->multiprocessors, device->cache_bytes,
+                             device->memory_bytes_per_microsecond};
+    return cubemmi_hash_facts(facts, sizeof facts / sizeof *facts);
+}
+
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_operand(const cubemm_operand *operand) {
+    const int64_t facts[] = {operand->type,
+                             operand->alignment,
+                             operand->row_stride,
+                             operand->col_stride,
+                             cubemmi_hash_facts(operand->batch_strides, CUBEMM_MAX_BATCH_RANK),
+                             operand->indirect,
+                             operand->scales.type,
+                             operand->scales.block_rows,
+                             operand->scales.block_cols,
+                             operand->scales.row_stride,
+                             operand->scales.col_stride};
+    return operand->type ? cubemmi_hash_facts(facts, sizeof facts / sizeof *facts) : 0;
+}
+
+/* Of alpha and beta, only what changes the work. */
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_problem(const cubemm_problem *problem) {
+    const int64_t facts[] = {problem->m,
+                             problem->n,
+                             problem->k,
+                             cubemmi_hash_facts(problem->batch_shape, (size_t)problem->batch_rank),
+                             cubemmi_fingerprint_operand(&problem->lhs),
+                             cubemmi_fingerprint_operand(&problem->rhs),
+                             cubemmi_fingerprint_operand(&problem->out),
+                             cubemmi_fingerprint_operand(&problem->bias),
+                             cubemmi_fingerprint_operand(&problem->aux),
+                             problem->alpha != 1,
+                             problem->beta != 0,
+                             problem->precision,
+                             problem->batch_invariant,
+                             problem->activation,
+                             problem->aux_role,
+                             problem->grouped,
+                             problem->gathers,
+                             problem->scatters};
+    return cubemmi_hash_facts(facts, sizeof facts / sizeof *facts);
+}
+
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_kernel(const cubemm_kernel *kernel) {
+    return cubemmi_hash_text(kernel->name, strlen(kernel->name));
+}
+
+CUBEMMI_HOST bool cubemmi_is_contender(const cubemmi_entry *entry, const cubemm_problem *problem,
+                                       const cubemmi_device *device) {
+    return cubemmi_suits(entry, problem, device) && !cubemmi_validate_entry(entry, problem, device).broken;
+}
+
+/* Of the kernels that tuning chose among, in any order. Other types' kernels, and the release, make no difference. */
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_build(cubemmi_table table, const cubemm_problem *problem,
+                                                const cubemmi_device *device) {
+    uint32_t sum = 0;
+    for (int i = 0; i < table.count - table.catalogued; i++)
+        if (cubemmi_is_contender(&table.entries[i], problem, device))
+            sum += cubemmi_fingerprint_kernel(&table.entries[i].kernel);
+    return sum;
+}
+
+/* Sets plan->tuning from the rest of the plan. */
+CUBEMMI_HOST void cubemmi_save_tuning(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device) {
+    const cubemm_schedule *const schedule = &plan->schedule;
+    const uint32_t fields[CUBEMMI_TUNING_FIELDS] = {
+        CUBEMMI_FIRST_TUNING_VERSION,
+        cubemmi_fingerprint_device(table.backend, device),
+        cubemmi_fingerprint_problem(&plan->problem),
+        cubemmi_fingerprint_build(table, &plan->problem, device),
+        cubemmi_fingerprint_kernel(plan->kernel),
+        (uint32_t)schedule->cluster_m,
+        (uint32_t)schedule->cluster_n,
+        (uint32_t)schedule->cluster_splits,
+        (uint32_t)schedule->workspace_splits,
+        (uint32_t)schedule->band,
+        (uint32_t)(schedule->repack_lhs * CUBEMMI_REPACKS_LHS + schedule->repack_rhs * CUBEMMI_REPACKS_RHS)};
+    char *const text = plan->tuning;
+    size_t length = (size_t)snprintf(text, sizeof plan->tuning, CUBEMMI_TUNING_PREFIX);
+    for (int i = 0; i <= CUBEMMI_TUNING_FIELDS; i++) {
+        const unsigned long field = i < CUBEMMI_TUNING_FIELDS ? fields[i] : cubemmi_hash_text(text, length);
+        length += (size_t)snprintf(text + length, sizeof plan->tuning - length, "%s%lx", i ? "-" : "", field);
+    }
+}
+
+/* Reads one to eight hexadecimal digits, and gives what follows them, or NULL. */
+CUBEMMI_HOST const char *cubemmi_read_field(uint32_t *field, const char *text) {
+    const size_t length = strspn(text, "0123456789abcdef");
+    *field = 0;
+    for (size_t i = 0; i < length; i++) *field = *field << 4 | (uint32_t)(text[i] - (text[i] <= '9' ? '0' : 'a' - 10));
+    return length >= 1 && length <= 8 ? text + length : NULL;
+}
+
+/* Every version has the prefix, its number, and at its end the checksum. White space may follow, as fgets leaves it. */
+CUBEMMI_HOST bool cubemmi_is_intact_tuning(const char *text) {
+    const char *const last_dash = strrchr(text, '-');
+    uint32_t checksum = 0;
+    const char *const end = last_dash ? cubemmi_read_field(&checksum, last_dash + 1) : NULL;
+    return end && !end[strspn(end, " \t\r\n")] && checksum == cubemmi_hash_text(text, (size_t)(last_dash - text)) &&
+           strncmp(text, CUBEMMI_TUNING_PREFIX, strlen(CUBEMMI_TUNING_PREFIX)) == 0;
+}
+
+#define CUBEMMI_UNUSED_TUNING(why) "options.tuning " why ", so the choice is automatic"
+
+/* Here and below, the result is NULL or else the plan's advice. */
+CUBEMMI_HOST const char *cubemmi_read_tuning(uint32_t fields[CUBEMMI_TUNING_FIELDS], const char *text) {
+    const char *const corrupt = CUBEMMI_UNUSED_TUNING("is corrupt");
+    if (!cubemmi_is_intact_tuning(text)) return corrupt;
+    text += strlen(CUBEMMI_TUNING_PREFIX);
+    for (int i = 0; i < CUBEMMI_TUNING_FIELDS; i++) {
+        text = cubemmi_read_field(&fields[i], text);
+        if (!text || *text++ != '-' || (i > CUBEMMI_TUNING_KERNEL && fields[i] > INT32_MAX)) return corrupt;
+        if (fields[CUBEMMI_TUNING_VERSION] != CUBEMMI_FIRST_TUNING_VERSION)
+            return CUBEMMI_UNUSED_TUNING("is of an unknown version");
+    }
+    return strchr(text, '-') || fields[CUBEMMI_TUNING_REPACKING] > CUBEMMI_REPACKS_LHS + CUBEMMI_REPACKS_RHS ? corrupt
+                                                                                                             : NULL;
+}
+
+CUBEMMI_HOST cubemm_schedule cubemmi_schedule_in(const uint32_t fields[CUBEMMI_TUNING_FIELDS]) {
+    cubemm_schedule schedule = CUBEMM_ZERO;
+    schedule.cluster_m = (int)fields[CUBEMMI_TUNING_CLUSTER_M];
+    schedule.cluster_n = (int)fields[CUBEMMI_TUNING_CLUSTER_N];
+    schedule.cluster_splits = (int)fields[CUBEMMI_TUNING_CLUSTER_SPLITS];
+    schedule.workspace_splits = (int)fields[CUBEMMI_TUNING_WORKSPACE_SPLITS];
+    schedule.band = (int)fields[CUBEMMI_TUNING_BAND];
+    schedule.repack_lhs = fields[CUBEMMI_TUNING_REPACKING] & CUBEMMI_REPACKS_LHS;
+    schedule.repack_rhs = fields[CUBEMMI_TUNING_REPACKING] & CUBEMMI_REPACKS_RHS;
+    return schedule;
+}
+
+/* Puts options->tuning's choice in place of automatic selection's. A checksum shows only accidents, so the choice is
+ * validated like any other. */
+CUBEMMI_HOST const char *cubemmi_restore_tuning(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
+                                                const cubemm_options *options) {
+    const cubemm_problem *const problem = &plan->problem;
+    cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
+    uint32_t fields[CUBEMMI_TUNING_FIELDS] = {0};
+    const char *const unreadable = cubemmi_read_tuning(fields, options->tuning);
+    if (unreadable) return unreadable;
+    if (fields[CUBEMMI_TUNING_DEVICE] != cubemmi_fingerprint_device(table.backend, device))
+        return CUBEMMI_UNUSED_TUNING("is for another device");
+    if (!plan->kernel || fields[CUBEMMI_TUNING_PROBLEM] != cubemmi_fingerprint_problem(problem))
+        return CUBEMMI_UNUSED_TUNING("is for another problem");
+    if (fields[CUBEMMI_TUNING_BUILD] != cubemmi_fingerprint_build(table, problem, device))
+        return CUBEMMI_UNUSED_TUNING("is for a build with other kernels");
+    for (int i = 0; i < table.count - table.catalogued; i++) {
+        const cubemmi_entry *const entry = &table.entries[i];
+        if (cubemmi_is_contender(entry, problem, device) &&
+            cubemmi_may_replace(plan->kernel, &entry->kernel, problem) &&
+            cubemmi_fingerprint_kernel(&entry->kernel) == fields[CUBEMMI_TUNING_KERNEL])
+            cubemmi_force_schedule(&selector, entry, cubemmi_schedule_in(fields));
+    }
+    if (!selector.best.entry)
+        return selector.refusal.broken == CUBEMMI_RULE_SCHEDULE_WORKSPACE
+                   ? CUBEMMI_UNUSED_TUNING("needs more workspace")
+                   : CUBEMMI_UNUSED_TUNING("names a choice that cannot do this problem");
+    cubemmi_adopt_choice(plan, &selector.best, device, true);
+    cubemmi_save_tuning(plan, table, device);
+    return NULL;
+}
+
+#undef CUBEMMI_UNUSED_TUNING
 #endif
 
 #if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_TABLE_INCLUDED)
@@ -4743,6 +5056,80 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_entry(const cubemmi_entry *entry, cube
     return cubemmi_launch((cubemmi_function)entry->function, arguments, shape, gpu, options);
 }
 
+/* ======== src/hip/timing.h ======== */
+
+/* What only a tuning call needs of the runtime: memory, events, and waiting. */
+
+typedef hipEvent_t cubemmi_event;
+
+/* The default stream fails to answer while a stream that it would wait for is captured. */
+CUBEMMI_HOST cubemm_status cubemmi_is_captured(bool *captured, const cubemm_options *options) {
+    hipStreamCaptureStatus capture = hipStreamCaptureStatusNone;
+    const hipError_t result = hipStreamIsCapturing((hipStream_t)options->stream, &capture);
+    *captured = result == hipErrorStreamCaptureImplicit || capture != hipStreamCaptureStatusNone;
+    return *captured ? CUBEMM_OK : cubemmi_check(result, "to examine the stream", options->error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_synchronize(void *stream, cubemm_error *error) {
+    return cubemmi_check(hipStreamSynchronize((hipStream_t)stream), "to finish the stream's work", error);
+}
+
+/* Even after a failure, there may be memory to release. */
+CUBEMMI_HOST cubemm_status cubemmi_allocate_zeros(char **memory, size_t bytes, const cubemm_options *options) {
+    void *allocated = NULL;
+    CUBEMMI_TRY(cubemmi_check(hipMalloc(&allocated, bytes), "to allocate memory to tune in", options->error));
+    *memory = (char *)allocated;
+    return cubemmi_check(hipMemsetAsync(allocated, 0, bytes, (hipStream_t)options->stream), "to clear memory",
+                         options->error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_release_memory(void *memory, cubemm_error *error) {
+    return cubemmi_check(hipFree(memory), "to free memory", error);
+}
+
+/* Returns once the host's memory has been read. */
+CUBEMMI_HOST cubemm_status cubemmi_upload(void *to, const void *from, size_t bytes, const cubemm_options *options) {
+    CUBEMMI_TRY(cubemmi_check(hipMemcpyAsync(to, from, bytes, hipMemcpyHostToDevice, (hipStream_t)options->stream),
+                              "to copy to the device", options->error));
+    return cubemmi_synchronize(options->stream, options->error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_create_event(cubemmi_event *event, cubemm_error *error) {
+    cubemmi_event created = NULL;
+    CUBEMMI_TRY(cubemmi_check(hipEventCreate(&created), "to create an event", error));
+    *event = created;
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_destroy_event(cubemmi_event event, cubemm_error *error) {
+    return cubemmi_check(hipEventDestroy(event), "to destroy an event", error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_record_event(cubemmi_event event, const cubemm_options *options) {
+    return cubemmi_check(hipEventRecord(event, (hipStream_t)options->stream), "to record an event", options->error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_seconds_between(double *seconds, cubemmi_event first, cubemmi_event last,
+                                                   cubemm_error *error) {
+    float milliseconds = 0;
+    CUBEMMI_TRY(cubemmi_check(hipEventElapsedTime(&milliseconds, first, last), "to time two events", error));
+    *seconds = 1e-3 * (double)milliseconds;
+    return CUBEMM_OK;
+}
+
+/* It sleeps, because some targets have no counter of clocks that is wide enough. */
+static CUBEMMI_KERNEL(1, 1) cubemmi_idle(uint32_t clocks) {
+    enum { CLOCKS_IN_A_NAP = 64, NAPS = 16 };
+    for (uint32_t slept = 0; slept < clocks; slept += NAPS * CLOCKS_IN_A_NAP) __builtin_amdgcn_s_sleep(NAPS);
+}
+
+/* Holds up the stream for about this long. */
+CUBEMMI_HOST cubemm_status cubemmi_pause(int microseconds, const cubemmi_gpu *gpu, const cubemm_options *options) {
+    const cubemmi_launch_shape one_unit = {{1, 1, 1}, 1, 1, 0};
+    uint32_t clocks = (uint32_t)microseconds * (uint32_t)gpu->device.megahertz;
+    return cubemmi_launch((cubemmi_function)cubemmi_idle, &clocks, one_unit, gpu, options);
+}
+
 /* ======== src/gpu/passes.h ======== */
 
 /* The two passes over memory that may come before and after a product. Each unit takes every so-manyth task. */
@@ -5095,6 +5482,280 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
     return cubemmi_launch_finish(problem, &data, workspace + layout.partials, schedule->workspace_splits, gpu, options);
 }
 
+/* ======== src/gpu/tune/track.h ======== */
+
+/* Where candidates are timed: on the caller's inputs and stream, but with outputs of the track's own. */
+
+enum {
+    CUBEMMI_COLD_CACHES = 3,           /* that copies of the weights fill, since caches do not evict in strict order */
+    CUBEMMI_QUEUEING_MICROSECONDS = 20 /* more than the host takes to queue a plan's kernels */
+};
+
+/* Copies of an operand in the track's memory, laid out and aligned as the caller's is. */
+typedef struct cubemmi_stand_in {
+    int64_t first, stride, copies; /* the first two in bytes */
+} cubemmi_stand_in;
+
+typedef enum cubemmi_mark { CUBEMMI_OPENED, CUBEMMI_STARTED, CUBEMMI_STOPPED, CUBEMMI_MARKS } cubemmi_mark;
+
+typedef struct cubemmi_track {
+    const cubemmi_gpu *gpu;
+    cubemm_options options;
+    cubemm_plan plan; /* the candidate's */
+    cubemmi_data data;
+    char *memory;
+    int64_t bytes;
+    cubemmi_stand_in weights;
+    cubemmi_event marks[CUBEMMI_MARKS];
+    int64_t launches;
+    double elapsed; /* seconds from the opening to the end of the last turn */
+} cubemmi_track;
+
+CUBEMMI_HOST cubemmi_stand_in cubemmi_reserve(cubemmi_track *track, const cubemm_operand *operand, int64_t copies) {
+    const int64_t before =
+        cubemmi_round_up(-operand->first_byte, CUBEMMI_WORKSPACE_ALIGNMENT) + operand->alignment % CUBEMMI_VECTOR_BYTES;
+    const cubemmi_stand_in stand_in = {
+        track->bytes + before, cubemmi_round_up(before + operand->end_byte, CUBEMMI_WORKSPACE_ALIGNMENT), copies};
+    track->bytes += cubemmi_bounded_product(stand_in.stride, copies);
+    return stand_in;
+}
+
+CUBEMMI_HOST char *cubemmi_copy_of(const cubemmi_track *track, cubemmi_stand_in stand_in, int64_t index) {
+    return track->memory + stand_in.first + index % stand_in.copies * stand_in.stride;
+}
+
+/* A model's other layers evict the weights of a few rows between two uses, so launches take turns over copies. These
+ * hold zeros, which are as slow to fetch. */
+CUBEMMI_HOST void cubemmi_reserve_weights(cubemmi_track *track) {
+    const cubemm_problem *const problem = &track->plan.problem;
+    const cubemm_operand *const weights = problem->n >= problem->m ? &problem->rhs : &problem->lhs;
+    const int64_t span = cubemmi_round_up(weights->end_byte - weights->first_byte, CUBEMMI_WORKSPACE_ALIGNMENT);
+    const int64_t copies = cubemmi_ceil_div(CUBEMMI_COLD_CACHES * track->gpu->device.cache_bytes, span);
+    if (cubemmi_is_skinny(problem) && !weights->indirect && copies > 1)
+        track->weights = cubemmi_reserve(track, weights, copies);
+}
+
+/* Gives out an array at the start of the track's memory, with a pointer for each batch. */
+CUBEMMI_HOST cubemm_status cubemmi_point_at_copies(cubemmi_track *track, cubemmi_stand_in out) {
+    enum { AT_ONCE = 512 };
+    cubemm_problem *const problem = &track->plan.problem;
+    char *pointers[AT_ONCE];
+    int64_t stride = 1;
+    for (int axis = 0; axis < problem->batch_rank; stride *= problem->batch_shape[axis++])
+        problem->out.batch_strides[axis] = stride;
+    for (int64_t first = 0; first < out.copies; first += AT_ONCE) {
+        const int64_t count = cubemmi_min64(out.copies - first, AT_ONCE);
+        for (int64_t i = 0; i < count; i++) pointers[i] = cubemmi_copy_of(track, out, first + i);
+        CUBEMMI_TRY(cubemmi_upload(track->memory + (size_t)first * sizeof *pointers, pointers,
+                                   (size_t)count * sizeof *pointers, &track->options));
+    }
+    return CUBEMM_OK;
+}
+
+/* Whatever the result, a track that starts as zeros must be closed. Its gpu, options and problem are set. */
+CUBEMMI_HOST cubemm_status cubemmi_open_track(cubemmi_track *track, const void *lhs, const void *rhs) {
+    cubemm_problem *const problem = &track->plan.problem;
+    cubemm_options *const options = &track->options;
+    const bool saves = problem->aux_role == CUBEMM_AUX_SAVE, indirect = problem->out.indirect;
+    if (indirect)
+        track->bytes = cubemmi_round_up(problem->batches * (int64_t)sizeof(void *), CUBEMMI_WORKSPACE_ALIGNMENT);
+    const cubemmi_stand_in out = cubemmi_reserve(track, &problem->out, indirect ? problem->batches : 1);
+    const cubemmi_stand_in aux = cubemmi_reserve(track, &problem->aux, saves);
+    cubemmi_reserve_weights(track);
+    for (int mark = 0; mark < CUBEMMI_MARKS; mark++)
+        CUBEMMI_TRY(cubemmi_create_event(&track->marks[mark], options->error));
+    CUBEMMI_TRY(cubemmi_record_event(track->marks[CUBEMMI_OPENED], options));
+    CUBEMMI_TRY(cubemmi_allocate_zeros(&track->memory, (size_t)track->bytes, options));
+    if (indirect) CUBEMMI_TRY(cubemmi_point_at_copies(track, out));
+    if (saves) options->aux.data = cubemmi_copy_of(track, aux, 0);
+    return cubemmi_bind(&track->data, problem, lhs, rhs, indirect ? track->memory : cubemmi_copy_of(track, out, 0),
+                        options);
+}
+
+/* Gives back all that it can, and returns the first failure, starting with the tuning's own. */
+CUBEMMI_HOST cubemm_status cubemmi_close_track(cubemmi_track *track, cubemm_status status) {
+    cubemm_error *const error = track->options.error;
+    cubemm_status next = cubemmi_synchronize(track->options.stream, status ? NULL : error);
+    for (int mark = 0; mark < CUBEMMI_MARKS; mark++) {
+        if (!status) status = next;
+        if (track->marks[mark]) next = cubemmi_destroy_event(track->marks[mark], status ? NULL : error);
+    }
+    if (!status) status = next;
+    if (track->memory) next = cubemmi_release_memory(track->memory, status ? NULL : error);
+    return status ? status : next;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_on_track(cubemmi_track *track) {
+    const cubemm_problem *const problem = &track->plan.problem;
+    if (track->weights.copies)
+        *(problem->n >= problem->m ? &track->data.rhs : &track->data.lhs) =
+            cubemmi_copy_of(track, track->weights, track->launches++);
+    return cubemmi_launch_plan(&track->plan, track->data, track->gpu, &track->options);
+}
+
+/* How long a turn takes, if one launch takes `pace`. */
+CUBEMMI_HOST double cubemmi_turn_seconds(int launches, double pace) {
+    return (launches + 1) * (pace + CUBEMMI_QUEUEING_MICROSECONDS * 1e-6);
+}
+
+/* Finds the seconds that one launch takes, from several back to back. The device pauses until the host has queued them
+ * all, or it would be the host that is timed. One launch before them loads the kernel, and leaves the cache as this
+ * candidate does. */
+CUBEMMI_HOST cubemm_status cubemmi_take_turn(cubemmi_track *track, const cubemmi_choice *choice, int launches,
+                                             double *pace) {
+    const cubemm_options *const options = &track->options;
+    const cubemmi_event *const marks = track->marks;
+    cubemmi_adopt_choice(&track->plan, choice, &track->gpu->device, true);
+    CUBEMMI_TRY(cubemmi_pause((launches + 1) * CUBEMMI_QUEUEING_MICROSECONDS, track->gpu, options));
+    CUBEMMI_TRY(cubemmi_launch_on_track(track));
+    CUBEMMI_TRY(cubemmi_record_event(marks[CUBEMMI_STARTED], options));
+    for (int i = 0; i < launches; i++) CUBEMMI_TRY(cubemmi_launch_on_track(track));
+    CUBEMMI_TRY(cubemmi_record_event(marks[CUBEMMI_STOPPED], options));
+    CUBEMMI_TRY(cubemmi_synchronize(options->stream, options->error));
+    CUBEMMI_TRY(cubemmi_seconds_between(pace, marks[CUBEMMI_STARTED], marks[CUBEMMI_STOPPED], options->error));
+    *pace /= launches;
+    return cubemmi_seconds_between(&track->elapsed, marks[CUBEMMI_OPENED], marks[CUBEMMI_STOPPED], options->error);
+}
+
+/* ======== src/gpu/tune/race.h ======== */
+
+/* Finds the fastest of a shortlist in the time allowed: a warm-up, a heat for each candidate, heats for the leaders in
+ * other orders, and a run-off. No turn starts unless it is expected to end in time. */
+
+enum {
+    CUBEMMI_MOST_LAUNCHES = 32, /* in a turn */
+    CUBEMMI_MOST_WARM_UPS = 32,
+    CUBEMMI_LEADERS = 3,
+    CUBEMMI_WIDEST_BAND = 64,
+    CUBEMMI_MOST_ROUNDS = 9
+};
+
+static const double cubemmi_race_turn = 200e-6;    /* seconds of launches, which drown the error of two events */
+static const double cubemmi_race_overhead = 20e-6; /* the most that a lone launch's time is too long by */
+static const double cubemmi_race_hopeless = 2;     /* times the best pace */
+static const double cubemmi_race_implausible = 8;  /* times the best estimate */
+static const double cubemmi_race_margin = 0.99;    /* of automatic selection's time, that a winner must be under */
+/* Shares of the time, by which each part ends. */
+static const double cubemmi_race_warm_up = 0.1, cubemmi_race_heats = 0.6, cubemmi_race_orders = 0.75;
+
+typedef struct cubemmi_runner {
+    cubemmi_choice choice;
+    double pace; /* seconds for one launch */
+} cubemmi_runner;
+
+typedef struct cubemmi_race {
+    cubemmi_track *track;
+    double seconds;
+    int launches;                                /* in every turn, so that all have the same share of its overhead */
+    cubemmi_runner runners[1 + CUBEMMI_LEADERS]; /* automatic selection's choice, then the others from the fastest */
+    int count;
+    bool hurried; /* something was left out for lack of time */
+} cubemmi_race;
+
+CUBEMMI_HOST bool cubemmi_has_time(const cubemmi_race *race, double seconds, double share) {
+    return race->track->elapsed + seconds <= share * race->seconds;
+}
+
+/* An idle GPU takes a while to raise its clocks. */
+CUBEMMI_HOST cubemm_status cubemmi_warm_up(cubemmi_race *race) {
+    cubemmi_runner *const automatic = &race->runners[0];
+    race->launches = 1;
+    for (int turn = 0; turn < CUBEMMI_MOST_WARM_UPS; turn++) {
+        CUBEMMI_TRY(cubemmi_take_turn(race->track, &automatic->choice, race->launches, &automatic->pace));
+        int launches = 1;
+        while (launches < CUBEMMI_MOST_LAUNCHES && launches * automatic->pace < cubemmi_race_turn) launches *= 2;
+        if (!cubemmi_has_time(race, cubemmi_turn_seconds(launches, automatic->pace), cubemmi_race_warm_up)) break;
+        if (turn + 1 < CUBEMMI_MOST_WARM_UPS) race->launches = launches;
+    }
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST void cubemmi_rank_runner(cubemmi_race *race, const cubemmi_runner *runner) {
+    int place = race->count;
+    for (; place > 1 && runner->pace < race->runners[place - 1].pace; place--)
+        if (place <= CUBEMMI_LEADERS) race->runners[place] = race->runners[place - 1];
+    if (place <= CUBEMMI_LEADERS) race->runners[place] = *runner;
+    race->count = cubemmi_min(race->count + 1, 1 + CUBEMMI_LEADERS);
+}
+
+/* The fastest so far. */
+CUBEMMI_HOST const cubemmi_runner *cubemmi_leader(const cubemmi_race *race) {
+    return &race->runners[race->count > 1 && race->runners[1].pace < race->runners[0].pace];
+}
+
+/* `pace` is only expected, so a lone launch comes first. */
+CUBEMMI_HOST cubemm_status cubemmi_run_heat(cubemmi_race *race, const cubemmi_choice *choice, double pace,
+                                            double share) {
+    cubemmi_runner runner = {*choice, pace};
+    for (int launches = 1;; launches = race->launches) {
+        if (!cubemmi_has_time(race, cubemmi_turn_seconds(launches, runner.pace), share)) {
+            race->hurried = true;
+            return CUBEMM_OK;
+        }
+        CUBEMMI_TRY(cubemmi_take_turn(race->track, choice, launches, &runner.pace));
+        if (runner.pace > cubemmi_race_hopeless * cubemmi_leader(race)->pace + cubemmi_race_overhead) return CUBEMM_OK;
+        if (launches == race->launches) break;
+    }
+    cubemmi_rank_runner(race, &runner);
+    return CUBEMM_OK;
+}
+
+/* The runner is a copy, because heats reorder the leaders. */
+CUBEMMI_HOST cubemm_status cubemmi_try_orders(cubemmi_race *race, cubemmi_runner runner) {
+    const int64_t tallest = cubemmi_tallest_band(&runner.choice, &race->track->plan.problem);
+    const int64_t timed = cubemmi_min64(runner.choice.schedule.band, tallest);
+    for (int band = 1; band <= CUBEMMI_WIDEST_BAND && band < 2 * tallest; band *= 2) {
+        runner.choice.schedule.band = band;
+        if (cubemmi_min64(band, tallest) != timed)
+            CUBEMMI_TRY(cubemmi_run_heat(race, &runner.choice, runner.pace, cubemmi_race_orders));
+    }
+    return CUBEMM_OK;
+}
+
+/* A heat can be won by luck, so the leaders are timed afresh, and each gets its median. Every other round goes
+ * backwards, so that a drifting clock favours nobody. */
+CUBEMMI_HOST cubemm_status cubemmi_run_off(cubemmi_race *race) {
+    double sorted[1 + CUBEMMI_LEADERS][CUBEMMI_MOST_ROUNDS], round_seconds = 0;
+    int rounds = 0;
+    for (int i = 0; i < race->count; i++) round_seconds += cubemmi_turn_seconds(race->launches, race->runners[i].pace);
+    for (; rounds < CUBEMMI_MOST_ROUNDS && cubemmi_has_time(race, round_seconds, 1); rounds++) {
+        const double start = race->track->elapsed;
+        for (int turn = 0; turn < race->count; turn++) {
+            const int i = rounds % 2 ? race->count - 1 - turn : turn;
+            int place = rounds;
+            double pace = 0;
+            CUBEMMI_TRY(cubemmi_take_turn(race->track, &race->runners[i].choice, race->launches, &pace));
+            for (; place > 0 && pace < sorted[i][place - 1]; place--) sorted[i][place] = sorted[i][place - 1];
+            sorted[i][place] = pace;
+        }
+        round_seconds = race->track->elapsed - start;
+    }
+    race->hurried |= rounds == 0;
+    for (int i = 0; rounds && i < race->count; i++)
+        race->runners[i].pace = (sorted[i][(rounds - 1) / 2] + sorted[i][rounds / 2]) / 2;
+    return CUBEMM_OK;
+}
+
+/* The race's track and seconds are set, and the rest is zeros. */
+CUBEMMI_HOST cubemm_status cubemmi_run_race(cubemmi_race *race, const cubemmi_shortlist *list, cubemmi_choice *winner) {
+    const cubemmi_runner *const automatic = &race->runners[0];
+    *winner = race->runners[race->count++].choice = list->choices[0];
+    CUBEMMI_TRY(cubemmi_warm_up(race));
+    for (int i = 1; i < list->count && list->choices[i].cost < cubemmi_race_implausible * automatic->choice.cost; i++)
+        CUBEMMI_TRY(cubemmi_run_heat(race, &list->choices[i],
+                                     automatic->pace * list->choices[i].cost / automatic->choice.cost,
+                                     cubemmi_race_heats));
+    CUBEMMI_TRY(cubemmi_try_orders(race, *cubemmi_leader(race)));
+    if (race->count > 1) CUBEMMI_TRY(cubemmi_run_off(race));
+    double to_beat = cubemmi_race_margin * automatic->pace;
+    for (int i = 1; i < race->count; i++) {
+        if (race->runners[i].pace >= to_beat) continue;
+        to_beat = race->runners[i].pace;
+        *winner = race->runners[i].choice;
+    }
+    return CUBEMM_OK;
+}
+
 /* ======== src/gpu/calls.h ======== */
 
 /* What a GPU back end's public functions do, given its table. */
@@ -5103,7 +5764,12 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
 CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
                                               const cubemm_options *options) {
     CUBEMMI_TRY(cubemmi_select(plan, table, &gpu->device, options));
-    plan->advice = cubemmi_advice(&plan->problem, &gpu->device);
+    if (options->tuning && *options->tuning) {
+        if (plan->forced)
+            return CUBEMMI_REFUSE(options->error, "options.tuning cannot be combined with a forced kernel or schedule");
+        plan->advice = cubemmi_restore_tuning(plan, table, &gpu->device, options);
+    }
+    if (!plan->advice) plan->advice = cubemmi_advice(&plan->problem, &gpu->device);
     plan->device = gpu->ordinal;
     plan->backend = table.backend;
     return CUBEMM_OK;
@@ -5126,9 +5792,18 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_plan(cubemmi_table table, cubemm_plan *pl
 
 /* Lowers the operand's alignment to the data's, and returns whether that changed it. */
 CUBEMMI_HOST bool cubemmi_realign(cubemm_operand *operand, const void *data) {
-    if (cubemmi_alignment_of(data) >= operand->alignment) return false;
+    if (operand->indirect || cubemmi_alignment_of(data) >= operand->alignment) return false;
     operand->alignment = cubemmi_alignment_of(data);
     return true;
+}
+
+CUBEMMI_HOST bool cubemmi_realign_problem(cubemm_problem *problem, const cubemmi_data *data) {
+    bool changed = cubemmi_realign(&problem->lhs, data->lhs);
+    changed |= cubemmi_realign(&problem->rhs, data->rhs);
+    changed |= cubemmi_realign(&problem->out, data->out);
+    changed |= cubemmi_realign(&problem->bias, data->bias);
+    changed |= cubemmi_realign(&problem->aux, data->aux);
+    return changed;
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_gpu_run(cubemmi_table table, const cubemm_plan *plan, const void *lhs,
@@ -5141,15 +5816,12 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_run(cubemmi_table table, const cubemm_pla
     CUBEMMI_TRY(cubemmi_bind(&data, &plan->problem, lhs, rhs, out, options));
     CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
     again.problem = plan->problem;
-    bool stale = gpu.ordinal != plan->device || options->workspace_size < plan->workspace_size;
-    stale |= cubemmi_realign(&again.problem.lhs, data.lhs);
-    stale |= cubemmi_realign(&again.problem.rhs, data.rhs);
-    stale |= cubemmi_realign(&again.problem.out, data.out);
-    stale |= cubemmi_realign(&again.problem.bias, data.bias);
+    const bool stale = cubemmi_realign_problem(&again.problem, &data) || gpu.ordinal != plan->device ||
+                       options->workspace_size < plan->workspace_size;
     if (stale) {
         cubemm_options choosing = *options;
         choosing.kernel = plan->forced ? plan->kernel : NULL;
-        choosing.strategy = NULL;
+        choosing.strategy = choosing.tuning = NULL;
         choosing.blueprint = NULL;
         choosing.schedule = plan->forced ? &plan->schedule : NULL;
         CUBEMMI_TRY(cubemmi_gpu_choose(table, &again, &gpu, &choosing));
@@ -5164,6 +5836,52 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_gemm(cubemmi_table table, double alpha, c
     options = cubemmi_options_with_scales(&scaled, options, &lhs, &rhs);
     CUBEMMI_TRY(cubemmi_gpu_plan(table, &plan, alpha, lhs, rhs, beta, out, options));
     return cubemmi_gpu_run(table, &plan, lhs.data, rhs.data, out.data, options);
+}
+
+/* Completes `tuned`, of which only the problem is set. */
+CUBEMMI_HOST cubemm_status cubemmi_tune_on_track(cubemmi_table table, cubemm_plan *tuned, cubemmi_track *track,
+                                                 double seconds) {
+    const cubemmi_device *const device = &track->gpu->device;
+    cubemmi_shortlist list;
+    cubemmi_race race = CUBEMM_ZERO;
+    cubemmi_choice winner;
+    race.track = track;
+    race.seconds = seconds;
+    cubemmi_realign_problem(&track->plan.problem, &track->data);
+    cubemmi_realign_problem(&tuned->problem, &track->data);
+    CUBEMMI_TRY(cubemmi_make_shortlist(&list, table, &tuned->problem, device, &track->options));
+    CUBEMMI_TRY(cubemmi_run_race(&race, &list, &winner));
+    cubemmi_adopt_choice(tuned, &winner, device, true);
+    cubemmi_save_tuning(tuned, table, device);
+    tuned->advice = cubemmi_advice(&tuned->problem, device);
+    if (!tuned->advice && race.hurried) tuned->advice = "with more time, tuning would try more candidates";
+    tuned->device = track->gpu->ordinal;
+    tuned->backend = table.backend;
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_gpu_tune(cubemmi_table table, cubemm_plan *plan, const void *lhs, const void *rhs,
+                                            double seconds, const cubemm_options *options) {
+    cubemm_plan tuned = CUBEMM_ZERO;
+    cubemmi_track track = CUBEMM_ZERO;
+    cubemmi_gpu gpu;
+    bool captured = false;
+    options = cubemmi_begin_call(options);
+    CUBEMMI_TRY(cubemmi_check_plan(plan, table.backend, options->error));
+    if (plan->forced) return CUBEMMI_REFUSE(options->error, "a plan with a forced kernel or schedule cannot be tuned");
+    if (!(seconds > 0)) return CUBEMMI_REFUSE(options->error, "tuning needs more than %g seconds", seconds);
+    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
+    CUBEMMI_TRY(cubemmi_is_captured(&captured, options));
+    if (captured) return CUBEMMI_REFUSE(options->error, "tuning waits for the stream, which is being captured");
+    if (!plan->kernel) return CUBEMM_OK;
+    track.gpu = &gpu;
+    track.options = *options;
+    track.plan.problem = tuned.problem = plan->problem;
+    cubemm_status status = cubemmi_open_track(&track, lhs, rhs);
+    if (status == CUBEMM_OK) status = cubemmi_tune_on_track(table, &tuned, &track, seconds);
+    CUBEMMI_TRY(cubemmi_close_track(&track, status));
+    *plan = tuned;
+    return CUBEMM_OK;
 }
 
 /* ======== src/hip/calls.h ======== */
@@ -5195,6 +5913,11 @@ CUBEMM_API cubemm_status cubemm_hip_plan_gemm(cubemm_plan *plan, double alpha, c
 CUBEMM_API cubemm_status cubemm_hip_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                         const cubemm_options *options) {
     return cubemmi_gpu_run(cubemmi_hip_kernels(), plan, lhs, rhs, out, options);
+}
+
+CUBEMM_API cubemm_status cubemm_hip_tune(cubemm_plan *plan, const void *lhs, const void *rhs, double seconds,
+                                         const cubemm_options *options) {
+    return cubemmi_gpu_tune(cubemmi_hip_kernels(), plan, lhs, rhs, seconds, options);
 }
 
 CUBEMM_API cubemm_status cubemm_hip_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta,

@@ -17,6 +17,8 @@
  * options.workspace is optional: it speeds up operands whose rows are not aligned to 16 bytes, and small outputs with
  * a long K. f32 runs on tensor cores only if options.precision allows tf32.
  *
+ * Kernels are chosen by a model. cubemm_cuda_tune times them instead, and options.tuning restores what it found.
+ *
  * Define before including the implementation:
  *     CUBEMM_CUDA_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
  *     CUBEMM_CUDA_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
@@ -53,6 +55,8 @@ CUBEMMI_END_C
 #include "config/row_text.h"
 #include "config/lookup.h"
 #include "config/selection.h"
+#include "config/shortlist.h"
+#include "config/tuning.h"
 #endif
 
 #if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_TABLE_INCLUDED)
@@ -118,10 +122,13 @@ CUBEMMI_END_C
 #if defined(CUBEMM_CUDA_IMPLEMENTATION) && CUBEMMI_SHARD == 0 && !defined(CUBEMMI_CUDA_HOST_INCLUDED)
 #define CUBEMMI_CUDA_HOST_INCLUDED
 #include "cuda/runtime.h"
+#include "cuda/timing.h"
 #include "gpu/passes.h"
 #include "gpu/encode.h"
 #include "gpu/encode_maps.h"
 #include "gpu/launch.h"
+#include "gpu/tune/track.h"
+#include "gpu/tune/race.h"
 #include "gpu/calls.h"
 #include "cuda/calls.h"
 #include "cuda/blas.h"

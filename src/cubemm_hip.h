@@ -17,6 +17,8 @@
  * never allocates or synchronises. options.workspace is optional: it speeds up unaligned operands, and small outputs
  * with a long K. gfx908, gfx90a, gfx94x and gfx11 use their matrix cores, and other targets ordinary multiply-adds.
  *
+ * Kernels are chosen by a model. cubemm_hip_tune times them instead, and options.tuning restores what it found.
+ *
  * Define before including the implementation:
  *     CUBEMM_HIP_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
  *     CUBEMM_HIP_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
@@ -52,6 +54,8 @@ CUBEMMI_END_C
 #include "config/row_text.h"
 #include "config/lookup.h"
 #include "config/selection.h"
+#include "config/shortlist.h"
+#include "config/tuning.h"
 #endif
 
 #if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_TABLE_INCLUDED)
@@ -102,9 +106,12 @@ CUBEMMI_END_C
 #include "gpu/batch/parts.h"
 #include "hip/kernels.h"
 #include "hip/runtime.h"
+#include "hip/timing.h"
 #include "gpu/passes.h"
 #include "gpu/encode.h"
 #include "gpu/launch.h"
+#include "gpu/tune/track.h"
+#include "gpu/tune/race.h"
 #include "gpu/calls.h"
 #include "hip/calls.h"
 #include "hip/blas.h"

@@ -55,6 +55,7 @@ static void cubemmi_describe_plan(cubemmi_text *text, const cubemm_plan *plan) {
     cubemmi_describe_schedule(text, &plan->schedule);
     if (plan->workspace_size)
         cubemmi_append(text, ", %llu bytes of workspace", (unsigned long long)plan->workspace_size);
+    if (plan->tuning[0]) cubemmi_append(text, ", as tuned");
     if (plan->advice) cubemmi_append(text, "; %s", plan->advice);
 }
 

@@ -14,6 +14,13 @@ CUBEMM_API cubemm_status cubemm_hip_plan_gemm(cubemm_plan *plan, double alpha, c
 CUBEMM_API cubemm_status cubemm_hip_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                         const cubemm_options *options);
 
+/* Times kernels and schedules for at most about this many seconds, gives the plan the fastest, and sets plan->tuning.
+ * It takes inputs and options as a run does, but writes only the workspace: out and a saved aux have stand-ins, which
+ * it allocates. It waits for the stream, so it refuses one that is being captured. A failure leaves the plan as it was.
+ */
+CUBEMM_API cubemm_status cubemm_hip_tune(cubemm_plan *plan, const void *lhs, const void *rhs, double seconds,
+                                         const cubemm_options *options);
+
 /* The kernels in this build, including those that the device cannot run. An index out of range gives NULL. */
 CUBEMM_API int cubemm_hip_kernel_count(void);
 CUBEMM_API const cubemm_kernel *cubemm_hip_kernel(int index);

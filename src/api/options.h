@@ -51,4 +51,6 @@ typedef struct cubemm_options {
     cubemm_aux_role aux_role;
     cubemm_tensor aux; /* of any type that the output may have; as an input it is broadcast, and may be exactly out */
     cubemm_groups groups;
+    const char
+        *tuning; /* GPU: a saved plan.tuning; if it does not apply, the plan is automatic and its advice says why */
 } cubemm_options;

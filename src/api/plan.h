@@ -64,6 +64,7 @@ typedef struct cubemm_plan {
     const char *advice;          /* what would make the call faster, or NULL */
     int64_t phases;              /* CPU: steps, between which its threads wait for each other */
     cubemm_packing packed;       /* CPU: the packed rhs that it needs */
+    char tuning[128];            /* GPU: a tuned choice, to save for options.tuning; empty for any other */
 } cubemm_plan;
 
 /* Puts the plan into words. Like snprintf, it writes at most `size` bytes and returns the whole text's length. */

@@ -15,7 +15,23 @@ typedef struct cubemmi_selector {
     cubemmi_choice best;
     cubemmi_verdict refusal; /* the first */
     const cubemmi_entry *refused;
+    /* For tuning: gets every valid choice, of a search that is wider and passes over nothing for its estimate. */
+    void (*collect)(void *collection, const cubemmi_choice *choice);
+    void *collection;
 } cubemmi_selector;
+
+CUBEMMI_HOST cubemmi_selector cubemmi_make_selector(const cubemm_problem *problem, const cubemmi_device *device,
+                                                    const cubemm_options *options) {
+    cubemmi_selector selector = CUBEMM_ZERO;
+    selector.problem = problem;
+    selector.device = device;
+    selector.workspace_size = options->workspace_size;
+    return selector;
+}
+
+CUBEMMI_HOST bool cubemmi_has_chance(const cubemmi_selector *selector, double least_cost) {
+    return selector->collect || !selector->best.entry || least_cost < selector->best.cost;
+}
 
 /* Returns whether the verdict is a refusal. */
 CUBEMMI_HOST bool cubemmi_note_verdict(cubemmi_selector *selector, const cubemmi_entry *entry,
@@ -39,10 +55,12 @@ CUBEMMI_HOST double cubemmi_consider(cubemmi_selector *selector, const cubemmi_j
         cubemmi_validate_schedule(job, schedule, selector->workspace_size, selector->device);
     if (cubemmi_note_verdict(selector, job->entry, verdict)) return 0;
     const double cost = cubemmi_estimate(job, schedule, selector->device) * cubemmi_handicap(job);
-    if (!selector->best.entry || cost < selector->best.cost) {
-        const cubemmi_choice choice = {job->entry, *schedule, cubemmi_lay_out_workspace(job, schedule).size, cost};
+    if (!cubemmi_has_chance(selector, cost)) return cost;
+    const cubemmi_choice choice = {job->entry, *schedule, cubemmi_lay_out_workspace(job, schedule).size, cost};
+    if (selector->collect)
+        selector->collect(selector->collection, &choice);
+    else
         selector->best = choice;
-    }
     return cost;
 }
 
@@ -51,20 +69,21 @@ CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cube
                                           double plain_cost) {
     const cubemmi_batch_config *const config = &job->entry->config;
     const int64_t blocks = job->block_rows * job->block_cols * job->problem->batches;
-    const int64_t places = (int64_t)selector->device->multiprocessors *
+    const int64_t places = (int64_t)selector->device->multiprocessors * (selector->collect ? 2 : 1) *
                            cubemmi_resident_cubes(config, selector->device) * (config->persistent ? 1 : config->teams);
     const int most = (int)cubemmi_min64(cubemmi_min64(places / blocks, job->steps / 2), CUBEMMI_MAX_WORKSPACE_SPLITS);
     cubemm_schedule schedule = plain;
     for (int splits = 2; splits <= cubemmi_min(most, CUBEMMI_MAX_CLUSTER) && config->global.writer.sums_splits;
          splits += splits < 4 ? 1 : 2) {
         schedule.cluster_splits = splits;
-        if (plain_cost / splits + cubemmi_cost_split_start < selector->best.cost)
+        if (cubemmi_has_chance(selector, plain_cost / splits + cubemmi_cost_split_start))
             cubemmi_consider(selector, job, &schedule);
     }
     schedule = plain;
     for (int splits = most; splits > 1 && selector->workspace_size; splits /= 2) {
         schedule.workspace_splits = splits;
-        if (plain_cost / splits + cubemmi_estimate_passes(job, &schedule, selector->device) < selector->best.cost)
+        if (cubemmi_has_chance(selector,
+                               plain_cost / splits + cubemmi_estimate_passes(job, &schedule, selector->device)))
             cubemmi_consider(selector, job, &schedule);
     }
 }
@@ -76,7 +95,7 @@ CUBEMMI_HOST void cubemmi_consider_clusters(cubemmi_selector *selector, const cu
     for (size_t i = 0; i < sizeof clusters / sizeof *clusters; i++) {
         const int m = schedule.cluster_m = clusters[i].m, n = schedule.cluster_n = clusters[i].n;
         if (m > job->block_rows || n > job->block_cols) continue;
-        if (m * n == 2 ||
+        if (m * n == 2 || selector->collect ||
             cubemmi_clustered_blocks(job, &schedule) <= cubemmi_usable_multiprocessors(selector->device, m * n))
             cubemmi_consider(selector, job, &schedule);
     }
@@ -87,14 +106,13 @@ CUBEMMI_HOST void cubemmi_consider_schedules(cubemmi_selector *selector, const c
                                              cubemm_schedule plain) {
     const double plain_cost = cubemmi_consider(selector, job, &plain);
     if (plain_cost == 0) return;
-    if (job->entry->config.persistent && plain_cost * 2 < selector->best.cost * 3)
+    if (job->entry->config.persistent && cubemmi_has_chance(selector, plain_cost * 2 / 3))
         cubemmi_consider_clusters(selector, job, plain);
     cubemmi_consider_splits(selector, job, plain, plain_cost);
 }
 
 CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubemmi_entry *entry) {
-    if (selector->best.entry && cubemmi_least_cost(entry, selector->problem, selector->device) >= selector->best.cost)
-        return;
+    if (!cubemmi_has_chance(selector, cubemmi_least_cost(entry, selector->problem, selector->device))) return;
     cubemmi_job job = cubemmi_make_job(entry, selector->problem);
     cubemm_schedule schedule = CUBEMM_ZERO;
     schedule.cluster_m = schedule.cluster_n = schedule.cluster_splits = schedule.workspace_splits = 1;
@@ -138,16 +156,20 @@ CUBEMMI_HOST void cubemmi_try_entry(cubemmi_selector *selector, const cubemmi_en
         cubemmi_consider_entry(selector, entry);
 }
 
+/* Whether the row is meant for such inputs and such planes. */
+CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemm_problem *problem,
+                                const cubemmi_device *device) {
+    const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
+    return cubemmi_takes_types(blueprint, problem) && blueprint->plane_size == device->plane_size &&
+           (!entry->config.global.decodes || cubemmi_is_decoded(problem));
+}
+
 CUBEMMI_HOST void cubemmi_try_strategy(cubemmi_selector *selector, cubemmi_table table,
                                        const cubemmi_named_strategy *strategy, const cubemm_schedule *schedule) {
-    const cubemm_problem *const problem = selector->problem;
-    const bool decoded = cubemmi_is_decoded(problem);
-    for (int i = 0; i < table.count - (strategy->algorithm ? 0 : table.catalogued); i++) {
-        const cubemm_blueprint *const blueprint = &table.entries[i].kernel.blueprint;
-        if ((decoded || !table.entries[i].config.global.decodes) && cubemmi_takes_types(blueprint, problem) &&
-            blueprint->plane_size == selector->device->plane_size && cubemmi_follows_strategy(blueprint, strategy))
+    for (int i = 0; i < table.count - (strategy->algorithm ? 0 : table.catalogued); i++)
+        if (cubemmi_suits(&table.entries[i], selector->problem, selector->device) &&
+            cubemmi_follows_strategy(&table.entries[i].kernel.blueprint, strategy))
             cubemmi_try_entry(selector, &table.entries[i], schedule);
-    }
 }
 
 CUBEMMI_HOST void cubemmi_adopt_choice(cubemm_plan *plan, const cubemmi_choice *choice, const cubemmi_device *device,
@@ -169,10 +191,7 @@ CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table
     const cubemm_problem *const problem = &plan->problem;
     const cubemmi_entry *forced = NULL;
     const cubemmi_named_strategy *strategy = NULL;
-    cubemmi_selector selector = CUBEMM_ZERO;
-    selector.problem = problem;
-    selector.device = device;
-    selector.workspace_size = options->workspace_size;
+    cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
     CUBEMMI_TRY(cubemmi_find_strategy(&strategy, options->strategy, options->error));
     if (options->kernel) CUBEMMI_TRY(cubemmi_find_kernel(&forced, table, options->kernel, options->error));
     if (options->blueprint)

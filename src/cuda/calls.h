@@ -27,6 +27,11 @@ CUBEMM_API cubemm_status cubemm_cuda_run(const cubemm_plan *plan, const void *lh
     return cubemmi_gpu_run(cubemmi_cuda_kernels(), plan, lhs, rhs, out, options);
 }
 
+CUBEMM_API cubemm_status cubemm_cuda_tune(cubemm_plan *plan, const void *lhs, const void *rhs, double seconds,
+                                          const cubemm_options *options) {
+    return cubemmi_gpu_tune(cubemmi_cuda_kernels(), plan, lhs, rhs, seconds, options);
+}
+
 CUBEMM_API cubemm_status cubemm_cuda_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta,
                                           cubemm_tensor out, const cubemm_options *options) {
     return cubemmi_gpu_gemm(cubemmi_cuda_kernels(), alpha, lhs, rhs, beta, out, options);

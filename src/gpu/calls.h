@@ -4,7 +4,12 @@
 CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
                                               const cubemm_options *options) {
     CUBEMMI_TRY(cubemmi_select(plan, table, &gpu->device, options));
-    plan->advice = cubemmi_advice(&plan->problem, &gpu->device);
+    if (options->tuning && *options->tuning) {
+        if (plan->forced)
+            return CUBEMMI_REFUSE(options->error, "options.tuning cannot be combined with a forced kernel or schedule");
+        plan->advice = cubemmi_restore_tuning(plan, table, &gpu->device, options);
+    }
+    if (!plan->advice) plan->advice = cubemmi_advice(&plan->problem, &gpu->device);
     plan->device = gpu->ordinal;
     plan->backend = table.backend;
     return CUBEMM_OK;
@@ -27,9 +32,18 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_plan(cubemmi_table table, cubemm_plan *pl
 
 /* Lowers the operand's alignment to the data's, and returns whether that changed it. */
 CUBEMMI_HOST bool cubemmi_realign(cubemm_operand *operand, const void *data) {
-    if (cubemmi_alignment_of(data) >= operand->alignment) return false;
+    if (operand->indirect || cubemmi_alignment_of(data) >= operand->alignment) return false;
     operand->alignment = cubemmi_alignment_of(data);
     return true;
+}
+
+CUBEMMI_HOST bool cubemmi_realign_problem(cubemm_problem *problem, const cubemmi_data *data) {
+    bool changed = cubemmi_realign(&problem->lhs, data->lhs);
+    changed |= cubemmi_realign(&problem->rhs, data->rhs);
+    changed |= cubemmi_realign(&problem->out, data->out);
+    changed |= cubemmi_realign(&problem->bias, data->bias);
+    changed |= cubemmi_realign(&problem->aux, data->aux);
+    return changed;
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_gpu_run(cubemmi_table table, const cubemm_plan *plan, const void *lhs,
@@ -42,15 +56,12 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_run(cubemmi_table table, const cubemm_pla
     CUBEMMI_TRY(cubemmi_bind(&data, &plan->problem, lhs, rhs, out, options));
     CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
     again.problem = plan->problem;
-    bool stale = gpu.ordinal != plan->device || options->workspace_size < plan->workspace_size;
-    stale |= cubemmi_realign(&again.problem.lhs, data.lhs);
-    stale |= cubemmi_realign(&again.problem.rhs, data.rhs);
-    stale |= cubemmi_realign(&again.problem.out, data.out);
-    stale |= cubemmi_realign(&again.problem.bias, data.bias);
+    const bool stale = cubemmi_realign_problem(&again.problem, &data) || gpu.ordinal != plan->device ||
+                       options->workspace_size < plan->workspace_size;
     if (stale) {
         cubemm_options choosing = *options;
         choosing.kernel = plan->forced ? plan->kernel : NULL;
-        choosing.strategy = NULL;
+        choosing.strategy = choosing.tuning = NULL;
         choosing.blueprint = NULL;
         choosing.schedule = plan->forced ? &plan->schedule : NULL;
         CUBEMMI_TRY(cubemmi_gpu_choose(table, &again, &gpu, &choosing));
@@ -65,4 +76,50 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_gemm(cubemmi_table table, double alpha, c
     options = cubemmi_options_with_scales(&scaled, options, &lhs, &rhs);
     CUBEMMI_TRY(cubemmi_gpu_plan(table, &plan, alpha, lhs, rhs, beta, out, options));
     return cubemmi_gpu_run(table, &plan, lhs.data, rhs.data, out.data, options);
+}
+
+/* Completes `tuned`, of which only the problem is set. */
+CUBEMMI_HOST cubemm_status cubemmi_tune_on_track(cubemmi_table table, cubemm_plan *tuned, cubemmi_track *track,
+                                                 double seconds) {
+    const cubemmi_device *const device = &track->gpu->device;
+    cubemmi_shortlist list;
+    cubemmi_race race = CUBEMM_ZERO;
+    cubemmi_choice winner;
+    race.track = track;
+    race.seconds = seconds;
+    cubemmi_realign_problem(&track->plan.problem, &track->data);
+    cubemmi_realign_problem(&tuned->problem, &track->data);
+    CUBEMMI_TRY(cubemmi_make_shortlist(&list, table, &tuned->problem, device, &track->options));
+    CUBEMMI_TRY(cubemmi_run_race(&race, &list, &winner));
+    cubemmi_adopt_choice(tuned, &winner, device, true);
+    cubemmi_save_tuning(tuned, table, device);
+    tuned->advice = cubemmi_advice(&tuned->problem, device);
+    if (!tuned->advice && race.hurried) tuned->advice = "with more time, tuning would try more candidates";
+    tuned->device = track->gpu->ordinal;
+    tuned->backend = table.backend;
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_gpu_tune(cubemmi_table table, cubemm_plan *plan, const void *lhs, const void *rhs,
+                                            double seconds, const cubemm_options *options) {
+    cubemm_plan tuned = CUBEMM_ZERO;
+    cubemmi_track track = CUBEMM_ZERO;
+    cubemmi_gpu gpu;
+    bool captured = false;
+    options = cubemmi_begin_call(options);
+    CUBEMMI_TRY(cubemmi_check_plan(plan, table.backend, options->error));
+    if (plan->forced) return CUBEMMI_REFUSE(options->error, "a plan with a forced kernel or schedule cannot be tuned");
+    if (!(seconds > 0)) return CUBEMMI_REFUSE(options->error, "tuning needs more than %g seconds", seconds);
+    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
+    CUBEMMI_TRY(cubemmi_is_captured(&captured, options));
+    if (captured) return CUBEMMI_REFUSE(options->error, "tuning waits for the stream, which is being captured");
+    if (!plan->kernel) return CUBEMM_OK;
+    track.gpu = &gpu;
+    track.options = *options;
+    track.plan.problem = tuned.problem = plan->problem;
+    cubemm_status status = cubemmi_open_track(&track, lhs, rhs);
+    if (status == CUBEMM_OK) status = cubemmi_tune_on_track(table, &tuned, &track, seconds);
+    CUBEMMI_TRY(cubemmi_close_track(&track, status));
+    *plan = tuned;
+    return CUBEMM_OK;
 }

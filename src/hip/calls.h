@@ -27,6 +27,11 @@ CUBEMM_API cubemm_status cubemm_hip_run(const cubemm_plan *plan, const void *lhs
     return cubemmi_gpu_run(cubemmi_hip_kernels(), plan, lhs, rhs, out, options);
 }
 
+CUBEMM_API cubemm_status cubemm_hip_tune(cubemm_plan *plan, const void *lhs, const void *rhs, double seconds,
+                                         const cubemm_options *options) {
+    return cubemmi_gpu_tune(cubemmi_hip_kernels(), plan, lhs, rhs, seconds, options);
+}
+
 CUBEMM_API cubemm_status cubemm_hip_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta,
                                          cubemm_tensor out, const cubemm_options *options) {
     return cubemmi_gpu_gemm(cubemmi_hip_kernels(), alpha, lhs, rhs, beta, out, options);

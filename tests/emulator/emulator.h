@@ -27,6 +27,20 @@ void emulator_set_device(emulator_device device);
  * must pass cubemmi_validate on an unlimited device. Earlier plans and kernels are void, and no call may be running. */
 void emulator_use_blueprints(const cubemm_blueprint *blueprints, int count);
 
+/* What a pace knows of a launch. Its schedule has the clusters, the splits and the band, which is at most the rows. */
+typedef struct emulator_sighting {
+    const cubemm_kernel *kernel;
+    cubemm_schedule schedule;
+    const void *lhs, *rhs;
+} emulator_sighting;
+
+/* Only products and pauses take time. A product takes a millisecond, unless a pace is set: then it takes the seconds
+ * that the pace returns, and is not run. NULL undoes that. */
+typedef double emulator_pace(const emulator_sighting *product);
+void emulator_set_pace(emulator_pace *pace);
+/* Returns the new time. */
+double emulator_advance_clock(double seconds);
+
 /* The only memory that kernels may touch: exactly `bytes`, from a 256-byte boundary. NULL if it fails. */
 void *emulator_allocate(size_t bytes);
 void emulator_release(void *memory);

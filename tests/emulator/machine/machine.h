@@ -84,6 +84,9 @@ void emulator_unlock(void);
 
 int emulator_max_shared_bytes(int target);
 
+/* Advances the clock, and returns whether the product is to be run. */
+bool emulator_charge(const emulator_sighting *product);
+
 /* Runs a grid to its end, or returns false with the first fault in `error`, which may be NULL. */
 bool emulator_launch(const emulated_launch *launch, cubemm_error *error);
 

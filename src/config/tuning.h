@@ -1,0 +1,211 @@
+/* A tuned choice as a string. Users keep these, so docs/tuning.md fixes the format: a change to it, or to a
+ * fingerprint, needs a new version, beside the code that reads the older ones. */
+
+#define CUBEMMI_TUNING_PREFIX "cubemm"
+#define CUBEMMI_EMPTY_HASH UINT32_C(2166136261)
+
+/* In the string's order. A checksum follows them. */
+typedef enum cubemmi_tuning_field {
+    CUBEMMI_TUNING_VERSION,
+    CUBEMMI_TUNING_DEVICE,
+    CUBEMMI_TUNING_PROBLEM,
+    CUBEMMI_TUNING_BUILD,
+    CUBEMMI_TUNING_KERNEL,
+    CUBEMMI_TUNING_CLUSTER_M,
+    CUBEMMI_TUNING_CLUSTER_N,
+    CUBEMMI_TUNING_CLUSTER_SPLITS,
+    CUBEMMI_TUNING_WORKSPACE_SPLITS,
+    CUBEMMI_TUNING_BAND,
+    CUBEMMI_TUNING_REPACKING,
+    CUBEMMI_TUNING_FIELDS
+} cubemmi_tuning_field;
+
+enum { CUBEMMI_FIRST_TUNING_VERSION = 1, CUBEMMI_REPACKS_LHS = 1, CUBEMMI_REPACKS_RHS = 2 };
+
+/* FNV-1a. */
+CUBEMMI_HOST uint32_t cubemmi_hash_byte(uint32_t hash, uint8_t byte) {
+    return (hash ^ byte) * UINT32_C(16777619);
+}
+
+CUBEMMI_HOST uint32_t cubemmi_hash_text(const char *text, size_t length) {
+    uint32_t hash = CUBEMMI_EMPTY_HASH;
+    for (size_t i = 0; i < length; i++) hash = cubemmi_hash_byte(hash, (uint8_t)text[i]);
+    return hash;
+}
+
+/* Zeros leave no trace, so a list can grow at its end and keep the fingerprints of what lacks the new fact. */
+CUBEMMI_HOST uint32_t cubemmi_hash_facts(const int64_t *facts, size_t count) {
+    uint32_t hash = CUBEMMI_EMPTY_HASH;
+    for (size_t i = 0; i < count; i++) {
+        if (!facts[i]) continue;
+        hash = cubemmi_hash_byte(hash, (uint8_t)i);
+        for (int shift = 0; shift < 64; shift += 8)
+            hash = cubemmi_hash_byte(hash, (uint8_t)((uint64_t)facts[i] >> shift));
+    }
+    return hash;
+}
+
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_device(cubemm_backend backend, const cubemmi_device *device) {
+    const int64_t facts[] = {backend, device->architecture, device->multiprocessors, device->cache_bytes,
+                             device->memory_bytes_per_microsecond};
+    return cubemmi_hash_facts(facts, sizeof facts / sizeof *facts);
+}
+
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_operand(const cubemm_operand *operand) {
+    const int64_t facts[] = {operand->type,
+                             operand->alignment,
+                             operand->row_stride,
+                             operand->col_stride,
+                             cubemmi_hash_facts(operand->batch_strides, CUBEMM_MAX_BATCH_RANK),
+                             operand->indirect,
+                             operand->scales.type,
+                             operand->scales.block_rows,
+                             operand->scales.block_cols,
+                             operand->scales.row_stride,
+                             operand->scales.col_stride};
+    return operand->type ? cubemmi_hash_facts(facts, sizeof facts / sizeof *facts) : 0;
+}
+
+/* Of alpha and beta, only what changes the work. */
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_problem(const cubemm_problem *problem) {
+    const int64_t facts[] = {problem->m,
+                             problem->n,
+                             problem->k,
+                             cubemmi_hash_facts(problem->batch_shape, (size_t)problem->batch_rank),
+                             cubemmi_fingerprint_operand(&problem->lhs),
+                             cubemmi_fingerprint_operand(&problem->rhs),
+                             cubemmi_fingerprint_operand(&problem->out),
+                             cubemmi_fingerprint_operand(&problem->bias),
+                             cubemmi_fingerprint_operand(&problem->aux),
+                             problem->alpha != 1,
+                             problem->beta != 0,
+                             problem->precision,
+                             problem->batch_invariant,
+                             problem->activation,
+                             problem->aux_role,
+                             problem->grouped,
+                             problem->gathers,
+                             problem->scatters};
+    return cubemmi_hash_facts(facts, sizeof facts / sizeof *facts);
+}
+
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_kernel(const cubemm_kernel *kernel) {
+    return cubemmi_hash_text(kernel->name, strlen(kernel->name));
+}
+
+CUBEMMI_HOST bool cubemmi_is_contender(const cubemmi_entry *entry, const cubemm_problem *problem,
+                                       const cubemmi_device *device) {
+    return cubemmi_suits(entry, problem, device) && !cubemmi_validate_entry(entry, problem, device).broken;
+}
+
+/* Of the kernels that tuning chose among, in any order. Other types' kernels, and the release, make no difference. */
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_build(cubemmi_table table, const cubemm_problem *problem,
+                                                const cubemmi_device *device) {
+    uint32_t sum = 0;
+    for (int i = 0; i < table.count - table.catalogued; i++)
+        if (cubemmi_is_contender(&table.entries[i], problem, device))
+            sum += cubemmi_fingerprint_kernel(&table.entries[i].kernel);
+    return sum;
+}
+
+/* Sets plan->tuning from the rest of the plan. */
+CUBEMMI_HOST void cubemmi_save_tuning(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device) {
+    const cubemm_schedule *const schedule = &plan->schedule;
+    const uint32_t fields[CUBEMMI_TUNING_FIELDS] = {
+        CUBEMMI_FIRST_TUNING_VERSION,
+        cubemmi_fingerprint_device(table.backend, device),
+        cubemmi_fingerprint_problem(&plan->problem),
+        cubemmi_fingerprint_build(table, &plan->problem, device),
+        cubemmi_fingerprint_kernel(plan->kernel),
+        (uint32_t)schedule->cluster_m,
+        (uint32_t)schedule->cluster_n,
+        (uint32_t)schedule->cluster_splits,
+        (uint32_t)schedule->workspace_splits,
+        (uint32_t)schedule->band,
+        (uint32_t)(schedule->repack_lhs * CUBEMMI_REPACKS_LHS + schedule->repack_rhs * CUBEMMI_REPACKS_RHS)};
+    char *const text = plan->tuning;
+    size_t length = (size_t)snprintf(text, sizeof plan->tuning, CUBEMMI_TUNING_PREFIX);
+    for (int i = 0; i <= CUBEMMI_TUNING_FIELDS; i++) {
+        const unsigned long field = i < CUBEMMI_TUNING_FIELDS ? fields[i] : cubemmi_hash_text(text, length);
+        length += (size_t)snprintf(text + length, sizeof plan->tuning - length, "%s%lx", i ? "-" : "", field);
+    }
+}
+
+/* Reads one to eight hexadecimal digits, and gives what follows them, or NULL. */
+CUBEMMI_HOST const char *cubemmi_read_field(uint32_t *field, const char *text) {
+    const size_t length = strspn(text, "0123456789abcdef");
+    *field = 0;
+    for (size_t i = 0; i < length; i++) *field = *field << 4 | (uint32_t)(text[i] - (text[i] <= '9' ? '0' : 'a' - 10));
+    return length >= 1 && length <= 8 ? text + length : NULL;
+}
+
+/* Every version has the prefix, its number, and at its end the checksum. White space may follow, as fgets leaves it. */
+CUBEMMI_HOST bool cubemmi_is_intact_tuning(const char *text) {
+    const char *const last_dash = strrchr(text, '-');
+    uint32_t checksum = 0;
+    const char *const end = last_dash ? cubemmi_read_field(&checksum, last_dash + 1) : NULL;
+    return end && !end[strspn(end, " \t\r\n")] && checksum == cubemmi_hash_text(text, (size_t)(last_dash - text)) &&
+           strncmp(text, CUBEMMI_TUNING_PREFIX, strlen(CUBEMMI_TUNING_PREFIX)) == 0;
+}
+
+#define CUBEMMI_UNUSED_TUNING(why) "options.tuning " why ", so the choice is automatic"
+
+/* Here and below, the result is NULL or else the plan's advice. */
+CUBEMMI_HOST const char *cubemmi_read_tuning(uint32_t fields[CUBEMMI_TUNING_FIELDS], const char *text) {
+    const char *const corrupt = CUBEMMI_UNUSED_TUNING("is corrupt");
+    if (!cubemmi_is_intact_tuning(text)) return corrupt;
+    text += strlen(CUBEMMI_TUNING_PREFIX);
+    for (int i = 0; i < CUBEMMI_TUNING_FIELDS; i++) {
+        text = cubemmi_read_field(&fields[i], text);
+        if (!text || *text++ != '-' || (i > CUBEMMI_TUNING_KERNEL && fields[i] > INT32_MAX)) return corrupt;
+        if (fields[CUBEMMI_TUNING_VERSION] != CUBEMMI_FIRST_TUNING_VERSION)
+            return CUBEMMI_UNUSED_TUNING("is of an unknown version");
+    }
+    return strchr(text, '-') || fields[CUBEMMI_TUNING_REPACKING] > CUBEMMI_REPACKS_LHS + CUBEMMI_REPACKS_RHS ? corrupt
+                                                                                                             : NULL;
+}
+
+CUBEMMI_HOST cubemm_schedule cubemmi_schedule_in(const uint32_t fields[CUBEMMI_TUNING_FIELDS]) {
+    cubemm_schedule schedule = CUBEMM_ZERO;
+    schedule.cluster_m = (int)fields[CUBEMMI_TUNING_CLUSTER_M];
+    schedule.cluster_n = (int)fields[CUBEMMI_TUNING_CLUSTER_N];
+    schedule.cluster_splits = (int)fields[CUBEMMI_TUNING_CLUSTER_SPLITS];
+    schedule.workspace_splits = (int)fields[CUBEMMI_TUNING_WORKSPACE_SPLITS];
+    schedule.band = (int)fields[CUBEMMI_TUNING_BAND];
+    schedule.repack_lhs = fields[CUBEMMI_TUNING_REPACKING] & CUBEMMI_REPACKS_LHS;
+    schedule.repack_rhs = fields[CUBEMMI_TUNING_REPACKING] & CUBEMMI_REPACKS_RHS;
+    return schedule;
+}
+
+/* Puts options->tuning's choice in place of automatic selection's. A checksum shows only accidents, so the choice is
+ * validated like any other. */
+CUBEMMI_HOST const char *cubemmi_restore_tuning(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
+                                                const cubemm_options *options) {
+    const cubemm_problem *const problem = &plan->problem;
+    cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
+    uint32_t fields[CUBEMMI_TUNING_FIELDS] = {0};
+    const char *const unreadable = cubemmi_read_tuning(fields, options->tuning);
+    if (unreadable) return unreadable;
+    if (fields[CUBEMMI_TUNING_DEVICE] != cubemmi_fingerprint_device(table.backend, device))
+        return CUBEMMI_UNUSED_TUNING("is for another device");
+    if (!plan->kernel || fields[CUBEMMI_TUNING_PROBLEM] != cubemmi_fingerprint_problem(problem))
+        return CUBEMMI_UNUSED_TUNING("is for another problem");
+    if (fields[CUBEMMI_TUNING_BUILD] != cubemmi_fingerprint_build(table, problem, device))
+        return CUBEMMI_UNUSED_TUNING("is for a build with other kernels");
+    for (int i = 0; i < table.count - table.catalogued; i++) {
+        const cubemmi_entry *const entry = &table.entries[i];
+        if (cubemmi_is_contender(entry, problem, device) &&
+            cubemmi_may_replace(plan->kernel, &entry->kernel, problem) &&
+            cubemmi_fingerprint_kernel(&entry->kernel) == fields[CUBEMMI_TUNING_KERNEL])
+            cubemmi_force_schedule(&selector, entry, cubemmi_schedule_in(fields));
+    }
+    if (!selector.best.entry)
+        return selector.refusal.broken == CUBEMMI_RULE_SCHEDULE_WORKSPACE
+                   ? CUBEMMI_UNUSED_TUNING("needs more workspace")
+                   : CUBEMMI_UNUSED_TUNING("names a choice that cannot do this problem");
+    cubemmi_adopt_choice(plan, &selector.best, device, true);
+    cubemmi_save_tuning(plan, table, device);
+    return NULL;
+}
+
+#undef CUBEMMI_UNUSED_TUNING

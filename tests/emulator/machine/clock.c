@@ -1,0 +1,21 @@
+/* Time on the emulated device, which is whatever a test says. */
+#include "machine.h"
+
+static emulator_pace *pace;
+static double now;
+
+void emulator_set_pace(emulator_pace *given) {
+    pace = given;
+}
+
+double emulator_advance_clock(double seconds) {
+    emulator_lock();
+    const double then = now += seconds;
+    emulator_unlock();
+    return then;
+}
+
+bool emulator_charge(const emulator_sighting *product) {
+    emulator_advance_clock(pace ? pace(product) : 1e-3);
+    return !pace;
+}

@@ -35,8 +35,6 @@
  *
  * The layered design is that of CubeK's matmul. This file is generated from src/ by src/generate.
  */
-#ifndef CUBEMM_H
-#define CUBEMM_H
 
 /* ======== src/api/linkage.h ======== */
 
@@ -74,6 +72,9 @@
 #define CUBEMM_ZERO {0} /* initialises any of our structs to its defaults, without a warning in C or C++ */
 #endif
 /* clang-format on */
+
+#ifndef CUBEMM_H
+#define CUBEMM_H
 CUBEMMI_BEGIN_C
 
 /* ======== src/api/tensor.h ======== */
@@ -654,8 +655,9 @@ CUBEMMI_END_C
 #endif
 
 /* What every back end builds on. All of it is static, so each implementation file has its own copy. */
-#if (defined(CUBEMM_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMMI_CONFIG_INCLUDED)
-#define CUBEMMI_CONFIG_INCLUDED
+#if !defined(CUBEMM_H_CONFIG) && (defined(CUBEMM_IMPLEMENTATION) || defined(CUBEMM_CUDA_IMPLEMENTATION) || \
+                                  defined(CUBEMM_HIP_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS))
+#define CUBEMM_H_CONFIG
 
 /* ======== src/config/base.h ======== */
 
@@ -3525,10 +3527,75 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
     CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(blueprint->algorithm), PROBLEM_INVARIANCE, 0, 0);
     return cubemmi_passes();
 }
+#elif defined(CUBEMM_H_CONFIG)
+#pragma pop_macro("CUBEMMI_MAYBE_UNUSED")
+#pragma pop_macro("CUBEMMI_FORCE_INLINE")
+#pragma pop_macro("CUBEMM_API")
+#pragma pop_macro("CUBEMMI_BEGIN_C")
+#pragma pop_macro("CUBEMMI_END_C")
+#pragma pop_macro("CUBEMMI_PURE")
+#pragma pop_macro("CUBEMMI_HOST")
+#pragma pop_macro("CUBEMMI_PRINTF")
+#pragma pop_macro("CUBEMMI_TRY")
+#pragma pop_macro("CUBEMMI_FAIL")
+#pragma pop_macro("CUBEMMI_REFUSE")
+#pragma pop_macro("CUBEMMI_FORMATS")
+#pragma pop_macro("CUBEMMI_DECODABLE_TYPES")
+#pragma pop_macro("CUBEMMI_TYPES")
+#pragma pop_macro("CUBEMMI_SHARED")
+#pragma pop_macro("CUBEMMI_SHARED_CHOICE")
+#pragma pop_macro("CUBEMMI_COPY_BITS")
+#pragma pop_macro("CUBEMMI_SHARED_UNROLL")
+#pragma pop_macro("CUBEMMI_READ_ALIGNED")
+#pragma pop_macro("CUBEMMI_HAS_CUSTOM_ACTIVATION")
+#pragma pop_macro("CUBEMMI_CUSTOM_ACTIVATION")
+#pragma pop_macro("CUBEMMI_MAX_EXTENT")
+#pragma pop_macro("CUBEMMI_RULES")
+#pragma pop_macro("CUBEMMI_REQUIRE")
+#pragma pop_macro("CUBEMMI_VALIDATE")
+#pragma pop_macro("CUBEMMI_STAGING_SETTINGS")
+#pragma pop_macro("CUBEMMI_STAGED_SETTINGS")
+#pragma pop_macro("CUBEMMI_SETTINGS")
+#pragma pop_macro("CUBEMMI_NO_STAGING")
+#pragma pop_macro("CUBEMMI_NO_SETTINGS")
 #endif
 
-#if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMMI_IMPLEMENTATION_INCLUDED)
-#define CUBEMMI_IMPLEMENTATION_INCLUDED
+/* A GPU header may follow this one, and need these macros again. */
+#if defined(CUBEMM_H_CONFIG)
+#pragma push_macro("CUBEMMI_MAYBE_UNUSED")
+#pragma push_macro("CUBEMMI_FORCE_INLINE")
+#pragma push_macro("CUBEMM_API")
+#pragma push_macro("CUBEMMI_BEGIN_C")
+#pragma push_macro("CUBEMMI_END_C")
+#pragma push_macro("CUBEMMI_PURE")
+#pragma push_macro("CUBEMMI_HOST")
+#pragma push_macro("CUBEMMI_PRINTF")
+#pragma push_macro("CUBEMMI_TRY")
+#pragma push_macro("CUBEMMI_FAIL")
+#pragma push_macro("CUBEMMI_REFUSE")
+#pragma push_macro("CUBEMMI_FORMATS")
+#pragma push_macro("CUBEMMI_DECODABLE_TYPES")
+#pragma push_macro("CUBEMMI_TYPES")
+#pragma push_macro("CUBEMMI_SHARED")
+#pragma push_macro("CUBEMMI_SHARED_CHOICE")
+#pragma push_macro("CUBEMMI_COPY_BITS")
+#pragma push_macro("CUBEMMI_SHARED_UNROLL")
+#pragma push_macro("CUBEMMI_READ_ALIGNED")
+#pragma push_macro("CUBEMMI_HAS_CUSTOM_ACTIVATION")
+#pragma push_macro("CUBEMMI_CUSTOM_ACTIVATION")
+#pragma push_macro("CUBEMMI_MAX_EXTENT")
+#pragma push_macro("CUBEMMI_RULES")
+#pragma push_macro("CUBEMMI_REQUIRE")
+#pragma push_macro("CUBEMMI_VALIDATE")
+#pragma push_macro("CUBEMMI_STAGING_SETTINGS")
+#pragma push_macro("CUBEMMI_STAGED_SETTINGS")
+#pragma push_macro("CUBEMMI_SETTINGS")
+#pragma push_macro("CUBEMMI_NO_STAGING")
+#pragma push_macro("CUBEMMI_NO_SETTINGS")
+#endif
+
+#if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMM_H_IMPLEMENTED)
+#define CUBEMM_H_IMPLEMENTED
 #if defined(__NVCC__)
 #pragma nv_diagnostic push
 #pragma nv_diag_suppress 1675 /* nvcc does not know gcc's unroll pragma, but hands it on */
@@ -12593,4 +12660,102 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #if defined(__NVCC__)
 #pragma nv_diagnostic pop
 #endif
+#endif
+
+#if !defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_BORROWED)
+#undef CUBEMMI_MAYBE_UNUSED
+#undef CUBEMMI_FORCE_INLINE
+#undef CUBEMM_API
+#undef CUBEMMI_BEGIN_C
+#undef CUBEMMI_END_C
+#undef CUBEMMI_PURE
+#undef CUBEMMI_HOST
+#undef CUBEMMI_PRINTF
+#undef CUBEMMI_TRY
+#undef CUBEMMI_FAIL
+#undef CUBEMMI_REFUSE
+#undef CUBEMMI_FORMATS
+#undef CUBEMMI_DECODABLE_TYPES
+#undef CUBEMMI_TYPES
+#undef CUBEMMI_SHARED
+#undef CUBEMMI_SHARED_CHOICE
+#undef CUBEMMI_COPY_BITS
+#undef CUBEMMI_SHARED_UNROLL
+#undef CUBEMMI_READ_ALIGNED
+#undef CUBEMMI_HAS_CUSTOM_ACTIVATION
+#undef CUBEMMI_CUSTOM_ACTIVATION
+#undef CUBEMMI_MAX_EXTENT
+#undef CUBEMMI_RULES
+#undef CUBEMMI_REQUIRE
+#undef CUBEMMI_VALIDATE
+#undef CUBEMMI_STAGING_SETTINGS
+#undef CUBEMMI_STAGED_SETTINGS
+#undef CUBEMMI_SETTINGS
+#undef CUBEMMI_NO_STAGING
+#undef CUBEMMI_NO_SETTINGS
+#undef CUBEMMI_HAS_AVX2
+#undef CUBEMMI_HAS_AVX512
+#undef CUBEMMI_HAS_NEON
+#undef CUBEMMI_FOLDED
+#undef CUBEMMI_OUTLINED
+#undef CUBEMMI_CPU_UNROLL
+#undef CUBEMMI_TARGET_PORTABLE
+#undef CUBEMMI_PACKER_PORTABLE
+#undef CUBEMMI_TARGET_AVX2
+#undef CUBEMMI_PACKER_AVX2
+#undef CUBEMMI_AVX2
+#undef CUBEMMI_WITH_AVX512
+#undef CUBEMMI_TARGET_AVX512
+#undef CUBEMMI_TARGET_AVX512_VNNI
+#undef CUBEMMI_TARGET_AVX512_BF16
+#undef CUBEMMI_PACKER_AVX512
+#undef CUBEMMI_PACKER_AVX512_VNNI
+#undef CUBEMMI_PACKER_AVX512_BF16
+#undef CUBEMMI_AVX512
+#undef CUBEMMI_TARGET_NEON
+#undef CUBEMMI_PACKER_NEON
+#undef CUBEMMI_PACKER_NEON_DOT
+#undef CUBEMMI_DOT
+#undef CUBEMMI_TARGET_NEON_DOT
+#undef CUBEMMI_PACKS
+#undef CUBEMMI_NARROW_TILES
+#undef CUBEMMI_PORTABLE_TILES
+#undef CUBEMMI_AVX2_TILES
+#undef CUBEMMI_AVX512_TILES
+#undef CUBEMMI_NEON_TILES
+#undef CUBEMMI_PACKING_KERNELS
+#undef CUBEMMI_WORD_KERNELS
+#undef CUBEMMI_STREAMED_KERNEL
+#undef CUBEMMI_DOT_KERNEL
+#undef CUBEMMI_AVX2_NARROW_KERNELS
+#undef CUBEMMI_AVX2_BYTE_KERNELS
+#undef CUBEMMI_AVX2_HALF_KERNELS
+#undef CUBEMMI_AVX2_WORD_KERNELS
+#undef CUBEMMI_FOR_BYTES
+#undef CUBEMMI_AVX2_KERNELS
+#undef CUBEMMI_AVX512_BYTE_KERNELS
+#undef CUBEMMI_AVX512_KERNELS
+#undef CUBEMMI_NEON_NARROW_KERNELS
+#undef CUBEMMI_NEON_BYTE_KERNELS
+#undef CUBEMMI_NEON_WORD_KERNELS
+#undef CUBEMMI_NEON_SHORT_KERNELS
+#undef CUBEMMI_NEON_KERNELS
+#undef CUBEMMI_PORTABLE_TYPE_KERNELS
+#undef CUBEMMI_PORTABLE_BYTE_KERNELS
+#undef CUBEMMI_PORTABLE_KERNELS
+#undef CUBEMMI_IN_BUILD
+#undef CUBEMMI_TILE_NAME
+#undef CUBEMMI_DEFINE_TILE
+#undef CUBEMMI_FLAVOR_register
+#undef CUBEMMI_FLAVOR_stream
+#undef CUBEMMI_FLAVOR_plane_vec
+#undef CUBEMMI_CPU_ROW
+#undef CUBEMMI_CPU_INDEX
+#undef CUBEMMI_CPU_KEY
+#undef CUBEMMI_CPU_CASE
+#undef CUBEMMI_INTEGER_FORMATS
+#undef CUBEMMI_FLOAT_FORMATS
+#undef CUBEMMI_PORTABLE_DECODING
+#undef CUBEMMI_AVX2_DECODING
+#undef CUBEMMI_DECODING_ROW
 #endif

@@ -32,9 +32,7 @@
 #if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMM_CUDA_IMPLEMENTATION)
 #define CUBEMM_CUDA_IMPLEMENTATION
 #endif
-#if defined(CUBEMM_CUDA_IMPLEMENTATION) && !defined(CUBEMMI_INTERNALS)
-#define CUBEMMI_INTERNALS
-#endif
+#define CUBEMMI_BORROWED /* cubemm.h leaves us its private macros */
 #include "cubemm.h"
 
 #ifndef CUBEMM_CUDA_H
@@ -92,8 +90,8 @@ CUBEMMI_END_C
 #endif
 
 /* The GPU's choice of kernel and schedule. It is plain C, so it can be tested with no GPU compiler. */
-#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_CONFIG_INCLUDED)
-#define CUBEMMI_GPU_CONFIG_INCLUDED
+#if (defined(CUBEMM_CUDA_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_CONFIG)
+#define CUBEMM_H_GPU_CONFIG
 
 /* ======== src/config/mapping.h ======== */
 
@@ -1715,8 +1713,8 @@ CUBEMMI_HOST const char *cubemmi_restore_tuning(cubemm_plan *plan, cubemmi_table
 #undef CUBEMMI_UNUSED_TUNING
 #endif
 
-#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_TABLE_INCLUDED)
-#define CUBEMMI_GPU_TABLE_INCLUDED
+#if (defined(CUBEMM_CUDA_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_TABLE)
+#define CUBEMM_H_GPU_TABLE
 
 /* ======== src/cuda/catalogue.h ======== */
 
@@ -1945,8 +1943,8 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
 CUBEMMI_CUDA_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
 #endif
 
-#if defined(CUBEMM_CUDA_IMPLEMENTATION) && !defined(CUBEMMI_CUDA_IMPLEMENTATION_INCLUDED)
-#define CUBEMMI_CUDA_IMPLEMENTATION_INCLUDED
+#if defined(CUBEMM_CUDA_IMPLEMENTATION) && !defined(CUBEMM_CUDA_H_IMPLEMENTED)
+#define CUBEMM_CUDA_H_IMPLEMENTED
 
 /* ======== src/cuda/unit.h ======== */
 
@@ -6134,8 +6132,8 @@ CUBEMMI_GROUP_18(CUBEMMI_DEFINE_ROW)
 #endif
 
 /* The host's side, which only the first shard holds. */
-#if defined(CUBEMM_CUDA_IMPLEMENTATION) && CUBEMMI_SHARD == 0 && !defined(CUBEMMI_CUDA_HOST_INCLUDED)
-#define CUBEMMI_CUDA_HOST_INCLUDED
+#if defined(CUBEMMI_SHARD) && CUBEMMI_SHARD == 0 && !defined(CUBEMM_CUDA_H_HOST)
+#define CUBEMM_CUDA_H_HOST
 
 /* ======== src/cuda/runtime.h ======== */
 
@@ -7297,4 +7295,193 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
                                     alignment ? alignment : 1};
     return cubemmi_call_as_blas(cubemm_cuda_gemm, &call, options);
 }
+#endif
+
+#undef CUBEMMI_BORROWED
+#include "cubemm.h" /* which takes its macros back */
+#if !defined(CUBEMMI_INTERNALS)
+#undef CUBEMMI_ROW_INPUTS
+#undef CUBEMMI_ROW_FLAVORS
+#undef CUBEMMI_ROW_ALGORITHMS
+#undef CUBEMMI_ROW_NAME
+#undef CUBEMMI_ROW_SYMBOL
+#undef CUBEMMI_ROW_BLUEPRINT
+#undef CUBEMMI_ONE_MORE
+#undef CUBEMMI_DEFINE_BLUEPRINT
+#undef CUBEMMI_UNWRAP
+#undef CUBEMMI_BLUEPRINT_FUNCTION
+#undef CUBEMMI_BOTH_INPUTS
+#undef CUBEMMI_BY
+#undef CUBEMMI_LHS_BY
+#undef CUBEMMI_SWIZZLED
+#undef CUBEMMI_BOUNCED
+#undef CUBEMMI_BOUNCED_LHS
+#undef CUBEMMI_TILE
+#undef CUBEMMI_BOUNDS
+#undef CUBEMMI_DECODING
+#undef CUBEMMI_DECODING_APART
+#undef CUBEMMI_LHS_ALONG_K
+#undef CUBEMMI_PLANES_OF
+#undef CUBEMMI_IF_ALL
+#undef CUBEMMI_TUNING_PREFIX
+#undef CUBEMMI_EMPTY_HASH
+#undef CUBEMMI_TENSOR_STRATEGIES
+#undef CUBEMMI_TENSOR_VARIANTS
+#undef CUBEMMI_PLAIN_STRATEGIES
+#undef CUBEMMI_HALF_LARGE
+#undef CUBEMMI_HALF_MEDIUM
+#undef CUBEMMI_HALF_SMALL
+#undef CUBEMMI_HALF_PORTABLE
+#undef CUBEMMI_F32_FULL
+#undef CUBEMMI_F32_TF32
+#undef CUBEMMI_F64_ALL
+#undef CUBEMMI_BYTE_PAIR
+#undef CUBEMMI_BYTE_SIGNED
+#undef CUBEMMI_DECODED_HALF
+#undef CUBEMMI_DECODED_F32
+#undef CUBEMMI_FP8
+#undef CUBEMMI_WIDE_INTEGERS
+#undef CUBEMMI_IF_F16
+#undef CUBEMMI_IF_BF16
+#undef CUBEMMI_IF_F32
+#undef CUBEMMI_IF_F64
+#undef CUBEMMI_IF_I8
+#undef CUBEMMI_IF_INT
+#undef CUBEMMI_IF_QUANTISED
+#undef CUBEMMI_GROUP_0
+#undef CUBEMMI_GROUP_1
+#undef CUBEMMI_GROUP_2
+#undef CUBEMMI_GROUP_3
+#undef CUBEMMI_GROUP_4
+#undef CUBEMMI_GROUP_5
+#undef CUBEMMI_GROUP_6
+#undef CUBEMMI_GROUP_7
+#undef CUBEMMI_GROUP_8
+#undef CUBEMMI_GROUP_9
+#undef CUBEMMI_GROUP_10
+#undef CUBEMMI_GROUP_11
+#undef CUBEMMI_GROUP_12
+#undef CUBEMMI_GROUP_13
+#undef CUBEMMI_GROUP_14
+#undef CUBEMMI_GROUP_15
+#undef CUBEMMI_GROUP_16
+#undef CUBEMMI_GROUP_17
+#undef CUBEMMI_GROUP_18
+#undef CUBEMMI_CUDA_CATALOGUE
+#undef CUBEMMI_CUDA_ROWS
+#undef CUBEMMI_DEVICE
+#undef CUBEMMI_KERNEL
+#undef CUBEMMI_PARAMETER
+#undef CUBEMMI_ADDRESS_OF
+#undef CUBEMMI_CONSTANT
+#undef CUBEMMI_STATIC_ASSERT
+#undef CUBEMMI_UNROLL
+#undef CUBEMMI_ROLLED
+#undef CUBEMMI_TARGET
+#undef CUBEMMI_TARGET_PLANE_SIZE
+#undef CUBEMMI_SM75
+#undef CUBEMMI_SM80
+#undef CUBEMMI_SM90
+#undef CUBEMMI_SM90A
+#undef CUBEMMI_FIRST_1
+#undef CUBEMMI_FIRST_2
+#undef CUBEMMI_FIRST_4
+#undef CUBEMMI_FIRST_8
+#undef CUBEMMI_SECOND_1
+#undef CUBEMMI_SECOND_2
+#undef CUBEMMI_SECOND_4
+#undef CUBEMMI_SECOND_8
+#undef CUBEMMI_THIRD_1
+#undef CUBEMMI_THIRD_2
+#undef CUBEMMI_THIRD_4
+#undef CUBEMMI_THIRD_8
+#undef CUBEMMI_EIGHT
+#undef CUBEMMI_CMMA_FORMS
+#undef CUBEMMI_IS_FORM
+#undef CUBEMMI_SUMS_8
+#undef CUBEMMI_SUMS_16
+#undef CUBEMMI_SUMS_32
+#undef CUBEMMI_SUMS_64
+#undef CUBEMMI_SUMS_96
+#undef CUBEMMI_SUMS_128
+#undef CUBEMMI_SUMS_160
+#undef CUBEMMI_SUMS_192
+#undef CUBEMMI_SUMS_224
+#undef CUBEMMI_SUMS_256
+#undef CUBEMMI_FOUR
+#undef CUBEMMI_SIXTEEN
+#undef CUBEMMI_BIND_8
+#undef CUBEMMI_BIND_16
+#undef CUBEMMI_BIND_32
+#undef CUBEMMI_BIND_64
+#undef CUBEMMI_BIND_96
+#undef CUBEMMI_BIND_128
+#undef CUBEMMI_BIND_160
+#undef CUBEMMI_BIND_192
+#undef CUBEMMI_BIND_224
+#undef CUBEMMI_BIND_256
+#undef CUBEMMI_TAKE_INPUTS
+#undef CUBEMMI_INPUTS_AFTER_8
+#undef CUBEMMI_INPUTS_AFTER_16
+#undef CUBEMMI_INPUTS_AFTER_32
+#undef CUBEMMI_INPUTS_AFTER_64
+#undef CUBEMMI_INPUTS_AFTER_96
+#undef CUBEMMI_INPUTS_AFTER_128
+#undef CUBEMMI_INPUTS_AFTER_160
+#undef CUBEMMI_INPUTS_AFTER_192
+#undef CUBEMMI_INPUTS_AFTER_224
+#undef CUBEMMI_INPUTS_AFTER_256
+#undef CUBEMMI_WGMMA_ONE
+#undef CUBEMMI_WGMMA_MOVE
+#undef CUBEMMI_WGMMA_NEXT
+#undef CUBEMMI_WGMMA_ASM
+#undef CUBEMMI_WGMMA
+#undef CUBEMMI_WGMMA_HALF
+#undef CUBEMMI_WGMMA_f16
+#undef CUBEMMI_WGMMA_bf16
+#undef CUBEMMI_WGMMA_tf32
+#undef CUBEMMI_WGMMA_e4m3
+#undef CUBEMMI_WGMMA_e5m2
+#undef CUBEMMI_WGMMA_e4m3e5m2
+#undef CUBEMMI_WGMMA_e5m2e4m3
+#undef CUBEMMI_WGMMA_i8
+#undef CUBEMMI_WGMMA_u8
+#undef CUBEMMI_WGMMA_i8u8
+#undef CUBEMMI_WGMMA_u8i8
+#undef CUBEMMI_IN_LAYOUTS
+#undef CUBEMMI_MULTISTAGE_SUMMER
+#undef CUBEMMI_CONSUMER
+#undef CUBEMMI_FILLER
+#undef CUBEMMI_SHARD
+#undef CUBEMMI_OWNS
+#undef CUBEMMI_KERNEL_LINKAGE
+#undef CUBEMMI_ROW_CONFIG
+#undef CUBEMMI_PRELUDE_reg
+#undef CUBEMMI_PRELUDE_vec
+#undef CUBEMMI_PRELUDE_mma
+#undef CUBEMMI_PRELUDE_cmma
+#undef CUBEMMI_PRELUDE_interleaved
+#undef CUBEMMI_PRELUDE_bounce
+#undef CUBEMMI_PRELUDE_wgmma
+#undef CUBEMMI_INSTRUCTION_mma
+#undef CUBEMMI_INSTRUCTION_wgmma
+#undef CUBEMMI_ROW_PRELUDE
+#undef CUBEMMI_BODY_direct
+#undef CUBEMMI_BODY_multistage
+#undef CUBEMMI_BODY_persistent
+#undef CUBEMMI_BODY_simple
+#undef CUBEMMI_BODY_double
+#undef CUBEMMI_BODY_ordered
+#undef CUBEMMI_BODY_specialized
+#undef CUBEMMI_BODY_naive
+#undef CUBEMMI_BODY_perpendicular
+#undef CUBEMMI_BODY_streaming
+#undef CUBEMMI_ROW_BODY
+#undef CUBEMMI_ASSERT_RULE
+#undef CUBEMMI_CHECK_ROW
+#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_ROW_ENTRY
+#undef CUBEMMI_DECLARE_ROW
+#undef CUBEMMI_READ_STATE
+#undef CUBEMMI_CHANGE_STATE
 #endif

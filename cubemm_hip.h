@@ -31,9 +31,7 @@
 #if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMM_HIP_IMPLEMENTATION)
 #define CUBEMM_HIP_IMPLEMENTATION
 #endif
-#if defined(CUBEMM_HIP_IMPLEMENTATION) && !defined(CUBEMMI_INTERNALS)
-#define CUBEMMI_INTERNALS
-#endif
+#define CUBEMMI_BORROWED /* cubemm.h leaves us its private macros */
 #include "cubemm.h"
 
 #ifndef CUBEMM_HIP_H
@@ -91,8 +89,8 @@ CUBEMMI_END_C
 #endif
 
 /* The GPU's choice of kernel and schedule. It is plain C, so it can be tested with no GPU compiler. */
-#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_CONFIG_INCLUDED)
-#define CUBEMMI_GPU_CONFIG_INCLUDED
+#if (defined(CUBEMM_HIP_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_CONFIG)
+#define CUBEMM_H_GPU_CONFIG
 
 /* ======== src/config/mapping.h ======== */
 
@@ -1714,8 +1712,8 @@ CUBEMMI_HOST const char *cubemmi_restore_tuning(cubemm_plan *plan, cubemmi_table
 #undef CUBEMMI_UNUSED_TUNING
 #endif
 
-#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_TABLE_INCLUDED)
-#define CUBEMMI_GPU_TABLE_INCLUDED
+#if (defined(CUBEMM_HIP_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_TABLE)
+#define CUBEMM_H_GPU_TABLE
 
 /* ======== src/hip/catalogue.h ======== */
 
@@ -1874,8 +1872,8 @@ CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
 CUBEMMI_HIP_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
 #endif
 
-#if defined(CUBEMM_HIP_IMPLEMENTATION) && !defined(CUBEMMI_HIP_IMPLEMENTATION_INCLUDED)
-#define CUBEMMI_HIP_IMPLEMENTATION_INCLUDED
+#if defined(CUBEMM_HIP_IMPLEMENTATION) && !defined(CUBEMM_HIP_H_IMPLEMENTED)
+#define CUBEMM_HIP_H_IMPLEMENTED
 
 /* ======== src/hip/unit.h ======== */
 
@@ -5963,4 +5961,126 @@ CUBEMM_API cubemm_status cubemm_hip_gemm_batched_ex(int trans_a, int trans_b, in
                                     alignment ? alignment : 1};
     return cubemmi_call_as_blas(cubemm_hip_gemm, &call, options);
 }
+#endif
+
+#undef CUBEMMI_BORROWED
+#include "cubemm.h" /* which takes its macros back */
+#if !defined(CUBEMMI_INTERNALS)
+#undef CUBEMMI_ROW_INPUTS
+#undef CUBEMMI_ROW_FLAVORS
+#undef CUBEMMI_ROW_ALGORITHMS
+#undef CUBEMMI_ROW_NAME
+#undef CUBEMMI_ROW_SYMBOL
+#undef CUBEMMI_ROW_BLUEPRINT
+#undef CUBEMMI_ONE_MORE
+#undef CUBEMMI_DEFINE_BLUEPRINT
+#undef CUBEMMI_UNWRAP
+#undef CUBEMMI_BLUEPRINT_FUNCTION
+#undef CUBEMMI_BOTH_INPUTS
+#undef CUBEMMI_BY
+#undef CUBEMMI_LHS_BY
+#undef CUBEMMI_SWIZZLED
+#undef CUBEMMI_BOUNCED
+#undef CUBEMMI_BOUNCED_LHS
+#undef CUBEMMI_TILE
+#undef CUBEMMI_BOUNDS
+#undef CUBEMMI_DECODING
+#undef CUBEMMI_DECODING_APART
+#undef CUBEMMI_LHS_ALONG_K
+#undef CUBEMMI_PLANES_OF
+#undef CUBEMMI_IF_ALL
+#undef CUBEMMI_TUNING_PREFIX
+#undef CUBEMMI_EMPTY_HASH
+#undef CUBEMMI_CORE_STRATEGIES
+#undef CUBEMMI_PLAIN_STRATEGIES
+#undef CUBEMMI_ALONG_K
+#undef CUBEMMI_ON_MFMA
+#undef CUBEMMI_ON_WMMA
+#undef CUBEMMI_ON_UNITS
+#undef CUBEMMI_MFMA_ROWS
+#undef CUBEMMI_WMMA_ROW
+#undef CUBEMMI_WMMA_ROWS
+#undef CUBEMMI_UNIT_ROWS
+#undef CUBEMMI_LARGE_UNIT_ROWS
+#undef CUBEMMI_GEMV_ROWS
+#undef CUBEMMI_HALF_ROWS
+#undef CUBEMMI_F32_ROWS
+#undef CUBEMMI_F64_ROWS
+#undef CUBEMMI_BYTE_ROWS
+#undef CUBEMMI_WIDE_INTEGERS
+#undef CUBEMMI_DECODED_F32
+#undef CUBEMMI_DECODED_HALF
+#undef CUBEMMI_DECODED_ROWS
+#undef CUBEMMI_IF_F16
+#undef CUBEMMI_IF_BF16
+#undef CUBEMMI_IF_F32
+#undef CUBEMMI_IF_F64
+#undef CUBEMMI_IF_I8
+#undef CUBEMMI_IF_INT
+#undef CUBEMMI_IF_QUANTISED
+#undef CUBEMMI_HIP_CATALOGUE
+#undef CUBEMMI_HIP_ROWS
+#undef CUBEMMI_DEVICE
+#undef CUBEMMI_KERNEL
+#undef CUBEMMI_PARAMETER
+#undef CUBEMMI_ADDRESS_OF
+#undef CUBEMMI_CONSTANT
+#undef CUBEMMI_STATIC_ASSERT
+#undef CUBEMMI_UNROLL
+#undef CUBEMMI_ROLLED
+#undef CUBEMMI_TARGET
+#undef CUBEMMI_TARGET_PLANE_SIZE
+#undef CUBEMMI_ABSENT
+#undef cubemmi_load_matrices
+#undef cubemmi_mma_shallow
+#undef cubemmi_round_to_tf32
+#undef cubemmi_cmma_load
+#undef cubemmi_cmma_multiply
+#undef cubemmi_cmma_move_sums
+#undef cubemmi_init_barrier
+#undef cubemmi_publish_barriers
+#undef cubemmi_arrive
+#undef cubemmi_arrive_after_copies
+#undef cubemmi_arrive_expecting
+#undef cubemmi_await_phase
+#undef cubemmi_load_box
+#undef cubemmi_yield_to_tma
+#undef cubemmi_load_from_cube
+#undef cubemmi_meet_cluster
+#undef cubemmi_sync_cluster
+#undef cubemmi_encode_maps
+#undef CUBEMMI_IN_LAYOUTS
+#undef CUBEMMI_MULTISTAGE_SUMMER
+#undef CUBEMMI_CONSUMER
+#undef CUBEMMI_FILLER
+#undef CUBEMMI_KERNEL_LINKAGE
+#undef CUBEMMI_ROW_CONFIG
+#undef CUBEMMI_PRELUDE_reg
+#undef CUBEMMI_PRELUDE_vec
+#undef CUBEMMI_PRELUDE_mma
+#undef CUBEMMI_PRELUDE_cmma
+#undef CUBEMMI_PRELUDE_interleaved
+#undef CUBEMMI_PRELUDE_bounce
+#undef CUBEMMI_PRELUDE_wgmma
+#undef CUBEMMI_INSTRUCTION_mma
+#undef CUBEMMI_INSTRUCTION_wgmma
+#undef CUBEMMI_ROW_PRELUDE
+#undef CUBEMMI_BODY_direct
+#undef CUBEMMI_BODY_multistage
+#undef CUBEMMI_BODY_persistent
+#undef CUBEMMI_BODY_simple
+#undef CUBEMMI_BODY_double
+#undef CUBEMMI_BODY_ordered
+#undef CUBEMMI_BODY_specialized
+#undef CUBEMMI_BODY_naive
+#undef CUBEMMI_BODY_perpendicular
+#undef CUBEMMI_BODY_streaming
+#undef CUBEMMI_ROW_BODY
+#undef CUBEMMI_ASSERT_RULE
+#undef CUBEMMI_CHECK_ROW
+#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_ROW_ENTRY
+#undef CUBEMMI_TARGETS
+#undef CUBEMMI_READ_STATE
+#undef CUBEMMI_CHANGE_STATE
 #endif

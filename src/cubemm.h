@@ -35,9 +35,10 @@
  *
  * The layered design is that of CubeK's matmul. This file is generated from src/ by src/generate.
  */
+#include "api/linkage.h" /* outside the guard, since private macros last for only one inclusion */
+
 #ifndef CUBEMM_H
 #define CUBEMM_H
-#include "api/linkage.h"
 CUBEMMI_BEGIN_C
 #include "api/tensor.h"
 #include "api/instruction_set.h"
@@ -56,8 +57,9 @@ CUBEMMI_END_C
 #endif
 
 /* What every back end builds on. All of it is static, so each implementation file has its own copy. */
-#if (defined(CUBEMM_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMMI_CONFIG_INCLUDED)
-#define CUBEMMI_CONFIG_INCLUDED
+#if !defined(CUBEMM_H_CONFIG) && (defined(CUBEMM_IMPLEMENTATION) || defined(CUBEMM_CUDA_IMPLEMENTATION) || \
+                                  defined(CUBEMM_HIP_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS))
+#define CUBEMM_H_CONFIG
 #include "config/base.h"
 #include "config/formats/table.h"
 #include "config/types.h"
@@ -82,10 +84,17 @@ CUBEMMI_END_C
 #include "config/writer.h"
 #include "config/global.h"
 #include "config/batch.h"
+#elif defined(CUBEMM_H_CONFIG)
+/* For each private macro: #pragma pop_macro("NAME") */
 #endif
 
-#if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMMI_IMPLEMENTATION_INCLUDED)
-#define CUBEMMI_IMPLEMENTATION_INCLUDED
+/* A GPU header may follow this one, and need these macros again. */
+#if defined(CUBEMM_H_CONFIG)
+/* For each private macro: #pragma push_macro("NAME") */
+#endif
+
+#if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMM_H_IMPLEMENTED)
+#define CUBEMM_H_IMPLEMENTED
 #if defined(__NVCC__)
 #pragma nv_diagnostic push
 #pragma nv_diag_suppress 1675 /* nvcc does not know gcc's unroll pragma, but hands it on */
@@ -139,4 +148,8 @@ CUBEMMI_END_C
 #if defined(__NVCC__)
 #pragma nv_diagnostic pop
 #endif
+#endif
+
+#if !defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_BORROWED)
+/* For each private macro: #undef NAME */
 #endif

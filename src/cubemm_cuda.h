@@ -32,9 +32,7 @@
 #if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMM_CUDA_IMPLEMENTATION)
 #define CUBEMM_CUDA_IMPLEMENTATION
 #endif
-#if defined(CUBEMM_CUDA_IMPLEMENTATION) && !defined(CUBEMMI_INTERNALS)
-#define CUBEMMI_INTERNALS
-#endif
+#define CUBEMMI_BORROWED /* cubemm.h leaves us its private macros */
 #include "cubemm.h"
 
 #ifndef CUBEMM_CUDA_H
@@ -46,8 +44,8 @@ CUBEMMI_END_C
 #endif
 
 /* The GPU's choice of kernel and schedule. It is plain C, so it can be tested with no GPU compiler. */
-#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_CONFIG_INCLUDED)
-#define CUBEMMI_GPU_CONFIG_INCLUDED
+#if (defined(CUBEMM_CUDA_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_CONFIG)
+#define CUBEMM_H_GPU_CONFIG
 #include "config/mapping.h"
 #include "config/schedule.h"
 #include "config/cost.h"
@@ -59,14 +57,14 @@ CUBEMMI_END_C
 #include "config/tuning.h"
 #endif
 
-#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_TABLE_INCLUDED)
-#define CUBEMMI_GPU_TABLE_INCLUDED
+#if (defined(CUBEMM_CUDA_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_TABLE)
+#define CUBEMM_H_GPU_TABLE
 #include "cuda/catalogue.h"
 #include "cuda/table.h"
 #endif
 
-#if defined(CUBEMM_CUDA_IMPLEMENTATION) && !defined(CUBEMMI_CUDA_IMPLEMENTATION_INCLUDED)
-#define CUBEMMI_CUDA_IMPLEMENTATION_INCLUDED
+#if defined(CUBEMM_CUDA_IMPLEMENTATION) && !defined(CUBEMM_CUDA_H_IMPLEMENTED)
+#define CUBEMM_CUDA_H_IMPLEMENTED
 #include "cuda/unit.h"
 #include "cuda/mma.h"
 #include "cuda/cmma.h"
@@ -119,8 +117,8 @@ CUBEMMI_END_C
 #endif
 
 /* The host's side, which only the first shard holds. */
-#if defined(CUBEMM_CUDA_IMPLEMENTATION) && CUBEMMI_SHARD == 0 && !defined(CUBEMMI_CUDA_HOST_INCLUDED)
-#define CUBEMMI_CUDA_HOST_INCLUDED
+#if defined(CUBEMMI_SHARD) && CUBEMMI_SHARD == 0 && !defined(CUBEMM_CUDA_H_HOST)
+#define CUBEMM_CUDA_H_HOST
 #include "cuda/runtime.h"
 #include "cuda/timing.h"
 #include "gpu/passes.h"
@@ -132,4 +130,10 @@ CUBEMMI_END_C
 #include "gpu/calls.h"
 #include "cuda/calls.h"
 #include "cuda/blas.h"
+#endif
+
+#undef CUBEMMI_BORROWED
+#include "cubemm.h" /* which takes its macros back */
+#if !defined(CUBEMMI_INTERNALS)
+/* For each private macro: #undef NAME */
 #endif

@@ -31,9 +31,7 @@
 #if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMM_HIP_IMPLEMENTATION)
 #define CUBEMM_HIP_IMPLEMENTATION
 #endif
-#if defined(CUBEMM_HIP_IMPLEMENTATION) && !defined(CUBEMMI_INTERNALS)
-#define CUBEMMI_INTERNALS
-#endif
+#define CUBEMMI_BORROWED /* cubemm.h leaves us its private macros */
 #include "cubemm.h"
 
 #ifndef CUBEMM_HIP_H
@@ -45,8 +43,8 @@ CUBEMMI_END_C
 #endif
 
 /* The GPU's choice of kernel and schedule. It is plain C, so it can be tested with no GPU compiler. */
-#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_CONFIG_INCLUDED)
-#define CUBEMMI_GPU_CONFIG_INCLUDED
+#if (defined(CUBEMM_HIP_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_CONFIG)
+#define CUBEMM_H_GPU_CONFIG
 #include "config/mapping.h"
 #include "config/schedule.h"
 #include "config/cost.h"
@@ -58,14 +56,14 @@ CUBEMMI_END_C
 #include "config/tuning.h"
 #endif
 
-#if defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_GPU_TABLE_INCLUDED)
-#define CUBEMMI_GPU_TABLE_INCLUDED
+#if (defined(CUBEMM_HIP_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_TABLE)
+#define CUBEMM_H_GPU_TABLE
 #include "hip/catalogue.h"
 #include "hip/table.h"
 #endif
 
-#if defined(CUBEMM_HIP_IMPLEMENTATION) && !defined(CUBEMMI_HIP_IMPLEMENTATION_INCLUDED)
-#define CUBEMMI_HIP_IMPLEMENTATION_INCLUDED
+#if defined(CUBEMM_HIP_IMPLEMENTATION) && !defined(CUBEMM_HIP_H_IMPLEMENTED)
+#define CUBEMM_HIP_H_IMPLEMENTED
 #include "hip/unit.h"
 #include "hip/absent.h"
 #include "hip/vectors.h"
@@ -115,4 +113,10 @@ CUBEMMI_END_C
 #include "gpu/calls.h"
 #include "hip/calls.h"
 #include "hip/blas.h"
+#endif
+
+#undef CUBEMMI_BORROWED
+#include "cubemm.h" /* which takes its macros back */
+#if !defined(CUBEMMI_INTERNALS)
+/* For each private macro: #undef NAME */
 #endif

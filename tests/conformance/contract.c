@@ -150,35 +150,67 @@ static void repeatable_bits(void) {
     }
 }
 
-/* Recomputes the first rows of the first batch alone. All else keeps its bits from the whole call. */
-static void expect_invariant(test_case test) {
-    static const int64_t row_counts[] = {1, 8, 9, 60, 64, 512};
+/* A backward pass recomputes the activation from the saved aux, by a call with no k, and must get the same bits. */
+static void expect_unfused_bits(test_case test, cubemm_activation activation) {
     job work;
     test.data = DATA_RANDOM;
-    test.batch_invariant = true;
-    job_start(&work, &test);
+    test.out_type = test.bias_type = test.lhs_type;
+    test.bias_kind = BIAS_OWN;
+    test.bias.broadcast = ROWS;
+    test.epilogue = (epilogue){.activation = activation, .role = CUBEMM_AUX_SAVE};
+    if (job_plan(&work, &test) != CUBEMM_OK && expect(test.kernel, "%s", work.error.message)) return;
+    job_load(&work, true);
     char *const bits = job_snapshot(&work);
-    const call whole = work.call;
-    const int rows = whole.out.rank - 2;
-    for (int i = 0; i < COUNT(row_counts) && row_counts[i] <= test.m; i++) {
-        work.call.lhs.shape[0] = work.call.out.shape[0] = 1;
-        work.call.rhs.shape[0] = rows ? 1 : test.k;
-        work.call.lhs.shape[rows] = work.call.out.shape[rows] = row_counts[i];
-        expect_same_bits(&work, bits, "fewer rows");
-    }
+    call *const c = &work.call;
+    memset(work.data.out.image, POISON, work.data.out.bytes);
+    operand_upload(&work.data.out);
+    c->lhs.shape[1] = c->rhs.shape[0] = 0;
+    c->options.bias = c->options.aux;
+    c->options.aux.type = CUBEMM_NO_TYPE;
+    c->options.aux_role = CUBEMM_AUX_NONE;
+    c->options.kernel = NULL;
+    expect_same_bits(&work, bits, work.plan.kernel->name);
     job_check(&work, CUBEMM_OK);
     free(bits);
     job_release(&work);
 }
 
-static void batch_invariance(void) {
-    for (int i = 0; i < COUNT(float_types); i++) {
-        const int64_t width = backend.is_host ? 1024 : 4096;
-        test_case batched = plain_case(float_types[i], 9, 40, 600);
-        batched.batch[0] = by_level(3, 300);
-        expect_invariant(batched);
-        expect_invariant(plain_case(float_types[i], by_level(130, 1500), 20, 8));
-        expect_invariant(plain_case(float_types[i], by_level(70, 600), by_level(24, width), by_level(1024, width)));
+static void fused_equals_unfused(void) {
+    static const cubemm_type types[] = {CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16, CUBEMM_F64};
+    for (int i = 0; i < COUNT(types) * CUBEMM_ACTIVATION_CUSTOM; i++)
+        expect_unfused_bits(plain_case(types[i % COUNT(types)], i % 5 ? 37 : 1, 40, 64),
+                            (cubemm_activation)(1 + i / COUNT(types)));
+    for (int i = 0; (backend.is_host || suite.level == LEVEL_FULL) && i < backend.kernel_count(); i++) {
+        const cubemm_kernel *const kernel = backend.kernel(i);
+        if (only_decodes(kernel) || is_integer_type(kernel->blueprint.lhs)) continue;
+        test_case test = plain_case(kernel->blueprint.lhs, 37, 40, 64);
+        test.kernel = kernel;
+        test.precision = kernel->blueprint.precision;
+        expect_unfused_bits(test, (cubemm_activation)(CUBEMM_ACTIVATION_GELU_TANH + i % 3));
+    }
+}
+
+test_case grouped_case(cubemm_type type, int64_t size, bool routed) {
+    test_case test = plain_case(type, 2 * size, size / 2, size / 2);
+    test.batch[0] = 4;
+    test.groups = (grouping){true, {0, size + 1, size / 2, 3}, routed ? size : 0, routed};
+    test.beta = 1;
+    return test;
+}
+
+/* A plan must not remember the counts. */
+static void counts_change(void) {
+    for (int i = 0; i < 4; i++) {
+        test_case test = grouped_case(i / 2 ? CUBEMM_F32 : CUBEMM_BF16, by_level(64, 512), i % 2);
+        job work;
+        test.planned = true;
+        job_start(&work, &test);
+        for (int run = 0; run < by_level(2, 5); run++) {
+            job_check(&work, job_call(&work));
+            routes_regroup(&work.data.routes);
+            job_fill(&work);
+        }
+        job_release(&work);
     }
 }
 
@@ -275,7 +307,9 @@ const scenario contract_scenarios[] = {{"kernel-table", kernel_table},
                                        {"bad-input", bad_input},
                                        {"disjoint-views", disjoint_views},
                                        {"repeatable-bits", repeatable_bits},
-                                       {"batch-invariance", batch_invariance},
+                                       {"batch-invariance", check_batch_invariance},
+                                       {"fused-equals-unfused", fused_equals_unfused},
+                                       {"counts-change", counts_change},
                                        {"plan-meets-worse-data", plan_meets_worse_data},
                                        {"dependent-calls", dependent_calls},
                                        {"many-callers", many_callers},

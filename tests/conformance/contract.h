@@ -10,10 +10,13 @@ void check_no_device(void);
 
 void check_strategies(void);
 void check_blueprints(void);
+void check_batch_invariance(void);
 void check_blas(void);
 
 /* A product with weights stored as [n, k], an out of the accumulator's type, and automatic selection. */
 test_case plain_case(cubemm_type type, int64_t m, int64_t n, int64_t k);
+/* Four uneven groups in 2 * size rows, which are gathered and scattered if `routed`. */
+test_case grouped_case(cubemm_type type, int64_t size, bool routed);
 /* Sizes for scenarios: the first at the small level, and else the second. */
 int64_t by_level(int64_t small, int64_t full);
 /* Expects the call to succeed and leave the same bytes in out as `bits`, a result of job_snapshot. */

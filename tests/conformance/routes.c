@@ -63,6 +63,13 @@ void routes_fill(const routes *self) {
     for (int i = 0; i < 3; i++) operand_upload(lists[i]);
 }
 
+void routes_regroup(routes *self) {
+    int64_t *const rows = self->form.rows;
+    const int64_t first = rows[0], last = (self->batches < GROUP_CYCLE ? self->batches : GROUP_CYCLE) - 1;
+    for (int64_t i = 0; i < last; i++) rows[i] = rows[i + 1] - rows[i + 1] / 8;
+    rows[last] = first;
+}
+
 void routes_release(routes *self) {
     operand_release(&self->counts);
     operand_release(&self->gather);

@@ -26,6 +26,8 @@ routes routes_lay_out(const grouping *form, const int64_t *batch, int64_t m);
 void routes_allocate(routes *self, bool at_end);
 /* Writes and uploads the arrays. */
 void routes_fill(const routes *self);
+/* Gives the groups other counts, with no more rows in all. They take effect at the next fill. */
+void routes_regroup(routes *self);
 void routes_release(routes *self);
 cubemm_groups routes_argument(const routes *self);
 

@@ -1,6 +1,6 @@
 #include "draw.h"
 #include "tests/conformance/element.h"
-#include "tests/conformance/operand.h"
+#include "tests/conformance/routes.h"
 #include <string.h>
 
 #define ONE_OF(...) ((const int[]){__VA_ARGS__}[draw_below((int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)))])
@@ -226,7 +226,53 @@ static cubemm_type draw_out_type(cubemm_type input) {
                                : accumulator_type(input);
 }
 
-test_case draw_case(const cubemm_kernel *kernel) {
+static epilogue draw_epilogue(const test_case *test) {
+    epilogue form = {.activation = (cubemm_activation)draw_below(CUBEMM_ACTIVATION_CUSTOM + 1)};
+    const bool custom = form.activation == CUBEMM_ACTIVATION_CUSTOM;
+    form.role = (cubemm_aux_role)draw_below(form.activation ? CUBEMM_AUX_DERIVATIVE + 1 : CUBEMM_AUX_DERIVATIVE);
+    if (custom && form.role == CUBEMM_AUX_DERIVATIVE) form.role = CUBEMM_AUX_ARGUMENT;
+    form.aux = draw_placement(one_in(3), form.role != CUBEMM_AUX_SAVE && one_in(2));
+    form.aux_type = one_in(2) ? test->out_type : draw_out_type(test->lhs_type);
+    if (!form.role || form.role == CUBEMM_AUX_SAVE) return form;
+    form.aux_is_out = one_in(4);
+    if (one_in(4)) form.aux.broadcast |= (uint32_t)draw_below(BATCH_0);
+    return form;
+}
+
+/* Shares out the case's rows, all or most of them. */
+static void draw_groups(test_case *test) {
+    grouping *const form = &test->groups;
+    int64_t rest = test->m;
+    memset(test->batch, 0, sizeof test->batch);
+    test->batch[0] = 1 + draw_below(GROUP_CYCLE);
+    form->present = true;
+    for (int64_t i = 0; i < test->batch[0]; i++) {
+        const int64_t count = one_in(4) ? 0 : one_in(4) ? rest : draw_below((int)rest + 1);
+        form->rows[shuffled(i, test->batch[0])] = count;
+        rest -= count;
+    }
+    form->gathers_from = one_in(3) ? 1 + draw_below(2 * (int)test->m) : 0;
+    form->scatters = one_in(3);
+}
+
+static void draw_features(test_case *test, features wanted) {
+    if (wanted.activates) test->epilogue = draw_epilogue(test);
+    if (wanted.grouped) draw_groups(test);
+    if (!wanted.pointers) return;
+    if (!test->batch[0]) test->batch[0] = 2;
+    test->lhs.pointers = one_in(2);
+    test->rhs.pointers = one_in(2);
+    test->out.pointers = one_in(2);
+}
+
+features draw_wanted_features(void) {
+    features wanted = {.activates = one_in(3)};
+    wanted.pointers = one_in(5);
+    wanted.grouped = one_in(4);
+    return wanted;
+}
+
+test_case draw_case(const cubemm_kernel *kernel, features wanted) {
     const cubemm_blueprint *const blueprint = &kernel->blueprint;
     test_case test = {.kernel = kernel, .lhs_type = blueprint->lhs, .rhs_type = blueprint->rhs};
     test.precision = blueprint->precision;
@@ -244,6 +290,7 @@ test_case draw_case(const cubemm_kernel *kernel) {
     test.alpha = ONE_OF(1, 1, 2, 3);
     test.beta = ONE_OF(0, 0, 1, 2);
     test.planned = one_in(4);
+    draw_features(&test, wanted);
     if (!one_in(40)) test.schedule = draw_schedule();
     return test;
 }

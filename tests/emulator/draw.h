@@ -19,6 +19,13 @@ outline draw_outline(int plane_size, bool amd);
 cubemm_blueprint draw_blueprint(const outline *given);
 /* Whether one block is quick to emulate. */
 bool is_affordable(const cubemm_blueprint *blueprint);
+
+/* What stays fixed while cases are tried, lest only the plainest get past a kernel's refusals. */
+typedef struct features {
+    bool activates, pointers, grouped;
+} features;
+
+features draw_wanted_features(void);
 /* A problem with exact sums, and perhaps a schedule, for that kernel. */
-test_case draw_case(const cubemm_kernel *kernel);
+test_case draw_case(const cubemm_kernel *kernel, features wanted);
 #endif

@@ -1,4 +1,4 @@
-/* Whatever validation and planning accept must give the exact result, however odd the blueprint.
+/* Whatever validation and planning accept must give the right result, however odd the blueprint.
  *
  * usage: emulator-property [DRAWS [FIRST_SEED]]
  * Each draw follows from its own seed alone, so `emulator-property 1 SEED` repeats it. */
@@ -23,7 +23,7 @@ enum {
     SECONDS_PER_DRAW = 30, /* ends an endless loop */
 };
 
-/* X(name, condition on the blueprint `b` and the planned schedule `s`) */
+/* X(name, condition on the blueprint `b`, the problem `p` and the planned schedule `s`) */
 /* clang-format off */
 #define FLAVOR(X, name) X(#name " tiles", b->flavor == CUBEMM_FLAVOR_##name)
 #define ALGORITHM(X, name) X("the " #name " algorithm", b->algorithm == CUBEMM_ALGORITHM_##name)
@@ -44,6 +44,7 @@ enum {
     X("several teams", b->teams > 1) \
     X("a swap", b->swapped) \
     X("shared loads", s->cluster_m * s->cluster_n > 1) \
+    X("groups in clusters", p->grouped && s->cluster_m * s->cluster_n * s->cluster_splits > 1) \
     X("cluster splits", s->cluster_splits > 1)
 #endif
 #define TRAITS(X) VENDOR_TRAITS(X) \
@@ -57,6 +58,14 @@ enum {
     X("terminating bounds", b->bounds == CUBEMM_BOUNDS_TERMINATE) \
     X("planes of 32", b->plane_size == 32) \
     X("planes of 64", b->plane_size == 64) \
+    X("an activation", p->activation) \
+    X("a saved aux", p->aux_role == CUBEMM_AUX_SAVE) \
+    X("an aux that is read", p->aux_role > CUBEMM_AUX_SAVE) \
+    X("pointers to inputs", p->lhs.indirect || p->rhs.indirect) \
+    X("pointers to outputs", p->out.indirect) \
+    X("groups", p->grouped) \
+    X("a gather", p->gathers) \
+    X("a scatter", p->scatters) \
     X("workspace splits", s->workspace_splits > 1) \
     X("repacking", s->repack_lhs || s->repack_rhs) \
     X("a mapping by partition", s->mapping.partition.m || s->mapping.partition.n || s->mapping.partition.batch) \
@@ -75,7 +84,7 @@ static struct {
     tally totals;
 } * progress;
 
-static void count_traits(const cubemm_blueprint *b, const cubemm_schedule *s) {
+static void count_traits(const cubemm_blueprint *b, const cubemm_problem *p, const cubemm_schedule *s) {
     const bool has[] = {TRAITS(TRAIT_CONDITION)};
     for (int i = 0; i < TRAIT_COUNT; i++) progress->accepted[i] += has[i];
 }
@@ -120,12 +129,13 @@ static void run_draw(uint64_t seed) {
     report_begin("seed %llu, target %d, planes of %d: %s", (unsigned long long)seed,
                  device.gfx ? device.gfx : device.target, device.plane_size,
                  cubemmi_spell_row(&blueprint, CUBEMMI_PLANE_SIZE).text);
+    const features wanted = draw_wanted_features(), none = {0};
     for (int i = 0; i < CASE_TRIES && (status == CUBEMM_INVALID_CONFIG || status == CUBEMM_UNAVAILABLE); i++) {
-        const test_case test = draw_case(GPU_LIBRARY(kernel)(0));
+        const test_case test = draw_case(GPU_LIBRARY(kernel)(0), i < CASE_TRIES / 2 ? wanted : none);
         status = job_plan(&work, &test);
     }
     if (status == CUBEMM_OK) {
-        count_traits(&blueprint, &work.plan.schedule);
+        count_traits(&blueprint, &work.plan.problem, &work.plan.schedule);
         job_load(&work, true);
         job_check(&work, job_call(&work));
         job_release(&work);

@@ -5,18 +5,20 @@
 #include <string.h>
 #include <time.h>
 
-enum { KINDS = 5 };
+enum { KINDS = 7 };
 
 static bool succeeds(GPU(Error_t) error) {
     return expect(error == GPU(Success), GPU_VENDOR " says: %s", GPU(GetErrorString)(error));
 }
 
-/* Calls that take different ways through launching: plain, split, repacked, without tensor cores, and with no k. */
+/* Calls that take different ways through launching: plain, split, repacked, without tensor cores, with no k, and
+ * in groups. */
 static test_case case_of_kind(int kind) {
     const int64_t size = by_level(128, 1024);
     test_case test = plain_case(kind == 3 ? CUBEMM_F32 : CUBEMM_F16, size, size, kind == 4 ? 0 : size / 2);
     if (kind == 1) test = plain_case(CUBEMM_F16, 32, 32, 32 * size);
     if (kind == 2) test.lhs.pitch = test.rhs.pitch = PITCH_ODD;
+    if (kind >= 5) test = grouped_case(CUBEMM_F16, size / 2, kind == 6);
     test.beta = 1;
     return test;
 }
@@ -36,7 +38,8 @@ static GPU(Stream_t) new_stream(void) {
     return stream;
 }
 
-/* A capture fails if the call allocates or synchronises. With beta = 1, work done at capture time would count twice. */
+/* A capture fails if the call allocates or synchronises. With beta = 1, work done at capture time would count twice.
+ * Groups have other counts at the second launch. */
 static void graph_from_first_call(void) {
     for (int kind = 0; kind < KINDS; kind++) {
         const test_case test = case_of_kind(kind);
@@ -53,6 +56,7 @@ static void graph_from_first_call(void) {
                 succeeds(GPU(GraphLaunch)(launchable, stream));
                 succeeds(GPU(StreamSynchronize)(stream));
                 job_check(&work, status);
+                routes_regroup(&work.data.routes);
                 job_fill(&work);
                 succeeds(GPU(DeviceSynchronize)());
             }

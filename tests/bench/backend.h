@@ -15,6 +15,9 @@ typedef struct bench_machine {
     const char *peer_names[MAX_PEERS];
     bool has_limit; /* the last peer computes nothing, and shows what the hardware can do */
     const cubemm_kernel *(*kernel)(int index);
+    /* Only a GPU has these two. */
+    void (*fill_arrays)(const bench_work *work);
+    cubemm_status (*tune)(cubemm_plan *plan, const bench_work *work, double seconds, cubemm_error *error);
     int64_t max_launches;   /* in one run */
     double startup_seconds; /* the most that a first launch may spend on things that happen once */
     double quantile;        /* of the rounds' times, that is reported */
@@ -33,10 +36,20 @@ typedef enum bench_outcome {
     OUTCOME_FAILED /* it returned an error */
 } bench_outcome;
 
+/* How a plan of ours came about. An unconstrained one is automatic, for the same work without batch invariance. */
+typedef enum bench_choice {
+    CHOICE_AUTOMATIC,
+    CHOICE_TUNED,
+    CHOICE_UNCONSTRAINED,
+    CHOICE_FORCED,
+    CHOICE_COUNT
+} bench_choice;
+
 /* One way to do the work: a plan of ours, or a variant of a peer. */
 typedef struct bench_contender {
     char name[2 * WORD_SIZE];
     int peer, variant;
+    bench_choice choice;
     cubemm_plan plan;
     bench_outcome outcome;
     double seconds; /* for one launch */

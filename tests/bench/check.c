@@ -45,11 +45,13 @@ static double tolerance(const bench_work *work, const bench_reference *reference
     const double sum_loss = sum_epsilon * (double)(work->shape.k + 16) + (work->shape.precision ? tf32_loss : 0);
     const double magnitude =
         fabs(reference->product) + fabs(reference->before) + fabs(reference->bias) + smallest_normal_f16;
-    return sum_loss * sqrt(reference->squares) + 1.5 * epsilon_of(work->out.type) * magnitude;
+    const double steepest_slope = work->shape.traits & TRAIT_GELU ? 1.13 : 1;
+    return steepest_slope * (sum_loss * sqrt(reference->squares) + 1.5 * epsilon_of(work->out.type) * magnitude);
 }
 
-static double expected_value(const bench_reference *reference) {
-    return reference->product + reference->before + reference->bias;
+static double expected_value(const bench_work *work, const bench_reference *reference) {
+    const double z = reference->product + reference->before + reference->bias, root_of_2_over_pi = 0.7978845608028654;
+    return work->shape.traits & TRAIT_GELU ? z / 2 * (1 + tanh(root_of_2_over_pi * (z + 0.044715 * z * z * z))) : z;
 }
 
 bool is_output_right(const bench_answer *answer, const char *contender) {
@@ -59,7 +61,7 @@ bool is_output_right(const bench_answer *answer, const char *contender) {
     backend_sample_output(work, samples);
     for (int i = 0; i < work->samples; i++) {
         const bench_reference *const reference = &answer->references[i];
-        if (fabs(samples[i].value - expected_value(reference)) <= tolerance(work, reference)) continue;
+        if (fabs(samples[i].value - expected_value(work, reference)) <= tolerance(work, reference)) continue;
         wrong++;
         example = i;
     }
@@ -68,6 +70,6 @@ bool is_output_right(const bench_answer *answer, const char *contender) {
     const bench_sample *const sample = &samples[example];
     fprintf(stderr, "WRONG %s, %s: %d of %d samples; [%" PRId64 ", %" PRId64 ", %" PRId64 "] is %.9g, not %.9g\n",
             words.whole, contender, wrong, work->samples, sample->batch, sample->row, sample->col, sample->value,
-            expected_value(&answer->references[example]));
+            expected_value(work, &answer->references[example]));
     return false;
 }

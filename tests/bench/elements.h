@@ -85,13 +85,37 @@ ELEMENT_FUNCTION bench_sample sample_output(const bench_work *work, int index) {
     return sample;
 }
 
+/* Groups get rows in proportion to these, and one more: from a hundredth of the mean to nearly three times it. */
+ELEMENT_FUNCTION int64_t total_popularity(int64_t groups) {
+    int64_t sum = 0;
+    for (int64_t group = 0; group < groups; group++) {
+        const int64_t root = 1 + (int64_t)(random_bits((uint64_t)group) % 16);
+        sum += root * root;
+    }
+    return sum;
+}
+
+ELEMENT_FUNCTION int64_t group_start(const bench_shape *shape, int64_t group) {
+    const int64_t all = total_popularity(shape->batch);
+    return group + (all ? shape->batch * (shape->m - 1) * total_popularity(group) / all : 0);
+}
+
+/* Which matrix of rhs a row meets. The rows of all groups lie as those of a batch do. */
+ELEMENT_FUNCTION int64_t rhs_batch_of(const bench_shape *shape, bench_sample at) {
+    int64_t group = 0;
+    if (!(shape->traits & TRAIT_GROUPED)) return at.batch;
+    while (group_start(shape, group + 1) <= at.batch * shape->m + at.row) group++;
+    return group;
+}
+
 /* Sums every step-th product, so that the lanes of a warp can share a sample. */
 ELEMENT_FUNCTION bench_reference reference_part(const bench_work *work, int index, int first, int step) {
     const bench_sample at = sample_output(work, index);
+    const int64_t rhs_batch = rhs_batch_of(&work->shape, at);
     bench_reference reference = CUBEMM_ZERO;
     for (int64_t k = first; k < work->shape.k; k += step) {
         const double term =
-            load_element(&work->lhs, at.batch, at.row, k) * load_element(&work->rhs, at.batch, k, at.col);
+            load_element(&work->lhs, at.batch, at.row, k) * load_element(&work->rhs, rhs_batch, k, at.col);
         reference.product += term;
         reference.squares += term * term;
     }

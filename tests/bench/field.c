@@ -50,8 +50,8 @@ static void name_plan(bench_contender *contender) {
     if (contender->plan.threads > 1) append(name, size, " t%d", contender->plan.threads);
 }
 
-static void enter_plan(bench_search *search, const cubemm_plan *plan) {
-    bench_contender contender = {.peer = NO_PEER, .plan = *plan};
+static void enter_plan(bench_search *search, const cubemm_plan *plan, bench_choice choice) {
+    bench_contender contender = {.peer = NO_PEER, .choice = choice, .plan = *plan};
     name_plan(&contender);
     probe(search->machine, search->answer, &contender, DROP_FACTOR * search->best_seconds);
     if (contender.outcome == OUTCOME_RIGHT) search->best_seconds = fmin(search->best_seconds, contender.seconds);
@@ -59,14 +59,17 @@ static void enter_plan(bench_search *search, const cubemm_plan *plan) {
     enter(&search->field, &contender);
 }
 
-static void enter_automatic(bench_search *search) {
+static void enter_chosen(bench_search *search, bench_choice choice) {
+    bench_work work = *search->answer->work;
+    const bench_shape_words words = shape_words(&work.shape);
     cubemm_plan plan;
     cubemm_error error;
-    if (backend_plan(&plan, search->answer->work, NULL, NULL, &error) != CUBEMM_OK) {
-        const bench_shape_words words = shape_words(&search->answer->work->shape);
-        die("%s: %s", words.whole, error.message);
-    }
-    enter_plan(search, &plan);
+    if (choice == CHOICE_UNCONSTRAINED) work.shape.traits &= ~(uint32_t)TRAIT_INVARIANT;
+    if (backend_plan(&plan, &work, NULL, NULL, &error) != CUBEMM_OK ||
+        (choice == CHOICE_TUNED &&
+         search->machine->tune(&plan, &work, search->settings->tuning_seconds, &error) != CUBEMM_OK))
+        die("FAILED %s: %s", words.whole, error.message);
+    enter_plan(search, &plan, choice);
 }
 
 static void enter_peer(bench_search *search, int peer) {
@@ -110,7 +113,7 @@ static void enter_repackings(bench_search *search, const cubemm_kernel *kernel, 
         accepted[repack] = try_plan(search, kernel, &schedule, &plan);
         const bool needless = (repack & LHS && reads_lhs_well && accepted[repack & ~LHS]) ||
                               (repack & RHS && reads_rhs_well && accepted[repack & ~RHS]);
-        if (accepted[repack] && !needless) enter_plan(search, &plan);
+        if (accepted[repack] && !needless) enter_plan(search, &plan, CHOICE_FORCED);
     }
 }
 
@@ -161,15 +164,18 @@ static void enter_kernel(bench_search *search, const cubemm_kernel *kernel) {
     if (settings->mode == MODE_SWEEP && search->machine->multiprocessors)
         enter_schedules(search, kernel);
     else if (try_plan(search, kernel, NULL, &plan))
-        enter_plan(search, &plan);
+        enter_plan(search, &plan, CHOICE_FORCED);
 }
 
 bench_field gather_field(const bench_machine *machine, const bench_settings *settings, const bench_answer *answer) {
     bench_search search = {.machine = machine, .settings = settings, .answer = answer, .best_seconds = INFINITY};
-    enter_automatic(&search);
+    const uint32_t traits = answer->work->shape.traits;
+    enter_chosen(&search, CHOICE_AUTOMATIC);
+    if (settings->tuning_seconds > 0 && !(traits & TRAIT_HOST_TIME)) enter_chosen(&search, CHOICE_TUNED);
+    if (machine->multiprocessors && traits & TRAIT_INVARIANT) enter_chosen(&search, CHOICE_UNCONSTRAINED);
     for (int peer = 0; peer < machine->peers; peer++) enter_peer(&search, peer);
     search.field.first_forced = search.field.count;
-    if (settings->mode != MODE_AUTOMATIC && !(answer->work->shape.traits & TRAIT_HOST_TIME))
+    if (settings->mode != MODE_AUTOMATIC && !(traits & TRAIT_HOST_TIME))
         for (int i = 0; machine->kernel(i); i++) enter_kernel(&search, machine->kernel(i));
     return search.field;
 }

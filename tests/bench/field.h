@@ -3,7 +3,8 @@
 #define BENCH_FIELD_H
 #include "check.h"
 
-/* First the automatic choice, then the best variant of each peer that can do the work, then the forced kernels. */
+/* First the automatic choice and any others that are not forced, then the best variant of each peer that can do the
+ * work, then the forced kernels. */
 typedef struct bench_field {
     bench_contender *contenders;
     int count, first_forced;

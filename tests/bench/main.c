@@ -44,12 +44,15 @@ static int measure_shapes(const bench_settings *settings, const bench_shapes *sh
     const double start = clock_seconds();
     const bench_machine machine = backend_open(settings);
     require_peers(&machine, settings->peers);
+    if (settings->tuning_seconds > 0 && !machine.tune) die("only a GPU can be tuned");
     char *const arena = allocate_arena(&machine, shapes, settings->tiny);
     bench_report report = open_report(&machine, settings);
     for (int i = 0; i < shapes->count; i++) {
         show_progress(shapes, i, clock_seconds() - start);
         bench_work work = size_work(&shapes->items[i], machine.cache_bytes, settings->tiny);
         place_work(&work, arena);
+        if (has_arrays(&work) && !machine.fill_arrays) die("pointers and groups are timed only on a GPU");
+        if (has_arrays(&work)) machine.fill_arrays(&work);
         pose_work(&work, &answer);
         const bench_field field = gather_field(&machine, settings, &answer);
         race(&machine, &work, field.contenders, field.count, settings->seconds);

@@ -8,10 +8,11 @@
 enum { SHAPE_WIDTH = 46, SUMMARY_WIDTH = 30, SMALL_WEIGHT_BYTES = 64000000 };
 
 static const char *const outcome_names[] = {"ok", "dropped", "WRONG", "FAILED"};
+static const char *const choice_names[CHOICE_COUNT] = {"automatic", "tuned", "unconstrained", "forced"};
 
 /* What the other contenders took. Here and below, NaN is a time or ratio that was not measured. */
 typedef struct bench_rivals {
-    double automatic, peers[MAX_PEERS], best_peer, limit;
+    double automatic, tuned, unconstrained, peers[MAX_PEERS], best_peer, limit;
 } bench_rivals;
 
 static double seconds_of(const bench_contender *contender) {
@@ -19,14 +20,21 @@ static double seconds_of(const bench_contender *contender) {
 }
 
 static bench_rivals rivals_in(const bench_machine *machine, const bench_field *field) {
-    bench_rivals rivals = {.automatic = seconds_of(field->contenders), .best_peer = NAN, .limit = NAN};
+    bench_rivals rivals = {
+        .automatic = seconds_of(field->contenders), .tuned = NAN, .unconstrained = NAN, .best_peer = NAN, .limit = NAN};
     for (int peer = 0; peer < MAX_PEERS; peer++) rivals.peers[peer] = NAN;
     for (int i = 1; i < field->first_forced; i++) {
-        rivals.peers[field->contenders[i].peer] = seconds_of(&field->contenders[i]);
-        if (is_limit(machine, field->contenders[i].peer))
-            rivals.limit = seconds_of(&field->contenders[i]);
+        const bench_contender *const rival = &field->contenders[i];
+        const double seconds = seconds_of(rival);
+        if (rival->peer == NO_PEER) {
+            *(rival->choice == CHOICE_TUNED ? &rivals.tuned : &rivals.unconstrained) = seconds;
+            continue;
+        }
+        rivals.peers[rival->peer] = seconds;
+        if (is_limit(machine, rival->peer))
+            rivals.limit = seconds;
         else
-            rivals.best_peer = fmin(rivals.best_peer, seconds_of(&field->contenders[i]));
+            rivals.best_peer = fmin(rivals.best_peer, seconds);
     }
     return rivals;
 }
@@ -56,8 +64,8 @@ static void write_csv_row(const bench_report *report, const bench_shape *shape, 
     const cubemm_size block = block_of(plan->kernel);
     fprintf(csv, "%s,%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 ",%s,%s,%s,%s,", shape->group, shape->batch,
             shape->m, shape->n, shape->k, words.type, cubemm_type_name(output_type(shape)), words.layout, words.traits);
-    fprintf(csv, "%s,\"%s\",%d,%d,%d,%d,%d,%d,", plan->forced ? "forced" : "automatic", plan->kernel->name, block.m,
-            block.n, block.k, blueprint->stages, blueprint->teams, blueprint->swapped);
+    fprintf(csv, "%s,\"%s\",%d,%d,%d,%d,%d,%d,", choice_names[contender->choice], plan->kernel->name, block.m, block.n,
+            block.k, blueprint->stages, blueprint->teams, blueprint->swapped);
     fprintf(csv, "%d,%d,%d,%d,%d,%d,%d,%zu,%d,%s", schedule->cluster_m, schedule->cluster_n, schedule->cluster_splits,
             schedule->workspace_splits, schedule->band, schedule->repack_lhs, schedule->repack_rhs,
             plan->workspace_size, plan->threads, outcome_names[contender->outcome]);
@@ -88,7 +96,10 @@ static void print_row(const bench_report *report, const bench_shape *shape, cons
     FILE *const table = report->table;
     const bench_shape_words words = shape_words(shape);
     const double seconds = seconds_of(contender), working = shape->traits & TRAIT_HOST_TIME ? NAN : seconds;
-    fprintf(table, "%-*s", SHAPE_WIDTH, contender->plan.forced ? "" : words.whole);
+    char label[LINE_SIZE];
+    snprintf(label, sizeof label, "  %s, in %.3f of that time", choice_names[contender->choice],
+             seconds / rivals->automatic);
+    fprintf(table, "%-*s", SHAPE_WIDTH, contender->choice == CHOICE_AUTOMATIC ? words.whole : label);
     print_number(table, 10, 2, 1e6 * seconds);
     print_number(table, 8, 1, shape_operations(shape) / working / report->machine->rate_unit);
     print_number(table, 7, 1, shape_bytes(shape) / working / 1e9);
@@ -132,6 +143,8 @@ static void summarise(bench_report *report, const bench_shape *shape, const benc
     const double ratios[RATIO_COUNT] = {[RATIO_FIRST_PEER] = rivals->peers[0] / rivals->automatic,
                                         [RATIO_BEST_PEER] = rivals->best_peer / rivals->automatic,
                                         [RATIO_LIMIT] = rivals->limit / rivals->automatic,
+                                        [RATIO_TUNED] = rivals->tuned / rivals->automatic,
+                                        [RATIO_UNCONSTRAINED] = rivals->unconstrained / rivals->automatic,
                                         [RATIO_BEST_FORCED] = best_forced / rivals->automatic,
                                         [RATIO_REACHABLE] = rivals->best_peer / best_forced};
     const char *const type = shape_words(shape).type;
@@ -139,7 +152,7 @@ static void summarise(bench_report *report, const bench_shape *shape, const benc
     snprintf(name, sizeof name, "%s %s%s", shape->group, type, subgroup_of(shape));
     add_ratios(summary_named(report, name), ratios);
     snprintf(name, sizeof name, "all %s", type);
-    if (!(shape->traits & TRAIT_HOST_TIME)) add_ratios(summary_named(report, name), ratios);
+    if (!(shape->traits & (TRAIT_HOST_TIME | TRAIT_INVARIANT))) add_ratios(summary_named(report, name), ratios);
 }
 
 static void print_summary(const bench_report *report, const bench_summary *summary, const char *const *columns) {
@@ -153,12 +166,21 @@ static void print_summary(const bench_report *report, const bench_summary *summa
     fputc('\n', report->table);
 }
 
+static bool was_measured(const bench_report *report, bench_ratio ratio) {
+    for (int i = 0; i < report->summary_count; i++)
+        if (report->summaries[i].tallies[ratio].count) return true;
+    return false;
+}
+
 static void print_summaries(const bench_report *report) {
     const bench_machine *const machine = report->machine;
     const bool forcing = report->mode != MODE_AUTOMATIC;
     const char *const columns[RATIO_COUNT] = {[RATIO_FIRST_PEER] = machine->peers ? machine->peer_names[0] : NULL,
                                               [RATIO_BEST_PEER] = machine->peers > 1 ? "best peer" : NULL,
                                               [RATIO_LIMIT] = machine->has_limit && machine->peers > 1 ? "limit" : NULL,
+                                              [RATIO_TUNED] = was_measured(report, RATIO_TUNED) ? "tuned" : NULL,
+                                              [RATIO_UNCONSTRAINED] =
+                                                  was_measured(report, RATIO_UNCONSTRAINED) ? "unconstrained" : NULL,
                                               [RATIO_BEST_FORCED] = forcing ? "best kernel" : NULL,
                                               [RATIO_REACHABLE] = forcing && machine->peers ? "it, to peer" : NULL};
     fprintf(report->table, "\n%-*s %6s", SUMMARY_WIDTH, "Geometric means", "shapes");
@@ -197,7 +219,8 @@ void report_field(bench_report *report, const bench_shape *shape, const bench_fi
         report->checked++;
         report->faults += faulty;
         if (report->csv) write_csv_row(report, shape, contender, &rivals);
-        if (report->table && (report->mode != MODE_SWEEP || i == 0 || contender == best_forced || faulty))
+        if (report->table &&
+            (report->mode != MODE_SWEEP || i < field->first_forced || contender == best_forced || faulty))
             print_row(report, shape, contender, &rivals);
     }
     summarise(report, shape, &rivals, seconds_of(best_forced));

@@ -5,11 +5,13 @@
 #include <stdio.h>
 
 typedef enum bench_ratio {
-    RATIO_FIRST_PEER,  /* of the automatic choice, to the first peer */
-    RATIO_BEST_PEER,   /* and to the fastest */
-    RATIO_LIMIT,       /* and to the hardware's limit */
-    RATIO_BEST_FORCED, /* and to the fastest forced kernel */
-    RATIO_REACHABLE,   /* of that kernel, to the fastest peer */
+    RATIO_FIRST_PEER,    /* of the automatic choice, to the first peer */
+    RATIO_BEST_PEER,     /* and to the fastest */
+    RATIO_LIMIT,         /* and to the hardware's limit */
+    RATIO_TUNED,         /* and to the tuned choice */
+    RATIO_UNCONSTRAINED, /* and to the one that need not be batch-invariant */
+    RATIO_BEST_FORCED,   /* and to the fastest forced kernel */
+    RATIO_REACHABLE,     /* of that kernel, to the fastest peer */
     RATIO_COUNT
 } bench_ratio;
 

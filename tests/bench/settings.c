@@ -12,17 +12,19 @@ static const char usage[] =
     "  --types LIST     likewise: f32, f64, f16, bf16, tf32, i8\n"
     "  --layouts LIST   likewise: NN, NT, TN, TT, where N is row-major\n"
     "  --traits LIST    adds to every shape: bias, accumulate, f32-out, odd-pitch, shifted, cold, cold-weights,\n"
-    "                   no-workspace, host-time, one-call; on the CPU planned, pool, packed\n"
+    "                   no-workspace, gelu, invariant; on a GPU host-time, one-call, pointers, grouped; on the CPU\n"
+    "                   planned, pool, packed\n"
     "  --tiny           shrinks every shape, to rehearse\n"
     "  --list           prints the chosen shapes with their groups, and stops\n"
     "\n"
+    "  --tune MS        also times the plan that a GPU finds by tuning for this many milliseconds\n"
     "  --kernels        also times every kernel that can do the shape\n"
     "  --sweep          also times every such kernel under every schedule that it accepts\n"
     "  --only LIST      of those, only the kernels whose names hold one of these words\n"
     "  --except LIST    and not those whose names hold one of these\n"
     "  --bands LIST     the bands to sweep; 0, the default, is the automatic one\n"
     "\n"
-    "  --peers LIST     these peers, or none: openblas, blis, onednn, mkl, limit; cublaslt\n"
+    "  --peers LIST     these peers, or none: openblas, blis, onednn, mkl, limit; cublas; hipblas\n"
     "  --time MS        milliseconds for each contender on each shape: 80, or 2 with --kernels or --sweep\n"
     "  --threads N      CPU threads for every contender: 1\n"
     "  --timeout S      gives up on a GPU that finishes nothing for this long: 5, or never (0) with --tiny\n"
@@ -33,7 +35,7 @@ static const char usage[] =
 
 bench_settings parse_settings(int count, char *const *arguments) {
     bench_settings settings = {0};
-    const char *milliseconds = NULL, *threads = "1", *timeout = NULL;
+    const char *milliseconds = NULL, *threads = "1", *timeout = NULL, *tuning = "0";
     bool kernels = false, sweep = false, help = false;
     const struct {
         const char *name;
@@ -52,6 +54,7 @@ bench_settings parse_settings(int count, char *const *arguments) {
         {"--peers", &settings.peers, NULL},
         {"--csv", &settings.csv, NULL},
         {"--time", &milliseconds, NULL},
+        {"--tune", &tuning, NULL},
         {"--threads", &threads, NULL},
         {"--timeout", &timeout, NULL},
         {"--tiny", NULL, &settings.tiny},
@@ -80,6 +83,7 @@ bench_settings parse_settings(int count, char *const *arguments) {
     if (!timeout) timeout = settings.tiny ? "0" : "5";
     if (!settings.bands) settings.bands = "0";
     settings.seconds = 1e-3 * (double)parse_count(milliseconds);
+    settings.tuning_seconds = 1e-3 * (double)parse_count(tuning);
     settings.timeout = (unsigned)parse_count(timeout);
     settings.threads = (int)parse_count(threads);
     if (!settings.threads) die("--threads needs at least 1");

@@ -11,6 +11,7 @@ typedef struct bench_settings {
     const char *only, *except, *bands, *peers;                     /* likewise */
     const char *csv;
     double seconds; /* for each contender on each shape */
+    double tuning_seconds;
     int threads;
     unsigned timeout;
     bool tiny, list;

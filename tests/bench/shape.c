@@ -4,9 +4,9 @@
 #include <string.h>
 
 /* In the order of bench_trait's bits. */
-static const char *const trait_names[] = {"bias",    "accumulate",   "f32-out",      "odd-pitch", "shifted",
-                                          "cold",    "cold-weights", "no-workspace", "host-time", "one-call",
-                                          "planned", "pool",         "packed"};
+static const char *const trait_names[] = {"bias",         "accumulate",   "f32-out",   "odd-pitch", "shifted", "cold",
+                                          "cold-weights", "no-workspace", "host-time", "one-call",  "planned", "pool",
+                                          "packed",       "gelu",         "invariant", "pointers",  "grouped"};
 
 static uint32_t parse_traits(const char *list) {
     uint32_t traits = 0;
@@ -71,6 +71,8 @@ static int64_t shrunk(int64_t extent, int64_t limit) {
 
 static void add_shape(bench_shapes *shapes, bench_shape shape, const bench_settings *settings) {
     if (is_decode(&shape)) shape.traits |= TRAIT_COLD_WEIGHTS;
+    if (shape.traits & TRAIT_GROUPED && (shape.traits & TRAIT_POINTERS || shape.lhs_transposed))
+        die("groups need a row-major lhs, and no pointers");
     if (settings->tiny) {
         shape.batch = smaller(shape.batch, 3);
         shape.m = shrunk(shape.m, 80);
@@ -162,6 +164,10 @@ bench_shape_words shape_words(const bench_shape *shape) {
 cubemm_type output_type(const bench_shape *shape) {
     if (shape->type == CUBEMM_I8) return CUBEMM_I32;
     return shape->traits & TRAIT_F32_OUT ? CUBEMM_F32 : shape->type;
+}
+
+cubemm_type sums_type(const bench_shape *shape) {
+    return shape->type == CUBEMM_F64 ? CUBEMM_F64 : shape->type == CUBEMM_I8 ? CUBEMM_I32 : CUBEMM_F32;
 }
 
 double shape_operations(const bench_shape *shape) {

@@ -16,7 +16,11 @@ typedef enum bench_trait {
     TRAIT_ONE_CALL = 1 << 9,  /* GPU: plan inside each call */
     TRAIT_PLANNED = 1 << 10,  /* CPU: do not */
     TRAIT_POOL = 1 << 11,     /* CPU: keep the threads between calls, as the peers do */
-    TRAIT_PACKED = 1 << 12    /* CPU: pack rhs ahead */
+    TRAIT_PACKED = 1 << 12,   /* CPU: pack rhs ahead */
+    TRAIT_GELU = 1 << 13,     /* by tanh */
+    TRAIT_INVARIANT = 1 << 14,
+    TRAIT_POINTERS = 1 << 15, /* GPU: the batch is given by arrays of pointers */
+    TRAIT_GROUPED = 1 << 16   /* GPU: the batch is uneven groups, and m the mean of their rows */
 } bench_trait;
 
 typedef struct bench_shape {
@@ -56,6 +60,7 @@ typedef struct bench_shape_words {
 
 bench_shape_words shape_words(const bench_shape *shape);
 cubemm_type output_type(const bench_shape *shape);
+cubemm_type sums_type(const bench_shape *shape);
 double shape_operations(const bench_shape *shape);
 double shape_bytes(const bench_shape *shape); /* the fewest that must move */
 #endif

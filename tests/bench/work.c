@@ -1,4 +1,4 @@
-#include "work.h"
+#include "elements.h"
 
 enum {
     COLD_CACHES = 4, /* caches do not evict in strict order, so a rotation must be several times their size */
@@ -40,8 +40,17 @@ static size_t matrix_bytes(const bench_matrix *matrix) {
     return (size_t)(matrix->copies * matrix->copy_bytes) + ARENA_ALIGNMENT;
 }
 
+static size_t array_bytes(const bench_work *work, int64_t copies) {
+    const int64_t bytes = has_arrays(work) ? copies * work->shape.batch * (int64_t)sizeof(void *) : 0;
+    return (size_t)(divide_up(bytes, ARENA_ALIGNMENT) * ARENA_ALIGNMENT);
+}
+
 size_t work_bytes(const bench_work *work) {
-    return matrix_bytes(&work->lhs) + matrix_bytes(&work->rhs) + matrix_bytes(&work->out) + matrix_bytes(&work->bias);
+    const bench_matrix *const matrices[] = {&work->lhs, &work->rhs, &work->out, &work->bias};
+    size_t bytes = array_bytes(work, 1);
+    for (int i = 0; i < COUNT_OF(matrices); i++)
+        bytes += matrix_bytes(matrices[i]) + array_bytes(work, matrices[i]->copies);
+    return bytes;
 }
 
 void place_work(bench_work *work, char *arena) {
@@ -49,7 +58,23 @@ void place_work(bench_work *work, char *arena) {
     for (int i = 0; i < COUNT_OF(matrices); i++) {
         matrices[i]->data = arena + (work->shape.traits & TRAIT_SHIFTED ? cubemm_type_size(matrices[i]->type) : 0);
         arena += matrix_bytes(matrices[i]);
+        matrices[i]->array = (void **)arena;
+        arena += array_bytes(work, matrices[i]->copies);
     }
+    work->counts = (int32_t *)arena;
+}
+
+int64_t first_row_of(const bench_shape *shape, int64_t batch) {
+    return shape->traits & TRAIT_GROUPED ? group_start(shape, batch) : batch * shape->m;
+}
+
+static void *array_for(const bench_work *work, const bench_matrix *matrix, int64_t launch) {
+    return matrix->array + launch % matrix->copies * work->shape.batch;
+}
+
+bench_pointers launch_arrays(const bench_work *work, int64_t launch) {
+    return (bench_pointers){array_for(work, &work->lhs, launch), array_for(work, &work->rhs, launch),
+                            array_for(work, &work->out, launch)};
 }
 
 static void *copy_for(const bench_matrix *matrix, int64_t launch) {
@@ -57,24 +82,43 @@ static void *copy_for(const bench_matrix *matrix, int64_t launch) {
 }
 
 bench_pointers launch_pointers(const bench_work *work, int64_t launch) {
+    if (work->shape.traits & TRAIT_POINTERS) return launch_arrays(work, launch);
     return (bench_pointers){copy_for(&work->lhs, launch), copy_for(&work->rhs, launch), copy_for(&work->out, launch)};
 }
 
-static cubemm_tensor tensor_of(const bench_matrix *matrix, int64_t batch) {
-    const int64_t shape[] = {batch, matrix->lines, matrix->line_length};
+/* A batch of 0 has no axis. */
+static cubemm_tensor tensor_of(const bench_matrix *matrix, int64_t batch, int64_t lines) {
+    const int64_t shape[] = {batch, lines, matrix->line_length};
     const int64_t strides[] = {matrix->batch_stride, matrix->pitch, 1};
-    const int first = batch == 1;
+    const int first = batch == 0;
     const cubemm_tensor stored = cubemm_strided(matrix->data, matrix->type, 3 - first, shape + first, strides + first);
     return matrix->transposed ? cubemm_transposed(stored) : stored;
 }
 
+static cubemm_tensor operand_of(const bench_work *work, const bench_matrix *matrix) {
+    enum { VECTOR_BYTES = 16 };
+    const int64_t batch = work->shape.batch;
+    if (work->shape.traits & TRAIT_GROUPED)
+        return matrix == &work->rhs ? tensor_of(matrix, batch, matrix->lines)
+                                    : tensor_of(matrix, 0, batch * matrix->lines);
+    if (!(work->shape.traits & TRAIT_POINTERS)) return tensor_of(matrix, batch > 1 ? batch : 0, matrix->lines);
+    const uintptr_t bits =
+        (uintptr_t)matrix->data | (uintptr_t)matrix->batch_stride * cubemm_type_size(matrix->type) | VECTOR_BYTES;
+    cubemm_tensor pointers = cubemm_pointer_batch(tensor_of(matrix, 0, matrix->lines), batch, (int)(bits & -bits));
+    pointers.data = matrix->array;
+    return pointers;
+}
+
 bench_call call_of(const bench_work *work) {
     const bench_shape *const shape = &work->shape;
-    bench_call call = {.lhs = tensor_of(&work->lhs, shape->batch),
-                       .rhs = tensor_of(&work->rhs, shape->batch),
-                       .out = tensor_of(&work->out, shape->batch),
+    bench_call call = {.lhs = operand_of(work, &work->lhs),
+                       .rhs = operand_of(work, &work->rhs),
+                       .out = operand_of(work, &work->out),
                        .beta = shape->traits & TRAIT_ACCUMULATE ? 1 : 0};
     call.options.precision = shape->precision;
-    if (work->bias.type) call.options.bias = tensor_of(&work->bias, 1);
+    call.options.batch_invariant = shape->traits & TRAIT_INVARIANT;
+    if (work->bias.type) call.options.bias = tensor_of(&work->bias, 0, 1);
+    if (shape->traits & TRAIT_GELU) call.options.activation = CUBEMM_ACTIVATION_GELU_TANH;
+    if (shape->traits & TRAIT_GROUPED) call.options.groups.counts = work->counts;
     return call;
 }

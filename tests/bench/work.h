@@ -13,11 +13,13 @@ typedef struct bench_matrix {
     int64_t lines, line_length;  /* the rows and columns as stored */
     int64_t pitch, batch_stride; /* in elements */
     int64_t copies, copy_bytes;
+    void **array; /* if the work has arrays: where each batch or group starts, copy after copy */
 } bench_matrix;
 
 typedef struct bench_work {
     bench_shape shape;
     bench_matrix lhs, rhs, out, bias; /* an absent bias has no type */
+    int32_t *counts;                  /* of the groups' rows */
     int samples;                      /* elements of out that are checked */
 } bench_work;
 
@@ -36,8 +38,16 @@ bench_work size_work(const bench_shape *shape, size_t cache_bytes, bool tiny);
 size_t work_bytes(const bench_work *work);
 void place_work(bench_work *work, char *arena);
 
-bench_pointers launch_pointers(const bench_work *work, int64_t launch);
-bench_call call_of(const bench_work *work); /* on the first copies */
+static inline bool has_arrays(const bench_work *work) {
+    return work->shape.traits & (TRAIT_POINTERS | TRAIT_GROUPED);
+}
+
+/* Of the rows of all batches or groups together. There is one more, for the end. */
+int64_t first_row_of(const bench_shape *shape, int64_t batch);
+
+bench_pointers launch_arrays(const bench_work *work, int64_t launch);
+bench_pointers launch_pointers(const bench_work *work, int64_t launch); /* as cubemm takes them */
+bench_call call_of(const bench_work *work);                             /* on the first copies */
 
 static inline void aim_call(bench_call *call, bench_pointers data) {
     call->lhs.data = data.lhs;

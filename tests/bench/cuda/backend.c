@@ -22,6 +22,15 @@ size_t workspace_bytes(const bench_work *work) {
     return work->shape.traits & TRAIT_NO_WORKSPACE ? 0 : workspace_size;
 }
 
+bench_scalar alpha_of(const bench_shape *shape) {
+    if (sums_type(shape) == CUBEMM_F64) return (bench_scalar){.f64 = 1};
+    return sums_type(shape) == CUBEMM_I32 ? (bench_scalar){.i32 = 1} : (bench_scalar){.f32 = 1};
+}
+
+bench_scalar beta_of(const bench_shape *shape) {
+    return shape->traits & TRAIT_ACCUMULATE ? alpha_of(shape) : (bench_scalar){.f64 = 0};
+}
+
 void require_gpu(GPU(Error_t) status, const char *call) {
     if (status != GPU(Success)) die("FAILED %s: %s, from %s", suspect, GPU(GetErrorString)(status), call);
 }
@@ -52,6 +61,56 @@ static void describe(char *text, size_t size, const gpu_properties *device) {
     append(text, size, ", %d multiprocessors, %d MiB of L2", device->multiProcessorCount, device->l2CacheSize >> 20);
 }
 
+static bench_call gpu_call(const bench_work *work, cubemm_error *error) {
+    bench_call call = call_of(work);
+    call.options.stream = bench_stream;
+    call.options.workspace_size = workspace_bytes(work);
+    call.options.workspace = call.options.workspace_size ? bench_workspace : NULL;
+    call.options.error = error;
+    return call;
+}
+
+static cubemm_status tune(cubemm_plan *plan, const bench_work *work, double seconds, cubemm_error *error) {
+    const bench_shape_words words = shape_words(&work->shape);
+    const bench_call call = gpu_call(work, error);
+    snprintf(suspect, sizeof suspect, "%s, tuning", words.whole);
+    alarm(timeout ? timeout + (unsigned)seconds : 0);
+    const cubemm_status status = GPU_LIBRARY(tune)(plan, call.lhs.data, call.rhs.data, seconds, &call.options);
+    alarm(0);
+    return status;
+}
+
+/* Frees the host's copy. */
+static void upload(void *to, void *from, size_t bytes) {
+    REQUIRE_GPU(GPU(MemcpyAsync)(to, from, bytes, GPU(MemcpyHostToDevice), bench_stream));
+    REQUIRE_GPU(GPU(StreamSynchronize)(bench_stream));
+    free(from);
+}
+
+static void fill_array(const bench_work *work, const bench_matrix *matrix) {
+    const bench_shape *const shape = &work->shape;
+    const bool by_rows = shape->traits & TRAIT_GROUPED && matrix != &work->rhs;
+    const int64_t count = matrix->copies * shape->batch, size = (int64_t)cubemm_type_size(matrix->type);
+    char **const array = resize_array(NULL, (size_t)count, sizeof *array);
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t batch = i % shape->batch;
+        const int64_t start = by_rows ? first_row_of(shape, batch) * matrix->pitch : batch * matrix->batch_stride;
+        array[i] = matrix->data + i / shape->batch * matrix->copy_bytes + start * size;
+    }
+    upload(matrix->array, array, (size_t)count * sizeof *array);
+}
+
+static void fill_arrays(const bench_work *work) {
+    const bench_shape *const shape = &work->shape;
+    int32_t *const counts = resize_array(NULL, (size_t)shape->batch, sizeof *counts);
+    for (int64_t i = 0; i < shape->batch; i++)
+        counts[i] = (int32_t)(first_row_of(shape, i + 1) - first_row_of(shape, i));
+    upload(work->counts, counts, (size_t)shape->batch * sizeof *counts);
+    fill_array(work, &work->lhs);
+    fill_array(work, &work->rhs);
+    fill_array(work, &work->out);
+}
+
 bench_machine backend_open(const bench_settings *settings) {
     gpu_properties device;
     REQUIRE_GPU(GPU(GetDeviceProperties)(&device, 0));
@@ -64,6 +123,8 @@ bench_machine backend_open(const bench_settings *settings) {
     bench_machine machine = {.cache_bytes = (size_t)device.l2CacheSize,
                              .multiprocessors = device.multiProcessorCount,
                              .kernel = GPU_LIBRARY(kernel),
+                             .fill_arrays = fill_arrays,
+                             .tune = tune,
                              .max_launches = 256, /* longer graphs take longer to build than to run */
                              .startup_seconds = 2e-3,
                              .quantile = 0.5,
@@ -82,15 +143,6 @@ char *backend_allocate(size_t bytes) {
     return memory;
 }
 
-static bench_call gpu_call(const bench_work *work, cubemm_error *error) {
-    bench_call call = call_of(work);
-    call.options.stream = bench_stream;
-    call.options.workspace_size = workspace_bytes(work);
-    call.options.workspace = call.options.workspace_size ? bench_workspace : NULL;
-    call.options.error = error;
-    return call;
-}
-
 cubemm_status backend_plan(cubemm_plan *plan, const bench_work *work, const cubemm_kernel *kernel,
                            const cubemm_schedule *schedule, cubemm_error *error) {
     bench_call call = gpu_call(work, error);
@@ -101,13 +153,13 @@ cubemm_status backend_plan(cubemm_plan *plan, const bench_work *work, const cube
 
 static void launch_all(bench_run *run) {
     const bench_contender *const contender = run->contender;
-    const bool one_call = run->work->shape.traits & TRAIT_ONE_CALL && !contender->plan.forced;
+    const bool one_call = run->work->shape.traits & TRAIT_ONE_CALL && contender->choice == CHOICE_AUTOMATIC;
     bench_call call = gpu_call(run->work, &run->error);
     for (int64_t launch = 0; launch < run->launches && !run->error.message[0]; launch++) {
         const bench_pointers data = launch_pointers(run->work, launch);
         aim_call(&call, data);
         if (contender->peer != NO_PEER)
-            launch_peer(contender->variant, data, &run->error);
+            launch_peer(contender->variant, launch, &run->error);
         else if (one_call)
             GPU_LIBRARY(gemm)(1, call.lhs, call.rhs, call.beta, call.out, &call.options);
         else
@@ -119,8 +171,9 @@ static bool is_timed_on_host(const bench_run *run) {
     return run->work->shape.traits & TRAIT_HOST_TIME;
 }
 
+/* cuBLAS does not promise that its grouped call can be captured, and such work is long enough to hide the host. */
 void backend_record(bench_run *run) {
-    if (is_timed_on_host(run)) return;
+    if (is_timed_on_host(run) || run->work->shape.traits & TRAIT_GROUPED) return;
     GPU(Graph_t) graph = NULL;
     GPU(GraphExec_t) executable = NULL;
     REQUIRE_GPU(GPU(StreamBeginCapture)(bench_stream, GPU(StreamCaptureModeRelaxed)));
@@ -155,7 +208,6 @@ static void time_on_host(bench_run *const *runs, int count, double *seconds) {
         seconds[i] = clock_seconds() - start;
         REQUIRE_GPU(GPU(StreamSynchronize)(bench_stream));
     }
-    (void)GPU(GetLastError)(); /* a failed launch is in its run's error */
 }
 
 /* The host keeps a few runs ahead, so the device never idles between two events, nor cools down between two runs. */
@@ -169,7 +221,10 @@ static void time_on_device(bench_run *const *runs, int count, double *seconds) {
         watch(runs[done]);
         if (done == 0) REQUIRE_GPU(GPU(EventRecord)(events[0], bench_stream));
         for (; queued < count && queued <= done + LEAD; queued++) {
-            REQUIRE_GPU(GPU(GraphLaunch)(runs[queued]->recording, bench_stream));
+            if (runs[queued]->recording)
+                REQUIRE_GPU(GPU(GraphLaunch)(runs[queued]->recording, bench_stream));
+            else
+                launch_all(runs[queued]);
             REQUIRE_GPU(GPU(EventRecord)(events[(queued + 1) % RING], bench_stream));
         }
         float milliseconds = 0;
@@ -184,5 +239,6 @@ void backend_time(bench_run *const *runs, int count, double *seconds) {
         time_on_host(runs, count, seconds);
     else
         time_on_device(runs, count, seconds);
+    (void)GPU(GetLastError)(); /* a failed launch is in its run's error */
     alarm(0);
 }

@@ -1,32 +1,20 @@
 /* The GPU peer. cuBLASLt is column-major, so it computes out^T = rhs^T * lhs^T: its A is our rhs, its B our lhs, and a
  * stored row of ours is one of its columns. Its variants are the first few algorithms that its heuristic offers. */
-#include "device.h"
-#include <cublasLt.h>
+#include "peer.h"
 #include <stdio.h>
 
 #define REQUIRE_CUBLAS(call) require_cublas(call, #call)
 #define SET(setter, object, attribute, type, value) \
     REQUIRE_CUBLAS(setter(object, attribute, &(type){value}, sizeof(type)))
 
-typedef union bench_scalar {
-    float f32;
-    double f64;
-    int32_t i32;
-} bench_scalar;
-
-typedef struct bench_arithmetic {
-    cublasComputeType_t compute;
-    cudaDataType_t scale;
-    bench_scalar one;
-} bench_arithmetic;
-
-const char peer_name[] = "cublaslt";
+const char peer_name[] = "cublas";
 
 static cublasLtHandle_t handle;
 
 static struct {
     cublasLtMatmulDesc_t operation;
     cublasLtMatrixLayout_t a, b, d;
+    bench_work work;
     bench_scalar alpha, beta;
     size_t workspace_size;
     cublasLtMatmulAlgo_t algorithms[MAX_VARIANTS];
@@ -44,24 +32,6 @@ bool open_peer(char *description, size_t size) {
     return status == CUBLAS_STATUS_SUCCESS;
 }
 
-static cudaDataType_t data_type_of(cubemm_type type) {
-    switch (type) {
-    case CUBEMM_F64: return CUDA_R_64F;
-    case CUBEMM_F16: return CUDA_R_16F;
-    case CUBEMM_BF16: return CUDA_R_16BF;
-    case CUBEMM_I8: return CUDA_R_8I;
-    case CUBEMM_I32: return CUDA_R_32I;
-    default: return CUDA_R_32F;
-    }
-}
-
-static bench_arithmetic arithmetic_of(const bench_shape *shape) {
-    if (shape->type == CUBEMM_F64) return (bench_arithmetic){CUBLAS_COMPUTE_64F, CUDA_R_64F, {.f64 = 1}};
-    if (shape->type == CUBEMM_I8) return (bench_arithmetic){CUBLAS_COMPUTE_32I, CUDA_R_32I, {.i32 = 1}};
-    const bool tf32 = shape->precision == CUBEMM_PRECISION_TF32;
-    return (bench_arithmetic){tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F, {.f32 = 1}};
-}
-
 static void replace_layout(cublasLtMatrixLayout_t *layout, const bench_matrix *matrix, int64_t batch) {
     if (*layout) REQUIRE_CUBLAS(cublasLtMatrixLayoutDestroy(*layout));
     REQUIRE_CUBLAS(cublasLtMatrixLayoutCreate(layout, data_type_of(matrix->type), (uint64_t)matrix->line_length,
@@ -72,17 +42,20 @@ static void replace_layout(cublasLtMatrixLayout_t *layout, const bench_matrix *m
         matrix->batch_stride);
 }
 
-static void replace_operation(cublasLtMatmulDesc_t *operation, const bench_work *work, bench_arithmetic arithmetic) {
+static void replace_operation(cublasLtMatmulDesc_t *operation, const bench_work *work) {
+    const uint32_t epilogue = (work->bias.type ? CUBLASLT_EPILOGUE_BIAS : 0U) |
+                              (work->shape.traits & TRAIT_GELU ? CUBLASLT_EPILOGUE_GELU : 0U);
     if (*operation) REQUIRE_CUBLAS(cublasLtMatmulDescDestroy(*operation));
-    REQUIRE_CUBLAS(cublasLtMatmulDescCreate(operation, arithmetic.compute, arithmetic.scale));
+    REQUIRE_CUBLAS(
+        cublasLtMatmulDescCreate(operation, compute_type_of(&work->shape), data_type_of(sums_type(&work->shape))));
     SET(cublasLtMatmulDescSetAttribute, *operation, CUBLASLT_MATMUL_DESC_TRANSA, int32_t,
-        work->rhs.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+        (int32_t)operation_on(&work->rhs));
     SET(cublasLtMatmulDescSetAttribute, *operation, CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
-        work->lhs.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-    if (!work->bias.type) return;
+        (int32_t)operation_on(&work->lhs));
+    if (epilogue) SET(cublasLtMatmulDescSetAttribute, *operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, epilogue);
     /* Its bias has D's type unless told otherwise, and one value for each row of D. */
-    SET(cublasLtMatmulDescSetAttribute, *operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, CUBLASLT_EPILOGUE_BIAS);
-    SET(cublasLtMatmulDescSetAttribute, *operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, void *, work->bias.data);
+    if (work->bias.type)
+        SET(cublasLtMatmulDescSetAttribute, *operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, void *, work->bias.data);
 }
 
 /* Of every copy's address. The layouts tell the heuristic about the pitches. */
@@ -107,46 +80,55 @@ static cublasLtMatmulPreference_t create_preference(const bench_work *work) {
     return preference;
 }
 
-void launch_peer(int variant, bench_pointers data, cubemm_error *error) {
+static cublasStatus_t launch_variant(int variant, int64_t launch) {
+    const bench_pointers data = launch_pointers(&prepared.work, launch);
+    return cublasLtMatmul(handle, prepared.operation, &prepared.alpha, data.rhs, prepared.a, data.lhs, prepared.b,
+                          &prepared.beta, data.out, prepared.d, data.out, prepared.d, &prepared.algorithms[variant],
+                          prepared.workspace_size ? bench_workspace : NULL, prepared.workspace_size, bench_stream);
+}
+
+void launch_peer(int variant, int64_t launch, cubemm_error *error) {
     const cublasStatus_t status =
-        cublasLtMatmul(handle, prepared.operation, &prepared.alpha, data.rhs, prepared.a, data.lhs, prepared.b,
-                       &prepared.beta, data.out, prepared.d, data.out, prepared.d, &prepared.algorithms[variant],
-                       prepared.workspace_size ? bench_workspace : NULL, prepared.workspace_size, bench_stream);
+        has_arrays(&prepared.work) ? launch_by_arrays(launch) : launch_variant(variant, launch);
     if (status != CUBLAS_STATUS_SUCCESS)
         append(error->message, sizeof error->message, "%s", cublasLtGetStatusName(status));
 }
 
-int backend_prepare_peer(int peer, const bench_work *work) {
-    const bench_arithmetic arithmetic = arithmetic_of(&work->shape);
-    const bench_scalar zero = {.f64 = 0};
-    (void)peer;
-    replace_operation(&prepared.operation, work, arithmetic);
+/* Returns the last status. */
+static cublasStatus_t prepare_variants(const bench_work *work, int *variants) {
+    replace_operation(&prepared.operation, work);
     replace_layout(&prepared.a, &work->rhs, work->shape.batch);
     replace_layout(&prepared.b, &work->lhs, work->shape.batch);
     replace_layout(&prepared.d, &work->out, work->shape.batch);
-    prepared.alpha = arithmetic.one;
-    prepared.beta = work->shape.traits & TRAIT_ACCUMULATE ? arithmetic.one : zero;
+    prepared.alpha = alpha_of(&work->shape);
+    prepared.beta = beta_of(&work->shape);
     prepared.workspace_size = workspace_bytes(work);
 
     cublasLtMatmulHeuristicResult_t offers[MAX_VARIANTS];
     cublasLtMatmulPreference_t preference = create_preference(work);
-    int offered = 0, variants = 0;
-    const cublasStatus_t status =
+    int offered = 0;
+    cublasStatus_t status =
         cublasLtMatmulAlgoGetHeuristic(handle, prepared.operation, prepared.a, prepared.b, prepared.d, prepared.d,
                                        preference, MAX_VARIANTS, offers, &offered);
     REQUIRE_CUBLAS(cublasLtMatmulPreferenceDestroy(preference));
-    for (int i = 0; status == CUBLAS_STATUS_SUCCESS && i < offered; i++) {
-        if (offers[i].state != CUBLAS_STATUS_SUCCESS) continue;
-        /* A first launch loads the kernel, which is best done outside a capture, and shows that it can run. */
-        cubemm_error error = {""};
-        prepared.algorithms[variants] = offers[i].algo;
-        launch_peer(variants, launch_pointers(work, 0), &error);
-        variants += !error.message[0];
+    if (status != CUBLAS_STATUS_SUCCESS) return status;
+    for (int i = 0; i < offered; i++) {
+        prepared.algorithms[*variants] = offers[i].algo;
+        status = offers[i].state == CUBLAS_STATUS_SUCCESS ? launch_variant(*variants, 0) : offers[i].state;
+        *variants += status == CUBLAS_STATUS_SUCCESS;
     }
+    return offered ? status : CUBLAS_STATUS_NOT_SUPPORTED;
+}
+
+/* A first launch loads the kernel, which is best done outside a capture, and shows that it can run. */
+int backend_prepare_peer(int peer, const bench_work *work) {
+    const bench_shape_words words = shape_words(&work->shape);
+    int variants = 0;
+    (void)peer;
+    prepared.work = *work;
+    const cublasStatus_t status = has_arrays(work) ? prepare_by_arrays(work) : prepare_variants(work, &variants);
+    if (has_arrays(work)) variants = status == CUBLAS_STATUS_SUCCESS;
     REQUIRE_GPU(cudaStreamSynchronize(bench_stream));
-    if (!variants) {
-        const bench_shape_words words = shape_words(&work->shape);
-        fprintf(stderr, "cuBLASLt cannot do %s: %d offers, %s\n", words.whole, offered, cublasLtGetStatusName(status));
-    }
+    if (!variants) fprintf(stderr, "cuBLAS cannot do %s: %s\n", words.whole, cublasLtGetStatusName(status));
     return variants;
 }

@@ -17,7 +17,17 @@ void require_gpu(GPU(Error_t) status, const char *call);
 /* The vendor's library: cublaslt.c or ../hip/hipblas.c. Opening it gives false if it cannot start. */
 extern const char peer_name[];
 bool open_peer(char *description, size_t size);
-void launch_peer(int variant, bench_pointers data, cubemm_error *error);
+void launch_peer(int variant, int64_t launch, cubemm_error *error);
+
+/* A peer's alpha or beta, in the type of the sums. */
+typedef union bench_scalar {
+    float f32;
+    double f64;
+    int32_t i32;
+} bench_scalar;
+
+bench_scalar alpha_of(const bench_shape *shape);
+bench_scalar beta_of(const bench_shape *shape);
 
 CUBEMMI_END_C
 #endif

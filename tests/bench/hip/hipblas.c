@@ -1,5 +1,5 @@
 /* AMD's peer, loaded at run time so that building needs none of it. hipBLAS is column-major, so it computes
- * out^T = rhs^T * lhs^T. It has one variant, and no bias. */
+ * out^T = rhs^T * lhs^T. It has one variant, and no bias, activation or arrays. */
 #include "../cuda/device.h"
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -15,12 +15,6 @@ typedef struct type_codes {
 
 static const type_codes codes[] = {{CUBEMM_F16, 150, 2, 0},   {CUBEMM_F32, 151, 0, 2}, {CUBEMM_F64, 152, 1, 7},
                                    {CUBEMM_BF16, 168, 14, 0}, {CUBEMM_I8, 160, 3, 0},  {CUBEMM_I32, 162, 10, 9}};
-
-typedef union bench_scalar {
-    float f32;
-    double f64;
-    int32_t i32;
-} bench_scalar;
 
 const char peer_name[] = "hipblas";
 
@@ -61,20 +55,16 @@ static int operation_on(const bench_matrix *matrix) {
     return matrix->transposed ? HIPBLAS_TRANSPOSED : HIPBLAS_PLAIN;
 }
 
-void launch_peer(int variant, bench_pointers data, cubemm_error *error) {
+void launch_peer(int variant, int64_t launch, cubemm_error *error) {
     const bench_shape *const shape = &prepared.shape;
     const bench_matrix *const a = &prepared.rhs, *const b = &prepared.lhs, *const c = &prepared.out;
-    const cubemm_type sums = shape->type == CUBEMM_F64  ? CUBEMM_F64
-                             : shape->type == CUBEMM_I8 ? CUBEMM_I32
-                                                        : CUBEMM_F32;
-    const bench_scalar zero = {.f64 = 0}, one = sums == CUBEMM_F64   ? (bench_scalar){.f64 = 1}
-                                                : sums == CUBEMM_I32 ? (bench_scalar){.i32 = 1}
-                                                                     : (bench_scalar){.f32 = 1};
+    const bench_pointers data = launch_pointers(&prepared, launch);
+    const bench_scalar alpha = alpha_of(shape), beta = beta_of(shape);
     const int status =
-        gemm(handle, operation_on(a), operation_on(b), (int)shape->n, (int)shape->m, (int)shape->k, &one, data.rhs,
+        gemm(handle, operation_on(a), operation_on(b), (int)shape->n, (int)shape->m, (int)shape->k, &alpha, data.rhs,
              code_of(a->type, false), (int)a->pitch, a->batch_stride, data.lhs, code_of(b->type, false), (int)b->pitch,
-             b->batch_stride, shape->traits & TRAIT_ACCUMULATE ? &one : &zero, data.out, code_of(c->type, false),
-             (int)c->pitch, c->batch_stride, (int)shape->batch, code_of(sums, true), HIPBLAS_DEFAULT_ALGORITHM);
+             b->batch_stride, &beta, data.out, code_of(c->type, false), (int)c->pitch, c->batch_stride,
+             (int)shape->batch, code_of(sums_type(shape), true), HIPBLAS_DEFAULT_ALGORITHM);
     (void)variant;
     if (status) append(error->message, sizeof error->message, "hipBLAS status %d", status);
 }
@@ -83,9 +73,11 @@ void launch_peer(int variant, bench_pointers data, cubemm_error *error) {
 int backend_prepare_peer(int peer, const bench_work *work) {
     cubemm_error error = {""};
     (void)peer;
-    if (work->bias.type || code_of(work->lhs.type, false) < 0 || code_of(work->rhs.type, false) < 0) return 0;
+    if (work->shape.traits & (TRAIT_BIAS | TRAIT_GELU) || has_arrays(work) || code_of(work->lhs.type, false) < 0 ||
+        code_of(work->rhs.type, false) < 0)
+        return 0;
     prepared = *work;
-    launch_peer(0, launch_pointers(work, 0), &error);
+    launch_peer(0, 0, &error);
     REQUIRE_GPU(hipStreamSynchronize(bench_stream));
     return !error.message[0];
 }

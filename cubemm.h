@@ -9706,6 +9706,23 @@ static inline cubemmi_matrix cubemmi_strides_of(const cubemm_operand *operand, b
     return matrix;
 }
 
+/* The matrix that is `offset` elements on, or that many pointers on. */
+static inline char *cubemmi_matrix_at(const cubemm_operand *operand, const char *data, int64_t offset, int64_t size) {
+    char *matrix;
+    if (!operand->indirect) return (char *)(uintptr_t)data + offset * size;
+    memcpy(&matrix, data + offset * (int64_t)sizeof matrix, sizeof matrix);
+    return matrix;
+}
+
+/* Where a batch's matrix starts, for any type. */
+static char *cubemmi_start_of_batch(const cubemm_problem *problem, const cubemm_operand *operand, const char *data,
+                                    int64_t batch) {
+    const int64_t offset = batch ? cubemmi_batch_offset(problem, operand, batch) : 0;
+    if (!offset || operand->indirect) return cubemmi_matrix_at(operand, data, offset, 0);
+    return cubemmi_matrix_at(operand, data, offset / cubemmi_block_values(operand->type),
+                             cubemmi_block_bytes(operand->type));
+}
+
 /* Whether a tile can take the rows of this matrix for rows of words. */
 static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
     return matrix.type == cubemmi_word_type(matrix.type) && matrix.col_stride == cubemmi_word_size(matrix.type);
@@ -9852,6 +9869,634 @@ CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cu
     cubemmi_multiply_blocks(kernel, job, tiles);
 }
 
+/* ======== src/cpu/activation/job.h ======== */
+
+/* What the activation code for one instruction set is asked to do. Its matrices are rows of words. */
+
+typedef struct cubemmi_activation_job {
+    cubemmi_curve curve;
+    cubemm_aux_role role;
+    int rows, cols;
+    cubemmi_matrix out, z;
+    cubemmi_matrix aux; /* unless it is saved, or there is none */
+} cubemmi_activation_job;
+
+typedef void cubemmi_activator(const cubemmi_activation_job *job);
+
+enum {
+    CUBEMMI_CURVE_VECTORS = 4,   /* are worked on together, since each step of one waits for the last */
+    CUBEMMI_LARGEST_POWER = 125, /* of 2 in the curve: beyond it the gate is 0, or 1 */
+    CUBEMMI_POWER_TERMS = 6
+};
+
+static inline bool cubemmi_reads_aux(cubemm_aux_role role) {
+    return role > CUBEMM_AUX_SAVE;
+}
+
+/* ======== src/cpu/activation/portable.h ======== */
+
+/* What curve.inc needs beyond a tile's operations. All are on f32. */
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_splat(float value) {
+    const cubemmi_portable_vector vector = {value, 0, 0, 0};
+    return vector;
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_subtract(cubemmi_portable_vector a, cubemmi_portable_vector b) {
+    return cubemmi_portable_splat(a.f32 - b.f32);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_multiply(cubemmi_portable_vector a, cubemmi_portable_vector b) {
+    return cubemmi_portable_splat(a.f32 * b.f32);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_divide(cubemmi_portable_vector a, cubemmi_portable_vector b) {
+    return cubemmi_portable_splat(a.f32 / b.f32);
+}
+
+/* These two give the bound for a NaN. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_at_most(cubemmi_portable_vector a,
+                                                                cubemmi_portable_vector bound) {
+    return cubemmi_portable_splat(a.f32 < bound.f32 ? a.f32 : bound.f32);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_at_least(cubemmi_portable_vector a,
+                                                                 cubemmi_portable_vector bound) {
+    return cubemmi_portable_splat(a.f32 > bound.f32 ? a.f32 : bound.f32);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_if_above(cubemmi_portable_vector a, cubemmi_portable_vector b,
+                                                                 cubemmi_portable_vector then,
+                                                                 cubemmi_portable_vector otherwise) {
+    return cubemmi_portable_splat(a.f32 > b.f32 ? then.f32 : otherwise.f32);
+}
+
+/* The nearest integer, for a magnitude of at most CUBEMMI_LARGEST_POWER. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_nearest(cubemmi_portable_vector a) {
+    return cubemmi_portable_splat((float)((int)(a.f32 + 127.5F) - 127));
+}
+
+/* For such an integer. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_two_to(cubemmi_portable_vector whole) {
+    const uint32_t bits = (uint32_t)((int)whole.f32 + 127) << 23;
+    return cubemmi_portable_broadcast(CUBEMM_F32, &bits);
+}
+
+#define CUBEMMI_ISA(name) cubemmi_portable_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_PORTABLE
+
+/* ======== src/cpu/activation/curve.inc ======== */
+
+/* The built-in activations in f32, as config/activation.h defines them. It is compiled once for each instruction set,
+ * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
+ * instructions, wherever it lies. */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+#define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
+#define CUBEMMI_FOR_VECTORS(i) \
+    CUBEMMI_CPU_UNROLL         \
+    for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
+
+CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
+    for (int term = count - 2; term >= 0; term--)
+        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
+}
+
+/* Multiplies y by the gate of x, and gives the curve's q. */
+CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, const cubemmi_curve *curve,
+                                          const CUBEMMI_VECTOR *x) {
+    /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
+    static const float terms[CUBEMMI_POWER_TERMS] = {
+        1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
+    const CUBEMMI_VECTOR largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
+    CUBEMMI_VECTOR t[CUBEMMI_CURVE_VECTORS], whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS(i)
+    q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
+    CUBEMMI_FOR_VECTORS(i) {
+        t[i] = CUBEMMI_ISA(multiply)(t[i], x[i]);
+        y[i] = CUBEMMI_ISA(if_above)(t[i], largest, CUBEMMI_SPLAT(0), y[i]);
+        t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
+        whole[i] = CUBEMMI_ISA(nearest)(t[i]);
+        t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
+    }
+    CUBEMMI_ISA(polynomial)(power, terms, CUBEMMI_POWER_TERMS, t);
+    CUBEMMI_FOR_VECTORS(i)
+    y[i] = CUBEMMI_ISA(divide)(
+        y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
+}
+
+/* y = f(x), or f'(x). */
+CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *curve, const CUBEMMI_VECTOR *x,
+                                      bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
+    CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS(i) y[i] = derivative ? one : x[i];
+    CUBEMMI_ISA(apply_gate)(y, q, curve, x);
+    if (!derivative) return;
+    CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
+    CUBEMMI_FOR_VECTORS(i) {
+        /* So far out the gate is flat, and x may be infinite. */
+        const CUBEMMI_VECTOR bounded =
+            CUBEMMI_ISA(if_above)(CUBEMMI_ISA(multiply)(x[i], x[i]),
+                                  CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER * CUBEMMI_LARGEST_POWER), zero, x[i]);
+        const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
+        y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
+    }
+}
+
+/* The same for a step. A NaN is above nothing, and so comes through. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
+    if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
+    return CUBEMMI_ISA(if_above)(zero, x, slope == 0 ? zero : CUBEMMI_ISA(multiply)(x, below), x);
+}
+
+/* Vector i of a row that has `left` words. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_part)(const char *row, int i, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32), count = cubemmi_min(left - i * lanes, lanes);
+    return count > 0 ? CUBEMMI_ISA(load)(CUBEMM_F32, row + i * lanes * 4, count) : CUBEMMI_SPLAT(0);
+}
+
+/* Either input may be out. */
+CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool derivative, char *out,
+                                                const char *argument, const char *factor, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
+    CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
+    /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
+    CUBEMMI_FOR_VECTORS(i)
+    x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
+    if (curve->terms)
+        CUBEMMI_ISA(smooth)(y, curve, x, derivative);
+    else
+        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
+    if (factor) CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
+    CUBEMMI_FOR_VECTORS(i) {
+        const int count = cubemmi_min(left - i * lanes, lanes);
+        if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
+    }
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_job *job) {
+    const bool derivative = job->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(job->role);
+    const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
+    const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
+    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
+    for (int row = 0; row < job->rows; row++) {
+        char *const out = cubemmi_block_at(&job->out, row, 0).data;
+        const char *const argument = cubemmi_block_at(arguments, row, 0).data;
+        const char *const factor = cubemmi_block_at(factors, row, 0).data;
+        for (int col = 0; col < cols; col += width) {
+            const int at = col * 4;
+            CUBEMMI_ISA(activate_vectors)
+            (&job->curve, derivative, out + at, argument + at, multiplies ? factor + at : NULL, cols - col);
+        }
+    }
+}
+
+#undef CUBEMMI_FOR_VECTORS
+#undef CUBEMMI_SPLAT
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+
+/* ======== src/cpu/activation/avx2.h ======== */
+
+/* The operations of portable.h in AVX2, which serves AVX-512 too. */
+
+#if CUBEMMI_HAS_AVX2
+CUBEMMI_AVX2 __m256 cubemmi_avx2_splat(float value) {
+    return _mm256_set1_ps(value);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_subtract(__m256 a, __m256 b) {
+    return _mm256_sub_ps(a, b);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply(__m256 a, __m256 b) {
+    return _mm256_mul_ps(a, b);
+}
+
+/* With -ffast-math the intrinsic becomes an estimate, by which a gate would never reach 1. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_divide(__m256 a, __m256 b) {
+    __asm__("vdivps {%1, %0, %0|%0, %0, %1}" : "+x"(a) : "x"(b));
+    return a;
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_at_most(__m256 a, __m256 bound) {
+    return _mm256_min_ps(a, bound);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_at_least(__m256 a, __m256 bound) {
+    return _mm256_max_ps(a, bound);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_if_above(__m256 a, __m256 b, __m256 then, __m256 otherwise) {
+    const __m256 above = _mm256_cmp_ps(a, b, _CMP_GT_OQ);
+    return _mm256_or_ps(_mm256_and_ps(above, then), _mm256_andnot_ps(above, otherwise));
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_nearest(__m256 a) {
+    return _mm256_round_ps(a, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_two_to(__m256 whole) {
+    const __m256i biased = _mm256_add_epi32(_mm256_cvttps_epi32(whole), _mm256_set1_epi32(127));
+    return _mm256_castsi256_ps(_mm256_slli_epi32(biased, 23));
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx2_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
+
+/* ======== src/cpu/activation/curve.inc ======== */
+
+/* The built-in activations in f32, as config/activation.h defines them. It is compiled once for each instruction set,
+ * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
+ * instructions, wherever it lies. */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+#define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
+#define CUBEMMI_FOR_VECTORS(i) \
+    CUBEMMI_CPU_UNROLL         \
+    for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
+
+CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
+    for (int term = count - 2; term >= 0; term--)
+        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
+}
+
+/* Multiplies y by the gate of x, and gives the curve's q. */
+CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, const cubemmi_curve *curve,
+                                          const CUBEMMI_VECTOR *x) {
+    /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
+    static const float terms[CUBEMMI_POWER_TERMS] = {
+        1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
+    const CUBEMMI_VECTOR largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
+    CUBEMMI_VECTOR t[CUBEMMI_CURVE_VECTORS], whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS(i)
+    q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
+    CUBEMMI_FOR_VECTORS(i) {
+        t[i] = CUBEMMI_ISA(multiply)(t[i], x[i]);
+        y[i] = CUBEMMI_ISA(if_above)(t[i], largest, CUBEMMI_SPLAT(0), y[i]);
+        t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
+        whole[i] = CUBEMMI_ISA(nearest)(t[i]);
+        t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
+    }
+    CUBEMMI_ISA(polynomial)(power, terms, CUBEMMI_POWER_TERMS, t);
+    CUBEMMI_FOR_VECTORS(i)
+    y[i] = CUBEMMI_ISA(divide)(
+        y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
+}
+
+/* y = f(x), or f'(x). */
+CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *curve, const CUBEMMI_VECTOR *x,
+                                      bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
+    CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS(i) y[i] = derivative ? one : x[i];
+    CUBEMMI_ISA(apply_gate)(y, q, curve, x);
+    if (!derivative) return;
+    CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
+    CUBEMMI_FOR_VECTORS(i) {
+        /* So far out the gate is flat, and x may be infinite. */
+        const CUBEMMI_VECTOR bounded =
+            CUBEMMI_ISA(if_above)(CUBEMMI_ISA(multiply)(x[i], x[i]),
+                                  CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER * CUBEMMI_LARGEST_POWER), zero, x[i]);
+        const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
+        y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
+    }
+}
+
+/* The same for a step. A NaN is above nothing, and so comes through. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
+    if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
+    return CUBEMMI_ISA(if_above)(zero, x, slope == 0 ? zero : CUBEMMI_ISA(multiply)(x, below), x);
+}
+
+/* Vector i of a row that has `left` words. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_part)(const char *row, int i, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32), count = cubemmi_min(left - i * lanes, lanes);
+    return count > 0 ? CUBEMMI_ISA(load)(CUBEMM_F32, row + i * lanes * 4, count) : CUBEMMI_SPLAT(0);
+}
+
+/* Either input may be out. */
+CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool derivative, char *out,
+                                                const char *argument, const char *factor, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
+    CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
+    /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
+    CUBEMMI_FOR_VECTORS(i)
+    x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
+    if (curve->terms)
+        CUBEMMI_ISA(smooth)(y, curve, x, derivative);
+    else
+        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
+    if (factor) CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
+    CUBEMMI_FOR_VECTORS(i) {
+        const int count = cubemmi_min(left - i * lanes, lanes);
+        if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
+    }
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_job *job) {
+    const bool derivative = job->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(job->role);
+    const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
+    const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
+    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
+    for (int row = 0; row < job->rows; row++) {
+        char *const out = cubemmi_block_at(&job->out, row, 0).data;
+        const char *const argument = cubemmi_block_at(arguments, row, 0).data;
+        const char *const factor = cubemmi_block_at(factors, row, 0).data;
+        for (int col = 0; col < cols; col += width) {
+            const int at = col * 4;
+            CUBEMMI_ISA(activate_vectors)
+            (&job->curve, derivative, out + at, argument + at, multiplies ? factor + at : NULL, cols - col);
+        }
+    }
+}
+
+#undef CUBEMMI_FOR_VECTORS
+#undef CUBEMMI_SPLAT
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#endif
+
+/* ======== src/cpu/activation/neon.h ======== */
+
+/* The operations of portable.h in NEON. */
+
+#if CUBEMMI_HAS_NEON
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_splat(float value) {
+    return (uint32x4_t)vdupq_n_f32(value);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_subtract(uint32x4_t a, uint32x4_t b) {
+    return (uint32x4_t)vsubq_f32((float32x4_t)a, (float32x4_t)b);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_multiply(uint32x4_t a, uint32x4_t b) {
+    return (uint32x4_t)vmulq_f32((float32x4_t)a, (float32x4_t)b);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_divide(uint32x4_t a, uint32x4_t b) {
+    return (uint32x4_t)vdivq_f32((float32x4_t)a, (float32x4_t)b);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_at_most(uint32x4_t a, uint32x4_t bound) {
+    return (uint32x4_t)vminnmq_f32((float32x4_t)a, (float32x4_t)bound);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_at_least(uint32x4_t a, uint32x4_t bound) {
+    return (uint32x4_t)vmaxnmq_f32((float32x4_t)a, (float32x4_t)bound);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_if_above(uint32x4_t a, uint32x4_t b, uint32x4_t then, uint32x4_t otherwise) {
+    return vbslq_u32(vcgtq_f32((float32x4_t)a, (float32x4_t)b), then, otherwise);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_nearest(uint32x4_t a) {
+    return (uint32x4_t)vrndnq_f32((float32x4_t)a);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_two_to(uint32x4_t whole) {
+    return (uint32x4_t)vshlq_n_s32(vaddq_s32(vcvtq_s32_f32((float32x4_t)whole), vdupq_n_s32(127)), 23);
+}
+
+#define CUBEMMI_ISA(name) cubemmi_neon_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON
+
+/* ======== src/cpu/activation/curve.inc ======== */
+
+/* The built-in activations in f32, as config/activation.h defines them. It is compiled once for each instruction set,
+ * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
+ * instructions, wherever it lies. */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+#define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
+#define CUBEMMI_FOR_VECTORS(i) \
+    CUBEMMI_CPU_UNROLL         \
+    for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
+
+CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
+    for (int term = count - 2; term >= 0; term--)
+        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
+}
+
+/* Multiplies y by the gate of x, and gives the curve's q. */
+CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, const cubemmi_curve *curve,
+                                          const CUBEMMI_VECTOR *x) {
+    /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
+    static const float terms[CUBEMMI_POWER_TERMS] = {
+        1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
+    const CUBEMMI_VECTOR largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
+    CUBEMMI_VECTOR t[CUBEMMI_CURVE_VECTORS], whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS(i)
+    q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
+    CUBEMMI_FOR_VECTORS(i) {
+        t[i] = CUBEMMI_ISA(multiply)(t[i], x[i]);
+        y[i] = CUBEMMI_ISA(if_above)(t[i], largest, CUBEMMI_SPLAT(0), y[i]);
+        t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
+        whole[i] = CUBEMMI_ISA(nearest)(t[i]);
+        t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
+    }
+    CUBEMMI_ISA(polynomial)(power, terms, CUBEMMI_POWER_TERMS, t);
+    CUBEMMI_FOR_VECTORS(i)
+    y[i] = CUBEMMI_ISA(divide)(
+        y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
+}
+
+/* y = f(x), or f'(x). */
+CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *curve, const CUBEMMI_VECTOR *x,
+                                      bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
+    CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS(i) y[i] = derivative ? one : x[i];
+    CUBEMMI_ISA(apply_gate)(y, q, curve, x);
+    if (!derivative) return;
+    CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
+    CUBEMMI_FOR_VECTORS(i) {
+        /* So far out the gate is flat, and x may be infinite. */
+        const CUBEMMI_VECTOR bounded =
+            CUBEMMI_ISA(if_above)(CUBEMMI_ISA(multiply)(x[i], x[i]),
+                                  CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER * CUBEMMI_LARGEST_POWER), zero, x[i]);
+        const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
+        y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
+    }
+}
+
+/* The same for a step. A NaN is above nothing, and so comes through. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
+    if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
+    return CUBEMMI_ISA(if_above)(zero, x, slope == 0 ? zero : CUBEMMI_ISA(multiply)(x, below), x);
+}
+
+/* Vector i of a row that has `left` words. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_part)(const char *row, int i, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32), count = cubemmi_min(left - i * lanes, lanes);
+    return count > 0 ? CUBEMMI_ISA(load)(CUBEMM_F32, row + i * lanes * 4, count) : CUBEMMI_SPLAT(0);
+}
+
+/* Either input may be out. */
+CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool derivative, char *out,
+                                                const char *argument, const char *factor, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
+    CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
+    /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
+    CUBEMMI_FOR_VECTORS(i)
+    x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
+    if (curve->terms)
+        CUBEMMI_ISA(smooth)(y, curve, x, derivative);
+    else
+        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
+    if (factor) CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
+    CUBEMMI_FOR_VECTORS(i) {
+        const int count = cubemmi_min(left - i * lanes, lanes);
+        if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
+    }
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_job *job) {
+    const bool derivative = job->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(job->role);
+    const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
+    const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
+    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
+    for (int row = 0; row < job->rows; row++) {
+        char *const out = cubemmi_block_at(&job->out, row, 0).data;
+        const char *const argument = cubemmi_block_at(arguments, row, 0).data;
+        const char *const factor = cubemmi_block_at(factors, row, 0).data;
+        for (int col = 0; col < cols; col += width) {
+            const int at = col * 4;
+            CUBEMMI_ISA(activate_vectors)
+            (&job->curve, derivative, out + at, argument + at, multiplies ? factor + at : NULL, cols - col);
+        }
+    }
+}
+
+#undef CUBEMMI_FOR_VECTORS
+#undef CUBEMMI_SPLAT
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#endif
+
+/* ======== src/cpu/activation/activation.h ======== */
+
+/* The activation and aux, for a block of finished sums that is still in the cache. Every kernel shares this one copy,
+ * so an element gets the same bits from all of them. */
+
+enum { CUBEMMI_AUX_STAGE_ROWS = 16, CUBEMMI_AUX_STAGE_COLS = 64 };
+
+static inline cubemmi_activator *cubemmi_best_activator(void) {
+#if CUBEMMI_HAS_AVX2
+    const bool has_avx2 = cubemmi_recall(CUBEMMI_FACT_FEATURES) & cubemmi_feature_of(CUBEMM_ISA_AVX2);
+    return has_avx2 ? cubemmi_avx2_activate : cubemmi_portable_activate;
+#elif CUBEMMI_HAS_NEON
+    return cubemmi_neon_activate;
+#else
+    return cubemmi_portable_activate;
+#endif
+}
+
+static inline float cubemmi_custom_f32(const cubemm_problem *problem, float z, float aux) {
+    const float argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
+    const float parameter = (float)problem->activation_parameter;
+    const float value = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
+    return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
+}
+
+static inline double cubemmi_activate_f64(const cubemm_problem *problem, double z, double aux) {
+    const double argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
+    const double parameter = problem->activation_parameter;
+    const bool derivative = problem->aux_role == CUBEMM_AUX_DERIVATIVE;
+    double value = cubemmi_gate_f64(problem->activation, parameter, derivative ? aux : z, derivative);
+    if (problem->activation == CUBEMM_ACTIVATION_CUSTOM)
+        value = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
+    else if (derivative || value != 0)
+        value *= z;
+    return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
+}
+
+/* For f64, and for the user's expression. */
+CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemm_problem *problem, const cubemmi_activation_job *job) {
+    for (int row = 0; row < job->rows; row++) {
+        void *const out = cubemmi_block_at(&job->out, row, 0).data;
+        const void *const z = cubemmi_block_at(&job->z, row, 0).data;
+        const void *const aux = cubemmi_reads_aux(job->role) ? cubemmi_block_at(&job->aux, row, 0).data : z;
+        for (int col = 0; job->out.type == CUBEMM_F64 && col < job->cols; col++)
+            ((double *)out)[col] = cubemmi_activate_f64(problem, ((const double *)z)[col], ((const double *)aux)[col]);
+        for (int col = 0; job->out.type == CUBEMM_F32 && col < job->cols; col++)
+            ((float *)out)[col] = cubemmi_custom_f32(problem, ((const float *)z)[col], ((const float *)aux)[col]);
+    }
+}
+
+/* An aux that is not rows of words goes through the stage. Saving to it may round z, so z is then read back. */
+static inline void cubemmi_exchange_with_aux(cubemmi_activation_job *job, const cubemmi_packer *packer,
+                                             const cubemmi_matrix *stage) {
+    const cubemmi_matrix aux = job->aux;
+    const bool saves = job->role == CUBEMM_AUX_SAVE;
+    if (cubemmi_holds_words(aux)) {
+        for (int row = 0; saves && row < job->rows; row++)
+            memcpy(cubemmi_block_at(&aux, row, 0).data, cubemmi_block_at(&job->z, row, 0).data,
+                   (size_t)(job->cols * aux.col_stride));
+        return;
+    }
+    if (saves) {
+        /* Unpacking reads whole vectors, which the caller's out may not have. */
+        for (int row = 0; row < job->rows; row++)
+            memcpy(cubemmi_block_at(stage, row, 0).data, cubemmi_block_at(&job->z, row, 0).data,
+                   (size_t)(job->cols * stage->col_stride));
+        cubemmi_unpack_rows(packer, aux, job->rows, job->cols, stage->data, stage->row_stride);
+    }
+    cubemmi_pack_rows(packer, aux, stage->type, job->rows, job->cols, stage->data, stage->row_stride);
+    *(saves ? &job->z : &job->aux) = *stage;
+}
+
+/* Turns z, in rows of words, into out. `aux` is the same block of that, or anything if there is none. */
+CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemm_problem *problem, const cubemmi_packer *packer, char *sums,
+                                             int64_t stride, const cubemmi_matrix *aux, int rows, int cols) {
+    const cubemm_type word = cubemmi_word_type(problem->out.type);
+    const int size = cubemmi_word_size(word);
+    const bool staged = problem->aux_role && !cubemmi_holds_words(*aux);
+    const int high = staged ? (int)CUBEMMI_AUX_STAGE_ROWS : problem->aux_role == CUBEMM_AUX_SAVE ? 1 : rows;
+    const int wide = staged ? (int)CUBEMMI_AUX_STAGE_COLS : cols;
+    cubemmi_word words[CUBEMMI_AUX_STAGE_ROWS * CUBEMMI_AUX_STAGE_COLS];
+    const cubemmi_matrix block = {sums, word, stride, size};
+    const cubemmi_matrix stage = {(char *)words, word, CUBEMMI_AUX_STAGE_COLS * size, size};
+    cubemmi_activation_job job;
+    job.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
+    job.role = problem->aux_role;
+    for (int row = 0; row < rows; row += high) {
+        for (int col = 0; col < cols; col += wide) {
+            job.rows = cubemmi_min(rows - row, high);
+            job.cols = cubemmi_min(cols - col, wide);
+            job.out = job.z = cubemmi_block_at(&block, row, col);
+            job.aux = job.role ? cubemmi_block_at(aux, row, col) : job.z;
+            if (job.role) cubemmi_exchange_with_aux(&job, packer, &stage);
+            if (word == CUBEMM_F64 || problem->activation == CUBEMM_ACTIVATION_CUSTOM)
+                cubemmi_activate_each(problem, &job);
+            else
+                cubemmi_best_activator()(&job);
+        }
+    }
+}
+
+/* Whether aux may be an input that is out itself, which sums must then leave alone until they are finished. */
+static inline bool cubemmi_may_read_out_last(const cubemm_problem *problem) {
+    return cubemmi_reads_aux(problem->aux_role) && problem->aux.type == problem->out.type &&
+           (problem->m == 1 || problem->aux.row_stride == problem->out.row_stride);
+}
+
 /* ======== src/cpu/global/walk.h ======== */
 
 /* How a kernel walks a problem: its blocks, and the scratch memory that they need. The depth of a block depends on
@@ -9868,7 +10513,7 @@ enum {
 };
 
 typedef struct cubemmi_matrices {
-    cubemmi_matrix lhs, rhs, out, bias;
+    cubemmi_matrix lhs, rhs, out, bias, aux;
 } cubemmi_matrices;
 
 /* A part of a worker's scratch memory. */
@@ -9879,6 +10524,7 @@ typedef struct cubemmi_stage {
 
 typedef struct cubemmi_walk {
     const cubemmi_cpu_kernel *kernel;
+    const cubemm_problem *problem;
     int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
     cubemmi_matrices strides; /* without data */
     cubemm_size block;
@@ -9886,7 +10532,7 @@ typedef struct cubemmi_walk {
     int64_t band; /* rows that pass one block of rhs */
     cubemmi_stage lhs, rhs, out, bias;
     int64_t scratch_bytes;
-    bool batch_invariant, sheds_strays, prefetches_lhs, prefetches_rhs;
+    bool sheds_strays, prefetches_lhs, prefetches_rhs;
     cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
@@ -9916,7 +10562,7 @@ static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches cach
     const int width = tiling->tile.n * tiling->partition.n;
     walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * high);
     walk->block.n = (int)cubemmi_even_block(walk->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
-    if (blueprint->swapped && !walk->batch_invariant)
+    if (blueprint->swapped && !walk->problem->batch_invariant)
         depth *= cubemmi_max(width / cubemmi_max(walk->block.n, tiling->tile.n), 1);
     walk->block.k = (int)cubemmi_even_block(walk->k, depth, cubemmi_min(depth, CUBEMMI_LOOKAHEAD_STEPS));
     walk->partition_tiles = tiles;
@@ -9954,7 +10600,8 @@ static inline void cubemmi_stage_outputs(cubemmi_walk *walk) {
     const cubemmi_matrix out = walk->strides.out, bias = walk->strides.bias;
     const cubemm_size block = walk->block;
     const int64_t row_bytes = (int64_t)block.n * cubemmi_word_size(out.type);
-    const bool packs_out = !cubemmi_holds_words(out), keeps_sums = packs_out && walk->k > block.k;
+    const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(walk->problem);
+    const bool keeps_sums = packs_out && walk->k > block.k;
     const bool packs_bias = bias.type && !cubemmi_holds_words(bias);
     walk->band = walk->m;
     if (keeps_sums)
@@ -9977,15 +10624,16 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
                               cubemmi_caches caches, bool has_panels) {
     const bool swapped = kernel->kernel.blueprint.swapped;
     walk->kernel = kernel;
+    walk->problem = problem;
     walk->m = swapped ? problem->n : problem->m;
     walk->n = swapped ? problem->m : problem->n;
     walk->k = problem->k;
     walk->sheds_strays = cubemmi_may_shed_strays(problem, swapped);
-    walk->batch_invariant = problem->batch_invariant;
     walk->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
     walk->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
     walk->strides.out = cubemmi_strides_of(&problem->out, swapped);
     walk->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
+    walk->strides.aux = cubemmi_strides_of(problem->aux_role ? &problem->aux : &problem->out, swapped);
     cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
     cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
     cubemmi_choose_blocks(walk, caches, has_panels);
@@ -10054,6 +10702,13 @@ typedef struct cubemmi_worker {
     cubemmi_lookahead ahead;
 } cubemmi_worker;
 
+static inline void cubemmi_start_worker(cubemmi_worker *worker, const cubemmi_walk *walk, char *scratch) {
+    worker->walk = walk;
+    worker->scratch = scratch;
+    worker->packed_rhs = NULL;
+    worker->packed_cols = worker->packed_depth = worker->ahead.lines = 0;
+}
+
 /* A block of rhs, as tiles will read it. */
 typedef struct cubemmi_loaded_rhs {
     const char *data;
@@ -10121,6 +10776,15 @@ static inline void cubemmi_prepare_epilogue(const cubemmi_worker *worker, cubemm
         cubemmi_pack_rows(walk->kernel->packer, out, word, job->rows, job->cols, epilogue->out, walk->out.stride);
 }
 
+/* What follows the last block of K. */
+static inline void cubemmi_finish_rows(const cubemmi_walk *walk, const cubemmi_matrices *band, int64_t row, int rows,
+                                       int cols, char *sums, int64_t stride) {
+    const cubemmi_packer *const packer = walk->kernel->packer;
+    const cubemmi_matrix aux = cubemmi_block_at(&band->aux, row, 0);
+    if (cubemmi_activates(walk->problem)) cubemmi_activate_block(walk->problem, packer, sums, stride, &aux, rows, cols);
+    if (walk->out.rows) cubemmi_unpack_rows(packer, cubemmi_block_at(&band->out, row, 0), rows, cols, sums, stride);
+}
+
 /* Adds one block of K to a band of rows. The matrices start at the band's corner. */
 static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_loaded_rhs *rhs,
                                          const cubemmi_matrices *band, int64_t rows) {
@@ -10149,9 +10813,8 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
             cubemmi_aim(job.ahead, cubemmi_block_at(&band->lhs, row + high, rhs->k),
                         cubemmi_min64(rows - row - high, walk->block.m), rhs->depth);
         cubemmi_multiply_loaded(kernel, &job, walk->partition_tiles, walk->sheds_strays);
-        if (walk->out.rows && rhs->k + rhs->depth == walk->k)
-            cubemmi_unpack_rows(kernel->packer, cubemmi_block_at(&band->out, row, 0), high, rhs->cols, sums,
-                                walk->out.stride);
+        if (rhs->k + rhs->depth == walk->k)
+            cubemmi_finish_rows(walk, band, row, high, rhs->cols, sums, job.epilogue.out_stride);
     }
 }
 
@@ -10180,6 +10843,7 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
             band.lhs = cubemmi_block_at(&matrices->lhs, row, 0);
             band.out = cubemmi_block_at(&matrices->out, row, col);
             band.bias = cubemmi_block_at(&matrices->bias, row, col);
+            band.aux = cubemmi_block_at(&matrices->aux, row, col);
             rhs.cols = (int)cubemmi_min64(cols.end - col, walk->block.n);
             rhs.k = depth.first;
             do { /* even with no K, for the epilogue */
@@ -10208,12 +10872,25 @@ static inline bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cube
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(kernel->staged);
     if (cubemmi_group_size(problem->lhs.type) > 1 || (m | n | k) >= CUBEMMI_SMALL_SIDE || !k ||
         m * k > CUBEMMI_SMALL_INPUT || problem->out.col_stride != 1 ||
-        (problem->bias.type && problem->bias.col_stride != 1))
+        (problem->bias.type && problem->bias.col_stride != 1) || cubemmi_may_read_out_last(problem))
         return false;
     if (kernel->route == CUBEMMI_ROUTE_packed)
         return (n * size + cubemmi_panel_width(kernel)) * k <= CUBEMMI_SMALL_PANEL_BYTES;
     return n * k <= CUBEMMI_SMALL_INPUT && (kernel->route == CUBEMMI_ROUTE_direct ||
                                             (kernel->route == CUBEMMI_ROUTE_dot && problem->lhs.col_stride == 1));
+}
+
+CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+                                             const cubemmi_data *first, int64_t batch) {
+    const int64_t size = cubemmi_word_size(kernel->staged);
+    char *const out = cubemmi_matrix_at(&problem->out, first->out, batch * problem->out.batch_strides[0], size);
+    cubemmi_matrix aux = CUBEMM_ZERO;
+    if (problem->aux_role) {
+        aux = cubemmi_strides_of(&problem->aux, false);
+        aux.data = first->aux + batch * problem->aux.batch_strides[0] * size;
+    }
+    cubemmi_activate_block(problem, kernel->packer, out, problem->out.row_stride * size, &aux, (int)problem->m,
+                           (int)problem->n);
 }
 
 /* Multiplies `count` batches that are neighbours on the first batch axis. */
@@ -10238,7 +10915,7 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
         job.rhs_stride = cubemmi_panel_width(kernel);
         job.rhs_tile_stride = job.rhs_stride * job.depth;
     }
-    job.rhs_prefetch = packs ? 0 : rhs->batch_strides[0] * size;
+    job.rhs_prefetch = packs || rhs->indirect ? 0 : rhs->batch_strides[0] * size;
     job.rhs_flipped = false;
     job.epilogue.out_stride = problem->out.row_stride * size;
     job.epilogue.bias_stride = problem->bias.row_stride * size;
@@ -10246,8 +10923,8 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
     for (int64_t batch = 0; batch < count; batch++) {
         job.rows = (int)problem->m;
         job.cols = (int)problem->n;
-        job.lhs = first->lhs + batch * lhs->batch_strides[0] * size;
-        job.rhs = first->rhs + batch * rhs->batch_strides[0] * size;
+        job.lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
+        job.rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);
         if (packs) {
             const cubemmi_matrix source = {(char *)(uintptr_t)job.rhs, kernel->staged, rhs->row_stride * size,
                                            rhs->col_stride * size};
@@ -10256,9 +10933,10 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
                                     job.rhs_tile_stride);
             job.rhs = cubemmi_align_to_line(panels);
         }
-        job.epilogue.out = first->out + batch * problem->out.batch_strides[0] * size;
+        job.epilogue.out = cubemmi_matrix_at(&problem->out, first->out, batch * problem->out.batch_strides[0], size);
         job.epilogue.bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
         cubemmi_multiply_loaded(kernel, &job, CUBEMMI_SMALL_SIDE, cubemmi_may_shed_strays(problem, false));
+        if (cubemmi_activates(problem)) cubemmi_activate_small(kernel, problem, first, batch);
     }
 }
 
@@ -10374,6 +11052,8 @@ static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, c
     const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
     const int per_cycle = kernel->route == CUBEMMI_ROUTE_dot ? 2 * tile.k : cubemmi_min(tile.n, 32) * tile.k;
     const double traffic = ((m + n) * k + m * n) * cubemmi_element_size(problem->lhs.type) / 16;
+    const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
+    if (problem->grouped) return m * n * k / per_cycle + traffic + further_groups * (n * k / 8 + 1000);
     return (double)problem->batches * (m * n * k / per_cycle + traffic + 100);
 }
 
@@ -10443,7 +11123,7 @@ static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cu
     /* A lone worker remembers one block, and a barrier for each of many matrices would cost more than it saves. */
     if (labor->workers == 1 ? batches == 1 || is_one_block : labor->grid.rows.spans * batches == 1) return;
     if (matrices > 1 && cycles < (double)matrices * labor->workers * (double)CUBEMMI_CYCLES_PER_THREAD) return;
-    if (!1 || !cubemmi_size_slabs(labor, walk)) return;
+    if (!cubemmi_size_slabs(labor, walk)) return;
     labor->slabs *= matrices;
     walk->rhs.rows = 0;
     walk->prefetches_rhs = false;
@@ -10501,14 +11181,8 @@ typedef struct cubemmi_call {
 /* An operand that is not read may be NULL, so its matrix rests on out, with no strides. */
 static inline void cubemmi_find_matrix(cubemmi_matrix *matrix, const cubemmi_call *call, const cubemm_operand *operand,
                                        const char *data, int64_t batch) {
-    if (!data) {
-        matrix->data = call->data.out;
-        matrix->row_stride = matrix->col_stride = 0;
-        return;
-    }
-    matrix->data = (char *)(uintptr_t)data;
-    if (batch)
-        matrix->data += cubemmi_batch_offset(call->problem, operand, batch) * cubemmi_element_size(operand->type);
+    matrix->data = data ? cubemmi_start_of_batch(call->problem, operand, data, batch) : call->data.out;
+    if (!data) matrix->row_stride = matrix->col_stride = 0;
 }
 
 static void cubemmi_find_batch(cubemmi_matrices *matrices, const cubemmi_call *call, int64_t batch) {
@@ -10520,6 +11194,7 @@ static void cubemmi_find_batch(cubemmi_matrices *matrices, const cubemmi_call *c
     cubemmi_find_matrix(swapped ? &matrices->lhs : &matrices->rhs, call, &problem->rhs, rhs, batch);
     cubemmi_find_matrix(&matrices->out, call, &problem->out, call->data.out, batch);
     cubemmi_find_matrix(&matrices->bias, call, &problem->bias, call->data.bias, batch);
+    cubemmi_find_matrix(&matrices->aux, call, &problem->aux, call->data.aux, batch);
 }
 
 /* Returns the first batch that the slab is for. Where nothing is shared, all of rhs counts as one. */
@@ -10557,18 +11232,26 @@ static void cubemmi_pack_shared(const cubemmi_call *call, int64_t job, int64_t j
                           labor->lhs_stride);
 }
 
+/* Moves an operand's data on to a batch. An array of pointers stays one. */
+static char *cubemmi_skip_batches(const cubemm_problem *problem, const cubemm_operand *operand, const char *data,
+                                  int64_t batch) {
+    if (!data) return NULL;
+    const int64_t size = operand->indirect ? (int64_t)sizeof(void *) : cubemmi_element_size(operand->type);
+    return (char *)(uintptr_t)data + cubemmi_batch_offset(problem, operand, batch) * size;
+}
+
 static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_interval batches) {
-    const int64_t neighbours = call->problem->batch_shape[0];
+    const cubemm_problem *const problem = call->problem;
+    const int64_t neighbours = problem->batch_shape[0];
     for (int64_t batch = batches.first; batch < batches.end;) {
         const int64_t count = cubemmi_min64(neighbours - batch % neighbours, batches.end - batch);
-        cubemmi_matrices matrices;
-        cubemmi_find_batch(&matrices, call, batch);
         cubemmi_data first = call->data;
-        first.lhs = matrices.lhs.data;
-        first.rhs = matrices.rhs.data;
-        first.bias = first.bias ? matrices.bias.data : NULL;
-        first.out = matrices.out.data;
-        cubemmi_multiply_small(call->walk.kernel, call->problem, &first, count);
+        first.lhs = cubemmi_skip_batches(problem, &problem->lhs, first.lhs, batch);
+        first.rhs = cubemmi_skip_batches(problem, &problem->rhs, first.rhs, batch);
+        first.out = cubemmi_skip_batches(problem, &problem->out, first.out, batch);
+        first.bias = cubemmi_skip_batches(problem, &problem->bias, first.bias, batch);
+        first.aux = cubemmi_skip_batches(problem, &problem->aux, first.aux, batch);
+        cubemmi_multiply_small(call->walk.kernel, problem, &first, count);
         batch += count;
     }
 }
@@ -10610,10 +11293,7 @@ static void cubemmi_run_worker(void *argument, int index) {
     const int64_t packing = call->phase + 1 < labor->phases ? labor->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : 0;
     char stack[CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     cubemmi_worker worker;
-    worker.walk = &call->walk;
-    worker.scratch = cubemmi_align_to_line(stack);
-    worker.packed_rhs = NULL;
-    worker.packed_cols = worker.packed_depth = worker.ahead.lines = 0;
+    cubemmi_start_worker(&worker, &call->walk, cubemmi_align_to_line(stack));
     if (call->walk.scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES)
         worker.scratch = call->workspace + labor->lhs_bytes + cubemmi_min64(labor->slabs, 2) * labor->slab_bytes +
                          index * call->walk.scratch_bytes;
@@ -10683,12 +11363,16 @@ static inline bool cubemmi_can_read_rhs(cubemmi_route route, const cubemm_proble
     return problem->rhs.col_stride == 1 || problem->n == 1;
 }
 
+/* Swapping transposes lhs and out, in place of rhs. */
+static inline bool cubemmi_repays_swapping(const cubemm_problem *problem) {
+    return problem->m <= 128 && 2 * problem->m <= problem->n && 4 * problem->m <= problem->k;
+}
+
 /* For a column-major rhs, which packing would have to transpose. */
 static inline cubemmi_route cubemmi_choose_for_columns(const cubemm_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k;
     if (m <= 4 || (m <= 8 && k >= 128) || (n <= 4 && k >= 128)) return CUBEMMI_ROUTE_dot;
-    /* Swapping transposes lhs and out instead. */
-    return m <= 128 && 2 * m <= n && 4 * m <= k ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
+    return cubemmi_repays_swapping(problem) ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
 /* For a row-major rhs, which packing only moves and widens. */
@@ -10702,8 +11386,15 @@ static inline cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *proble
     return m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
 }
 
+/* These two routes cut K alike, and take each block's terms in order. */
+static inline cubemmi_route cubemmi_choose_invariantly(const cubemm_problem *problem) {
+    const bool swaps = problem->rhs.row_stride == 1 && problem->k >= 16 && cubemmi_repays_swapping(problem);
+    return swaps ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
+}
+
 static inline cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) {
-    if (problem->batch_invariant || problem->k == 0) return CUBEMMI_ROUTE_packed;
+    if (problem->k == 0) return CUBEMMI_ROUTE_packed;
+    if (problem->batch_invariant) return cubemmi_choose_invariantly(problem);
     if (problem->rhs.row_stride == 1 && problem->k >= 16) return cubemmi_choose_for_columns(problem);
     if (cubemmi_can_read_rhs(CUBEMMI_ROUTE_direct, problem)) return cubemmi_choose_for_rows(problem);
     return CUBEMMI_ROUTE_packed;
@@ -11419,8 +12110,10 @@ static inline bool cubemmi_uses_tiles(cubemmi_method method) {
     return method <= CUBEMMI_METHOD_lines;
 }
 
-/* Of two quantised inputs, the caller's rhs is the weights. Of two that are not, the longer is. */
+/* Of two quantised inputs, the caller's rhs is the weights. Of two that are not, the longer is. In a grouped
+ * product, rhs always is. */
 static inline bool cubemmi_weights_are_lhs(const cubemm_problem *problem) {
+    if (problem->grouped) return false;
     const bool lhs = cubemmi_is_quantized(&problem->lhs), rhs = cubemmi_is_quantized(&problem->rhs);
     return lhs != rhs ? lhs : lhs ? problem->transposed : problem->m > problem->n;
 }
@@ -11434,9 +12127,7 @@ static void cubemmi_find_side(cubemmi_side *side, const cubemm_problem *problem,
                               int64_t batch) {
     cubemm_operand operand = cubemmi_lines_of(problem, lhs);
     const char *scales = lhs ? data->lhs_scales : data->rhs_scales;
-    const char *const start = (lhs ? data->lhs : data->rhs) + cubemmi_batch_offset(problem, &operand, batch) /
-                                                                  cubemmi_block_values(operand.type) *
-                                                                  cubemmi_block_bytes(operand.type);
+    const char *const start = cubemmi_start_of_batch(problem, &operand, lhs ? data->lhs : data->rhs, batch);
     if (scales)
         scales += cubemmi_offset_by_strides(problem, operand.scales.batch_strides, batch) *
                   cubemmi_size_of(operand.scales.type);
@@ -11749,6 +12440,10 @@ static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemm_pro
     return &kernel->row;
 }
 
+static inline const cubemmi_cpu_kernel *cubemmi_select_any_kernel(const cubemm_problem *problem) {
+    return cubemmi_is_decoded(problem) ? cubemmi_select_decoding_kernel(problem) : cubemmi_select_kernel(problem);
+}
+
 /* ======== src/cpu/quant/batch.h ======== */
 
 /* A product with decoding, as the jobs of a call: blocks of sums, and their epilogue. */
@@ -11782,12 +12477,11 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
     cubemmi_plan_decoding_stages(walk, problem, panel_bytes);
 }
 
-/* The part of out or the bias that a job's sums are for, turned as they are. */
+/* The part of out, the bias or aux that a job's sums are for, turned as they are. */
 static cubemmi_matrix cubemmi_block_for_sums(const cubemmi_decoding_job *job, const cubemm_problem *problem,
                                              const cubemm_operand *operand, const char *data, int64_t batch) {
     cubemmi_matrix block = cubemmi_strides_of(operand, job->walk->weights_are_lhs);
-    block.data =
-        (char *)(uintptr_t)data + cubemmi_batch_offset(problem, operand, batch) * cubemmi_size_of(operand->type);
+    block.data = cubemmi_start_of_batch(problem, operand, data, batch);
     block = cubemmi_block_at(&block, job->first_activation, job->first_weight);
     if (cubemmi_uses_tiles(job->walk->method)) cubemmi_swap_counts(&block.row_stride, &block.col_stride);
     return block;
@@ -11822,7 +12516,13 @@ static void cubemmi_finish_sums(const cubemmi_decoding_job *job, const cubemmi_c
         const cubemmi_matrix bias = cubemmi_block_for_sums(job, problem, &problem->bias, call->data.bias, batch);
         cubemmi_combine_sums(job, rows, cols, 1, 1, &bias);
     }
-    cubemmi_unpack_rows(walk->tile->packer, out, rows, cols, job->scratch + walk->sums.offset, walk->sums.stride);
+    char *const sums = job->scratch + walk->sums.offset;
+    if (cubemmi_activates(problem)) {
+        const cubemmi_matrix aux =
+            problem->aux_role ? cubemmi_block_for_sums(job, problem, &problem->aux, call->data.aux, batch) : out;
+        cubemmi_activate_block(problem, walk->tile->packer, sums, walk->sums.stride, &aux, rows, cols);
+    }
+    cubemmi_unpack_rows(walk->tile->packer, out, rows, cols, sums, walk->sums.stride);
 }
 
 static void cubemmi_enter_batch(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t batch) {
@@ -11833,36 +12533,45 @@ static void cubemmi_enter_batch(cubemmi_decoding_job *job, const cubemmi_call *c
     if (walk->byte_matrices) job->bytes = call->workspace + batch % walk->byte_matrices * walk->byte_matrix_bytes;
 }
 
-static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index) {
+static void cubemmi_decode_span(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t batch,
+                                cubemmi_interval rows, cubemmi_interval cols) {
     const cubemmi_decoding_walk *const walk = job->walk;
+    cubemmi_enter_batch(job, call, batch);
+    for (job->first_activation = rows.first; job->first_activation < rows.end;
+         job->first_activation += walk->block_activations) {
+        for (job->first_weight = cols.first; job->first_weight < cols.end; job->first_weight += walk->block_weights) {
+            job->activation_count = (int)cubemmi_min64(rows.end - job->first_activation, walk->block_activations);
+            job->weight_count = (int)cubemmi_min64(cols.end - job->first_weight, walk->block_weights);
+            memset(job->scratch + walk->sums.offset, 0, (size_t)(walk->sums.rows * walk->sums.stride));
+            ((const cubemmi_decoding_kernel *)call->walk.kernel)->sum(job);
+            cubemmi_finish_sums(job, call, batch);
+        }
+    }
+}
+
+static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index) {
     const cubemmi_job_grid *const grid = &call->labor.grid;
     const cubemmi_interval batches = cubemmi_interval_of(&grid->batches, index / grid->rows.spans / grid->cols.spans);
     const cubemmi_interval rows = cubemmi_interval_of(&grid->rows, index / grid->cols.spans % grid->rows.spans);
     const cubemmi_interval cols = cubemmi_interval_of(&grid->cols, index % grid->cols.spans);
-    for (int64_t batch = batches.first; batch < batches.end; batch++) {
-        cubemmi_enter_batch(job, call, batch);
-        for (job->first_activation = rows.first; job->first_activation < rows.end;
-             job->first_activation += walk->block_activations) {
-            for (job->first_weight = cols.first; job->first_weight < cols.end;
-                 job->first_weight += walk->block_weights) {
-                job->activation_count = (int)cubemmi_min64(rows.end - job->first_activation, walk->block_activations);
-                job->weight_count = (int)cubemmi_min64(cols.end - job->first_weight, walk->block_weights);
-                memset(job->scratch + walk->sums.offset, 0, (size_t)(walk->sums.rows * walk->sums.stride));
-                ((const cubemmi_decoding_kernel *)call->walk.kernel)->sum(job);
-                cubemmi_finish_sums(job, call, batch);
-            }
-        }
-    }
+    for (int64_t batch = batches.first; batch < batches.end; batch++) cubemmi_decode_span(job, call, batch, rows, cols);
+}
+
+static void cubemmi_quantize_rows(const cubemmi_decoding_job *job, int64_t first, int64_t end) {
+#if CUBEMMI_HAS_AVX2
+    for (int64_t row = first; row < end; row++) cubemmi_quantize_row(job, row);
+#else
+    (void)job, (void)first, (void)end;
+#endif
 }
 
 static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index, int64_t shares) {
     const int64_t rows = job->walk->byte_rows;
     const cubemmi_interval share = cubemmi_share_of(job->walk->byte_matrices * rows, shares, index);
-    for (int64_t row = share.first; row < share.end; row++) {
-        if (row == share.first || row % rows == 0) cubemmi_enter_batch(job, call, row / rows);
-#if CUBEMMI_HAS_AVX2
-        cubemmi_quantize_row(job, row % rows);
-#endif
+    for (int64_t batch = share.first / rows; batch * rows < share.end; batch++) {
+        cubemmi_enter_batch(job, call, batch);
+        cubemmi_quantize_rows(job, cubemmi_max64(share.first - batch * rows, 0),
+                              cubemmi_min64(share.end - batch * rows, rows));
     }
 }
 
@@ -12235,6 +12944,404 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
     return (int64_t)(size_t)bytes == bytes ? (size_t)bytes : 0;
 }
 
+/* ======== src/cpu/groups/slice.h ======== */
+
+/* A slice is some of the rows of one group, posed as an ordinary product for one worker. Rows that are gathered or
+ * scattered are copied to and from stages, where they follow one another.
+ *
+ * Its kernel and its walk are those for its height: the number of its rows, rounded up to a power of two. So a plan can
+ * know the scratch memory of every slice without the counts. */
+
+enum {
+    CUBEMMI_MOST_SLICE_ROWS = 512,
+    CUBEMMI_GATHERED_BYTES = 1 << 23, /* at most, unless one row is longer */
+    CUBEMMI_SCATTERED_COLS = 1024,    /* at a time */
+    CUBEMMI_COMPANIONS = 3            /* the operands whose rows are out's: itself, the bias and aux */
+};
+
+typedef struct cubemmi_slice {
+    cubemm_problem problem;
+    cubemmi_call call;
+    cubemmi_decoding_walk decoding; /* in place of the call's walk, if the kernel decodes */
+    cubemmi_stage gathered, scattered[CUBEMMI_COMPANIONS];
+    int64_t walk_offset, scratch_bytes;
+    int64_t group, first_place, rows;
+} cubemmi_slice;
+
+/* A quantised lhs is decoded on its way into the stage, since a slice may start anywhere in its blocks. */
+static inline bool cubemmi_decodes_rows(const cubemm_problem *problem) {
+    return cubemmi_is_decoded(problem) && cubemmi_is_quantized(&problem->lhs);
+}
+
+static inline int64_t cubemmi_gathered_row_bytes(const cubemm_problem *problem) {
+    if (cubemmi_decodes_rows(problem)) return problem->k * 4;
+    return problem->gathers ? problem->k * cubemmi_element_size(problem->lhs.type) : 0;
+}
+
+static int64_t cubemmi_most_slice_rows(const cubemm_problem *problem) {
+    const int64_t fitting = CUBEMMI_GATHERED_BYTES / cubemmi_max64(cubemmi_gathered_row_bytes(problem), 1);
+    return cubemmi_min64(cubemmi_min64(cubemmi_max64(fitting, 1), CUBEMMI_MOST_SLICE_ROWS), problem->m);
+}
+
+static int64_t cubemmi_height_of(const cubemm_problem *problem, int64_t rows) {
+    int64_t height = 1;
+    while (height < rows) height *= 2;
+    return cubemmi_min64(height, cubemmi_most_slice_rows(problem));
+}
+
+/* What a plan names. Each slice makes its own choice. */
+static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemm_problem *problem) {
+    cubemm_problem mean = *problem;
+    mean.m = cubemmi_height_of(problem, cubemmi_ceil_div(problem->m, problem->batches));
+    return cubemmi_select_any_kernel(&mean);
+}
+
+/* Makes an operand's rows those of a stage, and takes room for that. */
+static cubemmi_stage cubemmi_stage_operand(cubemmi_slice *slice, cubemm_operand *operand, int64_t row_bytes) {
+    cubemmi_stage stage = cubemmi_stage_for(row_bytes ? slice->problem.m : 0, row_bytes);
+    if (!row_bytes) return stage;
+    stage.offset = slice->walk_offset;
+    slice->walk_offset += stage.rows * stage.stride;
+    operand->row_stride = stage.stride / cubemmi_element_size(operand->type);
+    operand->col_stride = 1;
+    operand->batch_strides[0] = 0;
+    return stage;
+}
+
+static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemm_problem *whole) {
+    cubemm_problem *const problem = &slice->problem;
+    cubemm_operand *const companions[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
+    slice->walk_offset = 0;
+    if (cubemmi_decodes_rows(whole)) {
+        memset(&problem->lhs, 0, sizeof problem->lhs);
+        problem->lhs.type = CUBEMM_F32;
+    }
+    slice->gathered = cubemmi_stage_operand(slice, &problem->lhs, cubemmi_gathered_row_bytes(whole));
+    for (int i = 0; i < CUBEMMI_COMPANIONS; i++) {
+        const int64_t cols = cubemmi_min64(problem->n, CUBEMMI_SCATTERED_COLS);
+        const bool staged = problem->scatters && companions[i]->row_stride;
+        slice->scattered[i] =
+            cubemmi_stage_operand(slice, companions[i], staged ? cols * cubemmi_element_size(companions[i]->type) : 0);
+    }
+}
+
+/* `forced` may be NULL. */
+static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemm_problem *whole, const cubemmi_cpu_kernel *forced,
+                               int64_t height) {
+    cubemmi_walk *const walk = &slice->call.walk;
+    slice->problem = *whole;
+    slice->problem.m = height;
+    slice->call.problem = &slice->problem;
+    walk->kernel = forced ? forced : cubemmi_select_any_kernel(&slice->problem);
+    cubemmi_stage_slice(slice, whole);
+    if (cubemmi_is_decoded(whole)) {
+        cubemmi_plan_decoding(&slice->decoding, (const cubemmi_decoding_kernel *)walk->kernel, &slice->problem);
+        walk->scratch_bytes = slice->decoding.scratch_bytes + slice->decoding.byte_matrix_bytes;
+    } else {
+        cubemmi_plan_walk(walk, walk->kernel, &slice->problem, cubemmi_cpu_caches(), false);
+        cubemmi_place_stages(walk);
+    }
+    slice->scratch_bytes = cubemmi_round_up(slice->walk_offset + walk->scratch_bytes, CUBEMMI_CACHE_LINE_BYTES);
+}
+
+static inline int64_t cubemmi_row_at(const int32_t *rows, int64_t place) {
+    return rows ? rows[place] : place;
+}
+
+/* Copies some columns of the slice's rows into a stage, or back. */
+static void cubemmi_copy_rows(const cubemmi_slice *slice, const cubemmi_matrix *matrix, const int32_t *rows,
+                              cubemmi_interval cols, char *stage, int64_t stride, bool back) {
+    const int size = cubemmi_element_size(matrix->type);
+    const int64_t count = cols.end - cols.first;
+    for (int64_t i = 0; i < slice->rows; i++, stage += stride) {
+        char *const row = cubemmi_block_at(matrix, cubemmi_row_at(rows, slice->first_place + i), cols.first).data;
+        if (matrix->col_stride == size)
+            memcpy(back ? row : stage, back ? stage : row, (size_t)(count * size));
+        else if (back)
+            cubemmi_move_elements(row, matrix->col_stride, stage, size, count, size);
+        else
+            cubemmi_move_elements(stage, size, row, matrix->col_stride, count, size);
+    }
+}
+
+static void cubemmi_decode_rows(const cubemmi_slice *slice, const cubemmi_call *whole, char *stage) {
+    const int64_t k = whole->problem->k;
+    cubemmi_side side;
+    cubemmi_find_side(&side, whole->problem, &whole->data, true, 0);
+    for (int64_t i = 0; i < slice->rows; i++, stage += slice->gathered.stride) {
+        const int64_t row = cubemmi_row_at(whole->data.groups.gather, slice->first_place + i);
+        for (int64_t first = 0; first < k; first += CUBEMMI_CHUNK)
+            cubemmi_decode_line(slice->decoding.decode, &side.lines, row, 0, first,
+                                (int)cubemmi_min64(k - first, CUBEMMI_CHUNK), (float *)(void *)stage + first);
+    }
+}
+
+static void cubemmi_find_slice_lhs(cubemmi_slice *slice, const cubemmi_call *whole, char *scratch) {
+    const cubemmi_interval depth = {0, whole->problem->k};
+    cubemmi_matrix lhs = cubemmi_strides_of(&whole->problem->lhs, false);
+    char *const stage = scratch + slice->gathered.offset;
+    if (!depth.end) return;
+    lhs.data = (char *)(uintptr_t)whole->data.lhs;
+    slice->call.data.lhs = slice->gathered.rows ? stage : cubemmi_block_at(&lhs, slice->first_place, 0).data;
+    if (cubemmi_decodes_rows(whole->problem))
+        cubemmi_decode_rows(slice, whole, stage);
+    else if (slice->gathered.rows)
+        cubemmi_copy_rows(slice, &lhs, whole->data.groups.gather, depth, stage, slice->gathered.stride, false);
+}
+
+/* Gives the slice's out, bias or aux, for these columns. A stage of it is filled if it is `read`, and, with `back`,
+ * emptied instead. */
+static char *cubemmi_move_companion(const cubemmi_slice *slice, const cubemmi_call *whole, int index,
+                                    cubemmi_interval cols, char *scratch, bool back) {
+    const cubemm_problem *const problem = whole->problem;
+    const cubemm_operand *const operands[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
+    const char *const data[CUBEMMI_COMPANIONS] = {whole->data.out, whole->data.bias, whole->data.aux};
+    const bool read[CUBEMMI_COMPANIONS] = {problem->beta != 0, true, cubemmi_reads_aux(problem->aux_role)};
+    const bool written[CUBEMMI_COMPANIONS] = {true, false, problem->aux_role == CUBEMM_AUX_SAVE};
+    const cubemmi_stage *const stage = &slice->scattered[index];
+    cubemmi_matrix matrix = cubemmi_strides_of(operands[index], false);
+    if (!data[index]) return NULL;
+    matrix.data = (char *)(uintptr_t)data[index];
+    if (!stage->rows) return cubemmi_block_at(&matrix, slice->first_place, 0).data;
+    matrix.data = cubemmi_start_of_batch(problem, operands[index], data[index], slice->group);
+    if (back ? written[index] : read[index])
+        cubemmi_copy_rows(slice, &matrix, whole->data.groups.scatter, cols, scratch + stage->offset, stage->stride,
+                          back);
+    /* Where column 0 would lie. */
+    return (char *)((uintptr_t)(scratch + stage->offset) - (uintptr_t)(cols.first * cubemmi_element_size(matrix.type)));
+}
+
+static void cubemmi_multiply_slice_plainly(const cubemmi_slice *slice, cubemmi_interval cols, char *scratch) {
+    const cubemmi_walk *const walk = &slice->call.walk;
+    const bool swapped = walk->kernel->kernel.blueprint.swapped;
+    const cubemmi_interval rows = {0, slice->rows};
+    const cubemmi_slab unpacked = {NULL, {0, walk->n}, {0, walk->k}};
+    cubemmi_matrices matrices;
+    cubemmi_worker worker;
+    cubemmi_start_worker(&worker, walk, scratch);
+    worker.slab = unpacked;
+    cubemmi_find_batch(&matrices, &slice->call, slice->group);
+    cubemmi_compute_span(&worker, &matrices, swapped ? cols : rows, swapped ? rows : cols);
+}
+
+/* The first columns also quantise the activations, if the kernel wants that. */
+static void cubemmi_multiply_slice_decoding(cubemmi_slice *slice, cubemmi_interval cols, char *scratch, bool first) {
+    const cubemmi_interval rows = {0, slice->rows};
+    cubemmi_decoding_job job;
+    job.walk = &slice->decoding;
+    job.scratch = scratch;
+    slice->call.workspace = scratch + slice->decoding.scratch_bytes;
+    slice->decoding.activations = slice->rows;
+    if (first && slice->decoding.byte_matrices) {
+        cubemmi_enter_batch(&job, &slice->call, slice->group);
+        cubemmi_quantize_rows(&job, 0,
+                              cubemmi_round_up(slice->rows, slice->call.walk.kernel->kernel.blueprint.tiling.tile.m));
+    }
+    cubemmi_decode_span(&job, &slice->call, slice->group, rows, cols);
+}
+
+/* Computes these columns of a slice that has been planned and given its rows. */
+static void cubemmi_multiply_slice(cubemmi_slice *slice, const cubemmi_call *whole, cubemmi_interval all,
+                                   char *scratch) {
+    const int64_t width = whole->problem->scatters ? (int64_t)CUBEMMI_SCATTERED_COLS : all.end - all.first;
+    cubemmi_data *const data = &slice->call.data;
+    *data = whole->data;
+    cubemmi_find_slice_lhs(slice, whole, scratch);
+    if (cubemmi_decodes_rows(whole->problem)) data->lhs_scales = NULL;
+    for (int64_t col = all.first; col < all.end; col += width) {
+        const cubemmi_interval cols = {col, cubemmi_min64(col + width, all.end)};
+        data->out = cubemmi_move_companion(slice, whole, 0, cols, scratch, false);
+        data->bias = cubemmi_move_companion(slice, whole, 1, cols, scratch, false);
+        data->aux = cubemmi_move_companion(slice, whole, 2, cols, scratch, false);
+        if (cubemmi_is_decoded(whole->problem))
+            cubemmi_multiply_slice_decoding(slice, cols, scratch + slice->walk_offset, col == all.first);
+        else
+            cubemmi_multiply_slice_plainly(slice, cols, scratch + slice->walk_offset);
+        for (int i = 0; i < CUBEMMI_COMPANIONS; i++) (void)cubemmi_move_companion(slice, whole, i, cols, scratch, true);
+    }
+}
+
+/* ======== src/cpu/groups/batch.h ======== */
+
+/* A grouped product, as the jobs of one phase. The slices of all the groups are laid end to end, each as long as it is
+ * costly, and every job takes an equal stretch. A slice that two jobs share is cut between its columns, so neither
+ * loads a part of rhs that the other does. */
+
+enum {
+    CUBEMMI_STRIPE_COLS = 64,   /* a multiple of every tile's width */
+    CUBEMMI_ROWS_PER_LOAD = 10, /* loading rhs from memory takes as long as multiplying it by this many rows */
+    CUBEMMI_GROUPED_JOBS_PER_WORKER = 4
+};
+
+static inline int64_t cubemmi_count_stripes(const cubemm_problem *problem) {
+    return cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS);
+}
+
+/* Of one stripe of these rows, in so many slices. */
+static inline int64_t cubemmi_cost_of_rows(int64_t rows, int64_t slices) {
+    return rows + slices * CUBEMMI_ROWS_PER_LOAD;
+}
+
+static int64_t cubemmi_cost_of_groups(const cubemmi_call *call) {
+    const int64_t most_rows = cubemmi_most_slice_rows(call->problem);
+    int64_t cost = 0;
+    for (int64_t group = 0; group < call->problem->batches; group++) {
+        const int64_t count = call->data.groups.counts[group];
+        cost += cubemmi_cost_of_rows(count, cubemmi_ceil_div(count, most_rows));
+    }
+    return cost * cubemmi_count_stripes(call->problem);
+}
+
+/* The first column of the stripe that starts nearest to this point of a slice. */
+static inline int64_t cubemmi_column_at(const cubemm_problem *problem, int64_t point, int64_t stripe_cost) {
+    const int64_t stripe =
+        cubemmi_min64(cubemmi_max64(point + stripe_cost / 2, 0) / stripe_cost, cubemmi_count_stripes(problem));
+    return cubemmi_min64(stripe * CUBEMMI_STRIPE_COLS, problem->n);
+}
+
+static void cubemmi_multiply_stretch(const cubemmi_call *call, cubemmi_interval stretch, char *scratch) {
+    const cubemm_problem *const problem = call->problem;
+    const int64_t most_rows = cubemmi_most_slice_rows(problem), stripes = cubemmi_count_stripes(problem);
+    int64_t passed = 0, planned_height = 0;
+    cubemmi_slice slice;
+    slice.first_place = 0;
+    for (slice.group = 0; slice.group < problem->batches && passed < stretch.end; slice.group++) {
+        const int64_t count = call->data.groups.counts[slice.group];
+        const int64_t each = cubemmi_even_block(count, most_rows, 1);
+        for (int64_t left = count; left > 0; left -= slice.rows, slice.first_place += slice.rows) {
+            slice.rows = cubemmi_min64(left, each);
+            const int64_t cost = cubemmi_cost_of_rows(slice.rows, 1);
+            const cubemmi_interval cols = {cubemmi_column_at(problem, stretch.first - passed, cost),
+                                           cubemmi_column_at(problem, stretch.end - passed, cost)};
+            passed += cost * stripes;
+            if (cols.first == cols.end) continue;
+            const int64_t height = cubemmi_height_of(problem, slice.rows);
+            if (height != planned_height) cubemmi_plan_slice(&slice, problem, call->walk.kernel, height);
+            planned_height = height;
+            cubemmi_multiply_slice(&slice, call, cols, scratch);
+        }
+    }
+}
+
+/* One worker's part of the call. */
+static void cubemmi_work_on_groups(void *argument, int index) {
+    const cubemmi_call *const call = (const cubemmi_call *)argument;
+    const int64_t cost = cubemmi_cost_of_groups(call);
+    const int64_t jobs = call->tickets ? cubemmi_count_jobs(&call->labor.grid) : call->labor.workers;
+    for (int64_t job = index;; job += jobs) {
+        if (call->tickets) job = cubemmi_add_to_counter(call->tickets, 1);
+        if (job >= jobs) return;
+        cubemmi_multiply_stretch(call, cubemmi_share_of(cost, jobs, job),
+                                 call->workspace + index * call->walk.scratch_bytes);
+    }
+}
+
+/* Of the call's own walk, only the scratch memory and the kernel count. That is NULL unless it is forced. */
+static void cubemmi_prepare_grouped_call(cubemmi_call *call, const cubemm_plan *plan) {
+    const cubemm_problem *const problem = call->problem;
+    cubemmi_labor *const labor = &call->labor;
+    cubemmi_slice slice;
+    call->work = cubemmi_work_on_groups;
+    call->walk.kernel = plan->forced ? (const cubemmi_cpu_kernel *)plan->kernel : NULL;
+    call->walk.scratch_bytes = 0;
+    for (int64_t rows = 1; rows < 2 * cubemmi_most_slice_rows(problem); rows *= 2) {
+        cubemmi_plan_slice(&slice, problem, call->walk.kernel, cubemmi_height_of(problem, rows));
+        call->walk.scratch_bytes = cubemmi_max64(call->walk.scratch_bytes, slice.scratch_bytes);
+    }
+    memset(labor, 0, sizeof *labor);
+    labor->workers = plan->threads;
+    labor->phases = 1;
+    labor->grid.batches = labor->grid.rows = labor->grid.cols = cubemmi_uncut(1, 1, 1);
+    labor->grid.batches.spans =
+        cubemmi_min64(cubemmi_min64(problem->batches + problem->m / cubemmi_most_slice_rows(problem), problem->m) *
+                          cubemmi_count_stripes(problem),
+                      (int64_t)plan->threads * CUBEMMI_GROUPED_JOBS_PER_WORKER);
+    labor->workspace_bytes =
+        cubemmi_bounded_product(plan->threads, call->walk.scratch_bytes) + CUBEMMI_CACHE_LINE_BYTES;
+}
+
+/* ======== src/cpu/arrays.h ======== */
+
+/* The arrays that a call follows: pointers to matrices, and the counts and rows of groups. Here they are in reach, so
+ * all of them are checked before the first write. */
+
+enum { CUBEMMI_MARKED_ROWS = 1 << 17, CUBEMMI_MOST_MARKED_ROWS = 1 << 22 };
+
+static cubemm_status cubemmi_check_rows(const int32_t *rows, int64_t places, int64_t limit, const char *name,
+                                        cubemm_error *error) {
+    for (int64_t place = 0; place < places; place++)
+        if (rows[place] < 0 || rows[place] >= limit)
+            return CUBEMMI_REFUSE(error, "groups.%s[%lld] is %lld, outside 0..%lld", name, (long long)place,
+                                  (long long)rows[place], (long long)limit - 1);
+    return CUBEMM_OK;
+}
+
+/* Marks as many rows in each pass as the stack has room for. An output that would take too many passes is trusted. */
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_scattered_once(const int32_t *rows, int64_t places, int64_t m,
+                                                            cubemm_error *error) {
+    uint8_t marks[CUBEMMI_MARKED_ROWS / 8];
+    for (int64_t first = 0; first < m && m <= CUBEMMI_MOST_MARKED_ROWS; first += CUBEMMI_MARKED_ROWS) {
+        memset(marks, 0, (size_t)cubemmi_ceil_div(cubemmi_min64(m - first, CUBEMMI_MARKED_ROWS), 8));
+        for (int64_t place = 0; place < places; place++) {
+            const uint64_t row = (uint64_t)(rows[place] - first);
+            if (row >= CUBEMMI_MARKED_ROWS) continue;
+            if (marks[row / 8] >> row % 8 & 1)
+                return CUBEMMI_REFUSE(error, "groups.scatter[%lld] is %lld, which an earlier place is too",
+                                      (long long)place, (long long)rows[place]);
+            marks[row / 8] |= (uint8_t)(1U << row % 8);
+        }
+    }
+    return CUBEMM_OK;
+}
+
+static cubemm_status cubemmi_check_groups(const cubemm_problem *problem, const cubemm_groups *groups,
+                                          cubemm_error *error) {
+    int64_t places = 0;
+    for (int64_t group = 0; group < problem->batches; group++) {
+        if (groups->counts[group] < 0)
+            return CUBEMMI_REFUSE(error, "groups.counts[%lld] is negative: %lld", (long long)group,
+                                  (long long)groups->counts[group]);
+        places += groups->counts[group];
+    }
+    if (places > problem->m)
+        return CUBEMMI_REFUSE(error, "groups.counts add up to %lld, but out has only %lld rows", (long long)places,
+                              (long long)problem->m);
+    if (groups->gather && problem->k)
+        CUBEMMI_TRY(cubemmi_check_rows(groups->gather, places, problem->source_rows, "gather", error));
+    if (!groups->scatter) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_check_rows(groups->scatter, places, problem->m, "scatter", error));
+    return cubemmi_check_scattered_once(groups->scatter, places, problem->m, error);
+}
+
+/* The pointer of a group with no rows is never followed, so it may be anything. */
+static cubemm_status cubemmi_check_pointees(const cubemm_problem *problem, const cubemm_operand *operand,
+                                            const char *array, const int32_t *counts, const char *name,
+                                            cubemm_error *error) {
+    for (int64_t batch = 0; operand->indirect && batch < problem->batches; batch++) {
+        if (counts && !counts[batch]) continue;
+        const int64_t index = problem->batch_rank == 1 ? batch * operand->batch_strides[0]
+                                                       : cubemmi_batch_offset(problem, operand, batch);
+        const char *const matrix = cubemmi_matrix_at(operand, array, index, 0);
+        if (!matrix) return CUBEMMI_REFUSE(error, "pointer %lld of %s is NULL", (long long)index, name);
+        if (cubemmi_alignment_of(matrix) < operand->alignment)
+            return CUBEMMI_REFUSE(error, "pointer %lld of %s is aligned to %d bytes, but needs %d", (long long)index,
+                                  name, cubemmi_alignment_of(matrix), operand->alignment);
+    }
+    return CUBEMM_OK;
+}
+
+static cubemm_status cubemmi_check_arrays(const cubemm_problem *problem, const cubemmi_data *data,
+                                          cubemm_error *error) {
+    const int32_t *const counts = data->groups.counts;
+    const bool transposed = problem->transposed;
+    if (problem->batches == 0) return CUBEMM_OK;
+    if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, error));
+    CUBEMMI_TRY(cubemmi_check_pointees(problem, &problem->out, data->out, counts, "out", error));
+    if (problem->k == 0) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_check_pointees(problem, &problem->lhs, data->lhs, counts, transposed ? "rhs" : "lhs", error));
+    return cubemmi_check_pointees(problem, &problem->rhs, data->rhs, counts, transposed ? "lhs" : "rhs", error);
+}
+
 /* ======== src/cpu/plain.h ======== */
 
 /* Most small calls are two ordinary matrices. The general checks take longer than such a product, so this recognises
@@ -12354,11 +13461,15 @@ static inline bool cubemmi_is_same_packing(const cubemm_packing *a, const cubemm
     return a->lhs == b->lhs && a->rhs == b->rhs && a->k == b->k && a->n == b->n && a->has_panels == b->has_panels;
 }
 
-static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm_tensor *rhs, const cubemm_tensor *out,
                                           const cubemm_options *options) {
     const cubemm_packing *const packing = &options->packed_rhs->packing;
     if (options->kernel)
         return CUBEMMI_REFUSE(options->error, "options.kernel and options.packed_rhs exclude each other");
+    if (options->groups.counts)
+        return CUBEMMI_REFUSE(options->error, "options.packed_rhs is one matrix, so it excludes options.groups");
+    if (lhs->pointee_alignment || rhs->pointee_alignment || out->pointee_alignment)
+        return CUBEMMI_REFUSE(options->error, "options.packed_rhs excludes batches of pointers");
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(options->error, "a packed rhs cannot have scales");
     if (rhs->rank == 2 && rhs->shape[0] == packing->k && rhs->shape[1] == packing->n &&
         cubemmi_enum_number(&rhs->type) == (int)packing->rhs && cubemmi_enum_number(&lhs->type) == (int)packing->lhs &&
@@ -12453,19 +13564,22 @@ CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed) {
 
 /* The row that runs a plan. With no K the plan names none, but a tile still applies the epilogue. */
 static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) {
-    if (plan->kernel) return (const cubemmi_cpu_kernel *)plan->kernel;
-    return cubemmi_is_decoded(&plan->problem) ? cubemmi_select_decoding_kernel(&plan->problem)
-                                              : cubemmi_select_kernel(&plan->problem);
+    return plan->kernel ? (const cubemmi_cpu_kernel *)plan->kernel : cubemmi_select_any_kernel(&plan->problem);
 }
 
 static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
     return plan->kernel && plan->threads == 1 && !cubemmi_is_decoded(&plan->problem) && !plan->packed.has_panels &&
-           plan->problem.batch_rank <= 1 && cubemmi_is_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem);
+           plan->problem.batch_rank <= 1 && !plan->problem.grouped &&
+           cubemmi_is_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem);
 }
 
 static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
     call->problem = &plan->problem;
     call->tickets = NULL;
+    if (plan->problem.grouped) {
+        cubemmi_prepare_grouped_call(call, plan);
+        return;
+    }
     if (cubemmi_is_decoded(&plan->problem)) {
         cubemmi_prepare_decoding_call(call, cubemmi_row_of(plan), plan->threads);
         return;
@@ -12494,7 +13608,7 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
     plan->packed = unpacked;
     cubemm_tensor packed;
     if (options->packed_rhs) {
-        CUBEMMI_TRY(cubemmi_check_packed(lhs, rhs, options));
+        CUBEMMI_TRY(cubemmi_check_packed(lhs, rhs, out, options));
         plan->packed = options->packed_rhs->packing;
         packed = cubemmi_tensor_of_packed(options->packed_rhs);
         rhs = &packed;
@@ -12524,7 +13638,9 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     plan->workspace_size = 0;
     if (problem->batches == 0) return CUBEMM_OK;
     if (problem->k && plan->forced) plan->kernel = options->kernel;
-    if (problem->k && !plan->forced && cubemmi_is_decoded(problem))
+    if (problem->k && !plan->forced && problem->grouped)
+        plan->kernel = &cubemmi_select_for_mean_group(problem)->kernel;
+    else if (problem->k && !plan->forced && cubemmi_is_decoded(problem))
         plan->kernel = &cubemmi_select_decoding_kernel(problem)->kernel;
     else if (problem->k && !plan->forced)
         plan->kernel = &cubemmi_best_kernel(
@@ -12558,7 +13674,8 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
         return CUBEMMI_REFUSE(options->error, "the plan was made without options.packed_rhs");
     }
     if (cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
-    return cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options);
+    CUBEMMI_TRY(cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options));
+    return cubemmi_check_arrays(&plan->problem, &call->data, options->error);
 }
 
 /* Everything that can fail comes before the first write to out. */

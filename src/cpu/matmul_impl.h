@@ -2,19 +2,22 @@
 
 /* The row that runs a plan. With no K the plan names none, but a tile still applies the epilogue. */
 static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) {
-    if (plan->kernel) return (const cubemmi_cpu_kernel *)plan->kernel;
-    return cubemmi_is_decoded(&plan->problem) ? cubemmi_select_decoding_kernel(&plan->problem)
-                                              : cubemmi_select_kernel(&plan->problem);
+    return plan->kernel ? (const cubemmi_cpu_kernel *)plan->kernel : cubemmi_select_any_kernel(&plan->problem);
 }
 
 static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
     return plan->kernel && plan->threads == 1 && !cubemmi_is_decoded(&plan->problem) && !plan->packed.has_panels &&
-           plan->problem.batch_rank <= 1 && cubemmi_is_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem);
+           plan->problem.batch_rank <= 1 && !plan->problem.grouped &&
+           cubemmi_is_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem);
 }
 
 static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
     call->problem = &plan->problem;
     call->tickets = NULL;
+    if (plan->problem.grouped) {
+        cubemmi_prepare_grouped_call(call, plan);
+        return;
+    }
     if (cubemmi_is_decoded(&plan->problem)) {
         cubemmi_prepare_decoding_call(call, cubemmi_row_of(plan), plan->threads);
         return;
@@ -43,7 +46,7 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
     plan->packed = unpacked;
     cubemm_tensor packed;
     if (options->packed_rhs) {
-        CUBEMMI_TRY(cubemmi_check_packed(lhs, rhs, options));
+        CUBEMMI_TRY(cubemmi_check_packed(lhs, rhs, out, options));
         plan->packed = options->packed_rhs->packing;
         packed = cubemmi_tensor_of_packed(options->packed_rhs);
         rhs = &packed;
@@ -73,7 +76,9 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     plan->workspace_size = 0;
     if (problem->batches == 0) return CUBEMM_OK;
     if (problem->k && plan->forced) plan->kernel = options->kernel;
-    if (problem->k && !plan->forced && cubemmi_is_decoded(problem))
+    if (problem->k && !plan->forced && problem->grouped)
+        plan->kernel = &cubemmi_select_for_mean_group(problem)->kernel;
+    else if (problem->k && !plan->forced && cubemmi_is_decoded(problem))
         plan->kernel = &cubemmi_select_decoding_kernel(problem)->kernel;
     else if (problem->k && !plan->forced)
         plan->kernel = &cubemmi_best_kernel(
@@ -107,7 +112,8 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
         return CUBEMMI_REFUSE(options->error, "the plan was made without options.packed_rhs");
     }
     if (cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
-    return cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options);
+    CUBEMMI_TRY(cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options));
+    return cubemmi_check_arrays(&plan->problem, &call->data, options->error);
 }
 
 /* Everything that can fail comes before the first write to out. */

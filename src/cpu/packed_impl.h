@@ -17,11 +17,15 @@ static inline bool cubemmi_is_same_packing(const cubemm_packing *a, const cubemm
     return a->lhs == b->lhs && a->rhs == b->rhs && a->k == b->k && a->n == b->n && a->has_panels == b->has_panels;
 }
 
-static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm_tensor *rhs, const cubemm_tensor *out,
                                           const cubemm_options *options) {
     const cubemm_packing *const packing = &options->packed_rhs->packing;
     if (options->kernel)
         return CUBEMMI_REFUSE(options->error, "options.kernel and options.packed_rhs exclude each other");
+    if (options->groups.counts)
+        return CUBEMMI_REFUSE(options->error, "options.packed_rhs is one matrix, so it excludes options.groups");
+    if (lhs->pointee_alignment || rhs->pointee_alignment || out->pointee_alignment)
+        return CUBEMMI_REFUSE(options->error, "options.packed_rhs excludes batches of pointers");
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(options->error, "a packed rhs cannot have scales");
     if (rhs->rank == 2 && rhs->shape[0] == packing->k && rhs->shape[1] == packing->n &&
         cubemmi_enum_number(&rhs->type) == (int)packing->rhs && cubemmi_enum_number(&lhs->type) == (int)packing->lhs &&

@@ -7,12 +7,16 @@ static inline bool cubemmi_can_read_rhs(cubemmi_route route, const cubemm_proble
     return problem->rhs.col_stride == 1 || problem->n == 1;
 }
 
+/* Swapping transposes lhs and out, in place of rhs. */
+static inline bool cubemmi_repays_swapping(const cubemm_problem *problem) {
+    return problem->m <= 128 && 2 * problem->m <= problem->n && 4 * problem->m <= problem->k;
+}
+
 /* For a column-major rhs, which packing would have to transpose. */
 static inline cubemmi_route cubemmi_choose_for_columns(const cubemm_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k;
     if (m <= 4 || (m <= 8 && k >= 128) || (n <= 4 && k >= 128)) return CUBEMMI_ROUTE_dot;
-    /* Swapping transposes lhs and out instead. */
-    return m <= 128 && 2 * m <= n && 4 * m <= k ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
+    return cubemmi_repays_swapping(problem) ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
 /* For a row-major rhs, which packing only moves and widens. */
@@ -26,8 +30,15 @@ static inline cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *proble
     return m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
 }
 
+/* These two routes cut K alike, and take each block's terms in order. */
+static inline cubemmi_route cubemmi_choose_invariantly(const cubemm_problem *problem) {
+    const bool swaps = problem->rhs.row_stride == 1 && problem->k >= 16 && cubemmi_repays_swapping(problem);
+    return swaps ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
+}
+
 static inline cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) {
-    if (problem->batch_invariant || problem->k == 0) return CUBEMMI_ROUTE_packed;
+    if (problem->k == 0) return CUBEMMI_ROUTE_packed;
+    if (problem->batch_invariant) return cubemmi_choose_invariantly(problem);
     if (problem->rhs.row_stride == 1 && problem->k >= 16) return cubemmi_choose_for_columns(problem);
     if (cubemmi_can_read_rhs(CUBEMMI_ROUTE_direct, problem)) return cubemmi_choose_for_rows(problem);
     return CUBEMMI_ROUTE_packed;

@@ -18,14 +18,8 @@ typedef struct cubemmi_call {
 /* An operand that is not read may be NULL, so its matrix rests on out, with no strides. */
 static inline void cubemmi_find_matrix(cubemmi_matrix *matrix, const cubemmi_call *call, const cubemm_operand *operand,
                                        const char *data, int64_t batch) {
-    if (!data) {
-        matrix->data = call->data.out;
-        matrix->row_stride = matrix->col_stride = 0;
-        return;
-    }
-    matrix->data = (char *)(uintptr_t)data;
-    if (batch)
-        matrix->data += cubemmi_batch_offset(call->problem, operand, batch) * cubemmi_element_size(operand->type);
+    matrix->data = data ? cubemmi_start_of_batch(call->problem, operand, data, batch) : call->data.out;
+    if (!data) matrix->row_stride = matrix->col_stride = 0;
 }
 
 static void cubemmi_find_batch(cubemmi_matrices *matrices, const cubemmi_call *call, int64_t batch) {
@@ -37,6 +31,7 @@ static void cubemmi_find_batch(cubemmi_matrices *matrices, const cubemmi_call *c
     cubemmi_find_matrix(swapped ? &matrices->lhs : &matrices->rhs, call, &problem->rhs, rhs, batch);
     cubemmi_find_matrix(&matrices->out, call, &problem->out, call->data.out, batch);
     cubemmi_find_matrix(&matrices->bias, call, &problem->bias, call->data.bias, batch);
+    cubemmi_find_matrix(&matrices->aux, call, &problem->aux, call->data.aux, batch);
 }
 
 /* Returns the first batch that the slab is for. Where nothing is shared, all of rhs counts as one. */
@@ -74,18 +69,26 @@ static void cubemmi_pack_shared(const cubemmi_call *call, int64_t job, int64_t j
                           labor->lhs_stride);
 }
 
+/* Moves an operand's data on to a batch. An array of pointers stays one. */
+static char *cubemmi_skip_batches(const cubemm_problem *problem, const cubemm_operand *operand, const char *data,
+                                  int64_t batch) {
+    if (!data) return NULL;
+    const int64_t size = operand->indirect ? (int64_t)sizeof(void *) : cubemmi_element_size(operand->type);
+    return (char *)(uintptr_t)data + cubemmi_batch_offset(problem, operand, batch) * size;
+}
+
 static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_interval batches) {
-    const int64_t neighbours = call->problem->batch_shape[0];
+    const cubemm_problem *const problem = call->problem;
+    const int64_t neighbours = problem->batch_shape[0];
     for (int64_t batch = batches.first; batch < batches.end;) {
         const int64_t count = cubemmi_min64(neighbours - batch % neighbours, batches.end - batch);
-        cubemmi_matrices matrices;
-        cubemmi_find_batch(&matrices, call, batch);
         cubemmi_data first = call->data;
-        first.lhs = matrices.lhs.data;
-        first.rhs = matrices.rhs.data;
-        first.bias = first.bias ? matrices.bias.data : NULL;
-        first.out = matrices.out.data;
-        cubemmi_multiply_small(call->walk.kernel, call->problem, &first, count);
+        first.lhs = cubemmi_skip_batches(problem, &problem->lhs, first.lhs, batch);
+        first.rhs = cubemmi_skip_batches(problem, &problem->rhs, first.rhs, batch);
+        first.out = cubemmi_skip_batches(problem, &problem->out, first.out, batch);
+        first.bias = cubemmi_skip_batches(problem, &problem->bias, first.bias, batch);
+        first.aux = cubemmi_skip_batches(problem, &problem->aux, first.aux, batch);
+        cubemmi_multiply_small(call->walk.kernel, problem, &first, count);
         batch += count;
     }
 }
@@ -127,10 +130,7 @@ static void cubemmi_run_worker(void *argument, int index) {
     const int64_t packing = call->phase + 1 < labor->phases ? labor->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : 0;
     char stack[CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     cubemmi_worker worker;
-    worker.walk = &call->walk;
-    worker.scratch = cubemmi_align_to_line(stack);
-    worker.packed_rhs = NULL;
-    worker.packed_cols = worker.packed_depth = worker.ahead.lines = 0;
+    cubemmi_start_worker(&worker, &call->walk, cubemmi_align_to_line(stack));
     if (call->walk.scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES)
         worker.scratch = call->workspace + labor->lhs_bytes + cubemmi_min64(labor->slabs, 2) * labor->slab_bytes +
                          index * call->walk.scratch_bytes;

@@ -29,6 +29,8 @@ static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, c
     const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
     const int per_cycle = kernel->route == CUBEMMI_ROUTE_dot ? 2 * tile.k : cubemmi_min(tile.n, 32) * tile.k;
     const double traffic = ((m + n) * k + m * n) * cubemmi_element_size(problem->lhs.type) / 16;
+    const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
+    if (problem->grouped) return m * n * k / per_cycle + traffic + further_groups * (n * k / 8 + 1000);
     return (double)problem->batches * (m * n * k / per_cycle + traffic + 100);
 }
 
@@ -98,7 +100,7 @@ static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cu
     /* A lone worker remembers one block, and a barrier for each of many matrices would cost more than it saves. */
     if (labor->workers == 1 ? batches == 1 || is_one_block : labor->grid.rows.spans * batches == 1) return;
     if (matrices > 1 && cycles < (double)matrices * labor->workers * (double)CUBEMMI_CYCLES_PER_THREAD) return;
-    if (!1 || !cubemmi_size_slabs(labor, walk)) return;
+    if (!cubemmi_size_slabs(labor, walk)) return;
     labor->slabs *= matrices;
     walk->rhs.rows = 0;
     walk->prefetches_rhs = false;

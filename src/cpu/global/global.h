@@ -13,6 +13,13 @@ typedef struct cubemmi_worker {
     cubemmi_lookahead ahead;
 } cubemmi_worker;
 
+static inline void cubemmi_start_worker(cubemmi_worker *worker, const cubemmi_walk *walk, char *scratch) {
+    worker->walk = walk;
+    worker->scratch = scratch;
+    worker->packed_rhs = NULL;
+    worker->packed_cols = worker->packed_depth = worker->ahead.lines = 0;
+}
+
 /* A block of rhs, as tiles will read it. */
 typedef struct cubemmi_loaded_rhs {
     const char *data;
@@ -80,6 +87,15 @@ static inline void cubemmi_prepare_epilogue(const cubemmi_worker *worker, cubemm
         cubemmi_pack_rows(walk->kernel->packer, out, word, job->rows, job->cols, epilogue->out, walk->out.stride);
 }
 
+/* What follows the last block of K. */
+static inline void cubemmi_finish_rows(const cubemmi_walk *walk, const cubemmi_matrices *band, int64_t row, int rows,
+                                       int cols, char *sums, int64_t stride) {
+    const cubemmi_packer *const packer = walk->kernel->packer;
+    const cubemmi_matrix aux = cubemmi_block_at(&band->aux, row, 0);
+    if (cubemmi_activates(walk->problem)) cubemmi_activate_block(walk->problem, packer, sums, stride, &aux, rows, cols);
+    if (walk->out.rows) cubemmi_unpack_rows(packer, cubemmi_block_at(&band->out, row, 0), rows, cols, sums, stride);
+}
+
 /* Adds one block of K to a band of rows. The matrices start at the band's corner. */
 static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_loaded_rhs *rhs,
                                          const cubemmi_matrices *band, int64_t rows) {
@@ -108,9 +124,8 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
             cubemmi_aim(job.ahead, cubemmi_block_at(&band->lhs, row + high, rhs->k),
                         cubemmi_min64(rows - row - high, walk->block.m), rhs->depth);
         cubemmi_multiply_loaded(kernel, &job, walk->partition_tiles, walk->sheds_strays);
-        if (walk->out.rows && rhs->k + rhs->depth == walk->k)
-            cubemmi_unpack_rows(kernel->packer, cubemmi_block_at(&band->out, row, 0), high, rhs->cols, sums,
-                                walk->out.stride);
+        if (rhs->k + rhs->depth == walk->k)
+            cubemmi_finish_rows(walk, band, row, high, rhs->cols, sums, job.epilogue.out_stride);
     }
 }
 
@@ -139,6 +154,7 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
             band.lhs = cubemmi_block_at(&matrices->lhs, row, 0);
             band.out = cubemmi_block_at(&matrices->out, row, col);
             band.bias = cubemmi_block_at(&matrices->bias, row, col);
+            band.aux = cubemmi_block_at(&matrices->aux, row, col);
             rhs.cols = (int)cubemmi_min64(cols.end - col, walk->block.n);
             rhs.k = depth.first;
             do { /* even with no K, for the epilogue */

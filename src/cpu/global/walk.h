@@ -12,7 +12,7 @@ enum {
 };
 
 typedef struct cubemmi_matrices {
-    cubemmi_matrix lhs, rhs, out, bias;
+    cubemmi_matrix lhs, rhs, out, bias, aux;
 } cubemmi_matrices;
 
 /* A part of a worker's scratch memory. */
@@ -23,6 +23,7 @@ typedef struct cubemmi_stage {
 
 typedef struct cubemmi_walk {
     const cubemmi_cpu_kernel *kernel;
+    const cubemm_problem *problem;
     int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
     cubemmi_matrices strides; /* without data */
     cubemm_size block;
@@ -30,7 +31,7 @@ typedef struct cubemmi_walk {
     int64_t band; /* rows that pass one block of rhs */
     cubemmi_stage lhs, rhs, out, bias;
     int64_t scratch_bytes;
-    bool batch_invariant, sheds_strays, prefetches_lhs, prefetches_rhs;
+    bool sheds_strays, prefetches_lhs, prefetches_rhs;
     cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
@@ -60,7 +61,7 @@ static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches cach
     const int width = tiling->tile.n * tiling->partition.n;
     walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * high);
     walk->block.n = (int)cubemmi_even_block(walk->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
-    if (blueprint->swapped && !walk->batch_invariant)
+    if (blueprint->swapped && !walk->problem->batch_invariant)
         depth *= cubemmi_max(width / cubemmi_max(walk->block.n, tiling->tile.n), 1);
     walk->block.k = (int)cubemmi_even_block(walk->k, depth, cubemmi_min(depth, CUBEMMI_LOOKAHEAD_STEPS));
     walk->partition_tiles = tiles;
@@ -98,7 +99,8 @@ static inline void cubemmi_stage_outputs(cubemmi_walk *walk) {
     const cubemmi_matrix out = walk->strides.out, bias = walk->strides.bias;
     const cubemm_size block = walk->block;
     const int64_t row_bytes = (int64_t)block.n * cubemmi_word_size(out.type);
-    const bool packs_out = !cubemmi_holds_words(out), keeps_sums = packs_out && walk->k > block.k;
+    const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(walk->problem);
+    const bool keeps_sums = packs_out && walk->k > block.k;
     const bool packs_bias = bias.type && !cubemmi_holds_words(bias);
     walk->band = walk->m;
     if (keeps_sums)
@@ -121,15 +123,16 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
                               cubemmi_caches caches, bool has_panels) {
     const bool swapped = kernel->kernel.blueprint.swapped;
     walk->kernel = kernel;
+    walk->problem = problem;
     walk->m = swapped ? problem->n : problem->m;
     walk->n = swapped ? problem->m : problem->n;
     walk->k = problem->k;
     walk->sheds_strays = cubemmi_may_shed_strays(problem, swapped);
-    walk->batch_invariant = problem->batch_invariant;
     walk->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
     walk->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
     walk->strides.out = cubemmi_strides_of(&problem->out, swapped);
     walk->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
+    walk->strides.aux = cubemmi_strides_of(problem->aux_role ? &problem->aux : &problem->out, swapped);
     cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
     cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
     cubemmi_choose_blocks(walk, caches, has_panels);

@@ -29,12 +29,11 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
     cubemmi_plan_decoding_stages(walk, problem, panel_bytes);
 }
 
-/* The part of out or the bias that a job's sums are for, turned as they are. */
+/* The part of out, the bias or aux that a job's sums are for, turned as they are. */
 static cubemmi_matrix cubemmi_block_for_sums(const cubemmi_decoding_job *job, const cubemm_problem *problem,
                                              const cubemm_operand *operand, const char *data, int64_t batch) {
     cubemmi_matrix block = cubemmi_strides_of(operand, job->walk->weights_are_lhs);
-    block.data =
-        (char *)(uintptr_t)data + cubemmi_batch_offset(problem, operand, batch) * cubemmi_size_of(operand->type);
+    block.data = cubemmi_start_of_batch(problem, operand, data, batch);
     block = cubemmi_block_at(&block, job->first_activation, job->first_weight);
     if (cubemmi_uses_tiles(job->walk->method)) cubemmi_swap_counts(&block.row_stride, &block.col_stride);
     return block;
@@ -69,7 +68,13 @@ static void cubemmi_finish_sums(const cubemmi_decoding_job *job, const cubemmi_c
         const cubemmi_matrix bias = cubemmi_block_for_sums(job, problem, &problem->bias, call->data.bias, batch);
         cubemmi_combine_sums(job, rows, cols, 1, 1, &bias);
     }
-    cubemmi_unpack_rows(walk->tile->packer, out, rows, cols, job->scratch + walk->sums.offset, walk->sums.stride);
+    char *const sums = job->scratch + walk->sums.offset;
+    if (cubemmi_activates(problem)) {
+        const cubemmi_matrix aux =
+            problem->aux_role ? cubemmi_block_for_sums(job, problem, &problem->aux, call->data.aux, batch) : out;
+        cubemmi_activate_block(problem, walk->tile->packer, sums, walk->sums.stride, &aux, rows, cols);
+    }
+    cubemmi_unpack_rows(walk->tile->packer, out, rows, cols, sums, walk->sums.stride);
 }
 
 static void cubemmi_enter_batch(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t batch) {
@@ -80,36 +85,45 @@ static void cubemmi_enter_batch(cubemmi_decoding_job *job, const cubemmi_call *c
     if (walk->byte_matrices) job->bytes = call->workspace + batch % walk->byte_matrices * walk->byte_matrix_bytes;
 }
 
-static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index) {
+static void cubemmi_decode_span(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t batch,
+                                cubemmi_interval rows, cubemmi_interval cols) {
     const cubemmi_decoding_walk *const walk = job->walk;
+    cubemmi_enter_batch(job, call, batch);
+    for (job->first_activation = rows.first; job->first_activation < rows.end;
+         job->first_activation += walk->block_activations) {
+        for (job->first_weight = cols.first; job->first_weight < cols.end; job->first_weight += walk->block_weights) {
+            job->activation_count = (int)cubemmi_min64(rows.end - job->first_activation, walk->block_activations);
+            job->weight_count = (int)cubemmi_min64(cols.end - job->first_weight, walk->block_weights);
+            memset(job->scratch + walk->sums.offset, 0, (size_t)(walk->sums.rows * walk->sums.stride));
+            ((const cubemmi_decoding_kernel *)call->walk.kernel)->sum(job);
+            cubemmi_finish_sums(job, call, batch);
+        }
+    }
+}
+
+static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index) {
     const cubemmi_job_grid *const grid = &call->labor.grid;
     const cubemmi_interval batches = cubemmi_interval_of(&grid->batches, index / grid->rows.spans / grid->cols.spans);
     const cubemmi_interval rows = cubemmi_interval_of(&grid->rows, index / grid->cols.spans % grid->rows.spans);
     const cubemmi_interval cols = cubemmi_interval_of(&grid->cols, index % grid->cols.spans);
-    for (int64_t batch = batches.first; batch < batches.end; batch++) {
-        cubemmi_enter_batch(job, call, batch);
-        for (job->first_activation = rows.first; job->first_activation < rows.end;
-             job->first_activation += walk->block_activations) {
-            for (job->first_weight = cols.first; job->first_weight < cols.end;
-                 job->first_weight += walk->block_weights) {
-                job->activation_count = (int)cubemmi_min64(rows.end - job->first_activation, walk->block_activations);
-                job->weight_count = (int)cubemmi_min64(cols.end - job->first_weight, walk->block_weights);
-                memset(job->scratch + walk->sums.offset, 0, (size_t)(walk->sums.rows * walk->sums.stride));
-                ((const cubemmi_decoding_kernel *)call->walk.kernel)->sum(job);
-                cubemmi_finish_sums(job, call, batch);
-            }
-        }
-    }
+    for (int64_t batch = batches.first; batch < batches.end; batch++) cubemmi_decode_span(job, call, batch, rows, cols);
+}
+
+static void cubemmi_quantize_rows(const cubemmi_decoding_job *job, int64_t first, int64_t end) {
+#if CUBEMMI_HAS_AVX2
+    for (int64_t row = first; row < end; row++) cubemmi_quantize_row(job, row);
+#else
+    (void)job, (void)first, (void)end;
+#endif
 }
 
 static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index, int64_t shares) {
     const int64_t rows = job->walk->byte_rows;
     const cubemmi_interval share = cubemmi_share_of(job->walk->byte_matrices * rows, shares, index);
-    for (int64_t row = share.first; row < share.end; row++) {
-        if (row == share.first || row % rows == 0) cubemmi_enter_batch(job, call, row / rows);
-#if CUBEMMI_HAS_AVX2
-        cubemmi_quantize_row(job, row % rows);
-#endif
+    for (int64_t batch = share.first / rows; batch * rows < share.end; batch++) {
+        cubemmi_enter_batch(job, call, batch);
+        cubemmi_quantize_rows(job, cubemmi_max64(share.first - batch * rows, 0),
+                              cubemmi_min64(share.end - batch * rows, rows));
     }
 }
 

@@ -86,3 +86,7 @@ static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemm_pro
     while (lines > most_lines[kernel->method] || cubemmi_validate_decoding(kernel, problem).broken) kernel++;
     return &kernel->row;
 }
+
+static inline const cubemmi_cpu_kernel *cubemmi_select_any_kernel(const cubemm_problem *problem) {
+    return cubemmi_is_decoded(problem) ? cubemmi_select_decoding_kernel(problem) : cubemmi_select_kernel(problem);
+}

@@ -54,8 +54,10 @@ static inline bool cubemmi_uses_tiles(cubemmi_method method) {
     return method <= CUBEMMI_METHOD_lines;
 }
 
-/* Of two quantised inputs, the caller's rhs is the weights. Of two that are not, the longer is. */
+/* Of two quantised inputs, the caller's rhs is the weights. Of two that are not, the longer is. In a grouped
+ * product, rhs always is. */
 static inline bool cubemmi_weights_are_lhs(const cubemm_problem *problem) {
+    if (problem->grouped) return false;
     const bool lhs = cubemmi_is_quantized(&problem->lhs), rhs = cubemmi_is_quantized(&problem->rhs);
     return lhs != rhs ? lhs : lhs ? problem->transposed : problem->m > problem->n;
 }
@@ -69,9 +71,7 @@ static void cubemmi_find_side(cubemmi_side *side, const cubemm_problem *problem,
                               int64_t batch) {
     cubemm_operand operand = cubemmi_lines_of(problem, lhs);
     const char *scales = lhs ? data->lhs_scales : data->rhs_scales;
-    const char *const start = (lhs ? data->lhs : data->rhs) + cubemmi_batch_offset(problem, &operand, batch) /
-                                                                  cubemmi_block_values(operand.type) *
-                                                                  cubemmi_block_bytes(operand.type);
+    const char *const start = cubemmi_start_of_batch(problem, &operand, lhs ? data->lhs : data->rhs, batch);
     if (scales)
         scales += cubemmi_offset_by_strides(problem, operand.scales.batch_strides, batch) *
                   cubemmi_size_of(operand.scales.type);

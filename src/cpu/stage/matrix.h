@@ -19,6 +19,23 @@ static inline cubemmi_matrix cubemmi_strides_of(const cubemm_operand *operand, b
     return matrix;
 }
 
+/* The matrix that is `offset` elements on, or that many pointers on. */
+static inline char *cubemmi_matrix_at(const cubemm_operand *operand, const char *data, int64_t offset, int64_t size) {
+    char *matrix;
+    if (!operand->indirect) return (char *)(uintptr_t)data + offset * size;
+    memcpy(&matrix, data + offset * (int64_t)sizeof matrix, sizeof matrix);
+    return matrix;
+}
+
+/* Where a batch's matrix starts, for any type. */
+static char *cubemmi_start_of_batch(const cubemm_problem *problem, const cubemm_operand *operand, const char *data,
+                                    int64_t batch) {
+    const int64_t offset = batch ? cubemmi_batch_offset(problem, operand, batch) : 0;
+    if (!offset || operand->indirect) return cubemmi_matrix_at(operand, data, offset, 0);
+    return cubemmi_matrix_at(operand, data, offset / cubemmi_block_values(operand->type),
+                             cubemmi_block_bytes(operand->type));
+}
+
 /* Whether a tile can take the rows of this matrix for rows of words. */
 static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
     return matrix.type == cubemmi_word_type(matrix.type) && matrix.col_stride == cubemmi_word_size(matrix.type);

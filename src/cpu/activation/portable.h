@@ -1,0 +1,50 @@
+/* What curve.inc needs beyond a tile's operations. All are on f32. */
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_splat(float value) {
+    const cubemmi_portable_vector vector = {value, 0, 0, 0};
+    return vector;
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_subtract(cubemmi_portable_vector a, cubemmi_portable_vector b) {
+    return cubemmi_portable_splat(a.f32 - b.f32);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_multiply(cubemmi_portable_vector a, cubemmi_portable_vector b) {
+    return cubemmi_portable_splat(a.f32 * b.f32);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_divide(cubemmi_portable_vector a, cubemmi_portable_vector b) {
+    return cubemmi_portable_splat(a.f32 / b.f32);
+}
+
+/* These two give the bound for a NaN. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_at_most(cubemmi_portable_vector a,
+                                                                cubemmi_portable_vector bound) {
+    return cubemmi_portable_splat(a.f32 < bound.f32 ? a.f32 : bound.f32);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_at_least(cubemmi_portable_vector a,
+                                                                 cubemmi_portable_vector bound) {
+    return cubemmi_portable_splat(a.f32 > bound.f32 ? a.f32 : bound.f32);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_if_above(cubemmi_portable_vector a, cubemmi_portable_vector b,
+                                                                 cubemmi_portable_vector then,
+                                                                 cubemmi_portable_vector otherwise) {
+    return cubemmi_portable_splat(a.f32 > b.f32 ? then.f32 : otherwise.f32);
+}
+
+/* The nearest integer, for a magnitude of at most CUBEMMI_LARGEST_POWER. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_nearest(cubemmi_portable_vector a) {
+    return cubemmi_portable_splat((float)((int)(a.f32 + 127.5F) - 127));
+}
+
+/* For such an integer. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_two_to(cubemmi_portable_vector whole) {
+    const uint32_t bits = (uint32_t)((int)whole.f32 + 127) << 23;
+    return cubemmi_portable_broadcast(CUBEMM_F32, &bits);
+}
+
+#define CUBEMMI_ISA(name) cubemmi_portable_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_PORTABLE
+#include "curve.inc"

@@ -49,31 +49,65 @@ static cubemm_status cubemmi_check_groups(const cubemm_problem *problem, const c
     return cubemmi_check_scattered_once(groups->scatter, places, problem->m, error);
 }
 
-/* The pointer of a group with no rows is never followed, so it may be anything. */
-static cubemm_status cubemmi_check_pointees(const cubemm_problem *problem, const cubemm_operand *operand,
-                                            const char *array, const int32_t *counts, const char *name,
+/* An operand as one batch meets it: the matrix that its pointer leads to, or else all of it. */
+typedef struct cubemmi_pointee {
+    cubemm_operand operand;
+    const cubemm_operand *whole;
+    const char *data;
+    cubemmi_region region;
+} cubemmi_pointee;
+
+static void cubemmi_open_pointee(cubemmi_pointee *pointee, const char *name, const cubemm_operand *whole,
+                                 const char *data, int64_t rows, int64_t cols) {
+    const cubemmi_region region = {name, &pointee->operand, data, rows, cols};
+    pointee->operand = *whole;
+    pointee->operand.indirect = false;
+    if (whole->indirect) memset(pointee->operand.batch_strides, 0, sizeof whole->batch_strides);
+    pointee->whole = whole;
+    pointee->data = data;
+    pointee->region = region;
+}
+
+static inline cubemm_status cubemmi_follow_pointer(cubemmi_pointee *pointee, const cubemm_problem *problem,
+                                                   int64_t batch, cubemm_error *error) {
+    const cubemm_operand *const whole = pointee->whole;
+    if (!whole->indirect) return CUBEMM_OK;
+    const int64_t index =
+        problem->batch_rank == 1 ? batch * whole->batch_strides[0] : cubemmi_batch_offset(problem, whole, batch);
+    const char *const matrix = cubemmi_matrix_at(whole, pointee->data, index, 0), *const name = pointee->region.name;
+    pointee->region.data = matrix;
+    if (!matrix) return CUBEMMI_REFUSE(error, "pointer %lld of %s is NULL", (long long)index, name);
+    if (cubemmi_alignment_of(matrix) >= whole->alignment) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "pointer %lld of %s is aligned to %d bytes, but needs %d", (long long)index, name,
+                          cubemmi_alignment_of(matrix), whole->alignment);
+}
+
+/* Each out is compared with its own inputs, since comparing all pairs would cost too much. The pointer of a group with
+ * no rows is never followed, so it may be anything. */
+static cubemm_status cubemmi_check_pointers(const cubemm_problem *problem, const cubemmi_data *data,
                                             cubemm_error *error) {
-    for (int64_t batch = 0; operand->indirect && batch < problem->batches; batch++) {
-        if (counts && !counts[batch]) continue;
-        const int64_t index = problem->batch_rank == 1 ? batch * operand->batch_strides[0]
-                                                       : cubemmi_batch_offset(problem, operand, batch);
-        const char *const matrix = cubemmi_matrix_at(operand, array, index, 0);
-        if (!matrix) return CUBEMMI_REFUSE(error, "pointer %lld of %s is NULL", (long long)index, name);
-        if (cubemmi_alignment_of(matrix) < operand->alignment)
-            return CUBEMMI_REFUSE(error, "pointer %lld of %s is aligned to %d bytes, but needs %d", (long long)index,
-                                  name, cubemmi_alignment_of(matrix), operand->alignment);
+    const bool transposed = problem->transposed;
+    cubemmi_pointee out, inputs[2];
+    cubemmi_open_pointee(&out, "out", &problem->out, data->out, problem->m, problem->n);
+    cubemmi_open_pointee(&inputs[0], transposed ? "rhs" : "lhs", &problem->lhs, data->lhs, cubemmi_lhs_rows(problem),
+                         problem->k);
+    cubemmi_open_pointee(&inputs[1], transposed ? "lhs" : "rhs", &problem->rhs, data->rhs, problem->k, problem->n);
+    for (int64_t batch = 0; batch < problem->batches; batch++) {
+        if (problem->grouped && !data->groups.counts[batch]) continue;
+        CUBEMMI_TRY(cubemmi_follow_pointer(&out, problem, batch, error));
+        for (int i = 0; i < 2 && problem->k; i++) {
+            CUBEMMI_TRY(cubemmi_follow_pointer(&inputs[i], problem, batch, error));
+            const bool is_new = problem->out.indirect || inputs[i].whole->indirect;
+            if (is_new && cubemmi_regions_overlap(problem, &out.region, &inputs[i].region))
+                return CUBEMMI_REFUSE(error, "out overlaps %s in batch %lld", inputs[i].region.name, (long long)batch);
+        }
     }
     return CUBEMM_OK;
 }
 
 static cubemm_status cubemmi_check_arrays(const cubemm_problem *problem, const cubemmi_data *data,
                                           cubemm_error *error) {
-    const int32_t *const counts = data->groups.counts;
-    const bool transposed = problem->transposed;
     if (problem->batches == 0) return CUBEMM_OK;
     if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, error));
-    CUBEMMI_TRY(cubemmi_check_pointees(problem, &problem->out, data->out, counts, "out", error));
-    if (problem->k == 0) return CUBEMM_OK;
-    CUBEMMI_TRY(cubemmi_check_pointees(problem, &problem->lhs, data->lhs, counts, transposed ? "rhs" : "lhs", error));
-    return cubemmi_check_pointees(problem, &problem->rhs, data->rhs, counts, transposed ? "lhs" : "rhs", error);
+    return cubemmi_has_pointers(problem) ? cubemmi_check_pointers(problem, data, error) : CUBEMM_OK;
 }

@@ -38,10 +38,14 @@ static double larger(double a, double b) {
 }
 
 /* Runs every worker's part of every phase. The data is never touched, so addresses far apart can stand for it. */
-static load count_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out, int workers) {
+static load count_grouped_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out, int workers,
+                               const int32_t *counts) {
     char *const nowhere = (char *)((uintptr_t)1 << 40);
-    cubemm_options options = {.workers = workers, .workspace = nowhere, .workspace_size = SIZE_MAX};
+    cubemm_options options = {
+        .workers = workers, .workspace = nowhere, .workspace_size = SIZE_MAX, .groups.counts = counts};
     cubemm_plan plan;
+    cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
+    options.kernel = counts ? &cubemmi_best_kernel(CUBEMMI_ROUTE_packed, &plan.problem)->kernel : NULL;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
     cubemmi_cpu_kernel kernel = *cubemmi_row_of(&plan);
     const cubemmi_packer packer = {count_packing, skip_unpacking, kernel.packer->lanes};
@@ -66,6 +70,10 @@ static load count_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out, 
         result.longest.packed += most.packed;
     }
     return result;
+}
+
+static load count_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out, int workers) {
+    return count_grouped_load(lhs, rhs, out, workers, NULL);
 }
 
 /* No worker may do much more than its share of what one alone would do. */
@@ -94,6 +102,22 @@ Test(cpu_planning, work_and_traffic_divide_among_up_to_64_workers) {
             cr_expect(work <= 1.15 && traffic <= 1.6, "shape %zu on %d workers: %.2f shares of work, %.2f of traffic",
                       i, counts[j], work, traffic);
         }
+    }
+}
+
+/* Counts that fall off as a router's do, with one group of half the rows and many of none. Slices choose their own
+ * kernels, so this forces one that counts. */
+Test(cpu_planning, uneven_groups_divide_among_up_to_64_workers) {
+    enum { GROUPS = 64, ROWS = 4096, COLS = 2048, DEPTH = 1024 };
+    int32_t counts[GROUPS];
+    double places = 0;
+    for (int i = 0; i < GROUPS; i++) places += counts[i] = i % 3 == 2 ? 0 : ROWS / (i + 1) / (i + 2);
+    const cubemm_tensor rhs = cubemm_transposed(DENSE(F32, GROUPS, COLS, DEPTH));
+    for (int workers = 2; workers <= 64; workers = workers * 2 + workers % 3) {
+        const load shared = count_grouped_load(DENSE(F32, ROWS, DEPTH), rhs, DENSE(F32, ROWS, COLS), workers, counts);
+        const double work = shared.longest.products * workers / shared.total.products;
+        cr_expect(shared.workers == workers && shared.total.products == places * COLS * DEPTH);
+        cr_expect(work <= 1.4, "%d workers: %.2f shares of work", workers, work);
     }
 }
 

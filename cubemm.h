@@ -1279,7 +1279,6 @@ CUBEMMI_SHARED float cubemmi_decode_element(const cubemmi_coded_matrix *matrix, 
  *
  * where exponent and steepness are polynomials in q = min(x * x, CUBEMMI_CURVE_REACH). A gate of 0 gives 0 even for an
  * infinite x, and so does the second term of f'(x) = gate(x) + x * gate'(x). */
-#include <math.h>
 
 #if defined(CUBEMM_CUSTOM_ACTIVATION)
 #define CUBEMMI_HAS_CUSTOM_ACTIVATION 1
@@ -1323,13 +1322,45 @@ CUBEMMI_HOST cubemmi_curve cubemmi_curve_of(cubemm_activation activation, double
     return curve;
 }
 
-/* In f64 the gate comes from libm. With `derivative` this is f'(x) instead. */
+/* e^x, or 0 or infinity beyond 708. Not every GPU compiler brings a libm. */
+CUBEMMI_SHARED double cubemmi_exp_f64(double x) {
+    const int whole = x < -708 ? -1023 : x > 708 ? 1024 : x >= -708 ? (int)(x * 1.4426950408889634 + 1023.5) - 1023 : 0;
+    const double rest = x < -708 || x > 708 ? 0 : x - whole * 0.6931471805599453;
+    const uint64_t bits = (uint64_t)(whole + 1023) << 52;
+    double scale, sum = 1, factorial = 1;
+    CUBEMMI_COPY_BITS(&scale, &bits, sizeof scale);
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 13; i > 0; i--) {
+        factorial *= i;
+        sum = sum * rest + factorial;
+    }
+    return sum * (1 / factorial) * scale;
+}
+
+/* The normal distribution's tail beyond a >= 0, over e^(-a * a / 2), given u = 1 / (a + 5). It is a Chebyshev fit. */
+CUBEMMI_SHARED double cubemmi_scaled_tail(double u) {
+    const double terms[] = {
+        2.1559559295327525e-09, 7.42740534291622e-09,   -1.0621475230399166e-08, -6.617254465173867e-08,
+        4.4068637298417915e-08, 4.339418366151313e-07,  -3.379689512143531e-07,  -2.77007796441691e-06,
+        3.981515590561711e-06,  1.668164915076265e-05,  -4.976298521092853e-05,  -5.937586569422397e-05,
+        0.0005448990935827769,  -0.0007978693725683438, -0.002993376773282214,   0.020795066797117272,
+        -0.06911863870617456,   0.16502036617053392,    -0.3135331566713072,     0.4953056159699733,
+        -0.6653825028900567,    0.769193049750063};
+    double sum = 0;
+    CUBEMMI_SHARED_UNROLL
+    for (size_t i = 0; i < sizeof terms / sizeof *terms; i++) sum = sum * (1 - 10 * u) + terms[i];
+    return sum * u;
+}
+
+/* The gate in f64, or with `derivative` f'(x). */
 CUBEMMI_SHARED double cubemmi_gate_f64(cubemm_activation activation, double parameter, double x, bool derivative) {
     if (!cubemmi_is_smooth(activation)) return x > 0 ? 1 : x <= 0 ? cubemmi_step_floor(activation, parameter) : x;
     const bool normal = activation == CUBEMM_ACTIVATION_GELU_ERF, silu = activation == CUBEMM_ACTIVATION_SILU;
     const double linear = silu ? 1 : 1.5957691216057308, cubic = silu ? 0 : 0.07135481627260025 * x * x;
-    const double power = exp(normal ? x * x / -2 : -x * (linear + cubic));
-    const double gate = normal ? erfc(x * -0.7071067811865476) / 2 : 1 / (1 + power);
+    const double power = cubemmi_exp_f64(normal ? x * x / -2 : -x * (linear + cubic));
+    const double inverse = 1 / (normal ? 5 + (x < 0 ? -x : x) : 1 + power);
+    const double tail = normal ? power * cubemmi_scaled_tail(inverse) : inverse,
+                 gate = normal && x > 0 ? 1 - tail : tail;
     const double bell = normal ? power * 0.3989422804014327 : gate * (1 - gate);
     return derivative && bell != 0 ? gate + x * bell * (normal ? 1 : linear + 3 * cubic) : gate;
 }
@@ -2364,13 +2395,15 @@ CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
     X(c, PROBLEM_OFFSETS, INVALID_CONFIG, "an input spans %lld bytes, beyond the kernel's 32-bit offsets") \
     X(c, PROBLEM_EPILOGUE, INVALID_CONFIG, "alpha with beta or a bias needs each sum's position, which CMMA sums have only by a bounce") \
     X(c, PROBLEM_GROUPS, INVALID_CONFIG, "the kernel needs aligned groups of 32 values along k, whose halves have one scale each") \
+    X(c, PROBLEM_ROWS, INVALID_CONFIG, "a group may start at any row, which needs checked bounds and an lhs staged along k") \
+    X(c, PROBLEM_LOOKUP, INVALID_CONFIG, "the kernel's loader cannot gather rows or follow pointers, unless the input is repacked") \
     X(c, PROBLEM_SCALES, INVALID_CONFIG, "the kernel cannot apply scales in blocks of %lld lines by %lld along k") \
     /* a schedule */ \
     X(c, SCHEDULE_CLUSTER, INVALID_CONFIG, "the kernel cannot run in %lldx%lld clusters") \
     X(c, SCHEDULE_SPLITS, INVALID_CONFIG, "the kernel cannot split k %lld ways in a cluster and %lld through the workspace") \
     X(c, SCHEDULE_BAND, INVALID_CONFIG, "a band cannot have %lld rows") \
     X(c, SCHEDULE_WORKSPACE, INVALID_CONFIG, "the schedule needs %lld bytes of workspace, but has %lld") \
-    X(c, SCHEDULE_REPACK, INVALID_CONFIG, "an input of a packed type cannot be repacked") \
+    X(c, SCHEDULE_REPACK, INVALID_CONFIG, "an input cannot be repacked if its type is packed, or if it is grouped and has scales to gather or is staged across k") \
     X(c, MAPPING_UNUSED, INVALID_CONFIG, "algorithm %lld has its own mapping") \
     X(c, MAPPING_RANGE, INVALID_CONFIG, "a setting of the mapping is %lld, outside 0..%lld") \
     X(c, MAPPING_AXIS, INVALID_CONFIG, "one axis cannot have both a partition of %lld and %lld cubes") \

@@ -322,8 +322,8 @@ CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemm_problem *problem, cubemm_
     cubemmi_rows result = {rows,  cols, rows > 1 ? operand.row_stride : 0, cols > 1 ? operand.col_stride : 1, 0,
                            false, false};
     int64_t low_bits = operand.alignment | result.stride * size;
-    result.tma = (rows == 1 || result.stride >= cols) && result.stride < tma_limit;
-    for (int axis = 0; axis < problem->batch_rank; axis++) {
+    result.tma = (rows == 1 || result.stride >= cols) && result.stride < tma_limit && !operand.indirect;
+    for (int axis = 0; axis < problem->batch_rank && !operand.indirect; axis++) {
         low_bits |= operand.batch_strides[axis] * size;
         result.tma = result.tma && operand.batch_strides[axis] >= 0 && operand.batch_strides[axis] < tma_limit;
     }
@@ -339,26 +339,51 @@ typedef struct cubemmi_input {
     int64_t extent;
     bool k_major;
     cubemmi_rows rows;
+    bool grouped, gathered; /* its blocks start at any row; its rows are looked up */
 } cubemmi_input;
 
 CUBEMMI_HOST cubemmi_input cubemmi_orient_input(const cubemm_problem *problem, cubemm_operand operand, int64_t extent,
                                                 bool k_major) {
     const cubemmi_input input = {
-        operand, extent, k_major,
+        operand,
+        extent,
+        k_major,
         k_major ? cubemmi_rows_in(problem, operand, extent, problem->k)
-                : cubemmi_rows_in(problem, cubemmi_transposed_operand(operand), problem->k, extent)};
+                : cubemmi_rows_in(problem, cubemmi_transposed_operand(operand), problem->k, extent),
+        false,
+        false};
+    return input;
+}
+
+/* Vectors cannot run down the columns of a grouped lhs, and TMA cannot gather. */
+CUBEMMI_HOST cubemmi_input cubemmi_grouped_input(const cubemm_problem *problem, bool k_major) {
+    const int64_t rows = cubemmi_max64(problem->m, problem->source_rows);
+    cubemmi_input input = cubemmi_orient_input(problem, problem->lhs, k_major ? rows : problem->m, k_major);
+    input.extent = problem->m;
+    input.rows.count = k_major ? problem->m : problem->k;
+    input.grouped = true;
+    input.gathered = problem->gathers;
+    input.rows.vectorized = input.rows.vectorized && k_major;
+    input.rows.tma = input.rows.tma && k_major && !input.gathered;
     return input;
 }
 
 CUBEMMI_HOST cubemmi_input cubemmi_input_of(const cubemmi_entry *entry, const cubemm_problem *problem, bool rhs) {
     const cubemmi_stage_config *const stage = &entry->config.global.stage;
     const cubemmi_stage_memory *const memory = rhs != entry->kernel.blueprint.swapped ? &stage->rhs : &stage->lhs;
+    if (problem->grouped && !rhs) return cubemmi_grouped_input(problem, memory->follows_global || memory->k_major);
     const cubemm_operand operand = rhs ? cubemmi_transposed_operand(problem->rhs) : problem->lhs;
     const bool down =
         operand.col_stride != 1 && operand.row_stride != 0 &&
         (operand.row_stride == 1 || cubemmi_abs64(operand.row_stride) < cubemmi_abs64(operand.col_stride));
     return cubemmi_orient_input(problem, operand, rhs ? problem->n : problem->m,
                                 memory->follows_global ? !down : memory->k_major);
+}
+
+/* A copy keeps neither a packed type nor, when it gathers, the rows' scales. */
+CUBEMMI_HOST bool cubemmi_can_repack(const cubemmi_input *input) {
+    return !cubemmi_is_packed(input->operand.type) && (!input->grouped || input->k_major) &&
+           !(input->gathered && input->operand.scales.type && input->operand.scales.row_stride);
 }
 
 /* The same input after a copy into rows that start on cache lines. Broadcast batch axes stay broadcast. */
@@ -368,6 +393,7 @@ CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemm_problem *problem, const
     cubemm_operand operand = input->operand;
     int64_t elements = cubemmi_bounded_product(input->rows.count, pitch);
     operand.alignment = CUBEMMI_VECTOR_BYTES;
+    operand.indirect = false;
     operand.row_stride = input->k_major ? pitch : 1;
     operand.col_stride = input->k_major ? 1 : pitch;
     for (int axis = 0; axis < problem->batch_rank; axis++) {
@@ -383,7 +409,8 @@ CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemm_problem *problem, const
 /* Its lines run along the input's contiguous axis. */
 CUBEMMI_HOST cubemmi_coded_matrix cubemmi_coded_matrix_of(const cubemmi_input *input, const void *data,
                                                           const void *scales) {
-    const cubemm_operand lines = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    cubemm_operand lines = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    if (lines.indirect) memset(lines.batch_strides, 0, sizeof lines.batch_strides);
     return cubemmi_make_coded_matrix(&lines, data, scales);
 }
 
@@ -426,7 +453,11 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config 
     if (global->algorithm == CUBEMM_ALGORITHM_STREAMING)
         CUBEMMI_REQUIRE(cubemmi_has_groups(input) && rows->length % CUBEMMI_GROUP == 0, PROBLEM_GROUPS, 0, 0);
     if (global->promotes) CUBEMMI_VALIDATE(cubemmi_validate_scales(global->stage.block, &input->operand.scales, rhs));
-    if (!direct && !by_tma && !cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind)) return cubemmi_passes();
+    const bool copies = by_tma || cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind);
+    CUBEMMI_REQUIRE(!input->grouped || input->k_major || global->algorithm == CUBEMM_ALGORITHM_MULTISTAGE, PROBLEM_ROWS,
+                    0, 0);
+    CUBEMMI_REQUIRE(!(copies && input->gathered) && !(by_tma && input->operand.indirect), PROBLEM_LOOKUP, 0, 0);
+    if (!direct && !copies) return cubemmi_passes();
     CUBEMMI_REQUIRE(rows->element_stride == 1, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
     CUBEMMI_REQUIRE(rows->vectorized, PROBLEM_ALIGNMENT, rows->alignment, CUBEMMI_VECTOR_BYTES);
     CUBEMMI_REQUIRE(!direct || ends % CUBEMMI_VECTOR_BYTES == 0, PROBLEM_ALIGNMENT, ends & -ends, CUBEMMI_VECTOR_BYTES);
@@ -438,11 +469,36 @@ CUBEMMI_HOST bool cubemmi_has_addends(const cubemm_problem *problem) {
     return problem->beta != 0 || problem->bias.type;
 }
 
-CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemm_problem *problem) {
+CUBEMMI_HOST int64_t cubemmi_out_matrices(const cubemm_problem *problem) {
+    return problem->grouped ? 1 : problem->batches;
+}
+
+/* That may have rows. */
+CUBEMMI_HOST int64_t cubemmi_busy_groups(const cubemm_problem *problem) {
+    return problem->grouped ? cubemmi_min64(problem->batches, problem->m) : 1;
+}
+
+/* Of out, in an item: one block for each cube of a cluster. */
+CUBEMMI_HOST int cubemmi_item_rows(const cubemmi_entry *entry, int cluster_m, int cluster_n) {
+    const cubemm_size block = entry->config.global.stage.block;
+    return entry->kernel.blueprint.swapped ? block.n * cluster_n : block.m * cluster_m;
+}
+
+/* Items down, across and by matrices, in the kernel's orientation. The host does not know a grouped product's counts,
+ * so it gets either the `most` that there can be, or as many as are likely: half an item is wasted for each group. */
+CUBEMMI_HOST cubemmi_cubes cubemmi_items_of(const cubemmi_entry *entry, const cubemm_problem *problem, int cluster_m,
+                                            int cluster_n, bool most) {
     const cubemm_size block = entry->config.global.stage.block;
     const bool swapped = entry->kernel.blueprint.swapped;
-    return problem->batches * cubemmi_ceil_div(problem->m, swapped ? block.n : block.m) *
-           cubemmi_ceil_div(problem->n, swapped ? block.m : block.n);
+    const int64_t height = cubemmi_item_rows(entry, cluster_m, cluster_n), groups = cubemmi_busy_groups(problem);
+    const int64_t waste = groups * (height - 1) / (most || groups == 1 ? 1 : 2);
+    const int64_t down = cubemmi_max64((problem->m + waste) / height, groups);
+    const int64_t across = cubemmi_ceil_div(problem->n, swapped ? block.m * cluster_m : block.n * cluster_n);
+    return cubemmi_make_cubes(swapped ? across : down, swapped ? down : across, cubemmi_out_matrices(problem));
+}
+
+CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemm_problem *problem, bool most) {
+    return cubemmi_volume_of(cubemmi_items_of(entry, problem, 1, 1, most));
 }
 
 /* The rules that no schedule can get round. */
@@ -452,32 +508,40 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     const cubemm_size granule = global->granule;
     CUBEMMI_VALIDATE(cubemmi_validate_match(&entry->kernel.blueprint, problem));
     CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
+    CUBEMMI_REQUIRE(!problem->grouped || granule.m == 1, PROBLEM_ROWS, 0, 0);
     CUBEMMI_REQUIRE(problem->m % granule.m == 0, PROBLEM_BOUNDS, problem->m, granule.m);
     CUBEMMI_REQUIRE(problem->n % granule.n == 0, PROBLEM_BOUNDS, problem->n, granule.n);
     CUBEMMI_REQUIRE(problem->k % granule.k == 0, PROBLEM_BOUNDS, problem->k, granule.k);
     CUBEMMI_REQUIRE(!global->writer.blind || problem->alpha == 1 || !cubemmi_has_addends(problem), PROBLEM_EPILOGUE, 0,
                     0);
-    if (!cubemmi_loads_by_tma(global, false) && !cubemmi_loads_by_tma(global, true)) return cubemmi_passes();
-    int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
+    const bool by_tma = cubemmi_loads_by_tma(global, false) || cubemmi_loads_by_tma(global, true);
+    if (!by_tma && !problem->grouped) return cubemmi_passes();
+    int64_t longest = by_tma ? cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k) : 0;
     for (int axis = 0; axis < problem->batch_rank; axis++) longest = cubemmi_max64(longest, problem->batch_shape[axis]);
-    longest = cubemmi_max64(longest, cubemmi_count_blocks(entry, problem));
+    longest = cubemmi_max64(longest, cubemmi_count_blocks(entry, problem, true));
     CUBEMMI_REQUIRE(longest <= CUBEMMI_TMA_MAX_EXTENT, PROBLEM_EXTENT, longest, CUBEMMI_TMA_MAX_EXTENT);
     CUBEMMI_REQUIRE(problem->batch_rank <= CUBEMMI_TMA_BATCH_RANK, PROBLEM_EXTENT, problem->batch_rank,
                     CUBEMMI_TMA_BATCH_RANK);
     return cubemmi_passes();
 }
 
-/* Whether TMA can store the output, with alpha, beta and the bias applied in registers. */
+/* Whether the TMA writer can read a bias or an aux. */
+CUBEMMI_HOST bool cubemmi_has_pairs(const cubemm_problem *problem, const cubemm_operand *operand) {
+    if (!operand->type || operand->col_stride == 0) return true;
+    const cubemmi_rows rows = cubemmi_rows_in(problem, *operand, problem->m, problem->n);
+    return rows.element_stride == 1 && rows.alignment >= 2 * cubemmi_size_of(operand->type) &&
+           (!cubemmi_is_half(operand->type) || operand->type == cubemmi_usual_out_of(problem->lhs.type));
+}
+
+/* Whether TMA can store the output, with the epilogue applied in registers. */
 CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemm_problem *problem, const cubemmi_rows *out_rows) {
-    const cubemm_type usual = cubemmi_usual_out_of(problem->lhs.type), out = problem->out.type,
-                      bias = problem->bias.type;
+    const cubemm_type out = problem->out.type;
     /* TMA writes whole vectors, even past the end of a row. */
-    if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES) return false;
-    if (cubemmi_is_half(out) && out != usual) return false;
-    if (!bias || problem->bias.col_stride == 0) return true;
-    const cubemmi_rows rows = cubemmi_rows_in(problem, problem->bias, problem->m, problem->n);
-    return rows.element_stride == 1 && rows.alignment >= 2 * cubemmi_size_of(bias) &&
-           (!cubemmi_is_half(bias) || bias == usual);
+    if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES || problem->scatters) return false;
+    if (cubemmi_is_half(out) && out != cubemmi_usual_out_of(problem->lhs.type)) return false;
+    if (!cubemmi_has_pairs(problem, &problem->bias)) return false;
+    if (problem->aux_role != CUBEMM_AUX_SAVE) return cubemmi_has_pairs(problem, &problem->aux);
+    return problem->aux.type == out && cubemmi_rows_in(problem, problem->aux, problem->m, problem->n).tma;
 }
 
 /* A kernel, a problem, and the inputs as the kernel will find them after any repacking. */
@@ -491,14 +555,14 @@ typedef struct cubemmi_job {
 
 CUBEMMI_HOST cubemmi_job cubemmi_make_job(const cubemmi_entry *entry, const cubemm_problem *problem) {
     const cubemm_size block = entry->config.global.stage.block;
-    const bool swapped = entry->kernel.blueprint.swapped;
+    const cubemmi_cubes blocks = cubemmi_items_of(entry, problem, 1, 1, false);
     const cubemmi_rows out = cubemmi_rows_in(problem, problem->out, problem->m, problem->n);
     const cubemmi_job job = {entry,
                              problem,
                              cubemmi_input_of(entry, problem, false),
                              cubemmi_input_of(entry, problem, true),
-                             cubemmi_ceil_div(swapped ? problem->n : problem->m, block.m),
-                             cubemmi_ceil_div(swapped ? problem->m : problem->n, block.n),
+                             blocks.x,
+                             blocks.y,
                              cubemmi_ceil_div(problem->k, block.k),
                              out.vectorized,
                              entry->config.global.writer.has_tma && cubemmi_suits_tma_writer(problem, &out)};
@@ -506,22 +570,21 @@ CUBEMMI_HOST cubemmi_job cubemmi_make_job(const cubemmi_entry *entry, const cube
 }
 
 CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, const cubemm_schedule *schedule) {
-    if (schedule->repack_lhs && !cubemmi_is_packed(job->lhs.operand.type))
-        job->lhs = cubemmi_repacked(job->problem, &job->lhs);
-    if (schedule->repack_rhs && !cubemmi_is_packed(job->rhs.operand.type))
-        job->rhs = cubemmi_repacked(job->problem, &job->rhs);
+    if (schedule->repack_lhs && cubemmi_can_repack(&job->lhs)) job->lhs = cubemmi_repacked(job->problem, &job->lhs);
+    if (schedule->repack_rhs && cubemmi_can_repack(&job->rhs)) job->rhs = cubemmi_repacked(job->problem, &job->rhs);
 }
 
 /* With those that only complete a cluster. */
 CUBEMMI_HOST int64_t cubemmi_clustered_blocks(const cubemmi_job *job, const cubemm_schedule *schedule) {
-    return cubemmi_round_up(job->block_rows, schedule->cluster_m) *
-           cubemmi_round_up(job->block_cols, schedule->cluster_n) * job->problem->batches;
+    const int m = schedule->cluster_m, n = schedule->cluster_n;
+    if (m * n == 1) return job->block_rows * job->block_cols * cubemmi_out_matrices(job->problem);
+    return cubemmi_volume_of(cubemmi_items_of(job->entry, job->problem, m, n, false)) * m * n;
 }
 
 CUBEMMI_HOST cubemmi_mapper cubemmi_map_job(const cubemmi_job *job, const cubemm_schedule *schedule,
                                             const cubemmi_device *device) {
-    const cubemmi_cubes blocks = {job->block_rows, job->block_cols,
-                                  cubemmi_bounded_product(job->problem->batches, schedule->workspace_splits)};
+    cubemmi_cubes blocks = cubemmi_items_of(job->entry, job->problem, 1, 1, true);
+    blocks.z = cubemmi_bounded_product(blocks.z, schedule->workspace_splits);
     return cubemmi_make_mapper(schedule->mapping, blocks, device);
 }
 
@@ -533,8 +596,8 @@ typedef struct cubemmi_workspace_layout {
 CUBEMMI_HOST cubemmi_workspace_layout cubemmi_lay_out_workspace(const cubemmi_job *job,
                                                                 const cubemm_schedule *schedule) {
     const cubemm_problem *const problem = job->problem;
-    const int64_t split_bytes =
-        problem->batches * problem->m * problem->n * cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
+    const int64_t split_bytes = cubemmi_out_matrices(problem) * problem->m * problem->n *
+                                cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
     cubemmi_workspace_layout layout = CUBEMM_ZERO;
     layout.rhs = schedule->repack_lhs ? job->lhs.operand.end_byte : 0;
     layout.partials = layout.rhs + (schedule->repack_rhs ? job->rhs.operand.end_byte : 0);
@@ -571,14 +634,15 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
     CUBEMMI_REQUIRE(in_cluster == 1 ||
                         (config->global.writer.sums_splits && schedule->cluster_m * schedule->cluster_n == 1),
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
+    CUBEMMI_REQUIRE(in_workspace == 1 || !job->problem->grouped, SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(in_workspace == 1 || !config->persistent ||
                         job->block_rows * job->block_cols * job->problem->batches * in_workspace <=
                             CUBEMMI_TMA_MAX_EXTENT,
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(!job->problem->batch_invariant || in_cluster * in_workspace == 1, PROBLEM_INVARIANCE, 0, 0);
     CUBEMMI_REQUIRE(schedule->band >= 0, SCHEDULE_BAND, schedule->band, 0);
-    CUBEMMI_REQUIRE(!(schedule->repack_lhs && cubemmi_is_packed(job->lhs.operand.type)) &&
-                        !(schedule->repack_rhs && cubemmi_is_packed(job->rhs.operand.type)),
+    CUBEMMI_REQUIRE(!(schedule->repack_lhs && !cubemmi_can_repack(&job->lhs)) &&
+                        !(schedule->repack_rhs && !cubemmi_can_repack(&job->rhs)),
                     SCHEDULE_REPACK, 0, 0);
     CUBEMMI_VALIDATE(cubemmi_validate_mapping(&schedule->mapping, config->global.algorithm));
     CUBEMMI_VALIDATE(cubemmi_validate_input(&config->global, &job->lhs, false));
@@ -587,7 +651,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
     CUBEMMI_REQUIRE(needed <= CUBEMMI_MAX_EXTENT && (uint64_t)needed <= workspace_size, SCHEDULE_WORKSPACE, needed,
                     (int64_t)workspace_size);
     if (in_cluster > 1) { /* its grid has a cluster for every item, and cannot be folded */
-        const int64_t items = cubemmi_clustered_blocks(job, schedule) * in_workspace;
+        const int64_t items = cubemmi_count_blocks(job->entry, job->problem, true) * in_workspace;
         CUBEMMI_REQUIRE(items <= device->max_cubes.x, CUBE_COUNT, items, 0);
     }
     if (!cubemmi_takes_mapping(config->global.algorithm)) return cubemmi_passes();
@@ -657,6 +721,7 @@ static const double cubemmi_cost_widening = 2;     /* of a direct kernel's eleme
 static const double cubemmi_cost_tma_write = 0.03; /* for each byte of out, as are the next two */
 static const double cubemmi_cost_strip_write = 0.07;
 static const double cubemmi_cost_narrow_write = 0.3;
+static const double cubemmi_cost_curve = 0.14; /* for each element: two special functions, at 16 a clock */
 static const double cubemmi_cost_strip_latency = 500;
 static const double cubemmi_cost_hidden_write = 0.2; /* the share that shows when another team multiplies meanwhile */
 static const double cubemmi_cost_persistent_block = 500; /* to start and end one, as are the next two */
@@ -692,10 +757,15 @@ CUBEMMI_HOST double cubemmi_together(cubemmi_effort effort, int64_t blocks) {
     return cubemmi_at_once(effort.busy * (double)blocks, effort.alone);
 }
 
+/* That meet one matrix of rhs. */
+CUBEMMI_HOST int64_t cubemmi_likely_rows(const cubemm_problem *problem) {
+    return problem->grouped ? cubemmi_ceil_div(problem->m, problem->batches) : problem->m;
+}
+
 /* A few rows against a large matrix, as in decoding, whose weights are taken to be in no cache. */
 CUBEMMI_HOST bool cubemmi_is_skinny(const cubemm_problem *problem) {
-    return cubemmi_min64(problem->m, problem->n) <= 128 && cubemmi_max64(problem->m, problem->n) >= 512 &&
-           problem->k >= 512;
+    const int64_t m = cubemmi_likely_rows(problem);
+    return cubemmi_min64(m, problem->n) <= 128 && cubemmi_max64(m, problem->n) >= 512 && problem->k >= 512;
 }
 
 /* How a job meets the device. */
@@ -714,7 +784,8 @@ CUBEMMI_HOST double cubemmi_bytes_of(const cubemm_problem *problem, const cubemm
                                      int64_t cols) {
     double bytes = (double)rows * (double)cols * cubemmi_bytes_per_value(operand->type);
     for (int axis = 0; axis < problem->batch_rank; axis++)
-        if (operand->batch_strides[axis]) bytes *= (double)problem->batch_shape[axis];
+        if (operand->batch_strides[axis])
+            bytes *= (double)(problem->grouped ? cubemmi_busy_groups(problem) : problem->batch_shape[axis]);
     return bytes;
 }
 
@@ -734,8 +805,8 @@ CUBEMMI_HOST cubemmi_demand cubemmi_demand_of(const cubemmi_job *job, const cube
     demand.multiprocessors =
         cubemmi_usable_multiprocessors(device, schedule->cluster_m * schedule->cluster_n * schedule->cluster_splits);
     demand.steps = cubemmi_ceil_div(job->steps, splits);
-    demand.rows = (double)cubemmi_min64(swapped ? problem->n : problem->m, block.m);
-    demand.cols = (double)cubemmi_min64(swapped ? problem->m : problem->n, block.n);
+    demand.rows = (double)cubemmi_min64(swapped ? problem->n : cubemmi_likely_rows(problem), block.m);
+    demand.cols = (double)cubemmi_min64(swapped ? cubemmi_likely_rows(problem) : problem->n, block.n);
     demand.bytes = cubemmi_bytes_of(problem, &problem->lhs, problem->m, problem->k) +
                    cubemmi_bytes_of(problem, &problem->rhs, problem->k, problem->n) +
                    cubemmi_bytes_of(problem, &problem->out, problem->m, problem->n);
@@ -829,6 +900,8 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_job *job, const cube
                             : job->writes_vectors ? cubemmi_cost_strip_write
                                                   : cubemmi_cost_narrow_write;
     cubemmi_effort effort = {outputs * size * per_byte / schedule->cluster_splits, 0};
+    if (cubemmi_is_smooth(problem->activation) && schedule->workspace_splits == 1)
+        effort.busy += outputs * cubemmi_cost_curve / schedule->cluster_splits;
     if (schedule->cluster_splits > 1) effort.busy += outputs * sum_size * cubemmi_cost_split_sum;
     effort.alone = effort.busy + (global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ? cubemmi_cost_persistent_block
                                   : cubemmi_is_stageless(global->algorithm)        ? cubemmi_cost_direct_block
@@ -859,7 +932,7 @@ CUBEMMI_HOST double cubemmi_estimate_passes(const cubemmi_job *job, const cubemm
                                             const cubemmi_device *device) {
     const cubemm_problem *const problem = job->problem;
     const double repack_rate = cubemmi_cost_repack_rate * device->multiprocessors;
-    const double partial_bytes = (double)(problem->batches * problem->m * problem->n) *
+    const double partial_bytes = (double)(cubemmi_out_matrices(problem) * problem->m * problem->n) *
                                  cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
     double clocks = 0;
     if (schedule->repack_lhs || schedule->repack_rhs) clocks += cubemmi_cost_pass_start;
@@ -895,8 +968,9 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedu
 CUBEMMI_HOST double cubemmi_least_cost(const cubemmi_entry *entry, const cubemm_problem *problem,
                                        const cubemmi_device *device) {
     const cubemmi_stage_config *const stage = &entry->config.global.stage;
-    return cubemmi_cost_lean * cubemmi_cost_lean * (double)cubemmi_count_blocks(entry, problem) * stage->block.m *
-           stage->block.n * (double)problem->k / (cubemmi_peak_rate(&stage->tile, device) * device->multiprocessors);
+    return cubemmi_cost_lean * cubemmi_cost_lean * (double)cubemmi_count_blocks(entry, problem, false) *
+           stage->block.m * stage->block.n * (double)problem->k /
+           (cubemmi_peak_rate(&stage->tile, device) * device->multiprocessors);
 }
 
 /* ======== src/config/row.h ======== */
@@ -1285,7 +1359,7 @@ CUBEMMI_HOST double cubemmi_consider(cubemmi_selector *selector, const cubemmi_j
 CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cubemmi_job *job, cubemm_schedule plain,
                                           double plain_cost) {
     const cubemmi_batch_config *const config = &job->entry->config;
-    const int64_t blocks = job->block_rows * job->block_cols * job->problem->batches;
+    const int64_t blocks = cubemmi_clustered_blocks(job, &plain);
     const int64_t places = (int64_t)selector->device->multiprocessors * (selector->collect ? 2 : 1) *
                            cubemmi_resident_cubes(config, selector->device) * (config->persistent ? 1 : config->teams);
     const int most = (int)cubemmi_min64(cubemmi_min64(places / blocks, job->steps / 2), CUBEMMI_MAX_WORKSPACE_SPLITS);
@@ -1334,8 +1408,8 @@ CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubem
     cubemm_schedule schedule = CUBEMM_ZERO;
     schedule.cluster_m = schedule.cluster_n = schedule.cluster_splits = schedule.workspace_splits = 1;
     cubemmi_consider_schedules(selector, &job, schedule);
-    schedule.repack_lhs = !job.lhs.rows.tma && !cubemmi_is_packed(job.lhs.operand.type);
-    schedule.repack_rhs = !job.rhs.rows.tma && !cubemmi_is_packed(job.rhs.operand.type);
+    schedule.repack_lhs = !job.lhs.rows.tma && cubemmi_can_repack(&job.lhs);
+    schedule.repack_rhs = !job.rhs.rows.tma && cubemmi_can_repack(&job.rhs);
     if (!selector->workspace_size || !(schedule.repack_lhs || schedule.repack_rhs)) return;
     cubemmi_apply_repacking(&job, &schedule);
     cubemmi_consider_schedules(selector, &job, schedule);
@@ -2195,6 +2269,16 @@ CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c) {
 CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c) {
     return __fma_rn(a, b, c);
 }
+/* These two are good to about a unit in the last place, and flush subnormals. */
+CUBEMMI_DEVICE float cubemmi_quick_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+CUBEMMI_DEVICE float cubemmi_quick_inverse(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 CUBEMMI_DEVICE uint64_t cubemmi_mul_high(uint64_t a, uint64_t b) {
     return __umul64hi(a, b);
 }
@@ -2881,13 +2965,38 @@ typedef struct cubemmi_view {
     int vector_bytes; /* an input: the widest aligned access along its rows or columns, or 0 if it is not contiguous */
     bool k_major;     /* an input: read it along its rows, rather than down its columns */
     bool vectorized;  /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
+    bool indirect;    /* the data is pointers to matrices */
+    int last_row;     /* that `order` may name */
+    const int32_t *order; /* which row lies at each place of a grouped product, or NULL */
 } cubemmi_view;
 
-CUBEMMI_DEVICE char *cubemmi_matrix_of(const cubemmi_view *view, cubemmi_batch_index batch) {
-    char *matrix = view->data;
+CUBEMMI_DEVICE char *cubemmi_batch_of(const cubemmi_view *view, cubemmi_batch_index batch) {
+    char *start = view->data;
     CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) matrix += batch.on[axis] * view->batch_strides[axis];
-    return matrix;
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) start += batch.on[axis] * view->batch_strides[axis];
+    return start;
+}
+
+/* The same, for a view that may be indirect. */
+CUBEMMI_DEVICE char *cubemmi_matrix_of(const cubemmi_view *view, cubemmi_batch_index batch) {
+    char *const start = cubemmi_batch_of(view, batch);
+    if (!view->indirect) return start;
+    return (char *)(uintptr_t)cubemmi_unpack(cubemmi_load_global(start, 8, true).words, 0, CUBEMM_I64).i64;
+}
+
+/* Entry `index` of a list if it is `valid`, and else 0. */
+CUBEMMI_DEVICE uint32_t cubemmi_entry_of(const int32_t *list, int index, bool valid) {
+    return cubemmi_load_global((const char *)list + (int64_t)index * 4, 4, valid).words[0];
+}
+
+/* The row at a place of a view that has an order. Entries past the last place can be anything, so it stays inside. */
+CUBEMMI_DEVICE int cubemmi_ordered_row(const cubemmi_view *view, int place) {
+    const uint32_t row = cubemmi_entry_of(view->order, place, place < (int)view->rows);
+    return row < (uint32_t)view->last_row ? (int)row : view->last_row;
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_row_at(const cubemmi_view *view, int64_t place) {
+    return view->order ? cubemmi_ordered_row(view, (int)place) : place;
 }
 
 CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const cubemmi_view *view,
@@ -2907,15 +3016,28 @@ typedef struct cubemmi_coded_input {
     bool has_groups;
 } cubemmi_coded_input;
 
-/* out = alpha * sums + beta * out + bias. It keeps the problem's orientation even in a swapped kernel. */
+/* out = activation(alpha * sums + beta * out + bias). It keeps the problem's orientation even in a swapped kernel. */
 typedef struct cubemmi_epilogue {
-    cubemmi_view out, bias;
+    cubemmi_view out, bias, aux;
     cubemmi_number alpha, beta;
     int64_t split_stride; /* between the partial outputs of a split through the workspace */
     bool unscaled, reads_out;
     bool usual; /* at most a bias for each column, and all in the usual output type */
     bool by_tma;
+    bool activates, reads_aux;
+    cubemm_activation activation;
+    cubemm_aux_role aux_role;
+    cubemmi_number parameter;
+    cubemmi_curve curve;
 } cubemmi_epilogue;
+
+/* Each group is cut into slices of as many places as an item has. They are numbered through all groups, and the grid
+ * has items for as many as there could be. */
+typedef struct cubemmi_grouping {
+    const int32_t *counts; /* NULL for an ordinary product */
+    int groups, places;
+    cubemmi_divisor slice_places, slice_items;
+} cubemmi_grouping;
 
 /* An item is one block for each cube of a cluster. Items run over a matrix in bands, then over splits, then batches. */
 typedef struct cubemmi_grid {
@@ -2926,10 +3048,12 @@ typedef struct cubemmi_grid {
     int cluster_m, cluster_n, cluster_splits;
     cubemmi_batch_shape batch;
     cubemmi_mapper mapper; /* in place of items, if the algorithm takes a mapping */
+    cubemmi_grouping grouping;
+    bool reads_lists; /* of counts, rows or pointers, which the kernel ahead may still be writing */
 } cubemmi_grid;
 
 typedef struct cubemmi_arguments {
-    cubemmi_tensor_map lhs_map, rhs_map, out_map;
+    cubemmi_tensor_map lhs_map, rhs_map, out_map, aux_map;
     cubemmi_grid grid;
     cubemmi_view lhs, rhs;
     cubemmi_epilogue epilogue;
@@ -2941,7 +3065,13 @@ typedef struct cubemmi_work {
     int64_t row, col, first_k;
     int64_t split; /* through the workspace */
     cubemmi_batch_index batch;
+    int group_end; /* the place after its group's last; 0 if there are no groups */
 } cubemmi_work;
+
+/* Where the rows of lhs or out end, for this work. */
+CUBEMMI_DEVICE int64_t cubemmi_end_of(const cubemmi_view *view, const cubemmi_work *work) {
+    return work->group_end ? work->group_end : view->rows;
+}
 
 /* How much of an axis lies at or after `position`, limited so that it fits an int. */
 CUBEMMI_DEVICE int cubemmi_left_of(int64_t extent, int64_t position) {
@@ -3693,20 +3823,97 @@ CUBEMMI_DEVICE void cubemmi_multiply_partition(cubemmi_stage_config stage, cubem
         cubemmi_do_product(stage, partition, &fragments, sums, index);
 }
 
+/* ======== src/gpu/global/activation.h ======== */
+
+/* The last step of an epilogue, on a few values at a time. config/activation.h has the formulas. */
+
+CUBEMMI_DEVICE float cubemmi_gated_f32(float gate, float x) {
+    return gate == 0 ? 0 : cubemmi_mul_f32(gate, x);
+}
+
+CUBEMMI_DEVICE float cubemmi_curve_polynomial(const float *terms, float x) {
+    const float square = cubemmi_mul_f32(x, x), q = square < CUBEMMI_CURVE_REACH ? square : (float)CUBEMMI_CURVE_REACH;
+    float sum = terms[CUBEMMI_CURVE_TERMS - 1];
+    CUBEMMI_UNROLL
+    for (int i = CUBEMMI_CURVE_TERMS - 2; i >= 0; i--) sum = cubemmi_fma_f32(sum, q, terms[i]);
+    return sum;
+}
+
+/* All its terms cost less than the wait for the two special functions. */
+CUBEMMI_DEVICE float cubemmi_smooth_gate(const cubemmi_curve *curve, float x) {
+    return cubemmi_quick_inverse(1 +
+                                 cubemmi_quick_exp2(cubemmi_mul_f32(x, cubemmi_curve_polynomial(curve->exponent, x))));
+}
+
+CUBEMMI_DEVICE float cubemmi_smooth_derivative(const cubemmi_curve *curve, float x) {
+    const float gate = cubemmi_smooth_gate(curve, x);
+    return cubemmi_fma_f32(cubemmi_gated_f32(cubemmi_fma_f32(-gate, gate, gate), x),
+                           cubemmi_curve_polynomial(curve->steepness, x), gate);
+}
+
+/* Each kind has a loop of its own, so that nothing is decided for each value. */
+CUBEMMI_DEVICE void cubemmi_activate_f32(float *values, const float *aux, int count, const cubemmi_epilogue *epilogue) {
+    const cubemmi_curve *const curve = &epilogue->curve;
+    const bool derivative = epilogue->aux_role == CUBEMM_AUX_DERIVATIVE;
+    if (CUBEMMI_HAS_CUSTOM_ACTIVATION && epilogue->activation == CUBEMM_ACTIVATION_CUSTOM) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) {
+            const float z = values[i], argument = epilogue->aux_role == CUBEMM_AUX_ARGUMENT ? aux[i] : 0;
+            values[i] = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, epilogue->parameter.f32);
+        }
+    } else if (!curve->terms) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) {
+            const float z = values[i], other = aux[i], x = derivative ? other : z;
+            const float gate = x > 0 ? 1 : x <= 0 ? curve->floor : x;
+            values[i] = derivative ? cubemmi_mul_f32(gate, z) : cubemmi_gated_f32(gate, z);
+        }
+    } else if (derivative) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = cubemmi_mul_f32(values[i], cubemmi_smooth_derivative(curve, aux[i]));
+    } else {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, values[i]), values[i]);
+    }
+    if (epilogue->aux_role != CUBEMM_AUX_GATE) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) values[i] = cubemmi_mul_f32(values[i], aux[i]);
+}
+
+CUBEMMI_DEVICE double cubemmi_activated_f64(double z, double aux, const cubemmi_epilogue *epilogue) {
+    const bool derivative = epilogue->aux_role == CUBEMM_AUX_DERIVATIVE;
+    const double argument = epilogue->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0, parameter = epilogue->parameter.f64;
+    if (CUBEMMI_HAS_CUSTOM_ACTIVATION && epilogue->activation == CUBEMM_ACTIVATION_CUSTOM) {
+        z = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
+    } else {
+        const double gate = cubemmi_gate_f64(epilogue->activation, parameter, derivative ? aux : z, derivative);
+        z = gate == 0 && !derivative ? 0 : cubemmi_mul_f64(gate, z);
+    }
+    return epilogue->aux_role == CUBEMM_AUX_GATE ? cubemmi_mul_f64(z, aux) : z;
+}
+
+/* The value that storing it as f16 or bf16 keeps. */
+CUBEMMI_DEVICE float cubemmi_as_stored(float value, cubemm_type type) {
+    return cubemmi_widen_half(cubemmi_narrow_pair(value, value, type), 0, type);
+}
+
 /* ======== src/gpu/global/epilogue.h ======== */
 
 /* From finished sums to the output. Its type, and the bias's, are run-time values: they cost a branch, not a kernel. */
 
-/* One matrix of out and of the bias. */
+/* One matrix of out, of the bias and of aux. */
 typedef struct cubemmi_target {
-    char *out;
+    char *out, *aux;
     const char *bias;
+    int64_t rows;
 } cubemmi_target;
 
-CUBEMMI_DEVICE cubemmi_target cubemmi_target_of(const cubemmi_epilogue *epilogue, cubemmi_batch_index batch,
-                                                int64_t split) {
-    cubemmi_target target = {cubemmi_matrix_of(&epilogue->out, batch) + split * epilogue->split_stride, NULL};
-    if (epilogue->bias.type) target.bias = cubemmi_matrix_of(&epilogue->bias, batch);
+CUBEMMI_DEVICE cubemmi_target cubemmi_target_of(const cubemmi_epilogue *epilogue, const cubemmi_work *work) {
+    cubemmi_target target = {cubemmi_matrix_of(&epilogue->out, work->batch) + work->split * epilogue->split_stride,
+                             NULL, NULL, cubemmi_end_of(&epilogue->out, work)};
+    if (epilogue->bias.type) target.bias = cubemmi_batch_of(&epilogue->bias, work->batch);
+    if (epilogue->aux.type) target.aux = cubemmi_batch_of(&epilogue->aux, work->batch);
     return target;
 }
 
@@ -3723,6 +3930,14 @@ typedef struct cubemmi_run {
 } cubemmi_run;
 
 enum { CUBEMMI_MAX_RUN = CUBEMMI_VECTOR_BYTES / 4 };
+
+CUBEMMI_DEVICE int64_t cubemmi_run_start(const cubemmi_view *view, cubemmi_run run) {
+    return run.row * view->row_stride + run.col * view->col_stride;
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_run_step(const cubemmi_view *view, cubemmi_run run) {
+    return run.row_step * view->row_stride + run.col_step * view->col_stride;
+}
 
 /* Adds scale times the elements of a view that start at `from` and lie `step` bytes apart. */
 CUBEMMI_DEVICE void cubemmi_add_elements(cubemmi_number *values, int count, int valid, cubemm_type accumulator,
@@ -3764,17 +3979,16 @@ CUBEMMI_DEVICE void cubemmi_add_addends(cubemmi_number *values, int count, cubem
     CUBEMMI_ROLLED
     for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
         const cubemmi_view *const view = is_bias ? &epilogue->bias : &epilogue->out;
-        cubemmi_add_elements(
-            values, count, run.valid, accumulator, is_bias ? cubemmi_one() : epilogue->beta, view->type,
-            (is_bias ? target.bias : target.out) + run.row * view->row_stride + run.col * view->col_stride,
-            run.row_step * view->row_stride + run.col_step * view->col_stride);
+        cubemmi_add_elements(values, count, run.valid, accumulator, is_bias ? cubemmi_one() : epilogue->beta,
+                             view->type, (is_bias ? target.bias : target.out) + cubemmi_run_start(view, run),
+                             cubemmi_run_step(view, run));
     }
 }
 
 CUBEMMI_DEVICE void cubemmi_store_sums(const cubemmi_number *values, int count, cubemm_type accumulator,
-                                       const cubemmi_view *out, cubemmi_target target, cubemmi_run run) {
-    char *const to = target.out + run.row * out->row_stride + run.col * out->col_stride;
-    const int64_t step = run.row_step * out->row_stride + run.col_step * out->col_stride;
+                                       const cubemmi_view *out, char *matrix, cubemmi_run run) {
+    char *const to = matrix + cubemmi_run_start(out, run);
+    const int64_t step = cubemmi_run_step(out, run);
     cubemmi_vector result = CUBEMM_ZERO;
     if (cubemmi_is_narrowed(accumulator, out->type)) {
         CUBEMMI_UNROLL
@@ -3789,19 +4003,50 @@ CUBEMMI_DEVICE void cubemmi_store_sums(const cubemmi_number *values, int count, 
     cubemmi_store_run(to, step, result, count, cubemmi_size_of(accumulator), run);
 }
 
+CUBEMMI_DEVICE void cubemmi_activate_run(cubemmi_number *values, int count, cubemm_type accumulator,
+                                         const cubemmi_epilogue *epilogue, char *matrix, cubemmi_run run) {
+    const cubemmi_view *const view = &epilogue->aux;
+    const bool saves = epilogue->aux_role == CUBEMM_AUX_SAVE;
+    cubemmi_number aux[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
+    float floats[CUBEMMI_MAX_RUN] = CUBEMM_ZERO, aux_floats[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
+    run.vectorized = run.vectorized && view->vectorized;
+    if (saves) cubemmi_store_sums(values, count, accumulator, view, matrix, run);
+    if (epilogue->reads_aux)
+        cubemmi_add_elements(aux, count, run.valid, accumulator, cubemmi_one(), view->type,
+                             matrix + cubemmi_run_start(view, run), cubemmi_run_step(view, run));
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        if (accumulator == CUBEMM_F64) values[i].f64 = cubemmi_activated_f64(values[i].f64, aux[i].f64, epilogue);
+        floats[i] = saves && view->type != CUBEMM_F32 ? cubemmi_as_stored(values[i].f32, view->type) : values[i].f32;
+        aux_floats[i] = aux[i].f32;
+    }
+    if (accumulator != CUBEMM_F32) return;
+    cubemmi_activate_f32(floats, aux_floats, count, epilogue);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) values[i].f32 = floats[i];
+}
+
+/* For values that have their addends. */
+CUBEMMI_DEVICE void cubemmi_finish_run(cubemmi_number *values, int count, cubemm_type accumulator,
+                                       const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
+    if ((accumulator == CUBEMM_F32 || accumulator == CUBEMM_F64) && epilogue->activates)
+        cubemmi_activate_run(values, count, accumulator, epilogue, target.aux, run);
+    cubemmi_store_sums(values, count, accumulator, &epilogue->out, target.out, run);
+}
+
 CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_type accumulator,
                                       const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
     CUBEMMI_UNROLL
     for (int i = 0; i < count; i++) values[i] = cubemmi_multiply(accumulator, epilogue->alpha, values[i]);
     cubemmi_add_addends(values, count, accumulator, epilogue, target, run);
-    cubemmi_store_sums(values, count, accumulator, &epilogue->out, target, run);
+    cubemmi_finish_run(values, count, accumulator, epilogue, target, run);
 }
 
 CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type accumulator,
-                                          const cubemmi_epilogue *epilogue, cubemmi_target target, int64_t row,
+                                          const cubemmi_epilogue *epilogue, const cubemmi_work *work, int64_t place,
                                           int64_t col) {
-    const cubemmi_run run = {row, col, 0, 0, 1, false};
-    cubemmi_write_run(&value, 1, accumulator, epilogue, target, run);
+    const cubemmi_run run = {cubemmi_row_at(&epilogue->out, place), col, 0, 0, 1, false};
+    cubemmi_write_run(&value, 1, accumulator, epilogue, cubemmi_target_of(epilogue, work), run);
 }
 
 /* ======== src/gpu/global/strip_writer.h ======== */
@@ -3875,22 +4120,23 @@ CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_number *values, cubemmi_tile_conf
     }
 }
 
-/* A lane takes neighbours if it can store them at once. Otherwise its run goes down a column, so that each store of the
- * plane still covers neighbours. */
+/* A lane takes neighbours if it can store them at once, or must. Otherwise its run goes down a column, so that each
+ * store of the plane still covers neighbours. */
 CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
                                         cubemmi_target target, cubemmi_strip strip) {
     const cubemmi_tile_config tile = global.stage.tile;
     const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.accumulator),
               width = cubemmi_strip_width(global.writer);
-    const int rows = cubemmi_min(CUBEMMI_PLANE_ROWS * global.writer.strip_cols / width,
-                                 cubemmi_left_of(epilogue->out.rows, strip.row));
+    const int rows =
+        cubemmi_min(CUBEMMI_PLANE_ROWS * global.writer.strip_cols / width, cubemmi_left_of(target.rows, strip.row));
     const int cols = cubemmi_min(width, cubemmi_left_of(epilogue->out.cols, strip.col)), down = tile.plane_size / width;
-    const bool vectorized = epilogue->out.vectorized && cols % count == 0, neighbours = vectorized || strip.cubes > 1;
+    const bool vectorized = epilogue->out.vectorized && cols % count == 0,
+               neighbours = vectorized || strip.cubes > 1 || epilogue->out.order;
     const int first = cubemmi_lane() * (neighbours ? count : 1), col = first % width;
     if (col >= cols) return;
     CUBEMMI_ROLLED
     for (int row = first / width; row < rows; row += count * down) {
-        const cubemmi_run run = {strip.row + row,
+        const cubemmi_run run = {cubemmi_row_at(&epilogue->out, strip.row + row),
                                  strip.col + col,
                                  neighbours ? 0 : down,
                                  neighbours,
@@ -3920,7 +4166,7 @@ CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cub
                                          const cubemmi_accumulator *sums, const cubemmi_work *work, int plane,
                                          cubemmi_shared scratch, int cubes) {
     const cubemmi_writer_config writer = global.writer;
-    const cubemmi_target target = cubemmi_target_of(epilogue, work->batch, work->split);
+    const cubemmi_target target = cubemmi_target_of(epilogue, work);
     int first = 0;
     if (cubes > 1) {
         CUBEMMI_UNROLL
@@ -3997,7 +4243,7 @@ CUBEMMI_DEVICE void cubemmi_add_view(cubemmi_global_config global, cubemmi_patch
     const cubemmi_position lane = cubemmi_mma_position(0);
     const int64_t row = work->row + (patch.origin.row + lane.row), col = work->col + (patch.origin.col + lane.col);
     const int cols_left = cubemmi_left_of(view->cols, col);
-    const char *const column = cubemmi_matrix_of(view, work->batch) + col * view->col_stride;
+    const char *const column = cubemmi_batch_of(view, work->batch) + col * view->col_stride;
     const char *const upper = column + cubemmi_min64(row, view->rows - 1) * view->row_stride;
     const char *const lower = column + cubemmi_min64(row + 8, view->rows - 1) * view->row_stride;
     if (usual) {
@@ -4025,7 +4271,7 @@ CUBEMMI_DEVICE void cubemmi_prefetch_addends(cubemmi_global_config global, const
         const cubemmi_view *const view = is_bias ? &epilogue->bias : &epilogue->out;
         const int bytes =
             cubemmi_min(cubemmi_left_of(view->cols, work->col), global.writer.plane_cols) * (int)view->col_stride;
-        const char *const column = cubemmi_matrix_of(view, work->batch) + work->col * view->col_stride;
+        const char *const column = cubemmi_batch_of(view, work->batch) + work->col * view->col_stride;
         CUBEMMI_ROLLED
         for (int band = 0; band < global.stage.partition.m; band++) {
             const int64_t row =
@@ -4099,34 +4345,72 @@ CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_pa
     }
 }
 
-/* Any epilogue, a box's columns at a time. A rolled loop over copies of the sums keeps all its variants small. */
-CUBEMMI_DEVICE void cubemmi_write_patches(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+/* Gives the patch alpha times its part of the whole, plus the addends. An aux that is read is one more addend, to
+ * zeros of its own, and shares their code. */
+CUBEMMI_DEVICE void cubemmi_prepare_patch(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                          cubemmi_patch patch, cubemmi_accumulator *aux, cubemmi_patch whole, int index,
+                                          const cubemmi_work *work) {
+    enum { AUX, OUT, BIAS };
+    const cubemm_type type = global.stage.tile.accumulator;
+    const int count = patch.cols / 2;
+    cubemmi_zero_sums(patch.sums, type, count);
+    CUBEMMI_ROLLED
+    for (int term = type == CUBEMM_F32 && epilogue->reads_aux ? AUX : OUT; term <= BIAS; term++) {
+        if (term == OUT) {
+            cubemmi_pick_sums(aux, patch.sums, type, count, 1, 0);
+            cubemmi_pick_sums(patch.sums, whole.sums, type, count, whole.bands * whole.cols / patch.cols, index);
+            CUBEMMI_UNROLL
+            for (int i = 0; i < count; i++)
+                cubemmi_set_sum(patch.sums, type, i,
+                                cubemmi_multiply(type, epilogue->alpha, cubemmi_get_sum(patch.sums, type, i)));
+        }
+        const cubemmi_view *const view = term == AUX ? &epilogue->aux : term == OUT ? &epilogue->out : &epilogue->bias;
+        if (term == OUT ? epilogue->reads_out : view->type != 0)
+            cubemmi_add_view(global, patch, term == OUT ? epilogue->beta : cubemmi_one(), view, work, false);
+    }
+}
+
+/* Any epilogue, a box's columns at a time. A rolled loop over copies of the sums keeps all its variants small. An aux
+ * that is saved has out's type, and goes first. */
+CUBEMMI_DEVICE void cubemmi_write_patches(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                           cubemmi_patch whole, const cubemmi_work *work, cubemmi_box corner,
                                           cubemmi_shared scratch) {
+    const cubemmi_epilogue *const epilogue = &arguments->epilogue;
     const cubemm_type accumulator = global.stage.tile.accumulator, usual = cubemmi_usual_out(global);
     const int cols = cubemmi_store_box_width(global.writer, usual) / cubemmi_size_of(usual), across = whole.cols / cols;
+    const bool narrows = cubemmi_is_half(usual) && epilogue->out.type == usual;
+    const int saves = accumulator == CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE;
     CUBEMMI_ROLLED
-    for (int index = 0; index < whole.bands * across; index++) {
-        cubemmi_accumulator sums;
+    for (int index = 0, stored = 0; index < whole.bands * across; index++) {
+        cubemmi_accumulator sums, aux;
         const cubemmi_patch patch = {&sums,
                                      1,
                                      cols,
                                      {whole.origin.row + index / across * cubemmi_band_stride(global.stage.tile),
                                       whole.origin.col + index % across * cols}};
-        cubemmi_pick_sums(&sums, whole.sums, accumulator, cols / 2, whole.bands * across, index);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < cols / 2; i++)
-            cubemmi_set_sum(&sums, accumulator, i,
-                            cubemmi_multiply(accumulator, epilogue->alpha, cubemmi_get_sum(&sums, accumulator, i)));
+        cubemmi_zero_sums(&aux, accumulator, cols / 2);
+        cubemmi_prepare_patch(global, epilogue, patch, &aux, whole, index, work);
         CUBEMMI_ROLLED
-        for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++)
-            cubemmi_add_view(global, patch, is_bias ? cubemmi_one() : epilogue->beta,
-                             is_bias ? &epilogue->bias : &epilogue->out, work, false);
-        if (cubemmi_is_half(usual) && epilogue->out.type == usual)
-            cubemmi_store_boxes(global, patch, index * cols, corner, scratch, usual);
-        else
-            cubemmi_store_boxes(global, patch, index * cols, corner, scratch, accumulator);
+        for (int is_out = !saves; is_out < 2; is_out++, stored += cols) {
+            if (accumulator == CUBEMM_F32 && is_out && epilogue->activates)
+                cubemmi_activate_f32(sums.f32, aux.f32, cols / 2, epilogue);
+            corner.map = is_out ? &arguments->out_map : &arguments->aux_map;
+            if (narrows)
+                cubemmi_store_boxes(global, patch, stored, corner, scratch, usual);
+            else
+                cubemmi_store_boxes(global, patch, stored, corner, scratch, accumulator);
+            if (is_out || !narrows) continue;
+            CUBEMMI_UNROLL
+            for (int i = 0; i < cols / 2; i++) sums.f32[i] = cubemmi_as_stored(sums.f32[i], usual);
+        }
     }
+}
+
+/* TMA stops at the output's edge, but not at a group's. */
+CUBEMMI_DEVICE bool cubemmi_stays_in_group(cubemmi_global_config global, const cubemmi_work *work, int plane) {
+    const int last_band = (global.stage.partition.m - 1) * cubemmi_band_stride(global.stage.tile);
+    return !work->group_end ||
+           (int)work->row + cubemmi_plane_origin(global, plane).row + last_band + CUBEMMI_PLANE_ROWS <= work->group_end;
 }
 
 CUBEMMI_DEVICE void cubemmi_write_by_tma(cubemmi_global_config global, const cubemmi_arguments *arguments,
@@ -4138,7 +4422,7 @@ CUBEMMI_DEVICE void cubemmi_write_by_tma(cubemmi_global_config global, const cub
     const cubemmi_box corner =
         cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch, (int)work->col, (int)work->row);
     if (!epilogue->usual) {
-        cubemmi_write_patches(global, epilogue, whole, work, corner, scratch);
+        cubemmi_write_patches(global, arguments, whole, work, corner, scratch);
         return;
     }
     if (epilogue->bias.type) cubemmi_add_view(global, whole, cubemmi_one(), &epilogue->bias, work, true);
@@ -4159,16 +4443,16 @@ typedef struct cubemmi_outlet {
 
 CUBEMMI_DEVICE cubemmi_outlet cubemmi_open_outlet(const cubemmi_epilogue *epilogue, const cubemmi_work *work,
                                                   cubemmi_position origin, cubemmi_shared scratch) {
-    const cubemmi_outlet outlet = {epilogue, cubemmi_target_of(epilogue, work->batch, work->split),
-                                   work->row + origin.row, work->col + origin.col, scratch};
+    const cubemmi_outlet outlet = {epilogue, cubemmi_target_of(epilogue, work), work->row + origin.row,
+                                   work->col + origin.col, scratch};
     return outlet;
 }
 
 /* `count` neighbours in a row, from a column that is a multiple of them. */
-CUBEMMI_DEVICE cubemmi_run cubemmi_run_along(const cubemmi_view *out, int64_t row, int64_t col, int count,
-                                             bool checked) {
-    const int valid = !checked ? count : row < out->rows ? cubemmi_left_of(out->cols, col) : 0;
-    const cubemmi_run run = {row, col, 0, 1, valid, out->vectorized && valid >= count};
+CUBEMMI_DEVICE cubemmi_run cubemmi_run_along(const cubemmi_view *out, int64_t rows, int64_t place, int64_t col,
+                                             int count, bool checked) {
+    const int valid = !checked ? count : place < rows ? cubemmi_left_of(out->cols, col) : 0;
+    const cubemmi_run run = {cubemmi_row_at(out, place), col, 0, 1, valid, out->vectorized && valid >= count};
     return run;
 }
 
@@ -4178,7 +4462,7 @@ CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemm
     const cubemmi_spot inside = cubemmi_spot_in((uint32_t)element % (uint32_t)(size.m * size.n), size.m, size.n, true);
     const cubemmi_spot tile = cubemmi_spot_in((uint32_t)element / (uint32_t)(size.m * size.n), global.stage.partition.m,
                                               global.stage.partition.n, true);
-    return cubemmi_run_along(&outlet.epilogue->out, outlet.row + (tile.line * size.m + inside.line),
+    return cubemmi_run_along(&outlet.epilogue->out, outlet.target.rows, outlet.row + (tile.line * size.m + inside.line),
                              outlet.col + (tile.depth * size.n + inside.depth), global.writer.run,
                              global.bounds == CUBEMM_BOUNDS_CHECKED);
 }
@@ -4209,7 +4493,7 @@ CUBEMMI_DEVICE void cubemmi_write_vector(cubemmi_global_config global, cubemmi_o
         values[i] = cubemmi_multiply(type, outlet.epilogue->alpha, cubemmi_unpack(vector.words, i, type));
     if (!global.writer.blind && !cubemmi_preloads(global.writer, outlet.epilogue))
         cubemmi_add_addends(values, global.writer.run, type, outlet.epilogue, outlet.target, run);
-    cubemmi_store_sums(values, global.writer.run, type, &outlet.epilogue->out, outlet.target, run);
+    cubemmi_finish_run(values, global.writer.run, type, outlet.epilogue, outlet.target, run);
 }
 
 /* The sums move in pieces: a plane's are tiles, and a unit's are runs. */
@@ -4292,6 +4576,8 @@ typedef struct cubemmi_window {
     int64_t depth; /* likewise, within the block's share of K; it goes on falling below zero */
     bool checked, narrow;
     int64_t first_line, first_k; /* the corner's place */
+    const char *matrix;
+    bool gathers;
 } cubemmi_window;
 
 CUBEMMI_DEVICE int64_t cubemmi_depth_of(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
@@ -4303,15 +4589,19 @@ CUBEMMI_DEVICE cubemmi_window cubemmi_open_window(cubemmi_global_config global, 
                                                   const cubemmi_work *work, bool is_rhs) {
     const cubemmi_view *const input = is_rhs ? &arguments->rhs : &arguments->lhs;
     const int64_t first = is_rhs ? work->col : work->row;
+    const char *const matrix = cubemmi_matrix_of(input, work->batch);
+    const bool gathers = !is_rhs && input->order;
     const cubemmi_window window = {input,
-                                   cubemmi_matrix_of(input, work->batch) + first * input->row_stride +
+                                   matrix + (gathers ? 0 : first) * input->row_stride +
                                        work->first_k * input->col_stride,
-                                   cubemmi_left_of(input->rows, first),
+                                   cubemmi_left_of(is_rhs ? input->rows : cubemmi_end_of(input, work), first),
                                    cubemmi_depth_of(global.stage, arguments, work),
                                    global.bounds == CUBEMM_BOUNDS_CHECKED,
                                    global.narrow_offsets,
                                    first,
-                                   work->first_k};
+                                   work->first_k,
+                                   matrix,
+                                   gathers};
     return window;
 }
 
@@ -4327,6 +4617,12 @@ CUBEMMI_DEVICE const char *cubemmi_element_at(cubemmi_window window, cubemmi_spo
     const int64_t down = window.input->row_stride, along = window.input->col_stride;
     if (!window.narrow) return window.corner + spot.line * down + spot.depth * along;
     return window.corner + (int32_t)((uint32_t)spot.line * (uint32_t)down + (uint32_t)spot.depth * (uint32_t)along);
+}
+
+/* A window that gathers has its corner in row 0, and lies along K. */
+CUBEMMI_DEVICE cubemmi_spot cubemmi_source_of(cubemmi_window window, cubemmi_spot spot) {
+    if (window.gathers) spot.line = cubemmi_ordered_row(window.input, (int)window.first_line + spot.line);
+    return spot;
 }
 
 /* How many of `count` neighbours are inside. */
@@ -4347,7 +4643,7 @@ CUBEMMI_DEVICE int64_t cubemmi_fresh(int64_t value) {
 CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_spot spot, bool k_major, cubemm_type type,
                                             int count, int valid) {
     const cubemmi_view *const input = window.input;
-    const char *const from = cubemmi_element_at(window, spot);
+    const char *const from = cubemmi_element_at(window, cubemmi_source_of(window, spot));
     const int bytes = count * cubemmi_size_of(type);
     if (count == 1 || (input->vector_bytes >= bytes && valid % count == 0))
         return cubemmi_load_global(from, bytes, valid > 0);
@@ -4362,7 +4658,7 @@ CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_spot 
  * and else gathers through registers. */
 
 typedef struct cubemmi_loader {
-    const char *next; /* this unit's first element of the next stage */
+    const char *next; /* this unit's first element of the next stage; or, to gather rows, that stage's in row 0 */
     int extent_left;  /* rows of lhs or columns of rhs, from the block's first */
 } cubemmi_loader;
 
@@ -4409,17 +4705,18 @@ CUBEMMI_DEVICE int64_t cubemmi_inner_stride(cubemmi_stage_memory memory, const c
 }
 
 CUBEMMI_DEVICE cubemmi_loader cubemmi_start_loader(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                                   const cubemmi_work *work, int64_t first) {
+                                                   const cubemmi_work *work, bool is_rhs) {
+    const int64_t first = is_rhs ? work->col : work->row;
     const cubemmi_load_pattern pattern =
         cubemmi_copies_vectors(memory, input) ? cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES)
         : cubemmi_copies_elements(memory, input)
             ? cubemmi_element_pattern(memory, units)
             : cubemmi_run_pattern(memory, units, cubemmi_gathered_bytes(memory, units));
-    const cubemmi_loader loader = {cubemmi_matrix_of(input, work->batch) + first * input->row_stride +
-                                       work->first_k * input->col_stride +
-                                       pattern.first_outer * cubemmi_outer_stride(memory, input) +
-                                       pattern.first_inner * cubemmi_inner_stride(memory, input),
-                                   cubemmi_left_of(input->rows, first)};
+    cubemmi_loader loader = {cubemmi_matrix_of(input, work->batch) + work->first_k * input->col_stride,
+                             cubemmi_left_of(is_rhs ? input->rows : cubemmi_end_of(input, work), first)};
+    if (is_rhs || !input->order)
+        loader.next += first * input->row_stride + pattern.first_outer * cubemmi_outer_stride(memory, input) +
+                       pattern.first_inner * cubemmi_inner_stride(memory, input);
     return loader;
 }
 
@@ -4478,6 +4775,57 @@ CUBEMMI_DEVICE void cubemmi_gather_runs(cubemmi_stage_memory memory, int units, 
             cubemmi_store_shared(stage + cubemmi_stage_offset(memory, outer + i * pattern.outer, pattern.first_inner),
                                  runs[i].words, bytes);
     }
+}
+
+/* The rows of a grouped lhs are looked up for every stage, since no registers are left to keep them. */
+CUBEMMI_DEVICE void cubemmi_copy_ordered_vectors(cubemmi_loader loader, cubemmi_stage_memory memory, int units,
+                                                 const cubemmi_view *input, int place, cubemmi_shared stage,
+                                                 int depth_left) {
+    enum { MOST_ROWS = 4 }; /* in flight */
+    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
+    const int size = cubemmi_size_of(memory.type),
+              together = (int)cubemmi_gcd(memory.extent / pattern.outer, MOST_ROWS);
+    const int valid = cubemmi_min(cubemmi_max(depth_left - pattern.first_inner, 0) * size, CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_ROLLED
+    for (int line = pattern.first_outer; line < memory.extent; line += together * pattern.outer) {
+        int rows[MOST_ROWS] = CUBEMM_ZERO;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++) rows[i] = cubemmi_ordered_row(input, place + line + i * pattern.outer);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++)
+            cubemmi_copy_async(stage + cubemmi_stage_offset(memory, line + i * pattern.outer, pattern.first_inner),
+                               loader.next + rows[i] * input->row_stride + pattern.first_inner * size,
+                               CUBEMMI_VECTOR_BYTES, line + i * pattern.outer < loader.extent_left ? valid : 0);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_copy_ordered_elements(cubemmi_loader loader, cubemmi_stage_memory memory, int units,
+                                                  const cubemmi_view *input, int place, cubemmi_shared stage,
+                                                  int depth_left) {
+    const int size = cubemmi_size_of(memory.type);
+    CUBEMMI_ROLLED
+    for (int index = cubemmi_unit() % units; index < memory.extent * memory.depth; index += units) {
+        const int line = (int)((uint32_t)index / (uint32_t)memory.depth), k = index - line * memory.depth;
+        const int valid = line < loader.extent_left && k < depth_left;
+        const char *const from =
+            loader.next + cubemmi_ordered_row(input, place + line) * input->row_stride + k * input->col_stride;
+        const cubemmi_shared to =
+            stage + cubemmi_stage_offset(memory, memory.k_major ? line : k, memory.k_major ? k : line);
+        if (cubemmi_size_of(memory.global_type) >= 4)
+            cubemmi_copy_async(to, from, size, valid * size);
+        else
+            cubemmi_store_shared(to, cubemmi_gather(from, 0, valid, memory.global_type, memory.type, size).words, size);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_ordered_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
+                                               const cubemmi_view *input, int place, cubemmi_shared stage,
+                                               int depth_left) {
+    if (memory.k_major && cubemmi_copies_vectors(memory, input))
+        cubemmi_copy_ordered_vectors(*loader, memory, units, input, place, stage, depth_left);
+    else
+        cubemmi_copy_ordered_elements(*loader, memory, units, input, place, stage, depth_left);
+    loader->next += memory.depth * input->col_stride;
 }
 
 CUBEMMI_DEVICE void cubemmi_load_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
@@ -4577,7 +4925,7 @@ CUBEMMI_DEVICE void cubemmi_copy_task(cubemmi_load load, int number) {
     const int valid = cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector);
     if (task.exists)
         cubemmi_copy_async(cubemmi_address_of(load.memory, load.stage, task.index),
-                           cubemmi_element_at(load.window, spot), CUBEMMI_VECTOR_BYTES,
+                           cubemmi_element_at(load.window, cubemmi_source_of(load.window, spot)), CUBEMMI_VECTOR_BYTES,
                            valid * cubemmi_size_of(load.memory.type));
 }
 
@@ -4594,6 +4942,7 @@ CUBEMMI_DEVICE void cubemmi_load_panels(cubemmi_load load, cubemmi_stage_memory 
 
 /* Starts all that does not go through registers. */
 CUBEMMI_DEVICE void cubemmi_start_copies(cubemmi_load load) {
+    load.window.gathers = false; /* validation saw to that, and now the compiler knows */
     CUBEMMI_UNROLL
     for (int number = 0; number < (cubemmi_loads_async(load.loader.kind) ? load.loader.tasks : 0); number++)
         cubemmi_copy_task(load, number);
@@ -4612,6 +4961,7 @@ CUBEMMI_DEVICE bool cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
               lines = load.memory.k_major ? 1 : count;
     cubemmi_start_copies(load);
     if (!cubemmi_held_tasks(load.loader) || (count > 1 && window.input->vector_bytes < bytes)) return false;
+    if (window.gathers) return false;
     if (window.checked && (window.depth < load.memory.depth || window.lines % lines)) return false;
     CUBEMMI_UNROLL
     for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
@@ -4633,14 +4983,13 @@ typedef struct cubemmi_coded {
     const uint8_t *data, *scales;
 } cubemmi_coded;
 
-CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_of(const cubemmi_coded_input *input, cubemmi_batch_index batch) {
-    int64_t data = 0, scales = 0;
+CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_of(const cubemmi_coded_input *input, const char *data,
+                                              cubemmi_batch_index batch) {
+    int64_t scales = 0;
     CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) {
-        data += batch.on[axis] * input->matrix.batch_strides[axis];
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
         scales += batch.on[axis] * input->matrix.scale_batch_strides[axis];
-    }
-    const cubemmi_coded coded = {input, input->matrix.data + data,
+    const cubemmi_coded coded = {input, (const uint8_t *)data,
                                  input->matrix.scale_type ? input->matrix.scales + scales : NULL};
     return coded;
 }
@@ -4725,7 +5074,8 @@ typedef struct cubemmi_group_place {
 
 CUBEMMI_DEVICE cubemmi_group_place cubemmi_place_group(cubemmi_load load, uint32_t index) {
     const cubemmi_spot spot = cubemmi_spot_of(load.memory, index);
-    const int64_t line = load.window.first_line + spot.line, k = load.window.first_k + spot.depth;
+    const int64_t line = (load.window.gathers ? 0 : load.window.first_line) + cubemmi_source_of(load.window, spot).line,
+                  k = load.window.first_k + spot.depth;
     const cubemmi_group_place place = {load.memory.k_major ? line : k, load.memory.k_major ? k : line,
                                        cubemmi_count_inside(load.window, spot, load.memory.k_major, CUBEMMI_GROUP)};
     return place;
@@ -4798,12 +5148,15 @@ CUBEMMI_DEVICE void cubemmi_decode_stages(cubemmi_load lhs, cubemmi_load rhs, cu
 
 /* The direct algorithm, for a few rows of lhs: each plane streams a few columns of rhs straight into registers. */
 
-/* This lane's first vector in row `index` of an input. Rows past the edge read the last one, and are never stored. */
-CUBEMMI_DEVICE const char *cubemmi_direct_row(const cubemmi_view *input, const cubemmi_work *work, int64_t index,
-                                              bool checked) {
-    return cubemmi_matrix_of(input, work->batch) +
-           (checked ? cubemmi_min64(index, input->rows - 1) : index) * input->row_stride +
-           work->first_k * input->col_stride + cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
+/* This lane's first vector in row 0 of an input. */
+CUBEMMI_DEVICE const char *cubemmi_direct_start(const cubemmi_view *input, const cubemmi_work *work) {
+    return cubemmi_matrix_of(input, work->batch) + work->first_k * input->col_stride +
+           cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
+}
+
+/* Rows past the edge read the last one, and are never stored. */
+CUBEMMI_DEVICE int64_t cubemmi_direct_row(const cubemmi_view *input, int64_t index, bool checked) {
+    return checked ? cubemmi_min64(index, input->rows - 1) : index;
 }
 
 CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
@@ -4812,11 +5165,14 @@ CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi
     const int size = cubemmi_size_of(stage.lhs.type), tile_bytes = stage.tile.size.k * size;
     const int64_t bytes = cubemmi_depth_of(stage, arguments, work) * size - cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
     const char *lhs[CUBEMMI_MAX_DIRECT_VECTORS], *rhs[CUBEMMI_MAX_DIRECT_VECTORS];
+    const cubemmi_view *const a = &arguments->lhs, *const b = &arguments->rhs;
+    const char *const lhs_start = cubemmi_direct_start(a, work), *const rhs_start = cubemmi_direct_start(b, work);
     CUBEMMI_UNROLL
-    for (int m = 0; m < partition.m; m++) lhs[m] = cubemmi_direct_row(&arguments->lhs, work, work->row + m, checked);
+    for (int m = 0; m < partition.m; m++)
+        lhs[m] = lhs_start + cubemmi_row_at(a, cubemmi_direct_row(a, work->row + m, checked)) * a->row_stride;
     CUBEMMI_UNROLL
     for (int n = 0; n < partition.n; n++) {
-        rhs[n] = cubemmi_direct_row(&arguments->rhs, work, col + n, checked);
+        rhs[n] = rhs_start + cubemmi_direct_row(b, col + n, checked) * b->row_stride;
         CUBEMMI_ROLLED
         for (int k = 0; k < arguments->rhs.prefetch_steps * partition.k && k * tile_bytes < bytes; k++)
             cubemmi_prefetch(rhs[n] + k * tile_bytes);
@@ -4859,8 +5215,9 @@ CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_stage_config stage, const cubem
         const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(sums, type, i));
         if (lane == i) mine = total;
     }
-    if (lane < stage.accumulators && (!checked || (row < epilogue->out.rows && col < epilogue->out.cols)))
-        cubemmi_write_element(mine, type, epilogue, cubemmi_target_of(epilogue, work->batch, work->split), row, col);
+    if (lane < stage.accumulators &&
+        (!checked || (row < cubemmi_end_of(&epilogue->out, work) && col < epilogue->out.cols)))
+        cubemmi_write_element(mine, type, epilogue, work, row, col);
 }
 
 CUBEMMI_DEVICE void cubemmi_direct_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
@@ -4920,12 +5277,14 @@ CUBEMMI_DEVICE void cubemmi_prefetch_columns(cubemmi_coded rhs, int64_t first_co
 CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                             const cubemmi_work *work) {
     const cubemmi_stage_config stage = global.stage;
-    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, work->batch),
-                        rhs = cubemmi_coded_of(&arguments->coded_rhs, work->batch);
+    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, cubemmi_matrix_of(&arguments->lhs, work->batch),
+                                               work->batch),
+                        rhs = cubemmi_coded_of(&arguments->coded_rhs, cubemmi_matrix_of(&arguments->rhs, work->batch),
+                                               work->batch);
     const int64_t first_col = work->col + cubemmi_plane() * stage.partition.n;
     const int64_t first = work->first_k / CUBEMMI_GROUP + cubemmi_lane(),
                   end = (work->first_k + cubemmi_depth_of(stage, arguments, work)) / CUBEMMI_GROUP;
-    const int rows = cubemmi_min(cubemmi_left_of(arguments->lhs.rows, work->row), stage.partition.m);
+    const int rows = cubemmi_min(cubemmi_left_of(cubemmi_end_of(&arguments->lhs, work), work->row), stage.partition.m);
     const int cols = cubemmi_min(cubemmi_left_of(arguments->rhs.rows, first_col), stage.partition.n);
     cubemmi_held_rows held = CUBEMM_ZERO;
     cubemmi_accumulator sums;
@@ -4940,7 +5299,8 @@ CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const 
         for (int turn = -rows; turn < cols; turn++) {
             cubemmi_group group = CUBEMM_ZERO;
             cubemmi_decode_group(&group, cubemmi_either(turn < 0, lhs, rhs),
-                                 turn < 0 ? work->row + rows + turn : first_col + turn, number);
+                                 turn < 0 ? cubemmi_row_at(&arguments->lhs, work->row + rows + turn) : first_col + turn,
+                                 number);
             if (turn < 0)
                 cubemmi_hold_row(&held, stage.partition.m, rows + turn, &group);
             else
@@ -4975,9 +5335,7 @@ CUBEMMI_DEVICE void cubemmi_naive_block(cubemmi_global_config global, const cube
             sum = cubemmi_multiply_add(type, cubemmi_unpack(a.words, i, stage.lhs.type),
                                        cubemmi_unpack(b.words, i, stage.rhs.type), sum);
     }
-    cubemmi_write_element(sum, type, &arguments->epilogue,
-                          cubemmi_target_of(&arguments->epilogue, work->batch, work->split), work->row + at.row,
-                          work->col + at.col);
+    cubemmi_write_element(sum, type, &arguments->epilogue, work, work->row + at.row, work->col + at.col);
 }
 
 /* ======== src/gpu/global/perpendicular.h ======== */
@@ -5047,6 +5405,7 @@ CUBEMMI_DEVICE void cubemmi_sync_team(cubemmi_stage_config stage) {
 typedef struct cubemmi_loaders {
     cubemmi_loader lhs, rhs;
     int64_t depth_left; /* of K, from the next stage; it goes on falling below zero */
+    int first_place;
 } cubemmi_loaders;
 
 /* Commits a group even after the end of K, so that a wait always counts the same. */
@@ -5054,7 +5413,11 @@ CUBEMMI_DEVICE void cubemmi_load_next_stage(cubemmi_loaders *loaders, cubemmi_st
                                             const cubemmi_arguments *arguments, cubemmi_shared slot) {
     if (loaders->depth_left > 0) {
         const int depth = (int)cubemmi_min64(loaders->depth_left, stage.block.k);
-        cubemmi_load_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, slot, depth);
+        if ((stage.lhs.k_major || !stage.lhs.follows_global) && arguments->lhs.order)
+            cubemmi_load_ordered_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, loaders->first_place,
+                                       slot, depth);
+        else
+            cubemmi_load_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, slot, depth);
         cubemmi_load_stage(&loaders->rhs, stage.rhs, stage.units, &arguments->rhs, slot + (uint32_t)stage.lhs.bytes,
                            depth);
     }
@@ -5068,9 +5431,9 @@ CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const c
     const cubemmi_stage_config stage = global.stage;
     const cubemmi_position origin = cubemmi_plane_origin(global, plane);
     const cubemmi_shared last = ring + (uint32_t)(global.ring_bytes - global.stage_bytes);
-    cubemmi_loaders loaders = {cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, work->row),
-                               cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, work->col),
-                               cubemmi_depth_of(stage, arguments, work)};
+    cubemmi_loaders loaders = {cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, false),
+                               cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, true),
+                               cubemmi_depth_of(stage, arguments, work), (int)work->row};
     cubemmi_fragments fragments[2] = CUBEMM_ZERO;
     cubemmi_shared current = ring, vacant = ring;
     int filling = global.stages - 1; /* the first rounds only load; sharing the loop halves the loaders' code */
@@ -5123,6 +5486,84 @@ CUBEMMI_DEVICE void cubemmi_multistage_block(cubemmi_global_config global, const
                          ring + (uint32_t)(plane * global.writer.plane_bytes), 1);
 }
 
+/* ======== src/gpu/batch/groups.h ======== */
+
+/* Finding a slice of a grouped product. Only the device knows the counts, so every plane adds them up for itself, with
+ * a few neighbouring groups for each lane. */
+
+typedef struct cubemmi_tally {
+    int groups, places, slices;
+} cubemmi_tally;
+
+CUBEMMI_DEVICE int cubemmi_slices_in(const cubemmi_grouping *grouping, int places) {
+    int64_t slices = places + (int)grouping->slice_places.value - 1;
+    (void)cubemmi_peel(&slices, &grouping->slice_places, true);
+    return (int)slices;
+}
+
+/* Of the groups that lie wholly before a slice. In the first pass no lane knows where its groups start, and so counts
+ * them all; that tells each where they do. */
+CUBEMMI_DEVICE cubemmi_tally cubemmi_tally_before(const cubemmi_grouping *grouping, int slice, int plane_size) {
+    const int lane = cubemmi_lane(), each = (grouping->groups + plane_size - 1) / plane_size;
+    const int end = cubemmi_min((lane + 1) * each, grouping->groups);
+    cubemmi_tally tally = CUBEMM_ZERO;
+    int room = INT32_MAX;
+    CUBEMMI_ROLLED
+    for (int pass = 0; pass < 2; pass++) {
+        tally.groups = tally.places = tally.slices = 0;
+        CUBEMMI_ROLLED
+        for (int group = lane * each; group < end; group++) {
+            const int places = (int)cubemmi_entry_of(grouping->counts, group, true);
+            const int slices = tally.slices + cubemmi_slices_in(grouping, places);
+            if (slices > room) break;
+            tally.groups++;
+            tally.places += places;
+            tally.slices = slices;
+        }
+        room = slice;
+        CUBEMMI_ROLLED
+        for (int distance = 1; distance < plane_size; distance *= 2) {
+            const int slices = (int)cubemmi_exchange((uint32_t)tally.slices, distance);
+            room -= lane & distance ? slices : 0;
+            tally.slices += slices;
+            tally.groups += (int)cubemmi_exchange((uint32_t)tally.groups, distance);
+            tally.places += (int)cubemmi_exchange((uint32_t)tally.places, distance);
+        }
+    }
+    return tally;
+}
+
+/* The shuffle tells the compiler that every lane has the same. */
+CUBEMMI_DEVICE int cubemmi_uniform(int value) {
+    return (int)cubemmi_word_of_lane((uint32_t)value, 0);
+}
+
+typedef struct cubemmi_slice_group {
+    int index, first_place, first_slice;
+    int end; /* of its places; 0 if the slice lies beyond the last group */
+} cubemmi_slice_group;
+
+CUBEMMI_DEVICE cubemmi_slice_group cubemmi_find_group(const cubemmi_grouping *grouping, int slice, int plane_size) {
+    const cubemmi_tally before = cubemmi_tally_before(grouping, slice, plane_size);
+    const int places = (int)cubemmi_entry_of(grouping->counts, before.groups, before.groups < grouping->groups);
+    const cubemmi_slice_group group = {
+        cubemmi_uniform(before.groups), cubemmi_uniform(before.places), cubemmi_uniform(before.slices),
+        cubemmi_uniform(places ? cubemmi_min(before.places + places, grouping->places) : 0)};
+    return group;
+}
+
+/* The items that the counts make. */
+CUBEMMI_DEVICE int cubemmi_count_items(const cubemmi_grid *grid, int plane_size) {
+    if (!grid->grouping.counts) return (int)grid->items;
+    cubemmi_await_earlier_kernels();
+    return cubemmi_uniform(cubemmi_tally_before(&grid->grouping, INT32_MAX, plane_size).slices) *
+           (int)grid->grouping.slice_items.value;
+}
+
+CUBEMMI_DEVICE bool cubemmi_is_surplus(const cubemmi_grid *grid, const cubemmi_work *work) {
+    return grid->grouping.counts && !work->group_end;
+}
+
 /* ======== src/gpu/batch/order.h ======== */
 
 /* Ranks run down a cluster's blocks and then across. Its sides are 1, 2 or 4, so half of one is its logarithm. */
@@ -5132,29 +5573,54 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *gri
     return place;
 }
 
-/* Which block an item stands for. A band is walked column by column, and every other band backwards, so that the
- * blocks in flight at one time cover few rows and columns and the turn finds its columns still in cache. */
+/* Gives the work the row and column of an item. A band is walked column by column, and every other band backwards, so
+ * that the blocks in flight at one time cover few rows and columns and the turn finds its columns still in cache. */
+CUBEMMI_DEVICE void cubemmi_locate_in_bands(cubemmi_work *work, const cubemmi_grid *grid, int64_t item, bool narrow) {
+    int64_t band = item;
+    if (grid->items > grid->matrix_items.value) {
+        band = cubemmi_peel(&item, &grid->matrix_items, narrow);
+        if (grid->workspace_splits.value > 1) work->split = cubemmi_peel(&item, &grid->workspace_splits, narrow);
+        work->batch = cubemmi_unflatten(item, &grid->batch, narrow);
+    }
+    if (narrow || grid->matrix_items.value > 1) {
+        work->col = cubemmi_peel(&band, &grid->band_items, narrow);
+        work->row =
+            cubemmi_peel(&work->col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
+        work->row += band * grid->band_rows.value;
+        if (band & 1) work->col = grid->item_cols - 1 - work->col;
+    }
+}
+
+/* The same within a group, which is one band. Returns the group's first place. */
+CUBEMMI_DEVICE int cubemmi_locate_in_group(cubemmi_work *work, const cubemmi_grouping *grouping, int64_t item,
+                                           int plane_size, bool swapped) {
+    int64_t slice = item;
+    (void)cubemmi_peel(&slice, &grouping->slice_items, true);
+    const cubemmi_slice_group group = cubemmi_find_group(grouping, (int)slice, plane_size);
+    const uint32_t index = (uint32_t)((int)item - group.first_slice * (int)grouping->slice_items.value);
+    const uint32_t slices = (uint32_t)cubemmi_slices_in(grouping, cubemmi_max(group.end - group.first_place, 1));
+    work->row = swapped ? index / slices : index % slices;
+    work->col = swapped ? index % slices : index / slices;
+    work->batch.on[0] = group.index;
+    work->group_end = group.end;
+    return group.first_place;
+}
+
+/* Which block an item stands for. A whole plane must ask. */
 CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
     const bool persistent = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT; /* its counts all fit an int */
+    const bool swapped = global.writer.transposes;
     const int rank = persistent ? cubemmi_rank_in_cluster() : 0;
     const cubemm_size block = global.stage.block;
     const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
     cubemmi_work work = CUBEMM_ZERO;
-    int64_t band = item;
-    if (grid->items > grid->matrix_items.value) {
-        band = cubemmi_peel(&item, &grid->matrix_items, persistent);
-        if (grid->workspace_splits.value > 1) work.split = cubemmi_peel(&item, &grid->workspace_splits, persistent);
-        work.batch = cubemmi_unflatten(item, &grid->batch, persistent);
-    }
-    if (persistent || grid->matrix_items.value > 1) {
-        work.col = cubemmi_peel(&band, &grid->band_items, persistent);
-        work.row =
-            cubemmi_peel(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, persistent);
-        work.row += band * grid->band_rows.value;
-        if (band & 1) work.col = grid->item_cols - 1 - work.col;
-    }
-    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, persistent);
-    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n, persistent);
+    int first = 0;
+    if (grid->grouping.counts)
+        first = cubemmi_locate_in_group(&work, &grid->grouping, item, global.stage.tile.plane_size, swapped);
+    else
+        cubemmi_locate_in_bands(&work, grid, item, persistent);
+    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m + (swapped ? 0 : first), persistent);
+    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n + (swapped ? first : 0), persistent);
     work.first_k =
         cubemmi_fit((work.split * grid->cluster_splits + (grid->cluster_splits > 1 ? rank : 0)) * grid->steps * block.k,
                     persistent);
@@ -5417,10 +5883,15 @@ CUBEMMI_DEVICE void cubemmi_write_block_in_strips(cubemmi_global_config global, 
 CUBEMMI_DEVICE void cubemmi_write_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                         cubemmi_accumulator *sums, const cubemmi_work *work,
                                         const cubemmi_consumer *consumer) {
-    if (global.writer.has_tma && arguments->epilogue.by_tma)
-        cubemmi_write_by_tma(global, arguments, sums, work, consumer->plane, consumer->scratch);
-    else
-        cubemmi_write_block_in_strips(global, arguments, sums, work, consumer);
+    if (global.writer.has_tma && arguments->epilogue.by_tma) {
+        if (cubemmi_stays_in_group(global, work, consumer->plane)) {
+            cubemmi_write_by_tma(global, arguments, sums, work, consumer->plane, consumer->scratch);
+            return;
+        }
+        cubemmi_await_stores(0); /* the strips take over their scratch */
+        cubemmi_sync_plane();
+    }
+    cubemmi_write_block_in_strips(global, arguments, sums, work, consumer);
 }
 
 /* A warpgroup finds out where its block lies while the first products run. */
@@ -5497,8 +5968,8 @@ CUBEMMI_DEVICE void cubemmi_consume_fp8_block(cubemmi_global_config global, cons
     enum { MOST_ROWS = 8 }; /* of a lane */
     const cubemmi_stage_config stage = global.stage;
     const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
-    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, work.batch),
-                        rhs = cubemmi_coded_of(&arguments->coded_rhs, work.batch);
+    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, NULL, work.batch),
+                        rhs = cubemmi_coded_of(&arguments->coded_rhs, NULL, work.batch);
     const int64_t row = work.row + (cubemmi_plane_origin(global, consumer->plane).row + cubemmi_mma_position(0).row);
     cubemmi_accumulator sums;
     cubemmi_zero_sums(&sums, CUBEMM_F32, stage.accumulators);
@@ -5601,7 +6072,7 @@ CUBEMMI_DEVICE cubemmi_source cubemmi_open_source(cubemmi_global_config global, 
         window,
         cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input, work->batch,
                        k_major ? k : line, k_major ? line : k),
-        cubemmi_coded_of(is_rhs ? &arguments->coded_rhs : &arguments->coded_lhs, work->batch)};
+        cubemmi_coded_of(is_rhs ? &arguments->coded_rhs : &arguments->coded_lhs, window.matrix, work->batch)};
     return source;
 }
 
@@ -5816,7 +6287,9 @@ CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemm
 
 CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
     if (cubemmi_cube() >= arguments->grid.items) return;
+    if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
     const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, cubemmi_cube());
+    if (cubemmi_is_surplus(&arguments->grid, &work)) return;
     cubemmi_direct_block(batch.global, arguments, &work);
 }
 
@@ -5825,7 +6298,9 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
     const int team = batch.teams > 1 ? cubemmi_plane() : 0;
     const int64_t item = cubemmi_cube() * batch.teams + team;
     if (item >= arguments->grid.items) return;
+    if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
     const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
+    if (cubemmi_is_surplus(&arguments->grid, &work)) return;
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
     cubemmi_multistage_block(batch.global, arguments, &work,
@@ -5836,22 +6311,27 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
 
 /* Persistent: there may be any number of clusters, and each takes every so-manyth item. */
 
+/* The plane finds each block, and one of its units loads it. */
 CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         cubemmi_ring ring, bool is_rhs) {
+                                         cubemmi_ring ring, int items, bool is_rhs) {
     const cubemmi_grid *const grid = &arguments->grid;
     const cubemmi_producer producer = cubemmi_make_producer(global.stage, arguments, is_rhs);
     CUBEMMI_ROLLED
-    for (int item = cubemmi_cluster(); item < (int)grid->items; item += cubemmi_cluster_count()) {
+    for (int item = cubemmi_cluster(); item < items; item += cubemmi_cluster_count()) {
         const cubemmi_work work = cubemmi_locate(global, grid, item);
         const cubemmi_box box = cubemmi_first_box(&producer, &work);
-        if (item == cubemmi_cluster()) {
-            cubemmi_prefetch_stages(global.stage, &producer, box, producer.input->prefetch_steps);
-            cubemmi_await_earlier_kernels();
-            cubemmi_admit_next_kernel();
+        if (cubemmi_elect()) {
+            cubemmi_ring own = ring;
+            if (item == cubemmi_cluster()) {
+                cubemmi_prefetch_stages(global.stage, &producer, box, producer.input->prefetch_steps);
+                cubemmi_await_earlier_kernels();
+                cubemmi_admit_next_kernel();
+            }
+            cubemmi_produce_block(global, &producer, box, (int)grid->steps, &own);
         }
-        cubemmi_produce_block(global, &producer, box, (int)grid->steps, &ring);
+        cubemmi_skip_slots(&ring, global.stages, (int)grid->steps);
     }
-    if (cubemmi_sharing_cubes(grid) > 1) cubemmi_await_empty_ring(&ring, global.stages);
+    if (cubemmi_sharing_cubes(grid) > 1 && cubemmi_elect()) cubemmi_await_empty_ring(&ring, global.stages);
 }
 
 typedef void (*cubemmi_block_consumer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
@@ -5860,7 +6340,7 @@ typedef void (*cubemmi_block_consumer)(cubemmi_global_config global, const cubem
 /* Two teams play ping-pong: they take the cube's items in turn, and one multiplies while the other writes. */
 CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
                                          cubemmi_wgmma wgmma, cubemmi_block_consumer consume, cubemmi_ring ring,
-                                         int cube_plane) {
+                                         int items, int cube_plane) {
     const cubemmi_global_config global = batch.global;
     const cubemmi_grid *const grid = &arguments->grid;
     const bool alternates = batch.teams > 1;
@@ -5873,7 +6353,7 @@ CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubem
     if (team) cubemmi_skip_slots(&consumer.ring, global.stages, (int)grid->steps);
     cubemmi_await_earlier_kernels();
     CUBEMMI_ROLLED
-    for (int item = cubemmi_cluster() + team * cubemmi_cluster_count(); item < (int)grid->items;
+    for (int item = cubemmi_cluster() + team * cubemmi_cluster_count(); item < items;
          item += batch.teams * cubemmi_cluster_count()) {
         if (alternates) cubemmi_await_phase(cubemmi_turn_barrier(&ring, global.stages, team), turn);
         consume(global, arguments, wgmma, &consumer, item);
@@ -5896,13 +6376,13 @@ CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cub
         if (arguments->epilogue.by_tma) cubemmi_prefetch_map(&arguments->out_map);
     }
     cubemmi_init_ring(batch.global, &arguments->grid, &ring, plane);
+    const int items = cubemmi_count_items(&arguments->grid, batch.global.stage.tile.plane_size);
     if (load_plane >= 0) {
         if (lends) cubemmi_lend_registers();
-        if (load_plane < CUBEMMI_PRODUCERS && cubemmi_elect())
-            cubemmi_run_producer(batch.global, arguments, ring, load_plane == 1);
+        if (load_plane < CUBEMMI_PRODUCERS) cubemmi_run_producer(batch.global, arguments, ring, items, load_plane == 1);
     } else {
         if (lends) cubemmi_borrow_registers();
-        cubemmi_run_consumer(batch, arguments, wgmma, consume, ring, plane);
+        cubemmi_run_consumer(batch, arguments, wgmma, consume, ring, items, plane);
     }
 }
 
@@ -5912,7 +6392,8 @@ CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cub
 
 /* Finds block `index` of the cube's span, or returns false after the last. The span is worked out again for each block,
  * which keeps it out of the registers meanwhile. */
-CUBEMMI_DEVICE bool cubemmi_find_work(cubemmi_work *work, cubemm_size block, const cubemmi_grid *grid, int64_t index) {
+CUBEMMI_DEVICE bool cubemmi_find_work(cubemmi_work *work, cubemm_size block, int plane_size, const cubemmi_grid *grid,
+                                      int64_t index) {
     const cubemmi_cubes place = cubemmi_place_in_grid();
     const cubemmi_span span = cubemmi_span_of(
         &grid->mapper, cubemmi_make_cubes(cubemmi_fresh(place.x), cubemmi_fresh(place.y), cubemmi_fresh(place.z)));
@@ -5923,6 +6404,11 @@ CUBEMMI_DEVICE bool cubemmi_find_work(cubemmi_work *work, cubemm_size block, con
     work->split = cubemmi_peel(&at.z, &grid->workspace_splits, false);
     work->first_k = work->split * grid->steps * block.k;
     work->batch = cubemmi_unflatten(at.z, &grid->batch, false);
+    if (!grid->grouping.counts) return true;
+    const cubemmi_slice_group group = cubemmi_find_group(&grid->grouping, (int)at.x, plane_size);
+    work->row = group.first_place + (at.x - group.first_slice) * block.m;
+    work->batch.on[0] = group.index;
+    work->group_end = group.end;
     return true;
 }
 
@@ -5939,9 +6425,10 @@ CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
     CUBEMMI_ROLLED
-    for (int64_t index = 0;
-         index < cubemmi_longest_span(grid) && cubemmi_find_work(&work, batch.global.stage.block, grid, index); index++)
-        cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill);
+    for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
+        if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
+        if (!cubemmi_is_surplus(grid, &work)) cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill);
+    }
     cubemmi_await_own_copies(batch.global);
 }
 
@@ -5955,9 +6442,10 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
     CUBEMMI_ROLLED
-    for (int64_t index = 0;
-         index < cubemmi_longest_span(grid) && cubemmi_find_work(&work, batch.global.stage.block, grid, index); index++)
-        block(batch.global, arguments, &work);
+    for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
+        if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
+        if (!cubemmi_is_surplus(grid, &work)) block(batch.global, arguments, &work);
+    }
 }
 
 /* ======== src/gpu/batch/parts.h ======== */
@@ -6443,6 +6931,8 @@ typedef struct cubemmi_finish_arguments {
     cubemm_type accumulator;
     cubemmi_divisor cols, rows;
     cubemmi_batch_shape batch;
+    const int32_t *counts; /* of a grouped product, which comes here only with nothing to multiply */
+    int groups;
 } cubemmi_finish_arguments;
 
 CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repacking *input, int64_t task, cubemm_type type) {
@@ -6451,9 +6941,10 @@ CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repacking *input, int64_
     const int64_t vector = cubemmi_peel(&task, &input->runs, false) * input->run.value + in_run;
     const int64_t col = vector * (CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
     const cubemmi_batch_index batch = cubemmi_unflatten(task, &input->batch, false);
-    const char *const source = cubemmi_matrix_of(from, batch) + row * from->row_stride + col * from->col_stride;
+    const char *const source =
+        cubemmi_matrix_of(from, batch) + cubemmi_row_at(from, row) * from->row_stride + col * from->col_stride;
     cubemmi_store_global(
-        cubemmi_matrix_of(to, batch) + row * to->row_stride + vector * CUBEMMI_VECTOR_BYTES,
+        cubemmi_batch_of(to, batch) + row * to->row_stride + vector * CUBEMMI_VECTOR_BYTES,
         cubemmi_gather(source, from->col_stride, cubemmi_left_of(from->cols, col), type, type, CUBEMMI_VECTOR_BYTES),
         CUBEMMI_VECTOR_BYTES);
 }
@@ -6474,9 +6965,15 @@ CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *argum
     }
     const int64_t col = cubemmi_peel(&task, &arguments->cols, false),
                   row = cubemmi_peel(&task, &arguments->rows, false);
-    const cubemmi_target target =
-        cubemmi_target_of(&arguments->epilogue, cubemmi_unflatten(task, &arguments->batch, false), 0);
-    cubemmi_write_element(sum, type, &arguments->epilogue, target, row, col);
+    cubemmi_work work = CUBEMM_ZERO;
+    work.batch = cubemmi_unflatten(task, &arguments->batch, false);
+    CUBEMMI_ROLLED
+    for (int group = 0; group < arguments->groups && work.group_end <= row; group++) {
+        work.group_end += (int)cubemmi_entry_of(arguments->counts, group, true);
+        work.batch.on[0] = group;
+    }
+    if (!arguments->groups || row < work.group_end)
+        cubemmi_write_element(sum, type, &arguments->epilogue, &work, row, col);
 }
 
 CUBEMMI_DEVICE int64_t cubemmi_first_task(void) {
@@ -6524,20 +7021,27 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
 CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_operand *operand, int64_t rows,
                                             int64_t cols) {
     const int size = cubemmi_size_of(operand->type);
-    cubemmi_view view = {(char *)(uintptr_t)data,
-                         rows,
-                         cols,
-                         operand->row_stride * size,
-                         operand->col_stride * size,
-                         {0},
-                         operand->type,
-                         0,
-                         0,
-                         false,
-                         false};
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
-        view.batch_strides[axis] = operand->batch_strides[axis] * size;
+    cubemmi_view view = CUBEMM_ZERO;
+    view.data = (char *)(uintptr_t)data;
+    view.rows = rows;
+    view.cols = cols;
+    view.row_stride = operand->row_stride * size;
+    view.col_stride = operand->col_stride * size;
+    view.type = operand->type;
+    view.indirect = operand->indirect;
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) {
+        const int64_t stride = operand->batch_strides[axis];
+        view.batch_strides[axis] =
+            operand->indirect ? stride * (int64_t)sizeof(void *)
+            : size || !stride ? stride * size
+                              : stride / cubemmi_block_values(operand->type) * cubemmi_block_bytes(operand->type);
+    }
     return view;
+}
+
+CUBEMMI_HOST void cubemmi_order_rows(cubemmi_view *view, const int32_t *order, int64_t rows) {
+    view->order = order;
+    view->last_row = order ? (int)rows - 1 : 0;
 }
 
 CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global, const char *data,
@@ -6547,7 +7051,7 @@ CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global
     view.vectorized = cubemmi_is_copied(global, input);
     view.vector_bytes = input->rows.element_stride == 1 ? input->rows.alignment : 0;
     /* A copy's address must be aligned even if it reads nothing, and a lone row's stride can be anything. */
-    if (input->rows.count == 1) *(input->k_major ? &view.row_stride : &view.col_stride) = 0;
+    if (input->rows.count == 1 && !input->gathered) *(input->k_major ? &view.row_stride : &view.col_stride) = 0;
     return view;
 }
 
@@ -6575,19 +7079,30 @@ CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) 
     return number;
 }
 
-CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *problem, char *out, const char *bias) {
+CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *problem, const cubemmi_data *data) {
     const cubemm_type accumulator = cubemmi_accumulator_for(problem), usual = cubemmi_usual_out_of(problem->lhs.type);
     cubemmi_epilogue epilogue = CUBEMM_ZERO;
-    epilogue.out = cubemmi_make_view(out, &problem->out, problem->m, problem->n);
+    epilogue.out = cubemmi_make_view(data->out, &problem->out, problem->m, problem->n);
+    cubemmi_order_rows(&epilogue.out, data->groups.scatter, problem->m);
     epilogue.out.vectorized = cubemmi_rows_in(problem, problem->out, problem->m, problem->n).vectorized;
-    epilogue.bias = cubemmi_make_view(bias, &problem->bias, problem->m, problem->n);
+    epilogue.bias = cubemmi_make_view(data->bias, &problem->bias, problem->m, problem->n);
     epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
     epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
     epilogue.unscaled = problem->alpha == 1;
-    epilogue.usual =
-        epilogue.unscaled && problem->beta == 0 && problem->out.type == usual &&
-        (!bias || (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1));
+    epilogue.usual = epilogue.unscaled && problem->beta == 0 && problem->out.type == usual &&
+                     !cubemmi_activates(problem) &&
+                     (!data->bias ||
+                      (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1));
     epilogue.reads_out = problem->beta != 0;
+    if (!cubemmi_activates(problem)) return epilogue;
+    epilogue.activates = true;
+    epilogue.aux = cubemmi_make_view(data->aux, &problem->aux, problem->m, problem->n);
+    epilogue.aux.vectorized = cubemmi_rows_in(problem, problem->aux, problem->m, problem->n).vectorized;
+    epilogue.reads_aux = problem->aux_role && problem->aux_role != CUBEMM_AUX_SAVE;
+    epilogue.activation = problem->activation;
+    epilogue.aux_role = problem->aux_role;
+    epilogue.parameter = cubemmi_make_number(problem->activation_parameter, accumulator);
+    epilogue.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
     return epilogue;
 }
 
@@ -6602,23 +7117,39 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem
     bare.bias = absent;
     bare.alpha = 1;
     bare.beta = 0;
+    bare.activation = CUBEMM_ACTIVATION_NONE;
+    bare.aux_role = CUBEMM_AUX_NONE;
     for (int axis = 0; axis < problem->batch_rank; axis++) {
         bare.out.batch_strides[axis] = elements;
         elements *= problem->batch_shape[axis];
     }
-    cubemmi_epilogue epilogue = cubemmi_make_epilogue(&bare, partials, NULL);
+    cubemmi_data data = CUBEMM_ZERO;
+    data.out = partials;
+    cubemmi_epilogue epilogue = cubemmi_make_epilogue(&bare, &data);
     epilogue.split_stride = elements * cubemmi_size_of(dense.type);
     epilogue.out.vectorized = epilogue.out.vectorized && epilogue.split_stride % CUBEMMI_VECTOR_BYTES == 0;
     return epilogue;
 }
 
+CUBEMMI_HOST cubemmi_grouping cubemmi_make_grouping(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                                    cubemmi_cubes items, const int32_t *counts) {
+    const cubemmi_grouping grouping = {
+        counts, (int)job->problem->batches, (int)job->problem->m,
+        cubemmi_make_divisor(cubemmi_item_rows(job->entry, schedule->cluster_m, schedule->cluster_n)),
+        cubemmi_make_divisor(job->entry->kernel.blueprint.swapped ? items.x : items.y)};
+    return grouping;
+}
+
 CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm_schedule *schedule,
-                                            const cubemmi_device *device) {
-    const int64_t rows = cubemmi_ceil_div(job->block_rows, schedule->cluster_m),
-                  band = cubemmi_min64(schedule->band, rows);
+                                            const cubemmi_data *data, const cubemmi_device *device) {
+    const cubemmi_cubes items =
+        cubemmi_items_of(job->entry, job->problem, schedule->cluster_m, schedule->cluster_n, true);
+    const int64_t rows = items.x, band = cubemmi_min64(schedule->band, rows);
     cubemmi_grid grid = CUBEMM_ZERO;
-    grid.item_cols = cubemmi_ceil_div(job->block_cols, schedule->cluster_n);
-    grid.items = rows * grid.item_cols * schedule->workspace_splits * job->problem->batches;
+    if (job->problem->grouped) grid.grouping = cubemmi_make_grouping(job, schedule, items, data->groups.counts);
+    grid.reads_lists = job->problem->grouped || cubemmi_has_pointers(job->problem);
+    grid.item_cols = items.y;
+    grid.items = cubemmi_volume_of(items) * schedule->workspace_splits;
     grid.steps = cubemmi_ceil_div(job->steps, (int64_t)schedule->cluster_splits * schedule->workspace_splits);
     grid.last_band = (rows - 1) / band;
     grid.matrix_items = cubemmi_make_divisor(rows * grid.item_cols);
@@ -6644,7 +7175,7 @@ CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
 }
 
 CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *problem, const cubemmi_input *input,
-                                                      const char *from, char *to) {
+                                                      const char *from, const int32_t *gather, char *to) {
     const cubemmi_input copy = cubemmi_repacked(problem, input);
     const cubemm_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
     const cubemm_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
@@ -6654,6 +7185,7 @@ CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *prob
     for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
         extents[axis] = source.batch_strides[axis] ? problem->batch_shape[axis] : 1;
     repacking.from = cubemmi_make_view(from, &source, input->rows.count, input->rows.length);
+    if (input->gathered) cubemmi_order_rows(&repacking.from, gather, problem->source_rows);
     repacking.to = cubemmi_make_view(to, &target, input->rows.count, input->rows.length);
     repacking.tasks = target.end_byte / CUBEMMI_VECTOR_BYTES;
     repacking.run = cubemmi_make_divisor(source.row_stride == 1 ? 2 : vectors);
@@ -6704,11 +7236,16 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, con
         CUBEMMI_TRY(cubemmi_encode_map(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, &shape, gpu, error));
     }
     if (!arguments->epilogue.by_tma) return CUBEMM_OK;
-    const cubemmi_rows rows = cubemmi_rows_in(problem, problem->out, problem->m, problem->n);
-    cubemmi_map_shape shape = cubemmi_make_map_shape(problem, &arguments->epilogue.out, &rows);
-    shape.box_bytes = cubemmi_store_box_width(global->writer, problem->out.type);
-    shape.box_rows = CUBEMMI_PLANE_ROWS;
-    return cubemmi_encode_map(&arguments->out_map, &shape, gpu, error);
+    for (int is_aux = 0; is_aux < (problem->aux_role == CUBEMM_AUX_SAVE ? 2 : 1); is_aux++) {
+        const cubemmi_rows rows =
+            cubemmi_rows_in(problem, is_aux ? problem->aux : problem->out, problem->m, problem->n);
+        cubemmi_map_shape shape =
+            cubemmi_make_map_shape(problem, is_aux ? &arguments->epilogue.aux : &arguments->epilogue.out, &rows);
+        shape.box_bytes = cubemmi_store_box_width(global->writer, problem->out.type);
+        shape.box_rows = CUBEMMI_PLANE_ROWS;
+        CUBEMMI_TRY(cubemmi_encode_map(is_aux ? &arguments->aux_map : &arguments->out_map, &shape, gpu, error));
+    }
+    return CUBEMM_OK;
 }
 
 /* ======== src/gpu/launch.h ======== */
@@ -6729,11 +7266,11 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const c
                                                  const cubemmi_gpu *gpu, const cubemm_options *options) {
     cubemmi_repack_arguments arguments = CUBEMM_ZERO;
     if (schedule->repack_lhs) {
-        arguments.lhs = cubemmi_make_repacking(job->problem, &job->lhs, data->lhs, lhs_copy);
+        arguments.lhs = cubemmi_make_repacking(job->problem, &job->lhs, data->lhs, data->groups.gather, lhs_copy);
         data->lhs = lhs_copy;
     }
     if (schedule->repack_rhs) {
-        arguments.rhs = cubemmi_make_repacking(job->problem, &job->rhs, data->rhs, rhs_copy);
+        arguments.rhs = cubemmi_make_repacking(job->problem, &job->rhs, data->rhs, NULL, rhs_copy);
         data->rhs = rhs_copy;
     }
     return cubemmi_launch_pass((cubemmi_function)cubemmi_repack, &arguments, arguments.lhs.tasks + arguments.rhs.tasks,
@@ -6743,14 +7280,16 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const c
 CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, const cubemmi_data *data,
                                                  const char *partials, int splits, const cubemmi_gpu *gpu,
                                                  const cubemm_options *options) {
-    cubemmi_finish_arguments arguments = {cubemmi_make_epilogue(problem, data->out, data->bias),
+    cubemmi_finish_arguments arguments = {cubemmi_make_epilogue(problem, data),
                                           partials,
-                                          problem->batches * problem->m * problem->n,
+                                          cubemmi_out_matrices(problem) * problem->m * problem->n,
                                           splits,
                                           cubemmi_accumulator_for(problem),
                                           cubemmi_make_divisor(problem->n),
                                           cubemmi_make_divisor(problem->m),
-                                          cubemmi_make_batch_shape(problem->batch_rank, problem->batch_shape)};
+                                          cubemmi_make_batch_shape(problem->batch_rank, problem->batch_shape),
+                                          data->groups.counts,
+                                          problem->grouped ? (int)problem->batches : 0};
     return cubemmi_launch_pass((cubemmi_function)cubemmi_finish, &arguments, arguments.tasks, gpu, options);
 }
 
@@ -6776,11 +7315,12 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     const cubemm_problem *const problem = job->problem;
     const bool swapped = job->entry->kernel.blueprint.swapped;
     cubemmi_arguments arguments = CUBEMM_ZERO;
-    arguments.grid = cubemmi_make_grid(job, schedule, &gpu->device);
+    arguments.grid = cubemmi_make_grid(job, schedule, data, &gpu->device);
     *(swapped ? &arguments.rhs : &arguments.lhs) =
         cubemmi_input_view(&config->global, data->lhs, &job->lhs, problem->k);
     *(swapped ? &arguments.lhs : &arguments.rhs) =
         cubemmi_input_view(&config->global, data->rhs, &job->rhs, problem->k);
+    if (job->lhs.gathered) cubemmi_order_rows(&arguments.lhs, data->groups.gather, problem->source_rows);
     (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
         (int)cubemmi_min64(arguments.grid.steps, cubemmi_prefetch_steps(job));
     if (config->global.decodes || cubemmi_is_decoded(problem)) {
@@ -6788,7 +7328,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
         arguments.coded_rhs = cubemmi_make_coded_input(&job->rhs, data->rhs, data->rhs_scales);
     }
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
-                                                        : cubemmi_make_epilogue(problem, data->out, data->bias);
+                                                        : cubemmi_make_epilogue(problem, data);
     arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
     CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
 

@@ -50,6 +50,7 @@ static const double cubemmi_cost_widening = 2;     /* of a direct kernel's eleme
 static const double cubemmi_cost_tma_write = 0.03; /* for each byte of out, as are the next two */
 static const double cubemmi_cost_strip_write = 0.07;
 static const double cubemmi_cost_narrow_write = 0.3;
+static const double cubemmi_cost_curve = 0.14; /* for each element: two special functions, at 16 a clock */
 static const double cubemmi_cost_strip_latency = 500;
 static const double cubemmi_cost_hidden_write = 0.2; /* the share that shows when another team multiplies meanwhile */
 static const double cubemmi_cost_persistent_block = 500; /* to start and end one, as are the next two */
@@ -85,10 +86,15 @@ CUBEMMI_HOST double cubemmi_together(cubemmi_effort effort, int64_t blocks) {
     return cubemmi_at_once(effort.busy * (double)blocks, effort.alone);
 }
 
+/* That meet one matrix of rhs. */
+CUBEMMI_HOST int64_t cubemmi_likely_rows(const cubemm_problem *problem) {
+    return problem->grouped ? cubemmi_ceil_div(problem->m, problem->batches) : problem->m;
+}
+
 /* A few rows against a large matrix, as in decoding, whose weights are taken to be in no cache. */
 CUBEMMI_HOST bool cubemmi_is_skinny(const cubemm_problem *problem) {
-    return cubemmi_min64(problem->m, problem->n) <= 128 && cubemmi_max64(problem->m, problem->n) >= 512 &&
-           problem->k >= 512;
+    const int64_t m = cubemmi_likely_rows(problem);
+    return cubemmi_min64(m, problem->n) <= 128 && cubemmi_max64(m, problem->n) >= 512 && problem->k >= 512;
 }
 
 /* How a job meets the device. */
@@ -107,7 +113,8 @@ CUBEMMI_HOST double cubemmi_bytes_of(const cubemm_problem *problem, const cubemm
                                      int64_t cols) {
     double bytes = (double)rows * (double)cols * cubemmi_bytes_per_value(operand->type);
     for (int axis = 0; axis < problem->batch_rank; axis++)
-        if (operand->batch_strides[axis]) bytes *= (double)problem->batch_shape[axis];
+        if (operand->batch_strides[axis])
+            bytes *= (double)(problem->grouped ? cubemmi_busy_groups(problem) : problem->batch_shape[axis]);
     return bytes;
 }
 
@@ -127,8 +134,8 @@ CUBEMMI_HOST cubemmi_demand cubemmi_demand_of(const cubemmi_job *job, const cube
     demand.multiprocessors =
         cubemmi_usable_multiprocessors(device, schedule->cluster_m * schedule->cluster_n * schedule->cluster_splits);
     demand.steps = cubemmi_ceil_div(job->steps, splits);
-    demand.rows = (double)cubemmi_min64(swapped ? problem->n : problem->m, block.m);
-    demand.cols = (double)cubemmi_min64(swapped ? problem->m : problem->n, block.n);
+    demand.rows = (double)cubemmi_min64(swapped ? problem->n : cubemmi_likely_rows(problem), block.m);
+    demand.cols = (double)cubemmi_min64(swapped ? cubemmi_likely_rows(problem) : problem->n, block.n);
     demand.bytes = cubemmi_bytes_of(problem, &problem->lhs, problem->m, problem->k) +
                    cubemmi_bytes_of(problem, &problem->rhs, problem->k, problem->n) +
                    cubemmi_bytes_of(problem, &problem->out, problem->m, problem->n);
@@ -222,6 +229,8 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_job *job, const cube
                             : job->writes_vectors ? cubemmi_cost_strip_write
                                                   : cubemmi_cost_narrow_write;
     cubemmi_effort effort = {outputs * size * per_byte / schedule->cluster_splits, 0};
+    if (cubemmi_is_smooth(problem->activation) && schedule->workspace_splits == 1)
+        effort.busy += outputs * cubemmi_cost_curve / schedule->cluster_splits;
     if (schedule->cluster_splits > 1) effort.busy += outputs * sum_size * cubemmi_cost_split_sum;
     effort.alone = effort.busy + (global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ? cubemmi_cost_persistent_block
                                   : cubemmi_is_stageless(global->algorithm)        ? cubemmi_cost_direct_block
@@ -252,7 +261,7 @@ CUBEMMI_HOST double cubemmi_estimate_passes(const cubemmi_job *job, const cubemm
                                             const cubemmi_device *device) {
     const cubemm_problem *const problem = job->problem;
     const double repack_rate = cubemmi_cost_repack_rate * device->multiprocessors;
-    const double partial_bytes = (double)(problem->batches * problem->m * problem->n) *
+    const double partial_bytes = (double)(cubemmi_out_matrices(problem) * problem->m * problem->n) *
                                  cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
     double clocks = 0;
     if (schedule->repack_lhs || schedule->repack_rhs) clocks += cubemmi_cost_pass_start;
@@ -288,6 +297,7 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedu
 CUBEMMI_HOST double cubemmi_least_cost(const cubemmi_entry *entry, const cubemm_problem *problem,
                                        const cubemmi_device *device) {
     const cubemmi_stage_config *const stage = &entry->config.global.stage;
-    return cubemmi_cost_lean * cubemmi_cost_lean * (double)cubemmi_count_blocks(entry, problem) * stage->block.m *
-           stage->block.n * (double)problem->k / (cubemmi_peak_rate(&stage->tile, device) * device->multiprocessors);
+    return cubemmi_cost_lean * cubemmi_cost_lean * (double)cubemmi_count_blocks(entry, problem, false) *
+           stage->block.m * stage->block.n * (double)problem->k /
+           (cubemmi_peak_rate(&stage->tile, device) * device->multiprocessors);
 }

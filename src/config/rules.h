@@ -67,13 +67,15 @@
     X(c, PROBLEM_OFFSETS, INVALID_CONFIG, "an input spans %lld bytes, beyond the kernel's 32-bit offsets") \
     X(c, PROBLEM_EPILOGUE, INVALID_CONFIG, "alpha with beta or a bias needs each sum's position, which CMMA sums have only by a bounce") \
     X(c, PROBLEM_GROUPS, INVALID_CONFIG, "the kernel needs aligned groups of 32 values along k, whose halves have one scale each") \
+    X(c, PROBLEM_ROWS, INVALID_CONFIG, "a group may start at any row, which needs checked bounds and an lhs staged along k") \
+    X(c, PROBLEM_LOOKUP, INVALID_CONFIG, "the kernel's loader cannot gather rows or follow pointers, unless the input is repacked") \
     X(c, PROBLEM_SCALES, INVALID_CONFIG, "the kernel cannot apply scales in blocks of %lld lines by %lld along k") \
     /* a schedule */ \
     X(c, SCHEDULE_CLUSTER, INVALID_CONFIG, "the kernel cannot run in %lldx%lld clusters") \
     X(c, SCHEDULE_SPLITS, INVALID_CONFIG, "the kernel cannot split k %lld ways in a cluster and %lld through the workspace") \
     X(c, SCHEDULE_BAND, INVALID_CONFIG, "a band cannot have %lld rows") \
     X(c, SCHEDULE_WORKSPACE, INVALID_CONFIG, "the schedule needs %lld bytes of workspace, but has %lld") \
-    X(c, SCHEDULE_REPACK, INVALID_CONFIG, "an input of a packed type cannot be repacked") \
+    X(c, SCHEDULE_REPACK, INVALID_CONFIG, "an input cannot be repacked if its type is packed, or if it is grouped and has scales to gather or is staged across k") \
     X(c, MAPPING_UNUSED, INVALID_CONFIG, "algorithm %lld has its own mapping") \
     X(c, MAPPING_RANGE, INVALID_CONFIG, "a setting of the mapping is %lld, outside 0..%lld") \
     X(c, MAPPING_AXIS, INVALID_CONFIG, "one axis cannot have both a partition of %lld and %lld cubes") \

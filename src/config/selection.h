@@ -68,7 +68,7 @@ CUBEMMI_HOST double cubemmi_consider(cubemmi_selector *selector, const cubemmi_j
 CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cubemmi_job *job, cubemm_schedule plain,
                                           double plain_cost) {
     const cubemmi_batch_config *const config = &job->entry->config;
-    const int64_t blocks = job->block_rows * job->block_cols * job->problem->batches;
+    const int64_t blocks = cubemmi_clustered_blocks(job, &plain);
     const int64_t places = (int64_t)selector->device->multiprocessors * (selector->collect ? 2 : 1) *
                            cubemmi_resident_cubes(config, selector->device) * (config->persistent ? 1 : config->teams);
     const int most = (int)cubemmi_min64(cubemmi_min64(places / blocks, job->steps / 2), CUBEMMI_MAX_WORKSPACE_SPLITS);
@@ -117,8 +117,8 @@ CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubem
     cubemm_schedule schedule = CUBEMM_ZERO;
     schedule.cluster_m = schedule.cluster_n = schedule.cluster_splits = schedule.workspace_splits = 1;
     cubemmi_consider_schedules(selector, &job, schedule);
-    schedule.repack_lhs = !job.lhs.rows.tma && !cubemmi_is_packed(job.lhs.operand.type);
-    schedule.repack_rhs = !job.rhs.rows.tma && !cubemmi_is_packed(job.rhs.operand.type);
+    schedule.repack_lhs = !job.lhs.rows.tma && cubemmi_can_repack(&job.lhs);
+    schedule.repack_rhs = !job.rhs.rows.tma && cubemmi_can_repack(&job.rhs);
     if (!selector->workspace_size || !(schedule.repack_lhs || schedule.repack_rhs)) return;
     cubemmi_apply_repacking(&job, &schedule);
     cubemmi_consider_schedules(selector, &job, schedule);

@@ -245,6 +245,16 @@ CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c) {
 CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c) {
     return __fma_rn(a, b, c);
 }
+/* These two are good to about a unit in the last place, and flush subnormals. */
+CUBEMMI_DEVICE float cubemmi_quick_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+CUBEMMI_DEVICE float cubemmi_quick_inverse(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 CUBEMMI_DEVICE uint64_t cubemmi_mul_high(uint64_t a, uint64_t b) {
     return __umul64hi(a, b);
 }

@@ -68,13 +68,38 @@ typedef struct cubemmi_view {
     int vector_bytes; /* an input: the widest aligned access along its rows or columns, or 0 if it is not contiguous */
     bool k_major;     /* an input: read it along its rows, rather than down its columns */
     bool vectorized;  /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
+    bool indirect;    /* the data is pointers to matrices */
+    int last_row;     /* that `order` may name */
+    const int32_t *order; /* which row lies at each place of a grouped product, or NULL */
 } cubemmi_view;
 
-CUBEMMI_DEVICE char *cubemmi_matrix_of(const cubemmi_view *view, cubemmi_batch_index batch) {
-    char *matrix = view->data;
+CUBEMMI_DEVICE char *cubemmi_batch_of(const cubemmi_view *view, cubemmi_batch_index batch) {
+    char *start = view->data;
     CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) matrix += batch.on[axis] * view->batch_strides[axis];
-    return matrix;
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) start += batch.on[axis] * view->batch_strides[axis];
+    return start;
+}
+
+/* The same, for a view that may be indirect. */
+CUBEMMI_DEVICE char *cubemmi_matrix_of(const cubemmi_view *view, cubemmi_batch_index batch) {
+    char *const start = cubemmi_batch_of(view, batch);
+    if (!view->indirect) return start;
+    return (char *)(uintptr_t)cubemmi_unpack(cubemmi_load_global(start, 8, true).words, 0, CUBEMM_I64).i64;
+}
+
+/* Entry `index` of a list if it is `valid`, and else 0. */
+CUBEMMI_DEVICE uint32_t cubemmi_entry_of(const int32_t *list, int index, bool valid) {
+    return cubemmi_load_global((const char *)list + (int64_t)index * 4, 4, valid).words[0];
+}
+
+/* The row at a place of a view that has an order. Entries past the last place can be anything, so it stays inside. */
+CUBEMMI_DEVICE int cubemmi_ordered_row(const cubemmi_view *view, int place) {
+    const uint32_t row = cubemmi_entry_of(view->order, place, place < (int)view->rows);
+    return row < (uint32_t)view->last_row ? (int)row : view->last_row;
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_row_at(const cubemmi_view *view, int64_t place) {
+    return view->order ? cubemmi_ordered_row(view, (int)place) : place;
 }
 
 CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const cubemmi_view *view,
@@ -94,15 +119,28 @@ typedef struct cubemmi_coded_input {
     bool has_groups;
 } cubemmi_coded_input;
 
-/* out = alpha * sums + beta * out + bias. It keeps the problem's orientation even in a swapped kernel. */
+/* out = activation(alpha * sums + beta * out + bias). It keeps the problem's orientation even in a swapped kernel. */
 typedef struct cubemmi_epilogue {
-    cubemmi_view out, bias;
+    cubemmi_view out, bias, aux;
     cubemmi_number alpha, beta;
     int64_t split_stride; /* between the partial outputs of a split through the workspace */
     bool unscaled, reads_out;
     bool usual; /* at most a bias for each column, and all in the usual output type */
     bool by_tma;
+    bool activates, reads_aux;
+    cubemm_activation activation;
+    cubemm_aux_role aux_role;
+    cubemmi_number parameter;
+    cubemmi_curve curve;
 } cubemmi_epilogue;
+
+/* Each group is cut into slices of as many places as an item has. They are numbered through all groups, and the grid
+ * has items for as many as there could be. */
+typedef struct cubemmi_grouping {
+    const int32_t *counts; /* NULL for an ordinary product */
+    int groups, places;
+    cubemmi_divisor slice_places, slice_items;
+} cubemmi_grouping;
 
 /* An item is one block for each cube of a cluster. Items run over a matrix in bands, then over splits, then batches. */
 typedef struct cubemmi_grid {
@@ -113,10 +151,12 @@ typedef struct cubemmi_grid {
     int cluster_m, cluster_n, cluster_splits;
     cubemmi_batch_shape batch;
     cubemmi_mapper mapper; /* in place of items, if the algorithm takes a mapping */
+    cubemmi_grouping grouping;
+    bool reads_lists; /* of counts, rows or pointers, which the kernel ahead may still be writing */
 } cubemmi_grid;
 
 typedef struct cubemmi_arguments {
-    cubemmi_tensor_map lhs_map, rhs_map, out_map;
+    cubemmi_tensor_map lhs_map, rhs_map, out_map, aux_map;
     cubemmi_grid grid;
     cubemmi_view lhs, rhs;
     cubemmi_epilogue epilogue;
@@ -128,7 +168,13 @@ typedef struct cubemmi_work {
     int64_t row, col, first_k;
     int64_t split; /* through the workspace */
     cubemmi_batch_index batch;
+    int group_end; /* the place after its group's last; 0 if there are no groups */
 } cubemmi_work;
+
+/* Where the rows of lhs or out end, for this work. */
+CUBEMMI_DEVICE int64_t cubemmi_end_of(const cubemmi_view *view, const cubemmi_work *work) {
+    return work->group_end ? work->group_end : view->rows;
+}
 
 /* How much of an axis lies at or after `position`, limited so that it fits an int. */
 CUBEMMI_DEVICE int cubemmi_left_of(int64_t extent, int64_t position) {

@@ -3,20 +3,27 @@
 CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_operand *operand, int64_t rows,
                                             int64_t cols) {
     const int size = cubemmi_size_of(operand->type);
-    cubemmi_view view = {(char *)(uintptr_t)data,
-                         rows,
-                         cols,
-                         operand->row_stride * size,
-                         operand->col_stride * size,
-                         {0},
-                         operand->type,
-                         0,
-                         0,
-                         false,
-                         false};
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
-        view.batch_strides[axis] = operand->batch_strides[axis] * size;
+    cubemmi_view view = CUBEMM_ZERO;
+    view.data = (char *)(uintptr_t)data;
+    view.rows = rows;
+    view.cols = cols;
+    view.row_stride = operand->row_stride * size;
+    view.col_stride = operand->col_stride * size;
+    view.type = operand->type;
+    view.indirect = operand->indirect;
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) {
+        const int64_t stride = operand->batch_strides[axis];
+        view.batch_strides[axis] =
+            operand->indirect ? stride * (int64_t)sizeof(void *)
+            : size || !stride ? stride * size
+                              : stride / cubemmi_block_values(operand->type) * cubemmi_block_bytes(operand->type);
+    }
     return view;
+}
+
+CUBEMMI_HOST void cubemmi_order_rows(cubemmi_view *view, const int32_t *order, int64_t rows) {
+    view->order = order;
+    view->last_row = order ? (int)rows - 1 : 0;
 }
 
 CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global, const char *data,
@@ -26,7 +33,7 @@ CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global
     view.vectorized = cubemmi_is_copied(global, input);
     view.vector_bytes = input->rows.element_stride == 1 ? input->rows.alignment : 0;
     /* A copy's address must be aligned even if it reads nothing, and a lone row's stride can be anything. */
-    if (input->rows.count == 1) *(input->k_major ? &view.row_stride : &view.col_stride) = 0;
+    if (input->rows.count == 1 && !input->gathered) *(input->k_major ? &view.row_stride : &view.col_stride) = 0;
     return view;
 }
 
@@ -54,19 +61,30 @@ CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) 
     return number;
 }
 
-CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *problem, char *out, const char *bias) {
+CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *problem, const cubemmi_data *data) {
     const cubemm_type accumulator = cubemmi_accumulator_for(problem), usual = cubemmi_usual_out_of(problem->lhs.type);
     cubemmi_epilogue epilogue = CUBEMM_ZERO;
-    epilogue.out = cubemmi_make_view(out, &problem->out, problem->m, problem->n);
+    epilogue.out = cubemmi_make_view(data->out, &problem->out, problem->m, problem->n);
+    cubemmi_order_rows(&epilogue.out, data->groups.scatter, problem->m);
     epilogue.out.vectorized = cubemmi_rows_in(problem, problem->out, problem->m, problem->n).vectorized;
-    epilogue.bias = cubemmi_make_view(bias, &problem->bias, problem->m, problem->n);
+    epilogue.bias = cubemmi_make_view(data->bias, &problem->bias, problem->m, problem->n);
     epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
     epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
     epilogue.unscaled = problem->alpha == 1;
-    epilogue.usual =
-        epilogue.unscaled && problem->beta == 0 && problem->out.type == usual &&
-        (!bias || (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1));
+    epilogue.usual = epilogue.unscaled && problem->beta == 0 && problem->out.type == usual &&
+                     !cubemmi_activates(problem) &&
+                     (!data->bias ||
+                      (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1));
     epilogue.reads_out = problem->beta != 0;
+    if (!cubemmi_activates(problem)) return epilogue;
+    epilogue.activates = true;
+    epilogue.aux = cubemmi_make_view(data->aux, &problem->aux, problem->m, problem->n);
+    epilogue.aux.vectorized = cubemmi_rows_in(problem, problem->aux, problem->m, problem->n).vectorized;
+    epilogue.reads_aux = problem->aux_role && problem->aux_role != CUBEMM_AUX_SAVE;
+    epilogue.activation = problem->activation;
+    epilogue.aux_role = problem->aux_role;
+    epilogue.parameter = cubemmi_make_number(problem->activation_parameter, accumulator);
+    epilogue.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
     return epilogue;
 }
 
@@ -81,23 +99,39 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem
     bare.bias = absent;
     bare.alpha = 1;
     bare.beta = 0;
+    bare.activation = CUBEMM_ACTIVATION_NONE;
+    bare.aux_role = CUBEMM_AUX_NONE;
     for (int axis = 0; axis < problem->batch_rank; axis++) {
         bare.out.batch_strides[axis] = elements;
         elements *= problem->batch_shape[axis];
     }
-    cubemmi_epilogue epilogue = cubemmi_make_epilogue(&bare, partials, NULL);
+    cubemmi_data data = CUBEMM_ZERO;
+    data.out = partials;
+    cubemmi_epilogue epilogue = cubemmi_make_epilogue(&bare, &data);
     epilogue.split_stride = elements * cubemmi_size_of(dense.type);
     epilogue.out.vectorized = epilogue.out.vectorized && epilogue.split_stride % CUBEMMI_VECTOR_BYTES == 0;
     return epilogue;
 }
 
+CUBEMMI_HOST cubemmi_grouping cubemmi_make_grouping(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                                    cubemmi_cubes items, const int32_t *counts) {
+    const cubemmi_grouping grouping = {
+        counts, (int)job->problem->batches, (int)job->problem->m,
+        cubemmi_make_divisor(cubemmi_item_rows(job->entry, schedule->cluster_m, schedule->cluster_n)),
+        cubemmi_make_divisor(job->entry->kernel.blueprint.swapped ? items.x : items.y)};
+    return grouping;
+}
+
 CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm_schedule *schedule,
-                                            const cubemmi_device *device) {
-    const int64_t rows = cubemmi_ceil_div(job->block_rows, schedule->cluster_m),
-                  band = cubemmi_min64(schedule->band, rows);
+                                            const cubemmi_data *data, const cubemmi_device *device) {
+    const cubemmi_cubes items =
+        cubemmi_items_of(job->entry, job->problem, schedule->cluster_m, schedule->cluster_n, true);
+    const int64_t rows = items.x, band = cubemmi_min64(schedule->band, rows);
     cubemmi_grid grid = CUBEMM_ZERO;
-    grid.item_cols = cubemmi_ceil_div(job->block_cols, schedule->cluster_n);
-    grid.items = rows * grid.item_cols * schedule->workspace_splits * job->problem->batches;
+    if (job->problem->grouped) grid.grouping = cubemmi_make_grouping(job, schedule, items, data->groups.counts);
+    grid.reads_lists = job->problem->grouped || cubemmi_has_pointers(job->problem);
+    grid.item_cols = items.y;
+    grid.items = cubemmi_volume_of(items) * schedule->workspace_splits;
     grid.steps = cubemmi_ceil_div(job->steps, (int64_t)schedule->cluster_splits * schedule->workspace_splits);
     grid.last_band = (rows - 1) / band;
     grid.matrix_items = cubemmi_make_divisor(rows * grid.item_cols);
@@ -123,7 +157,7 @@ CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
 }
 
 CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *problem, const cubemmi_input *input,
-                                                      const char *from, char *to) {
+                                                      const char *from, const int32_t *gather, char *to) {
     const cubemmi_input copy = cubemmi_repacked(problem, input);
     const cubemm_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
     const cubemm_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
@@ -133,6 +167,7 @@ CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *prob
     for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
         extents[axis] = source.batch_strides[axis] ? problem->batch_shape[axis] : 1;
     repacking.from = cubemmi_make_view(from, &source, input->rows.count, input->rows.length);
+    if (input->gathered) cubemmi_order_rows(&repacking.from, gather, problem->source_rows);
     repacking.to = cubemmi_make_view(to, &target, input->rows.count, input->rows.length);
     repacking.tasks = target.end_byte / CUBEMMI_VECTOR_BYTES;
     repacking.run = cubemmi_make_divisor(source.row_stride == 1 ? 2 : vectors);

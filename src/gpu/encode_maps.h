@@ -37,9 +37,14 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, con
         CUBEMMI_TRY(cubemmi_encode_map(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, &shape, gpu, error));
     }
     if (!arguments->epilogue.by_tma) return CUBEMM_OK;
-    const cubemmi_rows rows = cubemmi_rows_in(problem, problem->out, problem->m, problem->n);
-    cubemmi_map_shape shape = cubemmi_make_map_shape(problem, &arguments->epilogue.out, &rows);
-    shape.box_bytes = cubemmi_store_box_width(global->writer, problem->out.type);
-    shape.box_rows = CUBEMMI_PLANE_ROWS;
-    return cubemmi_encode_map(&arguments->out_map, &shape, gpu, error);
+    for (int is_aux = 0; is_aux < (problem->aux_role == CUBEMM_AUX_SAVE ? 2 : 1); is_aux++) {
+        const cubemmi_rows rows =
+            cubemmi_rows_in(problem, is_aux ? problem->aux : problem->out, problem->m, problem->n);
+        cubemmi_map_shape shape =
+            cubemmi_make_map_shape(problem, is_aux ? &arguments->epilogue.aux : &arguments->epilogue.out, &rows);
+        shape.box_bytes = cubemmi_store_box_width(global->writer, problem->out.type);
+        shape.box_rows = CUBEMMI_PLANE_ROWS;
+        CUBEMMI_TRY(cubemmi_encode_map(is_aux ? &arguments->aux_map : &arguments->out_map, &shape, gpu, error));
+    }
+    return CUBEMM_OK;
 }

@@ -14,11 +14,11 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const c
                                                  const cubemmi_gpu *gpu, const cubemm_options *options) {
     cubemmi_repack_arguments arguments = CUBEMM_ZERO;
     if (schedule->repack_lhs) {
-        arguments.lhs = cubemmi_make_repacking(job->problem, &job->lhs, data->lhs, lhs_copy);
+        arguments.lhs = cubemmi_make_repacking(job->problem, &job->lhs, data->lhs, data->groups.gather, lhs_copy);
         data->lhs = lhs_copy;
     }
     if (schedule->repack_rhs) {
-        arguments.rhs = cubemmi_make_repacking(job->problem, &job->rhs, data->rhs, rhs_copy);
+        arguments.rhs = cubemmi_make_repacking(job->problem, &job->rhs, data->rhs, NULL, rhs_copy);
         data->rhs = rhs_copy;
     }
     return cubemmi_launch_pass((cubemmi_function)cubemmi_repack, &arguments, arguments.lhs.tasks + arguments.rhs.tasks,
@@ -28,14 +28,16 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const c
 CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, const cubemmi_data *data,
                                                  const char *partials, int splits, const cubemmi_gpu *gpu,
                                                  const cubemm_options *options) {
-    cubemmi_finish_arguments arguments = {cubemmi_make_epilogue(problem, data->out, data->bias),
+    cubemmi_finish_arguments arguments = {cubemmi_make_epilogue(problem, data),
                                           partials,
-                                          problem->batches * problem->m * problem->n,
+                                          cubemmi_out_matrices(problem) * problem->m * problem->n,
                                           splits,
                                           cubemmi_accumulator_for(problem),
                                           cubemmi_make_divisor(problem->n),
                                           cubemmi_make_divisor(problem->m),
-                                          cubemmi_make_batch_shape(problem->batch_rank, problem->batch_shape)};
+                                          cubemmi_make_batch_shape(problem->batch_rank, problem->batch_shape),
+                                          data->groups.counts,
+                                          problem->grouped ? (int)problem->batches : 0};
     return cubemmi_launch_pass((cubemmi_function)cubemmi_finish, &arguments, arguments.tasks, gpu, options);
 }
 
@@ -61,11 +63,12 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     const cubemm_problem *const problem = job->problem;
     const bool swapped = job->entry->kernel.blueprint.swapped;
     cubemmi_arguments arguments = CUBEMM_ZERO;
-    arguments.grid = cubemmi_make_grid(job, schedule, &gpu->device);
+    arguments.grid = cubemmi_make_grid(job, schedule, data, &gpu->device);
     *(swapped ? &arguments.rhs : &arguments.lhs) =
         cubemmi_input_view(&config->global, data->lhs, &job->lhs, problem->k);
     *(swapped ? &arguments.lhs : &arguments.rhs) =
         cubemmi_input_view(&config->global, data->rhs, &job->rhs, problem->k);
+    if (job->lhs.gathered) cubemmi_order_rows(&arguments.lhs, data->groups.gather, problem->source_rows);
     (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
         (int)cubemmi_min64(arguments.grid.steps, cubemmi_prefetch_steps(job));
     if (config->global.decodes || cubemmi_is_decoded(problem)) {
@@ -73,7 +76,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
         arguments.coded_rhs = cubemmi_make_coded_input(&job->rhs, data->rhs, data->rhs_scales);
     }
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
-                                                        : cubemmi_make_epilogue(problem, data->out, data->bias);
+                                                        : cubemmi_make_epilogue(problem, data);
     arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
     CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
 

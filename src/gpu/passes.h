@@ -25,6 +25,8 @@ typedef struct cubemmi_finish_arguments {
     cubemm_type accumulator;
     cubemmi_divisor cols, rows;
     cubemmi_batch_shape batch;
+    const int32_t *counts; /* of a grouped product, which comes here only with nothing to multiply */
+    int groups;
 } cubemmi_finish_arguments;
 
 CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repacking *input, int64_t task, cubemm_type type) {
@@ -33,9 +35,10 @@ CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repacking *input, int64_
     const int64_t vector = cubemmi_peel(&task, &input->runs, false) * input->run.value + in_run;
     const int64_t col = vector * (CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
     const cubemmi_batch_index batch = cubemmi_unflatten(task, &input->batch, false);
-    const char *const source = cubemmi_matrix_of(from, batch) + row * from->row_stride + col * from->col_stride;
+    const char *const source =
+        cubemmi_matrix_of(from, batch) + cubemmi_row_at(from, row) * from->row_stride + col * from->col_stride;
     cubemmi_store_global(
-        cubemmi_matrix_of(to, batch) + row * to->row_stride + vector * CUBEMMI_VECTOR_BYTES,
+        cubemmi_batch_of(to, batch) + row * to->row_stride + vector * CUBEMMI_VECTOR_BYTES,
         cubemmi_gather(source, from->col_stride, cubemmi_left_of(from->cols, col), type, type, CUBEMMI_VECTOR_BYTES),
         CUBEMMI_VECTOR_BYTES);
 }
@@ -56,9 +59,15 @@ CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *argum
     }
     const int64_t col = cubemmi_peel(&task, &arguments->cols, false),
                   row = cubemmi_peel(&task, &arguments->rows, false);
-    const cubemmi_target target =
-        cubemmi_target_of(&arguments->epilogue, cubemmi_unflatten(task, &arguments->batch, false), 0);
-    cubemmi_write_element(sum, type, &arguments->epilogue, target, row, col);
+    cubemmi_work work = CUBEMM_ZERO;
+    work.batch = cubemmi_unflatten(task, &arguments->batch, false);
+    CUBEMMI_ROLLED
+    for (int group = 0; group < arguments->groups && work.group_end <= row; group++) {
+        work.group_end += (int)cubemmi_entry_of(arguments->counts, group, true);
+        work.batch.on[0] = group;
+    }
+    if (!arguments->groups || row < work.group_end)
+        cubemmi_write_element(sum, type, &arguments->epilogue, &work, row, col);
 }
 
 CUBEMMI_DEVICE int64_t cubemmi_first_task(void) {

@@ -214,6 +214,14 @@ CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c) {
 CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c) {
     return __builtin_fma(a, b, c);
 }
+/* These two are good to about a unit in the last place. */
+CUBEMMI_DEVICE float cubemmi_quick_exp2(float x) {
+    return __builtin_exp2f(x);
+}
+CUBEMMI_DEVICE float cubemmi_quick_inverse(float x) {
+    return __builtin_amdgcn_rcpf(x);
+}
+
 CUBEMMI_DEVICE uint64_t cubemmi_mul_high(uint64_t a, uint64_t b) {
     return (uint64_t)((__uint128_t)a * b >> 64);
 }

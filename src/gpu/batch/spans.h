@@ -2,7 +2,8 @@
 
 /* Finds block `index` of the cube's span, or returns false after the last. The span is worked out again for each block,
  * which keeps it out of the registers meanwhile. */
-CUBEMMI_DEVICE bool cubemmi_find_work(cubemmi_work *work, cubemm_size block, const cubemmi_grid *grid, int64_t index) {
+CUBEMMI_DEVICE bool cubemmi_find_work(cubemmi_work *work, cubemm_size block, int plane_size, const cubemmi_grid *grid,
+                                      int64_t index) {
     const cubemmi_cubes place = cubemmi_place_in_grid();
     const cubemmi_span span = cubemmi_span_of(
         &grid->mapper, cubemmi_make_cubes(cubemmi_fresh(place.x), cubemmi_fresh(place.y), cubemmi_fresh(place.z)));
@@ -13,6 +14,11 @@ CUBEMMI_DEVICE bool cubemmi_find_work(cubemmi_work *work, cubemm_size block, con
     work->split = cubemmi_peel(&at.z, &grid->workspace_splits, false);
     work->first_k = work->split * grid->steps * block.k;
     work->batch = cubemmi_unflatten(at.z, &grid->batch, false);
+    if (!grid->grouping.counts) return true;
+    const cubemmi_slice_group group = cubemmi_find_group(&grid->grouping, (int)at.x, plane_size);
+    work->row = group.first_place + (at.x - group.first_slice) * block.m;
+    work->batch.on[0] = group.index;
+    work->group_end = group.end;
     return true;
 }
 
@@ -29,9 +35,10 @@ CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
     CUBEMMI_ROLLED
-    for (int64_t index = 0;
-         index < cubemmi_longest_span(grid) && cubemmi_find_work(&work, batch.global.stage.block, grid, index); index++)
-        cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill);
+    for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
+        if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
+        if (!cubemmi_is_surplus(grid, &work)) cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill);
+    }
     cubemmi_await_own_copies(batch.global);
 }
 
@@ -45,7 +52,8 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
     CUBEMMI_ROLLED
-    for (int64_t index = 0;
-         index < cubemmi_longest_span(grid) && cubemmi_find_work(&work, batch.global.stage.block, grid, index); index++)
-        block(batch.global, arguments, &work);
+    for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
+        if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
+        if (!cubemmi_is_surplus(grid, &work)) block(batch.global, arguments, &work);
+    }
 }

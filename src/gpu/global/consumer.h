@@ -87,10 +87,15 @@ CUBEMMI_DEVICE void cubemmi_write_block_in_strips(cubemmi_global_config global, 
 CUBEMMI_DEVICE void cubemmi_write_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                         cubemmi_accumulator *sums, const cubemmi_work *work,
                                         const cubemmi_consumer *consumer) {
-    if (global.writer.has_tma && arguments->epilogue.by_tma)
-        cubemmi_write_by_tma(global, arguments, sums, work, consumer->plane, consumer->scratch);
-    else
-        cubemmi_write_block_in_strips(global, arguments, sums, work, consumer);
+    if (global.writer.has_tma && arguments->epilogue.by_tma) {
+        if (cubemmi_stays_in_group(global, work, consumer->plane)) {
+            cubemmi_write_by_tma(global, arguments, sums, work, consumer->plane, consumer->scratch);
+            return;
+        }
+        cubemmi_await_stores(0); /* the strips take over their scratch */
+        cubemmi_sync_plane();
+    }
+    cubemmi_write_block_in_strips(global, arguments, sums, work, consumer);
 }
 
 /* A warpgroup finds out where its block lies while the first products run. */

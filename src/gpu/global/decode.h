@@ -6,14 +6,13 @@ typedef struct cubemmi_coded {
     const uint8_t *data, *scales;
 } cubemmi_coded;
 
-CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_of(const cubemmi_coded_input *input, cubemmi_batch_index batch) {
-    int64_t data = 0, scales = 0;
+CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_of(const cubemmi_coded_input *input, const char *data,
+                                              cubemmi_batch_index batch) {
+    int64_t scales = 0;
     CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) {
-        data += batch.on[axis] * input->matrix.batch_strides[axis];
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
         scales += batch.on[axis] * input->matrix.scale_batch_strides[axis];
-    }
-    const cubemmi_coded coded = {input, input->matrix.data + data,
+    const cubemmi_coded coded = {input, (const uint8_t *)data,
                                  input->matrix.scale_type ? input->matrix.scales + scales : NULL};
     return coded;
 }

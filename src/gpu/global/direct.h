@@ -1,11 +1,14 @@
 /* The direct algorithm, for a few rows of lhs: each plane streams a few columns of rhs straight into registers. */
 
-/* This lane's first vector in row `index` of an input. Rows past the edge read the last one, and are never stored. */
-CUBEMMI_DEVICE const char *cubemmi_direct_row(const cubemmi_view *input, const cubemmi_work *work, int64_t index,
-                                              bool checked) {
-    return cubemmi_matrix_of(input, work->batch) +
-           (checked ? cubemmi_min64(index, input->rows - 1) : index) * input->row_stride +
-           work->first_k * input->col_stride + cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
+/* This lane's first vector in row 0 of an input. */
+CUBEMMI_DEVICE const char *cubemmi_direct_start(const cubemmi_view *input, const cubemmi_work *work) {
+    return cubemmi_matrix_of(input, work->batch) + work->first_k * input->col_stride +
+           cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
+}
+
+/* Rows past the edge read the last one, and are never stored. */
+CUBEMMI_DEVICE int64_t cubemmi_direct_row(const cubemmi_view *input, int64_t index, bool checked) {
+    return checked ? cubemmi_min64(index, input->rows - 1) : index;
 }
 
 CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
@@ -14,11 +17,14 @@ CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi
     const int size = cubemmi_size_of(stage.lhs.type), tile_bytes = stage.tile.size.k * size;
     const int64_t bytes = cubemmi_depth_of(stage, arguments, work) * size - cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
     const char *lhs[CUBEMMI_MAX_DIRECT_VECTORS], *rhs[CUBEMMI_MAX_DIRECT_VECTORS];
+    const cubemmi_view *const a = &arguments->lhs, *const b = &arguments->rhs;
+    const char *const lhs_start = cubemmi_direct_start(a, work), *const rhs_start = cubemmi_direct_start(b, work);
     CUBEMMI_UNROLL
-    for (int m = 0; m < partition.m; m++) lhs[m] = cubemmi_direct_row(&arguments->lhs, work, work->row + m, checked);
+    for (int m = 0; m < partition.m; m++)
+        lhs[m] = lhs_start + cubemmi_row_at(a, cubemmi_direct_row(a, work->row + m, checked)) * a->row_stride;
     CUBEMMI_UNROLL
     for (int n = 0; n < partition.n; n++) {
-        rhs[n] = cubemmi_direct_row(&arguments->rhs, work, col + n, checked);
+        rhs[n] = rhs_start + cubemmi_direct_row(b, col + n, checked) * b->row_stride;
         CUBEMMI_ROLLED
         for (int k = 0; k < arguments->rhs.prefetch_steps * partition.k && k * tile_bytes < bytes; k++)
             cubemmi_prefetch(rhs[n] + k * tile_bytes);
@@ -61,8 +67,9 @@ CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_stage_config stage, const cubem
         const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(sums, type, i));
         if (lane == i) mine = total;
     }
-    if (lane < stage.accumulators && (!checked || (row < epilogue->out.rows && col < epilogue->out.cols)))
-        cubemmi_write_element(mine, type, epilogue, cubemmi_target_of(epilogue, work->batch, work->split), row, col);
+    if (lane < stage.accumulators &&
+        (!checked || (row < cubemmi_end_of(&epilogue->out, work) && col < epilogue->out.cols)))
+        cubemmi_write_element(mine, type, epilogue, work, row, col);
 }
 
 CUBEMMI_DEVICE void cubemmi_direct_block(cubemmi_global_config global, const cubemmi_arguments *arguments,

@@ -80,7 +80,7 @@ CUBEMMI_DEVICE void cubemmi_copy_task(cubemmi_load load, int number) {
     const int valid = cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector);
     if (task.exists)
         cubemmi_copy_async(cubemmi_address_of(load.memory, load.stage, task.index),
-                           cubemmi_element_at(load.window, spot), CUBEMMI_VECTOR_BYTES,
+                           cubemmi_element_at(load.window, cubemmi_source_of(load.window, spot)), CUBEMMI_VECTOR_BYTES,
                            valid * cubemmi_size_of(load.memory.type));
 }
 
@@ -97,6 +97,7 @@ CUBEMMI_DEVICE void cubemmi_load_panels(cubemmi_load load, cubemmi_stage_memory 
 
 /* Starts all that does not go through registers. */
 CUBEMMI_DEVICE void cubemmi_start_copies(cubemmi_load load) {
+    load.window.gathers = false; /* validation saw to that, and now the compiler knows */
     CUBEMMI_UNROLL
     for (int number = 0; number < (cubemmi_loads_async(load.loader.kind) ? load.loader.tasks : 0); number++)
         cubemmi_copy_task(load, number);
@@ -115,6 +116,7 @@ CUBEMMI_DEVICE bool cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
               lines = load.memory.k_major ? 1 : count;
     cubemmi_start_copies(load);
     if (!cubemmi_held_tasks(load.loader) || (count > 1 && window.input->vector_bytes < bytes)) return false;
+    if (window.gathers) return false;
     if (window.checked && (window.depth < load.memory.depth || window.lines % lines)) return false;
     CUBEMMI_UNROLL
     for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {

@@ -11,6 +11,7 @@ CUBEMMI_DEVICE void cubemmi_sync_team(cubemmi_stage_config stage) {
 typedef struct cubemmi_loaders {
     cubemmi_loader lhs, rhs;
     int64_t depth_left; /* of K, from the next stage; it goes on falling below zero */
+    int first_place;
 } cubemmi_loaders;
 
 /* Commits a group even after the end of K, so that a wait always counts the same. */
@@ -18,7 +19,11 @@ CUBEMMI_DEVICE void cubemmi_load_next_stage(cubemmi_loaders *loaders, cubemmi_st
                                             const cubemmi_arguments *arguments, cubemmi_shared slot) {
     if (loaders->depth_left > 0) {
         const int depth = (int)cubemmi_min64(loaders->depth_left, stage.block.k);
-        cubemmi_load_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, slot, depth);
+        if ((stage.lhs.k_major || !stage.lhs.follows_global) && arguments->lhs.order)
+            cubemmi_load_ordered_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, loaders->first_place,
+                                       slot, depth);
+        else
+            cubemmi_load_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, slot, depth);
         cubemmi_load_stage(&loaders->rhs, stage.rhs, stage.units, &arguments->rhs, slot + (uint32_t)stage.lhs.bytes,
                            depth);
     }
@@ -32,9 +37,9 @@ CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const c
     const cubemmi_stage_config stage = global.stage;
     const cubemmi_position origin = cubemmi_plane_origin(global, plane);
     const cubemmi_shared last = ring + (uint32_t)(global.ring_bytes - global.stage_bytes);
-    cubemmi_loaders loaders = {cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, work->row),
-                               cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, work->col),
-                               cubemmi_depth_of(stage, arguments, work)};
+    cubemmi_loaders loaders = {cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, false),
+                               cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, true),
+                               cubemmi_depth_of(stage, arguments, work), (int)work->row};
     cubemmi_fragments fragments[2] = CUBEMM_ZERO;
     cubemmi_shared current = ring, vacant = ring;
     int filling = global.stages - 1; /* the first rounds only load; sharing the loop halves the loaders' code */

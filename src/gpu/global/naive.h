@@ -21,7 +21,5 @@ CUBEMMI_DEVICE void cubemmi_naive_block(cubemmi_global_config global, const cube
             sum = cubemmi_multiply_add(type, cubemmi_unpack(a.words, i, stage.lhs.type),
                                        cubemmi_unpack(b.words, i, stage.rhs.type), sum);
     }
-    cubemmi_write_element(sum, type, &arguments->epilogue,
-                          cubemmi_target_of(&arguments->epilogue, work->batch, work->split), work->row + at.row,
-                          work->col + at.col);
+    cubemmi_write_element(sum, type, &arguments->epilogue, work, work->row + at.row, work->col + at.col);
 }

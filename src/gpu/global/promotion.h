@@ -32,8 +32,8 @@ CUBEMMI_DEVICE void cubemmi_consume_fp8_block(cubemmi_global_config global, cons
     enum { MOST_ROWS = 8 }; /* of a lane */
     const cubemmi_stage_config stage = global.stage;
     const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
-    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, work.batch),
-                        rhs = cubemmi_coded_of(&arguments->coded_rhs, work.batch);
+    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, NULL, work.batch),
+                        rhs = cubemmi_coded_of(&arguments->coded_rhs, NULL, work.batch);
     const int64_t row = work.row + (cubemmi_plane_origin(global, consumer->plane).row + cubemmi_mma_position(0).row);
     cubemmi_accumulator sums;
     cubemmi_zero_sums(&sums, CUBEMM_F32, stage.accumulators);

@@ -41,12 +41,14 @@ CUBEMMI_DEVICE void cubemmi_prefetch_columns(cubemmi_coded rhs, int64_t first_co
 CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                             const cubemmi_work *work) {
     const cubemmi_stage_config stage = global.stage;
-    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, work->batch),
-                        rhs = cubemmi_coded_of(&arguments->coded_rhs, work->batch);
+    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, cubemmi_matrix_of(&arguments->lhs, work->batch),
+                                               work->batch),
+                        rhs = cubemmi_coded_of(&arguments->coded_rhs, cubemmi_matrix_of(&arguments->rhs, work->batch),
+                                               work->batch);
     const int64_t first_col = work->col + cubemmi_plane() * stage.partition.n;
     const int64_t first = work->first_k / CUBEMMI_GROUP + cubemmi_lane(),
                   end = (work->first_k + cubemmi_depth_of(stage, arguments, work)) / CUBEMMI_GROUP;
-    const int rows = cubemmi_min(cubemmi_left_of(arguments->lhs.rows, work->row), stage.partition.m);
+    const int rows = cubemmi_min(cubemmi_left_of(cubemmi_end_of(&arguments->lhs, work), work->row), stage.partition.m);
     const int cols = cubemmi_min(cubemmi_left_of(arguments->rhs.rows, first_col), stage.partition.n);
     cubemmi_held_rows held = CUBEMM_ZERO;
     cubemmi_accumulator sums;
@@ -61,7 +63,8 @@ CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const 
         for (int turn = -rows; turn < cols; turn++) {
             cubemmi_group group = CUBEMM_ZERO;
             cubemmi_decode_group(&group, cubemmi_either(turn < 0, lhs, rhs),
-                                 turn < 0 ? work->row + rows + turn : first_col + turn, number);
+                                 turn < 0 ? cubemmi_row_at(&arguments->lhs, work->row + rows + turn) : first_col + turn,
+                                 number);
             if (turn < 0)
                 cubemmi_hold_row(&held, stage.partition.m, rows + turn, &group);
             else

@@ -67,22 +67,23 @@ CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_number *values, cubemmi_tile_conf
     }
 }
 
-/* A lane takes neighbours if it can store them at once. Otherwise its run goes down a column, so that each store of the
- * plane still covers neighbours. */
+/* A lane takes neighbours if it can store them at once, or must. Otherwise its run goes down a column, so that each
+ * store of the plane still covers neighbours. */
 CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
                                         cubemmi_target target, cubemmi_strip strip) {
     const cubemmi_tile_config tile = global.stage.tile;
     const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.accumulator),
               width = cubemmi_strip_width(global.writer);
-    const int rows = cubemmi_min(CUBEMMI_PLANE_ROWS * global.writer.strip_cols / width,
-                                 cubemmi_left_of(epilogue->out.rows, strip.row));
+    const int rows =
+        cubemmi_min(CUBEMMI_PLANE_ROWS * global.writer.strip_cols / width, cubemmi_left_of(target.rows, strip.row));
     const int cols = cubemmi_min(width, cubemmi_left_of(epilogue->out.cols, strip.col)), down = tile.plane_size / width;
-    const bool vectorized = epilogue->out.vectorized && cols % count == 0, neighbours = vectorized || strip.cubes > 1;
+    const bool vectorized = epilogue->out.vectorized && cols % count == 0,
+               neighbours = vectorized || strip.cubes > 1 || epilogue->out.order;
     const int first = cubemmi_lane() * (neighbours ? count : 1), col = first % width;
     if (col >= cols) return;
     CUBEMMI_ROLLED
     for (int row = first / width; row < rows; row += count * down) {
-        const cubemmi_run run = {strip.row + row,
+        const cubemmi_run run = {cubemmi_row_at(&epilogue->out, strip.row + row),
                                  strip.col + col,
                                  neighbours ? 0 : down,
                                  neighbours,
@@ -112,7 +113,7 @@ CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cub
                                          const cubemmi_accumulator *sums, const cubemmi_work *work, int plane,
                                          cubemmi_shared scratch, int cubes) {
     const cubemmi_writer_config writer = global.writer;
-    const cubemmi_target target = cubemmi_target_of(epilogue, work->batch, work->split);
+    const cubemmi_target target = cubemmi_target_of(epilogue, work);
     int first = 0;
     if (cubes > 1) {
         CUBEMMI_UNROLL

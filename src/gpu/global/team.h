@@ -69,7 +69,7 @@ CUBEMMI_DEVICE cubemmi_source cubemmi_open_source(cubemmi_global_config global, 
         window,
         cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input, work->batch,
                        k_major ? k : line, k_major ? line : k),
-        cubemmi_coded_of(is_rhs ? &arguments->coded_rhs : &arguments->coded_lhs, work->batch)};
+        cubemmi_coded_of(is_rhs ? &arguments->coded_rhs : &arguments->coded_lhs, window.matrix, work->batch)};
     return source;
 }
 

@@ -10,16 +10,16 @@ typedef struct cubemmi_outlet {
 
 CUBEMMI_DEVICE cubemmi_outlet cubemmi_open_outlet(const cubemmi_epilogue *epilogue, const cubemmi_work *work,
                                                   cubemmi_position origin, cubemmi_shared scratch) {
-    const cubemmi_outlet outlet = {epilogue, cubemmi_target_of(epilogue, work->batch, work->split),
-                                   work->row + origin.row, work->col + origin.col, scratch};
+    const cubemmi_outlet outlet = {epilogue, cubemmi_target_of(epilogue, work), work->row + origin.row,
+                                   work->col + origin.col, scratch};
     return outlet;
 }
 
 /* `count` neighbours in a row, from a column that is a multiple of them. */
-CUBEMMI_DEVICE cubemmi_run cubemmi_run_along(const cubemmi_view *out, int64_t row, int64_t col, int count,
-                                             bool checked) {
-    const int valid = !checked ? count : row < out->rows ? cubemmi_left_of(out->cols, col) : 0;
-    const cubemmi_run run = {row, col, 0, 1, valid, out->vectorized && valid >= count};
+CUBEMMI_DEVICE cubemmi_run cubemmi_run_along(const cubemmi_view *out, int64_t rows, int64_t place, int64_t col,
+                                             int count, bool checked) {
+    const int valid = !checked ? count : place < rows ? cubemmi_left_of(out->cols, col) : 0;
+    const cubemmi_run run = {cubemmi_row_at(out, place), col, 0, 1, valid, out->vectorized && valid >= count};
     return run;
 }
 
@@ -29,7 +29,7 @@ CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemm
     const cubemmi_spot inside = cubemmi_spot_in((uint32_t)element % (uint32_t)(size.m * size.n), size.m, size.n, true);
     const cubemmi_spot tile = cubemmi_spot_in((uint32_t)element / (uint32_t)(size.m * size.n), global.stage.partition.m,
                                               global.stage.partition.n, true);
-    return cubemmi_run_along(&outlet.epilogue->out, outlet.row + (tile.line * size.m + inside.line),
+    return cubemmi_run_along(&outlet.epilogue->out, outlet.target.rows, outlet.row + (tile.line * size.m + inside.line),
                              outlet.col + (tile.depth * size.n + inside.depth), global.writer.run,
                              global.bounds == CUBEMM_BOUNDS_CHECKED);
 }
@@ -60,7 +60,7 @@ CUBEMMI_DEVICE void cubemmi_write_vector(cubemmi_global_config global, cubemmi_o
         values[i] = cubemmi_multiply(type, outlet.epilogue->alpha, cubemmi_unpack(vector.words, i, type));
     if (!global.writer.blind && !cubemmi_preloads(global.writer, outlet.epilogue))
         cubemmi_add_addends(values, global.writer.run, type, outlet.epilogue, outlet.target, run);
-    cubemmi_store_sums(values, global.writer.run, type, &outlet.epilogue->out, outlet.target, run);
+    cubemmi_finish_run(values, global.writer.run, type, outlet.epilogue, outlet.target, run);
 }
 
 /* The sums move in pieces: a plane's are tiles, and a unit's are runs. */

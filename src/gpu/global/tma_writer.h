@@ -48,7 +48,7 @@ CUBEMMI_DEVICE void cubemmi_add_view(cubemmi_global_config global, cubemmi_patch
     const cubemmi_position lane = cubemmi_mma_position(0);
     const int64_t row = work->row + (patch.origin.row + lane.row), col = work->col + (patch.origin.col + lane.col);
     const int cols_left = cubemmi_left_of(view->cols, col);
-    const char *const column = cubemmi_matrix_of(view, work->batch) + col * view->col_stride;
+    const char *const column = cubemmi_batch_of(view, work->batch) + col * view->col_stride;
     const char *const upper = column + cubemmi_min64(row, view->rows - 1) * view->row_stride;
     const char *const lower = column + cubemmi_min64(row + 8, view->rows - 1) * view->row_stride;
     if (usual) {
@@ -76,7 +76,7 @@ CUBEMMI_DEVICE void cubemmi_prefetch_addends(cubemmi_global_config global, const
         const cubemmi_view *const view = is_bias ? &epilogue->bias : &epilogue->out;
         const int bytes =
             cubemmi_min(cubemmi_left_of(view->cols, work->col), global.writer.plane_cols) * (int)view->col_stride;
-        const char *const column = cubemmi_matrix_of(view, work->batch) + work->col * view->col_stride;
+        const char *const column = cubemmi_batch_of(view, work->batch) + work->col * view->col_stride;
         CUBEMMI_ROLLED
         for (int band = 0; band < global.stage.partition.m; band++) {
             const int64_t row =
@@ -150,34 +150,72 @@ CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_pa
     }
 }
 
-/* Any epilogue, a box's columns at a time. A rolled loop over copies of the sums keeps all its variants small. */
-CUBEMMI_DEVICE void cubemmi_write_patches(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+/* Gives the patch alpha times its part of the whole, plus the addends. An aux that is read is one more addend, to
+ * zeros of its own, and shares their code. */
+CUBEMMI_DEVICE void cubemmi_prepare_patch(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                          cubemmi_patch patch, cubemmi_accumulator *aux, cubemmi_patch whole, int index,
+                                          const cubemmi_work *work) {
+    enum { AUX, OUT, BIAS };
+    const cubemm_type type = global.stage.tile.accumulator;
+    const int count = patch.cols / 2;
+    cubemmi_zero_sums(patch.sums, type, count);
+    CUBEMMI_ROLLED
+    for (int term = type == CUBEMM_F32 && epilogue->reads_aux ? AUX : OUT; term <= BIAS; term++) {
+        if (term == OUT) {
+            cubemmi_pick_sums(aux, patch.sums, type, count, 1, 0);
+            cubemmi_pick_sums(patch.sums, whole.sums, type, count, whole.bands * whole.cols / patch.cols, index);
+            CUBEMMI_UNROLL
+            for (int i = 0; i < count; i++)
+                cubemmi_set_sum(patch.sums, type, i,
+                                cubemmi_multiply(type, epilogue->alpha, cubemmi_get_sum(patch.sums, type, i)));
+        }
+        const cubemmi_view *const view = term == AUX ? &epilogue->aux : term == OUT ? &epilogue->out : &epilogue->bias;
+        if (term == OUT ? epilogue->reads_out : view->type != 0)
+            cubemmi_add_view(global, patch, term == OUT ? epilogue->beta : cubemmi_one(), view, work, false);
+    }
+}
+
+/* Any epilogue, a box's columns at a time. A rolled loop over copies of the sums keeps all its variants small. An aux
+ * that is saved has out's type, and goes first. */
+CUBEMMI_DEVICE void cubemmi_write_patches(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                           cubemmi_patch whole, const cubemmi_work *work, cubemmi_box corner,
                                           cubemmi_shared scratch) {
+    const cubemmi_epilogue *const epilogue = &arguments->epilogue;
     const cubemm_type accumulator = global.stage.tile.accumulator, usual = cubemmi_usual_out(global);
     const int cols = cubemmi_store_box_width(global.writer, usual) / cubemmi_size_of(usual), across = whole.cols / cols;
+    const bool narrows = cubemmi_is_half(usual) && epilogue->out.type == usual;
+    const int saves = accumulator == CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE;
     CUBEMMI_ROLLED
-    for (int index = 0; index < whole.bands * across; index++) {
-        cubemmi_accumulator sums;
+    for (int index = 0, stored = 0; index < whole.bands * across; index++) {
+        cubemmi_accumulator sums, aux;
         const cubemmi_patch patch = {&sums,
                                      1,
                                      cols,
                                      {whole.origin.row + index / across * cubemmi_band_stride(global.stage.tile),
                                       whole.origin.col + index % across * cols}};
-        cubemmi_pick_sums(&sums, whole.sums, accumulator, cols / 2, whole.bands * across, index);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < cols / 2; i++)
-            cubemmi_set_sum(&sums, accumulator, i,
-                            cubemmi_multiply(accumulator, epilogue->alpha, cubemmi_get_sum(&sums, accumulator, i)));
+        cubemmi_zero_sums(&aux, accumulator, cols / 2);
+        cubemmi_prepare_patch(global, epilogue, patch, &aux, whole, index, work);
         CUBEMMI_ROLLED
-        for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++)
-            cubemmi_add_view(global, patch, is_bias ? cubemmi_one() : epilogue->beta,
-                             is_bias ? &epilogue->bias : &epilogue->out, work, false);
-        if (cubemmi_is_half(usual) && epilogue->out.type == usual)
-            cubemmi_store_boxes(global, patch, index * cols, corner, scratch, usual);
-        else
-            cubemmi_store_boxes(global, patch, index * cols, corner, scratch, accumulator);
+        for (int is_out = !saves; is_out < 2; is_out++, stored += cols) {
+            if (accumulator == CUBEMM_F32 && is_out && epilogue->activates)
+                cubemmi_activate_f32(sums.f32, aux.f32, cols / 2, epilogue);
+            corner.map = is_out ? &arguments->out_map : &arguments->aux_map;
+            if (narrows)
+                cubemmi_store_boxes(global, patch, stored, corner, scratch, usual);
+            else
+                cubemmi_store_boxes(global, patch, stored, corner, scratch, accumulator);
+            if (is_out || !narrows) continue;
+            CUBEMMI_UNROLL
+            for (int i = 0; i < cols / 2; i++) sums.f32[i] = cubemmi_as_stored(sums.f32[i], usual);
+        }
     }
+}
+
+/* TMA stops at the output's edge, but not at a group's. */
+CUBEMMI_DEVICE bool cubemmi_stays_in_group(cubemmi_global_config global, const cubemmi_work *work, int plane) {
+    const int last_band = (global.stage.partition.m - 1) * cubemmi_band_stride(global.stage.tile);
+    return !work->group_end ||
+           (int)work->row + cubemmi_plane_origin(global, plane).row + last_band + CUBEMMI_PLANE_ROWS <= work->group_end;
 }
 
 CUBEMMI_DEVICE void cubemmi_write_by_tma(cubemmi_global_config global, const cubemmi_arguments *arguments,
@@ -189,7 +227,7 @@ CUBEMMI_DEVICE void cubemmi_write_by_tma(cubemmi_global_config global, const cub
     const cubemmi_box corner =
         cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch, (int)work->col, (int)work->row);
     if (!epilogue->usual) {
-        cubemmi_write_patches(global, epilogue, whole, work, corner, scratch);
+        cubemmi_write_patches(global, arguments, whole, work, corner, scratch);
         return;
     }
     if (epilogue->bias.type) cubemmi_add_view(global, whole, cubemmi_one(), &epilogue->bias, work, true);

@@ -7,6 +7,8 @@ typedef struct cubemmi_window {
     int64_t depth; /* likewise, within the block's share of K; it goes on falling below zero */
     bool checked, narrow;
     int64_t first_line, first_k; /* the corner's place */
+    const char *matrix;
+    bool gathers;
 } cubemmi_window;
 
 CUBEMMI_DEVICE int64_t cubemmi_depth_of(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
@@ -18,15 +20,19 @@ CUBEMMI_DEVICE cubemmi_window cubemmi_open_window(cubemmi_global_config global, 
                                                   const cubemmi_work *work, bool is_rhs) {
     const cubemmi_view *const input = is_rhs ? &arguments->rhs : &arguments->lhs;
     const int64_t first = is_rhs ? work->col : work->row;
+    const char *const matrix = cubemmi_matrix_of(input, work->batch);
+    const bool gathers = !is_rhs && input->order;
     const cubemmi_window window = {input,
-                                   cubemmi_matrix_of(input, work->batch) + first * input->row_stride +
+                                   matrix + (gathers ? 0 : first) * input->row_stride +
                                        work->first_k * input->col_stride,
-                                   cubemmi_left_of(input->rows, first),
+                                   cubemmi_left_of(is_rhs ? input->rows : cubemmi_end_of(input, work), first),
                                    cubemmi_depth_of(global.stage, arguments, work),
                                    global.bounds == CUBEMM_BOUNDS_CHECKED,
                                    global.narrow_offsets,
                                    first,
-                                   work->first_k};
+                                   work->first_k,
+                                   matrix,
+                                   gathers};
     return window;
 }
 
@@ -42,6 +48,12 @@ CUBEMMI_DEVICE const char *cubemmi_element_at(cubemmi_window window, cubemmi_spo
     const int64_t down = window.input->row_stride, along = window.input->col_stride;
     if (!window.narrow) return window.corner + spot.line * down + spot.depth * along;
     return window.corner + (int32_t)((uint32_t)spot.line * (uint32_t)down + (uint32_t)spot.depth * (uint32_t)along);
+}
+
+/* A window that gathers has its corner in row 0, and lies along K. */
+CUBEMMI_DEVICE cubemmi_spot cubemmi_source_of(cubemmi_window window, cubemmi_spot spot) {
+    if (window.gathers) spot.line = cubemmi_ordered_row(window.input, (int)window.first_line + spot.line);
+    return spot;
 }
 
 /* How many of `count` neighbours are inside. */
@@ -62,7 +74,7 @@ CUBEMMI_DEVICE int64_t cubemmi_fresh(int64_t value) {
 CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_spot spot, bool k_major, cubemm_type type,
                                             int count, int valid) {
     const cubemmi_view *const input = window.input;
-    const char *const from = cubemmi_element_at(window, spot);
+    const char *const from = cubemmi_element_at(window, cubemmi_source_of(window, spot));
     const int bytes = count * cubemmi_size_of(type);
     if (count == 1 || (input->vector_bytes >= bytes && valid % count == 0))
         return cubemmi_load_global(from, bytes, valid > 0);

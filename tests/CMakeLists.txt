@@ -62,6 +62,7 @@ cubemm_test(example-quantised ${CMAKE_CURRENT_SOURCE_DIR}/check-example quantise
 cubemm_test(example-blas ${CMAKE_CURRENT_SOURCE_DIR}/blas/check)
 
 include(emulator/emulator.cmake)
+include(runtime/runtime.cmake)
 
 if(CUBEMM_CUDA)
     include(CheckLanguage)

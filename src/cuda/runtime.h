@@ -3,24 +3,40 @@
 
 #include <cuda.h> /* for its types only: nothing here links the driver */
 
+CUBEMMI_HOST cubemm_status cubemmi_status_of(cudaError_t failure) {
+    switch (failure) {
+    /* There is no device that this process may use. */
+    case cudaErrorNoDevice:
+    case cudaErrorDevicesUnavailable:
+    case cudaErrorDeviceNotLicensed:
+    /* The driver is missing, too old, or not working. */
+    case cudaErrorInitializationError:
+    case cudaErrorStubLibrary:
+    case cudaErrorInsufficientDriver:
+    case cudaErrorCallRequiresNewerDriver:
+    case cudaErrorSystemNotReady:
+    case cudaErrorSystemDriverMismatch:
+    case cudaErrorCompatNotSupportedOnDevice:
+    /* The build has no code that the device can be given. */
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorInvalidDeviceFunction:
+    case cudaErrorUnsupportedPtxVersion:
+    case cudaErrorJitCompilerNotFound:
+    case cudaErrorJitCompilationDisabled: return CUBEMM_UNAVAILABLE;
+    case cudaErrorMemoryAllocation: return CUBEMM_OUT_OF_MEMORY;
+    default: return CUBEMM_BACKEND_ERROR;
+    }
+}
+
 CUBEMMI_HOST cubemm_status cubemmi_check(cudaError_t result, const char *doing, cubemm_error *error) {
-    const bool absent = result == cudaErrorNoDevice || result == cudaErrorInsufficientDriver ||
-                        result == cudaErrorStubLibrary || result == cudaErrorNoKernelImageForDevice ||
-                        result == cudaErrorInvalidDeviceFunction || result == cudaErrorUnsupportedPtxVersion;
     if (result == cudaSuccess) return CUBEMM_OK;
-    return CUBEMMI_FAIL(error,
-                        absent                                ? CUBEMM_UNAVAILABLE
-                        : result == cudaErrorMemoryAllocation ? CUBEMM_OUT_OF_MEMORY
-                                                              : CUBEMM_BACKEND_ERROR,
-                        "CUDA failed %s: %s", doing, cudaGetErrorString(result));
+    return CUBEMMI_FAIL(error, cubemmi_status_of(result), "CUDA failed %s: %s", doing, cudaGetErrorString(result));
 }
 
 /* Never launched. Its bound tells the host which target's code this device got, which nothing else does for sm_90a. */
-static __global__ void __launch_bounds__(32 * (CUBEMMI_TARGET == 91   ? 4
-                                               : CUBEMMI_TARGET >= 90 ? 3
-                                               : CUBEMMI_TARGET >= 80 ? 2
-                                               : CUBEMMI_TARGET >= 75 ? 1
-                                                                      : 5)) cubemmi_target_probe(void) {}
+#define CUBEMMI_PROBE_PLANES \
+    (CUBEMMI_TARGET == 91 ? 4 : CUBEMMI_TARGET >= 90 ? 3 : CUBEMMI_TARGET >= 80 ? 2 : CUBEMMI_TARGET >= 75 ? 1 : 5)
+static CUBEMMI_KERNEL(32 * CUBEMMI_PROBE_PLANES, 1) cubemmi_target_probe(void) {}
 
 typedef CUresult (*cubemmi_map_encoder)(CUtensorMap *, CUtensorMapDataType, cuuint32_t, void *, const cuuint64_t *,
                                         const cuuint64_t *, const cuuint32_t *, const cuuint32_t *,
@@ -50,7 +66,7 @@ CUBEMMI_HOST cubemm_status cubemmi_query_gpu(cubemmi_gpu *gpu, cubemm_error *err
     cubemmi_device *const device = &gpu->device;
     int major = 0, minor = 0, cache = 0, kilohertz = 0, memory_kilohertz = 0, bus_bits = 0;
     const struct {
-        cudaDeviceAttr attribute;
+        enum cudaDeviceAttr attribute;
         int *value;
     } queries[] = {{cudaDevAttrComputeCapabilityMajor, &major},
                    {cudaDevAttrComputeCapabilityMinor, &minor},
@@ -63,7 +79,7 @@ CUBEMMI_HOST cubemm_status cubemmi_query_gpu(cubemmi_gpu *gpu, cubemm_error *err
                    {cudaDevAttrClockRate, &kilohertz},
                    {cudaDevAttrMemoryClockRate, &memory_kilohertz},
                    {cudaDevAttrGlobalMemoryBusWidth, &bus_bits}};
-    cudaFuncAttributes probe = CUBEMM_ZERO;
+    struct cudaFuncAttributes probe = CUBEMM_ZERO;
     for (size_t i = 0; i < sizeof queries / sizeof *queries; i++)
         CUBEMMI_TRY(cubemmi_check(cudaDeviceGetAttribute(queries[i].value, queries[i].attribute, gpu->ordinal),
                                   "to describe the device", error));
@@ -123,10 +139,14 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cub
                                        : shape->box_bytes == 64  ? CU_TENSOR_MAP_SWIZZLE_64B
                                                                  : CU_TENSOR_MAP_SWIZZLE_32B;
     CUtensorMap encoded;
-    const CUresult result =
-        gpu->encode_map(&encoded, type, 2 + CUBEMMI_TMA_BATCH_RANK, (void *)(uintptr_t)shape->data, shape->extents,
-                        shape->byte_strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-                        CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    CUresult result = CUDA_ERROR_INVALID_CONTEXT;
+    for (int attempt = 0; attempt < 2 && result == CUDA_ERROR_INVALID_CONTEXT; attempt++) {
+        /* Unlike the runtime, the driver gives a new thread no context. */
+        if (attempt) CUBEMMI_TRY(cubemmi_check(cudaSetDevice(gpu->ordinal), "to give this thread a context", error));
+        result = gpu->encode_map(&encoded, type, 2 + CUBEMMI_TMA_BATCH_RANK, (void *)(uintptr_t)shape->data,
+                                 shape->extents, shape->byte_strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                                 swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    }
     if (result != CUDA_SUCCESS)
         return CUBEMMI_FAIL(error, CUBEMM_BACKEND_ERROR, "CUDA failed to encode a tensor map: driver error %d",
                             (int)result);
@@ -137,13 +157,14 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_map(cubemmi_tensor_map *map, const cub
 CUBEMMI_HOST cubemm_status cubemmi_launch(cubemmi_function kernel, void *argument, cubemmi_launch_shape shape,
                                           const cubemmi_gpu *gpu, const cubemm_options *options) {
     const void *const function = (const void *)kernel;
+    const dim3 cubes = {(unsigned)shape.cubes.x, (unsigned)shape.cubes.y, (unsigned)shape.cubes.z},
+               units = {(unsigned)shape.units, 1, 1};
     cudaLaunchAttribute attributes[2];
     cudaLaunchConfig_t config = CUBEMM_ZERO;
-    config.gridDim = dim3((unsigned)shape.cubes.x, (unsigned)shape.cubes.y, (unsigned)shape.cubes.z);
-    config.blockDim = dim3((unsigned)shape.units);
+    config.gridDim = cubes;
+    config.blockDim = units;
     config.dynamicSmemBytes = (size_t)shape.shared_bytes;
     config.stream = (cudaStream_t)options->stream;
-    config.attrs = attributes;
     if (gpu->device.features & CUBEMMI_FEATURE_DEPENDENT_LAUNCH) {
         attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
         attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
@@ -154,6 +175,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch(cubemmi_function kernel, void *argumen
         cluster->val.clusterDim.x = cluster->val.clusterDim.z = 1;
         cluster->val.clusterDim.y = (unsigned)shape.cluster_cubes;
     }
+    config.attrs = config.numAttrs ? attributes : NULL;
     /* Set on every launch, because the setting belongs to a context, which the caller may replace. */
     if (shape.shared_bytes > 48 * 1024)
         CUBEMMI_TRY(cubemmi_check(

@@ -1,15 +1,26 @@
 /* The vendor layer's host side: facts about the device, and launches. It goes by return values alone. */
 
+CUBEMMI_HOST cubemm_status cubemmi_status_of(hipError_t failure) {
+    switch (failure) {
+    /* There is no device, or no driver that works. */
+    case hipErrorNoDevice:
+    case hipErrorInvalidDevice:
+    case hipErrorNotInitialized:
+    case hipErrorInsufficientDriver:
+    /* The build has no code for the device. Which of these says so depends on the release. */
+    case hipErrorNoBinaryForGpu:
+    case hipErrorInvalidDeviceFunction:
+    case hipErrorInvalidImage:
+    case hipErrorInvalidKernelFile:
+    case hipErrorSharedObjectInitFailed: return CUBEMM_UNAVAILABLE;
+    case hipErrorOutOfMemory: return CUBEMM_OUT_OF_MEMORY;
+    default: return CUBEMM_BACKEND_ERROR;
+    }
+}
+
 CUBEMMI_HOST cubemm_status cubemmi_check(hipError_t result, const char *doing, cubemm_error *error) {
-    const bool absent = result == hipErrorNoDevice || result == hipErrorInvalidDevice ||
-                        result == hipErrorInsufficientDriver || result == hipErrorNoBinaryForGpu ||
-                        result == hipErrorInvalidDeviceFunction || result == hipErrorSharedObjectInitFailed;
     if (result == hipSuccess) return CUBEMM_OK;
-    return CUBEMMI_FAIL(error,
-                        absent                          ? CUBEMM_UNAVAILABLE
-                        : result == hipErrorOutOfMemory ? CUBEMM_OUT_OF_MEMORY
-                                                        : CUBEMM_BACKEND_ERROR,
-                        "HIP failed %s: %s", doing, hipGetErrorString(result));
+    return CUBEMMI_FAIL(error, cubemmi_status_of(result), "HIP failed %s: %s", doing, hipGetErrorString(result));
 }
 
 /* Never launched. Its bound tells the host which target's code this device got. */
@@ -79,8 +90,8 @@ CUBEMMI_HOST const char *cubemmi_advice(const cubemm_problem *problem, const cub
 
 CUBEMMI_HOST cubemm_status cubemmi_launch(cubemmi_function kernel, void *argument, cubemmi_launch_shape shape,
                                           const cubemmi_gpu *gpu, const cubemm_options *options) {
-    const dim3 cubes((uint32_t)shape.cubes.x, (uint32_t)shape.cubes.y, (uint32_t)shape.cubes.z),
-        units((uint32_t)shape.units);
+    const dim3 cubes = {(uint32_t)shape.cubes.x, (uint32_t)shape.cubes.y, (uint32_t)shape.cubes.z},
+               units = {(uint32_t)shape.units, 1, 1};
     (void)gpu;
     return cubemmi_check(hipLaunchKernel((const void *)kernel, cubes, units, &argument, (size_t)shape.shared_bytes,
                                          (hipStream_t)options->stream),

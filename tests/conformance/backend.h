@@ -30,6 +30,10 @@ typedef struct backend_interface {
     cubemm_status (*run)(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                          const cubemm_options *options);
 
+    /* Only a GPU's. */
+    cubemm_status (*tune)(cubemm_plan *plan, const void *lhs, const void *rhs, double seconds,
+                          const cubemm_options *options);
+
     /* A GPU's calls in cuBLAS's shape. */
     cubemm_status (*gemm_ex)(int, int, int64_t, int64_t, int64_t, double, const void *, cubemm_type, int64_t,
                              const void *, cubemm_type, int64_t, double, void *, cubemm_type, int64_t,

@@ -12,6 +12,7 @@ void check_strategies(void);
 void check_blueprints(void);
 void check_batch_invariance(void);
 void check_blas(void);
+void check_tuning(void); /* a GPU's */
 
 /* A product with weights stored as [n, k], an out of the accumulator's type, and automatic selection. */
 test_case plain_case(cubemm_type type, int64_t m, int64_t n, int64_t k);

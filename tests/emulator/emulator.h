@@ -35,7 +35,7 @@ typedef struct emulator_sighting {
 } emulator_sighting;
 
 /* Only products and pauses take time. A product takes a millisecond, unless a pace is set: then it takes the seconds
- * that the pace returns, and is not run. NULL undoes that. */
+ * that the pace returns, and nothing is run. NULL undoes that. */
 typedef double emulator_pace(const emulator_sighting *product);
 void emulator_set_pace(emulator_pace *pace);
 /* Returns the new time. */

@@ -38,4 +38,5 @@ const backend_interface backend = {.open = open_device,
                                    .gemm_strided_batched_ex = GPU_LIBRARY(gemm_strided_batched_ex),
                                    .gemm_batched_ex = GPU_LIBRARY(gemm_batched_ex),
                                    .plan = GPU_LIBRARY(plan_gemm),
-                                   .run = GPU_LIBRARY(run)};
+                                   .run = GPU_LIBRARY(run),
+                                   .tune = GPU_LIBRARY(tune)};

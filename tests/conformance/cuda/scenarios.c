@@ -68,6 +68,21 @@ static void graph_from_first_call(void) {
     }
 }
 
+static void tuning_in_a_capture(void) {
+    const test_case test = case_of_kind(0);
+    GPU(Graph_t) graph = NULL;
+    job work;
+    job_start(&work, &test);
+    GPU(Stream_t) stream = work.call.options.stream = new_stream();
+    succeeds(GPU(StreamBeginCapture)(stream, GPU(StreamCaptureModeGlobal)));
+    expect(backend.tune(&work.plan, work.call.lhs.data, work.call.rhs.data, 1, &work.call.options) ==
+               CUBEMM_INVALID_ARGUMENT,
+           "it was not refused: %s", work.error.message);
+    if (succeeds(GPU(StreamEndCapture)(stream, &graph))) succeeds(GPU(GraphDestroy)(graph));
+    succeeds(GPU(StreamDestroy)(stream));
+    job_release(&work);
+}
+
 static void hold_up_stream(void *unused) {
     const struct timespec pause = {0, 20000000};
     (void)unused;
@@ -194,6 +209,8 @@ const scenario backend_scenarios[] = {{"graph-from-first-call", graph_from_first
                                       {"pending-error", pending_error},
                                       {"given-stream", given_stream},
                                       {"two-devices", two_devices},
+                                      {"tuning", check_tuning},
+                                      {"tuning-in-a-capture", tuning_in_a_capture},
                                       {"plan-of-other-backend", plan_of_other_backend},
 #if !defined(TEST_HIP)
                                       {"hopper-advice", hopper_advice},

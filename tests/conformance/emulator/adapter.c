@@ -1,5 +1,5 @@
 #define TEST_WITHOUT_RUNTIME
-#include "../backend.h"
+#include "../contract.h"
 #include "tests/emulator/emulator.h"
 #include "tests/vendor.h"
 #include <string.h>
@@ -35,6 +35,7 @@ const backend_interface backend = {.open = count_multiprocessors,
                                    .gemm_strided_batched_ex = GPU_LIBRARY(gemm_strided_batched_ex),
                                    .gemm_batched_ex = GPU_LIBRARY(gemm_batched_ex),
                                    .plan = GPU_LIBRARY(plan_gemm),
-                                   .run = GPU_LIBRARY(run)};
+                                   .run = GPU_LIBRARY(run),
+                                   .tune = GPU_LIBRARY(tune)};
 
-const scenario backend_scenarios[] = {{NULL, NULL}};
+const scenario backend_scenarios[] = {{"tuning", check_tuning}, {NULL, NULL}};

@@ -15,7 +15,10 @@ double emulator_advance_clock(double seconds) {
     return then;
 }
 
-bool emulator_charge(const emulator_sighting *product) {
+void emulator_charge(const emulator_sighting *product) {
     emulator_advance_clock(pace ? pace(product) : 1e-3);
-    return !pace;
+}
+
+bool emulator_is_paced(void) {
+    return pace;
 }

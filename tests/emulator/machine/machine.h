@@ -84,8 +84,9 @@ void emulator_unlock(void);
 
 int emulator_max_shared_bytes(int target);
 
-/* Advances the clock, and returns whether the product is to be run. */
-bool emulator_charge(const emulator_sighting *product);
+/* Advances the clock for a product. While a pace is set, nothing is to be run. */
+void emulator_charge(const emulator_sighting *product);
+bool emulator_is_paced(void);
 
 /* Runs a grid to its end, or returns false with the first fault in `error`, which may be NULL. */
 bool emulator_launch(const emulated_launch *launch, cubemm_error *error);

@@ -3,7 +3,7 @@
 #include "tests/conformance/element.h"
 #include <stdlib.h>
 
-enum { WORKSPACE = 64 * MIB, DRAWS = 2000 };
+enum { WORKSPACE = 64 * MIB, DRAWS = 5000 };
 
 TestSuite(tuning, .init = fill_table);
 

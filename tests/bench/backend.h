@@ -3,7 +3,7 @@
 #define BENCH_BACKEND_H
 #include "work.h"
 
-CUBEMMI_BEGIN_C
+BEGIN_C
 
 enum { MAX_PEERS = 5, MAX_VARIANTS = 8, NO_PEER = -1 };
 
@@ -95,5 +95,5 @@ void backend_record(bench_run *run);
 void backend_time(bench_run *const *runs, int count, double *seconds);
 void backend_discard(bench_run *run);
 
-CUBEMMI_END_C
+END_C
 #endif

@@ -3,7 +3,17 @@
 #define BENCH_COMMON_H
 #include "cubemm.h"
 
-CUBEMMI_BEGIN_C
+/* clang-format off */
+#if defined(__cplusplus)
+#define BEGIN_C extern "C" {
+#define END_C }
+#else
+#define BEGIN_C
+#define END_C
+#endif
+/* clang-format on */
+
+BEGIN_C
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 
@@ -28,5 +38,5 @@ static inline int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-CUBEMMI_END_C
+END_C
 #endif

@@ -4,7 +4,7 @@
 #include "../backend.h"
 #include "tests/vendor.h"
 
-CUBEMMI_BEGIN_C
+BEGIN_C
 
 /* All work goes on one stream, and every contender gets the same workspace. */
 extern GPU(Stream_t) bench_stream;
@@ -29,5 +29,5 @@ typedef union bench_scalar {
 bench_scalar alpha_of(const bench_shape *shape);
 bench_scalar beta_of(const bench_shape *shape);
 
-CUBEMMI_END_C
+END_C
 #endif

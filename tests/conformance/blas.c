@@ -105,7 +105,7 @@ static void check_case(blas_case test, const char *complaint) {
 
 void check_blas(void) {
     static const int operations[][2] = {{0, 0}, {1, 111}, {114, 2}, {112, 113}}; /* cuBLAS's values and CBLAS's */
-    for (int way = 0; way < (backend.is_host ? 4 : 2); way++) {
+    for (int way = 0; way < (backend.is_host ? 4 : POINTERS + 1); way++) {
         blas_case test = {SINGLE, CUBEMM_COLUMN_MAJOR, 0, 0, CUBEMM_BF16, CUBEMM_F32, M, LDA};
         if (backend.is_host) {
             test.layout = way / 2 ? CUBEMM_ROW_MAJOR : CUBEMM_COLUMN_MAJOR;

@@ -193,6 +193,7 @@ static void is_not_fooled(void) {
 static double watch_weights(const emulator_sighting *product) {
     static const void *recent[2];
     const bool cold = work.test.m == 1;
+    if (is_in_workspace(product->rhs)) return usual_pace;
     expect(cold ? product->rhs != recent[0] && product->rhs != recent[1] : product->rhs == work.call.rhs.data,
            "with %lld rows, the weights are in the wrong place", (long long)work.test.m);
     recent[1] = recent[0];

@@ -44,6 +44,7 @@ file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
 add_executable(unit ${unit_sources})
 target_link_libraries(unit PRIVATE suite cpu_adapter PkgConfig::criterion)
 target_compile_definitions(unit PRIVATE CONFORMANCE_LEVEL=LEVEL_${level})
+target_link_options(unit PRIVATE LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create,--wrap=pthread_join) # failures.c
 set_source_files_properties(unit/hooks.c unit/cpu_planning.c PROPERTIES COMPILE_OPTIONS -O0) # they copy the library
 cubemm_test(unit unit --filter "!(conformance)/*")
 cubemm_test(conformance-cpu unit --filter "conformance/*")

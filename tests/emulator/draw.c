@@ -262,7 +262,7 @@ static void draw_features(test_case *test, features wanted) {
     if (!test->batch[0]) test->batch[0] = 2;
     test->lhs.pointers = one_in(2);
     test->rhs.pointers = one_in(2);
-    test->out.pointers = one_in(2);
+    test->out.pointers = one_in(2) && test->bias_kind != BIAS_IS_OUT && !test->epilogue.aux_is_out;
 }
 
 features draw_wanted_features(void) {

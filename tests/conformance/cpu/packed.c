@@ -49,6 +49,12 @@ void packed_rhs_in_every_call(void) {
          .batch = {3},
          .lhs = {.broadcast = BATCHES},
          .out = {.pitch = PITCH_DENSE, .column_major = true}},
+        {.m = 20, .n = 30, .k = 600, .bias_kind = BIAS_OWN, .epilogue = {CUBEMM_ACTIVATION_GELU_TANH, CUBEMM_AUX_SAVE}},
+        {.m = 20,
+         .n = 30,
+         .k = 40,
+         .out = {.column_major = true},
+         .epilogue = {CUBEMM_ACTIVATION_RELU, CUBEMM_AUX_GATE}},
         {.m = 120, .n = 200, .k = 600, .threads = 3, .planned = true}};
     for (int i = 0; i < 2 * COUNT_OF(forms); i++) {
         test_case test = forms[i / 2];

@@ -4662,9 +4662,11 @@ typedef struct cubemmi_copy_job {
 
 typedef void cubemmi_copy_function(const cubemmi_copy_job *job);
 
+/* What the kernels of an instruction set share. */
 typedef struct cubemmi_packer {
     cubemmi_copy_function *pack, *unpack;
     int (*lanes)(cubemm_type type);
+    void (*multiply_square)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns);
 } cubemmi_packer;
 
 /* ======== src/cpu/tile/portable.h ======== */
@@ -4977,6 +4979,54 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     }
 }
 
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    epilogue.scales = &scales;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k == depth) break;
+            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}
+
 /* ======== src/cpu/stage/pack.inc ======== */
 
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
@@ -5125,7 +5175,8 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+                                                   CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
 
@@ -5754,6 +5805,54 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     }
 }
 
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    epilogue.scales = &scales;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k == depth) break;
+            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}
+
 /* ======== src/cpu/stage/pack.inc ======== */
 
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
@@ -5902,7 +6001,8 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+                                                   CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
 
@@ -6437,6 +6537,54 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     }
 }
 
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    epilogue.scales = &scales;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k == depth) break;
+            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}
+
 /* ======== src/cpu/stage/pack.inc ======== */
 
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
@@ -6585,7 +6733,8 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+                                                   CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
 
@@ -7051,6 +7200,54 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     }
 }
 
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    epilogue.scales = &scales;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k == depth) break;
+            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}
+
 /* ======== src/cpu/stage/pack.inc ======== */
 
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
@@ -7199,7 +7396,8 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+                                                   CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
 
@@ -7662,6 +7860,54 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     }
 }
 
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    epilogue.scales = &scales;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k == depth) break;
+            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}
+
 /* ======== src/cpu/stage/pack.inc ======== */
 
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
@@ -7810,7 +8056,8 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+                                                   CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
 
@@ -8403,6 +8650,54 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     }
 }
 
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    epilogue.scales = &scales;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k == depth) break;
+            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}
+
 /* ======== src/cpu/stage/pack.inc ======== */
 
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
@@ -8551,7 +8846,8 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+                                                   CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
 
@@ -9034,6 +9330,54 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     }
 }
 
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    epilogue.scales = &scales;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k == depth) break;
+            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}
+
 /* ======== src/cpu/stage/pack.inc ======== */
 
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
@@ -9182,7 +9526,8 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+                                                   CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
 
@@ -9890,7 +10235,7 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
 
 /* Dot products sum in another order, so they must not depend on whether lhs happens to be staged. And for batch
  * invariance, a row of the caller's may be a column here. */
-static inline bool cubemmi_may_shed_strays(const cubemm_problem *problem, bool swapped) {
+CUBEMMI_FOLDED bool cubemmi_may_shed_strays(const cubemm_problem *problem, bool swapped) {
     return !problem->batch_invariant && (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) == 1;
 }
 
@@ -10525,7 +10870,7 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemm_problem *problem, cons
 }
 
 /* Whether aux may be an input that is out itself, which sums must then leave alone until they are finished. */
-static inline bool cubemmi_may_read_out_last(const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemm_problem *problem) {
     return cubemmi_reads_aux(problem->aux_role) && problem->aux.type == problem->out.type &&
            (problem->m == 1 || problem->aux.row_stride == problem->out.row_stride);
 }
@@ -10901,7 +11246,7 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
 
 enum { CUBEMMI_SMALL_SIDE = 256, CUBEMMI_SMALL_INPUT = 8192 /* elements */, CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024 };
 
-static inline bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(kernel->staged);
     if (cubemmi_group_size(problem->lhs.type) > 1 || (m | n | k) >= CUBEMMI_SMALL_SIDE || !k ||
         m * k > CUBEMMI_SMALL_INPUT || problem->out.col_stride != 1 ||
@@ -10913,63 +11258,101 @@ static inline bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cube
                                             (kernel->route == CUBEMMI_ROUTE_dot && problem->lhs.col_stride == 1));
 }
 
-CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+/* A small product's job, and how its rhs is met. */
+typedef struct cubemmi_small_job {
+    const cubemmi_cpu_kernel *kernel;
+    cubemmi_tile_job tile;
+    cubemmi_scales scales;
+    cubemmi_lookahead ahead;
+    int64_t rhs_row_stride, rhs_col_stride;
+    bool is_square, sheds_strays;
+} cubemmi_small_job;
+
+/* All but the data. */
+CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu_kernel *kernel,
+                                       const cubemm_problem *problem) {
+    const cubemm_type word = problem->lhs.type;
+    const int64_t size = cubemmi_word_size(word), across = problem->rhs.col_stride, down = problem->rhs.row_stride;
+    cubemmi_tile_job *const tile = &job->tile;
+    job->kernel = kernel;
+    job->rhs_row_stride = down * size;
+    job->rhs_col_stride = across * size;
+    job->is_square = (word == CUBEMM_F32 || word == CUBEMM_F64) && kernel->route != CUBEMMI_ROUTE_dot &&
+                     (across == 1 || down == 1) && (problem->n | problem->k) < 2 * CUBEMMI_MAX_LANES &&
+                     cubemmi_max64(problem->n, problem->k) <= kernel->packer->lanes(word);
+    job->sheds_strays = cubemmi_may_shed_strays(problem, false);
+    job->ahead.lines = 0;
+    cubemmi_set_scales(&job->scales, word, problem->alpha, problem->beta);
+    tile->rows = (int)problem->m;
+    tile->cols = (int)problem->n;
+    tile->depth = (int)problem->k;
+    tile->lhs_stride = problem->lhs.row_stride * size;
+    tile->lhs_step = problem->lhs.col_stride * size;
+    tile->rhs_stride = (kernel->route == CUBEMMI_ROUTE_dot || (job->is_square && across != 1) ? across : down) * size;
+    tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
+    tile->rhs_prefetch = 0;
+    tile->rhs_flipped = false;
+    tile->epilogue.bias = NULL;
+    tile->epilogue.out_stride = problem->out.row_stride * size;
+    tile->epilogue.bias_stride = problem->bias.row_stride * size;
+    tile->epilogue.scales = &job->scales;
+    tile->ahead = &job->ahead;
+}
+
+/* Packs rhs into `panels` if the kernel wants that, unless they hold it already. */
+static void cubemmi_multiply_small_tiles(const cubemmi_small_job *job, char *panels, bool packed) {
+    const cubemmi_cpu_kernel *const kernel = job->kernel;
+    cubemmi_tile_job tile = job->tile;
+    if (kernel->route == CUBEMMI_ROUTE_packed) {
+        const cubemmi_matrix source = {(char *)(uintptr_t)tile.rhs, kernel->staged, job->rhs_row_stride,
+                                       job->rhs_col_stride};
+        tile.rhs = panels = cubemmi_align_to_line(panels);
+        tile.rhs_stride = cubemmi_panel_width(kernel);
+        tile.rhs_tile_stride = tile.rhs_stride * tile.depth;
+        tile.rhs_prefetch = 0;
+        if (!packed) cubemmi_pack_panels(kernel, source, tile.depth, tile.cols, panels, tile.rhs_tile_stride);
+    }
+    cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_SIDE, job->sheds_strays);
+}
+
+CUBEMMI_FOLDED void cubemmi_run_small(const cubemmi_small_job *job, char *panels, bool packed) {
+    const cubemmi_cpu_kernel *const kernel = job->kernel;
+    if (job->is_square)
+        kernel->packer->multiply_square(kernel->staged, &job->tile,
+                                        job->rhs_col_stride != cubemmi_word_size(kernel->staged));
+    else
+        cubemmi_multiply_small_tiles(job, panels, packed);
+}
+
+CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const cubemm_problem *problem,
                                              const cubemmi_data *first, int64_t batch) {
-    const int64_t size = cubemmi_word_size(kernel->staged);
-    char *const out = cubemmi_matrix_at(&problem->out, first->out, batch * problem->out.batch_strides[0], size);
+    const cubemmi_tile_job *const tile = &job->tile;
     cubemmi_matrix aux = CUBEMM_ZERO;
     if (problem->aux_role) {
         aux = cubemmi_strides_of(&problem->aux, false);
-        aux.data = first->aux + batch * problem->aux.batch_strides[0] * size;
+        aux.data = first->aux + batch * problem->aux.batch_strides[0] * cubemmi_word_size(aux.type);
     }
-    cubemmi_activate_block(problem, kernel->packer, out, problem->out.row_stride * size, &aux, (int)problem->m,
-                           (int)problem->n);
+    cubemmi_activate_block(problem, job->kernel->packer, tile->epilogue.out, tile->epilogue.out_stride, &aux,
+                           tile->rows, tile->cols);
 }
 
 /* Multiplies `count` batches that are neighbours on the first batch axis. */
 static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
                                    const cubemmi_data *first, int64_t count) {
     const int64_t size = cubemmi_word_size(kernel->staged);
-    const cubemm_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs;
-    const bool packs = kernel->route == CUBEMMI_ROUTE_packed;
+    const cubemm_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
     char panels[CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    cubemmi_lookahead ahead;
-    cubemmi_scales scales;
-    cubemmi_tile_job job;
-    cubemmi_set_scales(&scales, kernel->staged, problem->alpha, problem->beta);
-    ahead.lines = 0;
-    job.ahead = &ahead;
-    job.depth = (int)problem->k;
-    job.lhs_stride = lhs->row_stride * size;
-    job.lhs_step = lhs->col_stride * size;
-    job.rhs_stride = (kernel->route == CUBEMMI_ROUTE_dot ? rhs->col_stride : rhs->row_stride) * size;
-    job.rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * rhs->col_stride * size;
-    if (packs) {
-        job.rhs_stride = cubemmi_panel_width(kernel);
-        job.rhs_tile_stride = job.rhs_stride * job.depth;
-    }
-    job.rhs_prefetch = packs || rhs->indirect ? 0 : rhs->batch_strides[0] * size;
-    job.rhs_flipped = false;
-    job.epilogue.out_stride = problem->out.row_stride * size;
-    job.epilogue.bias_stride = problem->bias.row_stride * size;
-    job.epilogue.scales = &scales;
+    cubemmi_small_job job;
+    cubemmi_tile_job *const tile = &job.tile;
+    cubemmi_plan_small(&job, kernel, problem);
+    if (!rhs->indirect) tile->rhs_prefetch = rhs->batch_strides[0] * size;
     for (int64_t batch = 0; batch < count; batch++) {
-        job.rows = (int)problem->m;
-        job.cols = (int)problem->n;
-        job.lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
-        job.rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);
-        if (packs) {
-            const cubemmi_matrix source = {(char *)(uintptr_t)job.rhs, kernel->staged, rhs->row_stride * size,
-                                           rhs->col_stride * size};
-            if (batch == 0 || rhs->batch_strides[0])
-                cubemmi_pack_panels(kernel, source, job.depth, job.cols, cubemmi_align_to_line(panels),
-                                    job.rhs_tile_stride);
-            job.rhs = cubemmi_align_to_line(panels);
-        }
-        job.epilogue.out = cubemmi_matrix_at(&problem->out, first->out, batch * problem->out.batch_strides[0], size);
-        job.epilogue.bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
-        cubemmi_multiply_loaded(kernel, &job, CUBEMMI_SMALL_SIDE, cubemmi_may_shed_strays(problem, false));
-        if (cubemmi_activates(problem)) cubemmi_activate_small(kernel, problem, first, batch);
+        tile->lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
+        tile->rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);
+        tile->epilogue.out = cubemmi_matrix_at(out, first->out, batch * out->batch_strides[0], size);
+        if (first->bias) tile->epilogue.bias = first->bias + batch * problem->bias.batch_strides[0] * size;
+        cubemmi_run_small(&job, panels, batch && !rhs->batch_strides[0]);
+        if (cubemmi_activates(problem)) cubemmi_activate_small(&job, problem, first, batch);
     }
 }
 
@@ -11390,26 +11773,26 @@ static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) 
 /* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result. */
 
 /* A tile that reads rhs where it is needs its lines to be contiguous. */
-static inline bool cubemmi_can_read_rhs(cubemmi_route route, const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_route route, const cubemm_problem *problem) {
     if (CUBEMMI_PACKS(route)) return true;
     if (route == CUBEMMI_ROUTE_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
     return problem->rhs.col_stride == 1 || problem->n == 1;
 }
 
 /* Swapping transposes lhs and out, in place of rhs. */
-static inline bool cubemmi_repays_swapping(const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_repays_swapping(const cubemm_problem *problem) {
     return problem->m <= 128 && 2 * problem->m <= problem->n && 4 * problem->m <= problem->k;
 }
 
 /* For a column-major rhs, which packing would have to transpose. */
-static inline cubemmi_route cubemmi_choose_for_columns(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_columns(const cubemm_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k;
     if (m <= 4 || (m <= 8 && k >= 128) || (n <= 4 && k >= 128)) return CUBEMMI_ROUTE_dot;
     return cubemmi_repays_swapping(problem) ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
 /* For a row-major rhs, which packing only moves and widens. */
-static inline cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *problem) {
     const int64_t m = problem->m, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
     const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
     const int64_t most_bytes = m <= 128 && row_bytes % CUBEMMI_CACHE_LINE_BYTES == 0 ? 65536 : 32768;
@@ -11420,12 +11803,12 @@ static inline cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *proble
 }
 
 /* These two routes cut K alike, and take each block's terms in order. */
-static inline cubemmi_route cubemmi_choose_invariantly(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_invariantly(const cubemm_problem *problem) {
     const bool swaps = problem->rhs.row_stride == 1 && problem->k >= 16 && cubemmi_repays_swapping(problem);
     return swaps ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
-static inline cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) {
     if (problem->k == 0) return CUBEMMI_ROUTE_packed;
     if (problem->batch_invariant) return cubemmi_choose_invariantly(problem);
     if (problem->rhs.row_stride == 1 && problem->k >= 16) return cubemmi_choose_for_columns(problem);
@@ -11434,8 +11817,7 @@ static inline cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) 
 }
 
 /* The kernel of the newest instruction set that has this route, or else the nearest one. */
-static inline const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route, const cubemm_problem *problem) {
-    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
+static const cubemmi_cpu_kernel *cubemmi_best_kernel_for(cubemmi_route route, cubemm_type lhs, cubemm_type rhs) {
     const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
     const cubemmi_cpu_kernel *kernel = NULL;
     CUBEMMI_CPU_UNROLL
@@ -11444,10 +11826,16 @@ static inline const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route,
         if (!kernel && (features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, route, lhs, rhs);
     }
     if (kernel || route == CUBEMMI_ROUTE_packed) return kernel;
-    return cubemmi_best_kernel(route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, problem);
+    return cubemmi_best_kernel_for(route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, lhs,
+                                   rhs);
 }
 
-static inline const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_problem *problem) {
+CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route, const cubemm_problem *problem) {
+    return cubemmi_best_kernel_for(route, cubemmi_kernel_type(problem->lhs.type),
+                                   cubemmi_kernel_type(problem->rhs.type));
+}
+
+CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_problem *problem) {
     return cubemmi_best_kernel(cubemmi_choose_route(problem), problem);
 }
 
@@ -13421,11 +13809,12 @@ static inline bool cubemmi_is_modest(int64_t count, int64_t least) {
 
 /* It leaves out the layout of the scales that there are not: clearing a whole operand takes longer than all else here.
  */
-static inline void cubemmi_set_plain_operand(cubemm_operand *operand, cubemm_type type, int64_t down, int64_t across) {
+CUBEMMI_FOLDED void cubemmi_set_plain_operand(cubemm_operand *operand, cubemm_type type, int64_t down, int64_t across) {
     operand->type = type;
     operand->row_stride = down;
     operand->col_stride = across;
-    memset(operand->batch_strides, 0, sizeof operand->batch_strides);
+    CUBEMMI_CPU_UNROLL /* gcc would take this for cold code, and make a memset a string instruction */
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) operand->batch_strides[axis] = 0;
     operand->alignment = 0;
     operand->first_byte = operand->end_byte = 0;
     operand->scales.type = CUBEMM_NO_TYPE;
@@ -13433,10 +13822,11 @@ static inline void cubemmi_set_plain_operand(cubemm_operand *operand, cubemm_typ
 }
 
 /* One matrix of this type, with two or more rows and columns, either of them contiguous. */
-CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemm_operand *operand, const cubemm_tensor *tensor, cubemm_type type) {
-    const int64_t rows = tensor->shape[0], cols = tensor->shape[1], down = tensor->strides[0],
-                  across = tensor->strides[1];
-    if (tensor->rank != 2 || tensor->pointee_alignment || cubemmi_enum_number(&tensor->scales.type) ||
+CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemm_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
+                                              bool transposed) {
+    const int64_t rows = tensor->shape[transposed], cols = tensor->shape[!transposed];
+    const int64_t down = tensor->strides[transposed], across = tensor->strides[!transposed];
+    if (tensor->rank != 2 || tensor->pointee_alignment || cubemmi_has_scales(tensor) ||
         cubemmi_enum_number(&tensor->type) != (int)type || !cubemmi_is_modest(rows, 2) || !cubemmi_is_modest(cols, 2) ||
         !(across == 1 ? cubemmi_is_modest(down, cols) : down == 1 && cubemmi_is_modest(across, rows)))
         return false;
@@ -13457,36 +13847,38 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemm_problem *problem, double a
         options->groups.scatter || options->threads < 0 || options->kernel || options->schedule || options->blueprint ||
         options->strategy)
         return false;
-    if (!cubemmi_read_plain_matrix(&problem->lhs, lhs, lhs->type) ||
-        !cubemmi_read_plain_matrix(&problem->rhs, rhs, lhs->type) ||
-        !cubemmi_read_plain_matrix(&problem->out, out, lhs->type))
+    const bool transposed = out->strides[1] != 1;
+    if (!cubemmi_read_plain_matrix(&problem->lhs, transposed ? rhs : lhs, lhs->type, transposed) ||
+        !cubemmi_read_plain_matrix(&problem->rhs, transposed ? lhs : rhs, lhs->type, transposed) ||
+        !cubemmi_read_plain_matrix(&problem->out, out, lhs->type, transposed))
         return false;
-    problem->m = lhs->shape[0];
-    problem->n = rhs->shape[1];
+    problem->m = out->shape[transposed];
+    problem->n = out->shape[!transposed];
     problem->k = lhs->shape[1];
     /* gcc 12 vectorises a pair of plain casts, and then drops their rounding. */
     const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
     problem->alpha = type == CUBEMM_F32 ? (double)narrow_alpha : alpha;
     problem->beta = type == CUBEMM_F32 ? (double)narrow_beta : beta;
-    if (rhs->shape[0] != problem->k || out->shape[0] != problem->m || out->shape[1] != problem->n ||
+    if (rhs->shape[0] != problem->k || out->shape[0] != lhs->shape[0] || out->shape[1] != rhs->shape[1] ||
         problem->alpha == 0)
         return false;
     problem->batches = 1;
     problem->batch_rank = 0;
+    CUBEMMI_CPU_UNROLL
     for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) problem->batch_shape[axis] = 1;
     cubemmi_set_plain_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
     problem->precision = CUBEMM_PRECISION_FULL;
     problem->batch_invariant = options->batch_invariant;
-    problem->transposed = problem->grouped = problem->gathers = problem->scatters = false;
+    problem->transposed = transposed;
+    problem->grouped = problem->gathers = problem->scatters = false;
     problem->activation = CUBEMM_ACTIVATION_NONE;
     problem->aux_role = CUBEMM_AUX_NONE;
     problem->aux.type = CUBEMM_NO_TYPE;
-    if (problem->out.col_stride != 1) cubemmi_transpose_problem(problem);
     return true;
 }
 
-static inline bool cubemmi_lie_apart(const void *a, const cubemm_operand *a_span, const void *b,
-                                     const cubemm_operand *b_span) {
+CUBEMMI_FOLDED bool cubemmi_lie_apart(const void *a, const cubemm_operand *a_span, const void *b,
+                                      const cubemm_operand *b_span) {
     return (uintptr_t)a + (uintptr_t)a_span->end_byte <= (uintptr_t)b + (uintptr_t)b_span->first_byte ||
            (uintptr_t)b + (uintptr_t)b_span->end_byte <= (uintptr_t)a + (uintptr_t)a_span->first_byte;
 }
@@ -13505,6 +13897,30 @@ CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemm_proble
            !problem->rhs.scales.type && (options->workspace || !options->workspace_size) &&
            cubemmi_lie_apart(out, &problem->out, data->lhs, &problem->lhs) &&
            cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs);
+}
+
+/* Does a whole call if it is plain and small, and on no threads of the caller's. All its steps are inlined, so that the
+ * problem never leaves the registers. */
+CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
+    char panels[CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    cubemm_problem problem;
+    cubemmi_data data;
+    cubemmi_small_job job;
+    if (options->packed_rhs || options->workers || options->parallel_for ||
+        !cubemmi_make_plain_problem(&problem, alpha, lhs, rhs, beta, out, options) ||
+        !cubemmi_bind_plainly(&data, &problem, lhs->data, rhs->data, out->data, options))
+        return false;
+    const cubemmi_cpu_kernel *const kernel = cubemmi_select_kernel(&problem);
+    if (!cubemmi_is_small(kernel, &problem) ||
+        (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_JOB))
+        return false;
+    cubemmi_plan_small(&job, kernel, &problem);
+    job.tile.lhs = data.lhs;
+    job.tile.rhs = data.rhs;
+    job.tile.epilogue.out = data.out;
+    cubemmi_run_small(&job, panels, false);
+    return true;
 }
 
 /* ======== src/cpu/packed_impl.h ======== */
@@ -13766,14 +14182,21 @@ static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const
     return CUBEMM_OK;
 }
 
-static cubemm_status cubemmi_gemm_on_cpu(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs, double beta,
-                                         const cubemm_tensor *out, const cubemm_options *options) {
+CUBEMMI_OUTLINED cubemm_status cubemmi_plan_and_run(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                                    double beta, const cubemm_tensor *out,
+                                                    const cubemm_options *options) {
     cubemm_plan plan;
     cubemmi_call call;
     cubemm_options scaled;
     options = cubemmi_options_with_scales(&scaled, options, lhs, rhs);
     CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call, alpha, lhs, rhs, beta, out, options));
     return cubemmi_run_on_cpu(&call, true, &plan, lhs->data, rhs->data, out->data, options);
+}
+
+static inline cubemm_status cubemmi_gemm_on_cpu(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                                double beta, const cubemm_tensor *out, const cubemm_options *options) {
+    if (cubemmi_multiply_plainly(alpha, lhs, rhs, beta, out, cubemmi_begin_call(options))) return CUBEMM_OK;
+    return cubemmi_plan_and_run(alpha, lhs, rhs, beta, out, options);
 }
 
 CUBEMM_API cubemm_status cubemm_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,

@@ -137,14 +137,21 @@ static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const
     return CUBEMM_OK;
 }
 
-static cubemm_status cubemmi_gemm_on_cpu(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs, double beta,
-                                         const cubemm_tensor *out, const cubemm_options *options) {
+CUBEMMI_OUTLINED cubemm_status cubemmi_plan_and_run(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                                    double beta, const cubemm_tensor *out,
+                                                    const cubemm_options *options) {
     cubemm_plan plan;
     cubemmi_call call;
     cubemm_options scaled;
     options = cubemmi_options_with_scales(&scaled, options, lhs, rhs);
     CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call, alpha, lhs, rhs, beta, out, options));
     return cubemmi_run_on_cpu(&call, true, &plan, lhs->data, rhs->data, out->data, options);
+}
+
+static inline cubemm_status cubemmi_gemm_on_cpu(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                                double beta, const cubemm_tensor *out, const cubemm_options *options) {
+    if (cubemmi_multiply_plainly(alpha, lhs, rhs, beta, out, cubemmi_begin_call(options))) return CUBEMM_OK;
+    return cubemmi_plan_and_run(alpha, lhs, rhs, beta, out, options);
 }
 
 CUBEMM_API cubemm_status cubemm_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,

@@ -8,11 +8,12 @@ static inline bool cubemmi_is_modest(int64_t count, int64_t least) {
 
 /* It leaves out the layout of the scales that there are not: clearing a whole operand takes longer than all else here.
  */
-static inline void cubemmi_set_plain_operand(cubemm_operand *operand, cubemm_type type, int64_t down, int64_t across) {
+CUBEMMI_FOLDED void cubemmi_set_plain_operand(cubemm_operand *operand, cubemm_type type, int64_t down, int64_t across) {
     operand->type = type;
     operand->row_stride = down;
     operand->col_stride = across;
-    memset(operand->batch_strides, 0, sizeof operand->batch_strides);
+    CUBEMMI_CPU_UNROLL /* gcc would take this for cold code, and make a memset a string instruction */
+    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) operand->batch_strides[axis] = 0;
     operand->alignment = 0;
     operand->first_byte = operand->end_byte = 0;
     operand->scales.type = CUBEMM_NO_TYPE;
@@ -20,10 +21,11 @@ static inline void cubemmi_set_plain_operand(cubemm_operand *operand, cubemm_typ
 }
 
 /* One matrix of this type, with two or more rows and columns, either of them contiguous. */
-CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemm_operand *operand, const cubemm_tensor *tensor, cubemm_type type) {
-    const int64_t rows = tensor->shape[0], cols = tensor->shape[1], down = tensor->strides[0],
-                  across = tensor->strides[1];
-    if (tensor->rank != 2 || tensor->pointee_alignment || cubemmi_enum_number(&tensor->scales.type) ||
+CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemm_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
+                                              bool transposed) {
+    const int64_t rows = tensor->shape[transposed], cols = tensor->shape[!transposed];
+    const int64_t down = tensor->strides[transposed], across = tensor->strides[!transposed];
+    if (tensor->rank != 2 || tensor->pointee_alignment || cubemmi_has_scales(tensor) ||
         cubemmi_enum_number(&tensor->type) != (int)type || !cubemmi_is_modest(rows, 2) || !cubemmi_is_modest(cols, 2) ||
         !(across == 1 ? cubemmi_is_modest(down, cols) : down == 1 && cubemmi_is_modest(across, rows)))
         return false;
@@ -44,36 +46,38 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemm_problem *problem, double a
         options->groups.scatter || options->threads < 0 || options->kernel || options->schedule || options->blueprint ||
         options->strategy)
         return false;
-    if (!cubemmi_read_plain_matrix(&problem->lhs, lhs, lhs->type) ||
-        !cubemmi_read_plain_matrix(&problem->rhs, rhs, lhs->type) ||
-        !cubemmi_read_plain_matrix(&problem->out, out, lhs->type))
+    const bool transposed = out->strides[1] != 1;
+    if (!cubemmi_read_plain_matrix(&problem->lhs, transposed ? rhs : lhs, lhs->type, transposed) ||
+        !cubemmi_read_plain_matrix(&problem->rhs, transposed ? lhs : rhs, lhs->type, transposed) ||
+        !cubemmi_read_plain_matrix(&problem->out, out, lhs->type, transposed))
         return false;
-    problem->m = lhs->shape[0];
-    problem->n = rhs->shape[1];
+    problem->m = out->shape[transposed];
+    problem->n = out->shape[!transposed];
     problem->k = lhs->shape[1];
     /* gcc 12 vectorises a pair of plain casts, and then drops their rounding. */
     const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
     problem->alpha = type == CUBEMM_F32 ? (double)narrow_alpha : alpha;
     problem->beta = type == CUBEMM_F32 ? (double)narrow_beta : beta;
-    if (rhs->shape[0] != problem->k || out->shape[0] != problem->m || out->shape[1] != problem->n ||
+    if (rhs->shape[0] != problem->k || out->shape[0] != lhs->shape[0] || out->shape[1] != rhs->shape[1] ||
         problem->alpha == 0)
         return false;
     problem->batches = 1;
     problem->batch_rank = 0;
+    CUBEMMI_CPU_UNROLL
     for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) problem->batch_shape[axis] = 1;
     cubemmi_set_plain_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
     problem->precision = CUBEMM_PRECISION_FULL;
     problem->batch_invariant = options->batch_invariant;
-    problem->transposed = problem->grouped = problem->gathers = problem->scatters = false;
+    problem->transposed = transposed;
+    problem->grouped = problem->gathers = problem->scatters = false;
     problem->activation = CUBEMM_ACTIVATION_NONE;
     problem->aux_role = CUBEMM_AUX_NONE;
     problem->aux.type = CUBEMM_NO_TYPE;
-    if (problem->out.col_stride != 1) cubemmi_transpose_problem(problem);
     return true;
 }
 
-static inline bool cubemmi_lie_apart(const void *a, const cubemm_operand *a_span, const void *b,
-                                     const cubemm_operand *b_span) {
+CUBEMMI_FOLDED bool cubemmi_lie_apart(const void *a, const cubemm_operand *a_span, const void *b,
+                                      const cubemm_operand *b_span) {
     return (uintptr_t)a + (uintptr_t)a_span->end_byte <= (uintptr_t)b + (uintptr_t)b_span->first_byte ||
            (uintptr_t)b + (uintptr_t)b_span->end_byte <= (uintptr_t)a + (uintptr_t)a_span->first_byte;
 }
@@ -92,4 +96,28 @@ CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemm_proble
            !problem->rhs.scales.type && (options->workspace || !options->workspace_size) &&
            cubemmi_lie_apart(out, &problem->out, data->lhs, &problem->lhs) &&
            cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs);
+}
+
+/* Does a whole call if it is plain and small, and on no threads of the caller's. All its steps are inlined, so that the
+ * problem never leaves the registers. */
+CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
+    char panels[CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    cubemm_problem problem;
+    cubemmi_data data;
+    cubemmi_small_job job;
+    if (options->packed_rhs || options->workers || options->parallel_for ||
+        !cubemmi_make_plain_problem(&problem, alpha, lhs, rhs, beta, out, options) ||
+        !cubemmi_bind_plainly(&data, &problem, lhs->data, rhs->data, out->data, options))
+        return false;
+    const cubemmi_cpu_kernel *const kernel = cubemmi_select_kernel(&problem);
+    if (!cubemmi_is_small(kernel, &problem) ||
+        (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_JOB))
+        return false;
+    cubemmi_plan_small(&job, kernel, &problem);
+    job.tile.lhs = data.lhs;
+    job.tile.rhs = data.rhs;
+    job.tile.epilogue.out = data.out;
+    cubemmi_run_small(&job, panels, false);
+    return true;
 }

@@ -1,26 +1,26 @@
 /* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result. */
 
 /* A tile that reads rhs where it is needs its lines to be contiguous. */
-static inline bool cubemmi_can_read_rhs(cubemmi_route route, const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_route route, const cubemm_problem *problem) {
     if (CUBEMMI_PACKS(route)) return true;
     if (route == CUBEMMI_ROUTE_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
     return problem->rhs.col_stride == 1 || problem->n == 1;
 }
 
 /* Swapping transposes lhs and out, in place of rhs. */
-static inline bool cubemmi_repays_swapping(const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_repays_swapping(const cubemm_problem *problem) {
     return problem->m <= 128 && 2 * problem->m <= problem->n && 4 * problem->m <= problem->k;
 }
 
 /* For a column-major rhs, which packing would have to transpose. */
-static inline cubemmi_route cubemmi_choose_for_columns(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_columns(const cubemm_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k;
     if (m <= 4 || (m <= 8 && k >= 128) || (n <= 4 && k >= 128)) return CUBEMMI_ROUTE_dot;
     return cubemmi_repays_swapping(problem) ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
 /* For a row-major rhs, which packing only moves and widens. */
-static inline cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *problem) {
     const int64_t m = problem->m, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
     const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
     const int64_t most_bytes = m <= 128 && row_bytes % CUBEMMI_CACHE_LINE_BYTES == 0 ? 65536 : 32768;
@@ -31,12 +31,12 @@ static inline cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *proble
 }
 
 /* These two routes cut K alike, and take each block's terms in order. */
-static inline cubemmi_route cubemmi_choose_invariantly(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_invariantly(const cubemm_problem *problem) {
     const bool swaps = problem->rhs.row_stride == 1 && problem->k >= 16 && cubemmi_repays_swapping(problem);
     return swaps ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
-static inline cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) {
     if (problem->k == 0) return CUBEMMI_ROUTE_packed;
     if (problem->batch_invariant) return cubemmi_choose_invariantly(problem);
     if (problem->rhs.row_stride == 1 && problem->k >= 16) return cubemmi_choose_for_columns(problem);
@@ -45,8 +45,7 @@ static inline cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) 
 }
 
 /* The kernel of the newest instruction set that has this route, or else the nearest one. */
-static inline const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route, const cubemm_problem *problem) {
-    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
+static const cubemmi_cpu_kernel *cubemmi_best_kernel_for(cubemmi_route route, cubemm_type lhs, cubemm_type rhs) {
     const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
     const cubemmi_cpu_kernel *kernel = NULL;
     CUBEMMI_CPU_UNROLL
@@ -55,10 +54,16 @@ static inline const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route,
         if (!kernel && (features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, route, lhs, rhs);
     }
     if (kernel || route == CUBEMMI_ROUTE_packed) return kernel;
-    return cubemmi_best_kernel(route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, problem);
+    return cubemmi_best_kernel_for(route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, lhs,
+                                   rhs);
 }
 
-static inline const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_problem *problem) {
+CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route, const cubemm_problem *problem) {
+    return cubemmi_best_kernel_for(route, cubemmi_kernel_type(problem->lhs.type),
+                                   cubemmi_kernel_type(problem->rhs.type));
+}
+
+CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_problem *problem) {
     return cubemmi_best_kernel(cubemmi_choose_route(problem), problem);
 }
 

@@ -98,7 +98,7 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemm_problem *problem, cons
 }
 
 /* Whether aux may be an input that is out itself, which sums must then leave alone until they are finished. */
-static inline bool cubemmi_may_read_out_last(const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemm_problem *problem) {
     return cubemmi_reads_aux(problem->aux_role) && problem->aux.type == problem->out.type &&
            (problem->m == 1 || problem->aux.row_stride == problem->out.row_stride);
 }

@@ -3,7 +3,7 @@
 
 enum { CUBEMMI_SMALL_SIDE = 256, CUBEMMI_SMALL_INPUT = 8192 /* elements */, CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024 };
 
-static inline bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(kernel->staged);
     if (cubemmi_group_size(problem->lhs.type) > 1 || (m | n | k) >= CUBEMMI_SMALL_SIDE || !k ||
         m * k > CUBEMMI_SMALL_INPUT || problem->out.col_stride != 1 ||
@@ -15,62 +15,100 @@ static inline bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cube
                                             (kernel->route == CUBEMMI_ROUTE_dot && problem->lhs.col_stride == 1));
 }
 
-CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+/* A small product's job, and how its rhs is met. */
+typedef struct cubemmi_small_job {
+    const cubemmi_cpu_kernel *kernel;
+    cubemmi_tile_job tile;
+    cubemmi_scales scales;
+    cubemmi_lookahead ahead;
+    int64_t rhs_row_stride, rhs_col_stride;
+    bool is_square, sheds_strays;
+} cubemmi_small_job;
+
+/* All but the data. */
+CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu_kernel *kernel,
+                                       const cubemm_problem *problem) {
+    const cubemm_type word = problem->lhs.type;
+    const int64_t size = cubemmi_word_size(word), across = problem->rhs.col_stride, down = problem->rhs.row_stride;
+    cubemmi_tile_job *const tile = &job->tile;
+    job->kernel = kernel;
+    job->rhs_row_stride = down * size;
+    job->rhs_col_stride = across * size;
+    job->is_square = (word == CUBEMM_F32 || word == CUBEMM_F64) && kernel->route != CUBEMMI_ROUTE_dot &&
+                     (across == 1 || down == 1) && (problem->n | problem->k) < 2 * CUBEMMI_MAX_LANES &&
+                     cubemmi_max64(problem->n, problem->k) <= kernel->packer->lanes(word);
+    job->sheds_strays = cubemmi_may_shed_strays(problem, false);
+    job->ahead.lines = 0;
+    cubemmi_set_scales(&job->scales, word, problem->alpha, problem->beta);
+    tile->rows = (int)problem->m;
+    tile->cols = (int)problem->n;
+    tile->depth = (int)problem->k;
+    tile->lhs_stride = problem->lhs.row_stride * size;
+    tile->lhs_step = problem->lhs.col_stride * size;
+    tile->rhs_stride = (kernel->route == CUBEMMI_ROUTE_dot || (job->is_square && across != 1) ? across : down) * size;
+    tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
+    tile->rhs_prefetch = 0;
+    tile->rhs_flipped = false;
+    tile->epilogue.bias = NULL;
+    tile->epilogue.out_stride = problem->out.row_stride * size;
+    tile->epilogue.bias_stride = problem->bias.row_stride * size;
+    tile->epilogue.scales = &job->scales;
+    tile->ahead = &job->ahead;
+}
+
+/* Packs rhs into `panels` if the kernel wants that, unless they hold it already. */
+static void cubemmi_multiply_small_tiles(const cubemmi_small_job *job, char *panels, bool packed) {
+    const cubemmi_cpu_kernel *const kernel = job->kernel;
+    cubemmi_tile_job tile = job->tile;
+    if (kernel->route == CUBEMMI_ROUTE_packed) {
+        const cubemmi_matrix source = {(char *)(uintptr_t)tile.rhs, kernel->staged, job->rhs_row_stride,
+                                       job->rhs_col_stride};
+        tile.rhs = panels = cubemmi_align_to_line(panels);
+        tile.rhs_stride = cubemmi_panel_width(kernel);
+        tile.rhs_tile_stride = tile.rhs_stride * tile.depth;
+        tile.rhs_prefetch = 0;
+        if (!packed) cubemmi_pack_panels(kernel, source, tile.depth, tile.cols, panels, tile.rhs_tile_stride);
+    }
+    cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_SIDE, job->sheds_strays);
+}
+
+CUBEMMI_FOLDED void cubemmi_run_small(const cubemmi_small_job *job, char *panels, bool packed) {
+    const cubemmi_cpu_kernel *const kernel = job->kernel;
+    if (job->is_square)
+        kernel->packer->multiply_square(kernel->staged, &job->tile,
+                                        job->rhs_col_stride != cubemmi_word_size(kernel->staged));
+    else
+        cubemmi_multiply_small_tiles(job, panels, packed);
+}
+
+CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const cubemm_problem *problem,
                                              const cubemmi_data *first, int64_t batch) {
-    const int64_t size = cubemmi_word_size(kernel->staged);
-    char *const out = cubemmi_matrix_at(&problem->out, first->out, batch * problem->out.batch_strides[0], size);
+    const cubemmi_tile_job *const tile = &job->tile;
     cubemmi_matrix aux = CUBEMM_ZERO;
     if (problem->aux_role) {
         aux = cubemmi_strides_of(&problem->aux, false);
-        aux.data = first->aux + batch * problem->aux.batch_strides[0] * size;
+        aux.data = first->aux + batch * problem->aux.batch_strides[0] * cubemmi_word_size(aux.type);
     }
-    cubemmi_activate_block(problem, kernel->packer, out, problem->out.row_stride * size, &aux, (int)problem->m,
-                           (int)problem->n);
+    cubemmi_activate_block(problem, job->kernel->packer, tile->epilogue.out, tile->epilogue.out_stride, &aux,
+                           tile->rows, tile->cols);
 }
 
 /* Multiplies `count` batches that are neighbours on the first batch axis. */
 static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
                                    const cubemmi_data *first, int64_t count) {
     const int64_t size = cubemmi_word_size(kernel->staged);
-    const cubemm_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs;
-    const bool packs = kernel->route == CUBEMMI_ROUTE_packed;
+    const cubemm_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
     char panels[CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    cubemmi_lookahead ahead;
-    cubemmi_scales scales;
-    cubemmi_tile_job job;
-    cubemmi_set_scales(&scales, kernel->staged, problem->alpha, problem->beta);
-    ahead.lines = 0;
-    job.ahead = &ahead;
-    job.depth = (int)problem->k;
-    job.lhs_stride = lhs->row_stride * size;
-    job.lhs_step = lhs->col_stride * size;
-    job.rhs_stride = (kernel->route == CUBEMMI_ROUTE_dot ? rhs->col_stride : rhs->row_stride) * size;
-    job.rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * rhs->col_stride * size;
-    if (packs) {
-        job.rhs_stride = cubemmi_panel_width(kernel);
-        job.rhs_tile_stride = job.rhs_stride * job.depth;
-    }
-    job.rhs_prefetch = packs || rhs->indirect ? 0 : rhs->batch_strides[0] * size;
-    job.rhs_flipped = false;
-    job.epilogue.out_stride = problem->out.row_stride * size;
-    job.epilogue.bias_stride = problem->bias.row_stride * size;
-    job.epilogue.scales = &scales;
+    cubemmi_small_job job;
+    cubemmi_tile_job *const tile = &job.tile;
+    cubemmi_plan_small(&job, kernel, problem);
+    if (!rhs->indirect) tile->rhs_prefetch = rhs->batch_strides[0] * size;
     for (int64_t batch = 0; batch < count; batch++) {
-        job.rows = (int)problem->m;
-        job.cols = (int)problem->n;
-        job.lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
-        job.rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);
-        if (packs) {
-            const cubemmi_matrix source = {(char *)(uintptr_t)job.rhs, kernel->staged, rhs->row_stride * size,
-                                           rhs->col_stride * size};
-            if (batch == 0 || rhs->batch_strides[0])
-                cubemmi_pack_panels(kernel, source, job.depth, job.cols, cubemmi_align_to_line(panels),
-                                    job.rhs_tile_stride);
-            job.rhs = cubemmi_align_to_line(panels);
-        }
-        job.epilogue.out = cubemmi_matrix_at(&problem->out, first->out, batch * problem->out.batch_strides[0], size);
-        job.epilogue.bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
-        cubemmi_multiply_loaded(kernel, &job, CUBEMMI_SMALL_SIDE, cubemmi_may_shed_strays(problem, false));
-        if (cubemmi_activates(problem)) cubemmi_activate_small(kernel, problem, first, batch);
+        tile->lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
+        tile->rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);
+        tile->epilogue.out = cubemmi_matrix_at(out, first->out, batch * out->batch_strides[0], size);
+        if (first->bias) tile->epilogue.bias = first->bias + batch * problem->bias.batch_strides[0] * size;
+        cubemmi_run_small(&job, panels, batch && !rhs->batch_strides[0]);
+        if (cubemmi_activates(problem)) cubemmi_activate_small(&job, problem, first, batch);
     }
 }

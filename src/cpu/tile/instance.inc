@@ -15,9 +15,11 @@
 #include "epilogue.inc"
 #if defined(CUBEMMI_CONVERSIONS)
 #include "stream.inc"
+#include "square.inc"
 #include "../stage/pack.inc"
 #include "../stage/unpack.inc"
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes)};
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+                                                   CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
 #include "register.inc"

@@ -91,7 +91,9 @@ typedef struct cubemmi_copy_job {
 
 typedef void cubemmi_copy_function(const cubemmi_copy_job *job);
 
+/* What the kernels of an instruction set share. */
 typedef struct cubemmi_packer {
     cubemmi_copy_function *pack, *unpack;
     int (*lanes)(cubemm_type type);
+    void (*multiply_square)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns);
 } cubemmi_packer;

@@ -1,0 +1,45 @@
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    epilogue.scales = &scales;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k == depth) break;
+            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}

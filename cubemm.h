@@ -3810,6 +3810,11 @@ CUBEMM_API cubemm_status cubemm_dgemm(int layout, int trans_a, int trans_b, int6
 #define CUBEMMI_CPU_UNROLL
 #endif
 
+/* Calls in code that is compiled for each instruction set. clang-format can wrap these, unlike CUBEMMI_ISA(name)(...).
+ */
+#define CUBEMMI_CALL(name, ...) CUBEMMI_ISA(name)(__VA_ARGS__)
+#define CUBEMMI_CALL_TILE(name, ...) CUBEMMI_ISA_TILE(name)(__VA_ARGS__)
+
 enum { CUBEMMI_CACHE_LINE_BYTES = 64 };
 
 /* A hint, which never faults. The address is an integer because it may lie beyond an operand. */
@@ -4947,19 +4952,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
         at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-             group);
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
         }
-        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
-         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+                         cubemmi_min(cols - col, lanes), group);
     }
     for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
-         cubemmi_min(cols - col, lanes), job->depth - word * group);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -4973,9 +4977,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
-        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-         cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
+                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -5106,8 +5110,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
         int word = 0;
         if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_ISA(pack_whole_square)
-                (type, staged, &job, source + word * word_stride, height, width, line, word);
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -5408,17 +5412,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 4)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, first + i, spacing, shares + i, tiles,
+                                  width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
@@ -5773,19 +5777,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
         at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-             group);
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
         }
-        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
-         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+                         cubemmi_min(cols - col, lanes), group);
     }
     for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
-         cubemmi_min(cols - col, lanes), job->depth - word * group);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -5799,9 +5802,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
-        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-         cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
+                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -5932,8 +5935,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
         int word = 0;
         if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_ISA(pack_whole_square)
-                (type, staged, &job, source + word * word_stride, height, width, line, word);
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -6234,17 +6237,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 4)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, first + i, spacing, shares + i, tiles,
+                                  width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
@@ -6505,19 +6508,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
         at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-             group);
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
         }
-        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
-         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+                         cubemmi_min(cols - col, lanes), group);
     }
     for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
-         cubemmi_min(cols - col, lanes), job->depth - word * group);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -6531,9 +6533,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
-        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-         cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
+                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -6664,8 +6666,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
         int word = 0;
         if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_ISA(pack_whole_square)
-                (type, staged, &job, source + word * word_stride, height, width, line, word);
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -6966,17 +6968,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 4)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, first + i, spacing, shares + i, tiles,
+                                  width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
@@ -7168,19 +7170,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
         at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-             group);
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
         }
-        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
-         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+                         cubemmi_min(cols - col, lanes), group);
     }
     for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
-         cubemmi_min(cols - col, lanes), job->depth - word * group);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -7194,9 +7195,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
-        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-         cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
+                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -7327,8 +7328,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
         int word = 0;
         if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_ISA(pack_whole_square)
-                (type, staged, &job, source + word * word_stride, height, width, line, word);
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -7629,17 +7630,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 4)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, first + i, spacing, shares + i, tiles,
+                                  width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
@@ -7828,19 +7829,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
         at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-             group);
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
         }
-        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
-         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+                         cubemmi_min(cols - col, lanes), group);
     }
     for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
-         cubemmi_min(cols - col, lanes), job->depth - word * group);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -7854,9 +7854,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
-        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-         cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
+                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -7987,8 +7987,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
         int word = 0;
         if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_ISA(pack_whole_square)
-                (type, staged, &job, source + word * word_stride, height, width, line, word);
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -8289,17 +8289,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 4)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, first + i, spacing, shares + i, tiles,
+                                  width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
@@ -8618,19 +8618,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
         at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-             group);
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
         }
-        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
-         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+                         cubemmi_min(cols - col, lanes), group);
     }
     for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
-         cubemmi_min(cols - col, lanes), job->depth - word * group);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -8644,9 +8643,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
-        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-         cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
+                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -8777,8 +8776,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
         int word = 0;
         if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_ISA(pack_whole_square)
-                (type, staged, &job, source + word * word_stride, height, width, line, word);
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -9079,17 +9078,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 4)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, first + i, spacing, shares + i, tiles,
+                                  width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
@@ -9298,19 +9297,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
         at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-             group);
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
         }
-        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
-         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+                         cubemmi_min(cols - col, lanes), group);
     }
     for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
-         cubemmi_min(cols - col, lanes), job->depth - word * group);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -9324,9 +9322,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
-        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-         cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
+                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
     }
 }
 
@@ -9457,8 +9455,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
         int word = 0;
         if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_ISA(pack_whole_square)
-                (type, staged, &job, source + word * word_stride, height, width, line, word);
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -9759,17 +9757,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 4)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, first + i, spacing, shares + i, tiles,
+                                  width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
@@ -10336,9 +10334,9 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_two_to(cubemmi_portable_
     for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
 
 CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
-    CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
     for (int term = count - 2; term >= 0; term--)
-        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
 }
 
 /* Multiplies y by the gate of x, and gives the curve's q. */
@@ -10349,10 +10347,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
         1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
     const CUBEMMI_VECTOR largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
     CUBEMMI_VECTOR t[CUBEMMI_CURVE_VECTORS], whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS(i)
-    q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    CUBEMMI_FOR_VECTORS (i)
+        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
     CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
-    CUBEMMI_FOR_VECTORS(i) {
+    CUBEMMI_FOR_VECTORS (i) {
         t[i] = CUBEMMI_ISA(multiply)(t[i], x[i]);
         y[i] = CUBEMMI_ISA(if_above)(t[i], largest, CUBEMMI_SPLAT(0), y[i]);
         t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
@@ -10360,9 +10358,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
         t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
     }
     CUBEMMI_ISA(polynomial)(power, terms, CUBEMMI_POWER_TERMS, t);
-    CUBEMMI_FOR_VECTORS(i)
-    y[i] = CUBEMMI_ISA(divide)(
-        y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
+    CUBEMMI_FOR_VECTORS (i)
+        y[i] = CUBEMMI_ISA(divide)(
+            y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
 }
 
 /* y = f(x), or f'(x). */
@@ -10370,11 +10368,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *cu
                                       bool derivative) {
     const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
     CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS(i) y[i] = derivative ? one : x[i];
+    CUBEMMI_FOR_VECTORS (i) y[i] = derivative ? one : x[i];
     CUBEMMI_ISA(apply_gate)(y, q, curve, x);
     if (!derivative) return;
     CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
-    CUBEMMI_FOR_VECTORS(i) {
+    CUBEMMI_FOR_VECTORS (i) {
         /* So far out the gate is flat, and x may be infinite. */
         const CUBEMMI_VECTOR bounded =
             CUBEMMI_ISA(if_above)(CUBEMMI_ISA(multiply)(x[i], x[i]),
@@ -10403,14 +10401,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
     CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
     /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
-    CUBEMMI_FOR_VECTORS(i)
-    x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
+    CUBEMMI_FOR_VECTORS (i)
+        x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
     if (curve->terms)
         CUBEMMI_ISA(smooth)(y, curve, x, derivative);
     else
-        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
-    if (factor) CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
-    CUBEMMI_FOR_VECTORS(i) {
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
+    if (factor)
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
+    CUBEMMI_FOR_VECTORS (i) {
         const int count = cubemmi_min(left - i * lanes, lanes);
         if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
     }
@@ -10427,8 +10426,8 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
         const char *const factor = cubemmi_block_at(factors, row, 0).data;
         for (int col = 0; col < cols; col += width) {
             const int at = col * 4;
-            CUBEMMI_ISA(activate_vectors)
-            (&job->curve, derivative, out + at, argument + at, multiplies ? factor + at : NULL, cols - col);
+            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
+                         multiplies ? factor + at : NULL, cols - col);
         }
     }
 }
@@ -10501,9 +10500,9 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_two_to(__m256 whole) {
     for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
 
 CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
-    CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
     for (int term = count - 2; term >= 0; term--)
-        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
 }
 
 /* Multiplies y by the gate of x, and gives the curve's q. */
@@ -10514,10 +10513,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
         1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
     const CUBEMMI_VECTOR largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
     CUBEMMI_VECTOR t[CUBEMMI_CURVE_VECTORS], whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS(i)
-    q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    CUBEMMI_FOR_VECTORS (i)
+        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
     CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
-    CUBEMMI_FOR_VECTORS(i) {
+    CUBEMMI_FOR_VECTORS (i) {
         t[i] = CUBEMMI_ISA(multiply)(t[i], x[i]);
         y[i] = CUBEMMI_ISA(if_above)(t[i], largest, CUBEMMI_SPLAT(0), y[i]);
         t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
@@ -10525,9 +10524,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
         t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
     }
     CUBEMMI_ISA(polynomial)(power, terms, CUBEMMI_POWER_TERMS, t);
-    CUBEMMI_FOR_VECTORS(i)
-    y[i] = CUBEMMI_ISA(divide)(
-        y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
+    CUBEMMI_FOR_VECTORS (i)
+        y[i] = CUBEMMI_ISA(divide)(
+            y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
 }
 
 /* y = f(x), or f'(x). */
@@ -10535,11 +10534,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *cu
                                       bool derivative) {
     const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
     CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS(i) y[i] = derivative ? one : x[i];
+    CUBEMMI_FOR_VECTORS (i) y[i] = derivative ? one : x[i];
     CUBEMMI_ISA(apply_gate)(y, q, curve, x);
     if (!derivative) return;
     CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
-    CUBEMMI_FOR_VECTORS(i) {
+    CUBEMMI_FOR_VECTORS (i) {
         /* So far out the gate is flat, and x may be infinite. */
         const CUBEMMI_VECTOR bounded =
             CUBEMMI_ISA(if_above)(CUBEMMI_ISA(multiply)(x[i], x[i]),
@@ -10568,14 +10567,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
     CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
     /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
-    CUBEMMI_FOR_VECTORS(i)
-    x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
+    CUBEMMI_FOR_VECTORS (i)
+        x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
     if (curve->terms)
         CUBEMMI_ISA(smooth)(y, curve, x, derivative);
     else
-        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
-    if (factor) CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
-    CUBEMMI_FOR_VECTORS(i) {
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
+    if (factor)
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
+    CUBEMMI_FOR_VECTORS (i) {
         const int count = cubemmi_min(left - i * lanes, lanes);
         if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
     }
@@ -10592,8 +10592,8 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
         const char *const factor = cubemmi_block_at(factors, row, 0).data;
         for (int col = 0; col < cols; col += width) {
             const int at = col * 4;
-            CUBEMMI_ISA(activate_vectors)
-            (&job->curve, derivative, out + at, argument + at, multiplies ? factor + at : NULL, cols - col);
+            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
+                         multiplies ? factor + at : NULL, cols - col);
         }
     }
 }
@@ -10663,9 +10663,9 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_two_to(uint32x4_t whole) {
     for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
 
 CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
-    CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
     for (int term = count - 2; term >= 0; term--)
-        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
 }
 
 /* Multiplies y by the gate of x, and gives the curve's q. */
@@ -10676,10 +10676,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
         1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
     const CUBEMMI_VECTOR largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
     CUBEMMI_VECTOR t[CUBEMMI_CURVE_VECTORS], whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS(i)
-    q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    CUBEMMI_FOR_VECTORS (i)
+        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
     CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
-    CUBEMMI_FOR_VECTORS(i) {
+    CUBEMMI_FOR_VECTORS (i) {
         t[i] = CUBEMMI_ISA(multiply)(t[i], x[i]);
         y[i] = CUBEMMI_ISA(if_above)(t[i], largest, CUBEMMI_SPLAT(0), y[i]);
         t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
@@ -10687,9 +10687,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
         t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
     }
     CUBEMMI_ISA(polynomial)(power, terms, CUBEMMI_POWER_TERMS, t);
-    CUBEMMI_FOR_VECTORS(i)
-    y[i] = CUBEMMI_ISA(divide)(
-        y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
+    CUBEMMI_FOR_VECTORS (i)
+        y[i] = CUBEMMI_ISA(divide)(
+            y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
 }
 
 /* y = f(x), or f'(x). */
@@ -10697,11 +10697,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *cu
                                       bool derivative) {
     const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
     CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS(i) y[i] = derivative ? one : x[i];
+    CUBEMMI_FOR_VECTORS (i) y[i] = derivative ? one : x[i];
     CUBEMMI_ISA(apply_gate)(y, q, curve, x);
     if (!derivative) return;
     CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
-    CUBEMMI_FOR_VECTORS(i) {
+    CUBEMMI_FOR_VECTORS (i) {
         /* So far out the gate is flat, and x may be infinite. */
         const CUBEMMI_VECTOR bounded =
             CUBEMMI_ISA(if_above)(CUBEMMI_ISA(multiply)(x[i], x[i]),
@@ -10730,14 +10730,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
     CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
     /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
-    CUBEMMI_FOR_VECTORS(i)
-    x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
+    CUBEMMI_FOR_VECTORS (i)
+        x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
     if (curve->terms)
         CUBEMMI_ISA(smooth)(y, curve, x, derivative);
     else
-        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
-    if (factor) CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
-    CUBEMMI_FOR_VECTORS(i) {
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
+    if (factor)
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
+    CUBEMMI_FOR_VECTORS (i) {
         const int count = cubemmi_min(left - i * lanes, lanes);
         if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
     }
@@ -10754,8 +10755,8 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
         const char *const factor = cubemmi_block_at(factors, row, 0).data;
         for (int col = 0; col < cols; col += width) {
             const int at = col * 4;
-            CUBEMMI_ISA(activate_vectors)
-            (&job->curve, derivative, out + at, argument + at, multiplies ? factor + at : NULL, cols - col);
+            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
+                         multiplies ? factor + at : NULL, cols - col);
         }
     }
 }
@@ -14306,6 +14307,8 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_FOLDED
 #undef CUBEMMI_OUTLINED
 #undef CUBEMMI_CPU_UNROLL
+#undef CUBEMMI_CALL
+#undef CUBEMMI_CALL_TILE
 #undef CUBEMMI_TARGET_PORTABLE
 #undef CUBEMMI_PACKER_PORTABLE
 #undef CUBEMMI_TARGET_AVX2

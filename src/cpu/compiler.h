@@ -39,6 +39,11 @@
 #define CUBEMMI_CPU_UNROLL
 #endif
 
+/* Calls in code that is compiled for each instruction set. clang-format can wrap these, unlike CUBEMMI_ISA(name)(...).
+ */
+#define CUBEMMI_CALL(name, ...) CUBEMMI_ISA(name)(__VA_ARGS__)
+#define CUBEMMI_CALL_TILE(name, ...) CUBEMMI_ISA_TILE(name)(__VA_ARGS__)
+
 enum { CUBEMMI_CACHE_LINE_BYTES = 64 };
 
 /* A hint, which never faults. The address is an integer because it may lie beyond an operand. */

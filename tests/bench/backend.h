@@ -15,8 +15,8 @@ typedef struct bench_machine {
     const char *peer_names[MAX_PEERS];
     bool has_limit; /* the last peer computes nothing, and shows what the hardware can do */
     const cubemm_kernel *(*kernel)(int index);
-    /* Only a GPU has these two. */
     void (*fill_arrays)(const bench_work *work);
+    /* Only a GPU has this. */
     cubemm_status (*tune)(cubemm_plan *plan, const bench_work *work, double seconds, cubemm_error *error);
     int64_t max_launches;   /* in one run */
     double startup_seconds; /* the most that a first launch may spend on things that happen once */

@@ -172,7 +172,7 @@ bench_field gather_field(const bench_machine *machine, const bench_settings *set
     const uint32_t traits = answer->work->shape.traits;
     enter_chosen(&search, CHOICE_AUTOMATIC);
     if (settings->tuning_seconds > 0 && !(traits & TRAIT_HOST_TIME)) enter_chosen(&search, CHOICE_TUNED);
-    if (machine->multiprocessors && traits & TRAIT_INVARIANT) enter_chosen(&search, CHOICE_UNCONSTRAINED);
+    if (traits & TRAIT_INVARIANT) enter_chosen(&search, CHOICE_UNCONSTRAINED);
     for (int peer = 0; peer < machine->peers; peer++) enter_peer(&search, peer);
     search.field.first_forced = search.field.count;
     if (settings->mode != MODE_AUTOMATIC && !(traits & TRAIT_HOST_TIME))

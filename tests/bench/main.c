@@ -51,7 +51,6 @@ static int measure_shapes(const bench_settings *settings, const bench_shapes *sh
         show_progress(shapes, i, clock_seconds() - start);
         bench_work work = size_work(&shapes->items[i], machine.cache_bytes, settings->tiny);
         place_work(&work, arena);
-        if (has_arrays(&work) && !machine.fill_arrays) die("pointers and groups are timed only on a GPU");
         if (has_arrays(&work)) machine.fill_arrays(&work);
         pose_work(&work, &answer);
         const bench_field field = gather_field(&machine, settings, &answer);

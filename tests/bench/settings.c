@@ -12,7 +12,7 @@ static const char usage[] =
     "  --types LIST     likewise: f32, f64, f16, bf16, tf32, i8\n"
     "  --layouts LIST   likewise: NN, NT, TN, TT, where N is row-major\n"
     "  --traits LIST    adds to every shape: bias, accumulate, f32-out, odd-pitch, shifted, cold, cold-weights,\n"
-    "                   no-workspace, gelu, invariant; on a GPU host-time, one-call, pointers, grouped; on the CPU\n"
+    "                   no-workspace, gelu, invariant, pointers, grouped; on a GPU host-time, one-call; on the CPU\n"
     "                   planned, pool, packed\n"
     "  --tiny           shrinks every shape, to rehearse\n"
     "  --list           prints the chosen shapes with their groups, and stops\n"

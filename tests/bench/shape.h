@@ -19,8 +19,8 @@ typedef enum bench_trait {
     TRAIT_PACKED = 1 << 12,   /* CPU: pack rhs ahead */
     TRAIT_GELU = 1 << 13,     /* by tanh */
     TRAIT_INVARIANT = 1 << 14,
-    TRAIT_POINTERS = 1 << 15, /* GPU: the batch is given by arrays of pointers */
-    TRAIT_GROUPED = 1 << 16   /* GPU: the batch is uneven groups, and m the mean of their rows */
+    TRAIT_POINTERS = 1 << 15, /* the batch is given by arrays of pointers */
+    TRAIT_GROUPED = 1 << 16   /* the batch is uneven groups, and m the mean of their rows */
 } bench_trait;
 
 typedef struct bench_shape {

@@ -68,6 +68,14 @@ int64_t first_row_of(const bench_shape *shape, int64_t batch) {
     return shape->traits & TRAIT_GROUPED ? group_start(shape, batch) : batch * shape->m;
 }
 
+char *array_entry(const bench_work *work, const bench_matrix *matrix, int64_t index) {
+    const bench_shape *const shape = &work->shape;
+    const bool by_rows = shape->traits & TRAIT_GROUPED && matrix != &work->rhs;
+    const int64_t batch = index % shape->batch;
+    const int64_t start = by_rows ? first_row_of(shape, batch) * matrix->pitch : batch * matrix->batch_stride;
+    return matrix->data + index / shape->batch * matrix->copy_bytes + start * (int64_t)cubemm_type_size(matrix->type);
+}
+
 static void *array_for(const bench_work *work, const bench_matrix *matrix, int64_t launch) {
     return matrix->array + launch % matrix->copies * work->shape.batch;
 }

@@ -45,6 +45,7 @@ static inline bool has_arrays(const bench_work *work) {
 /* Of the rows of all batches or groups together. There is one more, for the end. */
 int64_t first_row_of(const bench_shape *shape, int64_t batch);
 
+char *array_entry(const bench_work *work, const bench_matrix *matrix, int64_t index); /* counting through the copies */
 bench_pointers launch_arrays(const bench_work *work, int64_t launch);
 bench_pointers launch_pointers(const bench_work *work, int64_t launch); /* as cubemm takes them */
 bench_call call_of(const bench_work *work);                             /* on the first copies */

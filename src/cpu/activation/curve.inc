@@ -9,9 +9,9 @@
     for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
 
 CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
-    CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
     for (int term = count - 2; term >= 0; term--)
-        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
 }
 
 /* Multiplies y by the gate of x, and gives the curve's q. */
@@ -22,10 +22,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
         1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
     const CUBEMMI_VECTOR largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
     CUBEMMI_VECTOR t[CUBEMMI_CURVE_VECTORS], whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS(i)
-    q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    CUBEMMI_FOR_VECTORS (i)
+        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
     CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
-    CUBEMMI_FOR_VECTORS(i) {
+    CUBEMMI_FOR_VECTORS (i) {
         t[i] = CUBEMMI_ISA(multiply)(t[i], x[i]);
         y[i] = CUBEMMI_ISA(if_above)(t[i], largest, CUBEMMI_SPLAT(0), y[i]);
         t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
@@ -33,9 +33,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
         t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
     }
     CUBEMMI_ISA(polynomial)(power, terms, CUBEMMI_POWER_TERMS, t);
-    CUBEMMI_FOR_VECTORS(i)
-    y[i] = CUBEMMI_ISA(divide)(
-        y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
+    CUBEMMI_FOR_VECTORS (i)
+        y[i] = CUBEMMI_ISA(divide)(
+            y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
 }
 
 /* y = f(x), or f'(x). */
@@ -43,11 +43,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *cu
                                       bool derivative) {
     const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
     CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS(i) y[i] = derivative ? one : x[i];
+    CUBEMMI_FOR_VECTORS (i) y[i] = derivative ? one : x[i];
     CUBEMMI_ISA(apply_gate)(y, q, curve, x);
     if (!derivative) return;
     CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
-    CUBEMMI_FOR_VECTORS(i) {
+    CUBEMMI_FOR_VECTORS (i) {
         /* So far out the gate is flat, and x may be infinite. */
         const CUBEMMI_VECTOR bounded =
             CUBEMMI_ISA(if_above)(CUBEMMI_ISA(multiply)(x[i], x[i]),
@@ -76,14 +76,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
     CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
     /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
-    CUBEMMI_FOR_VECTORS(i)
-    x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
+    CUBEMMI_FOR_VECTORS (i)
+        x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
     if (curve->terms)
         CUBEMMI_ISA(smooth)(y, curve, x, derivative);
     else
-        CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
-    if (factor) CUBEMMI_FOR_VECTORS(i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
-    CUBEMMI_FOR_VECTORS(i) {
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
+    if (factor)
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
+    CUBEMMI_FOR_VECTORS (i) {
         const int count = cubemmi_min(left - i * lanes, lanes);
         if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
     }
@@ -100,8 +101,8 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
         const char *const factor = cubemmi_block_at(factors, row, 0).data;
         for (int col = 0; col < cols; col += width) {
             const int at = col * 4;
-            CUBEMMI_ISA(activate_vectors)
-            (&job->curve, derivative, out + at, argument + at, multiplies ? factor + at : NULL, cols - col);
+            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
+                         multiplies ? factor + at : NULL, cols - col);
         }
     }
 }

@@ -75,8 +75,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
         int word = 0;
         if (contiguous && (line + lanes) * height <= job.lines)
             for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_ISA(pack_whole_square)
-                (type, staged, &job, source + word * word_stride, height, width, line, word);
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }

@@ -85,17 +85,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
                   spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 1, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 2, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 3, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, first + i, spacing, shares + i, tiles,
+                                  width);
             else if (tile.m >= 4)
-                CUBEMMI_ISA_TILE(plane_vec_tile)
-                (type, staged, tile, job, 4, first + i, spacing, shares + i, tiles, width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, first + i, spacing, shares + i, tiles,
+                                  width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);

@@ -64,19 +64,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
         at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_ISA(stream_step)
-            (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, CUBEMMI_STREAM_VECTORS, lanes,
-             group);
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
         }
-        for (int col = whole; col < cols; col += lanes, sum += rows) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1, cubemmi_min(cols - col, lanes),
-         group);
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+                         cubemmi_min(cols - col, lanes), group);
     }
     for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes) CUBEMMI_ISA(stream_step)
-        (type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows, 1, 1,
-         cubemmi_min(cols - col, lanes), job->depth - word * group);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
     }
 }
 
@@ -90,8 +89,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
         const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
         memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
         CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++) CUBEMMI_ISA(finish_spilled)
-        (cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, first + i * lanes,
-         cubemmi_min(cols - i * lanes, lanes));
+        for (int i = 0; i < vectors; i++)
+            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
+                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
     }
 }

@@ -31,10 +31,21 @@ static size_t last_cache_bytes(void) {
     return kibibytes * 1024;
 }
 
+static void fill_arrays(const bench_work *work) {
+    const bench_matrix *const matrices[] = {&work->lhs, &work->rhs, &work->out};
+    const bench_shape *const shape = &work->shape;
+    for (int64_t i = 0; i < shape->batch; i++)
+        work->counts[i] = (int32_t)(first_row_of(shape, i + 1) - first_row_of(shape, i));
+    for (int i = 0; i < COUNT_OF(matrices); i++)
+        for (int64_t index = 0; index < matrices[i]->copies * shape->batch; index++)
+            matrices[i]->array[index] = array_entry(work, matrices[i], index);
+}
+
 bench_machine backend_open(const bench_settings *settings) {
     /* Other processes only ever add time, so the fastest round is the truest. */
     bench_machine machine = {.cache_bytes = last_cache_bytes(),
                              .kernel = cubemm_cpu_kernel,
+                             .fill_arrays = fill_arrays,
                              .max_launches = 1 << 20,
                              .startup_seconds = 0.1,
                              .quantile = 0,
@@ -94,6 +105,7 @@ static void run_ours(bench_run *run) {
     const cubemm_plan *const plan = &run->contender->plan;
     bench_call call = cpu_call(run->work, plan->forced ? plan->kernel : NULL, &run->error);
     cubemm_packed *const *const packed = run->recording;
+    call.options.batch_invariant = plan->problem.batch_invariant;
     const bool planned = run->work->shape.traits & TRAIT_PLANNED && !packed;
     for (int64_t launch = 0; launch < run->launches && !run->error.message[0]; launch++) {
         aim_call(&call, launch_pointers(run->work, launch));

@@ -50,18 +50,32 @@ static void multiply_add(int64_t rounds) {
 }
 #endif
 
-static bool is_bound_by_memory(const bench_shape *shape) {
-    return shape->m == 1 && shape->traits & TRAIT_COLD_WEIGHTS;
+static bool is_bound_by_memory(const bench_work *work) {
+    const bench_shape *const shape = &work->shape;
+    return shape->m == 1 && shape->traits & TRAIT_COLD_WEIGHTS && !has_arrays(work);
 }
 
 bool has_limit(const bench_work *work) {
-    return is_bound_by_memory(&work->shape) || vector_bytes() > 0;
+    return work->shape.traits & TRAIT_GELU || is_bound_by_memory(work) || vector_bytes() > 0;
+}
+
+static void multiply_without_epilogue(const bench_run *run) {
+    bench_call call = call_of(run->work);
+    call.options.threads = 1;
+    call.options.bias.type = CUBEMM_NO_TYPE;
+    call.options.activation = CUBEMM_ACTIVATION_NONE;
+    for (int64_t launch = 0; launch < run->launches; launch++) {
+        aim_call(&call, launch_pointers(run->work, launch));
+        if (cubemm_gemm(1, call.lhs, call.rhs, call.beta, call.out, &call.options)) die("the plain product failed");
+    }
 }
 
 void run_limit(const bench_run *run) {
     const bench_shape *const shape = &run->work->shape;
     const int64_t lanes = vector_bytes() / (shape->type == CUBEMM_F64 ? 8 : 4);
-    if (is_bound_by_memory(shape)) {
+    if (shape->traits & TRAIT_GELU) {
+        multiply_without_epilogue(run);
+    } else if (is_bound_by_memory(run->work)) {
         for (int64_t launch = 0; launch < run->launches; launch++)
             read_memory(launch_pointers(run->work, launch).rhs, run->work->rhs.copy_bytes);
     } else if (lanes) {

@@ -105,7 +105,7 @@ int count_peer_variants(int peer, const bench_work *work) {
     const cubemm_type type = work->shape.type;
     const bool gemm =
         (type == CUBEMM_F32 && (library->sgemm || library->dnnl_sgemm)) || (type == CUBEMM_F64 && library->dgemm);
-    if (!gemm || work->bias.type) return 0;
+    if (!gemm || work->bias.type || work->shape.traits & TRAIT_GELU) return 0;
     return 1 + (work->shape.m == 1 && library->sgemv && library->dgemv ? VARIANT_GEMV : VARIANT_GEMM);
 }
 
@@ -113,9 +113,9 @@ static int cblas_order(bool transposed) {
     return transposed ? CBLAS_TRANSPOSED : CBLAS_PLAIN;
 }
 
-static void multiply(const bench_library *library, int variant, const bench_work *work, const void *lhs,
+static void multiply(const bench_library *library, int variant, const bench_work *work, int m, const void *lhs,
                      const void *rhs, void *out) {
-    const int m = (int)work->shape.m, n = (int)work->shape.n, k = (int)work->shape.k;
+    const int n = (int)work->shape.n, k = (int)work->shape.k;
     const int lhs_pitch = (int)work->lhs.pitch, rhs_pitch = (int)work->rhs.pitch, out_pitch = (int)work->out.pitch;
     const bool lhs_transposed = work->lhs.transposed, rhs_transposed = work->rhs.transposed;
     const bool f64 = work->shape.type == CUBEMM_F64;
@@ -136,13 +136,24 @@ static void multiply(const bench_library *library, int variant, const bench_work
         library->sgemm(CBLAS_ROW_MAJOR, cblas_order(lhs_transposed), cblas_order(rhs_transposed), GEMM_ARGUMENTS);
 }
 
+static void multiply_by_arrays(const bench_run *run, bench_pointers arrays) {
+    const bench_work *const work = run->work;
+    for (int64_t i = 0; i < work->shape.batch; i++)
+        multiply(&libraries[run->contender->peer], run->contender->variant, work, work->counts[i],
+                 ((void **)arrays.lhs)[i], ((void **)arrays.rhs)[i], ((void **)arrays.out)[i]);
+}
+
 void run_peer(const bench_run *run) {
     const bench_work *const work = run->work;
     const int64_t size = (int64_t)cubemm_type_size(work->shape.type);
+    if (has_arrays(work)) {
+        for (int64_t launch = 0; launch < run->launches; launch++) multiply_by_arrays(run, launch_arrays(work, launch));
+        return;
+    }
     for (int64_t launch = 0; launch < run->launches; launch++) {
         const bench_pointers data = launch_pointers(work, launch);
         for (int64_t batch = 0; batch < work->shape.batch; batch++)
-            multiply(&libraries[run->contender->peer], run->contender->variant, work,
+            multiply(&libraries[run->contender->peer], run->contender->variant, work, (int)work->shape.m,
                      (char *)data.lhs + batch * work->lhs.batch_stride * size,
                      (char *)data.rhs + batch * work->rhs.batch_stride * size,
                      (char *)data.out + batch * work->out.batch_stride * size);

@@ -88,15 +88,9 @@ static void upload(void *to, void *from, size_t bytes) {
 }
 
 static void fill_array(const bench_work *work, const bench_matrix *matrix) {
-    const bench_shape *const shape = &work->shape;
-    const bool by_rows = shape->traits & TRAIT_GROUPED && matrix != &work->rhs;
-    const int64_t count = matrix->copies * shape->batch, size = (int64_t)cubemm_type_size(matrix->type);
+    const int64_t count = matrix->copies * work->shape.batch;
     char **const array = resize_array(NULL, (size_t)count, sizeof *array);
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t batch = i % shape->batch;
-        const int64_t start = by_rows ? first_row_of(shape, batch) * matrix->pitch : batch * matrix->batch_stride;
-        array[i] = matrix->data + i / shape->batch * matrix->copy_bytes + start * size;
-    }
+    for (int64_t i = 0; i < count; i++) array[i] = array_entry(work, matrix, i);
     upload(matrix->array, array, (size_t)count * sizeof *array);
 }
 

@@ -2868,7 +2868,7 @@ CUBEMMI_DEVICE void cubemmi_pack(uint32_t *words, int index, cubemm_type type, c
 }
 
 /* `bytes` of a vector from byte `first`, which is a multiple of them. Any bits above them are left over. */
-CUBEMMI_DEVICE cubemmi_vector cubemmi_slice(cubemmi_vector vector, int first, int bytes) {
+CUBEMMI_DEVICE cubemmi_vector cubemmi_piece_of(cubemmi_vector vector, int first, int bytes) {
     cubemmi_vector slice = CUBEMM_ZERO;
     CUBEMMI_UNROLL
     for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++)
@@ -3968,7 +3968,7 @@ CUBEMMI_DEVICE void cubemmi_store_run(char *to, int64_t step, cubemmi_vector ele
     }
     CUBEMMI_UNROLL
     for (int i = 0; i < count; i++) {
-        const cubemmi_vector element = cubemmi_slice(elements, i * size, size);
+        const cubemmi_vector element = cubemmi_piece_of(elements, i * size, size);
         if (i < run.valid) cubemmi_store_global(to + i * step, element, size);
     }
 }
@@ -4904,7 +4904,7 @@ CUBEMMI_DEVICE void cubemmi_put_task(cubemmi_load load, cubemmi_vector vector, i
     CUBEMMI_UNROLL
     for (int i = 0; i < count * size / bytes; i++)
         cubemmi_store_shared(cubemmi_address_of(memory, load.stage, task.index) + (uint32_t)(i * bytes),
-                             cubemmi_slice(vector, i * bytes, bytes).words, bytes);
+                             cubemmi_piece_of(vector, i * bytes, bytes).words, bytes);
 }
 
 /* Fetches and puts down the tasks from `first` on. */

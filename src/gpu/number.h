@@ -62,7 +62,7 @@ CUBEMMI_DEVICE void cubemmi_pack(uint32_t *words, int index, cubemm_type type, c
 }
 
 /* `bytes` of a vector from byte `first`, which is a multiple of them. Any bits above them are left over. */
-CUBEMMI_DEVICE cubemmi_vector cubemmi_slice(cubemmi_vector vector, int first, int bytes) {
+CUBEMMI_DEVICE cubemmi_vector cubemmi_piece_of(cubemmi_vector vector, int first, int bytes) {
     cubemmi_vector slice = CUBEMM_ZERO;
     CUBEMMI_UNROLL
     for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++)

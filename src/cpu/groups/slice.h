@@ -96,7 +96,7 @@ static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemm_problem *whole
     slice->scratch_bytes = cubemmi_round_up(slice->walk_offset + walk->scratch_bytes, CUBEMMI_CACHE_LINE_BYTES);
 }
 
-static inline int64_t cubemmi_row_at(const int32_t *rows, int64_t place) {
+static inline int64_t cubemmi_row_of_place(const int32_t *rows, int64_t place) {
     return rows ? rows[place] : place;
 }
 
@@ -106,7 +106,7 @@ static void cubemmi_copy_rows(const cubemmi_slice *slice, const cubemmi_matrix *
     const int size = cubemmi_element_size(matrix->type);
     const int64_t count = cols.end - cols.first;
     for (int64_t i = 0; i < slice->rows; i++, stage += stride) {
-        char *const row = cubemmi_block_at(matrix, cubemmi_row_at(rows, slice->first_place + i), cols.first).data;
+        char *const row = cubemmi_block_at(matrix, cubemmi_row_of_place(rows, slice->first_place + i), cols.first).data;
         if (matrix->col_stride == size)
             memcpy(back ? row : stage, back ? stage : row, (size_t)(count * size));
         else if (back)
@@ -121,7 +121,7 @@ static void cubemmi_decode_rows(const cubemmi_slice *slice, const cubemmi_call *
     cubemmi_side side;
     cubemmi_find_side(&side, whole->problem, &whole->data, true, 0);
     for (int64_t i = 0; i < slice->rows; i++, stage += slice->gathered.stride) {
-        const int64_t row = cubemmi_row_at(whole->data.groups.gather, slice->first_place + i);
+        const int64_t row = cubemmi_row_of_place(whole->data.groups.gather, slice->first_place + i);
         for (int64_t first = 0; first < k; first += CUBEMMI_CHUNK)
             cubemmi_decode_line(slice->decoding.decode, &side.lines, row, 0, first,
                                 (int)cubemmi_min64(k - first, CUBEMMI_CHUNK), (float *)(void *)stage + first);

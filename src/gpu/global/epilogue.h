@@ -66,7 +66,7 @@ CUBEMMI_DEVICE void cubemmi_store_run(char *to, int64_t step, cubemmi_vector ele
     }
     CUBEMMI_UNROLL
     for (int i = 0; i < count; i++) {
-        const cubemmi_vector element = cubemmi_slice(elements, i * size, size);
+        const cubemmi_vector element = cubemmi_piece_of(elements, i * size, size);
         if (i < run.valid) cubemmi_store_global(to + i * step, element, size);
     }
 }

@@ -59,7 +59,7 @@ CUBEMMI_DEVICE void cubemmi_put_task(cubemmi_load load, cubemmi_vector vector, i
     CUBEMMI_UNROLL
     for (int i = 0; i < count * size / bytes; i++)
         cubemmi_store_shared(cubemmi_address_of(memory, load.stage, task.index) + (uint32_t)(i * bytes),
-                             cubemmi_slice(vector, i * bytes, bytes).words, bytes);
+                             cubemmi_piece_of(vector, i * bytes, bytes).words, bytes);
 }
 
 /* Fetches and puts down the tasks from `first` on. */

@@ -722,6 +722,19 @@ CUBEMMI_PURE int64_t cubemmi_round_up(int64_t a, int64_t b) {
     return cubemmi_ceil_div(a, b) * b;
 }
 
+typedef struct cubemmi_text {
+    char *start;
+    size_t size, length; /* the length goes on counting once the text is full */
+} cubemmi_text;
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_PRINTF(2) void cubemmi_append(cubemmi_text *text, const char *format, ...) {
+    const size_t room = text->length < text->size ? text->size - text->length : 0;
+    va_list arguments;
+    va_start(arguments, format);
+    text->length += (size_t)vsnprintf(room ? text->start + text->length : NULL, room, format, arguments);
+    va_end(arguments);
+}
+
 static CUBEMMI_MAYBE_UNUSED CUBEMMI_PRINTF(2) void cubemmi_report(cubemm_error *error, const char *format, ...) {
     va_list arguments;
     if (!error) return;
@@ -1299,6 +1312,10 @@ typedef struct cubemmi_curve {
 
 CUBEMMI_PURE bool cubemmi_is_smooth(cubemm_activation activation) {
     return activation >= CUBEMM_ACTIVATION_GELU_TANH && activation <= CUBEMM_ACTIVATION_SILU;
+}
+
+CUBEMMI_PURE bool cubemmi_reads_aux(cubemm_aux_role role) {
+    return role > CUBEMM_AUX_SAVE;
 }
 
 CUBEMMI_PURE double cubemmi_step_floor(cubemm_activation activation, double parameter) {
@@ -2103,6 +2120,17 @@ CUBEMMI_HOST cubemm_status cubemmi_check_apart(const cubemmi_outputs *outputs, c
     return CUBEMM_OK;
 }
 
+CUBEMMI_HOST cubemm_operand cubemmi_scales_as_operand(const cubemm_scale_layout *scales) {
+    cubemm_operand grid = CUBEMM_ZERO;
+    grid.type = scales->type;
+    grid.row_stride = scales->row_stride;
+    grid.col_stride = scales->col_stride;
+    memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
+    grid.first_byte = scales->first_byte;
+    grid.end_byte = scales->end_byte;
+    return grid;
+}
+
 CUBEMMI_HOST cubemm_status cubemmi_check_factor(const cubemmi_outputs *outputs, const cubemmi_data *data, bool rhs) {
     const cubemm_problem *const problem = outputs->problem;
     const cubemm_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
@@ -2112,13 +2140,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_factor(const cubemmi_outputs *outputs, 
     CUBEMMI_TRY(
         cubemmi_check_apart(outputs, callers_rhs ? "rhs" : "lhs", operand, rhs ? data->rhs : data->lhs, rows, cols));
     if (!scales->type) return CUBEMM_OK;
-    cubemm_operand grid = CUBEMM_ZERO;
-    grid.type = scales->type;
-    grid.row_stride = scales->row_stride;
-    grid.col_stride = scales->col_stride;
-    memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
-    grid.first_byte = scales->first_byte;
-    grid.end_byte = scales->end_byte;
+    const cubemm_operand grid = cubemmi_scales_as_operand(scales);
     return cubemmi_check_apart(outputs, callers_rhs ? "rhs_scales" : "lhs_scales", &grid,
                                rhs ? data->rhs_scales : data->lhs_scales, cubemmi_ceil_div(rows, scales->block_rows),
                                cubemmi_ceil_div(cols, scales->block_cols));
@@ -2274,7 +2296,6 @@ CUBEMMI_HOST cubemm_status cubemmi_call_as_blas(cubemmi_gemm_function *gemm, con
 
 /* What a device offers and this build has code for. */
 typedef enum cubemmi_feature {
-    CUBEMMI_FEATURE_AVX2 = 1 << 16,
     CUBEMMI_FEATURE_MMA_F16 = 1 << 1,          /* sm_75 */
     CUBEMMI_FEATURE_MMA = 1 << 2,              /* sm_80: bf16, tf32, 8-bit integers and f64 too */
     CUBEMMI_FEATURE_DEPENDENT_LAUNCH = 1 << 3, /* sm_90: a kernel may start while the one before it drains */
@@ -3695,19 +3716,6 @@ CUBEMM_API const char *cubemm_status_name(cubemm_status status) {
     }
 }
 
-typedef struct cubemmi_text {
-    char *start;
-    size_t size, length; /* the length goes on counting once the text is full */
-} cubemmi_text;
-
-static CUBEMMI_PRINTF(2) void cubemmi_append(cubemmi_text *text, const char *format, ...) {
-    const size_t room = text->length < text->size ? text->size - text->length : 0;
-    va_list arguments;
-    va_start(arguments, format);
-    text->length += (size_t)vsnprintf(room ? text->start + text->length : NULL, room, format, arguments);
-    va_end(arguments);
-}
-
 static void cubemmi_describe_schedule(cubemmi_text *text, const cubemm_schedule *schedule) {
     if (schedule->cluster_m * schedule->cluster_n > 1)
         cubemmi_append(text, ", in %dx%d clusters", schedule->cluster_m, schedule->cluster_n);
@@ -3737,9 +3745,7 @@ static void cubemmi_describe_plan(cubemmi_text *text, const cubemm_plan *plan) {
 }
 
 CUBEMM_API int cubemm_plan_describe(const cubemm_plan *plan, char *text, size_t size) {
-    cubemmi_text result = CUBEMM_ZERO;
-    result.start = text;
-    result.size = text ? size : 0;
+    cubemmi_text result = {text, text ? size : 0, 0};
     if (plan && plan->backend)
         cubemmi_describe_plan(&result, plan);
     else
@@ -10099,6 +10105,13 @@ static char *cubemmi_start_of_batch(const cubemm_problem *problem, const cubemm_
                              cubemmi_block_bytes(operand->type));
 }
 
+/* Whether the spans of two operands share no byte. */
+CUBEMMI_FOLDED bool cubemmi_lie_apart(const void *a, const cubemm_operand *a_span, const void *b,
+                                      const cubemm_operand *b_span) {
+    return (uintptr_t)a + (uintptr_t)a_span->end_byte <= (uintptr_t)b + (uintptr_t)b_span->first_byte ||
+           (uintptr_t)b + (uintptr_t)b_span->end_byte <= (uintptr_t)a + (uintptr_t)a_span->first_byte;
+}
+
 /* Whether a tile can take the rows of this matrix for rows of words. */
 static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
     return matrix.type == cubemmi_word_type(matrix.type) && matrix.col_stride == cubemmi_word_size(matrix.type);
@@ -10264,10 +10277,6 @@ enum {
     CUBEMMI_LARGEST_POWER = 125, /* of 2 in the curve: beyond it the gate is 0, or 1 */
     CUBEMMI_POWER_TERMS = 6
 };
-
-static inline bool cubemmi_reads_aux(cubemm_aux_role role) {
-    return role > CUBEMM_AUX_SAVE;
-}
 
 /* ======== src/cpu/activation/portable.h ======== */
 
@@ -10989,14 +10998,20 @@ static inline void cubemmi_stage_outputs(cubemmi_walk *walk) {
     walk->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
 }
 
+/* Gives the stages their offsets, and returns the bytes of all. */
+static inline int64_t cubemmi_line_up(cubemmi_stage *const *stages, size_t count) {
+    int64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        stages[i]->offset = bytes;
+        bytes += stages[i]->rows * stages[i]->stride;
+    }
+    return bytes;
+}
+
 /* The last step, once the batch level has taken away the stages that workers share. */
 static inline void cubemmi_place_stages(cubemmi_walk *walk) {
     cubemmi_stage *const stages[] = {&walk->rhs, &walk->lhs, &walk->out, &walk->bias};
-    walk->scratch_bytes = 0;
-    for (int i = 0; i < 4; i++) {
-        stages[i]->offset = walk->scratch_bytes;
-        walk->scratch_bytes += stages[i]->rows * stages[i]->stride;
-    }
+    walk->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
 }
 
 static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
@@ -12597,11 +12612,7 @@ static void cubemmi_plan_decoding_stages(cubemmi_decoding_walk *walk, const cube
     walk->sums = cubemmi_stage_for(rows, (int64_t)(tiles ? walk->block_activations : walk->block_weights) * 4);
     walk->addend = walk->sums;
     if (problem->beta == 0 && !problem->bias.type) walk->addend.rows = 0;
-    walk->scratch_bytes = 0;
-    for (int i = 0; i < 6; i++) {
-        stages[i]->offset = walk->scratch_bytes;
-        walk->scratch_bytes += stages[i]->rows * stages[i]->stride;
-    }
+    walk->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
 }
 
 static inline float *cubemmi_stage_row(const cubemmi_decoding_job *job, const cubemmi_stage *stage, int64_t row) {
@@ -13878,12 +13889,6 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemm_problem *problem, double a
     return true;
 }
 
-CUBEMMI_FOLDED bool cubemmi_lie_apart(const void *a, const cubemm_operand *a_span, const void *b,
-                                      const cubemm_operand *b_span) {
-    return (uintptr_t)a + (uintptr_t)a_span->end_byte <= (uintptr_t)b + (uintptr_t)b_span->first_byte ||
-           (uintptr_t)b + (uintptr_t)b_span->end_byte <= (uintptr_t)a + (uintptr_t)a_span->first_byte;
-}
-
 /* Likewise for cubemmi_bind. */
 CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemm_problem *problem, const void *lhs,
                                          const void *rhs, void *out, const cubemm_options *options) {
@@ -13957,7 +13962,7 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(options->error, "a packed rhs cannot have scales");
     if (rhs->rank == 2 && rhs->shape[0] == packing->k && rhs->shape[1] == packing->n &&
         cubemmi_enum_number(&rhs->type) == (int)packing->rhs && cubemmi_enum_number(&lhs->type) == (int)packing->lhs &&
-        !cubemmi_enum_number(&lhs->scales.type) && !cubemmi_enum_number(&rhs->scales.type))
+        !cubemmi_enum_number(&lhs->scales.type))
         return CUBEMM_OK;
     return CUBEMMI_REFUSE(
         options->error, "options.packed_rhs is for %s by one %lldx%lld matrix of %s, which this call is not",
@@ -13981,7 +13986,6 @@ static cubemm_status cubemmi_pose_packing(cubemm_problem *problem, cubemm_type l
     CUBEMMI_TRY(cubemmi_measure(&problem->lhs, &lhs, "lhs", error));
     CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
     if (rhs->rank != 2) return CUBEMMI_REFUSE(error, "only one matrix can be packed, but rhs has rank %d", rhs->rank);
-    if (cubemmi_enum_number(&rhs->scales.type)) return CUBEMMI_REFUSE(error, "an rhs with scales cannot be packed");
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(error, "a packed rhs cannot have scales");
     if (!cubemmi_can_multiply(lhs_type, rhs->type))
         return CUBEMMI_REFUSE(error, "unsupported types: %s by %s", cubemmi_name_of(lhs_type),

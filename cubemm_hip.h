@@ -1130,26 +1130,17 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_anywhere(cubemm_blueprint row) {
 
 typedef struct cubemmi_row_text {
     char text[1280]; /* enough for every setting at once */
-    int settings;
 } cubemmi_row_text;
 
-static CUBEMMI_MAYBE_UNUSED CUBEMMI_PRINTF(2) void cubemmi_spell(cubemmi_row_text *row, const char *format, ...) {
-    const size_t length = strlen(row->text);
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(row->text + length, sizeof row->text - length, format, arguments);
-    va_end(arguments);
-}
-
 /* A value is a number if it has no names, or else `kind` and the name at its index. */
-CUBEMMI_HOST void cubemmi_spell_setting(cubemmi_row_text *row, const char *field, int value, int usual,
-                                        const char *kind, const char *const *names) {
+CUBEMMI_HOST void cubemmi_spell_setting(cubemmi_text *row, const char *field, int value, int usual, const char *kind,
+                                        const char *const *names) {
     if (value == usual) return;
-    cubemmi_spell(row, "%srow.%s = ", row->settings++ ? ", " : "", field);
+    cubemmi_append(row, "%srow.%s = ", row->start[row->length - 1] == '(' ? "" : ", ", field);
     if (names)
-        cubemmi_spell(row, "CUBEMM_%s_%s", kind, names[value]);
+        cubemmi_append(row, "CUBEMM_%s_%s", kind, names[value]);
     else
-        cubemmi_spell(row, "%d", value);
+        cubemmi_append(row, "%d", value);
 }
 
 CUBEMMI_HOST const char *cubemmi_inputs_word(const cubemm_blueprint *blueprint) {
@@ -1175,10 +1166,11 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
                                                                                                     "COL_MAJOR"};
     static const char *const BOUNDS[] = {"CHECKED", "NONE", "TERMINATE"}, *const *const NUMBER = NULL;
     const cubemm_size block = cubemmi_block_of(blueprint->tiling), natural = cubemmi_natural_tile(*blueprint, block);
-    cubemmi_row_text row = CUBEMM_ZERO;
-    cubemmi_spell(&row, "X(%s, %s, %s, %d, %d, %d, %d, %d, %d, mine, (", cubemmi_inputs_word(blueprint),
-                  flavors[blueprint->flavor], algorithms[blueprint->algorithm], block.m, block.n, block.k,
-                  blueprint->tiling.stage.m, blueprint->tiling.stage.n, blueprint->stages);
+    cubemmi_row_text spelled;
+    cubemmi_text row = {spelled.text, sizeof spelled.text, 0};
+    cubemmi_append(&row, "X(%s, %s, %s, %d, %d, %d, %d, %d, %d, mine, (", cubemmi_inputs_word(blueprint),
+                   flavors[blueprint->flavor], algorithms[blueprint->algorithm], block.m, block.n, block.k,
+                   blueprint->tiling.stage.m, blueprint->tiling.stage.n, blueprint->stages);
     cubemmi_spell_setting(&row, "tiling.tile.m", blueprint->tiling.tile.m, natural.m, "", NUMBER);
     cubemmi_spell_setting(&row, "tiling.tile.n", blueprint->tiling.tile.n, natural.n, "", NUMBER);
     cubemmi_spell_setting(&row, "tiling.tile.k", blueprint->tiling.tile.k, natural.k, "", NUMBER);
@@ -1187,8 +1179,8 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
 #define CUBEMMI_SPELL(field, kind, last) cubemmi_spell_setting(&row, #field, (int)blueprint->field, 0, #kind, kind);
     CUBEMMI_SETTINGS(CUBEMMI_SPELL)
 #undef CUBEMMI_SPELL
-    cubemmi_spell(&row, "))");
-    return row;
+    cubemmi_append(&row, "))");
+    return spelled;
 }
 
 /* ======== src/config/lookup.h ======== */
@@ -1698,12 +1690,10 @@ CUBEMMI_HOST void cubemmi_save_tuning(cubemm_plan *plan, cubemmi_table table, co
         (uint32_t)schedule->workspace_splits,
         (uint32_t)schedule->band,
         (uint32_t)(schedule->repack_lhs * CUBEMMI_REPACKS_LHS + schedule->repack_rhs * CUBEMMI_REPACKS_RHS)};
-    char *const text = plan->tuning;
-    size_t length = (size_t)snprintf(text, sizeof plan->tuning, CUBEMMI_TUNING_PREFIX);
-    for (int i = 0; i <= CUBEMMI_TUNING_FIELDS; i++) {
-        const unsigned long field = i < CUBEMMI_TUNING_FIELDS ? fields[i] : cubemmi_hash_text(text, length);
-        length += (size_t)snprintf(text + length, sizeof plan->tuning - length, "%s%lx", i ? "-" : "", field);
-    }
+    cubemmi_text text = {plan->tuning, sizeof plan->tuning, 0};
+    for (int i = 0; i < CUBEMMI_TUNING_FIELDS; i++)
+        cubemmi_append(&text, "%s%lx", i ? "-" : CUBEMMI_TUNING_PREFIX, (unsigned long)fields[i]);
+    cubemmi_append(&text, "-%lx", (unsigned long)cubemmi_hash_text(text.start, text.length));
 }
 
 /* Reads one to eight hexadecimal digits, and gives what follows them, or NULL. */
@@ -5773,7 +5763,7 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *proble
     epilogue.activates = true;
     epilogue.aux = cubemmi_make_view(data->aux, &problem->aux, problem->m, problem->n);
     epilogue.aux.vectorized = cubemmi_rows_in(problem, problem->aux, problem->m, problem->n).vectorized;
-    epilogue.reads_aux = problem->aux_role && problem->aux_role != CUBEMM_AUX_SAVE;
+    epilogue.reads_aux = cubemmi_reads_aux(problem->aux_role);
     epilogue.activation = problem->activation;
     epilogue.aux_role = problem->aux_role;
     epilogue.parameter = cubemmi_make_number(problem->activation_parameter, accumulator);

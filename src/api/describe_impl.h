@@ -18,19 +18,6 @@ CUBEMM_API const char *cubemm_status_name(cubemm_status status) {
     }
 }
 
-typedef struct cubemmi_text {
-    char *start;
-    size_t size, length; /* the length goes on counting once the text is full */
-} cubemmi_text;
-
-static CUBEMMI_PRINTF(2) void cubemmi_append(cubemmi_text *text, const char *format, ...) {
-    const size_t room = text->length < text->size ? text->size - text->length : 0;
-    va_list arguments;
-    va_start(arguments, format);
-    text->length += (size_t)vsnprintf(room ? text->start + text->length : NULL, room, format, arguments);
-    va_end(arguments);
-}
-
 static void cubemmi_describe_schedule(cubemmi_text *text, const cubemm_schedule *schedule) {
     if (schedule->cluster_m * schedule->cluster_n > 1)
         cubemmi_append(text, ", in %dx%d clusters", schedule->cluster_m, schedule->cluster_n);
@@ -60,9 +47,7 @@ static void cubemmi_describe_plan(cubemmi_text *text, const cubemm_plan *plan) {
 }
 
 CUBEMM_API int cubemm_plan_describe(const cubemm_plan *plan, char *text, size_t size) {
-    cubemmi_text result = CUBEMM_ZERO;
-    result.start = text;
-    result.size = text ? size : 0;
+    cubemmi_text result = {text, text ? size : 0, 0};
     if (plan && plan->backend)
         cubemmi_describe_plan(&result, plan);
     else

@@ -27,6 +27,10 @@ CUBEMMI_PURE bool cubemmi_is_smooth(cubemm_activation activation) {
     return activation >= CUBEMM_ACTIVATION_GELU_TANH && activation <= CUBEMM_ACTIVATION_SILU;
 }
 
+CUBEMMI_PURE bool cubemmi_reads_aux(cubemm_aux_role role) {
+    return role > CUBEMM_AUX_SAVE;
+}
+
 CUBEMMI_PURE double cubemmi_step_floor(cubemm_activation activation, double parameter) {
     return activation == CUBEMM_ACTIVATION_RELU ? 0 : activation == CUBEMM_ACTIVATION_LEAKY_RELU ? parameter : 1;
 }

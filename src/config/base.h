@@ -59,6 +59,19 @@ CUBEMMI_PURE int64_t cubemmi_round_up(int64_t a, int64_t b) {
     return cubemmi_ceil_div(a, b) * b;
 }
 
+typedef struct cubemmi_text {
+    char *start;
+    size_t size, length; /* the length goes on counting once the text is full */
+} cubemmi_text;
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_PRINTF(2) void cubemmi_append(cubemmi_text *text, const char *format, ...) {
+    const size_t room = text->length < text->size ? text->size - text->length : 0;
+    va_list arguments;
+    va_start(arguments, format);
+    text->length += (size_t)vsnprintf(room ? text->start + text->length : NULL, room, format, arguments);
+    va_end(arguments);
+}
+
 static CUBEMMI_MAYBE_UNUSED CUBEMMI_PRINTF(2) void cubemmi_report(cubemm_error *error, const char *format, ...) {
     va_list arguments;
     if (!error) return;

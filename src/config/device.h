@@ -1,6 +1,5 @@
 /* What a device offers and this build has code for. */
 typedef enum cubemmi_feature {
-    CUBEMMI_FEATURE_AVX2 = 1 << 16,
     CUBEMMI_FEATURE_MMA_F16 = 1 << 1,          /* sm_75 */
     CUBEMMI_FEATURE_MMA = 1 << 2,              /* sm_80: bf16, tf32, 8-bit integers and f64 too */
     CUBEMMI_FEATURE_DEPENDENT_LAUNCH = 1 << 3, /* sm_90: a kernel may start while the one before it drains */

@@ -112,6 +112,17 @@ CUBEMMI_HOST cubemm_status cubemmi_check_apart(const cubemmi_outputs *outputs, c
     return CUBEMM_OK;
 }
 
+CUBEMMI_HOST cubemm_operand cubemmi_scales_as_operand(const cubemm_scale_layout *scales) {
+    cubemm_operand grid = CUBEMM_ZERO;
+    grid.type = scales->type;
+    grid.row_stride = scales->row_stride;
+    grid.col_stride = scales->col_stride;
+    memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
+    grid.first_byte = scales->first_byte;
+    grid.end_byte = scales->end_byte;
+    return grid;
+}
+
 CUBEMMI_HOST cubemm_status cubemmi_check_factor(const cubemmi_outputs *outputs, const cubemmi_data *data, bool rhs) {
     const cubemm_problem *const problem = outputs->problem;
     const cubemm_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
@@ -121,13 +132,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_factor(const cubemmi_outputs *outputs, 
     CUBEMMI_TRY(
         cubemmi_check_apart(outputs, callers_rhs ? "rhs" : "lhs", operand, rhs ? data->rhs : data->lhs, rows, cols));
     if (!scales->type) return CUBEMM_OK;
-    cubemm_operand grid = CUBEMM_ZERO;
-    grid.type = scales->type;
-    grid.row_stride = scales->row_stride;
-    grid.col_stride = scales->col_stride;
-    memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
-    grid.first_byte = scales->first_byte;
-    grid.end_byte = scales->end_byte;
+    const cubemm_operand grid = cubemmi_scales_as_operand(scales);
     return cubemmi_check_apart(outputs, callers_rhs ? "rhs_scales" : "lhs_scales", &grid,
                                rhs ? data->rhs_scales : data->lhs_scales, cubemmi_ceil_div(rows, scales->block_rows),
                                cubemmi_ceil_div(cols, scales->block_cols));

@@ -2,26 +2,17 @@
 
 typedef struct cubemmi_row_text {
     char text[1280]; /* enough for every setting at once */
-    int settings;
 } cubemmi_row_text;
 
-static CUBEMMI_MAYBE_UNUSED CUBEMMI_PRINTF(2) void cubemmi_spell(cubemmi_row_text *row, const char *format, ...) {
-    const size_t length = strlen(row->text);
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(row->text + length, sizeof row->text - length, format, arguments);
-    va_end(arguments);
-}
-
 /* A value is a number if it has no names, or else `kind` and the name at its index. */
-CUBEMMI_HOST void cubemmi_spell_setting(cubemmi_row_text *row, const char *field, int value, int usual,
-                                        const char *kind, const char *const *names) {
+CUBEMMI_HOST void cubemmi_spell_setting(cubemmi_text *row, const char *field, int value, int usual, const char *kind,
+                                        const char *const *names) {
     if (value == usual) return;
-    cubemmi_spell(row, "%srow.%s = ", row->settings++ ? ", " : "", field);
+    cubemmi_append(row, "%srow.%s = ", row->start[row->length - 1] == '(' ? "" : ", ", field);
     if (names)
-        cubemmi_spell(row, "CUBEMM_%s_%s", kind, names[value]);
+        cubemmi_append(row, "CUBEMM_%s_%s", kind, names[value]);
     else
-        cubemmi_spell(row, "%d", value);
+        cubemmi_append(row, "%d", value);
 }
 
 CUBEMMI_HOST const char *cubemmi_inputs_word(const cubemm_blueprint *blueprint) {
@@ -47,10 +38,11 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
                                                                                                     "COL_MAJOR"};
     static const char *const BOUNDS[] = {"CHECKED", "NONE", "TERMINATE"}, *const *const NUMBER = NULL;
     const cubemm_size block = cubemmi_block_of(blueprint->tiling), natural = cubemmi_natural_tile(*blueprint, block);
-    cubemmi_row_text row = CUBEMM_ZERO;
-    cubemmi_spell(&row, "X(%s, %s, %s, %d, %d, %d, %d, %d, %d, mine, (", cubemmi_inputs_word(blueprint),
-                  flavors[blueprint->flavor], algorithms[blueprint->algorithm], block.m, block.n, block.k,
-                  blueprint->tiling.stage.m, blueprint->tiling.stage.n, blueprint->stages);
+    cubemmi_row_text spelled;
+    cubemmi_text row = {spelled.text, sizeof spelled.text, 0};
+    cubemmi_append(&row, "X(%s, %s, %s, %d, %d, %d, %d, %d, %d, mine, (", cubemmi_inputs_word(blueprint),
+                   flavors[blueprint->flavor], algorithms[blueprint->algorithm], block.m, block.n, block.k,
+                   blueprint->tiling.stage.m, blueprint->tiling.stage.n, blueprint->stages);
     cubemmi_spell_setting(&row, "tiling.tile.m", blueprint->tiling.tile.m, natural.m, "", NUMBER);
     cubemmi_spell_setting(&row, "tiling.tile.n", blueprint->tiling.tile.n, natural.n, "", NUMBER);
     cubemmi_spell_setting(&row, "tiling.tile.k", blueprint->tiling.tile.k, natural.k, "", NUMBER);
@@ -59,6 +51,6 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
 #define CUBEMMI_SPELL(field, kind, last) cubemmi_spell_setting(&row, #field, (int)blueprint->field, 0, #kind, kind);
     CUBEMMI_SETTINGS(CUBEMMI_SPELL)
 #undef CUBEMMI_SPELL
-    cubemmi_spell(&row, "))");
-    return row;
+    cubemmi_append(&row, "))");
+    return spelled;
 }

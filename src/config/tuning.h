@@ -123,12 +123,10 @@ CUBEMMI_HOST void cubemmi_save_tuning(cubemm_plan *plan, cubemmi_table table, co
         (uint32_t)schedule->workspace_splits,
         (uint32_t)schedule->band,
         (uint32_t)(schedule->repack_lhs * CUBEMMI_REPACKS_LHS + schedule->repack_rhs * CUBEMMI_REPACKS_RHS)};
-    char *const text = plan->tuning;
-    size_t length = (size_t)snprintf(text, sizeof plan->tuning, CUBEMMI_TUNING_PREFIX);
-    for (int i = 0; i <= CUBEMMI_TUNING_FIELDS; i++) {
-        const unsigned long field = i < CUBEMMI_TUNING_FIELDS ? fields[i] : cubemmi_hash_text(text, length);
-        length += (size_t)snprintf(text + length, sizeof plan->tuning - length, "%s%lx", i ? "-" : "", field);
-    }
+    cubemmi_text text = {plan->tuning, sizeof plan->tuning, 0};
+    for (int i = 0; i < CUBEMMI_TUNING_FIELDS; i++)
+        cubemmi_append(&text, "%s%lx", i ? "-" : CUBEMMI_TUNING_PREFIX, (unsigned long)fields[i]);
+    cubemmi_append(&text, "-%lx", (unsigned long)cubemmi_hash_text(text.start, text.length));
 }
 
 /* Reads one to eight hexadecimal digits, and gives what follows them, or NULL. */

@@ -29,7 +29,7 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(options->error, "a packed rhs cannot have scales");
     if (rhs->rank == 2 && rhs->shape[0] == packing->k && rhs->shape[1] == packing->n &&
         cubemmi_enum_number(&rhs->type) == (int)packing->rhs && cubemmi_enum_number(&lhs->type) == (int)packing->lhs &&
-        !cubemmi_enum_number(&lhs->scales.type) && !cubemmi_enum_number(&rhs->scales.type))
+        !cubemmi_enum_number(&lhs->scales.type))
         return CUBEMM_OK;
     return CUBEMMI_REFUSE(
         options->error, "options.packed_rhs is for %s by one %lldx%lld matrix of %s, which this call is not",
@@ -53,7 +53,6 @@ static cubemm_status cubemmi_pose_packing(cubemm_problem *problem, cubemm_type l
     CUBEMMI_TRY(cubemmi_measure(&problem->lhs, &lhs, "lhs", error));
     CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
     if (rhs->rank != 2) return CUBEMMI_REFUSE(error, "only one matrix can be packed, but rhs has rank %d", rhs->rank);
-    if (cubemmi_enum_number(&rhs->scales.type)) return CUBEMMI_REFUSE(error, "an rhs with scales cannot be packed");
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(error, "a packed rhs cannot have scales");
     if (!cubemmi_can_multiply(lhs_type, rhs->type))
         return CUBEMMI_REFUSE(error, "unsupported types: %s by %s", cubemmi_name_of(lhs_type),

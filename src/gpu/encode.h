@@ -80,7 +80,7 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *proble
     epilogue.activates = true;
     epilogue.aux = cubemmi_make_view(data->aux, &problem->aux, problem->m, problem->n);
     epilogue.aux.vectorized = cubemmi_rows_in(problem, problem->aux, problem->m, problem->n).vectorized;
-    epilogue.reads_aux = problem->aux_role && problem->aux_role != CUBEMM_AUX_SAVE;
+    epilogue.reads_aux = cubemmi_reads_aux(problem->aux_role);
     epilogue.activation = problem->activation;
     epilogue.aux_role = problem->aux_role;
     epilogue.parameter = cubemmi_make_number(problem->activation_parameter, accumulator);

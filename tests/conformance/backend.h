@@ -46,6 +46,13 @@ typedef struct backend_interface {
                                      cubemm_type, int64_t, int64_t, int, const cubemm_options *);
 } backend_interface;
 
+/* The part of its initialiser that every GPU's adapter has, given tests/vendor.h. */
+#define GPU_CALLS                                                                                                  \
+    .kernel_count = GPU_LIBRARY(kernel_count), .kernel = GPU_LIBRARY(kernel), .matmul = GPU_LIBRARY(matmul),       \
+    .gemm = GPU_LIBRARY(gemm), .plan = GPU_LIBRARY(plan_gemm), .run = GPU_LIBRARY(run), .tune = GPU_LIBRARY(tune), \
+    .gemm_ex = GPU_LIBRARY(gemm_ex), .gemm_strided_batched_ex = GPU_LIBRARY(gemm_strided_batched_ex),              \
+    .gemm_batched_ex = GPU_LIBRARY(gemm_batched_ex)
+
 extern const backend_interface backend;
 extern const scenario backend_scenarios[]; /* what only this back end promises */
 #endif

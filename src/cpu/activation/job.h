@@ -15,7 +15,3 @@ enum {
     CUBEMMI_LARGEST_POWER = 125, /* of 2 in the curve: beyond it the gate is 0, or 1 */
     CUBEMMI_POWER_TERMS = 6
 };
-
-static inline bool cubemmi_reads_aux(cubemm_aux_role role) {
-    return role > CUBEMM_AUX_SAVE;
-}

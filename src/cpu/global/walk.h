@@ -109,14 +109,20 @@ static inline void cubemmi_stage_outputs(cubemmi_walk *walk) {
     walk->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
 }
 
+/* Gives the stages their offsets, and returns the bytes of all. */
+static inline int64_t cubemmi_line_up(cubemmi_stage *const *stages, size_t count) {
+    int64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        stages[i]->offset = bytes;
+        bytes += stages[i]->rows * stages[i]->stride;
+    }
+    return bytes;
+}
+
 /* The last step, once the batch level has taken away the stages that workers share. */
 static inline void cubemmi_place_stages(cubemmi_walk *walk) {
     cubemmi_stage *const stages[] = {&walk->rhs, &walk->lhs, &walk->out, &walk->bias};
-    walk->scratch_bytes = 0;
-    for (int i = 0; i < 4; i++) {
-        stages[i]->offset = walk->scratch_bytes;
-        walk->scratch_bytes += stages[i]->rows * stages[i]->stride;
-    }
+    walk->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
 }
 
 static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,

@@ -119,11 +119,7 @@ static void cubemmi_plan_decoding_stages(cubemmi_decoding_walk *walk, const cube
     walk->sums = cubemmi_stage_for(rows, (int64_t)(tiles ? walk->block_activations : walk->block_weights) * 4);
     walk->addend = walk->sums;
     if (problem->beta == 0 && !problem->bias.type) walk->addend.rows = 0;
-    walk->scratch_bytes = 0;
-    for (int i = 0; i < 6; i++) {
-        stages[i]->offset = walk->scratch_bytes;
-        walk->scratch_bytes += stages[i]->rows * stages[i]->stride;
-    }
+    walk->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
 }
 
 static inline float *cubemmi_stage_row(const cubemmi_decoding_job *job, const cubemmi_stage *stage, int64_t row) {

@@ -36,6 +36,13 @@ static char *cubemmi_start_of_batch(const cubemm_problem *problem, const cubemm_
                              cubemmi_block_bytes(operand->type));
 }
 
+/* Whether the spans of two operands share no byte. */
+CUBEMMI_FOLDED bool cubemmi_lie_apart(const void *a, const cubemm_operand *a_span, const void *b,
+                                      const cubemm_operand *b_span) {
+    return (uintptr_t)a + (uintptr_t)a_span->end_byte <= (uintptr_t)b + (uintptr_t)b_span->first_byte ||
+           (uintptr_t)b + (uintptr_t)b_span->end_byte <= (uintptr_t)a + (uintptr_t)a_span->first_byte;
+}
+
 /* Whether a tile can take the rows of this matrix for rows of words. */
 static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
     return matrix.type == cubemmi_word_type(matrix.type) && matrix.col_stride == cubemmi_word_size(matrix.type);

@@ -26,17 +26,5 @@ static const char *copy(void *to, const void *from, size_t bytes) {
     return error == GPU(Success) ? NULL : GPU(GetErrorString)(error);
 }
 
-const backend_interface backend = {.open = open_device,
-                                   .allocate = allocate,
-                                   .release = release,
-                                   .copy = copy,
-                                   .kernel_count = GPU_LIBRARY(kernel_count),
-                                   .kernel = GPU_LIBRARY(kernel),
-                                   .matmul = GPU_LIBRARY(matmul),
-                                   .gemm = GPU_LIBRARY(gemm),
-                                   .gemm_ex = GPU_LIBRARY(gemm_ex),
-                                   .gemm_strided_batched_ex = GPU_LIBRARY(gemm_strided_batched_ex),
-                                   .gemm_batched_ex = GPU_LIBRARY(gemm_batched_ex),
-                                   .plan = GPU_LIBRARY(plan_gemm),
-                                   .run = GPU_LIBRARY(run),
-                                   .tune = GPU_LIBRARY(tune)};
+const backend_interface backend = {
+    .open = open_device, .allocate = allocate, .release = release, .copy = copy, GPU_CALLS};

@@ -23,19 +23,7 @@ static const char *copy(void *to, const void *from, size_t bytes) {
     return NULL;
 }
 
-const backend_interface backend = {.open = count_multiprocessors,
-                                   .allocate = allocate,
-                                   .release = release,
-                                   .copy = copy,
-                                   .kernel_count = GPU_LIBRARY(kernel_count),
-                                   .kernel = GPU_LIBRARY(kernel),
-                                   .matmul = GPU_LIBRARY(matmul),
-                                   .gemm = GPU_LIBRARY(gemm),
-                                   .gemm_ex = GPU_LIBRARY(gemm_ex),
-                                   .gemm_strided_batched_ex = GPU_LIBRARY(gemm_strided_batched_ex),
-                                   .gemm_batched_ex = GPU_LIBRARY(gemm_batched_ex),
-                                   .plan = GPU_LIBRARY(plan_gemm),
-                                   .run = GPU_LIBRARY(run),
-                                   .tune = GPU_LIBRARY(tune)};
+const backend_interface backend = {
+    .open = count_multiprocessors, .allocate = allocate, .release = release, .copy = copy, GPU_CALLS};
 
 const scenario backend_scenarios[] = {{"tuning", check_tuning}, {NULL, NULL}};

@@ -624,7 +624,7 @@ CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed);
 /* ======== src/api/quantize.h ======== */
 
 /* Converting to and from quantised tensors, in the host's memory. The two tensors of a call have the same shape, and
- * do not overlap. `error` may be NULL. */
+ * do not overlap. Of the options, they read only error. */
 
 /* The bytes that this many neighbouring elements take, in whole blocks; 0 if the type or the count is invalid. */
 CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count);
@@ -632,10 +632,10 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count);
 /* From f32, f16 or bf16. It writes the scales too, if `to` has any, choosing each so that its block's largest magnitude
  * is the type's. Elements round to nearest and saturate. A NaN or an infinity spoils everything that shares its scale.
  */
-CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error);
+CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options);
 
 /* To f32, f16 or bf16: the values that a multiplication sees. */
-CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error);
+CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options);
 
 /* ======== src/api/blas.h ======== */
 
@@ -13246,20 +13246,16 @@ CUBEMMI_OUTLINED uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, co
                                          cubemmi_block_bytes(tensor->type);
 }
 
-static bool cubemmi_spans_meet(const void *a, int64_t a_first, int64_t a_end, const void *b,
-                               const cubemm_operand *of_b) {
-    return (uintptr_t)a + (uintptr_t)a_first < (uintptr_t)b + (uintptr_t)of_b->end_byte &&
-           (uintptr_t)b + (uintptr_t)of_b->first_byte < (uintptr_t)a + (uintptr_t)a_end;
-}
-
 /* Gives the quantised tensor as an operand. */
 CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemm_operand *operand, const cubemm_tensor *coded,
                                                         const cubemm_tensor *plain, bool quantizes,
-                                                        cubemm_error *error) {
+                                                        const cubemm_options *options) {
+    cubemm_error *const error = cubemmi_begin_call(options)->error;
     const char *const name = quantizes ? "the target" : "the source", *const other =
                                                                           quantizes ? "the source" : "the target";
     cubemm_operand floats = CUBEMM_ZERO;
-    if (error) error->message[0] = '\0';
+    if (coded->pointee_alignment || plain->pointee_alignment)
+        return CUBEMMI_REFUSE(error, "a batch of pointers cannot be converted");
     CUBEMMI_TRY(cubemmi_measure(operand, coded, name, error));
     CUBEMMI_TRY(cubemmi_measure(&floats, plain, other, error));
     if (cubemmi_has_scales(coded)) CUBEMMI_TRY(cubemmi_measure_scales(operand, coded, name, error));
@@ -13279,9 +13275,9 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemm_operand *operand,
     if (coded->scales.type)
         CUBEMMI_TRY(cubemmi_check_pointer(coded->scales.data, coded->scales.type, "the grid of scales", error));
     if (cubemmi_overlaps_itself(quantizes ? coded : plain)) return CUBEMMI_REFUSE(error, "the target overlaps itself");
-    if (cubemmi_spans_meet(coded->data, operand->first_byte, operand->end_byte, plain->data, &floats) ||
-        (coded->scales.type && cubemmi_spans_meet(coded->scales.data, operand->scales.first_byte,
-                                                  operand->scales.end_byte, plain->data, &floats)))
+    const cubemm_operand grid = cubemmi_scales_as_operand(&operand->scales);
+    if (!cubemmi_lie_apart(coded->data, operand, plain->data, &floats) ||
+        (grid.type && !cubemmi_lie_apart(coded->scales.data, &grid, plain->data, &floats)))
         return CUBEMMI_REFUSE(error, "the source and the target overlap");
     CUBEMMI_TRY(cubemmi_broadcast(operand, coded, coded->rank, coded, name, error));
     cubemmi_claim_unit_axis(operand, cubemmi_rows_of(coded), cubemmi_cols_of(coded));
@@ -13333,11 +13329,11 @@ CUBEMMI_OUTLINED void cubemmi_quantize_box(const cubemm_tensor *from, const cube
     } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
 }
 
-CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error) {
+CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
     const cubemmi_index origin = CUBEMM_ZERO;
     cubemmi_index corner = origin;
     cubemm_operand operand = CUBEMM_ZERO;
-    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, error));
+    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, options));
     if (cubemmi_is_empty(&to)) return CUBEMM_OK;
     const cubemmi_index box = cubemmi_sharing_box(&to, &operand);
     do {
@@ -13346,11 +13342,11 @@ CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, c
     return CUBEMM_OK;
 }
 
-CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error) {
+CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
     const cubemmi_index origin = CUBEMM_ZERO;
     cubemmi_index at = origin, steps = {{1, 1, 1, 1, 1, 1}};
     cubemm_operand operand = CUBEMM_ZERO;
-    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, error));
+    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, options));
     if (cubemmi_is_empty(&to)) return CUBEMM_OK;
     const cubemmi_coded_matrix first = cubemmi_make_coded_matrix(&operand, from.data, from.scales.data);
     const int rows = to.rank - 2, cols = rows + 1, size = cubemmi_size_of(to.type);

@@ -49,7 +49,8 @@ static bool try_format(cubemm_type type, bool needs_scales, cubemm_precision pre
     void *const data = malloc(bytes);
     cubemm_tensor w = cubemm_row_major(data, type, OUTPUTS, INPUTS);
     if (needs_scales) w = cubemm_scaled(w, channel_scales, CUBEMM_F32, 1, 0); /* one for each row */
-    require(cubemm_quantize(cubemm_row_major(weights, CUBEMM_F32, OUTPUTS, INPUTS), w, &error));
+    require(
+        cubemm_quantize(cubemm_row_major(weights, CUBEMM_F32, OUTPUTS, INPUTS), w, &(cubemm_options){.error = &error}));
     linear(w, precision, y);
     printf("%-5s %7zu bytes, %-9s activations: off by %.2f%%\n", cubemm_type_name(type), bytes,
            precision == CUBEMM_PRECISION_INT8 ? "quantised" : "f32", 100 * relative_error());

@@ -1,5 +1,5 @@
 /* Converting to and from quantised tensors, in the host's memory. The two tensors of a call have the same shape, and
- * do not overlap. `error` may be NULL. */
+ * do not overlap. Of the options, they read only error. */
 
 /* The bytes that this many neighbouring elements take, in whole blocks; 0 if the type or the count is invalid. */
 CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count);
@@ -7,7 +7,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count);
 /* From f32, f16 or bf16. It writes the scales too, if `to` has any, choosing each so that its block's largest magnitude
  * is the type's. Elements round to nearest and saturate. A NaN or an infinity spoils everything that shares its scale.
  */
-CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error);
+CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options);
 
 /* To f32, f16 or bf16: the values that a multiplication sees. */
-CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error);
+CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options);

@@ -111,8 +111,8 @@ static bool try_converting(siege *self) {
     floats.type = CUBEMM_F32;
     memset(&floats.scales, 0, sizeof floats.scales);
     bool good =
-        is_sound(self, cubemm_quantize(without_data(floats), c->rhs, &self->error)) &&
-        is_sound(self, cubemm_dequantize(without_data(c->rhs), floats, &self->error)) &&
+        is_sound(self, cubemm_quantize(without_data(floats), c->rhs, &c->options)) &&
+        is_sound(self, cubemm_dequantize(without_data(c->rhs), floats, &c->options)) &&
         is_sound(self, cubemm_pack_rhs(&packed, c->lhs.type, c->lhs.shape[0], without_data(c->rhs), &c->options));
     cubemm_packed_destroy(packed);
     return good && is_unchanged(self);

@@ -97,15 +97,18 @@ Test(quantised_arguments, a_plan_s_run_needs_its_scales) {
 Test(quantised_arguments, conversions) {
     const cubemm_tensor floats = at(0, CUBEMM_F32, 2, 32), blocks = at(1000, CUBEMM_Q4_0, 2, 32);
     cubemm_error error;
-    expect_words(cubemm_quantize(blocks, floats, &error), &error, "the source is q4_0, but must be f32");
-    expect_words(cubemm_quantize(floats, at(1000, CUBEMM_F16, 2, 32), &error), &error, "not a quantised type");
-    expect_words(cubemm_quantize(floats, at(1000, CUBEMM_I4, 2, 32), &error), &error, "i4, which needs scales");
-    expect_words(cubemm_quantize(floats, at(1000, CUBEMM_Q4_0, 1, 64), &error), &error, "different shapes");
-    expect_words(cubemm_quantize(floats, at(63, CUBEMM_Q4_0, 2, 32), &error), &error,
+    const cubemm_options options = {.error = &error};
+    expect_words(cubemm_quantize(cubemm_pointer_batch(floats, 2, 0), cubemm_pointer_batch(blocks, 2, 0), &options),
+                 &error, "batch of pointers");
+    expect_words(cubemm_quantize(blocks, floats, &options), &error, "the source is q4_0, but must be f32");
+    expect_words(cubemm_quantize(floats, at(1000, CUBEMM_F16, 2, 32), &options), &error, "not a quantised type");
+    expect_words(cubemm_quantize(floats, at(1000, CUBEMM_I4, 2, 32), &options), &error, "i4, which needs scales");
+    expect_words(cubemm_quantize(floats, at(1000, CUBEMM_Q4_0, 1, 64), &options), &error, "different shapes");
+    expect_words(cubemm_quantize(floats, at(63, CUBEMM_Q4_0, 2, 32), &options), &error,
                  "the source and the target overlap");
-    expect_words(cubemm_quantize(floats, with_strides(blocks, 0, 1), &error), &error, "the target overlaps itself");
-    expect_words(cubemm_dequantize(blocks, DENSE(F32, 2, 32), &error), &error, "the target has NULL data");
-    expect_words(cubemm_dequantize(DENSE(Q4_0, 0, 32), DENSE(F32, 0, 32), &error), &error, NULL);
+    expect_words(cubemm_quantize(floats, with_strides(blocks, 0, 1), &options), &error, "the target overlaps itself");
+    expect_words(cubemm_dequantize(blocks, DENSE(F32, 2, 32), &options), &error, "the target has NULL data");
+    expect_words(cubemm_dequantize(DENSE(Q4_0, 0, 32), DENSE(F32, 0, 32), &options), &error, NULL);
 }
 
 /* A block's scale and sum stay in f32, and a NaN is not rounded to some code. */

@@ -27,20 +27,16 @@ CUBEMMI_OUTLINED uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, co
                                          cubemmi_block_bytes(tensor->type);
 }
 
-static bool cubemmi_spans_meet(const void *a, int64_t a_first, int64_t a_end, const void *b,
-                               const cubemm_operand *of_b) {
-    return (uintptr_t)a + (uintptr_t)a_first < (uintptr_t)b + (uintptr_t)of_b->end_byte &&
-           (uintptr_t)b + (uintptr_t)of_b->first_byte < (uintptr_t)a + (uintptr_t)a_end;
-}
-
 /* Gives the quantised tensor as an operand. */
 CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemm_operand *operand, const cubemm_tensor *coded,
                                                         const cubemm_tensor *plain, bool quantizes,
-                                                        cubemm_error *error) {
+                                                        const cubemm_options *options) {
+    cubemm_error *const error = cubemmi_begin_call(options)->error;
     const char *const name = quantizes ? "the target" : "the source", *const other =
                                                                           quantizes ? "the source" : "the target";
     cubemm_operand floats = CUBEMM_ZERO;
-    if (error) error->message[0] = '\0';
+    if (coded->pointee_alignment || plain->pointee_alignment)
+        return CUBEMMI_REFUSE(error, "a batch of pointers cannot be converted");
     CUBEMMI_TRY(cubemmi_measure(operand, coded, name, error));
     CUBEMMI_TRY(cubemmi_measure(&floats, plain, other, error));
     if (cubemmi_has_scales(coded)) CUBEMMI_TRY(cubemmi_measure_scales(operand, coded, name, error));
@@ -60,9 +56,9 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemm_operand *operand,
     if (coded->scales.type)
         CUBEMMI_TRY(cubemmi_check_pointer(coded->scales.data, coded->scales.type, "the grid of scales", error));
     if (cubemmi_overlaps_itself(quantizes ? coded : plain)) return CUBEMMI_REFUSE(error, "the target overlaps itself");
-    if (cubemmi_spans_meet(coded->data, operand->first_byte, operand->end_byte, plain->data, &floats) ||
-        (coded->scales.type && cubemmi_spans_meet(coded->scales.data, operand->scales.first_byte,
-                                                  operand->scales.end_byte, plain->data, &floats)))
+    const cubemm_operand grid = cubemmi_scales_as_operand(&operand->scales);
+    if (!cubemmi_lie_apart(coded->data, operand, plain->data, &floats) ||
+        (grid.type && !cubemmi_lie_apart(coded->scales.data, &grid, plain->data, &floats)))
         return CUBEMMI_REFUSE(error, "the source and the target overlap");
     CUBEMMI_TRY(cubemmi_broadcast(operand, coded, coded->rank, coded, name, error));
     cubemmi_claim_unit_axis(operand, cubemmi_rows_of(coded), cubemmi_cols_of(coded));
@@ -114,11 +110,11 @@ CUBEMMI_OUTLINED void cubemmi_quantize_box(const cubemm_tensor *from, const cube
     } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
 }
 
-CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error) {
+CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
     const cubemmi_index origin = CUBEMM_ZERO;
     cubemmi_index corner = origin;
     cubemm_operand operand = CUBEMM_ZERO;
-    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, error));
+    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, options));
     if (cubemmi_is_empty(&to)) return CUBEMM_OK;
     const cubemmi_index box = cubemmi_sharing_box(&to, &operand);
     do {
@@ -127,11 +123,11 @@ CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, c
     return CUBEMM_OK;
 }
 
-CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, cubemm_error *error) {
+CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
     const cubemmi_index origin = CUBEMM_ZERO;
     cubemmi_index at = origin, steps = {{1, 1, 1, 1, 1, 1}};
     cubemm_operand operand = CUBEMM_ZERO;
-    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, error));
+    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, options));
     if (cubemmi_is_empty(&to)) return CUBEMM_OK;
     const cubemmi_coded_matrix first = cubemmi_make_coded_matrix(&operand, from.data, from.scales.data);
     const int rows = to.rank - 2, cols = rows + 1, size = cubemmi_size_of(to.type);

@@ -66,6 +66,7 @@ static operand make_operand(cubemm_type type, int64_t lines, int64_t block_lines
     void *const data = resize_array(NULL, self.bytes, 1), *const scales = resize_array(NULL, scale_bytes, 1);
     const cubemm_tensor values = cubemm_row_major(self.values, CUBEMM_F32, lines, bench.side);
     cubemm_error error;
+    const cubemm_options options = {.error = &error};
     uint64_t state = (uint64_t)lines;
     for (size_t i = 0; i < count; i++)
         self.values[i] = (float)((state = state * 6364136223846793005U + 1) >> 40) * 0x1p-23F - 1;
@@ -76,7 +77,7 @@ static operand make_operand(cubemm_type type, int64_t lines, int64_t block_lines
     } else if (type == CUBEMM_BF16) {
         for (size_t i = 0; i < count; i++)
             self.values[i] = cubemm_f32_from_bf16(((uint16_t *)data)[i] = cubemm_bf16_from_f32(self.values[i]));
-    } else if (cubemm_quantize(values, self.tensor, &error) || cubemm_dequantize(self.tensor, values, &error)) {
+    } else if (cubemm_quantize(values, self.tensor, &options) || cubemm_dequantize(self.tensor, values, &options)) {
         die("FAILED %s", error.message);
     }
     self.tensor.data = on_device(data, self.bytes);

@@ -53,7 +53,8 @@ static void make_layer(bench_layer *layer) {
     layer->activations = random_floats(layer->m * layer->k);
     layer->output = resize_array(NULL, (size_t)(layer->m * layer->n), sizeof(float));
     require(cubemm_quantize(cubemm_row_major(rows, CUBEMM_F32, DISTINCT_ROWS, layer->k),
-                            cubemm_row_major(layer->weights, layer->type, DISTINCT_ROWS, layer->k), &error),
+                            cubemm_row_major(layer->weights, layer->type, DISTINCT_ROWS, layer->k),
+                            &(cubemm_options){.error = &error}),
             &error);
     for (size_t row = DISTINCT_ROWS; row < (size_t)(layer->copies * layer->n); row++)
         memcpy(layer->weights + row * row_bytes, layer->weights + row % (size_t)layer->n % DISTINCT_ROWS * row_bytes,

@@ -462,35 +462,40 @@ typedef void cubemm_parallel_for(void *context, cubemm_task *task, void *argumen
 
 /* NULL and all zeros both mean the defaults. */
 typedef struct cubemm_options {
-    int threads;  /* CPU: the most threads to use; 0 is as many as this process has CPUs */
-    void *stream; /* GPU: the stream to work on */
-    /* Scratch memory for one call at a time; it needs no zeroing. A GPU call is faster with it on some shapes, and a
-     * CPU call allocates what it lacks. To learn how much a call can use, plan it with a size of SIZE_MAX. */
-    void *workspace;
-    size_t workspace_size;
-    const cubemm_kernel *kernel; /* forces one of the back end's kernels */
-    cubemm_tensor bias;          /* broadcast to the output's shape; it has any type that the output may have */
-    cubemm_precision precision;
-    bool batch_invariant;                /* sum K in an order that does not depend on M or the batch size */
-    cubemm_error *error;                 /* receives the message, unless NULL */
-    void *allocator_context;             /* passed to CUBEMM_MALLOC and CUBEMM_FREE */
-    const cubemm_schedule *schedule;     /* GPU: forces the schedule of the forced kernel; a count of 0 means 1, and a
-                                            band of 0 is chosen for you */
-    const char *strategy;                /* GPU: chooses among the kernels of this strategy, such as "double_tma_mma" */
-    const cubemm_blueprint *blueprint;   /* GPU: forces the kernel that was compiled from this */
-    const void *lhs_scales, *rhs_scales; /* running a plan: the data of the operands' scales */
-    cubemm_pool *pool;                   /* CPU: runs on these threads, and starts none */
-    int workers; /* CPU: how many threads of your own will run it, by parallel_for or cubemm_run_worker */
-    cubemm_parallel_for *parallel_for; /* CPU: runs each phase, and gets the context below */
-    void *parallel_context;
-    const cubemm_packed *packed_rhs; /* CPU: stands for rhs's data */
+    cubemm_error *error; /* receives the message, unless NULL */
+
+    /* What is computed. */
+    cubemm_tensor bias; /* broadcast to the output's shape; it has any type that the output may have */
     cubemm_activation activation;
     double activation_parameter; /* rounded to the accumulator's type */
     cubemm_aux_role aux_role;
     cubemm_tensor aux; /* of any type that the output may have; as an input it is broadcast, and may be exactly out */
     cubemm_groups groups;
-    const char
-        *tuning; /* GPU: a saved plan.tuning; if it does not apply, the plan is automatic and its advice says why */
+    cubemm_precision precision;
+    bool batch_invariant;                /* sum K in an order that does not depend on M or the batch size */
+    const void *lhs_scales, *rhs_scales; /* running a plan: the data of the operands' scales */
+
+    /* Scratch memory for one call at a time; it needs no zeroing. A GPU call is faster with it on some shapes, and a
+     * CPU call allocates what it lacks. To learn how much a call can use, plan it with a size of SIZE_MAX. */
+    void *workspace;
+    size_t workspace_size;
+    const cubemm_kernel *kernel; /* forces one of the back end's kernels */
+
+    /* For the CPU. */
+    int threads;       /* the most to use; 0 is as many as this process has CPUs */
+    cubemm_pool *pool; /* runs on these threads, and starts none */
+    int workers;       /* how many threads of your own will run it, by parallel_for or cubemm_run_worker */
+    cubemm_parallel_for *parallel_for; /* runs each phase, and gets the context below */
+    void *parallel_context;
+    const cubemm_packed *packed_rhs; /* stands for rhs's data */
+    void *allocator_context;         /* passed to CUBEMM_MALLOC and CUBEMM_FREE */
+
+    /* For a GPU. */
+    void *stream;
+    const char *tuning;                /* a saved plan.tuning; if it does not apply, the plan's advice says why */
+    const char *strategy;              /* chooses among the kernels of this strategy, such as "double_tma_mma" */
+    const cubemm_blueprint *blueprint; /* forces the kernel that was compiled from this */
+    const cubemm_schedule *schedule;   /* of a forced kernel; a count of 0 means 1, and a band of 0 is chosen for you */
 } cubemm_options;
 
 /* ======== src/api/plan.h ======== */

@@ -60,9 +60,11 @@ CUBEMMI_HOST cubemm_status cubemmi_make_shortlist(cubemmi_shortlist *list, cubem
     return CUBEMM_OK;
 }
 
-/* The band from which on blocks go column by column. If it is 1, every band gives the same order. */
+/* The band from which on blocks go column by column. If it is 1, every band gives the same order, as where each group
+ * is one band. */
 CUBEMMI_HOST int64_t cubemmi_tallest_band(const cubemmi_choice *choice, const cubemm_problem *problem) {
     const cubemmi_job job = cubemmi_make_job(choice->entry, problem);
+    if (problem->grouped && !cubemmi_takes_mapping(choice->entry->kernel.blueprint.algorithm)) return 1;
     return job.block_cols > choice->schedule.cluster_n ? cubemmi_ceil_div(job.block_rows, choice->schedule.cluster_m)
                                                        : 1;
 }

@@ -23,6 +23,7 @@ static const char usage[] = "usage: gpt2 [OPTION...] FOLDER PROMPT\n"
 
 typedef struct linear {
     cubemm_tensor weights, bias; /* [inputs, outputs], and [1, outputs] */
+    cubemm_packed *packed;       /* stands for the weights' data, unless NULL */
 } linear;
 
 typedef struct norm {
@@ -60,6 +61,7 @@ static void apply(const linear *map, const float *in, int64_t rows, cubemm_activ
     cubemm_options options = defaults;
     options.bias = map->bias;
     options.activation = activation;
+    options.packed_rhs = map->packed;
     require(cubemm_gemm(1, cubemm_row_major(in, CUBEMM_F32, rows, map->weights.shape[0]), map->weights, beta,
                         cubemm_row_major(out, CUBEMM_F32, rows, map->weights.shape[1]), &options));
 }
@@ -148,9 +150,13 @@ static cubemm_tensor quantised(cubemm_tensor weights) {
 
 static linear read_linear(const safetensors *all, const char *name, int64_t inputs, int64_t outputs, bool q8_0) {
     float *const weights = read_tensor(all, name, ".weight", inputs, outputs);
-    linear map = {cubemm_row_major(weights, CUBEMM_F32, inputs, outputs),
-                  cubemm_row_major(read_tensor(all, name, ".bias", 0, outputs), CUBEMM_F32, 1, outputs)};
-    if (q8_0) map.weights = quantised(map.weights), free(weights);
+    linear map = {.weights = cubemm_row_major(weights, CUBEMM_F32, inputs, outputs)};
+    map.bias = cubemm_row_major(read_tensor(all, name, ".bias", 0, outputs), CUBEMM_F32, 1, outputs);
+    if (q8_0)
+        map.weights = quantised(map.weights);
+    else
+        require(cubemm_pack_rhs(&map.packed, CUBEMM_F32, 1, map.weights, &defaults)); /* for one token at a time */
+    free(weights);
     return map;
 }
 

@@ -1,4 +1,4 @@
-/* cubemm.h: batched matrix multiplication for C99, on the CPU. cubemm_cuda.h adds NVIDIA GPUs.
+/* cubemm.h: batched matrix multiplication for C99, on the CPU. cubemm_cuda.h and cubemm_hip.h add GPUs.
  *
  * In one C or C++ file:        #define CUBEMM_IMPLEMENTATION
  *                              #include "cubemm.h"
@@ -19,9 +19,12 @@
  *
  * Quantised inputs are read in place: fp8, scaled 8-, 4- and 2-bit types (cubemm_scaled), and ggml's blocks.
  *
- * Any shape and strides work, and batch axes broadcast as in NumPy. cubemm_gemm adds alpha, beta and a bias, under
- * BLAS's rules. Results have the same bits for any thread count. Bad input returns a status, writes a message to
- * options.error and leaves the output untouched. Calls are safe from many threads.
+ * Any shape and strides work, and batch axes broadcast as in NumPy. cubemm_gemm adds alpha and beta, under BLAS's
+ * rules, and cubemm_sgemm and cubemm_dgemm take CBLAS's arguments. Options fuse a bias, an activation and a second
+ * tensor (aux), or divide the rows among experts (groups). cubemm_plan_gemm decides once, for many of cubemm_run.
+ *
+ * Results have the same bits for any thread count. Bad input returns a status, writes a message to options.error and
+ * leaves the output untouched. Calls are safe from many threads.
  *
  * A large call starts and joins its own threads. For low latency, give it a cubemm_pool or threads of your own, and
  * pack weights once with cubemm_pack_rhs.
@@ -30,6 +33,7 @@
  *     CUBEMM_STATIC                    keep every function private to this file
  *     CUBEMM_NO_THREADS                never start a thread
  *     CUBEMM_NO_AVX512                 leave out those kernels, and their build time
+ *     CUBEMM_CUSTOM_ACTIVATION(z, aux, parameter)    the expression for CUBEMM_ACTIVATION_CUSTOM
  *     CUBEMM_MALLOC(size, context)     with CUBEMM_FREE(pointer, context), replaces malloc and free;
  *                                      context is options.allocator_context
  *

@@ -13,13 +13,14 @@
  *     cubemm_tensor y = cubemm_row_major(device_outputs, CUBEMM_BF16, m, n);
  *     if (cubemm_hip_matmul(x, w, y, &options) != CUBEMM_OK) ...
  *
- * Types, shapes and errors are as in cubemm.h. A call runs on the current device, asynchronously on options.stream, and
+ * Types, fusion and errors are as in cubemm.h. A call runs on the current device, asynchronously on options.stream, and
  * never allocates or synchronises. options.workspace is optional: it speeds up unaligned operands, and small outputs
  * with a long K. gfx908, gfx90a, gfx94x and gfx11 use their matrix cores, and other targets ordinary multiply-adds.
  *
+ * cubemm_hip_gemm_ex and its batched forms take the arguments of hipBLAS's GemmEx.
  * Kernels are chosen by a model. cubemm_hip_tune times them instead, and options.tuning restores what it found.
  *
- * Define before including the implementation:
+ * Define before including the implementation, as well as CUBEMM_STATIC or CUBEMM_CUSTOM_ACTIVATION of cubemm.h:
  *     CUBEMM_HIP_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
  *     CUBEMM_HIP_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
  *     CUBEMM_HIP_NO_QUANTISED                                  the same for quantised, fp8 and mixed inputs

@@ -12,14 +12,15 @@
  *     cubemm_tensor y = cubemm_row_major(device_outputs, CUBEMM_BF16, m, n);
  *     if (cubemm_cuda_matmul(x, w, y, &options) != CUBEMM_OK) ...
  *
- * Types, shapes and errors are as in cubemm.h. A call runs on the current device, asynchronously on options.stream. It
+ * Types, fusion and errors are as in cubemm.h. A call runs on the current device, asynchronously on options.stream. It
  * never allocates or synchronises, so it can be captured in a graph, and it leaves a pending CUDA error as it was.
  * options.workspace is optional: it speeds up operands whose rows are not aligned to 16 bytes, and small outputs with
  * a long K. f32 runs on tensor cores only if options.precision allows tf32.
  *
+ * cubemm_cuda_gemm_ex and its batched forms take the arguments of cuBLAS's GemmEx.
  * Kernels are chosen by a model. cubemm_cuda_tune times them instead, and options.tuning restores what it found.
  *
- * Define before including the implementation:
+ * Define before including the implementation, as well as CUBEMM_STATIC or CUBEMM_CUSTOM_ACTIVATION of cubemm.h:
  *     CUBEMM_CUDA_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
  *     CUBEMM_CUDA_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
  *     CUBEMM_CUDA_NO_QUANTISED                                   the same for quantised, fp8 and mixed inputs

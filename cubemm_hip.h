@@ -540,7 +540,10 @@ CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemm_problem *problem, const 
     if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES || problem->scatters) return false;
     if (cubemmi_is_half(out) && out != cubemmi_usual_out_of(problem->lhs.type)) return false;
     if (!cubemmi_has_pairs(problem, &problem->bias)) return false;
-    if (problem->aux_role != CUBEMM_AUX_SAVE) return cubemmi_has_pairs(problem, &problem->aux);
+    if (!problem->aux_role) return true;
+    if (problem->aux_role != CUBEMM_AUX_SAVE)
+        return problem->aux.type == cubemmi_usual_out_of(problem->lhs.type) && problem->aux.col_stride == 1 &&
+               cubemmi_has_pairs(problem, &problem->aux);
     return problem->aux.type == out && cubemmi_rows_in(problem, problem->aux, problem->m, problem->n).tma;
 }
 
@@ -4017,8 +4020,8 @@ CUBEMMI_DEVICE void cubemmi_copy_ordered_vectors(cubemmi_loader loader, cubemmi_
                                                  int depth_left) {
     enum { MOST_ROWS = 4 }; /* in flight */
     const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
-    const int size = cubemmi_size_of(memory.type),
-              together = (int)cubemmi_gcd(memory.extent / pattern.outer, MOST_ROWS);
+    const int size = cubemmi_size_of(memory.type), turns = memory.extent / pattern.outer,
+              together = cubemmi_min(turns & -turns, MOST_ROWS);
     const int valid = cubemmi_min(cubemmi_max(depth_left - pattern.first_inner, 0) * size, CUBEMMI_VECTOR_BYTES);
     CUBEMMI_ROLLED
     for (int line = pattern.first_outer; line < memory.extent; line += together * pattern.outer) {
@@ -4789,7 +4792,6 @@ CUBEMMI_DEVICE cubemmi_slice_group cubemmi_find_group(const cubemmi_grouping *gr
 /* The items that the counts make. */
 CUBEMMI_DEVICE int cubemmi_count_items(const cubemmi_grid *grid, int plane_size) {
     if (!grid->grouping.counts) return (int)grid->items;
-    cubemmi_await_earlier_kernels();
     return cubemmi_uniform(cubemmi_tally_before(&grid->grouping, INT32_MAX, plane_size).slices) *
            (int)grid->grouping.slice_items.value;
 }

@@ -267,7 +267,10 @@ CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemm_problem *problem, const 
     if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES || problem->scatters) return false;
     if (cubemmi_is_half(out) && out != cubemmi_usual_out_of(problem->lhs.type)) return false;
     if (!cubemmi_has_pairs(problem, &problem->bias)) return false;
-    if (problem->aux_role != CUBEMM_AUX_SAVE) return cubemmi_has_pairs(problem, &problem->aux);
+    if (!problem->aux_role) return true;
+    if (problem->aux_role != CUBEMM_AUX_SAVE)
+        return problem->aux.type == cubemmi_usual_out_of(problem->lhs.type) && problem->aux.col_stride == 1 &&
+               cubemmi_has_pairs(problem, &problem->aux);
     return problem->aux.type == out && cubemmi_rows_in(problem, problem->aux, problem->m, problem->n).tma;
 }
 

@@ -65,7 +65,6 @@ CUBEMMI_DEVICE cubemmi_slice_group cubemmi_find_group(const cubemmi_grouping *gr
 /* The items that the counts make. */
 CUBEMMI_DEVICE int cubemmi_count_items(const cubemmi_grid *grid, int plane_size) {
     if (!grid->grouping.counts) return (int)grid->items;
-    cubemmi_await_earlier_kernels();
     return cubemmi_uniform(cubemmi_tally_before(&grid->grouping, INT32_MAX, plane_size).slices) *
            (int)grid->grouping.slice_items.value;
 }

@@ -2,12 +2,14 @@
 
 /* The plane finds each block, and one of its units loads it. */
 CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         cubemmi_ring ring, int items, bool is_rhs) {
+                                         cubemmi_ring ring, bool is_rhs) {
     const cubemmi_grid *const grid = &arguments->grid;
     const cubemmi_producer producer = cubemmi_make_producer(global.stage, arguments, is_rhs);
+    if (grid->grouping.counts) cubemmi_await_earlier_kernels();
     CUBEMMI_ROLLED
-    for (int item = cubemmi_cluster(); item < items; item += cubemmi_cluster_count()) {
+    for (int item = cubemmi_cluster(); item < (int)grid->items; item += cubemmi_cluster_count()) {
         const cubemmi_work work = cubemmi_locate(global, grid, item);
+        if (cubemmi_is_surplus(grid, &work)) break;
         const cubemmi_box box = cubemmi_first_box(&producer, &work);
         if (cubemmi_elect()) {
             cubemmi_ring own = ring;
@@ -29,7 +31,7 @@ typedef void (*cubemmi_block_consumer)(cubemmi_global_config global, const cubem
 /* Two teams play ping-pong: they take the cube's items in turn, and one multiplies while the other writes. */
 CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
                                          cubemmi_wgmma wgmma, cubemmi_block_consumer consume, cubemmi_ring ring,
-                                         int items, int cube_plane) {
+                                         int cube_plane) {
     const cubemmi_global_config global = batch.global;
     const cubemmi_grid *const grid = &arguments->grid;
     const bool alternates = batch.teams > 1;
@@ -41,6 +43,7 @@ CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubem
     int turn = team ^ 1;
     if (team) cubemmi_skip_slots(&consumer.ring, global.stages, (int)grid->steps);
     cubemmi_await_earlier_kernels();
+    const int items = cubemmi_count_items(grid, global.stage.tile.plane_size);
     CUBEMMI_ROLLED
     for (int item = cubemmi_cluster() + team * cubemmi_cluster_count(); item < items;
          item += batch.teams * cubemmi_cluster_count()) {
@@ -65,12 +68,11 @@ CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cub
         if (arguments->epilogue.by_tma) cubemmi_prefetch_map(&arguments->out_map);
     }
     cubemmi_init_ring(batch.global, &arguments->grid, &ring, plane);
-    const int items = cubemmi_count_items(&arguments->grid, batch.global.stage.tile.plane_size);
     if (load_plane >= 0) {
         if (lends) cubemmi_lend_registers();
-        if (load_plane < CUBEMMI_PRODUCERS) cubemmi_run_producer(batch.global, arguments, ring, items, load_plane == 1);
+        if (load_plane < CUBEMMI_PRODUCERS) cubemmi_run_producer(batch.global, arguments, ring, load_plane == 1);
     } else {
         if (lends) cubemmi_borrow_registers();
-        cubemmi_run_consumer(batch, arguments, wgmma, consume, ring, items, plane);
+        cubemmi_run_consumer(batch, arguments, wgmma, consume, ring, plane);
     }
 }

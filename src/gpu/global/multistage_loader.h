@@ -128,8 +128,8 @@ CUBEMMI_DEVICE void cubemmi_copy_ordered_vectors(cubemmi_loader loader, cubemmi_
                                                  int depth_left) {
     enum { MOST_ROWS = 4 }; /* in flight */
     const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
-    const int size = cubemmi_size_of(memory.type),
-              together = (int)cubemmi_gcd(memory.extent / pattern.outer, MOST_ROWS);
+    const int size = cubemmi_size_of(memory.type), turns = memory.extent / pattern.outer,
+              together = cubemmi_min(turns & -turns, MOST_ROWS);
     const int valid = cubemmi_min(cubemmi_max(depth_left - pattern.first_inner, 0) * size, CUBEMMI_VECTOR_BYTES);
     CUBEMMI_ROLLED
     for (int line = pattern.first_outer; line < memory.extent; line += together * pattern.outer) {

@@ -41,28 +41,40 @@ CUBEMMI_DEVICE cubemm_type cubemmi_usual_out(cubemmi_global_config global) {
     return cubemmi_usual_out_of(global.stage.lhs.global_type);
 }
 
-/* Rows below the output read its last row instead, and are never stored. */
+/* Where a lane's two rows of a patch start in a view. Rows below the output read its last row, and are never stored. */
+typedef struct cubemmi_lane_rows {
+    const char *upper, *lower;
+    const char *first; /* row 0, for a view whose rows are all the same */
+    int cols_left;
+} cubemmi_lane_rows;
+
+CUBEMMI_DEVICE cubemmi_lane_rows cubemmi_lane_rows_of(const cubemmi_view *view, cubemmi_patch patch,
+                                                      const cubemmi_work *work) {
+    const cubemmi_position lane = cubemmi_mma_position(0);
+    const int64_t row = work->row + (patch.origin.row + lane.row), col = work->col + (patch.origin.col + lane.col);
+    const char *const column = cubemmi_batch_of(view, work->batch) + col * view->col_stride;
+    const cubemmi_lane_rows rows = {column + cubemmi_min64(row, view->rows - 1) * view->row_stride,
+                                    column + cubemmi_min64(row + 8, view->rows - 1) * view->row_stride, column,
+                                    cubemmi_left_of(view->cols, col)};
+    return rows;
+}
+
 CUBEMMI_DEVICE void cubemmi_add_view(cubemmi_global_config global, cubemmi_patch patch, cubemmi_number scale,
                                      const cubemmi_view *view, const cubemmi_work *work, bool usual) {
     const cubemm_type accumulator = global.stage.tile.accumulator;
-    const cubemmi_position lane = cubemmi_mma_position(0);
-    const int64_t row = work->row + (patch.origin.row + lane.row), col = work->col + (patch.origin.col + lane.col);
-    const int cols_left = cubemmi_left_of(view->cols, col);
-    const char *const column = cubemmi_batch_of(view, work->batch) + col * view->col_stride;
-    const char *const upper = column + cubemmi_min64(row, view->rows - 1) * view->row_stride;
-    const char *const lower = column + cubemmi_min64(row + 8, view->rows - 1) * view->row_stride;
+    const cubemmi_lane_rows rows = cubemmi_lane_rows_of(view, patch, work);
     if (usual) {
-        cubemmi_add_pairs(patch, scale, column, column, cols_left, cubemmi_usual_out(global), true);
+        cubemmi_add_pairs(patch, scale, rows.first, rows.first, rows.cols_left, cubemmi_usual_out(global), true);
     } else if (view->col_stride == 0) {
         cubemmi_number by_row[2] = CUBEMM_ZERO;
-        cubemmi_add_elements(by_row, 2, 2, accumulator, cubemmi_one(), view->type, upper, lower - upper);
+        cubemmi_add_elements(by_row, 2, 2, accumulator, cubemmi_one(), view->type, rows.upper, rows.lower - rows.upper);
         CUBEMMI_UNROLL
         for (int i = 0; i < patch.cols / 2; i++)
             cubemmi_add_product(patch.sums, accumulator, i, scale, by_row[i / 2 % 2]);
     } else if (cubemmi_is_half(cubemmi_usual_out(global)) && view->type != accumulator) {
-        cubemmi_add_pairs(patch, scale, upper, lower, cols_left, cubemmi_usual_out(global), false);
+        cubemmi_add_pairs(patch, scale, rows.upper, rows.lower, rows.cols_left, cubemmi_usual_out(global), false);
     } else {
-        cubemmi_add_pairs(patch, scale, upper, lower, cols_left, accumulator, false);
+        cubemmi_add_pairs(patch, scale, rows.upper, rows.lower, rows.cols_left, accumulator, false);
     }
 }
 
@@ -150,28 +162,26 @@ CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_pa
     }
 }
 
-/* Gives the patch alpha times its part of the whole, plus the addends. An aux that is read is one more addend, to
- * zeros of its own, and shares their code. */
-CUBEMMI_DEVICE void cubemmi_prepare_patch(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
-                                          cubemmi_patch patch, cubemmi_accumulator *aux, cubemmi_patch whole, int index,
-                                          const cubemmi_work *work) {
-    enum { AUX, OUT, BIAS };
-    const cubemm_type type = global.stage.tile.accumulator;
-    const int count = patch.cols / 2;
-    cubemmi_zero_sums(patch.sums, type, count);
-    CUBEMMI_ROLLED
-    for (int term = type == CUBEMM_F32 && epilogue->reads_aux ? AUX : OUT; term <= BIAS; term++) {
-        if (term == OUT) {
-            cubemmi_pick_sums(aux, patch.sums, type, count, 1, 0);
-            cubemmi_pick_sums(patch.sums, whole.sums, type, count, whole.bands * whole.cols / patch.cols, index);
-            CUBEMMI_UNROLL
-            for (int i = 0; i < count; i++)
-                cubemmi_set_sum(patch.sums, type, i,
-                                cubemmi_multiply(type, epilogue->alpha, cubemmi_get_sum(patch.sums, type, i)));
-        }
-        const cubemmi_view *const view = term == AUX ? &epilogue->aux : term == OUT ? &epilogue->out : &epilogue->bias;
-        if (term == OUT ? epilogue->reads_out : view->type != 0)
-            cubemmi_add_view(global, patch, term == OUT ? epilogue->beta : cubemmi_one(), view, work, false);
+/* An aux that is read has the usual output type. It stays packed until its turn, for want of registers. */
+CUBEMMI_DEVICE void cubemmi_activate_patch(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                           cubemmi_patch patch, const cubemmi_work *work) {
+    enum { MOST_PAIRS = 16, TOGETHER = 8 };
+    const cubemm_type type = cubemmi_usual_out(global);
+    const int size = cubemmi_size_of(type);
+    cubemmi_vector pairs[MOST_PAIRS] = CUBEMM_ZERO;
+    if (epilogue->reads_aux) {
+        const cubemmi_lane_rows rows = cubemmi_lane_rows_of(&epilogue->aux, patch, work);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < patch.cols / 4; i++)
+            pairs[i] = cubemmi_load_global((i % 2 ? rows.lower : rows.upper) + i / 2 * 8 * size, 2 * size,
+                                           i / 2 * 8 < rows.cols_left);
+    }
+    CUBEMMI_UNROLL
+    for (int first = 0; first < patch.cols / 2; first += TOGETHER) {
+        float aux[TOGETHER];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < TOGETHER; i++) aux[i] = cubemmi_unpack(pairs[(first + i) / 2].words, i % 2, type).f32;
+        cubemmi_activate_f32(&patch.sums->f32[first], aux, TOGETHER, epilogue);
     }
 }
 
@@ -187,18 +197,25 @@ CUBEMMI_DEVICE void cubemmi_write_patches(cubemmi_global_config global, const cu
     const int saves = accumulator == CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE;
     CUBEMMI_ROLLED
     for (int index = 0, stored = 0; index < whole.bands * across; index++) {
-        cubemmi_accumulator sums, aux;
+        cubemmi_accumulator sums;
         const cubemmi_patch patch = {&sums,
                                      1,
                                      cols,
                                      {whole.origin.row + index / across * cubemmi_band_stride(global.stage.tile),
                                       whole.origin.col + index % across * cols}};
-        cubemmi_zero_sums(&aux, accumulator, cols / 2);
-        cubemmi_prepare_patch(global, epilogue, patch, &aux, whole, index, work);
+        cubemmi_pick_sums(&sums, whole.sums, accumulator, cols / 2, whole.bands * across, index);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < cols / 2; i++)
+            cubemmi_set_sum(&sums, accumulator, i,
+                            cubemmi_multiply(accumulator, epilogue->alpha, cubemmi_get_sum(&sums, accumulator, i)));
+        CUBEMMI_ROLLED
+        for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++)
+            cubemmi_add_view(global, patch, is_bias ? cubemmi_one() : epilogue->beta,
+                             is_bias ? &epilogue->bias : &epilogue->out, work, false);
         CUBEMMI_ROLLED
         for (int is_out = !saves; is_out < 2; is_out++, stored += cols) {
             if (accumulator == CUBEMM_F32 && is_out && epilogue->activates)
-                cubemmi_activate_f32(sums.f32, aux.f32, cols / 2, epilogue);
+                cubemmi_activate_patch(global, epilogue, patch, work);
             corner.map = is_out ? &arguments->out_map : &arguments->aux_map;
             if (narrows)
                 cubemmi_store_boxes(global, patch, stored, corner, scratch, usual);

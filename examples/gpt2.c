@@ -143,7 +143,7 @@ static cubemm_tensor quantised(cubemm_tensor weights) {
     const int64_t inputs = weights.shape[0], outputs = weights.shape[1];
     if (inputs % 32) die("--q8_0 needs a model whose width is a multiple of 32");
     cubemm_tensor result = cubemm_transposed(cubemm_row_major(NULL, CUBEMM_Q8_0, outputs, inputs));
-    result.data = allocate(outputs, cubemm_storage_size(CUBEMM_Q8_0, inputs));
+    result.data = allocate((int64_t)cubemm_storage_size(CUBEMM_Q8_0, inputs * outputs), 1);
     require(cubemm_quantize(weights, result, &defaults));
     return result;
 }

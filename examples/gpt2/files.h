@@ -19,7 +19,7 @@ __attribute__((noreturn, format(printf, 1, 2))) static void die(const char *form
 }
 
 static void *allocate(int64_t count, size_t size) {
-    void *const memory = count < 0 ? NULL : calloc((size_t)count + 1, size); /* so that text ends in a zero */
+    void *const memory = calloc((size_t)count + 1, size); /* one more, so that text ends in a zero */
     if (!memory) die("there is no memory for %lld items of %zu bytes", (long long)count, size);
     return memory;
 }

@@ -1475,6 +1475,7 @@ CUBEMMI_HOST void cubemmi_adopt_choice(cubemm_plan *plan, const cubemmi_choice *
 CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
                                           const cubemm_options *options) {
     const cubemm_problem *const problem = &plan->problem;
+    const bool named = options->kernel || options->blueprint;
     const cubemmi_entry *forced = NULL;
     const cubemmi_named_strategy *strategy = NULL;
     cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
@@ -1482,9 +1483,9 @@ CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table
     if (options->kernel) CUBEMMI_TRY(cubemmi_find_kernel(&forced, table, options->kernel, options->error));
     if (options->blueprint)
         CUBEMMI_TRY(cubemmi_find_blueprint(&forced, table, *options->blueprint, device, options->error));
-    plan->forced = forced || strategy->algorithm || options->schedule;
+    plan->forced = named || strategy->algorithm || options->schedule;
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
-    if (forced)
+    if (named)
         cubemmi_try_entry(&selector, forced, options->schedule);
     else
         cubemmi_try_strategy(&selector, table, strategy, options->schedule);

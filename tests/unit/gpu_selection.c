@@ -12,7 +12,7 @@ static const cubemmi_batch_config *config_of(const cubemm_plan *plan) {
 
 /* The share of the multiprocessors that have work, over all waves. */
 static double fill_of(const cubemm_plan *plan, const cubemmi_device *device) {
-    const int64_t cubes = cubemmi_count_blocks((const cubemmi_entry *)plan->kernel, &plan->problem) *
+    const int64_t cubes = cubemmi_count_blocks((const cubemmi_entry *)plan->kernel, &plan->problem, false) *
                           plan->schedule.cluster_splits * plan->schedule.workspace_splits;
     return (double)cubes / (double)cubemmi_round_up(cubes, device->multiprocessors);
 }

@@ -202,7 +202,7 @@ static void damage(char *text, uint64_t bits) {
                                            "400", "401", "7fffffff", "ffffffff", "100000000", ""};
     static const char likely[] = "0123456789abcdef--";
     const size_t length = strlen(text), at = (size_t)(bits >> 32) % (length + 1);
-    const char other = bits & 8 ? likely[(bits >> 8) % (sizeof likely - 1)] : (char)(1 + (bits >> 8) % 255);
+    const int other = bits & 8 ? (uint8_t)likely[(bits >> 8) % (sizeof likely - 1)] : 1 + (int)((bits >> 8) % 255);
     char rest[256];
     snprintf(rest, sizeof rest, "%s", text + at);
     switch (bits % 8) {

@@ -1,11 +1,11 @@
 /* Time on the emulated device, which is whatever a test says. */
 #include "machine.h"
 
-static emulator_pace *pace;
+static emulator_pace *current_pace;
 static double now;
 
-void emulator_set_pace(emulator_pace *given) {
-    pace = given;
+void emulator_set_pace(emulator_pace *pace) {
+    current_pace = pace;
 }
 
 double emulator_advance_clock(double seconds) {
@@ -16,9 +16,9 @@ double emulator_advance_clock(double seconds) {
 }
 
 void emulator_charge(const emulator_sighting *product) {
-    emulator_advance_clock(pace ? pace(product) : 1e-3);
+    emulator_advance_clock(current_pace ? current_pace(product) : 1e-3);
 }
 
 bool emulator_is_paced(void) {
-    return pace;
+    return current_pace;
 }

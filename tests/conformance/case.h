@@ -116,7 +116,7 @@ typedef struct test_case {
     level level;
     inputs inputs;
     bool every_layout; /* of lhs and rhs, even at the small level */
-    bool sampled;      /* at a GPU's small level, a forced kernel meets only some such cases */
+    bool sampled;      /* kernels take turns at it, at a GPU's small level and in a brief run */
     bool costly;       /* in one layout, even at the full level */
     bool true_blocks;  /* of a CPU kernel along every axis, however large */
     int type_variants; /* of out and bias, starting with the inputs' own type; 0 is one that the suite picks */

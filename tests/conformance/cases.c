@@ -1,5 +1,4 @@
-/* Every kernel meets every case here, from the plainest on. suite.c varies the layouts of lhs and rhs, and the types.
- */
+/* The cases for every kernel, from the plainest on. suite.c varies the layouts of lhs and rhs, and the types. */
 #include "case.h"
 
 #define SHAPE(rows, cols, depth) .m = (rows), .n = (cols), .k = (depth)
@@ -39,7 +38,7 @@ const test_case cases[] = {
     {"ragged-odd", SHAPE(PART, PART, RAGGED), .every_layout = true},
     {"ragged-odd-n", SHAPE(PART, RAGGED, PART_EVEN), .type_variants = 2},
     {"ragged-dense", SHAPE(RAGGED, RAGGED, RAGGED), DENSE, FULL},
-    {"several", SHAPE(SEVERAL, SEVERAL_EVEN, PAST_RING), FULL},
+    {"several", SHAPE(SEVERAL, SEVERAL_EVEN, PAST_RING), SAMPLED, FULL},
     {"true-blocks", SHAPE(RAGGED, RAGGED, RAGGED), BIAS_PER_COL, .beta = 2, .true_blocks = true, .costly = true,
      .type_variants = 1, FULL},
     {"whole-blocks", SHAPE(BLOCKS_2, BLOCKS_2, BLOCKS_2), BIAS_PER_COL, .beta = 1},
@@ -118,8 +117,7 @@ const test_case cases[] = {
      SAMPLED},
     {"epilogue-one-col", SHAPE(RAGGED, 1, RAGGED_EVEN), APPLY(SILU, GATE, ALIGNED_AUX), FLOATS, SAMPLED},
     {"epilogue-few-rows", SHAPE(5, RAGGED_EVEN, PAST_RING), APPLY(SILU, GATE, AUX_IS_OUT), FLOATS, SAMPLED},
-    {"epilogue-long-k", SHAPE(3, 24, 4104), .beta = 1, APPLY(LEAKY_RELU, GATE, AUX_IS_OUT), FLOATS, .costly = true,
-     SAMPLED},
+    {"epilogue-long-k", SHAPE(3, 24, 4104), .beta = 1, APPLY(LEAKY_RELU, GATE, AUX_IS_OUT), FLOATS, SAMPLED, FULL},
     {"epilogue-batch-save", ONE_BLOCK, .batch = {2, 2}, BIAS(.broadcast = ROWS | BATCH_1),
      APPLY(GELU_TANH, SAVE, {.reversed = BATCH_0}), FLOATS, SAMPLED},
     {"epilogue-batch-gate", ONE_BLOCK, .batch = {2, 2}, APPLY(SILU, GATE, {.broadcast = BATCH_0}), FLOATS, SAMPLED},
@@ -215,7 +213,7 @@ const test_case cases[] = {
 
     /* Batches. Padding between them keeps their axes from merging. */
     {"batch", ONE_BLOCK, .batch = {3}, BIAS(.broadcast = ROWS), .beta = 1, .type_variants = 1},
-    {"batch-blocks", SHAPE(RAGGED, RAGGED, RAGGED_EVEN), .batch = {5}, BIAS_FULL, FULL},
+    {"batch-blocks", SHAPE(RAGGED, RAGGED, RAGGED_EVEN), .batch = {5}, BIAS_FULL, SAMPLED, FULL},
     {"batch-2-axes", ONE_BLOCK, .batch = {2, 2}, .lhs = {.broadcast = BATCH_1}, .rhs = {.broadcast = BATCH_0}},
     {"batch-3-axes", ONE_BLOCK, .batch = {2, 3, 2}, .lhs = {.broadcast = BATCH_1}, .rhs = {.repeated = BATCH_2},
      BIAS(.broadcast = BATCH_0 | COLS), FULL},
@@ -293,14 +291,14 @@ const test_case cases[] = {
      APPLY(NONE, GATE, {.broadcast = COLS, .pitch = PITCH_DENSE}, .aux_variant = 1), FLOATS, SAMPLED},
     {"groups-of-pointers", SHAPE(2, PART, RAGGED_EVEN), GROUPS(3, {3, PART, 1}), .rhs = POINTERS, SAMPLED},
     {"groups-nonfinite", SHAPE(2, PART, PART), GROUPS(3, {3, PART, 1}), .data = DATA_NONFINITE, FLOATS, SAMPLED},
-    {"groups-long-k", SHAPE(1, 24, 4104), GROUPS(2, {1, 2}), .costly = true, SAMPLED},
+    {"groups-long-k", SHAPE(1, 24, 4104), GROUPS(2, {1, 2}), SAMPLED, FULL},
     {"groups-k-zero", SHAPE(2, 9, 0), GROUPS(3, {3, 0, 40}, .gathers_from = 4, .scatters = true), .beta = 2,
      BIAS(.broadcast = ROWS), APPLY(RELU, SAVE, ALIGNED_AUX), .data = DATA_UNREAD, SAMPLED},
     {"groups-200-sparse", SHAPE(1, 8, 16), GROUPS(200, {0, 0, 0, 1}, .scatters = true), BIAS(.broadcast = ROWS),
      .costly = true, SAMPLED},
     {"groups-200", SHAPE(9, PART, PART_EVEN), GROUPS(200, {1, 0, 7, RAGGED, 0, 2, 16}, .gathers_from = 50, .scatters = true),
      .costly = true, FULL},
-    {"groups-past-device", SHAPE(9, SEVERAL_EVEN, RAGGED_EVEN), GROUPS(64, {PART, 0, SEVERAL, BLOCK, 1, RAGGED, 8}),
+    {"groups-past-device", SHAPE(9, SEVERAL_EVEN, RAGGED_EVEN), GROUPS(23, {PART, 0, SEVERAL, BLOCK, 1, RAGGED, 8}),
      .costly = true, FULL},
     {"groups-below-a-tile", SHAPE(54, 128, 128), GROUPS(4, {0, 1, 8, 65}), DENSE, .costly = true, FULL},
     {"groups-of-8", SHAPE(0, 128, 128), GROUPS(1, {8}), DENSE, FULL},

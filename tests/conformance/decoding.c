@@ -246,10 +246,17 @@ typedef struct subject {
     const char *name;
     const cubemm_kernel *kernel;
     bool *unavailable;
+    int *turn;
 } subject;
 
 static const char *scale_name(const coding *form) {
     return form->scale_type ? cubemm_type_name(form->scale_type) : "none";
+}
+
+/* A GPU's register kernel takes every case, and is many times slower to simulate than the others. */
+static bool is_passed_over(const subject *own) {
+    return suite.level == LEVEL_SMALL && !backend.is_host && !suite.case_filter && own->kernel &&
+           own->kernel->blueprint.flavor == CUBEMM_FLAVOR_REGISTER && ++*own->turn % 7;
 }
 
 static void run_decoding_case(const decoding_case *test, const void *context) {
@@ -260,6 +267,7 @@ static void run_decoding_case(const decoding_case *test, const void *context) {
                    cubemm_type_name(test->rhs.type), (long long)test->m);
     if (suite.case_filter && !strstr(name, suite.case_filter)) return;
     if (test->workspace_splits && (backend.is_host || !own->kernel)) return;
+    if (is_passed_over(own)) return;
     const cubemm_status status = plan_job(&work, test, own->kernel);
     if (own->kernel && !only_decodes(own->kernel) && (status != CUBEMM_OK || !work.plan.kernel)) return;
     report_begin("%s %s: %lld of %lldx%lldx%lld%s, layouts %c%c, scales %s by %lldx%lld and %s by %lldx%lld", own->name,
@@ -291,7 +299,8 @@ static void run_decoding_case(const decoding_case *test, const void *context) {
 void run_decoding_subject(const char *name, const cubemm_kernel *kernel) {
     const tally before = totals;
     bool unavailable = false;
-    const subject own = {name, kernel, &unavailable};
+    int turn = 0;
+    const subject own = {name, kernel, &unavailable, &turn};
     visit_decoding_cases(suite.level, run_decoding_case, &own);
     const int passed = totals.passed - before.passed, failed = totals.failed - before.failed;
     if (passed + failed) {

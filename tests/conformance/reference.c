@@ -110,24 +110,30 @@ static void fill_addend(const test_case *test, const operand *addend, role which
     }
 }
 
-static void multiply_patterns(reference *self, const test_case *test, const element *lhs, const element *rhs) {
-    const bool integers = is_integer_type(test->out_type);
-    for (int row = 0; row < PATTERNS; row++)
-        for (int col = 0; col < PATTERNS; col++) {
-            const element *const a = lhs + row * test->k, *const b = rhs + col * test->k;
-            uint64_t wrapped = 0;
-            double sum = 0, magnitude = 0;
-            for (int64_t i = 0; integers && i < test->k; i++)
-                wrapped += load_integer(test->lhs_type, a + i) * load_integer(test->rhs_type, b + i);
-            for (int64_t i = 0; !integers && i < test->k; i++) {
-                const double product = load_element(test->lhs_type, a + i) * load_element(test->rhs_type, b + i);
-                sum += product;
-                magnitude += fabs(product);
-            }
-            self->wrapped[row][col] = wrapped;
-            self->sums[row][col] = sum;
-            self->magnitudes[row][col] = magnitude;
+/* The innermost loops run over patterns, whose sums are independent, since a CPU kernel's k may be tens of thousands.
+ */
+static void multiply_integers(reference *self, const test_case *test, const element *lhs, const element *rhs) {
+    for (int64_t i = 0; i < test->k; i++) {
+        uint64_t b[PATTERNS];
+        for (int col = 0; col < PATTERNS; col++) b[col] = load_integer(test->rhs_type, rhs + col * test->k + i);
+        for (int row = 0; row < PATTERNS; row++) {
+            const uint64_t a = load_integer(test->lhs_type, lhs + row * test->k + i);
+            for (int col = 0; col < PATTERNS; col++) self->wrapped[row][col] += a * b[col];
         }
+    }
+}
+
+static void multiply_floats(reference *self, const test_case *test, const element *lhs, const element *rhs) {
+    for (int64_t i = 0; i < test->k; i++) {
+        double b[PATTERNS];
+        for (int col = 0; col < PATTERNS; col++) b[col] = load_element(test->rhs_type, rhs + col * test->k + i);
+        for (int row = 0; row < PATTERNS; row++) {
+            const double a = load_element(test->lhs_type, lhs + row * test->k + i);
+            for (int col = 0; col < PATTERNS; col++) self->sums[row][col] += a * b[col];
+            for (int col = 0; test->data == DATA_RANDOM && col < PATTERNS; col++)
+                self->magnitudes[row][col] += fabs(a * b[col]);
+        }
+    }
 }
 
 static bool reads_out(const test_case *test) {
@@ -141,7 +147,9 @@ void reference_fill(reference *self, const test_case *test, const operands *data
         element *const lhs_patterns = make_patterns(test, lhs), *const rhs_patterns = make_patterns(test, rhs);
         fill_input(test, lhs, lhs_patterns);
         fill_input(test, rhs, rhs_patterns);
-        if (alpha_of(test) != 0) multiply_patterns(self, test, lhs_patterns, rhs_patterns);
+        if (alpha_of(test) != 0)
+            (is_integer_type(test->out_type) ? multiply_integers : multiply_floats)(self, test, lhs_patterns,
+                                                                                    rhs_patterns);
         free(lhs_patterns);
         free(rhs_patterns);
     }

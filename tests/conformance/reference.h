@@ -10,7 +10,7 @@ enum { PATTERNS = 19 };
 
 typedef struct reference {
     double sums[PATTERNS][PATTERNS];
-    double magnitudes[PATTERNS][PATTERNS]; /* the sums of the products' absolute values */
+    double magnitudes[PATTERNS][PATTERNS]; /* of random data: the sums of the products' absolute values */
     uint64_t wrapped[PATTERNS][PATTERNS];  /* of integers: the sums, exact modulo 2^64 */
 } reference;
 

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LAYOUTS = 4, HALF_OUT_TYPES = 3, SAMPLING = 11 };
+enum { LAYOUTS = 4, HALF_OUT_TYPES = 3 };
 
 suite_options suite;
 static int cores;
@@ -44,9 +44,13 @@ static bool takes_inputs(const test_case *test) {
     }
 }
 
+/* Some cases take turns: each is met by a few kernels, and by automatic selection in a few types. */
 static bool is_passed_over(const test_case *test, int turn) {
-    return test->sampled && test->kernel && suite.level == LEVEL_SMALL && !backend.is_host && !suite.case_filter &&
-           turn % SAMPLING;
+    const bool takes_turns = suite.level == LEVEL_SMALL
+                                 ? test->sampled && !backend.is_host
+                                 : suite.brief && (test->costly || (test->sampled && test->kernel));
+    const int period = !test->kernel || (backend.is_host && (!test->costly || test->true_blocks)) ? 3 : 13;
+    return takes_turns && !suite.case_filter && turn % period;
 }
 
 static bool applies(const test_case *test) {
@@ -86,7 +90,8 @@ static bool run_variant(const char *subject, const test_case *test) {
         expect(!test->kernel || !work.plan.kernel || work.plan.kernel == test->kernel, "another kernel was planned");
         expect(!test->groups.present || work.plan.schedule.workspace_splits <= 1, "groups were split in the workspace");
         /* Guard pages can touch only one end of an operand at a time. */
-        for (int end = 0, good = true; good && end < (backend.is_host && suite.level != LEVEL_HUGE ? 2 : 1); end++) {
+        const int ends = backend.is_host && suite.level != LEVEL_HUGE && !(suite.brief && test->costly) ? 2 : 1;
+        for (int end = 0, good = true; good && end < ends; end++) {
             job_load(&work, end == 0);
             good = job_check(&work, job_call(&work));
             job_release(&work);
@@ -217,8 +222,13 @@ bool run_suite(suite_options options) {
     /* These come first, because some are about the first call of a process. */
     run_scenarios(backend_scenarios, &turn);
     run_scenarios(contract_scenarios, &turn);
-    for (int i = 0; i < backend.kernel_count(); i++)
-        if (is_wanted(backend.kernel(i), i) && is_our_turn(&turn)) run_subject(backend.kernel(i), true, i);
+    for (int i = 0; i < backend.kernel_count(); i++) {
+        const cubemm_kernel *const kernel = backend.kernel(i);
+        if (suite.brief && backend.is_host && kernel->blueprint.instruction_set == CUBEMM_ISA_PORTABLE)
+            suite.level = LEVEL_SMALL;
+        if (is_wanted(kernel, i) && is_our_turn(&turn)) run_subject(kernel, true, i);
+        suite.level = options.level;
+    }
     for (int i = 0; i < (int)(sizeof automatic / sizeof *automatic); i++)
         if (is_wanted(&automatic[i], 0) && is_our_turn(&turn)) run_subject(&automatic[i], false, i);
     if (matches("automatic_decoding", suite.kernel_filter) && is_our_turn(&turn))

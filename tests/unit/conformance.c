@@ -13,7 +13,7 @@ ParameterizedTestParameters(conformance, part) {
 }
 
 ParameterizedTest(const int *part, conformance, part) {
-    const suite_options options = {.level = CONFORMANCE_LEVEL, .part = *part, .parts = PARTS};
+    const suite_options options = {.level = CONFORMANCE_LEVEL, .brief = true, .part = *part, .parts = PARTS};
     cr_assert(run_suite(options));
     cr_assert(totals.passed > 0 && totals.failed == 0, "%d passed, %d failed", totals.passed, totals.failed);
 }

@@ -504,37 +504,38 @@ typedef struct cubemm_options {
 
 /* ======== src/api/plan.h ======== */
 
-#define CUBEMM_MAX_BATCH_RANK (CUBEMM_MAX_RANK - 2)
+/* These types are here only so that a plan has a size. Like every name that starts cubemmi_, they may change. */
+enum { CUBEMMI_MAX_BATCH_RANK = CUBEMM_MAX_RANK - 2 };
 
 /* How an operand's scales lie in memory. A block is never larger than its matrix, and spans any axis of stride 0. */
-typedef struct cubemm_scale_layout {
+typedef struct cubemmi_scale_layout {
     cubemm_type type; /* 0 for none */
     int64_t block_rows, block_cols;
     int64_t row_stride, col_stride;
-    int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
+    int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK];
     int64_t first_byte, end_byte;
-} cubemm_scale_layout;
+} cubemmi_scale_layout;
 
 /* How one operand of a problem lies in memory. Strides count elements, and a broadcast axis has stride 0. A matrix
  * axis of extent 1 has stride 1 if that makes an otherwise strided lhs, rhs or out contiguous, and else 0. */
-typedef struct cubemm_operand {
+typedef struct cubemmi_operand {
     cubemm_type type;
     int alignment; /* of the data, in bytes, up to 16 */
     int64_t row_stride, col_stride;
-    int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
+    int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK];
     int64_t first_byte, end_byte; /* the span of the elements, relative to the data */
-    cubemm_scale_layout scales;
+    cubemmi_scale_layout scales;
     bool indirect; /* the data is pointers, which batch strides count; the alignment and span are of one matrix */
-} cubemm_operand;
+} cubemmi_operand;
 
 /* A call, checked and in the one form that kernels see. Batch axes are merged with each other, and into m or n, where
  * the strides allow. A call with a column-major or one-column output becomes its transpose. */
-typedef struct cubemm_problem {
+typedef struct cubemmi_problem {
     int64_t m, n, k; /* k is 0 whenever alpha is, and alpha whenever k is */
     int64_t batches; /* 0 if the output is empty */
     int batch_rank;
-    int64_t batch_shape[CUBEMM_MAX_BATCH_RANK]; /* the fastest axis first; 1 beyond batch_rank */
-    cubemm_operand lhs, rhs, out, bias;
+    int64_t batch_shape[CUBEMMI_MAX_BATCH_RANK]; /* the fastest axis first; 1 beyond batch_rank */
+    cubemmi_operand lhs, rhs, out, bias;
     double alpha, beta; /* exact in the accumulator's type */
     cubemm_precision precision;
     bool batch_invariant;
@@ -542,35 +543,41 @@ typedef struct cubemm_problem {
     cubemm_activation activation;
     cubemm_aux_role aux_role;
     double activation_parameter;
-    cubemm_operand aux;
+    cubemmi_operand aux;
     bool grouped, gathers, scatters; /* a grouped problem has the groups as its one batch axis, and is not transposed */
     int64_t source_rows;             /* of an lhs that is gathered from */
-} cubemm_problem;
-
-typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;
+} cubemmi_problem;
 
 /* What a cubemm_packed holds. */
-typedef struct cubemm_packing {
+typedef struct cubemmi_packing {
     cubemm_type lhs, rhs; /* 0 for none */
     int64_t k, n;
     bool has_panels; /* or else a dense column-major copy */
-} cubemm_packing;
+} cubemmi_packing;
+
+typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;
 
 /* Every decision about a call, ready to be run many times, from many threads. A plan holds no data pointers and owns
  * nothing, so it can be copied and needs no freeing. Read it, but do not change it. */
 typedef struct cubemm_plan {
     cubemm_backend backend;
-    cubemm_problem problem;
     const cubemm_kernel *kernel; /* NULL if there is nothing to multiply */
     bool forced;                 /* the caller chose the kernel */
     size_t workspace_size;       /* bytes that it will use */
-    int threads;                 /* CPU */
-    int device;                  /* GPU */
-    cubemm_schedule schedule;    /* GPU */
     const char *advice;          /* what would make the call faster, or NULL */
-    int64_t phases;              /* CPU: steps, between which its threads wait for each other */
-    cubemm_packing packed;       /* CPU: the packed rhs that it needs */
-    char tuning[128];            /* GPU: a tuned choice, to save for options.tuning; empty for any other */
+
+    /* For the CPU. */
+    int threads;
+    int64_t phases; /* steps, between which its threads wait for each other */
+
+    /* For a GPU. */
+    int device;
+    cubemm_schedule schedule;
+    char tuning[128]; /* a tuned choice, to save for options.tuning; empty for any other */
+
+    /* Private. */
+    cubemmi_problem problem;
+    cubemmi_packing packed; /* the packed rhs that it needs */
 } cubemm_plan;
 
 /* Puts the plan into words. Like snprintf, it writes at most `size` bytes and returns the whole text's length. */
@@ -650,7 +657,7 @@ CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to,
 
 /* For programs that call a BLAS. The values are CBLAS's, so its own constants serve too. So do cuBLAS's and hipBLAS's
  * operations, and with them 0 for no transposition and 1 for one. */
-enum { CUBEMM_ROW_MAJOR = 101, CUBEMM_COLUMN_MAJOR = 102, CUBEMM_NO_TRANSPOSE = 111, CUBEMM_TRANSPOSE = 112 };
+enum { CUBEMM_ROW_MAJOR = 101, CUBEMM_COL_MAJOR = 102, CUBEMM_NO_TRANSPOSE = 111, CUBEMM_TRANSPOSE = 112 };
 
 /* cubemm_gemm with the arguments of cblas_sgemm or cblas_dgemm, and then the options. A bias or aux broadcasts to c's
  * m x n, and messages call the matrices lhs, rhs and out. */
@@ -1215,15 +1222,15 @@ typedef struct cubemmi_coded_matrix {
     int64_t line_stride, index_stride;
     int64_t block_lines, block_length; /* that share a scale; never 0 */
     int64_t scale_line_stride, scale_index_stride;
-    int64_t batch_strides[CUBEMM_MAX_BATCH_RANK], scale_batch_strides[CUBEMM_MAX_BATCH_RANK];
+    int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK], scale_batch_strides[CUBEMMI_MAX_BATCH_RANK];
     bool has_runs; /* neighbours in a line are neighbours in memory; otherwise a packed axis runs across the lines */
     int alignment; /* of every line that has runs, up to 16 */
 } cubemmi_coded_matrix;
 
 /* The operand's rows become the lines, so transpose rhs to have lines along K. */
-CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemm_operand *operand, const void *data,
+CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemmi_operand *operand, const void *data,
                                                             const void *scales) {
-    const cubemm_scale_layout *const layout = &operand->scales;
+    const cubemmi_scale_layout *const layout = &operand->scales;
     const int values = cubemmi_block_values(operand->type), bytes = cubemmi_block_bytes(operand->type);
     const int scale_size = cubemmi_size_of(layout->type);
     cubemmi_coded_matrix matrix = CUBEMM_ZERO;
@@ -1239,7 +1246,7 @@ CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemm_operand
     matrix.scale_index_stride = layout->col_stride * scale_size;
     matrix.has_runs = operand->col_stride == 1;
     int64_t offsets = operand->alignment | matrix.line_stride;
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) {
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) {
         matrix.batch_strides[axis] = operand->batch_strides[axis] / values * bytes;
         matrix.scale_batch_strides[axis] = layout->batch_strides[axis] * scale_size;
         offsets |= matrix.batch_strides[axis];
@@ -1465,7 +1472,7 @@ CUBEMMI_HOST bool cubemmi_overlaps_itself(const cubemm_tensor *tensor) {
 
 /* ======== src/config/tensors.h ======== */
 
-/* From one of a caller's tensors to a cubemm_operand. */
+/* From one of a caller's tensors to a cubemmi_operand. */
 
 /* No tensor may count more elements or span more bytes, which keeps every later sum of offsets inside 64 bits. */
 #define CUBEMMI_MAX_EXTENT ((int64_t)1 << 59)
@@ -1524,7 +1531,7 @@ CUBEMMI_HOST bool cubemmi_repeats_elements(const cubemm_tensor *tensor) {
 }
 
 /* Gives the operand its span, for elements of this size. */
-CUBEMMI_HOST cubemm_status cubemmi_measure_span(cubemm_operand *operand, const cubemm_tensor *tensor, int size,
+CUBEMMI_HOST cubemm_status cubemmi_measure_span(cubemmi_operand *operand, const cubemm_tensor *tensor, int size,
                                                 const char *name, cubemm_error *error) {
     const bool empty = cubemmi_is_empty(tensor);
     int64_t count = 1;
@@ -1568,7 +1575,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_packing(const cubemm_tensor *tensor, co
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_measure_packed(cubemm_operand *operand, const cubemm_tensor *tensor,
+CUBEMMI_HOST cubemm_status cubemmi_measure_packed(cubemmi_operand *operand, const cubemm_tensor *tensor,
                                                   const char *name, cubemm_error *error) {
     const int values = cubemmi_block_values(tensor->type), bytes = cubemmi_block_bytes(tensor->type);
     CUBEMMI_TRY(cubemmi_measure_span(operand, tensor, 1, name, error));
@@ -1577,17 +1584,17 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_packed(cubemm_operand *operand, const
     return cubemmi_is_empty(tensor) ? CUBEMM_OK : cubemmi_check_packing(tensor, name, error);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_measure_elements(cubemm_operand *operand, const cubemm_tensor *tensor,
+CUBEMMI_HOST cubemm_status cubemmi_measure_elements(cubemmi_operand *operand, const cubemm_tensor *tensor,
                                                     const char *name, cubemm_error *error) {
     if (cubemmi_is_packed(tensor->type)) return cubemmi_measure_packed(operand, tensor, name, error);
     return cubemmi_measure_span(operand, tensor, cubemmi_size_of(tensor->type), name, error);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_measure_pointer_batch(cubemm_operand *operand, const cubemm_tensor *tensor,
+CUBEMMI_HOST cubemm_status cubemmi_measure_pointer_batch(cubemmi_operand *operand, const cubemm_tensor *tensor,
                                                          const char *name, cubemm_error *error) {
     const int alignment = tensor->pointee_alignment;
     const cubemm_tensor matrix = cubemmi_part_of(tensor, true);
-    cubemm_operand bounds = CUBEMM_ZERO;
+    cubemmi_operand bounds = CUBEMM_ZERO;
     if (alignment < 0 || alignment & (alignment - 1))
         return CUBEMMI_REFUSE(error, "%s has a pointee_alignment of %d, which is no power of two", name, alignment);
     if (tensor->rank == 2) return CUBEMMI_REFUSE(error, "%s is a batch of pointers, but has no batch axis", name);
@@ -1598,7 +1605,7 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_pointer_batch(cubemm_operand *operand
 }
 
 /* Checks a tensor's data alone, and gives the operand its type, alignment and span. */
-CUBEMMI_HOST cubemm_status cubemmi_measure(cubemm_operand *operand, const cubemm_tensor *tensor, const char *name,
+CUBEMMI_HOST cubemm_status cubemmi_measure(cubemmi_operand *operand, const cubemm_tensor *tensor, const char *name,
                                            cubemm_error *error) {
     const int type = cubemmi_enum_number(&tensor->type);
     if (type < CUBEMM_F32 || type > CUBEMM_MXFP4)
@@ -1612,7 +1619,7 @@ CUBEMMI_HOST cubemm_status cubemmi_measure(cubemm_operand *operand, const cubemm
 }
 
 /* Gives the operand its strides, and checks that all but its last `own_axes` axes broadcast to out's. */
-CUBEMMI_HOST cubemm_status cubemmi_broadcast(cubemm_operand *operand, const cubemm_tensor *tensor, int own_axes,
+CUBEMMI_HOST cubemm_status cubemmi_broadcast(cubemmi_operand *operand, const cubemm_tensor *tensor, int own_axes,
                                              const cubemm_tensor *out, const char *name, cubemm_error *error) {
     const bool empty = cubemmi_is_empty(tensor);
     for (int back = 0; back < tensor->rank; back++) {
@@ -1651,12 +1658,12 @@ CUBEMMI_HOST cubemm_tensor cubemmi_scale_grid(const cubemm_tensor *tensor) {
 }
 
 /* Checks the scales of a tensor that has been measured, and gives the operand their layout. */
-CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemm_operand *operand, const cubemm_tensor *tensor,
+CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemmi_operand *operand, const cubemm_tensor *tensor,
                                                   const char *name, cubemm_error *error) {
     const cubemm_scales *const scales = &tensor->scales;
     const int type = cubemmi_enum_number(&scales->type);
-    cubemm_scale_layout *const layout = &operand->scales;
-    cubemm_operand measured = CUBEMM_ZERO;
+    cubemmi_scale_layout *const layout = &operand->scales;
+    cubemmi_operand measured = CUBEMM_ZERO;
     if (cubemmi_scaling_of(tensor->type) <= CUBEMMI_SCALES_NEVER)
         return CUBEMMI_REFUSE(error, "%s is %s, which takes no scales", name, cubemmi_name_of(tensor->type));
     if (type != CUBEMM_F32 && type != CUBEMM_F16 && type != CUBEMM_BF16 && type != CUBEMM_UE8M0 && type != CUBEMM_UE4M3)
@@ -1688,20 +1695,20 @@ CUBEMMI_HOST void cubemmi_swap_counts(int64_t *a, int64_t *b) {
     *b = first;
 }
 
-CUBEMMI_HOST void cubemmi_transpose_operand(cubemm_operand *operand) {
+CUBEMMI_HOST void cubemmi_transpose_operand(cubemmi_operand *operand) {
     cubemmi_swap_counts(&operand->row_stride, &operand->col_stride);
     cubemmi_swap_counts(&operand->scales.row_stride, &operand->scales.col_stride);
     cubemmi_swap_counts(&operand->scales.block_rows, &operand->scales.block_cols);
 }
 
-CUBEMMI_HOST cubemm_operand cubemmi_transposed_operand(cubemm_operand operand) {
+CUBEMMI_HOST cubemmi_operand cubemmi_transposed_operand(cubemmi_operand operand) {
     cubemmi_transpose_operand(&operand);
     return operand;
 }
 
 /* out = lhs * rhs becomes out' = rhs' * lhs'. */
-CUBEMMI_HOST void cubemmi_transpose_problem(cubemm_problem *problem) {
-    const cubemm_operand lhs = problem->lhs;
+CUBEMMI_HOST void cubemmi_transpose_problem(cubemmi_problem *problem) {
+    const cubemmi_operand lhs = problem->lhs;
     problem->lhs = problem->rhs;
     problem->rhs = lhs;
     cubemmi_swap_counts(&problem->m, &problem->n);
@@ -1719,7 +1726,7 @@ typedef struct cubemmi_batch_strides {
     int64_t *of[CUBEMMI_BATCHED_ARRAYS];
 } cubemmi_batch_strides;
 
-CUBEMMI_HOST cubemmi_batch_strides cubemmi_list_batch_strides(cubemm_problem *problem) {
+CUBEMMI_HOST cubemmi_batch_strides cubemmi_list_batch_strides(cubemmi_problem *problem) {
     const cubemmi_batch_strides strides = {{problem->lhs.batch_strides, problem->rhs.batch_strides,
                                             problem->out.batch_strides, problem->bias.batch_strides,
                                             problem->aux.batch_strides, problem->lhs.scales.batch_strides,
@@ -1727,7 +1734,7 @@ CUBEMMI_HOST cubemmi_batch_strides cubemmi_list_batch_strides(cubemm_problem *pr
     return strides;
 }
 
-CUBEMMI_HOST void cubemmi_remove_batch_axis(cubemm_problem *problem, int axis) {
+CUBEMMI_HOST void cubemmi_remove_batch_axis(cubemmi_problem *problem, int axis) {
     const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
     for (; axis < problem->batch_rank; axis++) {
         const bool last = axis + 1 == problem->batch_rank;
@@ -1738,7 +1745,7 @@ CUBEMMI_HOST void cubemmi_remove_batch_axis(cubemm_problem *problem, int axis) {
 }
 
 /* Drops batch axes of extent 1, and joins each axis to the one below if every operand runs straight on. */
-CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemm_problem *problem) {
+CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemmi_problem *problem) {
     const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
     for (int axis = 0; axis < problem->batch_rank;) {
         bool joins = axis > 0;
@@ -1753,8 +1760,8 @@ CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemm_problem *problem) {
 }
 
 /* A quantised lhs must keep its packed axis, and its blocks of scales must run straight on as well. */
-CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemm_problem *problem, int axis) {
-    const cubemm_scale_layout *const scales = &problem->lhs.scales;
+CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemmi_problem *problem, int axis) {
+    const cubemmi_scale_layout *const scales = &problem->lhs.scales;
     if (problem->m == 1 && cubemmi_is_packed(problem->lhs.type) && problem->lhs.col_stride != 1) return false;
     if (!scales->type || scales->block_rows == problem->m) return true;
     return problem->m % scales->block_rows == 0 &&
@@ -1762,9 +1769,9 @@ CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemm_problem *problem, int axi
 }
 
 /* Batches that share one rhs are just more rows, if the other operands' rows run straight on. */
-CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemm_problem *problem) {
-    cubemm_operand *const operands[] = {&problem->lhs, &problem->out, &problem->bias, &problem->aux};
-    cubemm_scale_layout *const scales = &problem->lhs.scales;
+CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemmi_problem *problem) {
+    cubemmi_operand *const operands[] = {&problem->lhs, &problem->out, &problem->bias, &problem->aux};
+    cubemmi_scale_layout *const scales = &problem->lhs.scales;
     for (int axis = 0; axis < problem->batch_rank;) {
         bool folds = problem->rhs.batch_strides[axis] == 0 && problem->rhs.scales.batch_strides[axis] == 0 &&
                      cubemmi_can_fold_blocks(problem, axis);
@@ -1783,7 +1790,7 @@ CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemm_problem *problem) {
 }
 
 /* An axis of extent 1 can pass for the contiguous one. */
-CUBEMMI_HOST void cubemmi_claim_unit_axis(cubemm_operand *operand, int64_t rows, int64_t cols) {
+CUBEMMI_HOST void cubemmi_claim_unit_axis(cubemmi_operand *operand, int64_t rows, int64_t cols) {
     if (operand->row_stride == 1 || operand->col_stride == 1) return;
     if (cols == 1)
         operand->col_stride = 1;
@@ -1791,15 +1798,15 @@ CUBEMMI_HOST void cubemmi_claim_unit_axis(cubemm_operand *operand, int64_t rows,
         operand->row_stride = 1;
 }
 
-CUBEMMI_HOST bool cubemmi_has_pointers(const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_has_pointers(const cubemmi_problem *problem) {
     return problem->lhs.indirect || problem->rhs.indirect || problem->out.indirect;
 }
 
-CUBEMMI_HOST int64_t cubemmi_lhs_rows(const cubemm_problem *problem) {
+CUBEMMI_HOST int64_t cubemmi_lhs_rows(const cubemmi_problem *problem) {
     return problem->gathers ? problem->source_rows : problem->m;
 }
 
-CUBEMMI_HOST void cubemmi_rearrange(cubemm_problem *problem) {
+CUBEMMI_HOST void cubemmi_rearrange(cubemmi_problem *problem) {
     cubemmi_merge_batch_axes(problem);
     for (int side = 0; side < 2 && problem->batch_rank && !cubemmi_has_pointers(problem); side++) {
         cubemmi_fold_batches_into_rows(problem);
@@ -1810,7 +1817,7 @@ CUBEMMI_HOST void cubemmi_rearrange(cubemm_problem *problem) {
         cubemmi_transpose_problem(problem);
 }
 
-CUBEMMI_HOST void cubemmi_simplify(cubemm_problem *problem) {
+CUBEMMI_HOST void cubemmi_simplify(cubemmi_problem *problem) {
     if (!problem->grouped) cubemmi_rearrange(problem);
     cubemmi_claim_unit_axis(&problem->lhs, cubemmi_lhs_rows(problem), problem->k);
     cubemmi_claim_unit_axis(&problem->rhs, problem->k, problem->n);
@@ -1821,30 +1828,30 @@ CUBEMMI_HOST void cubemmi_simplify(cubemm_problem *problem) {
 
 /* ======== src/config/problem.h ======== */
 
-/* From a caller's tensors to a cubemm_problem: check everything that needs no data, then simplify. */
+/* From a caller's tensors to a cubemmi_problem: check everything that needs no data, then simplify. */
 
 enum { CUBEMMI_MAX_GROUPED_ROWS = 1 << 29 }; /* so that kernels can count places and their blocks in an int */
 
 /* Whether the epilogue does more than add. */
-CUBEMMI_HOST bool cubemmi_activates(const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_activates(const cubemmi_problem *problem) {
     return problem->activation || problem->aux_role;
 }
 
 /* Whether an operand must be decoded to f32: it is quantised, or the two are floats of different types. */
-CUBEMMI_HOST bool cubemmi_is_decoded(const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_is_decoded(const cubemmi_problem *problem) {
     return problem->lhs.scales.type || problem->rhs.scales.type ||
            !cubemmi_can_multiply(problem->lhs.type, problem->rhs.type);
 }
 
-CUBEMMI_HOST cubemm_type cubemmi_accumulator_for(const cubemm_problem *problem) {
+CUBEMMI_HOST cubemm_type cubemmi_accumulator_for(const cubemmi_problem *problem) {
     return cubemmi_is_decoded(problem) ? CUBEMM_F32 : cubemmi_accumulator_of(problem->lhs.type);
 }
 
-CUBEMMI_HOST bool cubemmi_lacks_scales(const cubemm_operand *operand) {
+CUBEMMI_HOST bool cubemmi_lacks_scales(const cubemmi_operand *operand) {
     return cubemmi_scaling_of(operand->type) == CUBEMMI_SCALES_REQUIRED && !operand->scales.type;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemm_problem *problem, cubemm_error *error) {
+CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemmi_problem *problem, cubemm_error *error) {
     const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, out = problem->out.type;
     const bool decoded = cubemmi_is_decoded(problem);
     if (decoded ? !cubemmi_scaling_of(lhs) || !cubemmi_scaling_of(rhs) || !cubemmi_is_f32_or_half(out)
@@ -1884,7 +1891,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, 
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemm_problem *problem, const cubemm_tensor *lhs,
+CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemmi_problem *problem, const cubemm_tensor *lhs,
                                                  const cubemm_tensor *rhs, const cubemm_tensor *out,
                                                  cubemm_error *error) {
     CUBEMMI_TRY(cubemmi_measure(&problem->lhs, lhs, "lhs", error));
@@ -1905,7 +1912,7 @@ CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemm_problem *problem, const 
 }
 
 /* Gives the shape that a grouped product's tensors broadcast to: out's, under an axis for the groups. */
-CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemm_problem *problem, cubemm_tensor *whole, const cubemm_tensor *lhs,
+CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemmi_problem *problem, cubemm_tensor *whole, const cubemm_tensor *lhs,
                                                const cubemm_tensor *rhs, const cubemm_tensor *out,
                                                cubemm_error *error) {
     if (lhs->rank != 2 || rhs->rank != 3 || out->rank != 2)
@@ -1923,7 +1930,7 @@ CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemm_problem *problem, cubemm_t
 }
 
 /* The bias or aux, if there is one. */
-CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemm_problem *problem, cubemm_operand *operand,
+CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemmi_problem *problem, cubemmi_operand *operand,
                                                   const cubemm_tensor *tensor, const cubemm_tensor *whole,
                                                   const char *name, cubemm_error *error) {
     if (!cubemmi_enum_number(&tensor->type)) return CUBEMM_OK;
@@ -1937,7 +1944,7 @@ CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemm_problem *problem,
     return cubemmi_broadcast(operand, tensor, 0, whole, name, error);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemm_problem *problem, const cubemm_options *options) {
+CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemmi_problem *problem, const cubemm_options *options) {
     cubemm_error *const error = options->error;
     const int activation = cubemmi_enum_number(&options->activation), role = cubemmi_enum_number(&options->aux_role);
     const bool custom = activation == CUBEMM_ACTIVATION_CUSTOM;
@@ -1975,7 +1982,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_written(const cubemm_tensor *tensor, co
                           (long long)tensor->strides[rows], (long long)tensor->strides[rows + 1], tensor->rank);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemm_problem *problem, double alpha, const cubemm_tensor *lhs,
+CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
                                                 const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                 const cubemm_options *options) {
     cubemm_error *const error = options->error;
@@ -2007,7 +2014,7 @@ CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemm_problem *problem, double 
     if (problem->alpha == 0) problem->k = 0;
     if (problem->k == 0) problem->alpha = 0;
     problem->batch_rank = whole->rank - 2;
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
         problem->batch_shape[axis] = axis < problem->batch_rank ? whole->shape[whole->rank - 3 - axis] : 1;
     cubemmi_simplify(problem);
     return CUBEMM_OK;
@@ -2025,7 +2032,7 @@ typedef struct cubemmi_data {
     cubemm_groups groups;
 } cubemmi_data;
 
-CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemm_problem *problem, const int64_t *strides, int64_t batch) {
+CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemmi_problem *problem, const int64_t *strides, int64_t batch) {
     int64_t offset = 0;
     for (int axis = 0; axis < problem->batch_rank; axis++) {
         offset += batch % problem->batch_shape[axis] * strides[axis];
@@ -2035,13 +2042,14 @@ CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemm_problem *problem, co
 }
 
 /* Where a batch starts, in elements; or which pointer is its own. */
-CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemm_problem *problem, const cubemm_operand *operand, int64_t batch) {
+CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemmi_problem *problem, const cubemmi_operand *operand,
+                                          int64_t batch) {
     return cubemmi_offset_by_strides(problem, operand->batch_strides, batch);
 }
 
 /* A packed operand counts as a matrix of whole blocks. */
-CUBEMMI_HOST void cubemmi_add_operand_terms(cubemmi_terms *terms, const cubemm_problem *problem,
-                                            const cubemm_operand *operand, int64_t rows, int64_t cols) {
+CUBEMMI_HOST void cubemmi_add_operand_terms(cubemmi_terms *terms, const cubemmi_problem *problem,
+                                            const cubemmi_operand *operand, int64_t rows, int64_t cols) {
     const int values = cubemmi_block_values(operand->type), size = cubemmi_block_bytes(operand->type);
     const int64_t strides[] = {operand->row_stride, operand->col_stride}, extents[] = {rows, cols};
     for (int i = 0; i < 2; i++) {
@@ -2058,15 +2066,15 @@ CUBEMMI_HOST void cubemmi_add_operand_terms(cubemmi_terms *terms, const cubemm_p
 /* Something that a run reads or writes. */
 typedef struct cubemmi_region {
     const char *name;
-    const cubemm_operand *operand;
+    const cubemmi_operand *operand;
     const void *data;
     int64_t rows, cols;
 } cubemmi_region;
 
 /* Pointers in an array are trusted. */
-CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemm_problem *problem, const cubemmi_region *written,
+CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemmi_problem *problem, const cubemmi_region *written,
                                           const cubemmi_region *other) {
-    const cubemm_operand *const out = written->operand, *const input = other->operand;
+    const cubemmi_operand *const out = written->operand, *const input = other->operand;
     const uint64_t out_start = (uint64_t)(uintptr_t)written->data + (uint64_t)out->first_byte;
     const uint64_t input_end = (uint64_t)(uintptr_t)other->data + (uint64_t)input->end_byte;
     const int64_t spans = out->end_byte - out->first_byte + input->end_byte - input->first_byte;
@@ -2083,9 +2091,9 @@ CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemm_problem *problem, const c
 }
 
 /* Whether the bias or aux is out itself, element for element. */
-CUBEMMI_HOST bool cubemmi_is_out(const cubemm_problem *problem, const cubemmi_data *data, const cubemm_operand *operand,
-                                 const void *operand_data) {
-    const cubemm_operand *const out = &problem->out;
+CUBEMMI_HOST bool cubemmi_is_out(const cubemmi_problem *problem, const cubemmi_data *data,
+                                 const cubemmi_operand *operand, const void *operand_data) {
+    const cubemmi_operand *const out = &problem->out;
     return operand_data == data->out && operand->type == out->type &&
            (problem->m == 1 || operand->row_stride == out->row_stride) &&
            (problem->n == 1 || operand->col_stride == out->col_stride) &&
@@ -2111,14 +2119,14 @@ CUBEMMI_HOST cubemm_status cubemmi_check_start(const cubemmi_region *region, cub
 
 /* What a run writes: out, and perhaps aux. */
 typedef struct cubemmi_outputs {
-    const cubemm_problem *problem;
+    const cubemmi_problem *problem;
     cubemmi_region regions[2];
     int count;
     cubemm_error *error;
 } cubemmi_outputs;
 
 CUBEMMI_HOST cubemm_status cubemmi_check_apart(const cubemmi_outputs *outputs, const char *name,
-                                               const cubemm_operand *operand, const void *data, int64_t rows,
+                                               const cubemmi_operand *operand, const void *data, int64_t rows,
                                                int64_t cols) {
     const cubemmi_region input = {name, operand, data, rows, cols};
     CUBEMMI_TRY(cubemmi_check_start(&input, outputs->error));
@@ -2129,8 +2137,8 @@ CUBEMMI_HOST cubemm_status cubemmi_check_apart(const cubemmi_outputs *outputs, c
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_operand cubemmi_scales_as_operand(const cubemm_scale_layout *scales) {
-    cubemm_operand grid = CUBEMM_ZERO;
+CUBEMMI_HOST cubemmi_operand cubemmi_scales_as_operand(const cubemmi_scale_layout *scales) {
+    cubemmi_operand grid = CUBEMM_ZERO;
     grid.type = scales->type;
     grid.row_stride = scales->row_stride;
     grid.col_stride = scales->col_stride;
@@ -2141,15 +2149,15 @@ CUBEMMI_HOST cubemm_operand cubemmi_scales_as_operand(const cubemm_scale_layout 
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_check_factor(const cubemmi_outputs *outputs, const cubemmi_data *data, bool rhs) {
-    const cubemm_problem *const problem = outputs->problem;
-    const cubemm_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
-    const cubemm_scale_layout *const scales = &operand->scales;
+    const cubemmi_problem *const problem = outputs->problem;
+    const cubemmi_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
+    const cubemmi_scale_layout *const scales = &operand->scales;
     const int64_t rows = rhs ? problem->k : cubemmi_lhs_rows(problem), cols = rhs ? problem->n : problem->k;
     const bool callers_rhs = rhs != problem->transposed;
     CUBEMMI_TRY(
         cubemmi_check_apart(outputs, callers_rhs ? "rhs" : "lhs", operand, rhs ? data->rhs : data->lhs, rows, cols));
     if (!scales->type) return CUBEMM_OK;
-    const cubemm_operand grid = cubemmi_scales_as_operand(scales);
+    const cubemmi_operand grid = cubemmi_scales_as_operand(scales);
     return cubemmi_check_apart(outputs, callers_rhs ? "rhs_scales" : "lhs_scales", &grid,
                                rhs ? data->rhs_scales : data->lhs_scales, cubemmi_ceil_div(rows, scales->block_rows),
                                cubemmi_ceil_div(cols, scales->block_cols));
@@ -2157,7 +2165,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_factor(const cubemmi_outputs *outputs, 
 
 CUBEMMI_HOST cubemm_status cubemmi_check_indices(const cubemmi_outputs *outputs, const char *name,
                                                  const int32_t *indices, int64_t count, bool planned) {
-    cubemm_operand list = CUBEMM_ZERO;
+    cubemmi_operand list = CUBEMM_ZERO;
     if (!planned && indices) return CUBEMMI_REFUSE(outputs->error, "the plan was made without %s", name);
     if (!planned) return CUBEMM_OK;
     list.type = CUBEMM_I32;
@@ -2166,7 +2174,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_indices(const cubemmi_outputs *outputs,
     return cubemmi_check_apart(outputs, name, &list, indices, 1, count);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_check_data(const cubemm_problem *problem, const cubemmi_data *data,
+CUBEMMI_HOST cubemm_status cubemmi_check_data(const cubemmi_problem *problem, const cubemmi_data *data,
                                               cubemm_error *error) {
     const int64_t m = problem->m, n = problem->n;
     const bool saves = problem->aux_role == CUBEMM_AUX_SAVE;
@@ -2199,7 +2207,7 @@ CUBEMMI_HOST const cubemm_options *cubemmi_options_with_scales(cubemm_options *c
 }
 
 /* Checks the caller's pointers and puts them in the problem's order. An empty problem accepts any. */
-CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemm_problem *problem, const void *lhs,
+CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
                                         const void *rhs, void *out, const cubemm_options *options) {
     cubemm_error *const error = options->error;
     const bool transposed = problem->transposed;
@@ -2290,7 +2298,7 @@ CUBEMMI_HOST cubemm_status cubemmi_call_as_blas(cubemmi_gemm_function *gemm, con
                                                 const cubemm_options *options) {
     cubemm_error *const error = options ? options->error : NULL;
     cubemm_tensor lhs, rhs, out;
-    if (call->layout != CUBEMM_ROW_MAJOR && call->layout != CUBEMM_COLUMN_MAJOR)
+    if (call->layout != CUBEMM_ROW_MAJOR && call->layout != CUBEMM_COL_MAJOR)
         return CUBEMMI_REFUSE(error, "the layout has the invalid value %d", call->layout);
     if ((call->m | call->n | call->k | call->count) < 0)
         return CUBEMMI_REFUSE(error, "a size is negative: m is %lld, n %lld, k %lld and the count of products %lld",
@@ -2424,8 +2432,8 @@ CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
     X(c, PROBLEM_BOUNDS, INVALID_CONFIG, "an extent of %lld is no multiple of %lld, and the kernel does not check it") \
     X(c, PROBLEM_OFFSETS, INVALID_CONFIG, "an input spans %lld bytes, beyond the kernel's 32-bit offsets") \
     X(c, PROBLEM_EPILOGUE, INVALID_CONFIG, "alpha with beta or a bias needs each sum's position, which CMMA sums have only by a bounce") \
-    X(c, PROBLEM_GROUPS, INVALID_CONFIG, "the kernel needs aligned groups of 32 values along k, whose halves have one scale each") \
-    X(c, PROBLEM_ROWS, INVALID_CONFIG, "a group may start at any row, which needs checked bounds and an lhs staged along k") \
+    X(c, PROBLEM_DECODING, INVALID_CONFIG, "the kernel needs aligned groups of 32 values along k, whose halves have one scale each") \
+    X(c, PROBLEM_GROUPED, INVALID_CONFIG, "a group may start at any row, which needs checked bounds and an lhs staged along k") \
     X(c, PROBLEM_LOOKUP, INVALID_CONFIG, "the kernel's loader cannot gather rows or follow pointers, unless the input is repacked") \
     X(c, PROBLEM_SCALES, INVALID_CONFIG, "the kernel cannot apply scales in blocks of %lld lines by %lld along k") \
     /* a schedule */ \
@@ -2895,8 +2903,8 @@ CUBEMMI_PURE int cubemmi_widest_vector(int row, cubemm_type type) {
 }
 
 /* For the banded algorithms, and the CPU's panels. */
-CUBEMMI_PURE cubemmi_stage_memory cubemmi_tune_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
-                                                      cubemm_algorithm algorithm) {
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_prescribe_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
+                                                           cubemm_algorithm algorithm) {
     if (tile.flavor == CUBEMM_FLAVOR_REGISTER) {
         memory.type = tile.accumulator;
         memory.k_major = false;
@@ -2952,7 +2960,8 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint bluepri
     memory.k_major = !is_rhs || blueprint.algorithm != CUBEMM_ALGORITHM_PERPENDICULAR;
     if (cubemmi_takes_loaders(blueprint.algorithm))
         return cubemmi_arrange_memory(memory, tile, is_rhs ? blueprint.rhs_staging : blueprint.lhs_staging, is_rhs);
-    return cubemmi_is_stageless(blueprint.algorithm) ? memory : cubemmi_tune_memory(memory, tile, blueprint.algorithm);
+    return cubemmi_is_stageless(blueprint.algorithm) ? memory
+                                                     : cubemmi_prescribe_memory(memory, tile, blueprint.algorithm);
 }
 
 /* For memory that the blueprint arranged. */
@@ -3569,13 +3578,13 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemm
 }
 
 /* Every value fits an f32. A 16-bit type will do if one operand has it, and the other is quantised. */
-CUBEMMI_HOST bool cubemmi_can_decode_to(cubemm_type type, const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_can_decode_to(cubemm_type type, const cubemmi_problem *problem) {
     const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type;
     return type == CUBEMM_F32 || (lhs == type && !cubemmi_is_f32_or_half(rhs)) ||
            (rhs == type && !cubemmi_is_f32_or_half(lhs));
 }
 
-CUBEMMI_HOST bool cubemmi_takes_types(const cubemm_blueprint *blueprint, const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_takes_types(const cubemm_blueprint *blueprint, const cubemmi_problem *problem) {
     const bool same = blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
                       blueprint->rhs == cubemmi_kernel_type(problem->rhs.type);
     if (!cubemmi_is_decoded(problem) || cubemmi_is_fp8(blueprint->lhs)) return same;
@@ -3584,7 +3593,7 @@ CUBEMMI_HOST bool cubemmi_takes_types(const cubemm_blueprint *blueprint, const c
 }
 
 /* What every back end asks before it gives a problem to a kernel. */
-CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemm_problem *problem) {
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemmi_problem *problem) {
     CUBEMMI_REQUIRE(cubemmi_takes_types(blueprint, problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(blueprint->algorithm), PROBLEM_INVARIANCE, 0, 0);
@@ -3736,7 +3745,7 @@ static void cubemmi_describe_schedule(cubemmi_text *text, const cubemm_schedule 
 }
 
 static void cubemmi_describe_plan(cubemmi_text *text, const cubemm_plan *plan) {
-    const cubemm_problem *problem = &plan->problem;
+    const cubemmi_problem *problem = &plan->problem;
     if (problem->batches > 1) cubemmi_append(text, "%lld of ", (long long)problem->batches);
     cubemmi_append(text, "%lldx%lldx%lld%s, %s by %s into %s: %s", (long long)problem->m, (long long)problem->n,
                    (long long)problem->k, problem->transposed ? " (transposed)" : "",
@@ -4591,10 +4600,10 @@ CUBEMMI_FOLDED bool cubemmi_look_ahead(cubemmi_lookahead *ahead) {
 
 /* What the code for one instruction set is asked to do. On the CPU, every stride counts bytes. */
 
-typedef struct cubemmi_scales {
+typedef struct cubemmi_coefficients {
     cubemmi_word alpha, beta;
     bool has_alpha, has_beta; /* alpha is not 1; beta is not 0 */
-} cubemmi_scales;
+} cubemmi_coefficients;
 
 static inline void cubemmi_set_word(cubemmi_word *word, cubemm_type input, double value) {
     switch (cubemmi_word_type(input)) {
@@ -4605,7 +4614,8 @@ static inline void cubemmi_set_word(cubemmi_word *word, cubemm_type input, doubl
     }
 }
 
-static inline void cubemmi_set_scales(cubemmi_scales *scales, cubemm_type input, double alpha, double beta) {
+static inline void cubemmi_set_coefficients(cubemmi_coefficients *scales, cubemm_type input, double alpha,
+                                            double beta) {
     cubemmi_set_word(&scales->alpha, input, alpha);
     cubemmi_set_word(&scales->beta, input, beta);
     scales->has_alpha = alpha != 1;
@@ -4617,7 +4627,7 @@ typedef struct cubemmi_tile_epilogue {
     char *out;
     const char *bias; /* NULL for none */
     int64_t out_stride, bias_stride;
-    const cubemmi_scales *scales;
+    const cubemmi_coefficients *scales;
 } cubemmi_tile_epilogue;
 
 /* A partition: one row of tiles, over one block of K. */
@@ -4840,7 +4850,7 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_scales *const scales = epilogue->scales;
+    const cubemmi_coefficients *const scales = epilogue->scales;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
     if (scales->has_alpha) {
@@ -4873,7 +4883,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue own = *epilogue;
     own.scales = &scales;
     for (int i = 0; i < vectors; i++) {
@@ -5005,7 +5015,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
@@ -5665,7 +5675,7 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_scales *const scales = epilogue->scales;
+    const cubemmi_coefficients *const scales = epilogue->scales;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
     if (scales->has_alpha) {
@@ -5698,7 +5708,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue own = *epilogue;
     own.scales = &scales;
     for (int i = 0; i < vectors; i++) {
@@ -5830,7 +5840,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
@@ -6396,7 +6406,7 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_scales *const scales = epilogue->scales;
+    const cubemmi_coefficients *const scales = epilogue->scales;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
     if (scales->has_alpha) {
@@ -6429,7 +6439,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue own = *epilogue;
     own.scales = &scales;
     for (int i = 0; i < vectors; i++) {
@@ -6561,7 +6571,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
@@ -7058,7 +7068,7 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_scales *const scales = epilogue->scales;
+    const cubemmi_coefficients *const scales = epilogue->scales;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
     if (scales->has_alpha) {
@@ -7091,7 +7101,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue own = *epilogue;
     own.scales = &scales;
     for (int i = 0; i < vectors; i++) {
@@ -7223,7 +7233,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
@@ -7717,7 +7727,7 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_scales *const scales = epilogue->scales;
+    const cubemmi_coefficients *const scales = epilogue->scales;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
     if (scales->has_alpha) {
@@ -7750,7 +7760,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue own = *epilogue;
     own.scales = &scales;
     for (int i = 0; i < vectors; i++) {
@@ -7882,7 +7892,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
@@ -8506,7 +8516,7 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_scales *const scales = epilogue->scales;
+    const cubemmi_coefficients *const scales = epilogue->scales;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
     if (scales->has_alpha) {
@@ -8539,7 +8549,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue own = *epilogue;
     own.scales = &scales;
     for (int i = 0; i < vectors; i++) {
@@ -8671,7 +8681,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
@@ -9185,7 +9195,7 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_scales *const scales = epilogue->scales;
+    const cubemmi_coefficients *const scales = epilogue->scales;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
     if (scales->has_alpha) {
@@ -9218,7 +9228,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue own = *epilogue;
     own.scales = &scales;
     for (int i = 0; i < vectors; i++) {
@@ -9350,7 +9360,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
@@ -10089,7 +10099,7 @@ static inline cubemmi_matrix cubemmi_block_at(const cubemmi_matrix *matrix, int6
     return block;
 }
 
-static inline cubemmi_matrix cubemmi_strides_of(const cubemm_operand *operand, bool transposed) {
+static inline cubemmi_matrix cubemmi_strides_of(const cubemmi_operand *operand, bool transposed) {
     const int size = cubemmi_element_size(operand->type);
     const cubemmi_matrix matrix = {NULL, cubemmi_kernel_type(operand->type),
                                    (transposed ? operand->col_stride : operand->row_stride) * size,
@@ -10098,7 +10108,7 @@ static inline cubemmi_matrix cubemmi_strides_of(const cubemm_operand *operand, b
 }
 
 /* The matrix that is `offset` elements on, or that many pointers on. */
-static inline char *cubemmi_matrix_at(const cubemm_operand *operand, const char *data, int64_t offset, int64_t size) {
+static inline char *cubemmi_matrix_at(const cubemmi_operand *operand, const char *data, int64_t offset, int64_t size) {
     char *matrix;
     if (!operand->indirect) return (char *)(uintptr_t)data + offset * size;
     memcpy(&matrix, data + offset * (int64_t)sizeof matrix, sizeof matrix);
@@ -10106,7 +10116,7 @@ static inline char *cubemmi_matrix_at(const cubemm_operand *operand, const char 
 }
 
 /* Where a batch's matrix starts, for any type. */
-static char *cubemmi_start_of_batch(const cubemm_problem *problem, const cubemm_operand *operand, const char *data,
+static char *cubemmi_start_of_batch(const cubemmi_problem *problem, const cubemmi_operand *operand, const char *data,
                                     int64_t batch) {
     const int64_t offset = batch ? cubemmi_batch_offset(problem, operand, batch) : 0;
     if (!offset || operand->indirect) return cubemmi_matrix_at(operand, data, offset, 0);
@@ -10115,8 +10125,8 @@ static char *cubemmi_start_of_batch(const cubemm_problem *problem, const cubemm_
 }
 
 /* Whether the spans of two operands share no byte. */
-CUBEMMI_FOLDED bool cubemmi_lie_apart(const void *a, const cubemm_operand *a_span, const void *b,
-                                      const cubemm_operand *b_span) {
+CUBEMMI_FOLDED bool cubemmi_lie_apart(const void *a, const cubemmi_operand *a_span, const void *b,
+                                      const cubemmi_operand *b_span) {
     return (uintptr_t)a + (uintptr_t)a_span->end_byte <= (uintptr_t)b + (uintptr_t)b_span->first_byte ||
            (uintptr_t)b + (uintptr_t)b_span->end_byte <= (uintptr_t)a + (uintptr_t)a_span->first_byte;
 }
@@ -10255,7 +10265,7 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
 
 /* Dot products sum in another order, so they must not depend on whether lhs happens to be staged. And for batch
  * invariance, a row of the caller's may be a column here. */
-CUBEMMI_FOLDED bool cubemmi_may_shed_strays(const cubemm_problem *problem, bool swapped) {
+CUBEMMI_FOLDED bool cubemmi_may_shed_strays(const cubemmi_problem *problem, bool swapped) {
     return !problem->batch_invariant && (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) == 1;
 }
 
@@ -10805,14 +10815,14 @@ static inline cubemmi_activator *cubemmi_best_activator(void) {
 #endif
 }
 
-static inline float cubemmi_custom_f32(const cubemm_problem *problem, float z, float aux) {
+static inline float cubemmi_custom_f32(const cubemmi_problem *problem, float z, float aux) {
     const float argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
     const float parameter = (float)problem->activation_parameter;
     const float value = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
     return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
 }
 
-static inline double cubemmi_activate_f64(const cubemm_problem *problem, double z, double aux) {
+static inline double cubemmi_activate_f64(const cubemmi_problem *problem, double z, double aux) {
     const double argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
     const double parameter = problem->activation_parameter;
     const bool derivative = problem->aux_role == CUBEMM_AUX_DERIVATIVE;
@@ -10825,7 +10835,7 @@ static inline double cubemmi_activate_f64(const cubemm_problem *problem, double 
 }
 
 /* For f64, and for the user's expression. */
-CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemm_problem *problem, const cubemmi_activation_job *job) {
+CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemmi_problem *problem, const cubemmi_activation_job *job) {
     for (int row = 0; row < job->rows; row++) {
         void *const out = cubemmi_block_at(&job->out, row, 0).data;
         const void *const z = cubemmi_block_at(&job->z, row, 0).data;
@@ -10860,7 +10870,7 @@ static inline void cubemmi_exchange_with_aux(cubemmi_activation_job *job, const 
 }
 
 /* Turns z, in rows of words, into out. `aux` is the same block of that, or anything if there is none. */
-CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemm_problem *problem, const cubemmi_packer *packer, char *sums,
+CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, const cubemmi_packer *packer, char *sums,
                                              int64_t stride, const cubemmi_matrix *aux, int rows, int cols) {
     const cubemm_type word = cubemmi_word_type(problem->out.type);
     const int size = cubemmi_word_size(word);
@@ -10889,7 +10899,7 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemm_problem *problem, cons
 }
 
 /* Whether aux may be an input that is out itself, which sums must then leave alone until they are finished. */
-CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemmi_problem *problem) {
     return cubemmi_reads_aux(problem->aux_role) && problem->aux.type == problem->out.type &&
            (problem->m == 1 || problem->aux.row_stride == problem->out.row_stride);
 }
@@ -10921,7 +10931,7 @@ typedef struct cubemmi_stage {
 
 typedef struct cubemmi_walk {
     const cubemmi_cpu_kernel *kernel;
-    const cubemm_problem *problem;
+    const cubemmi_problem *problem;
     int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
     cubemmi_matrices strides; /* without data */
     cubemm_size block;
@@ -10930,7 +10940,7 @@ typedef struct cubemmi_walk {
     cubemmi_stage lhs, rhs, out, bias;
     int64_t scratch_bytes;
     bool sheds_strays, prefetches_lhs, prefetches_rhs;
-    cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
+    cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
 /* A count that suits a cache of the nominal size, for the real one. It follows within limits, since a virtual machine
@@ -11023,7 +11033,7 @@ static inline void cubemmi_place_stages(cubemmi_walk *walk) {
     walk->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
 }
 
-static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
                               cubemmi_caches caches, bool has_panels) {
     const bool swapped = kernel->kernel.blueprint.swapped;
     walk->kernel = kernel;
@@ -11037,8 +11047,8 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->strides.out = cubemmi_strides_of(&problem->out, swapped);
     walk->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
     walk->strides.aux = cubemmi_strides_of(problem->aux_role ? &problem->aux : &problem->out, swapped);
-    cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
-    cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
+    cubemmi_set_coefficients(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
+    cubemmi_set_coefficients(&walk->later, problem->lhs.type, problem->alpha, 1);
     cubemmi_choose_blocks(walk, caches, has_panels);
     cubemmi_stage_inputs(walk, caches);
     cubemmi_stage_outputs(walk);
@@ -11271,7 +11281,7 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
 
 enum { CUBEMMI_SMALL_SIDE = 256, CUBEMMI_SMALL_INPUT = 8192 /* elements */, CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024 };
 
-CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(kernel->staged);
     if (cubemmi_group_size(problem->lhs.type) > 1 || (m | n | k) >= CUBEMMI_SMALL_SIDE || !k ||
         m * k > CUBEMMI_SMALL_INPUT || problem->out.col_stride != 1 ||
@@ -11287,7 +11297,7 @@ CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cub
 typedef struct cubemmi_small_job {
     const cubemmi_cpu_kernel *kernel;
     cubemmi_tile_job tile;
-    cubemmi_scales scales;
+    cubemmi_coefficients scales;
     cubemmi_lookahead ahead;
     int64_t rhs_row_stride, rhs_col_stride;
     bool is_square, sheds_strays;
@@ -11295,7 +11305,7 @@ typedef struct cubemmi_small_job {
 
 /* All but the data. */
 CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu_kernel *kernel,
-                                       const cubemm_problem *problem) {
+                                       const cubemmi_problem *problem) {
     const cubemm_type word = problem->lhs.type;
     const int64_t size = cubemmi_word_size(word), across = problem->rhs.col_stride, down = problem->rhs.row_stride;
     cubemmi_tile_job *const tile = &job->tile;
@@ -11307,7 +11317,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
                      cubemmi_max64(problem->n, problem->k) <= kernel->packer->lanes(word);
     job->sheds_strays = cubemmi_may_shed_strays(problem, false);
     job->ahead.lines = 0;
-    cubemmi_set_scales(&job->scales, word, problem->alpha, problem->beta);
+    cubemmi_set_coefficients(&job->scales, word, problem->alpha, problem->beta);
     tile->rows = (int)problem->m;
     tile->cols = (int)problem->n;
     tile->depth = (int)problem->k;
@@ -11349,7 +11359,7 @@ CUBEMMI_FOLDED void cubemmi_run_small(const cubemmi_small_job *job, char *panels
         cubemmi_multiply_small_tiles(job, panels, packed);
 }
 
-CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const cubemm_problem *problem,
+CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const cubemmi_problem *problem,
                                              const cubemmi_data *first, int64_t batch) {
     const cubemmi_tile_job *const tile = &job->tile;
     cubemmi_matrix aux = CUBEMM_ZERO;
@@ -11362,10 +11372,10 @@ CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const
 }
 
 /* Multiplies `count` batches that are neighbours on the first batch axis. */
-static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
                                    const cubemmi_data *first, int64_t count) {
     const int64_t size = cubemmi_word_size(kernel->staged);
-    const cubemm_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
+    const cubemmi_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
     char panels[CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     cubemmi_small_job job;
     cubemmi_tile_job *const tile = &job.tile;
@@ -11488,7 +11498,7 @@ typedef struct cubemmi_labor {
     int64_t workspace_bytes;       /* shared lhs, up to two slabs, and the scratch memory that is not on stacks */
 } cubemmi_labor;
 
-static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
+static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const double m = (double)problem->m, n = (double)problem->n, k = (double)problem->k;
     const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
     const int per_cycle = kernel->route == CUBEMMI_ROUTE_dot ? 2 * tile.k : cubemmi_min(tile.n, 32) * tile.k;
@@ -11499,7 +11509,7 @@ static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, c
 }
 
 /* As many workers as the work repays. A small call does not even ask how many CPUs there are. */
-static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
                                          const cubemm_options *options) {
     const int running = options->pool ? options->pool->crew.size + 1 : options->workers;
     if (options->threads == 1 || running == 1) return 1;
@@ -11513,7 +11523,7 @@ static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const
     return repaid < workers ? (int)repaid : workers;
 }
 
-static inline bool cubemmi_is_broadcast(const cubemm_problem *problem, const cubemm_operand *operand) {
+static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cubemmi_operand *operand) {
     for (int axis = 0; axis < problem->batch_rank; axis++)
         if (operand->batch_strides[axis]) return false;
     return true;
@@ -11556,7 +11566,7 @@ static bool cubemmi_size_slabs(cubemmi_labor *labor, const cubemmi_walk *walk) {
     return true;
 }
 
-static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_problem *problem, double cycles) {
+static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemmi_problem *problem, double cycles) {
     const bool broadcast =
         cubemmi_is_broadcast(problem, walk->kernel->kernel.blueprint.swapped ? &problem->lhs : &problem->rhs);
     const int64_t matrices = broadcast ? 1 : problem->batches, batches = problem->batches / matrices;
@@ -11571,8 +11581,8 @@ static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cu
     cubemmi_plan_jobs(labor, walk, batches, labor->slab_cols, cycles / (double)labor->slabs);
 }
 
-static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_problem *problem) {
-    const cubemm_operand *const lhs = walk->kernel->kernel.blueprint.swapped ? &problem->rhs : &problem->lhs;
+static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemmi_problem *problem) {
+    const cubemmi_operand *const lhs = walk->kernel->kernel.blueprint.swapped ? &problem->rhs : &problem->lhs;
     const int64_t stride = cubemmi_stage_for(walk->m, walk->k * cubemmi_element_size(walk->kernel->staged)).stride;
     const int64_t passes = cubemmi_max64(labor->grid.cols.spans, cubemmi_ceil_div(walk->n, walk->block.n));
     if (problem->batches * passes < 4 || !cubemmi_is_broadcast(problem, lhs) ||
@@ -11585,7 +11595,7 @@ static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cu
 
 /* Completes the walk too. */
 static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_plan *plan) {
-    const cubemm_problem *const problem = &plan->problem;
+    const cubemmi_problem *const problem = &plan->problem;
     labor->workers = plan->threads;
     labor->slabs = labor->slab_bytes = labor->lhs_stride = labor->lhs_bytes = 0;
     const double cycles = cubemmi_estimate_cycles(walk->kernel, problem);
@@ -11608,7 +11618,7 @@ static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const
 enum { CUBEMMI_PACKING_JOBS_PER_WORKER = 2 };
 
 typedef struct cubemmi_call {
-    const cubemm_problem *problem;
+    const cubemmi_problem *problem;
     cubemmi_data data;
     cubemmi_walk walk;
     cubemmi_labor labor;
@@ -11620,14 +11630,14 @@ typedef struct cubemmi_call {
 } cubemmi_call;
 
 /* An operand that is not read may be NULL, so its matrix rests on out, with no strides. */
-static inline void cubemmi_find_matrix(cubemmi_matrix *matrix, const cubemmi_call *call, const cubemm_operand *operand,
+static inline void cubemmi_find_matrix(cubemmi_matrix *matrix, const cubemmi_call *call, const cubemmi_operand *operand,
                                        const char *data, int64_t batch) {
     matrix->data = data ? cubemmi_start_of_batch(call->problem, operand, data, batch) : call->data.out;
     if (!data) matrix->row_stride = matrix->col_stride = 0;
 }
 
 static void cubemmi_find_batch(cubemmi_matrices *matrices, const cubemmi_call *call, int64_t batch) {
-    const cubemm_problem *const problem = call->problem;
+    const cubemmi_problem *const problem = call->problem;
     const bool swapped = call->walk.kernel->kernel.blueprint.swapped;
     const char *const lhs = problem->k ? call->data.lhs : NULL, *const rhs = problem->k ? call->data.rhs : NULL;
     *matrices = call->walk.strides;
@@ -11674,7 +11684,7 @@ static void cubemmi_pack_shared(const cubemmi_call *call, int64_t job, int64_t j
 }
 
 /* Moves an operand's data on to a batch. An array of pointers stays one. */
-static char *cubemmi_skip_batches(const cubemm_problem *problem, const cubemm_operand *operand, const char *data,
+static char *cubemmi_skip_batches(const cubemmi_problem *problem, const cubemmi_operand *operand, const char *data,
                                   int64_t batch) {
     if (!data) return NULL;
     const int64_t size = operand->indirect ? (int64_t)sizeof(void *) : cubemmi_element_size(operand->type);
@@ -11682,7 +11692,7 @@ static char *cubemmi_skip_batches(const cubemm_problem *problem, const cubemm_op
 }
 
 static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_interval batches) {
-    const cubemm_problem *const problem = call->problem;
+    const cubemmi_problem *const problem = call->problem;
     const int64_t neighbours = problem->batch_shape[0];
     for (int64_t batch = batches.first; batch < batches.end;) {
         const int64_t count = cubemmi_min64(neighbours - batch % neighbours, batches.end - batch);
@@ -11727,7 +11737,7 @@ static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worke
 }
 
 /* One worker's part of the call's phase. The short jobs that pack come last, where they even out the finish. */
-static void cubemmi_run_worker(void *argument, int index) {
+static void cubemmi_work_on_words(void *argument, int index) {
     const cubemmi_call *const call = (const cubemmi_call *)argument;
     const cubemmi_labor *const labor = &call->labor;
     const int64_t multiplying = call->phase > 0 || labor->phases == 1 ? cubemmi_count_jobs(&labor->grid) : 0;
@@ -11798,26 +11808,26 @@ static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) 
 /* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result. */
 
 /* A tile that reads rhs where it is needs its lines to be contiguous. */
-CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_route route, const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_route route, const cubemmi_problem *problem) {
     if (CUBEMMI_PACKS(route)) return true;
     if (route == CUBEMMI_ROUTE_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
     return problem->rhs.col_stride == 1 || problem->n == 1;
 }
 
 /* Swapping transposes lhs and out, in place of rhs. */
-CUBEMMI_FOLDED bool cubemmi_repays_swapping(const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_repays_swapping(const cubemmi_problem *problem) {
     return problem->m <= 128 && 2 * problem->m <= problem->n && 4 * problem->m <= problem->k;
 }
 
 /* For a column-major rhs, which packing would have to transpose. */
-CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_columns(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_columns(const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k;
     if (m <= 4 || (m <= 8 && k >= 128) || (n <= 4 && k >= 128)) return CUBEMMI_ROUTE_dot;
     return cubemmi_repays_swapping(problem) ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
 /* For a row-major rhs, which packing only moves and widens. */
-CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *problem) {
     const int64_t m = problem->m, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
     const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
     const int64_t most_bytes = m <= 128 && row_bytes % CUBEMMI_CACHE_LINE_BYTES == 0 ? 65536 : 32768;
@@ -11828,12 +11838,12 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *probl
 }
 
 /* These two routes cut K alike, and take each block's terms in order. */
-CUBEMMI_FOLDED cubemmi_route cubemmi_choose_invariantly(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_invariantly(const cubemmi_problem *problem) {
     const bool swaps = problem->rhs.row_stride == 1 && problem->k >= 16 && cubemmi_repays_swapping(problem);
     return swaps ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
-CUBEMMI_FOLDED cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_route(const cubemmi_problem *problem) {
     if (problem->k == 0) return CUBEMMI_ROUTE_packed;
     if (problem->batch_invariant) return cubemmi_choose_invariantly(problem);
     if (problem->rhs.row_stride == 1 && problem->k >= 16) return cubemmi_choose_for_columns(problem);
@@ -11855,16 +11865,16 @@ static const cubemmi_cpu_kernel *cubemmi_best_kernel_for(cubemmi_route route, cu
                                    rhs);
 }
 
-CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route, const cubemm_problem *problem) {
+CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route, const cubemmi_problem *problem) {
     return cubemmi_best_kernel_for(route, cubemmi_kernel_type(problem->lhs.type),
                                    cubemmi_kernel_type(problem->rhs.type));
 }
 
-CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_problem *problem) {
+CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem) {
     return cubemmi_best_kernel(cubemmi_choose_route(problem), problem);
 }
 
-static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemm_problem *problem) {
+static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemmi_problem *problem) {
     CUBEMMI_REQUIRE(!cubemmi_is_decoded(problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_VALIDATE(cubemmi_validate_match(&row->kernel.blueprint, problem));
     CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->route, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
@@ -11873,7 +11883,7 @@ static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row
 }
 
 /* Checks options.kernel. With nothing to multiply, any of this back end's will do. */
-static cubemm_status cubemmi_check_forced_kernel(const cubemm_problem *problem, const cubemm_options *options) {
+static cubemm_status cubemmi_check_forced_kernel(const cubemmi_problem *problem, const cubemm_options *options) {
     const uintptr_t offset = (uintptr_t)options->kernel - (uintptr_t)cubemmi_cpu_kernels;
     if (offset >= sizeof cubemmi_cpu_kernels || offset % sizeof *cubemmi_cpu_kernels)
         return CUBEMMI_REFUSE(options->error, "options.kernel is not one that cubemm_cpu_kernel returned");
@@ -11883,7 +11893,7 @@ static cubemm_status cubemmi_check_forced_kernel(const cubemm_problem *problem, 
 }
 
 /* Checks whichever options choose the kernel. */
-static cubemm_status cubemmi_check_cpu_choice(const cubemm_problem *problem, const cubemm_options *options) {
+static cubemm_status cubemmi_check_cpu_choice(const cubemmi_problem *problem, const cubemm_options *options) {
     cubemm_error *const error = options->error;
     const cubemmi_named_strategy *strategy = NULL;
     if (options->blueprint)
@@ -12548,7 +12558,7 @@ typedef struct cubemmi_decoding_job {
     char *scratch, *bytes;
 } cubemmi_decoding_job;
 
-static inline bool cubemmi_is_quantized(const cubemm_operand *operand) {
+static inline bool cubemmi_is_quantized(const cubemmi_operand *operand) {
     return !cubemmi_is_f32_or_half(operand->type);
 }
 
@@ -12558,20 +12568,20 @@ static inline bool cubemmi_uses_tiles(cubemmi_method method) {
 
 /* Of two quantised inputs, the caller's rhs is the weights. Of two that are not, the longer is. In a grouped
  * product, rhs always is. */
-static inline bool cubemmi_weights_are_lhs(const cubemm_problem *problem) {
+static inline bool cubemmi_weights_are_lhs(const cubemmi_problem *problem) {
     if (problem->grouped) return false;
     const bool lhs = cubemmi_is_quantized(&problem->lhs), rhs = cubemmi_is_quantized(&problem->rhs);
     return lhs != rhs ? lhs : lhs ? problem->transposed : problem->m > problem->n;
 }
 
 /* An input with its lines as rows. */
-static inline cubemm_operand cubemmi_lines_of(const cubemm_problem *problem, bool lhs) {
+static inline cubemmi_operand cubemmi_lines_of(const cubemmi_problem *problem, bool lhs) {
     return lhs ? problem->lhs : cubemmi_transposed_operand(problem->rhs);
 }
 
-static void cubemmi_find_side(cubemmi_side *side, const cubemm_problem *problem, const cubemmi_data *data, bool lhs,
+static void cubemmi_find_side(cubemmi_side *side, const cubemmi_problem *problem, const cubemmi_data *data, bool lhs,
                               int64_t batch) {
-    cubemm_operand operand = cubemmi_lines_of(problem, lhs);
+    cubemmi_operand operand = cubemmi_lines_of(problem, lhs);
     const char *scales = lhs ? data->lhs_scales : data->rhs_scales;
     const char *const start = cubemmi_start_of_batch(problem, &operand, lhs ? data->lhs : data->rhs, batch);
     if (scales)
@@ -12583,7 +12593,7 @@ static void cubemmi_find_side(cubemmi_side *side, const cubemm_problem *problem,
 }
 
 /* The depth follows from the problem alone, and not even from its M if the caller asks for that. */
-static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_walk *walk, const cubemm_problem *problem) {
+static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_walk *walk, const cubemmi_problem *problem) {
     const cubemm_size tile = walk->tile->kernel.blueprint.tiling.tile;
     const bool panels = walk->method == CUBEMMI_METHOD_panels || walk->method == CUBEMMI_METHOD_byte_panels;
     const int64_t most = panels ? (int)CUBEMMI_MOST_ACTIVATIONS : (int)CUBEMMI_GROUP;
@@ -12598,7 +12608,7 @@ static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_walk *walk, c
     walk->strip = cubemmi_lines_of(problem, walk->weights_are_lhs).col_stride == 1 ? tile.m : CUBEMMI_CROSSING_LINES;
 }
 
-static void cubemmi_plan_decoding_stages(cubemmi_decoding_walk *walk, const cubemm_problem *problem,
+static void cubemmi_plan_decoding_stages(cubemmi_decoding_walk *walk, const cubemmi_problem *problem,
                                          int64_t panel_bytes) {
     const int tile_n = walk->tile->kernel.blueprint.tiling.tile.n;
     const int64_t line_bytes = (int64_t)walk->depth * 4;
@@ -12681,9 +12691,9 @@ static void cubemmi_sum_by_tiles(const cubemmi_decoding_job *job) {
     const cubemmi_decoding_walk *const walk = job->walk;
     const bool panels = walk->method == CUBEMMI_METHOD_panels;
     cubemmi_lookahead idle = CUBEMM_ZERO;
-    cubemmi_scales adding;
+    cubemmi_coefficients adding;
     cubemmi_tile_job strip = CUBEMM_ZERO;
-    cubemmi_set_scales(&adding, CUBEMM_F32, 1, 1);
+    cubemmi_set_coefficients(&adding, CUBEMM_F32, 1, 1);
     strip.lhs_stride = walk->staged_weights.stride;
     strip.lhs_step = sizeof(float);
     strip.rhs_stride = panels ? cubemmi_panel_width(walk->tile) : walk->staged_activations.stride;
@@ -12842,7 +12852,7 @@ static inline bool cubemmi_is_decoding_kernel(const cubemm_kernel *kernel) {
 }
 
 CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decoding_kernel *kernel,
-                                                           const cubemm_problem *problem) {
+                                                           const cubemmi_problem *problem) {
     const cubemm_blueprint *const blueprint = &kernel->row.kernel.blueprint;
     const uint32_t needed = cubemmi_feature_of(blueprint->instruction_set),
                    present = cubemmi_recall(CUBEMMI_FACT_FEATURES);
@@ -12850,7 +12860,7 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decodin
     CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(!problem->batch_invariant || blueprint->flavor == CUBEMM_FLAVOR_REGISTER, PROBLEM_INVARIANCE, 0, 0);
 #if CUBEMMI_HAS_AVX2
-    const cubemm_operand weights = cubemmi_lines_of(problem, cubemmi_weights_are_lhs(problem));
+    const cubemmi_operand weights = cubemmi_lines_of(problem, cubemmi_weights_are_lhs(problem));
     const bool bytes = blueprint->precision == CUBEMM_PRECISION_INT8;
     CUBEMMI_REQUIRE(!bytes || (cubemmi_largest_code(weights.type) &&
                                (weights.type != CUBEMM_Q6_K || kernel->method == CUBEMMI_METHOD_byte_lines)),
@@ -12866,13 +12876,13 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decodin
     return cubemmi_passes();
 }
 
-static cubemm_status cubemmi_check_decoding_kernel(const cubemm_problem *problem, const cubemm_options *options) {
+static cubemm_status cubemmi_check_decoding_kernel(const cubemmi_problem *problem, const cubemm_options *options) {
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
     return cubemmi_enforce(cubemmi_validate_decoding((const cubemmi_decoding_kernel *)options->kernel, problem),
                            options->kernel->name, options->error);
 }
 
-static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemm_problem *problem) {
+static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemmi_problem *problem) {
     /* For each method, the most lines of activations that it is the fastest for. */
     const int64_t most_lines[CUBEMMI_METHOD_COUNT] = {INT64_MAX, 9, 1, 2, INT64_MAX};
     const int64_t lines = cubemmi_weights_are_lhs(problem) ? problem->n : problem->m;
@@ -12882,7 +12892,7 @@ static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemm_pro
     return &kernel->row;
 }
 
-static inline const cubemmi_cpu_kernel *cubemmi_select_any_kernel(const cubemm_problem *problem) {
+static inline const cubemmi_cpu_kernel *cubemmi_select_any_kernel(const cubemmi_problem *problem) {
     return cubemmi_is_decoded(problem) ? cubemmi_select_decoding_kernel(problem) : cubemmi_select_kernel(problem);
 }
 
@@ -12891,8 +12901,8 @@ static inline const cubemmi_cpu_kernel *cubemmi_select_any_kernel(const cubemm_p
 /* A product with decoding, as the jobs of a call: blocks of sums, and their epilogue. */
 
 static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_decoding_kernel *kernel,
-                                  const cubemm_problem *problem) {
-    cubemm_problem floats = CUBEMM_ZERO;
+                                  const cubemmi_problem *problem) {
+    cubemmi_problem floats = CUBEMM_ZERO;
     int64_t panel_bytes = 0;
     floats.lhs.type = floats.rhs.type = CUBEMM_F32;
     walk->tile =
@@ -12907,7 +12917,7 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
 #if CUBEMMI_HAS_AVX2
     if (kernel->method >= CUBEMMI_METHOD_byte_lines) {
         const int64_t chunks = cubemmi_round_up(cubemmi_ceil_div(walk->k, CUBEMMI_CHUNK), CUBEMMI_PANEL_CHUNKS);
-        const cubemm_operand *const activations = walk->weights_are_lhs ? &problem->rhs : &problem->lhs;
+        const cubemmi_operand *const activations = walk->weights_are_lhs ? &problem->rhs : &problem->lhs;
         walk->byte_rows = cubemmi_round_up(walk->activations, kernel->row.kernel.blueprint.tiling.tile.m);
         walk->byte_matrices =
             cubemmi_is_broadcast(problem, activations) && !activations->scales.type ? 1 : problem->batches;
@@ -12920,8 +12930,8 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
 }
 
 /* The part of out, the bias or aux that a job's sums are for, turned as they are. */
-static cubemmi_matrix cubemmi_block_for_sums(const cubemmi_decoding_job *job, const cubemm_problem *problem,
-                                             const cubemm_operand *operand, const char *data, int64_t batch) {
+static cubemmi_matrix cubemmi_block_for_sums(const cubemmi_decoding_job *job, const cubemmi_problem *problem,
+                                             const cubemmi_operand *operand, const char *data, int64_t batch) {
     cubemmi_matrix block = cubemmi_strides_of(operand, job->walk->weights_are_lhs);
     block.data = cubemmi_start_of_batch(problem, operand, data, batch);
     block = cubemmi_block_at(&block, job->first_activation, job->first_weight);
@@ -12945,7 +12955,7 @@ static void cubemmi_combine_sums(const cubemmi_decoding_job *job, int rows, int 
 }
 
 static void cubemmi_finish_sums(const cubemmi_decoding_job *job, const cubemmi_call *call, int64_t batch) {
-    const cubemm_problem *const problem = call->problem;
+    const cubemmi_problem *const problem = call->problem;
     const cubemmi_decoding_walk *const walk = job->walk;
     const bool turned = cubemmi_uses_tiles(walk->method);
     const int rows = turned ? job->weight_count : job->activation_count,
@@ -13018,7 +13028,7 @@ static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call
 }
 
 /* One worker's part of the call's phase. */
-static void cubemmi_work_decoding(void *argument, int index) {
+static void cubemmi_work_on_codes(void *argument, int index) {
     const cubemmi_call *const call = (const cubemmi_call *)argument;
     const cubemmi_labor *const labor = &call->labor;
     const bool quantizes = call->phase + 1 < labor->phases;
@@ -13041,12 +13051,12 @@ static void cubemmi_work_decoding(void *argument, int index) {
 
 /* Cuts fall on whole groups, since a packed axis may run across the lines. */
 static void cubemmi_prepare_decoding_call(cubemmi_call *call, const cubemmi_cpu_kernel *kernel, int workers) {
-    const cubemm_problem *const problem = call->problem;
+    const cubemmi_problem *const problem = call->problem;
     const double jobs = cubemmi_estimate_cycles(kernel, problem) / (double)CUBEMMI_CYCLES_PER_JOB;
     cubemmi_labor *const labor = &call->labor;
     cubemmi_decoding_walk walk;
     cubemmi_plan_decoding(&walk, (const cubemmi_decoding_kernel *)kernel, problem);
-    call->work = cubemmi_work_decoding;
+    call->work = cubemmi_work_on_codes;
     call->walk.kernel = kernel;
     memset(labor, 0, sizeof *labor);
     labor->workers = workers;
@@ -13256,13 +13266,13 @@ CUBEMMI_OUTLINED uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, co
 }
 
 /* Gives the quantised tensor as an operand. */
-CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemm_operand *operand, const cubemm_tensor *coded,
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemmi_operand *operand, const cubemm_tensor *coded,
                                                         const cubemm_tensor *plain, bool quantizes,
                                                         const cubemm_options *options) {
     cubemm_error *const error = cubemmi_begin_call(options)->error;
     const char *const name = quantizes ? "the target" : "the source", *const other =
                                                                           quantizes ? "the source" : "the target";
-    cubemm_operand floats = CUBEMM_ZERO;
+    cubemmi_operand floats = CUBEMM_ZERO;
     if (coded->pointee_alignment || plain->pointee_alignment)
         return CUBEMMI_REFUSE(error, "a batch of pointers cannot be converted");
     CUBEMMI_TRY(cubemmi_measure(operand, coded, name, error));
@@ -13284,7 +13294,7 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemm_operand *operand,
     if (coded->scales.type)
         CUBEMMI_TRY(cubemmi_check_pointer(coded->scales.data, coded->scales.type, "the grid of scales", error));
     if (cubemmi_overlaps_itself(quantizes ? coded : plain)) return CUBEMMI_REFUSE(error, "the target overlaps itself");
-    const cubemm_operand grid = cubemmi_scales_as_operand(&operand->scales);
+    const cubemmi_operand grid = cubemmi_scales_as_operand(&operand->scales);
     if (!cubemmi_lie_apart(coded->data, operand, plain->data, &floats) ||
         (grid.type && !cubemmi_lie_apart(coded->scales.data, &grid, plain->data, &floats)))
         return CUBEMMI_REFUSE(error, "the source and the target overlap");
@@ -13294,7 +13304,7 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemm_operand *operand,
 }
 
 /* One of ggml's blocks, or everything that shares a scale. With no scales, that is the whole tensor. */
-static cubemmi_index cubemmi_sharing_box(const cubemm_tensor *tensor, const cubemm_operand *operand) {
+static cubemmi_index cubemmi_sharing_box(const cubemm_tensor *tensor, const cubemmi_operand *operand) {
     const bool blocks = cubemmi_scaling_of(tensor->type) == CUBEMMI_SCALES_NEVER;
     const int rows = tensor->rank - 2, cols = rows + 1;
     cubemmi_index box = CUBEMM_ZERO;
@@ -13341,7 +13351,7 @@ CUBEMMI_OUTLINED void cubemmi_quantize_box(const cubemm_tensor *from, const cube
 CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
     const cubemmi_index origin = CUBEMM_ZERO;
     cubemmi_index corner = origin;
-    cubemm_operand operand = CUBEMM_ZERO;
+    cubemmi_operand operand = CUBEMM_ZERO;
     CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, options));
     if (cubemmi_is_empty(&to)) return CUBEMM_OK;
     const cubemmi_index box = cubemmi_sharing_box(&to, &operand);
@@ -13354,7 +13364,7 @@ CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, c
 CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
     const cubemmi_index origin = CUBEMM_ZERO;
     cubemmi_index at = origin, steps = {{1, 1, 1, 1, 1, 1}};
-    cubemm_operand operand = CUBEMM_ZERO;
+    cubemmi_operand operand = CUBEMM_ZERO;
     CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, options));
     if (cubemmi_is_empty(&to)) return CUBEMM_OK;
     const cubemmi_coded_matrix first = cubemmi_make_coded_matrix(&operand, from.data, from.scales.data);
@@ -13398,7 +13408,7 @@ enum {
 };
 
 typedef struct cubemmi_slice {
-    cubemm_problem problem;
+    cubemmi_problem problem;
     cubemmi_call call;
     cubemmi_decoding_walk decoding; /* in place of the call's walk, if the kernel decodes */
     cubemmi_stage gathered, scattered[CUBEMMI_COMPANIONS];
@@ -13407,35 +13417,35 @@ typedef struct cubemmi_slice {
 } cubemmi_slice;
 
 /* A quantised lhs is decoded on its way into the stage, since a slice may start anywhere in its blocks. */
-static inline bool cubemmi_decodes_rows(const cubemm_problem *problem) {
+static inline bool cubemmi_decodes_rows(const cubemmi_problem *problem) {
     return cubemmi_is_decoded(problem) && cubemmi_is_quantized(&problem->lhs);
 }
 
-static inline int64_t cubemmi_gathered_row_bytes(const cubemm_problem *problem) {
+static inline int64_t cubemmi_gathered_row_bytes(const cubemmi_problem *problem) {
     if (cubemmi_decodes_rows(problem)) return problem->k * 4;
     return problem->gathers ? problem->k * cubemmi_element_size(problem->lhs.type) : 0;
 }
 
-static int64_t cubemmi_most_slice_rows(const cubemm_problem *problem) {
+static int64_t cubemmi_most_slice_rows(const cubemmi_problem *problem) {
     const int64_t fitting = CUBEMMI_GATHERED_BYTES / cubemmi_max64(cubemmi_gathered_row_bytes(problem), 1);
     return cubemmi_min64(cubemmi_min64(cubemmi_max64(fitting, 1), CUBEMMI_MOST_SLICE_ROWS), problem->m);
 }
 
-static int64_t cubemmi_height_of(const cubemm_problem *problem, int64_t rows) {
+static int64_t cubemmi_height_of(const cubemmi_problem *problem, int64_t rows) {
     int64_t height = 1;
     while (height < rows) height *= 2;
     return cubemmi_min64(height, cubemmi_most_slice_rows(problem));
 }
 
 /* What a plan names. Each slice makes its own choice. */
-static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemm_problem *problem) {
-    cubemm_problem mean = *problem;
+static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemmi_problem *problem) {
+    cubemmi_problem mean = *problem;
     mean.m = cubemmi_height_of(problem, cubemmi_ceil_div(problem->m, problem->batches));
     return cubemmi_select_any_kernel(&mean);
 }
 
 /* Makes an operand's rows those of a stage, and takes room for that. */
-static cubemmi_stage cubemmi_stage_operand(cubemmi_slice *slice, cubemm_operand *operand, int64_t row_bytes) {
+static cubemmi_stage cubemmi_stage_operand(cubemmi_slice *slice, cubemmi_operand *operand, int64_t row_bytes) {
     cubemmi_stage stage = cubemmi_stage_for(row_bytes ? slice->problem.m : 0, row_bytes);
     if (!row_bytes) return stage;
     stage.offset = slice->walk_offset;
@@ -13446,9 +13456,9 @@ static cubemmi_stage cubemmi_stage_operand(cubemmi_slice *slice, cubemm_operand 
     return stage;
 }
 
-static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemm_problem *whole) {
-    cubemm_problem *const problem = &slice->problem;
-    cubemm_operand *const companions[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
+static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemmi_problem *whole) {
+    cubemmi_problem *const problem = &slice->problem;
+    cubemmi_operand *const companions[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
     slice->walk_offset = 0;
     if (cubemmi_decodes_rows(whole)) {
         memset(&problem->lhs, 0, sizeof problem->lhs);
@@ -13464,7 +13474,7 @@ static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemm_problem *whol
 }
 
 /* `forced` may be NULL. */
-static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemm_problem *whole, const cubemmi_cpu_kernel *forced,
+static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemmi_problem *whole, const cubemmi_cpu_kernel *forced,
                                int64_t height) {
     cubemmi_walk *const walk = &slice->call.walk;
     slice->problem = *whole;
@@ -13531,8 +13541,8 @@ static void cubemmi_find_slice_lhs(cubemmi_slice *slice, const cubemmi_call *who
  * emptied instead. */
 static char *cubemmi_move_companion(const cubemmi_slice *slice, const cubemmi_call *whole, int index,
                                     cubemmi_interval cols, char *scratch, bool back) {
-    const cubemm_problem *const problem = whole->problem;
-    const cubemm_operand *const operands[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
+    const cubemmi_problem *const problem = whole->problem;
+    const cubemmi_operand *const operands[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
     const char *const data[CUBEMMI_COMPANIONS] = {whole->data.out, whole->data.bias, whole->data.aux};
     const bool read[CUBEMMI_COMPANIONS] = {problem->beta != 0, true, cubemmi_reads_aux(problem->aux_role)};
     const bool written[CUBEMMI_COMPANIONS] = {true, false, problem->aux_role == CUBEMM_AUX_SAVE};
@@ -13611,7 +13621,7 @@ enum {
     CUBEMMI_GROUPED_JOBS_PER_WORKER = 4
 };
 
-static inline int64_t cubemmi_count_stripes(const cubemm_problem *problem) {
+static inline int64_t cubemmi_count_stripes(const cubemmi_problem *problem) {
     return cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS);
 }
 
@@ -13631,14 +13641,14 @@ static int64_t cubemmi_cost_of_groups(const cubemmi_call *call) {
 }
 
 /* The first column of the stripe that starts nearest to this point of a slice. */
-static inline int64_t cubemmi_column_at(const cubemm_problem *problem, int64_t point, int64_t stripe_cost) {
+static inline int64_t cubemmi_column_at(const cubemmi_problem *problem, int64_t point, int64_t stripe_cost) {
     const int64_t stripe =
         cubemmi_min64(cubemmi_max64(point + stripe_cost / 2, 0) / stripe_cost, cubemmi_count_stripes(problem));
     return cubemmi_min64(stripe * CUBEMMI_STRIPE_COLS, problem->n);
 }
 
 static void cubemmi_multiply_stretch(const cubemmi_call *call, cubemmi_interval stretch, char *scratch) {
-    const cubemm_problem *const problem = call->problem;
+    const cubemmi_problem *const problem = call->problem;
     const int64_t most_rows = cubemmi_most_slice_rows(problem), stripes = cubemmi_count_stripes(problem);
     int64_t passed = 0, planned_height = 0;
     cubemmi_slice slice;
@@ -13676,7 +13686,7 @@ static void cubemmi_work_on_groups(void *argument, int index) {
 
 /* Of the call's own walk, only the scratch memory and the kernel count. That is NULL unless it is forced. */
 static void cubemmi_prepare_grouped_call(cubemmi_call *call, const cubemm_plan *plan) {
-    const cubemm_problem *const problem = call->problem;
+    const cubemmi_problem *const problem = call->problem;
     cubemmi_labor *const labor = &call->labor;
     cubemmi_slice slice;
     call->work = cubemmi_work_on_groups;
@@ -13732,7 +13742,7 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_scattered_once(const int32_t *rows,
     return CUBEMM_OK;
 }
 
-static cubemm_status cubemmi_check_groups(const cubemm_problem *problem, const cubemm_groups *groups,
+static cubemm_status cubemmi_check_groups(const cubemmi_problem *problem, const cubemm_groups *groups,
                                           cubemm_error *error) {
     int64_t places = 0;
     for (int64_t group = 0; group < problem->batches; group++) {
@@ -13753,13 +13763,13 @@ static cubemm_status cubemmi_check_groups(const cubemm_problem *problem, const c
 
 /* An operand as one batch meets it: the matrix that its pointer leads to, or else all of it. */
 typedef struct cubemmi_pointee {
-    cubemm_operand operand;
-    const cubemm_operand *whole;
+    cubemmi_operand operand;
+    const cubemmi_operand *whole;
     const char *data;
     cubemmi_region region;
 } cubemmi_pointee;
 
-static void cubemmi_open_pointee(cubemmi_pointee *pointee, const char *name, const cubemm_operand *whole,
+static void cubemmi_open_pointee(cubemmi_pointee *pointee, const char *name, const cubemmi_operand *whole,
                                  const char *data, int64_t rows, int64_t cols) {
     const cubemmi_region region = {name, &pointee->operand, data, rows, cols};
     pointee->operand = *whole;
@@ -13770,9 +13780,9 @@ static void cubemmi_open_pointee(cubemmi_pointee *pointee, const char *name, con
     pointee->region = region;
 }
 
-static inline cubemm_status cubemmi_follow_pointer(cubemmi_pointee *pointee, const cubemm_problem *problem,
+static inline cubemm_status cubemmi_follow_pointer(cubemmi_pointee *pointee, const cubemmi_problem *problem,
                                                    int64_t batch, cubemm_error *error) {
-    const cubemm_operand *const whole = pointee->whole;
+    const cubemmi_operand *const whole = pointee->whole;
     if (!whole->indirect) return CUBEMM_OK;
     const int64_t index =
         problem->batch_rank == 1 ? batch * whole->batch_strides[0] : cubemmi_batch_offset(problem, whole, batch);
@@ -13786,7 +13796,7 @@ static inline cubemm_status cubemmi_follow_pointer(cubemmi_pointee *pointee, con
 
 /* Each out is compared with its own inputs, since comparing all pairs would cost too much. The pointer of a group with
  * no rows is never followed, so it may be anything. */
-static cubemm_status cubemmi_check_pointers(const cubemm_problem *problem, const cubemmi_data *data,
+static cubemm_status cubemmi_check_pointers(const cubemmi_problem *problem, const cubemmi_data *data,
                                             cubemm_error *error) {
     const bool transposed = problem->transposed;
     cubemmi_pointee out, inputs[2];
@@ -13807,7 +13817,7 @@ static cubemm_status cubemmi_check_pointers(const cubemm_problem *problem, const
     return CUBEMM_OK;
 }
 
-static cubemm_status cubemmi_check_arrays(const cubemm_problem *problem, const cubemmi_data *data,
+static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const cubemmi_data *data,
                                           cubemm_error *error) {
     if (problem->batches == 0) return CUBEMM_OK;
     if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, error));
@@ -13826,12 +13836,13 @@ static inline bool cubemmi_is_modest(int64_t count, int64_t least) {
 
 /* It leaves out the layout of the scales that there are not: clearing a whole operand takes longer than all else here.
  */
-CUBEMMI_FOLDED void cubemmi_set_plain_operand(cubemm_operand *operand, cubemm_type type, int64_t down, int64_t across) {
+CUBEMMI_FOLDED void cubemmi_set_plain_operand(cubemmi_operand *operand, cubemm_type type, int64_t down,
+                                              int64_t across) {
     operand->type = type;
     operand->row_stride = down;
     operand->col_stride = across;
     CUBEMMI_CPU_UNROLL /* gcc would take this for cold code, and make a memset a string instruction */
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) operand->batch_strides[axis] = 0;
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) operand->batch_strides[axis] = 0;
     operand->alignment = 0;
     operand->first_byte = operand->end_byte = 0;
     operand->scales.type = CUBEMM_NO_TYPE;
@@ -13839,7 +13850,7 @@ CUBEMMI_FOLDED void cubemmi_set_plain_operand(cubemm_operand *operand, cubemm_ty
 }
 
 /* One matrix of this type, with two or more rows and columns, either of them contiguous. */
-CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemm_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
+CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemmi_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
                                               bool transposed) {
     const int64_t rows = tensor->shape[transposed], cols = tensor->shape[!transposed];
     const int64_t down = tensor->strides[transposed], across = tensor->strides[!transposed];
@@ -13853,7 +13864,7 @@ CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemm_operand *operand, const cub
     return true;
 }
 
-CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemm_problem *problem, double alpha, const cubemm_tensor *lhs,
+CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                const cubemm_options *options) {
     const int type = cubemmi_enum_number(&lhs->type), bias_type = cubemmi_enum_number(&options->bias.type);
@@ -13882,7 +13893,7 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemm_problem *problem, double a
     problem->batches = 1;
     problem->batch_rank = 0;
     CUBEMMI_CPU_UNROLL
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) problem->batch_shape[axis] = 1;
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) problem->batch_shape[axis] = 1;
     cubemmi_set_plain_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
     problem->precision = CUBEMM_PRECISION_FULL;
     problem->batch_invariant = options->batch_invariant;
@@ -13895,7 +13906,7 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemm_problem *problem, double a
 }
 
 /* Likewise for cubemmi_bind. */
-CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemm_problem *problem, const void *lhs,
+CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
                                          const void *rhs, void *out, const cubemm_options *options) {
     const uintptr_t misalignment =
         ((uintptr_t)lhs | (uintptr_t)rhs | (uintptr_t)out) & (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
@@ -13915,7 +13926,7 @@ CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemm_proble
 CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                                double beta, const cubemm_tensor *out, const cubemm_options *options) {
     char panels[CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    cubemm_problem problem;
+    cubemmi_problem problem;
     cubemmi_data data;
     cubemmi_small_job job;
     if (options->packed_rhs || options->workers || options->parallel_for ||
@@ -13941,7 +13952,7 @@ CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor
 enum { CUBEMMI_FEWEST_ROWS_FOR_PANELS = 9, CUBEMMI_FEWEST_ROWS_FOR_WIDENING = 33 };
 
 struct cubemm_packed {
-    cubemm_packing packing;
+    cubemmi_packing packing;
     char *data; /* later in the same allocation */
     void *allocator_context;
 };
@@ -13951,13 +13962,13 @@ static inline cubemm_tensor cubemmi_tensor_of_packed(const cubemm_packed *packed
     return cubemm_transposed(cubemm_row_major(packed->data, packed->packing.rhs, packed->packing.n, packed->packing.k));
 }
 
-static inline bool cubemmi_is_same_packing(const cubemm_packing *a, const cubemm_packing *b) {
+static inline bool cubemmi_is_same_packing(const cubemmi_packing *a, const cubemmi_packing *b) {
     return a->lhs == b->lhs && a->rhs == b->rhs && a->k == b->k && a->n == b->n && a->has_panels == b->has_panels;
 }
 
 static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm_tensor *rhs, const cubemm_tensor *out,
                                           const cubemm_options *options) {
-    const cubemm_packing *const packing = &options->packed_rhs->packing;
+    const cubemmi_packing *const packing = &options->packed_rhs->packing;
     if (options->kernel)
         return CUBEMMI_REFUSE(options->error, "options.kernel and options.packed_rhs exclude each other");
     if (options->groups.counts)
@@ -13975,7 +13986,7 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
 }
 
 /* A few rows read rhs at the speed of memory in any case, so panels would gain nothing, and lose if they are wider. */
-static bool cubemmi_wants_panels(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
+static bool cubemmi_wants_panels(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const bool widens = cubemmi_element_size(kernel->staged) > cubemmi_element_size(problem->rhs.type);
     if (problem->k == 0 || problem->n < 2) return false;
     return problem->batch_invariant ||
@@ -13983,7 +13994,7 @@ static bool cubemmi_wants_panels(const cubemmi_cpu_kernel *kernel, const cubemm_
 }
 
 /* Checks the arguments of cubemm_pack_rhs, and gives them as a problem that has no output. */
-static cubemm_status cubemmi_pose_packing(cubemm_problem *problem, cubemm_type lhs_type, int64_t rows,
+static cubemm_status cubemmi_pose_packing(cubemmi_problem *problem, cubemm_type lhs_type, int64_t rows,
                                           const cubemm_tensor *rhs, const cubemm_options *options) {
     cubemm_error *const error = options->error;
     const cubemm_tensor lhs = cubemm_row_major(NULL, lhs_type, rows, 0);
@@ -14012,15 +14023,15 @@ static void cubemmi_copy_columns(char *target, const cubemmi_matrix *rhs, int64_
 
 CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs_type, int64_t rows, cubemm_tensor rhs,
                                          const cubemm_options *options) {
-    cubemm_problem problem;
+    cubemmi_problem problem;
     cubemmi_walk walk;
     options = cubemmi_begin_call(options);
     if (!packed) return CUBEMMI_REFUSE(options->error, "the place for the packed rhs is NULL");
     *packed = NULL;
     CUBEMMI_TRY(cubemmi_pose_packing(&problem, lhs_type, rows, &rhs, options));
     const cubemmi_cpu_kernel *const kernel = cubemmi_best_kernel(CUBEMMI_ROUTE_packed, &problem);
-    const cubemm_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1],
-                                    cubemmi_wants_panels(kernel, &problem)};
+    const cubemmi_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1],
+                                     cubemmi_wants_panels(kernel, &problem)};
     cubemmi_matrix source = cubemmi_strides_of(&problem.rhs, false);
     cubemmi_interval panels = {0, 0};
     int64_t bytes = problem.k * problem.n * cubemmi_element_size(rhs.type);
@@ -14077,7 +14088,7 @@ static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
         cubemmi_prepare_decoding_call(call, cubemmi_row_of(plan), plan->threads);
         return;
     }
-    call->work = cubemmi_run_worker;
+    call->work = cubemmi_work_on_words;
     cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches(), plan->packed.has_panels);
     cubemmi_divide_labor(&call->labor, &call->walk, plan);
 }
@@ -14097,7 +14108,7 @@ static inline cubemm_status cubemmi_check_thread_options(const cubemm_options *o
 static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha, const cubemm_tensor *lhs,
                                                 const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                 const cubemm_options *options) {
-    const cubemm_packing unpacked = CUBEMM_ZERO;
+    const cubemmi_packing unpacked = CUBEMM_ZERO;
     plan->packed = unpacked;
     cubemm_tensor packed;
     if (options->packed_rhs) {
@@ -14116,7 +14127,7 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
 static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, double alpha, const cubemm_tensor *lhs,
                                          const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                          const cubemm_options *options) {
-    const cubemm_problem *const problem = &plan->problem;
+    const cubemmi_problem *const problem = &plan->problem;
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     CUBEMMI_TRY(cubemmi_pose_on_cpu(plan, alpha, lhs, rhs, beta, out, options));
     if (options->kernel && !options->schedule && cubemmi_is_decoding_kernel(options->kernel))

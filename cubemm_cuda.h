@@ -23,7 +23,7 @@
  * Define before including the implementation, as well as CUBEMM_STATIC or CUBEMM_CUSTOM_ACTIVATION of cubemm.h:
  *     CUBEMM_CUDA_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
  *     CUBEMM_CUDA_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
- *     CUBEMM_CUDA_NO_QUANTISED                                   the same for quantised, fp8 and mixed inputs
+ *     CUBEMM_CUDA_NO_QUANTIZED                                   the same for quantised, fp8 and mixed inputs
  *     CUBEMM_ALL_KERNELS                                        add kernels for every options.strategy
  *     CUBEMM_CUDA_ROWS(X)                                       add kernels of your own; see examples/own_kernel.cu
  *     CUBEMM_CUDA_SHARDS=n, CUBEMM_CUDA_SHARD=0..n-1            compile the kernels in n files, with the same flags
@@ -316,7 +316,7 @@ typedef struct cubemmi_rows {
     bool tma;
 } cubemmi_rows;
 
-CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemm_problem *problem, cubemm_operand operand, int64_t rows,
+CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemmi_problem *problem, cubemmi_operand operand, int64_t rows,
                                           int64_t cols) {
     const int size = cubemmi_max(cubemmi_size_of(operand.type), 1); /* a packed type is only ever decoded */
     const int64_t tma_limit = ((int64_t)1 << 40) / size;
@@ -336,14 +336,14 @@ CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemm_problem *problem, cubemm_
 
 /* One of the problem's inputs, as a kernel would read it. */
 typedef struct cubemmi_input {
-    cubemm_operand operand; /* turned so that its rows run along M or N, and its columns along K */
+    cubemmi_operand operand; /* turned so that its rows run along M or N, and its columns along K */
     int64_t extent;
     bool k_major;
     cubemmi_rows rows;
     bool grouped, gathered; /* its blocks start at any row; its rows are looked up */
 } cubemmi_input;
 
-CUBEMMI_HOST cubemmi_input cubemmi_orient_input(const cubemm_problem *problem, cubemm_operand operand, int64_t extent,
+CUBEMMI_HOST cubemmi_input cubemmi_orient_input(const cubemmi_problem *problem, cubemmi_operand operand, int64_t extent,
                                                 bool k_major) {
     const cubemmi_input input = {
         operand,
@@ -357,7 +357,7 @@ CUBEMMI_HOST cubemmi_input cubemmi_orient_input(const cubemm_problem *problem, c
 }
 
 /* Vectors cannot run down the columns of a grouped lhs, and TMA cannot gather. */
-CUBEMMI_HOST cubemmi_input cubemmi_grouped_input(const cubemm_problem *problem, bool k_major) {
+CUBEMMI_HOST cubemmi_input cubemmi_grouped_input(const cubemmi_problem *problem, bool k_major) {
     const int64_t rows = cubemmi_max64(problem->m, problem->source_rows);
     cubemmi_input input = cubemmi_orient_input(problem, problem->lhs, k_major ? rows : problem->m, k_major);
     input.extent = problem->m;
@@ -369,11 +369,11 @@ CUBEMMI_HOST cubemmi_input cubemmi_grouped_input(const cubemm_problem *problem, 
     return input;
 }
 
-CUBEMMI_HOST cubemmi_input cubemmi_input_of(const cubemmi_entry *entry, const cubemm_problem *problem, bool rhs) {
+CUBEMMI_HOST cubemmi_input cubemmi_input_of(const cubemmi_entry *entry, const cubemmi_problem *problem, bool rhs) {
     const cubemmi_stage_config *const stage = &entry->config.global.stage;
     const cubemmi_stage_memory *const memory = rhs != entry->kernel.blueprint.swapped ? &stage->rhs : &stage->lhs;
     if (problem->grouped && !rhs) return cubemmi_grouped_input(problem, memory->follows_global || memory->k_major);
-    const cubemm_operand operand = rhs ? cubemmi_transposed_operand(problem->rhs) : problem->lhs;
+    const cubemmi_operand operand = rhs ? cubemmi_transposed_operand(problem->rhs) : problem->lhs;
     const bool down =
         operand.col_stride != 1 && operand.row_stride != 0 &&
         (operand.row_stride == 1 || cubemmi_abs64(operand.row_stride) < cubemmi_abs64(operand.col_stride));
@@ -388,10 +388,10 @@ CUBEMMI_HOST bool cubemmi_can_repack(const cubemmi_input *input) {
 }
 
 /* The same input after a copy into rows that start on cache lines. Broadcast batch axes stay broadcast. */
-CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemm_problem *problem, const cubemmi_input *input) {
+CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemmi_problem *problem, const cubemmi_input *input) {
     const int size = cubemmi_size_of(input->operand.type);
     const int64_t pitch = cubemmi_round_up(input->rows.length, CUBEMMI_SWIZZLE_BYTES / size);
-    cubemm_operand operand = input->operand;
+    cubemmi_operand operand = input->operand;
     int64_t elements = cubemmi_bounded_product(input->rows.count, pitch);
     operand.alignment = CUBEMMI_VECTOR_BYTES;
     operand.indirect = false;
@@ -410,7 +410,7 @@ CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemm_problem *problem, const
 /* Its lines run along the input's contiguous axis. */
 CUBEMMI_HOST cubemmi_coded_matrix cubemmi_coded_matrix_of(const cubemmi_input *input, const void *data,
                                                           const void *scales) {
-    cubemm_operand lines = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    cubemmi_operand lines = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
     if (lines.indirect) memset(lines.batch_strides, 0, sizeof lines.batch_strides);
     return cubemmi_make_coded_matrix(&lines, data, scales);
 }
@@ -430,7 +430,7 @@ CUBEMMI_HOST bool cubemmi_is_copied(const cubemmi_global_config *global, const c
 
 /* fp8's scales hold for a whole stage. Those of rhs hold for the whole block too, or else are an f32 for each column.
  */
-CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(cubemm_size block, const cubemm_scale_layout *scales, bool rhs) {
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(cubemm_size block, const cubemmi_scale_layout *scales, bool rhs) {
     const bool by_column = scales->type == CUBEMM_F32 && scales->block_rows == 1 && !scales->col_stride;
     CUBEMMI_REQUIRE((!scales->col_stride || scales->block_cols % block.k == 0) &&
                         (!rhs || !scales->row_stride || scales->block_rows % block.n == 0 || by_column),
@@ -452,11 +452,11 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config 
     const int64_t span = input->operand.end_byte - input->operand.first_byte;
     CUBEMMI_REQUIRE(!global->narrow_offsets || span <= INT32_MAX, PROBLEM_OFFSETS, span, 0);
     if (global->algorithm == CUBEMM_ALGORITHM_STREAMING)
-        CUBEMMI_REQUIRE(cubemmi_has_groups(input) && rows->length % CUBEMMI_GROUP == 0, PROBLEM_GROUPS, 0, 0);
+        CUBEMMI_REQUIRE(cubemmi_has_groups(input) && rows->length % CUBEMMI_GROUP == 0, PROBLEM_DECODING, 0, 0);
     if (global->promotes) CUBEMMI_VALIDATE(cubemmi_validate_scales(global->stage.block, &input->operand.scales, rhs));
     const bool copies = by_tma || cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind);
-    CUBEMMI_REQUIRE(!input->grouped || input->k_major || global->algorithm == CUBEMM_ALGORITHM_MULTISTAGE, PROBLEM_ROWS,
-                    0, 0);
+    CUBEMMI_REQUIRE(!input->grouped || input->k_major || global->algorithm == CUBEMM_ALGORITHM_MULTISTAGE,
+                    PROBLEM_GROUPED, 0, 0);
     CUBEMMI_REQUIRE(!(copies && input->gathered) && !(by_tma && input->operand.indirect), PROBLEM_LOOKUP, 0, 0);
     if (!direct && !copies) return cubemmi_passes();
     CUBEMMI_REQUIRE(rows->element_stride == 1, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
@@ -466,16 +466,16 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config 
     return cubemmi_passes();
 }
 
-CUBEMMI_HOST bool cubemmi_has_addends(const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_has_addends(const cubemmi_problem *problem) {
     return problem->beta != 0 || problem->bias.type;
 }
 
-CUBEMMI_HOST int64_t cubemmi_out_matrices(const cubemm_problem *problem) {
+CUBEMMI_HOST int64_t cubemmi_out_matrices(const cubemmi_problem *problem) {
     return problem->grouped ? 1 : problem->batches;
 }
 
 /* That may have rows. */
-CUBEMMI_HOST int64_t cubemmi_busy_groups(const cubemm_problem *problem) {
+CUBEMMI_HOST int64_t cubemmi_busy_groups(const cubemmi_problem *problem) {
     return problem->grouped ? cubemmi_min64(problem->batches, problem->m) : 1;
 }
 
@@ -487,7 +487,7 @@ CUBEMMI_HOST int cubemmi_item_rows(const cubemmi_entry *entry, int cluster_m, in
 
 /* Items down, across and by matrices, in the kernel's orientation. The host does not know a grouped product's counts,
  * so it gets either the `most` that there can be, or as many as are likely: half an item is wasted for each group. */
-CUBEMMI_HOST cubemmi_cubes cubemmi_items_of(const cubemmi_entry *entry, const cubemm_problem *problem, int cluster_m,
+CUBEMMI_HOST cubemmi_cubes cubemmi_items_of(const cubemmi_entry *entry, const cubemmi_problem *problem, int cluster_m,
                                             int cluster_n, bool most) {
     const cubemm_size block = entry->config.global.stage.block;
     const bool swapped = entry->kernel.blueprint.swapped;
@@ -498,18 +498,18 @@ CUBEMMI_HOST cubemmi_cubes cubemmi_items_of(const cubemmi_entry *entry, const cu
     return cubemmi_make_cubes(swapped ? across : down, swapped ? down : across, cubemmi_out_matrices(problem));
 }
 
-CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemm_problem *problem, bool most) {
+CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemmi_problem *problem, bool most) {
     return cubemmi_volume_of(cubemmi_items_of(entry, problem, 1, 1, most));
 }
 
 /* The rules that no schedule can get round. */
-CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, const cubemm_problem *problem,
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, const cubemmi_problem *problem,
                                                     const cubemmi_device *device) {
     const cubemmi_global_config *const global = &entry->config.global;
     const cubemm_size granule = global->granule;
     CUBEMMI_VALIDATE(cubemmi_validate_match(&entry->kernel.blueprint, problem));
     CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
-    CUBEMMI_REQUIRE(!problem->grouped || granule.m == 1, PROBLEM_ROWS, 0, 0);
+    CUBEMMI_REQUIRE(!problem->grouped || granule.m == 1, PROBLEM_GROUPED, 0, 0);
     CUBEMMI_REQUIRE(problem->m % granule.m == 0, PROBLEM_BOUNDS, problem->m, granule.m);
     CUBEMMI_REQUIRE(problem->n % granule.n == 0, PROBLEM_BOUNDS, problem->n, granule.n);
     CUBEMMI_REQUIRE(problem->k % granule.k == 0, PROBLEM_BOUNDS, problem->k, granule.k);
@@ -527,7 +527,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
 }
 
 /* Whether the TMA writer can read a bias or an aux. */
-CUBEMMI_HOST bool cubemmi_has_pairs(const cubemm_problem *problem, const cubemm_operand *operand) {
+CUBEMMI_HOST bool cubemmi_has_pairs(const cubemmi_problem *problem, const cubemmi_operand *operand) {
     if (!operand->type || operand->col_stride == 0) return true;
     const cubemmi_rows rows = cubemmi_rows_in(problem, *operand, problem->m, problem->n);
     return rows.element_stride == 1 && rows.alignment >= 2 * cubemmi_size_of(operand->type) &&
@@ -535,7 +535,7 @@ CUBEMMI_HOST bool cubemmi_has_pairs(const cubemm_problem *problem, const cubemm_
 }
 
 /* Whether TMA can store the output, with the epilogue applied in registers. */
-CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemm_problem *problem, const cubemmi_rows *out_rows) {
+CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemmi_problem *problem, const cubemmi_rows *out_rows) {
     const cubemm_type out = problem->out.type;
     /* TMA writes whole vectors, even past the end of a row. */
     if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES || problem->scatters) return false;
@@ -551,13 +551,13 @@ CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemm_problem *problem, const 
 /* A kernel, a problem, and the inputs as the kernel will find them after any repacking. */
 typedef struct cubemmi_job {
     const cubemmi_entry *entry;
-    const cubemm_problem *problem;
+    const cubemmi_problem *problem;
     cubemmi_input lhs, rhs;
     int64_t block_rows, block_cols, steps; /* in the kernel's orientation */
     bool writes_vectors, writes_by_tma;    /* unless K is split */
 } cubemmi_job;
 
-CUBEMMI_HOST cubemmi_job cubemmi_make_job(const cubemmi_entry *entry, const cubemm_problem *problem) {
+CUBEMMI_HOST cubemmi_job cubemmi_make_job(const cubemmi_entry *entry, const cubemmi_problem *problem) {
     const cubemm_size block = entry->config.global.stage.block;
     const cubemmi_cubes blocks = cubemmi_items_of(entry, problem, 1, 1, false);
     const cubemmi_rows out = cubemmi_rows_in(problem, problem->out, problem->m, problem->n);
@@ -599,7 +599,7 @@ typedef struct cubemmi_workspace_layout {
 
 CUBEMMI_HOST cubemmi_workspace_layout cubemmi_lay_out_workspace(const cubemmi_job *job,
                                                                 const cubemm_schedule *schedule) {
-    const cubemm_problem *const problem = job->problem;
+    const cubemmi_problem *const problem = job->problem;
     const int64_t split_bytes = cubemmi_out_matrices(problem) * problem->m * problem->n *
                                 cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
     cubemmi_workspace_layout layout = CUBEMM_ZERO;
@@ -762,12 +762,12 @@ CUBEMMI_HOST double cubemmi_together(cubemmi_effort effort, int64_t blocks) {
 }
 
 /* That meet one matrix of rhs. */
-CUBEMMI_HOST int64_t cubemmi_likely_rows(const cubemm_problem *problem) {
+CUBEMMI_HOST int64_t cubemmi_likely_rows(const cubemmi_problem *problem) {
     return problem->grouped ? cubemmi_ceil_div(problem->m, problem->batches) : problem->m;
 }
 
 /* A few rows against a large matrix, as in decoding, whose weights are taken to be in no cache. */
-CUBEMMI_HOST bool cubemmi_is_skinny(const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_is_skinny(const cubemmi_problem *problem) {
     const int64_t m = cubemmi_likely_rows(problem);
     return cubemmi_min64(m, problem->n) <= 128 && cubemmi_max64(m, problem->n) >= 512 && problem->k >= 512;
 }
@@ -784,7 +784,7 @@ CUBEMMI_HOST double cubemmi_bytes_per_value(cubemm_type type) {
     return (double)cubemmi_block_bytes(type) / cubemmi_block_values(type);
 }
 
-CUBEMMI_HOST double cubemmi_bytes_of(const cubemm_problem *problem, const cubemm_operand *operand, int64_t rows,
+CUBEMMI_HOST double cubemmi_bytes_of(const cubemmi_problem *problem, const cubemmi_operand *operand, int64_t rows,
                                      int64_t cols) {
     double bytes = (double)rows * (double)cols * cubemmi_bytes_per_value(operand->type);
     for (int axis = 0; axis < problem->batch_rank; axis++)
@@ -800,7 +800,7 @@ CUBEMMI_HOST int cubemmi_usable_multiprocessors(const cubemmi_device *device, in
 
 CUBEMMI_HOST cubemmi_demand cubemmi_demand_of(const cubemmi_job *job, const cubemm_schedule *schedule,
                                               const cubemmi_device *device) {
-    const cubemm_problem *const problem = job->problem;
+    const cubemmi_problem *const problem = job->problem;
     const cubemm_size block = job->entry->config.global.stage.block;
     const bool swapped = job->entry->kernel.blueprint.swapped;
     const int splits = schedule->cluster_splits * schedule->workspace_splits;
@@ -895,7 +895,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_stepping(const cubemmi_job *job, const cubem
 CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_job *job, const cubemm_schedule *schedule,
                                               const cubemmi_demand *demand) {
     const cubemmi_global_config *const global = &job->entry->config.global;
-    const cubemm_problem *const problem = job->problem;
+    const cubemmi_problem *const problem = job->problem;
     const int sum_size = cubemmi_size_of(global->stage.tile.accumulator);
     const double outputs = demand->rows * demand->cols,
                  size = schedule->workspace_splits > 1 ? sum_size : cubemmi_size_of(problem->out.type);
@@ -934,7 +934,7 @@ CUBEMMI_HOST double cubemmi_estimate_waves(const cubemmi_job *job, const cubemm_
 /* The kernels before and after the product. */
 CUBEMMI_HOST double cubemmi_estimate_passes(const cubemmi_job *job, const cubemm_schedule *schedule,
                                             const cubemmi_device *device) {
-    const cubemm_problem *const problem = job->problem;
+    const cubemmi_problem *const problem = job->problem;
     const double repack_rate = cubemmi_cost_repack_rate * device->multiprocessors;
     const double partial_bytes = (double)(cubemmi_out_matrices(problem) * problem->m * problem->n) *
                                  cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
@@ -969,7 +969,7 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedu
 }
 
 /* No schedule beats every multiprocessor at its peak. */
-CUBEMMI_HOST double cubemmi_least_cost(const cubemmi_entry *entry, const cubemm_problem *problem,
+CUBEMMI_HOST double cubemmi_least_cost(const cubemmi_entry *entry, const cubemmi_problem *problem,
                                        const cubemmi_device *device) {
     const cubemmi_stage_config *const stage = &entry->config.global.stage;
     return cubemmi_cost_lean * cubemmi_cost_lean * (double)cubemmi_count_blocks(entry, problem, false) *
@@ -1241,7 +1241,7 @@ CUBEMMI_HOST cubemm_status cubemmi_find_blueprint(const cubemmi_entry **entry, c
 }
 
 /* A row for other inputs, with the same bytes along K. Tensor cores take f32 only narrowed, as the call allows. */
-CUBEMMI_HOST cubemm_blueprint cubemmi_retype(cubemm_blueprint row, const cubemm_problem *problem) {
+CUBEMMI_HOST cubemm_blueprint cubemmi_retype(cubemm_blueprint row, const cubemmi_problem *problem) {
     cubemm_size block = cubemmi_block_of(row.tiling);
     const cubemmi_cores cores = cubemmi_expand_tile(row).cores;
     const bool narrows = problem->lhs.type == CUBEMM_F32 && cubemmi_uses_tensor_cores(row.flavor) && !cores;
@@ -1255,7 +1255,7 @@ CUBEMMI_HOST cubemm_blueprint cubemmi_retype(cubemm_blueprint row, const cubemm_
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_report_no_row(cubemmi_table table, const cubemmi_named_strategy *strategy,
-                                                 const cubemm_problem *problem, const cubemmi_device *device,
+                                                 const cubemmi_problem *problem, const cubemmi_device *device,
                                                  cubemm_error *error) {
     const char *const lhs = cubemmi_name_of(problem->lhs.type), *const rhs = cubemmi_name_of(problem->rhs.type);
     bool compiled = false;
@@ -1296,7 +1296,7 @@ typedef struct cubemmi_choice {
 } cubemmi_choice;
 
 typedef struct cubemmi_selector {
-    const cubemm_problem *problem;
+    const cubemmi_problem *problem;
     const cubemmi_device *device;
     size_t workspace_size;
     cubemmi_choice best;
@@ -1307,7 +1307,7 @@ typedef struct cubemmi_selector {
     void *collection;
 } cubemmi_selector;
 
-CUBEMMI_HOST cubemmi_selector cubemmi_make_selector(const cubemm_problem *problem, const cubemmi_device *device,
+CUBEMMI_HOST cubemmi_selector cubemmi_make_selector(const cubemmi_problem *problem, const cubemmi_device *device,
                                                     const cubemm_options *options) {
     cubemmi_selector selector = CUBEMM_ZERO;
     selector.problem = problem;
@@ -1444,7 +1444,7 @@ CUBEMMI_HOST void cubemmi_try_entry(cubemmi_selector *selector, const cubemmi_en
 }
 
 /* Whether the row is meant for such inputs and such planes. */
-CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemm_problem *problem,
+CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemmi_problem *problem,
                                 const cubemmi_device *device) {
     const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
     return cubemmi_takes_types(blueprint, problem) && blueprint->plane_size == device->plane_size &&
@@ -1475,7 +1475,7 @@ CUBEMMI_HOST void cubemmi_adopt_choice(cubemm_plan *plan, const cubemmi_choice *
 /* Fills in the kernel, the schedule and the workspace size of a plan whose problem is set. */
 CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
                                           const cubemm_options *options) {
-    const cubemm_problem *const problem = &plan->problem;
+    const cubemmi_problem *const problem = &plan->problem;
     const bool named = options->kernel || options->blueprint;
     const cubemmi_entry *forced = NULL;
     const cubemmi_named_strategy *strategy = NULL;
@@ -1506,14 +1506,14 @@ enum { CUBEMMI_SHORTLIST_LENGTH = 192 };
 
 /* Automatic selection's choice, and then the others from the lowest estimate up. */
 typedef struct cubemmi_shortlist {
-    const cubemm_problem *problem;
+    const cubemmi_problem *problem;
     cubemmi_choice choices[CUBEMMI_SHORTLIST_LENGTH];
     int count;
 } cubemmi_shortlist;
 
 /* A batch-invariant plan must keep the bits of automatic selection's, which plans for other sizes have. */
 CUBEMMI_HOST bool cubemmi_may_replace(const cubemm_kernel *automatic, const cubemm_kernel *other,
-                                      const cubemm_problem *problem) {
+                                      const cubemmi_problem *problem) {
     const cubemm_blueprint *const a = &automatic->blueprint, *const b = &other->blueprint;
     return !problem->batch_invariant ||
            (a->lhs == b->lhs && a->precision == b->precision && a->flavor == b->flavor &&
@@ -1544,7 +1544,7 @@ CUBEMMI_HOST void cubemmi_add_to_shortlist(void *context, const cubemmi_choice *
 
 /* For a problem with something to multiply. */
 CUBEMMI_HOST cubemm_status cubemmi_make_shortlist(cubemmi_shortlist *list, cubemmi_table table,
-                                                  const cubemm_problem *problem, const cubemmi_device *device,
+                                                  const cubemmi_problem *problem, const cubemmi_device *device,
                                                   const cubemm_options *options) {
     const cubemmi_named_strategy *any = NULL;
     cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
@@ -1564,7 +1564,7 @@ CUBEMMI_HOST cubemm_status cubemmi_make_shortlist(cubemmi_shortlist *list, cubem
 
 /* The band from which on blocks go column by column. If it is 1, every band gives the same order, as where each group
  * is one band. */
-CUBEMMI_HOST int64_t cubemmi_tallest_band(const cubemmi_choice *choice, const cubemm_problem *problem) {
+CUBEMMI_HOST int64_t cubemmi_tallest_band(const cubemmi_choice *choice, const cubemmi_problem *problem) {
     const cubemmi_job job = cubemmi_make_job(choice->entry, problem);
     if (problem->grouped && !cubemmi_takes_mapping(choice->entry->kernel.blueprint.algorithm)) return 1;
     return job.block_cols > choice->schedule.cluster_n ? cubemmi_ceil_div(job.block_rows, choice->schedule.cluster_m)
@@ -1626,12 +1626,12 @@ CUBEMMI_HOST uint32_t cubemmi_fingerprint_device(cubemm_backend backend, const c
     return cubemmi_hash_facts(facts, sizeof facts / sizeof *facts);
 }
 
-CUBEMMI_HOST uint32_t cubemmi_fingerprint_operand(const cubemm_operand *operand) {
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_operand(const cubemmi_operand *operand) {
     const int64_t facts[] = {operand->type,
                              operand->alignment,
                              operand->row_stride,
                              operand->col_stride,
-                             cubemmi_hash_facts(operand->batch_strides, CUBEMM_MAX_BATCH_RANK),
+                             cubemmi_hash_facts(operand->batch_strides, CUBEMMI_MAX_BATCH_RANK),
                              operand->indirect,
                              operand->scales.type,
                              operand->scales.block_rows,
@@ -1642,7 +1642,7 @@ CUBEMMI_HOST uint32_t cubemmi_fingerprint_operand(const cubemm_operand *operand)
 }
 
 /* Of alpha and beta, only what changes the work. */
-CUBEMMI_HOST uint32_t cubemmi_fingerprint_problem(const cubemm_problem *problem) {
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_problem(const cubemmi_problem *problem) {
     const int64_t facts[] = {problem->m,
                              problem->n,
                              problem->k,
@@ -1668,13 +1668,13 @@ CUBEMMI_HOST uint32_t cubemmi_fingerprint_kernel(const cubemm_kernel *kernel) {
     return cubemmi_hash_text(kernel->name, strlen(kernel->name));
 }
 
-CUBEMMI_HOST bool cubemmi_is_contender(const cubemmi_entry *entry, const cubemm_problem *problem,
+CUBEMMI_HOST bool cubemmi_is_contender(const cubemmi_entry *entry, const cubemmi_problem *problem,
                                        const cubemmi_device *device) {
     return cubemmi_suits(entry, problem, device) && !cubemmi_validate_entry(entry, problem, device).broken;
 }
 
 /* Of the kernels that tuning chose among, in any order. Other types' kernels, and the release, make no difference. */
-CUBEMMI_HOST uint32_t cubemmi_fingerprint_build(cubemmi_table table, const cubemm_problem *problem,
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_build(cubemmi_table table, const cubemmi_problem *problem,
                                                 const cubemmi_device *device) {
     uint32_t sum = 0;
     for (int i = 0; i < table.count - table.catalogued; i++)
@@ -1754,7 +1754,7 @@ CUBEMMI_HOST cubemm_schedule cubemmi_schedule_in(const uint32_t fields[CUBEMMI_T
  * validated like any other. */
 CUBEMMI_HOST const char *cubemmi_restore_tuning(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
                                                 const cubemm_options *options) {
-    const cubemm_problem *const problem = &plan->problem;
+    const cubemmi_problem *const problem = &plan->problem;
     cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
     uint32_t fields[CUBEMMI_TUNING_FIELDS] = {0};
     const char *const unreadable = cubemmi_read_tuning(fields, options->tuning);
@@ -1968,10 +1968,10 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
 #else
 #define CUBEMMI_IF_INT(...) __VA_ARGS__
 #endif
-#if defined(CUBEMM_CUDA_NO_QUANTISED) || defined(CUBEMM_NO_DEFAULT_KERNELS)
-#define CUBEMMI_IF_QUANTISED(...)
+#if defined(CUBEMM_CUDA_NO_QUANTIZED) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#define CUBEMMI_IF_QUANTIZED(...)
 #else
-#define CUBEMMI_IF_QUANTISED(...) __VA_ARGS__
+#define CUBEMMI_IF_QUANTIZED(...) __VA_ARGS__
 #endif
 #if !defined(CUBEMM_CUDA_ROWS)
 #define CUBEMM_CUDA_ROWS(X)
@@ -1997,9 +1997,9 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
     CUBEMMI_IF_ALL(CUBEMMI_IF_F16(CUBEMMI_TENSOR_STRATEGIES(X, mma, CUBEMMI_SWIZZLED(32), CUBEMMI_SWIZZLED(128))))
 #define CUBEMMI_GROUP_15(X) CUBEMMI_IF_ALL(CUBEMMI_TENSOR_VARIANTS(X))
 #define CUBEMMI_GROUP_16(X) CUBEMMI_IF_ALL(CUBEMMI_PLAIN_STRATEGIES(X))
-#define CUBEMMI_GROUP_17(X) CUBEMMI_IF_QUANTISED(CUBEMMI_DECODED_F32(X) CUBEMMI_FP8(X))
+#define CUBEMMI_GROUP_17(X) CUBEMMI_IF_QUANTIZED(CUBEMMI_DECODED_F32(X) CUBEMMI_FP8(X))
 #define CUBEMMI_GROUP_18(X)                                                                                           \
-    CUBEMMI_IF_QUANTISED(CUBEMMI_IF_BF16(CUBEMMI_DECODED_HALF(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_DECODED_HALF(X, f16))) \
+    CUBEMMI_IF_QUANTIZED(CUBEMMI_IF_BF16(CUBEMMI_DECODED_HALF(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_DECODED_HALF(X, f16))) \
     CUBEMM_CUDA_ROWS(X)
 
 /* clang-format off */
@@ -2933,17 +2933,17 @@ CUBEMMI_DEVICE int64_t cubemmi_peel(int64_t *index, const cubemmi_divisor *divis
 
 typedef struct cubemmi_batch_shape {
     int rank;
-    cubemmi_divisor extents[CUBEMM_MAX_BATCH_RANK - 1]; /* the slowest axis needs none */
+    cubemmi_divisor extents[CUBEMMI_MAX_BATCH_RANK - 1]; /* the slowest axis needs none */
 } cubemmi_batch_shape;
 
 typedef struct cubemmi_batch_index {
-    int64_t on[CUBEMM_MAX_BATCH_RANK];
+    int64_t on[CUBEMMI_MAX_BATCH_RANK];
 } cubemmi_batch_index;
 
 CUBEMMI_DEVICE cubemmi_batch_index cubemmi_unflatten(int64_t batch, const cubemmi_batch_shape *shape, bool narrow) {
     cubemmi_batch_index index = {{batch}};
     CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK - 1; axis++) {
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK - 1; axis++) {
         if (axis + 1 >= shape->rank) break;
         index.on[axis] = cubemmi_peel(&batch, &shape->extents[axis], narrow);
         index.on[axis + 1] = batch;
@@ -2956,7 +2956,7 @@ typedef struct cubemmi_view {
     char *data;
     int64_t rows, cols;
     int64_t row_stride, col_stride;
-    int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
+    int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK];
     cubemm_type type;
     int prefetch_steps; /* of an input: to bring into cache while the kernel ahead is still running */
     int vector_bytes; /* an input: the widest aligned access along its rows or columns, or 0 if it is not contiguous */
@@ -2970,7 +2970,7 @@ typedef struct cubemmi_view {
 CUBEMMI_DEVICE char *cubemmi_batch_of(const cubemmi_view *view, cubemmi_batch_index batch) {
     char *start = view->data;
     CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) start += batch.on[axis] * view->batch_strides[axis];
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) start += batch.on[axis] * view->batch_strides[axis];
     return start;
 }
 
@@ -5001,7 +5001,7 @@ CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_of(const cubemmi_coded_input *input, 
                                               cubemmi_batch_index batch) {
     int64_t scales = 0;
     CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
         scales += batch.on[axis] * input->matrix.scale_batch_strides[axis];
     const cubemmi_coded coded = {input, (const uint8_t *)data,
                                  input->matrix.scale_type ? input->matrix.scales + scales : NULL};
@@ -6778,7 +6778,7 @@ CUBEMMI_HOST cubemm_status cubemmi_current_gpu(cubemmi_gpu *gpu, cubemm_error *e
 }
 
 /* What would make the call faster, or NULL. */
-CUBEMMI_HOST const char *cubemmi_advice(const cubemm_problem *problem, const cubemmi_device *device) {
+CUBEMMI_HOST const char *cubemmi_advice(const cubemmi_problem *problem, const cubemmi_device *device) {
     const bool narrow = cubemmi_size_of(problem->lhs.type) < 4 ||
                         (problem->lhs.type == CUBEMM_F32 && problem->precision != CUBEMM_PRECISION_FULL);
     if (narrow && device->architecture == 90 && !(device->features & CUBEMMI_FEATURE_WGMMA))
@@ -7055,7 +7055,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
 
 /* Translates a job into a kernel's arguments. */
 
-CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_operand *operand, int64_t rows,
+CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemmi_operand *operand, int64_t rows,
                                             int64_t cols) {
     const int size = cubemmi_size_of(operand->type);
     cubemmi_view view = CUBEMM_ZERO;
@@ -7066,7 +7066,7 @@ CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_opera
     view.col_stride = operand->col_stride * size;
     view.type = operand->type;
     view.indirect = operand->indirect;
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) {
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) {
         const int64_t stride = operand->batch_strides[axis];
         view.batch_strides[axis] =
             operand->indirect ? stride * (int64_t)sizeof(void *)
@@ -7116,7 +7116,7 @@ CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) 
     return number;
 }
 
-CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *problem, const cubemmi_data *data) {
+CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemmi_problem *problem, const cubemmi_data *data) {
     const cubemm_type accumulator = cubemmi_accumulator_for(problem), usual = cubemmi_usual_out_of(problem->lhs.type);
     cubemmi_epilogue epilogue = CUBEMM_ZERO;
     epilogue.out = cubemmi_make_view(data->out, &problem->out, problem->m, problem->n);
@@ -7144,11 +7144,11 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *proble
 }
 
 /* Writes bare sums to the workspace, for cubemmi_finish. */
-CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem *problem, char *partials) {
-    const cubemm_operand
+CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemmi_problem *problem, char *partials) {
+    const cubemmi_operand
         dense = {cubemmi_accumulator_for(problem), CUBEMMI_VECTOR_BYTES, problem->n, 1, {0}, 0, 0, CUBEMM_ZERO, false},
         absent = CUBEMM_ZERO;
-    cubemm_problem bare = *problem;
+    cubemmi_problem bare = *problem;
     int64_t elements = problem->m * problem->n;
     bare.out = dense;
     bare.bias = absent;
@@ -7211,15 +7211,15 @@ CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
     return global->algorithm == CUBEMM_ALGORITHM_DIRECT ? DIRECT_STEPS : RINGS * global->stages;
 }
 
-CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *problem, const cubemmi_input *input,
+CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *problem, const cubemmi_input *input,
                                                       const char *from, const int32_t *gather, char *to) {
     const cubemmi_input copy = cubemmi_repacked(problem, input);
-    const cubemm_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
-    const cubemm_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
+    const cubemmi_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    const cubemmi_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
     const int64_t vectors = target.row_stride * cubemmi_size_of(target.type) / CUBEMMI_VECTOR_BYTES;
     cubemmi_repacking repacking = CUBEMM_ZERO;
-    int64_t extents[CUBEMM_MAX_BATCH_RANK];
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
+    int64_t extents[CUBEMMI_MAX_BATCH_RANK];
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
         extents[axis] = source.batch_strides[axis] ? problem->batch_shape[axis] : 1;
     repacking.from = cubemmi_make_view(from, &source, input->rows.count, input->rows.length);
     if (input->gathered) cubemmi_order_rows(&repacking.from, gather, problem->source_rows);
@@ -7237,7 +7237,7 @@ CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *prob
 /* Describes a job's operands to TMA. */
 
 /* A broadcast batch axis gets extent 1. TMA wants a stride even for such axes, and any aligned one will do. */
-CUBEMMI_HOST cubemmi_map_shape cubemmi_make_map_shape(const cubemm_problem *problem, const cubemmi_view *view,
+CUBEMMI_HOST cubemmi_map_shape cubemmi_make_map_shape(const cubemmi_problem *problem, const cubemmi_view *view,
                                                       const cubemmi_rows *rows) {
     const int size = cubemmi_size_of(view->type);
     cubemmi_map_shape shape = CUBEMM_ZERO;
@@ -7258,7 +7258,7 @@ CUBEMMI_HOST cubemmi_map_shape cubemmi_make_map_shape(const cubemm_problem *prob
 CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, const cubemmi_job *job,
                                                const cubemmi_gpu *gpu, cubemm_error *error) {
     const cubemmi_global_config *const global = &job->entry->config.global;
-    const cubemm_problem *const problem = job->problem;
+    const cubemmi_problem *const problem = job->problem;
     for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
         const cubemmi_input *const input = is_rhs != job->entry->kernel.blueprint.swapped ? &job->rhs : &job->lhs;
         const cubemmi_stage_memory memory =
@@ -7314,7 +7314,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const c
                                gpu, options);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, const cubemmi_data *data,
+CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemmi_problem *problem, const cubemmi_data *data,
                                                  const char *partials, int splits, const cubemmi_gpu *gpu,
                                                  const cubemm_options *options) {
     cubemmi_finish_arguments arguments = {cubemmi_make_epilogue(problem, data),
@@ -7349,7 +7349,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
                                                   const cubemmi_data *data, char *partials, const cubemmi_gpu *gpu,
                                                   const cubemm_options *options) {
     const cubemmi_batch_config *const config = &job->entry->config;
-    const cubemm_problem *const problem = job->problem;
+    const cubemmi_problem *const problem = job->problem;
     const bool swapped = job->entry->kernel.blueprint.swapped;
     cubemmi_arguments arguments = CUBEMM_ZERO;
     arguments.grid = cubemmi_make_grid(job, schedule, data, &gpu->device);
@@ -7375,7 +7375,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_data data, const cubemmi_gpu *gpu,
                                                const cubemm_options *options) {
-    const cubemm_problem *const problem = &plan->problem;
+    const cubemmi_problem *const problem = &plan->problem;
     const cubemm_schedule *const schedule = &plan->schedule;
     if (!plan->kernel)
         return problem->batches ? cubemmi_launch_finish(problem, &data, NULL, 0, gpu, options) : CUBEMM_OK;
@@ -7420,7 +7420,7 @@ typedef struct cubemmi_track {
     double elapsed; /* seconds from the opening to the end of the last turn */
 } cubemmi_track;
 
-CUBEMMI_HOST cubemmi_stand_in cubemmi_reserve(cubemmi_track *track, const cubemm_operand *operand, int64_t copies) {
+CUBEMMI_HOST cubemmi_stand_in cubemmi_reserve(cubemmi_track *track, const cubemmi_operand *operand, int64_t copies) {
     const int64_t before =
         cubemmi_round_up(-operand->first_byte, CUBEMMI_WORKSPACE_ALIGNMENT) + operand->alignment % CUBEMMI_VECTOR_BYTES;
     const cubemmi_stand_in stand_in = {
@@ -7436,8 +7436,8 @@ CUBEMMI_HOST char *cubemmi_copy_of(const cubemmi_track *track, cubemmi_stand_in 
 /* A model's other layers evict the weights of a few rows between two uses, so launches take turns over copies. These
  * hold zeros, which are as slow to fetch. */
 CUBEMMI_HOST void cubemmi_reserve_weights(cubemmi_track *track) {
-    const cubemm_problem *const problem = &track->plan.problem;
-    const cubemm_operand *const weights = problem->n >= problem->m ? &problem->rhs : &problem->lhs;
+    const cubemmi_problem *const problem = &track->plan.problem;
+    const cubemmi_operand *const weights = problem->n >= problem->m ? &problem->rhs : &problem->lhs;
     const int64_t span = cubemmi_round_up(weights->end_byte - weights->first_byte, CUBEMMI_WORKSPACE_ALIGNMENT);
     const int64_t copies = cubemmi_ceil_div(CUBEMMI_COLD_CACHES * track->gpu->device.cache_bytes, span);
     if (cubemmi_is_skinny(problem) && !weights->indirect && copies > 1)
@@ -7447,7 +7447,7 @@ CUBEMMI_HOST void cubemmi_reserve_weights(cubemmi_track *track) {
 /* Gives out an array at the start of the track's memory, with a pointer for each batch. */
 CUBEMMI_HOST cubemm_status cubemmi_point_at_copies(cubemmi_track *track, cubemmi_stand_in out) {
     enum { AT_ONCE = 512 };
-    cubemm_problem *const problem = &track->plan.problem;
+    cubemmi_problem *const problem = &track->plan.problem;
     char *pointers[AT_ONCE];
     int64_t stride = 1;
     for (int axis = 0; axis < problem->batch_rank; stride *= problem->batch_shape[axis++])
@@ -7463,7 +7463,7 @@ CUBEMMI_HOST cubemm_status cubemmi_point_at_copies(cubemmi_track *track, cubemmi
 
 /* Whatever the result, a track that starts as zeros must be closed. Its gpu, options and problem are set. */
 CUBEMMI_HOST cubemm_status cubemmi_open_track(cubemmi_track *track, const void *lhs, const void *rhs) {
-    cubemm_problem *const problem = &track->plan.problem;
+    cubemmi_problem *const problem = &track->plan.problem;
     cubemm_options *const options = &track->options;
     const bool saves = problem->aux_role == CUBEMM_AUX_SAVE, indirect = problem->out.indirect;
     if (indirect)
@@ -7495,7 +7495,7 @@ CUBEMMI_HOST cubemm_status cubemmi_close_track(cubemmi_track *track, cubemm_stat
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_on_track(cubemmi_track *track) {
-    const cubemm_problem *const problem = &track->plan.problem;
+    const cubemmi_problem *const problem = &track->plan.problem;
     if (track->weights.copies)
         *(problem->n >= problem->m ? &track->data.rhs : &track->data.lhs) =
             cubemmi_copy_of(track, track->weights, track->launches++);
@@ -7700,13 +7700,13 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_plan(cubemmi_table table, cubemm_plan *pl
 }
 
 /* Lowers the operand's alignment to the data's, and returns whether that changed it. */
-CUBEMMI_HOST bool cubemmi_realign(cubemm_operand *operand, const void *data) {
+CUBEMMI_HOST bool cubemmi_realign(cubemmi_operand *operand, const void *data) {
     if (operand->indirect || cubemmi_alignment_of(data) >= operand->alignment) return false;
     operand->alignment = cubemmi_alignment_of(data);
     return true;
 }
 
-CUBEMMI_HOST bool cubemmi_realign_problem(cubemm_problem *problem, const cubemmi_data *data) {
+CUBEMMI_HOST bool cubemmi_realign_problem(cubemmi_problem *problem, const cubemmi_data *data) {
     bool changed = cubemmi_realign(&problem->lhs, data->lhs);
     changed |= cubemmi_realign(&problem->rhs, data->rhs);
     changed |= cubemmi_realign(&problem->out, data->out);
@@ -7857,7 +7857,7 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_strided_batched_ex(
     void *c, cubemm_type c_type, int64_t ldc, int64_t stride_c, int64_t count, const cubemm_options *options) {
     const cubemmi_blas_matrix lhs = {trans_a, a, a_type, lda, stride_a}, rhs = {trans_b, b, b_type, ldb, stride_b};
     const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, c_type, ldc, stride_c};
-    const cubemmi_blas_call call = {CUBEMM_COLUMN_MAJOR, m, n, k, alpha, beta, lhs, rhs, out, count, 0};
+    const cubemmi_blas_call call = {CUBEMM_COL_MAJOR, m, n, k, alpha, beta, lhs, rhs, out, count, 0};
     return cubemmi_call_as_blas(cubemm_cuda_gemm, &call, options);
 }
 
@@ -7868,7 +7868,7 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
                                                      int64_t count, int alignment, const cubemm_options *options) {
     const cubemmi_blas_matrix lhs = {trans_a, a, a_type, lda, 1}, rhs = {trans_b, b, b_type, ldb, 1};
     const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, c_type, ldc, 1};
-    const cubemmi_blas_call call = {CUBEMM_COLUMN_MAJOR,      m, n, k, alpha, beta, lhs, rhs, out, count,
+    const cubemmi_blas_call call = {CUBEMM_COL_MAJOR,         m, n, k, alpha, beta, lhs, rhs, out, count,
                                     alignment ? alignment : 1};
     return cubemmi_call_as_blas(cubemm_cuda_gemm, &call, options);
 }
@@ -7924,7 +7924,7 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
 #undef CUBEMMI_IF_F64
 #undef CUBEMMI_IF_I8
 #undef CUBEMMI_IF_INT
-#undef CUBEMMI_IF_QUANTISED
+#undef CUBEMMI_IF_QUANTIZED
 #undef CUBEMMI_GROUP_0
 #undef CUBEMMI_GROUP_1
 #undef CUBEMMI_GROUP_2

@@ -89,9 +89,9 @@ static void multiply(const product *p) {
     if ((p->alpha == 0 || p->k == 0) && p->beta == 1) return; /* a BLAS does not even touch c */
     const cubemm_status status =
         p->type == CUBEMM_F32
-            ? cubemm_sgemm(CUBEMM_COLUMN_MAJOR, p->a.operation, p->b.operation, p->m, p->n, p->k, (float)p->alpha,
+            ? cubemm_sgemm(CUBEMM_COL_MAJOR, p->a.operation, p->b.operation, p->m, p->n, p->k, (float)p->alpha,
                            p->a.data, p->a.leading, p->b.data, p->b.leading, (float)p->beta, p->c, p->ldc, &options)
-            : cubemm_dgemm(CUBEMM_COLUMN_MAJOR, p->a.operation, p->b.operation, p->m, p->n, p->k, p->alpha, p->a.data,
+            : cubemm_dgemm(CUBEMM_COL_MAJOR, p->a.operation, p->b.operation, p->m, p->n, p->k, p->alpha, p->a.data,
                            p->a.leading, p->b.data, p->b.leading, p->beta, p->c, p->ldc, &options);
     /* The caller cannot be told that memory ran out, or that c overlaps an input. Slow is better than undone. */
     if (status != CUBEMM_OK) multiply_by_loops(p);
@@ -116,7 +116,7 @@ static void call_from_c(const char *name, int layout, product p) {
     const product transposed = {p.type, p.n, p.m, p.k, p.alpha, p.b, p.a, p.beta, p.c, p.ldc};
     const product *const by_columns = row_major ? &transposed : &p;
     int position = find_bad_argument(by_columns) + 1;
-    if (!row_major && layout != CUBEMM_COLUMN_MAJOR) {
+    if (!row_major && layout != CUBEMM_COL_MAJOR) {
         position = 1;
     } else if (position == 1) {
         multiply(by_columns);

@@ -5,5 +5,5 @@
 #define CUBEMM_CUDA_NO_BF16
 #define CUBEMM_CUDA_NO_I8
 #define CUBEMM_CUDA_NO_INT
-#define CUBEMM_CUDA_NO_QUANTISED
+#define CUBEMM_CUDA_NO_QUANTIZED
 #include "cubemm_cuda.h"

@@ -10,7 +10,7 @@
 #define CUBEMM_HIP_NO_BF16
 #define CUBEMM_HIP_NO_I8
 #define CUBEMM_HIP_NO_INT
-#define CUBEMM_HIP_NO_QUANTISED
+#define CUBEMM_HIP_NO_QUANTIZED
 #include "cubemm_hip.h"
 #include <stdio.h>
 #include <stdlib.h>

@@ -23,7 +23,7 @@
  * Define before including the implementation, as well as CUBEMM_STATIC or CUBEMM_CUSTOM_ACTIVATION of cubemm.h:
  *     CUBEMM_CUDA_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
  *     CUBEMM_CUDA_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
- *     CUBEMM_CUDA_NO_QUANTISED                                   the same for quantised, fp8 and mixed inputs
+ *     CUBEMM_CUDA_NO_QUANTIZED                                   the same for quantised, fp8 and mixed inputs
  *     CUBEMM_ALL_KERNELS                                        add kernels for every options.strategy
  *     CUBEMM_CUDA_ROWS(X)                                       add kernels of your own; see examples/own_kernel.cu
  *     CUBEMM_CUDA_SHARDS=n, CUBEMM_CUDA_SHARD=0..n-1            compile the kernels in n files, with the same flags

@@ -23,7 +23,7 @@
  * Define before including the implementation, as well as CUBEMM_STATIC or CUBEMM_CUSTOM_ACTIVATION of cubemm.h:
  *     CUBEMM_HIP_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
  *     CUBEMM_HIP_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
- *     CUBEMM_HIP_NO_QUANTISED                                  the same for quantised, fp8 and mixed inputs
+ *     CUBEMM_HIP_NO_QUANTIZED                                  the same for quantised, fp8 and mixed inputs
  *     CUBEMM_ALL_KERNELS                                       add kernels for every options.strategy that AMD can run
  *     CUBEMM_HIP_ROWS(X)                                       add kernels of your own, as for CUDA
  *

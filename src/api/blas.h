@@ -1,6 +1,6 @@
 /* For programs that call a BLAS. The values are CBLAS's, so its own constants serve too. So do cuBLAS's and hipBLAS's
  * operations, and with them 0 for no transposition and 1 for one. */
-enum { CUBEMM_ROW_MAJOR = 101, CUBEMM_COLUMN_MAJOR = 102, CUBEMM_NO_TRANSPOSE = 111, CUBEMM_TRANSPOSE = 112 };
+enum { CUBEMM_ROW_MAJOR = 101, CUBEMM_COL_MAJOR = 102, CUBEMM_NO_TRANSPOSE = 111, CUBEMM_TRANSPOSE = 112 };
 
 /* cubemm_gemm with the arguments of cblas_sgemm or cblas_dgemm, and then the options. A bias or aux broadcasts to c's
  * m x n, and messages call the matrices lhs, rhs and out. */

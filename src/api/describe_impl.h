@@ -29,7 +29,7 @@ static void cubemmi_describe_schedule(cubemmi_text *text, const cubemm_schedule 
 }
 
 static void cubemmi_describe_plan(cubemmi_text *text, const cubemm_plan *plan) {
-    const cubemm_problem *problem = &plan->problem;
+    const cubemmi_problem *problem = &plan->problem;
     if (problem->batches > 1) cubemmi_append(text, "%lld of ", (long long)problem->batches);
     cubemmi_append(text, "%lldx%lldx%lld%s, %s by %s into %s: %s", (long long)problem->m, (long long)problem->n,
                    (long long)problem->k, problem->transposed ? " (transposed)" : "",

@@ -1,34 +1,35 @@
-#define CUBEMM_MAX_BATCH_RANK (CUBEMM_MAX_RANK - 2)
+/* These types are here only so that a plan has a size. Like every name that starts cubemmi_, they may change. */
+enum { CUBEMMI_MAX_BATCH_RANK = CUBEMM_MAX_RANK - 2 };
 
 /* How an operand's scales lie in memory. A block is never larger than its matrix, and spans any axis of stride 0. */
-typedef struct cubemm_scale_layout {
+typedef struct cubemmi_scale_layout {
     cubemm_type type; /* 0 for none */
     int64_t block_rows, block_cols;
     int64_t row_stride, col_stride;
-    int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
+    int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK];
     int64_t first_byte, end_byte;
-} cubemm_scale_layout;
+} cubemmi_scale_layout;
 
 /* How one operand of a problem lies in memory. Strides count elements, and a broadcast axis has stride 0. A matrix
  * axis of extent 1 has stride 1 if that makes an otherwise strided lhs, rhs or out contiguous, and else 0. */
-typedef struct cubemm_operand {
+typedef struct cubemmi_operand {
     cubemm_type type;
     int alignment; /* of the data, in bytes, up to 16 */
     int64_t row_stride, col_stride;
-    int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
+    int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK];
     int64_t first_byte, end_byte; /* the span of the elements, relative to the data */
-    cubemm_scale_layout scales;
+    cubemmi_scale_layout scales;
     bool indirect; /* the data is pointers, which batch strides count; the alignment and span are of one matrix */
-} cubemm_operand;
+} cubemmi_operand;
 
 /* A call, checked and in the one form that kernels see. Batch axes are merged with each other, and into m or n, where
  * the strides allow. A call with a column-major or one-column output becomes its transpose. */
-typedef struct cubemm_problem {
+typedef struct cubemmi_problem {
     int64_t m, n, k; /* k is 0 whenever alpha is, and alpha whenever k is */
     int64_t batches; /* 0 if the output is empty */
     int batch_rank;
-    int64_t batch_shape[CUBEMM_MAX_BATCH_RANK]; /* the fastest axis first; 1 beyond batch_rank */
-    cubemm_operand lhs, rhs, out, bias;
+    int64_t batch_shape[CUBEMMI_MAX_BATCH_RANK]; /* the fastest axis first; 1 beyond batch_rank */
+    cubemmi_operand lhs, rhs, out, bias;
     double alpha, beta; /* exact in the accumulator's type */
     cubemm_precision precision;
     bool batch_invariant;
@@ -36,35 +37,41 @@ typedef struct cubemm_problem {
     cubemm_activation activation;
     cubemm_aux_role aux_role;
     double activation_parameter;
-    cubemm_operand aux;
+    cubemmi_operand aux;
     bool grouped, gathers, scatters; /* a grouped problem has the groups as its one batch axis, and is not transposed */
     int64_t source_rows;             /* of an lhs that is gathered from */
-} cubemm_problem;
-
-typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;
+} cubemmi_problem;
 
 /* What a cubemm_packed holds. */
-typedef struct cubemm_packing {
+typedef struct cubemmi_packing {
     cubemm_type lhs, rhs; /* 0 for none */
     int64_t k, n;
     bool has_panels; /* or else a dense column-major copy */
-} cubemm_packing;
+} cubemmi_packing;
+
+typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;
 
 /* Every decision about a call, ready to be run many times, from many threads. A plan holds no data pointers and owns
  * nothing, so it can be copied and needs no freeing. Read it, but do not change it. */
 typedef struct cubemm_plan {
     cubemm_backend backend;
-    cubemm_problem problem;
     const cubemm_kernel *kernel; /* NULL if there is nothing to multiply */
     bool forced;                 /* the caller chose the kernel */
     size_t workspace_size;       /* bytes that it will use */
-    int threads;                 /* CPU */
-    int device;                  /* GPU */
-    cubemm_schedule schedule;    /* GPU */
     const char *advice;          /* what would make the call faster, or NULL */
-    int64_t phases;              /* CPU: steps, between which its threads wait for each other */
-    cubemm_packing packed;       /* CPU: the packed rhs that it needs */
-    char tuning[128];            /* GPU: a tuned choice, to save for options.tuning; empty for any other */
+
+    /* For the CPU. */
+    int threads;
+    int64_t phases; /* steps, between which its threads wait for each other */
+
+    /* For a GPU. */
+    int device;
+    cubemm_schedule schedule;
+    char tuning[128]; /* a tuned choice, to save for options.tuning; empty for any other */
+
+    /* Private. */
+    cubemmi_problem problem;
+    cubemmi_packing packed; /* the packed rhs that it needs */
 } cubemm_plan;
 
 /* Puts the plan into words. Like snprintf, it writes at most `size` bytes and returns the whole text's length. */

@@ -80,13 +80,13 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemm
 }
 
 /* Every value fits an f32. A 16-bit type will do if one operand has it, and the other is quantised. */
-CUBEMMI_HOST bool cubemmi_can_decode_to(cubemm_type type, const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_can_decode_to(cubemm_type type, const cubemmi_problem *problem) {
     const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type;
     return type == CUBEMM_F32 || (lhs == type && !cubemmi_is_f32_or_half(rhs)) ||
            (rhs == type && !cubemmi_is_f32_or_half(lhs));
 }
 
-CUBEMMI_HOST bool cubemmi_takes_types(const cubemm_blueprint *blueprint, const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_takes_types(const cubemm_blueprint *blueprint, const cubemmi_problem *problem) {
     const bool same = blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
                       blueprint->rhs == cubemmi_kernel_type(problem->rhs.type);
     if (!cubemmi_is_decoded(problem) || cubemmi_is_fp8(blueprint->lhs)) return same;
@@ -95,7 +95,7 @@ CUBEMMI_HOST bool cubemmi_takes_types(const cubemm_blueprint *blueprint, const c
 }
 
 /* What every back end asks before it gives a problem to a kernel. */
-CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemm_problem *problem) {
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemmi_problem *problem) {
     CUBEMMI_REQUIRE(cubemmi_takes_types(blueprint, problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(blueprint->algorithm), PROBLEM_INVARIANCE, 0, 0);

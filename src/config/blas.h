@@ -59,7 +59,7 @@ CUBEMMI_HOST cubemm_status cubemmi_call_as_blas(cubemmi_gemm_function *gemm, con
                                                 const cubemm_options *options) {
     cubemm_error *const error = options ? options->error : NULL;
     cubemm_tensor lhs, rhs, out;
-    if (call->layout != CUBEMM_ROW_MAJOR && call->layout != CUBEMM_COLUMN_MAJOR)
+    if (call->layout != CUBEMM_ROW_MAJOR && call->layout != CUBEMM_COL_MAJOR)
         return CUBEMMI_REFUSE(error, "the layout has the invalid value %d", call->layout);
     if ((call->m | call->n | call->k | call->count) < 0)
         return CUBEMMI_REFUSE(error, "a size is negative: m is %lld, n %lld, k %lld and the count of products %lld",

@@ -87,12 +87,12 @@ CUBEMMI_HOST double cubemmi_together(cubemmi_effort effort, int64_t blocks) {
 }
 
 /* That meet one matrix of rhs. */
-CUBEMMI_HOST int64_t cubemmi_likely_rows(const cubemm_problem *problem) {
+CUBEMMI_HOST int64_t cubemmi_likely_rows(const cubemmi_problem *problem) {
     return problem->grouped ? cubemmi_ceil_div(problem->m, problem->batches) : problem->m;
 }
 
 /* A few rows against a large matrix, as in decoding, whose weights are taken to be in no cache. */
-CUBEMMI_HOST bool cubemmi_is_skinny(const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_is_skinny(const cubemmi_problem *problem) {
     const int64_t m = cubemmi_likely_rows(problem);
     return cubemmi_min64(m, problem->n) <= 128 && cubemmi_max64(m, problem->n) >= 512 && problem->k >= 512;
 }
@@ -109,7 +109,7 @@ CUBEMMI_HOST double cubemmi_bytes_per_value(cubemm_type type) {
     return (double)cubemmi_block_bytes(type) / cubemmi_block_values(type);
 }
 
-CUBEMMI_HOST double cubemmi_bytes_of(const cubemm_problem *problem, const cubemm_operand *operand, int64_t rows,
+CUBEMMI_HOST double cubemmi_bytes_of(const cubemmi_problem *problem, const cubemmi_operand *operand, int64_t rows,
                                      int64_t cols) {
     double bytes = (double)rows * (double)cols * cubemmi_bytes_per_value(operand->type);
     for (int axis = 0; axis < problem->batch_rank; axis++)
@@ -125,7 +125,7 @@ CUBEMMI_HOST int cubemmi_usable_multiprocessors(const cubemmi_device *device, in
 
 CUBEMMI_HOST cubemmi_demand cubemmi_demand_of(const cubemmi_job *job, const cubemm_schedule *schedule,
                                               const cubemmi_device *device) {
-    const cubemm_problem *const problem = job->problem;
+    const cubemmi_problem *const problem = job->problem;
     const cubemm_size block = job->entry->config.global.stage.block;
     const bool swapped = job->entry->kernel.blueprint.swapped;
     const int splits = schedule->cluster_splits * schedule->workspace_splits;
@@ -220,7 +220,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_stepping(const cubemmi_job *job, const cubem
 CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_job *job, const cubemm_schedule *schedule,
                                               const cubemmi_demand *demand) {
     const cubemmi_global_config *const global = &job->entry->config.global;
-    const cubemm_problem *const problem = job->problem;
+    const cubemmi_problem *const problem = job->problem;
     const int sum_size = cubemmi_size_of(global->stage.tile.accumulator);
     const double outputs = demand->rows * demand->cols,
                  size = schedule->workspace_splits > 1 ? sum_size : cubemmi_size_of(problem->out.type);
@@ -259,7 +259,7 @@ CUBEMMI_HOST double cubemmi_estimate_waves(const cubemmi_job *job, const cubemm_
 /* The kernels before and after the product. */
 CUBEMMI_HOST double cubemmi_estimate_passes(const cubemmi_job *job, const cubemm_schedule *schedule,
                                             const cubemmi_device *device) {
-    const cubemm_problem *const problem = job->problem;
+    const cubemmi_problem *const problem = job->problem;
     const double repack_rate = cubemmi_cost_repack_rate * device->multiprocessors;
     const double partial_bytes = (double)(cubemmi_out_matrices(problem) * problem->m * problem->n) *
                                  cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
@@ -294,7 +294,7 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedu
 }
 
 /* No schedule beats every multiprocessor at its peak. */
-CUBEMMI_HOST double cubemmi_least_cost(const cubemmi_entry *entry, const cubemm_problem *problem,
+CUBEMMI_HOST double cubemmi_least_cost(const cubemmi_entry *entry, const cubemmi_problem *problem,
                                        const cubemmi_device *device) {
     const cubemmi_stage_config *const stage = &entry->config.global.stage;
     return cubemmi_cost_lean * cubemmi_cost_lean * (double)cubemmi_count_blocks(entry, problem, false) *

@@ -49,7 +49,7 @@ CUBEMMI_HOST cubemm_status cubemmi_find_blueprint(const cubemmi_entry **entry, c
 }
 
 /* A row for other inputs, with the same bytes along K. Tensor cores take f32 only narrowed, as the call allows. */
-CUBEMMI_HOST cubemm_blueprint cubemmi_retype(cubemm_blueprint row, const cubemm_problem *problem) {
+CUBEMMI_HOST cubemm_blueprint cubemmi_retype(cubemm_blueprint row, const cubemmi_problem *problem) {
     cubemm_size block = cubemmi_block_of(row.tiling);
     const cubemmi_cores cores = cubemmi_expand_tile(row).cores;
     const bool narrows = problem->lhs.type == CUBEMM_F32 && cubemmi_uses_tensor_cores(row.flavor) && !cores;
@@ -63,7 +63,7 @@ CUBEMMI_HOST cubemm_blueprint cubemmi_retype(cubemm_blueprint row, const cubemm_
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_report_no_row(cubemmi_table table, const cubemmi_named_strategy *strategy,
-                                                 const cubemm_problem *problem, const cubemmi_device *device,
+                                                 const cubemmi_problem *problem, const cubemmi_device *device,
                                                  cubemm_error *error) {
     const char *const lhs = cubemmi_name_of(problem->lhs.type), *const rhs = cubemmi_name_of(problem->rhs.type);
     bool compiled = false;

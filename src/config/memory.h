@@ -63,8 +63,8 @@ CUBEMMI_PURE int cubemmi_widest_vector(int row, cubemm_type type) {
 }
 
 /* For the banded algorithms, and the CPU's panels. */
-CUBEMMI_PURE cubemmi_stage_memory cubemmi_tune_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
-                                                      cubemm_algorithm algorithm) {
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_prescribe_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
+                                                           cubemm_algorithm algorithm) {
     if (tile.flavor == CUBEMM_FLAVOR_REGISTER) {
         memory.type = tile.accumulator;
         memory.k_major = false;
@@ -120,7 +120,8 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint bluepri
     memory.k_major = !is_rhs || blueprint.algorithm != CUBEMM_ALGORITHM_PERPENDICULAR;
     if (cubemmi_takes_loaders(blueprint.algorithm))
         return cubemmi_arrange_memory(memory, tile, is_rhs ? blueprint.rhs_staging : blueprint.lhs_staging, is_rhs);
-    return cubemmi_is_stageless(blueprint.algorithm) ? memory : cubemmi_tune_memory(memory, tile, blueprint.algorithm);
+    return cubemmi_is_stageless(blueprint.algorithm) ? memory
+                                                     : cubemmi_prescribe_memory(memory, tile, blueprint.algorithm);
 }
 
 /* For memory that the blueprint arranged. */

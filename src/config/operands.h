@@ -8,7 +8,7 @@ typedef struct cubemmi_data {
     cubemm_groups groups;
 } cubemmi_data;
 
-CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemm_problem *problem, const int64_t *strides, int64_t batch) {
+CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemmi_problem *problem, const int64_t *strides, int64_t batch) {
     int64_t offset = 0;
     for (int axis = 0; axis < problem->batch_rank; axis++) {
         offset += batch % problem->batch_shape[axis] * strides[axis];
@@ -18,13 +18,14 @@ CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemm_problem *problem, co
 }
 
 /* Where a batch starts, in elements; or which pointer is its own. */
-CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemm_problem *problem, const cubemm_operand *operand, int64_t batch) {
+CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemmi_problem *problem, const cubemmi_operand *operand,
+                                          int64_t batch) {
     return cubemmi_offset_by_strides(problem, operand->batch_strides, batch);
 }
 
 /* A packed operand counts as a matrix of whole blocks. */
-CUBEMMI_HOST void cubemmi_add_operand_terms(cubemmi_terms *terms, const cubemm_problem *problem,
-                                            const cubemm_operand *operand, int64_t rows, int64_t cols) {
+CUBEMMI_HOST void cubemmi_add_operand_terms(cubemmi_terms *terms, const cubemmi_problem *problem,
+                                            const cubemmi_operand *operand, int64_t rows, int64_t cols) {
     const int values = cubemmi_block_values(operand->type), size = cubemmi_block_bytes(operand->type);
     const int64_t strides[] = {operand->row_stride, operand->col_stride}, extents[] = {rows, cols};
     for (int i = 0; i < 2; i++) {
@@ -41,15 +42,15 @@ CUBEMMI_HOST void cubemmi_add_operand_terms(cubemmi_terms *terms, const cubemm_p
 /* Something that a run reads or writes. */
 typedef struct cubemmi_region {
     const char *name;
-    const cubemm_operand *operand;
+    const cubemmi_operand *operand;
     const void *data;
     int64_t rows, cols;
 } cubemmi_region;
 
 /* Pointers in an array are trusted. */
-CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemm_problem *problem, const cubemmi_region *written,
+CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemmi_problem *problem, const cubemmi_region *written,
                                           const cubemmi_region *other) {
-    const cubemm_operand *const out = written->operand, *const input = other->operand;
+    const cubemmi_operand *const out = written->operand, *const input = other->operand;
     const uint64_t out_start = (uint64_t)(uintptr_t)written->data + (uint64_t)out->first_byte;
     const uint64_t input_end = (uint64_t)(uintptr_t)other->data + (uint64_t)input->end_byte;
     const int64_t spans = out->end_byte - out->first_byte + input->end_byte - input->first_byte;
@@ -66,9 +67,9 @@ CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemm_problem *problem, const c
 }
 
 /* Whether the bias or aux is out itself, element for element. */
-CUBEMMI_HOST bool cubemmi_is_out(const cubemm_problem *problem, const cubemmi_data *data, const cubemm_operand *operand,
-                                 const void *operand_data) {
-    const cubemm_operand *const out = &problem->out;
+CUBEMMI_HOST bool cubemmi_is_out(const cubemmi_problem *problem, const cubemmi_data *data,
+                                 const cubemmi_operand *operand, const void *operand_data) {
+    const cubemmi_operand *const out = &problem->out;
     return operand_data == data->out && operand->type == out->type &&
            (problem->m == 1 || operand->row_stride == out->row_stride) &&
            (problem->n == 1 || operand->col_stride == out->col_stride) &&
@@ -94,14 +95,14 @@ CUBEMMI_HOST cubemm_status cubemmi_check_start(const cubemmi_region *region, cub
 
 /* What a run writes: out, and perhaps aux. */
 typedef struct cubemmi_outputs {
-    const cubemm_problem *problem;
+    const cubemmi_problem *problem;
     cubemmi_region regions[2];
     int count;
     cubemm_error *error;
 } cubemmi_outputs;
 
 CUBEMMI_HOST cubemm_status cubemmi_check_apart(const cubemmi_outputs *outputs, const char *name,
-                                               const cubemm_operand *operand, const void *data, int64_t rows,
+                                               const cubemmi_operand *operand, const void *data, int64_t rows,
                                                int64_t cols) {
     const cubemmi_region input = {name, operand, data, rows, cols};
     CUBEMMI_TRY(cubemmi_check_start(&input, outputs->error));
@@ -112,8 +113,8 @@ CUBEMMI_HOST cubemm_status cubemmi_check_apart(const cubemmi_outputs *outputs, c
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_operand cubemmi_scales_as_operand(const cubemm_scale_layout *scales) {
-    cubemm_operand grid = CUBEMM_ZERO;
+CUBEMMI_HOST cubemmi_operand cubemmi_scales_as_operand(const cubemmi_scale_layout *scales) {
+    cubemmi_operand grid = CUBEMM_ZERO;
     grid.type = scales->type;
     grid.row_stride = scales->row_stride;
     grid.col_stride = scales->col_stride;
@@ -124,15 +125,15 @@ CUBEMMI_HOST cubemm_operand cubemmi_scales_as_operand(const cubemm_scale_layout 
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_check_factor(const cubemmi_outputs *outputs, const cubemmi_data *data, bool rhs) {
-    const cubemm_problem *const problem = outputs->problem;
-    const cubemm_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
-    const cubemm_scale_layout *const scales = &operand->scales;
+    const cubemmi_problem *const problem = outputs->problem;
+    const cubemmi_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
+    const cubemmi_scale_layout *const scales = &operand->scales;
     const int64_t rows = rhs ? problem->k : cubemmi_lhs_rows(problem), cols = rhs ? problem->n : problem->k;
     const bool callers_rhs = rhs != problem->transposed;
     CUBEMMI_TRY(
         cubemmi_check_apart(outputs, callers_rhs ? "rhs" : "lhs", operand, rhs ? data->rhs : data->lhs, rows, cols));
     if (!scales->type) return CUBEMM_OK;
-    const cubemm_operand grid = cubemmi_scales_as_operand(scales);
+    const cubemmi_operand grid = cubemmi_scales_as_operand(scales);
     return cubemmi_check_apart(outputs, callers_rhs ? "rhs_scales" : "lhs_scales", &grid,
                                rhs ? data->rhs_scales : data->lhs_scales, cubemmi_ceil_div(rows, scales->block_rows),
                                cubemmi_ceil_div(cols, scales->block_cols));
@@ -140,7 +141,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_factor(const cubemmi_outputs *outputs, 
 
 CUBEMMI_HOST cubemm_status cubemmi_check_indices(const cubemmi_outputs *outputs, const char *name,
                                                  const int32_t *indices, int64_t count, bool planned) {
-    cubemm_operand list = CUBEMM_ZERO;
+    cubemmi_operand list = CUBEMM_ZERO;
     if (!planned && indices) return CUBEMMI_REFUSE(outputs->error, "the plan was made without %s", name);
     if (!planned) return CUBEMM_OK;
     list.type = CUBEMM_I32;
@@ -149,7 +150,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_indices(const cubemmi_outputs *outputs,
     return cubemmi_check_apart(outputs, name, &list, indices, 1, count);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_check_data(const cubemm_problem *problem, const cubemmi_data *data,
+CUBEMMI_HOST cubemm_status cubemmi_check_data(const cubemmi_problem *problem, const cubemmi_data *data,
                                               cubemm_error *error) {
     const int64_t m = problem->m, n = problem->n;
     const bool saves = problem->aux_role == CUBEMM_AUX_SAVE;
@@ -182,7 +183,7 @@ CUBEMMI_HOST const cubemm_options *cubemmi_options_with_scales(cubemm_options *c
 }
 
 /* Checks the caller's pointers and puts them in the problem's order. An empty problem accepts any. */
-CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemm_problem *problem, const void *lhs,
+CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
                                         const void *rhs, void *out, const cubemm_options *options) {
     cubemm_error *const error = options->error;
     const bool transposed = problem->transposed;

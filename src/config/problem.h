@@ -1,27 +1,27 @@
-/* From a caller's tensors to a cubemm_problem: check everything that needs no data, then simplify. */
+/* From a caller's tensors to a cubemmi_problem: check everything that needs no data, then simplify. */
 
 enum { CUBEMMI_MAX_GROUPED_ROWS = 1 << 29 }; /* so that kernels can count places and their blocks in an int */
 
 /* Whether the epilogue does more than add. */
-CUBEMMI_HOST bool cubemmi_activates(const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_activates(const cubemmi_problem *problem) {
     return problem->activation || problem->aux_role;
 }
 
 /* Whether an operand must be decoded to f32: it is quantised, or the two are floats of different types. */
-CUBEMMI_HOST bool cubemmi_is_decoded(const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_is_decoded(const cubemmi_problem *problem) {
     return problem->lhs.scales.type || problem->rhs.scales.type ||
            !cubemmi_can_multiply(problem->lhs.type, problem->rhs.type);
 }
 
-CUBEMMI_HOST cubemm_type cubemmi_accumulator_for(const cubemm_problem *problem) {
+CUBEMMI_HOST cubemm_type cubemmi_accumulator_for(const cubemmi_problem *problem) {
     return cubemmi_is_decoded(problem) ? CUBEMM_F32 : cubemmi_accumulator_of(problem->lhs.type);
 }
 
-CUBEMMI_HOST bool cubemmi_lacks_scales(const cubemm_operand *operand) {
+CUBEMMI_HOST bool cubemmi_lacks_scales(const cubemmi_operand *operand) {
     return cubemmi_scaling_of(operand->type) == CUBEMMI_SCALES_REQUIRED && !operand->scales.type;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemm_problem *problem, cubemm_error *error) {
+CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemmi_problem *problem, cubemm_error *error) {
     const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, out = problem->out.type;
     const bool decoded = cubemmi_is_decoded(problem);
     if (decoded ? !cubemmi_scaling_of(lhs) || !cubemmi_scaling_of(rhs) || !cubemmi_is_f32_or_half(out)
@@ -61,7 +61,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, 
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemm_problem *problem, const cubemm_tensor *lhs,
+CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemmi_problem *problem, const cubemm_tensor *lhs,
                                                  const cubemm_tensor *rhs, const cubemm_tensor *out,
                                                  cubemm_error *error) {
     CUBEMMI_TRY(cubemmi_measure(&problem->lhs, lhs, "lhs", error));
@@ -82,7 +82,7 @@ CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemm_problem *problem, const 
 }
 
 /* Gives the shape that a grouped product's tensors broadcast to: out's, under an axis for the groups. */
-CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemm_problem *problem, cubemm_tensor *whole, const cubemm_tensor *lhs,
+CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemmi_problem *problem, cubemm_tensor *whole, const cubemm_tensor *lhs,
                                                const cubemm_tensor *rhs, const cubemm_tensor *out,
                                                cubemm_error *error) {
     if (lhs->rank != 2 || rhs->rank != 3 || out->rank != 2)
@@ -100,7 +100,7 @@ CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemm_problem *problem, cubemm_t
 }
 
 /* The bias or aux, if there is one. */
-CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemm_problem *problem, cubemm_operand *operand,
+CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemmi_problem *problem, cubemmi_operand *operand,
                                                   const cubemm_tensor *tensor, const cubemm_tensor *whole,
                                                   const char *name, cubemm_error *error) {
     if (!cubemmi_enum_number(&tensor->type)) return CUBEMM_OK;
@@ -114,7 +114,7 @@ CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemm_problem *problem,
     return cubemmi_broadcast(operand, tensor, 0, whole, name, error);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemm_problem *problem, const cubemm_options *options) {
+CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemmi_problem *problem, const cubemm_options *options) {
     cubemm_error *const error = options->error;
     const int activation = cubemmi_enum_number(&options->activation), role = cubemmi_enum_number(&options->aux_role);
     const bool custom = activation == CUBEMM_ACTIVATION_CUSTOM;
@@ -152,7 +152,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_written(const cubemm_tensor *tensor, co
                           (long long)tensor->strides[rows], (long long)tensor->strides[rows + 1], tensor->rank);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemm_problem *problem, double alpha, const cubemm_tensor *lhs,
+CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
                                                 const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                 const cubemm_options *options) {
     cubemm_error *const error = options->error;
@@ -184,7 +184,7 @@ CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemm_problem *problem, double 
     if (problem->alpha == 0) problem->k = 0;
     if (problem->k == 0) problem->alpha = 0;
     problem->batch_rank = whole->rank - 2;
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
         problem->batch_shape[axis] = axis < problem->batch_rank ? whole->shape[whole->rank - 3 - axis] : 1;
     cubemmi_simplify(problem);
     return CUBEMM_OK;

@@ -42,7 +42,7 @@ typedef struct cubemmi_rows {
     bool tma;
 } cubemmi_rows;
 
-CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemm_problem *problem, cubemm_operand operand, int64_t rows,
+CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemmi_problem *problem, cubemmi_operand operand, int64_t rows,
                                           int64_t cols) {
     const int size = cubemmi_max(cubemmi_size_of(operand.type), 1); /* a packed type is only ever decoded */
     const int64_t tma_limit = ((int64_t)1 << 40) / size;
@@ -62,14 +62,14 @@ CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemm_problem *problem, cubemm_
 
 /* One of the problem's inputs, as a kernel would read it. */
 typedef struct cubemmi_input {
-    cubemm_operand operand; /* turned so that its rows run along M or N, and its columns along K */
+    cubemmi_operand operand; /* turned so that its rows run along M or N, and its columns along K */
     int64_t extent;
     bool k_major;
     cubemmi_rows rows;
     bool grouped, gathered; /* its blocks start at any row; its rows are looked up */
 } cubemmi_input;
 
-CUBEMMI_HOST cubemmi_input cubemmi_orient_input(const cubemm_problem *problem, cubemm_operand operand, int64_t extent,
+CUBEMMI_HOST cubemmi_input cubemmi_orient_input(const cubemmi_problem *problem, cubemmi_operand operand, int64_t extent,
                                                 bool k_major) {
     const cubemmi_input input = {
         operand,
@@ -83,7 +83,7 @@ CUBEMMI_HOST cubemmi_input cubemmi_orient_input(const cubemm_problem *problem, c
 }
 
 /* Vectors cannot run down the columns of a grouped lhs, and TMA cannot gather. */
-CUBEMMI_HOST cubemmi_input cubemmi_grouped_input(const cubemm_problem *problem, bool k_major) {
+CUBEMMI_HOST cubemmi_input cubemmi_grouped_input(const cubemmi_problem *problem, bool k_major) {
     const int64_t rows = cubemmi_max64(problem->m, problem->source_rows);
     cubemmi_input input = cubemmi_orient_input(problem, problem->lhs, k_major ? rows : problem->m, k_major);
     input.extent = problem->m;
@@ -95,11 +95,11 @@ CUBEMMI_HOST cubemmi_input cubemmi_grouped_input(const cubemm_problem *problem, 
     return input;
 }
 
-CUBEMMI_HOST cubemmi_input cubemmi_input_of(const cubemmi_entry *entry, const cubemm_problem *problem, bool rhs) {
+CUBEMMI_HOST cubemmi_input cubemmi_input_of(const cubemmi_entry *entry, const cubemmi_problem *problem, bool rhs) {
     const cubemmi_stage_config *const stage = &entry->config.global.stage;
     const cubemmi_stage_memory *const memory = rhs != entry->kernel.blueprint.swapped ? &stage->rhs : &stage->lhs;
     if (problem->grouped && !rhs) return cubemmi_grouped_input(problem, memory->follows_global || memory->k_major);
-    const cubemm_operand operand = rhs ? cubemmi_transposed_operand(problem->rhs) : problem->lhs;
+    const cubemmi_operand operand = rhs ? cubemmi_transposed_operand(problem->rhs) : problem->lhs;
     const bool down =
         operand.col_stride != 1 && operand.row_stride != 0 &&
         (operand.row_stride == 1 || cubemmi_abs64(operand.row_stride) < cubemmi_abs64(operand.col_stride));
@@ -114,10 +114,10 @@ CUBEMMI_HOST bool cubemmi_can_repack(const cubemmi_input *input) {
 }
 
 /* The same input after a copy into rows that start on cache lines. Broadcast batch axes stay broadcast. */
-CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemm_problem *problem, const cubemmi_input *input) {
+CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemmi_problem *problem, const cubemmi_input *input) {
     const int size = cubemmi_size_of(input->operand.type);
     const int64_t pitch = cubemmi_round_up(input->rows.length, CUBEMMI_SWIZZLE_BYTES / size);
-    cubemm_operand operand = input->operand;
+    cubemmi_operand operand = input->operand;
     int64_t elements = cubemmi_bounded_product(input->rows.count, pitch);
     operand.alignment = CUBEMMI_VECTOR_BYTES;
     operand.indirect = false;
@@ -136,7 +136,7 @@ CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemm_problem *problem, const
 /* Its lines run along the input's contiguous axis. */
 CUBEMMI_HOST cubemmi_coded_matrix cubemmi_coded_matrix_of(const cubemmi_input *input, const void *data,
                                                           const void *scales) {
-    cubemm_operand lines = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    cubemmi_operand lines = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
     if (lines.indirect) memset(lines.batch_strides, 0, sizeof lines.batch_strides);
     return cubemmi_make_coded_matrix(&lines, data, scales);
 }
@@ -156,7 +156,7 @@ CUBEMMI_HOST bool cubemmi_is_copied(const cubemmi_global_config *global, const c
 
 /* fp8's scales hold for a whole stage. Those of rhs hold for the whole block too, or else are an f32 for each column.
  */
-CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(cubemm_size block, const cubemm_scale_layout *scales, bool rhs) {
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(cubemm_size block, const cubemmi_scale_layout *scales, bool rhs) {
     const bool by_column = scales->type == CUBEMM_F32 && scales->block_rows == 1 && !scales->col_stride;
     CUBEMMI_REQUIRE((!scales->col_stride || scales->block_cols % block.k == 0) &&
                         (!rhs || !scales->row_stride || scales->block_rows % block.n == 0 || by_column),
@@ -178,11 +178,11 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config 
     const int64_t span = input->operand.end_byte - input->operand.first_byte;
     CUBEMMI_REQUIRE(!global->narrow_offsets || span <= INT32_MAX, PROBLEM_OFFSETS, span, 0);
     if (global->algorithm == CUBEMM_ALGORITHM_STREAMING)
-        CUBEMMI_REQUIRE(cubemmi_has_groups(input) && rows->length % CUBEMMI_GROUP == 0, PROBLEM_GROUPS, 0, 0);
+        CUBEMMI_REQUIRE(cubemmi_has_groups(input) && rows->length % CUBEMMI_GROUP == 0, PROBLEM_DECODING, 0, 0);
     if (global->promotes) CUBEMMI_VALIDATE(cubemmi_validate_scales(global->stage.block, &input->operand.scales, rhs));
     const bool copies = by_tma || cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind);
-    CUBEMMI_REQUIRE(!input->grouped || input->k_major || global->algorithm == CUBEMM_ALGORITHM_MULTISTAGE, PROBLEM_ROWS,
-                    0, 0);
+    CUBEMMI_REQUIRE(!input->grouped || input->k_major || global->algorithm == CUBEMM_ALGORITHM_MULTISTAGE,
+                    PROBLEM_GROUPED, 0, 0);
     CUBEMMI_REQUIRE(!(copies && input->gathered) && !(by_tma && input->operand.indirect), PROBLEM_LOOKUP, 0, 0);
     if (!direct && !copies) return cubemmi_passes();
     CUBEMMI_REQUIRE(rows->element_stride == 1, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
@@ -192,16 +192,16 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config 
     return cubemmi_passes();
 }
 
-CUBEMMI_HOST bool cubemmi_has_addends(const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_has_addends(const cubemmi_problem *problem) {
     return problem->beta != 0 || problem->bias.type;
 }
 
-CUBEMMI_HOST int64_t cubemmi_out_matrices(const cubemm_problem *problem) {
+CUBEMMI_HOST int64_t cubemmi_out_matrices(const cubemmi_problem *problem) {
     return problem->grouped ? 1 : problem->batches;
 }
 
 /* That may have rows. */
-CUBEMMI_HOST int64_t cubemmi_busy_groups(const cubemm_problem *problem) {
+CUBEMMI_HOST int64_t cubemmi_busy_groups(const cubemmi_problem *problem) {
     return problem->grouped ? cubemmi_min64(problem->batches, problem->m) : 1;
 }
 
@@ -213,7 +213,7 @@ CUBEMMI_HOST int cubemmi_item_rows(const cubemmi_entry *entry, int cluster_m, in
 
 /* Items down, across and by matrices, in the kernel's orientation. The host does not know a grouped product's counts,
  * so it gets either the `most` that there can be, or as many as are likely: half an item is wasted for each group. */
-CUBEMMI_HOST cubemmi_cubes cubemmi_items_of(const cubemmi_entry *entry, const cubemm_problem *problem, int cluster_m,
+CUBEMMI_HOST cubemmi_cubes cubemmi_items_of(const cubemmi_entry *entry, const cubemmi_problem *problem, int cluster_m,
                                             int cluster_n, bool most) {
     const cubemm_size block = entry->config.global.stage.block;
     const bool swapped = entry->kernel.blueprint.swapped;
@@ -224,18 +224,18 @@ CUBEMMI_HOST cubemmi_cubes cubemmi_items_of(const cubemmi_entry *entry, const cu
     return cubemmi_make_cubes(swapped ? across : down, swapped ? down : across, cubemmi_out_matrices(problem));
 }
 
-CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemm_problem *problem, bool most) {
+CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemmi_problem *problem, bool most) {
     return cubemmi_volume_of(cubemmi_items_of(entry, problem, 1, 1, most));
 }
 
 /* The rules that no schedule can get round. */
-CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, const cubemm_problem *problem,
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, const cubemmi_problem *problem,
                                                     const cubemmi_device *device) {
     const cubemmi_global_config *const global = &entry->config.global;
     const cubemm_size granule = global->granule;
     CUBEMMI_VALIDATE(cubemmi_validate_match(&entry->kernel.blueprint, problem));
     CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
-    CUBEMMI_REQUIRE(!problem->grouped || granule.m == 1, PROBLEM_ROWS, 0, 0);
+    CUBEMMI_REQUIRE(!problem->grouped || granule.m == 1, PROBLEM_GROUPED, 0, 0);
     CUBEMMI_REQUIRE(problem->m % granule.m == 0, PROBLEM_BOUNDS, problem->m, granule.m);
     CUBEMMI_REQUIRE(problem->n % granule.n == 0, PROBLEM_BOUNDS, problem->n, granule.n);
     CUBEMMI_REQUIRE(problem->k % granule.k == 0, PROBLEM_BOUNDS, problem->k, granule.k);
@@ -253,7 +253,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
 }
 
 /* Whether the TMA writer can read a bias or an aux. */
-CUBEMMI_HOST bool cubemmi_has_pairs(const cubemm_problem *problem, const cubemm_operand *operand) {
+CUBEMMI_HOST bool cubemmi_has_pairs(const cubemmi_problem *problem, const cubemmi_operand *operand) {
     if (!operand->type || operand->col_stride == 0) return true;
     const cubemmi_rows rows = cubemmi_rows_in(problem, *operand, problem->m, problem->n);
     return rows.element_stride == 1 && rows.alignment >= 2 * cubemmi_size_of(operand->type) &&
@@ -261,7 +261,7 @@ CUBEMMI_HOST bool cubemmi_has_pairs(const cubemm_problem *problem, const cubemm_
 }
 
 /* Whether TMA can store the output, with the epilogue applied in registers. */
-CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemm_problem *problem, const cubemmi_rows *out_rows) {
+CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemmi_problem *problem, const cubemmi_rows *out_rows) {
     const cubemm_type out = problem->out.type;
     /* TMA writes whole vectors, even past the end of a row. */
     if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES || problem->scatters) return false;
@@ -277,13 +277,13 @@ CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemm_problem *problem, const 
 /* A kernel, a problem, and the inputs as the kernel will find them after any repacking. */
 typedef struct cubemmi_job {
     const cubemmi_entry *entry;
-    const cubemm_problem *problem;
+    const cubemmi_problem *problem;
     cubemmi_input lhs, rhs;
     int64_t block_rows, block_cols, steps; /* in the kernel's orientation */
     bool writes_vectors, writes_by_tma;    /* unless K is split */
 } cubemmi_job;
 
-CUBEMMI_HOST cubemmi_job cubemmi_make_job(const cubemmi_entry *entry, const cubemm_problem *problem) {
+CUBEMMI_HOST cubemmi_job cubemmi_make_job(const cubemmi_entry *entry, const cubemmi_problem *problem) {
     const cubemm_size block = entry->config.global.stage.block;
     const cubemmi_cubes blocks = cubemmi_items_of(entry, problem, 1, 1, false);
     const cubemmi_rows out = cubemmi_rows_in(problem, problem->out, problem->m, problem->n);
@@ -325,7 +325,7 @@ typedef struct cubemmi_workspace_layout {
 
 CUBEMMI_HOST cubemmi_workspace_layout cubemmi_lay_out_workspace(const cubemmi_job *job,
                                                                 const cubemm_schedule *schedule) {
-    const cubemm_problem *const problem = job->problem;
+    const cubemmi_problem *const problem = job->problem;
     const int64_t split_bytes = cubemmi_out_matrices(problem) * problem->m * problem->n *
                                 cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
     cubemmi_workspace_layout layout = CUBEMM_ZERO;

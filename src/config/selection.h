@@ -9,7 +9,7 @@ typedef struct cubemmi_choice {
 } cubemmi_choice;
 
 typedef struct cubemmi_selector {
-    const cubemm_problem *problem;
+    const cubemmi_problem *problem;
     const cubemmi_device *device;
     size_t workspace_size;
     cubemmi_choice best;
@@ -20,7 +20,7 @@ typedef struct cubemmi_selector {
     void *collection;
 } cubemmi_selector;
 
-CUBEMMI_HOST cubemmi_selector cubemmi_make_selector(const cubemm_problem *problem, const cubemmi_device *device,
+CUBEMMI_HOST cubemmi_selector cubemmi_make_selector(const cubemmi_problem *problem, const cubemmi_device *device,
                                                     const cubemm_options *options) {
     cubemmi_selector selector = CUBEMM_ZERO;
     selector.problem = problem;
@@ -157,7 +157,7 @@ CUBEMMI_HOST void cubemmi_try_entry(cubemmi_selector *selector, const cubemmi_en
 }
 
 /* Whether the row is meant for such inputs and such planes. */
-CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemm_problem *problem,
+CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemmi_problem *problem,
                                 const cubemmi_device *device) {
     const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
     return cubemmi_takes_types(blueprint, problem) && blueprint->plane_size == device->plane_size &&
@@ -188,7 +188,7 @@ CUBEMMI_HOST void cubemmi_adopt_choice(cubemm_plan *plan, const cubemmi_choice *
 /* Fills in the kernel, the schedule and the workspace size of a plan whose problem is set. */
 CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
                                           const cubemm_options *options) {
-    const cubemm_problem *const problem = &plan->problem;
+    const cubemmi_problem *const problem = &plan->problem;
     const bool named = options->kernel || options->blueprint;
     const cubemmi_entry *forced = NULL;
     const cubemmi_named_strategy *strategy = NULL;

@@ -4,14 +4,14 @@ enum { CUBEMMI_SHORTLIST_LENGTH = 192 };
 
 /* Automatic selection's choice, and then the others from the lowest estimate up. */
 typedef struct cubemmi_shortlist {
-    const cubemm_problem *problem;
+    const cubemmi_problem *problem;
     cubemmi_choice choices[CUBEMMI_SHORTLIST_LENGTH];
     int count;
 } cubemmi_shortlist;
 
 /* A batch-invariant plan must keep the bits of automatic selection's, which plans for other sizes have. */
 CUBEMMI_HOST bool cubemmi_may_replace(const cubemm_kernel *automatic, const cubemm_kernel *other,
-                                      const cubemm_problem *problem) {
+                                      const cubemmi_problem *problem) {
     const cubemm_blueprint *const a = &automatic->blueprint, *const b = &other->blueprint;
     return !problem->batch_invariant ||
            (a->lhs == b->lhs && a->precision == b->precision && a->flavor == b->flavor &&
@@ -42,7 +42,7 @@ CUBEMMI_HOST void cubemmi_add_to_shortlist(void *context, const cubemmi_choice *
 
 /* For a problem with something to multiply. */
 CUBEMMI_HOST cubemm_status cubemmi_make_shortlist(cubemmi_shortlist *list, cubemmi_table table,
-                                                  const cubemm_problem *problem, const cubemmi_device *device,
+                                                  const cubemmi_problem *problem, const cubemmi_device *device,
                                                   const cubemm_options *options) {
     const cubemmi_named_strategy *any = NULL;
     cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
@@ -62,7 +62,7 @@ CUBEMMI_HOST cubemm_status cubemmi_make_shortlist(cubemmi_shortlist *list, cubem
 
 /* The band from which on blocks go column by column. If it is 1, every band gives the same order, as where each group
  * is one band. */
-CUBEMMI_HOST int64_t cubemmi_tallest_band(const cubemmi_choice *choice, const cubemm_problem *problem) {
+CUBEMMI_HOST int64_t cubemmi_tallest_band(const cubemmi_choice *choice, const cubemmi_problem *problem) {
     const cubemmi_job job = cubemmi_make_job(choice->entry, problem);
     if (problem->grouped && !cubemmi_takes_mapping(choice->entry->kernel.blueprint.algorithm)) return 1;
     return job.block_cols > choice->schedule.cluster_n ? cubemmi_ceil_div(job.block_rows, choice->schedule.cluster_m)

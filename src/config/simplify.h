@@ -6,20 +6,20 @@ CUBEMMI_HOST void cubemmi_swap_counts(int64_t *a, int64_t *b) {
     *b = first;
 }
 
-CUBEMMI_HOST void cubemmi_transpose_operand(cubemm_operand *operand) {
+CUBEMMI_HOST void cubemmi_transpose_operand(cubemmi_operand *operand) {
     cubemmi_swap_counts(&operand->row_stride, &operand->col_stride);
     cubemmi_swap_counts(&operand->scales.row_stride, &operand->scales.col_stride);
     cubemmi_swap_counts(&operand->scales.block_rows, &operand->scales.block_cols);
 }
 
-CUBEMMI_HOST cubemm_operand cubemmi_transposed_operand(cubemm_operand operand) {
+CUBEMMI_HOST cubemmi_operand cubemmi_transposed_operand(cubemmi_operand operand) {
     cubemmi_transpose_operand(&operand);
     return operand;
 }
 
 /* out = lhs * rhs becomes out' = rhs' * lhs'. */
-CUBEMMI_HOST void cubemmi_transpose_problem(cubemm_problem *problem) {
-    const cubemm_operand lhs = problem->lhs;
+CUBEMMI_HOST void cubemmi_transpose_problem(cubemmi_problem *problem) {
+    const cubemmi_operand lhs = problem->lhs;
     problem->lhs = problem->rhs;
     problem->rhs = lhs;
     cubemmi_swap_counts(&problem->m, &problem->n);
@@ -37,7 +37,7 @@ typedef struct cubemmi_batch_strides {
     int64_t *of[CUBEMMI_BATCHED_ARRAYS];
 } cubemmi_batch_strides;
 
-CUBEMMI_HOST cubemmi_batch_strides cubemmi_list_batch_strides(cubemm_problem *problem) {
+CUBEMMI_HOST cubemmi_batch_strides cubemmi_list_batch_strides(cubemmi_problem *problem) {
     const cubemmi_batch_strides strides = {{problem->lhs.batch_strides, problem->rhs.batch_strides,
                                             problem->out.batch_strides, problem->bias.batch_strides,
                                             problem->aux.batch_strides, problem->lhs.scales.batch_strides,
@@ -45,7 +45,7 @@ CUBEMMI_HOST cubemmi_batch_strides cubemmi_list_batch_strides(cubemm_problem *pr
     return strides;
 }
 
-CUBEMMI_HOST void cubemmi_remove_batch_axis(cubemm_problem *problem, int axis) {
+CUBEMMI_HOST void cubemmi_remove_batch_axis(cubemmi_problem *problem, int axis) {
     const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
     for (; axis < problem->batch_rank; axis++) {
         const bool last = axis + 1 == problem->batch_rank;
@@ -56,7 +56,7 @@ CUBEMMI_HOST void cubemmi_remove_batch_axis(cubemm_problem *problem, int axis) {
 }
 
 /* Drops batch axes of extent 1, and joins each axis to the one below if every operand runs straight on. */
-CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemm_problem *problem) {
+CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemmi_problem *problem) {
     const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
     for (int axis = 0; axis < problem->batch_rank;) {
         bool joins = axis > 0;
@@ -71,8 +71,8 @@ CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemm_problem *problem) {
 }
 
 /* A quantised lhs must keep its packed axis, and its blocks of scales must run straight on as well. */
-CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemm_problem *problem, int axis) {
-    const cubemm_scale_layout *const scales = &problem->lhs.scales;
+CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemmi_problem *problem, int axis) {
+    const cubemmi_scale_layout *const scales = &problem->lhs.scales;
     if (problem->m == 1 && cubemmi_is_packed(problem->lhs.type) && problem->lhs.col_stride != 1) return false;
     if (!scales->type || scales->block_rows == problem->m) return true;
     return problem->m % scales->block_rows == 0 &&
@@ -80,9 +80,9 @@ CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemm_problem *problem, int axi
 }
 
 /* Batches that share one rhs are just more rows, if the other operands' rows run straight on. */
-CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemm_problem *problem) {
-    cubemm_operand *const operands[] = {&problem->lhs, &problem->out, &problem->bias, &problem->aux};
-    cubemm_scale_layout *const scales = &problem->lhs.scales;
+CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemmi_problem *problem) {
+    cubemmi_operand *const operands[] = {&problem->lhs, &problem->out, &problem->bias, &problem->aux};
+    cubemmi_scale_layout *const scales = &problem->lhs.scales;
     for (int axis = 0; axis < problem->batch_rank;) {
         bool folds = problem->rhs.batch_strides[axis] == 0 && problem->rhs.scales.batch_strides[axis] == 0 &&
                      cubemmi_can_fold_blocks(problem, axis);
@@ -101,7 +101,7 @@ CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemm_problem *problem) {
 }
 
 /* An axis of extent 1 can pass for the contiguous one. */
-CUBEMMI_HOST void cubemmi_claim_unit_axis(cubemm_operand *operand, int64_t rows, int64_t cols) {
+CUBEMMI_HOST void cubemmi_claim_unit_axis(cubemmi_operand *operand, int64_t rows, int64_t cols) {
     if (operand->row_stride == 1 || operand->col_stride == 1) return;
     if (cols == 1)
         operand->col_stride = 1;
@@ -109,15 +109,15 @@ CUBEMMI_HOST void cubemmi_claim_unit_axis(cubemm_operand *operand, int64_t rows,
         operand->row_stride = 1;
 }
 
-CUBEMMI_HOST bool cubemmi_has_pointers(const cubemm_problem *problem) {
+CUBEMMI_HOST bool cubemmi_has_pointers(const cubemmi_problem *problem) {
     return problem->lhs.indirect || problem->rhs.indirect || problem->out.indirect;
 }
 
-CUBEMMI_HOST int64_t cubemmi_lhs_rows(const cubemm_problem *problem) {
+CUBEMMI_HOST int64_t cubemmi_lhs_rows(const cubemmi_problem *problem) {
     return problem->gathers ? problem->source_rows : problem->m;
 }
 
-CUBEMMI_HOST void cubemmi_rearrange(cubemm_problem *problem) {
+CUBEMMI_HOST void cubemmi_rearrange(cubemmi_problem *problem) {
     cubemmi_merge_batch_axes(problem);
     for (int side = 0; side < 2 && problem->batch_rank && !cubemmi_has_pointers(problem); side++) {
         cubemmi_fold_batches_into_rows(problem);
@@ -128,7 +128,7 @@ CUBEMMI_HOST void cubemmi_rearrange(cubemm_problem *problem) {
         cubemmi_transpose_problem(problem);
 }
 
-CUBEMMI_HOST void cubemmi_simplify(cubemm_problem *problem) {
+CUBEMMI_HOST void cubemmi_simplify(cubemmi_problem *problem) {
     if (!problem->grouped) cubemmi_rearrange(problem);
     cubemmi_claim_unit_axis(&problem->lhs, cubemmi_lhs_rows(problem), problem->k);
     cubemmi_claim_unit_axis(&problem->rhs, problem->k, problem->n);

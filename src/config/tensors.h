@@ -1,4 +1,4 @@
-/* From one of a caller's tensors to a cubemm_operand. */
+/* From one of a caller's tensors to a cubemmi_operand. */
 
 /* No tensor may count more elements or span more bytes, which keeps every later sum of offsets inside 64 bits. */
 #define CUBEMMI_MAX_EXTENT ((int64_t)1 << 59)
@@ -57,7 +57,7 @@ CUBEMMI_HOST bool cubemmi_repeats_elements(const cubemm_tensor *tensor) {
 }
 
 /* Gives the operand its span, for elements of this size. */
-CUBEMMI_HOST cubemm_status cubemmi_measure_span(cubemm_operand *operand, const cubemm_tensor *tensor, int size,
+CUBEMMI_HOST cubemm_status cubemmi_measure_span(cubemmi_operand *operand, const cubemm_tensor *tensor, int size,
                                                 const char *name, cubemm_error *error) {
     const bool empty = cubemmi_is_empty(tensor);
     int64_t count = 1;
@@ -101,7 +101,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_packing(const cubemm_tensor *tensor, co
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_measure_packed(cubemm_operand *operand, const cubemm_tensor *tensor,
+CUBEMMI_HOST cubemm_status cubemmi_measure_packed(cubemmi_operand *operand, const cubemm_tensor *tensor,
                                                   const char *name, cubemm_error *error) {
     const int values = cubemmi_block_values(tensor->type), bytes = cubemmi_block_bytes(tensor->type);
     CUBEMMI_TRY(cubemmi_measure_span(operand, tensor, 1, name, error));
@@ -110,17 +110,17 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_packed(cubemm_operand *operand, const
     return cubemmi_is_empty(tensor) ? CUBEMM_OK : cubemmi_check_packing(tensor, name, error);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_measure_elements(cubemm_operand *operand, const cubemm_tensor *tensor,
+CUBEMMI_HOST cubemm_status cubemmi_measure_elements(cubemmi_operand *operand, const cubemm_tensor *tensor,
                                                     const char *name, cubemm_error *error) {
     if (cubemmi_is_packed(tensor->type)) return cubemmi_measure_packed(operand, tensor, name, error);
     return cubemmi_measure_span(operand, tensor, cubemmi_size_of(tensor->type), name, error);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_measure_pointer_batch(cubemm_operand *operand, const cubemm_tensor *tensor,
+CUBEMMI_HOST cubemm_status cubemmi_measure_pointer_batch(cubemmi_operand *operand, const cubemm_tensor *tensor,
                                                          const char *name, cubemm_error *error) {
     const int alignment = tensor->pointee_alignment;
     const cubemm_tensor matrix = cubemmi_part_of(tensor, true);
-    cubemm_operand bounds = CUBEMM_ZERO;
+    cubemmi_operand bounds = CUBEMM_ZERO;
     if (alignment < 0 || alignment & (alignment - 1))
         return CUBEMMI_REFUSE(error, "%s has a pointee_alignment of %d, which is no power of two", name, alignment);
     if (tensor->rank == 2) return CUBEMMI_REFUSE(error, "%s is a batch of pointers, but has no batch axis", name);
@@ -131,7 +131,7 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_pointer_batch(cubemm_operand *operand
 }
 
 /* Checks a tensor's data alone, and gives the operand its type, alignment and span. */
-CUBEMMI_HOST cubemm_status cubemmi_measure(cubemm_operand *operand, const cubemm_tensor *tensor, const char *name,
+CUBEMMI_HOST cubemm_status cubemmi_measure(cubemmi_operand *operand, const cubemm_tensor *tensor, const char *name,
                                            cubemm_error *error) {
     const int type = cubemmi_enum_number(&tensor->type);
     if (type < CUBEMM_F32 || type > CUBEMM_MXFP4)
@@ -145,7 +145,7 @@ CUBEMMI_HOST cubemm_status cubemmi_measure(cubemm_operand *operand, const cubemm
 }
 
 /* Gives the operand its strides, and checks that all but its last `own_axes` axes broadcast to out's. */
-CUBEMMI_HOST cubemm_status cubemmi_broadcast(cubemm_operand *operand, const cubemm_tensor *tensor, int own_axes,
+CUBEMMI_HOST cubemm_status cubemmi_broadcast(cubemmi_operand *operand, const cubemm_tensor *tensor, int own_axes,
                                              const cubemm_tensor *out, const char *name, cubemm_error *error) {
     const bool empty = cubemmi_is_empty(tensor);
     for (int back = 0; back < tensor->rank; back++) {
@@ -184,12 +184,12 @@ CUBEMMI_HOST cubemm_tensor cubemmi_scale_grid(const cubemm_tensor *tensor) {
 }
 
 /* Checks the scales of a tensor that has been measured, and gives the operand their layout. */
-CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemm_operand *operand, const cubemm_tensor *tensor,
+CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemmi_operand *operand, const cubemm_tensor *tensor,
                                                   const char *name, cubemm_error *error) {
     const cubemm_scales *const scales = &tensor->scales;
     const int type = cubemmi_enum_number(&scales->type);
-    cubemm_scale_layout *const layout = &operand->scales;
-    cubemm_operand measured = CUBEMM_ZERO;
+    cubemmi_scale_layout *const layout = &operand->scales;
+    cubemmi_operand measured = CUBEMM_ZERO;
     if (cubemmi_scaling_of(tensor->type) <= CUBEMMI_SCALES_NEVER)
         return CUBEMMI_REFUSE(error, "%s is %s, which takes no scales", name, cubemmi_name_of(tensor->type));
     if (type != CUBEMM_F32 && type != CUBEMM_F16 && type != CUBEMM_BF16 && type != CUBEMM_UE8M0 && type != CUBEMM_UE4M3)

@@ -51,12 +51,12 @@ CUBEMMI_HOST uint32_t cubemmi_fingerprint_device(cubemm_backend backend, const c
     return cubemmi_hash_facts(facts, sizeof facts / sizeof *facts);
 }
 
-CUBEMMI_HOST uint32_t cubemmi_fingerprint_operand(const cubemm_operand *operand) {
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_operand(const cubemmi_operand *operand) {
     const int64_t facts[] = {operand->type,
                              operand->alignment,
                              operand->row_stride,
                              operand->col_stride,
-                             cubemmi_hash_facts(operand->batch_strides, CUBEMM_MAX_BATCH_RANK),
+                             cubemmi_hash_facts(operand->batch_strides, CUBEMMI_MAX_BATCH_RANK),
                              operand->indirect,
                              operand->scales.type,
                              operand->scales.block_rows,
@@ -67,7 +67,7 @@ CUBEMMI_HOST uint32_t cubemmi_fingerprint_operand(const cubemm_operand *operand)
 }
 
 /* Of alpha and beta, only what changes the work. */
-CUBEMMI_HOST uint32_t cubemmi_fingerprint_problem(const cubemm_problem *problem) {
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_problem(const cubemmi_problem *problem) {
     const int64_t facts[] = {problem->m,
                              problem->n,
                              problem->k,
@@ -93,13 +93,13 @@ CUBEMMI_HOST uint32_t cubemmi_fingerprint_kernel(const cubemm_kernel *kernel) {
     return cubemmi_hash_text(kernel->name, strlen(kernel->name));
 }
 
-CUBEMMI_HOST bool cubemmi_is_contender(const cubemmi_entry *entry, const cubemm_problem *problem,
+CUBEMMI_HOST bool cubemmi_is_contender(const cubemmi_entry *entry, const cubemmi_problem *problem,
                                        const cubemmi_device *device) {
     return cubemmi_suits(entry, problem, device) && !cubemmi_validate_entry(entry, problem, device).broken;
 }
 
 /* Of the kernels that tuning chose among, in any order. Other types' kernels, and the release, make no difference. */
-CUBEMMI_HOST uint32_t cubemmi_fingerprint_build(cubemmi_table table, const cubemm_problem *problem,
+CUBEMMI_HOST uint32_t cubemmi_fingerprint_build(cubemmi_table table, const cubemmi_problem *problem,
                                                 const cubemmi_device *device) {
     uint32_t sum = 0;
     for (int i = 0; i < table.count - table.catalogued; i++)
@@ -179,7 +179,7 @@ CUBEMMI_HOST cubemm_schedule cubemmi_schedule_in(const uint32_t fields[CUBEMMI_T
  * validated like any other. */
 CUBEMMI_HOST const char *cubemmi_restore_tuning(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
                                                 const cubemm_options *options) {
-    const cubemm_problem *const problem = &plan->problem;
+    const cubemmi_problem *const problem = &plan->problem;
     cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
     uint32_t fields[CUBEMMI_TUNING_FIELDS] = {0};
     const char *const unreadable = cubemmi_read_tuning(fields, options->tuning);

@@ -30,7 +30,7 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_scattered_once(const int32_t *rows,
     return CUBEMM_OK;
 }
 
-static cubemm_status cubemmi_check_groups(const cubemm_problem *problem, const cubemm_groups *groups,
+static cubemm_status cubemmi_check_groups(const cubemmi_problem *problem, const cubemm_groups *groups,
                                           cubemm_error *error) {
     int64_t places = 0;
     for (int64_t group = 0; group < problem->batches; group++) {
@@ -51,13 +51,13 @@ static cubemm_status cubemmi_check_groups(const cubemm_problem *problem, const c
 
 /* An operand as one batch meets it: the matrix that its pointer leads to, or else all of it. */
 typedef struct cubemmi_pointee {
-    cubemm_operand operand;
-    const cubemm_operand *whole;
+    cubemmi_operand operand;
+    const cubemmi_operand *whole;
     const char *data;
     cubemmi_region region;
 } cubemmi_pointee;
 
-static void cubemmi_open_pointee(cubemmi_pointee *pointee, const char *name, const cubemm_operand *whole,
+static void cubemmi_open_pointee(cubemmi_pointee *pointee, const char *name, const cubemmi_operand *whole,
                                  const char *data, int64_t rows, int64_t cols) {
     const cubemmi_region region = {name, &pointee->operand, data, rows, cols};
     pointee->operand = *whole;
@@ -68,9 +68,9 @@ static void cubemmi_open_pointee(cubemmi_pointee *pointee, const char *name, con
     pointee->region = region;
 }
 
-static inline cubemm_status cubemmi_follow_pointer(cubemmi_pointee *pointee, const cubemm_problem *problem,
+static inline cubemm_status cubemmi_follow_pointer(cubemmi_pointee *pointee, const cubemmi_problem *problem,
                                                    int64_t batch, cubemm_error *error) {
-    const cubemm_operand *const whole = pointee->whole;
+    const cubemmi_operand *const whole = pointee->whole;
     if (!whole->indirect) return CUBEMM_OK;
     const int64_t index =
         problem->batch_rank == 1 ? batch * whole->batch_strides[0] : cubemmi_batch_offset(problem, whole, batch);
@@ -84,7 +84,7 @@ static inline cubemm_status cubemmi_follow_pointer(cubemmi_pointee *pointee, con
 
 /* Each out is compared with its own inputs, since comparing all pairs would cost too much. The pointer of a group with
  * no rows is never followed, so it may be anything. */
-static cubemm_status cubemmi_check_pointers(const cubemm_problem *problem, const cubemmi_data *data,
+static cubemm_status cubemmi_check_pointers(const cubemmi_problem *problem, const cubemmi_data *data,
                                             cubemm_error *error) {
     const bool transposed = problem->transposed;
     cubemmi_pointee out, inputs[2];
@@ -105,7 +105,7 @@ static cubemm_status cubemmi_check_pointers(const cubemm_problem *problem, const
     return CUBEMM_OK;
 }
 
-static cubemm_status cubemmi_check_arrays(const cubemm_problem *problem, const cubemmi_data *data,
+static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const cubemmi_data *data,
                                           cubemm_error *error) {
     if (problem->batches == 0) return CUBEMM_OK;
     if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, error));

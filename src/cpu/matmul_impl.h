@@ -22,7 +22,7 @@ static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
         cubemmi_prepare_decoding_call(call, cubemmi_row_of(plan), plan->threads);
         return;
     }
-    call->work = cubemmi_run_worker;
+    call->work = cubemmi_work_on_words;
     cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches(), plan->packed.has_panels);
     cubemmi_divide_labor(&call->labor, &call->walk, plan);
 }
@@ -42,7 +42,7 @@ static inline cubemm_status cubemmi_check_thread_options(const cubemm_options *o
 static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha, const cubemm_tensor *lhs,
                                                 const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                 const cubemm_options *options) {
-    const cubemm_packing unpacked = CUBEMM_ZERO;
+    const cubemmi_packing unpacked = CUBEMM_ZERO;
     plan->packed = unpacked;
     cubemm_tensor packed;
     if (options->packed_rhs) {
@@ -61,7 +61,7 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
 static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, double alpha, const cubemm_tensor *lhs,
                                          const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                          const cubemm_options *options) {
-    const cubemm_problem *const problem = &plan->problem;
+    const cubemmi_problem *const problem = &plan->problem;
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     CUBEMMI_TRY(cubemmi_pose_on_cpu(plan, alpha, lhs, rhs, beta, out, options));
     if (options->kernel && !options->schedule && cubemmi_is_decoding_kernel(options->kernel))

@@ -3,7 +3,7 @@
 enum { CUBEMMI_FEWEST_ROWS_FOR_PANELS = 9, CUBEMMI_FEWEST_ROWS_FOR_WIDENING = 33 };
 
 struct cubemm_packed {
-    cubemm_packing packing;
+    cubemmi_packing packing;
     char *data; /* later in the same allocation */
     void *allocator_context;
 };
@@ -13,13 +13,13 @@ static inline cubemm_tensor cubemmi_tensor_of_packed(const cubemm_packed *packed
     return cubemm_transposed(cubemm_row_major(packed->data, packed->packing.rhs, packed->packing.n, packed->packing.k));
 }
 
-static inline bool cubemmi_is_same_packing(const cubemm_packing *a, const cubemm_packing *b) {
+static inline bool cubemmi_is_same_packing(const cubemmi_packing *a, const cubemmi_packing *b) {
     return a->lhs == b->lhs && a->rhs == b->rhs && a->k == b->k && a->n == b->n && a->has_panels == b->has_panels;
 }
 
 static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm_tensor *rhs, const cubemm_tensor *out,
                                           const cubemm_options *options) {
-    const cubemm_packing *const packing = &options->packed_rhs->packing;
+    const cubemmi_packing *const packing = &options->packed_rhs->packing;
     if (options->kernel)
         return CUBEMMI_REFUSE(options->error, "options.kernel and options.packed_rhs exclude each other");
     if (options->groups.counts)
@@ -37,7 +37,7 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
 }
 
 /* A few rows read rhs at the speed of memory in any case, so panels would gain nothing, and lose if they are wider. */
-static bool cubemmi_wants_panels(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
+static bool cubemmi_wants_panels(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const bool widens = cubemmi_element_size(kernel->staged) > cubemmi_element_size(problem->rhs.type);
     if (problem->k == 0 || problem->n < 2) return false;
     return problem->batch_invariant ||
@@ -45,7 +45,7 @@ static bool cubemmi_wants_panels(const cubemmi_cpu_kernel *kernel, const cubemm_
 }
 
 /* Checks the arguments of cubemm_pack_rhs, and gives them as a problem that has no output. */
-static cubemm_status cubemmi_pose_packing(cubemm_problem *problem, cubemm_type lhs_type, int64_t rows,
+static cubemm_status cubemmi_pose_packing(cubemmi_problem *problem, cubemm_type lhs_type, int64_t rows,
                                           const cubemm_tensor *rhs, const cubemm_options *options) {
     cubemm_error *const error = options->error;
     const cubemm_tensor lhs = cubemm_row_major(NULL, lhs_type, rows, 0);
@@ -74,15 +74,15 @@ static void cubemmi_copy_columns(char *target, const cubemmi_matrix *rhs, int64_
 
 CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs_type, int64_t rows, cubemm_tensor rhs,
                                          const cubemm_options *options) {
-    cubemm_problem problem;
+    cubemmi_problem problem;
     cubemmi_walk walk;
     options = cubemmi_begin_call(options);
     if (!packed) return CUBEMMI_REFUSE(options->error, "the place for the packed rhs is NULL");
     *packed = NULL;
     CUBEMMI_TRY(cubemmi_pose_packing(&problem, lhs_type, rows, &rhs, options));
     const cubemmi_cpu_kernel *const kernel = cubemmi_best_kernel(CUBEMMI_ROUTE_packed, &problem);
-    const cubemm_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1],
-                                    cubemmi_wants_panels(kernel, &problem)};
+    const cubemmi_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1],
+                                     cubemmi_wants_panels(kernel, &problem)};
     cubemmi_matrix source = cubemmi_strides_of(&problem.rhs, false);
     cubemmi_interval panels = {0, 0};
     int64_t bytes = problem.k * problem.n * cubemmi_element_size(rhs.type);

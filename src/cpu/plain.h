@@ -8,12 +8,13 @@ static inline bool cubemmi_is_modest(int64_t count, int64_t least) {
 
 /* It leaves out the layout of the scales that there are not: clearing a whole operand takes longer than all else here.
  */
-CUBEMMI_FOLDED void cubemmi_set_plain_operand(cubemm_operand *operand, cubemm_type type, int64_t down, int64_t across) {
+CUBEMMI_FOLDED void cubemmi_set_plain_operand(cubemmi_operand *operand, cubemm_type type, int64_t down,
+                                              int64_t across) {
     operand->type = type;
     operand->row_stride = down;
     operand->col_stride = across;
     CUBEMMI_CPU_UNROLL /* gcc would take this for cold code, and make a memset a string instruction */
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) operand->batch_strides[axis] = 0;
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) operand->batch_strides[axis] = 0;
     operand->alignment = 0;
     operand->first_byte = operand->end_byte = 0;
     operand->scales.type = CUBEMM_NO_TYPE;
@@ -21,7 +22,7 @@ CUBEMMI_FOLDED void cubemmi_set_plain_operand(cubemm_operand *operand, cubemm_ty
 }
 
 /* One matrix of this type, with two or more rows and columns, either of them contiguous. */
-CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemm_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
+CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemmi_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
                                               bool transposed) {
     const int64_t rows = tensor->shape[transposed], cols = tensor->shape[!transposed];
     const int64_t down = tensor->strides[transposed], across = tensor->strides[!transposed];
@@ -35,7 +36,7 @@ CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemm_operand *operand, const cub
     return true;
 }
 
-CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemm_problem *problem, double alpha, const cubemm_tensor *lhs,
+CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                const cubemm_options *options) {
     const int type = cubemmi_enum_number(&lhs->type), bias_type = cubemmi_enum_number(&options->bias.type);
@@ -64,7 +65,7 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemm_problem *problem, double a
     problem->batches = 1;
     problem->batch_rank = 0;
     CUBEMMI_CPU_UNROLL
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) problem->batch_shape[axis] = 1;
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) problem->batch_shape[axis] = 1;
     cubemmi_set_plain_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
     problem->precision = CUBEMM_PRECISION_FULL;
     problem->batch_invariant = options->batch_invariant;
@@ -77,7 +78,7 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemm_problem *problem, double a
 }
 
 /* Likewise for cubemmi_bind. */
-CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemm_problem *problem, const void *lhs,
+CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
                                          const void *rhs, void *out, const cubemm_options *options) {
     const uintptr_t misalignment =
         ((uintptr_t)lhs | (uintptr_t)rhs | (uintptr_t)out) & (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
@@ -97,7 +98,7 @@ CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemm_proble
 CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                                double beta, const cubemm_tensor *out, const cubemm_options *options) {
     char panels[CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    cubemm_problem problem;
+    cubemmi_problem problem;
     cubemmi_data data;
     cubemmi_small_job job;
     if (options->packed_rhs || options->workers || options->parallel_for ||

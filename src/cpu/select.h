@@ -1,26 +1,26 @@
 /* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result. */
 
 /* A tile that reads rhs where it is needs its lines to be contiguous. */
-CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_route route, const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_route route, const cubemmi_problem *problem) {
     if (CUBEMMI_PACKS(route)) return true;
     if (route == CUBEMMI_ROUTE_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
     return problem->rhs.col_stride == 1 || problem->n == 1;
 }
 
 /* Swapping transposes lhs and out, in place of rhs. */
-CUBEMMI_FOLDED bool cubemmi_repays_swapping(const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_repays_swapping(const cubemmi_problem *problem) {
     return problem->m <= 128 && 2 * problem->m <= problem->n && 4 * problem->m <= problem->k;
 }
 
 /* For a column-major rhs, which packing would have to transpose. */
-CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_columns(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_columns(const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k;
     if (m <= 4 || (m <= 8 && k >= 128) || (n <= 4 && k >= 128)) return CUBEMMI_ROUTE_dot;
     return cubemmi_repays_swapping(problem) ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
 /* For a row-major rhs, which packing only moves and widens. */
-CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *problem) {
     const int64_t m = problem->m, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
     const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
     const int64_t most_bytes = m <= 128 && row_bytes % CUBEMMI_CACHE_LINE_BYTES == 0 ? 65536 : 32768;
@@ -31,12 +31,12 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemm_problem *probl
 }
 
 /* These two routes cut K alike, and take each block's terms in order. */
-CUBEMMI_FOLDED cubemmi_route cubemmi_choose_invariantly(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_invariantly(const cubemmi_problem *problem) {
     const bool swaps = problem->rhs.row_stride == 1 && problem->k >= 16 && cubemmi_repays_swapping(problem);
     return swaps ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
-CUBEMMI_FOLDED cubemmi_route cubemmi_choose_route(const cubemm_problem *problem) {
+CUBEMMI_FOLDED cubemmi_route cubemmi_choose_route(const cubemmi_problem *problem) {
     if (problem->k == 0) return CUBEMMI_ROUTE_packed;
     if (problem->batch_invariant) return cubemmi_choose_invariantly(problem);
     if (problem->rhs.row_stride == 1 && problem->k >= 16) return cubemmi_choose_for_columns(problem);
@@ -58,16 +58,16 @@ static const cubemmi_cpu_kernel *cubemmi_best_kernel_for(cubemmi_route route, cu
                                    rhs);
 }
 
-CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route, const cubemm_problem *problem) {
+CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route, const cubemmi_problem *problem) {
     return cubemmi_best_kernel_for(route, cubemmi_kernel_type(problem->lhs.type),
                                    cubemmi_kernel_type(problem->rhs.type));
 }
 
-CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemm_problem *problem) {
+CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem) {
     return cubemmi_best_kernel(cubemmi_choose_route(problem), problem);
 }
 
-static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemm_problem *problem) {
+static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemmi_problem *problem) {
     CUBEMMI_REQUIRE(!cubemmi_is_decoded(problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_VALIDATE(cubemmi_validate_match(&row->kernel.blueprint, problem));
     CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->route, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
@@ -76,7 +76,7 @@ static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row
 }
 
 /* Checks options.kernel. With nothing to multiply, any of this back end's will do. */
-static cubemm_status cubemmi_check_forced_kernel(const cubemm_problem *problem, const cubemm_options *options) {
+static cubemm_status cubemmi_check_forced_kernel(const cubemmi_problem *problem, const cubemm_options *options) {
     const uintptr_t offset = (uintptr_t)options->kernel - (uintptr_t)cubemmi_cpu_kernels;
     if (offset >= sizeof cubemmi_cpu_kernels || offset % sizeof *cubemmi_cpu_kernels)
         return CUBEMMI_REFUSE(options->error, "options.kernel is not one that cubemm_cpu_kernel returned");
@@ -86,7 +86,7 @@ static cubemm_status cubemmi_check_forced_kernel(const cubemm_problem *problem, 
 }
 
 /* Checks whichever options choose the kernel. */
-static cubemm_status cubemmi_check_cpu_choice(const cubemm_problem *problem, const cubemm_options *options) {
+static cubemm_status cubemmi_check_cpu_choice(const cubemmi_problem *problem, const cubemm_options *options) {
     cubemm_error *const error = options->error;
     const cubemmi_named_strategy *strategy = NULL;
     if (options->blueprint)

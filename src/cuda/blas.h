@@ -14,7 +14,7 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_strided_batched_ex(
     void *c, cubemm_type c_type, int64_t ldc, int64_t stride_c, int64_t count, const cubemm_options *options) {
     const cubemmi_blas_matrix lhs = {trans_a, a, a_type, lda, stride_a}, rhs = {trans_b, b, b_type, ldb, stride_b};
     const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, c_type, ldc, stride_c};
-    const cubemmi_blas_call call = {CUBEMM_COLUMN_MAJOR, m, n, k, alpha, beta, lhs, rhs, out, count, 0};
+    const cubemmi_blas_call call = {CUBEMM_COL_MAJOR, m, n, k, alpha, beta, lhs, rhs, out, count, 0};
     return cubemmi_call_as_blas(cubemm_cuda_gemm, &call, options);
 }
 
@@ -25,7 +25,7 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
                                                      int64_t count, int alignment, const cubemm_options *options) {
     const cubemmi_blas_matrix lhs = {trans_a, a, a_type, lda, 1}, rhs = {trans_b, b, b_type, ldb, 1};
     const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, c_type, ldc, 1};
-    const cubemmi_blas_call call = {CUBEMM_COLUMN_MAJOR,      m, n, k, alpha, beta, lhs, rhs, out, count,
+    const cubemmi_blas_call call = {CUBEMM_COL_MAJOR,         m, n, k, alpha, beta, lhs, rhs, out, count,
                                     alignment ? alignment : 1};
     return cubemmi_call_as_blas(cubemm_cuda_gemm, &call, options);
 }

@@ -104,7 +104,7 @@ CUBEMMI_HOST cubemm_status cubemmi_current_ordinal(int *ordinal, cubemm_error *e
 #include "../gpu/devices.h"
 
 /* What would make the call faster, or NULL. */
-CUBEMMI_HOST const char *cubemmi_advice(const cubemm_problem *problem, const cubemmi_device *device) {
+CUBEMMI_HOST const char *cubemmi_advice(const cubemmi_problem *problem, const cubemmi_device *device) {
     const bool narrow = cubemmi_size_of(problem->lhs.type) < 4 ||
                         (problem->lhs.type == CUBEMM_F32 && problem->precision != CUBEMM_PRECISION_FULL);
     if (narrow && device->architecture == 90 && !(device->features & CUBEMMI_FEATURE_WGMMA))

@@ -39,17 +39,17 @@ CUBEMMI_DEVICE int64_t cubemmi_peel(int64_t *index, const cubemmi_divisor *divis
 
 typedef struct cubemmi_batch_shape {
     int rank;
-    cubemmi_divisor extents[CUBEMM_MAX_BATCH_RANK - 1]; /* the slowest axis needs none */
+    cubemmi_divisor extents[CUBEMMI_MAX_BATCH_RANK - 1]; /* the slowest axis needs none */
 } cubemmi_batch_shape;
 
 typedef struct cubemmi_batch_index {
-    int64_t on[CUBEMM_MAX_BATCH_RANK];
+    int64_t on[CUBEMMI_MAX_BATCH_RANK];
 } cubemmi_batch_index;
 
 CUBEMMI_DEVICE cubemmi_batch_index cubemmi_unflatten(int64_t batch, const cubemmi_batch_shape *shape, bool narrow) {
     cubemmi_batch_index index = {{batch}};
     CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK - 1; axis++) {
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK - 1; axis++) {
         if (axis + 1 >= shape->rank) break;
         index.on[axis] = cubemmi_peel(&batch, &shape->extents[axis], narrow);
         index.on[axis + 1] = batch;
@@ -62,7 +62,7 @@ typedef struct cubemmi_view {
     char *data;
     int64_t rows, cols;
     int64_t row_stride, col_stride;
-    int64_t batch_strides[CUBEMM_MAX_BATCH_RANK];
+    int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK];
     cubemm_type type;
     int prefetch_steps; /* of an input: to bring into cache while the kernel ahead is still running */
     int vector_bytes; /* an input: the widest aligned access along its rows or columns, or 0 if it is not contiguous */
@@ -76,7 +76,7 @@ typedef struct cubemmi_view {
 CUBEMMI_DEVICE char *cubemmi_batch_of(const cubemmi_view *view, cubemmi_batch_index batch) {
     char *start = view->data;
     CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) start += batch.on[axis] * view->batch_strides[axis];
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) start += batch.on[axis] * view->batch_strides[axis];
     return start;
 }
 

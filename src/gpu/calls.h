@@ -31,13 +31,13 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_plan(cubemmi_table table, cubemm_plan *pl
 }
 
 /* Lowers the operand's alignment to the data's, and returns whether that changed it. */
-CUBEMMI_HOST bool cubemmi_realign(cubemm_operand *operand, const void *data) {
+CUBEMMI_HOST bool cubemmi_realign(cubemmi_operand *operand, const void *data) {
     if (operand->indirect || cubemmi_alignment_of(data) >= operand->alignment) return false;
     operand->alignment = cubemmi_alignment_of(data);
     return true;
 }
 
-CUBEMMI_HOST bool cubemmi_realign_problem(cubemm_problem *problem, const cubemmi_data *data) {
+CUBEMMI_HOST bool cubemmi_realign_problem(cubemmi_problem *problem, const cubemmi_data *data) {
     bool changed = cubemmi_realign(&problem->lhs, data->lhs);
     changed |= cubemmi_realign(&problem->rhs, data->rhs);
     changed |= cubemmi_realign(&problem->out, data->out);

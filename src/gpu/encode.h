@@ -1,6 +1,6 @@
 /* Translates a job into a kernel's arguments. */
 
-CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_operand *operand, int64_t rows,
+CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemmi_operand *operand, int64_t rows,
                                             int64_t cols) {
     const int size = cubemmi_size_of(operand->type);
     cubemmi_view view = CUBEMM_ZERO;
@@ -11,7 +11,7 @@ CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemm_opera
     view.col_stride = operand->col_stride * size;
     view.type = operand->type;
     view.indirect = operand->indirect;
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) {
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) {
         const int64_t stride = operand->batch_strides[axis];
         view.batch_strides[axis] =
             operand->indirect ? stride * (int64_t)sizeof(void *)
@@ -61,7 +61,7 @@ CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) 
     return number;
 }
 
-CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *problem, const cubemmi_data *data) {
+CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemmi_problem *problem, const cubemmi_data *data) {
     const cubemm_type accumulator = cubemmi_accumulator_for(problem), usual = cubemmi_usual_out_of(problem->lhs.type);
     cubemmi_epilogue epilogue = CUBEMM_ZERO;
     epilogue.out = cubemmi_make_view(data->out, &problem->out, problem->m, problem->n);
@@ -89,11 +89,11 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemm_problem *proble
 }
 
 /* Writes bare sums to the workspace, for cubemmi_finish. */
-CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemm_problem *problem, char *partials) {
-    const cubemm_operand
+CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemmi_problem *problem, char *partials) {
+    const cubemmi_operand
         dense = {cubemmi_accumulator_for(problem), CUBEMMI_VECTOR_BYTES, problem->n, 1, {0}, 0, 0, CUBEMM_ZERO, false},
         absent = CUBEMM_ZERO;
-    cubemm_problem bare = *problem;
+    cubemmi_problem bare = *problem;
     int64_t elements = problem->m * problem->n;
     bare.out = dense;
     bare.bias = absent;
@@ -156,15 +156,15 @@ CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
     return global->algorithm == CUBEMM_ALGORITHM_DIRECT ? DIRECT_STEPS : RINGS * global->stages;
 }
 
-CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemm_problem *problem, const cubemmi_input *input,
+CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *problem, const cubemmi_input *input,
                                                       const char *from, const int32_t *gather, char *to) {
     const cubemmi_input copy = cubemmi_repacked(problem, input);
-    const cubemm_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
-    const cubemm_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
+    const cubemmi_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    const cubemmi_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
     const int64_t vectors = target.row_stride * cubemmi_size_of(target.type) / CUBEMMI_VECTOR_BYTES;
     cubemmi_repacking repacking = CUBEMM_ZERO;
-    int64_t extents[CUBEMM_MAX_BATCH_RANK];
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
+    int64_t extents[CUBEMMI_MAX_BATCH_RANK];
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
         extents[axis] = source.batch_strides[axis] ? problem->batch_shape[axis] : 1;
     repacking.from = cubemmi_make_view(from, &source, input->rows.count, input->rows.length);
     if (input->gathered) cubemmi_order_rows(&repacking.from, gather, problem->source_rows);

@@ -1,7 +1,7 @@
 /* Describes a job's operands to TMA. */
 
 /* A broadcast batch axis gets extent 1. TMA wants a stride even for such axes, and any aligned one will do. */
-CUBEMMI_HOST cubemmi_map_shape cubemmi_make_map_shape(const cubemm_problem *problem, const cubemmi_view *view,
+CUBEMMI_HOST cubemmi_map_shape cubemmi_make_map_shape(const cubemmi_problem *problem, const cubemmi_view *view,
                                                       const cubemmi_rows *rows) {
     const int size = cubemmi_size_of(view->type);
     cubemmi_map_shape shape = CUBEMM_ZERO;
@@ -22,7 +22,7 @@ CUBEMMI_HOST cubemmi_map_shape cubemmi_make_map_shape(const cubemm_problem *prob
 CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, const cubemmi_job *job,
                                                const cubemmi_gpu *gpu, cubemm_error *error) {
     const cubemmi_global_config *const global = &job->entry->config.global;
-    const cubemm_problem *const problem = job->problem;
+    const cubemmi_problem *const problem = job->problem;
     for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
         const cubemmi_input *const input = is_rhs != job->entry->kernel.blueprint.swapped ? &job->rhs : &job->lhs;
         const cubemmi_stage_memory memory =

@@ -25,7 +25,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const c
                                gpu, options);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemm_problem *problem, const cubemmi_data *data,
+CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemmi_problem *problem, const cubemmi_data *data,
                                                  const char *partials, int splits, const cubemmi_gpu *gpu,
                                                  const cubemm_options *options) {
     cubemmi_finish_arguments arguments = {cubemmi_make_epilogue(problem, data),
@@ -60,7 +60,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
                                                   const cubemmi_data *data, char *partials, const cubemmi_gpu *gpu,
                                                   const cubemm_options *options) {
     const cubemmi_batch_config *const config = &job->entry->config;
-    const cubemm_problem *const problem = job->problem;
+    const cubemmi_problem *const problem = job->problem;
     const bool swapped = job->entry->kernel.blueprint.swapped;
     cubemmi_arguments arguments = CUBEMM_ZERO;
     arguments.grid = cubemmi_make_grid(job, schedule, data, &gpu->device);
@@ -86,7 +86,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_data data, const cubemmi_gpu *gpu,
                                                const cubemm_options *options) {
-    const cubemm_problem *const problem = &plan->problem;
+    const cubemmi_problem *const problem = &plan->problem;
     const cubemm_schedule *const schedule = &plan->schedule;
     if (!plan->kernel)
         return problem->batches ? cubemmi_launch_finish(problem, &data, NULL, 0, gpu, options) : CUBEMM_OK;

@@ -83,7 +83,7 @@ CUBEMMI_HOST cubemm_status cubemmi_current_ordinal(int *ordinal, cubemm_error *e
 #include "../gpu/devices.h"
 
 /* Code for an AMD GPU is for that one alone, so no build can be better. */
-CUBEMMI_HOST const char *cubemmi_advice(const cubemm_problem *problem, const cubemmi_device *device) {
+CUBEMMI_HOST const char *cubemmi_advice(const cubemmi_problem *problem, const cubemmi_device *device) {
     (void)problem, (void)device;
     return NULL;
 }

@@ -15,7 +15,7 @@ typedef struct blas_case {
 
 /* Room for a batch of matrices, filled with small integers. */
 static operand make_matrices(cubemm_type type, uint64_t seed) {
-    const int64_t no_batch[CUBEMM_MAX_BATCH_RANK] = {0};
+    const int64_t no_batch[CUBEMMI_MAX_BATCH_RANK] = {0};
     operand all = operand_lay_out(type, no_batch, PRODUCTS, ROOM, (placement){.pitch = PITCH_DENSE}, 0);
     operand_allocate(&all, true);
     for (size_t i = 0; i < (size_t)PRODUCTS * ROOM; i++)
@@ -106,9 +106,9 @@ static void check_case(blas_case test, const char *complaint) {
 void check_blas(void) {
     static const int operations[][2] = {{0, 0}, {1, 111}, {114, 2}, {112, 113}}; /* cuBLAS's values and CBLAS's */
     for (int way = 0; way < (backend.is_host ? 4 : POINTERS + 1); way++) {
-        blas_case test = {SINGLE, CUBEMM_COLUMN_MAJOR, 0, 0, CUBEMM_BF16, CUBEMM_F32, M, LDA};
+        blas_case test = {SINGLE, CUBEMM_COL_MAJOR, 0, 0, CUBEMM_BF16, CUBEMM_F32, M, LDA};
         if (backend.is_host) {
-            test.layout = way / 2 ? CUBEMM_ROW_MAJOR : CUBEMM_COLUMN_MAJOR;
+            test.layout = way / 2 ? CUBEMM_ROW_MAJOR : CUBEMM_COL_MAJOR;
             test.input = test.output = way % 2 ? CUBEMM_F64 : CUBEMM_F32;
         } else {
             test.form = way;

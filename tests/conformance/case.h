@@ -96,8 +96,8 @@ typedef enum inputs {
 
 typedef struct test_case {
     const char *name;
-    int64_t m, n, k;                      /* until it is resolved, a grouped case's m is the rows that no group has */
-    int64_t batch[CUBEMM_MAX_BATCH_RANK]; /* the fastest axis first; 0 ends the list */
+    int64_t m, n, k;                       /* until it is resolved, a grouped case's m is the rows that no group has */
+    int64_t batch[CUBEMMI_MAX_BATCH_RANK]; /* the fastest axis first; 0 ends the list */
     placement lhs, rhs, out, bias;
     bias_kind bias_kind;
     epilogue epilogue; /* left out for integers */

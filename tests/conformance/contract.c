@@ -110,7 +110,7 @@ static void bad_input(void) {
 /* The update of a blocked LU factorisation: three interleaved views of one matrix. */
 static void disjoint_views(void) {
     enum { SIZE = 24, PANEL = 8, REST = SIZE - PANEL };
-    const int64_t no_batch[CUBEMM_MAX_BATCH_RANK] = {0}, strides[] = {SIZE, 1};
+    const int64_t no_batch[CUBEMMI_MAX_BATCH_RANK] = {0}, strides[] = {SIZE, 1};
     const int64_t lhs[] = {REST, PANEL}, rhs[] = {PANEL, REST}, out[] = {REST, REST};
     const placement dense = {.pitch = PITCH_DENSE};
     operand matrix = operand_lay_out(CUBEMM_F64, no_batch, SIZE, SIZE, dense, 0);

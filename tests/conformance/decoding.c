@@ -23,7 +23,7 @@ typedef struct decoding_job {
     cubemm_error error;
 } decoding_job;
 
-static const int64_t no_batch[CUBEMM_MAX_BATCH_RANK];
+static const int64_t no_batch[CUBEMMI_MAX_BATCH_RANK];
 
 static cubemm_tensor argument_of(const decoding_job *self, const operand *matrix) {
     return self->test.transposed ? cubemm_transposed(operand_argument(matrix)) : operand_argument(matrix);

@@ -6,7 +6,7 @@
 typedef struct decoding_case {
     const char *name;
     int64_t m, n, k;
-    int64_t batch[CUBEMM_MAX_BATCH_RANK];
+    int64_t batch[CUBEMMI_MAX_BATCH_RANK];
     coding lhs, rhs; /* rhs is described as [n, k] */
     coded_data data;
     cubemm_type out_type, bias_type; /* 0 is f32, and no bias */

@@ -37,7 +37,7 @@ static void restore_arena(siege *self) {
 }
 
 /* Pointers in arrays are trusted, and on a GPU so are the lists of groups. */
-static bool can_run(const siege *self, const cubemm_problem *problem) {
+static bool can_run(const siege *self, const cubemmi_problem *problem) {
     const call *const c = &self->drawn.call;
     const cubemm_tensor *const tensors[] = {&c->lhs, &c->rhs, &c->out, &c->options.bias, &c->options.aux};
     const double products =

@@ -56,7 +56,7 @@ static test_case case_of(const family *types, int variant) {
 }
 
 static cubemm_tensor load_coded(coded_input *input, cubemm_type type, int64_t lines, int64_t k) {
-    const int64_t no_batch[CUBEMM_MAX_BATCH_RANK] = {0};
+    const int64_t no_batch[CUBEMMI_MAX_BATCH_RANK] = {0};
     const coding form = {.type = type, .scale_type = values_in_block(type) < 32 ? CUBEMM_F32 : CUBEMM_NO_TYPE};
     coded_lay_out(input, &form, no_batch, lines, k);
     coded_load(input, no_batch, CODED_RANDOM, (uint64_t)lines, true);
@@ -172,7 +172,7 @@ static void try_window(trial *self, int64_t rows, int64_t batches, uint64_t seed
 
 /* Groups that all have the one rhs. */
 static void try_groups(trial *self) {
-    const int64_t m = self->work.test.m, batch[CUBEMM_MAX_BATCH_RANK] = {3};
+    const int64_t m = self->work.test.m, batch[CUBEMMI_MAX_BATCH_RANK] = {3};
     const grouping form = {true, {1, m - 10, 9}, 0, false};
     routes lists = routes_lay_out(&form, batch, m);
     call c = self->work.call;

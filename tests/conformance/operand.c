@@ -34,7 +34,7 @@ operand operand_lay_out(cubemm_type type, const int64_t *batch, int64_t rows, in
     int64_t span = 1, last = 0, first = 0;
     int rank = 2;
     operand self = {0};
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK && batch[axis]; axis++) {
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK && batch[axis]; axis++) {
         extents[2 + axis] = batch[axis];
         if (!(place.broadcast & (uint32_t)BATCH_0 << axis)) rank = 3 + axis;
     }
@@ -66,7 +66,7 @@ static int64_t bytes_of(const operand *self, int64_t elements) {
 
 /* The extents of the array of pointers, which is dense, in the form of a case's batch. */
 typedef struct extents {
-    int64_t of[CUBEMM_MAX_BATCH_RANK];
+    int64_t of[CUBEMMI_MAX_BATCH_RANK];
 } extents;
 
 static extents pointer_extents(const operand *self) {
@@ -149,7 +149,7 @@ int64_t shuffled(int64_t index, int64_t count) {
 
 int64_t batch_count(const int64_t *batch) {
     int64_t count = 1;
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK && batch[axis]; axis++) count *= batch[axis];
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK && batch[axis]; axis++) count *= batch[axis];
     return count;
 }
 
@@ -160,7 +160,7 @@ int64_t operand_stride(const operand *self, int back) {
 
 int64_t operand_batch_offset(const operand *self, const int64_t *batch, int64_t index) {
     int64_t offset = 0;
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK && batch[axis]; axis++) {
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK && batch[axis]; axis++) {
         const int64_t step = index % batch[axis];
         offset += (self->indirect ? shuffled(step, batch[axis]) : step) * operand_stride(self, 2 + axis);
         index /= batch[axis];

@@ -22,7 +22,7 @@ placement place_by_group(const grouping *form, placement place) {
 }
 
 static operand lay_out_list(bool present, int64_t length) {
-    const int64_t no_batch[CUBEMM_MAX_BATCH_RANK] = {0};
+    const int64_t no_batch[CUBEMMI_MAX_BATCH_RANK] = {0};
     const operand none = {0};
     /* The shift keeps its data from being NULL, which would mean no list, while it is not allocated. */
     return present ? operand_lay_out(CUBEMM_I32, no_batch, 1, length, (placement){.shift = 1}, 0) : none;

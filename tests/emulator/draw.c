@@ -183,7 +183,7 @@ static void draw_shape(test_case *test, const cubemm_blueprint *blueprint) {
         test->n = draw_extent(block.n, tries ? 4 : 1, whole);
         test->k = draw_extent(block.k, tries ? blueprint->stages + 3 : 2, whole);
         memset(test->batch, 0, sizeof test->batch);
-        for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK && tries && one_in(3); axis++)
+        for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK && tries && one_in(3); axis++)
             test->batch[axis] = 2 + draw_below(2);
         if (work_of(test, block) <= budget_of(blueprint->flavor)) return;
     }

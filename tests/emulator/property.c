@@ -84,7 +84,7 @@ static struct {
     tally totals;
 } * progress;
 
-static void count_traits(const cubemm_blueprint *b, const cubemm_problem *p, const cubemm_schedule *s) {
+static void count_traits(const cubemm_blueprint *b, const cubemmi_problem *p, const cubemm_schedule *s) {
     const bool has[] = {TRAITS(TRAIT_CONDITION)};
     for (int i = 0; i < TRAIT_COUNT; i++) progress->accepted[i] += has[i];
 }

@@ -167,7 +167,7 @@ Test(cpu_planning, the_shortcut_for_plain_calls_agrees_with_the_general_checks) 
         const int64_t m = random_below(5), n = random_below(5), k = random_below(5);
         const cubemm_tensor lhs = random_matrix(m, k), rhs = random_matrix(k, n), out = random_matrix(m, n);
         const double alpha = 0.1 * (double)random_below(5);
-        cubemm_problem quick, general;
+        cubemmi_problem quick, general;
         memset(&quick, 0, sizeof quick);
         if (!cubemmi_make_plain_problem(&quick, alpha, &lhs, &rhs, 0.3, &out, &options)) continue;
         cr_assert(cubemmi_make_problem(&general, alpha, &lhs, &rhs, 0.3, &out, &options) == CUBEMM_OK);

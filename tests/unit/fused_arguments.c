@@ -22,7 +22,7 @@ Test(fused_arguments, activations) {
 Test(fused_arguments, a_custom_activation_must_be_compiled_in) {
     const cubemm_tensor square = DENSE(F32, 2, 2);
     cubemm_error error;
-    cubemm_problem problem;
+    cubemmi_problem problem;
     const cubemm_options options = {.error = &error, .activation = CUBEMM_ACTIVATION_CUSTOM};
     cr_expect(cubemmi_make_problem(&problem, 1, &square, &square, 0, &square, &options) == CUBEMM_UNAVAILABLE);
     cr_expect(strstr(error.message, "CUBEMM_CUSTOM_ACTIVATION"), "%s", error.message);

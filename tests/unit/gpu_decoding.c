@@ -55,7 +55,7 @@ static void expect_rule(const char *rule, const char *kernel, operands call, boo
 }
 
 Test(gpu_decoding, every_rule_of_decoding_can_be_broken) {
-    expect_rule("PROBLEM_GROUPS", "streaming", layer_of(CUBEMM_F32, CUBEMM_F16, 1, 48), false);
+    expect_rule("PROBLEM_DECODING", "streaming", layer_of(CUBEMM_F32, CUBEMM_F16, 1, 48), false);
     expect_rule("PROBLEM_SCALES", "e4m3_wgmma", fp8_layer(64, 128), false);
     expect_rule("PROBLEM_SCALES", "e4m3_wgmma", fp8_layer(1, 128), false);
     expect_rule("PROBLEM_TYPES", "bf16_mma_simple_16x32", layer_of(CUBEMM_F16, CUBEMM_Q4_0, 1, 64), false);

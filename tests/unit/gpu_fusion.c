@@ -82,7 +82,8 @@ Test(gpu_fusion, groups_need_checked_bounds) {
     cubemm_plan plan;
     const cubemm_options options = {.kernel = kernel_named("unchecked"), .groups.counts = some_list};
     call.lhs.type = call.rhs.type = call.out.type = CUBEMM_F16;
-    cr_expect(try_plan(&plan, &h100, &call, options) == CUBEMM_INVALID_CONFIG && strstr(error.message, "PROBLEM_ROWS"),
+    cr_expect(try_plan(&plan, &h100, &call, options) == CUBEMM_INVALID_CONFIG &&
+                  strstr(error.message, "PROBLEM_GROUPED"),
               "%s", error.message);
 }
 

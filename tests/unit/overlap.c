@@ -68,7 +68,7 @@ Test(overlap, large_interleaved_slices_are_apart) {
     const cubemm_tensor slice = VIEW(F32, strides, 64, size / 2, size / 2);
     const cubemm_options options = CUBEMM_ZERO;
     const uintptr_t start = 4096;
-    cubemm_problem problem;
+    cubemmi_problem problem;
     cr_assert(!cubemmi_make_problem(&problem, 1, &slice, &slice, 0, &slice, &options));
     const cubemmi_region out = {"out", &problem.out, (void *)start, size / 2, size / 2};
     const cubemmi_region beside = {"lhs", &problem.lhs, (void *)(start + 4), size / 2, size / 2};

@@ -1,10 +1,10 @@
 /* Simplifying a call into a problem. */
 #include "views.h"
 
-static cubemm_problem simplified(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out, cubemm_tensor bias) {
+static cubemmi_problem simplified(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out, cubemm_tensor bias) {
     cubemm_error error;
     const cubemm_options options = {.bias = bias, .error = &error};
-    cubemm_problem problem;
+    cubemmi_problem problem;
     if (cubemmi_make_problem(&problem, 1, &lhs, &rhs, 0, &out, &options)) cr_assert_fail("%s", error.message);
     return problem;
 }
@@ -13,7 +13,7 @@ static const cubemm_tensor no_bias;
 
 #define EXPECT_FORM(problem, rows, cols, rank, count, is_transposed)                                         \
     do {                                                                                                     \
-        const cubemm_problem p = problem;                                                                    \
+        const cubemmi_problem p = problem;                                                                   \
         cr_expect(p.m == (rows) && p.n == (cols) && p.batch_rank == (rank) && p.batches == (count) &&        \
                       p.transposed == (is_transposed),                                                       \
                   "it is %lld of %lldx%lld in %d axes, transposed %d", (long long)p.batches, (long long)p.m, \
@@ -78,8 +78,8 @@ static int64_t offset_at(const cubemm_tensor *tensor, const int64_t *batch, int6
     return offset;
 }
 
-static int64_t problem_offset(const cubemm_problem *problem, const cubemm_operand *operand, int64_t batch, int64_t row,
-                              int64_t col) {
+static int64_t problem_offset(const cubemmi_problem *problem, const cubemmi_operand *operand, int64_t batch,
+                              int64_t row, int64_t col) {
     return cubemmi_batch_offset(problem, operand, batch) + row * operand->row_stride + col * operand->col_stride;
 }
 
@@ -88,7 +88,7 @@ static uint64_t term_hash(int64_t lhs, int64_t rhs, int64_t out, int64_t bias) {
     return mix(mix(mix(mix(0, (uint64_t)lhs), (uint64_t)rhs), (uint64_t)out), (uint64_t)bias);
 }
 
-static uint64_t problem_hash(const cubemm_problem *p) {
+static uint64_t problem_hash(const cubemmi_problem *p) {
     uint64_t hash = 0;
     for (int64_t term = 0; term < p->batches * p->m * p->n * p->k; term++) {
         const int64_t i = term % p->k, col = term / p->k % p->n, row = term / p->k / p->n % p->m;
@@ -110,7 +110,7 @@ Test(problem, simplifying_keeps_every_term) {
         const cubemm_tensor rhs = random_operand(batch, k, n, MAX_BATCH_RANK);
         const cubemm_tensor out = random_operand(batch, m, n, 0);
         const cubemm_tensor bias = trial % 2 ? random_operand(batch, m, n, MAX_BATCH_RANK + 2) : no_bias;
-        const cubemm_problem problem = simplified(lhs, rhs, out, bias);
+        const cubemmi_problem problem = simplified(lhs, rhs, out, bias);
         uint64_t hash = 0;
         for (int64_t term = 0; term < element_count(&out) * k; term++) {
             const int64_t i = term % k, col = term / k % n, row = term / k / n % m, index = term / k / n / m;

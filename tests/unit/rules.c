@@ -166,7 +166,7 @@ static void break_batch_rules(void) {
 }
 
 static void break_match_rules(void) {
-    cubemm_problem problem = {.lhs = {.type = CUBEMM_BF16}, .rhs = {.type = CUBEMM_BF16}, .batch_invariant = true};
+    cubemmi_problem problem = {.lhs = {.type = CUBEMM_BF16}, .rhs = {.type = CUBEMM_BF16}, .batch_invariant = true};
     cubemm_blueprint narrowing = mma;
     narrowing.precision = CUBEMM_PRECISION_TF32;
     expect_verdict(cubemmi_validate_match(&mma, &problem), CUBEMMI_RULE_NONE, CUBEMM_OK, "");

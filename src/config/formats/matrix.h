@@ -7,15 +7,15 @@ typedef struct cubemmi_coded_matrix {
     int64_t line_stride, index_stride;
     int64_t block_lines, block_length; /* that share a scale; never 0 */
     int64_t scale_line_stride, scale_index_stride;
-    int64_t batch_strides[CUBEMM_MAX_BATCH_RANK], scale_batch_strides[CUBEMM_MAX_BATCH_RANK];
+    int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK], scale_batch_strides[CUBEMMI_MAX_BATCH_RANK];
     bool has_runs; /* neighbours in a line are neighbours in memory; otherwise a packed axis runs across the lines */
     int alignment; /* of every line that has runs, up to 16 */
 } cubemmi_coded_matrix;
 
 /* The operand's rows become the lines, so transpose rhs to have lines along K. */
-CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemm_operand *operand, const void *data,
+CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemmi_operand *operand, const void *data,
                                                             const void *scales) {
-    const cubemm_scale_layout *const layout = &operand->scales;
+    const cubemmi_scale_layout *const layout = &operand->scales;
     const int values = cubemmi_block_values(operand->type), bytes = cubemmi_block_bytes(operand->type);
     const int scale_size = cubemmi_size_of(layout->type);
     cubemmi_coded_matrix matrix = CUBEMM_ZERO;
@@ -31,7 +31,7 @@ CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemm_operand
     matrix.scale_index_stride = layout->col_stride * scale_size;
     matrix.has_runs = operand->col_stride == 1;
     int64_t offsets = operand->alignment | matrix.line_stride;
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++) {
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) {
         matrix.batch_strides[axis] = operand->batch_strides[axis] / values * bytes;
         matrix.scale_batch_strides[axis] = layout->batch_strides[axis] * scale_size;
         offsets |= matrix.batch_strides[axis];

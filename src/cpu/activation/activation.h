@@ -14,14 +14,14 @@ static inline cubemmi_activator *cubemmi_best_activator(void) {
 #endif
 }
 
-static inline float cubemmi_custom_f32(const cubemm_problem *problem, float z, float aux) {
+static inline float cubemmi_custom_f32(const cubemmi_problem *problem, float z, float aux) {
     const float argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
     const float parameter = (float)problem->activation_parameter;
     const float value = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
     return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
 }
 
-static inline double cubemmi_activate_f64(const cubemm_problem *problem, double z, double aux) {
+static inline double cubemmi_activate_f64(const cubemmi_problem *problem, double z, double aux) {
     const double argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
     const double parameter = problem->activation_parameter;
     const bool derivative = problem->aux_role == CUBEMM_AUX_DERIVATIVE;
@@ -34,7 +34,7 @@ static inline double cubemmi_activate_f64(const cubemm_problem *problem, double 
 }
 
 /* For f64, and for the user's expression. */
-CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemm_problem *problem, const cubemmi_activation_job *job) {
+CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemmi_problem *problem, const cubemmi_activation_job *job) {
     for (int row = 0; row < job->rows; row++) {
         void *const out = cubemmi_block_at(&job->out, row, 0).data;
         const void *const z = cubemmi_block_at(&job->z, row, 0).data;
@@ -69,7 +69,7 @@ static inline void cubemmi_exchange_with_aux(cubemmi_activation_job *job, const 
 }
 
 /* Turns z, in rows of words, into out. `aux` is the same block of that, or anything if there is none. */
-CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemm_problem *problem, const cubemmi_packer *packer, char *sums,
+CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, const cubemmi_packer *packer, char *sums,
                                              int64_t stride, const cubemmi_matrix *aux, int rows, int cols) {
     const cubemm_type word = cubemmi_word_type(problem->out.type);
     const int size = cubemmi_word_size(word);
@@ -98,7 +98,7 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemm_problem *problem, cons
 }
 
 /* Whether aux may be an input that is out itself, which sums must then leave alone until they are finished. */
-CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemmi_problem *problem) {
     return cubemmi_reads_aux(problem->aux_role) && problem->aux.type == problem->out.type &&
            (problem->m == 1 || problem->aux.row_stride == problem->out.row_stride);
 }

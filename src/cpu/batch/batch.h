@@ -4,7 +4,7 @@
 enum { CUBEMMI_PACKING_JOBS_PER_WORKER = 2 };
 
 typedef struct cubemmi_call {
-    const cubemm_problem *problem;
+    const cubemmi_problem *problem;
     cubemmi_data data;
     cubemmi_walk walk;
     cubemmi_labor labor;
@@ -16,14 +16,14 @@ typedef struct cubemmi_call {
 } cubemmi_call;
 
 /* An operand that is not read may be NULL, so its matrix rests on out, with no strides. */
-static inline void cubemmi_find_matrix(cubemmi_matrix *matrix, const cubemmi_call *call, const cubemm_operand *operand,
+static inline void cubemmi_find_matrix(cubemmi_matrix *matrix, const cubemmi_call *call, const cubemmi_operand *operand,
                                        const char *data, int64_t batch) {
     matrix->data = data ? cubemmi_start_of_batch(call->problem, operand, data, batch) : call->data.out;
     if (!data) matrix->row_stride = matrix->col_stride = 0;
 }
 
 static void cubemmi_find_batch(cubemmi_matrices *matrices, const cubemmi_call *call, int64_t batch) {
-    const cubemm_problem *const problem = call->problem;
+    const cubemmi_problem *const problem = call->problem;
     const bool swapped = call->walk.kernel->kernel.blueprint.swapped;
     const char *const lhs = problem->k ? call->data.lhs : NULL, *const rhs = problem->k ? call->data.rhs : NULL;
     *matrices = call->walk.strides;
@@ -70,7 +70,7 @@ static void cubemmi_pack_shared(const cubemmi_call *call, int64_t job, int64_t j
 }
 
 /* Moves an operand's data on to a batch. An array of pointers stays one. */
-static char *cubemmi_skip_batches(const cubemm_problem *problem, const cubemm_operand *operand, const char *data,
+static char *cubemmi_skip_batches(const cubemmi_problem *problem, const cubemmi_operand *operand, const char *data,
                                   int64_t batch) {
     if (!data) return NULL;
     const int64_t size = operand->indirect ? (int64_t)sizeof(void *) : cubemmi_element_size(operand->type);
@@ -78,7 +78,7 @@ static char *cubemmi_skip_batches(const cubemm_problem *problem, const cubemm_op
 }
 
 static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_interval batches) {
-    const cubemm_problem *const problem = call->problem;
+    const cubemmi_problem *const problem = call->problem;
     const int64_t neighbours = problem->batch_shape[0];
     for (int64_t batch = batches.first; batch < batches.end;) {
         const int64_t count = cubemmi_min64(neighbours - batch % neighbours, batches.end - batch);
@@ -123,7 +123,7 @@ static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worke
 }
 
 /* One worker's part of the call's phase. The short jobs that pack come last, where they even out the finish. */
-static void cubemmi_run_worker(void *argument, int index) {
+static void cubemmi_work_on_words(void *argument, int index) {
     const cubemmi_call *const call = (const cubemmi_call *)argument;
     const cubemmi_labor *const labor = &call->labor;
     const int64_t multiplying = call->phase > 0 || labor->phases == 1 ? cubemmi_count_jobs(&labor->grid) : 0;

@@ -24,7 +24,7 @@ typedef struct cubemmi_labor {
     int64_t workspace_bytes;       /* shared lhs, up to two slabs, and the scratch memory that is not on stacks */
 } cubemmi_labor;
 
-static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
+static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const double m = (double)problem->m, n = (double)problem->n, k = (double)problem->k;
     const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
     const int per_cycle = kernel->route == CUBEMMI_ROUTE_dot ? 2 * tile.k : cubemmi_min(tile.n, 32) * tile.k;
@@ -35,7 +35,7 @@ static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, c
 }
 
 /* As many workers as the work repays. A small call does not even ask how many CPUs there are. */
-static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
                                          const cubemm_options *options) {
     const int running = options->pool ? options->pool->crew.size + 1 : options->workers;
     if (options->threads == 1 || running == 1) return 1;
@@ -49,7 +49,7 @@ static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const
     return repaid < workers ? (int)repaid : workers;
 }
 
-static inline bool cubemmi_is_broadcast(const cubemm_problem *problem, const cubemm_operand *operand) {
+static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cubemmi_operand *operand) {
     for (int axis = 0; axis < problem->batch_rank; axis++)
         if (operand->batch_strides[axis]) return false;
     return true;
@@ -92,7 +92,7 @@ static bool cubemmi_size_slabs(cubemmi_labor *labor, const cubemmi_walk *walk) {
     return true;
 }
 
-static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_problem *problem, double cycles) {
+static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemmi_problem *problem, double cycles) {
     const bool broadcast =
         cubemmi_is_broadcast(problem, walk->kernel->kernel.blueprint.swapped ? &problem->lhs : &problem->rhs);
     const int64_t matrices = broadcast ? 1 : problem->batches, batches = problem->batches / matrices;
@@ -107,8 +107,8 @@ static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cu
     cubemmi_plan_jobs(labor, walk, batches, labor->slab_cols, cycles / (double)labor->slabs);
 }
 
-static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_problem *problem) {
-    const cubemm_operand *const lhs = walk->kernel->kernel.blueprint.swapped ? &problem->rhs : &problem->lhs;
+static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemmi_problem *problem) {
+    const cubemmi_operand *const lhs = walk->kernel->kernel.blueprint.swapped ? &problem->rhs : &problem->lhs;
     const int64_t stride = cubemmi_stage_for(walk->m, walk->k * cubemmi_element_size(walk->kernel->staged)).stride;
     const int64_t passes = cubemmi_max64(labor->grid.cols.spans, cubemmi_ceil_div(walk->n, walk->block.n));
     if (problem->batches * passes < 4 || !cubemmi_is_broadcast(problem, lhs) ||
@@ -121,7 +121,7 @@ static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cu
 
 /* Completes the walk too. */
 static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_plan *plan) {
-    const cubemm_problem *const problem = &plan->problem;
+    const cubemmi_problem *const problem = &plan->problem;
     labor->workers = plan->threads;
     labor->slabs = labor->slab_bytes = labor->lhs_stride = labor->lhs_bytes = 0;
     const double cycles = cubemmi_estimate_cycles(walk->kernel, problem);

@@ -3,7 +3,7 @@
 
 enum { CUBEMMI_SMALL_SIDE = 256, CUBEMMI_SMALL_INPUT = 8192 /* elements */, CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024 };
 
-CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(kernel->staged);
     if (cubemmi_group_size(problem->lhs.type) > 1 || (m | n | k) >= CUBEMMI_SMALL_SIDE || !k ||
         m * k > CUBEMMI_SMALL_INPUT || problem->out.col_stride != 1 ||
@@ -19,7 +19,7 @@ CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cub
 typedef struct cubemmi_small_job {
     const cubemmi_cpu_kernel *kernel;
     cubemmi_tile_job tile;
-    cubemmi_scales scales;
+    cubemmi_coefficients scales;
     cubemmi_lookahead ahead;
     int64_t rhs_row_stride, rhs_col_stride;
     bool is_square, sheds_strays;
@@ -27,7 +27,7 @@ typedef struct cubemmi_small_job {
 
 /* All but the data. */
 CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu_kernel *kernel,
-                                       const cubemm_problem *problem) {
+                                       const cubemmi_problem *problem) {
     const cubemm_type word = problem->lhs.type;
     const int64_t size = cubemmi_word_size(word), across = problem->rhs.col_stride, down = problem->rhs.row_stride;
     cubemmi_tile_job *const tile = &job->tile;
@@ -39,7 +39,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
                      cubemmi_max64(problem->n, problem->k) <= kernel->packer->lanes(word);
     job->sheds_strays = cubemmi_may_shed_strays(problem, false);
     job->ahead.lines = 0;
-    cubemmi_set_scales(&job->scales, word, problem->alpha, problem->beta);
+    cubemmi_set_coefficients(&job->scales, word, problem->alpha, problem->beta);
     tile->rows = (int)problem->m;
     tile->cols = (int)problem->n;
     tile->depth = (int)problem->k;
@@ -81,7 +81,7 @@ CUBEMMI_FOLDED void cubemmi_run_small(const cubemmi_small_job *job, char *panels
         cubemmi_multiply_small_tiles(job, panels, packed);
 }
 
-CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const cubemm_problem *problem,
+CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const cubemmi_problem *problem,
                                              const cubemmi_data *first, int64_t batch) {
     const cubemmi_tile_job *const tile = &job->tile;
     cubemmi_matrix aux = CUBEMM_ZERO;
@@ -94,10 +94,10 @@ CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const
 }
 
 /* Multiplies `count` batches that are neighbours on the first batch axis. */
-static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
                                    const cubemmi_data *first, int64_t count) {
     const int64_t size = cubemmi_word_size(kernel->staged);
-    const cubemm_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
+    const cubemmi_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
     char panels[CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     cubemmi_small_job job;
     cubemmi_tile_job *const tile = &job.tile;

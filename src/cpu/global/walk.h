@@ -23,7 +23,7 @@ typedef struct cubemmi_stage {
 
 typedef struct cubemmi_walk {
     const cubemmi_cpu_kernel *kernel;
-    const cubemm_problem *problem;
+    const cubemmi_problem *problem;
     int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
     cubemmi_matrices strides; /* without data */
     cubemm_size block;
@@ -32,7 +32,7 @@ typedef struct cubemmi_walk {
     cubemmi_stage lhs, rhs, out, bias;
     int64_t scratch_bytes;
     bool sheds_strays, prefetches_lhs, prefetches_rhs;
-    cubemmi_scales first, later; /* for the first block of K, and for those that add to it */
+    cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
 /* A count that suits a cache of the nominal size, for the real one. It follows within limits, since a virtual machine
@@ -125,7 +125,7 @@ static inline void cubemmi_place_stages(cubemmi_walk *walk) {
     walk->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
 }
 
-static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemm_problem *problem,
+static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
                               cubemmi_caches caches, bool has_panels) {
     const bool swapped = kernel->kernel.blueprint.swapped;
     walk->kernel = kernel;
@@ -139,8 +139,8 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->strides.out = cubemmi_strides_of(&problem->out, swapped);
     walk->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
     walk->strides.aux = cubemmi_strides_of(problem->aux_role ? &problem->aux : &problem->out, swapped);
-    cubemmi_set_scales(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
-    cubemmi_set_scales(&walk->later, problem->lhs.type, problem->alpha, 1);
+    cubemmi_set_coefficients(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
+    cubemmi_set_coefficients(&walk->later, problem->lhs.type, problem->alpha, 1);
     cubemmi_choose_blocks(walk, caches, has_panels);
     cubemmi_stage_inputs(walk, caches);
     cubemmi_stage_outputs(walk);

@@ -8,7 +8,7 @@ enum {
     CUBEMMI_GROUPED_JOBS_PER_WORKER = 4
 };
 
-static inline int64_t cubemmi_count_stripes(const cubemm_problem *problem) {
+static inline int64_t cubemmi_count_stripes(const cubemmi_problem *problem) {
     return cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS);
 }
 
@@ -28,14 +28,14 @@ static int64_t cubemmi_cost_of_groups(const cubemmi_call *call) {
 }
 
 /* The first column of the stripe that starts nearest to this point of a slice. */
-static inline int64_t cubemmi_column_at(const cubemm_problem *problem, int64_t point, int64_t stripe_cost) {
+static inline int64_t cubemmi_column_at(const cubemmi_problem *problem, int64_t point, int64_t stripe_cost) {
     const int64_t stripe =
         cubemmi_min64(cubemmi_max64(point + stripe_cost / 2, 0) / stripe_cost, cubemmi_count_stripes(problem));
     return cubemmi_min64(stripe * CUBEMMI_STRIPE_COLS, problem->n);
 }
 
 static void cubemmi_multiply_stretch(const cubemmi_call *call, cubemmi_interval stretch, char *scratch) {
-    const cubemm_problem *const problem = call->problem;
+    const cubemmi_problem *const problem = call->problem;
     const int64_t most_rows = cubemmi_most_slice_rows(problem), stripes = cubemmi_count_stripes(problem);
     int64_t passed = 0, planned_height = 0;
     cubemmi_slice slice;
@@ -73,7 +73,7 @@ static void cubemmi_work_on_groups(void *argument, int index) {
 
 /* Of the call's own walk, only the scratch memory and the kernel count. That is NULL unless it is forced. */
 static void cubemmi_prepare_grouped_call(cubemmi_call *call, const cubemm_plan *plan) {
-    const cubemm_problem *const problem = call->problem;
+    const cubemmi_problem *const problem = call->problem;
     cubemmi_labor *const labor = &call->labor;
     cubemmi_slice slice;
     call->work = cubemmi_work_on_groups;

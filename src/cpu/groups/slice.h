@@ -12,7 +12,7 @@ enum {
 };
 
 typedef struct cubemmi_slice {
-    cubemm_problem problem;
+    cubemmi_problem problem;
     cubemmi_call call;
     cubemmi_decoding_walk decoding; /* in place of the call's walk, if the kernel decodes */
     cubemmi_stage gathered, scattered[CUBEMMI_COMPANIONS];
@@ -21,35 +21,35 @@ typedef struct cubemmi_slice {
 } cubemmi_slice;
 
 /* A quantised lhs is decoded on its way into the stage, since a slice may start anywhere in its blocks. */
-static inline bool cubemmi_decodes_rows(const cubemm_problem *problem) {
+static inline bool cubemmi_decodes_rows(const cubemmi_problem *problem) {
     return cubemmi_is_decoded(problem) && cubemmi_is_quantized(&problem->lhs);
 }
 
-static inline int64_t cubemmi_gathered_row_bytes(const cubemm_problem *problem) {
+static inline int64_t cubemmi_gathered_row_bytes(const cubemmi_problem *problem) {
     if (cubemmi_decodes_rows(problem)) return problem->k * 4;
     return problem->gathers ? problem->k * cubemmi_element_size(problem->lhs.type) : 0;
 }
 
-static int64_t cubemmi_most_slice_rows(const cubemm_problem *problem) {
+static int64_t cubemmi_most_slice_rows(const cubemmi_problem *problem) {
     const int64_t fitting = CUBEMMI_GATHERED_BYTES / cubemmi_max64(cubemmi_gathered_row_bytes(problem), 1);
     return cubemmi_min64(cubemmi_min64(cubemmi_max64(fitting, 1), CUBEMMI_MOST_SLICE_ROWS), problem->m);
 }
 
-static int64_t cubemmi_height_of(const cubemm_problem *problem, int64_t rows) {
+static int64_t cubemmi_height_of(const cubemmi_problem *problem, int64_t rows) {
     int64_t height = 1;
     while (height < rows) height *= 2;
     return cubemmi_min64(height, cubemmi_most_slice_rows(problem));
 }
 
 /* What a plan names. Each slice makes its own choice. */
-static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemm_problem *problem) {
-    cubemm_problem mean = *problem;
+static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemmi_problem *problem) {
+    cubemmi_problem mean = *problem;
     mean.m = cubemmi_height_of(problem, cubemmi_ceil_div(problem->m, problem->batches));
     return cubemmi_select_any_kernel(&mean);
 }
 
 /* Makes an operand's rows those of a stage, and takes room for that. */
-static cubemmi_stage cubemmi_stage_operand(cubemmi_slice *slice, cubemm_operand *operand, int64_t row_bytes) {
+static cubemmi_stage cubemmi_stage_operand(cubemmi_slice *slice, cubemmi_operand *operand, int64_t row_bytes) {
     cubemmi_stage stage = cubemmi_stage_for(row_bytes ? slice->problem.m : 0, row_bytes);
     if (!row_bytes) return stage;
     stage.offset = slice->walk_offset;
@@ -60,9 +60,9 @@ static cubemmi_stage cubemmi_stage_operand(cubemmi_slice *slice, cubemm_operand 
     return stage;
 }
 
-static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemm_problem *whole) {
-    cubemm_problem *const problem = &slice->problem;
-    cubemm_operand *const companions[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
+static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemmi_problem *whole) {
+    cubemmi_problem *const problem = &slice->problem;
+    cubemmi_operand *const companions[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
     slice->walk_offset = 0;
     if (cubemmi_decodes_rows(whole)) {
         memset(&problem->lhs, 0, sizeof problem->lhs);
@@ -78,7 +78,7 @@ static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemm_problem *whol
 }
 
 /* `forced` may be NULL. */
-static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemm_problem *whole, const cubemmi_cpu_kernel *forced,
+static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemmi_problem *whole, const cubemmi_cpu_kernel *forced,
                                int64_t height) {
     cubemmi_walk *const walk = &slice->call.walk;
     slice->problem = *whole;
@@ -145,8 +145,8 @@ static void cubemmi_find_slice_lhs(cubemmi_slice *slice, const cubemmi_call *who
  * emptied instead. */
 static char *cubemmi_move_companion(const cubemmi_slice *slice, const cubemmi_call *whole, int index,
                                     cubemmi_interval cols, char *scratch, bool back) {
-    const cubemm_problem *const problem = whole->problem;
-    const cubemm_operand *const operands[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
+    const cubemmi_problem *const problem = whole->problem;
+    const cubemmi_operand *const operands[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
     const char *const data[CUBEMMI_COMPANIONS] = {whole->data.out, whole->data.bias, whole->data.aux};
     const bool read[CUBEMMI_COMPANIONS] = {problem->beta != 0, true, cubemmi_reads_aux(problem->aux_role)};
     const bool written[CUBEMMI_COMPANIONS] = {true, false, problem->aux_role == CUBEMM_AUX_SAVE};

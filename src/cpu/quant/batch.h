@@ -1,8 +1,8 @@
 /* A product with decoding, as the jobs of a call: blocks of sums, and their epilogue. */
 
 static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_decoding_kernel *kernel,
-                                  const cubemm_problem *problem) {
-    cubemm_problem floats = CUBEMM_ZERO;
+                                  const cubemmi_problem *problem) {
+    cubemmi_problem floats = CUBEMM_ZERO;
     int64_t panel_bytes = 0;
     floats.lhs.type = floats.rhs.type = CUBEMM_F32;
     walk->tile =
@@ -17,7 +17,7 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
 #if CUBEMMI_HAS_AVX2
     if (kernel->method >= CUBEMMI_METHOD_byte_lines) {
         const int64_t chunks = cubemmi_round_up(cubemmi_ceil_div(walk->k, CUBEMMI_CHUNK), CUBEMMI_PANEL_CHUNKS);
-        const cubemm_operand *const activations = walk->weights_are_lhs ? &problem->rhs : &problem->lhs;
+        const cubemmi_operand *const activations = walk->weights_are_lhs ? &problem->rhs : &problem->lhs;
         walk->byte_rows = cubemmi_round_up(walk->activations, kernel->row.kernel.blueprint.tiling.tile.m);
         walk->byte_matrices =
             cubemmi_is_broadcast(problem, activations) && !activations->scales.type ? 1 : problem->batches;
@@ -30,8 +30,8 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
 }
 
 /* The part of out, the bias or aux that a job's sums are for, turned as they are. */
-static cubemmi_matrix cubemmi_block_for_sums(const cubemmi_decoding_job *job, const cubemm_problem *problem,
-                                             const cubemm_operand *operand, const char *data, int64_t batch) {
+static cubemmi_matrix cubemmi_block_for_sums(const cubemmi_decoding_job *job, const cubemmi_problem *problem,
+                                             const cubemmi_operand *operand, const char *data, int64_t batch) {
     cubemmi_matrix block = cubemmi_strides_of(operand, job->walk->weights_are_lhs);
     block.data = cubemmi_start_of_batch(problem, operand, data, batch);
     block = cubemmi_block_at(&block, job->first_activation, job->first_weight);
@@ -55,7 +55,7 @@ static void cubemmi_combine_sums(const cubemmi_decoding_job *job, int rows, int 
 }
 
 static void cubemmi_finish_sums(const cubemmi_decoding_job *job, const cubemmi_call *call, int64_t batch) {
-    const cubemm_problem *const problem = call->problem;
+    const cubemmi_problem *const problem = call->problem;
     const cubemmi_decoding_walk *const walk = job->walk;
     const bool turned = cubemmi_uses_tiles(walk->method);
     const int rows = turned ? job->weight_count : job->activation_count,
@@ -128,7 +128,7 @@ static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call
 }
 
 /* One worker's part of the call's phase. */
-static void cubemmi_work_decoding(void *argument, int index) {
+static void cubemmi_work_on_codes(void *argument, int index) {
     const cubemmi_call *const call = (const cubemmi_call *)argument;
     const cubemmi_labor *const labor = &call->labor;
     const bool quantizes = call->phase + 1 < labor->phases;
@@ -151,12 +151,12 @@ static void cubemmi_work_decoding(void *argument, int index) {
 
 /* Cuts fall on whole groups, since a packed axis may run across the lines. */
 static void cubemmi_prepare_decoding_call(cubemmi_call *call, const cubemmi_cpu_kernel *kernel, int workers) {
-    const cubemm_problem *const problem = call->problem;
+    const cubemmi_problem *const problem = call->problem;
     const double jobs = cubemmi_estimate_cycles(kernel, problem) / (double)CUBEMMI_CYCLES_PER_JOB;
     cubemmi_labor *const labor = &call->labor;
     cubemmi_decoding_walk walk;
     cubemmi_plan_decoding(&walk, (const cubemmi_decoding_kernel *)kernel, problem);
-    call->work = cubemmi_work_decoding;
+    call->work = cubemmi_work_on_codes;
     call->walk.kernel = kernel;
     memset(labor, 0, sizeof *labor);
     labor->workers = workers;

@@ -49,9 +49,9 @@ static void cubemmi_sum_by_tiles(const cubemmi_decoding_job *job) {
     const cubemmi_decoding_walk *const walk = job->walk;
     const bool panels = walk->method == CUBEMMI_METHOD_panels;
     cubemmi_lookahead idle = CUBEMM_ZERO;
-    cubemmi_scales adding;
+    cubemmi_coefficients adding;
     cubemmi_tile_job strip = CUBEMM_ZERO;
-    cubemmi_set_scales(&adding, CUBEMM_F32, 1, 1);
+    cubemmi_set_coefficients(&adding, CUBEMM_F32, 1, 1);
     strip.lhs_stride = walk->staged_weights.stride;
     strip.lhs_step = sizeof(float);
     strip.rhs_stride = panels ? cubemmi_panel_width(walk->tile) : walk->staged_activations.stride;

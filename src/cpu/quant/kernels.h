@@ -47,7 +47,7 @@ static inline bool cubemmi_is_decoding_kernel(const cubemm_kernel *kernel) {
 }
 
 CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decoding_kernel *kernel,
-                                                           const cubemm_problem *problem) {
+                                                           const cubemmi_problem *problem) {
     const cubemm_blueprint *const blueprint = &kernel->row.kernel.blueprint;
     const uint32_t needed = cubemmi_feature_of(blueprint->instruction_set),
                    present = cubemmi_recall(CUBEMMI_FACT_FEATURES);
@@ -55,7 +55,7 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decodin
     CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(!problem->batch_invariant || blueprint->flavor == CUBEMM_FLAVOR_REGISTER, PROBLEM_INVARIANCE, 0, 0);
 #if CUBEMMI_HAS_AVX2
-    const cubemm_operand weights = cubemmi_lines_of(problem, cubemmi_weights_are_lhs(problem));
+    const cubemmi_operand weights = cubemmi_lines_of(problem, cubemmi_weights_are_lhs(problem));
     const bool bytes = blueprint->precision == CUBEMM_PRECISION_INT8;
     CUBEMMI_REQUIRE(!bytes || (cubemmi_largest_code(weights.type) &&
                                (weights.type != CUBEMM_Q6_K || kernel->method == CUBEMMI_METHOD_byte_lines)),
@@ -71,13 +71,13 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decodin
     return cubemmi_passes();
 }
 
-static cubemm_status cubemmi_check_decoding_kernel(const cubemm_problem *problem, const cubemm_options *options) {
+static cubemm_status cubemmi_check_decoding_kernel(const cubemmi_problem *problem, const cubemm_options *options) {
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
     return cubemmi_enforce(cubemmi_validate_decoding((const cubemmi_decoding_kernel *)options->kernel, problem),
                            options->kernel->name, options->error);
 }
 
-static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemm_problem *problem) {
+static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemmi_problem *problem) {
     /* For each method, the most lines of activations that it is the fastest for. */
     const int64_t most_lines[CUBEMMI_METHOD_COUNT] = {INT64_MAX, 9, 1, 2, INT64_MAX};
     const int64_t lines = cubemmi_weights_are_lhs(problem) ? problem->n : problem->m;
@@ -87,6 +87,6 @@ static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemm_pro
     return &kernel->row;
 }
 
-static inline const cubemmi_cpu_kernel *cubemmi_select_any_kernel(const cubemm_problem *problem) {
+static inline const cubemmi_cpu_kernel *cubemmi_select_any_kernel(const cubemmi_problem *problem) {
     return cubemmi_is_decoded(problem) ? cubemmi_select_decoding_kernel(problem) : cubemmi_select_kernel(problem);
 }

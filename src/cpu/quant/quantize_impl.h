@@ -28,13 +28,13 @@ CUBEMMI_OUTLINED uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, co
 }
 
 /* Gives the quantised tensor as an operand. */
-CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemm_operand *operand, const cubemm_tensor *coded,
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemmi_operand *operand, const cubemm_tensor *coded,
                                                         const cubemm_tensor *plain, bool quantizes,
                                                         const cubemm_options *options) {
     cubemm_error *const error = cubemmi_begin_call(options)->error;
     const char *const name = quantizes ? "the target" : "the source", *const other =
                                                                           quantizes ? "the source" : "the target";
-    cubemm_operand floats = CUBEMM_ZERO;
+    cubemmi_operand floats = CUBEMM_ZERO;
     if (coded->pointee_alignment || plain->pointee_alignment)
         return CUBEMMI_REFUSE(error, "a batch of pointers cannot be converted");
     CUBEMMI_TRY(cubemmi_measure(operand, coded, name, error));
@@ -56,7 +56,7 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemm_operand *operand,
     if (coded->scales.type)
         CUBEMMI_TRY(cubemmi_check_pointer(coded->scales.data, coded->scales.type, "the grid of scales", error));
     if (cubemmi_overlaps_itself(quantizes ? coded : plain)) return CUBEMMI_REFUSE(error, "the target overlaps itself");
-    const cubemm_operand grid = cubemmi_scales_as_operand(&operand->scales);
+    const cubemmi_operand grid = cubemmi_scales_as_operand(&operand->scales);
     if (!cubemmi_lie_apart(coded->data, operand, plain->data, &floats) ||
         (grid.type && !cubemmi_lie_apart(coded->scales.data, &grid, plain->data, &floats)))
         return CUBEMMI_REFUSE(error, "the source and the target overlap");
@@ -66,7 +66,7 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemm_operand *operand,
 }
 
 /* One of ggml's blocks, or everything that shares a scale. With no scales, that is the whole tensor. */
-static cubemmi_index cubemmi_sharing_box(const cubemm_tensor *tensor, const cubemm_operand *operand) {
+static cubemmi_index cubemmi_sharing_box(const cubemm_tensor *tensor, const cubemmi_operand *operand) {
     const bool blocks = cubemmi_scaling_of(tensor->type) == CUBEMMI_SCALES_NEVER;
     const int rows = tensor->rank - 2, cols = rows + 1;
     cubemmi_index box = CUBEMM_ZERO;
@@ -113,7 +113,7 @@ CUBEMMI_OUTLINED void cubemmi_quantize_box(const cubemm_tensor *from, const cube
 CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
     const cubemmi_index origin = CUBEMM_ZERO;
     cubemmi_index corner = origin;
-    cubemm_operand operand = CUBEMM_ZERO;
+    cubemmi_operand operand = CUBEMM_ZERO;
     CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, options));
     if (cubemmi_is_empty(&to)) return CUBEMM_OK;
     const cubemmi_index box = cubemmi_sharing_box(&to, &operand);
@@ -126,7 +126,7 @@ CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, c
 CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
     const cubemmi_index origin = CUBEMM_ZERO;
     cubemmi_index at = origin, steps = {{1, 1, 1, 1, 1, 1}};
-    cubemm_operand operand = CUBEMM_ZERO;
+    cubemmi_operand operand = CUBEMM_ZERO;
     CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, options));
     if (cubemmi_is_empty(&to)) return CUBEMM_OK;
     const cubemmi_coded_matrix first = cubemmi_make_coded_matrix(&operand, from.data, from.scales.data);

@@ -46,7 +46,7 @@ typedef struct cubemmi_decoding_job {
     char *scratch, *bytes;
 } cubemmi_decoding_job;
 
-static inline bool cubemmi_is_quantized(const cubemm_operand *operand) {
+static inline bool cubemmi_is_quantized(const cubemmi_operand *operand) {
     return !cubemmi_is_f32_or_half(operand->type);
 }
 
@@ -56,20 +56,20 @@ static inline bool cubemmi_uses_tiles(cubemmi_method method) {
 
 /* Of two quantised inputs, the caller's rhs is the weights. Of two that are not, the longer is. In a grouped
  * product, rhs always is. */
-static inline bool cubemmi_weights_are_lhs(const cubemm_problem *problem) {
+static inline bool cubemmi_weights_are_lhs(const cubemmi_problem *problem) {
     if (problem->grouped) return false;
     const bool lhs = cubemmi_is_quantized(&problem->lhs), rhs = cubemmi_is_quantized(&problem->rhs);
     return lhs != rhs ? lhs : lhs ? problem->transposed : problem->m > problem->n;
 }
 
 /* An input with its lines as rows. */
-static inline cubemm_operand cubemmi_lines_of(const cubemm_problem *problem, bool lhs) {
+static inline cubemmi_operand cubemmi_lines_of(const cubemmi_problem *problem, bool lhs) {
     return lhs ? problem->lhs : cubemmi_transposed_operand(problem->rhs);
 }
 
-static void cubemmi_find_side(cubemmi_side *side, const cubemm_problem *problem, const cubemmi_data *data, bool lhs,
+static void cubemmi_find_side(cubemmi_side *side, const cubemmi_problem *problem, const cubemmi_data *data, bool lhs,
                               int64_t batch) {
-    cubemm_operand operand = cubemmi_lines_of(problem, lhs);
+    cubemmi_operand operand = cubemmi_lines_of(problem, lhs);
     const char *scales = lhs ? data->lhs_scales : data->rhs_scales;
     const char *const start = cubemmi_start_of_batch(problem, &operand, lhs ? data->lhs : data->rhs, batch);
     if (scales)
@@ -81,7 +81,7 @@ static void cubemmi_find_side(cubemmi_side *side, const cubemm_problem *problem,
 }
 
 /* The depth follows from the problem alone, and not even from its M if the caller asks for that. */
-static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_walk *walk, const cubemm_problem *problem) {
+static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_walk *walk, const cubemmi_problem *problem) {
     const cubemm_size tile = walk->tile->kernel.blueprint.tiling.tile;
     const bool panels = walk->method == CUBEMMI_METHOD_panels || walk->method == CUBEMMI_METHOD_byte_panels;
     const int64_t most = panels ? (int)CUBEMMI_MOST_ACTIVATIONS : (int)CUBEMMI_GROUP;
@@ -96,7 +96,7 @@ static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_walk *walk, c
     walk->strip = cubemmi_lines_of(problem, walk->weights_are_lhs).col_stride == 1 ? tile.m : CUBEMMI_CROSSING_LINES;
 }
 
-static void cubemmi_plan_decoding_stages(cubemmi_decoding_walk *walk, const cubemm_problem *problem,
+static void cubemmi_plan_decoding_stages(cubemmi_decoding_walk *walk, const cubemmi_problem *problem,
                                          int64_t panel_bytes) {
     const int tile_n = walk->tile->kernel.blueprint.tiling.tile.n;
     const int64_t line_bytes = (int64_t)walk->depth * 4;

@@ -11,7 +11,7 @@ static inline cubemmi_matrix cubemmi_block_at(const cubemmi_matrix *matrix, int6
     return block;
 }
 
-static inline cubemmi_matrix cubemmi_strides_of(const cubemm_operand *operand, bool transposed) {
+static inline cubemmi_matrix cubemmi_strides_of(const cubemmi_operand *operand, bool transposed) {
     const int size = cubemmi_element_size(operand->type);
     const cubemmi_matrix matrix = {NULL, cubemmi_kernel_type(operand->type),
                                    (transposed ? operand->col_stride : operand->row_stride) * size,
@@ -20,7 +20,7 @@ static inline cubemmi_matrix cubemmi_strides_of(const cubemm_operand *operand, b
 }
 
 /* The matrix that is `offset` elements on, or that many pointers on. */
-static inline char *cubemmi_matrix_at(const cubemm_operand *operand, const char *data, int64_t offset, int64_t size) {
+static inline char *cubemmi_matrix_at(const cubemmi_operand *operand, const char *data, int64_t offset, int64_t size) {
     char *matrix;
     if (!operand->indirect) return (char *)(uintptr_t)data + offset * size;
     memcpy(&matrix, data + offset * (int64_t)sizeof matrix, sizeof matrix);
@@ -28,7 +28,7 @@ static inline char *cubemmi_matrix_at(const cubemm_operand *operand, const char 
 }
 
 /* Where a batch's matrix starts, for any type. */
-static char *cubemmi_start_of_batch(const cubemm_problem *problem, const cubemm_operand *operand, const char *data,
+static char *cubemmi_start_of_batch(const cubemmi_problem *problem, const cubemmi_operand *operand, const char *data,
                                     int64_t batch) {
     const int64_t offset = batch ? cubemmi_batch_offset(problem, operand, batch) : 0;
     if (!offset || operand->indirect) return cubemmi_matrix_at(operand, data, offset, 0);
@@ -37,8 +37,8 @@ static char *cubemmi_start_of_batch(const cubemm_problem *problem, const cubemm_
 }
 
 /* Whether the spans of two operands share no byte. */
-CUBEMMI_FOLDED bool cubemmi_lie_apart(const void *a, const cubemm_operand *a_span, const void *b,
-                                      const cubemm_operand *b_span) {
+CUBEMMI_FOLDED bool cubemmi_lie_apart(const void *a, const cubemmi_operand *a_span, const void *b,
+                                      const cubemmi_operand *b_span) {
     return (uintptr_t)a + (uintptr_t)a_span->end_byte <= (uintptr_t)b + (uintptr_t)b_span->first_byte ||
            (uintptr_t)b + (uintptr_t)b_span->end_byte <= (uintptr_t)a + (uintptr_t)a_span->first_byte;
 }

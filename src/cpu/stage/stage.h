@@ -114,7 +114,7 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
 
 /* Dot products sum in another order, so they must not depend on whether lhs happens to be staged. And for batch
  * invariance, a row of the caller's may be a column here. */
-CUBEMMI_FOLDED bool cubemmi_may_shed_strays(const cubemm_problem *problem, bool swapped) {
+CUBEMMI_FOLDED bool cubemmi_may_shed_strays(const cubemmi_problem *problem, bool swapped) {
     return !problem->batch_invariant && (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) == 1;
 }
 

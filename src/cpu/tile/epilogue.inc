@@ -9,7 +9,7 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_scales *const scales = epilogue->scales;
+    const cubemmi_coefficients *const scales = epilogue->scales;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
     if (scales->has_alpha) {
@@ -42,7 +42,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_scales scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue own = *epilogue;
     own.scales = &scales;
     for (int i = 0; i < vectors; i++) {

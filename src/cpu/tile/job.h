@@ -1,9 +1,9 @@
 /* What the code for one instruction set is asked to do. On the CPU, every stride counts bytes. */
 
-typedef struct cubemmi_scales {
+typedef struct cubemmi_coefficients {
     cubemmi_word alpha, beta;
     bool has_alpha, has_beta; /* alpha is not 1; beta is not 0 */
-} cubemmi_scales;
+} cubemmi_coefficients;
 
 static inline void cubemmi_set_word(cubemmi_word *word, cubemm_type input, double value) {
     switch (cubemmi_word_type(input)) {
@@ -14,7 +14,8 @@ static inline void cubemmi_set_word(cubemmi_word *word, cubemm_type input, doubl
     }
 }
 
-static inline void cubemmi_set_scales(cubemmi_scales *scales, cubemm_type input, double alpha, double beta) {
+static inline void cubemmi_set_coefficients(cubemmi_coefficients *scales, cubemm_type input, double alpha,
+                                            double beta) {
     cubemmi_set_word(&scales->alpha, input, alpha);
     cubemmi_set_word(&scales->beta, input, beta);
     scales->has_alpha = alpha != 1;
@@ -26,7 +27,7 @@ typedef struct cubemmi_tile_epilogue {
     char *out;
     const char *bias; /* NULL for none */
     int64_t out_stride, bias_stride;
-    const cubemmi_scales *scales;
+    const cubemmi_coefficients *scales;
 } cubemmi_tile_epilogue;
 
 /* A partition: one row of tiles, over one block of K. */

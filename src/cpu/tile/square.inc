@@ -3,7 +3,7 @@
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_scales scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;

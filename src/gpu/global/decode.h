@@ -10,7 +10,7 @@ CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_of(const cubemmi_coded_input *input, 
                                               cubemmi_batch_index batch) {
     int64_t scales = 0;
     CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMM_MAX_BATCH_RANK; axis++)
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
         scales += batch.on[axis] * input->matrix.scale_batch_strides[axis];
     const cubemmi_coded coded = {input, (const uint8_t *)data,
                                  input->matrix.scale_type ? input->matrix.scales + scales : NULL};

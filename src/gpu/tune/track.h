@@ -25,7 +25,7 @@ typedef struct cubemmi_track {
     double elapsed; /* seconds from the opening to the end of the last turn */
 } cubemmi_track;
 
-CUBEMMI_HOST cubemmi_stand_in cubemmi_reserve(cubemmi_track *track, const cubemm_operand *operand, int64_t copies) {
+CUBEMMI_HOST cubemmi_stand_in cubemmi_reserve(cubemmi_track *track, const cubemmi_operand *operand, int64_t copies) {
     const int64_t before =
         cubemmi_round_up(-operand->first_byte, CUBEMMI_WORKSPACE_ALIGNMENT) + operand->alignment % CUBEMMI_VECTOR_BYTES;
     const cubemmi_stand_in stand_in = {
@@ -41,8 +41,8 @@ CUBEMMI_HOST char *cubemmi_copy_of(const cubemmi_track *track, cubemmi_stand_in 
 /* A model's other layers evict the weights of a few rows between two uses, so launches take turns over copies. These
  * hold zeros, which are as slow to fetch. */
 CUBEMMI_HOST void cubemmi_reserve_weights(cubemmi_track *track) {
-    const cubemm_problem *const problem = &track->plan.problem;
-    const cubemm_operand *const weights = problem->n >= problem->m ? &problem->rhs : &problem->lhs;
+    const cubemmi_problem *const problem = &track->plan.problem;
+    const cubemmi_operand *const weights = problem->n >= problem->m ? &problem->rhs : &problem->lhs;
     const int64_t span = cubemmi_round_up(weights->end_byte - weights->first_byte, CUBEMMI_WORKSPACE_ALIGNMENT);
     const int64_t copies = cubemmi_ceil_div(CUBEMMI_COLD_CACHES * track->gpu->device.cache_bytes, span);
     if (cubemmi_is_skinny(problem) && !weights->indirect && copies > 1)
@@ -52,7 +52,7 @@ CUBEMMI_HOST void cubemmi_reserve_weights(cubemmi_track *track) {
 /* Gives out an array at the start of the track's memory, with a pointer for each batch. */
 CUBEMMI_HOST cubemm_status cubemmi_point_at_copies(cubemmi_track *track, cubemmi_stand_in out) {
     enum { AT_ONCE = 512 };
-    cubemm_problem *const problem = &track->plan.problem;
+    cubemmi_problem *const problem = &track->plan.problem;
     char *pointers[AT_ONCE];
     int64_t stride = 1;
     for (int axis = 0; axis < problem->batch_rank; stride *= problem->batch_shape[axis++])
@@ -68,7 +68,7 @@ CUBEMMI_HOST cubemm_status cubemmi_point_at_copies(cubemmi_track *track, cubemmi
 
 /* Whatever the result, a track that starts as zeros must be closed. Its gpu, options and problem are set. */
 CUBEMMI_HOST cubemm_status cubemmi_open_track(cubemmi_track *track, const void *lhs, const void *rhs) {
-    cubemm_problem *const problem = &track->plan.problem;
+    cubemmi_problem *const problem = &track->plan.problem;
     cubemm_options *const options = &track->options;
     const bool saves = problem->aux_role == CUBEMM_AUX_SAVE, indirect = problem->out.indirect;
     if (indirect)
@@ -100,7 +100,7 @@ CUBEMMI_HOST cubemm_status cubemmi_close_track(cubemmi_track *track, cubemm_stat
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_on_track(cubemmi_track *track) {
-    const cubemm_problem *const problem = &track->plan.problem;
+    const cubemmi_problem *const problem = &track->plan.problem;
     if (track->weights.copies)
         *(problem->n >= problem->m ? &track->data.rhs : &track->data.lhs) =
             cubemmi_copy_of(track, track->weights, track->launches++);

@@ -4354,26 +4354,37 @@ CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_pa
     }
 }
 
-/* An aux that is read has the usual output type. It stays packed until its turn, for want of registers. */
+/* An aux that is read has the usual output type, and stays packed until its turn for want of registers. The loop is
+ * rolled: it works on the first few sums, and then moves all of them round. */
 CUBEMMI_DEVICE void cubemmi_activate_patch(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
-                                           cubemmi_patch patch, const cubemmi_work *work) {
+                                           cubemmi_patch patch, const cubemmi_work *work, bool rounds) {
     enum { MOST_PAIRS = 16, TOGETHER = 8 };
     const cubemm_type type = cubemmi_usual_out(global);
-    const int size = cubemmi_size_of(type);
+    const int size = cubemmi_size_of(type), count = patch.cols / 2;
+    float *const sums = patch.sums->f32;
     cubemmi_vector pairs[MOST_PAIRS] = CUBEMM_ZERO;
     if (epilogue->reads_aux) {
         const cubemmi_lane_rows rows = cubemmi_lane_rows_of(&epilogue->aux, patch, work);
         CUBEMMI_UNROLL
-        for (int i = 0; i < patch.cols / 4; i++)
+        for (int i = 0; i < count / 2; i++)
             pairs[i] = cubemmi_load_global((i % 2 ? rows.lower : rows.upper) + i / 2 * 8 * size, 2 * size,
                                            i / 2 * 8 < rows.cols_left);
     }
-    CUBEMMI_UNROLL
-    for (int first = 0; first < patch.cols / 2; first += TOGETHER) {
-        float aux[TOGETHER];
+    CUBEMMI_ROLLED
+    for (int done = 0; done < count; done += TOGETHER) {
+        float values[TOGETHER], aux[TOGETHER];
         CUBEMMI_UNROLL
-        for (int i = 0; i < TOGETHER; i++) aux[i] = cubemmi_unpack(pairs[(first + i) / 2].words, i % 2, type).f32;
-        cubemmi_activate_f32(&patch.sums->f32[first], aux, TOGETHER, epilogue);
+        for (int i = 0; i < TOGETHER; i++) {
+            values[i] = rounds ? cubemmi_as_stored(sums[i], type) : sums[i];
+            aux[i] = cubemmi_unpack(pairs[i / 2].words, i % 2, type).f32;
+        }
+        cubemmi_activate_f32(values, aux, TOGETHER, epilogue);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count - TOGETHER; i++) sums[i] = sums[i + TOGETHER];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < (count - TOGETHER) / 2; i++) pairs[i] = pairs[i + TOGETHER / 2];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < TOGETHER; i++) sums[count - TOGETHER + i] = values[i];
     }
 }
 
@@ -4407,15 +4418,12 @@ CUBEMMI_DEVICE void cubemmi_write_patches(cubemmi_global_config global, const cu
         CUBEMMI_ROLLED
         for (int is_out = !saves; is_out < 2; is_out++, stored += cols) {
             if (accumulator == CUBEMM_F32 && is_out && epilogue->activates)
-                cubemmi_activate_patch(global, epilogue, patch, work);
+                cubemmi_activate_patch(global, epilogue, patch, work, saves && narrows);
             corner.map = is_out ? &arguments->out_map : &arguments->aux_map;
             if (narrows)
                 cubemmi_store_boxes(global, patch, stored, corner, scratch, usual);
             else
                 cubemmi_store_boxes(global, patch, stored, corner, scratch, accumulator);
-            if (is_out || !narrows) continue;
-            CUBEMMI_UNROLL
-            for (int i = 0; i < cols / 2; i++) sums.f32[i] = cubemmi_as_stored(sums.f32[i], usual);
         }
     }
 }
@@ -7002,13 +7010,13 @@ CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *argum
     }
     const int64_t col = cubemmi_peel(&task, &arguments->cols, false),
                   row = cubemmi_peel(&task, &arguments->rows, false);
-    cubemmi_work work = CUBEMM_ZERO;
-    work.batch = cubemmi_unflatten(task, &arguments->batch, false);
+    int end = 0;
     CUBEMMI_ROLLED
-    for (int group = 0; group < arguments->groups && work.group_end <= row; group++) {
-        work.group_end += (int)cubemmi_entry_of(arguments->counts, group, true);
-        work.batch.on[0] = group;
+    for (int group = 0; group < arguments->groups && end <= row; group++) {
+        end += (int)cubemmi_entry_of(arguments->counts, group, true);
+        task = group;
     }
+    const cubemmi_work work = {row, col, 0, 0, cubemmi_unflatten(task, &arguments->batch, false), end};
     if (!arguments->groups || row < work.group_end)
         cubemmi_write_element(sum, type, &arguments->epilogue, &work, row, col);
 }
@@ -7018,6 +7026,12 @@ CUBEMMI_DEVICE int64_t cubemmi_first_task(void) {
 }
 CUBEMMI_DEVICE int64_t cubemmi_task_stride(void) {
     return (int64_t)cubemmi_cluster_count() * CUBEMMI_PASS_UNITS;
+}
+
+CUBEMMI_DEVICE void cubemmi_finish_elements(const cubemmi_finish_arguments *arguments, cubemm_type type) {
+    CUBEMMI_ROLLED
+    for (int64_t task = cubemmi_first_task(); task < arguments->tasks; task += cubemmi_task_stride())
+        cubemmi_finish_element(arguments, task, type);
 }
 
 static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
@@ -7043,12 +7057,10 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
     cubemmi_finish(CUBEMMI_PARAMETER cubemmi_finish_arguments arguments) {
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
-    for (int64_t task = cubemmi_first_task(); task < arguments.tasks; task += cubemmi_task_stride()) {
-        if (arguments.accumulator == CUBEMM_F32) cubemmi_finish_element(&arguments, task, CUBEMM_F32);
-        if (arguments.accumulator == CUBEMM_F64) cubemmi_finish_element(&arguments, task, CUBEMM_F64);
-        if (arguments.accumulator == CUBEMM_I32) cubemmi_finish_element(&arguments, task, CUBEMM_I32);
-        if (arguments.accumulator == CUBEMM_I64) cubemmi_finish_element(&arguments, task, CUBEMM_I64);
-    }
+    if (arguments.accumulator == CUBEMM_F32) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_F32);
+    if (arguments.accumulator == CUBEMM_F64) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_F64);
+    if (arguments.accumulator == CUBEMM_I32) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_I32);
+    if (arguments.accumulator == CUBEMM_I64) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_I64);
 }
 
 /* ======== src/gpu/encode.h ======== */

@@ -59,13 +59,13 @@ CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *argum
     }
     const int64_t col = cubemmi_peel(&task, &arguments->cols, false),
                   row = cubemmi_peel(&task, &arguments->rows, false);
-    cubemmi_work work = CUBEMM_ZERO;
-    work.batch = cubemmi_unflatten(task, &arguments->batch, false);
+    int end = 0;
     CUBEMMI_ROLLED
-    for (int group = 0; group < arguments->groups && work.group_end <= row; group++) {
-        work.group_end += (int)cubemmi_entry_of(arguments->counts, group, true);
-        work.batch.on[0] = group;
+    for (int group = 0; group < arguments->groups && end <= row; group++) {
+        end += (int)cubemmi_entry_of(arguments->counts, group, true);
+        task = group;
     }
+    const cubemmi_work work = {row, col, 0, 0, cubemmi_unflatten(task, &arguments->batch, false), end};
     if (!arguments->groups || row < work.group_end)
         cubemmi_write_element(sum, type, &arguments->epilogue, &work, row, col);
 }
@@ -75,6 +75,12 @@ CUBEMMI_DEVICE int64_t cubemmi_first_task(void) {
 }
 CUBEMMI_DEVICE int64_t cubemmi_task_stride(void) {
     return (int64_t)cubemmi_cluster_count() * CUBEMMI_PASS_UNITS;
+}
+
+CUBEMMI_DEVICE void cubemmi_finish_elements(const cubemmi_finish_arguments *arguments, cubemm_type type) {
+    CUBEMMI_ROLLED
+    for (int64_t task = cubemmi_first_task(); task < arguments->tasks; task += cubemmi_task_stride())
+        cubemmi_finish_element(arguments, task, type);
 }
 
 static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
@@ -100,10 +106,8 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
     cubemmi_finish(CUBEMMI_PARAMETER cubemmi_finish_arguments arguments) {
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
-    for (int64_t task = cubemmi_first_task(); task < arguments.tasks; task += cubemmi_task_stride()) {
-        if (arguments.accumulator == CUBEMM_F32) cubemmi_finish_element(&arguments, task, CUBEMM_F32);
-        if (arguments.accumulator == CUBEMM_F64) cubemmi_finish_element(&arguments, task, CUBEMM_F64);
-        if (arguments.accumulator == CUBEMM_I32) cubemmi_finish_element(&arguments, task, CUBEMM_I32);
-        if (arguments.accumulator == CUBEMM_I64) cubemmi_finish_element(&arguments, task, CUBEMM_I64);
-    }
+    if (arguments.accumulator == CUBEMM_F32) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_F32);
+    if (arguments.accumulator == CUBEMM_F64) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_F64);
+    if (arguments.accumulator == CUBEMM_I32) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_I32);
+    if (arguments.accumulator == CUBEMM_I64) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_I64);
 }

@@ -29,7 +29,7 @@ CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
 #define CUBEMMI_WMMA_ROW(X, T) \
     X(T, mma, double,  64,  64, 32, 2, 2, 2, wmma, (CUBEMMI_ON_WMMA))
 #define CUBEMMI_WMMA_ROWS(X, T) \
-    X(T, mma, double, 128, 128, 32, 4, 2, 2, wmma, (CUBEMMI_ON_WMMA)) \
+    X(T, mma, double, 128, 128, 16, 4, 2, 2, wmma, (CUBEMMI_ON_WMMA)) \
     CUBEMMI_WMMA_ROW(X, T) \
     X(T, mma, double,  16,  64, 64, 1, 4, 2, wmma, (CUBEMMI_ON_WMMA))
 /* The compiler loads a whole stage's fragments before it multiplies, so a deeper K would spill. */

@@ -162,26 +162,37 @@ CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_pa
     }
 }
 
-/* An aux that is read has the usual output type. It stays packed until its turn, for want of registers. */
+/* An aux that is read has the usual output type, and stays packed until its turn for want of registers. The loop is
+ * rolled: it works on the first few sums, and then moves all of them round. */
 CUBEMMI_DEVICE void cubemmi_activate_patch(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
-                                           cubemmi_patch patch, const cubemmi_work *work) {
+                                           cubemmi_patch patch, const cubemmi_work *work, bool rounds) {
     enum { MOST_PAIRS = 16, TOGETHER = 8 };
     const cubemm_type type = cubemmi_usual_out(global);
-    const int size = cubemmi_size_of(type);
+    const int size = cubemmi_size_of(type), count = patch.cols / 2;
+    float *const sums = patch.sums->f32;
     cubemmi_vector pairs[MOST_PAIRS] = CUBEMM_ZERO;
     if (epilogue->reads_aux) {
         const cubemmi_lane_rows rows = cubemmi_lane_rows_of(&epilogue->aux, patch, work);
         CUBEMMI_UNROLL
-        for (int i = 0; i < patch.cols / 4; i++)
+        for (int i = 0; i < count / 2; i++)
             pairs[i] = cubemmi_load_global((i % 2 ? rows.lower : rows.upper) + i / 2 * 8 * size, 2 * size,
                                            i / 2 * 8 < rows.cols_left);
     }
-    CUBEMMI_UNROLL
-    for (int first = 0; first < patch.cols / 2; first += TOGETHER) {
-        float aux[TOGETHER];
+    CUBEMMI_ROLLED
+    for (int done = 0; done < count; done += TOGETHER) {
+        float values[TOGETHER], aux[TOGETHER];
         CUBEMMI_UNROLL
-        for (int i = 0; i < TOGETHER; i++) aux[i] = cubemmi_unpack(pairs[(first + i) / 2].words, i % 2, type).f32;
-        cubemmi_activate_f32(&patch.sums->f32[first], aux, TOGETHER, epilogue);
+        for (int i = 0; i < TOGETHER; i++) {
+            values[i] = rounds ? cubemmi_as_stored(sums[i], type) : sums[i];
+            aux[i] = cubemmi_unpack(pairs[i / 2].words, i % 2, type).f32;
+        }
+        cubemmi_activate_f32(values, aux, TOGETHER, epilogue);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count - TOGETHER; i++) sums[i] = sums[i + TOGETHER];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < (count - TOGETHER) / 2; i++) pairs[i] = pairs[i + TOGETHER / 2];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < TOGETHER; i++) sums[count - TOGETHER + i] = values[i];
     }
 }
 
@@ -215,15 +226,12 @@ CUBEMMI_DEVICE void cubemmi_write_patches(cubemmi_global_config global, const cu
         CUBEMMI_ROLLED
         for (int is_out = !saves; is_out < 2; is_out++, stored += cols) {
             if (accumulator == CUBEMM_F32 && is_out && epilogue->activates)
-                cubemmi_activate_patch(global, epilogue, patch, work);
+                cubemmi_activate_patch(global, epilogue, patch, work, saves && narrows);
             corner.map = is_out ? &arguments->out_map : &arguments->aux_map;
             if (narrows)
                 cubemmi_store_boxes(global, patch, stored, corner, scratch, usual);
             else
                 cubemmi_store_boxes(global, patch, stored, corner, scratch, accumulator);
-            if (is_out || !narrows) continue;
-            CUBEMMI_UNROLL
-            for (int i = 0; i < cols / 2; i++) sums.f32[i] = cubemmi_as_stored(sums.f32[i], usual);
         }
     }
 }

@@ -270,18 +270,9 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_mapping(const cubemm_mapping *mapp
     return cubemmi_passes();
 }
 
-/* ======== src/config/schedule.h ======== */
+/* ======== src/config/entry.h ======== */
 
-/* A GPU kernel meets a problem: how it would read each input, what a schedule does to the work, and the rules of both.
- */
-
-enum {
-    CUBEMMI_MAX_CLUSTER = 8,
-    CUBEMMI_MAX_WORKSPACE_SPLITS = 1024,
-    CUBEMMI_TMA_BATCH_RANK = 3,
-    CUBEMMI_TMA_MAX_EXTENT = 1 << 30, /* coordinates are 32-bit, and may run past the end */
-    CUBEMMI_WORKSPACE_ALIGNMENT = 256
-};
+/* A compiled GPU kernel, and the items that it cuts a problem into. */
 
 struct cubemmi_arguments;
 
@@ -306,6 +297,42 @@ typedef struct cubemmi_launch_shape {
     int cluster_cubes; /* along y, which they then fill */
     int units, shared_bytes;
 } cubemmi_launch_shape;
+
+CUBEMMI_HOST int64_t cubemmi_out_matrices(const cubemmi_problem *problem) {
+    return problem->grouped ? 1 : problem->batches;
+}
+
+/* That may have rows. */
+CUBEMMI_HOST int64_t cubemmi_busy_groups(const cubemmi_problem *problem) {
+    return problem->grouped ? cubemmi_min64(problem->batches, problem->m) : 1;
+}
+
+/* Of out, in an item: one block for each cube of a cluster. */
+CUBEMMI_HOST int cubemmi_item_rows(const cubemmi_entry *entry, int cluster_m, int cluster_n) {
+    const cubemm_size block = entry->config.global.stage.block;
+    return entry->kernel.blueprint.swapped ? block.n * cluster_n : block.m * cluster_m;
+}
+
+/* Items down, across and by matrices, in the kernel's orientation. The host does not know a grouped product's counts,
+ * so it gets either the `most` that there can be, or as many as are likely: half an item is wasted for each group. */
+CUBEMMI_HOST cubemmi_cubes cubemmi_items_of(const cubemmi_entry *entry, const cubemmi_problem *problem, int cluster_m,
+                                            int cluster_n, bool most) {
+    const cubemm_size block = entry->config.global.stage.block;
+    const bool swapped = entry->kernel.blueprint.swapped;
+    const int64_t height = cubemmi_item_rows(entry, cluster_m, cluster_n), groups = cubemmi_busy_groups(problem);
+    const int64_t waste = groups * (height - 1) / (most || groups == 1 ? 1 : 2);
+    const int64_t down = cubemmi_max64((problem->m + waste) / height, groups);
+    const int64_t across = cubemmi_ceil_div(problem->n, swapped ? block.m * cluster_m : block.n * cluster_n);
+    return cubemmi_make_cubes(swapped ? across : down, swapped ? down : across, cubemmi_out_matrices(problem));
+}
+
+CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemmi_problem *problem, bool most) {
+    return cubemmi_volume_of(cubemmi_items_of(entry, problem, 1, 1, most));
+}
+
+/* ======== src/config/input.h ======== */
+
+/* How a GPU kernel would read each input of a problem, and whether it can. */
 
 /* An operand as rows of elements that are meant to be contiguous. */
 typedef struct cubemmi_rows {
@@ -466,40 +493,20 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config 
     return cubemmi_passes();
 }
 
+/* ======== src/config/schedule.h ======== */
+
+/* A GPU kernel meets a problem: what a schedule does to the work, and the rules of both. */
+
+enum {
+    CUBEMMI_MAX_CLUSTER = 8,
+    CUBEMMI_MAX_WORKSPACE_SPLITS = 1024,
+    CUBEMMI_TMA_BATCH_RANK = 3,
+    CUBEMMI_TMA_MAX_EXTENT = 1 << 30, /* coordinates are 32-bit, and may run past the end */
+    CUBEMMI_WORKSPACE_ALIGNMENT = 256
+};
+
 CUBEMMI_HOST bool cubemmi_has_addends(const cubemmi_problem *problem) {
     return problem->beta != 0 || problem->bias.type;
-}
-
-CUBEMMI_HOST int64_t cubemmi_out_matrices(const cubemmi_problem *problem) {
-    return problem->grouped ? 1 : problem->batches;
-}
-
-/* That may have rows. */
-CUBEMMI_HOST int64_t cubemmi_busy_groups(const cubemmi_problem *problem) {
-    return problem->grouped ? cubemmi_min64(problem->batches, problem->m) : 1;
-}
-
-/* Of out, in an item: one block for each cube of a cluster. */
-CUBEMMI_HOST int cubemmi_item_rows(const cubemmi_entry *entry, int cluster_m, int cluster_n) {
-    const cubemm_size block = entry->config.global.stage.block;
-    return entry->kernel.blueprint.swapped ? block.n * cluster_n : block.m * cluster_m;
-}
-
-/* Items down, across and by matrices, in the kernel's orientation. The host does not know a grouped product's counts,
- * so it gets either the `most` that there can be, or as many as are likely: half an item is wasted for each group. */
-CUBEMMI_HOST cubemmi_cubes cubemmi_items_of(const cubemmi_entry *entry, const cubemmi_problem *problem, int cluster_m,
-                                            int cluster_n, bool most) {
-    const cubemm_size block = entry->config.global.stage.block;
-    const bool swapped = entry->kernel.blueprint.swapped;
-    const int64_t height = cubemmi_item_rows(entry, cluster_m, cluster_n), groups = cubemmi_busy_groups(problem);
-    const int64_t waste = groups * (height - 1) / (most || groups == 1 ? 1 : 2);
-    const int64_t down = cubemmi_max64((problem->m + waste) / height, groups);
-    const int64_t across = cubemmi_ceil_div(problem->n, swapped ? block.m * cluster_m : block.n * cluster_n);
-    return cubemmi_make_cubes(swapped ? across : down, swapped ? down : across, cubemmi_out_matrices(problem));
-}
-
-CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemmi_problem *problem, bool most) {
-    return cubemmi_volume_of(cubemmi_items_of(entry, problem, 1, 1, most));
 }
 
 /* The rules that no schedule can get round. */
@@ -4799,7 +4806,24 @@ CUBEMMI_DEVICE void cubemmi_gather_runs(cubemmi_stage_memory memory, int units, 
     }
 }
 
-/* The rows of a grouped lhs are looked up for every stage, since no registers are left to keep them. */
+CUBEMMI_DEVICE void cubemmi_load_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
+                                       const cubemmi_view *input, cubemmi_shared stage, int depth_left) {
+    const int outer_left = memory.k_major ? loader->extent_left : depth_left,
+              inner_left = memory.k_major ? depth_left : loader->extent_left;
+    if (cubemmi_copies_vectors(memory, input))
+        cubemmi_copy_vectors(memory, units, input, loader->next, stage, outer_left, inner_left);
+    else if (cubemmi_copies_elements(memory, input))
+        cubemmi_copy_elements(memory, units, input, loader->next, stage, outer_left, inner_left);
+    else
+        cubemmi_gather_runs(memory, units, input, loader->next, stage, outer_left, inner_left);
+    loader->next += memory.depth * input->col_stride;
+}
+
+/* ======== src/gpu/global/multistage_gather.h ======== */
+
+/* The multistage algorithm's loader for an lhs whose rows are gathered. It looks them up for every stage, since no
+ * registers are left to keep them. */
+
 CUBEMMI_DEVICE void cubemmi_copy_ordered_vectors(cubemmi_loader loader, cubemmi_stage_memory memory, int units,
                                                  const cubemmi_view *input, int place, cubemmi_shared stage,
                                                  int depth_left) {
@@ -4847,19 +4871,6 @@ CUBEMMI_DEVICE void cubemmi_load_ordered_stage(cubemmi_loader *loader, cubemmi_s
         cubemmi_copy_ordered_vectors(*loader, memory, units, input, place, stage, depth_left);
     else
         cubemmi_copy_ordered_elements(*loader, memory, units, input, place, stage, depth_left);
-    loader->next += memory.depth * input->col_stride;
-}
-
-CUBEMMI_DEVICE void cubemmi_load_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
-                                       const cubemmi_view *input, cubemmi_shared stage, int depth_left) {
-    const int outer_left = memory.k_major ? loader->extent_left : depth_left,
-              inner_left = memory.k_major ? depth_left : loader->extent_left;
-    if (cubemmi_copies_vectors(memory, input))
-        cubemmi_copy_vectors(memory, units, input, loader->next, stage, outer_left, inner_left);
-    else if (cubemmi_copies_elements(memory, input))
-        cubemmi_copy_elements(memory, units, input, loader->next, stage, outer_left, inner_left);
-    else
-        cubemmi_gather_runs(memory, units, input, loader->next, stage, outer_left, inner_left);
     loader->next += memory.depth * input->col_stride;
 }
 

@@ -48,6 +48,8 @@ CUBEMMI_END_C
 #if (defined(CUBEMM_CUDA_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_CONFIG)
 #define CUBEMM_H_GPU_CONFIG
 #include "config/mapping.h"
+#include "config/entry.h"
+#include "config/input.h"
 #include "config/schedule.h"
 #include "config/cost.h"
 #include "config/row.h"
@@ -93,6 +95,7 @@ CUBEMMI_END_C
 #include "gpu/global/tile_writer.h"
 #include "gpu/global/window.h"
 #include "gpu/global/multistage_loader.h"
+#include "gpu/global/multistage_gather.h"
 #include "gpu/global/loader.h"
 #include "gpu/global/decode.h"
 #include "gpu/global/decoding_loader.h"

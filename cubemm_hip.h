@@ -5694,10 +5694,10 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
     cubemmi_finish(CUBEMMI_PARAMETER cubemmi_finish_arguments arguments) {
     cubemmi_await_earlier_kernels();
     cubemmi_admit_next_kernel();
-    if (arguments.accumulator == CUBEMM_F32) cubemmi_finish_elements(&arguments, CUBEMM_F32);
-    if (arguments.accumulator == CUBEMM_F64) cubemmi_finish_elements(&arguments, CUBEMM_F64);
-    if (arguments.accumulator == CUBEMM_I32) cubemmi_finish_elements(&arguments, CUBEMM_I32);
-    if (arguments.accumulator == CUBEMM_I64) cubemmi_finish_elements(&arguments, CUBEMM_I64);
+    if (arguments.accumulator == CUBEMM_F32) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_F32);
+    if (arguments.accumulator == CUBEMM_F64) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_F64);
+    if (arguments.accumulator == CUBEMM_I32) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_I32);
+    if (arguments.accumulator == CUBEMM_I64) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_I64);
 }
 
 /* ======== src/gpu/encode.h ======== */

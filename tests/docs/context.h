@@ -19,6 +19,16 @@ extern const char *saved;
 extern cubemm_tensor x, w, y;
 extern int rows;
 
+#elif defined(PAGE_fusion)
+extern cubemm_tensor x, y, up, gate;
+extern void *weights, **pointers;
+extern int32_t *counts, *tokens_by_expert;
+extern int64_t count, experts_n_k[3];
+#define USE_MACROS                                   \
+    double use(double z) {                           \
+        return CUBEMM_CUSTOM_ACTIVATION(z, 0, 30.0); \
+    }
+
 #elif defined(PAGE_levels)
 #define USE_ROW(inputs, flavor, algorithm, m, n, k, down, across, stages, label, settings) settings;
 #define USE_MACROS                   \

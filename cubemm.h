@@ -3219,7 +3219,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded_loader(cubemm_algorithm alg
 
 enum {
     CUBEMMI_STRIP_COLS = 32,
-    CUBEMMI_STORE_BOX_BYTES = CUBEMMI_PLANE_ROWS * CUBEMMI_SWIZZLE_BYTES,
+    CUBEMMI_STORE_BOX_BYTES = (int)CUBEMMI_PLANE_ROWS * CUBEMMI_SWIZZLE_BYTES,
     CUBEMMI_BARRIER_BYTES = 512,             /* set aside for a ring's barriers */
     CUBEMMI_WGMMA_SHARED_BYTES = 228 * 1024, /* in a multiprocessor of every device that has the flavor */
     CUBEMMI_RESERVED_SHARED_BYTES = 1024     /* what the driver takes for each cube */
@@ -11376,7 +11376,7 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
                                    const cubemmi_data *first, int64_t count) {
     const int64_t size = cubemmi_word_size(kernel->staged);
     const cubemmi_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
-    char panels[CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     cubemmi_small_job job;
     cubemmi_tile_job *const tile = &job.tile;
     cubemmi_plan_small(&job, kernel, problem);
@@ -11742,7 +11742,7 @@ static void cubemmi_work_on_words(void *argument, int index) {
     const cubemmi_labor *const labor = &call->labor;
     const int64_t multiplying = call->phase > 0 || labor->phases == 1 ? cubemmi_count_jobs(&labor->grid) : 0;
     const int64_t packing = call->phase + 1 < labor->phases ? labor->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : 0;
-    char stack[CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    char stack[(int)CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     cubemmi_worker worker;
     cubemmi_start_worker(&worker, &call->walk, cubemmi_align_to_line(stack));
     if (call->walk.scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES)
@@ -12601,7 +12601,7 @@ static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_walk *walk, c
     walk->block_weights = (int)cubemmi_min64(
         walk->weights, walk->method == CUBEMMI_METHOD_byte_panels ? 2 * CUBEMMI_GROUP : CUBEMMI_MOST_WEIGHTS);
     const int64_t fitting =
-        CUBEMMI_STAGED_ACTIVATIONS / CUBEMMI_CHUNK / cubemmi_round_up(walk->block_activations, tile.n);
+        (int)CUBEMMI_STAGED_ACTIVATIONS / CUBEMMI_CHUNK / cubemmi_round_up(walk->block_activations, tile.n);
     int64_t chunks = walk->method == CUBEMMI_METHOD_registers ? 64 : cubemmi_min64(cubemmi_max64(fitting, 1), 4);
     if (problem->batch_invariant) chunks = 1;
     walk->depth = (int)cubemmi_min64(chunks * CUBEMMI_CHUNK, walk->k);
@@ -13925,7 +13925,7 @@ CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_probl
  * problem never leaves the registers. */
 CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                                double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    char panels[CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     cubemmi_problem problem;
     cubemmi_data data;
     cubemmi_small_job job;

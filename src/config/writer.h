@@ -3,7 +3,7 @@
 
 enum {
     CUBEMMI_STRIP_COLS = 32,
-    CUBEMMI_STORE_BOX_BYTES = CUBEMMI_PLANE_ROWS * CUBEMMI_SWIZZLE_BYTES,
+    CUBEMMI_STORE_BOX_BYTES = (int)CUBEMMI_PLANE_ROWS * CUBEMMI_SWIZZLE_BYTES,
     CUBEMMI_BARRIER_BYTES = 512,             /* set aside for a ring's barriers */
     CUBEMMI_WGMMA_SHARED_BYTES = 228 * 1024, /* in a multiprocessor of every device that has the flavor */
     CUBEMMI_RESERVED_SHARED_BYTES = 1024     /* what the driver takes for each cube */

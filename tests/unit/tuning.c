@@ -203,8 +203,8 @@ static void damage(char *text, uint64_t bits) {
     static const char likely[] = "0123456789abcdef--";
     const size_t length = strlen(text), at = (size_t)(bits >> 32) % (length + 1);
     const int other = bits & 8 ? (uint8_t)likely[(bits >> 8) % (sizeof likely - 1)] : 1 + (int)((bits >> 8) % 255);
-    char rest[256];
-    snprintf(rest, sizeof rest, "%s", text + at);
+    char rest[200];
+    snprintf(rest, sizeof rest, "%.199s", text + at);
     switch (bits % 8) {
     case 0: sprintf(text + at, "%c%s", other, rest + (at < length)); break;
     case 1: sprintf(text + at, "%c%s", other, rest); break;

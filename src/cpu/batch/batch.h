@@ -128,7 +128,7 @@ static void cubemmi_work_on_words(void *argument, int index) {
     const cubemmi_labor *const labor = &call->labor;
     const int64_t multiplying = call->phase > 0 || labor->phases == 1 ? cubemmi_count_jobs(&labor->grid) : 0;
     const int64_t packing = call->phase + 1 < labor->phases ? labor->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : 0;
-    char stack[CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    char stack[(int)CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     cubemmi_worker worker;
     cubemmi_start_worker(&worker, &call->walk, cubemmi_align_to_line(stack));
     if (call->walk.scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES)

@@ -89,7 +89,7 @@ static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_walk *walk, c
     walk->block_weights = (int)cubemmi_min64(
         walk->weights, walk->method == CUBEMMI_METHOD_byte_panels ? 2 * CUBEMMI_GROUP : CUBEMMI_MOST_WEIGHTS);
     const int64_t fitting =
-        CUBEMMI_STAGED_ACTIVATIONS / CUBEMMI_CHUNK / cubemmi_round_up(walk->block_activations, tile.n);
+        (int)CUBEMMI_STAGED_ACTIVATIONS / CUBEMMI_CHUNK / cubemmi_round_up(walk->block_activations, tile.n);
     int64_t chunks = walk->method == CUBEMMI_METHOD_registers ? 64 : cubemmi_min64(cubemmi_max64(fitting, 1), 4);
     if (problem->batch_invariant) chunks = 1;
     walk->depth = (int)cubemmi_min64(chunks * CUBEMMI_CHUNK, walk->k);

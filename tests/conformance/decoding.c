@@ -255,8 +255,8 @@ static const char *scale_name(const coding *form) {
 
 /* A GPU's register kernel takes every case, and is many times slower to simulate than the others. */
 static bool is_passed_over(const subject *own) {
-    return suite.level == LEVEL_SMALL && !backend.is_host && !suite.case_filter && own->kernel &&
-           own->kernel->blueprint.flavor == CUBEMM_FLAVOR_REGISTER && ++*own->turn % 7;
+    const bool takes_turns = own->kernel ? own->kernel->blueprint.flavor == CUBEMM_FLAVOR_REGISTER : suite.brief;
+    return takes_turns && suite.level == LEVEL_SMALL && !backend.is_host && !suite.case_filter && ++*own->turn % 7;
 }
 
 static void run_decoding_case(const decoding_case *test, const void *context) {

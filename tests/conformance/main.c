@@ -13,20 +13,20 @@
 enum { EXIT_USAGE = 2, EXIT_NO_DEVICE = 77 };
 
 static const char usage[] =
-    "usage: conformance [--level small|brief|full|huge] [--kernel TEXT] [--case TEXT] [--part I/N] [--verbose]\n"
-    "  --level    small suits simulators and sanitizers; brief samples full, the default; huge needs 9 GB\n"
+    "usage: conformance [--level small|full|huge] [--kernel TEXT] [--case TEXT] [--part I/N] [--brief] [--verbose]\n"
+    "  --level    small suits simulators and sanitizers; full is the default; huge needs 9 GB\n"
     "  --kernel   only kernels whose name contains TEXT; \"automatic\" and \"scenarios\" count as names\n"
     "  --case     only cases whose name, such as ragged/nt/bf16, contains TEXT\n"
     "  --part     the Ith of N parts that can run at once, from 1/N to N/N\n"
+    "  --brief    kernels and types take turns at the cases that cost the most and show the least\n"
     "  --verbose  name each case before it runs, and say why it was refused\n"
     "The exit status is 0 if everything passed, and 77 if there is no device.\n";
 
-static bool parse_level(const char *text, suite_options *options) {
+static bool parse_level(const char *text, level *result) {
     static const char *const names[] = {[LEVEL_SMALL] = "small", [LEVEL_FULL] = "full", [LEVEL_HUGE] = "huge"};
-    options->brief = strcmp(text, "brief") == 0;
     for (level each = LEVEL_SMALL; each <= LEVEL_HUGE; each++) {
-        options->level = each;
-        if (strcmp(options->brief ? "full" : text, names[each]) == 0) return true;
+        *result = each;
+        if (strcmp(text, names[each]) == 0) return true;
     }
     return false;
 }
@@ -41,7 +41,7 @@ static bool parse_part(const char *text, suite_options *options) {
 
 static bool parse_option(const char *name, const char *value, suite_options *options) {
     if (!value) return false;
-    if (strcmp(name, "--level") == 0) return parse_level(value, options);
+    if (strcmp(name, "--level") == 0) return parse_level(value, &options->level);
     if (strcmp(name, "--part") == 0) return parse_part(value, options);
     if (strcmp(name, "--kernel") == 0)
         options->kernel_filter = value;
@@ -57,6 +57,8 @@ int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], "--verbose") == 0) {
             verbose = true;
+        } else if (strcmp(argv[i], "--brief") == 0) {
+            options.brief = true;
         } else if (parse_option(argv[i], argv[i + 1], &options)) {
             i++;
         } else {

@@ -44,13 +44,15 @@ static bool takes_inputs(const test_case *test) {
     }
 }
 
-/* Some cases take turns: each is met by a few kernels, and by automatic selection in a few types. */
-static bool is_passed_over(const test_case *test, int turn) {
-    const bool takes_turns = suite.level == LEVEL_SMALL
-                                 ? test->sampled && !backend.is_host
-                                 : suite.brief && (test->costly || (test->sampled && test->kernel));
-    const int period = !test->kernel || (backend.is_host && (!test->costly || test->true_blocks)) ? 3 : 13;
-    return takes_turns && !suite.case_filter && turn % period;
+/* At some cases, kernels and the types of automatic selection take turns. Returns among how many. */
+static int turns_at(const test_case *test) {
+    enum { FEW = 3, MANY = 13 };
+    const bool simulated = suite.level == LEVEL_SMALL && !backend.is_host, forced = test->kernel;
+    if (suite.case_filter) return 1;
+    if (simulated) return forced ? (test->sampled ? MANY : 1) : (test->sampled || suite.brief ? FEW : 1);
+    if (suite.level != LEVEL_FULL || !suite.brief) return 1;
+    if (test->costly) return forced && !test->true_blocks ? MANY : FEW;
+    return forced && test->sampled ? FEW : 1;
 }
 
 static bool applies(const test_case *test) {
@@ -166,7 +168,7 @@ static void run_subject(const cubemm_kernel *subject, bool forced, int number) {
     if (forced && (only_decodes(subject) || !is_available(subject))) return;
     for (int index = 0; index < case_count; index++) {
         test_case test = case_for(index, subject, forced, index + number);
-        if (!applies(&test) || is_passed_over(&test, index + number)) continue;
+        if (!applies(&test) || (index + number) % turns_at(&test)) continue;
         run_case(subject->name, test, index + number);
         test.lhs_type = test.rhs_type = unsigned_twin(test.lhs_type);
         if (forced && test.lhs_type) run_case(subject->name, test, index + number + 1);

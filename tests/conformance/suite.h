@@ -6,7 +6,7 @@
 
 typedef struct suite_options {
     level level;
-    bool brief; /* costly cases take turns, and a CPU's portable kernels stay at the small level */
+    bool brief; /* subjects take turns at more cases, and a CPU's portable kernels stay at the small level */
     const char *kernel_filter, *case_filter; /* substrings; NULL matches everything */
     int part, parts;                         /* this process takes every parts-th kernel, starting at 0 <= part */
 } suite_options;

@@ -1336,9 +1336,12 @@ CUBEMMI_HOST bool cubemmi_note_verdict(cubemmi_selector *selector, const cubemmi
     return verdict.broken;
 }
 
-/* Tensor cores sum in another order than units do, so for batch invariance they must win at every size. */
+/* Tensor cores sum in another order than units do, and nothing promises that a warpgroup's is a plane's. So for batch
+ * invariance the same kind must win at every size. */
 CUBEMMI_HOST double cubemmi_handicap(const cubemmi_job *job) {
-    return job->problem->batch_invariant && !cubemmi_uses_tensor_cores(job->entry->kernel.blueprint.flavor) ? 1e6 : 1;
+    const cubemm_flavor flavor = job->entry->kernel.blueprint.flavor;
+    if (!job->problem->batch_invariant || flavor == CUBEMM_FLAVOR_WGMMA) return 1;
+    return cubemmi_uses_tensor_cores(flavor) ? 1e6 : 1e12;
 }
 
 /* Returns the estimate, or 0 if the schedule is invalid. */

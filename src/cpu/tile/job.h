@@ -48,6 +48,13 @@ typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
 
 enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8 };
 
+enum { CUBEMMI_MAX_DOT_COLS = 6 };
+
+/* A plane-vec tile with few rows has registers to spare, and memory is faster in more runs at once. */
+CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {
+    return tile.m == 1 || rows > 2 ? tile.n : rows == 2 ? 4 : CUBEMMI_MAX_DOT_COLS;
+}
+
 /* Where a register tile is on its way along K. */
 typedef struct cubemmi_tile_cursor {
     const char *lhs, *rhs;

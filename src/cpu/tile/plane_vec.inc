@@ -4,24 +4,24 @@
 /* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
  * each sum, `slot` apart in rows that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int rows, int col, int spacing,
-                                                   CUBEMMI_VECTOR *shares, int slot, int width) {
+                                                   const cubemmi_tile_job *job, int rows, int cols, int col,
+                                                   int spacing, CUBEMMI_VECTOR *shares, int slot, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_ISA(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = job->depth / tile.k * step;
     const uintptr_t prefetch_distance = 512;
-    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_TILE_VECTORS];
+    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_DOT_COLS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < tile.n; j++)
+    for (int j = 0; j < cols; j++)
         columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * tile.n; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     for (int64_t offset = 0; offset < end; offset += step) {
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < tile.n; j++) {
+        for (int j = 0; j < cols; j++) {
             column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
         }
@@ -29,13 +29,13 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         for (int i = 0; i < rows; i++) {
             const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < tile.n; j++)
-                sums[i * tile.n + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * tile.n + j]);
+            for (int j = 0; j < cols; j++)
+                sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
         }
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * tile.n; i++) shares[i / tile.n * width + i % tile.n * slot] = sums[i];
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = sums[i];
 }
 
 /* Adds what is left of K after its whole vectors. */
@@ -75,27 +75,27 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const 
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                               const cubemmi_tile_job *job) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type), width = tile.n * lanes, part = job->cols / width * lanes;
+    const int lanes = CUBEMMI_ISA(lanes)(type), wide = cubemmi_dot_cols(tile, job->rows);
+    const int width = wide * lanes, part = job->cols / width * lanes;
     CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * tile.n < job->cols; done += lanes) {
+    for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
-        const int first = left_over ? part * tile.n : done;
-        const int tiles = left_over ? (job->cols - first + tile.n - 1) / tile.n : lanes,
-                  spacing = left_over ? tiles : part;
+        const int first = left_over ? part * wide : done;
+        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++) {
             if (job->rows == 1)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, first + i, spacing, shares + i, tiles,
-                                  width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, cubemmi_dot_cols(tile, 1), first + i,
+                                  spacing, shares + i, tiles, width);
             else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, first + i, spacing, shares + i, tiles,
-                                  width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, cubemmi_dot_cols(tile, 2), first + i,
+                                  spacing, shares + i, tiles, width);
             else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, first + i, spacing, shares + i, tiles,
-                                  width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, cubemmi_dot_cols(tile, 3), first + i,
+                                  spacing, shares + i, tiles, width);
             else if (tile.m >= 4)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, first + i, spacing, shares + i, tiles,
-                                  width);
+                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, cubemmi_dot_cols(tile, 4), first + i,
+                                  spacing, shares + i, tiles, width);
         }
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);

@@ -1,14 +1,14 @@
 #include "limit.h"
 #include <string.h>
 
-enum { LINE_BYTES = 64, READ_STREAMS = 4, READ_AHEAD_BYTES = 512, CHAINS = 12 };
+enum { LINE_BYTES = 64, READ_STREAMS = 6, READ_AHEAD_BYTES = 512, CHAINS = 12 };
 
 /* Several runs at once, with prefetches, are the fastest way found to read memory. */
 static void read_memory(const char *data, int64_t bytes) {
     const int64_t part = bytes / READ_STREAMS;
     uint64_t sum = 0;
     for (int64_t at = 0; at + LINE_BYTES <= part; at += LINE_BYTES) {
-#pragma GCC unroll 4
+#pragma GCC unroll 6
         for (int i = 0; i < READ_STREAMS; i++) {
             uint64_t word;
             memcpy(&word, data + i * part + at, sizeof word);

@@ -4642,6 +4642,7 @@ typedef struct cubemmi_tile_job {
     bool rhs_flipped;        /* its bytes were staged with their top bits flipped */
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
+    char *sums; /* room for all of them, for a streaming tile */
 } cubemmi_tile_job;
 
 typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
@@ -4662,19 +4663,23 @@ typedef struct cubemmi_tile_cursor {
 } cubemmi_tile_cursor;
 
 enum {
-    CUBEMMI_STREAMS = 4,
-    CUBEMMI_MAX_STREAM_ROWS = 8,
+    CUBEMMI_MAX_STREAMS = 6,
+    CUBEMMI_MAX_STREAM_ROWS = 16,
     CUBEMMI_STREAM_PREFETCH_BYTES = 256,
-    CUBEMMI_STREAM_VECTORS = 2,
-    CUBEMMI_STREAM_SUM_BYTES = 16 * 1024
+    CUBEMMI_STREAM_VECTORS = 2
 };
+
+/* A word of several elements takes a line for each, and more than 8 lines may evict each other. */
+CUBEMMI_FOLDED int cubemmi_count_streams(cubemm_type staged) {
+    return cubemmi_group_size(staged) > 1 ? 4 : CUBEMMI_MAX_STREAMS;
+}
 
 /* The same for a streaming tile, which is in each of several parts of K. */
 typedef struct cubemmi_stream_cursor {
     int rows;
     int64_t rhs_stride, rhs_spacing; /* from line to line, and from part to part */
     int64_t prefetch;
-    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_STREAMS];
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
 } cubemmi_stream_cursor;
 
 /* The size of the fewest equal blocks, none above the limit, that cover an extent. The limit is a multiple too. */
@@ -4921,7 +4926,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
  *
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
@@ -4940,7 +4946,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
                                            int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -4963,16 +4969,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     }
 }
 
-/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+/* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
-                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = job->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs + first * size;
+    const char *const rhs = job->rhs;
     /* From this column, what lies ahead is in the next line. */
-    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
@@ -4980,18 +4987,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
                          CUBEMMI_STREAM_VECTORS, lanes, group);
         }
         for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+    for (int word = spacing * parts; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
@@ -5001,18 +5008,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                       const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
-    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
-    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
-    for (int first = 0; first < job->cols; first += width) {
-        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
-        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
-                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
-    }
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+                     cubemmi_min(job->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -5746,7 +5749,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
  *
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
@@ -5765,7 +5769,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
                                            int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -5788,16 +5792,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     }
 }
 
-/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+/* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
-                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = job->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs + first * size;
+    const char *const rhs = job->rhs;
     /* From this column, what lies ahead is in the next line. */
-    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
@@ -5805,18 +5810,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
                          CUBEMMI_STREAM_VECTORS, lanes, group);
         }
         for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+    for (int word = spacing * parts; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
@@ -5826,18 +5831,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                       const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
-    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
-    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
-    for (int first = 0; first < job->cols; first += width) {
-        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
-        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
-                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
-    }
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+                     cubemmi_min(job->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -6477,7 +6478,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
  *
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
@@ -6496,7 +6498,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
                                            int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -6519,16 +6521,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     }
 }
 
-/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+/* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
-                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = job->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs + first * size;
+    const char *const rhs = job->rhs;
     /* From this column, what lies ahead is in the next line. */
-    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
@@ -6536,18 +6539,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
                          CUBEMMI_STREAM_VECTORS, lanes, group);
         }
         for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+    for (int word = spacing * parts; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
@@ -6557,18 +6560,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                       const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
-    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
-    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
-    for (int first = 0; first < job->cols; first += width) {
-        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
-        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
-                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
-    }
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+                     cubemmi_min(job->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -7139,7 +7138,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
  *
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
@@ -7158,7 +7158,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
                                            int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -7181,16 +7181,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     }
 }
 
-/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+/* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
-                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = job->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs + first * size;
+    const char *const rhs = job->rhs;
     /* From this column, what lies ahead is in the next line. */
-    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
@@ -7198,18 +7199,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
                          CUBEMMI_STREAM_VECTORS, lanes, group);
         }
         for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+    for (int word = spacing * parts; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
@@ -7219,18 +7220,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                       const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
-    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
-    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
-    for (int first = 0; first < job->cols; first += width) {
-        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
-        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
-                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
-    }
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+                     cubemmi_min(job->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -7798,7 +7795,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
  *
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
@@ -7817,7 +7815,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
                                            int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -7840,16 +7838,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     }
 }
 
-/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+/* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
-                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = job->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs + first * size;
+    const char *const rhs = job->rhs;
     /* From this column, what lies ahead is in the next line. */
-    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
@@ -7857,18 +7856,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
                          CUBEMMI_STREAM_VECTORS, lanes, group);
         }
         for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+    for (int word = spacing * parts; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
@@ -7878,18 +7877,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                       const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
-    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
-    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
-    for (int first = 0; first < job->cols; first += width) {
-        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
-        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
-                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
-    }
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+                     cubemmi_min(job->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -8587,7 +8582,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
  *
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
@@ -8606,7 +8602,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
                                            int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -8629,16 +8625,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     }
 }
 
-/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+/* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
-                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = job->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs + first * size;
+    const char *const rhs = job->rhs;
     /* From this column, what lies ahead is in the next line. */
-    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
@@ -8646,18 +8643,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
                          CUBEMMI_STREAM_VECTORS, lanes, group);
         }
         for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+    for (int word = spacing * parts; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
@@ -8667,18 +8664,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                       const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
-    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
-    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
-    for (int first = 0; first < job->cols; first += width) {
-        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
-        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
-                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
-    }
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+                     cubemmi_min(job->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -9266,7 +9259,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
  *
  * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums for so many columns wait in the level-1 cache, vector by vector. */
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
@@ -9285,7 +9279,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
                                            int lines) {
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -9308,16 +9302,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     }
 }
 
-/* All of K, for as many columns as the sums have room for. Every column takes its terms in the same order. */
+/* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
-                                              CUBEMMI_VECTOR *sums, int first, int cols) {
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = job->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
               width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / CUBEMMI_STREAMS, rows = job->rows, whole = cols / width * width;
+    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs + first * size;
+    const char *const rhs = job->rhs;
     /* From this column, what lies ahead is in the next line. */
-    const int turn = cubemmi_max(whole - CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, 0);
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
@@ -9325,18 +9320,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, CUBEMMI_STREAMS, spacing);
-        at.prefetch = CUBEMMI_STREAM_PREFETCH_BYTES;
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - cols * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS,
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
                          CUBEMMI_STREAM_VECTORS, lanes, group);
         }
         for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, CUBEMMI_STREAMS, 1,
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * CUBEMMI_STREAMS; word * group < job->depth; word++) {
+    for (int word = spacing * parts; word * group < job->depth; word++) {
         CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
@@ -9346,18 +9341,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                       const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR sums[CUBEMMI_STREAM_SUM_BYTES / sizeof(CUBEMMI_VECTOR)];
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows;
-    const int most = (int)(sizeof sums / sizeof *sums) * lanes / rows / tile.n * tile.n;
-    const int width = (int)cubemmi_even_block(job->cols, most, tile.n);
-    for (int first = 0; first < job->cols; first += width) {
-        const int cols = cubemmi_min(job->cols - first, width), vectors = (cols + lanes - 1) / lanes;
-        memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-        CUBEMMI_ISA(stream_columns)(type, staged, job, sums, first, cols);
-        for (int i = 0; i < vectors; i++)
-            CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows,
-                         first + i * lanes, cubemmi_min(cols - i * lanes, lanes));
-    }
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+                     cubemmi_min(job->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -9871,9 +9862,9 @@ typedef enum cubemmi_route {
     X(avx2, AVX2, plane_vec, I16, I16, 1,  3, 16) \
     X(avx2, AVX2, plane_vec, U16, I32, 1,  3,  8) \
     X(avx2, AVX2, plane_vec, I32, I32, 1,  3,  8) \
-    X(avx2, AVX2, stream,    F32, F32, 8, 16,  1) \
-    X(avx2, AVX2, stream,    F64, F64, 8,  8,  1) \
-    CUBEMMI_NARROW_TILES(X, avx2, AVX2, stream,    8, 16, 1, I16,  2) \
+    X(avx2, AVX2, stream,    F32, F32, 16, 16,  1) \
+    X(avx2, AVX2, stream,    F64, F64, 16,  8,  1) \
+    CUBEMMI_NARROW_TILES(X, avx2, AVX2, stream,   16, 16, 1, I16,  2) \
     CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, I16, 16)
 
 #define CUBEMMI_AVX512_TILES(X) \
@@ -9897,9 +9888,9 @@ typedef enum cubemmi_route {
     X(neon_dot, NEON_DOT, register,  U8,  U8,  6, 16,  4) \
     X(neon_dot, NEON_DOT, plane_vec, I8,  I8,  4,  4, 16) \
     X(neon_dot, NEON_DOT, plane_vec, U8,  U8,  4,  4, 16) \
-    X(neon,     NEON,     stream,    F32, F32, 8,  8,  1) \
-    X(neon,     NEON,     stream,    F64, F64, 8,  4,  1) \
-    CUBEMMI_NARROW_TILES(X, neon, NEON, stream,    8, 8, 1, I32, 1) \
+    X(neon,     NEON,     stream,    F32, F32, 16,  8,  1) \
+    X(neon,     NEON,     stream,    F64, F64, 16,  4,  1) \
+    CUBEMMI_NARROW_TILES(X, neon, NEON, stream,   16, 8, 1, I32, 1) \
     CUBEMMI_NARROW_TILES(X, neon, NEON, plane_vec, 4,  4, 4, I32, 4)
 
 /* Kernels: X(name of the types, lhs, rhs, route, the eight fields of its tile, partition n and k, stage m and n).
@@ -9916,7 +9907,7 @@ typedef enum cubemmi_route {
     CUBEMMI_PACKING_KERNELS(X, name, T, T, isa, ISA, T, T, n, 1, tiles)
 
 #define CUBEMMI_STREAMED_KERNEL(X, name, L, R, isa, ISA, STAGED, n, k) \
-    X(name, L, R, streamed, isa, ISA, stream, R, STAGED, 8, n, k, 4096 / n, 4096, 1, 1)
+    X(name, L, R, streamed, isa, ISA, stream, R, STAGED, 16, n, k, 4096 / n, 4096, 1, 1)
 
 #define CUBEMMI_DOT_KERNEL(X, name, L, R, isa, ISA, STAGED, m, n, k) \
     X(name, L, R, dot, isa, ISA, plane_vec, R, STAGED, m, n, k, 8, 8192 / k, 8 / m, 128)
@@ -10922,6 +10913,7 @@ enum {
     CUBEMMI_REUSED_LHS_COLS = 512,     /* this many columns repay packing an lhs that could be read in place */
     CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
     CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
+    CUBEMMI_MOST_REREAD_ROWS = 384,
     CUBEMMI_PANEL_PREFETCH_BYTES = 2048,
     CUBEMMI_PARTIAL_SUM_BYTES = 1 << 21
 };
@@ -10944,7 +10936,7 @@ typedef struct cubemmi_walk {
     cubemm_size block;
     int partition_tiles;
     int64_t band; /* rows that pass one block of rhs */
-    cubemmi_stage lhs, rhs, out, bias;
+    cubemmi_stage lhs, rhs, out, bias, streamed_sums;
     int64_t scratch_bytes;
     bool sheds_strays, prefetches_lhs, prefetches_rhs;
     cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
@@ -10958,8 +10950,16 @@ static inline int cubemmi_follow_cache(int count, int64_t cache, int64_t nominal
                               1);
 }
 
+/* Whether rhs has whole lines in even a narrow block, and lhs is cheap to read again for each. */
+static inline bool cubemmi_streams_columns(const cubemmi_walk *walk) {
+    const cubemmi_matrix *const rhs = &walk->strides.rhs;
+    return walk->m <= cubemmi_min64(CUBEMMI_MOST_REREAD_ROWS, walk->n) && cubemmi_holds_words(walk->strides.lhs) &&
+           rhs->row_stride == cubemmi_element_size(rhs->type);
+}
+
 /* A partition's part of rhs fills half of the level-2 cache, a block of lhs most of the rest, and a whole block of rhs
- * a part of level 3. What one side of a partition does not use, the other gets. */
+ * a part of level 3. What one side of a partition does not use, the other gets. But with few rows, rhs comes from
+ * memory as fast as it is used, so its blocks are those that the lookahead can cover. */
 static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches caches, bool has_panels) {
     const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
     const cubemm_tiling *const tiling = &blueprint->tiling;
@@ -10969,8 +10969,8 @@ static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches cach
         tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
-        /* With few rows, panels come from memory as fast as they are used, in blocks that the lookahead can cover. */
-        if (has_panels && walk->m <= (int64_t)tiling->tile.m * high) wide = cubemmi_max(tiles / 2, 1);
+        if (has_panels ? walk->m <= (int64_t)tiling->tile.m * high : cubemmi_streams_columns(walk))
+            wide = cubemmi_max(tiles / 2, 1);
     }
     if (walk->m <= tiling->tile.m) tiles = wide; /* one row of tiles comes back to nothing */
     const int width = tiling->tile.n * tiling->partition.n;
@@ -11022,6 +11022,7 @@ static inline void cubemmi_stage_outputs(cubemmi_walk *walk) {
         walk->band = cubemmi_min64(walk->m, cubemmi_ceil_div(CUBEMMI_PARTIAL_SUM_BYTES / row_bytes, block.m) * block.m);
     walk->out = cubemmi_stage_for(keeps_sums ? walk->band : packs_out ? block.m : 0, row_bytes);
     walk->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
+    walk->streamed_sums = cubemmi_stage_for(walk->kernel->route == CUBEMMI_ROUTE_streamed ? block.m : 0, row_bytes);
 }
 
 /* Gives the stages their offsets, and returns the bytes of all. */
@@ -11036,7 +11037,7 @@ static inline int64_t cubemmi_line_up(cubemmi_stage *const *stages, size_t count
 
 /* The last step, once the batch level has taken away the stages that workers share. */
 static inline void cubemmi_place_stages(cubemmi_walk *walk) {
-    cubemmi_stage *const stages[] = {&walk->rhs, &walk->lhs, &walk->out, &walk->bias};
+    cubemmi_stage *const stages[] = {&walk->rhs, &walk->lhs, &walk->out, &walk->bias, &walk->streamed_sums};
     walk->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
 }
 
@@ -11217,6 +11218,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
     job.rhs_prefetch = CUBEMMI_PACKS(kernel->route) ? CUBEMMI_PANEL_PREFETCH_BYTES : 0;
     job.rhs_flipped = cubemmi_flips_rhs(kernel);
     job.ahead = &worker->ahead;
+    job.sums = worker->scratch + walk->streamed_sums.offset;
     for (int64_t row = 0; row < rows; row += walk->block.m) {
         const int high = (int)cubemmi_min64(rows - row, walk->block.m);
         const cubemmi_matrix lhs = cubemmi_load_rows(worker, &walk->lhs, kernel->staged,
@@ -11840,6 +11842,7 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *prob
     const int64_t most_bytes = m <= 128 && row_bytes % CUBEMMI_CACHE_LINE_BYTES == 0 ? 65536 : 32768;
     const bool fits_cache = row_bytes <= 2048 && k <= most_bytes && k * row_bytes <= most_bytes;
     if (m <= 4 && problem->n >= 32 && (size < 4 || !fits_cache)) return CUBEMMI_ROUTE_streamed;
+    if (m <= CUBEMMI_MAX_STREAM_ROWS && problem->n >= 256 && k >= 128 && !fits_cache) return CUBEMMI_ROUTE_streamed;
     if (size >= 4 && (fits_cache || (m <= 64 && row_bytes <= 512))) return CUBEMMI_ROUTE_direct;
     return m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
 }
@@ -12290,6 +12293,9 @@ static void cubemmi_avx2_decode_line(const cubemmi_line *line, int64_t first, in
 #if CUBEMMI_HAS_AVX2
 enum {
     CUBEMMI_BYTE_TILE_ROWS = 4,
+    CUBEMMI_DOT_LINES = 4,   /* read side by side */
+    CUBEMMI_DOT_AHEAD = 768, /* bytes */
+    CUBEMMI_Q4_0_GROUP_BYTES = 18,
     CUBEMMI_PANEL_LINES = 16,
     CUBEMMI_PANEL_CHUNKS = 2,
     CUBEMMI_PANEL_GROUPS = CUBEMMI_PANEL_CHUNKS * CUBEMMI_CHUNK_GROUPS
@@ -12315,7 +12321,9 @@ CUBEMMI_AVX2 float cubemmi_avx2_largest_magnitude(const float *group) {
     return _mm_cvtss_f32(_mm_castsi128_ps(_mm_max_epi32(most, _mm_shuffle_epi32(most, 0xB1))));
 }
 
-static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_quantize_chunk(cubemmi_byte_chunk *chunk, const float *values) {
+/* Codes are `paired` for lines of Q4_0: a vector then holds the same half of a group and of the fourth after it. */
+static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_quantize_chunk(cubemmi_byte_chunk *chunk, const float *values,
+                                                            bool paired) {
     for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++, values += CUBEMMI_GROUP) {
         const float scale = cubemmi_avx2_largest_magnitude(values) / 127;
         const __m256 divisor = _mm256_set1_ps(scale > 0 ? scale : 1);
@@ -12328,10 +12336,11 @@ static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_quantize_chunk(cubemmi_byte_chunk *
         const __m256i codes = _mm256_max_epi8(
             _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)), _mm256_set1_epi8(-127));
         const __m256i sums = _mm256_madd_epi16(_mm256_maddubs_epi16(_mm256_set1_epi8(1), codes), _mm256_set1_epi16(1));
-        /* gcc 12 would derive this address from the scale's, take it for NULL's, and drop every call of the function.
-         */
-        _mm256_storeu_si256((__m256i *)cubemmi_opaque((uintptr_t)chunk->codes + (uintptr_t)group * CUBEMMI_GROUP),
-                            codes);
+        const int offset = paired ? group % 4 * 2 * CUBEMMI_GROUP + group / 4 * 16 : group * CUBEMMI_GROUP;
+        /* gcc 12 would derive this address from the scale's, take it for NULL's, and drop every call of this. */
+        __m128i *const halves = (__m128i *)cubemmi_opaque((uintptr_t)chunk->codes + (uintptr_t)offset);
+        _mm_storeu_si128(halves, _mm256_castsi256_si128(codes));
+        _mm_storeu_si128(halves + 1 + paired, _mm256_extracti128_si256(codes, 1));
         chunk->scales[group] = scale;
         chunk->sums[group] = scale * cubemmi_avx2_total(_mm256_cvtepi32_ps(sums));
     }
@@ -12349,19 +12358,19 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_biased_offsets(cubemm_type type, const cubemmi_
 
 /* Narrow codes stay biased, and the activations' sums correct that. Wide ones give their signs to the activations. */
 CUBEMMI_AVX2 void cubemmi_avx2_dot_chunk(cubemm_type type, const cubemmi_line *line, int64_t index, int groups,
-                                         const cubemmi_byte_chunk *row, __m256 *sums) {
+                                         const cubemmi_byte_chunk *row, __m256 *total) {
     const bool wide = cubemmi_largest_code(type) >= 32;
     const uint8_t *const chunk = line->data + index * cubemmi_chunk_bytes(type);
     const cubemmi_avx2_factors factors = cubemmi_avx2_factors_of(type, line, index, groups);
     const __m256 scales[2] = {_mm256_mul_ps(factors.scales, _mm256_loadu_ps(row->scales)),
                               _mm256_mul_ps(factors.later_scales, _mm256_loadu_ps(row->scales))};
     const float *const numbers = (const float *)cubemmi_opaque((uintptr_t)scales); /* a load broadcasts for free */
-    cubemmi_prefetch_chunk(type, chunk, line->ahead);
-    if (!wide)
-        sums[2] = _mm256_fmadd_ps(cubemmi_avx2_biased_offsets(type, &factors), _mm256_loadu_ps(row->sums), sums[2]);
+    cubemmi_prefetch_chunk(type, chunk, CUBEMMI_DOT_AHEAD);
+    __m256 sums[2] = {*total, _mm256_setzero_ps()};
+    if (!wide) sums[1] = _mm256_mul_ps(cubemmi_avx2_biased_offsets(type, &factors), _mm256_loadu_ps(row->sums));
     CUBEMMI_CPU_UNROLL
     for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++) {
-        if (type != CUBEMM_Q4_K && type != CUBEMM_Q6_K && group == groups) return;
+        if (type != CUBEMM_Q4_K && type != CUBEMM_Q6_K && group == groups) break;
         const __m256i bytes = cubemmi_avx2_read_32(row->codes + group * CUBEMMI_GROUP);
         const __m256i codes =
             wide ? cubemmi_avx2_signed_codes(type, chunk, group) : cubemmi_avx2_biased_codes(type, chunk, group);
@@ -12372,27 +12381,77 @@ CUBEMMI_AVX2 void cubemmi_avx2_dot_chunk(cubemm_type type, const cubemmi_line *l
             scale = _mm256_blend_ps(scale, _mm256_broadcast_ss(numbers + CUBEMMI_CHUNK_GROUPS + group), 0xF0);
         sums[group % 2] = _mm256_fmadd_ps(cubemmi_avx2_add_pairs(products), scale, sums[group % 2]);
     }
+    *total = _mm256_add_ps(sums[0], sums[1]);
 }
 
-CUBEMMI_AVX2 float cubemmi_avx2_dot_line(cubemm_type type, const cubemmi_line *line, int64_t groups,
-                                         const cubemmi_byte_chunk *row, int64_t rows) {
-    __m256 sums[3] = {_mm256_setzero_ps(), _mm256_setzero_ps(), _mm256_setzero_ps()};
-    for (int64_t index = 0; groups > 0; index++, groups -= CUBEMMI_CHUNK_GROUPS)
-        cubemmi_avx2_dot_chunk(type, line, index, (int)cubemmi_min64(groups, CUBEMMI_CHUNK_GROUPS),
-                               row + cubemmi_byte_chunk_index(rows, 0, index), sums);
-    return cubemmi_avx2_total(_mm256_add_ps(_mm256_add_ps(sums[0], sums[1]), sums[2]));
-}
-
-/* A line of weights by one of `rows` rows. */
-static CUBEMMI_TARGET_AVX2 float cubemmi_avx2_dot_bytes(const cubemmi_line *line, int64_t groups,
-                                                        const cubemmi_byte_chunk *row, int64_t rows) {
-#define CUBEMMI_DOT_CASE(TYPE, bias, largest) \
-    case CUBEMM_##TYPE: return cubemmi_avx2_dot_line(CUBEMM_##TYPE, line, groups, row, rows);
-    switch (line->type) {
-        CUBEMMI_INTEGER_FORMATS(CUBEMMI_DOT_CASE)
-    default: return 0;
+/* The same for a whole chunk of Q4_0. The products of a group fit 16 bits, so all come down to one vector before they
+ * are scaled. */
+CUBEMMI_AVX2 void cubemmi_avx2_dot_q4_0_chunk(const uint8_t *chunk, const cubemmi_byte_chunk *row, __m256 *total) {
+    const int group_bytes = CUBEMMI_Q4_0_GROUP_BYTES;
+    __m256i shorts[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const int8_t *const bytes = row->codes + i * 2 * CUBEMMI_GROUP;
+        const __m256i nibbles =
+            _mm256_castps_si256(cubemmi_avx2_join(cubemmi_avx2_read_16(chunk + i * group_bytes + 2),
+                                                  cubemmi_avx2_read_16(chunk + (i + 4) * group_bytes + 2)));
+        const __m256i low = cubemmi_avx2_low_bits(nibbles, 4),
+                      high = cubemmi_avx2_low_bits(_mm256_srli_epi16(nibbles, 4), 4);
+        shorts[i] = _mm256_add_epi16(_mm256_maddubs_epi16(low, cubemmi_avx2_read_32(bytes)),
+                                     _mm256_maddubs_epi16(high, cubemmi_avx2_read_32(bytes + CUBEMMI_GROUP)));
     }
-#undef CUBEMMI_DOT_CASE
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i += 2)
+        shorts[i] = _mm256_add_epi16(_mm256_unpacklo_epi32(shorts[i], shorts[i + 1]),
+                                     _mm256_unpackhi_epi32(shorts[i], shorts[i + 1]));
+    const __m256 products = cubemmi_avx2_add_pairs(
+        _mm256_add_epi16(_mm256_unpacklo_epi64(shorts[0], shorts[2]), _mm256_unpackhi_epi64(shorts[0], shorts[2])));
+    const __m256 offsets =
+        _mm256_mul_ps(_mm256_loadu_ps(row->sums), _mm256_set1_ps((float)-cubemmi_code_bias(CUBEMM_Q4_0)));
+    *total = _mm256_fmadd_ps(_mm256_fmadd_ps(products, _mm256_loadu_ps(row->scales), offsets),
+                             _mm256_cvtph_ps(cubemmi_avx2_headers(chunk, group_bytes, CUBEMMI_CHUNK_GROUPS)), *total);
+}
+
+/* A line's last chunk may be short, and is then padded with zeros. */
+CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 void cubemmi_avx2_dot_q4_0_rest(const uint8_t *chunk, int groups,
+                                                                     const cubemmi_byte_chunk *row, __m256 *total) {
+    uint8_t padded[CUBEMMI_CHUNK_GROUPS * CUBEMMI_Q4_0_GROUP_BYTES] = {0};
+    memcpy(padded, chunk, (size_t)groups * CUBEMMI_Q4_0_GROUP_BYTES);
+    cubemmi_avx2_dot_q4_0_chunk(padded, row, total);
+}
+
+CUBEMMI_AVX2 void cubemmi_avx2_dot_lines(cubemm_type type, const cubemmi_line *lines, int count, int64_t groups,
+                                         const cubemmi_byte_chunk *row, int64_t rows, float *totals) {
+    __m256 sums[CUBEMMI_DOT_LINES];
+    int64_t index = 0;
+    for (int i = 0; i < CUBEMMI_DOT_LINES; i++) sums[i] = _mm256_setzero_ps();
+    for (; type == CUBEMM_Q4_0 && groups >= CUBEMMI_CHUNK_GROUPS; index++, groups -= CUBEMMI_CHUNK_GROUPS) {
+        for (int i = 0; i < count; i++) {
+            const uint8_t *const chunk = lines[i].data + index * cubemmi_chunk_bytes(type);
+            cubemmi_prefetch_chunk(type, chunk, CUBEMMI_DOT_AHEAD);
+            cubemmi_avx2_dot_q4_0_chunk(chunk, row + cubemmi_byte_chunk_index(rows, 0, index), &sums[i]);
+        }
+    }
+    for (; groups > 0; index++, groups -= CUBEMMI_CHUNK_GROUPS) {
+        const cubemmi_byte_chunk *const bytes = row + cubemmi_byte_chunk_index(rows, 0, index);
+        const int own = (int)cubemmi_min64(groups, CUBEMMI_CHUNK_GROUPS);
+        for (int i = 0; i < count; i++) {
+            if (type == CUBEMM_Q4_0)
+                cubemmi_avx2_dot_q4_0_rest(lines[i].data + index * cubemmi_chunk_bytes(type), own, bytes, &sums[i]);
+            else
+                cubemmi_avx2_dot_chunk(type, &lines[i], index, own, bytes, &sums[i]);
+        }
+    }
+    for (int i = 0; i < count; i++) totals[i] = cubemmi_avx2_total(sums[i]);
+}
+
+/* A few lines of weights by one of `rows` rows. */
+static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_dot_bytes(const cubemmi_line *lines, int count, int64_t groups,
+                                                       const cubemmi_byte_chunk *row, int64_t rows, float *totals) {
+#define CUBEMMI_DOT_IF(TYPE, bias, largest) \
+    if (lines->type == CUBEMM_##TYPE) cubemmi_avx2_dot_lines(CUBEMM_##TYPE, lines, count, groups, row, rows, totals);
+    CUBEMMI_INTEGER_FORMATS(CUBEMMI_DOT_IF)
+#undef CUBEMMI_DOT_IF
 }
 
 /* Weights for many rows: each vector holds 4 codes of each of 8 lines. Codes are cut into layers of 4 bits, so that
@@ -12760,24 +12819,34 @@ static inline cubemmi_byte_chunk *cubemmi_find_byte_chunk(const cubemmi_decoding
 /* Zeros fill a row's last chunk, and the rows of the last tile. */
 static void cubemmi_quantize_row(const cubemmi_decoding_job *job, int64_t row) {
     const cubemmi_decoding_walk *const walk = job->walk;
+    const bool paired = walk->method == CUBEMMI_METHOD_byte_lines && job->weights.lines.type == CUBEMM_Q4_0;
     float values[CUBEMMI_CHUNK];
     for (int64_t k = 0; k < walk->k; k += CUBEMMI_CHUNK) {
         const int count = row < walk->activations ? (int)cubemmi_min64(walk->k - k, CUBEMMI_CHUNK) : 0;
         if (count)
             cubemmi_decode_line(walk->decode, &job->activations.lines, row, CUBEMMI_STREAM_AHEAD, k, count, values);
         memset(values + count, 0, (size_t)(CUBEMMI_CHUNK - count) * sizeof *values);
-        cubemmi_avx2_quantize_chunk(cubemmi_find_byte_chunk(job, row, k / CUBEMMI_CHUNK), values);
+        cubemmi_avx2_quantize_chunk(cubemmi_find_byte_chunk(job, row, k / CUBEMMI_CHUNK), values, paired);
     }
 }
 
+/* Each line lies in its own part of the job and goes on with its neighbour, so that memory is read in a few long runs.
+ */
 static void cubemmi_sum_byte_lines(const cubemmi_decoding_job *job) {
     const cubemmi_decoding_walk *const walk = job->walk;
-    for (int col = 0; col < job->weight_count; col++) {
-        const cubemmi_line line = cubemmi_line_of(&job->weights.lines, job->first_weight + col, CUBEMMI_STREAM_AHEAD);
-        for (int row = 0; row < job->activation_count; row++)
-            cubemmi_stage_row(job, &walk->sums, row)[col] =
-                cubemmi_avx2_dot_bytes(&line, walk->k / CUBEMMI_GROUP,
-                                       cubemmi_find_byte_chunk(job, job->first_activation + row, 0), walk->byte_rows);
+    const int part = (int)cubemmi_ceil_div(job->weight_count, CUBEMMI_DOT_LINES);
+    for (int first = 0; first < part; first++) {
+        cubemmi_line lines[CUBEMMI_DOT_LINES];
+        float totals[CUBEMMI_DOT_LINES] = {0};
+        int count = 0;
+        for (int col = first; col < job->weight_count; col += part)
+            lines[count++] = cubemmi_line_of(&job->weights.lines, job->first_weight + col, 0);
+        for (int row = 0; count && row < job->activation_count; row++) {
+            cubemmi_avx2_dot_bytes(lines, count, walk->k / CUBEMMI_GROUP,
+                                   cubemmi_find_byte_chunk(job, job->first_activation + row, 0), walk->byte_rows,
+                                   totals);
+            for (int i = 0; i < count; i++) cubemmi_stage_row(job, &walk->sums, row)[first + i * part] = totals[i];
+        }
     }
 }
 

@@ -45,9 +45,9 @@ typedef enum cubemmi_route {
     X(avx2, AVX2, plane_vec, I16, I16, 1,  3, 16) \
     X(avx2, AVX2, plane_vec, U16, I32, 1,  3,  8) \
     X(avx2, AVX2, plane_vec, I32, I32, 1,  3,  8) \
-    X(avx2, AVX2, stream,    F32, F32, 8, 16,  1) \
-    X(avx2, AVX2, stream,    F64, F64, 8,  8,  1) \
-    CUBEMMI_NARROW_TILES(X, avx2, AVX2, stream,    8, 16, 1, I16,  2) \
+    X(avx2, AVX2, stream,    F32, F32, 16, 16,  1) \
+    X(avx2, AVX2, stream,    F64, F64, 16,  8,  1) \
+    CUBEMMI_NARROW_TILES(X, avx2, AVX2, stream,   16, 16, 1, I16,  2) \
     CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, I16, 16)
 
 #define CUBEMMI_AVX512_TILES(X) \
@@ -71,9 +71,9 @@ typedef enum cubemmi_route {
     X(neon_dot, NEON_DOT, register,  U8,  U8,  6, 16,  4) \
     X(neon_dot, NEON_DOT, plane_vec, I8,  I8,  4,  4, 16) \
     X(neon_dot, NEON_DOT, plane_vec, U8,  U8,  4,  4, 16) \
-    X(neon,     NEON,     stream,    F32, F32, 8,  8,  1) \
-    X(neon,     NEON,     stream,    F64, F64, 8,  4,  1) \
-    CUBEMMI_NARROW_TILES(X, neon, NEON, stream,    8, 8, 1, I32, 1) \
+    X(neon,     NEON,     stream,    F32, F32, 16,  8,  1) \
+    X(neon,     NEON,     stream,    F64, F64, 16,  4,  1) \
+    CUBEMMI_NARROW_TILES(X, neon, NEON, stream,   16, 8, 1, I32, 1) \
     CUBEMMI_NARROW_TILES(X, neon, NEON, plane_vec, 4,  4, 4, I32, 4)
 
 /* Kernels: X(name of the types, lhs, rhs, route, the eight fields of its tile, partition n and k, stage m and n).
@@ -90,7 +90,7 @@ typedef enum cubemmi_route {
     CUBEMMI_PACKING_KERNELS(X, name, T, T, isa, ISA, T, T, n, 1, tiles)
 
 #define CUBEMMI_STREAMED_KERNEL(X, name, L, R, isa, ISA, STAGED, n, k) \
-    X(name, L, R, streamed, isa, ISA, stream, R, STAGED, 8, n, k, 4096 / n, 4096, 1, 1)
+    X(name, L, R, streamed, isa, ISA, stream, R, STAGED, 16, n, k, 4096 / n, 4096, 1, 1)
 
 #define CUBEMMI_DOT_KERNEL(X, name, L, R, isa, ISA, STAGED, m, n, k) \
     X(name, L, R, dot, isa, ISA, plane_vec, R, STAGED, m, n, k, 8, 8192 / k, 8 / m, 128)

@@ -108,6 +108,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
     job.rhs_prefetch = CUBEMMI_PACKS(kernel->route) ? CUBEMMI_PANEL_PREFETCH_BYTES : 0;
     job.rhs_flipped = cubemmi_flips_rhs(kernel);
     job.ahead = &worker->ahead;
+    job.sums = worker->scratch + walk->streamed_sums.offset;
     for (int64_t row = 0; row < rows; row += walk->block.m) {
         const int high = (int)cubemmi_min64(rows - row, walk->block.m);
         const cubemmi_matrix lhs = cubemmi_load_rows(worker, &walk->lhs, kernel->staged,

@@ -7,6 +7,7 @@ enum {
     CUBEMMI_REUSED_LHS_COLS = 512,     /* this many columns repay packing an lhs that could be read in place */
     CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
     CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
+    CUBEMMI_MOST_REREAD_ROWS = 384,
     CUBEMMI_PANEL_PREFETCH_BYTES = 2048,
     CUBEMMI_PARTIAL_SUM_BYTES = 1 << 21
 };
@@ -29,7 +30,7 @@ typedef struct cubemmi_walk {
     cubemm_size block;
     int partition_tiles;
     int64_t band; /* rows that pass one block of rhs */
-    cubemmi_stage lhs, rhs, out, bias;
+    cubemmi_stage lhs, rhs, out, bias, streamed_sums;
     int64_t scratch_bytes;
     bool sheds_strays, prefetches_lhs, prefetches_rhs;
     cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
@@ -43,8 +44,16 @@ static inline int cubemmi_follow_cache(int count, int64_t cache, int64_t nominal
                               1);
 }
 
+/* Whether rhs has whole lines in even a narrow block, and lhs is cheap to read again for each. */
+static inline bool cubemmi_streams_columns(const cubemmi_walk *walk) {
+    const cubemmi_matrix *const rhs = &walk->strides.rhs;
+    return walk->m <= cubemmi_min64(CUBEMMI_MOST_REREAD_ROWS, walk->n) && cubemmi_holds_words(walk->strides.lhs) &&
+           rhs->row_stride == cubemmi_element_size(rhs->type);
+}
+
 /* A partition's part of rhs fills half of the level-2 cache, a block of lhs most of the rest, and a whole block of rhs
- * a part of level 3. What one side of a partition does not use, the other gets. */
+ * a part of level 3. What one side of a partition does not use, the other gets. But with few rows, rhs comes from
+ * memory as fast as it is used, so its blocks are those that the lookahead can cover. */
 static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches caches, bool has_panels) {
     const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
     const cubemm_tiling *const tiling = &blueprint->tiling;
@@ -54,8 +63,8 @@ static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches cach
         tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
-        /* With few rows, panels come from memory as fast as they are used, in blocks that the lookahead can cover. */
-        if (has_panels && walk->m <= (int64_t)tiling->tile.m * high) wide = cubemmi_max(tiles / 2, 1);
+        if (has_panels ? walk->m <= (int64_t)tiling->tile.m * high : cubemmi_streams_columns(walk))
+            wide = cubemmi_max(tiles / 2, 1);
     }
     if (walk->m <= tiling->tile.m) tiles = wide; /* one row of tiles comes back to nothing */
     const int width = tiling->tile.n * tiling->partition.n;
@@ -107,6 +116,7 @@ static inline void cubemmi_stage_outputs(cubemmi_walk *walk) {
         walk->band = cubemmi_min64(walk->m, cubemmi_ceil_div(CUBEMMI_PARTIAL_SUM_BYTES / row_bytes, block.m) * block.m);
     walk->out = cubemmi_stage_for(keeps_sums ? walk->band : packs_out ? block.m : 0, row_bytes);
     walk->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
+    walk->streamed_sums = cubemmi_stage_for(walk->kernel->route == CUBEMMI_ROUTE_streamed ? block.m : 0, row_bytes);
 }
 
 /* Gives the stages their offsets, and returns the bytes of all. */
@@ -121,7 +131,7 @@ static inline int64_t cubemmi_line_up(cubemmi_stage *const *stages, size_t count
 
 /* The last step, once the batch level has taken away the stages that workers share. */
 static inline void cubemmi_place_stages(cubemmi_walk *walk) {
-    cubemmi_stage *const stages[] = {&walk->rhs, &walk->lhs, &walk->out, &walk->bias};
+    cubemmi_stage *const stages[] = {&walk->rhs, &walk->lhs, &walk->out, &walk->bias, &walk->streamed_sums};
     walk->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
 }
 

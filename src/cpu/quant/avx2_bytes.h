@@ -6,6 +6,9 @@
 #if CUBEMMI_HAS_AVX2
 enum {
     CUBEMMI_BYTE_TILE_ROWS = 4,
+    CUBEMMI_DOT_LINES = 4,   /* read side by side */
+    CUBEMMI_DOT_AHEAD = 768, /* bytes */
+    CUBEMMI_Q4_0_GROUP_BYTES = 18,
     CUBEMMI_PANEL_LINES = 16,
     CUBEMMI_PANEL_CHUNKS = 2,
     CUBEMMI_PANEL_GROUPS = CUBEMMI_PANEL_CHUNKS * CUBEMMI_CHUNK_GROUPS
@@ -31,7 +34,9 @@ CUBEMMI_AVX2 float cubemmi_avx2_largest_magnitude(const float *group) {
     return _mm_cvtss_f32(_mm_castsi128_ps(_mm_max_epi32(most, _mm_shuffle_epi32(most, 0xB1))));
 }
 
-static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_quantize_chunk(cubemmi_byte_chunk *chunk, const float *values) {
+/* Codes are `paired` for lines of Q4_0: a vector then holds the same half of a group and of the fourth after it. */
+static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_quantize_chunk(cubemmi_byte_chunk *chunk, const float *values,
+                                                            bool paired) {
     for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++, values += CUBEMMI_GROUP) {
         const float scale = cubemmi_avx2_largest_magnitude(values) / 127;
         const __m256 divisor = _mm256_set1_ps(scale > 0 ? scale : 1);
@@ -44,10 +49,11 @@ static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_quantize_chunk(cubemmi_byte_chunk *
         const __m256i codes = _mm256_max_epi8(
             _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)), _mm256_set1_epi8(-127));
         const __m256i sums = _mm256_madd_epi16(_mm256_maddubs_epi16(_mm256_set1_epi8(1), codes), _mm256_set1_epi16(1));
-        /* gcc 12 would derive this address from the scale's, take it for NULL's, and drop every call of the function.
-         */
-        _mm256_storeu_si256((__m256i *)cubemmi_opaque((uintptr_t)chunk->codes + (uintptr_t)group * CUBEMMI_GROUP),
-                            codes);
+        const int offset = paired ? group % 4 * 2 * CUBEMMI_GROUP + group / 4 * 16 : group * CUBEMMI_GROUP;
+        /* gcc 12 would derive this address from the scale's, take it for NULL's, and drop every call of this. */
+        __m128i *const halves = (__m128i *)cubemmi_opaque((uintptr_t)chunk->codes + (uintptr_t)offset);
+        _mm_storeu_si128(halves, _mm256_castsi256_si128(codes));
+        _mm_storeu_si128(halves + 1 + paired, _mm256_extracti128_si256(codes, 1));
         chunk->scales[group] = scale;
         chunk->sums[group] = scale * cubemmi_avx2_total(_mm256_cvtepi32_ps(sums));
     }
@@ -65,19 +71,19 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_biased_offsets(cubemm_type type, const cubemmi_
 
 /* Narrow codes stay biased, and the activations' sums correct that. Wide ones give their signs to the activations. */
 CUBEMMI_AVX2 void cubemmi_avx2_dot_chunk(cubemm_type type, const cubemmi_line *line, int64_t index, int groups,
-                                         const cubemmi_byte_chunk *row, __m256 *sums) {
+                                         const cubemmi_byte_chunk *row, __m256 *total) {
     const bool wide = cubemmi_largest_code(type) >= 32;
     const uint8_t *const chunk = line->data + index * cubemmi_chunk_bytes(type);
     const cubemmi_avx2_factors factors = cubemmi_avx2_factors_of(type, line, index, groups);
     const __m256 scales[2] = {_mm256_mul_ps(factors.scales, _mm256_loadu_ps(row->scales)),
                               _mm256_mul_ps(factors.later_scales, _mm256_loadu_ps(row->scales))};
     const float *const numbers = (const float *)cubemmi_opaque((uintptr_t)scales); /* a load broadcasts for free */
-    cubemmi_prefetch_chunk(type, chunk, line->ahead);
-    if (!wide)
-        sums[2] = _mm256_fmadd_ps(cubemmi_avx2_biased_offsets(type, &factors), _mm256_loadu_ps(row->sums), sums[2]);
+    cubemmi_prefetch_chunk(type, chunk, CUBEMMI_DOT_AHEAD);
+    __m256 sums[2] = {*total, _mm256_setzero_ps()};
+    if (!wide) sums[1] = _mm256_mul_ps(cubemmi_avx2_biased_offsets(type, &factors), _mm256_loadu_ps(row->sums));
     CUBEMMI_CPU_UNROLL
     for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++) {
-        if (type != CUBEMM_Q4_K && type != CUBEMM_Q6_K && group == groups) return;
+        if (type != CUBEMM_Q4_K && type != CUBEMM_Q6_K && group == groups) break;
         const __m256i bytes = cubemmi_avx2_read_32(row->codes + group * CUBEMMI_GROUP);
         const __m256i codes =
             wide ? cubemmi_avx2_signed_codes(type, chunk, group) : cubemmi_avx2_biased_codes(type, chunk, group);
@@ -88,27 +94,77 @@ CUBEMMI_AVX2 void cubemmi_avx2_dot_chunk(cubemm_type type, const cubemmi_line *l
             scale = _mm256_blend_ps(scale, _mm256_broadcast_ss(numbers + CUBEMMI_CHUNK_GROUPS + group), 0xF0);
         sums[group % 2] = _mm256_fmadd_ps(cubemmi_avx2_add_pairs(products), scale, sums[group % 2]);
     }
+    *total = _mm256_add_ps(sums[0], sums[1]);
 }
 
-CUBEMMI_AVX2 float cubemmi_avx2_dot_line(cubemm_type type, const cubemmi_line *line, int64_t groups,
-                                         const cubemmi_byte_chunk *row, int64_t rows) {
-    __m256 sums[3] = {_mm256_setzero_ps(), _mm256_setzero_ps(), _mm256_setzero_ps()};
-    for (int64_t index = 0; groups > 0; index++, groups -= CUBEMMI_CHUNK_GROUPS)
-        cubemmi_avx2_dot_chunk(type, line, index, (int)cubemmi_min64(groups, CUBEMMI_CHUNK_GROUPS),
-                               row + cubemmi_byte_chunk_index(rows, 0, index), sums);
-    return cubemmi_avx2_total(_mm256_add_ps(_mm256_add_ps(sums[0], sums[1]), sums[2]));
-}
-
-/* A line of weights by one of `rows` rows. */
-static CUBEMMI_TARGET_AVX2 float cubemmi_avx2_dot_bytes(const cubemmi_line *line, int64_t groups,
-                                                        const cubemmi_byte_chunk *row, int64_t rows) {
-#define CUBEMMI_DOT_CASE(TYPE, bias, largest) \
-    case CUBEMM_##TYPE: return cubemmi_avx2_dot_line(CUBEMM_##TYPE, line, groups, row, rows);
-    switch (line->type) {
-        CUBEMMI_INTEGER_FORMATS(CUBEMMI_DOT_CASE)
-    default: return 0;
+/* The same for a whole chunk of Q4_0. The products of a group fit 16 bits, so all come down to one vector before they
+ * are scaled. */
+CUBEMMI_AVX2 void cubemmi_avx2_dot_q4_0_chunk(const uint8_t *chunk, const cubemmi_byte_chunk *row, __m256 *total) {
+    const int group_bytes = CUBEMMI_Q4_0_GROUP_BYTES;
+    __m256i shorts[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const int8_t *const bytes = row->codes + i * 2 * CUBEMMI_GROUP;
+        const __m256i nibbles =
+            _mm256_castps_si256(cubemmi_avx2_join(cubemmi_avx2_read_16(chunk + i * group_bytes + 2),
+                                                  cubemmi_avx2_read_16(chunk + (i + 4) * group_bytes + 2)));
+        const __m256i low = cubemmi_avx2_low_bits(nibbles, 4),
+                      high = cubemmi_avx2_low_bits(_mm256_srli_epi16(nibbles, 4), 4);
+        shorts[i] = _mm256_add_epi16(_mm256_maddubs_epi16(low, cubemmi_avx2_read_32(bytes)),
+                                     _mm256_maddubs_epi16(high, cubemmi_avx2_read_32(bytes + CUBEMMI_GROUP)));
     }
-#undef CUBEMMI_DOT_CASE
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i += 2)
+        shorts[i] = _mm256_add_epi16(_mm256_unpacklo_epi32(shorts[i], shorts[i + 1]),
+                                     _mm256_unpackhi_epi32(shorts[i], shorts[i + 1]));
+    const __m256 products = cubemmi_avx2_add_pairs(
+        _mm256_add_epi16(_mm256_unpacklo_epi64(shorts[0], shorts[2]), _mm256_unpackhi_epi64(shorts[0], shorts[2])));
+    const __m256 offsets =
+        _mm256_mul_ps(_mm256_loadu_ps(row->sums), _mm256_set1_ps((float)-cubemmi_code_bias(CUBEMM_Q4_0)));
+    *total = _mm256_fmadd_ps(_mm256_fmadd_ps(products, _mm256_loadu_ps(row->scales), offsets),
+                             _mm256_cvtph_ps(cubemmi_avx2_headers(chunk, group_bytes, CUBEMMI_CHUNK_GROUPS)), *total);
+}
+
+/* A line's last chunk may be short, and is then padded with zeros. */
+CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 void cubemmi_avx2_dot_q4_0_rest(const uint8_t *chunk, int groups,
+                                                                     const cubemmi_byte_chunk *row, __m256 *total) {
+    uint8_t padded[CUBEMMI_CHUNK_GROUPS * CUBEMMI_Q4_0_GROUP_BYTES] = {0};
+    memcpy(padded, chunk, (size_t)groups * CUBEMMI_Q4_0_GROUP_BYTES);
+    cubemmi_avx2_dot_q4_0_chunk(padded, row, total);
+}
+
+CUBEMMI_AVX2 void cubemmi_avx2_dot_lines(cubemm_type type, const cubemmi_line *lines, int count, int64_t groups,
+                                         const cubemmi_byte_chunk *row, int64_t rows, float *totals) {
+    __m256 sums[CUBEMMI_DOT_LINES];
+    int64_t index = 0;
+    for (int i = 0; i < CUBEMMI_DOT_LINES; i++) sums[i] = _mm256_setzero_ps();
+    for (; type == CUBEMM_Q4_0 && groups >= CUBEMMI_CHUNK_GROUPS; index++, groups -= CUBEMMI_CHUNK_GROUPS) {
+        for (int i = 0; i < count; i++) {
+            const uint8_t *const chunk = lines[i].data + index * cubemmi_chunk_bytes(type);
+            cubemmi_prefetch_chunk(type, chunk, CUBEMMI_DOT_AHEAD);
+            cubemmi_avx2_dot_q4_0_chunk(chunk, row + cubemmi_byte_chunk_index(rows, 0, index), &sums[i]);
+        }
+    }
+    for (; groups > 0; index++, groups -= CUBEMMI_CHUNK_GROUPS) {
+        const cubemmi_byte_chunk *const bytes = row + cubemmi_byte_chunk_index(rows, 0, index);
+        const int own = (int)cubemmi_min64(groups, CUBEMMI_CHUNK_GROUPS);
+        for (int i = 0; i < count; i++) {
+            if (type == CUBEMM_Q4_0)
+                cubemmi_avx2_dot_q4_0_rest(lines[i].data + index * cubemmi_chunk_bytes(type), own, bytes, &sums[i]);
+            else
+                cubemmi_avx2_dot_chunk(type, &lines[i], index, own, bytes, &sums[i]);
+        }
+    }
+    for (int i = 0; i < count; i++) totals[i] = cubemmi_avx2_total(sums[i]);
+}
+
+/* A few lines of weights by one of `rows` rows. */
+static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_dot_bytes(const cubemmi_line *lines, int count, int64_t groups,
+                                                       const cubemmi_byte_chunk *row, int64_t rows, float *totals) {
+#define CUBEMMI_DOT_IF(TYPE, bias, largest) \
+    if (lines->type == CUBEMM_##TYPE) cubemmi_avx2_dot_lines(CUBEMM_##TYPE, lines, count, groups, row, rows, totals);
+    CUBEMMI_INTEGER_FORMATS(CUBEMMI_DOT_IF)
+#undef CUBEMMI_DOT_IF
 }
 
 /* Weights for many rows: each vector holds 4 codes of each of 8 lines. Codes are cut into layers of 4 bits, so that

@@ -8,24 +8,34 @@ static inline cubemmi_byte_chunk *cubemmi_find_byte_chunk(const cubemmi_decoding
 /* Zeros fill a row's last chunk, and the rows of the last tile. */
 static void cubemmi_quantize_row(const cubemmi_decoding_job *job, int64_t row) {
     const cubemmi_decoding_walk *const walk = job->walk;
+    const bool paired = walk->method == CUBEMMI_METHOD_byte_lines && job->weights.lines.type == CUBEMM_Q4_0;
     float values[CUBEMMI_CHUNK];
     for (int64_t k = 0; k < walk->k; k += CUBEMMI_CHUNK) {
         const int count = row < walk->activations ? (int)cubemmi_min64(walk->k - k, CUBEMMI_CHUNK) : 0;
         if (count)
             cubemmi_decode_line(walk->decode, &job->activations.lines, row, CUBEMMI_STREAM_AHEAD, k, count, values);
         memset(values + count, 0, (size_t)(CUBEMMI_CHUNK - count) * sizeof *values);
-        cubemmi_avx2_quantize_chunk(cubemmi_find_byte_chunk(job, row, k / CUBEMMI_CHUNK), values);
+        cubemmi_avx2_quantize_chunk(cubemmi_find_byte_chunk(job, row, k / CUBEMMI_CHUNK), values, paired);
     }
 }
 
+/* Each line lies in its own part of the job and goes on with its neighbour, so that memory is read in a few long runs.
+ */
 static void cubemmi_sum_byte_lines(const cubemmi_decoding_job *job) {
     const cubemmi_decoding_walk *const walk = job->walk;
-    for (int col = 0; col < job->weight_count; col++) {
-        const cubemmi_line line = cubemmi_line_of(&job->weights.lines, job->first_weight + col, CUBEMMI_STREAM_AHEAD);
-        for (int row = 0; row < job->activation_count; row++)
-            cubemmi_stage_row(job, &walk->sums, row)[col] =
-                cubemmi_avx2_dot_bytes(&line, walk->k / CUBEMMI_GROUP,
-                                       cubemmi_find_byte_chunk(job, job->first_activation + row, 0), walk->byte_rows);
+    const int part = (int)cubemmi_ceil_div(job->weight_count, CUBEMMI_DOT_LINES);
+    for (int first = 0; first < part; first++) {
+        cubemmi_line lines[CUBEMMI_DOT_LINES];
+        float totals[CUBEMMI_DOT_LINES] = {0};
+        int count = 0;
+        for (int col = first; col < job->weight_count; col += part)
+            lines[count++] = cubemmi_line_of(&job->weights.lines, job->first_weight + col, 0);
+        for (int row = 0; count && row < job->activation_count; row++) {
+            cubemmi_avx2_dot_bytes(lines, count, walk->k / CUBEMMI_GROUP,
+                                   cubemmi_find_byte_chunk(job, job->first_activation + row, 0), walk->byte_rows,
+                                   totals);
+            for (int i = 0; i < count; i++) cubemmi_stage_row(job, &walk->sums, row)[first + i * part] = totals[i];
+        }
     }
 }
 

@@ -42,6 +42,7 @@ typedef struct cubemmi_tile_job {
     bool rhs_flipped;        /* its bytes were staged with their top bits flipped */
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
+    char *sums; /* room for all of them, for a streaming tile */
 } cubemmi_tile_job;
 
 typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
@@ -62,19 +63,23 @@ typedef struct cubemmi_tile_cursor {
 } cubemmi_tile_cursor;
 
 enum {
-    CUBEMMI_STREAMS = 4,
-    CUBEMMI_MAX_STREAM_ROWS = 8,
+    CUBEMMI_MAX_STREAMS = 6,
+    CUBEMMI_MAX_STREAM_ROWS = 16,
     CUBEMMI_STREAM_PREFETCH_BYTES = 256,
-    CUBEMMI_STREAM_VECTORS = 2,
-    CUBEMMI_STREAM_SUM_BYTES = 16 * 1024
+    CUBEMMI_STREAM_VECTORS = 2
 };
+
+/* A word of several elements takes a line for each, and more than 8 lines may evict each other. */
+CUBEMMI_FOLDED int cubemmi_count_streams(cubemm_type staged) {
+    return cubemmi_group_size(staged) > 1 ? 4 : CUBEMMI_MAX_STREAMS;
+}
 
 /* The same for a streaming tile, which is in each of several parts of K. */
 typedef struct cubemmi_stream_cursor {
     int rows;
     int64_t rhs_stride, rhs_spacing; /* from line to line, and from part to part */
     int64_t prefetch;
-    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_STREAMS];
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
 } cubemmi_stream_cursor;
 
 /* The size of the fewest equal blocks, none above the limit, that cover an extent. The limit is a multiple too. */

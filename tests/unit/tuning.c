@@ -184,6 +184,17 @@ Test(tuning, tells_a_later_version_from_damage) {
     expect_fallback(&now, longer, "corrupt");
 }
 
+Test(tuning, races_only_kernels_that_sum_alike_under_batch_invariance) {
+    situation now = usual_situation();
+    now.options.batch_invariant = true;
+    const cubemmi_shortlist *const list = shortlist_in(&now);
+    cr_assert_gt(list->count, 1);
+    for (const cubemmi_choice *choice = list->choices; choice < list->choices + list->count; choice++) {
+        cr_assert_eq(choice->entry->kernel.blueprint.flavor, list->choices[0].entry->kernel.blueprint.flavor);
+        cr_assert(choice->schedule.cluster_splits == 1 && choice->schedule.workspace_splits == 1);
+    }
+}
+
 Test(tuning, cannot_be_talked_out_of_batch_invariance) {
     situation now = usual_situation();
     now.options.batch_invariant = true;

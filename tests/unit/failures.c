@@ -46,7 +46,7 @@ int wrapped_pthread_join(pthread_t thread, void **result) {
 }
 
 enum { SIZE = 320, THREADS = 5, UNTOUCHED = -1 };
-enum { MAKE_POOL, PACK, ON_POOL, OWN_THREADS, QUANTISED, GROUPED, BLAS, STEPS };
+enum { MAKE_POOL, PACK, ON_POOL, OWN_THREADS, QUANTIZED, GROUPED, BLAS, STEPS };
 
 static float ones[SIZE * SIZE], product[SIZE * SIZE];
 static int8_t byte_ones[SIZE * SIZE];
@@ -66,7 +66,7 @@ static cubemm_status take_step(program *self, int step) {
     case MAKE_POOL: return cubemm_pool_create(&self->pool, &options);
     case PACK: return cubemm_pack_rhs(&self->packed, CUBEMM_F32, SIZE, rhs, &options);
     case ON_POOL: options.pool = self->pool, options.packed_rhs = self->packed; break;
-    case QUANTISED:
+    case QUANTIZED:
         rhs = cubemm_scaled(cubemm_row_major(byte_ones, CUBEMM_I8, SIZE, SIZE), ones, CUBEMM_F32, 0, 0);
         break;
     case GROUPED:

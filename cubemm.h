@@ -4614,12 +4614,12 @@ static inline void cubemmi_set_word(cubemmi_word *word, cubemm_type input, doubl
     }
 }
 
-static inline void cubemmi_set_coefficients(cubemmi_coefficients *scales, cubemm_type input, double alpha,
+static inline void cubemmi_set_coefficients(cubemmi_coefficients *coefficients, cubemm_type input, double alpha,
                                             double beta) {
-    cubemmi_set_word(&scales->alpha, input, alpha);
-    cubemmi_set_word(&scales->beta, input, beta);
-    scales->has_alpha = alpha != 1;
-    scales->has_beta = beta != 0;
+    cubemmi_set_word(&coefficients->alpha, input, alpha);
+    cubemmi_set_word(&coefficients->beta, input, beta);
+    coefficients->has_alpha = alpha != 1;
+    coefficients->has_beta = beta != 0;
 }
 
 /* out = alpha * sums + beta * out + bias, where out and bias are rows of words. */
@@ -4627,7 +4627,7 @@ typedef struct cubemmi_tile_epilogue {
     char *out;
     const char *bias; /* NULL for none */
     int64_t out_stride, bias_stride;
-    const cubemmi_coefficients *scales;
+    const cubemmi_coefficients *coefficients;
 } cubemmi_tile_epilogue;
 
 /* A partition: one row of tiles, over one block of K. */
@@ -4862,16 +4862,16 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_coefficients *const scales = epilogue->scales;
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
-    if (scales->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
-    if (scales->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
@@ -4895,9 +4895,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
     cubemmi_tile_epilogue own = *epilogue;
-    own.scales = &scales;
+    own.coefficients = &coefficients;
     for (int i = 0; i < vectors; i++) {
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
@@ -5025,12 +5026,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
-    epilogue.scales = &scales;
+    epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -5685,16 +5687,16 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_coefficients *const scales = epilogue->scales;
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
-    if (scales->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
-    if (scales->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
@@ -5718,9 +5720,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
     cubemmi_tile_epilogue own = *epilogue;
-    own.scales = &scales;
+    own.coefficients = &coefficients;
     for (int i = 0; i < vectors; i++) {
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
@@ -5848,12 +5851,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
-    epilogue.scales = &scales;
+    epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -6414,16 +6418,16 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_coefficients *const scales = epilogue->scales;
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
-    if (scales->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
-    if (scales->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
@@ -6447,9 +6451,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
     cubemmi_tile_epilogue own = *epilogue;
-    own.scales = &scales;
+    own.coefficients = &coefficients;
     for (int i = 0; i < vectors; i++) {
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
@@ -6577,12 +6582,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
-    epilogue.scales = &scales;
+    epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -7074,16 +7080,16 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_coefficients *const scales = epilogue->scales;
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
-    if (scales->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
-    if (scales->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
@@ -7107,9 +7113,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
     cubemmi_tile_epilogue own = *epilogue;
-    own.scales = &scales;
+    own.coefficients = &coefficients;
     for (int i = 0; i < vectors; i++) {
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
@@ -7237,12 +7244,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
-    epilogue.scales = &scales;
+    epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -7731,16 +7739,16 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_coefficients *const scales = epilogue->scales;
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
-    if (scales->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
-    if (scales->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
@@ -7764,9 +7772,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
     cubemmi_tile_epilogue own = *epilogue;
-    own.scales = &scales;
+    own.coefficients = &coefficients;
     for (int i = 0; i < vectors; i++) {
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
@@ -7894,12 +7903,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
-    epilogue.scales = &scales;
+    epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -8518,16 +8528,16 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_coefficients *const scales = epilogue->scales;
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
-    if (scales->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
-    if (scales->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
@@ -8551,9 +8561,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
     cubemmi_tile_epilogue own = *epilogue;
-    own.scales = &scales;
+    own.coefficients = &coefficients;
     for (int i = 0; i < vectors; i++) {
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
@@ -8681,12 +8692,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
-    epilogue.scales = &scales;
+    epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -9195,16 +9207,16 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_coefficients *const scales = epilogue->scales;
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
-    if (scales->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
-    if (scales->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
@@ -9228,9 +9240,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
     cubemmi_tile_epilogue own = *epilogue;
-    own.scales = &scales;
+    own.coefficients = &coefficients;
     for (int i = 0; i < vectors; i++) {
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
@@ -9358,12 +9371,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
-    epilogue.scales = &scales;
+    epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -11306,7 +11320,7 @@ CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cub
 typedef struct cubemmi_small_job {
     const cubemmi_cpu_kernel *kernel;
     cubemmi_tile_job tile;
-    cubemmi_coefficients scales;
+    cubemmi_coefficients coefficients;
     cubemmi_lookahead ahead;
     int64_t rhs_row_stride, rhs_col_stride;
     bool is_square, sheds_strays;
@@ -11326,7 +11340,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
                      cubemmi_max64(problem->n, problem->k) <= kernel->packer->lanes(word);
     job->sheds_strays = cubemmi_may_shed_strays(problem, false);
     job->ahead.lines = 0;
-    cubemmi_set_coefficients(&job->scales, word, problem->alpha, problem->beta);
+    cubemmi_set_coefficients(&job->coefficients, word, problem->alpha, problem->beta);
     tile->rows = (int)problem->m;
     tile->cols = (int)problem->n;
     tile->depth = (int)problem->k;
@@ -11339,7 +11353,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     tile->epilogue.bias = NULL;
     tile->epilogue.out_stride = problem->out.row_stride * size;
     tile->epilogue.bias_stride = problem->bias.row_stride * size;
-    tile->epilogue.scales = &job->scales;
+    tile->epilogue.coefficients = &job->coefficients;
     tile->ahead = &job->ahead;
 }
 
@@ -12766,7 +12780,7 @@ static void cubemmi_sum_by_tiles(const cubemmi_decoding_job *job) {
     strip.rhs_tile_stride = walk->staged_activations.stride * (panels ? 1 : walk->tile->kernel.blueprint.tiling.tile.n);
     strip.rhs_prefetch = 8 * CUBEMMI_CACHE_LINE_BYTES;
     strip.epilogue.out_stride = walk->sums.stride;
-    strip.epilogue.scales = &adding;
+    strip.epilogue.coefficients = &adding;
     strip.ahead = &idle;
     for (int64_t k = 0; k < walk->k; k += walk->depth) {
         strip.depth = (int)cubemmi_min64(walk->k - k, walk->depth);

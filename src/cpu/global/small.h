@@ -19,7 +19,7 @@ CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cub
 typedef struct cubemmi_small_job {
     const cubemmi_cpu_kernel *kernel;
     cubemmi_tile_job tile;
-    cubemmi_coefficients scales;
+    cubemmi_coefficients coefficients;
     cubemmi_lookahead ahead;
     int64_t rhs_row_stride, rhs_col_stride;
     bool is_square, sheds_strays;
@@ -39,7 +39,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
                      cubemmi_max64(problem->n, problem->k) <= kernel->packer->lanes(word);
     job->sheds_strays = cubemmi_may_shed_strays(problem, false);
     job->ahead.lines = 0;
-    cubemmi_set_coefficients(&job->scales, word, problem->alpha, problem->beta);
+    cubemmi_set_coefficients(&job->coefficients, word, problem->alpha, problem->beta);
     tile->rows = (int)problem->m;
     tile->cols = (int)problem->n;
     tile->depth = (int)problem->k;
@@ -52,7 +52,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     tile->epilogue.bias = NULL;
     tile->epilogue.out_stride = problem->out.row_stride * size;
     tile->epilogue.bias_stride = problem->bias.row_stride * size;
-    tile->epilogue.scales = &job->scales;
+    tile->epilogue.coefficients = &job->coefficients;
     tile->ahead = &job->ahead;
 }
 

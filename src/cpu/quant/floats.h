@@ -58,7 +58,7 @@ static void cubemmi_sum_by_tiles(const cubemmi_decoding_job *job) {
     strip.rhs_tile_stride = walk->staged_activations.stride * (panels ? 1 : walk->tile->kernel.blueprint.tiling.tile.n);
     strip.rhs_prefetch = 8 * CUBEMMI_CACHE_LINE_BYTES;
     strip.epilogue.out_stride = walk->sums.stride;
-    strip.epilogue.scales = &adding;
+    strip.epilogue.coefficients = &adding;
     strip.ahead = &idle;
     for (int64_t k = 0; k < walk->k; k += walk->depth) {
         strip.depth = (int)cubemmi_min64(walk->k - k, walk->depth);

@@ -9,16 +9,16 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
  * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       int rows, int vectors, int row, int col, int count) {
-    const cubemmi_coefficients *const scales = epilogue->scales;
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const char *out = epilogue->out + row * stride + offset;
-    if (scales->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &scales->alpha), zero = CUBEMMI_ISA(zero)();
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
-    if (scales->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &scales->beta);
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
@@ -42,9 +42,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    const cubemmi_coefficients scales = *epilogue->scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
     cubemmi_tile_epilogue own = *epilogue;
-    own.scales = &scales;
+    own.coefficients = &coefficients;
     for (int i = 0; i < vectors; i++) {
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {

@@ -14,12 +14,12 @@ static inline void cubemmi_set_word(cubemmi_word *word, cubemm_type input, doubl
     }
 }
 
-static inline void cubemmi_set_coefficients(cubemmi_coefficients *scales, cubemm_type input, double alpha,
+static inline void cubemmi_set_coefficients(cubemmi_coefficients *coefficients, cubemm_type input, double alpha,
                                             double beta) {
-    cubemmi_set_word(&scales->alpha, input, alpha);
-    cubemmi_set_word(&scales->beta, input, beta);
-    scales->has_alpha = alpha != 1;
-    scales->has_beta = beta != 0;
+    cubemmi_set_word(&coefficients->alpha, input, alpha);
+    cubemmi_set_word(&coefficients->beta, input, beta);
+    coefficients->has_alpha = alpha != 1;
+    coefficients->has_beta = beta != 0;
 }
 
 /* out = alpha * sums + beta * out + bias, where out and bias are rows of words. */
@@ -27,7 +27,7 @@ typedef struct cubemmi_tile_epilogue {
     char *out;
     const char *bias; /* NULL for none */
     int64_t out_stride, bias_stride;
-    const cubemmi_coefficients *scales;
+    const cubemmi_coefficients *coefficients;
 } cubemmi_tile_epilogue;
 
 /* A partition: one row of tiles, over one block of K. */

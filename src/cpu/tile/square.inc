@@ -3,12 +3,13 @@
 
 CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
                                            int depth, int cols, int64_t step) {
-    const cubemmi_coefficients scales = *job->epilogue.scales; /* copies, which the stores cannot be taken to change */
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
     cubemmi_tile_epilogue epilogue = job->epilogue;
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
-    epilogue.scales = &scales;
+    epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL

@@ -3838,24 +3838,23 @@ CUBEMMI_DEVICE float cubemmi_gated_f32(float gate, float x) {
     return gate == 0 ? 0 : cubemmi_mul_f32(gate, x);
 }
 
-CUBEMMI_DEVICE float cubemmi_curve_polynomial(const float *terms, float x) {
+CUBEMMI_DEVICE float cubemmi_curve_polynomial(const float *terms, int count, float x) {
     const float square = cubemmi_mul_f32(x, x), q = square < CUBEMMI_CURVE_REACH ? square : (float)CUBEMMI_CURVE_REACH;
-    float sum = terms[CUBEMMI_CURVE_TERMS - 1];
+    float sum = terms[count - 1];
     CUBEMMI_UNROLL
-    for (int i = CUBEMMI_CURVE_TERMS - 2; i >= 0; i--) sum = cubemmi_fma_f32(sum, q, terms[i]);
+    for (int i = count - 2; i >= 0; i--) sum = cubemmi_fma_f32(sum, q, terms[i]);
     return sum;
 }
 
-/* All its terms cost less than the wait for the two special functions. */
-CUBEMMI_DEVICE float cubemmi_smooth_gate(const cubemmi_curve *curve, float x) {
-    return cubemmi_quick_inverse(1 +
-                                 cubemmi_quick_exp2(cubemmi_mul_f32(x, cubemmi_curve_polynomial(curve->exponent, x))));
+CUBEMMI_DEVICE float cubemmi_smooth_gate(const cubemmi_curve *curve, int terms, float x) {
+    const float exponent = cubemmi_mul_f32(x, cubemmi_curve_polynomial(curve->exponent, terms, x));
+    return cubemmi_quick_inverse(1 + cubemmi_quick_exp2(exponent));
 }
 
 CUBEMMI_DEVICE float cubemmi_smooth_derivative(const cubemmi_curve *curve, float x) {
-    const float gate = cubemmi_smooth_gate(curve, x);
+    const float gate = cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, x);
     return cubemmi_fma_f32(cubemmi_gated_f32(cubemmi_fma_f32(-gate, gate, gate), x),
-                           cubemmi_curve_polynomial(curve->steepness, x), gate);
+                           cubemmi_curve_polynomial(curve->steepness, CUBEMMI_CURVE_TERMS, x), gate);
 }
 
 /* Each kind has a loop of its own, so that nothing is decided for each value. */
@@ -3879,9 +3878,15 @@ CUBEMMI_DEVICE void cubemmi_activate_f32(float *values, const float *aux, int co
         CUBEMMI_UNROLL
         for (int i = 0; i < count; i++)
             values[i] = cubemmi_mul_f32(values[i], cubemmi_smooth_derivative(curve, aux[i]));
+    } else if (count > CUBEMMI_VECTOR_BYTES / 4 &&
+               curve->terms <= 2) { /* the same bits, where speed is worth the code */
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, 2, values[i]), values[i]);
     } else {
         CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, values[i]), values[i]);
+        for (int i = 0; i < count; i++)
+            values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, values[i]), values[i]);
     }
     if (epilogue->aux_role != CUBEMM_AUX_GATE) return;
     CUBEMMI_UNROLL
@@ -4385,14 +4390,16 @@ CUBEMMI_DEVICE void cubemmi_activate_patch(cubemmi_global_config global, const c
         float values[TOGETHER], aux[TOGETHER];
         CUBEMMI_UNROLL
         for (int i = 0; i < TOGETHER; i++) {
-            values[i] = rounds ? cubemmi_as_stored(sums[i], type) : sums[i];
+            values[i] = sums[i];
             aux[i] = cubemmi_unpack(pairs[i / 2].words, i % 2, type).f32;
         }
+        CUBEMMI_UNROLL
+        for (int i = 0; i < TOGETHER && rounds; i++) values[i] = cubemmi_as_stored(values[i], type);
         cubemmi_activate_f32(values, aux, TOGETHER, epilogue);
         CUBEMMI_UNROLL
-        for (int i = 0; i < count - TOGETHER; i++) sums[i] = sums[i + TOGETHER];
+        for (int i = 0; i < (count - TOGETHER) / 2 && epilogue->reads_aux; i++) pairs[i] = pairs[i + TOGETHER / 2];
         CUBEMMI_UNROLL
-        for (int i = 0; i < (count - TOGETHER) / 2; i++) pairs[i] = pairs[i + TOGETHER / 2];
+        for (int i = 0; i < count - TOGETHER; i++) sums[i] = sums[i + TOGETHER];
         CUBEMMI_UNROLL
         for (int i = 0; i < TOGETHER; i++) sums[count - TOGETHER + i] = values[i];
     }
@@ -5608,58 +5615,63 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *gri
     return place;
 }
 
-/* Gives the work the row and column of an item. A band is walked column by column, and every other band backwards, so
- * that the blocks in flight at one time cover few rows and columns and the turn finds its columns still in cache. */
-CUBEMMI_DEVICE void cubemmi_locate_in_bands(cubemmi_work *work, const cubemmi_grid *grid, int64_t item, bool narrow) {
-    int64_t band = item;
-    if (grid->items > grid->matrix_items.value) {
-        band = cubemmi_peel(&item, &grid->matrix_items, narrow);
-        if (grid->workspace_splits.value > 1) work->split = cubemmi_peel(&item, &grid->workspace_splits, narrow);
-        work->batch = cubemmi_unflatten(item, &grid->batch, narrow);
-    }
-    if (narrow || grid->matrix_items.value > 1) {
-        work->col = cubemmi_peel(&band, &grid->band_items, narrow);
-        work->row =
-            cubemmi_peel(&work->col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
-        work->row += band * grid->band_rows.value;
-        if (band & 1) work->col = grid->item_cols - 1 - work->col;
-    }
-}
-
-/* The same within a group, which is one band. Returns the group's first place. */
-CUBEMMI_DEVICE int cubemmi_locate_in_group(cubemmi_work *work, const cubemmi_grouping *grouping, int64_t item,
-                                           int plane_size, bool swapped) {
-    int64_t slice = item;
-    (void)cubemmi_peel(&slice, &grouping->slice_items, true);
-    const cubemmi_slice_group group = cubemmi_find_group(grouping, (int)slice, plane_size);
-    const uint32_t index = (uint32_t)((int)item - group.first_slice * (int)grouping->slice_items.value);
-    const uint32_t slices = (uint32_t)cubemmi_slices_in(grouping, cubemmi_max(group.end - group.first_place, 1));
-    work->row = swapped ? index / slices : index % slices;
-    work->col = swapped ? index % slices : index / slices;
-    work->batch.on[0] = group.index;
-    work->group_end = group.end;
-    return group.first_place;
-}
-
-/* Which block an item stands for. A whole plane must ask. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
-    const bool persistent = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT; /* its counts all fit an int */
-    const bool swapped = global.writer.transposes;
+/* Makes the row and column of an item those of this cube's block. A persistent kernel's counts all fit an int. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_place_block(cubemmi_global_config global, const cubemmi_grid *grid,
+                                                cubemmi_work work) {
+    const bool persistent = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
     const int rank = persistent ? cubemmi_rank_in_cluster() : 0;
     const cubemm_size block = global.stage.block;
     const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
-    cubemmi_work work = CUBEMM_ZERO;
-    int first = 0;
-    if (grid->grouping.counts)
-        first = cubemmi_locate_in_group(&work, &grid->grouping, item, global.stage.tile.plane_size, swapped);
-    else
-        cubemmi_locate_in_bands(&work, grid, item, persistent);
-    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m + (swapped ? 0 : first), persistent);
-    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n + (swapped ? first : 0), persistent);
+    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, persistent);
+    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n, persistent);
     work.first_k =
         cubemmi_fit((work.split * grid->cluster_splits + (grid->cluster_splits > 1 ? rank : 0)) * grid->steps * block.k,
                     persistent);
     return work;
+}
+
+/* A band is walked column by column, and every other band backwards, so that the blocks in flight at one time cover few
+ * rows and columns and the turn finds its columns still in cache. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global, const cubemmi_grid *grid,
+                                                    int64_t item) {
+    const bool narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    cubemmi_work work = CUBEMM_ZERO;
+    int64_t band = item;
+    if (grid->items > grid->matrix_items.value) {
+        band = cubemmi_peel(&item, &grid->matrix_items, narrow);
+        if (grid->workspace_splits.value > 1) work.split = cubemmi_peel(&item, &grid->workspace_splits, narrow);
+        work.batch = cubemmi_unflatten(item, &grid->batch, narrow);
+    }
+    if (narrow || grid->matrix_items.value > 1) {
+        work.col = cubemmi_peel(&band, &grid->band_items, narrow);
+        work.row = cubemmi_peel(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
+        work.row += band * grid->band_rows.value;
+        if (band & 1) work.col = grid->item_cols - 1 - work.col;
+    }
+    return cubemmi_place_block(global, grid, work);
+}
+
+/* Each group is one band. A whole plane must ask. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_groups(cubemmi_global_config global, const cubemmi_grid *grid, int item) {
+    const cubemmi_grouping *const grouping = &grid->grouping;
+    const bool swapped = global.writer.transposes, narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    int64_t slice = item;
+    (void)cubemmi_peel(&slice, &grouping->slice_items, true);
+    const cubemmi_slice_group group = cubemmi_find_group(grouping, (int)slice, global.stage.tile.plane_size);
+    const uint32_t index = (uint32_t)(item - group.first_slice * (int)grouping->slice_items.value);
+    const uint32_t slices = (uint32_t)cubemmi_slices_in(grouping, cubemmi_max(group.end - group.first_place, 1));
+    const uint32_t across = index / slices, down = index % slices;
+    cubemmi_work work = {swapped ? across : down, swapped ? down : across, 0, 0, {{group.index}}, group.end};
+    work = cubemmi_place_block(global, grid, work);
+    work.row = cubemmi_fit(work.row + (swapped ? 0 : group.first_place), narrow);
+    work.col = cubemmi_fit(work.col + (swapped ? group.first_place : 0), narrow);
+    return work;
+}
+
+/* Which block an item stands for. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
+    if (grid->grouping.counts) return cubemmi_locate_in_groups(global, grid, (int)item);
+    return cubemmi_locate_in_bands(global, grid, item);
 }
 
 /* ======== src/gpu/global/ring.h ======== */
@@ -6346,26 +6358,39 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
 
 /* Persistent: there may be any number of clusters, and each takes every so-manyth item. */
 
-/* The plane finds each block, and one of its units loads it. */
+/* For a lone unit, whose arithmetic the compiler can then keep in the registers that TMA reads. */
 CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                          cubemmi_ring ring, bool is_rhs) {
     const cubemmi_grid *const grid = &arguments->grid;
     const cubemmi_producer producer = cubemmi_make_producer(global.stage, arguments, is_rhs);
-    if (grid->grouping.counts) cubemmi_await_earlier_kernels();
     CUBEMMI_ROLLED
     for (int item = cubemmi_cluster(); item < (int)grid->items; item += cubemmi_cluster_count()) {
-        const cubemmi_work work = cubemmi_locate(global, grid, item);
-        if (cubemmi_is_surplus(grid, &work)) break;
+        const cubemmi_work work = cubemmi_locate_in_bands(global, grid, item);
         const cubemmi_box box = cubemmi_first_box(&producer, &work);
-        if (cubemmi_elect()) {
-            cubemmi_ring own = ring;
-            if (item == cubemmi_cluster()) {
-                cubemmi_prefetch_stages(global.stage, &producer, box, producer.input->prefetch_steps);
-                cubemmi_await_earlier_kernels();
-                cubemmi_admit_next_kernel();
-            }
-            cubemmi_produce_block(global, &producer, box, (int)grid->steps, &own);
+        if (item == cubemmi_cluster()) {
+            cubemmi_prefetch_stages(global.stage, &producer, box, producer.input->prefetch_steps);
+            cubemmi_await_earlier_kernels();
+            cubemmi_admit_next_kernel();
         }
+        cubemmi_produce_block(global, &producer, box, (int)grid->steps, &ring);
+    }
+    if (cubemmi_sharing_cubes(grid) > 1) cubemmi_await_empty_ring(&ring, global.stages);
+}
+
+/* It takes the whole plane to find a group. */
+CUBEMMI_DEVICE void cubemmi_run_group_producer(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                               cubemmi_ring ring, bool is_rhs) {
+    const cubemmi_grid *const grid = &arguments->grid;
+    const cubemmi_producer producer = cubemmi_make_producer(global.stage, arguments, is_rhs);
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    CUBEMMI_ROLLED
+    for (int item = cubemmi_cluster();; item += cubemmi_cluster_count()) {
+        const cubemmi_work work = cubemmi_locate_in_groups(global, grid, item);
+        cubemmi_ring own = ring;
+        if (!work.group_end) break;
+        if (cubemmi_elect())
+            cubemmi_produce_block(global, &producer, cubemmi_first_box(&producer, &work), (int)grid->steps, &own);
         cubemmi_skip_slots(&ring, global.stages, (int)grid->steps);
     }
     if (cubemmi_sharing_cubes(grid) > 1 && cubemmi_elect()) cubemmi_await_empty_ring(&ring, global.stages);
@@ -6416,7 +6441,11 @@ CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cub
     cubemmi_init_ring(batch.global, &arguments->grid, &ring, plane);
     if (load_plane >= 0) {
         if (lends) cubemmi_lend_registers();
-        if (load_plane < CUBEMMI_PRODUCERS) cubemmi_run_producer(batch.global, arguments, ring, load_plane == 1);
+        if (load_plane >= CUBEMMI_PRODUCERS) return;
+        if (arguments->grid.grouping.counts)
+            cubemmi_run_group_producer(batch.global, arguments, ring, load_plane == 1);
+        else if (cubemmi_elect())
+            cubemmi_run_producer(batch.global, arguments, ring, load_plane == 1);
     } else {
         if (lends) cubemmi_borrow_registers();
         cubemmi_run_consumer(batch, arguments, wgmma, consume, ring, plane);

@@ -1,25 +1,38 @@
 /* Persistent: there may be any number of clusters, and each takes every so-manyth item. */
 
-/* The plane finds each block, and one of its units loads it. */
+/* For a lone unit, whose arithmetic the compiler can then keep in the registers that TMA reads. */
 CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                          cubemmi_ring ring, bool is_rhs) {
     const cubemmi_grid *const grid = &arguments->grid;
     const cubemmi_producer producer = cubemmi_make_producer(global.stage, arguments, is_rhs);
-    if (grid->grouping.counts) cubemmi_await_earlier_kernels();
     CUBEMMI_ROLLED
     for (int item = cubemmi_cluster(); item < (int)grid->items; item += cubemmi_cluster_count()) {
-        const cubemmi_work work = cubemmi_locate(global, grid, item);
-        if (cubemmi_is_surplus(grid, &work)) break;
+        const cubemmi_work work = cubemmi_locate_in_bands(global, grid, item);
         const cubemmi_box box = cubemmi_first_box(&producer, &work);
-        if (cubemmi_elect()) {
-            cubemmi_ring own = ring;
-            if (item == cubemmi_cluster()) {
-                cubemmi_prefetch_stages(global.stage, &producer, box, producer.input->prefetch_steps);
-                cubemmi_await_earlier_kernels();
-                cubemmi_admit_next_kernel();
-            }
-            cubemmi_produce_block(global, &producer, box, (int)grid->steps, &own);
+        if (item == cubemmi_cluster()) {
+            cubemmi_prefetch_stages(global.stage, &producer, box, producer.input->prefetch_steps);
+            cubemmi_await_earlier_kernels();
+            cubemmi_admit_next_kernel();
         }
+        cubemmi_produce_block(global, &producer, box, (int)grid->steps, &ring);
+    }
+    if (cubemmi_sharing_cubes(grid) > 1) cubemmi_await_empty_ring(&ring, global.stages);
+}
+
+/* It takes the whole plane to find a group. */
+CUBEMMI_DEVICE void cubemmi_run_group_producer(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                               cubemmi_ring ring, bool is_rhs) {
+    const cubemmi_grid *const grid = &arguments->grid;
+    const cubemmi_producer producer = cubemmi_make_producer(global.stage, arguments, is_rhs);
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    CUBEMMI_ROLLED
+    for (int item = cubemmi_cluster();; item += cubemmi_cluster_count()) {
+        const cubemmi_work work = cubemmi_locate_in_groups(global, grid, item);
+        cubemmi_ring own = ring;
+        if (!work.group_end) break;
+        if (cubemmi_elect())
+            cubemmi_produce_block(global, &producer, cubemmi_first_box(&producer, &work), (int)grid->steps, &own);
         cubemmi_skip_slots(&ring, global.stages, (int)grid->steps);
     }
     if (cubemmi_sharing_cubes(grid) > 1 && cubemmi_elect()) cubemmi_await_empty_ring(&ring, global.stages);
@@ -70,7 +83,11 @@ CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cub
     cubemmi_init_ring(batch.global, &arguments->grid, &ring, plane);
     if (load_plane >= 0) {
         if (lends) cubemmi_lend_registers();
-        if (load_plane < CUBEMMI_PRODUCERS) cubemmi_run_producer(batch.global, arguments, ring, load_plane == 1);
+        if (load_plane >= CUBEMMI_PRODUCERS) return;
+        if (arguments->grid.grouping.counts)
+            cubemmi_run_group_producer(batch.global, arguments, ring, load_plane == 1);
+        else if (cubemmi_elect())
+            cubemmi_run_producer(batch.global, arguments, ring, load_plane == 1);
     } else {
         if (lends) cubemmi_borrow_registers();
         cubemmi_run_consumer(batch, arguments, wgmma, consume, ring, plane);

@@ -4,24 +4,23 @@ CUBEMMI_DEVICE float cubemmi_gated_f32(float gate, float x) {
     return gate == 0 ? 0 : cubemmi_mul_f32(gate, x);
 }
 
-CUBEMMI_DEVICE float cubemmi_curve_polynomial(const float *terms, float x) {
+CUBEMMI_DEVICE float cubemmi_curve_polynomial(const float *terms, int count, float x) {
     const float square = cubemmi_mul_f32(x, x), q = square < CUBEMMI_CURVE_REACH ? square : (float)CUBEMMI_CURVE_REACH;
-    float sum = terms[CUBEMMI_CURVE_TERMS - 1];
+    float sum = terms[count - 1];
     CUBEMMI_UNROLL
-    for (int i = CUBEMMI_CURVE_TERMS - 2; i >= 0; i--) sum = cubemmi_fma_f32(sum, q, terms[i]);
+    for (int i = count - 2; i >= 0; i--) sum = cubemmi_fma_f32(sum, q, terms[i]);
     return sum;
 }
 
-/* All its terms cost less than the wait for the two special functions. */
-CUBEMMI_DEVICE float cubemmi_smooth_gate(const cubemmi_curve *curve, float x) {
-    return cubemmi_quick_inverse(1 +
-                                 cubemmi_quick_exp2(cubemmi_mul_f32(x, cubemmi_curve_polynomial(curve->exponent, x))));
+CUBEMMI_DEVICE float cubemmi_smooth_gate(const cubemmi_curve *curve, int terms, float x) {
+    const float exponent = cubemmi_mul_f32(x, cubemmi_curve_polynomial(curve->exponent, terms, x));
+    return cubemmi_quick_inverse(1 + cubemmi_quick_exp2(exponent));
 }
 
 CUBEMMI_DEVICE float cubemmi_smooth_derivative(const cubemmi_curve *curve, float x) {
-    const float gate = cubemmi_smooth_gate(curve, x);
+    const float gate = cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, x);
     return cubemmi_fma_f32(cubemmi_gated_f32(cubemmi_fma_f32(-gate, gate, gate), x),
-                           cubemmi_curve_polynomial(curve->steepness, x), gate);
+                           cubemmi_curve_polynomial(curve->steepness, CUBEMMI_CURVE_TERMS, x), gate);
 }
 
 /* Each kind has a loop of its own, so that nothing is decided for each value. */
@@ -45,9 +44,15 @@ CUBEMMI_DEVICE void cubemmi_activate_f32(float *values, const float *aux, int co
         CUBEMMI_UNROLL
         for (int i = 0; i < count; i++)
             values[i] = cubemmi_mul_f32(values[i], cubemmi_smooth_derivative(curve, aux[i]));
+    } else if (count > CUBEMMI_VECTOR_BYTES / 4 &&
+               curve->terms <= 2) { /* the same bits, where speed is worth the code */
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, 2, values[i]), values[i]);
     } else {
         CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, values[i]), values[i]);
+        for (int i = 0; i < count; i++)
+            values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, values[i]), values[i]);
     }
     if (epilogue->aux_role != CUBEMM_AUX_GATE) return;
     CUBEMMI_UNROLL

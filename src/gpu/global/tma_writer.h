@@ -183,14 +183,16 @@ CUBEMMI_DEVICE void cubemmi_activate_patch(cubemmi_global_config global, const c
         float values[TOGETHER], aux[TOGETHER];
         CUBEMMI_UNROLL
         for (int i = 0; i < TOGETHER; i++) {
-            values[i] = rounds ? cubemmi_as_stored(sums[i], type) : sums[i];
+            values[i] = sums[i];
             aux[i] = cubemmi_unpack(pairs[i / 2].words, i % 2, type).f32;
         }
+        CUBEMMI_UNROLL
+        for (int i = 0; i < TOGETHER && rounds; i++) values[i] = cubemmi_as_stored(values[i], type);
         cubemmi_activate_f32(values, aux, TOGETHER, epilogue);
         CUBEMMI_UNROLL
-        for (int i = 0; i < count - TOGETHER; i++) sums[i] = sums[i + TOGETHER];
+        for (int i = 0; i < (count - TOGETHER) / 2 && epilogue->reads_aux; i++) pairs[i] = pairs[i + TOGETHER / 2];
         CUBEMMI_UNROLL
-        for (int i = 0; i < (count - TOGETHER) / 2; i++) pairs[i] = pairs[i + TOGETHER / 2];
+        for (int i = 0; i < count - TOGETHER; i++) sums[i] = sums[i + TOGETHER];
         CUBEMMI_UNROLL
         for (int i = 0; i < TOGETHER; i++) sums[count - TOGETHER + i] = values[i];
     }

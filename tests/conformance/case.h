@@ -25,7 +25,9 @@ enum {
     PAST_DEVICE = -10, /* m and n together: more blocks than the device works on at once; n is even */
     BLOCKS_2 = -11,
     BLOCKS_3 = -12,
-    BLOCK_AND_A_HALF = -13
+    BLOCK_AND_A_HALF = -13,
+    BLOCK_LESS_ONE = -14,
+    BLOCK_AND_ONE = -15
 };
 
 /* What separates the rows of a matrix (or its columns), and its batches. */

@@ -30,6 +30,10 @@
 #define MANY_BLOCKS SHAPE(SEVERAL, SEVERAL, PART_EVEN)
 #define TWO_STAGES SHAPE(PART, PART, RAGGED_EVEN)
 
+/* The saved aux tells the activation's argument exactly, so this holds it to its own bound, from -12 to 12. */
+#define CURVE(name) \
+    SHAPE(64, 256, 8), SCALE(1, 12), APPLY(name, SAVE, ALIGNED_AUX), .data = DATA_RANDOM, FLOATS, SAMPLED, FULL
+
 /* clang-format off */
 const test_case cases[] = {
     /* Shapes. */
@@ -44,6 +48,8 @@ const test_case cases[] = {
     {"whole-blocks", SHAPE(BLOCKS_2, BLOCKS_2, BLOCKS_2), BIAS_PER_COL, .beta = 1},
     {"whole-planes", SHAPE(BLOCK, BLOCK_AND_A_HALF, BLOCKS_2), .batch = {2}, SCALE(2, 1)},
     {"whole-odd-pitch", SHAPE(BLOCK, BLOCK, BLOCK), INPUTS(.pitch = PITCH_ODD), .out = {.pitch = PITCH_ODD}},
+    {"one-short", SHAPE(BLOCK_LESS_ONE, BLOCK_LESS_ONE, BLOCK_LESS_ONE), BIAS_PER_COL, SAMPLED},
+    {"one-over", SHAPE(BLOCK_AND_ONE, BLOCK_AND_ONE, BLOCK_AND_ONE), BIAS_PER_COL, SAMPLED, FULL},
     {"short-k", SHAPE(RAGGED, PART, 1)},
     {"past-ring", SHAPE(PART, PART_EVEN, PAST_RING), .planned = true},
     {"past-device", SHAPE(PAST_DEVICE, PAST_DEVICE, RAGGED_EVEN), .costly = true, .type_variants = 1},
@@ -145,6 +151,13 @@ const test_case cases[] = {
      APPLY(LEAKY_RELU, SAVE, ALIGNED_AUX), FLOATS, .costly = true, .type_variants = 1, SAMPLED},
     {"epilogue-past-device-gate", SHAPE(PAST_DEVICE, PAST_DEVICE, RAGGED_EVEN), APPLY(SILU, GATE, ALIGNED_AUX), FLOATS,
      .costly = true, .type_variants = 2, FULL},
+    {"epilogue-threads", SHAPE(601, 72, 200), BIAS_PER_ROW, APPLY(RELU, GATE, ALIGNED_AUX), FLOATS, .threads = 5,
+     .costly = true, FULL},
+    {"epilogue-threads-wide", SHAPE(24, 2001, 200), BIAS_PER_COL, APPLY(RELU, SAVE, ALIGNED_AUX), FLOATS, .threads = 5,
+     .costly = true, FULL},
+    {"epilogue-curve-tanh", CURVE(GELU_TANH)},
+    {"epilogue-curve-erf", CURVE(GELU_ERF)},
+    {"epilogue-curve-silu", CURVE(SILU)},
     {"epilogue-true-blocks", SHAPE(RAGGED, RAGGED, RAGGED), .beta = 2, APPLY(LEAKY_RELU, GATE, AUX_IS_OUT), FLOATS,
      .true_blocks = true, .costly = true, .type_variants = 1, FULL},
     {"epilogue-cluster", SHAPE(SEVERAL, PART_EVEN, PART_EVEN), SCHEDULE(.cluster_m = 2), APPLY(RELU, SAVE, ALIGNED_AUX),
@@ -200,6 +213,8 @@ const test_case cases[] = {
     {"reversed-inputs", TWO_STAGES, INPUTS(.reversed = ROWS | COLS)},
     {"reversed-outer", TWO_STAGES, .lhs = {.reversed = ROWS}, .rhs = {.reversed = COLS}},
     {"repeated-rows", ONE_BLOCK, .lhs = {.repeated = ROWS}, .rhs = {.repeated = COLS}},
+    {"repeated-cols-threads", SHAPE(50, 1001, 200), .batch = {3}, .rhs = {.repeated = COLS | BATCH_0}, .threads = 5,
+     .costly = true, FULL},
     {"repeated-k", ONE_BLOCK, .lhs = {.repeated = COLS}, .rhs = {.repeated = ROWS}},
 
     /* Awkward outputs. */
@@ -258,7 +273,7 @@ const test_case cases[] = {
      SCHEDULE(.workspace_splits = 2), SAMPLED},
 
     /* Groups. The first extent of the shape is the rows that no group has. */
-    {"groups-uneven", SHAPE(3, PART_EVEN, PART_EVEN), GROUPS(4, {0, RAGGED, 3, 0}), BIAS(.broadcast = ROWS)},
+    {"groups-uneven", SHAPE(3, PART_EVEN, PART_EVEN), GROUPS(4, {0, BLOCK_AND_ONE, BLOCK_LESS_ONE, 0}), BIAS(.broadcast = ROWS)},
     {"groups-routed", SHAPE(3, PART_EVEN, PART_EVEN), GROUPS(2, {2, PART}, .gathers_from = 5, .scatters = true)},
     {"groups-fill-out", SHAPE(0, RAGGED, RAGGED_EVEN), GROUPS(3, {1, PART, 2}), .beta = 1, .planned = true, SAMPLED},
     {"groups-whole-blocks", SHAPE(0, BLOCK, BLOCK), GROUPS(3, {BLOCK, BLOCKS_2, BLOCK}), DENSE, SAMPLED},

@@ -216,17 +216,19 @@ static void counts_change(void) {
 
 /* Plans for aligned data and all the workspace it wants, and then runs with less of each. */
 static void plan_meets_worse_data(void) {
-    for (int way = 0; way < 7; way++) {
+    for (int way = 0; way < 9; way++) {
         test_case test = plain_case(CUBEMM_BF16, 40, 48, by_level(1024, 16384));
         placement *const shifted[] = {&test.lhs, &test.rhs, &test.out, &test.bias};
         job work;
         test.planned = true;
         test.bias_kind = BIAS_OWN;
         test.bias.broadcast = ROWS;
-        if (way >= 4) test.rhs.pitch = PITCH_ODD; /* which makes workspace worth having */
+        if (way >= 4 && way < 7) test.rhs.pitch = PITCH_ODD; /* which makes workspace worth having */
+        if (way >= 7) test.epilogue.role = way == 7 ? CUBEMM_AUX_SAVE : CUBEMM_AUX_GATE;
         expect(job_plan(&work, &test) == CUBEMM_OK, "%s", work.error.message);
         const cubemm_plan hopeful = work.plan;
         if (way < 4) shifted[way]->shift = 1;
+        test.epilogue.aux.shift = way >= 7;
         job_start(&work, &test);
         work.plan = hopeful;
         if (way == 4) work.call.options.workspace_size = 0;

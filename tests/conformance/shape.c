@@ -30,6 +30,8 @@ static int64_t resolve_extent(int64_t extent, int64_t block, int64_t vector, int
     case BLOCKS_2: return 2 * block;
     case BLOCKS_3: return 3 * block;
     case BLOCK_AND_A_HALF: return block + block / 2;
+    case BLOCK_LESS_ONE: return at_least_one(block - 1);
+    case BLOCK_AND_ONE: return block + 1;
     case RAGGED: return odd_extent(block, 1);
     case RAGGED_EVEN: return even_extent(block, 1, vector);
     case SEVERAL: return odd_extent(block, 2);

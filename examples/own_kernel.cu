@@ -51,7 +51,8 @@ int main(void) {
     if (multiply(data, &options) != CUBEMM_OK) return fail(error.message);
     if (cudaDeviceSynchronize() != cudaSuccess) return fail("the kernel failed");
     bool right = true;
-    for (int i = 0; i < M * N; i++) right = right && data->out[i / N][i % N] == (float)(i / N * (i % N) * K);
+    for (int row = 0; row < M; row++)
+        for (int col = 0; col < N; col++) right = right && data->out[row][col] == (float)(row * col * K);
 
     /* A valid blueprint that is not in the table gets the row to add. */
     cubemm_blueprint deeper = cubemm_cuda_kernel(0)->blueprint;

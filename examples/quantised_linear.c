@@ -45,16 +45,15 @@ static double relative_error(void) {
 
 /* Returns whether the layer stays this close to the one with f32 weights. */
 static bool try_format(cubemm_type type, bool needs_scales, cubemm_precision precision, double tolerance) {
+    static uint16_t data[OUTPUTS * INPUTS / 2]; /* no format here has over 8 bits a weight, or needs more alignment */
     const size_t bytes = OUTPUTS * cubemm_storage_size(type, INPUTS);
-    void *const data = malloc(bytes);
     cubemm_tensor w = cubemm_row_major(data, type, OUTPUTS, INPUTS);
     if (needs_scales) w = cubemm_scaled(w, channel_scales, CUBEMM_F32, 1, 0); /* one for each row */
-    require(
-        cubemm_quantize(cubemm_row_major(weights, CUBEMM_F32, OUTPUTS, INPUTS), w, &(cubemm_options){.error = &error}));
+    const cubemm_options options = {.error = &error};
+    require(cubemm_quantize(cubemm_row_major(weights, CUBEMM_F32, OUTPUTS, INPUTS), w, &options));
     linear(w, precision, y);
     printf("%-5s %7zu bytes, %-9s activations: off by %.2f%%\n", cubemm_type_name(type), bytes,
            precision == CUBEMM_PRECISION_INT8 ? "quantised" : "f32", 100 * relative_error());
-    free(data);
     return relative_error() < tolerance;
 }
 

@@ -69,7 +69,8 @@ cubemm_test(cuda-bad-rows ${CMAKE_CURRENT_SOURCE_DIR}/cuda/check-bad-rows)
 
 foreach(example cuda.cu cuda_from_c99.c own_kernel.cu)
     cmake_path(GET example STEM name)
-    cubemm_test(example-${name} ${CMAKE_CURRENT_SOURCE_DIR}/check-example ${example} ${CUBEMM_CUDA_LAUNCHER})
+    cubemm_test(example-${name} ${CMAKE_CURRENT_SOURCE_DIR}/check-example ${quickly} ${example} ${CUBEMM_CUDA_LAUNCHER})
+    set(quickly -O0) # for all but the first
     if(CUBEMM_CUDA_PTX)
         set_property(TEST example-${name} APPEND PROPERTY ENVIRONMENT "NVCC_APPEND_FLAGS=-cudart shared")
     endif()

@@ -1355,6 +1355,13 @@ CUBEMMI_HOST cubemmi_curve cubemmi_curve_of(cubemm_activation activation, double
     return curve;
 }
 
+/* Unrolled on a GPU, a series in f64 would keep every term in two registers. */
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define CUBEMMI_SERIES _Pragma("unroll 1")
+#else
+#define CUBEMMI_SERIES
+#endif
+
 /* e^x, or 0 or infinity beyond 708. Not every GPU compiler brings a libm. */
 CUBEMMI_SHARED double cubemmi_exp_f64(double x) {
     const int whole = x < -708 ? -1023 : x > 708 ? 1024 : x >= -708 ? (int)(x * 1.4426950408889634 + 1023.5) - 1023 : 0;
@@ -1362,17 +1369,17 @@ CUBEMMI_SHARED double cubemmi_exp_f64(double x) {
     const uint64_t bits = (uint64_t)(whole + 1023) << 52;
     double scale, sum = 1, factorial = 1;
     CUBEMMI_COPY_BITS(&scale, &bits, sizeof scale);
-    CUBEMMI_SHARED_UNROLL
+    CUBEMMI_SERIES
     for (int i = 13; i > 0; i--) {
         factorial *= i;
         sum = sum * rest + factorial;
     }
-    return sum * (1 / factorial) * scale;
+    return sum * (1 / 6227020800.0 /* 13! */) * scale;
 }
 
 /* The normal distribution's tail beyond a >= 0, over e^(-a * a / 2), given u = 1 / (a + 5). It is a Chebyshev fit. */
 CUBEMMI_SHARED double cubemmi_scaled_tail(double u) {
-    const double terms[] = {
+    static const double terms[] = {
         2.1559559295327525e-09, 7.42740534291622e-09,   -1.0621475230399166e-08, -6.617254465173867e-08,
         4.4068637298417915e-08, 4.339418366151313e-07,  -3.379689512143531e-07,  -2.77007796441691e-06,
         3.981515590561711e-06,  1.668164915076265e-05,  -4.976298521092853e-05,  -5.937586569422397e-05,
@@ -1380,14 +1387,17 @@ CUBEMMI_SHARED double cubemmi_scaled_tail(double u) {
         -0.06911863870617456,   0.16502036617053392,    -0.3135331566713072,     0.4953056159699733,
         -0.6653825028900567,    0.769193049750063};
     double sum = 0;
-    CUBEMMI_SHARED_UNROLL
+    CUBEMMI_SERIES
     for (size_t i = 0; i < sizeof terms / sizeof *terms; i++) sum = sum * (1 - 10 * u) + terms[i];
     return sum * u;
 }
 
 /* The gate in f64, or with `derivative` f'(x). */
 CUBEMMI_SHARED double cubemmi_gate_f64(cubemm_activation activation, double parameter, double x, bool derivative) {
-    if (!cubemmi_is_smooth(activation)) return x > 0 ? 1 : x <= 0 ? cubemmi_step_floor(activation, parameter) : x;
+    uint64_t bits;
+    CUBEMMI_COPY_BITS(&bits, &x, sizeof bits);
+    if (bits << 1 > (uint64_t)0x7FF << 53) return x; /* a NaN, whatever the compiler was told to assume */
+    if (!cubemmi_is_smooth(activation)) return x > 0 ? 1 : cubemmi_step_floor(activation, parameter);
     const bool normal = activation == CUBEMM_ACTIVATION_GELU_ERF, silu = activation == CUBEMM_ACTIVATION_SILU;
     const double linear = silu ? 1 : 1.5957691216057308, cubic = silu ? 0 : 0.07135481627260025 * x * x;
     const double power = cubemmi_exp_f64(normal ? x * x / -2 : -x * (linear + cubic));
@@ -3621,6 +3631,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 #pragma pop_macro("CUBEMMI_READ_ALIGNED")
 #pragma pop_macro("CUBEMMI_HAS_CUSTOM_ACTIVATION")
 #pragma pop_macro("CUBEMMI_CUSTOM_ACTIVATION")
+#pragma pop_macro("CUBEMMI_SERIES")
 #pragma pop_macro("CUBEMMI_MAX_EXTENT")
 #pragma pop_macro("CUBEMMI_RULES")
 #pragma pop_macro("CUBEMMI_REQUIRE")
@@ -3655,6 +3666,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 #pragma push_macro("CUBEMMI_READ_ALIGNED")
 #pragma push_macro("CUBEMMI_HAS_CUSTOM_ACTIVATION")
 #pragma push_macro("CUBEMMI_CUSTOM_ACTIVATION")
+#pragma push_macro("CUBEMMI_SERIES")
 #pragma push_macro("CUBEMMI_MAX_EXTENT")
 #pragma push_macro("CUBEMMI_RULES")
 #pragma push_macro("CUBEMMI_REQUIRE")
@@ -5037,8 +5049,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k == depth) break;
-            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
     }
@@ -5862,8 +5874,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k == depth) break;
-            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
     }
@@ -6593,8 +6605,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k == depth) break;
-            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
     }
@@ -7255,8 +7267,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k == depth) break;
-            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
     }
@@ -7914,8 +7926,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k == depth) break;
-            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
     }
@@ -8703,8 +8715,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k == depth) break;
-            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
     }
@@ -9382,8 +9394,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k == depth) break;
-            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
     }
@@ -14402,6 +14414,7 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_READ_ALIGNED
 #undef CUBEMMI_HAS_CUSTOM_ACTIVATION
 #undef CUBEMMI_CUSTOM_ACTIVATION
+#undef CUBEMMI_SERIES
 #undef CUBEMMI_MAX_EXTENT
 #undef CUBEMMI_RULES
 #undef CUBEMMI_REQUIRE

@@ -2899,10 +2899,11 @@ CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config til
     /* The four matrices go down and then along K for lhs, and along K and then across for rhs. */
     const int position = first + (is_lhs ? lane / 8 % 2 : lane / 16) * 8;
     const int depth = k * tile.size.k + (is_lhs ? lane / 16 : lane / 8 % 2) * (tile.size.k / 2);
-    if (memory.k_major)
-        cubemmi_load_matrices(fragment, 4, stage + cubemmi_stage_offset(memory, position + lane % 8, depth), false);
-    else
-        cubemmi_load_matrices(fragment, 4, stage + cubemmi_stage_offset(memory, depth + lane % 8, position), true);
+    /* A swizzle repeats every 8 rows. Saying so turns most addresses into constant offsets, which saves registers. */
+    const uint32_t above = (uint32_t)(memory.k_major ? position : depth) * (cubemmi_stage_offset(memory, 8, 0) / 8);
+    cubemmi_load_matrices(fragment, 4,
+                          stage + above + cubemmi_stage_offset(memory, lane % 8, memory.k_major ? depth : position),
+                          !memory.k_major);
     CUBEMMI_UNROLL
     for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? 4 : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
 }

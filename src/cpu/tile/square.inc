@@ -14,8 +14,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k == depth) break;
-            sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
     }

@@ -3375,8 +3375,9 @@ CUBEMMI_DEVICE void cubemmi_activate_f32(float *values, const float *aux, int co
 
 CUBEMMI_DEVICE double cubemmi_activated_f64(double z, double aux, const cubemmi_epilogue *epilogue) {
     const bool derivative = epilogue->aux_role == CUBEMM_AUX_DERIVATIVE;
-    const double argument = epilogue->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0, parameter = epilogue->parameter.f64;
+    const double parameter = epilogue->parameter.f64;
     if (CUBEMMI_HAS_CUSTOM_ACTIVATION && epilogue->activation == CUBEMM_ACTIVATION_CUSTOM) {
+        const double argument = epilogue->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
         z = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
     } else {
         const double gate = cubemmi_gate_f64(epilogue->activation, parameter, derivative ? aux : z, derivative);

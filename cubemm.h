@@ -4661,7 +4661,7 @@ typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
 
 enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8 };
 
-enum { CUBEMMI_MAX_DOT_COLS = 6 };
+enum { CUBEMMI_MAX_DOT_COLS = 6, CUBEMMI_PANEL_PREFETCH_BYTES = 2048 };
 
 /* A plane-vec tile with few rows has registers to spare, and memory is faster in more runs at once. */
 CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {
@@ -5240,10 +5240,9 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count) {
+                                                  int rows, int vectors, int count, bool prefetches) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -5263,6 +5262,22 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
+        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
@@ -5271,6 +5286,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     int steps = (job->depth + group - 1) / group;
@@ -5290,12 +5307,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
         }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        /* A higher tile has no instruction to spare for prefetching, and more time. */
+        for (; run > 0; run--)
+            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -6065,10 +6086,9 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count) {
+                                                  int rows, int vectors, int count, bool prefetches) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -6088,6 +6108,22 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
+        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
@@ -6096,6 +6132,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     int steps = (job->depth + group - 1) / group;
@@ -6115,12 +6153,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
         }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        /* A higher tile has no instruction to spare for prefetching, and more time. */
+        for (; run > 0; run--)
+            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -6796,10 +6838,9 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count) {
+                                                  int rows, int vectors, int count, bool prefetches) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -6819,6 +6860,22 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
+        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
@@ -6827,6 +6884,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     int steps = (job->depth + group - 1) / group;
@@ -6846,12 +6905,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
         }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        /* A higher tile has no instruction to spare for prefetching, and more time. */
+        for (; run > 0; run--)
+            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -7458,10 +7521,9 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count) {
+                                                  int rows, int vectors, int count, bool prefetches) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -7481,6 +7543,22 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
+        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
@@ -7489,6 +7567,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     int steps = (job->depth + group - 1) / group;
@@ -7508,12 +7588,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
         }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        /* A higher tile has no instruction to spare for prefetching, and more time. */
+        for (; run > 0; run--)
+            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -8117,10 +8201,9 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count) {
+                                                  int rows, int vectors, int count, bool prefetches) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -8140,6 +8223,22 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
+        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
@@ -8148,6 +8247,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     int steps = (job->depth + group - 1) / group;
@@ -8167,12 +8268,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
         }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        /* A higher tile has no instruction to spare for prefetching, and more time. */
+        for (; run > 0; run--)
+            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -8906,10 +9011,9 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count) {
+                                                  int rows, int vectors, int count, bool prefetches) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -8929,6 +9033,22 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
+        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
@@ -8937,6 +9057,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     int steps = (job->depth + group - 1) / group;
@@ -8956,12 +9078,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
         }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        /* A higher tile has no instruction to spare for prefetching, and more time. */
+        for (; run > 0; run--)
+            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -9585,10 +9711,9 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count) {
+                                                  int rows, int vectors, int count, bool prefetches) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -9608,6 +9733,22 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
+        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
@@ -9616,6 +9757,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     int steps = (job->depth + group - 1) / group;
@@ -9635,12 +9778,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
         }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        /* A higher tile has no instruction to spare for prefetching, and more time. */
+        for (; run > 0; run--)
+            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
@@ -10261,30 +10408,63 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
     }
 }
 
-enum { CUBEMMI_MOST_STRAY_COLS = 3, CUBEMMI_LEAST_STRAY_DEPTH = 48, CUBEMMI_MOST_STRAY_DEPTH = 512 };
+enum {
+    CUBEMMI_MOST_STRAY_COLS = 4,
+    CUBEMMI_DEPTH_PER_STRAY = 16, /* repays turning one */
+    CUBEMMI_MOST_STRAY_DEPTH = 512,
+    CUBEMMI_STRAY_ROWS = 96 /* at a time */
+};
 
-/* The last few columns would leave most of a register tile's vector idle all along K. So they are copied out and
- * multiplied as dot products, where the instruction set has those. It takes them off the job. */
+/* Copies `count` neighbouring columns of words into rows, or back. */
+static void cubemmi_turn_columns(char *rows, int64_t row_stride, const char *columns, int64_t stride, int count,
+                                 int length, int size, bool back) {
+    for (int i = 0; i < count; i++, rows += row_stride, columns += size) {
+        if (back)
+            cubemmi_move_elements((char *)(uintptr_t)columns, stride, rows, size, length, size);
+        else
+            cubemmi_move_elements(rows, size, columns, stride, length, size);
+    }
+}
+
+/* The last few columns would leave most of a register tile's vector idle all along K. So where the instruction set has
+ * dot products, they are taken off the job and multiplied as the few rows of the transposed product. */
 CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job) {
     const cubemm_blueprint *const own = &kernel->kernel.blueprint;
     const cubemm_type staged = kernel->staged;
     const cubemmi_cpu_kernel *const dot =
         cubemmi_find_cpu_kernel((int)own->instruction_set, CUBEMMI_ROUTE_dot, staged, staged);
     const int size = cubemmi_element_size(staged), lanes = kernel->packer->lanes(staged), strays = job->cols % lanes;
-    cubemmi_word columns[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_MOST_STRAY_DEPTH];
-    if (!dot || size < 4 || !strays || 2 * strays >= lanes || kernel->route > CUBEMMI_ROUTE_direct) return;
-    cubemmi_tile_job dots = *job;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    cubemmi_word lhs[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_MOST_STRAY_DEPTH];
+    cubemmi_word out[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_STRAY_ROWS], bias[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_STRAY_ROWS];
+    if (!dot || size < 4 || !strays || 2 * strays > lanes || job->depth <= strays * CUBEMMI_DEPTH_PER_STRAY ||
+        kernel->route > CUBEMMI_ROUTE_direct)
+        return;
     job->cols -= strays;
-    const char *const rhs =
-        job->rhs + job->cols / own->tiling.tile.n * job->rhs_tile_stride + job->cols % own->tiling.tile.n * size;
-    for (int i = 0; i < strays; i++)
-        cubemmi_move_elements((char *)columns[i], size, rhs + i * size, job->rhs_stride, job->depth, size);
-    dots.cols = strays;
-    dots.rhs = (const char *)columns;
-    dots.rhs_stride = sizeof *columns;
-    dots.epilogue.out += job->cols * size;
-    if (dots.epilogue.bias) dots.epilogue.bias += job->cols * size;
-    cubemmi_multiply_blocks(dot, &dots, 1);
+    const int col = job->cols, tile_n = own->tiling.tile.n;
+    cubemmi_turn_columns((char *)lhs, sizeof *lhs, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
+                         job->rhs_stride, strays, job->depth, size, false);
+    for (int row = 0; row < job->rows; row += CUBEMMI_STRAY_ROWS) {
+        const int count = cubemmi_min(job->rows - row, CUBEMMI_STRAY_ROWS);
+        const char *const target = epilogue->out + row * epilogue->out_stride + col * size;
+        const cubemmi_tile_epilogue turned = {(char *)out, epilogue->bias ? (const char *)bias : NULL, sizeof *out,
+                                              sizeof *bias, epilogue->coefficients};
+        cubemmi_tile_job dots = *job;
+        dots.rows = strays;
+        dots.cols = count;
+        dots.lhs = (const char *)lhs;
+        dots.lhs_stride = sizeof *lhs;
+        dots.rhs = job->lhs + row * job->lhs_stride;
+        dots.rhs_stride = job->lhs_stride;
+        dots.epilogue = turned;
+        if (turned.coefficients->has_beta)
+            cubemmi_turn_columns(turned.out, sizeof *out, target, epilogue->out_stride, strays, count, size, false);
+        if (turned.bias)
+            cubemmi_turn_columns((char *)bias, sizeof *bias, epilogue->bias + row * epilogue->bias_stride + col * size,
+                                 epilogue->bias_stride, strays, count, size, false);
+        cubemmi_multiply_blocks(dot, &dots, CUBEMMI_STRAY_ROWS);
+        cubemmi_turn_columns(turned.out, sizeof *out, target, epilogue->out_stride, strays, count, size, true);
+    }
 }
 
 /* Dot products sum in another order, so they must not depend on whether lhs happens to be staged. And for batch
@@ -10295,8 +10475,8 @@ CUBEMMI_FOLDED bool cubemmi_may_shed_strays(const cubemmi_problem *problem, bool
 
 CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
                                             bool sheds_strays) {
-    if (job->cols % 4 && job->depth >= CUBEMMI_LEAST_STRAY_DEPTH && job->depth <= CUBEMMI_MOST_STRAY_DEPTH &&
-        sheds_strays)
+    if (job->cols % CUBEMMI_MAX_LANES && job->depth > 3 * CUBEMMI_DEPTH_PER_STRAY / 2 &&
+        job->depth <= CUBEMMI_MOST_STRAY_DEPTH && sheds_strays)
         cubemmi_multiply_strays(kernel, job);
     cubemmi_multiply_blocks(kernel, job, tiles);
 }
@@ -10940,7 +11120,6 @@ enum {
     CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
     CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
     CUBEMMI_MOST_REREAD_ROWS = 384,
-    CUBEMMI_PANEL_PREFETCH_BYTES = 2048,
     CUBEMMI_PARTIAL_SUM_BYTES = 1 << 21
 };
 
@@ -11865,7 +12044,7 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_columns(const cubemmi_problem *p
 CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *problem) {
     const int64_t m = problem->m, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
     const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
-    const int64_t most_bytes = m <= 128 && row_bytes % CUBEMMI_CACHE_LINE_BYTES == 0 ? 65536 : 32768;
+    const int64_t most_bytes = m <= 128 ? 65536 : 32768;
     const bool fits_cache = row_bytes <= 2048 && k <= most_bytes && k * row_bytes <= most_bytes;
     if (m <= 4 && problem->n >= 32 && (size < 4 || !fits_cache)) return CUBEMMI_ROUTE_streamed;
     if (m <= CUBEMMI_MAX_STREAM_ROWS && problem->n >= 256 && k >= 128 && !fits_cache) return CUBEMMI_ROUTE_streamed;

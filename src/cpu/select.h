@@ -23,7 +23,7 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_columns(const cubemmi_problem *p
 CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *problem) {
     const int64_t m = problem->m, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
     const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
-    const int64_t most_bytes = m <= 128 && row_bytes % CUBEMMI_CACHE_LINE_BYTES == 0 ? 65536 : 32768;
+    const int64_t most_bytes = m <= 128 ? 65536 : 32768;
     const bool fits_cache = row_bytes <= 2048 && k <= most_bytes && k * row_bytes <= most_bytes;
     if (m <= 4 && problem->n >= 32 && (size < 4 || !fits_cache)) return CUBEMMI_ROUTE_streamed;
     if (m <= CUBEMMI_MAX_STREAM_ROWS && problem->n >= 256 && k >= 128 && !fits_cache) return CUBEMMI_ROUTE_streamed;

@@ -8,7 +8,6 @@ enum {
     CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
     CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
     CUBEMMI_MOST_REREAD_ROWS = 384,
-    CUBEMMI_PANEL_PREFETCH_BYTES = 2048,
     CUBEMMI_PARTIAL_SUM_BYTES = 1 << 21
 };
 

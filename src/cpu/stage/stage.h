@@ -86,30 +86,63 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
     }
 }
 
-enum { CUBEMMI_MOST_STRAY_COLS = 3, CUBEMMI_LEAST_STRAY_DEPTH = 48, CUBEMMI_MOST_STRAY_DEPTH = 512 };
+enum {
+    CUBEMMI_MOST_STRAY_COLS = 4,
+    CUBEMMI_DEPTH_PER_STRAY = 16, /* repays turning one */
+    CUBEMMI_MOST_STRAY_DEPTH = 512,
+    CUBEMMI_STRAY_ROWS = 96 /* at a time */
+};
 
-/* The last few columns would leave most of a register tile's vector idle all along K. So they are copied out and
- * multiplied as dot products, where the instruction set has those. It takes them off the job. */
+/* Copies `count` neighbouring columns of words into rows, or back. */
+static void cubemmi_turn_columns(char *rows, int64_t row_stride, const char *columns, int64_t stride, int count,
+                                 int length, int size, bool back) {
+    for (int i = 0; i < count; i++, rows += row_stride, columns += size) {
+        if (back)
+            cubemmi_move_elements((char *)(uintptr_t)columns, stride, rows, size, length, size);
+        else
+            cubemmi_move_elements(rows, size, columns, stride, length, size);
+    }
+}
+
+/* The last few columns would leave most of a register tile's vector idle all along K. So where the instruction set has
+ * dot products, they are taken off the job and multiplied as the few rows of the transposed product. */
 CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job) {
     const cubemm_blueprint *const own = &kernel->kernel.blueprint;
     const cubemm_type staged = kernel->staged;
     const cubemmi_cpu_kernel *const dot =
         cubemmi_find_cpu_kernel((int)own->instruction_set, CUBEMMI_ROUTE_dot, staged, staged);
     const int size = cubemmi_element_size(staged), lanes = kernel->packer->lanes(staged), strays = job->cols % lanes;
-    cubemmi_word columns[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_MOST_STRAY_DEPTH];
-    if (!dot || size < 4 || !strays || 2 * strays >= lanes || kernel->route > CUBEMMI_ROUTE_direct) return;
-    cubemmi_tile_job dots = *job;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    cubemmi_word lhs[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_MOST_STRAY_DEPTH];
+    cubemmi_word out[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_STRAY_ROWS], bias[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_STRAY_ROWS];
+    if (!dot || size < 4 || !strays || 2 * strays > lanes || job->depth <= strays * CUBEMMI_DEPTH_PER_STRAY ||
+        kernel->route > CUBEMMI_ROUTE_direct)
+        return;
     job->cols -= strays;
-    const char *const rhs =
-        job->rhs + job->cols / own->tiling.tile.n * job->rhs_tile_stride + job->cols % own->tiling.tile.n * size;
-    for (int i = 0; i < strays; i++)
-        cubemmi_move_elements((char *)columns[i], size, rhs + i * size, job->rhs_stride, job->depth, size);
-    dots.cols = strays;
-    dots.rhs = (const char *)columns;
-    dots.rhs_stride = sizeof *columns;
-    dots.epilogue.out += job->cols * size;
-    if (dots.epilogue.bias) dots.epilogue.bias += job->cols * size;
-    cubemmi_multiply_blocks(dot, &dots, 1);
+    const int col = job->cols, tile_n = own->tiling.tile.n;
+    cubemmi_turn_columns((char *)lhs, sizeof *lhs, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
+                         job->rhs_stride, strays, job->depth, size, false);
+    for (int row = 0; row < job->rows; row += CUBEMMI_STRAY_ROWS) {
+        const int count = cubemmi_min(job->rows - row, CUBEMMI_STRAY_ROWS);
+        const char *const target = epilogue->out + row * epilogue->out_stride + col * size;
+        const cubemmi_tile_epilogue turned = {(char *)out, epilogue->bias ? (const char *)bias : NULL, sizeof *out,
+                                              sizeof *bias, epilogue->coefficients};
+        cubemmi_tile_job dots = *job;
+        dots.rows = strays;
+        dots.cols = count;
+        dots.lhs = (const char *)lhs;
+        dots.lhs_stride = sizeof *lhs;
+        dots.rhs = job->lhs + row * job->lhs_stride;
+        dots.rhs_stride = job->lhs_stride;
+        dots.epilogue = turned;
+        if (turned.coefficients->has_beta)
+            cubemmi_turn_columns(turned.out, sizeof *out, target, epilogue->out_stride, strays, count, size, false);
+        if (turned.bias)
+            cubemmi_turn_columns((char *)bias, sizeof *bias, epilogue->bias + row * epilogue->bias_stride + col * size,
+                                 epilogue->bias_stride, strays, count, size, false);
+        cubemmi_multiply_blocks(dot, &dots, CUBEMMI_STRAY_ROWS);
+        cubemmi_turn_columns(turned.out, sizeof *out, target, epilogue->out_stride, strays, count, size, true);
+    }
 }
 
 /* Dot products sum in another order, so they must not depend on whether lhs happens to be staged. And for batch
@@ -120,8 +153,8 @@ CUBEMMI_FOLDED bool cubemmi_may_shed_strays(const cubemmi_problem *problem, bool
 
 CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
                                             bool sheds_strays) {
-    if (job->cols % 4 && job->depth >= CUBEMMI_LEAST_STRAY_DEPTH && job->depth <= CUBEMMI_MOST_STRAY_DEPTH &&
-        sheds_strays)
+    if (job->cols % CUBEMMI_MAX_LANES && job->depth > 3 * CUBEMMI_DEPTH_PER_STRAY / 2 &&
+        job->depth <= CUBEMMI_MOST_STRAY_DEPTH && sheds_strays)
         cubemmi_multiply_strays(kernel, job);
     cubemmi_multiply_blocks(kernel, job, tiles);
 }

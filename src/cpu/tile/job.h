@@ -49,7 +49,7 @@ typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
 
 enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8 };
 
-enum { CUBEMMI_MAX_DOT_COLS = 6 };
+enum { CUBEMMI_MAX_DOT_COLS = 6, CUBEMMI_PANEL_PREFETCH_BYTES = 2048 };
 
 /* A plane-vec tile with few rows has registers to spare, and memory is faster in more runs at once. */
 CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {

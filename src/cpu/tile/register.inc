@@ -3,10 +3,9 @@
 
 /* One step, which then moves on. The last vector has `count` live lanes. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count) {
+                                                  int rows, int vectors, int count, bool prefetches) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -26,6 +25,22 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
 
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
+        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
 /* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
  * one where much of the time goes: it has its own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
@@ -34,6 +49,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
+    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     int steps = (job->depth + group - 1) / group;
@@ -53,12 +70,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; hot && rows == CUBEMMI_MAX_TILE_ROWS && vectors == 2 && run >= 4; run -= 4) {
+        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
         }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count);
+        /* A higher tile has no instruction to spare for prefetching, and more time. */
+        for (; run > 0; run--)
+            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);

@@ -4661,6 +4661,19 @@ typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
 
 enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8 };
 
+/* A job that is only one vector of floats wide may have this many rows, to have enough sums in flight. */
+enum { CUBEMMI_SLENDER_TILE_ROWS = 8 };
+
+/* Rows beyond the live ones repeat the last, and only the last vector of a row may have lanes that are not live. */
+typedef struct cubemmi_tile_shape {
+    int rows, vectors, live_rows, live_lanes;
+} cubemmi_tile_shape;
+
+CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_shape_of(int rows, int vectors, int live_rows, int live_lanes) {
+    const cubemmi_tile_shape shape = {rows, vectors, live_rows, live_lanes};
+    return shape;
+}
+
 enum { CUBEMMI_MAX_DOT_COLS = 6, CUBEMMI_PANEL_PREFETCH_BYTES = 2048 };
 
 /* A plane-vec tile with few rows has registers to spare, and memory is faster in more runs at once. */
@@ -4671,7 +4684,7 @@ CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {
 /* Where a register tile is on its way along K. */
 typedef struct cubemmi_tile_cursor {
     const char *lhs, *rhs;
-    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_MAX_TILE_ROWS];
+    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_SLENDER_TILE_ROWS];
 } cubemmi_tile_cursor;
 
 enum {
@@ -4865,43 +4878,55 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
 
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            int vectors) {
-    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
-    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
- * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      int rows, int vectors, int row, int col, int count) {
+                                      cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
     const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
     }
     if (epilogue->bias) {
         const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -4915,7 +4940,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
         }
     }
 }
@@ -5052,7 +5077,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -5140,6 +5165,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
     for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
     if (job->type == CUBEMM_I64)
@@ -5161,6 +5202,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
             for (; (word + lanes) * width <= job.length; word += lanes)
                 CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
                              word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -5192,11 +5235,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = count == lanes && job->element_stride == size;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
     if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
 }
 
@@ -5278,15 +5321,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
- * one where much of the time goes: it has its own copy of the epilogue. */
+/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
+ * own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, int rows, int vectors, int count,
-                                                  bool hot, int col, const char *rhs) {
+                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
+                                                  bool at_edge, int col, const char *rhs) {
+    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -5296,13 +5340,13 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
     /* Each line that the next tile will write. */
     const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
     CUBEMMI_CPU_UNROLL
-    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
         cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -5319,7 +5363,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
@@ -5354,7 +5398,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
@@ -5368,6 +5413,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
+    if (floats && rows > tile.m) {
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+        return;
+    }
     if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
@@ -5385,9 +5435,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
+                              true, col, rhs);
         else
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
+                              col, rhs);
         col += left;
     }
 }
@@ -5548,7 +5600,8 @@ CUBEMMI_AVX2 __m256i cubemmi_avx2_mask(int bytes) {
 CUBEMMI_AVX2 __m256 cubemmi_avx2_load(cubemm_type type, const char *source, int count) {
     const int bytes = count * cubemmi_word_size(type);
     const float *const words = (const float *)(const void *)source;
-    return bytes == 32 ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
+    const bool is_whole = __builtin_constant_p(bytes) && bytes == 32; /* a mask costs less than a branch */
+    return is_whole ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
 }
 
 CUBEMMI_AVX2 __m128i cubemmi_avx2_load_bytes(const char *source, int bytes) {
@@ -5618,12 +5671,23 @@ CUBEMMI_AVX2 void cubemmi_avx2_store_halves(cubemm_type type, char *target, __m2
                                                     : cubemmi_avx2_narrow_to_bf16(_mm256_castps_si256(vector)));
 }
 
+/* Part of a vector goes in pieces, since AMD's masked store takes several times as long as all three. */
 CUBEMMI_AVX2 void cubemmi_avx2_store(cubemm_type type, char *target, __m256 vector, int count) {
     const int bytes = count * cubemmi_word_size(type);
-    if (bytes == 32)
+    __m128 rest = _mm256_castps256_ps128(vector);
+    if (bytes == 32) {
         _mm256_storeu_ps((float *)(void *)target, vector);
-    else
-        _mm256_maskstore_ps((float *)(void *)target, cubemmi_avx2_mask(bytes), vector);
+        return;
+    }
+    if (bytes & 16) {
+        _mm_storeu_ps((float *)(void *)target, rest);
+        rest = _mm256_extractf128_ps(vector, 1);
+    }
+    if (bytes & 8) {
+        memcpy(target + (bytes & 16), &rest, 8);
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (bytes & 4) memcpy(target + (bytes & 24), &rest, 4);
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_add(cubemm_type type, __m256 a, __m256 b) {
@@ -5711,43 +5775,55 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
 
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            int vectors) {
-    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
-    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
- * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      int rows, int vectors, int row, int col, int count) {
+                                      cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
     const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
     }
     if (epilogue->bias) {
         const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -5761,7 +5837,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
         }
     }
 }
@@ -5898,7 +5974,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -5986,6 +6062,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
     for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
     if (job->type == CUBEMM_I64)
@@ -6007,6 +6099,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
             for (; (word + lanes) * width <= job.length; word += lanes)
                 CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
                              word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -6038,11 +6132,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = count == lanes && job->element_stride == size;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
     if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
 }
 
@@ -6124,15 +6218,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
- * one where much of the time goes: it has its own copy of the epilogue. */
+/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
+ * own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, int rows, int vectors, int count,
-                                                  bool hot, int col, const char *rhs) {
+                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
+                                                  bool at_edge, int col, const char *rhs) {
+    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -6142,13 +6237,13 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
     /* Each line that the next tile will write. */
     const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
     CUBEMMI_CPU_UNROLL
-    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
         cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -6165,7 +6260,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
@@ -6200,7 +6295,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
@@ -6214,6 +6310,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
+    if (floats && rows > tile.m) {
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+        return;
+    }
     if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
@@ -6231,9 +6332,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
+                              true, col, rhs);
         else
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
+                              col, rhs);
         col += left;
     }
 }
@@ -6463,43 +6566,55 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __
 
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            int vectors) {
-    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
-    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
- * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      int rows, int vectors, int row, int col, int count) {
+                                      cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
     const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
     }
     if (epilogue->bias) {
         const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -6513,7 +6628,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
         }
     }
 }
@@ -6650,7 +6765,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -6738,6 +6853,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
     for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
     if (job->type == CUBEMM_I64)
@@ -6759,6 +6890,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
             for (; (word + lanes) * width <= job.length; word += lanes)
                 CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
                              word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -6790,11 +6923,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = count == lanes && job->element_stride == size;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
     if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
 }
 
@@ -6876,15 +7009,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
- * one where much of the time goes: it has its own copy of the epilogue. */
+/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
+ * own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, int rows, int vectors, int count,
-                                                  bool hot, int col, const char *rhs) {
+                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
+                                                  bool at_edge, int col, const char *rhs) {
+    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -6894,13 +7028,13 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
     /* Each line that the next tile will write. */
     const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
     CUBEMMI_CPU_UNROLL
-    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
         cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -6917,7 +7051,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
@@ -6952,7 +7086,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
@@ -6966,6 +7101,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
+    if (floats && rows > tile.m) {
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+        return;
+    }
     if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
@@ -6983,9 +7123,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
+                              true, col, rhs);
         else
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
+                              col, rhs);
         col += left;
     }
 }
@@ -7146,43 +7288,55 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
 
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            int vectors) {
-    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
-    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
- * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      int rows, int vectors, int row, int col, int count) {
+                                      cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
     const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
     }
     if (epilogue->bias) {
         const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -7196,7 +7350,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
         }
     }
 }
@@ -7333,7 +7487,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -7421,6 +7575,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
     for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
     if (job->type == CUBEMM_I64)
@@ -7442,6 +7612,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
             for (; (word + lanes) * width <= job.length; word += lanes)
                 CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
                              word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -7473,11 +7645,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = count == lanes && job->element_stride == size;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
     if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
 }
 
@@ -7559,15 +7731,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
- * one where much of the time goes: it has its own copy of the epilogue. */
+/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
+ * own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, int rows, int vectors, int count,
-                                                  bool hot, int col, const char *rhs) {
+                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
+                                                  bool at_edge, int col, const char *rhs) {
+    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -7577,13 +7750,13 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
     /* Each line that the next tile will write. */
     const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
     CUBEMMI_CPU_UNROLL
-    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
         cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -7600,7 +7773,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
@@ -7635,7 +7808,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
@@ -7649,6 +7823,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
+    if (floats && rows > tile.m) {
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+        return;
+    }
     if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
@@ -7666,9 +7845,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
+                              true, col, rhs);
         else
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
+                              col, rhs);
         col += left;
     }
 }
@@ -7826,43 +8007,55 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
 
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            int vectors) {
-    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
-    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
- * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      int rows, int vectors, int row, int col, int count) {
+                                      cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
     const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
     }
     if (epilogue->bias) {
         const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -7876,7 +8069,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
         }
     }
 }
@@ -8013,7 +8206,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -8101,6 +8294,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
     for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
     if (job->type == CUBEMM_I64)
@@ -8122,6 +8331,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
             for (; (word + lanes) * width <= job.length; word += lanes)
                 CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
                              word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -8153,11 +8364,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = count == lanes && job->element_stride == size;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
     if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
 }
 
@@ -8239,15 +8450,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
- * one where much of the time goes: it has its own copy of the epilogue. */
+/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
+ * own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, int rows, int vectors, int count,
-                                                  bool hot, int col, const char *rhs) {
+                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
+                                                  bool at_edge, int col, const char *rhs) {
+    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -8257,13 +8469,13 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
     /* Each line that the next tile will write. */
     const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
     CUBEMMI_CPU_UNROLL
-    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
         cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -8280,7 +8492,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
@@ -8315,7 +8527,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
@@ -8329,6 +8542,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
+    if (floats && rows > tile.m) {
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+        return;
+    }
     if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
@@ -8346,9 +8564,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
+                              true, col, rhs);
         else
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
+                              col, rhs);
         col += left;
     }
 }
@@ -8636,43 +8856,55 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
 
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            int vectors) {
-    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
-    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
- * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      int rows, int vectors, int row, int col, int count) {
+                                      cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
     const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
     }
     if (epilogue->bias) {
         const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -8686,7 +8918,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
         }
     }
 }
@@ -8823,7 +9055,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -8911,6 +9143,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
     for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
     if (job->type == CUBEMM_I64)
@@ -8932,6 +9180,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
             for (; (word + lanes) * width <= job.length; word += lanes)
                 CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
                              word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -8963,11 +9213,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = count == lanes && job->element_stride == size;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
     if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
 }
 
@@ -9049,15 +9299,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
- * one where much of the time goes: it has its own copy of the epilogue. */
+/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
+ * own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, int rows, int vectors, int count,
-                                                  bool hot, int col, const char *rhs) {
+                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
+                                                  bool at_edge, int col, const char *rhs) {
+    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -9067,13 +9318,13 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
     /* Each line that the next tile will write. */
     const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
     CUBEMMI_CPU_UNROLL
-    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
         cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -9090,7 +9341,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
@@ -9125,7 +9376,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
@@ -9139,6 +9391,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
+    if (floats && rows > tile.m) {
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+        return;
+    }
     if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
@@ -9156,9 +9413,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
+                              true, col, rhs);
         else
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
+                              col, rhs);
         col += left;
     }
 }
@@ -9336,43 +9595,55 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cu
 
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            int vectors) {
-    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
-    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
- * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      int rows, int vectors, int row, int col, int count) {
+                                      cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
     const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
     }
     if (epilogue->bias) {
         const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -9386,7 +9657,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
         }
     }
 }
@@ -9523,7 +9794,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, 1, 1, row, 0, cols);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -9611,6 +9882,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
     for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
     if (job->type == CUBEMM_I64)
@@ -9632,6 +9919,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
             for (; (word + lanes) * width <= job.length; word += lanes)
                 CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
                              word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
@@ -9663,11 +9952,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = count == lanes && job->element_stride == size;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
     if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
 }
 
@@ -9749,15 +10038,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
- * one where much of the time goes: it has its own copy of the epilogue. */
+/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
+ * own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, int rows, int vectors, int count,
-                                                  bool hot, int col, const char *rhs) {
+                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
+                                                  bool at_edge, int col, const char *rhs) {
+    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -9767,13 +10057,13 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
     /* Each line that the next tile will write. */
     const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
     CUBEMMI_CPU_UNROLL
-    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
         cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -9790,7 +10080,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
@@ -9825,7 +10115,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
@@ -9839,6 +10130,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
+    if (floats && rows > tile.m) {
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+        return;
+    }
     if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
@@ -9856,9 +10152,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
+                              true, col, rhs);
         else
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
+                              col, rhs);
         col += left;
     }
 }
@@ -10386,6 +10684,15 @@ static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix
     if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
 }
 
+/* The most rows of a partition that is `cols` wide. */
+CUBEMMI_FOLDED int cubemmi_partition_height(const cubemmi_cpu_kernel *kernel, int cols) {
+    const int rows = kernel->kernel.blueprint.tiling.tile.m;
+    const bool is_slender = cols <= CUBEMMI_MAX_LANES && rows == CUBEMMI_MAX_TILE_ROWS &&
+                            (kernel->staged == CUBEMM_F32 || kernel->staged == CUBEMM_F64) &&
+                            cols <= kernel->packer->lanes(kernel->staged);
+    return is_slender ? CUBEMMI_SLENDER_TILE_ROWS : rows;
+}
+
 /* Cuts a job of any size into partitions that are `tiles` wide. It leaves the job changed. */
 CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles) {
     const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
@@ -10396,10 +10703,11 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
     for (int col = 0, first_tile = 0; col < cols; col += width, first_tile += tiles) {
         job->cols = cubemmi_min(cols - col, width);
         job->rhs = rhs + first_tile * job->rhs_tile_stride;
+        const int high = cubemmi_partition_height(kernel, job->cols);
         for (int row = 0; row < rows; row += job->rows) {
             /* The last two share their rows: a low tile has too few sums to hide the multiplier's latency. */
             const int left = rows - row;
-            job->rows = left <= tile.m ? left : cubemmi_min((left + 3) / 4 * 2, tile.m);
+            job->rows = left <= high ? left : cubemmi_min((left + 3) / 4 * 2, high);
             job->lhs = lhs + row * job->lhs_stride;
             job->epilogue.out = out + row * job->epilogue.out_stride + col * size;
             if (bias) job->epilogue.bias = bias + row * job->epilogue.bias_stride + col * size;
@@ -10412,6 +10720,7 @@ enum {
     CUBEMMI_MOST_STRAY_COLS = 4,
     CUBEMMI_DEPTH_PER_STRAY = 16, /* repays turning one */
     CUBEMMI_MOST_STRAY_DEPTH = 512,
+    CUBEMMI_LEAST_STRAY_ROWS = 16,
     CUBEMMI_STRAY_ROWS = 96 /* at a time */
 };
 
@@ -10470,7 +10779,8 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
 /* Dot products sum in another order, so they must not depend on whether lhs happens to be staged. And for batch
  * invariance, a row of the caller's may be a column here. */
 CUBEMMI_FOLDED bool cubemmi_may_shed_strays(const cubemmi_problem *problem, bool swapped) {
-    return !problem->batch_invariant && (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) == 1;
+    return !problem->batch_invariant && (swapped ? problem->n : problem->m) >= CUBEMMI_LEAST_STRAY_ROWS &&
+           (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) == 1;
 }
 
 CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
@@ -11120,6 +11430,7 @@ enum {
     CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
     CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
     CUBEMMI_MOST_REREAD_ROWS = 384,
+    CUBEMMI_PREFETCHED_ROWS = 8, /* of an rhs that is read in place */
     CUBEMMI_PARTIAL_SUM_BYTES = 1 << 21
 };
 
@@ -11203,7 +11514,8 @@ static inline void cubemmi_stage_inputs(cubemmi_walk *walk, cubemmi_caches cache
     const int64_t depth_bytes = cubemmi_round_up((int64_t)block.k * size, 4);
     const bool packs_rhs = walk->k && CUBEMMI_PACKS(kernel->route);
     const bool reads_lhs = kernel->route == CUBEMMI_ROUTE_direct
-                               ? cubemmi_holds_words(lhs) || walk->m * walk->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
+                               ? cubemmi_holds_words(lhs) || lhs.row_stride == size ||
+                                     walk->m * walk->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
                                : cubemmi_holds_words(lhs) && !(packs_rhs && block.n >= CUBEMMI_REUSED_LHS_COLS);
     const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
     walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0, depth_bytes * tile_n);
@@ -11420,7 +11732,8 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
     job.depth = rhs->depth;
     job.rhs_stride = rhs->stride;
     job.rhs_tile_stride = rhs->tile_stride;
-    job.rhs_prefetch = CUBEMMI_PACKS(kernel->route) ? CUBEMMI_PANEL_PREFETCH_BYTES : 0;
+    job.rhs_prefetch =
+        CUBEMMI_PACKS(kernel->route) ? CUBEMMI_PANEL_PREFETCH_BYTES : CUBEMMI_PREFETCHED_ROWS * rhs->stride;
     job.rhs_flipped = cubemmi_flips_rhs(kernel);
     job.ahead = &worker->ahead;
     job.sums = worker->scratch + walk->streamed_sums.offset;
@@ -12019,7 +12332,8 @@ static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) 
 
 /* ======== src/cpu/select.h ======== */
 
-/* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result. */
+/* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result.
+ * Its thresholds were fitted to the times of every route on some thousands of random shapes, on AVX2. */
 
 /* A tile that reads rhs where it is needs its lines to be contiguous. */
 CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_route route, const cubemmi_problem *problem) {
@@ -12033,23 +12347,40 @@ CUBEMMI_FOLDED bool cubemmi_repays_swapping(const cubemmi_problem *problem) {
     return problem->m <= 128 && 2 * problem->m <= problem->n && 4 * problem->m <= problem->k;
 }
 
-/* For a column-major rhs, which packing would have to transpose. */
+/* For a column-major rhs, which packing would have to transpose. Dot products have a sum of lanes to repay. */
 CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_columns(const cubemmi_problem *problem) {
-    const int64_t m = problem->m, n = problem->n, k = problem->k;
-    if (m <= 4 || (m <= 8 && k >= 128) || (n <= 4 && k >= 128)) return CUBEMMI_ROUTE_dot;
-    return cubemmi_repays_swapping(problem) ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
+    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
+    const int64_t vectors = k / (32 / size), most_dot_rows = 2 + 32 / size;
+    const bool fills_no_tile = m <= most_dot_rows || n <= 4 || (m <= 24 && n <= 24);
+    if (m > 1 && problem->lhs.col_stride != 1 && n <= 2048 / k) return CUBEMMI_ROUTE_packed;
+    if (m == 1 || (m <= 4 && vectors >= 4) || (fills_no_tile && vectors >= 16)) return CUBEMMI_ROUTE_dot;
+    return vectors >= 8 && cubemmi_repays_swapping(problem) ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
-/* For a row-major rhs, which packing only moves and widens. */
+/* For a row-major rhs, which packing only moves and widens. Read in place, it has to stay in the cache from one row of
+ * tiles to the next, and rows that lie a large power of two apart can use little of that. */
 CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *problem) {
-    const int64_t m = problem->m, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
-    const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
-    const int64_t most_bytes = m <= 128 ? 65536 : 32768;
-    const bool fits_cache = row_bytes <= 2048 && k <= most_bytes && k * row_bytes <= most_bytes;
-    if (m <= 4 && problem->n >= 32 && (size < 4 || !fits_cache)) return CUBEMMI_ROUTE_streamed;
-    if (m <= CUBEMMI_MAX_STREAM_ROWS && problem->n >= 256 && k >= 128 && !fits_cache) return CUBEMMI_ROUTE_streamed;
-    if (size >= 4 && (fits_cache || (m <= 64 && row_bytes <= 512))) return CUBEMMI_ROUTE_direct;
+    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
+    const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), n) * size;
+    const int64_t bytes = cubemmi_min64(k, 1 << 24) * cubemmi_min64(row_bytes, 1 << 24);
+    const bool stays = size >= 4 && (k <= 8 || bytes <= (row_bytes % 2048 ? 1 << 20 : 1 << 16));
+    if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_ROUTE_streamed;
+    if (m <= 2 && n * size >= 256 && k >= 16 && bytes > 1 << 16) return CUBEMMI_ROUTE_streamed;
+    if (m <= CUBEMMI_MAX_STREAM_ROWS && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_ROUTE_streamed;
+    const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 256;
+    if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_ROUTE_direct;
     return m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
+}
+
+/* A few columns are better met as the few rows of the transposed product, if K is long enough to repay turning out. */
+CUBEMMI_FOLDED bool cubemmi_repays_turning(const cubemmi_problem *problem) {
+    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
+    if (n > 64 || m < 2 * n || cubemmi_min64(m, 1 << 15) * n * cubemmi_min64(k, 1 << 15) < 1 << 15) return false;
+    if (problem->batch_invariant || problem->grouped || cubemmi_is_decoded(problem)) return false;
+    const bool rhs_by_columns = problem->rhs.row_stride == 1;
+    if (problem->lhs.col_stride == 1) return n <= 32 && k >= (rhs_by_columns ? 128 : 256) / size * n;
+    return problem->lhs.row_stride == 1 &&
+           (rhs_by_columns ? n * size <= 256 && k >= 3 * n : n * size <= 128 && k >= 16 * n);
 }
 
 /* These two routes cut K alike, and take each block's terms in order. */
@@ -14215,7 +14546,7 @@ CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor
         !cubemmi_bind_plainly(&data, &problem, lhs->data, rhs->data, out->data, options))
         return false;
     const cubemmi_cpu_kernel *const kernel = cubemmi_select_kernel(&problem);
-    if (!cubemmi_is_small(kernel, &problem) ||
+    if (!cubemmi_is_small(kernel, &problem) || cubemmi_repays_turning(&problem) ||
         (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_JOB))
         return false;
     cubemmi_plan_small(&job, kernel, &problem);
@@ -14400,7 +14731,8 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
     }
     if (!cubemmi_make_plain_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
         CUBEMMI_TRY(cubemmi_make_problem(&plan->problem, alpha, lhs, rhs, beta, out, options));
-    if (plan->packed.has_panels && plan->problem.transposed) cubemmi_transpose_problem(&plan->problem);
+    if (plan->packed.has_panels ? plan->problem.transposed : !options->kernel && cubemmi_repays_turning(&plan->problem))
+        cubemmi_transpose_problem(&plan->problem);
     return CUBEMM_OK;
 }
 

@@ -53,7 +53,8 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
     }
     if (!cubemmi_make_plain_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
         CUBEMMI_TRY(cubemmi_make_problem(&plan->problem, alpha, lhs, rhs, beta, out, options));
-    if (plan->packed.has_panels && plan->problem.transposed) cubemmi_transpose_problem(&plan->problem);
+    if (plan->packed.has_panels ? plan->problem.transposed : !options->kernel && cubemmi_repays_turning(&plan->problem))
+        cubemmi_transpose_problem(&plan->problem);
     return CUBEMM_OK;
 }
 

@@ -106,7 +106,7 @@ CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor
         !cubemmi_bind_plainly(&data, &problem, lhs->data, rhs->data, out->data, options))
         return false;
     const cubemmi_cpu_kernel *const kernel = cubemmi_select_kernel(&problem);
-    if (!cubemmi_is_small(kernel, &problem) ||
+    if (!cubemmi_is_small(kernel, &problem) || cubemmi_repays_turning(&problem) ||
         (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_JOB))
         return false;
     cubemmi_plan_small(&job, kernel, &problem);

@@ -1,4 +1,5 @@
-/* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result. */
+/* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result.
+ * Its thresholds were fitted to the times of every route on some thousands of random shapes, on AVX2. */
 
 /* A tile that reads rhs where it is needs its lines to be contiguous. */
 CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_route route, const cubemmi_problem *problem) {
@@ -12,23 +13,40 @@ CUBEMMI_FOLDED bool cubemmi_repays_swapping(const cubemmi_problem *problem) {
     return problem->m <= 128 && 2 * problem->m <= problem->n && 4 * problem->m <= problem->k;
 }
 
-/* For a column-major rhs, which packing would have to transpose. */
+/* For a column-major rhs, which packing would have to transpose. Dot products have a sum of lanes to repay. */
 CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_columns(const cubemmi_problem *problem) {
-    const int64_t m = problem->m, n = problem->n, k = problem->k;
-    if (m <= 4 || (m <= 8 && k >= 128) || (n <= 4 && k >= 128)) return CUBEMMI_ROUTE_dot;
-    return cubemmi_repays_swapping(problem) ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
+    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
+    const int64_t vectors = k / (32 / size), most_dot_rows = 2 + 32 / size;
+    const bool fills_no_tile = m <= most_dot_rows || n <= 4 || (m <= 24 && n <= 24);
+    if (m > 1 && problem->lhs.col_stride != 1 && n <= 2048 / k) return CUBEMMI_ROUTE_packed;
+    if (m == 1 || (m <= 4 && vectors >= 4) || (fills_no_tile && vectors >= 16)) return CUBEMMI_ROUTE_dot;
+    return vectors >= 8 && cubemmi_repays_swapping(problem) ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
-/* For a row-major rhs, which packing only moves and widens. */
+/* For a row-major rhs, which packing only moves and widens. Read in place, it has to stay in the cache from one row of
+ * tiles to the next, and rows that lie a large power of two apart can use little of that. */
 CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *problem) {
-    const int64_t m = problem->m, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
-    const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), problem->n) * size;
-    const int64_t most_bytes = m <= 128 ? 65536 : 32768;
-    const bool fits_cache = row_bytes <= 2048 && k <= most_bytes && k * row_bytes <= most_bytes;
-    if (m <= 4 && problem->n >= 32 && (size < 4 || !fits_cache)) return CUBEMMI_ROUTE_streamed;
-    if (m <= CUBEMMI_MAX_STREAM_ROWS && problem->n >= 256 && k >= 128 && !fits_cache) return CUBEMMI_ROUTE_streamed;
-    if (size >= 4 && (fits_cache || (m <= 64 && row_bytes <= 512))) return CUBEMMI_ROUTE_direct;
+    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
+    const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), n) * size;
+    const int64_t bytes = cubemmi_min64(k, 1 << 24) * cubemmi_min64(row_bytes, 1 << 24);
+    const bool stays = size >= 4 && (k <= 8 || bytes <= (row_bytes % 2048 ? 1 << 20 : 1 << 16));
+    if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_ROUTE_streamed;
+    if (m <= 2 && n * size >= 256 && k >= 16 && bytes > 1 << 16) return CUBEMMI_ROUTE_streamed;
+    if (m <= CUBEMMI_MAX_STREAM_ROWS && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_ROUTE_streamed;
+    const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 256;
+    if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_ROUTE_direct;
     return m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
+}
+
+/* A few columns are better met as the few rows of the transposed product, if K is long enough to repay turning out. */
+CUBEMMI_FOLDED bool cubemmi_repays_turning(const cubemmi_problem *problem) {
+    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
+    if (n > 64 || m < 2 * n || cubemmi_min64(m, 1 << 15) * n * cubemmi_min64(k, 1 << 15) < 1 << 15) return false;
+    if (problem->batch_invariant || problem->grouped || cubemmi_is_decoded(problem)) return false;
+    const bool rhs_by_columns = problem->rhs.row_stride == 1;
+    if (problem->lhs.col_stride == 1) return n <= 32 && k >= (rhs_by_columns ? 128 : 256) / size * n;
+    return problem->lhs.row_stride == 1 &&
+           (rhs_by_columns ? n * size <= 256 && k >= 3 * n : n * size <= 128 && k >= 16 * n);
 }
 
 /* These two routes cut K alike, and take each block's terms in order. */

@@ -8,6 +8,7 @@ enum {
     CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
     CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
     CUBEMMI_MOST_REREAD_ROWS = 384,
+    CUBEMMI_PREFETCHED_ROWS = 8, /* of an rhs that is read in place */
     CUBEMMI_PARTIAL_SUM_BYTES = 1 << 21
 };
 
@@ -91,7 +92,8 @@ static inline void cubemmi_stage_inputs(cubemmi_walk *walk, cubemmi_caches cache
     const int64_t depth_bytes = cubemmi_round_up((int64_t)block.k * size, 4);
     const bool packs_rhs = walk->k && CUBEMMI_PACKS(kernel->route);
     const bool reads_lhs = kernel->route == CUBEMMI_ROUTE_direct
-                               ? cubemmi_holds_words(lhs) || walk->m * walk->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
+                               ? cubemmi_holds_words(lhs) || lhs.row_stride == size ||
+                                     walk->m * walk->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
                                : cubemmi_holds_words(lhs) && !(packs_rhs && block.n >= CUBEMMI_REUSED_LHS_COLS);
     const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
     walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0, depth_bytes * tile_n);

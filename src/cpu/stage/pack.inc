@@ -56,6 +56,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_c
     for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
 }
 
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
     if (job->type == CUBEMM_I64)
@@ -77,6 +93,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged
             for (; (word + lanes) * width <= job.length; word += lanes)
                 CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
                              word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
         for (; lanes > 1 && word * width < job.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }

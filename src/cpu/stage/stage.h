@@ -64,6 +64,15 @@ static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix
     if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
 }
 
+/* The most rows of a partition that is `cols` wide. */
+CUBEMMI_FOLDED int cubemmi_partition_height(const cubemmi_cpu_kernel *kernel, int cols) {
+    const int rows = kernel->kernel.blueprint.tiling.tile.m;
+    const bool is_slender = cols <= CUBEMMI_MAX_LANES && rows == CUBEMMI_MAX_TILE_ROWS &&
+                            (kernel->staged == CUBEMM_F32 || kernel->staged == CUBEMM_F64) &&
+                            cols <= kernel->packer->lanes(kernel->staged);
+    return is_slender ? CUBEMMI_SLENDER_TILE_ROWS : rows;
+}
+
 /* Cuts a job of any size into partitions that are `tiles` wide. It leaves the job changed. */
 CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles) {
     const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
@@ -74,10 +83,11 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
     for (int col = 0, first_tile = 0; col < cols; col += width, first_tile += tiles) {
         job->cols = cubemmi_min(cols - col, width);
         job->rhs = rhs + first_tile * job->rhs_tile_stride;
+        const int high = cubemmi_partition_height(kernel, job->cols);
         for (int row = 0; row < rows; row += job->rows) {
             /* The last two share their rows: a low tile has too few sums to hide the multiplier's latency. */
             const int left = rows - row;
-            job->rows = left <= tile.m ? left : cubemmi_min((left + 3) / 4 * 2, tile.m);
+            job->rows = left <= high ? left : cubemmi_min((left + 3) / 4 * 2, high);
             job->lhs = lhs + row * job->lhs_stride;
             job->epilogue.out = out + row * job->epilogue.out_stride + col * size;
             if (bias) job->epilogue.bias = bias + row * job->epilogue.bias_stride + col * size;
@@ -90,6 +100,7 @@ enum {
     CUBEMMI_MOST_STRAY_COLS = 4,
     CUBEMMI_DEPTH_PER_STRAY = 16, /* repays turning one */
     CUBEMMI_MOST_STRAY_DEPTH = 512,
+    CUBEMMI_LEAST_STRAY_ROWS = 16,
     CUBEMMI_STRAY_ROWS = 96 /* at a time */
 };
 
@@ -148,7 +159,8 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
 /* Dot products sum in another order, so they must not depend on whether lhs happens to be staged. And for batch
  * invariance, a row of the caller's may be a column here. */
 CUBEMMI_FOLDED bool cubemmi_may_shed_strays(const cubemmi_problem *problem, bool swapped) {
-    return !problem->batch_invariant && (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) == 1;
+    return !problem->batch_invariant && (swapped ? problem->n : problem->m) >= CUBEMMI_LEAST_STRAY_ROWS &&
+           (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) == 1;
 }
 
 CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,

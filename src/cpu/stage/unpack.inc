@@ -4,11 +4,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = count == lanes && job->element_stride == size;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, lanes);
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
     if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
 }
 

@@ -30,7 +30,8 @@ CUBEMMI_AVX2 __m256i cubemmi_avx2_mask(int bytes) {
 CUBEMMI_AVX2 __m256 cubemmi_avx2_load(cubemm_type type, const char *source, int count) {
     const int bytes = count * cubemmi_word_size(type);
     const float *const words = (const float *)(const void *)source;
-    return bytes == 32 ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
+    const bool is_whole = __builtin_constant_p(bytes) && bytes == 32; /* a mask costs less than a branch */
+    return is_whole ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
 }
 
 CUBEMMI_AVX2 __m128i cubemmi_avx2_load_bytes(const char *source, int bytes) {
@@ -100,12 +101,23 @@ CUBEMMI_AVX2 void cubemmi_avx2_store_halves(cubemm_type type, char *target, __m2
                                                     : cubemmi_avx2_narrow_to_bf16(_mm256_castps_si256(vector)));
 }
 
+/* Part of a vector goes in pieces, since AMD's masked store takes several times as long as all three. */
 CUBEMMI_AVX2 void cubemmi_avx2_store(cubemm_type type, char *target, __m256 vector, int count) {
     const int bytes = count * cubemmi_word_size(type);
-    if (bytes == 32)
+    __m128 rest = _mm256_castps256_ps128(vector);
+    if (bytes == 32) {
         _mm256_storeu_ps((float *)(void *)target, vector);
-    else
-        _mm256_maskstore_ps((float *)(void *)target, cubemmi_avx2_mask(bytes), vector);
+        return;
+    }
+    if (bytes & 16) {
+        _mm_storeu_ps((float *)(void *)target, rest);
+        rest = _mm256_extractf128_ps(vector, 1);
+    }
+    if (bytes & 8) {
+        memcpy(target + (bytes & 16), &rest, 8);
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (bytes & 4) memcpy(target + (bytes & 24), &rest, 4);
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_add(cubemm_type type, __m256 a, __m256 b) {

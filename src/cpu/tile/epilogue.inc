@@ -1,42 +1,54 @@
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            int vectors) {
-    if (index > 0 && index % vectors == 0) *row = cubemmi_advance(*row, stride);
-    return (char *)(uintptr_t)*row + (int64_t)(index % vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes `rows` by `vectors` sums, whose
- * first is at `row` and `col` of the partition, and whose vectors have `count` live lanes. */
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      int rows, int vectors, int row, int col, int count) {
+                                      cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
     const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
         const char *old = out;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &old, stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(multiply_add)(word, beta, CUBEMMI_ISA(load)(word, source, count), sums[i]);
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
     }
     if (epilogue->bias) {
         const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const char *const source = CUBEMMI_ISA(next_vector)(word, &bias, epilogue->bias_stride, i, vectors);
-            sums[i] = CUBEMMI_ISA(add)(word, sums[i], CUBEMMI_ISA(load)(word, source, count));
-        }
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        CUBEMMI_ISA(store)(word, CUBEMMI_ISA(next_vector)(word, &out, stride, i, vectors), sums[i], count);
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -50,7 +62,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, 1, 1, row, col + i * lanes, count);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
         }
     }
 }

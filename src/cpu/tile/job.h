@@ -49,6 +49,19 @@ typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
 
 enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8 };
 
+/* A job that is only one vector of floats wide may have this many rows, to have enough sums in flight. */
+enum { CUBEMMI_SLENDER_TILE_ROWS = 8 };
+
+/* Rows beyond the live ones repeat the last, and only the last vector of a row may have lanes that are not live. */
+typedef struct cubemmi_tile_shape {
+    int rows, vectors, live_rows, live_lanes;
+} cubemmi_tile_shape;
+
+CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_shape_of(int rows, int vectors, int live_rows, int live_lanes) {
+    const cubemmi_tile_shape shape = {rows, vectors, live_rows, live_lanes};
+    return shape;
+}
+
 enum { CUBEMMI_MAX_DOT_COLS = 6, CUBEMMI_PANEL_PREFETCH_BYTES = 2048 };
 
 /* A plane-vec tile with few rows has registers to spare, and memory is faster in more runs at once. */
@@ -59,7 +72,7 @@ CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {
 /* Where a register tile is on its way along K. */
 typedef struct cubemmi_tile_cursor {
     const char *lhs, *rhs;
-    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_MAX_TILE_ROWS];
+    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_SLENDER_TILE_ROWS];
 } cubemmi_tile_cursor;
 
 enum {

@@ -41,15 +41,16 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. If the job has fewer rows, it repeats the last. A hot tile is
- * one where much of the time goes: it has its own copy of the epilogue. */
+/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
+ * own copy of the epilogue. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, int rows, int vectors, int count,
-                                                  bool hot, int col, const char *rhs) {
+                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
+                                                  bool at_edge, int col, const char *rhs) {
+    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -59,13 +60,13 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (hot || i < job->rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
     /* Each line that the next tile will write. */
     const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
     CUBEMMI_CPU_UNROLL
-    for (int last = row_bytes - 1; hot && last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
         cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
     while (steps > 0) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -82,7 +83,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
     }
     if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, rows, vectors, 0, col, lanes);
+        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
@@ -117,7 +118,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size
     const int lanes = CUBEMMI_ISA(lanes)(staged);
     const char *rhs = job->rhs;
     for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, rows, tile.n / lanes, lanes, hot, col, rhs);
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
 }
 
 /* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
@@ -131,6 +133,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     (void)type; /* it is the staged one */
     if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
+    if (floats && rows > tile.m) {
+        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
+                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+        return;
+    }
     if (rows == tile.m || (!simd && rows > 1))
         CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
     else if ((floats || !simd) && rows == 1)
@@ -148,9 +155,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
         const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
         if (floats && left > lanes)
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 2, left - lanes, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
+                              true, col, rhs);
         else
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, starts, tile.m, 1, left, false, col, rhs);
+            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
+                              col, rhs);
         col += left;
     }
 }

@@ -5331,6 +5331,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
     const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -5353,14 +5356,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
+            for (int i = 0; i < unrolled; i++)
+                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
         }
-        /* A higher tile has no instruction to spare for prefetching, and more time. */
-        for (; run > 0; run--)
-            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
+        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
@@ -6228,6 +6229,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
     const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -6250,14 +6254,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
+            for (int i = 0; i < unrolled; i++)
+                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
         }
-        /* A higher tile has no instruction to spare for prefetching, and more time. */
-        for (; run > 0; run--)
-            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
+        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
@@ -7019,6 +7021,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
     const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -7041,14 +7046,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
+            for (int i = 0; i < unrolled; i++)
+                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
         }
-        /* A higher tile has no instruction to spare for prefetching, and more time. */
-        for (; run > 0; run--)
-            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
+        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
@@ -7741,6 +7744,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
     const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -7763,14 +7769,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
+            for (int i = 0; i < unrolled; i++)
+                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
         }
-        /* A higher tile has no instruction to spare for prefetching, and more time. */
-        for (; run > 0; run--)
-            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
+        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
@@ -8460,6 +8464,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
     const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -8482,14 +8489,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
+            for (int i = 0; i < unrolled; i++)
+                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
         }
-        /* A higher tile has no instruction to spare for prefetching, and more time. */
-        for (; run > 0; run--)
-            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
+        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
@@ -9309,6 +9314,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
     const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -9331,14 +9339,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
+            for (int i = 0; i < unrolled; i++)
+                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
         }
-        /* A higher tile has no instruction to spare for prefetching, and more time. */
-        for (; run > 0; run--)
-            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
+        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
@@ -10048,6 +10054,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
     const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -10070,14 +10079,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
+            for (int i = 0; i < unrolled; i++)
+                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
         }
-        /* A higher tile has no instruction to spare for prefetching, and more time. */
-        for (; run > 0; run--)
-            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
+        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
@@ -10743,10 +10750,11 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
     const cubemmi_cpu_kernel *const dot =
         cubemmi_find_cpu_kernel((int)own->instruction_set, CUBEMMI_ROUTE_dot, staged, staged);
     const int size = cubemmi_element_size(staged), lanes = kernel->packer->lanes(staged), strays = job->cols % lanes;
+    const int most = job->cols / lanes % 2 ? lanes / 4 : lanes / 2; /* a tile's second vector costs half its first */
     const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
     cubemmi_word lhs[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_MOST_STRAY_DEPTH];
     cubemmi_word out[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_STRAY_ROWS], bias[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_STRAY_ROWS];
-    if (!dot || size < 4 || !strays || 2 * strays > lanes || job->depth <= strays * CUBEMMI_DEPTH_PER_STRAY ||
+    if (!dot || size < 4 || !strays || strays > most || job->depth <= strays * CUBEMMI_DEPTH_PER_STRAY ||
         kernel->route > CUBEMMI_ROUTE_direct)
         return;
     job->cols -= strays;
@@ -12367,7 +12375,7 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *prob
     if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_ROUTE_streamed;
     if (m <= 2 && n * size >= 256 && k >= 16 && bytes > 1 << 16) return CUBEMMI_ROUTE_streamed;
     if (m <= CUBEMMI_MAX_STREAM_ROWS && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_ROUTE_streamed;
-    const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 256;
+    const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
     if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_ROUTE_direct;
     return m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
 }

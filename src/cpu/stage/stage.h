@@ -123,10 +123,11 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
     const cubemmi_cpu_kernel *const dot =
         cubemmi_find_cpu_kernel((int)own->instruction_set, CUBEMMI_ROUTE_dot, staged, staged);
     const int size = cubemmi_element_size(staged), lanes = kernel->packer->lanes(staged), strays = job->cols % lanes;
+    const int most = job->cols / lanes % 2 ? lanes / 4 : lanes / 2; /* a tile's second vector costs half its first */
     const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
     cubemmi_word lhs[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_MOST_STRAY_DEPTH];
     cubemmi_word out[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_STRAY_ROWS], bias[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_STRAY_ROWS];
-    if (!dot || size < 4 || !strays || 2 * strays > lanes || job->depth <= strays * CUBEMMI_DEPTH_PER_STRAY ||
+    if (!dot || size < 4 || !strays || strays > most || job->depth <= strays * CUBEMMI_DEPTH_PER_STRAY ||
         kernel->route > CUBEMMI_ROUTE_direct)
         return;
     job->cols -= strays;

@@ -51,6 +51,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
     const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
     const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
     cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -73,14 +76,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        /* A narrow tile's step is so short that the loop's own instructions would show. */
-        for (; is_fullest && vectors == 2 && run >= 4; run -= 4) {
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < 4; i++) CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, false);
+            for (int i = 0; i < unrolled; i++)
+                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
         }
-        /* A higher tile has no instruction to spare for prefetching, and more time. */
-        for (; run > 0; run--)
-            CUBEMMI_ISA_TILE(register_step)(staged, &at, sums, rows, vectors, count, lanes > 1 && rows <= 4);
+        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
     if (hot) {
         CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);

@@ -10883,10 +10883,13 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_two_to(cubemmi_portable_
     CUBEMMI_CPU_UNROLL         \
     for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
 
+CUBEMMI_BODY void CUBEMMI_ISA(horner_step)(CUBEMMI_VECTOR *y, float term, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(term));
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
     CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
-    for (int term = count - 2; term >= 0; term--)
-        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
+    for (int term = count - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(y, terms[term], x);
 }
 
 /* Multiplies y by the gate of x, and gives the curve's q. */
@@ -10907,7 +10910,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
         whole[i] = CUBEMMI_ISA(nearest)(t[i]);
         t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
     }
-    CUBEMMI_ISA(polynomial)(power, terms, CUBEMMI_POWER_TERMS, t);
+    CUBEMMI_FOR_VECTORS (i) power[i] = CUBEMMI_SPLAT(terms[CUBEMMI_POWER_TERMS - 1]);
+    CUBEMMI_CPU_UNROLL
+    for (int term = CUBEMMI_POWER_TERMS - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(power, terms[term], t);
     CUBEMMI_FOR_VECTORS (i)
         y[i] = CUBEMMI_ISA(divide)(
             y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
@@ -10970,11 +10975,18 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
     const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
     const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
     const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
+    /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
+    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && job->curve.terms && job->curve.terms <= 2;
+    cubemmi_curve common = job->curve;
+    common.terms = 2;
     for (int row = 0; row < job->rows; row++) {
         char *const out = cubemmi_block_at(&job->out, row, 0).data;
         const char *const argument = cubemmi_block_at(arguments, row, 0).data;
         const char *const factor = cubemmi_block_at(factors, row, 0).data;
-        for (int col = 0; col < cols; col += width) {
+        int col = 0;
+        for (; is_common && col + width <= cols; col += width)
+            CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
+        for (; col < cols; col += width) {
             const int at = col * 4;
             CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
                          multiplies ? factor + at : NULL, cols - col);
@@ -11049,10 +11061,13 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_two_to(__m256 whole) {
     CUBEMMI_CPU_UNROLL         \
     for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
 
+CUBEMMI_BODY void CUBEMMI_ISA(horner_step)(CUBEMMI_VECTOR *y, float term, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(term));
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
     CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
-    for (int term = count - 2; term >= 0; term--)
-        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
+    for (int term = count - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(y, terms[term], x);
 }
 
 /* Multiplies y by the gate of x, and gives the curve's q. */
@@ -11073,7 +11088,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
         whole[i] = CUBEMMI_ISA(nearest)(t[i]);
         t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
     }
-    CUBEMMI_ISA(polynomial)(power, terms, CUBEMMI_POWER_TERMS, t);
+    CUBEMMI_FOR_VECTORS (i) power[i] = CUBEMMI_SPLAT(terms[CUBEMMI_POWER_TERMS - 1]);
+    CUBEMMI_CPU_UNROLL
+    for (int term = CUBEMMI_POWER_TERMS - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(power, terms[term], t);
     CUBEMMI_FOR_VECTORS (i)
         y[i] = CUBEMMI_ISA(divide)(
             y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
@@ -11136,11 +11153,18 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
     const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
     const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
     const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
+    /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
+    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && job->curve.terms && job->curve.terms <= 2;
+    cubemmi_curve common = job->curve;
+    common.terms = 2;
     for (int row = 0; row < job->rows; row++) {
         char *const out = cubemmi_block_at(&job->out, row, 0).data;
         const char *const argument = cubemmi_block_at(arguments, row, 0).data;
         const char *const factor = cubemmi_block_at(factors, row, 0).data;
-        for (int col = 0; col < cols; col += width) {
+        int col = 0;
+        for (; is_common && col + width <= cols; col += width)
+            CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
+        for (; col < cols; col += width) {
             const int at = col * 4;
             CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
                          multiplies ? factor + at : NULL, cols - col);
@@ -11212,10 +11236,13 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_two_to(uint32x4_t whole) {
     CUBEMMI_CPU_UNROLL         \
     for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
 
+CUBEMMI_BODY void CUBEMMI_ISA(horner_step)(CUBEMMI_VECTOR *y, float term, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(term));
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
     CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
-    for (int term = count - 2; term >= 0; term--)
-        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(terms[term]));
+    for (int term = count - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(y, terms[term], x);
 }
 
 /* Multiplies y by the gate of x, and gives the curve's q. */
@@ -11236,7 +11263,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
         whole[i] = CUBEMMI_ISA(nearest)(t[i]);
         t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
     }
-    CUBEMMI_ISA(polynomial)(power, terms, CUBEMMI_POWER_TERMS, t);
+    CUBEMMI_FOR_VECTORS (i) power[i] = CUBEMMI_SPLAT(terms[CUBEMMI_POWER_TERMS - 1]);
+    CUBEMMI_CPU_UNROLL
+    for (int term = CUBEMMI_POWER_TERMS - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(power, terms[term], t);
     CUBEMMI_FOR_VECTORS (i)
         y[i] = CUBEMMI_ISA(divide)(
             y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
@@ -11299,11 +11328,18 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
     const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
     const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
     const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
+    /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
+    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && job->curve.terms && job->curve.terms <= 2;
+    cubemmi_curve common = job->curve;
+    common.terms = 2;
     for (int row = 0; row < job->rows; row++) {
         char *const out = cubemmi_block_at(&job->out, row, 0).data;
         const char *const argument = cubemmi_block_at(arguments, row, 0).data;
         const char *const factor = cubemmi_block_at(factors, row, 0).data;
-        for (int col = 0; col < cols; col += width) {
+        int col = 0;
+        for (; is_common && col + width <= cols; col += width)
+            CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
+        for (; col < cols; col += width) {
             const int at = col * 4;
             CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
                          multiplies ? factor + at : NULL, cols - col);

@@ -66,6 +66,8 @@ static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches cach
         if (has_panels ? walk->m <= (int64_t)tiling->tile.m * high : cubemmi_streams_columns(walk))
             wide = cubemmi_max(tiles / 2, 1);
     }
+    if (walk->kernel->route == CUBEMMI_ROUTE_streamed && walk->m < tiling->tile.m)
+        wide *= tiling->tile.m / (int)walk->m;   /* the same room for sums, and longer runs */
     if (walk->m <= tiling->tile.m) tiles = wide; /* one row of tiles comes back to nothing */
     const int width = tiling->tile.n * tiling->partition.n;
     walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * high);

@@ -97,7 +97,7 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
 }
 
 enum {
-    CUBEMMI_MOST_STRAY_COLS = 4,
+    CUBEMMI_MOST_STRAY_WORDS = 2, /* of the largest size, side by side: half a vector */
     CUBEMMI_DEPTH_PER_STRAY = 16, /* repays turning one */
     CUBEMMI_MOST_STRAY_DEPTH = 512,
     CUBEMMI_LEAST_STRAY_ROWS = 16,
@@ -125,35 +125,37 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
     const int size = cubemmi_element_size(staged), lanes = kernel->packer->lanes(staged), strays = job->cols % lanes;
     const int most = job->cols / lanes % 2 ? lanes / 4 : lanes / 2; /* a tile's second vector costs half its first */
     const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
-    cubemmi_word lhs[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_MOST_STRAY_DEPTH];
-    cubemmi_word out[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_STRAY_ROWS], bias[CUBEMMI_MOST_STRAY_COLS][CUBEMMI_STRAY_ROWS];
+    const int64_t lhs_stride = (int64_t)CUBEMMI_MOST_STRAY_DEPTH * size, stride = (int64_t)CUBEMMI_STRAY_ROWS * size;
+    cubemmi_word lhs[CUBEMMI_MOST_STRAY_WORDS * CUBEMMI_MOST_STRAY_DEPTH];
+    cubemmi_word out[CUBEMMI_MOST_STRAY_WORDS * CUBEMMI_STRAY_ROWS],
+        bias[CUBEMMI_MOST_STRAY_WORDS * CUBEMMI_STRAY_ROWS];
     if (!dot || size < 4 || !strays || strays > most || job->depth <= strays * CUBEMMI_DEPTH_PER_STRAY ||
         kernel->route > CUBEMMI_ROUTE_direct)
         return;
     job->cols -= strays;
     const int col = job->cols, tile_n = own->tiling.tile.n;
-    cubemmi_turn_columns((char *)lhs, sizeof *lhs, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
+    cubemmi_turn_columns((char *)lhs, lhs_stride, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
                          job->rhs_stride, strays, job->depth, size, false);
     for (int row = 0; row < job->rows; row += CUBEMMI_STRAY_ROWS) {
         const int count = cubemmi_min(job->rows - row, CUBEMMI_STRAY_ROWS);
         const char *const target = epilogue->out + row * epilogue->out_stride + col * size;
-        const cubemmi_tile_epilogue turned = {(char *)out, epilogue->bias ? (const char *)bias : NULL, sizeof *out,
-                                              sizeof *bias, epilogue->coefficients};
+        const cubemmi_tile_epilogue turned = {(char *)out, epilogue->bias ? (const char *)bias : NULL, stride, stride,
+                                              epilogue->coefficients};
         cubemmi_tile_job dots = *job;
         dots.rows = strays;
         dots.cols = count;
         dots.lhs = (const char *)lhs;
-        dots.lhs_stride = sizeof *lhs;
+        dots.lhs_stride = lhs_stride;
         dots.rhs = job->lhs + row * job->lhs_stride;
         dots.rhs_stride = job->lhs_stride;
         dots.epilogue = turned;
         if (turned.coefficients->has_beta)
-            cubemmi_turn_columns(turned.out, sizeof *out, target, epilogue->out_stride, strays, count, size, false);
+            cubemmi_turn_columns(turned.out, stride, target, epilogue->out_stride, strays, count, size, false);
         if (turned.bias)
-            cubemmi_turn_columns((char *)bias, sizeof *bias, epilogue->bias + row * epilogue->bias_stride + col * size,
+            cubemmi_turn_columns((char *)bias, stride, epilogue->bias + row * epilogue->bias_stride + col * size,
                                  epilogue->bias_stride, strays, count, size, false);
         cubemmi_multiply_blocks(dot, &dots, CUBEMMI_STRAY_ROWS);
-        cubemmi_turn_columns(turned.out, sizeof *out, target, epilogue->out_stride, strays, count, size, true);
+        cubemmi_turn_columns(turned.out, stride, target, epilogue->out_stride, strays, count, size, true);
     }
 }
 

@@ -11781,7 +11781,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
     job.rhs_stride = rhs->stride;
     job.rhs_tile_stride = rhs->tile_stride;
     job.rhs_prefetch =
-        CUBEMMI_PACKS(kernel->route) ? CUBEMMI_PANEL_PREFETCH_BYTES : CUBEMMI_PREFETCHED_ROWS * rhs->stride;
+        CUBEMMI_PACKS(kernel->route) ? (int64_t)CUBEMMI_PANEL_PREFETCH_BYTES : CUBEMMI_PREFETCHED_ROWS * rhs->stride;
     job.rhs_flipped = cubemmi_flips_rhs(kernel);
     job.ahead = &worker->ahead;
     job.sums = worker->scratch + walk->streamed_sums.offset;

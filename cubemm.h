@@ -12999,7 +12999,7 @@ CUBEMMI_AVX2 void cubemmi_avx2_dot_q4_0_chunk(const uint8_t *chunk, const cubemm
 /* A line's last chunk may be short, and is then padded with zeros. */
 CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 void cubemmi_avx2_dot_q4_0_rest(const uint8_t *chunk, int groups,
                                                                      const cubemmi_byte_chunk *row, __m256 *total) {
-    uint8_t padded[CUBEMMI_CHUNK_GROUPS * CUBEMMI_Q4_0_GROUP_BYTES] = {0};
+    uint8_t padded[(int)CUBEMMI_CHUNK_GROUPS * CUBEMMI_Q4_0_GROUP_BYTES] = {0};
     memcpy(padded, chunk, (size_t)groups * CUBEMMI_Q4_0_GROUP_BYTES);
     cubemmi_avx2_dot_q4_0_chunk(padded, row, total);
 }

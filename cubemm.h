@@ -3871,6 +3871,14 @@ CUBEMMI_FOLDED uintptr_t cubemmi_opaque(uintptr_t value) {
     return value;
 }
 
+/* The same, and nothing that follows from it is worked out ahead, for branches that may never be taken. */
+CUBEMMI_FOLDED uintptr_t cubemmi_unhoisted(uintptr_t value) {
+#if defined(__GNUC__)
+    __asm__ volatile("" : "+r"(value));
+#endif
+    return value;
+}
+
 /* Moves a pointer on. After a loop's last step it may point anywhere, so the sum is one of integers. */
 CUBEMMI_FOLDED const char *cubemmi_advance(const char *pointer, int64_t bytes) {
     return (const char *)cubemmi_opaque((uintptr_t)pointer + (uintptr_t)bytes);
@@ -3983,8 +3991,12 @@ static inline uint32_t cubemmi_recall(cubemmi_cpu_fact fact) {
 
 /* A size is 0 if the CPU does not say. */
 static inline cubemmi_caches cubemmi_cpu_caches(void) {
+#if defined(CUBEMMI_PRETENDED_CACHES) /* a test's, so that it plans alike on every machine */
+    const cubemmi_caches caches = {CUBEMMI_PRETENDED_CACHES};
+#else
     const cubemmi_caches caches = {(int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_2) * 1024,
                                    (int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_3) * 1024};
+#endif
     return caches;
 }
 
@@ -4549,6 +4561,10 @@ CUBEMMI_FOLDED int cubemmi_element_size(cubemm_type type) {
     return cubemmi_word_size(type) >> (cubemmi_group_size(type) >> 1);
 }
 
+CUBEMMI_FOLDED bool cubemmi_is_float_word(cubemm_type type) {
+    return type == CUBEMM_F32 || type == CUBEMM_F64;
+}
+
 CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
     if (CUBEMMI_FLOAT_TYPES >> type & 1) return type == CUBEMM_F64 ? CUBEMM_F64 : CUBEMM_F32;
     return CUBEMMI_LONG_TYPES >> type & 1 ? CUBEMM_I64 : CUBEMM_I32;
@@ -4642,9 +4658,9 @@ typedef struct cubemmi_tile_epilogue {
     const cubemmi_coefficients *coefficients;
 } cubemmi_tile_epilogue;
 
-/* A partition: one row of tiles, over one block of K. */
+/* A partition: rows of tiles, over one block of K. */
 typedef struct cubemmi_tile_job {
-    int rows, cols, depth;        /* in elements; rows is at most the tile's m */
+    int rows, cols, depth;        /* in elements */
     const char *lhs;              /* rows of words along K */
     int64_t lhs_stride, lhs_step; /* from row to row, and for a register tile from word to word */
     const char *rhs;         /* lines of the tile's own type: across K for a register tile, along it for plane-vec */
@@ -4652,6 +4668,7 @@ typedef struct cubemmi_tile_job {
     int64_t rhs_tile_stride; /* from one tile's columns to the next's */
     int64_t rhs_prefetch;    /* from what a register tile reads to what it will need soon */
     bool rhs_flipped;        /* its bytes were staged with their top bits flipped */
+    bool prefetches_out;
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
     char *sums; /* room for all of them, for a streaming tile */
@@ -4661,7 +4678,7 @@ typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
 
 enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8 };
 
-/* A job that is only one vector of floats wide may have this many rows, to have enough sums in flight. */
+/* A tile of floats that has only half of its width may have this many rows, to have enough sums in flight. */
 enum { CUBEMMI_SLENDER_TILE_ROWS = 8 };
 
 /* Rows beyond the live ones repeat the last, and only the last vector of a row may have lanes that are not live. */
@@ -4674,7 +4691,29 @@ CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_shape_of(int rows, int vectors, int li
     return shape;
 }
 
-enum { CUBEMMI_MAX_DOT_COLS = 6, CUBEMMI_PANEL_PREFETCH_BYTES = 2048 };
+/* A part of a job whose tiles all have `height` rows. */
+typedef struct cubemmi_patch {
+    int row, rows, height;
+    int col, cols;
+    const char *rhs; /* at its first column */
+} cubemmi_patch;
+
+/* Moves down to the next patch, if any of `rows` are left. The last two tiles share their rows: a low one has too few
+ * sums to hide the multiplier's latency. */
+CUBEMMI_FOLDED bool cubemmi_next_patch(cubemmi_patch *patch, int rows, int highest) {
+    patch->row += patch->rows;
+    const int left = rows - patch->row, over = (int)((unsigned)left % (unsigned)highest);
+    if (left <= highest)
+        patch->rows = left;
+    else if (left < 2 * highest)
+        patch->rows = cubemmi_min((left + 3) >> 2 << 1, highest);
+    else
+        patch->rows = over ? left - over - highest : left;
+    patch->height = cubemmi_min(patch->rows, highest);
+    return left > 0;
+}
+
+enum { CUBEMMI_MAX_DOT_COLS = 6, CUBEMMI_MAX_DOT_SUMS = 16, CUBEMMI_PANEL_PREFETCH_BYTES = 2048 };
 
 /* A plane-vec tile with few rows has registers to spare, and memory is faster in more runs at once. */
 CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {
@@ -4732,9 +4771,13 @@ typedef void cubemmi_copy_function(const cubemmi_copy_job *job);
 /* What the kernels of an instruction set share. */
 typedef struct cubemmi_packer {
     cubemmi_copy_function *pack, *unpack;
-    int (*lanes)(cubemm_type type);
+    int vector_bytes; /* 0 if a vector is one word of any size */
     void (*multiply_square)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns);
 } cubemmi_packer;
+
+CUBEMMI_FOLDED int cubemmi_packed_lanes(const cubemmi_packer *packer, cubemm_type type) {
+    return cubemmi_max(packer->vector_bytes >> (cubemmi_word_size(type) == 8 ? 3 : 2), 1);
+}
 
 /* ======== src/cpu/tile/portable.h ======== */
 
@@ -4748,6 +4791,8 @@ typedef struct cubemmi_portable_vector {
     double f64;
     uint64_t i64;
 } cubemmi_portable_vector;
+
+enum { cubemmi_portable_vector_bytes = 0 };
 
 CUBEMMI_FOLDED int cubemmi_portable_lanes(cubemm_type type) {
     (void)type;
@@ -4855,7 +4900,7 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
 #define CUBEMMI_PACKER_PORTABLE cubemmi_portable_packer
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_PORTABLE
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32)
-#define CUBEMMI_PLANE_VEC
+#define CUBEMMI_PLANE_VEC(name) cubemmi_portable_##name
 
 /* ======== src/cpu/tile/instance.inc ======== */
 
@@ -4866,7 +4911,9 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
  *     CUBEMMI_WITH_ISA          its attribute
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
- *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -4930,7 +4977,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
     /* Copies, which the stores cannot be taken to change. */
     const cubemmi_coefficients coefficients = *epilogue->coefficients;
@@ -4940,7 +4987,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -4948,13 +4995,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
 /* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
                                                                    const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
-                                                                   int cols) {
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
     switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
     }
 }
 #if defined(CUBEMMI_CONVERSIONS)
@@ -5052,7 +5099,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -5271,7 +5318,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
@@ -5321,37 +5368,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
- * own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
-                                                  bool at_edge, int col, const char *rhs) {
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
     const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
-    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
+                         : is_fullest                                                                     ? 4
+                                                                                                          : 2;
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
-    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
-    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    int steps = (job->depth + group - 1) / group;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    /* Each line that the next tile will write. */
-    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
-    CUBEMMI_CPU_UNROLL
-    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
-    while (steps > 0) {
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
@@ -5363,24 +5392,49 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         }
         for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
-    if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                                                  : CUBEMMI_ISA(zero)();
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
-    for (int row = 0; row < job->rows; row++) {
-        const char *const lhs = job->lhs + row * job->lhs_stride;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -5393,55 +5447,126 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged);
-    const char *rhs = job->rhs;
-    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
- * all. */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_patches.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        if (word == CUBEMM_F32)                                                               \
+            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
+        else                                                                                  \
+            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+    }
+CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+
+#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
+                                           int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+                                             const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
+                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_PATCH
+#undef CUBEMMI_DEFINE_PATCH
+#undef CUBEMMI_PATCHES
+#undef CUBEMMI_WIDER_PATCHES
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                              const cubemmi_tile_job *job) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
-    const int size = cubemmi_word_size(staged);
-    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
-    const bool narrow_floats = floats && tile.n == 2 * lanes;
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
-    if (floats && rows > tile.m) {
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
         return;
     }
-    if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if ((floats || !simd) && rows == 1)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
-    else if (simd && rows <= 2)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
-    else if (narrow_floats && rows == 3)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (simd && rows <= 4)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
-    else if (simd)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
-    /* The columns that are left go two vectors at a time, with the last one masked. */
-    for (int col = whole; col < job->cols;) {
-        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
-        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
-        if (floats && left > lanes)
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
-                              true, col, rhs);
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
         else
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
-                              col, rhs);
-        col += left;
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -5451,18 +5576,48 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
  * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
 
-/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
- * each sum, `slot` apart in rows that are `width` long. */
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_group_size(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int rows, int cols, int col,
-                                                   int spacing, CUBEMMI_VECTOR *shares, int slot, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type);
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = job->depth / tile.k * step;
+    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = 512;
-    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_DOT_COLS];
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
@@ -5471,98 +5626,115 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     for (int64_t offset = 0; offset < end; offset += step) {
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++) {
-            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+        for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++)
-                sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-        }
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = sums[i];
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
 }
 
-/* Adds what is left of K after its whole vectors. */
+/* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int first, int cols,
-                                                   CUBEMMI_VECTOR *shares, int width) {
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < job->rows; i++) {
-            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_SHARE row =
+                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
-/* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
-    CUBEMMI_ISA(transpose)(word, square);
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
     CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
     return square[0];
 }
 
-/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue.
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_job *job, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type), wide = cubemmi_dot_cols(tile, job->rows);
-    const int width = wide * lanes, part = job->cols / width * lanes;
-    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS];
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const int part = job->cols / width * lanes;
+    const char *const lhs = job->lhs + row * job->lhs_stride;
+    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
         const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++) {
-            if (job->rows == 1)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, cubemmi_dot_cols(tile, 1), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, cubemmi_dot_cols(tile, 2), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, cubemmi_dot_cols(tile, 3), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 4)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, cubemmi_dot_cols(tile, 4), first + i,
-                                  spacing, shares + i, tiles, width);
-        }
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
-            if (job->depth % tile.k)
-                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
-            for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
-            CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type))
+                    CUBEMMI_PLANE_VEC(finish)
+                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
         }
     }
 }
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
+    for (int row = 0, rows; row < job->rows; row += rows) {
+        const int left = job->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
 #endif
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
@@ -5582,6 +5754,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #define CUBEMMI_AVX2 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX2
 
 typedef __m256 cubemmi_avx2_vector; /* whatever its words are */
+
+enum { cubemmi_avx2_vector_bytes = 32 };
 
 CUBEMMI_FOLDED int cubemmi_avx2_lanes(cubemm_type type) {
     return 32 / cubemmi_word_size(type);
@@ -5753,7 +5927,8 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
 #define CUBEMMI_ISA(name) cubemmi_avx2_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16) X(I8, I8)
-#define CUBEMMI_PLANE_VEC
+#define CUBEMMI_FLOAT_VECTORS 2
+#define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
 
 /* ======== src/cpu/tile/instance.inc ======== */
 
@@ -5764,7 +5939,9 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
  *     CUBEMMI_WITH_ISA          its attribute
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
- *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -5828,7 +6005,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
     /* Copies, which the stores cannot be taken to change. */
     const cubemmi_coefficients coefficients = *epilogue->coefficients;
@@ -5838,7 +6015,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -5846,13 +6023,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
 /* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
                                                                    const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
-                                                                   int cols) {
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
     switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
     }
 }
 #if defined(CUBEMMI_CONVERSIONS)
@@ -5950,7 +6127,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -6169,7 +6346,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
@@ -6219,37 +6396,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
- * own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
-                                                  bool at_edge, int col, const char *rhs) {
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
     const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
-    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
+                         : is_fullest                                                                     ? 4
+                                                                                                          : 2;
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
-    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
-    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    int steps = (job->depth + group - 1) / group;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    /* Each line that the next tile will write. */
-    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
-    CUBEMMI_CPU_UNROLL
-    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
-    while (steps > 0) {
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
@@ -6261,24 +6420,49 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         }
         for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
-    if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                                                  : CUBEMMI_ISA(zero)();
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
-    for (int row = 0; row < job->rows; row++) {
-        const char *const lhs = job->lhs + row * job->lhs_stride;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -6291,55 +6475,126 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged);
-    const char *rhs = job->rhs;
-    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
- * all. */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_patches.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        if (word == CUBEMM_F32)                                                               \
+            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
+        else                                                                                  \
+            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+    }
+CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+
+#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
+                                           int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+                                             const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
+                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_PATCH
+#undef CUBEMMI_DEFINE_PATCH
+#undef CUBEMMI_PATCHES
+#undef CUBEMMI_WIDER_PATCHES
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                              const cubemmi_tile_job *job) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
-    const int size = cubemmi_word_size(staged);
-    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
-    const bool narrow_floats = floats && tile.n == 2 * lanes;
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
-    if (floats && rows > tile.m) {
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
         return;
     }
-    if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if ((floats || !simd) && rows == 1)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
-    else if (simd && rows <= 2)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
-    else if (narrow_floats && rows == 3)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (simd && rows <= 4)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
-    else if (simd)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
-    /* The columns that are left go two vectors at a time, with the last one masked. */
-    for (int col = whole; col < job->cols;) {
-        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
-        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
-        if (floats && left > lanes)
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
-                              true, col, rhs);
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
         else
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
-                              col, rhs);
-        col += left;
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -6349,18 +6604,48 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
  * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
 
-/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
- * each sum, `slot` apart in rows that are `width` long. */
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_group_size(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int rows, int cols, int col,
-                                                   int spacing, CUBEMMI_VECTOR *shares, int slot, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type);
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = job->depth / tile.k * step;
+    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = 512;
-    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_DOT_COLS];
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
@@ -6369,98 +6654,115 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     for (int64_t offset = 0; offset < end; offset += step) {
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++) {
-            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+        for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++)
-                sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-        }
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = sums[i];
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
 }
 
-/* Adds what is left of K after its whole vectors. */
+/* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int first, int cols,
-                                                   CUBEMMI_VECTOR *shares, int width) {
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < job->rows; i++) {
-            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_SHARE row =
+                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
-/* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
-    CUBEMMI_ISA(transpose)(word, square);
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
     CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
     return square[0];
 }
 
-/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue.
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_job *job, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type), wide = cubemmi_dot_cols(tile, job->rows);
-    const int width = wide * lanes, part = job->cols / width * lanes;
-    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS];
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const int part = job->cols / width * lanes;
+    const char *const lhs = job->lhs + row * job->lhs_stride;
+    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
         const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++) {
-            if (job->rows == 1)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, cubemmi_dot_cols(tile, 1), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, cubemmi_dot_cols(tile, 2), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, cubemmi_dot_cols(tile, 3), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 4)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, cubemmi_dot_cols(tile, 4), first + i,
-                                  spacing, shares + i, tiles, width);
-        }
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
-            if (job->depth % tile.k)
-                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
-            for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
-            CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type))
+                    CUBEMMI_PLANE_VEC(finish)
+                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
         }
     }
 }
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
+    for (int row = 0, rows; row < job->rows; row += rows) {
+        const int left = job->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
 #endif
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
@@ -6468,7 +6770,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 
 /* ======== src/cpu/tile/avx512.h ======== */
 
-/* AVX-512: the operations of portable.h that a register tile needs, on 64 bytes. AVX2 does the packing, and the
+/* AVX-512: the operations of portable.h that its tiles need, on 64 bytes. AVX2 does the packing, and the
  * products that only wait for memory. */
 
 #if CUBEMMI_HAS_AVX512
@@ -6503,6 +6805,12 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, 
     return _mm512_maskz_loadu_ps(cubemmi_avx512_mask(type, count), source);
 }
 
+/* Its plane-vec tiles take only words. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
+    (void)staged;
+    return cubemmi_avx512_load(type, source, count);
+}
+
 CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {
     cubemmi_word bits;
     memcpy(&bits, word, (size_t)cubemmi_word_size(type));
@@ -6519,6 +6827,10 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_add(cubemm_type type, __m512 a, __m512 b) {
     if (type == CUBEMM_F64) return _mm512_castpd_ps(_mm512_add_pd(_mm512_castps_pd(a), _mm512_castps_pd(b)));
     const __m512i x = _mm512_castps_si512(a), y = _mm512_castps_si512(b);
     return _mm512_castsi512_ps(type == CUBEMM_I64 ? _mm512_add_epi64(x, y) : _mm512_add_epi32(x, y));
+}
+
+CUBEMMI_AVX512 __m256 cubemmi_avx512_add_halves(cubemm_type type, __m512 vector) {
+    return cubemmi_avx2_add(type, _mm512_castps512_ps256(vector), _mm512_extractf32x8_ps(vector, 1));
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_add(cubemm_type type, __m512 a, __m512 b, __m512 c) {
@@ -6546,6 +6858,9 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __
 
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
+#define CUBEMMI_FLOAT_VECTORS 4
+#define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
+#define CUBEMMI_FOLD cubemmi_avx512_add_halves
 
 /* ======== src/cpu/tile/instance.inc ======== */
 
@@ -6556,7 +6871,9 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __
  *     CUBEMMI_WITH_ISA          its attribute
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
- *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -6620,7 +6937,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
     /* Copies, which the stores cannot be taken to change. */
     const cubemmi_coefficients coefficients = *epilogue->coefficients;
@@ -6630,7 +6947,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -6638,13 +6955,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
 /* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
                                                                    const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
-                                                                   int cols) {
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
     switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
     }
 }
 #if defined(CUBEMMI_CONVERSIONS)
@@ -6742,7 +7059,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -6961,7 +7278,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
@@ -7011,37 +7328,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
- * own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
-                                                  bool at_edge, int col, const char *rhs) {
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
     const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
-    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
+                         : is_fullest                                                                     ? 4
+                                                                                                          : 2;
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
-    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
-    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    int steps = (job->depth + group - 1) / group;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    /* Each line that the next tile will write. */
-    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
-    CUBEMMI_CPU_UNROLL
-    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
-    while (steps > 0) {
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
@@ -7053,24 +7352,49 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         }
         for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
-    if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                                                  : CUBEMMI_ISA(zero)();
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
-    for (int row = 0; row < job->rows; row++) {
-        const char *const lhs = job->lhs + row * job->lhs_stride;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -7083,55 +7407,126 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged);
-    const char *rhs = job->rhs;
-    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
- * all. */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_patches.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        if (word == CUBEMM_F32)                                                               \
+            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
+        else                                                                                  \
+            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+    }
+CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+
+#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
+                                           int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+                                             const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
+                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_PATCH
+#undef CUBEMMI_DEFINE_PATCH
+#undef CUBEMMI_PATCHES
+#undef CUBEMMI_WIDER_PATCHES
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                              const cubemmi_tile_job *job) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
-    const int size = cubemmi_word_size(staged);
-    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
-    const bool narrow_floats = floats && tile.n == 2 * lanes;
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
-    if (floats && rows > tile.m) {
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
         return;
     }
-    if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if ((floats || !simd) && rows == 1)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
-    else if (simd && rows <= 2)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
-    else if (narrow_floats && rows == 3)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (simd && rows <= 4)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
-    else if (simd)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
-    /* The columns that are left go two vectors at a time, with the last one masked. */
-    for (int col = whole; col < job->cols;) {
-        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
-        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
-        if (floats && left > lanes)
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
-                              true, col, rhs);
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
         else
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
-                              col, rhs);
-        col += left;
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -7141,18 +7536,48 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
  * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
 
-/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
- * each sum, `slot` apart in rows that are `width` long. */
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_group_size(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int rows, int cols, int col,
-                                                   int spacing, CUBEMMI_VECTOR *shares, int slot, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type);
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = job->depth / tile.k * step;
+    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = 512;
-    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_DOT_COLS];
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
@@ -7161,98 +7586,115 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     for (int64_t offset = 0; offset < end; offset += step) {
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++) {
-            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+        for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++)
-                sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-        }
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = sums[i];
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
 }
 
-/* Adds what is left of K after its whole vectors. */
+/* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int first, int cols,
-                                                   CUBEMMI_VECTOR *shares, int width) {
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < job->rows; i++) {
-            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_SHARE row =
+                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
-/* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
-    CUBEMMI_ISA(transpose)(word, square);
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
     CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
     return square[0];
 }
 
-/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue.
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_job *job, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type), wide = cubemmi_dot_cols(tile, job->rows);
-    const int width = wide * lanes, part = job->cols / width * lanes;
-    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS];
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const int part = job->cols / width * lanes;
+    const char *const lhs = job->lhs + row * job->lhs_stride;
+    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
         const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++) {
-            if (job->rows == 1)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, cubemmi_dot_cols(tile, 1), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, cubemmi_dot_cols(tile, 2), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, cubemmi_dot_cols(tile, 3), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 4)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, cubemmi_dot_cols(tile, 4), first + i,
-                                  spacing, shares + i, tiles, width);
-        }
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
-            if (job->depth % tile.k)
-                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
-            for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
-            CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type))
+                    CUBEMMI_PLANE_VEC(finish)
+                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
         }
     }
 }
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
+    for (int row = 0, rows; row < job->rows; row += rows) {
+        const int left = job->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
 #endif
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
@@ -7279,7 +7721,9 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
  *     CUBEMMI_WITH_ISA          its attribute
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
- *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -7343,7 +7787,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
     /* Copies, which the stores cannot be taken to change. */
     const cubemmi_coefficients coefficients = *epilogue->coefficients;
@@ -7353,7 +7797,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -7361,13 +7805,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
 /* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
                                                                    const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
-                                                                   int cols) {
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
     switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
     }
 }
 #if defined(CUBEMMI_CONVERSIONS)
@@ -7465,7 +7909,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -7684,7 +8128,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
@@ -7734,37 +8178,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
- * own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
-                                                  bool at_edge, int col, const char *rhs) {
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
     const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
-    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
+                         : is_fullest                                                                     ? 4
+                                                                                                          : 2;
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
-    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
-    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    int steps = (job->depth + group - 1) / group;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    /* Each line that the next tile will write. */
-    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
-    CUBEMMI_CPU_UNROLL
-    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
-    while (steps > 0) {
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
@@ -7776,24 +8202,49 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         }
         for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
-    if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                                                  : CUBEMMI_ISA(zero)();
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
-    for (int row = 0; row < job->rows; row++) {
-        const char *const lhs = job->lhs + row * job->lhs_stride;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -7806,55 +8257,126 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged);
-    const char *rhs = job->rhs;
-    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
- * all. */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_patches.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        if (word == CUBEMM_F32)                                                               \
+            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
+        else                                                                                  \
+            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+    }
+CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+
+#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
+                                           int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+                                             const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
+                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_PATCH
+#undef CUBEMMI_DEFINE_PATCH
+#undef CUBEMMI_PATCHES
+#undef CUBEMMI_WIDER_PATCHES
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                              const cubemmi_tile_job *job) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
-    const int size = cubemmi_word_size(staged);
-    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
-    const bool narrow_floats = floats && tile.n == 2 * lanes;
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
-    if (floats && rows > tile.m) {
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
         return;
     }
-    if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if ((floats || !simd) && rows == 1)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
-    else if (simd && rows <= 2)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
-    else if (narrow_floats && rows == 3)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (simd && rows <= 4)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
-    else if (simd)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
-    /* The columns that are left go two vectors at a time, with the last one masked. */
-    for (int col = whole; col < job->cols;) {
-        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
-        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
-        if (floats && left > lanes)
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
-                              true, col, rhs);
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
         else
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
-                              col, rhs);
-        col += left;
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -7864,18 +8386,48 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
  * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
 
-/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
- * each sum, `slot` apart in rows that are `width` long. */
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_group_size(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int rows, int cols, int col,
-                                                   int spacing, CUBEMMI_VECTOR *shares, int slot, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type);
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = job->depth / tile.k * step;
+    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = 512;
-    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_DOT_COLS];
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
@@ -7884,98 +8436,115 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     for (int64_t offset = 0; offset < end; offset += step) {
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++) {
-            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+        for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++)
-                sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-        }
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = sums[i];
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
 }
 
-/* Adds what is left of K after its whole vectors. */
+/* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int first, int cols,
-                                                   CUBEMMI_VECTOR *shares, int width) {
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < job->rows; i++) {
-            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_SHARE row =
+                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
-/* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
-    CUBEMMI_ISA(transpose)(word, square);
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
     CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
     return square[0];
 }
 
-/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue.
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_job *job, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type), wide = cubemmi_dot_cols(tile, job->rows);
-    const int width = wide * lanes, part = job->cols / width * lanes;
-    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS];
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const int part = job->cols / width * lanes;
+    const char *const lhs = job->lhs + row * job->lhs_stride;
+    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
         const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++) {
-            if (job->rows == 1)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, cubemmi_dot_cols(tile, 1), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, cubemmi_dot_cols(tile, 2), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, cubemmi_dot_cols(tile, 3), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 4)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, cubemmi_dot_cols(tile, 4), first + i,
-                                  spacing, shares + i, tiles, width);
-        }
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
-            if (job->depth % tile.k)
-                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
-            for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
-            CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type))
+                    CUBEMMI_PLANE_VEC(finish)
+                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
         }
     }
 }
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
+    for (int row = 0, rows; row < job->rows; row += rows) {
+        const int left = job->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
 #endif
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
@@ -7999,7 +8568,9 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
  *     CUBEMMI_WITH_ISA          its attribute
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
- *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -8063,7 +8634,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
     /* Copies, which the stores cannot be taken to change. */
     const cubemmi_coefficients coefficients = *epilogue->coefficients;
@@ -8073,7 +8644,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -8081,13 +8652,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
 /* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
                                                                    const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
-                                                                   int cols) {
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
     switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
     }
 }
 #if defined(CUBEMMI_CONVERSIONS)
@@ -8185,7 +8756,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -8404,7 +8975,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
@@ -8454,37 +9025,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
- * own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
-                                                  bool at_edge, int col, const char *rhs) {
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
     const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
-    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
+                         : is_fullest                                                                     ? 4
+                                                                                                          : 2;
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
-    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
-    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    int steps = (job->depth + group - 1) / group;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    /* Each line that the next tile will write. */
-    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
-    CUBEMMI_CPU_UNROLL
-    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
-    while (steps > 0) {
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
@@ -8496,24 +9049,49 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         }
         for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
-    if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                                                  : CUBEMMI_ISA(zero)();
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
-    for (int row = 0; row < job->rows; row++) {
-        const char *const lhs = job->lhs + row * job->lhs_stride;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -8526,55 +9104,126 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged);
-    const char *rhs = job->rhs;
-    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
- * all. */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_patches.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        if (word == CUBEMM_F32)                                                               \
+            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
+        else                                                                                  \
+            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+    }
+CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+
+#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
+                                           int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+                                             const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
+                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_PATCH
+#undef CUBEMMI_DEFINE_PATCH
+#undef CUBEMMI_PATCHES
+#undef CUBEMMI_WIDER_PATCHES
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                              const cubemmi_tile_job *job) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
-    const int size = cubemmi_word_size(staged);
-    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
-    const bool narrow_floats = floats && tile.n == 2 * lanes;
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
-    if (floats && rows > tile.m) {
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
         return;
     }
-    if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if ((floats || !simd) && rows == 1)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
-    else if (simd && rows <= 2)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
-    else if (narrow_floats && rows == 3)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (simd && rows <= 4)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
-    else if (simd)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
-    /* The columns that are left go two vectors at a time, with the last one masked. */
-    for (int col = whole; col < job->cols;) {
-        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
-        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
-        if (floats && left > lanes)
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
-                              true, col, rhs);
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
         else
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
-                              col, rhs);
-        col += left;
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -8584,18 +9233,48 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
  * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
 
-/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
- * each sum, `slot` apart in rows that are `width` long. */
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_group_size(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int rows, int cols, int col,
-                                                   int spacing, CUBEMMI_VECTOR *shares, int slot, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type);
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = job->depth / tile.k * step;
+    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = 512;
-    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_DOT_COLS];
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
@@ -8604,98 +9283,115 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     for (int64_t offset = 0; offset < end; offset += step) {
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++) {
-            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+        for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++)
-                sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-        }
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = sums[i];
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
 }
 
-/* Adds what is left of K after its whole vectors. */
+/* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int first, int cols,
-                                                   CUBEMMI_VECTOR *shares, int width) {
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < job->rows; i++) {
-            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_SHARE row =
+                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
-/* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
-    CUBEMMI_ISA(transpose)(word, square);
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
     CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
     return square[0];
 }
 
-/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue.
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_job *job, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type), wide = cubemmi_dot_cols(tile, job->rows);
-    const int width = wide * lanes, part = job->cols / width * lanes;
-    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS];
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const int part = job->cols / width * lanes;
+    const char *const lhs = job->lhs + row * job->lhs_stride;
+    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
         const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++) {
-            if (job->rows == 1)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, cubemmi_dot_cols(tile, 1), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, cubemmi_dot_cols(tile, 2), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, cubemmi_dot_cols(tile, 3), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 4)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, cubemmi_dot_cols(tile, 4), first + i,
-                                  spacing, shares + i, tiles, width);
-        }
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
-            if (job->depth % tile.k)
-                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
-            for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
-            CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type))
+                    CUBEMMI_PLANE_VEC(finish)
+                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
         }
     }
 }
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
+    for (int row = 0, rows; row < job->rows; row += rows) {
+        const int left = job->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
 #endif
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
@@ -8709,6 +9405,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #include <arm_neon.h>
 
 typedef uint32x4_t cubemmi_neon_vector; /* whatever its words are */
+
+enum { cubemmi_neon_vector_bytes = 16 };
 
 CUBEMMI_FOLDED int cubemmi_neon_lanes(cubemm_type type) {
     return 16 / cubemmi_word_size(type);
@@ -8837,8 +9535,9 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
 #define CUBEMMI_PACKER_NEON_DOT cubemmi_neon_packer
 #define CUBEMMI_ISA(name) cubemmi_neon_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON
+#define CUBEMMI_FLOAT_VECTORS 4
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32) X(I8, I8)
-#define CUBEMMI_PLANE_VEC
+#define CUBEMMI_PLANE_VEC(name) cubemmi_neon_##name
 
 /* ======== src/cpu/tile/instance.inc ======== */
 
@@ -8849,7 +9548,9 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
  *     CUBEMMI_WITH_ISA          its attribute
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
- *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -8913,7 +9614,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
     /* Copies, which the stores cannot be taken to change. */
     const cubemmi_coefficients coefficients = *epilogue->coefficients;
@@ -8923,7 +9624,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -8931,13 +9632,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
 /* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
                                                                    const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
-                                                                   int cols) {
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
     switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
     }
 }
 #if defined(CUBEMMI_CONVERSIONS)
@@ -9035,7 +9736,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -9254,7 +9955,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
@@ -9304,37 +10005,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
- * own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
-                                                  bool at_edge, int col, const char *rhs) {
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
     const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
-    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
+                         : is_fullest                                                                     ? 4
+                                                                                                          : 2;
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
-    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
-    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    int steps = (job->depth + group - 1) / group;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    /* Each line that the next tile will write. */
-    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
-    CUBEMMI_CPU_UNROLL
-    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
-    while (steps > 0) {
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
@@ -9346,24 +10029,49 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         }
         for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
-    if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                                                  : CUBEMMI_ISA(zero)();
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
-    for (int row = 0; row < job->rows; row++) {
-        const char *const lhs = job->lhs + row * job->lhs_stride;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -9376,55 +10084,126 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged);
-    const char *rhs = job->rhs;
-    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
- * all. */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_patches.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        if (word == CUBEMM_F32)                                                               \
+            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
+        else                                                                                  \
+            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+    }
+CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+
+#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
+                                           int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+                                             const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
+                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_PATCH
+#undef CUBEMMI_DEFINE_PATCH
+#undef CUBEMMI_PATCHES
+#undef CUBEMMI_WIDER_PATCHES
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                              const cubemmi_tile_job *job) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
-    const int size = cubemmi_word_size(staged);
-    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
-    const bool narrow_floats = floats && tile.n == 2 * lanes;
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
-    if (floats && rows > tile.m) {
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
         return;
     }
-    if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if ((floats || !simd) && rows == 1)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
-    else if (simd && rows <= 2)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
-    else if (narrow_floats && rows == 3)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (simd && rows <= 4)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
-    else if (simd)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
-    /* The columns that are left go two vectors at a time, with the last one masked. */
-    for (int col = whole; col < job->cols;) {
-        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
-        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
-        if (floats && left > lanes)
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
-                              true, col, rhs);
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
         else
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
-                              col, rhs);
-        col += left;
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -9434,18 +10213,48 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
  * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
 
-/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
- * each sum, `slot` apart in rows that are `width` long. */
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_group_size(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int rows, int cols, int col,
-                                                   int spacing, CUBEMMI_VECTOR *shares, int slot, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type);
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = job->depth / tile.k * step;
+    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = 512;
-    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_DOT_COLS];
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
@@ -9454,98 +10263,115 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     for (int64_t offset = 0; offset < end; offset += step) {
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++) {
-            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+        for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++)
-                sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-        }
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = sums[i];
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
 }
 
-/* Adds what is left of K after its whole vectors. */
+/* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int first, int cols,
-                                                   CUBEMMI_VECTOR *shares, int width) {
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < job->rows; i++) {
-            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_SHARE row =
+                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
-/* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
-    CUBEMMI_ISA(transpose)(word, square);
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
     CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
     return square[0];
 }
 
-/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue.
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_job *job, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type), wide = cubemmi_dot_cols(tile, job->rows);
-    const int width = wide * lanes, part = job->cols / width * lanes;
-    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS];
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const int part = job->cols / width * lanes;
+    const char *const lhs = job->lhs + row * job->lhs_stride;
+    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
         const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++) {
-            if (job->rows == 1)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, cubemmi_dot_cols(tile, 1), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, cubemmi_dot_cols(tile, 2), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, cubemmi_dot_cols(tile, 3), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 4)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, cubemmi_dot_cols(tile, 4), first + i,
-                                  spacing, shares + i, tiles, width);
-        }
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
-            if (job->depth % tile.k)
-                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
-            for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
-            CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type))
+                    CUBEMMI_PLANE_VEC(finish)
+                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
         }
     }
 }
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
+    for (int row = 0, rows; row < job->rows; row += rows) {
+        const int left = job->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
 #endif
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
@@ -9578,7 +10404,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cu
 #define CUBEMMI_ISA(name) cubemmi_neon_##name
 #define CUBEMMI_ISA_TILE(name) cubemmi_neon_dot_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON_DOT
-#define CUBEMMI_PLANE_VEC
+#define CUBEMMI_PLANE_VEC(name) cubemmi_neon_##name
 
 /* ======== src/cpu/tile/instance.inc ======== */
 
@@ -9589,7 +10415,9 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cu
  *     CUBEMMI_WITH_ISA          its attribute
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
- *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -9653,7 +10481,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
     /* Copies, which the stores cannot be taken to change. */
     const cubemmi_coefficients coefficients = *epilogue->coefficients;
@@ -9663,7 +10491,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -9671,13 +10499,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
 /* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
                                                                    const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
-                                                                   int cols) {
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
     switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
     }
 }
 #if defined(CUBEMMI_CONVERSIONS)
@@ -9775,7 +10603,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -9994,7 +10822,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
     }
 }
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
@@ -10044,37 +10872,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
- * own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
-                                                  bool at_edge, int col, const char *rhs) {
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
     const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
-    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
+                         : is_fullest                                                                     ? 4
+                                                                                                          : 2;
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
-    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
-    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    int steps = (job->depth + group - 1) / group;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    /* Each line that the next tile will write. */
-    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
-    CUBEMMI_CPU_UNROLL
-    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
-    while (steps > 0) {
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
@@ -10086,24 +10896,49 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         }
         for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
-    if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                                                  : CUBEMMI_ISA(zero)();
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
-    for (int row = 0; row < job->rows; row++) {
-        const char *const lhs = job->lhs + row * job->lhs_stride;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -10116,55 +10951,126 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged);
-    const char *rhs = job->rhs;
-    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
- * all. */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_patches.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        if (word == CUBEMM_F32)                                                               \
+            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
+        else                                                                                  \
+            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+    }
+CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+
+#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
+                                           int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+                                             const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
+                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_PATCH
+#undef CUBEMMI_DEFINE_PATCH
+#undef CUBEMMI_PATCHES
+#undef CUBEMMI_WIDER_PATCHES
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                              const cubemmi_tile_job *job) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
-    const int size = cubemmi_word_size(staged);
-    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
-    const bool narrow_floats = floats && tile.n == 2 * lanes;
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
-    if (floats && rows > tile.m) {
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
         return;
     }
-    if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if ((floats || !simd) && rows == 1)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
-    else if (simd && rows <= 2)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
-    else if (narrow_floats && rows == 3)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (simd && rows <= 4)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
-    else if (simd)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
-    /* The columns that are left go two vectors at a time, with the last one masked. */
-    for (int col = whole; col < job->cols;) {
-        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
-        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
-        if (floats && left > lanes)
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
-                              true, col, rhs);
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
         else
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
-                              col, rhs);
-        col += left;
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -10174,18 +11080,48 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
  * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
 
-/* One tile, whose columns start at `col` and lie `spacing` apart, over the whole vectors of K. It leaves a vector for
- * each sum, `slot` apart in rows that are `width` long. */
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_group_size(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int rows, int cols, int col,
-                                                   int spacing, CUBEMMI_VECTOR *shares, int slot, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type);
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = job->depth / tile.k * step;
+    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = 512;
-    const char *lhs = job->lhs, *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS], column[CUBEMMI_MAX_DOT_COLS];
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
@@ -10194,98 +11130,115 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     for (int64_t offset = 0; offset < end; offset += step) {
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++) {
-            column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, tile.k);
+        for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * lhs_stride, lanes);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++)
-                sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-        }
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = sums[i];
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
 }
 
-/* Adds what is left of K after its whole vectors. */
+/* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, int first, int cols,
-                                                   CUBEMMI_VECTOR *shares, int width) {
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
     const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
     const int64_t k = job->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < job->rows; i++) {
-            const char *const lhs = job->lhs + i * job->lhs_stride + k / group * cubemmi_word_size(type);
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, shares[i * width + j]);
+        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_SHARE row =
+                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
         }
     }
 }
 
-/* One vector of the sums of the lanes of `count` vectors. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_VECTOR *shares, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i < count ? i : 0];
-    CUBEMMI_ISA(transpose)(word, square);
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
     CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--) square[i & (i - 1)] = CUBEMMI_ISA(add)(word, square[i & (i - 1)], square[i]);
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
     return square[0];
 }
 
-/* `type` is that of rhs. As many tiles as there are lanes fill whole vectors for the epilogue.
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
  * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
  * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_job *job, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_ISA(lanes)(type), wide = cubemmi_dot_cols(tile, job->rows);
-    const int width = wide * lanes, part = job->cols / width * lanes;
-    CUBEMMI_VECTOR shares[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS * CUBEMMI_MAX_LANES];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS];
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const int part = job->cols / width * lanes;
+    const char *const lhs = job->lhs + row * job->lhs_stride;
+    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
         const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++) {
-            if (job->rows == 1)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 1, cubemmi_dot_cols(tile, 1), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 2 && job->rows == 2)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 2, cubemmi_dot_cols(tile, 2), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 3 && job->rows == 3)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 3, cubemmi_dot_cols(tile, 3), first + i,
-                                  spacing, shares + i, tiles, width);
-            else if (tile.m >= 4)
-                CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, 4, cubemmi_dot_cols(tile, 4), first + i,
-                                  spacing, shares + i, tiles, width);
-        }
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
-            if (job->depth % tile.k)
-                CUBEMMI_ISA_TILE(plane_vec_tail)(type, staged, tile, job, col, cols, shares + at, width);
-            for (int row = 0; row < job->rows; row++)
-                sums[row] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[row * width + at], cols);
-            CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, sums, job->rows, col, cols);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type))
+                    CUBEMMI_PLANE_VEC(finish)
+                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
         }
     }
 }
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
+    for (int row = 0, rows; row < job->rows; row += rows) {
+        const int left = job->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
 #endif
 
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
@@ -10346,6 +11299,8 @@ typedef enum cubemmi_route {
     CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, I16, 16)
 
 #define CUBEMMI_AVX512_TILES(X) \
+    X(avx512,      AVX512,      plane_vec, F32, F32,  4,  4, 16) \
+    X(avx512,      AVX512,      plane_vec, F64, F64,  4,  4, 8) \
     X(avx512,      AVX512,      register, F32,  F32,  6, 64, 1) \
     X(avx512,      AVX512,      register, F64,  F64,  6, 32, 1) \
     X(avx512,      AVX512,      register, I16,  I16,  6, 64, 2) \
@@ -10430,6 +11385,8 @@ typedef enum cubemmi_route {
 #define CUBEMMI_AVX512_KERNELS(X) \
     CUBEMMI_WORD_KERNELS(X, "f32", F32, avx512, AVX512, 64, 2) \
     CUBEMMI_WORD_KERNELS(X, "f64", F64, avx512, AVX512, 32, 2) \
+    CUBEMMI_DOT_KERNEL(X, "f32", F32, F32, avx512, AVX512, F32, 4, 4, 16) \
+    CUBEMMI_DOT_KERNEL(X, "f64", F64, F64, avx512, AVX512, F64, 4, 4,  8) \
     CUBEMMI_PACKING_KERNELS(X, "f16",  F16,  F16,  avx512,      AVX512,      F32,  F32,  64, 1, 2) \
     CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512,      AVX512,      F32,  F32,  64, 1, 2) \
     CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512_bf16, AVX512_BF16, BF16, BF16, 64, 2, 2) \
@@ -10552,6 +11509,23 @@ static const cubemmi_cpu_kernel *cubemmi_find_cpu_kernel(int instruction_set, cu
     }
 }
 
+/* The kernel of the newest instruction set that has this route, or else the nearest one. */
+static const cubemmi_cpu_kernel *cubemmi_newest_kernel(uint32_t features, cubemmi_route route, cubemm_type lhs,
+                                                       cubemm_type rhs) {
+    const cubemmi_cpu_kernel *kernel = NULL;
+    CUBEMMI_CPU_UNROLL
+    for (int set = CUBEMMI_HAS_NEON ? CUBEMM_ISA_NEON_DOT : CUBEMM_ISA_AVX512_BF16; set >= CUBEMM_ISA_PORTABLE; set--) {
+        const uint32_t needed = cubemmi_feature_of((cubemm_instruction_set)set);
+        const bool is_extension =
+            set == CUBEMM_ISA_AVX512_VNNI || set == CUBEMM_ISA_AVX512_BF16 || set == CUBEMM_ISA_NEON_DOT;
+        if (is_extension && cubemmi_group_size(lhs) == 1) continue;
+        if (!kernel && (features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, route, lhs, rhs);
+    }
+    if (kernel || route == CUBEMMI_ROUTE_packed) return kernel;
+    return cubemmi_newest_kernel(
+        features, route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, lhs, rhs);
+}
+
 /* VNNI multiplies bytes of opposite signedness, and NEON those of the same. For other pairs, flipping the top bit moves
  * rhs into the other type's range. */
 static inline bool cubemmi_flips_rhs(const cubemmi_cpu_kernel *kernel) {
@@ -10651,7 +11625,7 @@ static inline cubemmi_copy_job cubemmi_plan_copy(const cubemmi_packer *packer, c
     job.words = words;
     job.row_stride = row_stride;
     job.panel_vectors = 1;
-    job.vector_stride = (int64_t)packer->lanes(block.type) * cubemmi_word_size(block.type);
+    job.vector_stride = (int64_t)cubemmi_packed_lanes(packer, block.type) * cubemmi_word_size(block.type);
     return job;
 }
 
@@ -10668,9 +11642,11 @@ static void cubemmi_unpack_rows(const cubemmi_packer *packer, cubemmi_matrix blo
     packer->unpack(&job);
 }
 
-/* The bytes in one row of a panel. */
-static inline int64_t cubemmi_panel_width(const cubemmi_cpu_kernel *kernel) {
-    return (int64_t)kernel->kernel.blueprint.tiling.tile.n * cubemmi_word_size(kernel->staged);
+/* The bytes in one row of a panel, for an rhs of `cols` columns in all. Lines that it left idle would leave most of the
+ * cache so. */
+static inline int64_t cubemmi_panel_width(const cubemmi_cpu_kernel *kernel, int64_t cols) {
+    const int64_t size = cubemmi_word_size(kernel->staged), tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    return cubemmi_min64(tile_n * size, cubemmi_round_up(cubemmi_min64(cols, tile_n) * size, CUBEMMI_CACHE_LINE_BYTES));
 }
 
 static void cubemmi_flip_top_bits(char *bytes, int64_t count) {
@@ -10681,55 +11657,67 @@ static void cubemmi_flip_top_bits(char *bytes, int64_t count) {
 
 /* Packs a block of rhs as one panel for each tile, which the tile then reads from start to end. */
 static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int depth, int cols,
-                                char *words, int64_t panel_stride) {
+                                char *words, int64_t width, int64_t panel_stride) {
     const int tile_n = kernel->kernel.blueprint.tiling.tile.n;
-    cubemmi_copy_job job =
-        cubemmi_plan_copy(kernel->packer, block, kernel->staged, depth, cols, true, words, cubemmi_panel_width(kernel));
-    job.panel_vectors = tile_n / kernel->packer->lanes(block.type);
+    cubemmi_copy_job job = cubemmi_plan_copy(kernel->packer, block, kernel->staged, depth, cols, true, words, width);
+    job.panel_vectors = tile_n / cubemmi_packed_lanes(kernel->packer, block.type);
     job.vector_stride = panel_stride / job.panel_vectors;
     kernel->packer->pack(&job);
     if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
 }
 
-/* The most rows of a partition that is `cols` wide. */
-CUBEMMI_FOLDED int cubemmi_partition_height(const cubemmi_cpu_kernel *kernel, int cols) {
-    const int rows = kernel->kernel.blueprint.tiling.tile.m;
-    const bool is_slender = cols <= CUBEMMI_MAX_LANES && rows == CUBEMMI_MAX_TILE_ROWS &&
-                            (kernel->staged == CUBEMM_F32 || kernel->staged == CUBEMM_F64) &&
-                            cols <= kernel->packer->lanes(kernel->staged);
-    return is_slender ? CUBEMMI_SLENDER_TILE_ROWS : rows;
-}
-
 /* Cuts a job of any size into partitions that are `tiles` wide. It leaves the job changed. */
 CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles) {
-    const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
-    const int rows = job->rows, cols = job->cols, width = tile.n * tiles;
-    const int64_t size = cubemmi_word_size(kernel->staged);
-    const char *const lhs = job->lhs, *const rhs = job->rhs, *const bias = job->epilogue.bias;
-    char *const out = job->epilogue.out;
-    for (int col = 0, first_tile = 0; col < cols; col += width, first_tile += tiles) {
-        job->cols = cubemmi_min(cols - col, width);
-        job->rhs = rhs + first_tile * job->rhs_tile_stride;
-        const int high = cubemmi_partition_height(kernel, job->cols);
-        for (int row = 0; row < rows; row += job->rows) {
-            /* The last two share their rows: a low tile has too few sums to hide the multiplier's latency. */
-            const int left = rows - row;
-            job->rows = left <= high ? left : cubemmi_min((left + 3) / 4 * 2, high);
-            job->lhs = lhs + row * job->lhs_stride;
-            job->epilogue.out = out + row * job->epilogue.out_stride + col * size;
-            if (bias) job->epilogue.bias = bias + row * job->epilogue.bias_stride + col * size;
-            kernel->multiply(job);
-        }
+    const int width = kernel->kernel.blueprint.tiling.tile.n * tiles;
+    const int64_t row_bytes = (int64_t)width * cubemmi_word_size(kernel->staged);
+    for (int left = job->cols; left > 0; left -= width) {
+        job->cols = cubemmi_min(left, width);
+        kernel->multiply(job);
+        if (left <= width) return;
+        job->rhs += tiles * job->rhs_tile_stride;
+        job->epilogue.out += row_bytes;
+        if (job->epilogue.bias) job->epilogue.bias += row_bytes;
     }
 }
 
+/* ======== src/cpu/stage/strays.h ======== */
+
+/* The last few columns would leave most of a register tile's vector idle all along K. So where that costs more than
+ * turning them, they are taken off the job and multiplied as the few rows of the transposed product, by dot products.
+ */
+
 enum {
-    CUBEMMI_MOST_STRAY_WORDS = 2, /* of the largest size, side by side: half a vector */
-    CUBEMMI_DEPTH_PER_STRAY = 16, /* repays turning one */
+    CUBEMMI_MOST_STRAY_BYTES = 16, /* side by side */
+    CUBEMMI_LEAST_STRAY_DEPTH = 24,
     CUBEMMI_MOST_STRAY_DEPTH = 512,
-    CUBEMMI_LEAST_STRAY_ROWS = 16,
     CUBEMMI_STRAY_ROWS = 96 /* at a time */
 };
+
+/* Compares the cycles that each way takes, for a block of rows. */
+CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int rows, int64_t cols, int depth) {
+    const int size = cubemmi_word_size(kernel->staged), tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    const bool is_wide = kernel->kernel.blueprint.instruction_set == CUBEMM_ISA_AVX512;
+    const int lanes = is_wide ? 64 / size : cubemmi_packed_lanes(kernel->packer, kernel->staged);
+    const int edge = (int)cols & (tile_n - 1), strays = edge & (lanes - 1);
+    if (strays * size > CUBEMMI_MOST_STRAY_BYTES) return 0;
+    /* A vector that is alone in its tile waits for its loads, or for the sums before. */
+    const int by_vector =
+        depth * (edge < lanes ? cubemmi_max(rows * (is_wide ? 4 : 3), 16) : rows * (is_wide ? 3 : 2)) / 4;
+    const int by_dots = 150 + strays * (depth + rows * (5 + depth * size / 48));
+    return by_dots < by_vector ? strays : 0;
+}
+
+/* Dot products sum in another order, so this must not depend on a worker's share, or on whether lhs happens to be
+ * staged. And for batch invariance, a row of the caller's may be a column here. */
+CUBEMMI_FOLDED int cubemmi_count_strays(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem, int depth) {
+    if (depth < CUBEMMI_LEAST_STRAY_DEPTH || depth > CUBEMMI_MOST_STRAY_DEPTH) return 0;
+    const bool swapped = kernel->kernel.blueprint.swapped;
+    const int64_t rows = swapped ? problem->n : problem->m, cols = swapped ? problem->m : problem->n;
+    if (cols % CUBEMMI_MAX_LANES == 0 || problem->batch_invariant || kernel->route > CUBEMMI_ROUTE_direct ||
+        cubemmi_group_size(kernel->staged) > 1 || (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) != 1)
+        return 0;
+    return cubemmi_weigh_strays(kernel, (int)cubemmi_min64(rows, CUBEMMI_STRAY_ROWS / 2), cols & 0xFFFF, depth);
+}
 
 /* Copies `count` neighbouring columns of words into rows, or back. */
 static void cubemmi_turn_columns(char *rows, int64_t row_stride, const char *columns, int64_t stride, int count,
@@ -10742,23 +11730,16 @@ static void cubemmi_turn_columns(char *rows, int64_t row_stride, const char *col
     }
 }
 
-/* The last few columns would leave most of a register tile's vector idle all along K. So where the instruction set has
- * dot products, they are taken off the job and multiplied as the few rows of the transposed product. */
-CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job) {
+CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int strays) {
+    enum { WORDS = CUBEMMI_MOST_STRAY_BYTES / sizeof(cubemmi_word) };
     const cubemm_blueprint *const own = &kernel->kernel.blueprint;
-    const cubemm_type staged = kernel->staged;
     const cubemmi_cpu_kernel *const dot =
-        cubemmi_find_cpu_kernel((int)own->instruction_set, CUBEMMI_ROUTE_dot, staged, staged);
-    const int size = cubemmi_element_size(staged), lanes = kernel->packer->lanes(staged), strays = job->cols % lanes;
-    const int most = job->cols / lanes % 2 ? lanes / 4 : lanes / 2; /* a tile's second vector costs half its first */
+        cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_dot, kernel->staged, kernel->staged);
+    const int size = cubemmi_element_size(kernel->staged);
     const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
     const int64_t lhs_stride = (int64_t)CUBEMMI_MOST_STRAY_DEPTH * size, stride = (int64_t)CUBEMMI_STRAY_ROWS * size;
-    cubemmi_word lhs[CUBEMMI_MOST_STRAY_WORDS * CUBEMMI_MOST_STRAY_DEPTH];
-    cubemmi_word out[CUBEMMI_MOST_STRAY_WORDS * CUBEMMI_STRAY_ROWS],
-        bias[CUBEMMI_MOST_STRAY_WORDS * CUBEMMI_STRAY_ROWS];
-    if (!dot || size < 4 || !strays || strays > most || job->depth <= strays * CUBEMMI_DEPTH_PER_STRAY ||
-        kernel->route > CUBEMMI_ROUTE_direct)
-        return;
+    cubemmi_word lhs[(int)WORDS * CUBEMMI_MOST_STRAY_DEPTH], out[(int)WORDS * CUBEMMI_STRAY_ROWS],
+        bias[(int)WORDS * CUBEMMI_STRAY_ROWS];
     job->cols -= strays;
     const int col = job->cols, tile_n = own->tiling.tile.n;
     cubemmi_turn_columns((char *)lhs, lhs_stride, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
@@ -10781,23 +11762,15 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
         if (turned.bias)
             cubemmi_turn_columns((char *)bias, stride, epilogue->bias + row * epilogue->bias_stride + col * size,
                                  epilogue->bias_stride, strays, count, size, false);
-        cubemmi_multiply_blocks(dot, &dots, CUBEMMI_STRAY_ROWS);
+        dot->multiply(&dots);
         cubemmi_turn_columns(turned.out, stride, target, epilogue->out_stride, strays, count, size, true);
     }
 }
 
-/* Dot products sum in another order, so they must not depend on whether lhs happens to be staged. And for batch
- * invariance, a row of the caller's may be a column here. */
-CUBEMMI_FOLDED bool cubemmi_may_shed_strays(const cubemmi_problem *problem, bool swapped) {
-    return !problem->batch_invariant && (swapped ? problem->n : problem->m) >= CUBEMMI_LEAST_STRAY_ROWS &&
-           (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) == 1;
-}
-
+/* Only the job that has the last column has the strays, since the others are whole tiles wide. */
 CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
-                                            bool sheds_strays) {
-    if (job->cols % CUBEMMI_MAX_LANES && job->depth > 3 * CUBEMMI_DEPTH_PER_STRAY / 2 &&
-        job->depth <= CUBEMMI_MOST_STRAY_DEPTH && sheds_strays)
-        cubemmi_multiply_strays(kernel, job);
+                                            int strays) {
+    if (strays && job->cols % kernel->kernel.blueprint.tiling.tile.n) cubemmi_multiply_strays(kernel, job, strays);
     cubemmi_multiply_blocks(kernel, job, tiles);
 }
 
@@ -11497,10 +12470,12 @@ typedef struct cubemmi_walk {
     cubemmi_matrices strides; /* without data */
     cubemm_size block;
     int partition_tiles;
+    int64_t panel_width;
     int64_t band; /* rows that pass one block of rhs */
     cubemmi_stage lhs, rhs, out, bias, streamed_sums;
     int64_t scratch_bytes;
-    bool sheds_strays, prefetches_lhs, prefetches_rhs;
+    int strays;
+    bool prefetches_lhs, prefetches_rhs;
     cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
@@ -11566,7 +12541,9 @@ static inline void cubemmi_stage_inputs(cubemmi_walk *walk, cubemmi_caches cache
                                      walk->m * walk->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
                                : cubemmi_holds_words(lhs) && !(packs_rhs && block.n >= CUBEMMI_REUSED_LHS_COLS);
     const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
-    walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0, depth_bytes * tile_n);
+    walk->panel_width = cubemmi_panel_width(kernel, walk->n);
+    walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0,
+                                  depth_bytes / cubemmi_word_size(kernel->staged) * walk->panel_width);
     walk->lhs = cubemmi_stage_for(walk->k && !reads_lhs ? block.m : 0, depth_bytes);
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     walk->prefetches_rhs = packs_rhs && walk->m <= walk->n && block.n * depth_bytes <= lookahead_bytes;
@@ -11614,7 +12591,6 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->m = swapped ? problem->n : problem->m;
     walk->n = swapped ? problem->m : problem->n;
     walk->k = problem->k;
-    walk->sheds_strays = cubemmi_may_shed_strays(problem, swapped);
     walk->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
     walk->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
     walk->strides.out = cubemmi_strides_of(&problem->out, swapped);
@@ -11623,6 +12599,7 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     cubemmi_set_coefficients(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
     cubemmi_set_coefficients(&walk->later, problem->lhs.type, problem->alpha, 1);
     cubemmi_choose_blocks(walk, caches, has_panels);
+    walk->strays = cubemmi_count_strays(kernel, problem, walk->block.k);
     cubemmi_stage_inputs(walk, caches);
     cubemmi_stage_outputs(walk);
     if (has_panels) walk->rhs.rows = 0;
@@ -11666,7 +12643,7 @@ static void cubemmi_fill_slab(const cubemmi_walk *walk, const cubemmi_slab *slab
         const int64_t cols =
             cubemmi_min64(cubemmi_min64((panels.end - panel) * tile_n, slab->cols.end - col), walk->block.n);
         cubemmi_pack_panels(walk->kernel, cubemmi_block_at(rhs, k, col), (int)cubemmi_min64(walk->k - k, walk->block.k),
-                            (int)cols, slab->panels + panel * walk->rhs.stride, walk->rhs.stride);
+                            (int)cols, slab->panels + panel * walk->rhs.stride, walk->panel_width, walk->rhs.stride);
         panel += cubemmi_panels_across(walk, cols);
     }
 }
@@ -11708,7 +12685,7 @@ static inline void cubemmi_load_rhs(cubemmi_worker *worker, cubemmi_loaded_rhs *
     const cubemmi_walk *const walk = worker->walk;
     const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
     const cubemmi_matrix block = cubemmi_block_at(rhs, loaded->k, col);
-    loaded->stride = cubemmi_panel_width(walk->kernel);
+    loaded->stride = walk->panel_width;
     loaded->tile_stride = walk->rhs.stride;
     if (worker->slab.panels) {
         loaded->data = cubemmi_find_panel(walk, &worker->slab, loaded->k, col);
@@ -11716,7 +12693,8 @@ static inline void cubemmi_load_rhs(cubemmi_worker *worker, cubemmi_loaded_rhs *
         char *const words = worker->scratch + walk->rhs.offset;
         if (worker->packed_rhs != block.data || worker->packed_cols != loaded->cols ||
             worker->packed_depth != loaded->depth)
-            cubemmi_pack_panels(walk->kernel, block, loaded->depth, loaded->cols, words, walk->rhs.stride);
+            cubemmi_pack_panels(walk->kernel, block, loaded->depth, loaded->cols, words, walk->panel_width,
+                                walk->rhs.stride);
         loaded->data = words;
         worker->packed_rhs = block.data;
         worker->packed_cols = loaded->cols;
@@ -11783,6 +12761,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
     job.rhs_prefetch =
         CUBEMMI_PACKS(kernel->route) ? (int64_t)CUBEMMI_PANEL_PREFETCH_BYTES : CUBEMMI_PREFETCHED_ROWS * rhs->stride;
     job.rhs_flipped = cubemmi_flips_rhs(kernel);
+    job.prefetches_out = true;
     job.ahead = &worker->ahead;
     job.sums = worker->scratch + walk->streamed_sums.offset;
     for (int64_t row = 0; row < rows; row += walk->block.m) {
@@ -11800,7 +12779,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
         if (walk->prefetches_lhs && row + high < rows)
             cubemmi_aim(job.ahead, cubemmi_block_at(&band->lhs, row + high, rhs->k),
                         cubemmi_min64(rows - row - high, walk->block.m), rhs->depth);
-        cubemmi_multiply_loaded(kernel, &job, walk->partition_tiles, walk->sheds_strays);
+        cubemmi_multiply_loaded(kernel, &job, walk->partition_tiles, walk->strays);
         if (rhs->k + rhs->depth == walk->k)
             cubemmi_finish_rows(walk, band, row, high, rhs->cols, sums, job.epilogue.out_stride);
     }
@@ -11854,18 +12833,31 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
 /* A product of whole words that is one block needs no walk: planning one would take longer than multiplying. It gets
  * the same tiles in the same order. */
 
-enum { CUBEMMI_SMALL_SIDE = 256, CUBEMMI_SMALL_INPUT = 8192 /* elements */, CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024 };
+enum {
+    CUBEMMI_SMALL_DEPTH = 256,
+    CUBEMMI_SMALL_INPUT = 8192 /* elements */,
+    CUBEMMI_SMALL_OUTPUT = 1 << 16,
+    CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024
+};
+
+CUBEMMI_FOLDED bool cubemmi_has_small_sides(const cubemmi_problem *problem) {
+    const int64_t m = problem->m, n = problem->n, k = problem->k;
+    return k && (m | n | k) < CUBEMMI_SMALL_INPUT && m * k <= CUBEMMI_SMALL_INPUT && n * k <= CUBEMMI_SMALL_INPUT &&
+           m * n <= CUBEMMI_SMALL_OUTPUT;
+}
 
 CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
-    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(kernel->staged);
-    if (cubemmi_group_size(problem->lhs.type) > 1 || (m | n | k) >= CUBEMMI_SMALL_SIDE || !k ||
-        m * k > CUBEMMI_SMALL_INPUT || problem->out.col_stride != 1 ||
-        (problem->bias.type && problem->bias.col_stride != 1) || cubemmi_may_read_out_last(problem))
+    const int64_t n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
+    if (cubemmi_group_size(problem->lhs.type) > 1 || !cubemmi_has_small_sides(problem) ||
+        problem->out.col_stride != 1 || (problem->bias.type && problem->bias.col_stride != 1) ||
+        cubemmi_may_read_out_last(problem))
         return false;
-    if (kernel->route == CUBEMMI_ROUTE_packed)
-        return (n * size + cubemmi_panel_width(kernel)) * k <= CUBEMMI_SMALL_PANEL_BYTES;
-    return n * k <= CUBEMMI_SMALL_INPUT && (kernel->route == CUBEMMI_ROUTE_direct ||
-                                            (kernel->route == CUBEMMI_ROUTE_dot && problem->lhs.col_stride == 1));
+    if (kernel->route == CUBEMMI_ROUTE_dot) return problem->lhs.col_stride == 1;
+    if (k > CUBEMMI_SMALL_DEPTH) return false;
+    if (kernel->route == CUBEMMI_ROUTE_direct) return true;
+    const int64_t width = cubemmi_panel_width(kernel, n);
+    return kernel->route == CUBEMMI_ROUTE_packed &&
+           (n * size > width ? n * size + width : width) * k <= CUBEMMI_SMALL_PANEL_BYTES;
 }
 
 /* A small product's job, and how its rhs is met. */
@@ -11875,7 +12867,8 @@ typedef struct cubemmi_small_job {
     cubemmi_coefficients coefficients;
     cubemmi_lookahead ahead;
     int64_t rhs_row_stride, rhs_col_stride;
-    bool is_square, sheds_strays;
+    int strays;
+    bool is_square;
 } cubemmi_small_job;
 
 /* All but the data. */
@@ -11887,10 +12880,10 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     job->kernel = kernel;
     job->rhs_row_stride = down * size;
     job->rhs_col_stride = across * size;
-    job->is_square = (word == CUBEMM_F32 || word == CUBEMM_F64) && kernel->route != CUBEMMI_ROUTE_dot &&
-                     (across == 1 || down == 1) && (problem->n | problem->k) < 2 * CUBEMMI_MAX_LANES &&
-                     cubemmi_max64(problem->n, problem->k) <= kernel->packer->lanes(word);
-    job->sheds_strays = cubemmi_may_shed_strays(problem, false);
+    job->is_square = cubemmi_is_float_word(word) && kernel->route != CUBEMMI_ROUTE_dot && (across == 1 || down == 1) &&
+                     (problem->n | problem->k) < 2 * CUBEMMI_MAX_LANES &&
+                     cubemmi_max64(problem->n, problem->k) <= cubemmi_packed_lanes(kernel->packer, word);
+    job->strays = cubemmi_count_strays(kernel, problem, (int)problem->k);
     job->ahead.lines = 0;
     cubemmi_set_coefficients(&job->coefficients, word, problem->alpha, problem->beta);
     tile->rows = (int)problem->m;
@@ -11901,7 +12894,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     tile->rhs_stride = (kernel->route == CUBEMMI_ROUTE_dot || (job->is_square && across != 1) ? across : down) * size;
     tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
     tile->rhs_prefetch = 0;
-    tile->rhs_flipped = false;
+    tile->rhs_flipped = tile->prefetches_out = false;
     tile->epilogue.bias = NULL;
     tile->epilogue.out_stride = problem->out.row_stride * size;
     tile->epilogue.bias_stride = problem->bias.row_stride * size;
@@ -11909,29 +12902,34 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     tile->ahead = &job->ahead;
 }
 
-/* Packs rhs into `panels` if the kernel wants that, unless they hold it already. */
-static void cubemmi_multiply_small_tiles(const cubemmi_small_job *job, char *panels, bool packed) {
+/* Packs rhs into `panels`, unless they hold it already. */
+static void cubemmi_multiply_small_packed(const cubemmi_small_job *job, char *panels, bool packed) {
     const cubemmi_cpu_kernel *const kernel = job->kernel;
     cubemmi_tile_job tile = job->tile;
-    if (kernel->route == CUBEMMI_ROUTE_packed) {
-        const cubemmi_matrix source = {(char *)(uintptr_t)tile.rhs, kernel->staged, job->rhs_row_stride,
-                                       job->rhs_col_stride};
-        tile.rhs = panels = cubemmi_align_to_line(panels);
-        tile.rhs_stride = cubemmi_panel_width(kernel);
-        tile.rhs_tile_stride = tile.rhs_stride * tile.depth;
-        tile.rhs_prefetch = 0;
-        if (!packed) cubemmi_pack_panels(kernel, source, tile.depth, tile.cols, panels, tile.rhs_tile_stride);
-    }
-    cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_SIDE, job->sheds_strays);
+    const cubemmi_matrix source = {(char *)(uintptr_t)tile.rhs, kernel->staged, job->rhs_row_stride,
+                                   job->rhs_col_stride};
+    tile.rhs = panels = cubemmi_align_to_line(panels);
+    tile.rhs_stride = cubemmi_panel_width(kernel, tile.cols);
+    tile.rhs_tile_stride = tile.rhs_stride * tile.depth;
+    tile.rhs_prefetch = 0;
+    if (!packed)
+        cubemmi_pack_panels(kernel, source, tile.depth, tile.cols, panels, tile.rhs_stride, tile.rhs_tile_stride);
+    cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_INPUT, job->strays);
 }
 
-CUBEMMI_FOLDED void cubemmi_run_small(const cubemmi_small_job *job, char *panels, bool packed) {
+CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_job *job, char *panels, bool packed) {
     const cubemmi_cpu_kernel *const kernel = job->kernel;
-    if (job->is_square)
+    const int cols = job->tile.cols;
+    if (job->is_square) {
         kernel->packer->multiply_square(kernel->staged, &job->tile,
                                         job->rhs_col_stride != cubemmi_word_size(kernel->staged));
-    else
-        cubemmi_multiply_small_tiles(job, panels, packed);
+    } else if (kernel->route == CUBEMMI_ROUTE_packed) {
+        cubemmi_multiply_small_packed(job, panels, packed);
+    } else {
+        if (job->strays) cubemmi_multiply_strays(kernel, &job->tile, job->strays);
+        if (job->tile.cols) kernel->multiply(&job->tile);
+        job->tile.cols = cols;
+    }
 }
 
 CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const cubemmi_problem *problem,
@@ -12104,6 +13102,10 @@ static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cu
     return true;
 }
 
+static inline int64_t cubemmi_follow_level_2(int count) {
+    return cubemmi_follow_cache(count, cubemmi_cpu_caches().level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+}
+
 /* Every span of rows loads rhs again, and every span of columns lhs: dearly if that means packing, or reading a large
  * operand from memory for a few rows. */
 static void cubemmi_plan_jobs(cubemmi_labor *labor, const cubemmi_walk *walk, int64_t batches, int64_t cols,
@@ -12111,8 +13113,14 @@ static void cubemmi_plan_jobs(cubemmi_labor *labor, const cubemmi_walk *walk, in
     const cubemmi_route route = walk->kernel->route;
     const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
     const bool streams = route == CUBEMMI_ROUTE_shallow || route == CUBEMMI_ROUTE_streamed;
-    const int64_t ample_rows = streams ? INT32_MAX : walk->rhs.rows ? CUBEMMI_AMPLE_PACKED_ROWS : walk->block.m;
-    const int64_t ample_cols = walk->lhs.rows ? CUBEMMI_REUSED_LHS_COLS : tiling->tile.n * tiling->partition.n;
+    const bool is_packed = route == CUBEMMI_ROUTE_packed;
+    const int64_t partition_cols =
+        is_packed ? cubemmi_follow_level_2(tiling->tile.n * tiling->partition.n) : tiling->tile.n * tiling->partition.n;
+    /* A block of rhs that is one partition stays in the cache for all of a job's rows. */
+    const int64_t staying_rows = is_packed && walk->n <= partition_cols ? 2 * walk->n : 0;
+    const int64_t ample_rows =
+        streams ? INT32_MAX : cubemmi_max64(walk->rhs.rows ? CUBEMMI_AMPLE_PACKED_ROWS : walk->block.m, staying_rows);
+    const int64_t ample_cols = cubemmi_max64(walk->lhs.rows ? CUBEMMI_REUSED_LHS_COLS : 0, partition_cols);
     const double jobs = cycles / (double)CUBEMMI_CYCLES_PER_JOB;
     labor->grid.batches = cubemmi_uncut(batches, 1, 1);
     labor->grid.rows = cubemmi_uncut(walk->m, streams ? walk->block.m : tiling->tile.m, ample_rows);
@@ -12120,8 +13128,9 @@ static void cubemmi_plan_jobs(cubemmi_labor *labor, const cubemmi_walk *walk, in
     cubemmi_cut_grid(&labor->grid, labor->workers, jobs < INT32_MAX ? (int64_t)jobs : INT32_MAX);
 }
 
+/* Each worker's part is a partition at least, which fills half of its level-2 cache. */
 static inline int64_t cubemmi_slab_capacity(int workers) {
-    return cubemmi_max64(CUBEMMI_LEAST_SLAB_BYTES, (int64_t)workers * CUBEMMI_SLAB_BYTES_PER_WORKER);
+    return cubemmi_max64(CUBEMMI_LEAST_SLAB_BYTES, workers * cubemmi_follow_level_2(CUBEMMI_SLAB_BYTES_PER_WORKER));
 }
 
 /* Slabs are as wide as they can be, so that lhs passes by seldom. But partial sums that out cannot hold do not outlast
@@ -12177,6 +13186,10 @@ static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const
     cubemmi_plan_jobs(labor, walk, problem->batches, walk->n, cycles);
     if (walk->rhs.rows) cubemmi_share_rhs(labor, walk, problem, cycles);
     if (walk->lhs.rows) cubemmi_share_lhs(labor, walk, problem);
+    /* Jobs may have come out too narrow to repay packing an lhs that they can read. */
+    if (cubemmi_holds_words(walk->strides.lhs) &&
+        labor->grid.cols.extent < labor->grid.cols.spans * CUBEMMI_REUSED_LHS_COLS)
+        walk->lhs.rows = 0;
     labor->phases = labor->slabs ? labor->slabs + 1 : labor->lhs_bytes ? 2 : 1;
     cubemmi_place_stages(walk);
     labor->workspace_bytes = labor->lhs_bytes + cubemmi_min64(labor->slabs, 2) * labor->slab_bytes;
@@ -12445,23 +13458,14 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_route(const cubemmi_problem *problem
     return CUBEMMI_ROUTE_packed;
 }
 
-/* The kernel of the newest instruction set that has this route, or else the nearest one. */
-static const cubemmi_cpu_kernel *cubemmi_best_kernel_for(cubemmi_route route, cubemm_type lhs, cubemm_type rhs) {
-    const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
-    const cubemmi_cpu_kernel *kernel = NULL;
-    CUBEMMI_CPU_UNROLL
-    for (int set = CUBEMMI_HAS_NEON ? CUBEMM_ISA_NEON_DOT : CUBEMM_ISA_AVX512_BF16; set >= CUBEMM_ISA_PORTABLE; set--) {
-        const uint32_t needed = cubemmi_feature_of((cubemm_instruction_set)set);
-        if (!kernel && (features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, route, lhs, rhs);
-    }
-    if (kernel || route == CUBEMMI_ROUTE_packed) return kernel;
-    return cubemmi_best_kernel_for(route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, lhs,
-                                   rhs);
-}
-
+/* Floats that fill no more than half of an AVX-512 vector are left to AVX2, whose sums have the same bits. */
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route, const cubemmi_problem *problem) {
-    return cubemmi_best_kernel_for(route, cubemmi_kernel_type(problem->lhs.type),
-                                   cubemmi_kernel_type(problem->rhs.type));
+    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
+    const int64_t cols = route == CUBEMMI_ROUTE_swapped ? problem->m : problem->n;
+    const bool is_narrow =
+        route != CUBEMMI_ROUTE_dot && cubemmi_is_float_word(lhs) && cols <= (lhs == CUBEMM_F32 ? 8 : 4);
+    const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
+    return cubemmi_newest_kernel(features & ~(is_narrow ? cubemmi_feature_of(CUBEMM_ISA_AVX512) : 0), route, lhs, rhs);
 }
 
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem) {
@@ -13192,6 +14196,7 @@ typedef struct cubemmi_decoding_walk {
     bool weights_are_lhs;
     int64_t activations, weights, k; /* the first two count lines */
     int block_activations, block_weights, depth;
+    int64_t panel_width;
     int strip; /* lines of weights that are staged at once */
     /* A row of sums is for one line of weights if f32 tiles make them, and else for one of activations. */
     cubemmi_stage staged_activations, staged_weights, decoded, panel_sums, sums, addend;
@@ -13270,7 +14275,7 @@ static void cubemmi_plan_decoding_stages(cubemmi_decoding_walk *walk, const cube
                                      &walk->panel_sums,         &walk->sums,           &walk->addend};
     walk->staged_activations =
         walk->method == CUBEMMI_METHOD_panels
-            ? cubemmi_stage_for(cubemmi_ceil_div(walk->block_activations, tile_n), line_bytes * tile_n)
+            ? cubemmi_stage_for(cubemmi_ceil_div(walk->block_activations, tile_n), walk->depth * walk->panel_width)
             : cubemmi_stage_for(bytes ? 0 : walk->block_activations, line_bytes);
     walk->staged_weights = tiles ? cubemmi_stage_for(walk->strip, line_bytes)
                                  : cubemmi_stage_for(walk->method == CUBEMMI_METHOD_byte_panels, panel_bytes);
@@ -13333,7 +14338,7 @@ static void cubemmi_stage_activations(const cubemmi_decoding_job *job, int64_t k
         cubemmi_make_plain(job, &job->activations, job->first_activation, job->activation_count, k, depth);
     cubemmi_swap_counts(&block.row_stride, &block.col_stride);
     cubemmi_pack_panels(job->walk->tile, block, depth, job->activation_count, job->scratch + stage->offset,
-                        stage->stride);
+                        job->walk->panel_width, stage->stride);
 }
 
 /* The weights are the tiles' lhs, which runs along K as they do, so decoding them needs no transposing. */
@@ -13346,11 +14351,12 @@ static void cubemmi_sum_by_tiles(const cubemmi_decoding_job *job) {
     cubemmi_set_coefficients(&adding, CUBEMM_F32, 1, 1);
     strip.lhs_stride = walk->staged_weights.stride;
     strip.lhs_step = sizeof(float);
-    strip.rhs_stride = panels ? cubemmi_panel_width(walk->tile) : walk->staged_activations.stride;
+    strip.rhs_stride = panels ? walk->panel_width : walk->staged_activations.stride;
     strip.rhs_tile_stride = walk->staged_activations.stride * (panels ? 1 : walk->tile->kernel.blueprint.tiling.tile.n);
     strip.rhs_prefetch = 8 * CUBEMMI_CACHE_LINE_BYTES;
     strip.epilogue.out_stride = walk->sums.stride;
     strip.epilogue.coefficients = &adding;
+    strip.prefetches_out = true;
     strip.ahead = &idle;
     for (int64_t k = 0; k < walk->k; k += walk->depth) {
         strip.depth = (int)cubemmi_min64(walk->k - k, walk->depth);
@@ -13565,14 +14571,16 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
     cubemmi_problem floats = CUBEMM_ZERO;
     int64_t panel_bytes = 0;
     floats.lhs.type = floats.rhs.type = CUBEMM_F32;
-    walk->tile =
-        cubemmi_best_kernel(kernel->method == CUBEMMI_METHOD_lines ? CUBEMMI_ROUTE_dot : CUBEMMI_ROUTE_packed, &floats);
     walk->decode = kernel->decode;
     walk->method = kernel->method;
     walk->weights_are_lhs = cubemmi_weights_are_lhs(problem);
     walk->activations = walk->weights_are_lhs ? problem->n : problem->m;
     walk->weights = walk->weights_are_lhs ? problem->m : problem->n;
     walk->k = problem->k;
+    floats.n = walk->activations;
+    walk->tile =
+        cubemmi_best_kernel(kernel->method == CUBEMMI_METHOD_lines ? CUBEMMI_ROUTE_dot : CUBEMMI_ROUTE_packed, &floats);
+    walk->panel_width = cubemmi_panel_width(walk->tile, walk->activations);
     walk->byte_rows = walk->byte_matrices = walk->byte_matrix_bytes = 0;
 #if CUBEMMI_HAS_AVX2
     if (kernel->method >= CUBEMMI_METHOD_byte_lines) {
@@ -14524,21 +15532,20 @@ CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemmi_operand *operand, const cu
     return true;
 }
 
-CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
-                                               const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                               const cubemm_options *options) {
-    const int type = cubemmi_enum_number(&lhs->type), bias_type = cubemmi_enum_number(&options->bias.type);
-    const int extras = bias_type | cubemmi_enum_number(&options->precision) |
+/* `type` is f32 or f64, and `transposed` says that out's rows are not contiguous. */
+CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transposed, cubemmi_problem *problem,
+                                                  double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                                  double beta, const cubemm_tensor *out,
+                                                  const cubemm_options *options) {
+    const int extras = cubemmi_enum_number(&options->bias.type) | cubemmi_enum_number(&options->precision) |
                        cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
                        cubemmi_enum_number(&options->aux.type);
-    if ((type != CUBEMM_F32 && type != CUBEMM_F64) || extras || options->groups.counts || options->groups.gather ||
-        options->groups.scatter || options->threads < 0 || options->kernel || options->schedule || options->blueprint ||
-        options->strategy)
+    if (extras || options->groups.counts || options->groups.gather || options->groups.scatter || options->threads < 0 ||
+        options->kernel || options->schedule || options->blueprint || options->strategy)
         return false;
-    const bool transposed = out->strides[1] != 1;
-    if (!cubemmi_read_plain_matrix(&problem->lhs, transposed ? rhs : lhs, lhs->type, transposed) ||
-        !cubemmi_read_plain_matrix(&problem->rhs, transposed ? lhs : rhs, lhs->type, transposed) ||
-        !cubemmi_read_plain_matrix(&problem->out, out, lhs->type, transposed))
+    if (!cubemmi_read_plain_matrix(&problem->lhs, transposed ? rhs : lhs, type, transposed) ||
+        !cubemmi_read_plain_matrix(&problem->rhs, transposed ? lhs : rhs, type, transposed) ||
+        !cubemmi_read_plain_matrix(&problem->out, out, type, transposed))
         return false;
     problem->m = out->shape[transposed];
     problem->n = out->shape[!transposed];
@@ -14565,6 +15572,14 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemmi_problem *problem, double 
     return true;
 }
 
+CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
+                                               const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                               const cubemm_options *options) {
+    const int type = cubemmi_enum_number(&lhs->type);
+    return (type == CUBEMM_F32 || type == CUBEMM_F64) &&
+           cubemmi_make_plain_problem_of(lhs->type, out->strides[1] != 1, problem, alpha, lhs, rhs, beta, out, options);
+}
+
 /* Likewise for cubemmi_bind. */
 CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
                                          const void *rhs, void *out, const cubemm_options *options) {
@@ -14581,28 +15596,42 @@ CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_probl
            cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs);
 }
 
-/* Does a whole call if it is plain and small, and on no threads of the caller's. All its steps are inlined, so that the
- * problem never leaves the registers. */
-CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
-                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+/* Does a whole call if it is plain and small. All its steps are inlined, so that the problem never leaves the
+ * registers. */
+CUBEMMI_FOLDED bool cubemmi_multiply_plain(cubemm_type type, bool transposed, double alpha, const cubemm_tensor *lhs,
+                                           const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                           const cubemm_options *options) {
     cubemmi_problem problem;
     cubemmi_data data;
     cubemmi_small_job job;
-    if (options->packed_rhs || options->workers || options->parallel_for ||
-        !cubemmi_make_plain_problem(&problem, alpha, lhs, rhs, beta, out, options) ||
-        !cubemmi_bind_plainly(&data, &problem, lhs->data, rhs->data, out->data, options))
-        return false;
-    const cubemmi_cpu_kernel *const kernel = cubemmi_select_kernel(&problem);
-    if (!cubemmi_is_small(kernel, &problem) || cubemmi_repays_turning(&problem) ||
+    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    if (!cubemmi_make_plain_problem_of(type, transposed, &problem, alpha, lhs, rhs, beta, out, options) ||
+        !cubemmi_bind_plainly(&data, &problem, lhs->data, rhs->data, out->data, options) ||
+        !cubemmi_has_small_sides(&problem) ||
         (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_JOB))
         return false;
+    const cubemmi_cpu_kernel *const kernel = cubemmi_select_kernel(&problem);
+    if (!cubemmi_is_small(kernel, &problem) || cubemmi_repays_turning(&problem)) return false;
     cubemmi_plan_small(&job, kernel, &problem);
     job.tile.lhs = data.lhs;
     job.tile.rhs = data.rhs;
     job.tile.epilogue.out = data.out;
     cubemmi_run_small(&job, panels, false);
     return true;
+}
+
+/* Constants save a third of the instructions, so the usual calls have copies of their own. */
+CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
+    const int type = cubemmi_enum_number(&lhs->type);
+    const bool transposed = out->strides[1] != 1;
+    if (options->packed_rhs || options->workers || options->parallel_for) return false;
+    if (type == CUBEMM_F32 && !transposed)
+        return cubemmi_multiply_plain(CUBEMM_F32, false, alpha, lhs, rhs, beta, out, options);
+    if (type == CUBEMM_F32) return cubemmi_multiply_plain(CUBEMM_F32, true, alpha, lhs, rhs, beta, out, options);
+    if (type == CUBEMM_F64 && !transposed)
+        return cubemmi_multiply_plain(CUBEMM_F64, false, alpha, lhs, rhs, beta, out, options);
+    return type == CUBEMM_F64 && cubemmi_multiply_plain(CUBEMM_F64, true, alpha, lhs, rhs, beta, out, options);
 }
 
 /* ======== src/cpu/packed_impl.h ======== */

@@ -127,6 +127,7 @@ CUBEMMI_END_C
 #include "cpu/kernels.h"
 #include "cpu/stage/matrix.h"
 #include "cpu/stage/stage.h"
+#include "cpu/stage/strays.h"
 #include "cpu/activation/job.h"
 #include "cpu/activation/portable.h"
 #include "cpu/activation/avx2.h"

@@ -64,6 +64,14 @@ CUBEMMI_FOLDED uintptr_t cubemmi_opaque(uintptr_t value) {
     return value;
 }
 
+/* The same, and nothing that follows from it is worked out ahead, for branches that may never be taken. */
+CUBEMMI_FOLDED uintptr_t cubemmi_unhoisted(uintptr_t value) {
+#if defined(__GNUC__)
+    __asm__ volatile("" : "+r"(value));
+#endif
+    return value;
+}
+
 /* Moves a pointer on. After a loop's last step it may point anywhere, so the sum is one of integers. */
 CUBEMMI_FOLDED const char *cubemmi_advance(const char *pointer, int64_t bytes) {
     return (const char *)cubemmi_opaque((uintptr_t)pointer + (uintptr_t)bytes);

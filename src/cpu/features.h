@@ -103,8 +103,12 @@ static inline uint32_t cubemmi_recall(cubemmi_cpu_fact fact) {
 
 /* A size is 0 if the CPU does not say. */
 static inline cubemmi_caches cubemmi_cpu_caches(void) {
+#if defined(CUBEMMI_PRETENDED_CACHES) /* a test's, so that it plans alike on every machine */
+    const cubemmi_caches caches = {CUBEMMI_PRETENDED_CACHES};
+#else
     const cubemmi_caches caches = {(int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_2) * 1024,
                                    (int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_3) * 1024};
+#endif
     return caches;
 }
 

@@ -52,6 +52,23 @@ static const cubemmi_cpu_kernel *cubemmi_find_cpu_kernel(int instruction_set, cu
     }
 }
 
+/* The kernel of the newest instruction set that has this route, or else the nearest one. */
+static const cubemmi_cpu_kernel *cubemmi_newest_kernel(uint32_t features, cubemmi_route route, cubemm_type lhs,
+                                                       cubemm_type rhs) {
+    const cubemmi_cpu_kernel *kernel = NULL;
+    CUBEMMI_CPU_UNROLL
+    for (int set = CUBEMMI_HAS_NEON ? CUBEMM_ISA_NEON_DOT : CUBEMM_ISA_AVX512_BF16; set >= CUBEMM_ISA_PORTABLE; set--) {
+        const uint32_t needed = cubemmi_feature_of((cubemm_instruction_set)set);
+        const bool is_extension =
+            set == CUBEMM_ISA_AVX512_VNNI || set == CUBEMM_ISA_AVX512_BF16 || set == CUBEMM_ISA_NEON_DOT;
+        if (is_extension && cubemmi_group_size(lhs) == 1) continue;
+        if (!kernel && (features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, route, lhs, rhs);
+    }
+    if (kernel || route == CUBEMMI_ROUTE_packed) return kernel;
+    return cubemmi_newest_kernel(
+        features, route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, lhs, rhs);
+}
+
 /* VNNI multiplies bytes of opposite signedness, and NEON those of the same. For other pairs, flipping the top bit moves
  * rhs into the other type's range. */
 static inline bool cubemmi_flips_rhs(const cubemmi_cpu_kernel *kernel) {

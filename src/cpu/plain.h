@@ -36,21 +36,20 @@ CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemmi_operand *operand, const cu
     return true;
 }
 
-CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
-                                               const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                               const cubemm_options *options) {
-    const int type = cubemmi_enum_number(&lhs->type), bias_type = cubemmi_enum_number(&options->bias.type);
-    const int extras = bias_type | cubemmi_enum_number(&options->precision) |
+/* `type` is f32 or f64, and `transposed` says that out's rows are not contiguous. */
+CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transposed, cubemmi_problem *problem,
+                                                  double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                                  double beta, const cubemm_tensor *out,
+                                                  const cubemm_options *options) {
+    const int extras = cubemmi_enum_number(&options->bias.type) | cubemmi_enum_number(&options->precision) |
                        cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
                        cubemmi_enum_number(&options->aux.type);
-    if ((type != CUBEMM_F32 && type != CUBEMM_F64) || extras || options->groups.counts || options->groups.gather ||
-        options->groups.scatter || options->threads < 0 || options->kernel || options->schedule || options->blueprint ||
-        options->strategy)
+    if (extras || options->groups.counts || options->groups.gather || options->groups.scatter || options->threads < 0 ||
+        options->kernel || options->schedule || options->blueprint || options->strategy)
         return false;
-    const bool transposed = out->strides[1] != 1;
-    if (!cubemmi_read_plain_matrix(&problem->lhs, transposed ? rhs : lhs, lhs->type, transposed) ||
-        !cubemmi_read_plain_matrix(&problem->rhs, transposed ? lhs : rhs, lhs->type, transposed) ||
-        !cubemmi_read_plain_matrix(&problem->out, out, lhs->type, transposed))
+    if (!cubemmi_read_plain_matrix(&problem->lhs, transposed ? rhs : lhs, type, transposed) ||
+        !cubemmi_read_plain_matrix(&problem->rhs, transposed ? lhs : rhs, type, transposed) ||
+        !cubemmi_read_plain_matrix(&problem->out, out, type, transposed))
         return false;
     problem->m = out->shape[transposed];
     problem->n = out->shape[!transposed];
@@ -77,6 +76,14 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemmi_problem *problem, double 
     return true;
 }
 
+CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
+                                               const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                               const cubemm_options *options) {
+    const int type = cubemmi_enum_number(&lhs->type);
+    return (type == CUBEMM_F32 || type == CUBEMM_F64) &&
+           cubemmi_make_plain_problem_of(lhs->type, out->strides[1] != 1, problem, alpha, lhs, rhs, beta, out, options);
+}
+
 /* Likewise for cubemmi_bind. */
 CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
                                          const void *rhs, void *out, const cubemm_options *options) {
@@ -93,26 +100,40 @@ CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_probl
            cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs);
 }
 
-/* Does a whole call if it is plain and small, and on no threads of the caller's. All its steps are inlined, so that the
- * problem never leaves the registers. */
-CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
-                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+/* Does a whole call if it is plain and small. All its steps are inlined, so that the problem never leaves the
+ * registers. */
+CUBEMMI_FOLDED bool cubemmi_multiply_plain(cubemm_type type, bool transposed, double alpha, const cubemm_tensor *lhs,
+                                           const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                           const cubemm_options *options) {
     cubemmi_problem problem;
     cubemmi_data data;
     cubemmi_small_job job;
-    if (options->packed_rhs || options->workers || options->parallel_for ||
-        !cubemmi_make_plain_problem(&problem, alpha, lhs, rhs, beta, out, options) ||
-        !cubemmi_bind_plainly(&data, &problem, lhs->data, rhs->data, out->data, options))
-        return false;
-    const cubemmi_cpu_kernel *const kernel = cubemmi_select_kernel(&problem);
-    if (!cubemmi_is_small(kernel, &problem) || cubemmi_repays_turning(&problem) ||
+    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    if (!cubemmi_make_plain_problem_of(type, transposed, &problem, alpha, lhs, rhs, beta, out, options) ||
+        !cubemmi_bind_plainly(&data, &problem, lhs->data, rhs->data, out->data, options) ||
+        !cubemmi_has_small_sides(&problem) ||
         (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_JOB))
         return false;
+    const cubemmi_cpu_kernel *const kernel = cubemmi_select_kernel(&problem);
+    if (!cubemmi_is_small(kernel, &problem) || cubemmi_repays_turning(&problem)) return false;
     cubemmi_plan_small(&job, kernel, &problem);
     job.tile.lhs = data.lhs;
     job.tile.rhs = data.rhs;
     job.tile.epilogue.out = data.out;
     cubemmi_run_small(&job, panels, false);
     return true;
+}
+
+/* Constants save a third of the instructions, so the usual calls have copies of their own. */
+CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
+    const int type = cubemmi_enum_number(&lhs->type);
+    const bool transposed = out->strides[1] != 1;
+    if (options->packed_rhs || options->workers || options->parallel_for) return false;
+    if (type == CUBEMM_F32 && !transposed)
+        return cubemmi_multiply_plain(CUBEMM_F32, false, alpha, lhs, rhs, beta, out, options);
+    if (type == CUBEMM_F32) return cubemmi_multiply_plain(CUBEMM_F32, true, alpha, lhs, rhs, beta, out, options);
+    if (type == CUBEMM_F64 && !transposed)
+        return cubemmi_multiply_plain(CUBEMM_F64, false, alpha, lhs, rhs, beta, out, options);
+    return type == CUBEMM_F64 && cubemmi_multiply_plain(CUBEMM_F64, true, alpha, lhs, rhs, beta, out, options);
 }

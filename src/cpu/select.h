@@ -63,23 +63,14 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_route(const cubemmi_problem *problem
     return CUBEMMI_ROUTE_packed;
 }
 
-/* The kernel of the newest instruction set that has this route, or else the nearest one. */
-static const cubemmi_cpu_kernel *cubemmi_best_kernel_for(cubemmi_route route, cubemm_type lhs, cubemm_type rhs) {
-    const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
-    const cubemmi_cpu_kernel *kernel = NULL;
-    CUBEMMI_CPU_UNROLL
-    for (int set = CUBEMMI_HAS_NEON ? CUBEMM_ISA_NEON_DOT : CUBEMM_ISA_AVX512_BF16; set >= CUBEMM_ISA_PORTABLE; set--) {
-        const uint32_t needed = cubemmi_feature_of((cubemm_instruction_set)set);
-        if (!kernel && (features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, route, lhs, rhs);
-    }
-    if (kernel || route == CUBEMMI_ROUTE_packed) return kernel;
-    return cubemmi_best_kernel_for(route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, lhs,
-                                   rhs);
-}
-
+/* Floats that fill no more than half of an AVX-512 vector are left to AVX2, whose sums have the same bits. */
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route, const cubemmi_problem *problem) {
-    return cubemmi_best_kernel_for(route, cubemmi_kernel_type(problem->lhs.type),
-                                   cubemmi_kernel_type(problem->rhs.type));
+    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
+    const int64_t cols = route == CUBEMMI_ROUTE_swapped ? problem->m : problem->n;
+    const bool is_narrow =
+        route != CUBEMMI_ROUTE_dot && cubemmi_is_float_word(lhs) && cols <= (lhs == CUBEMM_F32 ? 8 : 4);
+    const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
+    return cubemmi_newest_kernel(features & ~(is_narrow ? cubemmi_feature_of(CUBEMM_ISA_AVX512) : 0), route, lhs, rhs);
 }
 
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem) {

@@ -51,6 +51,8 @@ typedef enum cubemmi_route {
     CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, I16, 16)
 
 #define CUBEMMI_AVX512_TILES(X) \
+    X(avx512,      AVX512,      plane_vec, F32, F32,  4,  4, 16) \
+    X(avx512,      AVX512,      plane_vec, F64, F64,  4,  4, 8) \
     X(avx512,      AVX512,      register, F32,  F32,  6, 64, 1) \
     X(avx512,      AVX512,      register, F64,  F64,  6, 32, 1) \
     X(avx512,      AVX512,      register, I16,  I16,  6, 64, 2) \
@@ -135,6 +137,8 @@ typedef enum cubemmi_route {
 #define CUBEMMI_AVX512_KERNELS(X) \
     CUBEMMI_WORD_KERNELS(X, "f32", F32, avx512, AVX512, 64, 2) \
     CUBEMMI_WORD_KERNELS(X, "f64", F64, avx512, AVX512, 32, 2) \
+    CUBEMMI_DOT_KERNEL(X, "f32", F32, F32, avx512, AVX512, F32, 4, 4, 16) \
+    CUBEMMI_DOT_KERNEL(X, "f64", F64, F64, avx512, AVX512, F64, 4, 4,  8) \
     CUBEMMI_PACKING_KERNELS(X, "f16",  F16,  F16,  avx512,      AVX512,      F32,  F32,  64, 1, 2) \
     CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512,      AVX512,      F32,  F32,  64, 1, 2) \
     CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512_bf16, AVX512_BF16, BF16, BF16, 64, 2, 2) \

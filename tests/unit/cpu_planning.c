@@ -3,6 +3,8 @@
 #define CUBEMM_IMPLEMENTATION
 #define CUBEMM_STATIC
 #define CUBEMM_NO_AVX512 /* which builds faster, and makes the tiles alike on most machines */
+#define CUBEMMI_PRETENDED_CACHES level_2_bytes, 32 << 20
+static int level_2_bytes = 512 << 10;
 #include "views.h"
 
 typedef struct effort {
@@ -48,7 +50,7 @@ static load count_grouped_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tens
     options.kernel = counts ? &cubemmi_best_kernel(CUBEMMI_ROUTE_packed, &plan.problem)->kernel : NULL;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
     cubemmi_cpu_kernel kernel = *cubemmi_row_of(&plan);
-    const cubemmi_packer packer = {count_packing, skip_unpacking, kernel.packer->lanes, NULL};
+    const cubemmi_packer packer = {count_packing, skip_unpacking, kernel.packer->vector_bytes, NULL};
     kernel.multiply = count_tiles;
     kernel.packer = &packer;
     plan.kernel = &kernel.kernel;
@@ -77,7 +79,7 @@ static load count_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out, 
 }
 
 /* No worker may do much more than its share of what one alone would do. */
-Test(cpu_planning, work_and_traffic_divide_among_up_to_64_workers) {
+static void expect_even_shares(void) {
     static const struct {
         cubemm_type type;
         int64_t batches, m, n, k;
@@ -97,11 +99,21 @@ Test(cpu_planning, work_and_traffic_divide_among_up_to_64_workers) {
             const double work = shared.longest.products * counts[j] / alone.products;
             const double traffic =
                 (shared.longest.read + shared.longest.packed) * counts[j] / (alone.read + alone.packed);
-            cr_expect(shared.total.packed <= 2 * alone.packed);
+            cr_expect(shared.total.packed <= 2 * alone.packed, "shape %zu on %d workers packs %.2f times as much", i,
+                      counts[j], shared.total.packed / alone.packed);
             cr_expect(shared.workers == counts[j] && shared.total.products == (double)(b * m * n * k));
-            cr_expect(work <= 1.15 && traffic <= 1.6, "shape %zu on %d workers: %.2f shares of work, %.2f of traffic",
-                      i, counts[j], work, traffic);
+            cr_expect(work <= 1.15 && traffic <= 1.6,
+                      "shape %zu on %d workers with %d KiB each: %.2f shares of work, %.2f of traffic", i, counts[j],
+                      level_2_bytes >> 10, work, traffic);
         }
+    }
+}
+
+Test(cpu_planning, work_and_traffic_divide_among_up_to_64_workers) {
+    static const int kibibytes[] = {256, 512, 1024, 1280, 2048};
+    for (size_t i = 0; i < COUNT(kibibytes); i++) {
+        level_2_bytes = kibibytes[i] << 10;
+        expect_even_shares();
     }
 }
 

@@ -55,6 +55,10 @@ static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cu
     return true;
 }
 
+static inline int64_t cubemmi_follow_level_2(int count) {
+    return cubemmi_follow_cache(count, cubemmi_cpu_caches().level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+}
+
 /* Every span of rows loads rhs again, and every span of columns lhs: dearly if that means packing, or reading a large
  * operand from memory for a few rows. */
 static void cubemmi_plan_jobs(cubemmi_labor *labor, const cubemmi_walk *walk, int64_t batches, int64_t cols,
@@ -62,8 +66,14 @@ static void cubemmi_plan_jobs(cubemmi_labor *labor, const cubemmi_walk *walk, in
     const cubemmi_route route = walk->kernel->route;
     const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
     const bool streams = route == CUBEMMI_ROUTE_shallow || route == CUBEMMI_ROUTE_streamed;
-    const int64_t ample_rows = streams ? INT32_MAX : walk->rhs.rows ? CUBEMMI_AMPLE_PACKED_ROWS : walk->block.m;
-    const int64_t ample_cols = walk->lhs.rows ? CUBEMMI_REUSED_LHS_COLS : tiling->tile.n * tiling->partition.n;
+    const bool is_packed = route == CUBEMMI_ROUTE_packed;
+    const int64_t partition_cols =
+        is_packed ? cubemmi_follow_level_2(tiling->tile.n * tiling->partition.n) : tiling->tile.n * tiling->partition.n;
+    /* A block of rhs that is one partition stays in the cache for all of a job's rows. */
+    const int64_t staying_rows = is_packed && walk->n <= partition_cols ? 2 * walk->n : 0;
+    const int64_t ample_rows =
+        streams ? INT32_MAX : cubemmi_max64(walk->rhs.rows ? CUBEMMI_AMPLE_PACKED_ROWS : walk->block.m, staying_rows);
+    const int64_t ample_cols = cubemmi_max64(walk->lhs.rows ? CUBEMMI_REUSED_LHS_COLS : 0, partition_cols);
     const double jobs = cycles / (double)CUBEMMI_CYCLES_PER_JOB;
     labor->grid.batches = cubemmi_uncut(batches, 1, 1);
     labor->grid.rows = cubemmi_uncut(walk->m, streams ? walk->block.m : tiling->tile.m, ample_rows);
@@ -71,8 +81,9 @@ static void cubemmi_plan_jobs(cubemmi_labor *labor, const cubemmi_walk *walk, in
     cubemmi_cut_grid(&labor->grid, labor->workers, jobs < INT32_MAX ? (int64_t)jobs : INT32_MAX);
 }
 
+/* Each worker's part is a partition at least, which fills half of its level-2 cache. */
 static inline int64_t cubemmi_slab_capacity(int workers) {
-    return cubemmi_max64(CUBEMMI_LEAST_SLAB_BYTES, (int64_t)workers * CUBEMMI_SLAB_BYTES_PER_WORKER);
+    return cubemmi_max64(CUBEMMI_LEAST_SLAB_BYTES, workers * cubemmi_follow_level_2(CUBEMMI_SLAB_BYTES_PER_WORKER));
 }
 
 /* Slabs are as wide as they can be, so that lhs passes by seldom. But partial sums that out cannot hold do not outlast
@@ -128,6 +139,10 @@ static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const
     cubemmi_plan_jobs(labor, walk, problem->batches, walk->n, cycles);
     if (walk->rhs.rows) cubemmi_share_rhs(labor, walk, problem, cycles);
     if (walk->lhs.rows) cubemmi_share_lhs(labor, walk, problem);
+    /* Jobs may have come out too narrow to repay packing an lhs that they can read. */
+    if (cubemmi_holds_words(walk->strides.lhs) &&
+        labor->grid.cols.extent < labor->grid.cols.spans * CUBEMMI_REUSED_LHS_COLS)
+        walk->lhs.rows = 0;
     labor->phases = labor->slabs ? labor->slabs + 1 : labor->lhs_bytes ? 2 : 1;
     cubemmi_place_stages(walk);
     labor->workspace_bytes = labor->lhs_bytes + cubemmi_min64(labor->slabs, 2) * labor->slab_bytes;

@@ -33,7 +33,7 @@ static inline void cubemmi_load_rhs(cubemmi_worker *worker, cubemmi_loaded_rhs *
     const cubemmi_walk *const walk = worker->walk;
     const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
     const cubemmi_matrix block = cubemmi_block_at(rhs, loaded->k, col);
-    loaded->stride = cubemmi_panel_width(walk->kernel);
+    loaded->stride = walk->panel_width;
     loaded->tile_stride = walk->rhs.stride;
     if (worker->slab.panels) {
         loaded->data = cubemmi_find_panel(walk, &worker->slab, loaded->k, col);
@@ -41,7 +41,8 @@ static inline void cubemmi_load_rhs(cubemmi_worker *worker, cubemmi_loaded_rhs *
         char *const words = worker->scratch + walk->rhs.offset;
         if (worker->packed_rhs != block.data || worker->packed_cols != loaded->cols ||
             worker->packed_depth != loaded->depth)
-            cubemmi_pack_panels(walk->kernel, block, loaded->depth, loaded->cols, words, walk->rhs.stride);
+            cubemmi_pack_panels(walk->kernel, block, loaded->depth, loaded->cols, words, walk->panel_width,
+                                walk->rhs.stride);
         loaded->data = words;
         worker->packed_rhs = block.data;
         worker->packed_cols = loaded->cols;
@@ -108,6 +109,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
     job.rhs_prefetch =
         CUBEMMI_PACKS(kernel->route) ? (int64_t)CUBEMMI_PANEL_PREFETCH_BYTES : CUBEMMI_PREFETCHED_ROWS * rhs->stride;
     job.rhs_flipped = cubemmi_flips_rhs(kernel);
+    job.prefetches_out = true;
     job.ahead = &worker->ahead;
     job.sums = worker->scratch + walk->streamed_sums.offset;
     for (int64_t row = 0; row < rows; row += walk->block.m) {
@@ -125,7 +127,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
         if (walk->prefetches_lhs && row + high < rows)
             cubemmi_aim(job.ahead, cubemmi_block_at(&band->lhs, row + high, rhs->k),
                         cubemmi_min64(rows - row - high, walk->block.m), rhs->depth);
-        cubemmi_multiply_loaded(kernel, &job, walk->partition_tiles, walk->sheds_strays);
+        cubemmi_multiply_loaded(kernel, &job, walk->partition_tiles, walk->strays);
         if (rhs->k + rhs->depth == walk->k)
             cubemmi_finish_rows(walk, band, row, high, rhs->cols, sums, job.epilogue.out_stride);
     }

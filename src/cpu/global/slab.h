@@ -34,7 +34,7 @@ static void cubemmi_fill_slab(const cubemmi_walk *walk, const cubemmi_slab *slab
         const int64_t cols =
             cubemmi_min64(cubemmi_min64((panels.end - panel) * tile_n, slab->cols.end - col), walk->block.n);
         cubemmi_pack_panels(walk->kernel, cubemmi_block_at(rhs, k, col), (int)cubemmi_min64(walk->k - k, walk->block.k),
-                            (int)cols, slab->panels + panel * walk->rhs.stride, walk->rhs.stride);
+                            (int)cols, slab->panels + panel * walk->rhs.stride, walk->panel_width, walk->rhs.stride);
         panel += cubemmi_panels_across(walk, cols);
     }
 }

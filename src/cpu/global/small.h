@@ -1,18 +1,31 @@
 /* A product of whole words that is one block needs no walk: planning one would take longer than multiplying. It gets
  * the same tiles in the same order. */
 
-enum { CUBEMMI_SMALL_SIDE = 256, CUBEMMI_SMALL_INPUT = 8192 /* elements */, CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024 };
+enum {
+    CUBEMMI_SMALL_DEPTH = 256,
+    CUBEMMI_SMALL_INPUT = 8192 /* elements */,
+    CUBEMMI_SMALL_OUTPUT = 1 << 16,
+    CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024
+};
+
+CUBEMMI_FOLDED bool cubemmi_has_small_sides(const cubemmi_problem *problem) {
+    const int64_t m = problem->m, n = problem->n, k = problem->k;
+    return k && (m | n | k) < CUBEMMI_SMALL_INPUT && m * k <= CUBEMMI_SMALL_INPUT && n * k <= CUBEMMI_SMALL_INPUT &&
+           m * n <= CUBEMMI_SMALL_OUTPUT;
+}
 
 CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
-    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(kernel->staged);
-    if (cubemmi_group_size(problem->lhs.type) > 1 || (m | n | k) >= CUBEMMI_SMALL_SIDE || !k ||
-        m * k > CUBEMMI_SMALL_INPUT || problem->out.col_stride != 1 ||
-        (problem->bias.type && problem->bias.col_stride != 1) || cubemmi_may_read_out_last(problem))
+    const int64_t n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
+    if (cubemmi_group_size(problem->lhs.type) > 1 || !cubemmi_has_small_sides(problem) ||
+        problem->out.col_stride != 1 || (problem->bias.type && problem->bias.col_stride != 1) ||
+        cubemmi_may_read_out_last(problem))
         return false;
-    if (kernel->route == CUBEMMI_ROUTE_packed)
-        return (n * size + cubemmi_panel_width(kernel)) * k <= CUBEMMI_SMALL_PANEL_BYTES;
-    return n * k <= CUBEMMI_SMALL_INPUT && (kernel->route == CUBEMMI_ROUTE_direct ||
-                                            (kernel->route == CUBEMMI_ROUTE_dot && problem->lhs.col_stride == 1));
+    if (kernel->route == CUBEMMI_ROUTE_dot) return problem->lhs.col_stride == 1;
+    if (k > CUBEMMI_SMALL_DEPTH) return false;
+    if (kernel->route == CUBEMMI_ROUTE_direct) return true;
+    const int64_t width = cubemmi_panel_width(kernel, n);
+    return kernel->route == CUBEMMI_ROUTE_packed &&
+           (n * size > width ? n * size + width : width) * k <= CUBEMMI_SMALL_PANEL_BYTES;
 }
 
 /* A small product's job, and how its rhs is met. */
@@ -22,7 +35,8 @@ typedef struct cubemmi_small_job {
     cubemmi_coefficients coefficients;
     cubemmi_lookahead ahead;
     int64_t rhs_row_stride, rhs_col_stride;
-    bool is_square, sheds_strays;
+    int strays;
+    bool is_square;
 } cubemmi_small_job;
 
 /* All but the data. */
@@ -34,10 +48,10 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     job->kernel = kernel;
     job->rhs_row_stride = down * size;
     job->rhs_col_stride = across * size;
-    job->is_square = (word == CUBEMM_F32 || word == CUBEMM_F64) && kernel->route != CUBEMMI_ROUTE_dot &&
-                     (across == 1 || down == 1) && (problem->n | problem->k) < 2 * CUBEMMI_MAX_LANES &&
-                     cubemmi_max64(problem->n, problem->k) <= kernel->packer->lanes(word);
-    job->sheds_strays = cubemmi_may_shed_strays(problem, false);
+    job->is_square = cubemmi_is_float_word(word) && kernel->route != CUBEMMI_ROUTE_dot && (across == 1 || down == 1) &&
+                     (problem->n | problem->k) < 2 * CUBEMMI_MAX_LANES &&
+                     cubemmi_max64(problem->n, problem->k) <= cubemmi_packed_lanes(kernel->packer, word);
+    job->strays = cubemmi_count_strays(kernel, problem, (int)problem->k);
     job->ahead.lines = 0;
     cubemmi_set_coefficients(&job->coefficients, word, problem->alpha, problem->beta);
     tile->rows = (int)problem->m;
@@ -48,7 +62,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     tile->rhs_stride = (kernel->route == CUBEMMI_ROUTE_dot || (job->is_square && across != 1) ? across : down) * size;
     tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
     tile->rhs_prefetch = 0;
-    tile->rhs_flipped = false;
+    tile->rhs_flipped = tile->prefetches_out = false;
     tile->epilogue.bias = NULL;
     tile->epilogue.out_stride = problem->out.row_stride * size;
     tile->epilogue.bias_stride = problem->bias.row_stride * size;
@@ -56,29 +70,34 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     tile->ahead = &job->ahead;
 }
 
-/* Packs rhs into `panels` if the kernel wants that, unless they hold it already. */
-static void cubemmi_multiply_small_tiles(const cubemmi_small_job *job, char *panels, bool packed) {
+/* Packs rhs into `panels`, unless they hold it already. */
+static void cubemmi_multiply_small_packed(const cubemmi_small_job *job, char *panels, bool packed) {
     const cubemmi_cpu_kernel *const kernel = job->kernel;
     cubemmi_tile_job tile = job->tile;
-    if (kernel->route == CUBEMMI_ROUTE_packed) {
-        const cubemmi_matrix source = {(char *)(uintptr_t)tile.rhs, kernel->staged, job->rhs_row_stride,
-                                       job->rhs_col_stride};
-        tile.rhs = panels = cubemmi_align_to_line(panels);
-        tile.rhs_stride = cubemmi_panel_width(kernel);
-        tile.rhs_tile_stride = tile.rhs_stride * tile.depth;
-        tile.rhs_prefetch = 0;
-        if (!packed) cubemmi_pack_panels(kernel, source, tile.depth, tile.cols, panels, tile.rhs_tile_stride);
-    }
-    cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_SIDE, job->sheds_strays);
+    const cubemmi_matrix source = {(char *)(uintptr_t)tile.rhs, kernel->staged, job->rhs_row_stride,
+                                   job->rhs_col_stride};
+    tile.rhs = panels = cubemmi_align_to_line(panels);
+    tile.rhs_stride = cubemmi_panel_width(kernel, tile.cols);
+    tile.rhs_tile_stride = tile.rhs_stride * tile.depth;
+    tile.rhs_prefetch = 0;
+    if (!packed)
+        cubemmi_pack_panels(kernel, source, tile.depth, tile.cols, panels, tile.rhs_stride, tile.rhs_tile_stride);
+    cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_INPUT, job->strays);
 }
 
-CUBEMMI_FOLDED void cubemmi_run_small(const cubemmi_small_job *job, char *panels, bool packed) {
+CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_job *job, char *panels, bool packed) {
     const cubemmi_cpu_kernel *const kernel = job->kernel;
-    if (job->is_square)
+    const int cols = job->tile.cols;
+    if (job->is_square) {
         kernel->packer->multiply_square(kernel->staged, &job->tile,
                                         job->rhs_col_stride != cubemmi_word_size(kernel->staged));
-    else
-        cubemmi_multiply_small_tiles(job, panels, packed);
+    } else if (kernel->route == CUBEMMI_ROUTE_packed) {
+        cubemmi_multiply_small_packed(job, panels, packed);
+    } else {
+        if (job->strays) cubemmi_multiply_strays(kernel, &job->tile, job->strays);
+        if (job->tile.cols) kernel->multiply(&job->tile);
+        job->tile.cols = cols;
+    }
 }
 
 CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const cubemmi_problem *problem,

@@ -29,10 +29,12 @@ typedef struct cubemmi_walk {
     cubemmi_matrices strides; /* without data */
     cubemm_size block;
     int partition_tiles;
+    int64_t panel_width;
     int64_t band; /* rows that pass one block of rhs */
     cubemmi_stage lhs, rhs, out, bias, streamed_sums;
     int64_t scratch_bytes;
-    bool sheds_strays, prefetches_lhs, prefetches_rhs;
+    int strays;
+    bool prefetches_lhs, prefetches_rhs;
     cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
@@ -98,7 +100,9 @@ static inline void cubemmi_stage_inputs(cubemmi_walk *walk, cubemmi_caches cache
                                      walk->m * walk->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
                                : cubemmi_holds_words(lhs) && !(packs_rhs && block.n >= CUBEMMI_REUSED_LHS_COLS);
     const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
-    walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0, depth_bytes * tile_n);
+    walk->panel_width = cubemmi_panel_width(kernel, walk->n);
+    walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0,
+                                  depth_bytes / cubemmi_word_size(kernel->staged) * walk->panel_width);
     walk->lhs = cubemmi_stage_for(walk->k && !reads_lhs ? block.m : 0, depth_bytes);
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     walk->prefetches_rhs = packs_rhs && walk->m <= walk->n && block.n * depth_bytes <= lookahead_bytes;
@@ -146,7 +150,6 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     walk->m = swapped ? problem->n : problem->m;
     walk->n = swapped ? problem->m : problem->n;
     walk->k = problem->k;
-    walk->sheds_strays = cubemmi_may_shed_strays(problem, swapped);
     walk->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
     walk->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
     walk->strides.out = cubemmi_strides_of(&problem->out, swapped);
@@ -155,6 +158,7 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     cubemmi_set_coefficients(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
     cubemmi_set_coefficients(&walk->later, problem->lhs.type, problem->alpha, 1);
     cubemmi_choose_blocks(walk, caches, has_panels);
+    walk->strays = cubemmi_count_strays(kernel, problem, walk->block.k);
     cubemmi_stage_inputs(walk, caches);
     cubemmi_stage_outputs(walk);
     if (has_panels) walk->rhs.rows = 0;

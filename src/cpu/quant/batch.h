@@ -5,14 +5,16 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
     cubemmi_problem floats = CUBEMM_ZERO;
     int64_t panel_bytes = 0;
     floats.lhs.type = floats.rhs.type = CUBEMM_F32;
-    walk->tile =
-        cubemmi_best_kernel(kernel->method == CUBEMMI_METHOD_lines ? CUBEMMI_ROUTE_dot : CUBEMMI_ROUTE_packed, &floats);
     walk->decode = kernel->decode;
     walk->method = kernel->method;
     walk->weights_are_lhs = cubemmi_weights_are_lhs(problem);
     walk->activations = walk->weights_are_lhs ? problem->n : problem->m;
     walk->weights = walk->weights_are_lhs ? problem->m : problem->n;
     walk->k = problem->k;
+    floats.n = walk->activations;
+    walk->tile =
+        cubemmi_best_kernel(kernel->method == CUBEMMI_METHOD_lines ? CUBEMMI_ROUTE_dot : CUBEMMI_ROUTE_packed, &floats);
+    walk->panel_width = cubemmi_panel_width(walk->tile, walk->activations);
     walk->byte_rows = walk->byte_matrices = walk->byte_matrix_bytes = 0;
 #if CUBEMMI_HAS_AVX2
     if (kernel->method >= CUBEMMI_METHOD_byte_lines) {

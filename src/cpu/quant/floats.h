@@ -41,7 +41,7 @@ static void cubemmi_stage_activations(const cubemmi_decoding_job *job, int64_t k
         cubemmi_make_plain(job, &job->activations, job->first_activation, job->activation_count, k, depth);
     cubemmi_swap_counts(&block.row_stride, &block.col_stride);
     cubemmi_pack_panels(job->walk->tile, block, depth, job->activation_count, job->scratch + stage->offset,
-                        stage->stride);
+                        job->walk->panel_width, stage->stride);
 }
 
 /* The weights are the tiles' lhs, which runs along K as they do, so decoding them needs no transposing. */
@@ -54,11 +54,12 @@ static void cubemmi_sum_by_tiles(const cubemmi_decoding_job *job) {
     cubemmi_set_coefficients(&adding, CUBEMM_F32, 1, 1);
     strip.lhs_stride = walk->staged_weights.stride;
     strip.lhs_step = sizeof(float);
-    strip.rhs_stride = panels ? cubemmi_panel_width(walk->tile) : walk->staged_activations.stride;
+    strip.rhs_stride = panels ? walk->panel_width : walk->staged_activations.stride;
     strip.rhs_tile_stride = walk->staged_activations.stride * (panels ? 1 : walk->tile->kernel.blueprint.tiling.tile.n);
     strip.rhs_prefetch = 8 * CUBEMMI_CACHE_LINE_BYTES;
     strip.epilogue.out_stride = walk->sums.stride;
     strip.epilogue.coefficients = &adding;
+    strip.prefetches_out = true;
     strip.ahead = &idle;
     for (int64_t k = 0; k < walk->k; k += walk->depth) {
         strip.depth = (int)cubemmi_min64(walk->k - k, walk->depth);

@@ -30,6 +30,7 @@ typedef struct cubemmi_decoding_walk {
     bool weights_are_lhs;
     int64_t activations, weights, k; /* the first two count lines */
     int block_activations, block_weights, depth;
+    int64_t panel_width;
     int strip; /* lines of weights that are staged at once */
     /* A row of sums is for one line of weights if f32 tiles make them, and else for one of activations. */
     cubemmi_stage staged_activations, staged_weights, decoded, panel_sums, sums, addend;
@@ -108,7 +109,7 @@ static void cubemmi_plan_decoding_stages(cubemmi_decoding_walk *walk, const cube
                                      &walk->panel_sums,         &walk->sums,           &walk->addend};
     walk->staged_activations =
         walk->method == CUBEMMI_METHOD_panels
-            ? cubemmi_stage_for(cubemmi_ceil_div(walk->block_activations, tile_n), line_bytes * tile_n)
+            ? cubemmi_stage_for(cubemmi_ceil_div(walk->block_activations, tile_n), walk->depth * walk->panel_width)
             : cubemmi_stage_for(bytes ? 0 : walk->block_activations, line_bytes);
     walk->staged_weights = tiles ? cubemmi_stage_for(walk->strip, line_bytes)
                                  : cubemmi_stage_for(walk->method == CUBEMMI_METHOD_byte_panels, panel_bytes);

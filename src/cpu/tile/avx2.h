@@ -12,6 +12,8 @@
 
 typedef __m256 cubemmi_avx2_vector; /* whatever its words are */
 
+enum { cubemmi_avx2_vector_bytes = 32 };
+
 CUBEMMI_FOLDED int cubemmi_avx2_lanes(cubemm_type type) {
     return 32 / cubemmi_word_size(type);
 }
@@ -182,6 +184,7 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
 #define CUBEMMI_ISA(name) cubemmi_avx2_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16) X(I8, I8)
-#define CUBEMMI_PLANE_VEC
+#define CUBEMMI_FLOAT_VECTORS 2
+#define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
 #include "instance.inc"
 #endif

@@ -1,4 +1,4 @@
-/* AVX-512: the operations of portable.h that a register tile needs, on 64 bytes. AVX2 does the packing, and the
+/* AVX-512: the operations of portable.h that its tiles need, on 64 bytes. AVX2 does the packing, and the
  * products that only wait for memory. */
 
 #if CUBEMMI_HAS_AVX512
@@ -33,6 +33,12 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, 
     return _mm512_maskz_loadu_ps(cubemmi_avx512_mask(type, count), source);
 }
 
+/* Its plane-vec tiles take only words. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
+    (void)staged;
+    return cubemmi_avx512_load(type, source, count);
+}
+
 CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {
     cubemmi_word bits;
     memcpy(&bits, word, (size_t)cubemmi_word_size(type));
@@ -49,6 +55,10 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_add(cubemm_type type, __m512 a, __m512 b) {
     if (type == CUBEMM_F64) return _mm512_castpd_ps(_mm512_add_pd(_mm512_castps_pd(a), _mm512_castps_pd(b)));
     const __m512i x = _mm512_castps_si512(a), y = _mm512_castps_si512(b);
     return _mm512_castsi512_ps(type == CUBEMM_I64 ? _mm512_add_epi64(x, y) : _mm512_add_epi32(x, y));
+}
+
+CUBEMMI_AVX512 __m256 cubemmi_avx512_add_halves(cubemm_type type, __m512 vector) {
+    return cubemmi_avx2_add(type, _mm512_castps512_ps256(vector), _mm512_extractf32x8_ps(vector, 1));
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_add(cubemm_type type, __m512 a, __m512 b, __m512 c) {
@@ -76,6 +86,9 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __
 
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
+#define CUBEMMI_FLOAT_VECTORS 4
+#define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
+#define CUBEMMI_FOLD cubemmi_avx512_add_halves
 #include "instance.inc"
 
 /* Groups of four bytes. `staged` is the type of lhs, and rhs has the other signedness. */

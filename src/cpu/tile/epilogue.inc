@@ -52,7 +52,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int rows, int col, int cols) {
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
     /* Copies, which the stores cannot be taken to change. */
     const cubemmi_coefficients coefficients = *epilogue->coefficients;
@@ -62,7 +62,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -70,12 +70,12 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
 /* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
                                                                    const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int rows, int col,
-                                                                   int cols) {
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
     switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, rows, col, cols); break;
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
     }
 }

@@ -5,7 +5,9 @@
  *     CUBEMMI_WITH_ISA          its attribute
  *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
  *                               set packs for it
- *     CUBEMMI_PLANE_VEC         if it has plane-vec tiles as well as register tiles
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -18,7 +20,7 @@
 #include "square.inc"
 #include "../stage/pack.inc"
 #include "../stage/unpack.inc"
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(lanes),
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square)};
 #endif
 #endif
@@ -31,6 +33,7 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA

@@ -30,9 +30,9 @@ typedef struct cubemmi_tile_epilogue {
     const cubemmi_coefficients *coefficients;
 } cubemmi_tile_epilogue;
 
-/* A partition: one row of tiles, over one block of K. */
+/* A partition: rows of tiles, over one block of K. */
 typedef struct cubemmi_tile_job {
-    int rows, cols, depth;        /* in elements; rows is at most the tile's m */
+    int rows, cols, depth;        /* in elements */
     const char *lhs;              /* rows of words along K */
     int64_t lhs_stride, lhs_step; /* from row to row, and for a register tile from word to word */
     const char *rhs;         /* lines of the tile's own type: across K for a register tile, along it for plane-vec */
@@ -40,6 +40,7 @@ typedef struct cubemmi_tile_job {
     int64_t rhs_tile_stride; /* from one tile's columns to the next's */
     int64_t rhs_prefetch;    /* from what a register tile reads to what it will need soon */
     bool rhs_flipped;        /* its bytes were staged with their top bits flipped */
+    bool prefetches_out;
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
     char *sums; /* room for all of them, for a streaming tile */
@@ -49,7 +50,7 @@ typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
 
 enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8 };
 
-/* A job that is only one vector of floats wide may have this many rows, to have enough sums in flight. */
+/* A tile of floats that has only half of its width may have this many rows, to have enough sums in flight. */
 enum { CUBEMMI_SLENDER_TILE_ROWS = 8 };
 
 /* Rows beyond the live ones repeat the last, and only the last vector of a row may have lanes that are not live. */
@@ -62,7 +63,29 @@ CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_shape_of(int rows, int vectors, int li
     return shape;
 }
 
-enum { CUBEMMI_MAX_DOT_COLS = 6, CUBEMMI_PANEL_PREFETCH_BYTES = 2048 };
+/* A part of a job whose tiles all have `height` rows. */
+typedef struct cubemmi_patch {
+    int row, rows, height;
+    int col, cols;
+    const char *rhs; /* at its first column */
+} cubemmi_patch;
+
+/* Moves down to the next patch, if any of `rows` are left. The last two tiles share their rows: a low one has too few
+ * sums to hide the multiplier's latency. */
+CUBEMMI_FOLDED bool cubemmi_next_patch(cubemmi_patch *patch, int rows, int highest) {
+    patch->row += patch->rows;
+    const int left = rows - patch->row, over = (int)((unsigned)left % (unsigned)highest);
+    if (left <= highest)
+        patch->rows = left;
+    else if (left < 2 * highest)
+        patch->rows = cubemmi_min((left + 3) >> 2 << 1, highest);
+    else
+        patch->rows = over ? left - over - highest : left;
+    patch->height = cubemmi_min(patch->rows, highest);
+    return left > 0;
+}
+
+enum { CUBEMMI_MAX_DOT_COLS = 6, CUBEMMI_MAX_DOT_SUMS = 16, CUBEMMI_PANEL_PREFETCH_BYTES = 2048 };
 
 /* A plane-vec tile with few rows has registers to spare, and memory is faster in more runs at once. */
 CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {
@@ -120,6 +143,10 @@ typedef void cubemmi_copy_function(const cubemmi_copy_job *job);
 /* What the kernels of an instruction set share. */
 typedef struct cubemmi_packer {
     cubemmi_copy_function *pack, *unpack;
-    int (*lanes)(cubemm_type type);
+    int vector_bytes; /* 0 if a vector is one word of any size */
     void (*multiply_square)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns);
 } cubemmi_packer;
+
+CUBEMMI_FOLDED int cubemmi_packed_lanes(const cubemmi_packer *packer, cubemm_type type) {
+    return cubemmi_max(packer->vector_bytes >> (cubemmi_word_size(type) == 8 ? 3 : 2), 1);
+}

@@ -5,6 +5,8 @@
 
 typedef uint32x4_t cubemmi_neon_vector; /* whatever its words are */
 
+enum { cubemmi_neon_vector_bytes = 16 };
+
 CUBEMMI_FOLDED int cubemmi_neon_lanes(cubemm_type type) {
     return 16 / cubemmi_word_size(type);
 }
@@ -132,8 +134,9 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
 #define CUBEMMI_PACKER_NEON_DOT cubemmi_neon_packer
 #define CUBEMMI_ISA(name) cubemmi_neon_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON
+#define CUBEMMI_FLOAT_VECTORS 4
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32) X(I8, I8)
-#define CUBEMMI_PLANE_VEC
+#define CUBEMMI_PLANE_VEC(name) cubemmi_neon_##name
 #include "instance.inc"
 
 /* gcc cannot inline into a function for another architecture than the user chose, and its assembler knows the extension
@@ -164,6 +167,6 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cu
 #define CUBEMMI_ISA(name) cubemmi_neon_##name
 #define CUBEMMI_ISA_TILE(name) cubemmi_neon_dot_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON_DOT
-#define CUBEMMI_PLANE_VEC
+#define CUBEMMI_PLANE_VEC(name) cubemmi_neon_##name
 #include "instance.inc"
 #endif

@@ -41,37 +41,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* One tile, whose first column is `col`, and is at `rhs`. A hot tile is one where much of the time may go: it has its
- * own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  const cubemmi_word *starts, cubemmi_tile_shape shape, bool hot,
-                                                  bool at_edge, int col, const char *rhs) {
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
     const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), group = cubemmi_group_size(staged);
-    const int row_bytes = vectors * lanes * cubemmi_word_size(staged);
-    const bool is_fullest = hot && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = !hot || vectors > 2 ? 1 : is_fullest ? 4 : 2;
+    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
+                         : is_fullest                                                                     ? 4
+                                                                                                          : 2;
     const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
-    const bool in_panel = job->rhs_stride == row_bytes && job->lhs_step == cubemmi_word_size(staged);
-    cubemmi_tile_cursor at = {job->lhs, rhs, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    int steps = (job->depth + group - 1) / group;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        sums[i] = group == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / vectors]) : CUBEMMI_ISA(zero)();
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    /* Each line that the next tile will write. */
-    const uintptr_t next_out = (uintptr_t)job->epilogue.out + (uintptr_t)(col * cubemmi_word_size(staged) + row_bytes);
-    CUBEMMI_CPU_UNROLL
-    for (int last = hot && !at_edge ? row_bytes - 1 : 0; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-        cubemmi_prefetch_lines(next_out + (uintptr_t)last, (uintptr_t)job->epilogue.out_stride, rows);
-    while (steps > 0) {
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
@@ -83,24 +65,49 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
         }
         for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
     }
-    if (hot) {
-        CUBEMMI_ISA(finish)(word, &job->epilogue, sums, shape, 0, col);
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                                                  : CUBEMMI_ISA(zero)();
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
-        CUBEMMI_ISA(finish_spilled)(word, &job->epilogue, spilled, job->rows, col, (vectors - 1) * lanes + count);
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, cubemmi_word *starts) {
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
     const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
-    for (int row = 0; row < job->rows; row++) {
-        const char *const lhs = job->lhs + row * job->lhs_stride;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -113,54 +120,69 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* Whole tiles, up to column `end`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_row)(cubemm_type staged, cubemm_size tile, const cubemmi_tile_job *job,
-                                                 const cubemmi_word *starts, int rows, bool hot, int end) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged);
-    const char *rhs = job->rhs;
-    for (int col = 0; col < end; col += tile.n, rhs = cubemmi_advance(rhs, job->rhs_tile_stride))
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(rows, tile.n / lanes, hot ? rows : job->rows, lanes), hot, false, col, rhs);
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
 }
 
-/* Each height that gets its own copy, with its sums in registers, adds to the build. So only the cheapest have them
- * all. */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+#include "float_patches.inc"
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                              const cubemmi_tile_job *job) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), rows = job->rows, whole = job->cols / tile.n * tile.n;
-    const int size = cubemmi_word_size(staged);
-    const bool simd = lanes > 1, floats = simd && (staged == CUBEMM_F32 || staged == CUBEMM_F64);
-    const bool narrow_floats = floats && tile.n == 2 * lanes;
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
-    if (cubemmi_group_size(staged) == 4 && job->rhs_flipped) CUBEMMI_ISA_TILE(find_starts)(staged, job, starts);
-    if (floats && rows > tile.m) {
-        CUBEMMI_CALL_TILE(register_tile, staged, job, starts,
-                          cubemmi_shape_of(CUBEMMI_SLENDER_TILE_ROWS, 1, rows, job->cols), true, true, 0, job->rhs);
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
         return;
     }
-    if (rows == tile.m || (!simd && rows > 1))
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, tile.m, simd, whole);
-    else if ((floats || !simd) && rows == 1)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 1, false, whole);
-    else if (simd && rows <= 2)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 2, false, whole);
-    else if (narrow_floats && rows == 3)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 3, true, whole);
-    else if (simd && rows <= 4)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 4, narrow_floats, whole);
-    else if (simd)
-        CUBEMMI_ISA_TILE(register_row)(staged, tile, job, starts, 5, narrow_floats, whole);
-    /* The columns that are left go two vectors at a time, with the last one masked. */
-    for (int col = whole; col < job->cols;) {
-        const char *const rhs = job->rhs + whole / tile.n * job->rhs_tile_stride + (col - whole) * size;
-        const int left = cubemmi_min(job->cols - col, floats ? 2 * lanes : lanes);
-        if (floats && left > lanes)
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 2, rows, left - lanes), true,
-                              true, col, rhs);
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
         else
-            CUBEMMI_CALL_TILE(register_tile, staged, job, starts, cubemmi_shape_of(tile.m, 1, rows, left), floats, true,
-                              col, rhs);
-        col += left;
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
     }
 }

@@ -89,6 +89,6 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }

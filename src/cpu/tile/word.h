@@ -30,6 +30,10 @@ CUBEMMI_FOLDED int cubemmi_element_size(cubemm_type type) {
     return cubemmi_word_size(type) >> (cubemmi_group_size(type) >> 1);
 }
 
+CUBEMMI_FOLDED bool cubemmi_is_float_word(cubemm_type type) {
+    return type == CUBEMM_F32 || type == CUBEMM_F64;
+}
+
 CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
     if (CUBEMMI_FLOAT_TYPES >> type & 1) return type == CUBEMM_F64 ? CUBEMM_F64 : CUBEMM_F32;
     return CUBEMMI_LONG_TYPES >> type & 1 ? CUBEMM_I64 : CUBEMM_I32;

@@ -1506,13 +1506,13 @@ CUBEMMI_HOST int64_t cubemmi_bounded_product(int64_t a, int64_t b) {
     return CUBEMMI_MAX_EXTENT + 1;
 }
 
-CUBEMMI_HOST int cubemmi_alignment_of(const void *data) {
+CUBEMMI_FORCE_INLINE int cubemmi_alignment_of(const void *data) {
     const int low_bits = (int)((uintptr_t)data & 15) | 16;
     return low_bits & -low_bits;
 }
 
 /* C++ may assume that an enum is in range, and a caller's is not yet known to be. */
-CUBEMMI_HOST int cubemmi_enum_number(const void *value) {
+CUBEMMI_FORCE_INLINE int cubemmi_enum_number(const void *value) {
     int number;
     memcpy(&number, value, sizeof number);
     return number;
@@ -1646,7 +1646,7 @@ CUBEMMI_HOST cubemm_status cubemmi_broadcast(cubemmi_operand *operand, const cub
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST bool cubemmi_has_scales(const cubemm_tensor *tensor) {
+CUBEMMI_FORCE_INLINE bool cubemmi_has_scales(const cubemm_tensor *tensor) {
     return cubemmi_enum_number(&tensor->scales.type) != 0 || tensor->scales.data;
 }
 
@@ -1808,7 +1808,7 @@ CUBEMMI_HOST void cubemmi_claim_unit_axis(cubemmi_operand *operand, int64_t rows
         operand->row_stride = 1;
 }
 
-CUBEMMI_HOST bool cubemmi_has_pointers(const cubemmi_problem *problem) {
+CUBEMMI_FORCE_INLINE bool cubemmi_has_pointers(const cubemmi_problem *problem) {
     return problem->lhs.indirect || problem->rhs.indirect || problem->out.indirect;
 }
 
@@ -1848,7 +1848,7 @@ CUBEMMI_HOST bool cubemmi_activates(const cubemmi_problem *problem) {
 }
 
 /* Whether an operand must be decoded to f32: it is quantised, or the two are floats of different types. */
-CUBEMMI_HOST bool cubemmi_is_decoded(const cubemmi_problem *problem) {
+CUBEMMI_FORCE_INLINE bool cubemmi_is_decoded(const cubemmi_problem *problem) {
     return problem->lhs.scales.type || problem->rhs.scales.type ||
            !cubemmi_can_multiply(problem->lhs.type, problem->rhs.type);
 }
@@ -3846,6 +3846,13 @@ CUBEMM_API cubemm_status cubemm_dgemm(int layout, int trans_a, int trans_b, int6
 #define CUBEMMI_CPU_UNROLL
 #endif
 
+/* After many checks that might each fail, gcc would take what follows for cold code. */
+#if defined(__GNUC__)
+#define CUBEMMI_RARELY(condition) __builtin_expect(!!(condition), 0)
+#else
+#define CUBEMMI_RARELY(condition) (condition)
+#endif
+
 /* Calls in code that is compiled for each instruction set. clang-format can wrap these, unlike CUBEMMI_ISA(name)(...).
  */
 #define CUBEMMI_CALL(name, ...) CUBEMMI_ISA(name)(__VA_ARGS__)
@@ -3974,7 +3981,7 @@ CUBEMMI_OUTLINED uint32_t cubemmi_detect(cubemmi_cpu_fact fact) {
 }
 
 /* Asking takes microseconds in a virtual machine, so answers are kept. Cores may differ, and the first one's stands. */
-static inline uint32_t cubemmi_recall(cubemmi_cpu_fact fact) {
+CUBEMMI_FOLDED uint32_t cubemmi_recall(cubemmi_cpu_fact fact) {
 #if CUBEMMI_HAS_AVX2 || CUBEMMI_HAS_NEON
     static uint32_t kept[CUBEMMI_FACT_LEVEL_3 + 1]; /* the answer plus 1 */
     uint32_t answer = __atomic_load_n(&kept[fact], __ATOMIC_RELAXED);
@@ -4713,7 +4720,12 @@ CUBEMMI_FOLDED bool cubemmi_next_patch(cubemmi_patch *patch, int rows, int highe
     return left > 0;
 }
 
-enum { CUBEMMI_MAX_DOT_COLS = 6, CUBEMMI_MAX_DOT_SUMS = 16, CUBEMMI_PANEL_PREFETCH_BYTES = 2048 };
+enum {
+    CUBEMMI_MAX_DOT_COLS = 6,
+    CUBEMMI_MAX_DOT_SUMS = 16,
+    CUBEMMI_DOT_PREFETCH_BYTES = 512,
+    CUBEMMI_PANEL_PREFETCH_BYTES = 2048
+};
 
 /* A plane-vec tile with few rows has registers to spare, and memory is faster in more runs at once. */
 CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {
@@ -5328,28 +5340,41 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches) {
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        const char *const source = at->rhs + j * vector_bytes;
-        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
+                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -5361,8 +5386,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     for (int i = 0; i < 4; i++) {
         cubemmi_tile_cursor step = *at;
         step.rhs += i * row_bytes;
-        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
-        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
         at->lhs = cubemmi_advance(at->lhs, size);
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
@@ -5372,13 +5397,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
                                                   cubemmi_tile_shape shape, bool is_fullest) {
-    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
+    const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
                          : is_fullest                                                                     ? 4
                                                                                                           : 2;
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -5387,10 +5411,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++)
-                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
         }
-        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
     }
 }
 
@@ -5615,7 +5638,6 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = 512;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -5624,10 +5646,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (int64_t offset = 0; offset < end; offset += step) {
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -5699,9 +5723,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type))
-                    CUBEMMI_PLANE_VEC(finish)
-                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
@@ -6356,28 +6379,41 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches) {
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        const char *const source = at->rhs + j * vector_bytes;
-        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
+                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -6389,8 +6425,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     for (int i = 0; i < 4; i++) {
         cubemmi_tile_cursor step = *at;
         step.rhs += i * row_bytes;
-        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
-        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
         at->lhs = cubemmi_advance(at->lhs, size);
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
@@ -6400,13 +6436,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
                                                   cubemmi_tile_shape shape, bool is_fullest) {
-    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
+    const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
                          : is_fullest                                                                     ? 4
                                                                                                           : 2;
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -6415,10 +6450,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++)
-                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
         }
-        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
     }
 }
 
@@ -6643,7 +6677,6 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = 512;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -6652,10 +6685,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (int64_t offset = 0; offset < end; offset += step) {
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -6727,9 +6762,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type))
-                    CUBEMMI_PLANE_VEC(finish)
-                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
@@ -6814,6 +6848,8 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type st
 CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {
     cubemmi_word bits;
     memcpy(&bits, word, (size_t)cubemmi_word_size(type));
+    if (type == CUBEMM_F32) return _mm512_set1_ps(bits.f32); /* which a multiply-add can take from memory */
+    if (type == CUBEMM_F64) return _mm512_castpd_ps(_mm512_set1_pd(bits.f64));
     return _mm512_castsi512_ps(cubemmi_word_size(type) == 8 ? _mm512_set1_epi64(bits.i64)
                                                             : _mm512_set1_epi32(bits.i32));
 }
@@ -6852,7 +6888,13 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
     return sum;
 }
 
+/* Given an intrinsic for floats, gcc would copy sums about, and load a vector again for each use. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
+#if !defined(CUBEMMI_EMULATED_AVX512)
+    if (staged == CUBEMM_F32) __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
+    if (staged == CUBEMM_F64) __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
+    if (cubemmi_is_float_word(staged)) return c;
+#endif
     return cubemmi_avx512_pin(cubemmi_avx512_multiply_add(staged, a, b, c));
 }
 
@@ -7288,28 +7330,41 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches) {
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        const char *const source = at->rhs + j * vector_bytes;
-        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
+                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -7321,8 +7376,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     for (int i = 0; i < 4; i++) {
         cubemmi_tile_cursor step = *at;
         step.rhs += i * row_bytes;
-        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
-        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
         at->lhs = cubemmi_advance(at->lhs, size);
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
@@ -7332,13 +7387,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
                                                   cubemmi_tile_shape shape, bool is_fullest) {
-    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
+    const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
                          : is_fullest                                                                     ? 4
                                                                                                           : 2;
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -7347,10 +7401,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++)
-                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
         }
-        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
     }
 }
 
@@ -7575,7 +7628,6 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = 512;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -7584,10 +7636,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (int64_t offset = 0; offset < end; offset += step) {
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -7659,9 +7713,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type))
-                    CUBEMMI_PLANE_VEC(finish)
-                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
@@ -8138,28 +8191,41 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches) {
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        const char *const source = at->rhs + j * vector_bytes;
-        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
+                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -8171,8 +8237,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     for (int i = 0; i < 4; i++) {
         cubemmi_tile_cursor step = *at;
         step.rhs += i * row_bytes;
-        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
-        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
         at->lhs = cubemmi_advance(at->lhs, size);
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
@@ -8182,13 +8248,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
                                                   cubemmi_tile_shape shape, bool is_fullest) {
-    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
+    const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
                          : is_fullest                                                                     ? 4
                                                                                                           : 2;
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -8197,10 +8262,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++)
-                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
         }
-        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
     }
 }
 
@@ -8425,7 +8489,6 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = 512;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -8434,10 +8497,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (int64_t offset = 0; offset < end; offset += step) {
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -8509,9 +8574,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type))
-                    CUBEMMI_PLANE_VEC(finish)
-                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
@@ -8985,28 +9049,41 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches) {
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        const char *const source = at->rhs + j * vector_bytes;
-        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
+                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -9018,8 +9095,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     for (int i = 0; i < 4; i++) {
         cubemmi_tile_cursor step = *at;
         step.rhs += i * row_bytes;
-        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
-        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
         at->lhs = cubemmi_advance(at->lhs, size);
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
@@ -9029,13 +9106,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
                                                   cubemmi_tile_shape shape, bool is_fullest) {
-    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
+    const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
                          : is_fullest                                                                     ? 4
                                                                                                           : 2;
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -9044,10 +9120,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++)
-                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
         }
-        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
     }
 }
 
@@ -9272,7 +9347,6 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = 512;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -9281,10 +9355,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (int64_t offset = 0; offset < end; offset += step) {
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -9356,9 +9432,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type))
-                    CUBEMMI_PLANE_VEC(finish)
-                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
@@ -9965,28 +10040,41 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches) {
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        const char *const source = at->rhs + j * vector_bytes;
-        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
+                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -9998,8 +10086,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     for (int i = 0; i < 4; i++) {
         cubemmi_tile_cursor step = *at;
         step.rhs += i * row_bytes;
-        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
-        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
         at->lhs = cubemmi_advance(at->lhs, size);
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
@@ -10009,13 +10097,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
                                                   cubemmi_tile_shape shape, bool is_fullest) {
-    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
+    const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
                          : is_fullest                                                                     ? 4
                                                                                                           : 2;
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -10024,10 +10111,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++)
-                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
         }
-        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
     }
 }
 
@@ -10252,7 +10338,6 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = 512;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -10261,10 +10346,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (int64_t offset = 0; offset < end; offset += step) {
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -10336,9 +10423,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type))
-                    CUBEMMI_PLANE_VEC(finish)
-                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
@@ -10832,28 +10918,41 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches) {
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        const char *const source = at->rhs + j * vector_bytes;
-        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
+                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -10865,8 +10964,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     for (int i = 0; i < 4; i++) {
         cubemmi_tile_cursor step = *at;
         step.rhs += i * row_bytes;
-        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
-        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
         at->lhs = cubemmi_advance(at->lhs, size);
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
@@ -10876,13 +10975,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
                                                   cubemmi_tile_shape shape, bool is_fullest) {
-    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
+    const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
                          : is_fullest                                                                     ? 4
                                                                                                           : 2;
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -10891,10 +10989,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++)
-                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
         }
-        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
     }
 }
 
@@ -11119,7 +11216,6 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = 512;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -11128,10 +11224,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (int64_t offset = 0; offset < end; offset += step) {
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -11203,9 +11301,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type))
-                    CUBEMMI_PLANE_VEC(finish)
-                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
@@ -11524,6 +11621,25 @@ static const cubemmi_cpu_kernel *cubemmi_newest_kernel(uint32_t features, cubemm
     if (kernel || route == CUBEMMI_ROUTE_packed) return kernel;
     return cubemmi_newest_kernel(
         features, route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, lhs, rhs);
+}
+
+#define CUBEMMI_DIRECT_KERNEL(isa, type)                                             \
+    &cubemmi_cpu_kernels[(type) == CUBEMM_F32 ? CUBEMMI_INDEX_##isa##_direct_F32_F32 \
+                                              : CUBEMMI_INDEX_##isa##_direct_F64_F64]
+
+/* The direct kernel for f32 or f64, with no search. NULL if the CPU has no vectors. */
+CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_direct_kernel(cubemm_type type, bool may_be_wide) {
+    const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
+    (void)type, (void)may_be_wide, (void)features;
+#if CUBEMMI_HAS_AVX512
+    if (may_be_wide && features & cubemmi_feature_of(CUBEMM_ISA_AVX512)) return CUBEMMI_DIRECT_KERNEL(avx512, type);
+#endif
+#if CUBEMMI_HAS_AVX2
+    if (features) return CUBEMMI_DIRECT_KERNEL(avx2, type);
+#elif CUBEMMI_HAS_NEON
+    if (features) return CUBEMMI_DIRECT_KERNEL(neon, type);
+#endif
+    return NULL;
 }
 
 /* VNNI multiplies bytes of opposite signedness, and NEON those of the same. For other pairs, flipping the top bit moves
@@ -12860,6 +12976,15 @@ CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cub
            (n * size > width ? n * size + width : width) * k <= CUBEMMI_SMALL_PANEL_BYTES;
 }
 
+/* Whether the square tile takes it. Many rows would rather have a register tile's, unless they fill its vectors. */
+CUBEMMI_FOLDED bool cubemmi_is_square(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
+    const int64_t lanes = cubemmi_packed_lanes(kernel->packer, problem->lhs.type);
+    const bool is_full = problem->n == lanes && problem->k == lanes;
+    return problem->n <= lanes && problem->k <= lanes && problem->m <= (is_full ? 8 * lanes : 8) &&
+           cubemmi_is_float_word(problem->lhs.type) && kernel->route != CUBEMMI_ROUTE_dot &&
+           (problem->rhs.col_stride == 1 || problem->rhs.row_stride == 1);
+}
+
 /* A small product's job, and how its rhs is met. */
 typedef struct cubemmi_small_job {
     const cubemmi_cpu_kernel *kernel;
@@ -12880,9 +13005,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     job->kernel = kernel;
     job->rhs_row_stride = down * size;
     job->rhs_col_stride = across * size;
-    job->is_square = cubemmi_is_float_word(word) && kernel->route != CUBEMMI_ROUTE_dot && (across == 1 || down == 1) &&
-                     (problem->n | problem->k) < 2 * CUBEMMI_MAX_LANES &&
-                     cubemmi_max64(problem->n, problem->k) <= cubemmi_packed_lanes(kernel->packer, word);
+    job->is_square = cubemmi_is_square(kernel, problem);
     job->strays = cubemmi_count_strays(kernel, problem, (int)problem->k);
     job->ahead.lines = 0;
     cubemmi_set_coefficients(&job->coefficients, word, problem->alpha, problem->beta);
@@ -13394,13 +13517,19 @@ static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) 
 /* ======== src/cpu/select.h ======== */
 
 /* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result.
- * Its thresholds were fitted to the times of every route on some thousands of random shapes, on AVX2. */
+ * Its thresholds were fitted to the times of every route on some thousands of random shapes, on AVX2 and AVX-512. */
 
 /* A tile that reads rhs where it is needs its lines to be contiguous. */
 CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_route route, const cubemmi_problem *problem) {
     if (CUBEMMI_PACKS(route)) return true;
     if (route == CUBEMMI_ROUTE_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
     return problem->rhs.col_stride == 1 || problem->n == 1;
+}
+
+/* No other route, and no turning or shedding of columns, could repay its setting up. */
+CUBEMMI_FOLDED bool cubemmi_is_tiny(const cubemmi_problem *problem) {
+    return problem->m <= 32 && problem->n <= 32 && problem->k < CUBEMMI_LEAST_STRAY_DEPTH &&
+           problem->rhs.col_stride == 1 && cubemmi_is_float_word(problem->lhs.type);
 }
 
 /* Swapping transposes lhs and out, in place of rhs. */
@@ -13412,10 +13541,11 @@ CUBEMMI_FOLDED bool cubemmi_repays_swapping(const cubemmi_problem *problem) {
 CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_columns(const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
     const int64_t vectors = k / (32 / size), most_dot_rows = 2 + 32 / size;
-    const bool fills_no_tile = m <= most_dot_rows || n <= 4 || (m <= 24 && n <= 24);
+    const bool fills_no_tile = m <= most_dot_rows || (m <= 32 && n <= 32);
     if (m > 1 && problem->lhs.col_stride != 1 && n <= 2048 / k) return CUBEMMI_ROUTE_packed;
-    if (m == 1 || (m <= 4 && vectors >= 4) || (fills_no_tile && vectors >= 16)) return CUBEMMI_ROUTE_dot;
-    return vectors >= 8 && cubemmi_repays_swapping(problem) ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
+    if (m == 1 || (m <= 4 && vectors >= 3) || (n <= 4 && vectors >= 8) || (fills_no_tile && vectors >= 16))
+        return CUBEMMI_ROUTE_dot;
+    return vectors >= 12 && cubemmi_repays_swapping(problem) ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
 }
 
 /* For a row-major rhs, which packing only moves and widens. Read in place, it has to stay in the cache from one row of
@@ -13424,9 +13554,9 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *prob
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
     const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), n) * size;
     const int64_t bytes = cubemmi_min64(k, 1 << 24) * cubemmi_min64(row_bytes, 1 << 24);
-    const bool stays = size >= 4 && (k <= 8 || bytes <= (row_bytes % 2048 ? 1 << 20 : 1 << 16));
+    const bool stays = size >= 4 && (k <= 32 || bytes <= (row_bytes % 2048 ? 1 << 20 : 1 << 16));
     if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_ROUTE_streamed;
-    if (m <= 2 && n * size >= 256 && k >= 16 && bytes > 1 << 16) return CUBEMMI_ROUTE_streamed;
+    if (m <= 2 && n * size >= 256 && k >= 64 && bytes > 1 << 18) return CUBEMMI_ROUTE_streamed;
     if (m <= CUBEMMI_MAX_STREAM_ROWS && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_ROUTE_streamed;
     const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
     if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_ROUTE_direct;
@@ -13436,12 +13566,14 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *prob
 /* A few columns are better met as the few rows of the transposed product, if K is long enough to repay turning out. */
 CUBEMMI_FOLDED bool cubemmi_repays_turning(const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
-    if (n > 64 || m < 2 * n || cubemmi_min64(m, 1 << 15) * n * cubemmi_min64(k, 1 << 15) < 1 << 15) return false;
+    if (n > 64 || m < n || k < 16 || cubemmi_is_tiny(problem)) return false;
     if (problem->batch_invariant || problem->grouped || cubemmi_is_decoded(problem)) return false;
+    const int64_t products = cubemmi_min64(m, 1 << 15) * n * cubemmi_min64(k, 1 << 15);
     const bool rhs_by_columns = problem->rhs.row_stride == 1;
-    if (problem->lhs.col_stride == 1) return n <= 32 && k >= (rhs_by_columns ? 128 : 256) / size * n;
-    return problem->lhs.row_stride == 1 &&
-           (rhs_by_columns ? n * size <= 256 && k >= 3 * n : n * size <= 128 && k >= 16 * n);
+    if (problem->lhs.col_stride == 1)
+        return products >= 1 << 15 && m >= 4 * n && n <= 32 && k * size >= (rhs_by_columns ? 96 : 128) * n;
+    return problem->lhs.row_stride == 1 && products >= 1 << 12 &&
+           (rhs_by_columns ? n * size <= 256 && k >= 3 * n : n * size <= 128 && k >= 8 * n);
 }
 
 /* These two routes cut K alike, and take each block's terms in order. */
@@ -13453,17 +13585,28 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_invariantly(const cubemmi_problem *p
 CUBEMMI_FOLDED cubemmi_route cubemmi_choose_route(const cubemmi_problem *problem) {
     if (problem->k == 0) return CUBEMMI_ROUTE_packed;
     if (problem->batch_invariant) return cubemmi_choose_invariantly(problem);
-    if (problem->rhs.row_stride == 1 && problem->k >= 16) return cubemmi_choose_for_columns(problem);
+    if (cubemmi_is_tiny(problem)) return CUBEMMI_ROUTE_direct;
+    const bool is_row_of_words =
+        problem->m == 1 && problem->n > 16 && problem->k > 1 && cubemmi_group_size(problem->lhs.type) == 1;
+    if (problem->rhs.row_stride == 1 && (problem->k >= 16 || is_row_of_words))
+        return cubemmi_choose_for_columns(problem);
     if (cubemmi_can_read_rhs(CUBEMMI_ROUTE_direct, problem)) return cubemmi_choose_for_rows(problem);
     return CUBEMMI_ROUTE_packed;
 }
 
-/* Floats that fill no more than half of an AVX-512 vector are left to AVX2, whose sums have the same bits. */
+/* Whether AVX2 is faster than AVX-512, whose vectors would be half empty, or whose sums of lanes would not be repaid.
+ * Their register tiles give the same bits. */
+CUBEMMI_FOLDED bool cubemmi_is_narrow(cubemmi_route route, const cubemmi_problem *problem) {
+    if (!cubemmi_is_float_word(problem->lhs.type)) return false;
+    const int64_t lanes = problem->lhs.type == CUBEMM_F32 ? 8 : 4, k = problem->k;
+    const int64_t cols = route == CUBEMMI_ROUTE_swapped ? problem->m : problem->n;
+    if (route == CUBEMMI_ROUTE_dot) return problem->m > 2 && (k < 16 * lanes || (cols < 7 && cols != 4));
+    return cols == lanes || (cols < lanes && k >= 8); /* AVX2 stores part of a vector in pieces */
+}
+
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route, const cubemmi_problem *problem) {
     const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
-    const int64_t cols = route == CUBEMMI_ROUTE_swapped ? problem->m : problem->n;
-    const bool is_narrow =
-        route != CUBEMMI_ROUTE_dot && cubemmi_is_float_word(lhs) && cols <= (lhs == CUBEMM_F32 ? 8 : 4);
+    const bool is_narrow = cubemmi_is_narrow(route, problem);
     const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
     return cubemmi_newest_kernel(features & ~(is_narrow ? cubemmi_feature_of(CUBEMM_ISA_AVX512) : 0), route, lhs, rhs);
 }
@@ -14578,6 +14721,7 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
     walk->weights = walk->weights_are_lhs ? problem->m : problem->n;
     walk->k = problem->k;
     floats.n = walk->activations;
+    floats.k = walk->k;
     walk->tile =
         cubemmi_best_kernel(kernel->method == CUBEMMI_METHOD_lines ? CUBEMMI_ROUTE_dot : CUBEMMI_ROUTE_packed, &floats);
     walk->panel_width = cubemmi_panel_width(walk->tile, walk->activations);
@@ -15497,9 +15641,12 @@ static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const 
 /* Most small calls are two ordinary matrices. The general checks take longer than such a product, so this recognises
  * calls that would pass them all, and writes down the very problem that they would. It refuses nothing. */
 
-/* A side or a stride from which no sum or product below can overflow. */
-static inline bool cubemmi_is_modest(int64_t count, int64_t least) {
-    return (uint64_t)count - (uint64_t)least < (uint64_t)1 << 24;
+/* From sides and strides that exceed their least by no more, no sum or product below can overflow. */
+enum { CUBEMMI_MODEST_BITS = 24 };
+
+/* It is huge if the count falls short. */
+CUBEMMI_FOLDED uint64_t cubemmi_excess(int64_t count, int64_t least) {
+    return (uint64_t)count - (uint64_t)least;
 }
 
 /* It leaves out the layout of the scales that there are not: clearing a whole operand takes longer than all else here.
@@ -15517,14 +15664,18 @@ CUBEMMI_FOLDED void cubemmi_set_plain_operand(cubemmi_operand *operand, cubemm_t
     operand->indirect = false;
 }
 
-/* One matrix of this type, with two or more rows and columns, either of them contiguous. */
+/* One matrix of this type, with two or more columns, and with those or its rows contiguous. */
 CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemmi_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
                                               bool transposed) {
     const int64_t rows = tensor->shape[transposed], cols = tensor->shape[!transposed];
-    const int64_t down = tensor->strides[transposed], across = tensor->strides[!transposed];
-    if (tensor->rank != 2 || tensor->pointee_alignment || cubemmi_has_scales(tensor) ||
-        cubemmi_enum_number(&tensor->type) != (int)type || !cubemmi_is_modest(rows, 2) || !cubemmi_is_modest(cols, 2) ||
-        !(across == 1 ? cubemmi_is_modest(down, cols) : down == 1 && cubemmi_is_modest(across, rows)))
+    const int64_t pitch = tensor->strides[transposed], down = rows == 1 ? 0 : pitch,
+                  across = tensor->strides[!transposed];
+    const int oddities = (tensor->rank ^ 2) | tensor->pointee_alignment | cubemmi_enum_number(&tensor->scales.type) |
+                         (cubemmi_enum_number(&tensor->type) ^ (int)type);
+    const bool by_rows = across == 1;
+    const uint64_t excess = cubemmi_excess(rows, 1) | cubemmi_excess(cols, 2) |
+                            (by_rows ? cubemmi_excess(pitch, rows == 1 ? 0 : cols) : cubemmi_excess(across, rows));
+    if (CUBEMMI_RARELY(oddities || tensor->scales.data || excess >> CUBEMMI_MODEST_BITS || (!by_rows && down != 1)))
         return false;
     cubemmi_set_plain_operand(operand, type, down, across);
     operand->alignment = cubemmi_alignment_of(tensor->data);
@@ -15532,7 +15683,12 @@ CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemmi_operand *operand, const cu
     return true;
 }
 
-/* `type` is f32 or f64, and `transposed` says that out's rows are not contiguous. */
+/* Kernels want out to have rows that are contiguous, and longer than 1. */
+CUBEMMI_FOLDED bool cubemmi_is_plainly_transposed(const cubemm_tensor *out) {
+    return out->strides[1] != 1 || out->shape[1] == 1;
+}
+
+/* `type` is f32 or f64. */
 CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transposed, cubemmi_problem *problem,
                                                   double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                                   double beta, const cubemm_tensor *out,
@@ -15540,9 +15696,11 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transpo
     const int extras = cubemmi_enum_number(&options->bias.type) | cubemmi_enum_number(&options->precision) |
                        cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
                        cubemmi_enum_number(&options->aux.type);
-    if (extras || options->groups.counts || options->groups.gather || options->groups.scatter || options->threads < 0 ||
-        options->kernel || options->schedule || options->blueprint || options->strategy)
-        return false;
+    const uintptr_t pointers = (uintptr_t)options->groups.counts | (uintptr_t)options->groups.gather |
+                               (uintptr_t)options->groups.scatter | (uintptr_t)options->kernel |
+                               (uintptr_t)options->schedule | (uintptr_t)options->blueprint |
+                               (uintptr_t)options->strategy;
+    if (CUBEMMI_RARELY(extras || pointers || options->threads < 0)) return false;
     if (!cubemmi_read_plain_matrix(&problem->lhs, transposed ? rhs : lhs, type, transposed) ||
         !cubemmi_read_plain_matrix(&problem->rhs, transposed ? lhs : rhs, type, transposed) ||
         !cubemmi_read_plain_matrix(&problem->out, out, type, transposed))
@@ -15554,8 +15712,8 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transpo
     const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
     problem->alpha = type == CUBEMM_F32 ? (double)narrow_alpha : alpha;
     problem->beta = type == CUBEMM_F32 ? (double)narrow_beta : beta;
-    if (rhs->shape[0] != problem->k || out->shape[0] != lhs->shape[0] || out->shape[1] != rhs->shape[1] ||
-        problem->alpha == 0)
+    if (CUBEMMI_RARELY(rhs->shape[0] != problem->k || out->shape[0] != lhs->shape[0] ||
+                       out->shape[1] != rhs->shape[1] || problem->alpha == 0))
         return false;
     problem->batches = 1;
     problem->batch_rank = 0;
@@ -15577,7 +15735,8 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemmi_problem *problem, double 
                                                const cubemm_options *options) {
     const int type = cubemmi_enum_number(&lhs->type);
     return (type == CUBEMM_F32 || type == CUBEMM_F64) &&
-           cubemmi_make_plain_problem_of(lhs->type, out->strides[1] != 1, problem, alpha, lhs, rhs, beta, out, options);
+           cubemmi_make_plain_problem_of(lhs->type, cubemmi_is_plainly_transposed(out), problem, alpha, lhs, rhs, beta,
+                                         out, options);
 }
 
 /* Likewise for cubemmi_bind. */
@@ -15596,6 +15755,17 @@ CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_probl
            cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs);
 }
 
+CUBEMMI_FOLDED bool cubemmi_multiply_once(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
+                                          const cubemmi_data *data, char *panels) {
+    cubemmi_small_job job;
+    cubemmi_plan_small(&job, kernel, problem);
+    job.tile.lhs = data->lhs;
+    job.tile.rhs = data->rhs;
+    job.tile.epilogue.out = data->out;
+    cubemmi_run_small(&job, panels, false);
+    return true;
+}
+
 /* Does a whole call if it is plain and small. All its steps are inlined, so that the problem never leaves the
  * registers. */
 CUBEMMI_FOLDED bool cubemmi_multiply_plain(cubemm_type type, bool transposed, double alpha, const cubemm_tensor *lhs,
@@ -15603,28 +15773,29 @@ CUBEMMI_FOLDED bool cubemmi_multiply_plain(cubemm_type type, bool transposed, do
                                            const cubemm_options *options) {
     cubemmi_problem problem;
     cubemmi_data data;
-    cubemmi_small_job job;
     char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     if (!cubemmi_make_plain_problem_of(type, transposed, &problem, alpha, lhs, rhs, beta, out, options) ||
-        !cubemmi_bind_plainly(&data, &problem, lhs->data, rhs->data, out->data, options) ||
-        !cubemmi_has_small_sides(&problem) ||
-        (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_JOB))
+        CUBEMMI_RARELY(!cubemmi_bind_plainly(&data, &problem, lhs->data, rhs->data, out->data, options)))
         return false;
-    const cubemmi_cpu_kernel *const kernel = cubemmi_select_kernel(&problem);
-    if (!cubemmi_is_small(kernel, &problem) || cubemmi_repays_turning(&problem)) return false;
-    cubemmi_plan_small(&job, kernel, &problem);
-    job.tile.lhs = data.lhs;
-    job.tile.rhs = data.rhs;
-    job.tile.epilogue.out = data.out;
-    cubemmi_run_small(&job, panels, false);
-    return true;
+    /* Selection takes as long as these products, and any kernel that it might choose gives the same bits. */
+    const cubemmi_cpu_kernel *kernel = cubemmi_direct_kernel(type, false);
+    if (kernel && cubemmi_is_square(kernel, &problem)) return cubemmi_multiply_once(kernel, &problem, &data, panels);
+    if (kernel && cubemmi_is_tiny(&problem))
+        return cubemmi_multiply_once(cubemmi_direct_kernel(type, !cubemmi_is_narrow(CUBEMMI_ROUTE_direct, &problem)),
+                                     &problem, &data, panels);
+    if (CUBEMMI_RARELY(!cubemmi_has_small_sides(&problem) ||
+                       (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_JOB)))
+        return false;
+    kernel = cubemmi_select_kernel(&problem);
+    if (CUBEMMI_RARELY(!cubemmi_is_small(kernel, &problem) || cubemmi_repays_turning(&problem))) return false;
+    return cubemmi_multiply_once(kernel, &problem, &data, panels);
 }
 
 /* Constants save a third of the instructions, so the usual calls have copies of their own. */
 CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                                double beta, const cubemm_tensor *out, const cubemm_options *options) {
     const int type = cubemmi_enum_number(&lhs->type);
-    const bool transposed = out->strides[1] != 1;
+    const bool transposed = cubemmi_is_plainly_transposed(out);
     if (options->packed_rhs || options->workers || options->parallel_for) return false;
     if (type == CUBEMM_F32 && !transposed)
         return cubemmi_multiply_plain(CUBEMM_F32, false, alpha, lhs, rhs, beta, out, options);
@@ -16018,6 +16189,7 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_FOLDED
 #undef CUBEMMI_OUTLINED
 #undef CUBEMMI_CPU_UNROLL
+#undef CUBEMMI_RARELY
 #undef CUBEMMI_CALL
 #undef CUBEMMI_CALL_TILE
 #undef CUBEMMI_TARGET_PORTABLE
@@ -16074,6 +16246,7 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_CPU_INDEX
 #undef CUBEMMI_CPU_KEY
 #undef CUBEMMI_CPU_CASE
+#undef CUBEMMI_DIRECT_KERNEL
 #undef CUBEMMI_INTEGER_FORMATS
 #undef CUBEMMI_FLOAT_FORMATS
 #undef CUBEMMI_PORTABLE_DECODING

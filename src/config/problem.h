@@ -8,7 +8,7 @@ CUBEMMI_HOST bool cubemmi_activates(const cubemmi_problem *problem) {
 }
 
 /* Whether an operand must be decoded to f32: it is quantised, or the two are floats of different types. */
-CUBEMMI_HOST bool cubemmi_is_decoded(const cubemmi_problem *problem) {
+CUBEMMI_FORCE_INLINE bool cubemmi_is_decoded(const cubemmi_problem *problem) {
     return problem->lhs.scales.type || problem->rhs.scales.type ||
            !cubemmi_can_multiply(problem->lhs.type, problem->rhs.type);
 }

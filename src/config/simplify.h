@@ -109,7 +109,7 @@ CUBEMMI_HOST void cubemmi_claim_unit_axis(cubemmi_operand *operand, int64_t rows
         operand->row_stride = 1;
 }
 
-CUBEMMI_HOST bool cubemmi_has_pointers(const cubemmi_problem *problem) {
+CUBEMMI_FORCE_INLINE bool cubemmi_has_pointers(const cubemmi_problem *problem) {
     return problem->lhs.indirect || problem->rhs.indirect || problem->out.indirect;
 }
 

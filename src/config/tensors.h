@@ -22,13 +22,13 @@ CUBEMMI_HOST int64_t cubemmi_bounded_product(int64_t a, int64_t b) {
     return CUBEMMI_MAX_EXTENT + 1;
 }
 
-CUBEMMI_HOST int cubemmi_alignment_of(const void *data) {
+CUBEMMI_FORCE_INLINE int cubemmi_alignment_of(const void *data) {
     const int low_bits = (int)((uintptr_t)data & 15) | 16;
     return low_bits & -low_bits;
 }
 
 /* C++ may assume that an enum is in range, and a caller's is not yet known to be. */
-CUBEMMI_HOST int cubemmi_enum_number(const void *value) {
+CUBEMMI_FORCE_INLINE int cubemmi_enum_number(const void *value) {
     int number;
     memcpy(&number, value, sizeof number);
     return number;
@@ -162,7 +162,7 @@ CUBEMMI_HOST cubemm_status cubemmi_broadcast(cubemmi_operand *operand, const cub
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST bool cubemmi_has_scales(const cubemm_tensor *tensor) {
+CUBEMMI_FORCE_INLINE bool cubemmi_has_scales(const cubemm_tensor *tensor) {
     return cubemmi_enum_number(&tensor->scales.type) != 0 || tensor->scales.data;
 }
 

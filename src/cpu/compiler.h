@@ -39,6 +39,13 @@
 #define CUBEMMI_CPU_UNROLL
 #endif
 
+/* After many checks that might each fail, gcc would take what follows for cold code. */
+#if defined(__GNUC__)
+#define CUBEMMI_RARELY(condition) __builtin_expect(!!(condition), 0)
+#else
+#define CUBEMMI_RARELY(condition) (condition)
+#endif
+
 /* Calls in code that is compiled for each instruction set. clang-format can wrap these, unlike CUBEMMI_ISA(name)(...).
  */
 #define CUBEMMI_CALL(name, ...) CUBEMMI_ISA(name)(__VA_ARGS__)

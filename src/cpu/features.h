@@ -86,7 +86,7 @@ CUBEMMI_OUTLINED uint32_t cubemmi_detect(cubemmi_cpu_fact fact) {
 }
 
 /* Asking takes microseconds in a virtual machine, so answers are kept. Cores may differ, and the first one's stands. */
-static inline uint32_t cubemmi_recall(cubemmi_cpu_fact fact) {
+CUBEMMI_FOLDED uint32_t cubemmi_recall(cubemmi_cpu_fact fact) {
 #if CUBEMMI_HAS_AVX2 || CUBEMMI_HAS_NEON
     static uint32_t kept[CUBEMMI_FACT_LEVEL_3 + 1]; /* the answer plus 1 */
     uint32_t answer = __atomic_load_n(&kept[fact], __ATOMIC_RELAXED);

@@ -69,6 +69,25 @@ static const cubemmi_cpu_kernel *cubemmi_newest_kernel(uint32_t features, cubemm
         features, route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, lhs, rhs);
 }
 
+#define CUBEMMI_DIRECT_KERNEL(isa, type)                                             \
+    &cubemmi_cpu_kernels[(type) == CUBEMM_F32 ? CUBEMMI_INDEX_##isa##_direct_F32_F32 \
+                                              : CUBEMMI_INDEX_##isa##_direct_F64_F64]
+
+/* The direct kernel for f32 or f64, with no search. NULL if the CPU has no vectors. */
+CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_direct_kernel(cubemm_type type, bool may_be_wide) {
+    const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
+    (void)type, (void)may_be_wide, (void)features;
+#if CUBEMMI_HAS_AVX512
+    if (may_be_wide && features & cubemmi_feature_of(CUBEMM_ISA_AVX512)) return CUBEMMI_DIRECT_KERNEL(avx512, type);
+#endif
+#if CUBEMMI_HAS_AVX2
+    if (features) return CUBEMMI_DIRECT_KERNEL(avx2, type);
+#elif CUBEMMI_HAS_NEON
+    if (features) return CUBEMMI_DIRECT_KERNEL(neon, type);
+#endif
+    return NULL;
+}
+
 /* VNNI multiplies bytes of opposite signedness, and NEON those of the same. For other pairs, flipping the top bit moves
  * rhs into the other type's range. */
 static inline bool cubemmi_flips_rhs(const cubemmi_cpu_kernel *kernel) {

@@ -28,6 +28,15 @@ CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cub
            (n * size > width ? n * size + width : width) * k <= CUBEMMI_SMALL_PANEL_BYTES;
 }
 
+/* Whether the square tile takes it. Many rows would rather have a register tile's, unless they fill its vectors. */
+CUBEMMI_FOLDED bool cubemmi_is_square(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
+    const int64_t lanes = cubemmi_packed_lanes(kernel->packer, problem->lhs.type);
+    const bool is_full = problem->n == lanes && problem->k == lanes;
+    return problem->n <= lanes && problem->k <= lanes && problem->m <= (is_full ? 8 * lanes : 8) &&
+           cubemmi_is_float_word(problem->lhs.type) && kernel->route != CUBEMMI_ROUTE_dot &&
+           (problem->rhs.col_stride == 1 || problem->rhs.row_stride == 1);
+}
+
 /* A small product's job, and how its rhs is met. */
 typedef struct cubemmi_small_job {
     const cubemmi_cpu_kernel *kernel;
@@ -48,9 +57,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     job->kernel = kernel;
     job->rhs_row_stride = down * size;
     job->rhs_col_stride = across * size;
-    job->is_square = cubemmi_is_float_word(word) && kernel->route != CUBEMMI_ROUTE_dot && (across == 1 || down == 1) &&
-                     (problem->n | problem->k) < 2 * CUBEMMI_MAX_LANES &&
-                     cubemmi_max64(problem->n, problem->k) <= cubemmi_packed_lanes(kernel->packer, word);
+    job->is_square = cubemmi_is_square(kernel, problem);
     job->strays = cubemmi_count_strays(kernel, problem, (int)problem->k);
     job->ahead.lines = 0;
     cubemmi_set_coefficients(&job->coefficients, word, problem->alpha, problem->beta);

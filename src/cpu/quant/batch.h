@@ -12,6 +12,7 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
     walk->weights = walk->weights_are_lhs ? problem->m : problem->n;
     walk->k = problem->k;
     floats.n = walk->activations;
+    floats.k = walk->k;
     walk->tile =
         cubemmi_best_kernel(kernel->method == CUBEMMI_METHOD_lines ? CUBEMMI_ROUTE_dot : CUBEMMI_ROUTE_packed, &floats);
     walk->panel_width = cubemmi_panel_width(walk->tile, walk->activations);

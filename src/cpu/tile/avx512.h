@@ -42,6 +42,8 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type st
 CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {
     cubemmi_word bits;
     memcpy(&bits, word, (size_t)cubemmi_word_size(type));
+    if (type == CUBEMM_F32) return _mm512_set1_ps(bits.f32); /* which a multiply-add can take from memory */
+    if (type == CUBEMM_F64) return _mm512_castpd_ps(_mm512_set1_pd(bits.f64));
     return _mm512_castsi512_ps(cubemmi_word_size(type) == 8 ? _mm512_set1_epi64(bits.i64)
                                                             : _mm512_set1_epi32(bits.i32));
 }
@@ -80,7 +82,13 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
     return sum;
 }
 
+/* Given an intrinsic for floats, gcc would copy sums about, and load a vector again for each use. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
+#if !defined(CUBEMMI_EMULATED_AVX512)
+    if (staged == CUBEMM_F32) __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
+    if (staged == CUBEMM_F64) __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
+    if (cubemmi_is_float_word(staged)) return c;
+#endif
     return cubemmi_avx512_pin(cubemmi_avx512_multiply_add(staged, a, b, c));
 }
 

@@ -40,7 +40,6 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = 512;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -49,10 +48,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    for (int64_t offset = 0; offset < end; offset += step) {
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)(columns[j] + offset) + prefetch_distance);
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -124,9 +125,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type))
-                    CUBEMMI_PLANE_VEC(finish)
-                    (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);

@@ -1,28 +1,41 @@
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
-/* One step, which then moves on. The last vector has `count` live lanes. */
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches) {
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        const char *const source = at->rhs + j * vector_bytes;
-        row[j] = CUBEMMI_ISA(load)(word, source, j + 1 < vectors ? lanes : count);
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line((uintptr_t)source + (uintptr_t)at->rhs_prefetch);
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows; i++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[i * vectors + j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[i * vectors + j]);
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
     }
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
+                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -34,8 +47,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     for (int i = 0; i < 4; i++) {
         cubemmi_tile_cursor step = *at;
         step.rhs += i * row_bytes;
-        step.rhs_prefetch = CUBEMMI_PANEL_PREFETCH_BYTES;
-        CUBEMMI_ISA_TILE(register_step)(staged, &step, sums, rows, vectors, lanes, true);
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
         at->lhs = cubemmi_advance(at->lhs, size);
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
@@ -45,13 +58,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
                                                   cubemmi_tile_shape shape, bool is_fullest) {
-    const int rows = shape.rows, vectors = shape.vectors, count = shape.live_lanes;
+    const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
                          : is_fullest                                                                     ? 4
                                                                                                           : 2;
-    const bool prefetches = lanes > 1 && rows <= 4; /* a higher tile has no instruction to spare, and more time */
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -60,10 +72,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++)
-                CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
         }
-        for (; run > 0; run--) CUBEMMI_CALL_TILE(register_step, staged, &at, sums, rows, vectors, count, prefetches);
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
     }
 }
 

@@ -6835,7 +6835,15 @@ CUBEMMI_FOLDED uint16_t cubemmi_avx512_mask(cubemm_type type, int count) {
     return (uint16_t)((1U << count * cubemmi_word_size(type) / 4) - 1);
 }
 
+/* If gcc knew where the vector came from, it would load it again for a second use. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, int count) {
+#if !defined(CUBEMMI_EMULATED_AVX512) && !defined(__clang__)
+    if (__builtin_constant_p(count) && count == cubemmi_avx512_lanes(type)) {
+        __m512 vector;
+        __asm__("vmovups {%1, %0|%0, %1}" : "=v"(vector) : "m"(*(const __m512_u *)(const void *)source));
+        return vector;
+    }
+#endif
     return _mm512_maskz_loadu_ps(cubemmi_avx512_mask(type, count), source);
 }
 
@@ -6888,7 +6896,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
     return sum;
 }
 
-/* Given an intrinsic for floats, gcc would copy sums about, and load a vector again for each use. */
+/* Given an intrinsic for floats, gcc would copy sums from register to register. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
 #if !defined(CUBEMMI_EMULATED_AVX512)
     if (staged == CUBEMM_F32) __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
@@ -11440,7 +11448,7 @@ typedef enum cubemmi_route {
     X(name, L, R, streamed, isa, ISA, stream, R, STAGED, 16, n, k, 4096 / n, 4096, 1, 1)
 
 #define CUBEMMI_DOT_KERNEL(X, name, L, R, isa, ISA, STAGED, m, n, k) \
-    X(name, L, R, dot, isa, ISA, plane_vec, R, STAGED, m, n, k, 8, 8192 / k, 8 / m, 128)
+    X(name, L, R, dot, isa, ISA, plane_vec, R, STAGED, m, n, k, 8, 8192 / k, 12 / m, 128)
 
 #define CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, STAGED, k) \
     CUBEMMI_PACKING_KERNELS(X, name, L, R, avx2, AVX2, STAGED, STAGED, 16, k, 8) \
@@ -11819,7 +11827,7 @@ CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int 
     /* A vector that is alone in its tile waits for its loads, or for the sums before. */
     const int by_vector =
         depth * (edge < lanes ? cubemmi_max(rows * (is_wide ? 4 : 3), 16) : rows * (is_wide ? 3 : 2)) / 4;
-    const int by_dots = 150 + strays * (depth + rows * (5 + depth * size / 48));
+    const int by_dots = 300 + strays * (depth + rows * (5 + depth * size / 48));
     return by_dots < by_vector ? strays : 0;
 }
 
@@ -12591,7 +12599,7 @@ typedef struct cubemmi_walk {
     cubemmi_stage lhs, rhs, out, bias, streamed_sums;
     int64_t scratch_bytes;
     int strays;
-    bool prefetches_lhs, prefetches_rhs;
+    bool prefetches_lhs, prefetches_rhs, prefetches_out;
     cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
@@ -12629,7 +12637,7 @@ static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches cach
         wide *= tiling->tile.m / (int)walk->m;   /* the same room for sums, and longer runs */
     if (walk->m <= tiling->tile.m) tiles = wide; /* one row of tiles comes back to nothing */
     const int width = tiling->tile.n * tiling->partition.n;
-    walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * high);
+    walk->block.m = (int)cubemmi_even_block(walk->m, (int64_t)tiling->tile.m * high, tiling->tile.m);
     walk->block.n = (int)cubemmi_even_block(walk->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
     if (blueprint->swapped && !walk->problem->batch_invariant)
         depth *= cubemmi_max(width / cubemmi_max(walk->block.n, tiling->tile.n), 1);
@@ -12675,6 +12683,8 @@ static inline void cubemmi_stage_outputs(cubemmi_walk *walk) {
     const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(walk->problem);
     const bool keeps_sums = packs_out && walk->k > block.k;
     const bool packs_bias = bias.type && !cubemmi_holds_words(bias);
+    /* With a short K, a tile that is several lines wide has too many to prefetch for its work. */
+    walk->prefetches_out = block.k >= 64 || cubemmi_panel_width(walk->kernel, walk->n) <= CUBEMMI_CACHE_LINE_BYTES;
     walk->band = walk->m;
     if (keeps_sums)
         walk->band = cubemmi_min64(walk->m, cubemmi_ceil_div(CUBEMMI_PARTIAL_SUM_BYTES / row_bytes, block.m) * block.m);
@@ -12877,7 +12887,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
     job.rhs_prefetch =
         CUBEMMI_PACKS(kernel->route) ? (int64_t)CUBEMMI_PANEL_PREFETCH_BYTES : CUBEMMI_PREFETCHED_ROWS * rhs->stride;
     job.rhs_flipped = cubemmi_flips_rhs(kernel);
-    job.prefetches_out = true;
+    job.prefetches_out = walk->prefetches_out;
     job.ahead = &worker->ahead;
     job.sums = worker->scratch + walk->streamed_sums.offset;
     for (int64_t row = 0; row < rows; row += walk->block.m) {
@@ -12956,10 +12966,11 @@ enum {
     CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024
 };
 
+/* An rhs may be larger if a single row of tiles reads it. */
 CUBEMMI_FOLDED bool cubemmi_has_small_sides(const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k;
-    return k && (m | n | k) < CUBEMMI_SMALL_INPUT && m * k <= CUBEMMI_SMALL_INPUT && n * k <= CUBEMMI_SMALL_INPUT &&
-           m * n <= CUBEMMI_SMALL_OUTPUT;
+    return k && (m | n | k) < CUBEMMI_SMALL_INPUT && m * k <= CUBEMMI_SMALL_INPUT &&
+           n * k <= (m <= 4 ? 4 : 1) * CUBEMMI_SMALL_INPUT && m * n <= CUBEMMI_SMALL_OUTPUT;
 }
 
 CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
@@ -13016,7 +13027,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     tile->lhs_step = problem->lhs.col_stride * size;
     tile->rhs_stride = (kernel->route == CUBEMMI_ROUTE_dot || (job->is_square && across != 1) ? across : down) * size;
     tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
-    tile->rhs_prefetch = 0;
+    tile->rhs_prefetch = CUBEMMI_PREFETCHED_ROWS * tile->rhs_stride;
     tile->rhs_flipped = tile->prefetches_out = false;
     tile->epilogue.bias = NULL;
     tile->epilogue.out_stride = problem->out.row_stride * size;
@@ -13076,7 +13087,7 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
     cubemmi_small_job job;
     cubemmi_tile_job *const tile = &job.tile;
     cubemmi_plan_small(&job, kernel, problem);
-    if (!rhs->indirect) tile->rhs_prefetch = rhs->batch_strides[0] * size;
+    if (!rhs->indirect && rhs->batch_strides[0]) tile->rhs_prefetch = rhs->batch_strides[0] * size;
     for (int64_t batch = 0; batch < count; batch++) {
         tile->lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
         tile->rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);
@@ -13526,10 +13537,10 @@ CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_route route, const cubemmi_prob
     return problem->rhs.col_stride == 1 || problem->n == 1;
 }
 
-/* No other route, and no turning or shedding of columns, could repay its setting up. */
+/* No other route could repay its setting up. */
 CUBEMMI_FOLDED bool cubemmi_is_tiny(const cubemmi_problem *problem) {
-    return problem->m <= 32 && problem->n <= 32 && problem->k < CUBEMMI_LEAST_STRAY_DEPTH &&
-           problem->rhs.col_stride == 1 && cubemmi_is_float_word(problem->lhs.type);
+    return problem->m <= 32 && problem->n <= 32 && problem->k <= 32 && problem->rhs.col_stride == 1 &&
+           cubemmi_is_float_word(problem->lhs.type);
 }
 
 /* Swapping transposes lhs and out, in place of rhs. */

@@ -8,10 +8,10 @@ CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_route route, const cubemmi_prob
     return problem->rhs.col_stride == 1 || problem->n == 1;
 }
 
-/* No other route, and no turning or shedding of columns, could repay its setting up. */
+/* No other route could repay its setting up. */
 CUBEMMI_FOLDED bool cubemmi_is_tiny(const cubemmi_problem *problem) {
-    return problem->m <= 32 && problem->n <= 32 && problem->k < CUBEMMI_LEAST_STRAY_DEPTH &&
-           problem->rhs.col_stride == 1 && cubemmi_is_float_word(problem->lhs.type);
+    return problem->m <= 32 && problem->n <= 32 && problem->k <= 32 && problem->rhs.col_stride == 1 &&
+           cubemmi_is_float_word(problem->lhs.type);
 }
 
 /* Swapping transposes lhs and out, in place of rhs. */

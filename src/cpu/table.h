@@ -95,7 +95,7 @@ typedef enum cubemmi_route {
     X(name, L, R, streamed, isa, ISA, stream, R, STAGED, 16, n, k, 4096 / n, 4096, 1, 1)
 
 #define CUBEMMI_DOT_KERNEL(X, name, L, R, isa, ISA, STAGED, m, n, k) \
-    X(name, L, R, dot, isa, ISA, plane_vec, R, STAGED, m, n, k, 8, 8192 / k, 8 / m, 128)
+    X(name, L, R, dot, isa, ISA, plane_vec, R, STAGED, m, n, k, 8, 8192 / k, 12 / m, 128)
 
 #define CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, STAGED, k) \
     CUBEMMI_PACKING_KERNELS(X, name, L, R, avx2, AVX2, STAGED, STAGED, 16, k, 8) \

@@ -109,7 +109,7 @@ static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_l
     job.rhs_prefetch =
         CUBEMMI_PACKS(kernel->route) ? (int64_t)CUBEMMI_PANEL_PREFETCH_BYTES : CUBEMMI_PREFETCHED_ROWS * rhs->stride;
     job.rhs_flipped = cubemmi_flips_rhs(kernel);
-    job.prefetches_out = true;
+    job.prefetches_out = walk->prefetches_out;
     job.ahead = &worker->ahead;
     job.sums = worker->scratch + walk->streamed_sums.offset;
     for (int64_t row = 0; row < rows; row += walk->block.m) {

@@ -8,10 +8,11 @@ enum {
     CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024
 };
 
+/* An rhs may be larger if a single row of tiles reads it. */
 CUBEMMI_FOLDED bool cubemmi_has_small_sides(const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k;
-    return k && (m | n | k) < CUBEMMI_SMALL_INPUT && m * k <= CUBEMMI_SMALL_INPUT && n * k <= CUBEMMI_SMALL_INPUT &&
-           m * n <= CUBEMMI_SMALL_OUTPUT;
+    return k && (m | n | k) < CUBEMMI_SMALL_INPUT && m * k <= CUBEMMI_SMALL_INPUT &&
+           n * k <= (m <= 4 ? 4 : 1) * CUBEMMI_SMALL_INPUT && m * n <= CUBEMMI_SMALL_OUTPUT;
 }
 
 CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
@@ -68,7 +69,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     tile->lhs_step = problem->lhs.col_stride * size;
     tile->rhs_stride = (kernel->route == CUBEMMI_ROUTE_dot || (job->is_square && across != 1) ? across : down) * size;
     tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
-    tile->rhs_prefetch = 0;
+    tile->rhs_prefetch = CUBEMMI_PREFETCHED_ROWS * tile->rhs_stride;
     tile->rhs_flipped = tile->prefetches_out = false;
     tile->epilogue.bias = NULL;
     tile->epilogue.out_stride = problem->out.row_stride * size;
@@ -128,7 +129,7 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
     cubemmi_small_job job;
     cubemmi_tile_job *const tile = &job.tile;
     cubemmi_plan_small(&job, kernel, problem);
-    if (!rhs->indirect) tile->rhs_prefetch = rhs->batch_strides[0] * size;
+    if (!rhs->indirect && rhs->batch_strides[0]) tile->rhs_prefetch = rhs->batch_strides[0] * size;
     for (int64_t batch = 0; batch < count; batch++) {
         tile->lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
         tile->rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);

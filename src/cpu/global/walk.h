@@ -34,7 +34,7 @@ typedef struct cubemmi_walk {
     cubemmi_stage lhs, rhs, out, bias, streamed_sums;
     int64_t scratch_bytes;
     int strays;
-    bool prefetches_lhs, prefetches_rhs;
+    bool prefetches_lhs, prefetches_rhs, prefetches_out;
     cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_walk;
 
@@ -72,7 +72,7 @@ static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches cach
         wide *= tiling->tile.m / (int)walk->m;   /* the same room for sums, and longer runs */
     if (walk->m <= tiling->tile.m) tiles = wide; /* one row of tiles comes back to nothing */
     const int width = tiling->tile.n * tiling->partition.n;
-    walk->block.m = (int)cubemmi_min64(walk->m, (int64_t)tiling->tile.m * high);
+    walk->block.m = (int)cubemmi_even_block(walk->m, (int64_t)tiling->tile.m * high, tiling->tile.m);
     walk->block.n = (int)cubemmi_even_block(walk->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
     if (blueprint->swapped && !walk->problem->batch_invariant)
         depth *= cubemmi_max(width / cubemmi_max(walk->block.n, tiling->tile.n), 1);
@@ -118,6 +118,8 @@ static inline void cubemmi_stage_outputs(cubemmi_walk *walk) {
     const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(walk->problem);
     const bool keeps_sums = packs_out && walk->k > block.k;
     const bool packs_bias = bias.type && !cubemmi_holds_words(bias);
+    /* With a short K, a tile that is several lines wide has too many to prefetch for its work. */
+    walk->prefetches_out = block.k >= 64 || cubemmi_panel_width(walk->kernel, walk->n) <= CUBEMMI_CACHE_LINE_BYTES;
     walk->band = walk->m;
     if (keeps_sums)
         walk->band = cubemmi_min64(walk->m, cubemmi_ceil_div(CUBEMMI_PARTIAL_SUM_BYTES / row_bytes, block.m) * block.m);

@@ -19,7 +19,7 @@ CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int 
     /* A vector that is alone in its tile waits for its loads, or for the sums before. */
     const int by_vector =
         depth * (edge < lanes ? cubemmi_max(rows * (is_wide ? 4 : 3), 16) : rows * (is_wide ? 3 : 2)) / 4;
-    const int by_dots = 150 + strays * (depth + rows * (5 + depth * size / 48));
+    const int by_dots = 300 + strays * (depth + rows * (5 + depth * size / 48));
     return by_dots < by_vector ? strays : 0;
 }
 

@@ -29,7 +29,15 @@ CUBEMMI_FOLDED uint16_t cubemmi_avx512_mask(cubemm_type type, int count) {
     return (uint16_t)((1U << count * cubemmi_word_size(type) / 4) - 1);
 }
 
+/* If gcc knew where the vector came from, it would load it again for a second use. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, int count) {
+#if !defined(CUBEMMI_EMULATED_AVX512) && !defined(__clang__)
+    if (__builtin_constant_p(count) && count == cubemmi_avx512_lanes(type)) {
+        __m512 vector;
+        __asm__("vmovups {%1, %0|%0, %1}" : "=v"(vector) : "m"(*(const __m512_u *)(const void *)source));
+        return vector;
+    }
+#endif
     return _mm512_maskz_loadu_ps(cubemmi_avx512_mask(type, count), source);
 }
 
@@ -82,7 +90,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
     return sum;
 }
 
-/* Given an intrinsic for floats, gcc would copy sums about, and load a vector again for each use. */
+/* Given an intrinsic for floats, gcc would copy sums from register to register. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
 #if !defined(CUBEMMI_EMULATED_AVX512)
     if (staged == CUBEMM_F32) __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));

@@ -14196,7 +14196,7 @@ static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_dot_bytes(const cubemmi_line *lines
 #undef CUBEMMI_DOT_IF
 }
 
-/* Weights for many rows: each vector holds 4 codes of each of 8 lines. Codes are cut into layers of 4 bits, so that
+/* Weights for many rows: each vector holds 4 codes of each of 8 lines. AVX2 cuts codes into layers of 4 bits, so that
  * all of a group's products fit 16 bits. A second layer counts as a group of its own, with 16 times the scale. */
 typedef struct cubemmi_byte_panel {
     __m256i codes[2 * CUBEMMI_PANEL_GROUPS][CUBEMMI_GROUP / 4][2];
@@ -14222,8 +14222,8 @@ CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 void cubemmi_avx2_pack_factors(cubemmi_byte
 
 /* One chunk of 8 lines, which becomes the panel's groups from `first` on. */
 CUBEMMI_AVX2 void cubemmi_avx2_pack_chunk(cubemm_type type, cubemmi_byte_panel *panel, int first, int half,
-                                          const cubemmi_line *lines, int64_t index, int groups) {
-    const int layers = cubemmi_count_layers(type);
+                                          const cubemmi_line *lines, int64_t index, int groups, bool in_layers) {
+    const int layers = in_layers ? cubemmi_count_layers(type) : 1;
     const uint8_t *chunks[8];
     __m256 scales[8], offsets[8];
     for (int i = 0; i < 8; i++) {
@@ -14252,10 +14252,10 @@ CUBEMMI_AVX2 void cubemmi_avx2_pack_chunk(cubemm_type type, cubemmi_byte_panel *
 
 /* Q6_K has no panels, since its groups have two scales. */
 static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_pack_bytes(cubemmi_byte_panel *panel, const cubemmi_line *lines,
-                                                        int64_t index, int groups) {
+                                                        int64_t index, int groups, bool in_layers) {
 #define CUBEMMI_PACK_IF(TYPE, bias, largest)                          \
     if (CUBEMM_##TYPE != CUBEMM_Q6_K && lines->type == CUBEMM_##TYPE) \
-        cubemmi_avx2_pack_chunk(CUBEMM_##TYPE, panel, first, half, lines + 8 * half, index, count);
+        cubemmi_avx2_pack_chunk(CUBEMM_##TYPE, panel, first, half, lines + 8 * half, index, count, in_layers);
     for (int first = 0; first < groups; first += CUBEMMI_CHUNK_GROUPS, index++) {
         const int count = cubemmi_min(groups - first, CUBEMMI_CHUNK_GROUPS);
         for (int half = 0; half < 2; half++) {
@@ -14313,6 +14313,57 @@ static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_multiply_bytes(const cubemmi_byte_p
         const int group = layer >> (layers - 1);
         cubemmi_avx2_multiply_layer(panel, layer, rows + (group >> 3), group & 7, sums);
     }
+}
+#endif
+
+/* ======== src/cpu/quant/vnni_bytes.h ======== */
+
+/* The tile for avx2_bytes.h's panels in AVX-512 VNNI, whose sums have 32 bits. So codes of any width are one layer, and
+ * the two halves of a panel's row are one vector. */
+
+#if CUBEMMI_HAS_AVX512
+enum { CUBEMMI_VNNI_TILE_ROWS = 8 };
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_read_panel(const void *halves) {
+    return cubemmi_avx512_load(CUBEMM_F32, (const char *)halves, CUBEMMI_PANEL_LINES);
+}
+
+/* Adds a panel's product with 8 rows to their 16 sums each. */
+static CUBEMMI_TARGET_AVX512_VNNI void cubemmi_avx512_vnni_multiply_bytes(const cubemmi_byte_panel *panel, int groups,
+                                                                          int layers, const cubemmi_byte_chunk *rows,
+                                                                          __m256 *sums) {
+    __m512 held[CUBEMMI_VNNI_TILE_ROWS], products[CUBEMMI_VNNI_TILE_ROWS];
+    (void)layers;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_VNNI_TILE_ROWS; i++) held[i] = cubemmi_avx512_read_panel(sums + 2 * i);
+    for (int group = 0; group < groups; group++) {
+        const cubemmi_byte_chunk *const chunks = rows + (group >> 3);
+        const int own = group & 7;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CUBEMMI_VNNI_TILE_ROWS; i++) products[i] = cubemmi_avx512_zero();
+        CUBEMMI_CPU_UNROLL
+        for (int step = 0; step < CUBEMMI_GROUP / 4; step++) {
+            const __m512 codes = cubemmi_avx512_read_panel(panel->codes[group][step]);
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CUBEMMI_VNNI_TILE_ROWS; i++) {
+                const int8_t *const four = chunks[i * CUBEMMI_PANEL_CHUNKS].codes + own * CUBEMMI_GROUP + 4 * step;
+                products[i] = cubemmi_avx512_vnni_accumulate(CUBEMM_U8, codes,
+                                                             cubemmi_avx512_broadcast(CUBEMM_I32, four), products[i]);
+            }
+        }
+        const __m512 scales = cubemmi_avx512_read_panel(panel->scales[group]),
+                     offsets = cubemmi_avx512_read_panel(panel->offsets[group]);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CUBEMMI_VNNI_TILE_ROWS; i++) {
+            const cubemmi_byte_chunk *const row = &chunks[i * CUBEMMI_PANEL_CHUNKS];
+            const __m512 scale = _mm512_mul_ps(scales, _mm512_set1_ps(row->scales[own]));
+            held[i] = _mm512_fmadd_ps(offsets, _mm512_set1_ps(row->sums[own]), held[i]);
+            held[i] = _mm512_fmadd_ps(_mm512_cvtepi32_ps(_mm512_castps_si512(products[i])), scale, held[i]);
+        }
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_VNNI_TILE_ROWS; i++)
+        cubemmi_avx512_store(CUBEMM_F32, (char *)(sums + 2 * i), held[i], CUBEMMI_PANEL_LINES);
 }
 #endif
 
@@ -14594,7 +14645,11 @@ static void cubemmi_sum_byte_lines(const cubemmi_decoding_job *job) {
     }
 }
 
-static void cubemmi_sum_byte_panels(const cubemmi_decoding_job *job) {
+typedef void cubemmi_byte_tile(const cubemmi_byte_panel *panel, int groups, int layers, const cubemmi_byte_chunk *rows,
+                               __m256 *sums);
+
+static void cubemmi_sum_by_byte_tiles(const cubemmi_decoding_job *job, cubemmi_byte_tile *multiply, int tile_rows,
+                                      bool in_layers) {
     const cubemmi_decoding_walk *const walk = job->walk;
     const cubemmi_coded_matrix *const weights = &job->weights.lines;
     const int layers = cubemmi_count_layers(weights->type);
@@ -14606,18 +14661,28 @@ static void cubemmi_sum_byte_panels(const cubemmi_decoding_job *job) {
         for (int i = 0; i < CUBEMMI_PANEL_LINES; i++)
             lines[i] = cubemmi_line_of(weights, job->first_weight + cubemmi_min(col + i, job->weight_count - 1),
                                        CUBEMMI_PANEL_LINES * weights->line_stride);
-        memset(sums, 0, (size_t)cubemmi_round_up(job->activation_count, CUBEMMI_BYTE_TILE_ROWS) * sizeof *sums);
+        memset(sums, 0, (size_t)cubemmi_round_up(job->activation_count, tile_rows) * sizeof *sums);
         for (int64_t chunk = 0; chunk * CUBEMMI_CHUNK < walk->k; chunk += CUBEMMI_PANEL_CHUNKS) {
             const int groups =
                 (int)cubemmi_min64((walk->k - chunk * CUBEMMI_CHUNK) / CUBEMMI_GROUP, CUBEMMI_PANEL_GROUPS);
-            cubemmi_avx2_pack_bytes(panel, lines, chunk, groups);
-            for (int row = 0; row < job->activation_count; row += CUBEMMI_BYTE_TILE_ROWS)
-                cubemmi_avx2_multiply_bytes(
-                    panel, groups, layers, cubemmi_find_byte_chunk(job, job->first_activation + row, chunk), sums[row]);
+            cubemmi_avx2_pack_bytes(panel, lines, chunk, groups, in_layers);
+            for (int row = 0; row < job->activation_count; row += tile_rows)
+                multiply(panel, groups, layers, cubemmi_find_byte_chunk(job, job->first_activation + row, chunk),
+                         sums[row]);
         }
         for (int row = 0; row < job->activation_count; row++)
             memcpy(cubemmi_stage_row(job, &walk->sums, row) + col, sums[row], sizeof *sums);
     }
+}
+
+static void cubemmi_sum_byte_panels(const cubemmi_decoding_job *job) {
+    cubemmi_sum_by_byte_tiles(job, cubemmi_avx2_multiply_bytes, CUBEMMI_BYTE_TILE_ROWS, true);
+}
+#endif
+
+#if CUBEMMI_HAS_AVX512
+static void cubemmi_sum_vnni_panels(const cubemmi_decoding_job *job) {
+    cubemmi_sum_by_byte_tiles(job, cubemmi_avx512_vnni_multiply_bytes, CUBEMMI_VNNI_TILE_ROWS, false);
 }
 #endif
 
@@ -14640,8 +14705,17 @@ typedef struct cubemmi_decoding_kernel {
     X(portable, PORTABLE, lines,       sum_by_tiles,     FULL, PLANE_VEC, PACKED, 1,  4,  1) \
     X(portable, PORTABLE, panels,      sum_by_tiles,     FULL, REGISTER,  PACKED, 4,  4,  1)
 
+#if CUBEMMI_HAS_AVX512
+#define CUBEMMI_VNNI_DECODING(X) \
+    X(avx512_vnni, AVX512_VNNI, byte_panels, sum_vnni_panels, INT8, REGISTER, PACKED, 8, 16, 4)
+#define cubemmi_avx512_vnni_decode_line cubemmi_avx2_decode_line
+#else
+#define CUBEMMI_VNNI_DECODING(X)
+#endif
+
 #define CUBEMMI_AVX2_DECODING(X) \
     X(avx2,     AVX2,     byte_lines,  sum_byte_lines,   INT8, PLANE_VEC, DIRECT, 1,  1, 32) \
+    CUBEMMI_VNNI_DECODING(X) \
     X(avx2,     AVX2,     byte_panels, sum_byte_panels,  INT8, REGISTER,  PACKED, 4, 16,  4) \
     X(avx2,     AVX2,     registers,   sum_in_registers, FULL, PLANE_VEC, DIRECT, 1,  1, 32) \
     X(avx2,     AVX2,     lines,       sum_by_tiles,     FULL, PLANE_VEC, PACKED, 3,  4,  8) \
@@ -16261,6 +16335,8 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_INTEGER_FORMATS
 #undef CUBEMMI_FLOAT_FORMATS
 #undef CUBEMMI_PORTABLE_DECODING
+#undef CUBEMMI_VNNI_DECODING
+#undef cubemmi_avx512_vnni_decode_line
 #undef CUBEMMI_AVX2_DECODING
 #undef CUBEMMI_DECODING_ROW
 #endif

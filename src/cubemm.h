@@ -145,6 +145,7 @@ CUBEMMI_END_C
 #include "cpu/quant/avx2_codes.h"
 #include "cpu/quant/avx2_floats.h"
 #include "cpu/quant/avx2_bytes.h"
+#include "cpu/quant/vnni_bytes.h"
 #include "cpu/quant/walk.h"
 #include "cpu/quant/floats.h"
 #include "cpu/quant/bytes.h"

@@ -167,7 +167,7 @@ static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_dot_bytes(const cubemmi_line *lines
 #undef CUBEMMI_DOT_IF
 }
 
-/* Weights for many rows: each vector holds 4 codes of each of 8 lines. Codes are cut into layers of 4 bits, so that
+/* Weights for many rows: each vector holds 4 codes of each of 8 lines. AVX2 cuts codes into layers of 4 bits, so that
  * all of a group's products fit 16 bits. A second layer counts as a group of its own, with 16 times the scale. */
 typedef struct cubemmi_byte_panel {
     __m256i codes[2 * CUBEMMI_PANEL_GROUPS][CUBEMMI_GROUP / 4][2];
@@ -193,8 +193,8 @@ CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 void cubemmi_avx2_pack_factors(cubemmi_byte
 
 /* One chunk of 8 lines, which becomes the panel's groups from `first` on. */
 CUBEMMI_AVX2 void cubemmi_avx2_pack_chunk(cubemm_type type, cubemmi_byte_panel *panel, int first, int half,
-                                          const cubemmi_line *lines, int64_t index, int groups) {
-    const int layers = cubemmi_count_layers(type);
+                                          const cubemmi_line *lines, int64_t index, int groups, bool in_layers) {
+    const int layers = in_layers ? cubemmi_count_layers(type) : 1;
     const uint8_t *chunks[8];
     __m256 scales[8], offsets[8];
     for (int i = 0; i < 8; i++) {
@@ -223,10 +223,10 @@ CUBEMMI_AVX2 void cubemmi_avx2_pack_chunk(cubemm_type type, cubemmi_byte_panel *
 
 /* Q6_K has no panels, since its groups have two scales. */
 static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_pack_bytes(cubemmi_byte_panel *panel, const cubemmi_line *lines,
-                                                        int64_t index, int groups) {
+                                                        int64_t index, int groups, bool in_layers) {
 #define CUBEMMI_PACK_IF(TYPE, bias, largest)                          \
     if (CUBEMM_##TYPE != CUBEMM_Q6_K && lines->type == CUBEMM_##TYPE) \
-        cubemmi_avx2_pack_chunk(CUBEMM_##TYPE, panel, first, half, lines + 8 * half, index, count);
+        cubemmi_avx2_pack_chunk(CUBEMM_##TYPE, panel, first, half, lines + 8 * half, index, count, in_layers);
     for (int first = 0; first < groups; first += CUBEMMI_CHUNK_GROUPS, index++) {
         const int count = cubemmi_min(groups - first, CUBEMMI_CHUNK_GROUPS);
         for (int half = 0; half < 2; half++) {

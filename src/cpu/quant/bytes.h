@@ -39,7 +39,11 @@ static void cubemmi_sum_byte_lines(const cubemmi_decoding_job *job) {
     }
 }
 
-static void cubemmi_sum_byte_panels(const cubemmi_decoding_job *job) {
+typedef void cubemmi_byte_tile(const cubemmi_byte_panel *panel, int groups, int layers, const cubemmi_byte_chunk *rows,
+                               __m256 *sums);
+
+static void cubemmi_sum_by_byte_tiles(const cubemmi_decoding_job *job, cubemmi_byte_tile *multiply, int tile_rows,
+                                      bool in_layers) {
     const cubemmi_decoding_walk *const walk = job->walk;
     const cubemmi_coded_matrix *const weights = &job->weights.lines;
     const int layers = cubemmi_count_layers(weights->type);
@@ -51,17 +55,27 @@ static void cubemmi_sum_byte_panels(const cubemmi_decoding_job *job) {
         for (int i = 0; i < CUBEMMI_PANEL_LINES; i++)
             lines[i] = cubemmi_line_of(weights, job->first_weight + cubemmi_min(col + i, job->weight_count - 1),
                                        CUBEMMI_PANEL_LINES * weights->line_stride);
-        memset(sums, 0, (size_t)cubemmi_round_up(job->activation_count, CUBEMMI_BYTE_TILE_ROWS) * sizeof *sums);
+        memset(sums, 0, (size_t)cubemmi_round_up(job->activation_count, tile_rows) * sizeof *sums);
         for (int64_t chunk = 0; chunk * CUBEMMI_CHUNK < walk->k; chunk += CUBEMMI_PANEL_CHUNKS) {
             const int groups =
                 (int)cubemmi_min64((walk->k - chunk * CUBEMMI_CHUNK) / CUBEMMI_GROUP, CUBEMMI_PANEL_GROUPS);
-            cubemmi_avx2_pack_bytes(panel, lines, chunk, groups);
-            for (int row = 0; row < job->activation_count; row += CUBEMMI_BYTE_TILE_ROWS)
-                cubemmi_avx2_multiply_bytes(
-                    panel, groups, layers, cubemmi_find_byte_chunk(job, job->first_activation + row, chunk), sums[row]);
+            cubemmi_avx2_pack_bytes(panel, lines, chunk, groups, in_layers);
+            for (int row = 0; row < job->activation_count; row += tile_rows)
+                multiply(panel, groups, layers, cubemmi_find_byte_chunk(job, job->first_activation + row, chunk),
+                         sums[row]);
         }
         for (int row = 0; row < job->activation_count; row++)
             memcpy(cubemmi_stage_row(job, &walk->sums, row) + col, sums[row], sizeof *sums);
     }
+}
+
+static void cubemmi_sum_byte_panels(const cubemmi_decoding_job *job) {
+    cubemmi_sum_by_byte_tiles(job, cubemmi_avx2_multiply_bytes, CUBEMMI_BYTE_TILE_ROWS, true);
+}
+#endif
+
+#if CUBEMMI_HAS_AVX512
+static void cubemmi_sum_vnni_panels(const cubemmi_decoding_job *job) {
+    cubemmi_sum_by_byte_tiles(job, cubemmi_avx512_vnni_multiply_bytes, CUBEMMI_VNNI_TILE_ROWS, false);
 }
 #endif

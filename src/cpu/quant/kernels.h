@@ -15,8 +15,17 @@ typedef struct cubemmi_decoding_kernel {
     X(portable, PORTABLE, lines,       sum_by_tiles,     FULL, PLANE_VEC, PACKED, 1,  4,  1) \
     X(portable, PORTABLE, panels,      sum_by_tiles,     FULL, REGISTER,  PACKED, 4,  4,  1)
 
+#if CUBEMMI_HAS_AVX512
+#define CUBEMMI_VNNI_DECODING(X) \
+    X(avx512_vnni, AVX512_VNNI, byte_panels, sum_vnni_panels, INT8, REGISTER, PACKED, 8, 16, 4)
+#define cubemmi_avx512_vnni_decode_line cubemmi_avx2_decode_line
+#else
+#define CUBEMMI_VNNI_DECODING(X)
+#endif
+
 #define CUBEMMI_AVX2_DECODING(X) \
     X(avx2,     AVX2,     byte_lines,  sum_byte_lines,   INT8, PLANE_VEC, DIRECT, 1,  1, 32) \
+    CUBEMMI_VNNI_DECODING(X) \
     X(avx2,     AVX2,     byte_panels, sum_byte_panels,  INT8, REGISTER,  PACKED, 4, 16,  4) \
     X(avx2,     AVX2,     registers,   sum_in_registers, FULL, PLANE_VEC, DIRECT, 1,  1, 32) \
     X(avx2,     AVX2,     lines,       sum_by_tiles,     FULL, PLANE_VEC, PACKED, 3,  4,  8) \

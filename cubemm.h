@@ -5371,10 +5371,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
 /* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                  cubemmi_tile_shape shape) {
-    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
     CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
-                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
+                      lanes > 1 && shape.rows <= 4, ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -5400,9 +5401,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
-                         : is_fullest                                                                     ? 4
-                                                                                                          : 2;
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -5448,6 +5448,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
                      (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
+
+/* ======== src/cpu/tile/patch.inc ======== */
+
+/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
@@ -5671,11 +5675,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_SHARE row =
-                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
     }
 }
@@ -5704,7 +5708,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
     job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
     const int part = job->cols / width * lanes;
     const char *const lhs = job->lhs + row * job->lhs_stride;
-    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
@@ -6410,10 +6414,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
 /* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                  cubemmi_tile_shape shape) {
-    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
     CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
-                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
+                      lanes > 1 && shape.rows <= 4, ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -6439,9 +6444,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
-                         : is_fullest                                                                     ? 4
-                                                                                                          : 2;
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -6487,6 +6491,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
                      (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
+
+/* ======== src/cpu/tile/patch.inc ======== */
+
+/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
@@ -6710,11 +6718,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_SHARE row =
-                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
     }
 }
@@ -6743,7 +6751,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
     job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
     const int part = job->cols / width * lanes;
     const char *const lhs = job->lhs + row * job->lhs_stride;
-    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
@@ -6804,8 +6812,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 
 /* ======== src/cpu/tile/avx512.h ======== */
 
-/* AVX-512: the operations of portable.h that its tiles need, on 64 bytes. AVX2 does the packing, and the
- * products that only wait for memory. */
+/* AVX-512: the operations of portable.h that its tiles need, on 64 bytes. AVX2 does the packing, and adds up
+ * the lanes of dot products. */
 
 #if CUBEMMI_HAS_AVX512
 #if defined(CUBEMMI_EMULATED_AVX512) /* a test has supplied the intrinsics, for a CPU that lacks them */
@@ -6874,7 +6882,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_add(cubemm_type type, __m512 a, __m512 b) {
 }
 
 CUBEMMI_AVX512 __m256 cubemmi_avx512_add_halves(cubemm_type type, __m512 vector) {
-    return cubemmi_avx2_add(type, _mm512_castps512_ps256(vector), _mm512_extractf32x8_ps(vector, 1));
+    return cubemmi_avx2_add(type, _mm512_extractf32x8_ps(vector, 0), _mm512_extractf32x8_ps(vector, 1));
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_add(cubemm_type type, __m512 a, __m512 b, __m512 c) {
@@ -7369,10 +7377,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
 /* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                  cubemmi_tile_shape shape) {
-    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
     CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
-                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
+                      lanes > 1 && shape.rows <= 4, ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -7398,9 +7407,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
-                         : is_fullest                                                                     ? 4
-                                                                                                          : 2;
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -7446,6 +7454,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
                      (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
+
+/* ======== src/cpu/tile/patch.inc ======== */
+
+/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
@@ -7669,11 +7681,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_SHARE row =
-                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
     }
 }
@@ -7702,7 +7714,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
     job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
     const int part = job->cols / width * lanes;
     const char *const lhs = job->lhs + row * job->lhs_stride;
-    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
@@ -8230,10 +8242,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
 /* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                  cubemmi_tile_shape shape) {
-    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
     CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
-                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
+                      lanes > 1 && shape.rows <= 4, ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -8259,9 +8272,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
-                         : is_fullest                                                                     ? 4
-                                                                                                          : 2;
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -8307,6 +8319,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
                      (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
+
+/* ======== src/cpu/tile/patch.inc ======== */
+
+/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
@@ -8530,11 +8546,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_SHARE row =
-                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
     }
 }
@@ -8563,7 +8579,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
     job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
     const int part = job->cols / width * lanes;
     const char *const lhs = job->lhs + row * job->lhs_stride;
-    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
@@ -9088,10 +9104,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
 /* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                  cubemmi_tile_shape shape) {
-    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
     CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
-                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
+                      lanes > 1 && shape.rows <= 4, ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -9117,9 +9134,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
-                         : is_fullest                                                                     ? 4
-                                                                                                          : 2;
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -9165,6 +9181,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
                      (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
+
+/* ======== src/cpu/tile/patch.inc ======== */
+
+/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
@@ -9388,11 +9408,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_SHARE row =
-                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
     }
 }
@@ -9421,7 +9441,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
     job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
     const int part = job->cols / width * lanes;
     const char *const lhs = job->lhs + row * job->lhs_stride;
-    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
@@ -10079,10 +10099,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
 /* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                  cubemmi_tile_shape shape) {
-    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
     CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
-                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
+                      lanes > 1 && shape.rows <= 4, ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -10108,9 +10129,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
-                         : is_fullest                                                                     ? 4
-                                                                                                          : 2;
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -10156,6 +10176,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
                      (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
+
+/* ======== src/cpu/tile/patch.inc ======== */
+
+/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
@@ -10379,11 +10403,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_SHARE row =
-                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
     }
 }
@@ -10412,7 +10436,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
     job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
     const int part = job->cols / width * lanes;
     const char *const lhs = job->lhs + row * job->lhs_stride;
-    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
@@ -10957,10 +10981,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
 /* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                  cubemmi_tile_shape shape) {
-    const uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
     CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      CUBEMMI_ISA(lanes)(staged) > 1 && shape.rows <= 4,
-                      shape.vectors * CUBEMMI_ISA(lanes)(CUBEMM_F32) > 16 ? cubemmi_opaque(ahead) : ahead);
+                      lanes > 1 && shape.rows <= 4, ahead);
 }
 
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
@@ -10986,9 +11011,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const int unrolled = lanes * size == 64 || rows < 3 || !(is_fullest || cubemmi_is_float_word(staged)) ? 1
-                         : is_fullest                                                                     ? 4
-                                                                                                          : 2;
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
         int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
@@ -11034,6 +11058,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
                      (shape.vectors - 1) * lanes + shape.live_lanes);
     }
 }
+
+/* ======== src/cpu/tile/patch.inc ======== */
+
+/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
@@ -11257,11 +11285,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_SHARE row =
-                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
     }
 }
@@ -11290,7 +11318,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
     job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
     const int part = job->cols / width * lanes;
     const char *const lhs = job->lhs + row * job->lhs_stride;
-    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;
@@ -11822,7 +11850,7 @@ CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int 
     const int size = cubemmi_word_size(kernel->staged), tile_n = kernel->kernel.blueprint.tiling.tile.n;
     const bool is_wide = kernel->kernel.blueprint.instruction_set == CUBEMM_ISA_AVX512;
     const int lanes = is_wide ? 64 / size : cubemmi_packed_lanes(kernel->packer, kernel->staged);
-    const int edge = (int)cols & (tile_n - 1), strays = edge & (lanes - 1);
+    const int edge = (int)(cols & (tile_n - 1)), strays = edge & (lanes - 1);
     if (strays * size > CUBEMMI_MOST_STRAY_BYTES) return 0;
     /* A vector that is alone in its tile waits for its loads, or for the sums before. */
     const int by_vector =
@@ -11840,7 +11868,7 @@ CUBEMMI_FOLDED int cubemmi_count_strays(const cubemmi_cpu_kernel *kernel, const 
     if (cols % CUBEMMI_MAX_LANES == 0 || problem->batch_invariant || kernel->route > CUBEMMI_ROUTE_direct ||
         cubemmi_group_size(kernel->staged) > 1 || (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) != 1)
         return 0;
-    return cubemmi_weigh_strays(kernel, (int)cubemmi_min64(rows, CUBEMMI_STRAY_ROWS / 2), cols & 0xFFFF, depth);
+    return cubemmi_weigh_strays(kernel, (int)cubemmi_min64(rows, CUBEMMI_STRAY_ROWS / 2), cols, depth);
 }
 
 /* Copies `count` neighbouring columns of words into rows, or back. */
@@ -11856,7 +11884,6 @@ static void cubemmi_turn_columns(char *rows, int64_t row_stride, const char *col
 
 CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int strays) {
     enum { WORDS = CUBEMMI_MOST_STRAY_BYTES / sizeof(cubemmi_word) };
-    const cubemm_blueprint *const own = &kernel->kernel.blueprint;
     const cubemmi_cpu_kernel *const dot =
         cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_dot, kernel->staged, kernel->staged);
     const int size = cubemmi_element_size(kernel->staged);
@@ -11865,7 +11892,7 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
     cubemmi_word lhs[(int)WORDS * CUBEMMI_MOST_STRAY_DEPTH], out[(int)WORDS * CUBEMMI_STRAY_ROWS],
         bias[(int)WORDS * CUBEMMI_STRAY_ROWS];
     job->cols -= strays;
-    const int col = job->cols, tile_n = own->tiling.tile.n;
+    const int col = job->cols, tile_n = kernel->kernel.blueprint.tiling.tile.n;
     cubemmi_turn_columns((char *)lhs, lhs_stride, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
                          job->rhs_stride, strays, job->depth, size, false);
     for (int row = 0; row < job->rows; row += CUBEMMI_STRAY_ROWS) {

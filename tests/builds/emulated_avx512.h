@@ -6,7 +6,7 @@
 #include <simde/x86/avx512.h>
 #include <string.h>
 
-/* SIMDe 0.7 lacks these two. Like the instructions, they touch no lane that the mask leaves out. */
+/* SIMDe 0.7 lacks these. Like the instructions, the masked ones touch no lane that the mask leaves out. */
 static __attribute__((noinline)) __m512 emulated_masked_load(uint16_t mask, const char *source) {
     __m512 vector = _mm512_setzero_ps();
     for (int i = 0; i < 16; i++)
@@ -19,6 +19,24 @@ static __attribute__((noinline)) void emulated_masked_store(char *target, uint16
         if (mask >> i & 1) memcpy(target + 4 * i, (const char *)&vector + 4 * i, 4);
 }
 
+static __m256 emulated_half(__m512 vector, int index) {
+    __m256 half;
+    memcpy(&half, (const char *)&vector + 32 * index, sizeof half);
+    return half;
+}
+
+static __m512 emulated_conversion(__m512i words) {
+    int32_t integers[16];
+    float floats[16];
+    memcpy(integers, &words, sizeof integers);
+    for (int i = 0; i < 16; i++) floats[i] = (float)integers[i];
+    return _mm512_loadu_ps(floats);
+}
+
+#undef _mm512_extractf32x8_ps
+#undef _mm512_cvtepi32_ps
+#define _mm512_extractf32x8_ps emulated_half
+#define _mm512_cvtepi32_ps emulated_conversion
 #undef _mm512_madd_epi16 /* its alias takes the wrong arguments */
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 #undef _mm512_maskz_loadu_ps

@@ -14,7 +14,7 @@ CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int 
     const int size = cubemmi_word_size(kernel->staged), tile_n = kernel->kernel.blueprint.tiling.tile.n;
     const bool is_wide = kernel->kernel.blueprint.instruction_set == CUBEMM_ISA_AVX512;
     const int lanes = is_wide ? 64 / size : cubemmi_packed_lanes(kernel->packer, kernel->staged);
-    const int edge = (int)cols & (tile_n - 1), strays = edge & (lanes - 1);
+    const int edge = (int)(cols & (tile_n - 1)), strays = edge & (lanes - 1);
     if (strays * size > CUBEMMI_MOST_STRAY_BYTES) return 0;
     /* A vector that is alone in its tile waits for its loads, or for the sums before. */
     const int by_vector =
@@ -32,7 +32,7 @@ CUBEMMI_FOLDED int cubemmi_count_strays(const cubemmi_cpu_kernel *kernel, const 
     if (cols % CUBEMMI_MAX_LANES == 0 || problem->batch_invariant || kernel->route > CUBEMMI_ROUTE_direct ||
         cubemmi_group_size(kernel->staged) > 1 || (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) != 1)
         return 0;
-    return cubemmi_weigh_strays(kernel, (int)cubemmi_min64(rows, CUBEMMI_STRAY_ROWS / 2), cols & 0xFFFF, depth);
+    return cubemmi_weigh_strays(kernel, (int)cubemmi_min64(rows, CUBEMMI_STRAY_ROWS / 2), cols, depth);
 }
 
 /* Copies `count` neighbouring columns of words into rows, or back. */
@@ -48,7 +48,6 @@ static void cubemmi_turn_columns(char *rows, int64_t row_stride, const char *col
 
 CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int strays) {
     enum { WORDS = CUBEMMI_MOST_STRAY_BYTES / sizeof(cubemmi_word) };
-    const cubemm_blueprint *const own = &kernel->kernel.blueprint;
     const cubemmi_cpu_kernel *const dot =
         cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_dot, kernel->staged, kernel->staged);
     const int size = cubemmi_element_size(kernel->staged);
@@ -57,7 +56,7 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
     cubemmi_word lhs[(int)WORDS * CUBEMMI_MOST_STRAY_DEPTH], out[(int)WORDS * CUBEMMI_STRAY_ROWS],
         bias[(int)WORDS * CUBEMMI_STRAY_ROWS];
     job->cols -= strays;
-    const int col = job->cols, tile_n = own->tiling.tile.n;
+    const int col = job->cols, tile_n = kernel->kernel.blueprint.tiling.tile.n;
     cubemmi_turn_columns((char *)lhs, lhs_stride, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
                          job->rhs_stride, strays, job->depth, size, false);
     for (int row = 0; row < job->rows; row += CUBEMMI_STRAY_ROWS) {

@@ -1,5 +1,5 @@
-/* AVX-512: the operations of portable.h that its tiles need, on 64 bytes. AVX2 does the packing, and the
- * products that only wait for memory. */
+/* AVX-512: the operations of portable.h that its tiles need, on 64 bytes. AVX2 does the packing, and adds up
+ * the lanes of dot products. */
 
 #if CUBEMMI_HAS_AVX512
 #if defined(CUBEMMI_EMULATED_AVX512) /* a test has supplied the intrinsics, for a CPU that lacks them */
@@ -68,7 +68,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_add(cubemm_type type, __m512 a, __m512 b) {
 }
 
 CUBEMMI_AVX512 __m256 cubemmi_avx512_add_halves(cubemm_type type, __m512 vector) {
-    return cubemmi_avx2_add(type, _mm512_castps512_ps256(vector), _mm512_extractf32x8_ps(vector, 1));
+    return cubemmi_avx2_add(type, _mm512_extractf32x8_ps(vector, 0), _mm512_extractf32x8_ps(vector, 1));
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_add(cubemm_type type, __m512 a, __m512 b, __m512 c) {

@@ -25,6 +25,7 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 #endif
 #endif
 #include "register.inc"
+#include "patch.inc"
 #if defined(CUBEMMI_PLANE_VEC)
 #include "plane_vec.inc"
 #endif

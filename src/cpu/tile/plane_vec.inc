@@ -73,11 +73,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
         const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_SHARE column = CUBEMMI_PLANE_VEC(load_along)(type, staged, rhs, count);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_SHARE row =
-                CUBEMMI_PLANE_VEC(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(accumulate)(staged, row, column, shares[i * width + j]);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
     }
 }
@@ -106,7 +106,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
     job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
     const int part = job->cols / width * lanes;
     const char *const lhs = job->lhs + row * job->lhs_stride;
-    CUBEMMI_SHARE shares[CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
     for (int done = 0; done * wide < job->cols; done += lanes) {
         const bool left_over = done == part;

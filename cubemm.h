@@ -5403,9 +5403,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
     const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
@@ -6446,9 +6448,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
     const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
@@ -7409,9 +7413,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
     const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
@@ -8274,9 +8280,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
     const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
@@ -9136,9 +9144,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
     const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
@@ -10131,9 +10141,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
     const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
@@ -11013,9 +11025,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
     const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
@@ -11432,14 +11446,14 @@ typedef enum cubemmi_route {
     CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, I16, 16)
 
 #define CUBEMMI_AVX512_TILES(X) \
-    X(avx512,      AVX512,      plane_vec, F32, F32,  4,  4, 16) \
-    X(avx512,      AVX512,      plane_vec, F64, F64,  4,  4, 8) \
-    X(avx512,      AVX512,      register, F32,  F32,  6, 64, 1) \
-    X(avx512,      AVX512,      register, F64,  F64,  6, 32, 1) \
-    X(avx512,      AVX512,      register, I16,  I16,  6, 64, 2) \
-    X(avx512_vnni, AVX512_VNNI, register, I8,   I8,   6, 64, 4) \
-    X(avx512_vnni, AVX512_VNNI, register, U8,   U8,   6, 64, 4) \
-    X(avx512_bf16, AVX512_BF16, register, BF16, BF16, 6, 64, 2)
+    X(avx512,      AVX512,      register,  F32,  F32,  6, 64,  1) \
+    X(avx512,      AVX512,      register,  F64,  F64,  6, 32,  1) \
+    X(avx512,      AVX512,      register,  I16,  I16,  6, 64,  2) \
+    X(avx512,      AVX512,      plane_vec, F32,  F32,  4,  4, 16) \
+    X(avx512,      AVX512,      plane_vec, F64,  F64,  4,  4,  8) \
+    X(avx512_vnni, AVX512_VNNI, register,  I8,   I8,   6, 64,  4) \
+    X(avx512_vnni, AVX512_VNNI, register,  U8,   U8,   6, 64,  4) \
+    X(avx512_bf16, AVX512_BF16, register,  BF16, BF16, 6, 64,  2)
 
 #define CUBEMMI_NEON_TILES(X) \
     X(neon,     NEON,     register,  F32, F32, 6, 16,  1) \
@@ -11511,15 +11525,21 @@ typedef enum cubemmi_route {
     CUBEMMI_DOT_KERNEL(X, "i16", I16, I16, avx2, AVX2, I16, 1, 3, 16) \
     CUBEMMI_DOT_KERNEL(X, "u16", U16, U16, avx2, AVX2, I32, 1, 3,  8)
 
+/* An lhs that needs no packing is cheap to pass again, so these blocks are narrower and deeper. */
+#define CUBEMMI_AVX512_WORD_KERNELS(X, name, T, n, lanes) \
+    X(name, T, T, direct,  avx512, AVX512, register, T, T, 6, n, 1,  4,  256, 8, 1) \
+    X(name, T, T, packed,  avx512, AVX512, register, T, T, 6, n, 1,  1, 1024, 8, 8) \
+    X(name, T, T, shallow, avx512, AVX512, register, T, T, 6, n, 1,  8,   96, 8, 1) \
+    X(name, T, T, swapped, avx512, AVX512, register, T, T, 6, n, 1,  1, 1024, 8, 2) \
+    CUBEMMI_DOT_KERNEL(X, name, T, T, avx512, AVX512, T, 4, 4, lanes)
+
 #define CUBEMMI_AVX512_BYTE_KERNELS(X, name, L, R) \
     CUBEMMI_PACKING_KERNELS(X, name, L, R, avx512,      AVX512,      I16, I16, 64, 2, 2) \
     CUBEMMI_PACKING_KERNELS(X, name, L, R, avx512_vnni, AVX512_VNNI, L,   R,   64, 4, 2)
 
 #define CUBEMMI_AVX512_KERNELS(X) \
-    CUBEMMI_WORD_KERNELS(X, "f32", F32, avx512, AVX512, 64, 2) \
-    CUBEMMI_WORD_KERNELS(X, "f64", F64, avx512, AVX512, 32, 2) \
-    CUBEMMI_DOT_KERNEL(X, "f32", F32, F32, avx512, AVX512, F32, 4, 4, 16) \
-    CUBEMMI_DOT_KERNEL(X, "f64", F64, F64, avx512, AVX512, F64, 4, 4,  8) \
+    CUBEMMI_AVX512_WORD_KERNELS(X, "f32", F32, 64, 16) \
+    CUBEMMI_AVX512_WORD_KERNELS(X, "f64", F64, 32,  8) \
     CUBEMMI_PACKING_KERNELS(X, "f16",  F16,  F16,  avx512,      AVX512,      F32,  F32,  64, 1, 2) \
     CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512,      AVX512,      F32,  F32,  64, 1, 2) \
     CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512_bf16, AVX512_BF16, BF16, BF16, 64, 2, 2) \
@@ -11841,9 +11861,13 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
 enum {
     CUBEMMI_MOST_STRAY_BYTES = 16, /* side by side */
     CUBEMMI_LEAST_STRAY_DEPTH = 24,
-    CUBEMMI_MOST_STRAY_DEPTH = 512,
+    CUBEMMI_STRAY_STAGE_BYTES = 8192,
     CUBEMMI_STRAY_ROWS = 96 /* at a time */
 };
+
+static inline int64_t cubemmi_stray_stride(int depth, int size) {
+    return cubemmi_round_up((int64_t)depth * size, CUBEMMI_CACHE_LINE_BYTES);
+}
 
 /* Compares the cycles that each way takes, for a block of rows. */
 CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int rows, int64_t cols, int depth) {
@@ -11851,7 +11875,9 @@ CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int 
     const bool is_wide = kernel->kernel.blueprint.instruction_set == CUBEMM_ISA_AVX512;
     const int lanes = is_wide ? 64 / size : cubemmi_packed_lanes(kernel->packer, kernel->staged);
     const int edge = (int)(cols & (tile_n - 1)), strays = edge & (lanes - 1);
-    if (strays * size > CUBEMMI_MOST_STRAY_BYTES) return 0;
+    if (strays * size > CUBEMMI_MOST_STRAY_BYTES ||
+        strays * cubemmi_stray_stride(depth, size) > CUBEMMI_STRAY_STAGE_BYTES)
+        return 0;
     /* A vector that is alone in its tile waits for its loads, or for the sums before. */
     const int by_vector =
         depth * (edge < lanes ? cubemmi_max(rows * (is_wide ? 4 : 3), 16) : rows * (is_wide ? 3 : 2)) / 4;
@@ -11862,7 +11888,7 @@ CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int 
 /* Dot products sum in another order, so this must not depend on a worker's share, or on whether lhs happens to be
  * staged. And for batch invariance, a row of the caller's may be a column here. */
 CUBEMMI_FOLDED int cubemmi_count_strays(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem, int depth) {
-    if (depth < CUBEMMI_LEAST_STRAY_DEPTH || depth > CUBEMMI_MOST_STRAY_DEPTH) return 0;
+    if (depth < CUBEMMI_LEAST_STRAY_DEPTH) return 0;
     const bool swapped = kernel->kernel.blueprint.swapped;
     const int64_t rows = swapped ? problem->n : problem->m, cols = swapped ? problem->m : problem->n;
     if (cols % CUBEMMI_MAX_LANES == 0 || problem->batch_invariant || kernel->route > CUBEMMI_ROUTE_direct ||
@@ -11888,12 +11914,12 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
         cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_dot, kernel->staged, kernel->staged);
     const int size = cubemmi_element_size(kernel->staged);
     const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
-    const int64_t lhs_stride = (int64_t)CUBEMMI_MOST_STRAY_DEPTH * size, stride = (int64_t)CUBEMMI_STRAY_ROWS * size;
-    cubemmi_word lhs[(int)WORDS * CUBEMMI_MOST_STRAY_DEPTH], out[(int)WORDS * CUBEMMI_STRAY_ROWS],
-        bias[(int)WORDS * CUBEMMI_STRAY_ROWS];
+    const int64_t lhs_stride = cubemmi_stray_stride(job->depth, size), stride = (int64_t)CUBEMMI_STRAY_ROWS * size;
+    char stage[(int)CUBEMMI_STRAY_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const lhs = cubemmi_align_to_line(stage);
+    cubemmi_word out[(int)WORDS * CUBEMMI_STRAY_ROWS], bias[(int)WORDS * CUBEMMI_STRAY_ROWS];
     job->cols -= strays;
     const int col = job->cols, tile_n = kernel->kernel.blueprint.tiling.tile.n;
-    cubemmi_turn_columns((char *)lhs, lhs_stride, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
+    cubemmi_turn_columns(lhs, lhs_stride, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
                          job->rhs_stride, strays, job->depth, size, false);
     for (int row = 0; row < job->rows; row += CUBEMMI_STRAY_ROWS) {
         const int count = cubemmi_min(job->rows - row, CUBEMMI_STRAY_ROWS);
@@ -11903,7 +11929,7 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
         cubemmi_tile_job dots = *job;
         dots.rows = strays;
         dots.cols = count;
-        dots.lhs = (const char *)lhs;
+        dots.lhs = lhs;
         dots.lhs_stride = lhs_stride;
         dots.rhs = job->lhs + row * job->lhs_stride;
         dots.rhs_stride = job->lhs_stride;
@@ -12596,7 +12622,8 @@ CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemmi_problem *problem) {
 
 enum {
     CUBEMMI_PAGE_BYTES = 4096,         /* hardware prefetches well along lines that are this long */
-    CUBEMMI_REUSED_LHS_COLS = 512,     /* this many columns repay packing an lhs that could be read in place */
+    CUBEMMI_REUSED_LHS_COLS = 512,     /* this many columns repay packing an lhs that could be read in place... */
+    CUBEMMI_REUSED_LHS_TILES = 32,     /* ...if they are as many tiles */
     CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
     CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
     CUBEMMI_MOST_REREAD_ROWS = 384,
@@ -12687,10 +12714,12 @@ static inline void cubemmi_stage_inputs(cubemmi_walk *walk, cubemmi_caches cache
     const int tile_n = blueprint->tiling.tile.n, size = cubemmi_element_size(kernel->staged);
     const int64_t depth_bytes = cubemmi_round_up((int64_t)block.k * size, 4);
     const bool packs_rhs = walk->k && CUBEMMI_PACKS(kernel->route);
-    const bool reads_lhs = kernel->route == CUBEMMI_ROUTE_direct
-                               ? cubemmi_holds_words(lhs) || lhs.row_stride == size ||
-                                     walk->m * walk->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
-                               : cubemmi_holds_words(lhs) && !(packs_rhs && block.n >= CUBEMMI_REUSED_LHS_COLS);
+    const bool reads_lhs =
+        kernel->route == CUBEMMI_ROUTE_direct
+            ? cubemmi_holds_words(lhs) || lhs.row_stride == size ||
+                  walk->m * walk->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
+            : cubemmi_holds_words(lhs) &&
+                  !(packs_rhs && block.n >= cubemmi_max(CUBEMMI_REUSED_LHS_COLS, CUBEMMI_REUSED_LHS_TILES * tile_n));
     const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
     walk->panel_width = cubemmi_panel_width(kernel, walk->n);
     walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0,
@@ -13598,7 +13627,9 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *prob
     if (m <= CUBEMMI_MAX_STREAM_ROWS && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_ROUTE_streamed;
     const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
     if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_ROUTE_direct;
-    return m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
+    const bool has_wide_tiles =
+        size >= 4 && cubemmi_recall(CUBEMMI_FACT_FEATURES) & cubemmi_feature_of(CUBEMM_ISA_AVX512);
+    return m <= (has_wide_tiles && n > 64 ? 128 : 48) ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
 }
 
 /* A few columns are better met as the few rows of the transposed product, if K is long enough to repay turning out. */
@@ -13633,9 +13664,9 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_route(const cubemmi_problem *problem
 }
 
 /* Whether AVX2 is faster than AVX-512, whose vectors would be half empty, or whose sums of lanes would not be repaid.
- * Their register tiles give the same bits. */
+ * They cut K differently, so batch invariance leaves no choice. */
 CUBEMMI_FOLDED bool cubemmi_is_narrow(cubemmi_route route, const cubemmi_problem *problem) {
-    if (!cubemmi_is_float_word(problem->lhs.type)) return false;
+    if (!cubemmi_is_float_word(problem->lhs.type) || problem->batch_invariant) return false;
     const int64_t lanes = problem->lhs.type == CUBEMM_F32 ? 8 : 4, k = problem->k;
     const int64_t cols = route == CUBEMMI_ROUTE_swapped ? problem->m : problem->n;
     if (route == CUBEMMI_ROUTE_dot) return problem->m > 2 && (k < 16 * lanes || (cols < 7 && cols != 4));
@@ -13647,6 +13678,12 @@ CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route
     const bool is_narrow = cubemmi_is_narrow(route, problem);
     const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
     return cubemmi_newest_kernel(features & ~(is_narrow ? cubemmi_feature_of(CUBEMM_ISA_AVX512) : 0), route, lhs, rhs);
+}
+
+/* The kernel for an rhs that is packed ahead, which the options of a later call cannot change. */
+static inline const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem *problem) {
+    return cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_packed,
+                                 cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
 }
 
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem) {
@@ -16001,7 +16038,7 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     if (!packed) return CUBEMMI_REFUSE(options->error, "the place for the packed rhs is NULL");
     *packed = NULL;
     CUBEMMI_TRY(cubemmi_pose_packing(&problem, lhs_type, rows, &rhs, options));
-    const cubemmi_cpu_kernel *const kernel = cubemmi_best_kernel(CUBEMMI_ROUTE_packed, &problem);
+    const cubemmi_cpu_kernel *const kernel = cubemmi_kernel_for_panels(&problem);
     const cubemmi_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1],
                                      cubemmi_wants_panels(kernel, &problem)};
     cubemmi_matrix source = cubemmi_strides_of(&problem.rhs, false);
@@ -16120,9 +16157,8 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     else if (problem->k && !plan->forced && cubemmi_is_decoded(problem))
         plan->kernel = &cubemmi_select_decoding_kernel(problem)->kernel;
     else if (problem->k && !plan->forced)
-        plan->kernel = &cubemmi_best_kernel(
-                            plan->packed.has_panels ? CUBEMMI_ROUTE_packed : cubemmi_choose_route(problem), problem)
-                            ->kernel;
+        plan->kernel =
+            &(plan->packed.has_panels ? cubemmi_kernel_for_panels(problem) : cubemmi_select_kernel(problem))->kernel;
     plan->threads = cubemmi_choose_workers(cubemmi_row_of(plan), problem, options);
     if (cubemmi_is_small_plan(plan)) return CUBEMM_OK;
     cubemmi_prepare_call(call, plan);
@@ -16338,6 +16374,7 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_AVX2_WORD_KERNELS
 #undef CUBEMMI_FOR_BYTES
 #undef CUBEMMI_AVX2_KERNELS
+#undef CUBEMMI_AVX512_WORD_KERNELS
 #undef CUBEMMI_AVX512_BYTE_KERNELS
 #undef CUBEMMI_AVX512_KERNELS
 #undef CUBEMMI_NEON_NARROW_KERNELS

@@ -82,9 +82,8 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     else if (problem->k && !plan->forced && cubemmi_is_decoded(problem))
         plan->kernel = &cubemmi_select_decoding_kernel(problem)->kernel;
     else if (problem->k && !plan->forced)
-        plan->kernel = &cubemmi_best_kernel(
-                            plan->packed.has_panels ? CUBEMMI_ROUTE_packed : cubemmi_choose_route(problem), problem)
-                            ->kernel;
+        plan->kernel =
+            &(plan->packed.has_panels ? cubemmi_kernel_for_panels(problem) : cubemmi_select_kernel(problem))->kernel;
     plan->threads = cubemmi_choose_workers(cubemmi_row_of(plan), problem, options);
     if (cubemmi_is_small_plan(plan)) return CUBEMM_OK;
     cubemmi_prepare_call(call, plan);

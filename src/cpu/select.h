@@ -42,7 +42,9 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *prob
     if (m <= CUBEMMI_MAX_STREAM_ROWS && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_ROUTE_streamed;
     const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
     if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_ROUTE_direct;
-    return m <= 48 ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
+    const bool has_wide_tiles =
+        size >= 4 && cubemmi_recall(CUBEMMI_FACT_FEATURES) & cubemmi_feature_of(CUBEMM_ISA_AVX512);
+    return m <= (has_wide_tiles && n > 64 ? 128 : 48) ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
 }
 
 /* A few columns are better met as the few rows of the transposed product, if K is long enough to repay turning out. */
@@ -77,9 +79,9 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_route(const cubemmi_problem *problem
 }
 
 /* Whether AVX2 is faster than AVX-512, whose vectors would be half empty, or whose sums of lanes would not be repaid.
- * Their register tiles give the same bits. */
+ * They cut K differently, so batch invariance leaves no choice. */
 CUBEMMI_FOLDED bool cubemmi_is_narrow(cubemmi_route route, const cubemmi_problem *problem) {
-    if (!cubemmi_is_float_word(problem->lhs.type)) return false;
+    if (!cubemmi_is_float_word(problem->lhs.type) || problem->batch_invariant) return false;
     const int64_t lanes = problem->lhs.type == CUBEMM_F32 ? 8 : 4, k = problem->k;
     const int64_t cols = route == CUBEMMI_ROUTE_swapped ? problem->m : problem->n;
     if (route == CUBEMMI_ROUTE_dot) return problem->m > 2 && (k < 16 * lanes || (cols < 7 && cols != 4));
@@ -91,6 +93,12 @@ CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route
     const bool is_narrow = cubemmi_is_narrow(route, problem);
     const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
     return cubemmi_newest_kernel(features & ~(is_narrow ? cubemmi_feature_of(CUBEMM_ISA_AVX512) : 0), route, lhs, rhs);
+}
+
+/* The kernel for an rhs that is packed ahead, which the options of a later call cannot change. */
+static inline const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem *problem) {
+    return cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_packed,
+                                 cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
 }
 
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem) {

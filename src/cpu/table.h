@@ -51,14 +51,14 @@ typedef enum cubemmi_route {
     CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, I16, 16)
 
 #define CUBEMMI_AVX512_TILES(X) \
-    X(avx512,      AVX512,      plane_vec, F32, F32,  4,  4, 16) \
-    X(avx512,      AVX512,      plane_vec, F64, F64,  4,  4, 8) \
-    X(avx512,      AVX512,      register, F32,  F32,  6, 64, 1) \
-    X(avx512,      AVX512,      register, F64,  F64,  6, 32, 1) \
-    X(avx512,      AVX512,      register, I16,  I16,  6, 64, 2) \
-    X(avx512_vnni, AVX512_VNNI, register, I8,   I8,   6, 64, 4) \
-    X(avx512_vnni, AVX512_VNNI, register, U8,   U8,   6, 64, 4) \
-    X(avx512_bf16, AVX512_BF16, register, BF16, BF16, 6, 64, 2)
+    X(avx512,      AVX512,      register,  F32,  F32,  6, 64,  1) \
+    X(avx512,      AVX512,      register,  F64,  F64,  6, 32,  1) \
+    X(avx512,      AVX512,      register,  I16,  I16,  6, 64,  2) \
+    X(avx512,      AVX512,      plane_vec, F32,  F32,  4,  4, 16) \
+    X(avx512,      AVX512,      plane_vec, F64,  F64,  4,  4,  8) \
+    X(avx512_vnni, AVX512_VNNI, register,  I8,   I8,   6, 64,  4) \
+    X(avx512_vnni, AVX512_VNNI, register,  U8,   U8,   6, 64,  4) \
+    X(avx512_bf16, AVX512_BF16, register,  BF16, BF16, 6, 64,  2)
 
 #define CUBEMMI_NEON_TILES(X) \
     X(neon,     NEON,     register,  F32, F32, 6, 16,  1) \
@@ -130,15 +130,21 @@ typedef enum cubemmi_route {
     CUBEMMI_DOT_KERNEL(X, "i16", I16, I16, avx2, AVX2, I16, 1, 3, 16) \
     CUBEMMI_DOT_KERNEL(X, "u16", U16, U16, avx2, AVX2, I32, 1, 3,  8)
 
+/* An lhs that needs no packing is cheap to pass again, so these blocks are narrower and deeper. */
+#define CUBEMMI_AVX512_WORD_KERNELS(X, name, T, n, lanes) \
+    X(name, T, T, direct,  avx512, AVX512, register, T, T, 6, n, 1,  4,  256, 8, 1) \
+    X(name, T, T, packed,  avx512, AVX512, register, T, T, 6, n, 1,  1, 1024, 8, 8) \
+    X(name, T, T, shallow, avx512, AVX512, register, T, T, 6, n, 1,  8,   96, 8, 1) \
+    X(name, T, T, swapped, avx512, AVX512, register, T, T, 6, n, 1,  1, 1024, 8, 2) \
+    CUBEMMI_DOT_KERNEL(X, name, T, T, avx512, AVX512, T, 4, 4, lanes)
+
 #define CUBEMMI_AVX512_BYTE_KERNELS(X, name, L, R) \
     CUBEMMI_PACKING_KERNELS(X, name, L, R, avx512,      AVX512,      I16, I16, 64, 2, 2) \
     CUBEMMI_PACKING_KERNELS(X, name, L, R, avx512_vnni, AVX512_VNNI, L,   R,   64, 4, 2)
 
 #define CUBEMMI_AVX512_KERNELS(X) \
-    CUBEMMI_WORD_KERNELS(X, "f32", F32, avx512, AVX512, 64, 2) \
-    CUBEMMI_WORD_KERNELS(X, "f64", F64, avx512, AVX512, 32, 2) \
-    CUBEMMI_DOT_KERNEL(X, "f32", F32, F32, avx512, AVX512, F32, 4, 4, 16) \
-    CUBEMMI_DOT_KERNEL(X, "f64", F64, F64, avx512, AVX512, F64, 4, 4,  8) \
+    CUBEMMI_AVX512_WORD_KERNELS(X, "f32", F32, 64, 16) \
+    CUBEMMI_AVX512_WORD_KERNELS(X, "f64", F64, 32,  8) \
     CUBEMMI_PACKING_KERNELS(X, "f16",  F16,  F16,  avx512,      AVX512,      F32,  F32,  64, 1, 2) \
     CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512,      AVX512,      F32,  F32,  64, 1, 2) \
     CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512_bf16, AVX512_BF16, BF16, BF16, 64, 2, 2) \

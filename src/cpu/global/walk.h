@@ -4,7 +4,8 @@
 
 enum {
     CUBEMMI_PAGE_BYTES = 4096,         /* hardware prefetches well along lines that are this long */
-    CUBEMMI_REUSED_LHS_COLS = 512,     /* this many columns repay packing an lhs that could be read in place */
+    CUBEMMI_REUSED_LHS_COLS = 512,     /* this many columns repay packing an lhs that could be read in place... */
+    CUBEMMI_REUSED_LHS_TILES = 32,     /* ...if they are as many tiles */
     CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
     CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
     CUBEMMI_MOST_REREAD_ROWS = 384,
@@ -95,10 +96,12 @@ static inline void cubemmi_stage_inputs(cubemmi_walk *walk, cubemmi_caches cache
     const int tile_n = blueprint->tiling.tile.n, size = cubemmi_element_size(kernel->staged);
     const int64_t depth_bytes = cubemmi_round_up((int64_t)block.k * size, 4);
     const bool packs_rhs = walk->k && CUBEMMI_PACKS(kernel->route);
-    const bool reads_lhs = kernel->route == CUBEMMI_ROUTE_direct
-                               ? cubemmi_holds_words(lhs) || lhs.row_stride == size ||
-                                     walk->m * walk->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
-                               : cubemmi_holds_words(lhs) && !(packs_rhs && block.n >= CUBEMMI_REUSED_LHS_COLS);
+    const bool reads_lhs =
+        kernel->route == CUBEMMI_ROUTE_direct
+            ? cubemmi_holds_words(lhs) || lhs.row_stride == size ||
+                  walk->m * walk->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
+            : cubemmi_holds_words(lhs) &&
+                  !(packs_rhs && block.n >= cubemmi_max(CUBEMMI_REUSED_LHS_COLS, CUBEMMI_REUSED_LHS_TILES * tile_n));
     const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
     walk->panel_width = cubemmi_panel_width(kernel, walk->n);
     walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0,

@@ -5,9 +5,13 @@
 enum {
     CUBEMMI_MOST_STRAY_BYTES = 16, /* side by side */
     CUBEMMI_LEAST_STRAY_DEPTH = 24,
-    CUBEMMI_MOST_STRAY_DEPTH = 512,
+    CUBEMMI_STRAY_STAGE_BYTES = 8192,
     CUBEMMI_STRAY_ROWS = 96 /* at a time */
 };
+
+static inline int64_t cubemmi_stray_stride(int depth, int size) {
+    return cubemmi_round_up((int64_t)depth * size, CUBEMMI_CACHE_LINE_BYTES);
+}
 
 /* Compares the cycles that each way takes, for a block of rows. */
 CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int rows, int64_t cols, int depth) {
@@ -15,7 +19,9 @@ CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int 
     const bool is_wide = kernel->kernel.blueprint.instruction_set == CUBEMM_ISA_AVX512;
     const int lanes = is_wide ? 64 / size : cubemmi_packed_lanes(kernel->packer, kernel->staged);
     const int edge = (int)(cols & (tile_n - 1)), strays = edge & (lanes - 1);
-    if (strays * size > CUBEMMI_MOST_STRAY_BYTES) return 0;
+    if (strays * size > CUBEMMI_MOST_STRAY_BYTES ||
+        strays * cubemmi_stray_stride(depth, size) > CUBEMMI_STRAY_STAGE_BYTES)
+        return 0;
     /* A vector that is alone in its tile waits for its loads, or for the sums before. */
     const int by_vector =
         depth * (edge < lanes ? cubemmi_max(rows * (is_wide ? 4 : 3), 16) : rows * (is_wide ? 3 : 2)) / 4;
@@ -26,7 +32,7 @@ CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int 
 /* Dot products sum in another order, so this must not depend on a worker's share, or on whether lhs happens to be
  * staged. And for batch invariance, a row of the caller's may be a column here. */
 CUBEMMI_FOLDED int cubemmi_count_strays(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem, int depth) {
-    if (depth < CUBEMMI_LEAST_STRAY_DEPTH || depth > CUBEMMI_MOST_STRAY_DEPTH) return 0;
+    if (depth < CUBEMMI_LEAST_STRAY_DEPTH) return 0;
     const bool swapped = kernel->kernel.blueprint.swapped;
     const int64_t rows = swapped ? problem->n : problem->m, cols = swapped ? problem->m : problem->n;
     if (cols % CUBEMMI_MAX_LANES == 0 || problem->batch_invariant || kernel->route > CUBEMMI_ROUTE_direct ||
@@ -52,12 +58,12 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
         cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_dot, kernel->staged, kernel->staged);
     const int size = cubemmi_element_size(kernel->staged);
     const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
-    const int64_t lhs_stride = (int64_t)CUBEMMI_MOST_STRAY_DEPTH * size, stride = (int64_t)CUBEMMI_STRAY_ROWS * size;
-    cubemmi_word lhs[(int)WORDS * CUBEMMI_MOST_STRAY_DEPTH], out[(int)WORDS * CUBEMMI_STRAY_ROWS],
-        bias[(int)WORDS * CUBEMMI_STRAY_ROWS];
+    const int64_t lhs_stride = cubemmi_stray_stride(job->depth, size), stride = (int64_t)CUBEMMI_STRAY_ROWS * size;
+    char stage[(int)CUBEMMI_STRAY_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const lhs = cubemmi_align_to_line(stage);
+    cubemmi_word out[(int)WORDS * CUBEMMI_STRAY_ROWS], bias[(int)WORDS * CUBEMMI_STRAY_ROWS];
     job->cols -= strays;
     const int col = job->cols, tile_n = kernel->kernel.blueprint.tiling.tile.n;
-    cubemmi_turn_columns((char *)lhs, lhs_stride, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
+    cubemmi_turn_columns(lhs, lhs_stride, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
                          job->rhs_stride, strays, job->depth, size, false);
     for (int row = 0; row < job->rows; row += CUBEMMI_STRAY_ROWS) {
         const int count = cubemmi_min(job->rows - row, CUBEMMI_STRAY_ROWS);
@@ -67,7 +73,7 @@ CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, 
         cubemmi_tile_job dots = *job;
         dots.rows = strays;
         dots.cols = count;
-        dots.lhs = (const char *)lhs;
+        dots.lhs = lhs;
         dots.lhs_stride = lhs_stride;
         dots.rhs = job->lhs + row * job->lhs_stride;
         dots.rhs_stride = job->lhs_stride;

@@ -64,9 +64,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
     const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
     for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, CUBEMMI_LOOKAHEAD_STEPS) : steps;
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
         steps -= run;
         for (; is_fullest && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);

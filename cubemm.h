@@ -11525,12 +11525,15 @@ typedef enum cubemmi_route {
     CUBEMMI_DOT_KERNEL(X, "i16", I16, I16, avx2, AVX2, I16, 1, 3, 16) \
     CUBEMMI_DOT_KERNEL(X, "u16", U16, U16, avx2, AVX2, I32, 1, 3,  8)
 
-/* An lhs that needs no packing is cheap to pass again, so these blocks are narrower and deeper. */
+/* Floats are faster in narrower and deeper partitions, `across` of which make a block of rhs. */
+#define CUBEMMI_AVX512_FLOAT_KERNELS(X, name, T, STAGED, n, across) \
+    X(name, T, T, packed,  avx512, AVX512, register, STAGED, STAGED, 6, n, 1, 1, 1024, 8, across) \
+    X(name, T, T, shallow, avx512, AVX512, register, STAGED, STAGED, 6, n, 1, 8,   96, 8, 1) \
+    X(name, T, T, swapped, avx512, AVX512, register, STAGED, STAGED, 6, n, 1, 1, 1024, 8, 2)
+
 #define CUBEMMI_AVX512_WORD_KERNELS(X, name, T, n, lanes) \
-    X(name, T, T, direct,  avx512, AVX512, register, T, T, 6, n, 1,  4,  256, 8, 1) \
-    X(name, T, T, packed,  avx512, AVX512, register, T, T, 6, n, 1,  1, 1024, 8, 8) \
-    X(name, T, T, shallow, avx512, AVX512, register, T, T, 6, n, 1,  8,   96, 8, 1) \
-    X(name, T, T, swapped, avx512, AVX512, register, T, T, 6, n, 1,  1, 1024, 8, 2) \
+    X(name, T, T, direct, avx512, AVX512, register, T, T, 6, n, 1, 4, 256, 8, 1) \
+    CUBEMMI_AVX512_FLOAT_KERNELS(X, name, T, T, n, 8) \
     CUBEMMI_DOT_KERNEL(X, name, T, T, avx512, AVX512, T, 4, 4, lanes)
 
 #define CUBEMMI_AVX512_BYTE_KERNELS(X, name, L, R) \
@@ -11540,8 +11543,8 @@ typedef enum cubemmi_route {
 #define CUBEMMI_AVX512_KERNELS(X) \
     CUBEMMI_AVX512_WORD_KERNELS(X, "f32", F32, 64, 16) \
     CUBEMMI_AVX512_WORD_KERNELS(X, "f64", F64, 32,  8) \
-    CUBEMMI_PACKING_KERNELS(X, "f16",  F16,  F16,  avx512,      AVX512,      F32,  F32,  64, 1, 2) \
-    CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512,      AVX512,      F32,  F32,  64, 1, 2) \
+    CUBEMMI_AVX512_FLOAT_KERNELS(X, "f16",  F16,  F32, 64, 16) \
+    CUBEMMI_AVX512_FLOAT_KERNELS(X, "bf16", BF16, F32, 64, 16) \
     CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512_bf16, AVX512_BF16, BF16, BF16, 64, 2, 2) \
     CUBEMMI_PACKING_KERNELS(X, "i16",  I16,  I16,  avx512,      AVX512,      I16,  I16,  64, 2, 2) \
     CUBEMMI_FOR_BYTES(CUBEMMI_AVX512_BYTE_KERNELS, X)
@@ -13264,7 +13267,8 @@ typedef struct cubemmi_labor {
 static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const double m = (double)problem->m, n = (double)problem->n, k = (double)problem->k;
     const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
-    const int per_cycle = kernel->route == CUBEMMI_ROUTE_dot ? 2 * tile.k : cubemmi_min(tile.n, 32) * tile.k;
+    const int lanes_per_cycle = tile.n > 16 ? tile.n * 3 / 8 : tile.n; /* AVX-512 has one or two multipliers */
+    const int per_cycle = (kernel->route == CUBEMMI_ROUTE_dot ? 2 : lanes_per_cycle) * tile.k;
     const double traffic = ((m + n) * k + m * n) * cubemmi_element_size(problem->lhs.type) / 16;
     const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
     if (problem->grouped) return m * n * k / per_cycle + traffic + further_groups * (n * k / 8 + 1000);
@@ -16374,6 +16378,7 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_AVX2_WORD_KERNELS
 #undef CUBEMMI_FOR_BYTES
 #undef CUBEMMI_AVX2_KERNELS
+#undef CUBEMMI_AVX512_FLOAT_KERNELS
 #undef CUBEMMI_AVX512_WORD_KERNELS
 #undef CUBEMMI_AVX512_BYTE_KERNELS
 #undef CUBEMMI_AVX512_KERNELS

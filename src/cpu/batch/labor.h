@@ -27,7 +27,8 @@ typedef struct cubemmi_labor {
 static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const double m = (double)problem->m, n = (double)problem->n, k = (double)problem->k;
     const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
-    const int per_cycle = kernel->route == CUBEMMI_ROUTE_dot ? 2 * tile.k : cubemmi_min(tile.n, 32) * tile.k;
+    const int lanes_per_cycle = tile.n > 16 ? tile.n * 3 / 8 : tile.n; /* AVX-512 has one or two multipliers */
+    const int per_cycle = (kernel->route == CUBEMMI_ROUTE_dot ? 2 : lanes_per_cycle) * tile.k;
     const double traffic = ((m + n) * k + m * n) * cubemmi_element_size(problem->lhs.type) / 16;
     const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
     if (problem->grouped) return m * n * k / per_cycle + traffic + further_groups * (n * k / 8 + 1000);

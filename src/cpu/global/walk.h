@@ -9,6 +9,7 @@ enum {
     CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
     CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
     CUBEMMI_MOST_REREAD_ROWS = 384,
+    CUBEMMI_REREAD_LHS_BYTES = 3 << 20,
     CUBEMMI_PREFETCHED_ROWS = 8, /* of an rhs that is read in place */
     CUBEMMI_PARTIAL_SUM_BYTES = 1 << 21
 };
@@ -47,11 +48,17 @@ static inline int cubemmi_follow_cache(int count, int64_t cache, int64_t nominal
                               1);
 }
 
-/* Whether rhs has whole lines in even a narrow block, and lhs is cheap to read again for each. */
+/* Whether rhs has whole lines in even a narrow block, and lhs is cheap to read again for each: as it is, or because the
+ * batch level will pack all of it once. */
 static inline bool cubemmi_streams_columns(const cubemmi_walk *walk) {
     const cubemmi_matrix *const rhs = &walk->strides.rhs;
-    return walk->m <= cubemmi_min64(CUBEMMI_MOST_REREAD_ROWS, walk->n) && cubemmi_holds_words(walk->strides.lhs) &&
-           rhs->row_stride == cubemmi_element_size(rhs->type);
+    if (walk->m > cubemmi_min64(CUBEMMI_MOST_REREAD_ROWS, walk->n) ||
+        rhs->row_stride != cubemmi_element_size(rhs->type))
+        return false;
+    const bool is_packed_once =
+        walk->problem->batches == 1 && !walk->problem->grouped && walk->n >= CUBEMMI_REUSED_LHS_COLS &&
+        walk->k <= CUBEMMI_REREAD_LHS_BYTES / (walk->m * cubemmi_element_size(walk->kernel->staged));
+    return is_packed_once || cubemmi_holds_words(walk->strides.lhs);
 }
 
 /* A partition's part of rhs fills half of the level-2 cache, a block of lhs most of the rest, and a whole block of rhs

@@ -4699,15 +4699,15 @@ CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_shape_of(int rows, int vectors, int li
 }
 
 /* A part of a job whose tiles all have `height` rows. */
-typedef struct cubemmi_patch {
+typedef struct cubemmi_tile_patch {
     int row, rows, height;
     int col, cols;
     const char *rhs; /* at its first column */
-} cubemmi_patch;
+} cubemmi_tile_patch;
 
 /* Moves down to the next patch, if any of `rows` are left. The last two tiles share their rows: a low one has too few
  * sums to hide the multiplier's latency. */
-CUBEMMI_FOLDED bool cubemmi_next_patch(cubemmi_patch *patch, int rows, int highest) {
+CUBEMMI_FOLDED bool cubemmi_next_patch(cubemmi_tile_patch *patch, int rows, int highest) {
     patch->row += patch->rows;
     const int left = rows - patch->row, over = (int)((unsigned)left % (unsigned)highest);
     if (left <= highest)
@@ -5478,7 +5478,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
 
 /* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
     const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
@@ -5525,7 +5526,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
         if (word == CUBEMM_F32)                                                               \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
         else                                                                                  \
@@ -5537,8 +5538,8 @@ CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
     case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
-                                           int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
         CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
     default: break;
@@ -5546,11 +5547,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
                                              const char *edge) {
     const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
     while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
         CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
     while (left &&
@@ -5571,7 +5572,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
     const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
     const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
@@ -5592,7 +5593,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
     }
     for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_patch strip = {
+        cubemmi_tile_patch strip = {
             0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
         while (cubemmi_next_patch(&strip, job->rows, tile.m))
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
@@ -6523,7 +6524,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
 
 /* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
     const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
@@ -6570,7 +6572,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
         if (word == CUBEMM_F32)                                                               \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
         else                                                                                  \
@@ -6582,8 +6584,8 @@ CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
     case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
-                                           int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
         CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
     default: break;
@@ -6591,11 +6593,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
                                              const char *edge) {
     const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
     while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
         CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
     while (left &&
@@ -6616,7 +6618,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
     const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
     const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
@@ -6637,7 +6639,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
     }
     for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_patch strip = {
+        cubemmi_tile_patch strip = {
             0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
         while (cubemmi_next_patch(&strip, job->rows, tile.m))
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
@@ -7488,7 +7490,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
 
 /* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
     const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
@@ -7535,7 +7538,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
         if (word == CUBEMM_F32)                                                               \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
         else                                                                                  \
@@ -7547,8 +7550,8 @@ CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
     case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
-                                           int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
         CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
     default: break;
@@ -7556,11 +7559,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
                                              const char *edge) {
     const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
     while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
         CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
     while (left &&
@@ -7581,7 +7584,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
     const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
     const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
@@ -7602,7 +7605,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
     }
     for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_patch strip = {
+        cubemmi_tile_patch strip = {
             0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
         while (cubemmi_next_patch(&strip, job->rows, tile.m))
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
@@ -8355,7 +8358,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
 
 /* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
     const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
@@ -8402,7 +8406,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
         if (word == CUBEMM_F32)                                                               \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
         else                                                                                  \
@@ -8414,8 +8418,8 @@ CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
     case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
-                                           int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
         CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
     default: break;
@@ -8423,11 +8427,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
                                              const char *edge) {
     const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
     while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
         CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
     while (left &&
@@ -8448,7 +8452,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
     const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
     const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
@@ -8469,7 +8473,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
     }
     for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_patch strip = {
+        cubemmi_tile_patch strip = {
             0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
         while (cubemmi_next_patch(&strip, job->rows, tile.m))
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
@@ -9219,7 +9223,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
 
 /* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
     const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
@@ -9266,7 +9271,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
         if (word == CUBEMM_F32)                                                               \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
         else                                                                                  \
@@ -9278,8 +9283,8 @@ CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
     case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
-                                           int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
         CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
     default: break;
@@ -9287,11 +9292,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
                                              const char *edge) {
     const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
     while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
         CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
     while (left &&
@@ -9312,7 +9317,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
     const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
     const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
@@ -9333,7 +9338,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
     }
     for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_patch strip = {
+        cubemmi_tile_patch strip = {
             0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
         while (cubemmi_next_patch(&strip, job->rows, tile.m))
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
@@ -10216,7 +10221,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
 
 /* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
     const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
@@ -10263,7 +10269,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
         if (word == CUBEMM_F32)                                                               \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
         else                                                                                  \
@@ -10275,8 +10281,8 @@ CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
     case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
-                                           int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
         CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
     default: break;
@@ -10284,11 +10290,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
                                              const char *edge) {
     const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
     while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
         CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
     while (left &&
@@ -10309,7 +10315,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
     const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
     const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
@@ -10330,7 +10336,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
     }
     for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_patch strip = {
+        cubemmi_tile_patch strip = {
             0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
         while (cubemmi_next_patch(&strip, job->rows, tile.m))
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
@@ -11100,7 +11106,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
 
 /* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
     const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
@@ -11147,7 +11154,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
         if (word == CUBEMM_F32)                                                               \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
         else                                                                                  \
@@ -11159,8 +11166,8 @@ CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
     case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
-                                           int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
         CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
     default: break;
@@ -11168,11 +11175,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
                                              const char *edge) {
     const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
     while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
         CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
     while (left &&
@@ -11193,7 +11200,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
     const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
     const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
@@ -11214,7 +11221,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
     }
     for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_patch strip = {
+        cubemmi_tile_patch strip = {
             0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
         while (cubemmi_next_patch(&strip, job->rows, tile.m))
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
@@ -13317,10 +13324,11 @@ static void cubemmi_plan_jobs(cubemmi_labor *labor, const cubemmi_walk *walk, in
     const bool is_packed = route == CUBEMMI_ROUTE_packed;
     const int64_t partition_cols =
         is_packed ? cubemmi_follow_level_2(tiling->tile.n * tiling->partition.n) : tiling->tile.n * tiling->partition.n;
-    /* A block of rhs that is one partition stays in the cache for all of a job's rows. */
-    const int64_t staying_rows = is_packed && walk->n <= partition_cols ? 2 * walk->n : 0;
+    /* A job's last block of rows may be nearly empty, and an rhs that is one partition stays cached for all of them. */
+    const int64_t passing_rows =
+        !is_packed ? walk->block.m : 2 * cubemmi_max64(walk->block.m, walk->n <= partition_cols ? walk->n : 0);
     const int64_t ample_rows =
-        streams ? INT32_MAX : cubemmi_max64(walk->rhs.rows ? CUBEMMI_AMPLE_PACKED_ROWS : walk->block.m, staying_rows);
+        streams ? INT32_MAX : cubemmi_max64(walk->rhs.rows ? CUBEMMI_AMPLE_PACKED_ROWS : 0, passing_rows);
     const int64_t ample_cols = cubemmi_max64(walk->lhs.rows ? CUBEMMI_REUSED_LHS_COLS : 0, partition_cols);
     const double jobs = cycles / (double)CUBEMMI_CYCLES_PER_JOB;
     labor->grid.batches = cubemmi_uncut(batches, 1, 1);
@@ -14432,8 +14440,10 @@ static CUBEMMI_TARGET_AVX512_VNNI void cubemmi_avx512_vnni_multiply_bytes(const 
         for (int i = 0; i < CUBEMMI_VNNI_TILE_ROWS; i++) {
             const cubemmi_byte_chunk *const row = &chunks[i * CUBEMMI_PANEL_CHUNKS];
             const __m512 scale = _mm512_mul_ps(scales, _mm512_set1_ps(row->scales[own]));
+            /* g++ 12 warns of its own header, for the form that has no mask. */
+            const __m512 product = _mm512_maskz_cvtepi32_ps(UINT16_MAX, _mm512_castps_si512(products[i]));
             held[i] = _mm512_fmadd_ps(offsets, _mm512_set1_ps(row->sums[own]), held[i]);
-            held[i] = _mm512_fmadd_ps(_mm512_cvtepi32_ps(_mm512_castps_si512(products[i])), scale, held[i]);
+            held[i] = _mm512_fmadd_ps(product, scale, held[i]);
         }
     }
     CUBEMMI_CPU_UNROLL

@@ -25,18 +25,18 @@ static __m256 emulated_half(__m512 vector, int index) {
     return half;
 }
 
-static __m512 emulated_conversion(__m512i words) {
+static __m512 emulated_conversion(uint16_t mask, __m512i words) {
     int32_t integers[16];
     float floats[16];
     memcpy(integers, &words, sizeof integers);
-    for (int i = 0; i < 16; i++) floats[i] = (float)integers[i];
+    for (int i = 0; i < 16; i++) floats[i] = !(mask >> i & 1) ? 0 : (float)integers[i];
     return _mm512_loadu_ps(floats);
 }
 
 #undef _mm512_extractf32x8_ps
-#undef _mm512_cvtepi32_ps
+#undef _mm512_maskz_cvtepi32_ps
 #define _mm512_extractf32x8_ps emulated_half
-#define _mm512_cvtepi32_ps emulated_conversion
+#define _mm512_maskz_cvtepi32_ps emulated_conversion
 #undef _mm512_madd_epi16 /* its alias takes the wrong arguments */
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 #undef _mm512_maskz_loadu_ps

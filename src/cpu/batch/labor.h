@@ -70,10 +70,11 @@ static void cubemmi_plan_jobs(cubemmi_labor *labor, const cubemmi_walk *walk, in
     const bool is_packed = route == CUBEMMI_ROUTE_packed;
     const int64_t partition_cols =
         is_packed ? cubemmi_follow_level_2(tiling->tile.n * tiling->partition.n) : tiling->tile.n * tiling->partition.n;
-    /* A block of rhs that is one partition stays in the cache for all of a job's rows. */
-    const int64_t staying_rows = is_packed && walk->n <= partition_cols ? 2 * walk->n : 0;
+    /* A job's last block of rows may be nearly empty, and an rhs that is one partition stays cached for all of them. */
+    const int64_t passing_rows =
+        !is_packed ? walk->block.m : 2 * cubemmi_max64(walk->block.m, walk->n <= partition_cols ? walk->n : 0);
     const int64_t ample_rows =
-        streams ? INT32_MAX : cubemmi_max64(walk->rhs.rows ? CUBEMMI_AMPLE_PACKED_ROWS : walk->block.m, staying_rows);
+        streams ? INT32_MAX : cubemmi_max64(walk->rhs.rows ? CUBEMMI_AMPLE_PACKED_ROWS : 0, passing_rows);
     const int64_t ample_cols = cubemmi_max64(walk->lhs.rows ? CUBEMMI_REUSED_LHS_COLS : 0, partition_cols);
     const double jobs = cycles / (double)CUBEMMI_CYCLES_PER_JOB;
     labor->grid.batches = cubemmi_uncut(batches, 1, 1);

@@ -37,8 +37,10 @@ static CUBEMMI_TARGET_AVX512_VNNI void cubemmi_avx512_vnni_multiply_bytes(const 
         for (int i = 0; i < CUBEMMI_VNNI_TILE_ROWS; i++) {
             const cubemmi_byte_chunk *const row = &chunks[i * CUBEMMI_PANEL_CHUNKS];
             const __m512 scale = _mm512_mul_ps(scales, _mm512_set1_ps(row->scales[own]));
+            /* g++ 12 warns of its own header, for the form that has no mask. */
+            const __m512 product = _mm512_maskz_cvtepi32_ps(UINT16_MAX, _mm512_castps_si512(products[i]));
             held[i] = _mm512_fmadd_ps(offsets, _mm512_set1_ps(row->sums[own]), held[i]);
-            held[i] = _mm512_fmadd_ps(_mm512_cvtepi32_ps(_mm512_castps_si512(products[i])), scale, held[i]);
+            held[i] = _mm512_fmadd_ps(product, scale, held[i]);
         }
     }
     CUBEMMI_CPU_UNROLL

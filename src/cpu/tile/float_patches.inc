@@ -14,7 +14,7 @@
 
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch) {          \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
         if (word == CUBEMM_F32)                                                               \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
         else                                                                                  \
@@ -26,8 +26,8 @@ CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
     case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job, const cubemmi_patch *patch,
-                                           int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
         CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
     default: break;
@@ -35,11 +35,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_patch *whole,
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
                                              const char *edge) {
     const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_patch strip = {0, 0, 0, whole->cols, left, edge};
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
     while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
         CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
     while (left &&

@@ -64,15 +64,15 @@ CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_shape_of(int rows, int vectors, int li
 }
 
 /* A part of a job whose tiles all have `height` rows. */
-typedef struct cubemmi_patch {
+typedef struct cubemmi_tile_patch {
     int row, rows, height;
     int col, cols;
     const char *rhs; /* at its first column */
-} cubemmi_patch;
+} cubemmi_tile_patch;
 
 /* Moves down to the next patch, if any of `rows` are left. The last two tiles share their rows: a low one has too few
  * sums to hide the multiplier's latency. */
-CUBEMMI_FOLDED bool cubemmi_next_patch(cubemmi_patch *patch, int rows, int highest) {
+CUBEMMI_FOLDED bool cubemmi_next_patch(cubemmi_tile_patch *patch, int rows, int highest) {
     patch->row += patch->rows;
     const int left = rows - patch->row, over = (int)((unsigned)left % (unsigned)highest);
     if (left <= highest)

@@ -23,7 +23,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
 
 /* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_patch *patch, int rows, int vectors, bool at_edge) {
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
     const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
@@ -60,7 +61,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
     const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
     const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
@@ -81,7 +82,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
     }
     for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_patch strip = {
+        cubemmi_tile_patch strip = {
             0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
         while (cubemmi_next_patch(&strip, job->rows, tile.m))
             CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);

@@ -578,6 +578,7 @@ typedef struct cubemm_plan {
     /* Private. */
     cubemmi_problem problem;
     cubemmi_packing packed; /* the packed rhs that it needs */
+    bool is_small;          /* it runs on the CPU with no walk */
 } cubemm_plan;
 
 /* Puts the plan into words. Like snprintf, it writes at most `size` bytes and returns the whole text's length. */
@@ -4720,12 +4721,7 @@ CUBEMMI_FOLDED bool cubemmi_next_patch(cubemmi_tile_patch *patch, int rows, int 
     return left > 0;
 }
 
-enum {
-    CUBEMMI_MAX_DOT_COLS = 6,
-    CUBEMMI_MAX_DOT_SUMS = 16,
-    CUBEMMI_DOT_PREFETCH_BYTES = 512,
-    CUBEMMI_PANEL_PREFETCH_BYTES = 2048
-};
+enum { CUBEMMI_MAX_DOT_COLS = 6, CUBEMMI_MAX_DOT_SUMS = 16, CUBEMMI_PANEL_PREFETCH_BYTES = 2048 };
 
 /* A plane-vec tile with few rows has registers to spare, and memory is faster in more runs at once. */
 CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {
@@ -5645,6 +5641,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -5655,7 +5652,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
     for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
@@ -6691,6 +6688,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -6701,7 +6699,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
     for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
@@ -7657,6 +7655,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -7667,7 +7666,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
     for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
@@ -8525,6 +8524,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -8535,7 +8535,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
     for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
@@ -9390,6 +9390,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -9400,7 +9401,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
     for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
@@ -10388,6 +10389,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -10398,7 +10400,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
     for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
@@ -11273,6 +11275,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -11283,7 +11286,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
     for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
@@ -16168,6 +16171,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     plan->backend = CUBEMM_BACKEND_CPU;
     plan->forced = options->kernel != NULL;
     plan->kernel = NULL;
+    plan->is_small = false;
     plan->threads = 1;
     plan->phases = 1;
     plan->workspace_size = 0;
@@ -16181,12 +16185,14 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
         plan->kernel =
             &(plan->packed.has_panels ? cubemmi_kernel_for_panels(problem) : cubemmi_select_kernel(problem))->kernel;
     plan->threads = cubemmi_choose_workers(cubemmi_row_of(plan), problem, options);
-    if (cubemmi_is_small_plan(plan)) return CUBEMM_OK;
+    plan->is_small = cubemmi_is_small_plan(plan);
+    if (plan->is_small) return CUBEMM_OK;
     cubemmi_prepare_call(call, plan);
     /* An output with few tiles cannot occupy them all. */
     while (cubemmi_count_jobs(&call->labor.grid) < plan->threads) {
         plan->threads = (int)cubemmi_count_jobs(&call->labor.grid);
-        if (cubemmi_is_small_plan(plan)) return CUBEMM_OK;
+        plan->is_small = cubemmi_is_small_plan(plan);
+        if (plan->is_small) return CUBEMM_OK;
         cubemmi_prepare_call(call, plan);
     }
     plan->phases = call->labor.phases;
@@ -16218,7 +16224,7 @@ static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const
     void *allocated = NULL;
     CUBEMMI_TRY(cubemmi_bind_on_cpu(call, plan, lhs, rhs, out, options));
     if (plan->problem.batches == 0) return CUBEMM_OK;
-    if (cubemmi_is_small_plan(plan)) {
+    if (plan->is_small) {
         cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call->data, plan->problem.batches);
         return CUBEMM_OK;
     }
@@ -16295,7 +16301,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
                               (unsigned long long)plan->workspace_size, (unsigned long long)options->workspace_size);
     CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options));
     if (plan->problem.batches == 0 || worker >= plan->threads) return CUBEMM_OK;
-    if (cubemmi_is_small_plan(plan)) {
+    if (plan->is_small) {
         cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call.data, plan->problem.batches);
         return CUBEMM_OK;
     }

@@ -72,6 +72,7 @@ typedef struct cubemm_plan {
     /* Private. */
     cubemmi_problem problem;
     cubemmi_packing packed; /* the packed rhs that it needs */
+    bool is_small;          /* it runs on the CPU with no walk */
 } cubemm_plan;
 
 /* Puts the plan into words. Like snprintf, it writes at most `size` bytes and returns the whole text's length. */

@@ -72,6 +72,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     plan->backend = CUBEMM_BACKEND_CPU;
     plan->forced = options->kernel != NULL;
     plan->kernel = NULL;
+    plan->is_small = false;
     plan->threads = 1;
     plan->phases = 1;
     plan->workspace_size = 0;
@@ -85,12 +86,14 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
         plan->kernel =
             &(plan->packed.has_panels ? cubemmi_kernel_for_panels(problem) : cubemmi_select_kernel(problem))->kernel;
     plan->threads = cubemmi_choose_workers(cubemmi_row_of(plan), problem, options);
-    if (cubemmi_is_small_plan(plan)) return CUBEMM_OK;
+    plan->is_small = cubemmi_is_small_plan(plan);
+    if (plan->is_small) return CUBEMM_OK;
     cubemmi_prepare_call(call, plan);
     /* An output with few tiles cannot occupy them all. */
     while (cubemmi_count_jobs(&call->labor.grid) < plan->threads) {
         plan->threads = (int)cubemmi_count_jobs(&call->labor.grid);
-        if (cubemmi_is_small_plan(plan)) return CUBEMM_OK;
+        plan->is_small = cubemmi_is_small_plan(plan);
+        if (plan->is_small) return CUBEMM_OK;
         cubemmi_prepare_call(call, plan);
     }
     plan->phases = call->labor.phases;
@@ -122,7 +125,7 @@ static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const
     void *allocated = NULL;
     CUBEMMI_TRY(cubemmi_bind_on_cpu(call, plan, lhs, rhs, out, options));
     if (plan->problem.batches == 0) return CUBEMM_OK;
-    if (cubemmi_is_small_plan(plan)) {
+    if (plan->is_small) {
         cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call->data, plan->problem.batches);
         return CUBEMM_OK;
     }
@@ -199,7 +202,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
                               (unsigned long long)plan->workspace_size, (unsigned long long)options->workspace_size);
     CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options));
     if (plan->problem.batches == 0 || worker >= plan->threads) return CUBEMM_OK;
-    if (cubemmi_is_small_plan(plan)) {
+    if (plan->is_small) {
         cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call.data, plan->problem.batches);
         return CUBEMM_OK;
     }

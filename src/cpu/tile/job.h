@@ -85,12 +85,7 @@ CUBEMMI_FOLDED bool cubemmi_next_patch(cubemmi_tile_patch *patch, int rows, int 
     return left > 0;
 }
 
-enum {
-    CUBEMMI_MAX_DOT_COLS = 6,
-    CUBEMMI_MAX_DOT_SUMS = 16,
-    CUBEMMI_DOT_PREFETCH_BYTES = 512,
-    CUBEMMI_PANEL_PREFETCH_BYTES = 2048
-};
+enum { CUBEMMI_MAX_DOT_COLS = 6, CUBEMMI_MAX_DOT_SUMS = 16, CUBEMMI_PANEL_PREFETCH_BYTES = 2048 };
 
 /* A plane-vec tile with few rows has registers to spare, and memory is faster in more runs at once. */
 CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {

@@ -40,6 +40,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -50,7 +51,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
     for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + CUBEMMI_DOT_PREFETCH_BYTES);
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);

@@ -9,6 +9,11 @@ bool verbose;
 static char title[512];
 static int *outcome; /* the count that the current check will add to */
 
+void report_step(int step) {
+    if (verbose) printf("step %d\n", step);
+    (void)fflush(stdout);
+}
+
 void report_begin(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -43,6 +48,7 @@ bool expect(bool condition, const char *format, ...) {
     (void)vprintf(format, arguments);
     va_end(arguments);
     printf("\n");
+    (void)fflush(stdout); /* the check may yet crash */
     return false;
 }
 

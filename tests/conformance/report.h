@@ -19,6 +19,9 @@ typedef struct tally {
 extern tally totals;
 extern bool verbose; /* name each check before it runs, in case it never returns */
 
+/* If verbose, gives the number that the checks to come share, so that another process can resume after them. */
+void report_step(int step);
+
 /* A check runs from report_begin to report_end, and passes unless one of the calls below says otherwise. */
 PRINTF_LIKE(1) void report_begin(const char *format, ...);
 void report_end(void);

@@ -183,7 +183,10 @@ static void run_subject(const cubemm_kernel *subject, bool forced, int number) {
 }
 
 static bool is_our_turn(int *turn) {
-    return (*turn)++ % suite.parts == suite.part;
+    const int step = (*turn)++;
+    if (step < suite.first_step || step % suite.parts != suite.part) return false;
+    report_step(step);
+    return true;
 }
 
 /* A huge case takes seconds, and what it tests is addressing, which kernels of one flavor share. So unless kernels are

@@ -9,6 +9,7 @@ typedef struct suite_options {
     bool brief; /* subjects take turns at more cases, and a CPU's portable kernels stay at the small level */
     const char *kernel_filter, *case_filter; /* substrings; NULL matches everything */
     int part, parts;                         /* this process takes every parts-th kernel, starting at 0 <= part */
+    int first_step;                          /* each scenario and each kernel is a step, in whichever part */
 } suite_options;
 
 /* What the suite is running with, for the scenarios. */

@@ -83,32 +83,33 @@ CUBEMMI_BEGIN_C
 
 /* ======== src/api/tensor.h ======== */
 
+/* The values are far from other libraries' constants, so that a call refuses a CUDA_R_16F that C has let through. */
 typedef enum cubemm_type {
     CUBEMM_NO_TYPE = 0, /* an invalid operand, or an absent bias */
-    CUBEMM_F32 = 1,
-    CUBEMM_F64 = 2,
-    CUBEMM_F16 = 3,
-    CUBEMM_BF16 = 4,
-    CUBEMM_I8 = 5,
-    CUBEMM_U8 = 6,
-    CUBEMM_I32 = 7,
-    CUBEMM_I16 = 8,
-    CUBEMM_U16 = 9,
-    CUBEMM_U32 = 10,
-    CUBEMM_I64 = 11,
-    CUBEMM_U64 = 12,
-    CUBEMM_E4M3 = 13, /* 8-bit floats, as OCP defines them */
-    CUBEMM_E5M2 = 14,
-    CUBEMM_E2M1 = 15, /* packed from the low bits of each byte up, as are the two's complement i4 and i2 */
-    CUBEMM_I4 = 16,
-    CUBEMM_I2 = 17,
-    CUBEMM_UE8M0 = 18, /* these two are only for scales */
-    CUBEMM_UE4M3 = 19,
-    CUBEMM_Q8_0 = 20, /* ggml's blocks, which hold their own scales */
-    CUBEMM_Q4_0 = 21,
-    CUBEMM_Q4_K = 22,
-    CUBEMM_Q6_K = 23,
-    CUBEMM_MXFP4 = 24
+    CUBEMM_F32 = 2049,
+    CUBEMM_F64 = 2050,
+    CUBEMM_F16 = 2051,
+    CUBEMM_BF16 = 2052,
+    CUBEMM_I8 = 2053,
+    CUBEMM_U8 = 2054,
+    CUBEMM_I32 = 2055,
+    CUBEMM_I16 = 2056,
+    CUBEMM_U16 = 2057,
+    CUBEMM_U32 = 2058,
+    CUBEMM_I64 = 2059,
+    CUBEMM_U64 = 2060,
+    CUBEMM_E4M3 = 2061, /* 8-bit floats, as OCP defines them */
+    CUBEMM_E5M2 = 2062,
+    CUBEMM_E2M1 = 2063, /* packed from the low bits of each byte up, as are the two's complement i4 and i2 */
+    CUBEMM_I4 = 2064,
+    CUBEMM_I2 = 2065,
+    CUBEMM_UE8M0 = 2066, /* these two are only for scales */
+    CUBEMM_UE4M3 = 2067,
+    CUBEMM_Q8_0 = 2068, /* ggml's blocks, which hold their own scales */
+    CUBEMM_Q4_0 = 2069,
+    CUBEMM_Q4_K = 2070,
+    CUBEMM_Q6_K = 2071,
+    CUBEMM_MXFP4 = 2072
 } cubemm_type;
 
 #define CUBEMM_MAX_RANK 6
@@ -500,6 +501,8 @@ typedef struct cubemm_options {
     const char *strategy;              /* chooses among the kernels of this strategy, such as "double_tma_mma" */
     const cubemm_blueprint *blueprint; /* forces the kernel that was compiled from this */
     const cubemm_schedule *schedule;   /* of a forced kernel; a count of 0 means 1, and a band of 0 is chosen for you */
+    int multiprocessors;               /* the most to use, which leaves the rest to other streams; 0 is all */
+    bool no_dependent_launch;          /* a kernel never starts early, so a captured graph has only ordinary edges */
 } cubemm_options;
 
 /* ======== src/api/plan.h ======== */
@@ -573,7 +576,10 @@ typedef struct cubemm_plan {
     /* For a GPU. */
     int device;
     cubemm_schedule schedule;
-    char tuning[128]; /* a tuned choice, to save for options.tuning; empty for any other */
+    char tuning[128];      /* a tuned choice, to save for options.tuning; empty for any other */
+    double estimate;       /* the microseconds that the cost model expects of this choice */
+    int multiprocessors;   /* the most that it uses */
+    bool dependent_launch; /* its kernels may start while the stream's previous one ends */
 
     /* Private. */
     cubemmi_problem problem;
@@ -824,8 +830,12 @@ typedef enum cubemmi_scaling {
     X(CUBEMM_UE8M0, "ue8m0", 1, CUBEMM_NO_TYPE) \
     X(CUBEMM_UE4M3, "ue4m3", 1, CUBEMM_NO_TYPE)
 
+/* Counts types from 1, with 0 for none. Saved tunings hold these numbers. */
+#define CUBEMMI_TYPE_NUMBER(type) ((uint32_t)(type) % 256)
+
 #define CUBEMMI_NAME_IF(id, name, bytes, accumulator) type == (id) ? (name):
-#define CUBEMMI_SIZE_CODE(id, name, bytes, accumulator) | (uint64_t)((bytes) == 8 ? 4 : (bytes) / 2 + 1) << 3 * (id)
+#define CUBEMMI_SIZE_CODE(id, name, bytes, accumulator) \
+    | (uint64_t)((bytes) == 8 ? 4 : (bytes) / 2 + 1) << 3 * CUBEMMI_TYPE_NUMBER(id)
 #define CUBEMMI_ACCUMULATOR_IF(id, name, bytes, accumulator) type == (id) ? (accumulator):
 #define CUBEMMI_FORMAT_NAME_IF(id, name, values, bytes, alignment, scaling) type == (id) ? #name:
 #define CUBEMMI_VALUES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (values):
@@ -842,9 +852,11 @@ CUBEMMI_HOST const char *cubemmi_name_of(cubemm_type type) {
 /* 0 for a packed type. Kernels ask so often that a chain of tests would slow their build, so it reads 3 bits of a word.
  */
 CUBEMMI_PURE int cubemmi_size_of(cubemm_type type) {
-    const uint64_t codes = (uint64_t)1 << 3 * CUBEMM_E4M3 | (uint64_t)1
-                                                                << 3 * CUBEMM_E5M2 CUBEMMI_TYPES(CUBEMMI_SIZE_CODE);
-    return (uint32_t)type > CUBEMM_UE4M3 ? 0 : 1 << (codes >> 3 * type & 7) >> 1;
+    const uint64_t codes =
+        0 CUBEMMI_SIZE_CODE(CUBEMM_E4M3, , 1, ) CUBEMMI_SIZE_CODE(CUBEMM_E5M2, , 1, ) CUBEMMI_TYPES(CUBEMMI_SIZE_CODE);
+    return (uint32_t)type - CUBEMM_F32 > CUBEMM_UE4M3 - CUBEMM_F32
+               ? 0
+               : 1 << (codes >> 3 * CUBEMMI_TYPE_NUMBER(type) & 7) >> 1;
 }
 CUBEMMI_PURE int cubemmi_block_values(cubemm_type type) {
     return CUBEMMI_FORMATS(CUBEMMI_VALUES_IF) 1;
@@ -3625,6 +3637,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 #pragma pop_macro("CUBEMMI_FORMATS")
 #pragma pop_macro("CUBEMMI_DECODABLE_TYPES")
 #pragma pop_macro("CUBEMMI_TYPES")
+#pragma pop_macro("CUBEMMI_TYPE_NUMBER")
 #pragma pop_macro("CUBEMMI_SHARED")
 #pragma pop_macro("CUBEMMI_SHARED_CHOICE")
 #pragma pop_macro("CUBEMMI_COPY_BITS")
@@ -3660,6 +3673,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 #pragma push_macro("CUBEMMI_FORMATS")
 #pragma push_macro("CUBEMMI_DECODABLE_TYPES")
 #pragma push_macro("CUBEMMI_TYPES")
+#pragma push_macro("CUBEMMI_TYPE_NUMBER")
 #pragma push_macro("CUBEMMI_SHARED")
 #pragma push_macro("CUBEMMI_SHARED_CHOICE")
 #pragma push_macro("CUBEMMI_COPY_BITS")
@@ -4548,7 +4562,7 @@ typedef union cubemmi_word {
 } cubemmi_word;
 
 /* Kernels inline these thousands of times, and as tests of bits they cost the compiler far less than config/'s. */
-#define CUBEMMI_BIT(TYPE) (1 << CUBEMM_##TYPE)
+#define CUBEMMI_BIT(TYPE) (1 << CUBEMMI_TYPE_NUMBER(CUBEMM_##TYPE))
 enum {
     CUBEMMI_BYTE_TYPES = CUBEMMI_BIT(I8) | CUBEMMI_BIT(U8),
     CUBEMMI_SHORT_TYPES = CUBEMMI_BIT(I16) | CUBEMMI_BIT(U16) | CUBEMMI_BIT(F16) | CUBEMMI_BIT(BF16),
@@ -4558,11 +4572,12 @@ enum {
 #undef CUBEMMI_BIT
 
 CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
-    return 4 << (CUBEMMI_LONG_TYPES >> type & 1);
+    return 4 << (CUBEMMI_LONG_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1);
 }
 
 CUBEMMI_FOLDED int cubemmi_group_size(cubemm_type staged) {
-    return 1 + (CUBEMMI_SHORT_TYPES >> staged & 1) + 3 * (CUBEMMI_BYTE_TYPES >> staged & 1);
+    return 1 + (CUBEMMI_SHORT_TYPES >> CUBEMMI_TYPE_NUMBER(staged) & 1) +
+           3 * (CUBEMMI_BYTE_TYPES >> CUBEMMI_TYPE_NUMBER(staged) & 1);
 }
 
 CUBEMMI_FOLDED int cubemmi_element_size(cubemm_type type) {
@@ -4574,8 +4589,8 @@ CUBEMMI_FOLDED bool cubemmi_is_float_word(cubemm_type type) {
 }
 
 CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
-    if (CUBEMMI_FLOAT_TYPES >> type & 1) return type == CUBEMM_F64 ? CUBEMM_F64 : CUBEMM_F32;
-    return CUBEMMI_LONG_TYPES >> type & 1 ? CUBEMM_I64 : CUBEMM_I32;
+    if (CUBEMMI_FLOAT_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1) return type == CUBEMM_F64 ? CUBEMM_F64 : CUBEMM_F32;
+    return CUBEMMI_LONG_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1 ? CUBEMM_I64 : CUBEMM_I32;
 }
 
 /* Copies elements one by one, for the edges and strides that vectors cannot reach. */
@@ -16341,6 +16356,7 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_FORMATS
 #undef CUBEMMI_DECODABLE_TYPES
 #undef CUBEMMI_TYPES
+#undef CUBEMMI_TYPE_NUMBER
 #undef CUBEMMI_SHARED
 #undef CUBEMMI_SHARED_CHOICE
 #undef CUBEMMI_COPY_BITS

@@ -58,4 +58,6 @@ typedef struct cubemm_options {
     const char *strategy;              /* chooses among the kernels of this strategy, such as "double_tma_mma" */
     const cubemm_blueprint *blueprint; /* forces the kernel that was compiled from this */
     const cubemm_schedule *schedule;   /* of a forced kernel; a count of 0 means 1, and a band of 0 is chosen for you */
+    int multiprocessors;               /* the most to use, which leaves the rest to other streams; 0 is all */
+    bool no_dependent_launch;          /* a kernel never starts early, so a captured graph has only ordinary edges */
 } cubemm_options;

@@ -1,29 +1,30 @@
+/* The values are far from other libraries' constants, so that a call refuses a CUDA_R_16F that C has let through. */
 typedef enum cubemm_type {
     CUBEMM_NO_TYPE = 0, /* an invalid operand, or an absent bias */
-    CUBEMM_F32 = 1,
-    CUBEMM_F64 = 2,
-    CUBEMM_F16 = 3,
-    CUBEMM_BF16 = 4,
-    CUBEMM_I8 = 5,
-    CUBEMM_U8 = 6,
-    CUBEMM_I32 = 7,
-    CUBEMM_I16 = 8,
-    CUBEMM_U16 = 9,
-    CUBEMM_U32 = 10,
-    CUBEMM_I64 = 11,
-    CUBEMM_U64 = 12,
-    CUBEMM_E4M3 = 13, /* 8-bit floats, as OCP defines them */
-    CUBEMM_E5M2 = 14,
-    CUBEMM_E2M1 = 15, /* packed from the low bits of each byte up, as are the two's complement i4 and i2 */
-    CUBEMM_I4 = 16,
-    CUBEMM_I2 = 17,
-    CUBEMM_UE8M0 = 18, /* these two are only for scales */
-    CUBEMM_UE4M3 = 19,
-    CUBEMM_Q8_0 = 20, /* ggml's blocks, which hold their own scales */
-    CUBEMM_Q4_0 = 21,
-    CUBEMM_Q4_K = 22,
-    CUBEMM_Q6_K = 23,
-    CUBEMM_MXFP4 = 24
+    CUBEMM_F32 = 2049,
+    CUBEMM_F64 = 2050,
+    CUBEMM_F16 = 2051,
+    CUBEMM_BF16 = 2052,
+    CUBEMM_I8 = 2053,
+    CUBEMM_U8 = 2054,
+    CUBEMM_I32 = 2055,
+    CUBEMM_I16 = 2056,
+    CUBEMM_U16 = 2057,
+    CUBEMM_U32 = 2058,
+    CUBEMM_I64 = 2059,
+    CUBEMM_U64 = 2060,
+    CUBEMM_E4M3 = 2061, /* 8-bit floats, as OCP defines them */
+    CUBEMM_E5M2 = 2062,
+    CUBEMM_E2M1 = 2063, /* packed from the low bits of each byte up, as are the two's complement i4 and i2 */
+    CUBEMM_I4 = 2064,
+    CUBEMM_I2 = 2065,
+    CUBEMM_UE8M0 = 2066, /* these two are only for scales */
+    CUBEMM_UE4M3 = 2067,
+    CUBEMM_Q8_0 = 2068, /* ggml's blocks, which hold their own scales */
+    CUBEMM_Q4_0 = 2069,
+    CUBEMM_Q4_K = 2070,
+    CUBEMM_Q6_K = 2071,
+    CUBEMM_MXFP4 = 2072
 } cubemm_type;
 
 #define CUBEMM_MAX_RANK 6

@@ -52,13 +52,13 @@ CUBEMMI_HOST uint32_t cubemmi_fingerprint_device(cubemm_backend backend, const c
 }
 
 CUBEMMI_HOST uint32_t cubemmi_fingerprint_operand(const cubemmi_operand *operand) {
-    const int64_t facts[] = {operand->type,
+    const int64_t facts[] = {CUBEMMI_TYPE_NUMBER(operand->type),
                              operand->alignment,
                              operand->row_stride,
                              operand->col_stride,
                              cubemmi_hash_facts(operand->batch_strides, CUBEMMI_MAX_BATCH_RANK),
                              operand->indirect,
-                             operand->scales.type,
+                             CUBEMMI_TYPE_NUMBER(operand->scales.type),
                              operand->scales.block_rows,
                              operand->scales.block_cols,
                              operand->scales.row_stride,

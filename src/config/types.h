@@ -15,8 +15,12 @@
     X(CUBEMM_UE8M0, "ue8m0", 1, CUBEMM_NO_TYPE) \
     X(CUBEMM_UE4M3, "ue4m3", 1, CUBEMM_NO_TYPE)
 
+/* Counts types from 1, with 0 for none. Saved tunings hold these numbers. */
+#define CUBEMMI_TYPE_NUMBER(type) ((uint32_t)(type) % 256)
+
 #define CUBEMMI_NAME_IF(id, name, bytes, accumulator) type == (id) ? (name):
-#define CUBEMMI_SIZE_CODE(id, name, bytes, accumulator) | (uint64_t)((bytes) == 8 ? 4 : (bytes) / 2 + 1) << 3 * (id)
+#define CUBEMMI_SIZE_CODE(id, name, bytes, accumulator) \
+    | (uint64_t)((bytes) == 8 ? 4 : (bytes) / 2 + 1) << 3 * CUBEMMI_TYPE_NUMBER(id)
 #define CUBEMMI_ACCUMULATOR_IF(id, name, bytes, accumulator) type == (id) ? (accumulator):
 #define CUBEMMI_FORMAT_NAME_IF(id, name, values, bytes, alignment, scaling) type == (id) ? #name:
 #define CUBEMMI_VALUES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (values):
@@ -33,9 +37,11 @@ CUBEMMI_HOST const char *cubemmi_name_of(cubemm_type type) {
 /* 0 for a packed type. Kernels ask so often that a chain of tests would slow their build, so it reads 3 bits of a word.
  */
 CUBEMMI_PURE int cubemmi_size_of(cubemm_type type) {
-    const uint64_t codes = (uint64_t)1 << 3 * CUBEMM_E4M3 | (uint64_t)1
-                                                                << 3 * CUBEMM_E5M2 CUBEMMI_TYPES(CUBEMMI_SIZE_CODE);
-    return (uint32_t)type > CUBEMM_UE4M3 ? 0 : 1 << (codes >> 3 * type & 7) >> 1;
+    const uint64_t codes =
+        0 CUBEMMI_SIZE_CODE(CUBEMM_E4M3, , 1, ) CUBEMMI_SIZE_CODE(CUBEMM_E5M2, , 1, ) CUBEMMI_TYPES(CUBEMMI_SIZE_CODE);
+    return (uint32_t)type - CUBEMM_F32 > CUBEMM_UE4M3 - CUBEMM_F32
+               ? 0
+               : 1 << (codes >> 3 * CUBEMMI_TYPE_NUMBER(type) & 7) >> 1;
 }
 CUBEMMI_PURE int cubemmi_block_values(cubemm_type type) {
     return CUBEMMI_FORMATS(CUBEMMI_VALUES_IF) 1;

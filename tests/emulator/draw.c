@@ -112,7 +112,7 @@ outline draw_outline(int plane_size, bool amd) {
 cubemm_blueprint draw_blueprint(const outline *given) {
     const cubemm_algorithm algorithm = given->algorithm;
     cubemm_blueprint blueprint = {.flavor = given->flavor, .algorithm = algorithm, .plane_size = given->plane_size};
-    blueprint.lhs = (cubemm_type)(CUBEMM_F32 + draw_below(CUBEMM_U64));
+    blueprint.lhs = (cubemm_type)(CUBEMM_F32 + draw_below(CUBEMM_U64 - CUBEMM_F32 + 1));
     if (algorithm == CUBEMM_ALGORITHM_STREAMING) blueprint.lhs = CUBEMM_F32;
     blueprint.rhs = cubemm_type_size(blueprint.lhs) == 1 ? (cubemm_type)ONE_OF(CUBEMM_I8, CUBEMM_U8) : blueprint.lhs;
     if (blueprint.lhs == CUBEMM_F32 || one_in(16)) blueprint.precision = (cubemm_precision)draw_below(3);

@@ -58,13 +58,14 @@ static bool is_documented(cubemm_type lhs, cubemm_type rhs, cubemm_type out) {
 }
 
 Test(arguments, every_combination_of_types) {
-    enum { TYPES = CUBEMM_U64 };
+    enum { TYPES = CUBEMM_U64 - CUBEMM_F32 + 1 };
     for (int i = 0; i < TYPES * TYPES * TYPES * (TYPES + 1); i++) {
         arguments a = good_arguments();
-        a.lhs.type = (cubemm_type)(1 + i % TYPES);
-        a.rhs.type = (cubemm_type)(1 + i / TYPES % TYPES);
-        a.out.type = (cubemm_type)(1 + i / TYPES / TYPES % TYPES);
-        a.options.bias = cubemm_row_major(NULL, (cubemm_type)(i / TYPES / TYPES / TYPES), 1, 4);
+        a.lhs.type = (cubemm_type)(CUBEMM_F32 + i % TYPES);
+        a.rhs.type = (cubemm_type)(CUBEMM_F32 + i / TYPES % TYPES);
+        a.out.type = (cubemm_type)(CUBEMM_F32 + i / TYPES / TYPES % TYPES);
+        const int bias = i / TYPES / TYPES / TYPES;
+        if (bias < TYPES) a.options.bias = cubemm_row_major(NULL, (cubemm_type)(CUBEMM_F32 + bias), 1, 4);
         const bool good_bias = !a.options.bias.type || is_documented(a.lhs.type, a.rhs.type, a.options.bias.type);
         expect_answer(a, good_bias && is_documented(a.lhs.type, a.rhs.type, a.out.type) ? NULL : "unsupported types");
     }

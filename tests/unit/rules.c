@@ -49,17 +49,18 @@ static void break_tile_rules(void) {
     INVALID(SIZE_RANGE, "is 0, outside 1..8192", mma, b.tiling.partition.n = 0);
     INVALID(SIZE_RANGE, "is -1,", mma, b.teams = -1);
     INVALID(SIZE_RANGE, "is 16384,", mma, b.tiling.stage.m = 256);
-    INVALID(TILE_TYPES, "types 4 and 3", mma, b.rhs = CUBEMM_F16);
-    INVALID(TILE_TYPES, "types 7 and 10", registers, b.lhs = CUBEMM_I32, b.rhs = CUBEMM_U32);
-    INVALID(TILE_TYPES, "types 2 and 2", wgmma, b.lhs = b.rhs = CUBEMM_F64, b.tiling.tile = (cubemm_size){64, 64, 4});
+    INVALID(TILE_TYPES, "types 2052 and 2051", mma, b.rhs = CUBEMM_F16);
+    INVALID(TILE_TYPES, "types 2055 and 2058", registers, b.lhs = CUBEMM_I32, b.rhs = CUBEMM_U32);
+    INVALID(TILE_TYPES, "types 2050 and 2050", wgmma, b.lhs = b.rhs = CUBEMM_F64,
+            b.tiling.tile = (cubemm_size){64, 64, 4});
     INVALID(SIZE_RANGE, "is 2097152, outside 1..1048576", mma, b.tiling.stage.m = 32, b.tiling.stage.n = 16);
     INVALID(SETTING_RANGE, "is 8, outside 0..7", simple, b.rhs_staging.loader = (cubemm_loader)8);
     INVALID(SETTING_RANGE, "is 2, outside 0..1", simple, b.lhs_staging.tile_order = CUBEMM_ORDER_SWIZZLE_ROW);
     INVALID(SETTING_UNUSED, "algorithm 3", mma, b.lhs_staging.swizzle = 64);
     INVALID(SETTING_UNUSED, "algorithm 4", wgmma, b.bounds = CUBEMM_BOUNDS_NONE);
     INVALID(SETTING_UNUSED, "algorithm 1", plane_vec, b.narrow_offsets = true);
-    INVALID(TILE_TYPES, "types 7 and 7", simple, b.lhs = b.rhs = CUBEMM_I32);
-    INVALID(TILE_TYPES, "types 5 and 6", cmma, b.lhs = CUBEMM_I8, b.rhs = CUBEMM_U8);
+    INVALID(TILE_TYPES, "types 2055 and 2055", simple, b.lhs = b.rhs = CUBEMM_I32);
+    INVALID(TILE_TYPES, "types 2053 and 2054", cmma, b.lhs = CUBEMM_I8, b.rhs = CUBEMM_U8);
     INVALID(TILE_ROLE, "bounce", cmma, b.rhs_staging.flavor = CUBEMM_FLAVOR_BOUNCE);
     INVALID(TILE_ROLE, "bounce", cmma, b.flavor = CUBEMM_FLAVOR_BOUNCE);
     INVALID(TILE_MIX, "flavor 3 cannot have a fragment of flavor 7", simple, b.sums_flavor = CUBEMM_FLAVOR_BOUNCE);
@@ -171,7 +172,7 @@ static void break_match_rules(void) {
     narrowing.precision = CUBEMM_PRECISION_TF32;
     expect_verdict(cubemmi_validate_match(&mma, &problem), CUBEMMI_RULE_NONE, CUBEMM_OK, "");
     expect_verdict(cubemmi_validate_match(&registers, &problem), CUBEMMI_RULE_PROBLEM_TYPES, CUBEMM_INVALID_CONFIG,
-                   "types 4 and 4");
+                   "types 2052 and 2052");
     expect_verdict(cubemmi_validate_match(&narrowing, &problem), CUBEMMI_RULE_PROBLEM_PRECISION, CUBEMM_INVALID_CONFIG,
                    "options.precision");
     expect_verdict(cubemmi_validate_match(&plane_vec, &problem), CUBEMMI_RULE_PROBLEM_INVARIANCE, CUBEMM_INVALID_CONFIG,

@@ -9,7 +9,7 @@ typedef union cubemmi_word {
 } cubemmi_word;
 
 /* Kernels inline these thousands of times, and as tests of bits they cost the compiler far less than config/'s. */
-#define CUBEMMI_BIT(TYPE) (1 << CUBEMM_##TYPE)
+#define CUBEMMI_BIT(TYPE) (1 << CUBEMMI_TYPE_NUMBER(CUBEMM_##TYPE))
 enum {
     CUBEMMI_BYTE_TYPES = CUBEMMI_BIT(I8) | CUBEMMI_BIT(U8),
     CUBEMMI_SHORT_TYPES = CUBEMMI_BIT(I16) | CUBEMMI_BIT(U16) | CUBEMMI_BIT(F16) | CUBEMMI_BIT(BF16),
@@ -19,11 +19,12 @@ enum {
 #undef CUBEMMI_BIT
 
 CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
-    return 4 << (CUBEMMI_LONG_TYPES >> type & 1);
+    return 4 << (CUBEMMI_LONG_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1);
 }
 
 CUBEMMI_FOLDED int cubemmi_group_size(cubemm_type staged) {
-    return 1 + (CUBEMMI_SHORT_TYPES >> staged & 1) + 3 * (CUBEMMI_BYTE_TYPES >> staged & 1);
+    return 1 + (CUBEMMI_SHORT_TYPES >> CUBEMMI_TYPE_NUMBER(staged) & 1) +
+           3 * (CUBEMMI_BYTE_TYPES >> CUBEMMI_TYPE_NUMBER(staged) & 1);
 }
 
 CUBEMMI_FOLDED int cubemmi_element_size(cubemm_type type) {
@@ -35,8 +36,8 @@ CUBEMMI_FOLDED bool cubemmi_is_float_word(cubemm_type type) {
 }
 
 CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
-    if (CUBEMMI_FLOAT_TYPES >> type & 1) return type == CUBEMM_F64 ? CUBEMM_F64 : CUBEMM_F32;
-    return CUBEMMI_LONG_TYPES >> type & 1 ? CUBEMM_I64 : CUBEMM_I32;
+    if (CUBEMMI_FLOAT_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1) return type == CUBEMM_F64 ? CUBEMM_F64 : CUBEMM_F32;
+    return CUBEMMI_LONG_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1 ? CUBEMM_I64 : CUBEMM_I32;
 }
 
 /* Copies elements one by one, for the edges and strides that vectors cannot reach. */

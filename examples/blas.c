@@ -15,7 +15,7 @@
 #define BLAS_INT int
 #endif
 
-enum { CONJUGATE_TRANSPOSE = 113 };
+enum { CONJUGATE_TRANSPOSE = 113, CONJUGATE = 114 }; /* CblasConjTrans, and OpenBLAS's CblasConjNoTrans */
 
 /* The program or its BLAS may have these handlers of bad arguments. The flag tells netlib's cblas_xerbla that the
  * position is that of a row-major call's column-major twin. */
@@ -25,7 +25,7 @@ extern int RowMajorStrg __attribute__((weak));
 
 typedef struct matrix {
     const void *data;
-    int operation;
+    int operation; /* CUBEMM_NO_TRANSPOSE or CUBEMM_TRANSPOSE; 0 for a bad argument */
     int64_t leading;
 } matrix;
 
@@ -44,8 +44,8 @@ typedef struct product {
 static int find_bad_argument(const product *p) {
     const int64_t a_rows = p->a.operation == CUBEMM_NO_TRANSPOSE ? p->m : p->k;
     const int64_t b_rows = p->b.operation == CUBEMM_NO_TRANSPOSE ? p->k : p->n;
-    if (p->a.operation < CUBEMM_NO_TRANSPOSE || p->a.operation > CONJUGATE_TRANSPOSE) return 1;
-    if (p->b.operation < CUBEMM_NO_TRANSPOSE || p->b.operation > CONJUGATE_TRANSPOSE) return 2;
+    if (!p->a.operation) return 1;
+    if (!p->b.operation) return 2;
     if (p->m < 0) return 3;
     if (p->n < 0) return 4;
     if (p->k < 0) return 5;
@@ -134,8 +134,15 @@ static void call_from_c(const char *name, int layout, product p) {
         complain(name, position);
 }
 
+/* Conjugating a real matrix changes nothing. */
+static int operation_of_constant(int constant) {
+    if (constant == CUBEMM_NO_TRANSPOSE || constant == CONJUGATE) return CUBEMM_NO_TRANSPOSE;
+    return constant == CUBEMM_TRANSPOSE || constant == CONJUGATE_TRANSPOSE ? CUBEMM_TRANSPOSE : 0;
+}
+
+/* R is OpenBLAS's letter for conjugating alone. */
 static int operation_of(const char *letter) {
-    if (*letter == 'N' || *letter == 'n') return CUBEMM_NO_TRANSPOSE;
+    if (*letter == 'N' || *letter == 'n' || *letter == 'R' || *letter == 'r') return CUBEMM_NO_TRANSPOSE;
     return *letter == 'T' || *letter == 't' || *letter == 'C' || *letter == 'c' ? CUBEMM_TRANSPOSE : 0;
 }
 
@@ -155,12 +162,12 @@ void dgemm_(const char *trans_a, const char *trans_b, const BLAS_INT *m, const B
 
 void cblas_sgemm(int layout, int trans_a, int trans_b, BLAS_INT m, BLAS_INT n, BLAS_INT k, float alpha, const float *a,
                  BLAS_INT lda, const float *b, BLAS_INT ldb, float beta, float *c, BLAS_INT ldc) {
-    const matrix lhs = {a, trans_a, lda}, rhs = {b, trans_b, ldb};
+    const matrix lhs = {a, operation_of_constant(trans_a), lda}, rhs = {b, operation_of_constant(trans_b), ldb};
     call_from_c("cblas_sgemm", layout, (product){CUBEMM_F32, m, n, k, alpha, lhs, rhs, beta, c, ldc});
 }
 
 void cblas_dgemm(int layout, int trans_a, int trans_b, BLAS_INT m, BLAS_INT n, BLAS_INT k, double alpha,
                  const double *a, BLAS_INT lda, const double *b, BLAS_INT ldb, double beta, double *c, BLAS_INT ldc) {
-    const matrix lhs = {a, trans_a, lda}, rhs = {b, trans_b, ldb};
+    const matrix lhs = {a, operation_of_constant(trans_a), lda}, rhs = {b, operation_of_constant(trans_b), ldb};
     call_from_c("cblas_dgemm", layout, (product){CUBEMM_F64, m, n, k, alpha, lhs, rhs, beta, c, ldc});
 }

@@ -10,7 +10,16 @@ void sgemm_(const char *trans_a, const char *trans_b, const int *m, const int *n
             const float *a, const int *lda, const float *b, const int *ldb, const float *beta, float *c,
             const int *ldc);
 
-enum { ROW_MAJOR = 101, COLUMN_MAJOR = 102, PLAIN = 111, TRANSPOSED = 112, M = 150, N = 170, K = 190 };
+enum {
+    ROW_MAJOR = 101,
+    COLUMN_MAJOR = 102,
+    PLAIN = 111,
+    TRANSPOSED = 112,
+    CONJUGATED = 114,
+    M = 150,
+    N = 170,
+    K = 190
+};
 
 static bool starved;
 static int denials;
@@ -47,12 +56,35 @@ static void multiply_without_memory(void) {
     }
 }
 
+/* With memory and without, since the library then has loops of its own. */
+static void conjugate_without_transposing(void) {
+    static double a[M][K], b[K][N], c[M][N];
+    static float a32[M][K], b32[K][N], c32[M][N];
+    const int m = M, n = N, k = K;
+    const float alpha = 1, beta = 0;
+    for (int i = 0; i < M * K; i++) a[i / K][i % K] = a32[i / K][i % K] = (float)(i % 7 - 3);
+    for (int i = 0; i < K * N; i++) b[i / N][i % N] = b32[i / N][i % N] = (float)(i % 11 - 5);
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < M * N; i++) c[i / N][i % N] = c32[i / N][i % N] = NAN;
+        starved = round;
+        cblas_dgemm(ROW_MAJOR, CONJUGATED, CONJUGATED, M, N, K, 1, a[0], K, b[0], N, 0, c[0], N);
+        sgemm_("R", "r", &n, &m, &k, &alpha, b32[0], &n, a32[0], &k, &beta, c32[0], &n);
+        starved = false;
+        for (int i = 0; i < M * N; i++) {
+            double sum = 0;
+            for (int j = 0; j < K; j++) sum += a[i / N][j] * b[j][i % N];
+            require(c[i / N][i % N] == sum && c32[i / N][i % N] == sum, "a product of conjugates");
+        }
+    }
+}
+
 int main(void) {
     static const double read_only[4] = {1, 2, 3, 4};
     const int one = 1;
     const float zero = 0;
     double c[4] = {1, 2, 3, 4};
     multiply_without_memory();
+    conjugate_without_transposing();
     cblas_dgemm(COLUMN_MAJOR, PLAIN, PLAIN, 2, 2, 2, 0, NULL, 2, NULL, 2, 1, (double *)read_only, 2);
     cblas_dgemm(COLUMN_MAJOR, PLAIN, PLAIN, 0, 2, 2, 1, NULL, 1, NULL, 2, 0, NULL, 1);
     cblas_dgemm(COLUMN_MAJOR, PLAIN, PLAIN, 2, 2, 0, NAN, NULL, 2, NULL, 1, 2, c, 2);

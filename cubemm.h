@@ -1500,6 +1500,9 @@ CUBEMMI_HOST bool cubemmi_overlaps_itself(const cubemm_tensor *tensor) {
 /* No tensor may count more elements or span more bytes, which keeps every later sum of offsets inside 64 bits. */
 #define CUBEMMI_MAX_EXTENT ((int64_t)1 << 59)
 
+/* Ends the refusal of an enum's value, which C lets another library's constant pass for. */
+#define CUBEMMI_USE_OURS(example) "use cubemm's own constants, such as " example ", and not another library's"
+
 CUBEMMI_HOST int64_t cubemmi_rows_of(const cubemm_tensor *tensor) {
     return tensor->shape[tensor->rank - 2];
 }
@@ -1632,7 +1635,7 @@ CUBEMMI_HOST cubemm_status cubemmi_measure(cubemmi_operand *operand, const cubem
                                            cubemm_error *error) {
     const int type = cubemmi_enum_number(&tensor->type);
     if (type < CUBEMM_F32 || type > CUBEMM_MXFP4)
-        return CUBEMMI_REFUSE(error, "%s has the invalid type %d", name, type);
+        return CUBEMMI_REFUSE(error, "%s has the invalid type %d; " CUBEMMI_USE_OURS("CUBEMM_F32"), name, type);
     if (tensor->rank < 2 || tensor->rank > CUBEMM_MAX_RANK)
         return CUBEMMI_REFUSE(error, "%s has rank %d, outside 2..%d", name, tensor->rank, CUBEMM_MAX_RANK);
     operand->type = tensor->type;
@@ -1690,7 +1693,8 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemmi_operand *operand, cons
     if (cubemmi_scaling_of(tensor->type) <= CUBEMMI_SCALES_NEVER)
         return CUBEMMI_REFUSE(error, "%s is %s, which takes no scales", name, cubemmi_name_of(tensor->type));
     if (type != CUBEMM_F32 && type != CUBEMM_F16 && type != CUBEMM_BF16 && type != CUBEMM_UE8M0 && type != CUBEMM_UE4M3)
-        return CUBEMMI_REFUSE(error, "%s has scales of type %d, not f32, f16, bf16, ue8m0 or ue4m3", name, type);
+        return CUBEMMI_REFUSE(error, "%s has scales of type %d, not CUBEMM_F32, _F16, _BF16, _UE8M0 or _UE4M3", name,
+                              type);
     if (scales->block_rows < 0 || scales->block_cols < 0)
         return CUBEMMI_REFUSE(error, "%s has scales for blocks of the negative size %lldx%lld", name,
                               (long long)scales->block_rows, (long long)scales->block_cols);
@@ -2070,11 +2074,24 @@ CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemmi_problem *problem, const 
     return cubemmi_offset_by_strides(problem, operand->batch_strides, batch);
 }
 
+
+/* ======== src/config/regions.h ======== */
+
+/* The pieces of memory that a run reads or writes, and whether two of them share a byte. */
+
+typedef struct cubemmi_region {
+    const char *name;
+    const cubemmi_operand *operand;
+    const void *data;
+    int64_t rows, cols;
+} cubemmi_region;
+
 /* A packed operand counts as a matrix of whole blocks. */
-CUBEMMI_HOST void cubemmi_add_operand_terms(cubemmi_terms *terms, const cubemmi_problem *problem,
-                                            const cubemmi_operand *operand, int64_t rows, int64_t cols) {
+CUBEMMI_HOST void cubemmi_add_region_terms(cubemmi_terms *terms, const cubemmi_problem *problem,
+                                           const cubemmi_region *region) {
+    const cubemmi_operand *const operand = region->operand;
     const int values = cubemmi_block_values(operand->type), size = cubemmi_block_bytes(operand->type);
-    const int64_t strides[] = {operand->row_stride, operand->col_stride}, extents[] = {rows, cols};
+    const int64_t strides[] = {operand->row_stride, operand->col_stride}, extents[] = {region->rows, region->cols};
     for (int i = 0; i < 2; i++) {
         if (strides[i] == 1)
             cubemmi_add_term(terms, size, (extents[i] - 1) / values);
@@ -2086,41 +2103,156 @@ CUBEMMI_HOST void cubemmi_add_operand_terms(cubemmi_terms *terms, const cubemmi_
                          problem->batch_shape[axis] - 1);
 }
 
-/* Something that a run reads or writes. */
-typedef struct cubemmi_region {
-    const char *name;
-    const cubemmi_operand *operand;
-    const void *data;
-    int64_t rows, cols;
-} cubemmi_region;
-
-/* Pointers in an array are trusted. */
-CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemmi_problem *problem, const cubemmi_region *written,
-                                          const cubemmi_region *other) {
-    const cubemmi_operand *const out = written->operand, *const input = other->operand;
-    const uint64_t out_start = (uint64_t)(uintptr_t)written->data + (uint64_t)out->first_byte;
-    const uint64_t input_end = (uint64_t)(uintptr_t)other->data + (uint64_t)input->end_byte;
-    const int64_t spans = out->end_byte - out->first_byte + input->end_byte - input->first_byte;
-    if (input_end - out_start >= (uint64_t)spans || input_end == out_start || out->indirect || input->indirect)
-        return false;
-    /* Walk up from out's first element and down from the input's last: together they must cover the distance. */
-    const int64_t distance = (int64_t)(input_end - out_start);
-    const int sizes = cubemmi_size_of(out->type) + cubemmi_block_bytes(input->type);
+/* Walks up from a's first element and down from b's last: together they must cover the distance. */
+static CUBEMMI_MAYBE_UNUSED bool cubemmi_can_cover(const cubemmi_problem *problem, const cubemmi_region *a,
+                                                   const cubemmi_region *b, int64_t distance) {
+    const int sizes = cubemmi_block_bytes(a->operand->type) + cubemmi_block_bytes(b->operand->type);
     cubemmi_terms terms = CUBEMM_ZERO;
     int budget = CUBEMMI_OVERLAP_BUDGET;
-    cubemmi_add_operand_terms(&terms, problem, out, written->rows, written->cols);
-    cubemmi_add_operand_terms(&terms, problem, input, other->rows, other->cols);
+    cubemmi_add_region_terms(&terms, problem, a);
+    cubemmi_add_region_terms(&terms, problem, b);
     return cubemmi_can_sum_to(&terms, 0, distance - sizes + 1, distance - 1, &budget);
 }
 
-/* Whether the bias or aux is out itself, element for element. */
-CUBEMMI_HOST bool cubemmi_is_out(const cubemmi_problem *problem, const cubemmi_data *data,
-                                 const cubemmi_operand *operand, const void *operand_data) {
+CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemmi_problem *problem, const cubemmi_region *a,
+                                          const cubemmi_region *b) {
+    const uint64_t a_start = (uint64_t)(uintptr_t)a->data + (uint64_t)a->operand->first_byte;
+    const uint64_t b_end = (uint64_t)(uintptr_t)b->data + (uint64_t)b->operand->end_byte;
+    const int64_t spans = a->operand->end_byte - a->operand->first_byte + b->operand->end_byte - b->operand->first_byte;
+    return b_end - a_start - 1 < (uint64_t)spans - 1 && cubemmi_can_cover(problem, a, b, (int64_t)(b_end - a_start));
+}
+
+/* Neighbouring elements, which every batch shares. */
+CUBEMMI_HOST cubemmi_operand cubemmi_list_as_operand(cubemm_type type, int64_t count) {
+    cubemmi_operand list = CUBEMM_ZERO;
+    list.type = type;
+    list.col_stride = 1;
+    list.end_byte = count * cubemmi_size_of(type);
+    return list;
+}
+
+CUBEMMI_HOST cubemmi_operand cubemmi_scales_as_operand(const cubemmi_scale_layout *scales) {
+    cubemmi_operand grid = CUBEMM_ZERO;
+    grid.type = scales->type;
+    grid.row_stride = scales->row_stride;
+    grid.col_stride = scales->col_stride;
+    memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
+    grid.first_byte = scales->first_byte;
+    grid.end_byte = scales->end_byte;
+    return grid;
+}
+
+/* The array of a batch of pointers, with one element for each matrix. */
+CUBEMMI_HOST cubemmi_operand cubemmi_pointers_as_operand(const cubemmi_problem *problem, const cubemmi_operand *batch) {
+    cubemmi_operand array = cubemmi_list_as_operand(sizeof(void *) == 8 ? CUBEMM_U64 : CUBEMM_U32, 1);
+    array.indirect = true;
+    for (int axis = 0; axis < problem->batch_rank; axis++) {
+        const int64_t reach = batch->batch_strides[axis] * (problem->batch_shape[axis] - 1) * (int64_t)sizeof(void *);
+        array.batch_strides[axis] = batch->batch_strides[axis];
+        *(reach < 0 ? &array.first_byte : &array.end_byte) += reach;
+    }
+    return array;
+}
+
+/* ======== src/config/footprint.h ======== */
+
+/* Everything that one run reads or writes, as far as its arguments tell without following a pointer.
+ *
+ * A batch of pointers is there as its array. That of out counts as written, since an input's array that shares a
+ * pointer with it shares a matrix. */
+
+enum { CUBEMMI_MOST_REGIONS = 11 }; /* out, aux, the workspace, the bias, two inputs with scales, and three lists */
+
+/* It points into itself, so it must not be copied. */
+typedef struct cubemmi_footprint {
+    const cubemmi_problem *problem;
+    int written, count; /* out is the first region, and the others that are written follow it */
+    cubemmi_region regions[CUBEMMI_MOST_REGIONS];
+    cubemmi_operand layouts[CUBEMMI_MOST_REGIONS]; /* of those that are not operands of the problem */
+} cubemmi_footprint;
+
+CUBEMMI_HOST void cubemmi_add_region(cubemmi_footprint *footprint, const char *name, const cubemmi_operand *operand,
+                                     const void *data, int64_t rows, int64_t cols) {
+    const cubemmi_region region = {name, operand, data, rows, cols};
+    footprint->regions[footprint->count++] = region;
+}
+
+CUBEMMI_HOST const cubemmi_operand *cubemmi_keep_layout(cubemmi_footprint *footprint, cubemmi_operand layout) {
+    footprint->layouts[footprint->count] = layout;
+    return &footprint->layouts[footprint->count];
+}
+
+CUBEMMI_HOST void cubemmi_add_list(cubemmi_footprint *footprint, const char *name, cubemm_type type, const void *data,
+                                   int64_t count) {
+    cubemmi_add_region(footprint, name, cubemmi_keep_layout(footprint, cubemmi_list_as_operand(type, count)), data, 1,
+                       count);
+}
+
+CUBEMMI_HOST void cubemmi_add_matrices(cubemmi_footprint *footprint, const char *name, const cubemmi_operand *operand,
+                                       const void *data, int64_t rows, int64_t cols) {
+    if (operand->indirect) {
+        operand = cubemmi_keep_layout(footprint, cubemmi_pointers_as_operand(footprint->problem, operand));
+        rows = cols = 1;
+    }
+    cubemmi_add_region(footprint, name, operand, data, rows, cols);
+}
+
+CUBEMMI_HOST void cubemmi_add_factor(cubemmi_footprint *footprint, const cubemmi_data *data, bool rhs) {
+    const cubemmi_problem *const problem = footprint->problem;
+    const cubemmi_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
+    const cubemmi_scale_layout *const scales = &operand->scales;
+    const int64_t rows = rhs ? problem->k : cubemmi_lhs_rows(problem), cols = rhs ? problem->n : problem->k;
+    const bool callers_rhs = rhs != problem->transposed;
+    cubemmi_add_matrices(footprint, callers_rhs ? "rhs" : "lhs", operand, rhs ? data->rhs : data->lhs, rows, cols);
+    if (!scales->type) return;
+    cubemmi_add_region(footprint, callers_rhs ? "rhs_scales" : "lhs_scales",
+                       cubemmi_keep_layout(footprint, cubemmi_scales_as_operand(scales)),
+                       rhs ? data->rhs_scales : data->lhs_scales, cubemmi_ceil_div(rows, scales->block_rows),
+                       cubemmi_ceil_div(cols, scales->block_cols));
+}
+
+/* Whether the matrices of the bias or aux would be out's, element for element, if they started where those do. */
+CUBEMMI_HOST bool cubemmi_is_laid_out_as_out(const cubemmi_problem *problem, const cubemmi_operand *operand) {
     const cubemmi_operand *const out = &problem->out;
-    return operand_data == data->out && operand->type == out->type &&
-           (problem->m == 1 || operand->row_stride == out->row_stride) &&
-           (problem->n == 1 || operand->col_stride == out->col_stride) &&
-           memcmp(operand->batch_strides, out->batch_strides, sizeof out->batch_strides) == 0;
+    return operand->type == out->type && (problem->m == 1 || operand->row_stride == out->row_stride) &&
+           (problem->n == 1 || operand->col_stride == out->col_stride);
+}
+
+/* The bias, or an aux that is read. Either may be out itself. */
+CUBEMMI_HOST void cubemmi_add_companion(cubemmi_footprint *footprint, const char *name, const cubemmi_operand *operand,
+                                        const void *data) {
+    const cubemmi_problem *const problem = footprint->problem;
+    if (data != footprint->regions[0].data || problem->out.indirect || !cubemmi_is_laid_out_as_out(problem, operand) ||
+        memcmp(operand->batch_strides, problem->out.batch_strides, sizeof operand->batch_strides) != 0)
+        cubemmi_add_region(footprint, name, operand, data, problem->m, problem->n);
+}
+
+/* All of it counts, so that the answer does not depend on the shape or the machine. SIZE_MAX, which is for planning,
+ * does not say where it ends. */
+CUBEMMI_HOST int64_t cubemmi_workspace_extent(const cubemm_options *options) {
+    const uint64_t size = options->workspace_size;
+    return size == SIZE_MAX ? 1 : size < CUBEMMI_MAX_EXTENT ? (int64_t)size : CUBEMMI_MAX_EXTENT;
+}
+
+/* For a problem that is not empty. */
+CUBEMMI_HOST void cubemmi_list_footprint(cubemmi_footprint *footprint, const cubemmi_problem *problem,
+                                         const cubemmi_data *data, const cubemm_options *options) {
+    const int64_t m = problem->m, n = problem->n;
+    footprint->problem = problem;
+    footprint->count = 0;
+    cubemmi_add_matrices(footprint, "out", &problem->out, data->out, m, n);
+    if (problem->aux_role == CUBEMM_AUX_SAVE) cubemmi_add_region(footprint, "aux", &problem->aux, data->aux, m, n);
+    if (options->workspace_size)
+        cubemmi_add_list(footprint, "the workspace", CUBEMM_U8, options->workspace, cubemmi_workspace_extent(options));
+    footprint->written = footprint->count;
+    if (problem->k) cubemmi_add_factor(footprint, data, false);
+    if (problem->k) cubemmi_add_factor(footprint, data, true);
+    if (problem->bias.type) cubemmi_add_companion(footprint, "bias", &problem->bias, data->bias);
+    if (cubemmi_reads_aux(problem->aux_role)) cubemmi_add_companion(footprint, "aux", &problem->aux, data->aux);
+    if (problem->grouped)
+        cubemmi_add_list(footprint, "groups.counts", CUBEMM_I32, data->groups.counts, problem->batches);
+    if (problem->gathers) cubemmi_add_list(footprint, "groups.gather", CUBEMM_I32, data->groups.gather, m);
+    if (problem->scatters) cubemmi_add_list(footprint, "groups.scatter", CUBEMM_I32, data->groups.scatter, m);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_check_pointer(const void *data, cubemm_type type, const char *name,
@@ -2136,97 +2268,48 @@ CUBEMMI_HOST cubemm_status cubemmi_check_start(const cubemmi_region *region, cub
     if (region->operand->indirect && (uintptr_t)region->data % sizeof(void *))
         return CUBEMMI_REFUSE(error, "%s is an array of pointers, but is aligned to only %d bytes", region->name,
                               cubemmi_alignment_of(region->data));
-    return cubemmi_check_pointer(region->data, region->operand->indirect ? CUBEMM_U8 : region->operand->type,
-                                 region->name, error);
+    return cubemmi_check_pointer(region->data, region->operand->type, region->name, error);
 }
 
-/* What a run writes: out, and perhaps aux. */
-typedef struct cubemmi_outputs {
-    const cubemmi_problem *problem;
-    cubemmi_region regions[2];
-    int count;
-    cubemm_error *error;
-} cubemmi_outputs;
+/* What follows a region's name in a message. */
+CUBEMMI_HOST const char *cubemmi_suffix_of(const cubemmi_region *region) {
+    return region->operand->indirect ? "'s array of pointers" : "";
+}
 
-CUBEMMI_HOST cubemm_status cubemmi_check_apart(const cubemmi_outputs *outputs, const char *name,
-                                               const cubemmi_operand *operand, const void *data, int64_t rows,
-                                               int64_t cols) {
-    const cubemmi_region input = {name, operand, data, rows, cols};
-    CUBEMMI_TRY(cubemmi_check_start(&input, outputs->error));
-    for (const cubemmi_region *written = outputs->regions; written < outputs->regions + outputs->count; written++)
-        if (cubemmi_regions_overlap(outputs->problem, written, &input))
-            return CUBEMMI_REFUSE(outputs->error, "%s overlaps %s, which starts %lld bytes after it", written->name,
-                                  name, (long long)((uintptr_t)data - (uintptr_t)written->data));
+CUBEMMI_HOST cubemm_status cubemmi_check_footprint(const cubemmi_footprint *footprint, cubemm_error *error) {
+    const cubemmi_region *const first = footprint->regions;
+    for (const cubemmi_region *region = first; region < first + footprint->count; region++) {
+        CUBEMMI_TRY(cubemmi_check_start(region, error));
+        for (const cubemmi_region *written = first; written < region && written < first + footprint->written; written++)
+            if (cubemmi_regions_overlap(footprint->problem, written, region))
+                return CUBEMMI_REFUSE(error, "%s%s overlaps %s%s, which starts %lld bytes after it", written->name,
+                                      cubemmi_suffix_of(written), region->name, cubemmi_suffix_of(region),
+                                      (long long)((uintptr_t)region->data - (uintptr_t)written->data));
+    }
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemmi_operand cubemmi_scales_as_operand(const cubemmi_scale_layout *scales) {
-    cubemmi_operand grid = CUBEMM_ZERO;
-    grid.type = scales->type;
-    grid.row_stride = scales->row_stride;
-    grid.col_stride = scales->col_stride;
-    memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
-    grid.first_byte = scales->first_byte;
-    grid.end_byte = scales->end_byte;
-    return grid;
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_check_factor(const cubemmi_outputs *outputs, const cubemmi_data *data, bool rhs) {
-    const cubemmi_problem *const problem = outputs->problem;
-    const cubemmi_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
-    const cubemmi_scale_layout *const scales = &operand->scales;
-    const int64_t rows = rhs ? problem->k : cubemmi_lhs_rows(problem), cols = rhs ? problem->n : problem->k;
-    const bool callers_rhs = rhs != problem->transposed;
-    CUBEMMI_TRY(
-        cubemmi_check_apart(outputs, callers_rhs ? "rhs" : "lhs", operand, rhs ? data->rhs : data->lhs, rows, cols));
-    if (!scales->type) return CUBEMM_OK;
-    const cubemmi_operand grid = cubemmi_scales_as_operand(scales);
-    return cubemmi_check_apart(outputs, callers_rhs ? "rhs_scales" : "lhs_scales", &grid,
-                               rhs ? data->rhs_scales : data->lhs_scales, cubemmi_ceil_div(rows, scales->block_rows),
-                               cubemmi_ceil_div(cols, scales->block_cols));
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_check_indices(const cubemmi_outputs *outputs, const char *name,
-                                                 const int32_t *indices, int64_t count, bool planned) {
-    cubemmi_operand list = CUBEMM_ZERO;
-    if (!planned && indices) return CUBEMMI_REFUSE(outputs->error, "the plan was made without %s", name);
-    if (!planned) return CUBEMM_OK;
-    list.type = CUBEMM_I32;
-    list.col_stride = 1;
-    list.end_byte = count * (int64_t)sizeof *indices;
-    return cubemmi_check_apart(outputs, name, &list, indices, 1, count);
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_check_data(const cubemmi_problem *problem, const cubemmi_data *data,
-                                              cubemm_error *error) {
-    const int64_t m = problem->m, n = problem->n;
-    const bool saves = problem->aux_role == CUBEMM_AUX_SAVE;
-    cubemmi_outputs outputs = {
-        problem, {{"out", &problem->out, data->out, m, n}, {"aux", &problem->aux, data->aux, m, n}}, 1, error};
-    CUBEMMI_TRY(cubemmi_check_start(&outputs.regions[0], error));
-    if (problem->aux.type && (saves || !cubemmi_is_out(problem, data, &problem->aux, data->aux)))
-        CUBEMMI_TRY(cubemmi_check_apart(&outputs, "aux", &problem->aux, data->aux, m, n));
-    outputs.count += saves;
-    if (problem->k) CUBEMMI_TRY(cubemmi_check_factor(&outputs, data, false));
-    if (problem->k) CUBEMMI_TRY(cubemmi_check_factor(&outputs, data, true));
-    if (problem->bias.type && !cubemmi_is_out(problem, data, &problem->bias, data->bias))
-        CUBEMMI_TRY(cubemmi_check_apart(&outputs, "bias", &problem->bias, data->bias, m, n));
-    if (!problem->grouped && !data->groups.counts) return CUBEMM_OK;
-    CUBEMMI_TRY(
-        cubemmi_check_indices(&outputs, "groups.counts", data->groups.counts, problem->batches, problem->grouped));
-    CUBEMMI_TRY(cubemmi_check_indices(&outputs, "groups.gather", data->groups.gather, m, problem->gathers));
-    return cubemmi_check_indices(&outputs, "groups.scatter", data->groups.scatter, m, problem->scatters);
-}
-
-/* A run takes scales from its options, so a call with tensors gives it a copy that has theirs. */
+/* A plan takes NULL data for data to come, and a run takes scales from its options. So a call with tensors plans and
+ * runs with a copy of its options that has the tensors' scales, and no bias if that has no data. */
 CUBEMMI_HOST const cubemm_options *cubemmi_options_with_scales(cubemm_options *copy, const cubemm_options *options,
                                                                const cubemm_tensor *lhs, const cubemm_tensor *rhs) {
     options = cubemmi_begin_call(options);
-    if (lhs->scales.data == options->lhs_scales && rhs->scales.data == options->rhs_scales) return options;
+    const bool lacks_bias = cubemmi_enum_number(&options->bias.type) && !options->bias.data;
+    if (!lhs->scales.data && !rhs->scales.data && !lacks_bias) return options;
     *copy = *options;
-    copy->lhs_scales = lhs->scales.data;
-    copy->rhs_scales = rhs->scales.data;
+    if (lhs->scales.data) copy->lhs_scales = lhs->scales.data;
+    if (rhs->scales.data) copy->rhs_scales = rhs->scales.data;
+    if (lacks_bias) copy->bias.type = CUBEMM_NO_TYPE;
     return copy;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_check_lists_are_planned(const cubemmi_problem *problem, const cubemm_groups *groups,
+                                                           cubemm_error *error) {
+    const char *const extra = groups->counts && !problem->grouped     ? "counts"
+                              : groups->gather && !problem->gathers   ? "gather"
+                              : groups->scatter && !problem->scatters ? "scatter"
+                                                                      : NULL;
+    return extra ? CUBEMMI_REFUSE(error, "the plan was made without groups.%s", extra) : CUBEMM_OK;
 }
 
 /* Checks the caller's pointers and puts them in the problem's order. An empty problem accepts any. */
@@ -2234,6 +2317,7 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemmi_proble
                                         const void *rhs, void *out, const cubemm_options *options) {
     cubemm_error *const error = options->error;
     const bool transposed = problem->transposed;
+    cubemmi_footprint footprint;
     data->lhs = (const char *)(transposed ? rhs : lhs);
     data->rhs = (const char *)(transposed ? lhs : rhs);
     data->bias = problem->bias.type ? (const char *)options->bias.data : NULL;
@@ -2248,7 +2332,9 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemmi_proble
     if (options->workspace_size && !options->workspace)
         return CUBEMMI_REFUSE(error, "the workspace is NULL, but its size is %llu",
                               (unsigned long long)options->workspace_size);
-    return cubemmi_check_data(problem, data, error);
+    cubemmi_list_footprint(&footprint, problem, data, options);
+    CUBEMMI_TRY(cubemmi_check_footprint(&footprint, error));
+    return cubemmi_check_lists_are_planned(problem, &options->groups, error);
 }
 
 /* The first step of running a plan on any back end. */
@@ -2290,6 +2376,13 @@ enum {
     CUBEMMI_CBLAS_CONJUGATE = 114
 };
 
+/* A batched call's alignment stands where cuBLAS has the compute type. One of those is a power of two that is above its
+ * type's size, so it cannot be taken as a promise. */
+CUBEMMI_HOST int cubemmi_promised_alignment(int alignment) {
+    enum { CUBEMMI_CUBLAS_COMPUTE_16F = 64 };
+    return alignment == 0 || alignment == CUBEMMI_CUBLAS_COMPUTE_16F ? 1 : alignment;
+}
+
 /* Views a matrix that is rows x cols after its operation. */
 CUBEMMI_HOST cubemm_status cubemmi_blas_tensor(cubemm_tensor *tensor, const cubemmi_blas_call *call,
                                                const cubemmi_blas_matrix *matrix, char name, int64_t rows, int64_t cols,
@@ -2303,7 +2396,9 @@ CUBEMMI_HOST cubemm_status cubemmi_blas_tensor(cubemm_tensor *tensor, const cube
     case CUBEMMI_CBLAS_CONJUGATE_TRANSPOSE:
     case CUBEMMI_CUBLAS_OP_T:
     case CUBEMMI_CUBLAS_OP_C: by_rows = !by_rows; break;
-    default: return CUBEMMI_REFUSE(error, "trans_%c has the invalid value %d", name, matrix->operation);
+    default:
+        return CUBEMMI_REFUSE(error, "trans_%c has the invalid value %d; use CUBEMM_NO_TRANSPOSE or CUBEMM_TRANSPOSE",
+                              name, matrix->operation);
     }
     const int64_t least = by_rows ? cols : rows;
     if (matrix->leading < least)
@@ -2322,7 +2417,8 @@ CUBEMMI_HOST cubemm_status cubemmi_call_as_blas(cubemmi_gemm_function *gemm, con
     cubemm_error *const error = options ? options->error : NULL;
     cubemm_tensor lhs, rhs, out;
     if (call->layout != CUBEMM_ROW_MAJOR && call->layout != CUBEMM_COL_MAJOR)
-        return CUBEMMI_REFUSE(error, "the layout has the invalid value %d", call->layout);
+        return CUBEMMI_REFUSE(error, "the layout has the invalid value %d; use CUBEMM_ROW_MAJOR or CUBEMM_COL_MAJOR",
+                              call->layout);
     if ((call->m | call->n | call->k | call->count) < 0)
         return CUBEMMI_REFUSE(error, "a size is negative: m is %lld, n %lld, k %lld and the count of products %lld",
                               (long long)call->m, (long long)call->n, (long long)call->k, (long long)call->count);
@@ -3647,6 +3743,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 #pragma pop_macro("CUBEMMI_CUSTOM_ACTIVATION")
 #pragma pop_macro("CUBEMMI_SERIES")
 #pragma pop_macro("CUBEMMI_MAX_EXTENT")
+#pragma pop_macro("CUBEMMI_USE_OURS")
 #pragma pop_macro("CUBEMMI_RULES")
 #pragma pop_macro("CUBEMMI_REQUIRE")
 #pragma pop_macro("CUBEMMI_VALIDATE")
@@ -3683,6 +3780,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 #pragma push_macro("CUBEMMI_CUSTOM_ACTIVATION")
 #pragma push_macro("CUBEMMI_SERIES")
 #pragma push_macro("CUBEMMI_MAX_EXTENT")
+#pragma push_macro("CUBEMMI_USE_OURS")
 #pragma push_macro("CUBEMMI_RULES")
 #pragma push_macro("CUBEMMI_REQUIRE")
 #pragma push_macro("CUBEMMI_VALIDATE")
@@ -16366,6 +16464,7 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_CUSTOM_ACTIVATION
 #undef CUBEMMI_SERIES
 #undef CUBEMMI_MAX_EXTENT
+#undef CUBEMMI_USE_OURS
 #undef CUBEMMI_RULES
 #undef CUBEMMI_REQUIRE
 #undef CUBEMMI_VALIDATE

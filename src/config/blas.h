@@ -28,6 +28,13 @@ enum {
     CUBEMMI_CBLAS_CONJUGATE = 114
 };
 
+/* A batched call's alignment stands where cuBLAS has the compute type. One of those is a power of two that is above its
+ * type's size, so it cannot be taken as a promise. */
+CUBEMMI_HOST int cubemmi_promised_alignment(int alignment) {
+    enum { CUBEMMI_CUBLAS_COMPUTE_16F = 64 };
+    return alignment == 0 || alignment == CUBEMMI_CUBLAS_COMPUTE_16F ? 1 : alignment;
+}
+
 /* Views a matrix that is rows x cols after its operation. */
 CUBEMMI_HOST cubemm_status cubemmi_blas_tensor(cubemm_tensor *tensor, const cubemmi_blas_call *call,
                                                const cubemmi_blas_matrix *matrix, char name, int64_t rows, int64_t cols,
@@ -41,7 +48,9 @@ CUBEMMI_HOST cubemm_status cubemmi_blas_tensor(cubemm_tensor *tensor, const cube
     case CUBEMMI_CBLAS_CONJUGATE_TRANSPOSE:
     case CUBEMMI_CUBLAS_OP_T:
     case CUBEMMI_CUBLAS_OP_C: by_rows = !by_rows; break;
-    default: return CUBEMMI_REFUSE(error, "trans_%c has the invalid value %d", name, matrix->operation);
+    default:
+        return CUBEMMI_REFUSE(error, "trans_%c has the invalid value %d; use CUBEMM_NO_TRANSPOSE or CUBEMM_TRANSPOSE",
+                              name, matrix->operation);
     }
     const int64_t least = by_rows ? cols : rows;
     if (matrix->leading < least)
@@ -60,7 +69,8 @@ CUBEMMI_HOST cubemm_status cubemmi_call_as_blas(cubemmi_gemm_function *gemm, con
     cubemm_error *const error = options ? options->error : NULL;
     cubemm_tensor lhs, rhs, out;
     if (call->layout != CUBEMM_ROW_MAJOR && call->layout != CUBEMM_COL_MAJOR)
-        return CUBEMMI_REFUSE(error, "the layout has the invalid value %d", call->layout);
+        return CUBEMMI_REFUSE(error, "the layout has the invalid value %d; use CUBEMM_ROW_MAJOR or CUBEMM_COL_MAJOR",
+                              call->layout);
     if ((call->m | call->n | call->k | call->count) < 0)
         return CUBEMMI_REFUSE(error, "a size is negative: m is %lld, n %lld, k %lld and the count of products %lld",
                               (long long)call->m, (long long)call->n, (long long)call->k, (long long)call->count);

@@ -3,6 +3,9 @@
 /* No tensor may count more elements or span more bytes, which keeps every later sum of offsets inside 64 bits. */
 #define CUBEMMI_MAX_EXTENT ((int64_t)1 << 59)
 
+/* Ends the refusal of an enum's value, which C lets another library's constant pass for. */
+#define CUBEMMI_USE_OURS(example) "use cubemm's own constants, such as " example ", and not another library's"
+
 CUBEMMI_HOST int64_t cubemmi_rows_of(const cubemm_tensor *tensor) {
     return tensor->shape[tensor->rank - 2];
 }
@@ -135,7 +138,7 @@ CUBEMMI_HOST cubemm_status cubemmi_measure(cubemmi_operand *operand, const cubem
                                            cubemm_error *error) {
     const int type = cubemmi_enum_number(&tensor->type);
     if (type < CUBEMM_F32 || type > CUBEMM_MXFP4)
-        return CUBEMMI_REFUSE(error, "%s has the invalid type %d", name, type);
+        return CUBEMMI_REFUSE(error, "%s has the invalid type %d; " CUBEMMI_USE_OURS("CUBEMM_F32"), name, type);
     if (tensor->rank < 2 || tensor->rank > CUBEMM_MAX_RANK)
         return CUBEMMI_REFUSE(error, "%s has rank %d, outside 2..%d", name, tensor->rank, CUBEMM_MAX_RANK);
     operand->type = tensor->type;
@@ -193,7 +196,8 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemmi_operand *operand, cons
     if (cubemmi_scaling_of(tensor->type) <= CUBEMMI_SCALES_NEVER)
         return CUBEMMI_REFUSE(error, "%s is %s, which takes no scales", name, cubemmi_name_of(tensor->type));
     if (type != CUBEMM_F32 && type != CUBEMM_F16 && type != CUBEMM_BF16 && type != CUBEMM_UE8M0 && type != CUBEMM_UE4M3)
-        return CUBEMMI_REFUSE(error, "%s has scales of type %d, not f32, f16, bf16, ue8m0 or ue4m3", name, type);
+        return CUBEMMI_REFUSE(error, "%s has scales of type %d, not CUBEMM_F32, _F16, _BF16, _UE8M0 or _UE4M3", name,
+                              type);
     if (scales->block_rows < 0 || scales->block_cols < 0)
         return CUBEMMI_REFUSE(error, "%s has scales for blocks of the negative size %lldx%lld", name,
                               (long long)scales->block_rows, (long long)scales->block_cols);

@@ -25,7 +25,7 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
                                                      int64_t count, int alignment, const cubemm_options *options) {
     const cubemmi_blas_matrix lhs = {trans_a, a, a_type, lda, 1}, rhs = {trans_b, b, b_type, ldb, 1};
     const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, c_type, ldc, 1};
-    const cubemmi_blas_call call = {CUBEMM_COL_MAJOR,         m, n, k, alpha, beta, lhs, rhs, out, count,
-                                    alignment ? alignment : 1};
+    const cubemmi_blas_call call = {
+        CUBEMM_COL_MAJOR, m, n, k, alpha, beta, lhs, rhs, out, count, cubemmi_promised_alignment(alignment)};
     return cubemmi_call_as_blas(cubemm_cuda_gemm, &call, options);
 }

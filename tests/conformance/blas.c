@@ -6,11 +6,13 @@
 
 enum { M = 5, N = 7, K = 9, PRODUCTS = 3, LDA = 10, LDB = 11, LDC = 8, ROOM = 128 /* elements for each matrix */ };
 enum { SINGLE, STRIDED, POINTERS };
+enum { CUBLAS_COMPUTE_16F = 64 };
 
 typedef struct blas_case {
     int form, layout, trans_a, trans_b;
     cubemm_type input, output;
     int64_t m, lda;
+    bool misaligned; /* its pointers are, and a compute type stands where their alignment goes */
 } blas_case;
 
 /* Room for a batch of matrices, filled with small integers. */
@@ -30,7 +32,7 @@ static double value_at(const operand *all, int index) {
 
 /* Strided batches share one b, and the pointers to a run backwards. */
 static int a_start(const blas_case *test, int batch) {
-    return ROOM * (test->form == POINTERS ? PRODUCTS - 1 - batch : batch);
+    return ROOM * (test->form == POINTERS ? PRODUCTS - 1 - batch : batch) + test->misaligned;
 }
 
 static int b_start(const blas_case *test, int batch) {
@@ -46,10 +48,11 @@ static cubemm_status call_with_pointers(const blas_case *test, const operand *al
     }
     void **const on_device = backend.allocate(sizeof arrays, false);
     if (!on_device || backend.copy(on_device, arrays, sizeof arrays)) report_fatal("cannot upload pointers");
+    const int alignment = test->misaligned ? CUBLAS_COMPUTE_16F : test->trans_a ? 16 : 0;
     const void *const *const factors = (const void *const *)on_device;
     const cubemm_status status = backend.gemm_batched_ex(
         test->trans_a, test->trans_b, test->m, N, K, 2, factors, test->input, test->lda, factors + PRODUCTS,
-        test->input, LDB, -3, on_device + 2 * PRODUCTS, test->output, LDC, PRODUCTS, test->trans_a ? 16 : 0, options);
+        test->input, LDB, -3, on_device + 2 * PRODUCTS, test->output, LDC, PRODUCTS, alignment, options);
     if (backend.copy(arrays, on_device, sizeof arrays)) report_fatal("the device has failed");
     backend.release(on_device, sizeof arrays);
     return status;
@@ -89,7 +92,8 @@ static void check_case(blas_case test, const char *complaint) {
         double *const sum = &wanted[ROOM * batch + index_of(&test, 0, LDC, row, col)];
         *sum *= -3;
         for (int j = 0; j < K; j++)
-            *sum += 2 * value_at(&all[0], a_start(&test, batch) + index_of(&test, test.trans_a, LDA, row, j)) *
+            *sum += 2 *
+                    value_at(&all[0], a_start(&test, batch) + index_of(&test, test.trans_a, (int)test.lda, row, j)) *
                     value_at(&all[1], b_start(&test, batch) + index_of(&test, test.trans_b, LDB, j, col));
     }
     const cubemm_status status = call_blas(&test, all, &error);
@@ -106,7 +110,7 @@ static void check_case(blas_case test, const char *complaint) {
 void check_blas(void) {
     static const int operations[][2] = {{0, 0}, {1, 111}, {114, 2}, {112, 113}}; /* cuBLAS's values and CBLAS's */
     for (int way = 0; way < (backend.is_host ? 4 : POINTERS + 1); way++) {
-        blas_case test = {SINGLE, CUBEMM_COL_MAJOR, 0, 0, CUBEMM_BF16, CUBEMM_F32, M, LDA};
+        blas_case test = {SINGLE, CUBEMM_COL_MAJOR, 0, 0, CUBEMM_BF16, CUBEMM_F32, M, LDA, false};
         if (backend.is_host) {
             test.layout = way / 2 ? CUBEMM_ROW_MAJOR : CUBEMM_COL_MAJOR;
             test.input = test.output = way % 2 ? CUBEMM_F64 : CUBEMM_F32;
@@ -118,6 +122,9 @@ void check_blas(void) {
             test.trans_b = operations[i][1];
             check_case(test, NULL);
         }
+        test.misaligned = test.form == POINTERS;
+        test.lda = 16; /* so that only the pointers keep a's rows from being whole vectors */
+        if (test.misaligned) check_case(test, NULL);
         test.lda = M - 1;
         check_case(test, "lda is 4, but must be at least");
         test.lda = LDA;
@@ -125,7 +132,9 @@ void check_blas(void) {
         check_case(test, "trans_b has the invalid value 84");
         test.m = -1;
         check_case(test, "m is -1");
-        test.layout = 0;
-        if (backend.is_host) check_case(test, "the layout has the invalid value 0");
+        test.layout = 0; /* CUBLASLT_ORDER_COL */
+        if (backend.is_host) check_case(test, "the layout has the invalid value 0; use CUBEMM_ROW_MAJOR or");
+        test.layout = 1; /* CUBLASLT_ORDER_ROW */
+        if (backend.is_host) check_case(test, "the layout has the invalid value 1");
     }
 }

@@ -177,9 +177,9 @@ static void expect_unfused_bits(test_case test, cubemm_activation activation) {
 
 static void fused_equals_unfused(void) {
     static const cubemm_type types[] = {CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16, CUBEMM_F64};
-    for (int i = 0; i < COUNT(types) * CUBEMM_ACTIVATION_CUSTOM; i++)
+    for (int i = 0; i < COUNT(types) * (CUBEMM_ACTIVATION_CUSTOM - CUBEMM_ACTIVATION_RELU + 1); i++)
         expect_unfused_bits(plain_case(types[i % COUNT(types)], i % 5 ? 37 : 1, 40, 64),
-                            (cubemm_activation)(1 + i / COUNT(types)));
+                            (cubemm_activation)(CUBEMM_ACTIVATION_RELU + i / COUNT(types)));
     for (int i = 0; (backend.is_host || suite.level == LEVEL_FULL) && i < backend.kernel_count(); i++) {
         const cubemm_kernel *const kernel = backend.kernel(i);
         if (only_decodes(kernel) || is_integer_type(kernel->blueprint.lhs)) continue;
@@ -307,6 +307,9 @@ const scenario contract_scenarios[] = {{"kernel-table", kernel_table},
                                        {"blas", check_blas},
                                        {"null-options", null_options},
                                        {"bad-input", bad_input},
+                                       {"overlap", check_overlap},
+                                       {"nothing-is-ignored", check_nothing_is_ignored},
+                                       {"foreign-constants", check_foreign_constants},
                                        {"hostile-descriptors", check_hostile_descriptors},
                                        {"disjoint-views", disjoint_views},
                                        {"repeatable-bits", repeatable_bits},

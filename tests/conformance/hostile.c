@@ -84,6 +84,7 @@ static bool try_multiplying(siege *self) {
     call *const c = &self->drawn.call;
     cubemm_plan plan;
     char description[64];
+    if (!c->options.bias.data) c->options.bias.type = CUBEMM_NO_TYPE; /* to a plan it would be data to come */
     const cubemm_status status = backend.plan(&plan, c->alpha, c->lhs, c->rhs, c->beta, c->out, &c->options);
     if (!is_sound(self, status)) return false;
     if (status != CUBEMM_OK) return try_running(self, false);

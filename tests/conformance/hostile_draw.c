@@ -13,6 +13,10 @@ static int pick(uint64_t *state, int count) {
     return (int)(*state % (uint64_t)count);
 }
 
+static int pick_between(uint64_t *state, int first, int last) {
+    return first + pick(state, last - first + 1);
+}
+
 /* Just off a good value, or near where some integer or limit ends. */
 static int64_t spoil_count(int64_t good, uint64_t *state) {
     static const int edges[] = {15, 16, 24, 29, 30, 31, 32, 40, 55, 56, 57, 58, 59, 60, 62};
@@ -28,11 +32,18 @@ static int64_t spoil_count(int64_t good, uint64_t *state) {
     return pick(state, 5) ? count : -count;
 }
 
-/* An int or an enum. */
+/* An int, or an enum that counts from 0. */
 static void spoil_number(void *field, int most_valid, uint64_t *state) {
     static const int32_t edges[] = {-1, 255, 1024, 46341, 65536, 1 << 24, 1 << 30, INT32_MAX, INT32_MIN};
     const int32_t number = pick(state, 2) ? pick(state, most_valid + 2) : edges[pick(state, COUNT(edges))];
     memcpy(field, &number, sizeof number);
+}
+
+/* An enum whose values are 0 and a run of others. */
+static void spoil_constant(void *field, int first, int last, uint64_t *state) {
+    const int32_t number = pick_between(state, first - 1, last + 1);
+    memcpy(field, &number, sizeof number);
+    if (pick(state, 2)) spoil_number(field, 0, state);
 }
 
 static double spoil_scalar(uint64_t *state) {
@@ -54,10 +65,10 @@ static void spoil_tensor(cubemm_tensor *tensor, char *arena, uint64_t *state) {
     const int axis = pick(state, 3);
     int64_t *const block = pick(state, 2) ? &tensor->scales.block_rows : &tensor->scales.block_cols;
     switch (pick(state, 13)) {
-    case 0: spoil_number(&tensor->type, CUBEMM_MXFP4, state); break;
+    case 0: spoil_constant(&tensor->type, CUBEMM_F32, CUBEMM_MXFP4, state); break;
     case 1: spoil_number(&tensor->rank, CUBEMM_MAX_RANK, state); break;
     case 2: spoil_number(&tensor->pointee_alignment, 16, state); break;
-    case 3: spoil_number(&tensor->scales.type, CUBEMM_MXFP4, state); break;
+    case 3: spoil_constant(&tensor->scales.type, CUBEMM_F32, CUBEMM_MXFP4, state); break;
     case 4: tensor->scales.data = spoil_pointer(tensor->scales.data, arena, state); break;
     case 5: tensor->scales.strides[axis] = spoil_count(tensor->scales.strides[axis], state); break;
     case 6: *block = spoil_count(*block, state); break;
@@ -94,6 +105,7 @@ static void spoil_blueprint(hostile_call *self, uint64_t *state) {
                             &s->stage_vector, &s->flavor};
     *b = backend.kernel(pick(state, backend.kernel_count()))->blueprint;
     for (int left = 1 + pick(state, 3); left; left--) spoil_number(fields[pick(state, COUNT(fields))], 16, state);
+    if (pick(state, 8) == 0) spoil_constant(pick(state, 2) ? &b->lhs : &b->rhs, CUBEMM_F32, CUBEMM_MXFP4, state);
     self->call.options.blueprint = b;
 }
 
@@ -115,9 +127,9 @@ static void spoil_options(hostile_call *self, char *arena, uint64_t *state) {
     case 1: self->call.beta = spoil_scalar(state); break;
     case 2: spoil_number(&options->threads, 4, state); break;
     case 3: spoil_number(&options->workers, 4, state); break;
-    case 4: spoil_number(&options->precision, CUBEMM_PRECISION_INT8, state); break;
-    case 5: spoil_number(&options->activation, CUBEMM_ACTIVATION_CUSTOM, state); break;
-    case 6: spoil_number(&options->aux_role, CUBEMM_AUX_ARGUMENT, state); break;
+    case 4: spoil_constant(&options->precision, CUBEMM_PRECISION_TF32, CUBEMM_PRECISION_INT8, state); break;
+    case 5: spoil_constant(&options->activation, CUBEMM_ACTIVATION_RELU, CUBEMM_ACTIVATION_CUSTOM, state); break;
+    case 6: spoil_constant(&options->aux_role, CUBEMM_AUX_SAVE, CUBEMM_AUX_ARGUMENT, state); break;
     case 7: options->workspace_size = (size_t)spoil_count(0, state); break;
     case 8: options->strategy = strategies[pick(state, COUNT(strategies))]; break;
     case 9: *list = spoil_pointer(*list, arena, state); break;
@@ -166,8 +178,8 @@ static void draw_good_call(call *c, char *arena, uint64_t *state) {
     if (pick(state, 2)) options->bias = draw_tensor(arena + 4 * ARENA_SLOT, type[2], bias, false, state);
     options->activation_parameter = ACTIVATION_PARAMETER;
     if (!is_integer_type(type[2]) && pick(state, 3) == 0) {
-        options->activation = (cubemm_activation)(1 + pick(state, CUBEMM_ACTIVATION_SILU));
-        options->aux_role = (cubemm_aux_role)(1 + pick(state, CUBEMM_AUX_DERIVATIVE));
+        options->activation = (cubemm_activation)pick_between(state, CUBEMM_ACTIVATION_RELU, CUBEMM_ACTIVATION_SILU);
+        options->aux_role = (cubemm_aux_role)pick_between(state, CUBEMM_AUX_SAVE, CUBEMM_AUX_DERIVATIVE);
         options->aux = draw_tensor(arena + 5 * ARENA_SLOT, type[2], out, true, state);
     }
     if (grouped) options->groups.counts = (const int32_t *)(void *)(arena + 6 * ARENA_SLOT);

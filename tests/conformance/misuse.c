@@ -1,0 +1,193 @@
+/* Mistakes that would give a wrong result if they went unseen. Each is refused by name, and out is left as it was. */
+#include "contract.h"
+#include "element.h"
+#include "report.h"
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+
+/* Makes the job's call as it stands, and then puts the good one back. */
+static void expect_refused(job *work, const call *good, const char *words) {
+    const cubemm_status status = job_call(work);
+    expect(status == CUBEMM_INVALID_ARGUMENT && strstr(work->error.message, words),
+           "wanted \"%s\" of a %s, but got %s: %s", words, work->test.planned ? "run" : "call",
+           cubemm_status_name(status), work->error.message);
+    work->call = *good;
+}
+
+/* Nothing has been written so far, and the good call is still good. */
+static void finish(job *work) {
+    operand_download(&work->data.out);
+    expect(operand_find_damage(&work->data.out, 0) == work->data.out.bytes, "a refused call wrote to out");
+    job_check(work, job_call(work));
+    job_release(work);
+}
+
+/* The workspace ends with the first byte of something else. */
+static void expect_workspace_refused(job *work, const void *data, const char *words) {
+    const call good = work->call;
+    work->call.options.workspace = (void *)((uintptr_t)data - 3);
+    work->call.options.workspace_size = 4;
+    expect_refused(work, &good, words);
+}
+
+static void workspace_on_each_operand(bool planned) {
+    test_case test = grouped_case(CUBEMM_BF16, 8, true);
+    job work;
+    test.planned = planned;
+    test.beta = 0;
+    test.bias_kind = BIAS_OWN;
+    test.epilogue.role = planned ? CUBEMM_AUX_SAVE : CUBEMM_AUX_GATE;
+    job_start(&work, &test);
+    const call c = work.call;
+    expect_workspace_refused(&work, c.out.data, "out overlaps the workspace");
+    expect_workspace_refused(&work, c.lhs.data, "the workspace overlaps lhs");
+    expect_workspace_refused(&work, c.rhs.data, "the workspace overlaps rhs");
+    expect_workspace_refused(&work, c.options.bias.data, "the workspace overlaps bias");
+    expect_workspace_refused(&work, c.options.aux.data,
+                             planned ? "aux overlaps the workspace" : "the workspace overlaps aux");
+    expect_workspace_refused(&work, c.options.groups.counts, "the workspace overlaps groups.counts");
+    expect_workspace_refused(&work, c.options.groups.gather, "the workspace overlaps groups.gather");
+    expect_workspace_refused(&work, c.options.groups.scatter, "the workspace overlaps groups.scatter");
+    finish(&work);
+}
+
+static void workspace_between_rows(void) {
+    const test_case test = plain_case(CUBEMM_F32, 8, 8, 8);
+    job work;
+    job_start(&work, &test);
+    call padded = work.call;
+    padded.options.workspace = (float *)padded.lhs.data + test.k;
+    padded.options.workspace_size = (size_t)(padded.lhs.strides[0] - test.k) * sizeof(float);
+    expect(!backend.matmul(padded.lhs, padded.rhs, padded.out, &padded.options), "%s", work.error.message);
+    job_check(&work, CUBEMM_OK);
+    job_release(&work);
+}
+
+static void arrays_of_pointers(bool planned, bool of_out) {
+    test_case test = plain_case(CUBEMM_F32, 2, 3, 4);
+    job work;
+    test.batch[0] = 5;
+    test.planned = planned;
+    test.lhs.pointers = true;
+    test.out.pointers = of_out;
+    job_start(&work, &test);
+    const call good = work.call;
+    void **const last = (void **)good.lhs.data + test.batch[0] - 1;
+    expect_workspace_refused(&work, last, "the workspace overlaps lhs's array of pointers");
+    if (of_out) expect_workspace_refused(&work, good.out.data, "out's array of pointers overlaps the workspace");
+    work.call.out.data = (void *)last;
+    expect_refused(&work, &good, "overlaps lhs's array of pointers");
+    finish(&work);
+}
+
+void check_overlap(void) {
+    for (int planned = 0; planned < 2; planned++) {
+        workspace_on_each_operand(planned);
+        arrays_of_pointers(planned, false);
+        arrays_of_pointers(planned, true);
+    }
+    workspace_between_rows();
+}
+
+/* llm.c's way to say that there is none. A plan takes it for data to come, so its run must bring some. */
+static void bias_without_data(void) {
+    for (int i = 0; i < 2; i++) {
+        test_case test = plain_case(i ? CUBEMM_BF16 : CUBEMM_F32, 8, 9, 10);
+        job work;
+        job_start(&work, &test);
+        call *const c = &work.call;
+        c->options.bias = cubemm_row_major(NULL, test.lhs_type, 1, test.n);
+        job_check(&work, job_call(&work));
+        work.test.planned = true; /* by a plan that has no bias */
+        job_check(&work, job_call(&work));
+        expect(!backend.plan(&work.plan, 1, c->lhs, c->rhs, 0, c->out, &c->options), "%s", work.error.message);
+        expect_refused(&work, c, "bias has NULL data");
+        job_release(&work);
+    }
+}
+
+/* The job's inputs get a scale each, of 2 and of 1/4, which only the options point to. */
+static void scales_in_the_options(void) {
+    const int64_t no_batch[CUBEMMI_MAX_BATCH_RANK] = {0};
+    test_case test = plain_case(CUBEMM_I8, 8, 9, 16);
+    operand scales = operand_lay_out(CUBEMM_F32, no_batch, 1, 2, (placement){0}, 0);
+    job work;
+    test.data = DATA_CONSTANT;
+    test.lhs_value = 3;
+    test.rhs_value = -5;
+    job_start(&work, &test);
+    operand_allocate(&scales, true);
+    store_element(CUBEMM_F32, scales.image, 2);
+    store_element(CUBEMM_F32, scales.image + sizeof(float), 0.25);
+    operand_upload(&scales);
+    call *const c = &work.call;
+    c->lhs = cubemm_scaled(c->lhs, NULL, CUBEMM_F32, 0, 0);
+    c->rhs = cubemm_scaled(c->rhs, NULL, CUBEMM_F32, 0, 0);
+    c->out.type = CUBEMM_F32;
+    c->options.lhs_scales = scales.memory;
+    c->options.rhs_scales = scales.memory + sizeof(float);
+    expect_workspace_refused(&work, c->options.lhs_scales, "the workspace overlaps lhs_scales");
+    expect(job_call(&work) == CUBEMM_OK, "%s", work.error.message);
+    operand_download(&work.data.out);
+    const double found = load_element(CUBEMM_F32, operand_element(&work.data.out, no_batch, 0, 7, 8));
+    expect(found == 2 * 3 * 0.25 * -5 * 16, "the scaled product is %g", found);
+    operand_release(&scales);
+    job_release(&work);
+}
+
+static void lists_that_the_plan_lacks(void) {
+    test_case test = plain_case(CUBEMM_BF16, 8, 9, 10);
+    job work;
+    test.planned = true;
+    test.bias_kind = BIAS_OWN;
+    job_start(&work, &test);
+    const call good = work.call;
+    work.call.options.groups.gather = good.lhs.data;
+    expect_refused(&work, &good, "without groups.gather");
+    work.call.options.groups.scatter = good.lhs.data;
+    expect_refused(&work, &good, "without groups.scatter");
+    finish(&work);
+}
+
+void check_nothing_is_ignored(void) {
+    bias_without_data();
+    scales_in_the_options();
+    lists_that_the_plan_lacks();
+}
+
+typedef struct constants {
+    int first, last;
+} constants;
+
+/* With room for their growth: cudaDataType, hipDataType and ggml_type; hipblasDatatype_t and rocblas_datatype; and
+ * HIP's own fp8. */
+static const constants foreign_types[] = {{0, 63}, {150, 255}, {1000, 1015}};
+
+static void expect_types_refused(job *work, int number) {
+    const call good = work->call;
+    const cubemm_type foreign = (cubemm_type)number;
+    call *const c = &work->call;
+    cubemm_type *const places[] = {&c->lhs.type, &c->rhs.type, &c->out.type, &c->options.bias.type};
+    for (int i = 0; i < COUNT(places) - !number; i++) {
+        *places[i] = foreign;
+        expect_refused(work, &good, "use cubemm's own constants, such as CUBEMM_F32");
+    }
+    c->rhs.type = CUBEMM_I8;
+    c->rhs = cubemm_scaled(c->rhs, c->lhs.data, foreign, 0, 0);
+    expect_refused(work, &good, "not CUBEMM_F32, _F16");
+    expect(!cubemm_type_size(foreign) && !cubemm_storage_size(foreign, 256), "type %d has a size", number);
+    expect(backend.is_host || backend.gemm_ex(0, 0, 2, 2, 2, 1, c->lhs.data, foreign, 2, c->rhs.data, foreign, 2, 0,
+                                              c->out.data, foreign, 2, NULL) == CUBEMM_INVALID_ARGUMENT,
+           "a call in cuBLAS's shape took type %d", number);
+}
+
+void check_foreign_constants(void) {
+    test_case test = plain_case(CUBEMM_F32, 8, 8, 8);
+    job work;
+    test.bias_kind = BIAS_OWN;
+    job_start(&work, &test);
+    for (int i = 0; i < COUNT(foreign_types); i++)
+        for (int number = foreign_types[i].first; number <= foreign_types[i].last; number++)
+            expect_types_refused(&work, number);
+    finish(&work);
+}

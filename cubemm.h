@@ -653,8 +653,8 @@ CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed);
 CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count);
 
 /* From f32, f16 or bf16. It writes the scales too, if `to` has any, choosing each so that its block's largest magnitude
- * is the type's. Elements round to nearest and saturate. A NaN or an infinity spoils everything that shares its scale.
- */
+ * is the type's. Elements round to nearest. One beyond the format's range is refused, and then nothing is written.
+ * A NaN or an infinity stays non-finite, and so becomes everything that shares its scale. */
 CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options);
 
 /* To f32, f16 or bf16: the values that a multiplication sees. */
@@ -15172,14 +15172,131 @@ static void cubemmi_prepare_decoding_call(cubemmi_call *call, const cubemmi_cpu_
 
 /* Choosing codes and scales. Nothing here needs to be fast, since weights are quantised once. */
 
+
+/* ======== src/cpu/quant/range.h ======== */
+
+/* What each format can hold, and scales that reach a block's peak. Tests are made on bits, which -ffast-math leaves
+ * alone. */
+
+#include <float.h>
+
 CUBEMMI_HOST float cubemmi_magnitude(float value) {
     return cubemmi_float_of(cubemmi_bits_of(value) & INT32_MAX);
+}
+
+CUBEMMI_HOST bool cubemmi_is_finite(float value) {
+    return (cubemmi_bits_of(value) & INT32_MAX) < 0x7F800000;
+}
+
+/* A format of tiny floats, by its width, the bits of its fraction, its bias, and the codes of its largest number and of
+ * what infinity and NaN become. */
+typedef struct cubemmi_minifloat {
+    uint32_t width, fraction, bias, largest, infinity, nan;
+} cubemmi_minifloat;
+
+CUBEMMI_OUTLINED uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
+    const cubemmi_minifloat e4m3 = {8, 3, 7, 0x7E, 0x7F, 0x7F}, e5m2 = {8, 2, 15, 0x7B, 0x7C, 0x7E},
+                            e2m1 = {4, 1, 1, 7, 7, 0};
+    const cubemmi_minifloat format = type == CUBEMM_E5M2 ? e5m2 : type == CUBEMM_E2M1 ? e2m1 : e4m3;
+    const uint32_t magnitude = cubemmi_bits_of(value) & INT32_MAX, exponent = magnitude >> 23,
+                   lowest = 128 - format.bias, sign = cubemmi_bits_of(value) >> 31 << (format.width - 1);
+    uint32_t code = 0;
+    if (exponent == 255) return magnitude > 0x7F800000 ? format.nan : format.infinity | sign;
+    if (exponent >= lowest)
+        code = cubemmi_shift_to_nearest_even(magnitude - ((lowest - 1) << 23), 23 - format.fraction);
+    else if (lowest - exponent <= format.fraction + 1)
+        code =
+            cubemmi_shift_to_nearest_even((magnitude & 0x7FFFFF) | 0x800000, 23 - format.fraction + lowest - exponent);
+    return (code < format.largest ? code : format.largest) | sign;
+}
+
+/* The bits of the nearest number of any type that scales can have. A ue8m0 is rounded down. */
+static uint32_t cubemmi_encode_number(cubemm_type type, float value) {
+    switch (type) {
+    case CUBEMM_F16: return cubemm_f16_from_f32(value);
+    case CUBEMM_BF16: return cubemm_bf16_from_f32(value);
+    case CUBEMM_UE8M0: return cubemmi_bits_of(value) >> 23;
+    case CUBEMM_UE4M3: return cubemmi_encode_minifloat(type, value);
+    default: return cubemmi_bits_of(value);
+    }
+}
+
+/* Returns the value of those bits. */
+CUBEMMI_OUTLINED float cubemmi_store_bits(cubemm_type type, uint8_t *target, uint32_t bits) {
+    memcpy(target, &bits, (size_t)cubemmi_size_of(type));
+    return cubemmi_decode_scale(type, target);
+}
+
+static float cubemmi_largest_scale(cubemm_type type) {
+    switch (type) {
+    case CUBEMM_F16: return 65504;
+    case CUBEMM_BF16: return cubemmi_float_of(0x7F7F0000);
+    case CUBEMM_UE8M0: return cubemmi_float_of(0x7F000000);
+    case CUBEMM_UE4M3: return 448;
+    default: return FLT_MAX;
+    }
+}
+
+/* The code that a block's peak is meant to get, and the largest magnitude that still rounds to it. */
+typedef struct cubemmi_top {
+    float code, reach;
+} cubemmi_top;
+
+static cubemmi_top cubemmi_integer_top(int code) {
+    const cubemmi_top top = {(float)code, (float)cubemmi_abs64(code) + 0.5F};
+    return top;
+}
+
+/* Of a type whose elements are at most a byte. */
+static cubemmi_top cubemmi_top_of(cubemm_type type) {
+    const cubemmi_top e4m3 = {448, 464}, e5m2 = {57344, 61440}, e2m1 = {6, 7};
+    switch (type) {
+    case CUBEMM_E4M3: return e4m3;
+    case CUBEMM_E5M2: return e5m2;
+    case CUBEMM_E2M1: return e2m1;
+    default: return cubemmi_integer_top((128 >> (8 - 8 / cubemmi_block_values(type))) - 1);
+    }
+}
+
+/* Stores and returns the scale that gives the peak the top code. That is the nearest, unless the peak would then be out
+ * of reach, as it may be among subnormal scales. Types of one byte are so coarse that they always round up. */
+CUBEMMI_OUTLINED float cubemmi_store_scale(cubemm_type type, uint8_t *target, float peak, cubemmi_top top) {
+    if (!cubemmi_is_finite(peak)) return cubemmi_store_bits(type, target, cubemmi_encode_number(type, peak));
+    const float wanted = peak / top.code, largest = cubemmi_largest_scale(type);
+    const double reach = (double)(cubemmi_size_of(type) == 1 ? top.code : top.reach);
+    const double least = (double)cubemmi_magnitude(peak) / reach;
+    if (cubemmi_magnitude(wanted) >= largest)
+        return cubemmi_store_bits(type, target, cubemmi_encode_number(type, wanted < 0 ? -largest : largest));
+    const uint32_t nearest = cubemmi_encode_number(type, wanted);
+    for (uint32_t bits = nearest; bits <= nearest + 1; bits++) {
+        const float scale = cubemmi_store_bits(type, target, bits);
+        if ((double)cubemmi_magnitude(scale) >= least) return scale;
+    }
+    return cubemmi_store_bits(type, target, cubemmi_encode_number(type, FLT_MIN)); /* subnormals are being flushed */
+}
+
+/* The finite values that a format can round to one of its own. */
+typedef struct cubemmi_range {
+    double least, most;
+} cubemmi_range;
+
+static cubemmi_range cubemmi_range_of(cubemm_type type, cubemm_type scale_type) {
+    const double unit = (double)cubemmi_largest_scale(CUBEMM_F16);
+    double most = (double)FLT_MAX;
+    if (cubemmi_scaling_of(type) != CUBEMMI_SCALES_NEVER)
+        most = (double)cubemmi_top_of(type).reach * (double)(scale_type ? cubemmi_largest_scale(scale_type) : 1);
+    if (type == CUBEMM_Q8_0) most = 127.5 * unit;
+    if (type == CUBEMM_Q4_0) most = 8.5 * unit;
+    if (type == CUBEMM_Q4_K) most = 15.5 * 63 * unit;
+    if (type == CUBEMM_Q6_K) most = 32.5 * 128 * unit;
+    const cubemmi_range range = {type == CUBEMM_Q4_K ? -63.5 * unit : -most, most};
+    return range;
 }
 
 /* The one of larger magnitude, or a NaN if either is not finite. */
 CUBEMMI_HOST float cubemmi_peak(float a, float b) {
     const float larger = (cubemmi_bits_of(b) & INT32_MAX) > (cubemmi_bits_of(a) & INT32_MAX) ? b : a;
-    return (cubemmi_bits_of(larger) & INT32_MAX) >= 0x7F800000 ? cubemmi_float_of(0x7FC00000) : larger;
+    return cubemmi_is_finite(larger) ? larger : cubemmi_float_of(0x7FC00000);
 }
 
 CUBEMMI_OUTLINED float cubemmi_peak_of(const float *values, int count) {
@@ -15195,72 +15312,38 @@ CUBEMMI_OUTLINED int cubemmi_nearest_code(float value, float scale, int least, i
     return ratio > most ? most : ratio < least ? least : 0;
 }
 
-/* A format of tiny floats, by its width, the bits of its fraction, its bias and the codes of its largest and of NaN. */
-typedef struct cubemmi_minifloat {
-    uint32_t width, fraction, bias, largest, nan;
-} cubemmi_minifloat;
-
-CUBEMMI_OUTLINED uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
-    const cubemmi_minifloat e4m3 = {8, 3, 7, 0x7E, 0x7F}, e5m2 = {8, 2, 15, 0x7B, 0x7E}, e2m1 = {4, 1, 1, 7, 0};
-    const cubemmi_minifloat format = type == CUBEMM_E5M2 ? e5m2 : type == CUBEMM_E2M1 ? e2m1 : e4m3;
-    const uint32_t magnitude = cubemmi_bits_of(value) & INT32_MAX, exponent = magnitude >> 23,
-                   lowest = 128 - format.bias;
-    uint32_t code = 0;
-    if (magnitude > 0x7F800000) return format.nan;
-    if (exponent >= lowest)
-        code = cubemmi_shift_to_nearest_even(magnitude - ((lowest - 1) << 23), 23 - format.fraction);
-    else if (lowest - exponent <= format.fraction + 1)
-        code =
-            cubemmi_shift_to_nearest_even((magnitude & 0x7FFFFF) | 0x800000, 23 - format.fraction + lowest - exponent);
-    return (code < format.largest ? code : format.largest) | cubemmi_bits_of(value) >> 31 << (format.width - 1);
-}
-
-/* Stores a number of any type that scales can have, and returns what was stored. Types of one byte are so coarse that
- * they round up, lest a block's largest elements saturate. */
-CUBEMMI_OUTLINED float cubemmi_store_number(cubemm_type type, uint8_t *target, float value) {
-    uint32_t bits = cubemmi_bits_of(value);
-    if (type == CUBEMM_F16) bits = cubemm_f16_from_f32(value);
-    if (type == CUBEMM_BF16) bits = cubemm_bf16_from_f32(value);
-    if (type == CUBEMM_UE8M0)
-        bits = bits > 0x7F800000 ? 255 : (uint32_t)cubemmi_min((int)((bits + 0x7FFFFF) >> 23), 254);
-    if (type == CUBEMM_UE4M3) {
-        *target = (uint8_t)cubemmi_encode_minifloat(type, value);
-        bits = *target + (uint32_t)(*target < 0x7E && cubemmi_decode_scale(type, target) < value);
+/* The code of an element of at most a byte: the nearest, of those whose value is a finite f32. Inlined,
+ * -ffast-math would multiply by the scale's inverse, which may overflow. */
+CUBEMMI_OUTLINED uint32_t cubemmi_choose_code(cubemm_type type, float value, float scale) {
+    if (cubemmi_scaling_of(type) == CUBEMMI_SCALES_REQUIRED) {
+        const int top = (int)cubemmi_top_of(type).code, code = cubemmi_nearest_code(value, scale, -top, top);
+        const bool overflows = (double)cubemmi_abs64(code) * (double)scale > (double)FLT_MAX;
+        return (uint32_t)(!overflows ? code : code < 0 ? code + 1 : code - 1);
     }
-    memcpy(target, &bits, (size_t)cubemmi_size_of(type));
-    return cubemmi_decode_scale(type, target);
-}
-
-/* Of a type whose elements are at most a byte. */
-static float cubemmi_largest_value(cubemm_type type) {
-    switch (type) {
-    case CUBEMM_E4M3: return 448;
-    case CUBEMM_E5M2: return 57344;
-    case CUBEMM_E2M1: return 6;
-    default: return (float)((128 >> (8 - 8 / cubemmi_block_values(type))) - 1);
-    }
+    const uint8_t code = (uint8_t)cubemmi_encode_minifloat(type, scale != 0 ? value / scale : 0);
+    const bool overflows =
+        scale > 1 &&
+        (double)cubemmi_magnitude(cubemmi_decode_in_byte(type, 1, &code, 0)) * (double)scale > (double)FLT_MAX;
+    return code - (uint32_t)overflows;
 }
 
 /* Writes one element of such a type, and leaves the others in its byte. */
 static void cubemmi_encode_element(cubemm_type type, uint8_t *data, int64_t offset, float value, float scale) {
-    const int values = cubemmi_block_values(type), width = 8 / values, largest = (int)cubemmi_largest_value(type);
-    const int position = (int)(offset & (values - 1));
-    const uint32_t mask = ((1U << width) - 1) << position * width;
-    const uint32_t code = cubemmi_scaling_of(type) == CUBEMMI_SCALES_REQUIRED
-                              ? (uint32_t)cubemmi_nearest_code(value, scale, -largest, largest)
-                              : cubemmi_encode_minifloat(type, scale != 0 ? value / scale : 0);
+    const int values = cubemmi_block_values(type), width = 8 / values, position = (int)(offset & (values - 1));
+    const uint32_t mask = ((1U << width) - 1) << position * width, code = cubemmi_choose_code(type, value, scale);
     uint8_t *const byte = data + (offset - position) / values;
     *byte = (uint8_t)((*byte & ~mask) | (code << position * width & mask));
 }
 
 static void cubemmi_encode_q8_0(uint8_t *block, const float *values) {
-    const float scale = cubemmi_store_number(CUBEMM_F16, block, cubemmi_magnitude(cubemmi_peak_of(values, 32)) / 127);
+    const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_magnitude(cubemmi_peak_of(values, 32)),
+                                            cubemmi_integer_top(127));
     for (int i = 0; i < 32; i++) block[2 + i] = (uint8_t)cubemmi_nearest_code(values[i], scale, -127, 127);
 }
 
 /* The peak gets the one code that has no opposite. */
 static void cubemmi_encode_q4_0(uint8_t *block, const float *values) {
-    const float scale = cubemmi_store_number(CUBEMM_F16, block, cubemmi_peak_of(values, 32) / -8);
+    const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(values, 32), cubemmi_integer_top(-8));
     for (int i = 0; i < 16; i++)
         block[2 + i] = (uint8_t)(cubemmi_nearest_code(values[i], scale, -8, 7) + 8 +
                                  16 * (cubemmi_nearest_code(values[i + 16], scale, -8, 7) + 8));
@@ -15283,16 +15366,18 @@ static void cubemmi_encode_q4_k(uint8_t *block, const float *values) {
     float steps[8], depths[8];
     for (int group = 0; group < 8; group++) {
         const float *const own = values + 32 * group;
+        const float peak = cubemmi_peak_of(own, 32);
         float least = 0, most = own[0];
         for (int i = 0; i < 32; i++) {
             least = own[i] < least ? own[i] : least;
             most = own[i] > most ? own[i] : most;
         }
         depths[group] = -least;
-        steps[group] = (most - least) / 15 + 0 * cubemmi_peak_of(own, 32); /* which keeps a NaN */
+        steps[group] = cubemmi_is_finite(peak) ? (most - least) / 15 : peak;
     }
-    const float step_unit = cubemmi_store_number(CUBEMM_F16, block, cubemmi_peak_of(steps, 8) / 63);
-    const float depth_unit = cubemmi_store_number(CUBEMM_F16, block + 2, cubemmi_peak_of(depths, 8) / 63);
+    const float step_unit = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(steps, 8), cubemmi_integer_top(63));
+    const float depth_unit =
+        cubemmi_store_scale(CUBEMM_F16, block + 2, cubemmi_peak_of(depths, 8), cubemmi_integer_top(63));
     memset(block + 4, 0, 140);
     for (int group = 0; group < 8; group++) {
         const int step = cubemmi_nearest_code(steps[group] + step_unit / 2, step_unit, 0, 63);
@@ -15308,15 +15393,38 @@ static void cubemmi_encode_q4_k(uint8_t *block, const float *values) {
     }
 }
 
+static double cubemmi_q6_k_squared_error(const float *values, float scale) {
+    double total = 0;
+    for (int i = 0; i < 16; i++) {
+        const double error = (double)values[i] - (double)scale * cubemmi_nearest_code(values[i], scale, -32, 31);
+        total += error * error;
+    }
+    return total;
+}
+
+/* The scale of 16 values, in units. Once the unit is among f16's least numbers it cannot shrink with the values, and
+ * the nearest multiple may fall far short of them. So a few larger ones are tried too. */
+static int cubemmi_choose_q6_k_step(const float *values, float wanted, float unit) {
+    const int nearest = cubemmi_nearest_code(wanted, unit, -128, 127), away = (wanted < 0) == (unit < 0) ? 1 : -1;
+    int best = nearest;
+    if (unit == 0 || !(cubemmi_magnitude(unit) <= 1.0F / (1 << 20))) return best;
+    for (int step = nearest + away; step != nearest + 8 * away && step >= -128 && step <= 127; step += away)
+        if (cubemmi_q6_k_squared_error(values, unit * (float)step) <
+            cubemmi_q6_k_squared_error(values, unit * (float)best))
+            best = step;
+    return best;
+}
+
 static void cubemmi_encode_q6_k(uint8_t *block, const float *values) {
     float steps[16];
     for (int i = 0; i < 16; i++) steps[i] = cubemmi_peak_of(values + 16 * i, 16) / -32;
-    const float unit = cubemmi_store_number(CUBEMM_F16, block + 208, cubemmi_peak_of(steps, 16) / -128);
+    const float unit =
+        cubemmi_store_scale(CUBEMM_F16, block + 208, cubemmi_peak_of(steps, 16), cubemmi_integer_top(-128));
     memset(block, 0, 192);
+    for (int i = 0; i < 16; i++) block[192 + i] = (uint8_t)cubemmi_choose_q6_k_step(values + 16 * i, steps[i], unit);
     for (int i = 0; i < 256; i++) {
-        const int step = cubemmi_nearest_code(steps[i / 16], unit, -128, 127), quarter = i % 128 / 32;
-        const int code = cubemmi_nearest_code(values[i], unit * (float)step, -32, 31) + 32;
-        block[192 + i / 16] = (uint8_t)step;
+        const int quarter = i % 128 / 32;
+        const int code = cubemmi_nearest_code(values[i], unit * (float)(int8_t)block[192 + i / 16], -32, 31) + 32;
         block[i / 128 * 64 + i % 64] |= (uint8_t)((code & 15) << quarter / 2 * 4);
         block[128 + i / 128 * 32 + i % 32] |= (uint8_t)(code >> 4 << 2 * quarter);
     }
@@ -15401,6 +15509,33 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemmi_operand *operand
     return CUBEMM_OK;
 }
 
+static cubemm_status cubemmi_refuse_element(const cubemm_tensor *to, const cubemmi_index *at, float value,
+                                            cubemm_error *error) {
+    const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
+    char place[CUBEMM_MAX_RANK * 24];
+    cubemmi_text text = {place, sizeof place, 0};
+    for (int axis = 0; axis < to->rank; axis++) cubemmi_append(&text, "[%lld]", (long long)at->on[axis]);
+    return CUBEMMI_REFUSE(error, "element %s of the source is %.9g, but %s%s%s can only round values from %.9g to %.9g",
+                          place, (double)value, cubemmi_name_of(to->type), to->scales.type ? " with scales of " : "",
+                          to->scales.type ? cubemmi_name_of(to->scales.type) : "", range.least, range.most);
+}
+
+/* Only a bare e2m1 has neither a code nor a scale that is not finite. */
+static cubemm_status cubemmi_check_range(const cubemm_tensor *from, const cubemm_tensor *to, cubemm_error *error) {
+    const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
+    const bool is_always_finite = to->type == CUBEMM_E2M1 && !to->scales.type;
+    const cubemmi_index origin = CUBEMM_ZERO;
+    cubemmi_index at = origin;
+    do {
+        const uint8_t *const element =
+            (const uint8_t *)from->data + cubemmi_offset_of_index(from, &at) * cubemmi_size_of(from->type);
+        const float value = cubemmi_decode_scale(from->type, element);
+        if (cubemmi_is_finite(value) ? (double)value < range.least || (double)value > range.most : is_always_finite)
+            return cubemmi_refuse_element(to, &at, value, error);
+    } while (cubemmi_step_index(&at, to->rank, origin.on, to->shape, NULL));
+    return CUBEMM_OK;
+}
+
 /* One of ggml's blocks, or everything that shares a scale. With no scales, that is the whole tensor. */
 static cubemmi_index cubemmi_sharing_box(const cubemm_tensor *tensor, const cubemmi_operand *operand) {
     const bool blocks = cubemmi_scaling_of(tensor->type) == CUBEMMI_SCALES_NEVER;
@@ -15437,9 +15572,9 @@ CUBEMMI_OUTLINED void cubemmi_quantize_box(const cubemm_tensor *from, const cube
         return;
     }
     if (to->scales.type)
-        scale = cubemmi_store_number(to->scales.type,
-                                     (uint8_t *)to->scales.data + scale_offset * cubemmi_size_of(to->scales.type),
-                                     cubemmi_magnitude(peak) / cubemmi_largest_value(to->type));
+        scale = cubemmi_store_scale(to->scales.type,
+                                    (uint8_t *)to->scales.data + scale_offset * cubemmi_size_of(to->scales.type),
+                                    cubemmi_magnitude(peak), cubemmi_top_of(to->type));
     do {
         cubemmi_encode_element(to->type, (uint8_t *)to->data, cubemmi_offset_of_index(to, &at),
                                cubemmi_decode_scale(from->type, cubemmi_block_of_index(from, &at)), scale);
@@ -15452,6 +15587,7 @@ CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, c
     cubemmi_operand operand = CUBEMM_ZERO;
     CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, options));
     if (cubemmi_is_empty(&to)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_check_range(&from, &to, options ? options->error : NULL));
     const cubemmi_index box = cubemmi_sharing_box(&to, &operand);
     do {
         cubemmi_quantize_box(&from, &to, &corner, &box);
@@ -15479,7 +15615,8 @@ CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to,
         }
         cubemmi_decode_line(cubemmi_portable_decode_line, &matrix, at.on[rows], 0, at.on[cols], count, values);
         for (int i = 0; i < count; i++)
-            (void)cubemmi_store_number(to.type, target + i * to.strides[cols] * size, values[i]);
+            (void)cubemmi_store_bits(to.type, target + i * to.strides[cols] * size,
+                                     cubemmi_encode_number(to.type, values[i]));
     } while (cubemmi_step_index(&at, to.rank, origin.on, to.shape, steps.on));
     return CUBEMM_OK;
 }

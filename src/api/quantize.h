@@ -5,8 +5,8 @@
 CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count);
 
 /* From f32, f16 or bf16. It writes the scales too, if `to` has any, choosing each so that its block's largest magnitude
- * is the type's. Elements round to nearest and saturate. A NaN or an infinity spoils everything that shares its scale.
- */
+ * is the type's. Elements round to nearest. One beyond the format's range is refused, and then nothing is written.
+ * A NaN or an infinity stays non-finite, and so becomes everything that shares its scale. */
 CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options);
 
 /* To f32, f16 or bf16: the values that a multiplication sees. */

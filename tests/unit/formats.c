@@ -82,9 +82,9 @@ Test(formats, tiny_floats_round_as_in_ml_dtypes) {
                    {CUBEMM_E2M1, -2.5F, 0xC, -2},
                    {CUBEMM_E2M1, 5, 6, 4},
                    {CUBEMM_E2M1, 5.5F, 7, 6},
-                   /* Unlike ml_dtypes, these saturate. */
-                   {CUBEMM_E4M3, 1e9F, 0x7E, 448},
-                   {CUBEMM_E5M2, -INFINITY, 0xFB, -57344}};
+                   {CUBEMM_E4M3, 464, 0x7E, 448},
+                   {CUBEMM_E4M3, INFINITY, 0x7F, NAN},
+                   {CUBEMM_E5M2, -INFINITY, 0xFC, -INFINITY}};
     for (size_t i = 0; i < COUNT(numbers); i++) {
         uint8_t code = 0;
         float rounded = NAN;
@@ -92,8 +92,8 @@ Test(formats, tiny_floats_round_as_in_ml_dtypes) {
                      CUBEMM_OK);
         cr_assert_eq(cubemm_dequantize(row_of(&code, numbers[i].type, 1), row_of(&rounded, CUBEMM_F32, 1), NULL),
                      CUBEMM_OK);
-        cr_expect(code == numbers[i].code && rounded == numbers[i].rounded, "%g became %#x", (double)numbers[i].value,
-                  code);
+        cr_expect(code == numbers[i].code && is_same(rounded, numbers[i].rounded), "%g became %#x",
+                  (double)numbers[i].value, code);
     }
 }
 

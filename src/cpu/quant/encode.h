@@ -1,13 +1,11 @@
 /* Choosing codes and scales. Nothing here needs to be fast, since weights are quantised once. */
 
-CUBEMMI_HOST float cubemmi_magnitude(float value) {
-    return cubemmi_float_of(cubemmi_bits_of(value) & INT32_MAX);
-}
+#include "range.h"
 
 /* The one of larger magnitude, or a NaN if either is not finite. */
 CUBEMMI_HOST float cubemmi_peak(float a, float b) {
     const float larger = (cubemmi_bits_of(b) & INT32_MAX) > (cubemmi_bits_of(a) & INT32_MAX) ? b : a;
-    return (cubemmi_bits_of(larger) & INT32_MAX) >= 0x7F800000 ? cubemmi_float_of(0x7FC00000) : larger;
+    return cubemmi_is_finite(larger) ? larger : cubemmi_float_of(0x7FC00000);
 }
 
 CUBEMMI_OUTLINED float cubemmi_peak_of(const float *values, int count) {
@@ -23,72 +21,38 @@ CUBEMMI_OUTLINED int cubemmi_nearest_code(float value, float scale, int least, i
     return ratio > most ? most : ratio < least ? least : 0;
 }
 
-/* A format of tiny floats, by its width, the bits of its fraction, its bias and the codes of its largest and of NaN. */
-typedef struct cubemmi_minifloat {
-    uint32_t width, fraction, bias, largest, nan;
-} cubemmi_minifloat;
-
-CUBEMMI_OUTLINED uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
-    const cubemmi_minifloat e4m3 = {8, 3, 7, 0x7E, 0x7F}, e5m2 = {8, 2, 15, 0x7B, 0x7E}, e2m1 = {4, 1, 1, 7, 0};
-    const cubemmi_minifloat format = type == CUBEMM_E5M2 ? e5m2 : type == CUBEMM_E2M1 ? e2m1 : e4m3;
-    const uint32_t magnitude = cubemmi_bits_of(value) & INT32_MAX, exponent = magnitude >> 23,
-                   lowest = 128 - format.bias;
-    uint32_t code = 0;
-    if (magnitude > 0x7F800000) return format.nan;
-    if (exponent >= lowest)
-        code = cubemmi_shift_to_nearest_even(magnitude - ((lowest - 1) << 23), 23 - format.fraction);
-    else if (lowest - exponent <= format.fraction + 1)
-        code =
-            cubemmi_shift_to_nearest_even((magnitude & 0x7FFFFF) | 0x800000, 23 - format.fraction + lowest - exponent);
-    return (code < format.largest ? code : format.largest) | cubemmi_bits_of(value) >> 31 << (format.width - 1);
-}
-
-/* Stores a number of any type that scales can have, and returns what was stored. Types of one byte are so coarse that
- * they round up, lest a block's largest elements saturate. */
-CUBEMMI_OUTLINED float cubemmi_store_number(cubemm_type type, uint8_t *target, float value) {
-    uint32_t bits = cubemmi_bits_of(value);
-    if (type == CUBEMM_F16) bits = cubemm_f16_from_f32(value);
-    if (type == CUBEMM_BF16) bits = cubemm_bf16_from_f32(value);
-    if (type == CUBEMM_UE8M0)
-        bits = bits > 0x7F800000 ? 255 : (uint32_t)cubemmi_min((int)((bits + 0x7FFFFF) >> 23), 254);
-    if (type == CUBEMM_UE4M3) {
-        *target = (uint8_t)cubemmi_encode_minifloat(type, value);
-        bits = *target + (uint32_t)(*target < 0x7E && cubemmi_decode_scale(type, target) < value);
+/* The code of an element of at most a byte: the nearest, of those whose value is a finite f32. Inlined,
+ * -ffast-math would multiply by the scale's inverse, which may overflow. */
+CUBEMMI_OUTLINED uint32_t cubemmi_choose_code(cubemm_type type, float value, float scale) {
+    if (cubemmi_scaling_of(type) == CUBEMMI_SCALES_REQUIRED) {
+        const int top = (int)cubemmi_top_of(type).code, code = cubemmi_nearest_code(value, scale, -top, top);
+        const bool overflows = (double)cubemmi_abs64(code) * (double)scale > (double)FLT_MAX;
+        return (uint32_t)(!overflows ? code : code < 0 ? code + 1 : code - 1);
     }
-    memcpy(target, &bits, (size_t)cubemmi_size_of(type));
-    return cubemmi_decode_scale(type, target);
-}
-
-/* Of a type whose elements are at most a byte. */
-static float cubemmi_largest_value(cubemm_type type) {
-    switch (type) {
-    case CUBEMM_E4M3: return 448;
-    case CUBEMM_E5M2: return 57344;
-    case CUBEMM_E2M1: return 6;
-    default: return (float)((128 >> (8 - 8 / cubemmi_block_values(type))) - 1);
-    }
+    const uint8_t code = (uint8_t)cubemmi_encode_minifloat(type, scale != 0 ? value / scale : 0);
+    const bool overflows =
+        scale > 1 &&
+        (double)cubemmi_magnitude(cubemmi_decode_in_byte(type, 1, &code, 0)) * (double)scale > (double)FLT_MAX;
+    return code - (uint32_t)overflows;
 }
 
 /* Writes one element of such a type, and leaves the others in its byte. */
 static void cubemmi_encode_element(cubemm_type type, uint8_t *data, int64_t offset, float value, float scale) {
-    const int values = cubemmi_block_values(type), width = 8 / values, largest = (int)cubemmi_largest_value(type);
-    const int position = (int)(offset & (values - 1));
-    const uint32_t mask = ((1U << width) - 1) << position * width;
-    const uint32_t code = cubemmi_scaling_of(type) == CUBEMMI_SCALES_REQUIRED
-                              ? (uint32_t)cubemmi_nearest_code(value, scale, -largest, largest)
-                              : cubemmi_encode_minifloat(type, scale != 0 ? value / scale : 0);
+    const int values = cubemmi_block_values(type), width = 8 / values, position = (int)(offset & (values - 1));
+    const uint32_t mask = ((1U << width) - 1) << position * width, code = cubemmi_choose_code(type, value, scale);
     uint8_t *const byte = data + (offset - position) / values;
     *byte = (uint8_t)((*byte & ~mask) | (code << position * width & mask));
 }
 
 static void cubemmi_encode_q8_0(uint8_t *block, const float *values) {
-    const float scale = cubemmi_store_number(CUBEMM_F16, block, cubemmi_magnitude(cubemmi_peak_of(values, 32)) / 127);
+    const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_magnitude(cubemmi_peak_of(values, 32)),
+                                            cubemmi_integer_top(127));
     for (int i = 0; i < 32; i++) block[2 + i] = (uint8_t)cubemmi_nearest_code(values[i], scale, -127, 127);
 }
 
 /* The peak gets the one code that has no opposite. */
 static void cubemmi_encode_q4_0(uint8_t *block, const float *values) {
-    const float scale = cubemmi_store_number(CUBEMM_F16, block, cubemmi_peak_of(values, 32) / -8);
+    const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(values, 32), cubemmi_integer_top(-8));
     for (int i = 0; i < 16; i++)
         block[2 + i] = (uint8_t)(cubemmi_nearest_code(values[i], scale, -8, 7) + 8 +
                                  16 * (cubemmi_nearest_code(values[i + 16], scale, -8, 7) + 8));
@@ -111,16 +75,18 @@ static void cubemmi_encode_q4_k(uint8_t *block, const float *values) {
     float steps[8], depths[8];
     for (int group = 0; group < 8; group++) {
         const float *const own = values + 32 * group;
+        const float peak = cubemmi_peak_of(own, 32);
         float least = 0, most = own[0];
         for (int i = 0; i < 32; i++) {
             least = own[i] < least ? own[i] : least;
             most = own[i] > most ? own[i] : most;
         }
         depths[group] = -least;
-        steps[group] = (most - least) / 15 + 0 * cubemmi_peak_of(own, 32); /* which keeps a NaN */
+        steps[group] = cubemmi_is_finite(peak) ? (most - least) / 15 : peak;
     }
-    const float step_unit = cubemmi_store_number(CUBEMM_F16, block, cubemmi_peak_of(steps, 8) / 63);
-    const float depth_unit = cubemmi_store_number(CUBEMM_F16, block + 2, cubemmi_peak_of(depths, 8) / 63);
+    const float step_unit = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(steps, 8), cubemmi_integer_top(63));
+    const float depth_unit =
+        cubemmi_store_scale(CUBEMM_F16, block + 2, cubemmi_peak_of(depths, 8), cubemmi_integer_top(63));
     memset(block + 4, 0, 140);
     for (int group = 0; group < 8; group++) {
         const int step = cubemmi_nearest_code(steps[group] + step_unit / 2, step_unit, 0, 63);
@@ -136,15 +102,38 @@ static void cubemmi_encode_q4_k(uint8_t *block, const float *values) {
     }
 }
 
+static double cubemmi_q6_k_squared_error(const float *values, float scale) {
+    double total = 0;
+    for (int i = 0; i < 16; i++) {
+        const double error = (double)values[i] - (double)scale * cubemmi_nearest_code(values[i], scale, -32, 31);
+        total += error * error;
+    }
+    return total;
+}
+
+/* The scale of 16 values, in units. Once the unit is among f16's least numbers it cannot shrink with the values, and
+ * the nearest multiple may fall far short of them. So a few larger ones are tried too. */
+static int cubemmi_choose_q6_k_step(const float *values, float wanted, float unit) {
+    const int nearest = cubemmi_nearest_code(wanted, unit, -128, 127), away = (wanted < 0) == (unit < 0) ? 1 : -1;
+    int best = nearest;
+    if (unit == 0 || !(cubemmi_magnitude(unit) <= 1.0F / (1 << 20))) return best;
+    for (int step = nearest + away; step != nearest + 8 * away && step >= -128 && step <= 127; step += away)
+        if (cubemmi_q6_k_squared_error(values, unit * (float)step) <
+            cubemmi_q6_k_squared_error(values, unit * (float)best))
+            best = step;
+    return best;
+}
+
 static void cubemmi_encode_q6_k(uint8_t *block, const float *values) {
     float steps[16];
     for (int i = 0; i < 16; i++) steps[i] = cubemmi_peak_of(values + 16 * i, 16) / -32;
-    const float unit = cubemmi_store_number(CUBEMM_F16, block + 208, cubemmi_peak_of(steps, 16) / -128);
+    const float unit =
+        cubemmi_store_scale(CUBEMM_F16, block + 208, cubemmi_peak_of(steps, 16), cubemmi_integer_top(-128));
     memset(block, 0, 192);
+    for (int i = 0; i < 16; i++) block[192 + i] = (uint8_t)cubemmi_choose_q6_k_step(values + 16 * i, steps[i], unit);
     for (int i = 0; i < 256; i++) {
-        const int step = cubemmi_nearest_code(steps[i / 16], unit, -128, 127), quarter = i % 128 / 32;
-        const int code = cubemmi_nearest_code(values[i], unit * (float)step, -32, 31) + 32;
-        block[192 + i / 16] = (uint8_t)step;
+        const int quarter = i % 128 / 32;
+        const int code = cubemmi_nearest_code(values[i], unit * (float)(int8_t)block[192 + i / 16], -32, 31) + 32;
         block[i / 128 * 64 + i % 64] |= (uint8_t)((code & 15) << quarter / 2 * 4);
         block[128 + i / 128 * 32 + i % 32] |= (uint8_t)(code >> 4 << 2 * quarter);
     }

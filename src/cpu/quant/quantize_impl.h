@@ -65,6 +65,33 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemmi_operand *operand
     return CUBEMM_OK;
 }
 
+static cubemm_status cubemmi_refuse_element(const cubemm_tensor *to, const cubemmi_index *at, float value,
+                                            cubemm_error *error) {
+    const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
+    char place[CUBEMM_MAX_RANK * 24];
+    cubemmi_text text = {place, sizeof place, 0};
+    for (int axis = 0; axis < to->rank; axis++) cubemmi_append(&text, "[%lld]", (long long)at->on[axis]);
+    return CUBEMMI_REFUSE(error, "element %s of the source is %.9g, but %s%s%s can only round values from %.9g to %.9g",
+                          place, (double)value, cubemmi_name_of(to->type), to->scales.type ? " with scales of " : "",
+                          to->scales.type ? cubemmi_name_of(to->scales.type) : "", range.least, range.most);
+}
+
+/* Only a bare e2m1 has neither a code nor a scale that is not finite. */
+static cubemm_status cubemmi_check_range(const cubemm_tensor *from, const cubemm_tensor *to, cubemm_error *error) {
+    const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
+    const bool is_always_finite = to->type == CUBEMM_E2M1 && !to->scales.type;
+    const cubemmi_index origin = CUBEMM_ZERO;
+    cubemmi_index at = origin;
+    do {
+        const uint8_t *const element =
+            (const uint8_t *)from->data + cubemmi_offset_of_index(from, &at) * cubemmi_size_of(from->type);
+        const float value = cubemmi_decode_scale(from->type, element);
+        if (cubemmi_is_finite(value) ? (double)value < range.least || (double)value > range.most : is_always_finite)
+            return cubemmi_refuse_element(to, &at, value, error);
+    } while (cubemmi_step_index(&at, to->rank, origin.on, to->shape, NULL));
+    return CUBEMM_OK;
+}
+
 /* One of ggml's blocks, or everything that shares a scale. With no scales, that is the whole tensor. */
 static cubemmi_index cubemmi_sharing_box(const cubemm_tensor *tensor, const cubemmi_operand *operand) {
     const bool blocks = cubemmi_scaling_of(tensor->type) == CUBEMMI_SCALES_NEVER;
@@ -101,9 +128,9 @@ CUBEMMI_OUTLINED void cubemmi_quantize_box(const cubemm_tensor *from, const cube
         return;
     }
     if (to->scales.type)
-        scale = cubemmi_store_number(to->scales.type,
-                                     (uint8_t *)to->scales.data + scale_offset * cubemmi_size_of(to->scales.type),
-                                     cubemmi_magnitude(peak) / cubemmi_largest_value(to->type));
+        scale = cubemmi_store_scale(to->scales.type,
+                                    (uint8_t *)to->scales.data + scale_offset * cubemmi_size_of(to->scales.type),
+                                    cubemmi_magnitude(peak), cubemmi_top_of(to->type));
     do {
         cubemmi_encode_element(to->type, (uint8_t *)to->data, cubemmi_offset_of_index(to, &at),
                                cubemmi_decode_scale(from->type, cubemmi_block_of_index(from, &at)), scale);
@@ -116,6 +143,7 @@ CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, c
     cubemmi_operand operand = CUBEMM_ZERO;
     CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, options));
     if (cubemmi_is_empty(&to)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_check_range(&from, &to, options ? options->error : NULL));
     const cubemmi_index box = cubemmi_sharing_box(&to, &operand);
     do {
         cubemmi_quantize_box(&from, &to, &corner, &box);
@@ -143,7 +171,8 @@ CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to,
         }
         cubemmi_decode_line(cubemmi_portable_decode_line, &matrix, at.on[rows], 0, at.on[cols], count, values);
         for (int i = 0; i < count; i++)
-            (void)cubemmi_store_number(to.type, target + i * to.strides[cols] * size, values[i]);
+            (void)cubemmi_store_bits(to.type, target + i * to.strides[cols] * size,
+                                     cubemmi_encode_number(to.type, values[i]));
     } while (cubemmi_step_index(&at, to.rank, origin.on, to.shape, steps.on));
     return CUBEMM_OK;
 }

@@ -14242,6 +14242,9 @@ enum {
     CUBEMMI_PANEL_GROUPS = CUBEMMI_PANEL_CHUNKS * CUBEMMI_CHUNK_GROUPS
 };
 
+/* The bits of floats. Between these peaks of a group, no product with an f16 scale can leave the normal numbers. */
+enum { CUBEMMI_LEAST_PEAK = (127 - 80) << 23, CUBEMMI_LARGEST_PEAK = (127 + 60) << 23 };
+
 typedef struct cubemmi_byte_chunk {
     int8_t codes[CUBEMMI_CHUNK];
     float scales[CUBEMMI_CHUNK_GROUPS];
@@ -14253,25 +14256,33 @@ CUBEMMI_FOLDED int64_t cubemmi_byte_chunk_index(int64_t rows, int64_t row, int64
     return ((chunk >> 1) * rows + row) * CUBEMMI_PANEL_CHUNKS + (chunk & 1);
 }
 
-CUBEMMI_AVX2 float cubemmi_avx2_largest_magnitude(const float *group) {
+/* Returns its bits. */
+CUBEMMI_AVX2 uint32_t cubemmi_avx2_largest_magnitude(const float *group) {
     __m256i bits = _mm256_setzero_si256(); /* as integers, so that a NaN wins */
     for (int i = 0; i < CUBEMMI_GROUP; i += CUBEMMI_RUN)
         bits = _mm256_max_epi32(bits, _mm256_and_si256(cubemmi_avx2_read_32(group + i), _mm256_set1_epi32(INT32_MAX)));
     __m128i most = _mm_max_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1));
     most = _mm_max_epi32(most, _mm_shuffle_epi32(most, 0x4E));
-    return _mm_cvtss_f32(_mm_castsi128_ps(_mm_max_epi32(most, _mm_shuffle_epi32(most, 0xB1))));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_max_epi32(most, _mm_shuffle_epi32(most, 0xB1)));
 }
 
-/* Codes are `paired` for lines of Q4_0: a vector then holds the same half of a group and of the fourth after it. */
+/* Codes are `paired` for lines of Q4_0: a vector then holds the same half of a group and of the fourth after it.
+ * A group that is too small or too large gets zeros, and a scale of NaN that marks every sum it is in. */
 static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_quantize_chunk(cubemmi_byte_chunk *chunk, const float *values,
                                                             bool paired) {
     for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++, values += CUBEMMI_GROUP) {
-        const float scale = cubemmi_avx2_largest_magnitude(values) / 127;
-        const __m256 divisor = _mm256_set1_ps(scale > 0 ? scale : 1);
-        __m256i words[4];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++)
-            words[i] = _mm256_cvtps_epi32(_mm256_div_ps(_mm256_loadu_ps(values + i * CUBEMMI_RUN), divisor));
+        const uint32_t peak = cubemmi_avx2_largest_magnitude(values);
+        __m256i words[4] = {_mm256_setzero_si256(), _mm256_setzero_si256(), _mm256_setzero_si256(),
+                            _mm256_setzero_si256()};
+        const bool fits = peak >= CUBEMMI_LEAST_PEAK && peak <= CUBEMMI_LARGEST_PEAK;
+        const float scale = cubemmi_float_of(fits ? peak : 0) / 127;
+        const uint32_t scale_bits = fits || !peak ? cubemmi_bits_of(scale) : 0x7FC00000;
+        if (fits) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                words[i] =
+                    _mm256_cvtps_epi32(_mm256_div_ps(_mm256_loadu_ps(values + i * CUBEMMI_RUN), _mm256_set1_ps(scale)));
+        }
         const __m256i mixed =
             _mm256_packs_epi16(_mm256_packs_epi32(words[0], words[1]), _mm256_packs_epi32(words[2], words[3]));
         const __m256i codes = _mm256_max_epi8(
@@ -14282,7 +14293,7 @@ static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_quantize_chunk(cubemmi_byte_chunk *
         __m128i *const halves = (__m128i *)cubemmi_opaque((uintptr_t)chunk->codes + (uintptr_t)offset);
         _mm_storeu_si128(halves, _mm256_castsi256_si128(codes));
         _mm_storeu_si128(halves + 1 + paired, _mm256_extracti128_si256(codes, 1));
-        chunk->scales[group] = scale;
+        memcpy(&chunk->scales[group], &scale_bits, sizeof scale_bits); /* -ffast-math could drop a float's NaN */
         chunk->sums[group] = scale * cubemmi_avx2_total(_mm256_cvtepi32_ps(sums));
     }
 }
@@ -14586,7 +14597,9 @@ enum {
     CUBEMMI_CROSSING_LINES = 96, /* decoded together where runs cross the lines: whole groups, and whole tiles */
     CUBEMMI_MOST_ACTIVATIONS = 256,
     CUBEMMI_MOST_WEIGHTS = 4 * CUBEMMI_CROSSING_LINES,
-    CUBEMMI_STAGED_ACTIVATIONS = 1 << 16 /* floats, in half of a small level-2 cache */
+    CUBEMMI_STAGED_ACTIVATIONS = 1 << 16, /* floats, in half of a small level-2 cache */
+    CUBEMMI_BAND_BYTES = 1 << 24,         /* of activations that are quantised at a time */
+    CUBEMMI_DEEPEST_BYTES = 1 << 18       /* the longest K for that, of which a band still holds a group of rows */
 };
 
 /* One input of one batch. */
@@ -14607,14 +14620,16 @@ typedef struct cubemmi_decoding_walk {
     /* A row of sums is for one line of weights if f32 tiles make them, and else for one of activations. */
     cubemmi_stage staged_activations, staged_weights, decoded, panel_sums, sums, addend;
     int64_t scratch_bytes;
-    int64_t byte_rows, byte_matrices, byte_matrix_bytes; /* of quantised activations, which workers share */
+    /* A band of quantised activations, which workers share: some whole matrices, or some rows of one. */
+    int64_t byte_rows, byte_matrices, byte_matrix_bytes;
+    bool bytes_are_broadcast; /* one matrix serves every batch */
 } cubemmi_decoding_walk;
 
 /* One block of sums, from all of K. */
 typedef struct cubemmi_decoding_job {
     const cubemmi_decoding_walk *walk;
     cubemmi_side activations, weights;
-    int64_t first_activation, first_weight;
+    int64_t first_activation, first_weight, first_byte_row;
     int activation_count, weight_count;
     char *scratch, *bytes;
 } cubemmi_decoding_job;
@@ -14633,6 +14648,11 @@ static inline bool cubemmi_weights_are_lhs(const cubemmi_problem *problem) {
     if (problem->grouped) return false;
     const bool lhs = cubemmi_is_quantized(&problem->lhs), rhs = cubemmi_is_quantized(&problem->rhs);
     return lhs != rhs ? lhs : lhs ? problem->transposed : problem->m > problem->n;
+}
+
+/* Of one row of quantised activations: pairs of chunks, each of codes, scales and sums. */
+static inline int64_t cubemmi_byte_row_size(int64_t k) {
+    return cubemmi_round_up(k, 2 * CUBEMMI_CHUNK) / CUBEMMI_GROUP * (CUBEMMI_GROUP + 2 * (int)sizeof(float));
 }
 
 /* An input with its lines as rows. */
@@ -14809,7 +14829,8 @@ static void cubemmi_sum_in_registers(const cubemmi_decoding_job *job) {
 
 #if CUBEMMI_HAS_AVX2
 static inline cubemmi_byte_chunk *cubemmi_find_byte_chunk(const cubemmi_decoding_job *job, int64_t row, int64_t chunk) {
-    return (cubemmi_byte_chunk *)(void *)job->bytes + cubemmi_byte_chunk_index(job->walk->byte_rows, row, chunk);
+    return (cubemmi_byte_chunk *)(void *)job->bytes +
+           cubemmi_byte_chunk_index(job->walk->byte_rows, row - job->first_byte_row, chunk);
 }
 
 /* Zeros fill a row's last chunk, and the rows of the last tile. */
@@ -14823,6 +14844,65 @@ static void cubemmi_quantize_row(const cubemmi_decoding_job *job, int64_t row) {
             cubemmi_decode_line(walk->decode, &job->activations.lines, row, CUBEMMI_STREAM_AHEAD, k, count, values);
         memset(values + count, 0, (size_t)(CUBEMMI_CHUNK - count) * sizeof *values);
         cubemmi_avx2_quantize_chunk(cubemmi_find_byte_chunk(job, row, k / CUBEMMI_CHUNK), values, paired);
+    }
+}
+
+/* Whether a sum is not finite, or its magnitude has lesser bits than these. */
+static inline bool cubemmi_is_doubtful(float sum, uint32_t least) {
+    return (cubemmi_bits_of(sum) & INT32_MAX) - least >= 0x7F800000 - least;
+}
+
+static CUBEMMI_TARGET_AVX2 bool cubemmi_avx2_has_doubtful(const float *sums, int count, uint32_t least) {
+    __m256i doubts = _mm256_setzero_si256();
+    int col = 0;
+    for (; col + CUBEMMI_RUN <= count; col += CUBEMMI_RUN) {
+        const __m256i bits = _mm256_and_si256(cubemmi_avx2_read_32(sums + col), _mm256_set1_epi32(INT32_MAX));
+        doubts = _mm256_or_si256(doubts, _mm256_cmpgt_epi32(_mm256_set1_epi32((int)least), bits));
+        doubts = _mm256_or_si256(doubts, _mm256_cmpgt_epi32(bits, _mm256_set1_epi32(0x7F7FFFFF)));
+    }
+    while (col < count && !cubemmi_is_doubtful(sums[col], least)) col++;
+    return col < count || _mm256_movemask_epi8(doubts);
+}
+
+static bool cubemmi_is_zero_row(const cubemmi_decoding_job *job, int64_t row) {
+    uint32_t bits = 0;
+    for (int64_t chunk = 0; !bits && chunk * CUBEMMI_CHUNK < job->walk->k; chunk++)
+        for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++)
+            bits |= cubemmi_bits_of(cubemmi_find_byte_chunk(job, row, chunk)->scales[group]);
+    return !bits;
+}
+
+/* Makes the doubtful ones of a row's sums again, from activations that stay floats. */
+static void cubemmi_mend_row(const cubemmi_decoding_job *job, int64_t row, float *sums, uint32_t least) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    float values[CUBEMMI_CHUNK];
+    int cols[CUBEMMI_MOST_WEIGHTS], count = 0;
+    for (int col = 0; col < job->weight_count; col++) {
+        if (!cubemmi_is_doubtful(sums[col], least)) continue;
+        cols[count++] = col;
+        sums[col] = 0;
+    }
+    for (int64_t k = 0; count && k < walk->k; k += CUBEMMI_CHUNK) {
+        const int depth = (int)cubemmi_min64(walk->k - k, CUBEMMI_CHUNK);
+        cubemmi_decode_line(walk->decode, &job->activations.lines, row, 0, k, depth, values);
+        for (int i = 0; i < count; i++) {
+            const cubemmi_line line = cubemmi_line_of(&job->weights.lines, job->first_weight + cols[i], 0);
+            sums[cols[i]] += cubemmi_avx2_walk_any_line(false, &line, k, depth, values);
+        }
+    }
+}
+
+/* Products of scales, and of biased codes, can leave f32's range where no product of values does. A sum is then not
+ * finite, or tiny; but no f16 scale is small enough for that. Each sum is judged alone, so no other row affects it. */
+static void cubemmi_mend_byte_sums(const cubemmi_decoding_job *job) {
+    const cubemm_type type = job->weights.lines.type;
+    const bool has_f16_scales = cubemmi_scaling_of(type) == CUBEMMI_SCALES_NEVER && type != CUBEMM_MXFP4;
+    const uint32_t least = has_f16_scales ? 0 : (uint32_t)CUBEMMI_LEAST_PEAK;
+    for (int i = 0; i < job->activation_count; i++) {
+        float *const sums = cubemmi_stage_row(job, &job->walk->sums, i);
+        const int64_t row = job->first_activation + i;
+        if (cubemmi_avx2_has_doubtful(sums, job->weight_count, least))
+            cubemmi_mend_row(job, row, sums, cubemmi_is_zero_row(job, row) ? 0 : least);
     }
 }
 
@@ -14844,6 +14924,7 @@ static void cubemmi_sum_byte_lines(const cubemmi_decoding_job *job) {
             for (int i = 0; i < count; i++) cubemmi_stage_row(job, &walk->sums, row)[first + i * part] = totals[i];
         }
     }
+    cubemmi_mend_byte_sums(job);
 }
 
 typedef void cubemmi_byte_tile(const cubemmi_byte_panel *panel, int groups, int layers, const cubemmi_byte_chunk *rows,
@@ -14874,6 +14955,7 @@ static void cubemmi_sum_by_byte_tiles(const cubemmi_decoding_job *job, cubemmi_b
         for (int row = 0; row < job->activation_count; row++)
             memcpy(cubemmi_stage_row(job, &walk->sums, row) + col, sums[row], sizeof *sums);
     }
+    cubemmi_mend_byte_sums(job);
 }
 
 static void cubemmi_sum_byte_panels(const cubemmi_decoding_job *job) {
@@ -14973,8 +15055,17 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decodin
 
 static cubemm_status cubemmi_check_decoding_kernel(const cubemmi_problem *problem, const cubemm_options *options) {
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
+    if (options->kernel->blueprint.precision == CUBEMM_PRECISION_INT8 && problem->k > CUBEMMI_DEEPEST_BYTES)
+        return CUBEMMI_FAIL(options->error, CUBEMM_INVALID_CONFIG, "%s takes a k of at most %d, not %lld",
+                            options->kernel->name, CUBEMMI_DEEPEST_BYTES, (long long)problem->k);
     return cubemmi_enforce(cubemmi_validate_decoding((const cubemmi_decoding_kernel *)options->kernel, problem),
                            options->kernel->name, options->error);
+}
+
+/* A group never quantises rhs, so under batch invariance no other call may. */
+static inline bool cubemmi_may_choose_bytes(const cubemmi_problem *problem) {
+    const bool quantizes_callers_rhs = cubemmi_weights_are_lhs(problem) != problem->transposed;
+    return problem->k <= CUBEMMI_DEEPEST_BYTES && !(problem->batch_invariant && quantizes_callers_rhs);
 }
 
 static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemmi_problem *problem) {
@@ -14983,6 +15074,7 @@ static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemmi_pr
     const int64_t lines = cubemmi_weights_are_lhs(problem) ? problem->n : problem->m;
     const cubemmi_decoding_kernel *kernel = cubemmi_decoding_kernels;
     if (problem->k == 0) return &kernel[CUBEMMI_DECODING_KERNEL_COUNT - 1].row;
+    while (kernel->method >= CUBEMMI_METHOD_byte_lines && !cubemmi_may_choose_bytes(problem)) kernel++;
     while (lines > most_lines[kernel->method] || cubemmi_validate_decoding(kernel, problem).broken) kernel++;
     return &kernel->row;
 }
@@ -14994,6 +15086,19 @@ static inline const cubemmi_cpu_kernel *cubemmi_select_any_kernel(const cubemmi_
 /* ======== src/cpu/quant/batch.h ======== */
 
 /* A product with decoding, as the jobs of a call: blocks of sums, and their epilogue. */
+
+static void cubemmi_plan_bands(cubemmi_decoding_walk *walk, const cubemmi_problem *problem, int tile_rows) {
+    const cubemmi_operand *const activations = walk->weights_are_lhs ? &problem->rhs : &problem->lhs;
+    const int64_t row_bytes = cubemmi_byte_row_size(cubemmi_max64(walk->k, 1)),
+                  fitting = CUBEMMI_BAND_BYTES / row_bytes;
+    const int64_t rows = cubemmi_even_block(walk->activations, fitting - fitting % CUBEMMI_GROUP, CUBEMMI_GROUP);
+    walk->bytes_are_broadcast = cubemmi_is_broadcast(problem, activations) && !activations->scales.type;
+    walk->byte_rows = cubemmi_round_up(rows, tile_rows);
+    walk->byte_matrix_bytes = walk->byte_rows * row_bytes;
+    walk->byte_matrices = walk->bytes_are_broadcast || rows < walk->activations
+                              ? 1
+                              : cubemmi_even_block(problem->batches, fitting / walk->byte_rows, 1);
+}
 
 static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_decoding_kernel *kernel,
                                   const cubemmi_problem *problem) {
@@ -15008,18 +15113,15 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
     walk->k = problem->k;
     floats.n = walk->activations;
     floats.k = walk->k;
+    floats.batch_invariant = problem->batch_invariant;
     walk->tile =
         cubemmi_best_kernel(kernel->method == CUBEMMI_METHOD_lines ? CUBEMMI_ROUTE_dot : CUBEMMI_ROUTE_packed, &floats);
     walk->panel_width = cubemmi_panel_width(walk->tile, walk->activations);
     walk->byte_rows = walk->byte_matrices = walk->byte_matrix_bytes = 0;
+    walk->bytes_are_broadcast = false;
 #if CUBEMMI_HAS_AVX2
     if (kernel->method >= CUBEMMI_METHOD_byte_lines) {
-        const int64_t chunks = cubemmi_round_up(cubemmi_ceil_div(walk->k, CUBEMMI_CHUNK), CUBEMMI_PANEL_CHUNKS);
-        const cubemmi_operand *const activations = walk->weights_are_lhs ? &problem->rhs : &problem->lhs;
-        walk->byte_rows = cubemmi_round_up(walk->activations, kernel->row.kernel.blueprint.tiling.tile.m);
-        walk->byte_matrices =
-            cubemmi_is_broadcast(problem, activations) && !activations->scales.type ? 1 : problem->batches;
-        walk->byte_matrix_bytes = cubemmi_bounded_product(walk->byte_rows * chunks, sizeof(cubemmi_byte_chunk));
+        cubemmi_plan_bands(walk, problem, kernel->row.kernel.blueprint.tiling.tile.m);
         panel_bytes = sizeof(cubemmi_byte_panel);
     }
 #endif
@@ -15099,10 +15201,45 @@ static void cubemmi_decode_span(cubemmi_decoding_job *job, const cubemmi_call *c
     }
 }
 
-static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index) {
+/* The part of out that one phase multiplies. Where activations are quantised, the phase before does that for it. */
+typedef struct cubemmi_band {
+    cubemmi_interval batches, rows;
+} cubemmi_band;
+
+/* The grid is that of the first band. */
+static int64_t cubemmi_count_bands(const cubemmi_call *call, const cubemmi_decoding_walk *walk) {
     const cubemmi_job_grid *const grid = &call->labor.grid;
-    const cubemmi_interval batches = cubemmi_interval_of(&grid->batches, index / grid->rows.spans / grid->cols.spans);
-    const cubemmi_interval rows = cubemmi_interval_of(&grid->rows, index / grid->cols.spans % grid->rows.spans);
+    return cubemmi_ceil_div(call->problem->batches, grid->batches.extent) *
+           cubemmi_ceil_div(walk->activations, grid->rows.extent);
+}
+
+static cubemmi_band cubemmi_band_of_phase(const cubemmi_call *call, const cubemmi_decoding_walk *walk) {
+    const int64_t batches = call->labor.grid.batches.extent, rows = call->labor.grid.rows.extent;
+    cubemmi_band band = {{0, batches}, {0, rows}};
+    if (call->phase < 2) return band;
+    const int64_t down = cubemmi_ceil_div(walk->activations, rows), index = call->phase / 2;
+    band.batches.first = index / down * batches;
+    band.batches.end = cubemmi_min64(band.batches.first + batches, call->problem->batches);
+    band.rows.first = index % down * rows;
+    band.rows.end = cubemmi_min64(band.rows.first + rows, walk->activations);
+    return band;
+}
+
+/* A span of a cut that is stretched over this interval. It may be empty. */
+static cubemmi_interval cubemmi_span_within(cubemmi_cut cut, cubemmi_interval whole, int64_t index) {
+    cut.extent = whole.end - whole.first;
+    const cubemmi_interval own = cubemmi_interval_of(&cut, index),
+                           span = {whole.first + own.first, whole.first + own.end};
+    return span;
+}
+
+static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_call *call, const cubemmi_band *band,
+                                      int64_t index) {
+    const cubemmi_job_grid *const grid = &call->labor.grid;
+    const cubemmi_interval batches =
+        cubemmi_span_within(grid->batches, band->batches, index / grid->rows.spans / grid->cols.spans);
+    const cubemmi_interval rows =
+        cubemmi_span_within(grid->rows, band->rows, index / grid->cols.spans % grid->rows.spans);
     const cubemmi_interval cols = cubemmi_interval_of(&grid->cols, index % grid->cols.spans);
     for (int64_t batch = batches.first; batch < batches.end; batch++) cubemmi_decode_span(job, call, batch, rows, cols);
 }
@@ -15115,13 +15252,16 @@ static void cubemmi_quantize_rows(const cubemmi_decoding_job *job, int64_t first
 #endif
 }
 
-static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index, int64_t shares) {
-    const int64_t rows = job->walk->byte_rows;
-    const cubemmi_interval share = cubemmi_share_of(job->walk->byte_matrices * rows, shares, index);
-    for (int64_t batch = share.first / rows; batch * rows < share.end; batch++) {
-        cubemmi_enter_batch(job, call, batch);
-        cubemmi_quantize_rows(job, cubemmi_max64(share.first - batch * rows, 0),
-                              cubemmi_min64(share.end - batch * rows, rows));
+static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call *call, const cubemmi_band *band,
+                                   int64_t index, int64_t shares) {
+    const int64_t rows =
+        cubemmi_round_up(band->rows.end - band->rows.first, call->walk.kernel->kernel.blueprint.tiling.tile.m);
+    const int64_t matrices = job->walk->bytes_are_broadcast ? 1 : band->batches.end - band->batches.first;
+    const cubemmi_interval share = cubemmi_share_of(matrices * rows, shares, index);
+    for (int64_t matrix = share.first / rows; matrix * rows < share.end; matrix++) {
+        cubemmi_enter_batch(job, call, band->batches.first + matrix);
+        cubemmi_quantize_rows(job, band->rows.first + cubemmi_max64(share.first - matrix * rows, 0),
+                              band->rows.first + cubemmi_min64(share.end - matrix * rows, rows));
     }
 }
 
@@ -15129,28 +15269,29 @@ static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call
 static void cubemmi_work_on_codes(void *argument, int index) {
     const cubemmi_call *const call = (const cubemmi_call *)argument;
     const cubemmi_labor *const labor = &call->labor;
-    const bool quantizes = call->phase + 1 < labor->phases;
+    const bool quantizes = labor->phases > 1 && call->phase % 2 == 0;
     const int64_t jobs =
         quantizes ? labor->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : cubemmi_count_jobs(&labor->grid);
     cubemmi_decoding_walk walk;
     cubemmi_decoding_job job;
     cubemmi_plan_decoding(&walk, (const cubemmi_decoding_kernel *)call->walk.kernel, call->problem);
+    const cubemmi_band band = cubemmi_band_of_phase(call, &walk);
     job.walk = &walk;
+    job.first_byte_row = band.rows.first;
     job.scratch = call->workspace + labor->lhs_bytes + index * walk.scratch_bytes;
     for (int64_t next = index;; next += labor->workers) {
         if (call->tickets) next = cubemmi_add_to_counter(call->tickets, 1);
         if (next >= jobs) return;
         if (quantizes)
-            cubemmi_quantize_share(&job, call, next, jobs);
+            cubemmi_quantize_share(&job, call, &band, next, jobs);
         else
-            cubemmi_multiply_decoding(&job, call, next);
+            cubemmi_multiply_decoding(&job, call, &band, next);
     }
 }
 
 /* Cuts fall on whole groups, since a packed axis may run across the lines. */
 static void cubemmi_prepare_decoding_call(cubemmi_call *call, const cubemmi_cpu_kernel *kernel, int workers) {
     const cubemmi_problem *const problem = call->problem;
-    const double jobs = cubemmi_estimate_cycles(kernel, problem) / (double)CUBEMMI_CYCLES_PER_JOB;
     cubemmi_labor *const labor = &call->labor;
     cubemmi_decoding_walk walk;
     cubemmi_plan_decoding(&walk, (const cubemmi_decoding_kernel *)kernel, problem);
@@ -15158,13 +15299,17 @@ static void cubemmi_prepare_decoding_call(cubemmi_call *call, const cubemmi_cpu_
     call->walk.kernel = kernel;
     memset(labor, 0, sizeof *labor);
     labor->workers = workers;
-    labor->phases = walk.byte_matrices ? 2 : 1;
-    labor->grid.batches = cubemmi_uncut(problem->batches, 1, 1);
-    labor->grid.rows = cubemmi_uncut(walk.activations, CUBEMMI_GROUP, CUBEMMI_MOST_ACTIVATIONS);
+    const bool holds_every_batch = !walk.byte_matrices || walk.bytes_are_broadcast;
+    const int64_t rows = walk.byte_matrices ? cubemmi_min64(walk.byte_rows, walk.activations) : walk.activations;
+    labor->grid.batches = cubemmi_uncut(holds_every_batch ? problem->batches : walk.byte_matrices, 1, 1);
+    labor->grid.rows = cubemmi_uncut(rows, CUBEMMI_GROUP, CUBEMMI_MOST_ACTIVATIONS);
     labor->grid.cols = cubemmi_uncut(walk.weights, CUBEMMI_GROUP,
                                      cubemmi_uses_tiles(walk.method) ? CUBEMMI_MOST_WEIGHTS : 4 * CUBEMMI_GROUP);
+    const int64_t bands = cubemmi_count_bands(call, &walk);
+    const double jobs = cubemmi_estimate_cycles(kernel, problem) / (double)CUBEMMI_CYCLES_PER_JOB / (double)bands;
+    labor->phases = walk.byte_matrices ? 2 * bands : 1;
     cubemmi_cut_grid(&labor->grid, workers, jobs < INT32_MAX ? (int64_t)jobs : INT32_MAX);
-    labor->lhs_bytes = cubemmi_bounded_product(walk.byte_matrices, walk.byte_matrix_bytes);
+    labor->lhs_bytes = walk.byte_matrices * walk.byte_matrix_bytes;
     labor->workspace_bytes = labor->lhs_bytes + workers * walk.scratch_bytes + CUBEMMI_CACHE_LINE_BYTES;
 }
 
@@ -15637,7 +15782,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 
 enum {
     CUBEMMI_MOST_SLICE_ROWS = 512,
-    CUBEMMI_GATHERED_BYTES = 1 << 23, /* at most, unless one row is longer */
+    CUBEMMI_GATHERED_BYTES = 1 << 23, /* at most, for rows of lhs as they are gathered and as they are quantised */
     CUBEMMI_SCATTERED_COLS = 1024,    /* at a time */
     CUBEMMI_COMPANIONS = 3            /* the operands whose rows are out's: itself, the bias and aux */
 };
@@ -15649,20 +15794,34 @@ typedef struct cubemmi_slice {
     cubemmi_stage gathered, scattered[CUBEMMI_COMPANIONS];
     int64_t walk_offset, scratch_bytes;
     int64_t group, first_place, rows;
+    int64_t first_row; /* in the slice's own lhs: 0, unless that is all of a quantised one */
 } cubemmi_slice;
 
 /* A quantised lhs is decoded on its way into the stage, since a slice may start anywhere in its blocks. */
-static inline bool cubemmi_decodes_rows(const cubemmi_problem *problem) {
+static inline bool cubemmi_has_coded_rows(const cubemmi_problem *problem) {
     return cubemmi_is_decoded(problem) && cubemmi_is_quantized(&problem->lhs);
 }
 
-static inline int64_t cubemmi_gathered_row_bytes(const cubemmi_problem *problem) {
-    if (cubemmi_decodes_rows(problem)) return problem->k * 4;
+static inline int64_t cubemmi_row_bytes_to_gather(const cubemmi_problem *problem) {
+    if (cubemmi_has_coded_rows(problem)) return problem->k * 4;
     return problem->gathers ? problem->k * cubemmi_element_size(problem->lhs.type) : 0;
 }
 
+/* A row that is too long for the stage is a slice of its own, and is read where it lies. */
+static inline bool cubemmi_has_lone_rows(const cubemmi_problem *problem) {
+    return cubemmi_row_bytes_to_gather(problem) > CUBEMMI_GATHERED_BYTES;
+}
+
+static inline bool cubemmi_decodes_rows(const cubemmi_problem *problem) {
+    return cubemmi_has_coded_rows(problem) && !cubemmi_has_lone_rows(problem);
+}
+
 static int64_t cubemmi_most_slice_rows(const cubemmi_problem *problem) {
-    const int64_t fitting = CUBEMMI_GATHERED_BYTES / cubemmi_max64(cubemmi_gathered_row_bytes(problem), 1);
+    const bool may_quantize = problem->precision == CUBEMM_PRECISION_INT8 && cubemmi_is_decoded(problem) &&
+                              problem->k <= CUBEMMI_DEEPEST_BYTES;
+    const int64_t row_bytes =
+        cubemmi_row_bytes_to_gather(problem) + (may_quantize ? cubemmi_byte_row_size(problem->k) : 0);
+    const int64_t fitting = CUBEMMI_GATHERED_BYTES / cubemmi_max64(row_bytes, 1);
     return cubemmi_min64(cubemmi_min64(cubemmi_max64(fitting, 1), CUBEMMI_MOST_SLICE_ROWS), problem->m);
 }
 
@@ -15699,12 +15858,15 @@ static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemmi_problem *who
         memset(&problem->lhs, 0, sizeof problem->lhs);
         problem->lhs.type = CUBEMM_F32;
     }
-    slice->gathered = cubemmi_stage_operand(slice, &problem->lhs, cubemmi_gathered_row_bytes(whole));
+    slice->gathered = cubemmi_stage_operand(slice, &problem->lhs,
+                                            cubemmi_has_lone_rows(whole) ? 0 : cubemmi_row_bytes_to_gather(whole));
     for (int i = 0; i < CUBEMMI_COMPANIONS; i++) {
         const int64_t cols = cubemmi_min64(problem->n, CUBEMMI_SCATTERED_COLS);
         const bool staged = problem->scatters && companions[i]->row_stride;
         slice->scattered[i] =
             cubemmi_stage_operand(slice, companions[i], staged ? cols * cubemmi_element_size(companions[i]->type) : 0);
+        if (cubemmi_has_lone_rows(whole))
+            companions[i]->row_stride = 0; /* so that the row may keep its number in lhs */
     }
 }
 
@@ -15763,9 +15925,12 @@ static void cubemmi_find_slice_lhs(cubemmi_slice *slice, const cubemmi_call *who
     const cubemmi_interval depth = {0, whole->problem->k};
     cubemmi_matrix lhs = cubemmi_strides_of(&whole->problem->lhs, false);
     char *const stage = scratch + slice->gathered.offset;
-    if (!depth.end) return;
+    const int64_t row = cubemmi_row_of_place(whole->data.groups.gather, slice->first_place);
+    const bool stays_coded = cubemmi_has_coded_rows(whole->problem) && cubemmi_has_lone_rows(whole->problem);
+    slice->first_row = stays_coded ? row : 0;
+    if (!depth.end || stays_coded) return;
     lhs.data = (char *)(uintptr_t)whole->data.lhs;
-    slice->call.data.lhs = slice->gathered.rows ? stage : cubemmi_block_at(&lhs, slice->first_place, 0).data;
+    slice->call.data.lhs = slice->gathered.rows ? stage : cubemmi_block_at(&lhs, row, 0).data;
     if (cubemmi_decodes_rows(whole->problem))
         cubemmi_decode_rows(slice, whole, stage);
     else if (slice->gathered.rows)
@@ -15809,8 +15974,9 @@ static void cubemmi_multiply_slice_plainly(const cubemmi_slice *slice, cubemmi_i
 
 /* The first columns also quantise the activations, if the kernel wants that. */
 static void cubemmi_multiply_slice_decoding(cubemmi_slice *slice, cubemmi_interval cols, char *scratch, bool first) {
-    const cubemmi_interval rows = {0, slice->rows};
+    const cubemmi_interval rows = {slice->first_row, slice->first_row + slice->rows};
     cubemmi_decoding_job job;
+    job.first_byte_row = 0;
     job.walk = &slice->decoding;
     job.scratch = scratch;
     slice->call.workspace = scratch + slice->decoding.scratch_bytes;

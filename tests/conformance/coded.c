@@ -88,27 +88,31 @@ static double uniform(uint64_t bits) {
     return (double)(bits >> 11) * 0x1p-53;
 }
 
-/* 1/2, 1 or 2 if it is to be exact; otherwise a float of either sign, around `typical`. */
-static void fill_scale(cubemm_type type, uint8_t *scale, bool exact, double typical, uint64_t bits) {
+/* 1/2, 1 or 2 if it is to be exact; otherwise a float of either sign, around `typical`. A ue4m3 ignores the exponent.
+ */
+static void fill_scale(cubemm_type type, uint8_t *scale, bool exact, double typical, int exponent, uint64_t bits) {
     const int power = (int)(bits % 3) - 1;
     if (type == CUBEMM_UE8M0)
-        *scale = (uint8_t)(127 + power + (exact ? 0 : ilogb(typical)));
+        *scale = (uint8_t)(127 + exponent + power + (exact ? 0 : ilogb(typical)));
     else if (type == CUBEMM_UE4M3)
         *scale = (uint8_t)(exact ? 0x38 + 8 * power : 1 + (int)(bits % 0x37));
     else
-        store_element(type, scale, (exact ? ldexp(1, power) : typical * (0.5 + uniform(bits))) * (bits & 64 ? -1 : 1));
+        store_element(type, scale,
+                      ldexp(exact ? ldexp(1, power) : typical * (0.5 + uniform(bits)), exponent) *
+                          (bits & 64 ? -1 : 1));
 }
 
-static void fill_float(cubemm_type type, uint8_t *element_bytes, coded_data kind, uint64_t bits, int64_t k) {
+static void fill_float(cubemm_type type, uint8_t *element_bytes, coded_data kind, int exponent, uint64_t bits,
+                       int64_t k) {
     const double byte = k % 32 == 5 ? 127 : (double)(bits % 255) - 127;
-    store_element(type, element_bytes,
-                  kind == CODED_RANDOM  ? 4 * uniform(bits) - 2
-                  : kind == CODED_EXACT ? (double)(bits % 9) - 4
-                  : kind == CODED_BYTES ? byte
-                                        : -127);
+    const double value = kind == CODED_RANDOM  ? 4 * uniform(bits) - 2
+                         : kind == CODED_EXACT ? (double)(bits % 9) - 4
+                         : kind == CODED_BYTES ? byte
+                                               : -127;
+    store_element(type, element_bytes, ldexp(value, exponent));
 }
 
-/* Exact ones are 0, 1, 2, 3 and 4, with either sign. Random ones are finite, and within f16's range once scaled. */
+/* Exact ones are 0, 1, 2, 3 and 4, with either sign. Random ones are finite. */
 static uint8_t fp8_code(cubemm_type type, bool exact, uint64_t bits) {
     static const uint8_t e4m3[] = {0, 0x38, 0x40, 0x44, 0x48}, e5m2[] = {0, 0x3C, 0x40, 0x42, 0x44};
     const uint64_t magnitude =
@@ -124,23 +128,23 @@ static uint8_t extreme_byte(cubemm_type type) {
                                                     : 0xFF;
 }
 
-static void fill_block(cubemm_type type, uint8_t *block, coded_data kind, uint64_t seed) {
+static void fill_block(cubemm_type type, uint8_t *block, coded_data kind, int exponent, uint64_t seed) {
     const bool exact = kind != CODED_RANDOM;
     for (int64_t i = bytes_in_block(type) - 1; i >= 0; i--)
         block[i] = kind == CODED_EXTREME ? extreme_byte(type) : (uint8_t)mix(seed, (uint64_t)i);
     if (type == CUBEMM_E4M3 || type == CUBEMM_E5M2) *block = fp8_code(type, exact, seed);
-    if (type == CUBEMM_MXFP4) fill_scale(CUBEMM_UE8M0, block, exact, 0.25, seed);
-    if (type == CUBEMM_Q8_0 || type == CUBEMM_Q4_0) fill_scale(CUBEMM_F16, block, exact, 0.02, seed);
+    if (type == CUBEMM_MXFP4) fill_scale(CUBEMM_UE8M0, block, exact, 0.25, exponent, seed);
+    if (type == CUBEMM_Q8_0 || type == CUBEMM_Q4_0) fill_scale(CUBEMM_F16, block, exact, 0.02, exponent, seed);
     if (type == CUBEMM_Q4_K) {
-        fill_scale(CUBEMM_F16, block, exact, 0.002, seed);
-        fill_scale(CUBEMM_F16, block + 2, exact, 0.01, exact ? seed : ~seed);
+        fill_scale(CUBEMM_F16, block, exact, 0.002, exponent, seed);
+        fill_scale(CUBEMM_F16, block + 2, exact, 0.01, exponent, exact ? seed : ~seed);
         for (int i = 0; exact && i < 4; i++) { /* scales below 8 */
             block[4 + i] &= 7;
             block[12 + i] &= 0xF7;
         }
     }
     if (type == CUBEMM_Q6_K) {
-        fill_scale(CUBEMM_F16, block + 208, exact, 0.001, seed);
+        fill_scale(CUBEMM_F16, block + 208, exact, 0.001, exponent, seed);
         for (int i = 192; exact && i < 208; i++) block[i] = (uint8_t)((int)(mix(seed, (uint64_t)i) % 9) - 4);
     }
 }
@@ -174,6 +178,8 @@ static void bind(coded_input *self) {
 
 void coded_lay_out(coded_input *self, const coding *form, const int64_t *batch, int64_t lines, int64_t k) {
     memset(self, 0, sizeof *self);
+    self->exponent = form->exponent;
+    self->first_exponent = form->first_exponent;
     self->data = values_in_block(form->type) > 1 ? lay_out_blocks(form->type, batch, lines, k, form->data)
                                                  : operand_lay_out(form->type, batch, lines, k, form->data, 0);
     bind(self);
@@ -188,6 +194,10 @@ void coded_lay_out(coded_input *self, const coding *form, const int64_t *batch, 
     bind(self);
 }
 
+static int exponent_at(const coded_input *self, int64_t k) {
+    return k < 256 && self->first_exponent ? self->first_exponent : self->exponent;
+}
+
 /* Memory is a function of its place, so what several elements share is simply written again. */
 static double load_scale(const coded_input *self, int64_t start, int64_t line, int64_t k, coded_data kind,
                          uint64_t seed) {
@@ -197,7 +207,7 @@ static double load_scale(const coded_input *self, int64_t start, int64_t line, i
                            (scales->block_cols ? k / scales->block_cols : 0) * operand_stride(&self->scales, 0);
     uint8_t *const scale = (uint8_t *)self->scales.image + self->scales.origin + offset * bytes_in_block(scales->type);
     double magnitude = 0;
-    fill_scale(scales->type, scale, kind != CODED_RANDOM, 0.02, mix(~seed, (uint64_t)offset));
+    fill_scale(scales->type, scale, kind != CODED_RANDOM, 0.02, exponent_at(self, k), mix(~seed, (uint64_t)offset));
     return decode_by_definition(scales->type, scale, 0, &magnitude);
 }
 
@@ -215,9 +225,11 @@ static void load_line(coded_input *self, const int64_t *batch, int64_t index, in
         if (self->tensor.scales.type && k % block_length == 0)
             scale = load_scale(self, scales_start, line, k, kind, seed);
         if (!is_quantized_type(type))
-            fill_float(type, data + offset * bytes_in_block(type), kind, mix(seed, (uint64_t)offset), k);
+            fill_float(type, data + offset * bytes_in_block(type), kind, exponent_at(self, k),
+                       mix(seed, (uint64_t)offset), k);
         else if (offset % values == 0)
-            fill_block(type, data + offset / values * bytes_in_block(type), kind, mix(seed, (uint64_t)offset));
+            fill_block(type, data + offset / values * bytes_in_block(type), kind, exponent_at(self, k),
+                       mix(seed, (uint64_t)offset));
         self->values[at] = scale * decode_by_definition(type, data, offset, &self->magnitudes[at]);
         self->magnitudes[at] *= fabs(scale);
     }

@@ -15,11 +15,14 @@ typedef struct coding {
     cubemm_type type, scale_type;
     int64_t block_lines, block_length;
     placement data, scales; /* of [lines, K]; in data, pitches and shifts count whole blocks */
+    int exponent;           /* scales, or else floats, are multiplied by 2 to this power... */
+    int first_exponent;     /* ...but by this one in the first 256 along K, unless it is 0 */
 } coding;
 
 typedef struct coded_input {
     operand data, scales;
     cubemm_tensor tensor;
+    int exponent, first_exponent;
     double *values, *magnitudes; /* [batch][line][K]; a magnitude bounds the terms that its value is a sum of */
 } coded_input;
 

@@ -1,5 +1,6 @@
 #include "decoding.h"
 #include "activation.h"
+#include "backend.h"
 #include "element.h"
 #include "routes.h"
 
@@ -29,12 +30,12 @@ static bool takes_scales(cubemm_type type) {
 }
 
 static coding coding_of(cubemm_type type, cubemm_type scale_type, int64_t block_lines, int64_t block_length) {
-    const coding form = {type,
-                         takes_scales(type) ? scale_type : CUBEMM_NO_TYPE,
-                         block_lines,
-                         block_length,
-                         {.pitch = PITCH_DENSE},
-                         {.pitch = PITCH_DENSE}};
+    const coding form = {.type = type,
+                         .scale_type = takes_scales(type) ? scale_type : CUBEMM_NO_TYPE,
+                         .block_lines = block_lines,
+                         .block_length = block_length,
+                         .data = {.pitch = PITCH_DENSE},
+                         .scales = {.pitch = PITCH_DENSE}};
     return form;
 }
 
@@ -198,6 +199,32 @@ static void visit_bytes(const visitor *to) {
     }
 }
 
+static bool has_f16_scales(cubemm_type type) {
+    return !takes_scales(type) && type != CUBEMM_MXFP4;
+}
+
+/* Activations, or scales, near the ends of f32's range, whose products are well inside it. */
+static void visit_extreme_bytes(const visitor *to) {
+    /* Of activations, of f16 scales and of other scales. */
+    static const int exponents[][3] = {{-124, 12, 40}, {126, -12, -40}, {-60, -10, -50}, {-20, 0, -96}, {-100, 0, 122}};
+    for (int i = 0; i < QUANTIZED_FORMATS * COUNT(exponents) * 2; i++) {
+        const int *const own = exponents[i / 2 % COUNT(exponents)];
+        const cubemm_type type = formats[i / 2 / COUNT(exponents)];
+        decoding_case test = {.name = "extreme-bytes",
+                              .m = i % 2 ? 5 : 1,
+                              .n = 9,
+                              .k = 64,
+                              .data = CODED_RANDOM,
+                              .precision = CUBEMM_PRECISION_INT8};
+        test.lhs = coding_of(i % 3 ? CUBEMM_F32 : CUBEMM_BF16, CUBEMM_NO_TYPE, 0, 0);
+        test.rhs = coding_of(type, CUBEMM_F32, 1, 32);
+        test.lhs.exponent = own[0];
+        test.rhs.exponent = own[has_f16_scales(type) ? 1 : 2];
+        test.transposed = i % 7 == 0;
+        if (type != CUBEMM_E4M3 && type != CUBEMM_E5M2) emit(to, test);
+    }
+}
+
 /* CubeK's quantised tests: its integer formats on either side or both, in row-major matrices. */
 static void visit_cubek(const visitor *to) {
     static const int64_t shapes[][3] = {{64, 64, 64}, {48, 80, 128}, {32, 32, 256},
@@ -338,6 +365,7 @@ void visit_decoding_cases(level wanted, decoding_visitor *visit, const void *con
     visit_fp8(&to);
     visit_deep(&to);
     visit_bytes(&to);
+    if (backend.is_host) visit_extreme_bytes(&to);
     visit_cubek(&to);
     visit_folding(&to);
     visit_edges(&to);

@@ -51,7 +51,7 @@ static test_case case_of(const family *types, int variant) {
     test.rhs.column_major = variant != 3;
     if (variant == 4) test.n = 1;
     if (variant == 5) test.lhs.pitch = PITCH_ODD;
-    if (variant == 6 && !types->coded_rhs) test.m = by_level(130, 1500), test.n = 20, test.k = 8;
+    if (variant == 6 && !types->coded_lhs && !types->coded_rhs) test.m = by_level(130, 1500), test.n = 20, test.k = 8;
     return test;
 }
 
@@ -75,7 +75,7 @@ static void start_trial(trial *self, const family *types, int variant) {
     if (types->coded_rhs) work->call.rhs = cubemm_transposed(load_coded(&self->rhs, types->coded_rhs, test.n, test.k));
     self->before = memcpy(allocate_zeros(out->bytes, 1), out->image, out->bytes);
     self->bits = job_snapshot(work);
-    if (types->coded_rhs)
+    if (types->coded_lhs || types->coded_rhs)
         expect(isfinite(load_element(test.out_type, out->image + out->origin)), "the whole call gave no number");
     else
         job_check(work, CUBEMM_OK);
@@ -93,8 +93,8 @@ static cubemm_tensor part_of(cubemm_tensor whole, window part) {
     if (!whole.type) return whole;
     const int64_t step = whole.strides[0], shape[] = {part.batches, part.rows, whole.shape[1]};
     const int64_t strides[] = {(part.rows + 1) * step, step, whole.strides[1]};
-    cubemm_tensor result = cubemm_strided(
-        (char *)whole.data + part.first * step * (int64_t)cubemm_type_size(whole.type), whole.type, 3, shape, strides);
+    cubemm_tensor result = cubemm_strided((char *)whole.data + cubemm_storage_size(whole.type, part.first * step),
+                                          whole.type, 3, shape, strides);
     result.scales = whole.scales;
     return result;
 }
@@ -212,7 +212,9 @@ void check_batch_invariance(void) {
                                       {.floats = CUBEMM_BF16, .coded_rhs = CUBEMM_I8},
                                       {.floats = CUBEMM_F32, .coded_rhs = CUBEMM_Q4_K},
                                       {CUBEMM_F32, CUBEMM_NO_TYPE, CUBEMM_Q8_0, CUBEMM_PRECISION_INT8},
-                                      {.floats = CUBEMM_BF16, .coded_lhs = CUBEMM_E4M3, .coded_rhs = CUBEMM_E4M3}};
+                                      {.floats = CUBEMM_BF16, .coded_lhs = CUBEMM_E4M3, .coded_rhs = CUBEMM_E4M3},
+                                      {CUBEMM_F16, CUBEMM_Q8_0, CUBEMM_NO_TYPE, CUBEMM_PRECISION_INT8},
+                                      {CUBEMM_F32, CUBEMM_I4, CUBEMM_Q4_0, CUBEMM_PRECISION_INT8}};
     const int count = (int)(sizeof families / sizeof *families);
     int choices = 0, trials = 0;
     for (int i = 0; i < count * VARIANTS; i++) {

@@ -6,7 +6,7 @@
 
 enum {
     CUBEMMI_MOST_SLICE_ROWS = 512,
-    CUBEMMI_GATHERED_BYTES = 1 << 23, /* at most, unless one row is longer */
+    CUBEMMI_GATHERED_BYTES = 1 << 23, /* at most, for rows of lhs as they are gathered and as they are quantised */
     CUBEMMI_SCATTERED_COLS = 1024,    /* at a time */
     CUBEMMI_COMPANIONS = 3            /* the operands whose rows are out's: itself, the bias and aux */
 };
@@ -18,20 +18,34 @@ typedef struct cubemmi_slice {
     cubemmi_stage gathered, scattered[CUBEMMI_COMPANIONS];
     int64_t walk_offset, scratch_bytes;
     int64_t group, first_place, rows;
+    int64_t first_row; /* in the slice's own lhs: 0, unless that is all of a quantised one */
 } cubemmi_slice;
 
 /* A quantised lhs is decoded on its way into the stage, since a slice may start anywhere in its blocks. */
-static inline bool cubemmi_decodes_rows(const cubemmi_problem *problem) {
+static inline bool cubemmi_has_coded_rows(const cubemmi_problem *problem) {
     return cubemmi_is_decoded(problem) && cubemmi_is_quantized(&problem->lhs);
 }
 
-static inline int64_t cubemmi_gathered_row_bytes(const cubemmi_problem *problem) {
-    if (cubemmi_decodes_rows(problem)) return problem->k * 4;
+static inline int64_t cubemmi_row_bytes_to_gather(const cubemmi_problem *problem) {
+    if (cubemmi_has_coded_rows(problem)) return problem->k * 4;
     return problem->gathers ? problem->k * cubemmi_element_size(problem->lhs.type) : 0;
 }
 
+/* A row that is too long for the stage is a slice of its own, and is read where it lies. */
+static inline bool cubemmi_has_lone_rows(const cubemmi_problem *problem) {
+    return cubemmi_row_bytes_to_gather(problem) > CUBEMMI_GATHERED_BYTES;
+}
+
+static inline bool cubemmi_decodes_rows(const cubemmi_problem *problem) {
+    return cubemmi_has_coded_rows(problem) && !cubemmi_has_lone_rows(problem);
+}
+
 static int64_t cubemmi_most_slice_rows(const cubemmi_problem *problem) {
-    const int64_t fitting = CUBEMMI_GATHERED_BYTES / cubemmi_max64(cubemmi_gathered_row_bytes(problem), 1);
+    const bool may_quantize = problem->precision == CUBEMM_PRECISION_INT8 && cubemmi_is_decoded(problem) &&
+                              problem->k <= CUBEMMI_DEEPEST_BYTES;
+    const int64_t row_bytes =
+        cubemmi_row_bytes_to_gather(problem) + (may_quantize ? cubemmi_byte_row_size(problem->k) : 0);
+    const int64_t fitting = CUBEMMI_GATHERED_BYTES / cubemmi_max64(row_bytes, 1);
     return cubemmi_min64(cubemmi_min64(cubemmi_max64(fitting, 1), CUBEMMI_MOST_SLICE_ROWS), problem->m);
 }
 
@@ -68,12 +82,15 @@ static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemmi_problem *who
         memset(&problem->lhs, 0, sizeof problem->lhs);
         problem->lhs.type = CUBEMM_F32;
     }
-    slice->gathered = cubemmi_stage_operand(slice, &problem->lhs, cubemmi_gathered_row_bytes(whole));
+    slice->gathered = cubemmi_stage_operand(slice, &problem->lhs,
+                                            cubemmi_has_lone_rows(whole) ? 0 : cubemmi_row_bytes_to_gather(whole));
     for (int i = 0; i < CUBEMMI_COMPANIONS; i++) {
         const int64_t cols = cubemmi_min64(problem->n, CUBEMMI_SCATTERED_COLS);
         const bool staged = problem->scatters && companions[i]->row_stride;
         slice->scattered[i] =
             cubemmi_stage_operand(slice, companions[i], staged ? cols * cubemmi_element_size(companions[i]->type) : 0);
+        if (cubemmi_has_lone_rows(whole))
+            companions[i]->row_stride = 0; /* so that the row may keep its number in lhs */
     }
 }
 
@@ -132,9 +149,12 @@ static void cubemmi_find_slice_lhs(cubemmi_slice *slice, const cubemmi_call *who
     const cubemmi_interval depth = {0, whole->problem->k};
     cubemmi_matrix lhs = cubemmi_strides_of(&whole->problem->lhs, false);
     char *const stage = scratch + slice->gathered.offset;
-    if (!depth.end) return;
+    const int64_t row = cubemmi_row_of_place(whole->data.groups.gather, slice->first_place);
+    const bool stays_coded = cubemmi_has_coded_rows(whole->problem) && cubemmi_has_lone_rows(whole->problem);
+    slice->first_row = stays_coded ? row : 0;
+    if (!depth.end || stays_coded) return;
     lhs.data = (char *)(uintptr_t)whole->data.lhs;
-    slice->call.data.lhs = slice->gathered.rows ? stage : cubemmi_block_at(&lhs, slice->first_place, 0).data;
+    slice->call.data.lhs = slice->gathered.rows ? stage : cubemmi_block_at(&lhs, row, 0).data;
     if (cubemmi_decodes_rows(whole->problem))
         cubemmi_decode_rows(slice, whole, stage);
     else if (slice->gathered.rows)
@@ -178,8 +198,9 @@ static void cubemmi_multiply_slice_plainly(const cubemmi_slice *slice, cubemmi_i
 
 /* The first columns also quantise the activations, if the kernel wants that. */
 static void cubemmi_multiply_slice_decoding(cubemmi_slice *slice, cubemmi_interval cols, char *scratch, bool first) {
-    const cubemmi_interval rows = {0, slice->rows};
+    const cubemmi_interval rows = {slice->first_row, slice->first_row + slice->rows};
     cubemmi_decoding_job job;
+    job.first_byte_row = 0;
     job.walk = &slice->decoding;
     job.scratch = scratch;
     slice->call.workspace = scratch + slice->decoding.scratch_bytes;

@@ -14,6 +14,9 @@ enum {
     CUBEMMI_PANEL_GROUPS = CUBEMMI_PANEL_CHUNKS * CUBEMMI_CHUNK_GROUPS
 };
 
+/* The bits of floats. Between these peaks of a group, no product with an f16 scale can leave the normal numbers. */
+enum { CUBEMMI_LEAST_PEAK = (127 - 80) << 23, CUBEMMI_LARGEST_PEAK = (127 + 60) << 23 };
+
 typedef struct cubemmi_byte_chunk {
     int8_t codes[CUBEMMI_CHUNK];
     float scales[CUBEMMI_CHUNK_GROUPS];
@@ -25,25 +28,33 @@ CUBEMMI_FOLDED int64_t cubemmi_byte_chunk_index(int64_t rows, int64_t row, int64
     return ((chunk >> 1) * rows + row) * CUBEMMI_PANEL_CHUNKS + (chunk & 1);
 }
 
-CUBEMMI_AVX2 float cubemmi_avx2_largest_magnitude(const float *group) {
+/* Returns its bits. */
+CUBEMMI_AVX2 uint32_t cubemmi_avx2_largest_magnitude(const float *group) {
     __m256i bits = _mm256_setzero_si256(); /* as integers, so that a NaN wins */
     for (int i = 0; i < CUBEMMI_GROUP; i += CUBEMMI_RUN)
         bits = _mm256_max_epi32(bits, _mm256_and_si256(cubemmi_avx2_read_32(group + i), _mm256_set1_epi32(INT32_MAX)));
     __m128i most = _mm_max_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1));
     most = _mm_max_epi32(most, _mm_shuffle_epi32(most, 0x4E));
-    return _mm_cvtss_f32(_mm_castsi128_ps(_mm_max_epi32(most, _mm_shuffle_epi32(most, 0xB1))));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_max_epi32(most, _mm_shuffle_epi32(most, 0xB1)));
 }
 
-/* Codes are `paired` for lines of Q4_0: a vector then holds the same half of a group and of the fourth after it. */
+/* Codes are `paired` for lines of Q4_0: a vector then holds the same half of a group and of the fourth after it.
+ * A group that is too small or too large gets zeros, and a scale of NaN that marks every sum it is in. */
 static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_quantize_chunk(cubemmi_byte_chunk *chunk, const float *values,
                                                             bool paired) {
     for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++, values += CUBEMMI_GROUP) {
-        const float scale = cubemmi_avx2_largest_magnitude(values) / 127;
-        const __m256 divisor = _mm256_set1_ps(scale > 0 ? scale : 1);
-        __m256i words[4];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++)
-            words[i] = _mm256_cvtps_epi32(_mm256_div_ps(_mm256_loadu_ps(values + i * CUBEMMI_RUN), divisor));
+        const uint32_t peak = cubemmi_avx2_largest_magnitude(values);
+        __m256i words[4] = {_mm256_setzero_si256(), _mm256_setzero_si256(), _mm256_setzero_si256(),
+                            _mm256_setzero_si256()};
+        const bool fits = peak >= CUBEMMI_LEAST_PEAK && peak <= CUBEMMI_LARGEST_PEAK;
+        const float scale = cubemmi_float_of(fits ? peak : 0) / 127;
+        const uint32_t scale_bits = fits || !peak ? cubemmi_bits_of(scale) : 0x7FC00000;
+        if (fits) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                words[i] =
+                    _mm256_cvtps_epi32(_mm256_div_ps(_mm256_loadu_ps(values + i * CUBEMMI_RUN), _mm256_set1_ps(scale)));
+        }
         const __m256i mixed =
             _mm256_packs_epi16(_mm256_packs_epi32(words[0], words[1]), _mm256_packs_epi32(words[2], words[3]));
         const __m256i codes = _mm256_max_epi8(
@@ -54,7 +65,7 @@ static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_quantize_chunk(cubemmi_byte_chunk *
         __m128i *const halves = (__m128i *)cubemmi_opaque((uintptr_t)chunk->codes + (uintptr_t)offset);
         _mm_storeu_si128(halves, _mm256_castsi256_si128(codes));
         _mm_storeu_si128(halves + 1 + paired, _mm256_extracti128_si256(codes, 1));
-        chunk->scales[group] = scale;
+        memcpy(&chunk->scales[group], &scale_bits, sizeof scale_bits); /* -ffast-math could drop a float's NaN */
         chunk->sums[group] = scale * cubemmi_avx2_total(_mm256_cvtepi32_ps(sums));
     }
 }

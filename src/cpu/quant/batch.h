@@ -1,5 +1,18 @@
 /* A product with decoding, as the jobs of a call: blocks of sums, and their epilogue. */
 
+static void cubemmi_plan_bands(cubemmi_decoding_walk *walk, const cubemmi_problem *problem, int tile_rows) {
+    const cubemmi_operand *const activations = walk->weights_are_lhs ? &problem->rhs : &problem->lhs;
+    const int64_t row_bytes = cubemmi_byte_row_size(cubemmi_max64(walk->k, 1)),
+                  fitting = CUBEMMI_BAND_BYTES / row_bytes;
+    const int64_t rows = cubemmi_even_block(walk->activations, fitting - fitting % CUBEMMI_GROUP, CUBEMMI_GROUP);
+    walk->bytes_are_broadcast = cubemmi_is_broadcast(problem, activations) && !activations->scales.type;
+    walk->byte_rows = cubemmi_round_up(rows, tile_rows);
+    walk->byte_matrix_bytes = walk->byte_rows * row_bytes;
+    walk->byte_matrices = walk->bytes_are_broadcast || rows < walk->activations
+                              ? 1
+                              : cubemmi_even_block(problem->batches, fitting / walk->byte_rows, 1);
+}
+
 static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_decoding_kernel *kernel,
                                   const cubemmi_problem *problem) {
     cubemmi_problem floats = CUBEMM_ZERO;
@@ -13,18 +26,15 @@ static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_dec
     walk->k = problem->k;
     floats.n = walk->activations;
     floats.k = walk->k;
+    floats.batch_invariant = problem->batch_invariant;
     walk->tile =
         cubemmi_best_kernel(kernel->method == CUBEMMI_METHOD_lines ? CUBEMMI_ROUTE_dot : CUBEMMI_ROUTE_packed, &floats);
     walk->panel_width = cubemmi_panel_width(walk->tile, walk->activations);
     walk->byte_rows = walk->byte_matrices = walk->byte_matrix_bytes = 0;
+    walk->bytes_are_broadcast = false;
 #if CUBEMMI_HAS_AVX2
     if (kernel->method >= CUBEMMI_METHOD_byte_lines) {
-        const int64_t chunks = cubemmi_round_up(cubemmi_ceil_div(walk->k, CUBEMMI_CHUNK), CUBEMMI_PANEL_CHUNKS);
-        const cubemmi_operand *const activations = walk->weights_are_lhs ? &problem->rhs : &problem->lhs;
-        walk->byte_rows = cubemmi_round_up(walk->activations, kernel->row.kernel.blueprint.tiling.tile.m);
-        walk->byte_matrices =
-            cubemmi_is_broadcast(problem, activations) && !activations->scales.type ? 1 : problem->batches;
-        walk->byte_matrix_bytes = cubemmi_bounded_product(walk->byte_rows * chunks, sizeof(cubemmi_byte_chunk));
+        cubemmi_plan_bands(walk, problem, kernel->row.kernel.blueprint.tiling.tile.m);
         panel_bytes = sizeof(cubemmi_byte_panel);
     }
 #endif
@@ -104,10 +114,45 @@ static void cubemmi_decode_span(cubemmi_decoding_job *job, const cubemmi_call *c
     }
 }
 
-static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index) {
+/* The part of out that one phase multiplies. Where activations are quantised, the phase before does that for it. */
+typedef struct cubemmi_band {
+    cubemmi_interval batches, rows;
+} cubemmi_band;
+
+/* The grid is that of the first band. */
+static int64_t cubemmi_count_bands(const cubemmi_call *call, const cubemmi_decoding_walk *walk) {
     const cubemmi_job_grid *const grid = &call->labor.grid;
-    const cubemmi_interval batches = cubemmi_interval_of(&grid->batches, index / grid->rows.spans / grid->cols.spans);
-    const cubemmi_interval rows = cubemmi_interval_of(&grid->rows, index / grid->cols.spans % grid->rows.spans);
+    return cubemmi_ceil_div(call->problem->batches, grid->batches.extent) *
+           cubemmi_ceil_div(walk->activations, grid->rows.extent);
+}
+
+static cubemmi_band cubemmi_band_of_phase(const cubemmi_call *call, const cubemmi_decoding_walk *walk) {
+    const int64_t batches = call->labor.grid.batches.extent, rows = call->labor.grid.rows.extent;
+    cubemmi_band band = {{0, batches}, {0, rows}};
+    if (call->phase < 2) return band;
+    const int64_t down = cubemmi_ceil_div(walk->activations, rows), index = call->phase / 2;
+    band.batches.first = index / down * batches;
+    band.batches.end = cubemmi_min64(band.batches.first + batches, call->problem->batches);
+    band.rows.first = index % down * rows;
+    band.rows.end = cubemmi_min64(band.rows.first + rows, walk->activations);
+    return band;
+}
+
+/* A span of a cut that is stretched over this interval. It may be empty. */
+static cubemmi_interval cubemmi_span_within(cubemmi_cut cut, cubemmi_interval whole, int64_t index) {
+    cut.extent = whole.end - whole.first;
+    const cubemmi_interval own = cubemmi_interval_of(&cut, index),
+                           span = {whole.first + own.first, whole.first + own.end};
+    return span;
+}
+
+static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_call *call, const cubemmi_band *band,
+                                      int64_t index) {
+    const cubemmi_job_grid *const grid = &call->labor.grid;
+    const cubemmi_interval batches =
+        cubemmi_span_within(grid->batches, band->batches, index / grid->rows.spans / grid->cols.spans);
+    const cubemmi_interval rows =
+        cubemmi_span_within(grid->rows, band->rows, index / grid->cols.spans % grid->rows.spans);
     const cubemmi_interval cols = cubemmi_interval_of(&grid->cols, index % grid->cols.spans);
     for (int64_t batch = batches.first; batch < batches.end; batch++) cubemmi_decode_span(job, call, batch, rows, cols);
 }
@@ -120,13 +165,16 @@ static void cubemmi_quantize_rows(const cubemmi_decoding_job *job, int64_t first
 #endif
 }
 
-static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t index, int64_t shares) {
-    const int64_t rows = job->walk->byte_rows;
-    const cubemmi_interval share = cubemmi_share_of(job->walk->byte_matrices * rows, shares, index);
-    for (int64_t batch = share.first / rows; batch * rows < share.end; batch++) {
-        cubemmi_enter_batch(job, call, batch);
-        cubemmi_quantize_rows(job, cubemmi_max64(share.first - batch * rows, 0),
-                              cubemmi_min64(share.end - batch * rows, rows));
+static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call *call, const cubemmi_band *band,
+                                   int64_t index, int64_t shares) {
+    const int64_t rows =
+        cubemmi_round_up(band->rows.end - band->rows.first, call->walk.kernel->kernel.blueprint.tiling.tile.m);
+    const int64_t matrices = job->walk->bytes_are_broadcast ? 1 : band->batches.end - band->batches.first;
+    const cubemmi_interval share = cubemmi_share_of(matrices * rows, shares, index);
+    for (int64_t matrix = share.first / rows; matrix * rows < share.end; matrix++) {
+        cubemmi_enter_batch(job, call, band->batches.first + matrix);
+        cubemmi_quantize_rows(job, band->rows.first + cubemmi_max64(share.first - matrix * rows, 0),
+                              band->rows.first + cubemmi_min64(share.end - matrix * rows, rows));
     }
 }
 
@@ -134,28 +182,29 @@ static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call
 static void cubemmi_work_on_codes(void *argument, int index) {
     const cubemmi_call *const call = (const cubemmi_call *)argument;
     const cubemmi_labor *const labor = &call->labor;
-    const bool quantizes = call->phase + 1 < labor->phases;
+    const bool quantizes = labor->phases > 1 && call->phase % 2 == 0;
     const int64_t jobs =
         quantizes ? labor->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : cubemmi_count_jobs(&labor->grid);
     cubemmi_decoding_walk walk;
     cubemmi_decoding_job job;
     cubemmi_plan_decoding(&walk, (const cubemmi_decoding_kernel *)call->walk.kernel, call->problem);
+    const cubemmi_band band = cubemmi_band_of_phase(call, &walk);
     job.walk = &walk;
+    job.first_byte_row = band.rows.first;
     job.scratch = call->workspace + labor->lhs_bytes + index * walk.scratch_bytes;
     for (int64_t next = index;; next += labor->workers) {
         if (call->tickets) next = cubemmi_add_to_counter(call->tickets, 1);
         if (next >= jobs) return;
         if (quantizes)
-            cubemmi_quantize_share(&job, call, next, jobs);
+            cubemmi_quantize_share(&job, call, &band, next, jobs);
         else
-            cubemmi_multiply_decoding(&job, call, next);
+            cubemmi_multiply_decoding(&job, call, &band, next);
     }
 }
 
 /* Cuts fall on whole groups, since a packed axis may run across the lines. */
 static void cubemmi_prepare_decoding_call(cubemmi_call *call, const cubemmi_cpu_kernel *kernel, int workers) {
     const cubemmi_problem *const problem = call->problem;
-    const double jobs = cubemmi_estimate_cycles(kernel, problem) / (double)CUBEMMI_CYCLES_PER_JOB;
     cubemmi_labor *const labor = &call->labor;
     cubemmi_decoding_walk walk;
     cubemmi_plan_decoding(&walk, (const cubemmi_decoding_kernel *)kernel, problem);
@@ -163,12 +212,16 @@ static void cubemmi_prepare_decoding_call(cubemmi_call *call, const cubemmi_cpu_
     call->walk.kernel = kernel;
     memset(labor, 0, sizeof *labor);
     labor->workers = workers;
-    labor->phases = walk.byte_matrices ? 2 : 1;
-    labor->grid.batches = cubemmi_uncut(problem->batches, 1, 1);
-    labor->grid.rows = cubemmi_uncut(walk.activations, CUBEMMI_GROUP, CUBEMMI_MOST_ACTIVATIONS);
+    const bool holds_every_batch = !walk.byte_matrices || walk.bytes_are_broadcast;
+    const int64_t rows = walk.byte_matrices ? cubemmi_min64(walk.byte_rows, walk.activations) : walk.activations;
+    labor->grid.batches = cubemmi_uncut(holds_every_batch ? problem->batches : walk.byte_matrices, 1, 1);
+    labor->grid.rows = cubemmi_uncut(rows, CUBEMMI_GROUP, CUBEMMI_MOST_ACTIVATIONS);
     labor->grid.cols = cubemmi_uncut(walk.weights, CUBEMMI_GROUP,
                                      cubemmi_uses_tiles(walk.method) ? CUBEMMI_MOST_WEIGHTS : 4 * CUBEMMI_GROUP);
+    const int64_t bands = cubemmi_count_bands(call, &walk);
+    const double jobs = cubemmi_estimate_cycles(kernel, problem) / (double)CUBEMMI_CYCLES_PER_JOB / (double)bands;
+    labor->phases = walk.byte_matrices ? 2 * bands : 1;
     cubemmi_cut_grid(&labor->grid, workers, jobs < INT32_MAX ? (int64_t)jobs : INT32_MAX);
-    labor->lhs_bytes = cubemmi_bounded_product(walk.byte_matrices, walk.byte_matrix_bytes);
+    labor->lhs_bytes = walk.byte_matrices * walk.byte_matrix_bytes;
     labor->workspace_bytes = labor->lhs_bytes + workers * walk.scratch_bytes + CUBEMMI_CACHE_LINE_BYTES;
 }

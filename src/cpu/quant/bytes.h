@@ -2,7 +2,8 @@
 
 #if CUBEMMI_HAS_AVX2
 static inline cubemmi_byte_chunk *cubemmi_find_byte_chunk(const cubemmi_decoding_job *job, int64_t row, int64_t chunk) {
-    return (cubemmi_byte_chunk *)(void *)job->bytes + cubemmi_byte_chunk_index(job->walk->byte_rows, row, chunk);
+    return (cubemmi_byte_chunk *)(void *)job->bytes +
+           cubemmi_byte_chunk_index(job->walk->byte_rows, row - job->first_byte_row, chunk);
 }
 
 /* Zeros fill a row's last chunk, and the rows of the last tile. */
@@ -16,6 +17,65 @@ static void cubemmi_quantize_row(const cubemmi_decoding_job *job, int64_t row) {
             cubemmi_decode_line(walk->decode, &job->activations.lines, row, CUBEMMI_STREAM_AHEAD, k, count, values);
         memset(values + count, 0, (size_t)(CUBEMMI_CHUNK - count) * sizeof *values);
         cubemmi_avx2_quantize_chunk(cubemmi_find_byte_chunk(job, row, k / CUBEMMI_CHUNK), values, paired);
+    }
+}
+
+/* Whether a sum is not finite, or its magnitude has lesser bits than these. */
+static inline bool cubemmi_is_doubtful(float sum, uint32_t least) {
+    return (cubemmi_bits_of(sum) & INT32_MAX) - least >= 0x7F800000 - least;
+}
+
+static CUBEMMI_TARGET_AVX2 bool cubemmi_avx2_has_doubtful(const float *sums, int count, uint32_t least) {
+    __m256i doubts = _mm256_setzero_si256();
+    int col = 0;
+    for (; col + CUBEMMI_RUN <= count; col += CUBEMMI_RUN) {
+        const __m256i bits = _mm256_and_si256(cubemmi_avx2_read_32(sums + col), _mm256_set1_epi32(INT32_MAX));
+        doubts = _mm256_or_si256(doubts, _mm256_cmpgt_epi32(_mm256_set1_epi32((int)least), bits));
+        doubts = _mm256_or_si256(doubts, _mm256_cmpgt_epi32(bits, _mm256_set1_epi32(0x7F7FFFFF)));
+    }
+    while (col < count && !cubemmi_is_doubtful(sums[col], least)) col++;
+    return col < count || _mm256_movemask_epi8(doubts);
+}
+
+static bool cubemmi_is_zero_row(const cubemmi_decoding_job *job, int64_t row) {
+    uint32_t bits = 0;
+    for (int64_t chunk = 0; !bits && chunk * CUBEMMI_CHUNK < job->walk->k; chunk++)
+        for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++)
+            bits |= cubemmi_bits_of(cubemmi_find_byte_chunk(job, row, chunk)->scales[group]);
+    return !bits;
+}
+
+/* Makes the doubtful ones of a row's sums again, from activations that stay floats. */
+static void cubemmi_mend_row(const cubemmi_decoding_job *job, int64_t row, float *sums, uint32_t least) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    float values[CUBEMMI_CHUNK];
+    int cols[CUBEMMI_MOST_WEIGHTS], count = 0;
+    for (int col = 0; col < job->weight_count; col++) {
+        if (!cubemmi_is_doubtful(sums[col], least)) continue;
+        cols[count++] = col;
+        sums[col] = 0;
+    }
+    for (int64_t k = 0; count && k < walk->k; k += CUBEMMI_CHUNK) {
+        const int depth = (int)cubemmi_min64(walk->k - k, CUBEMMI_CHUNK);
+        cubemmi_decode_line(walk->decode, &job->activations.lines, row, 0, k, depth, values);
+        for (int i = 0; i < count; i++) {
+            const cubemmi_line line = cubemmi_line_of(&job->weights.lines, job->first_weight + cols[i], 0);
+            sums[cols[i]] += cubemmi_avx2_walk_any_line(false, &line, k, depth, values);
+        }
+    }
+}
+
+/* Products of scales, and of biased codes, can leave f32's range where no product of values does. A sum is then not
+ * finite, or tiny; but no f16 scale is small enough for that. Each sum is judged alone, so no other row affects it. */
+static void cubemmi_mend_byte_sums(const cubemmi_decoding_job *job) {
+    const cubemm_type type = job->weights.lines.type;
+    const bool has_f16_scales = cubemmi_scaling_of(type) == CUBEMMI_SCALES_NEVER && type != CUBEMM_MXFP4;
+    const uint32_t least = has_f16_scales ? 0 : (uint32_t)CUBEMMI_LEAST_PEAK;
+    for (int i = 0; i < job->activation_count; i++) {
+        float *const sums = cubemmi_stage_row(job, &job->walk->sums, i);
+        const int64_t row = job->first_activation + i;
+        if (cubemmi_avx2_has_doubtful(sums, job->weight_count, least))
+            cubemmi_mend_row(job, row, sums, cubemmi_is_zero_row(job, row) ? 0 : least);
     }
 }
 
@@ -37,6 +97,7 @@ static void cubemmi_sum_byte_lines(const cubemmi_decoding_job *job) {
             for (int i = 0; i < count; i++) cubemmi_stage_row(job, &walk->sums, row)[first + i * part] = totals[i];
         }
     }
+    cubemmi_mend_byte_sums(job);
 }
 
 typedef void cubemmi_byte_tile(const cubemmi_byte_panel *panel, int groups, int layers, const cubemmi_byte_chunk *rows,
@@ -67,6 +128,7 @@ static void cubemmi_sum_by_byte_tiles(const cubemmi_decoding_job *job, cubemmi_b
         for (int row = 0; row < job->activation_count; row++)
             memcpy(cubemmi_stage_row(job, &walk->sums, row) + col, sums[row], sizeof *sums);
     }
+    cubemmi_mend_byte_sums(job);
 }
 
 static void cubemmi_sum_byte_panels(const cubemmi_decoding_job *job) {

@@ -82,8 +82,17 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decodin
 
 static cubemm_status cubemmi_check_decoding_kernel(const cubemmi_problem *problem, const cubemm_options *options) {
     if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
+    if (options->kernel->blueprint.precision == CUBEMM_PRECISION_INT8 && problem->k > CUBEMMI_DEEPEST_BYTES)
+        return CUBEMMI_FAIL(options->error, CUBEMM_INVALID_CONFIG, "%s takes a k of at most %d, not %lld",
+                            options->kernel->name, CUBEMMI_DEEPEST_BYTES, (long long)problem->k);
     return cubemmi_enforce(cubemmi_validate_decoding((const cubemmi_decoding_kernel *)options->kernel, problem),
                            options->kernel->name, options->error);
+}
+
+/* A group never quantises rhs, so under batch invariance no other call may. */
+static inline bool cubemmi_may_choose_bytes(const cubemmi_problem *problem) {
+    const bool quantizes_callers_rhs = cubemmi_weights_are_lhs(problem) != problem->transposed;
+    return problem->k <= CUBEMMI_DEEPEST_BYTES && !(problem->batch_invariant && quantizes_callers_rhs);
 }
 
 static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemmi_problem *problem) {
@@ -92,6 +101,7 @@ static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemmi_pr
     const int64_t lines = cubemmi_weights_are_lhs(problem) ? problem->n : problem->m;
     const cubemmi_decoding_kernel *kernel = cubemmi_decoding_kernels;
     if (problem->k == 0) return &kernel[CUBEMMI_DECODING_KERNEL_COUNT - 1].row;
+    while (kernel->method >= CUBEMMI_METHOD_byte_lines && !cubemmi_may_choose_bytes(problem)) kernel++;
     while (lines > most_lines[kernel->method] || cubemmi_validate_decoding(kernel, problem).broken) kernel++;
     return &kernel->row;
 }

@@ -14,7 +14,9 @@ enum {
     CUBEMMI_CROSSING_LINES = 96, /* decoded together where runs cross the lines: whole groups, and whole tiles */
     CUBEMMI_MOST_ACTIVATIONS = 256,
     CUBEMMI_MOST_WEIGHTS = 4 * CUBEMMI_CROSSING_LINES,
-    CUBEMMI_STAGED_ACTIVATIONS = 1 << 16 /* floats, in half of a small level-2 cache */
+    CUBEMMI_STAGED_ACTIVATIONS = 1 << 16, /* floats, in half of a small level-2 cache */
+    CUBEMMI_BAND_BYTES = 1 << 24,         /* of activations that are quantised at a time */
+    CUBEMMI_DEEPEST_BYTES = 1 << 18       /* the longest K for that, of which a band still holds a group of rows */
 };
 
 /* One input of one batch. */
@@ -35,14 +37,16 @@ typedef struct cubemmi_decoding_walk {
     /* A row of sums is for one line of weights if f32 tiles make them, and else for one of activations. */
     cubemmi_stage staged_activations, staged_weights, decoded, panel_sums, sums, addend;
     int64_t scratch_bytes;
-    int64_t byte_rows, byte_matrices, byte_matrix_bytes; /* of quantised activations, which workers share */
+    /* A band of quantised activations, which workers share: some whole matrices, or some rows of one. */
+    int64_t byte_rows, byte_matrices, byte_matrix_bytes;
+    bool bytes_are_broadcast; /* one matrix serves every batch */
 } cubemmi_decoding_walk;
 
 /* One block of sums, from all of K. */
 typedef struct cubemmi_decoding_job {
     const cubemmi_decoding_walk *walk;
     cubemmi_side activations, weights;
-    int64_t first_activation, first_weight;
+    int64_t first_activation, first_weight, first_byte_row;
     int activation_count, weight_count;
     char *scratch, *bytes;
 } cubemmi_decoding_job;
@@ -61,6 +65,11 @@ static inline bool cubemmi_weights_are_lhs(const cubemmi_problem *problem) {
     if (problem->grouped) return false;
     const bool lhs = cubemmi_is_quantized(&problem->lhs), rhs = cubemmi_is_quantized(&problem->rhs);
     return lhs != rhs ? lhs : lhs ? problem->transposed : problem->m > problem->n;
+}
+
+/* Of one row of quantised activations: pairs of chunks, each of codes, scales and sums. */
+static inline int64_t cubemmi_byte_row_size(int64_t k) {
+    return cubemmi_round_up(k, 2 * CUBEMMI_CHUNK) / CUBEMMI_GROUP * (CUBEMMI_GROUP + 2 * (int)sizeof(float));
 }
 
 /* An input with its lines as rows. */

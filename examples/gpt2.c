@@ -1,223 +1,128 @@
-/* Continues a text with GPT-2, greedily. Every matrix product is cubemm's. From the repository's root:
+/* Continues a text with GPT-2, greedily, on the CPU or an NVIDIA GPU. Every matrix product is cubemm's. From the
+ * repository's root:
  *
  *     curl -fL --create-dirs -o 'model/#1' \
- *         'https://huggingface.co/openai-community/gpt2/resolve/main/{config.json,merges.txt,model.safetensors}'
+ *       'https://huggingface.co/openai-community/gpt2/resolve/main/{config.json,merges.txt,vocab.json,model.safetensors}'
  *     cc -O2 -I. examples/gpt2.c -lm -o gpt2
  *     ./gpt2 model "Alan Turing theorized that computers would one day become"
+ *
+ * For a GPU, build it with this instead. On an H100 or H200, replace -arch=native with
+ * -gencode arch=compute_90a,code=sm_90a. docs/gpt2.md has the rest.
+ *
+ *     nvcc -O2 -arch=native -I. -DGPT2_CUDA examples/gpt2.c examples/gpt2/cuda.cu examples/gpt2/library.cu -o gpt2
  */
 #define _POSIX_C_SOURCE 200809L /* for this program's files and clock; cubemm does not need it */
+#if !defined(GPT2_CUDA)
 #define CUBEMM_IMPLEMENTATION
-#include "cubemm.h"
-#include "gpt2/files.h"
+#include "gpt2/cpu.h"
+#endif
+#include "gpt2/model.h"
 #include "gpt2/tokenizer.h"
-#include <locale.h>
 #include <math.h>
 #include <time.h>
 
 static const char usage[] = "usage: gpt2 [OPTION...] FOLDER PROMPT\n"
                             "  FOLDER has config.json, merges.txt and model.safetensors\n"
-                            "  --tokens N    generate at most N tokens, instead of 64\n"
-                            "  --threads N   use N threads, instead of every CPU\n"
-                            "  --q8_0        quantise the weights to 8 bits as they load\n"
-                            "  --ids         print the tokens' numbers, instead of text";
-
-typedef struct linear {
-    cubemm_tensor weights, bias; /* [inputs, outputs], and [1, outputs] */
-    cubemm_packed *packed;       /* stands for the weights' data, unless NULL */
-} linear;
-
-typedef struct norm {
-    const float *scale, *shift;
-} norm;
-
-typedef struct layer {
-    norm before_attention, before_mlp;
-    linear qkv, attention_out, up, down;
-    float *cache; /* [position][query, key, value][head][channel] */
-} layer;
-
-typedef struct model {
-    int64_t width, heads, depth, positions, vocabulary;
-    float epsilon;
-    const float *token_embeddings, *position_embeddings;
-    layer *layers;
-    norm last_norm;
-    linear to_logits;
-    float *stream, *scratch, *hidden, *scores, *logits; /* activations */
-} model;
-
-static cubemm_error error;
-static cubemm_options defaults = {.error = &error}; /* main adds the pool */
-
-static void require(cubemm_status status) {
-    if (status != CUBEMM_OK) die("%s: %s", cubemm_status_name(status), error.message);
-}
+                            "  --tokens N     generate at most N tokens, instead of 64\n"
+                            "  --threads N    on the CPU, use N threads, instead of all\n"
+                            "  --q8_0         quantise the weights to 8 bits as they load\n"
+                            "  --ids          print the tokens' numbers, instead of text\n"
+                            "  --logits FILE  write the logits there, with a line for each new token";
 
 /* ---- The forward pass ---- */
 
+/* All on the device. Only a token's number comes back from it. */
+typedef struct state {
+    int *ids;
+    operand *cache; /* [layer][position][query, key, value][head][channel] */
+    operand *scratch, *hidden, *shares;
+    float *stream, *scores, *logits;
+} state;
+
+/* A GPU is fastest if rows start on 16 bytes. */
+static int64_t padded(int64_t length) {
+    return (length + 7) / 8 * 8;
+}
+
+/* For a prompt of `count` tokens, and then for one at a time. It takes the ids, which have room for all of those. */
+static state make_state(config is, int *ids, int64_t count) {
+    const int64_t scores = is.heads * count * padded(is.positions);
+    return (state){.ids = device_move(ids, (size_t)(is.positions + 1) * sizeof *ids),
+                   .cache = device_allocate(is.depth * is.positions * 3 * is.width, sizeof(operand)),
+                   .scratch = device_allocate(count * is.width, sizeof(operand)),
+                   .hidden = device_allocate(count * is.hidden_width, sizeof(operand)),
+                   .shares = device_allocate(scores, sizeof(operand)),
+                   .stream = device_allocate(count * is.width, sizeof(float)),
+                   .scores = device_allocate(scores, sizeof(float)),
+                   .logits = device_allocate(is.vocabulary, sizeof(float))};
+}
+
 /* out = activation(in * weights + bias + beta * out), in one pass, so a beta of 1 adds to the residual stream. */
-static void apply(const linear *map, const float *in, int64_t rows, cubemm_activation activation, double beta,
-                  float *out) {
-    cubemm_options options = defaults;
-    options.bias = map->bias;
-    options.activation = activation;
-    options.packed_rhs = map->packed;
-    require(cubemm_gemm(1, cubemm_row_major(in, CUBEMM_F32, rows, map->weights.shape[0]), map->weights, beta,
-                        cubemm_row_major(out, CUBEMM_F32, rows, map->weights.shape[1]), &options));
-}
-
-static void normalise(const model *gpt, norm by, const float *in, int64_t rows, float *out) {
-    for (int64_t row = 0; row < rows; row++, in += gpt->width, out += gpt->width) {
-        float mean = 0, variance = 0;
-        for (int64_t i = 0; i < gpt->width; i++) mean += in[i];
-        mean /= (float)gpt->width;
-        for (int64_t i = 0; i < gpt->width; i++) variance += (in[i] - mean) * (in[i] - mean);
-        const float factor = 1 / sqrtf(variance / (float)gpt->width + gpt->epsilon);
-        for (int64_t i = 0; i < gpt->width; i++) out[i] = (in[i] - mean) * factor * by.scale[i] + by.shift[i];
-    }
-}
-
-static int64_t index_of_largest(const float *values, int64_t count) {
-    int64_t best = 0;
-    for (int64_t i = 1; i < count; i++)
-        if (values[i] > values[best]) best = i;
-    return best;
-}
-
-/* Over the first `visible` scores. The others are of later tokens, and become 0. */
-static void softmax(float *scores, int64_t visible, int64_t count) {
-    const float largest = scores[index_of_largest(scores, visible)];
-    float sum = 0;
-    for (int64_t i = 0; i < count; i++) sum += scores[i] = i < visible ? expf(scores[i] - largest) : 0;
-    for (int64_t i = 0; i < visible; i++) scores[i] /= sum;
+static void apply(const linear *map, const operand *in, cubemm_activation activation, double beta, cubemm_tensor out) {
+    const cubemm_options options = {.bias = map->bias, .activation = activation, .packed_rhs = map->packed};
+    device_gemm(1, cubemm_row_major(in, OPERAND, out.shape[0], map->weights.shape[0]), map->weights, beta, out,
+                options);
 }
 
 /* Views rows of [head][channel], which are `pitch` apart, as a matrix for each head. */
-static cubemm_tensor by_head(const model *gpt, const float *data, int64_t rows, int64_t pitch) {
-    const int64_t channels = gpt->width / gpt->heads;
-    const int64_t shape[] = {gpt->heads, rows, channels}, strides[] = {channels, pitch, 1};
-    return cubemm_strided(data, CUBEMM_F32, 3, shape, strides);
+static cubemm_tensor by_head(config is, const operand *data, int64_t rows, int64_t pitch) {
+    const int64_t channels = is.width / is.heads;
+    const int64_t shape[] = {is.heads, rows, channels}, strides[] = {channels, pitch, 1};
+    return cubemm_strided(data, OPERAND, 3, shape, strides);
 }
 
-/* For the `count` tokens that follow `past` others, and all heads at once. */
-static void attend(const model *gpt, const float *cache, int64_t past, int64_t count, float *out) {
-    const int64_t seen = past + count, pitch = 3 * gpt->width, shape[] = {gpt->heads, count, seen};
-    const cubemm_tensor queries = by_head(gpt, cache + past * pitch, count, pitch);
-    const cubemm_tensor keys = by_head(gpt, cache + gpt->width, seen, pitch);
-    const cubemm_tensor values = by_head(gpt, cache + 2 * gpt->width, seen, pitch);
-    const cubemm_tensor scores = cubemm_strided(gpt->scores, CUBEMM_F32, 3, shape, NULL);
-    require(cubemm_gemm(1 / sqrt((double)keys.shape[2]), queries, cubemm_transposed(keys), 0, scores, &defaults));
-    for (int64_t row = 0; row < gpt->heads * count; row++)
-        softmax(gpt->scores + row * seen, past + row % count + 1, seen);
-    require(cubemm_matmul(scores, values, by_head(gpt, out, count, gpt->width), &defaults));
+/* For the `count` tokens that follow `past` others, and all heads at once. The result goes to the scratch rows. */
+static void attend(config is, const state *on, int64_t depth, const operand *cache, int64_t past, int64_t count) {
+    const int64_t seen = past + count, pitch = 3 * is.width;
+    const int64_t shape[] = {is.heads, count, seen}, strides[] = {count * padded(seen), padded(seen), 1};
+    const cubemm_tensor queries = by_head(is, cache + past * pitch, count, pitch);
+    const cubemm_tensor keys = by_head(is, cache + is.width, seen, pitch);
+    const cubemm_tensor values = by_head(is, cache + 2 * is.width, seen, pitch);
+    const cubemm_tensor scores = cubemm_strided(on->scores, CUBEMM_F32, 3, shape, strides);
+    const cubemm_tensor shares = cubemm_strided(on->shares, OPERAND, 3, shape, strides);
+    const cubemm_options plain = CUBEMM_ZERO;
+    double scale = is.scales_by_channels ? 1 / sqrt((double)keys.shape[2]) : 1;
+    if (is.scales_by_depth) scale /= (double)(depth + 1);
+    device_gemm(scale, queries, cubemm_transposed(keys), 0, scores, plain);
+    device_softmax(on->scores, is.heads, past, count, padded(seen), on->shares);
+    device_gemm(1, shares, values, 0, by_head(is, on->scratch, count, is.width), plain);
 }
 
-/* Takes in the `count` tokens that follow `past` others, and returns the likeliest next one. */
-static int predict(const model *gpt, const int *ids, int64_t past, int64_t count) {
-    const int64_t width = gpt->width;
-    for (int64_t row = 0; row < count; row++)
-        for (int64_t i = 0; i < width; i++)
-            gpt->stream[row * width + i] =
-                gpt->token_embeddings[ids[past + row] * width + i] + gpt->position_embeddings[(past + row) * width + i];
-    for (const layer *each = gpt->layers; each < gpt->layers + gpt->depth; each++) {
-        normalise(gpt, each->before_attention, gpt->stream, count, gpt->scratch);
-        apply(&each->qkv, gpt->scratch, count, CUBEMM_ACTIVATION_NONE, 0, each->cache + past * 3 * width);
-        attend(gpt, each->cache, past, count, gpt->scratch);
-        apply(&each->attention_out, gpt->scratch, count, CUBEMM_ACTIVATION_NONE, 1, gpt->stream);
-        normalise(gpt, each->before_mlp, gpt->stream, count, gpt->scratch);
-        apply(&each->up, gpt->scratch, count, CUBEMM_ACTIVATION_GELU_TANH, 0, gpt->hidden);
-        apply(&each->down, gpt->hidden, count, CUBEMM_ACTIVATION_NONE, 1, gpt->stream);
+/* Takes in the `count` tokens that follow `past` others, and appends and returns the likeliest next one. */
+static int predict(const model *gpt, const state *on, int64_t past, int64_t count) {
+    const config is = gpt->is;
+    const cubemm_activation none = CUBEMM_ACTIVATION_NONE;
+    const cubemm_tensor stream = cubemm_row_major(on->stream, CUBEMM_F32, count, is.width);
+    const cubemm_tensor hidden = cubemm_row_major(on->hidden, OPERAND, count, is.hidden_width);
+    device_embed(gpt->embeddings, on->ids, past, count, is.width, on->stream);
+    for (int64_t depth = 0; depth < is.depth; depth++) {
+        const layer *const each = &gpt->layers[depth];
+        operand *const cache = on->cache + depth * is.positions * 3 * is.width;
+        const cubemm_tensor qkv = cubemm_row_major(cache + past * 3 * is.width, OPERAND, count, 3 * is.width);
+        device_normalise(each->before_attention, on->stream, count, is.width, on->scratch);
+        apply(&each->qkv, on->scratch, none, 0, qkv);
+        attend(is, on, depth, cache, past, count);
+        apply(&each->attention_out, on->scratch, none, 1, stream);
+        device_normalise(each->before_mlp, on->stream, count, is.width, on->scratch);
+        apply(&each->up, on->scratch, is.activation, 0, hidden);
+        apply(&each->down, on->hidden, none, 1, stream);
     }
-    normalise(gpt, gpt->last_norm, gpt->stream + (count - 1) * width, 1, gpt->scratch);
-    apply(&gpt->to_logits, gpt->scratch, 1, CUBEMM_ACTIVATION_NONE, 0, gpt->logits);
-    const int64_t best = index_of_largest(gpt->logits, gpt->vocabulary);
-    if (!isfinite(gpt->logits[best])) die("the weights are damaged: the logits are not finite");
-    return (int)best;
-}
-
-/* ---- Loading ---- */
-
-/* The same matrix in ggml's blocks, which run along the inputs. Activations stay f32: GPT-2's have outliers, and
- * CUBEMM_PRECISION_INT8 would change many more tokens. */
-static cubemm_tensor quantised(cubemm_tensor weights) {
-    const int64_t inputs = weights.shape[0], outputs = weights.shape[1];
-    if (inputs % 32) die("--q8_0 needs a model whose width is a multiple of 32");
-    cubemm_tensor result = cubemm_transposed(cubemm_row_major(NULL, CUBEMM_Q8_0, outputs, inputs));
-    result.data = allocate((int64_t)cubemm_storage_size(CUBEMM_Q8_0, inputs * outputs), 1);
-    require(cubemm_quantize(weights, result, &defaults));
-    return result;
-}
-
-static linear read_linear(const safetensors *all, const char *name, int64_t inputs, int64_t outputs, bool q8_0) {
-    float *const weights = read_tensor(all, name, ".weight", inputs, outputs);
-    linear map = {.weights = cubemm_row_major(weights, CUBEMM_F32, inputs, outputs)};
-    map.bias = cubemm_row_major(read_tensor(all, name, ".bias", 0, outputs), CUBEMM_F32, 1, outputs);
-    if (q8_0)
-        map.weights = quantised(map.weights);
-    else
-        require(cubemm_pack_rhs(&map.packed, CUBEMM_F32, 1, map.weights, &defaults)); /* for one token at a time */
-    free(weights);
-    return map;
-}
-
-static norm read_norm(const safetensors *all, const char *name, int64_t width) {
-    return (norm){read_tensor(all, name, ".weight", 0, width), read_tensor(all, name, ".bias", 0, width)};
-}
-
-static const char *in_layer(int index, const char *part) {
-    static char name[64];
-    snprintf(name, sizeof name, "h.%d.%s", index, part);
-    return name;
-}
-
-static int64_t read_size(const file *in, const char *json, const char *key) {
-    const long long size = strtoll(json_value(json, key), NULL, 10);
-    if (size < 1 || size > 1 << 20) die("%s needs \"%s\", from 1 to 2^20", in->path, key);
-    return size;
-}
-
-static void read_config(model *gpt, const char *folder) {
-    const file in = open_file(folder, "config.json");
-    char *const json = read_json(&in, 0, in.size);
-    const char *const activation = json_value(json, "activation_function");
-    const char *const epsilon = json_value(json, "layer_norm_epsilon");
-    gpt->width = read_size(&in, json, "n_embd");
-    gpt->heads = read_size(&in, json, "n_head");
-    gpt->depth = read_size(&in, json, "n_layer");
-    gpt->positions = read_size(&in, json, "n_positions");
-    gpt->vocabulary = read_size(&in, json, "vocab_size");
-    gpt->epsilon = *epsilon ? strtof(epsilon, NULL) : 1e-5F;
-    if (gpt->width % gpt->heads) die("%s has an n_head that does not divide n_embd", in.path);
-    if (*activation && !starts_with(activation, "\"gelu_new\""))
-        die("%s has an activation that is not GPT-2's", in.path);
-    free(json);
-    fclose(in.stream);
-}
-
-static void read_weights(model *gpt, const char *folder, bool q8_0) {
-    const safetensors all = open_safetensors(folder);
-    const int64_t width = gpt->width, positions = gpt->positions;
-    gpt->token_embeddings = read_tensor(&all, "wte", ".weight", gpt->vocabulary, width);
-    gpt->position_embeddings = read_tensor(&all, "wpe", ".weight", positions, width);
-    gpt->layers = allocate(gpt->depth, sizeof(layer));
-    for (int i = 0; i < gpt->depth; i++) {
-        layer *const each = &gpt->layers[i];
-        each->before_attention = read_norm(&all, in_layer(i, "ln_1"), width);
-        each->qkv = read_linear(&all, in_layer(i, "attn.c_attn"), width, 3 * width, q8_0);
-        each->attention_out = read_linear(&all, in_layer(i, "attn.c_proj"), width, width, q8_0);
-        each->before_mlp = read_norm(&all, in_layer(i, "ln_2"), width);
-        each->up = read_linear(&all, in_layer(i, "mlp.c_fc"), width, 4 * width, q8_0);
-        each->down = read_linear(&all, in_layer(i, "mlp.c_proj"), 4 * width, width, q8_0);
-        each->cache = allocate(positions * 3 * width, sizeof(float));
-    }
-    gpt->last_norm = read_norm(&all, "ln_f", width);
-    const cubemm_tensor embeddings = cubemm_row_major(gpt->token_embeddings, CUBEMM_F32, gpt->vocabulary, width);
-    gpt->to_logits.weights = q8_0 ? quantised(cubemm_transposed(embeddings)) : cubemm_transposed(embeddings);
-    free(all.header);
-    fclose(all.in.stream);
+    device_normalise(gpt->last_norm, on->stream + (count - 1) * is.width, 1, is.width, on->scratch);
+    apply(&gpt->to_logits, on->scratch, none, 0, cubemm_row_major(on->logits, CUBEMM_F32, 1, is.vocabulary));
+    int id = 0;
+    device_pick(on->logits, is.vocabulary, on->ids + past + count);
+    device_read(&id, on->ids + past + count, sizeof id);
+    if (id < 0) die("the weights are damaged: the logits are not finite");
+    return id;
 }
 
 /* ---- The program ---- */
+
+typedef struct request {
+    const char *folder, *prompt, *logits_path;
+    int most, threads;
+    bool q8_0, as_numbers;
+} request;
 
 static double seconds(void) {
     struct timespec now;
@@ -225,41 +130,44 @@ static double seconds(void) {
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static void print_token(const tokenizer *words, int id, bool as_number) {
-    if (as_number)
-        printf("%d ", id);
-    else
-        fwrite(words->tokens[id].bytes, 1, (size_t)words->tokens[id].length, stdout);
-    fflush(stdout);
+static void write_logits(const char *path, bool first, const float *logits, int64_t count) {
+    float *const values = allocate(count, sizeof *values);
+    FILE *const out = fopen(path, first ? "w" : "a");
+    device_read(values, logits, (size_t)count * sizeof *values);
+    for (int64_t i = 0; out && i < count; i++) fprintf(out, "%.9g%c", values[i], i + 1 < count ? ' ' : '\n');
+    if (!out || ferror(out) || fclose(out) != 0) die("cannot write %s: %s", path, strerror(errno));
+    free(values);
 }
 
-static void generate(model *gpt, const tokenizer *words, const char *prompt, int most, bool as_numbers) {
-    int *const ids = allocate((int64_t)strlen(prompt) + gpt->positions, sizeof *ids);
-    int given = encode(words, prompt, ids);
-    if (given == 0) ids[given++] = words->end_of_text;
-    if (given > gpt->positions) die("the prompt has %d tokens, but the model takes %d", given, (int)gpt->positions);
-    gpt->stream = allocate(given * gpt->width, sizeof(float));
-    gpt->scratch = allocate(given * gpt->width, sizeof(float));
-    gpt->hidden = allocate(given * gpt->width * 4, sizeof(float));
-    gpt->scores = allocate(given * gpt->heads * gpt->positions, sizeof(float));
-    gpt->logits = allocate(gpt->vocabulary, sizeof(float));
-    for (int i = 0; i < given; i++) print_token(words, ids[i], as_numbers);
+static void generate(const model *gpt, const vocabulary *known, const request *asked) {
+    static state on; /* like the model, it lasts as long as the program */
+    const int positions = (int)gpt->is.positions, end_of_text = known->count - 1;
+    int *const ids = allocate((int64_t)strlen(asked->prompt) + positions + 1, sizeof *ids);
+    int given = encode(known, asked->prompt, ids), made = 0, id = -1;
+    if (given == 0) ids[given++] = end_of_text;
+    if (given > positions) die("the prompt has %d tokens, but the model takes %d", given, positions);
+    for (int i = 0; asked->as_numbers && i < given; i++) printf("%d ", ids[i]);
+    if (!asked->as_numbers) fputs(asked->prompt, stdout);
+    on = make_state(gpt->is, ids, given);
 
-    const double start = seconds();
-    int last = given;
-    print_token(words, ids[last] = predict(gpt, ids, 0, given), as_numbers);
-    const double prompt_end = seconds();
-    for (; last + 1 - given < most && last < gpt->positions && ids[last] != words->end_of_text; last++)
-        print_token(words, ids[last + 1] = predict(gpt, ids, last, 1), as_numbers);
-    const double end = seconds();
+    double spent[2] = {0, 0}; /* on the prompt, and on the rest */
+    for (; made < asked->most && given + made <= positions && id != end_of_text; made++) {
+        fflush(stdout);
+        const double start = seconds();
+        id = made ? predict(gpt, &on, given + made - 1, 1) : predict(gpt, &on, 0, given);
+        spent[made > 0] += seconds() - start;
+        if (asked->logits_path) write_logits(asked->logits_path, made == 0, on.logits, known->count);
+        if (asked->as_numbers)
+            printf("%d ", id);
+        else if (id != end_of_text)
+            fwrite(known->tokens[id].bytes, 1, (size_t)known->tokens[id].length, stdout);
+    }
     putchar('\n');
     fflush(stdout);
-    if (last == gpt->positions && last + 1 - given < most) fputs("the model has no more positions\n", stderr);
-    fprintf(stderr, "read %d tokens at %.1f tokens per second", given, given / (prompt_end - start));
-    if (last > given)
-        fprintf(stderr, ", then %d one by one at %.1f", last - given, (last - given) / (end - prompt_end));
+    if (made < asked->most && id != end_of_text) fputs("the model has no more positions\n", stderr);
+    fprintf(stderr, "read %d tokens at %.1f tokens per second", given, given / spent[0]);
+    if (made > 1) fprintf(stderr, ", then %d one by one at %.1f", made - 1, (made - 1) / spent[1]);
     fputc('\n', stderr);
-    free(ids);
 }
 
 static int read_count(const char *option, const char *text) {
@@ -269,31 +177,39 @@ static int read_count(const char *option, const char *text) {
     return (int)count;
 }
 
-int main(int argc, char **argv) {
-    static model gpt;
-    static tokenizer words;
-    int most = 64, at = 1;
-    bool q8_0 = false, as_numbers = false;
+static request read_request(int argc, char **argv) {
+    request asked = {.most = 64};
+    int at = 1;
     for (; at < argc && argv[at][0] == '-'; at++) {
         const char *const option = argv[at];
         if (!strcmp(option, "--tokens"))
-            most = read_count(option, argv[++at]);
+            asked.most = read_count(option, argv[++at]);
         else if (!strcmp(option, "--threads"))
-            defaults.threads = read_count(option, argv[++at]);
+            asked.threads = read_count(option, argv[++at]);
         else if (!strcmp(option, "--q8_0"))
-            q8_0 = true;
+            asked.q8_0 = true;
         else if (!strcmp(option, "--ids"))
-            as_numbers = true;
+            asked.as_numbers = true;
+        else if (!strcmp(option, "--logits"))
+            asked.logits_path = argv[++at];
         else
             die("%s", usage);
     }
     if (argc - at != 2) die("%s", usage);
-    setlocale(LC_CTYPE, "C.UTF-8");
-    read_config(&gpt, argv[at]);
-    words = read_tokenizer(argv[at], (int)gpt.vocabulary);
-    read_weights(&gpt, argv[at], q8_0);
-    require(cubemm_pool_create(&defaults.pool, &defaults));
-    generate(&gpt, &words, argv[at + 1], most, as_numbers);
-    cubemm_pool_destroy(defaults.pool);
+    asked.folder = argv[at];
+    asked.prompt = argv[at + 1];
+    return asked;
+}
+
+int main(int argc, char **argv) {
+    static vocabulary known;
+    static model gpt;
+    const request asked = read_request(argc, argv);
+    const config is = read_config(asked.folder);
+    known = read_vocabulary(asked.folder, (int)is.vocabulary);
+    device_open(asked.threads);
+    gpt = read_model(asked.folder, is, asked.q8_0);
+    generate(&gpt, &known, &asked);
+    device_close();
     return EXIT_SUCCESS;
 }

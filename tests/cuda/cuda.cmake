@@ -75,3 +75,8 @@ foreach(example cuda.cu cuda_from_c99.c own_kernel.cu)
         set_property(TEST example-${name} APPEND PROPERTY ENVIRONMENT "NVCC_APPEND_FLAGS=-cudart shared")
     endif()
 endforeach()
+
+add_executable(gpt2-cuda ${PROJECT_SOURCE_DIR}/examples/gpt2.c ${PROJECT_SOURCE_DIR}/examples/gpt2/cuda.cu)
+target_compile_definitions(gpt2-cuda PRIVATE GPT2_CUDA)
+target_link_libraries(gpt2-cuda PRIVATE cubemm_cuda)
+cubemm_test(example-gpt2-cuda ${CMAKE_CURRENT_SOURCE_DIR}/gpt2/check-cuda $<TARGET_FILE:gpt2-cuda> ${CUBEMM_CUDA_LAUNCHER})

@@ -621,14 +621,15 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index);
 
 /* Starts options->threads threads for options.pool, counting the one that will call; 0 is as many as this process has
  * CPUs, by its affinity and its control group's quota. A call that finds the pool in use runs on its own thread alone.
- * A pool does not survive a fork. */
+ * A forked child may use a pool and destroy it, but its calls start threads of their own. */
 CUBEMM_API cubemm_status cubemm_pool_create(cubemm_pool **pool, const cubemm_options *options);
 /* Ends the threads, which no call may be using. NULL is fine. */
 CUBEMM_API void cubemm_pool_destroy(cubemm_pool *pool);
 
 /* One worker's part of one phase of cubemm_run. It starts no thread, allocates nothing and never waits. Plan with
  * options.workers; then, for each of the plan's phases in turn, call this once for every worker from 0 to workers - 1,
- * at once or in any order. All get the same data and the same workspace, of at least plan->workspace_size bytes. */
+ * at once or in any order. All get the same data and the same workspace, of at least plan->workspace_size bytes.
+ * Like any call, it computes in the floating-point mode of the thread that makes it. */
 CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phase, int worker, int workers,
                                            const void *lhs, const void *rhs, void *out, const cubemm_options *options);
 
@@ -638,7 +639,8 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
  * type with about this many rows. Any other number of rows works too.
  *
  * A call with it in options.packed_rhs reads only the type and shape of its rhs, so the original may be freed. Many
- * threads may use it at once. It lives in this process's memory, and cannot be saved. */
+ * threads may use it at once. It lives in this process's memory, and cannot be saved. Another copy of the
+ * library can use it, or refuses if it was built without the kernel that it is for. */
 CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs_type, int64_t rows, cubemm_tensor rhs,
                                          const cubemm_options *options);
 /* NULL is fine. */
@@ -4062,7 +4064,7 @@ static uint32_t cubemmi_detect_features(void) {
 static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
     char text[64];
     (void)snprintf(text, sizeof text, "/sys/devices/system/cpu/cpu0/cache/index%d/size", (int)level);
-    FILE *const file = fopen(text, "re");
+    FILE *const file = fopen(text, "rce");
     if (!file || !fgets(text, sizeof text, file)) text[0] = '\0';
     if (file) (void)fclose(file);
     return (uint32_t)strtoul(text, NULL, 10);
@@ -4156,6 +4158,56 @@ static void cubemmi_release(void *memory, void *context) {
 static inline char *cubemmi_align_to_line(void *memory) {
     return (char *)memory + (0 - (uintptr_t)memory) % CUBEMMI_CACHE_LINE_BYTES;
 }
+
+/* ======== src/cpu/threads/signals.h ======== */
+
+/* A signal that is sent to a process goes to any thread that does not block it, so ours block them from their start.
+ * They leave open those that their own instructions raise, which would otherwise bypass the program's handlers. */
+
+#if !defined(CUBEMM_NO_THREADS) && !defined(_WIN32)
+#include <pthread.h>
+#include <signal.h>
+
+#if defined(__linux__) /* where strict C hides all this, and it is too late to ask for more */
+typedef struct cubemmi_signals {
+    uint64_t bits[16];
+} cubemmi_signals;
+
+#if defined(__mips__) || defined(__alpha__)
+enum { CUBEMMI_ADD_TO_MASK = 1, CUBEMMI_REPLACE_MASK = 3 };
+#elif defined(__sparc__)
+enum { CUBEMMI_ADD_TO_MASK = 1, CUBEMMI_REPLACE_MASK = 4 };
+#else
+enum { CUBEMMI_ADD_TO_MASK = 0, CUBEMMI_REPLACE_MASK = 2 };
+#endif
+
+CUBEMMI_BEGIN_C
+extern int cubemmi_fill_signals(cubemmi_signals *signals) __asm__("sigfillset");
+extern int cubemmi_drop_signal(cubemmi_signals *signals, int number) __asm__("sigdelset");
+extern int cubemmi_mask_signals(int how, const cubemmi_signals *signals,
+                                cubemmi_signals *before) __asm__("pthread_sigmask");
+CUBEMMI_END_C
+#else
+typedef sigset_t cubemmi_signals;
+enum { CUBEMMI_ADD_TO_MASK = SIG_BLOCK, CUBEMMI_REPLACE_MASK = SIG_SETMASK };
+#define cubemmi_fill_signals sigfillset
+#define cubemmi_drop_signal sigdelset
+#define cubemmi_mask_signals pthread_sigmask
+#endif
+
+/* For this thread, and so for any that it starts. */
+static void cubemmi_block_signals(cubemmi_signals *before) {
+    static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    cubemmi_signals blocked;
+    (void)cubemmi_fill_signals(&blocked);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) (void)cubemmi_drop_signal(&blocked, faults[i]);
+    (void)cubemmi_mask_signals(CUBEMMI_ADD_TO_MASK, &blocked, before);
+}
+
+static void cubemmi_restore_signals(const cubemmi_signals *before) {
+    (void)cubemmi_mask_signals(CUBEMMI_REPLACE_MASK, before, NULL);
+}
+#endif
 
 /* ======== src/cpu/threads/platform.h ======== */
 
@@ -4273,7 +4325,11 @@ static void *cubemmi_enter_thread(void *started) {
 }
 
 static bool cubemmi_start_thread(cubemmi_thread *thread) {
-    return pthread_create(&thread->handle, NULL, cubemmi_enter_thread, thread) == 0;
+    cubemmi_signals before;
+    cubemmi_block_signals(&before);
+    const bool started = pthread_create(&thread->handle, NULL, cubemmi_enter_thread, thread) == 0;
+    cubemmi_restore_signals(&before);
+    return started;
 }
 
 static void cubemmi_join_thread(cubemmi_thread *thread) {
@@ -4307,6 +4363,139 @@ static void cubemmi_yield(void) {
 }
 #endif
 
+/* ======== src/cpu/threads/process.h ======== */
+
+/* What a program may do while our threads exist: cancel the thread that they work for, or fork without them. */
+
+#if !defined(CUBEMM_NO_THREADS) && defined(PTHREAD_CANCEL_DISABLE)
+/* Helpers use their caller's stack, so a cancellation must wait. This returns what the next function takes. */
+static int cubemmi_defer_cancellation(void) {
+    int before = PTHREAD_CANCEL_ENABLE;
+    (void)pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
+    return before;
+}
+
+static void cubemmi_restore_cancellation(int before) {
+    (void)pthread_setcancelstate(before, &before);
+}
+#else
+static int cubemmi_defer_cancellation(void) {
+    return 0;
+}
+
+static void cubemmi_restore_cancellation(int before) {
+    (void)before;
+}
+#endif
+
+/* The forks that led to this process, since counting began. A process id could come round again. */
+static uint32_t cubemmi_forks;
+
+#if !defined(CUBEMM_NO_THREADS) && !defined(_WIN32)
+static bool cubemmi_counts_forks;
+
+static void cubemmi_count_fork(void) {
+    cubemmi_forks++;
+}
+
+static void cubemmi_watch_forks(void) {
+    cubemmi_counts_forks = pthread_atfork(NULL, NULL, cubemmi_count_fork) == 0;
+}
+
+/* It fails only for want of memory. */
+static bool cubemmi_begin_counting_forks(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)pthread_once(&once, cubemmi_watch_forks);
+    return cubemmi_counts_forks;
+}
+#else
+static bool cubemmi_begin_counting_forks(void) {
+    return true;
+}
+#endif
+
+/* ======== src/cpu/threads/float_state.h ======== */
+
+/* A thread's floating-point state: how it rounds, flushes and traps, and which exceptions it has raised. Where we know
+ * the registers we use them, since <fenv.h> saves far more and would show in a small call on a pool. */
+
+#if CUBEMMI_HAS_AVX2
+typedef struct cubemmi_float_state {
+    uint32_t sse;
+    uint16_t x87; /* which only a custom activation can use */
+} cubemmi_float_state;
+
+enum { CUBEMMI_SSE_EXCEPTIONS = 0x3F };
+
+static inline void cubemmi_get_float_state(cubemmi_float_state *state) {
+    __asm__ volatile("stmxcsr %0; fnstcw %1" : "=m"(state->sse), "=m"(state->x87) : : "memory");
+}
+
+static inline void cubemmi_set_float_state(const cubemmi_float_state *state) {
+    __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(state->sse), "m"(state->x87) : "memory");
+}
+
+static inline int32_t cubemmi_raised_exceptions(void) {
+    cubemmi_float_state state;
+    cubemmi_get_float_state(&state);
+    return (int32_t)(state.sse & CUBEMMI_SSE_EXCEPTIONS);
+}
+
+static inline void cubemmi_record_exceptions(int32_t raised) {
+    cubemmi_float_state state;
+    cubemmi_get_float_state(&state);
+    state.sse |= (uint32_t)raised;
+    cubemmi_set_float_state(&state);
+}
+
+#elif CUBEMMI_HAS_NEON
+typedef struct cubemmi_float_state {
+    uint64_t control, status;
+} cubemmi_float_state;
+
+static inline void cubemmi_get_float_state(cubemmi_float_state *state) {
+    __asm__ volatile("mrs %0, fpcr\n\tmrs %1, fpsr" : "=r"(state->control), "=r"(state->status) : : "memory");
+}
+
+static inline void cubemmi_set_float_state(const cubemmi_float_state *state) {
+    __asm__ volatile("msr fpcr, %0\n\tmsr fpsr, %1" : : "r"(state->control), "r"(state->status) : "memory");
+}
+
+static inline int32_t cubemmi_raised_exceptions(void) {
+    cubemmi_float_state state;
+    cubemmi_get_float_state(&state);
+    return (int32_t)state.status;
+}
+
+static inline void cubemmi_record_exceptions(int32_t raised) {
+    cubemmi_float_state state;
+    cubemmi_get_float_state(&state);
+    state.status |= (uint32_t)raised;
+    cubemmi_set_float_state(&state);
+}
+
+#else
+#include <fenv.h>
+
+typedef fenv_t cubemmi_float_state;
+
+static inline void cubemmi_get_float_state(cubemmi_float_state *state) {
+    (void)fegetenv(state);
+}
+
+static inline void cubemmi_set_float_state(const cubemmi_float_state *state) {
+    (void)fesetenv(state);
+}
+
+static inline int32_t cubemmi_raised_exceptions(void) {
+    return fetestexcept(FE_ALL_EXCEPT);
+}
+
+static inline void cubemmi_record_exceptions(int32_t raised) {
+    (void)feraiseexcept(raised);
+}
+#endif
+
 /* ======== src/cpu/threads/counter.h ======== */
 
 /* A number that threads share. All of them see its changes, and those of other counters, in one order. */
@@ -4333,6 +4522,10 @@ static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t a
     return __atomic_fetch_add(&counter->value, amount, __ATOMIC_SEQ_CST);
 }
 
+static inline void cubemmi_set_bits_of_counter(cubemmi_counter *counter, int32_t bits) {
+    (void)__atomic_fetch_or(&counter->value, bits, __ATOMIC_SEQ_CST);
+}
+
 enum { CUBEMMI_COUNTERS_ARE_SHARED = 1 };
 
 #else /* C99 has no atomics, so a counter has a lock. It is never closed: an unheld lock owns nothing. */
@@ -4346,24 +4539,28 @@ static inline void cubemmi_open_counter(cubemmi_counter *counter) {
     cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_OPEN);
 }
 
-static inline int32_t cubemmi_change_counter(cubemmi_counter *counter, bool adds, int32_t amount) {
+static inline int32_t cubemmi_change_counter(cubemmi_counter *counter, int32_t kept_bits, int32_t amount) {
     cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_LOCK);
     const int32_t before = counter->value;
-    counter->value = adds ? before + amount : amount;
+    counter->value = (before & kept_bits) + amount;
     cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_UNLOCK);
     return before;
 }
 
 static inline int32_t cubemmi_read_counter(cubemmi_counter *counter) {
-    return cubemmi_change_counter(counter, true, 0);
+    return cubemmi_change_counter(counter, ~0, 0);
 }
 
 static inline void cubemmi_set_counter(cubemmi_counter *counter, int32_t value) {
-    (void)cubemmi_change_counter(counter, false, value);
+    (void)cubemmi_change_counter(counter, 0, value);
 }
 
 static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t amount) {
-    return cubemmi_change_counter(counter, true, amount);
+    return cubemmi_change_counter(counter, ~0, amount);
+}
+
+static inline void cubemmi_set_bits_of_counter(cubemmi_counter *counter, int32_t bits) {
+    (void)cubemmi_change_counter(counter, ~bits, bits);
 }
 
 enum { CUBEMMI_COUNTERS_ARE_SHARED = CUBEMMI_MAX_THREADS > 1 };
@@ -4406,11 +4603,12 @@ CUBEMMI_END_C
 
 enum { CUBEMMI_PATH_BYTES = 1024, CUBEMMI_MASK_BYTES = 1024 /* the kernel's limit is 8192 CPUs */ };
 
-/* Reads the first two numbers of a control group's file. What is missing, or is "max", reads as 0. */
+/* Reads the first two numbers of a control group's file. What is missing, or is "max", reads as 0. With "c"
+ * in its mode, glibc does not cancel a thread that is reading a file. */
 static void cubemmi_read_numbers(int64_t numbers[2], const char *mount, const char *group, const char *name) {
     char text[CUBEMMI_PATH_BYTES], *rest = text;
     const int length = snprintf(text, sizeof text, "%s%s/%s", mount, group, name);
-    FILE *const file = length < CUBEMMI_PATH_BYTES ? fopen(text, "re") : NULL;
+    FILE *const file = length < CUBEMMI_PATH_BYTES ? fopen(text, "rce") : NULL;
     if (!file || !fgets(text, sizeof text, file)) text[0] = '\0';
     if (file) (void)fclose(file);
     for (int i = 0; i < 2; i++) numbers[i] = strtoll(rest, &rest, 10);
@@ -4435,7 +4633,7 @@ static int64_t cubemmi_quota_cpus = INT32_MAX; /* written once, by the next func
 
 static void cubemmi_find_quota(void) {
     char line[CUBEMMI_PATH_BYTES]; /* "id:controllers:group" */
-    FILE *const file = fopen("/proc/self/cgroup", "re");
+    FILE *const file = fopen("/proc/self/cgroup", "rce");
     if (!file) return;
     while (fgets(line, sizeof line, file)) {
         char *const group = strchr(line, '/');
@@ -4513,7 +4711,17 @@ typedef struct cubemmi_crew {
     cubemmi_thread thread;
 } cubemmi_crew;
 
+/* All that a call uses of a pool that it is given. Another copy of the library, built otherwise, may have made that. */
+typedef struct cubemmi_pool_face {
+    cubemm_parallel_for *run; /* its context is the pool */
+    void (*destroy)(cubemm_pool *pool);
+    const uint32_t *forks;
+    uint32_t forks_before;
+    int threads;
+} cubemmi_pool_face;
+
 struct cubemm_pool {
+    cubemmi_pool_face face;
     cubemm_task *task;
     void *argument;
     cubemmi_counter unclaimed; /* below 0 if helpers raced for the last task */
@@ -4523,6 +4731,11 @@ struct cubemm_pool {
     bool started;
     void *allocator_context;
 };
+
+/* A forked child has only the memory of a pool, in whatever state the fork found it. */
+static inline bool cubemmi_has_its_threads(const cubemm_pool *pool) {
+    return pool && *pool->face.forks == pool->face.forks_before;
+}
 
 typedef bool cubemmi_pool_condition(cubemm_pool *pool);
 
@@ -4622,6 +4835,22 @@ static void cubemmi_close_pool(cubemm_pool *pool) {
 
 /* The public functions of a pool. */
 
+/* A caller that finds the pool in use gets on with its own tasks. */
+static void cubemmi_borrow_pool(void *context, cubemm_task *task, void *argument, int count) {
+    cubemm_pool *const pool = (cubemm_pool *)context;
+    const bool is_free = cubemmi_add_to_counter(&pool->callers, 1) == 0;
+    if (is_free) cubemmi_run_on_pool(pool, task, argument, count, false);
+    (void)cubemmi_add_to_counter(&pool->callers, -1);
+    for (int index = 0; !is_free && index < count; index++) task(argument, index);
+}
+
+static void cubemmi_destroy_pool(cubemm_pool *pool) {
+    const int cancellation = cubemmi_defer_cancellation();
+    if (cubemmi_has_its_threads(pool)) cubemmi_close_pool(pool);
+    cubemmi_release(pool, pool->allocator_context);
+    cubemmi_restore_cancellation(cancellation);
+}
+
 CUBEMM_API cubemm_status cubemm_pool_create(cubemm_pool **pool, const cubemm_options *options) {
     options = cubemmi_begin_call(options);
     if (!pool) return CUBEMMI_REFUSE(options->error, "the place for the pool is NULL");
@@ -4629,8 +4858,12 @@ CUBEMM_API cubemm_status cubemm_pool_create(cubemm_pool **pool, const cubemm_opt
     if (options->threads < 0)
         return CUBEMMI_REFUSE(options->error, "options.threads is negative: %d", options->threads);
     const int threads = cubemmi_min(options->threads ? options->threads : cubemmi_usable_cpus(), CUBEMMI_MAX_THREADS);
+    if (!cubemmi_begin_counting_forks())
+        return CUBEMMI_FAIL(options->error, CUBEMM_OUT_OF_MEMORY, "cannot allocate a handler for forks");
+    const cubemmi_pool_face face = {cubemmi_borrow_pool, cubemmi_destroy_pool, &cubemmi_forks, cubemmi_forks, threads};
     cubemm_pool *const made = (cubemm_pool *)cubemmi_allocate(sizeof *made, "a pool", options);
     if (!made) return CUBEMM_OUT_OF_MEMORY;
+    made->face = face;
     made->allocator_context = options->allocator_context;
     cubemmi_open_pool(made, threads);
     if (threads > 1 && !made->started) {
@@ -4642,9 +4875,7 @@ CUBEMM_API cubemm_status cubemm_pool_create(cubemm_pool **pool, const cubemm_opt
 }
 
 CUBEMM_API void cubemm_pool_destroy(cubemm_pool *pool) {
-    if (!pool) return;
-    cubemmi_close_pool(pool);
-    cubemmi_release(pool, pool->allocator_context);
+    if (pool) pool->face.destroy(pool);
 }
 
 /* ======== src/cpu/tile/word.h ======== */
@@ -4889,11 +5120,20 @@ typedef struct cubemmi_copy_job {
 
 typedef void cubemmi_copy_function(const cubemmi_copy_job *job);
 
+/* For an instruction set that flushes subnormals. */
+typedef struct cubemmi_flush_guard {
+    /* The least exponent field in rows of `count` staged words, zeros aside. */
+    int (*least_exponent)(const char *words, int64_t stride, int rows, int count);
+    bool (*is_exact)(int lhs_exponent, int rhs_exponent);
+    cubemmi_tile_function *multiply; /* for the jobs for which it is not */
+} cubemmi_flush_guard;
+
 /* What the kernels of an instruction set share. */
 typedef struct cubemmi_packer {
     cubemmi_copy_function *pack, *unpack;
     int vector_bytes; /* 0 if a vector is one word of any size */
     void (*multiply_square)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns);
+    const cubemmi_flush_guard *flush_guard; /* NULL for most */
 } cubemmi_packer;
 
 CUBEMMI_FOLDED int cubemmi_packed_lanes(const cubemmi_packer *packer, cubemm_type type) {
@@ -4966,6 +5206,15 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load_across(cubemm_type 
 /* One word, in every lane. */
 CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_broadcast(cubemm_type type, const void *word) {
     return cubemmi_portable_load(type, (const char *)word, 1);
+}
+
+/* Makes the lanes from `count` on idle. Those of floats become quiet NaNs, from which no arithmetic raises an
+ * exception; a zero would, on meeting an infinity. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_idle_from(cubemm_type type, cubemmi_portable_vector vector,
+                                                                  int count) {
+    (void)type;
+    (void)count;
+    return vector;
 }
 
 /* The first `count` lanes. */
@@ -5044,6 +5293,12 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
                                             cubemmi_tile_shape shape) {
@@ -5060,11 +5315,13 @@ CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_ti
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
                                                    cubemmi_tile_shape shape) {
     const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
 /* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
@@ -5156,7 +5413,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
@@ -5216,11 +5474,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
                                       const cubemmi_tile_job *job) {
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
     const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -5237,9 +5498,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_VECTOR sum = start;
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
             if (k < depth)
@@ -5257,7 +5519,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
     if (lines == lanes && length == lanes && job->lhs_step == size)
         CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
@@ -5404,6 +5666,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
     const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
@@ -5440,7 +5704,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     }
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square)};
+                                                   CUBEMMI_ISA(multiply_square), NULL};
 #endif
 #endif
 
@@ -5460,6 +5724,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -5539,8 +5804,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                                                  : CUBEMMI_ISA(zero)();
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
     if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
@@ -5832,9 +6098,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                               tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
@@ -5917,6 +6184,13 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_load(cubemm_type type, const char *source, int 
     const float *const words = (const float *)(const void *)source;
     const bool is_whole = __builtin_constant_p(bytes) && bytes == 32; /* a mask costs less than a branch */
     return is_whole ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_idle_from(cubemm_type type, __m256 vector, int count) {
+    const int bytes = count * cubemmi_word_size(type);
+    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(bytes) && bytes == 32)) return vector;
+    const __m256i idle = _mm256_xor_si256(cubemmi_avx2_mask(bytes), _mm256_set1_epi32(-1));
+    return _mm256_or_ps(vector, _mm256_castsi256_ps(idle));
 }
 
 CUBEMMI_AVX2 __m128i cubemmi_avx2_load_bytes(const char *source, int bytes) {
@@ -6091,6 +6365,12 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
                                             cubemmi_tile_shape shape) {
@@ -6107,11 +6387,13 @@ CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_ti
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
                                                    cubemmi_tile_shape shape) {
     const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
 /* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
@@ -6203,7 +6485,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
@@ -6263,11 +6546,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
                                       const cubemmi_tile_job *job) {
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
     const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -6284,9 +6570,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_VECTOR sum = start;
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
             if (k < depth)
@@ -6304,7 +6591,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
     if (lines == lanes && length == lanes && job->lhs_step == size)
         CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
@@ -6451,6 +6738,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
     const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
@@ -6487,7 +6776,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     }
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square)};
+                                                   CUBEMMI_ISA(multiply_square), NULL};
 #endif
 #endif
 
@@ -6507,6 +6796,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -6586,8 +6876,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                                                  : CUBEMMI_ISA(zero)();
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
     if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
@@ -6879,9 +7170,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                               tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
@@ -6940,10 +7232,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #endif
 #define CUBEMMI_TARGET_AVX512 CUBEMMI_WITH_AVX512("")
 #define CUBEMMI_TARGET_AVX512_VNNI CUBEMMI_WITH_AVX512(",avx512vnni")
-#define CUBEMMI_TARGET_AVX512_BF16 CUBEMMI_WITH_AVX512(",avx512bf16")
 #define CUBEMMI_PACKER_AVX512 cubemmi_avx2_packer
 #define CUBEMMI_PACKER_AVX512_VNNI cubemmi_avx2_packer
-#define CUBEMMI_PACKER_AVX512_BF16 cubemmi_avx2_packer
 #define CUBEMMI_AVX512 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512
 
 typedef __m512 cubemmi_avx512_vector; /* whatever its words are */
@@ -6970,6 +7260,12 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, 
     }
 #endif
     return _mm512_maskz_loadu_ps(cubemmi_avx512_mask(type, count), source);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_idle_from(cubemm_type type, __m512 vector, int count) {
+    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(count) && count == cubemmi_avx512_lanes(type)))
+        return vector;
+    return _mm512_mask_mov_ps(_mm512_castsi512_ps(_mm512_set1_epi32(-1)), cubemmi_avx512_mask(type, count), vector);
 }
 
 /* Its plane-vec tiles take only words. */
@@ -7058,6 +7354,12 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
                                             cubemmi_tile_shape shape) {
@@ -7074,11 +7376,13 @@ CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_ti
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
                                                    cubemmi_tile_shape shape) {
     const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
 /* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
@@ -7170,7 +7474,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
@@ -7230,11 +7535,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
                                       const cubemmi_tile_job *job) {
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
     const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -7251,9 +7559,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_VECTOR sum = start;
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
             if (k < depth)
@@ -7271,7 +7580,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
     if (lines == lanes && length == lanes && job->lhs_step == size)
         CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
@@ -7418,6 +7727,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
     const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
@@ -7454,7 +7765,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     }
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square)};
+                                                   CUBEMMI_ISA(multiply_square), NULL};
 #endif
 #endif
 
@@ -7474,6 +7785,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -7553,8 +7865,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                                                  : CUBEMMI_ISA(zero)();
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
     if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
@@ -7846,9 +8159,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                               tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
@@ -7927,6 +8241,12 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
                                             cubemmi_tile_shape shape) {
@@ -7943,11 +8263,13 @@ CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_ti
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
                                                    cubemmi_tile_shape shape) {
     const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
 /* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
@@ -8039,7 +8361,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
@@ -8099,11 +8422,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
                                       const cubemmi_tile_job *job) {
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
     const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -8120,9 +8446,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_VECTOR sum = start;
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
             if (k < depth)
@@ -8140,7 +8467,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
     if (lines == lanes && length == lanes && job->lhs_step == size)
         CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
@@ -8287,6 +8614,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
     const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
@@ -8323,7 +8652,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     }
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square)};
+                                                   CUBEMMI_ISA(multiply_square), NULL};
 #endif
 #endif
 
@@ -8343,6 +8672,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -8422,8 +8752,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                                                  : CUBEMMI_ISA(zero)();
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
     if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
@@ -8715,9 +9046,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                               tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
@@ -8761,6 +9093,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
+#endif
+
+/* ======== src/cpu/tile/avx512_bf16.h ======== */
+
+/* AVX-512's dot product of pairs of bf16. It is two fused multiply-adds, but it takes subnormal inputs for zero,
+ * flushes subnormal sums, and rounds to nearest whatever the mode. Where that could show, real multiply-adds do the
+ * same work. Elsewhere both give the same bits, so it does not matter how a product is cut into blocks. */
+
+#if CUBEMMI_HAS_AVX512
+#define CUBEMMI_TARGET_AVX512_BF16 CUBEMMI_WITH_AVX512(",avx512bf16")
+#define CUBEMMI_PACKER_AVX512_BF16 cubemmi_avx512_bf16_packer
 
 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(cubemm_type staged, __m512 a, __m512 b,
                                                                                 __m512 c) {
@@ -8793,6 +9136,12 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
                                             cubemmi_tile_shape shape) {
@@ -8809,11 +9158,13 @@ CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_ti
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
                                                    cubemmi_tile_shape shape) {
     const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
 /* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
@@ -8905,7 +9256,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
@@ -8965,11 +9317,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
                                       const cubemmi_tile_job *job) {
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
     const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -8986,9 +9341,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_VECTOR sum = start;
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
             if (k < depth)
@@ -9006,7 +9362,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
     if (lines == lanes && length == lanes && job->lhs_step == size)
         CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
@@ -9153,6 +9509,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
     const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
@@ -9189,7 +9547,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     }
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square)};
+                                                   CUBEMMI_ISA(multiply_square), NULL};
 #endif
 #endif
 
@@ -9209,6 +9567,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -9288,8 +9647,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                                                  : CUBEMMI_ISA(zero)();
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
     if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
@@ -9581,9 +9941,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                               tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
@@ -9627,6 +9988,943 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_one_of_pairs(__m512 pairs, bool second) {
+    const __m512i bits = _mm512_castps_si512(pairs);
+    return _mm512_castsi512_ps(second ? _mm512_and_si512(bits, _mm512_set1_epi32(-65536))
+                                      : _mm512_maskz_slli_epi32(0xFFFF, bits, 16));
+}
+
+/* In the instruction's order. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_unflushed_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
+    (void)staged;
+    c = cubemmi_avx512_accumulate(CUBEMM_F32, cubemmi_avx512_one_of_pairs(a, true),
+                                  cubemmi_avx512_one_of_pairs(b, true), c);
+    return cubemmi_avx512_accumulate(CUBEMM_F32, cubemmi_avx512_one_of_pairs(a, false),
+                                     cubemmi_avx512_one_of_pairs(b, false), c);
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx512_##name
+#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_unflushed_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
+    const char *out = epilogue->out + row * stride + offset;
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
+    cubemmi_tile_epilogue own = *epilogue;
+    own.coefficients = &coefficients;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
+    switch (word) {
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
+    }
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
+
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_group_size(staged));
+    }
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = job->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
+              width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
+    const char *const rhs = job->rhs;
+    /* From this column, what lies ahead is in the next line. */
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
+    cubemmi_stream_cursor at;
+    at.prefetch = 0;
+    at.rows = rows;
+    at.rhs_stride = job->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        at.prefetch = ahead * size;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
+        }
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
+                         cubemmi_min(cols - col, lanes), group);
+    }
+    for (int word = spacing * parts; word * group < job->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_job *job) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(job->cols - i * lanes, lanes));
+}
+
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}
+
+/* ======== src/cpu/stage/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (job->panel_vectors - 1);
+    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_element_size(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
+    const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
+    if (job->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < job.lines; line += lanes) {
+        const char *const source = job.elements + line * job.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= job.lines)
+            for (; (word + lanes) * width <= job.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/stage/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
+    }
+}
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
+                                                   CUBEMMI_ISA(multiply_square), NULL};
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
+    }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      lanes > 1 && shape.rows <= 4, ahead);
+}
+
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
+    const int rows = shape.rows, vectors = shape.vectors;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+        steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+        }
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+    }
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
+    }
+}
+
+/* ======== src/cpu/tile/patch.inc ======== */
+
+/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
+}
+
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_patches.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
+        if (word == CUBEMM_F32)                                                               \
+            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
+        else                                                                                  \
+            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+    }
+CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+
+#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
+                                             const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
+                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_PATCH
+#undef CUBEMMI_DEFINE_PATCH
+#undef CUBEMMI_PATCHES
+#undef CUBEMMI_WIDER_PATCHES
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    (void)type; /* it is the staged one */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        return;
+    }
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+        else
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_tile_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_group_size(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
+}
+
+/* Adds what is left of K after its whole vectors, where the tile did not. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
+ *
+ * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
+ * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_job *job, int row, int rows) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const int part = job->cols / width * lanes;
+    const char *const lhs = job->lhs + row * job->lhs_stride;
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
+    for (int done = 0; done * wide < job->cols; done += lanes) {
+        const bool left_over = done == part;
+        const int first = left_over ? part * wide : done;
+        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
+        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+        }
+    }
+}
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
+    for (int row = 0, rows; row < job->rows; row += rows) {
+        const int left = job->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+
+/* It is seldom needed, so it has only the tile that is one vector wide. */
+static CUBEMMI_TARGET_AVX512 void cubemmi_avx512_multiply_unflushed(const cubemmi_tile_job *job) {
+    const int lanes = cubemmi_avx512_lanes(CUBEMM_F32), panel_cols = CUBEMMI_MAX_TILE_VECTORS * lanes;
+    for (int col = 0; col < job->cols; col += lanes) {
+        const char *const rhs = job->rhs + col / panel_cols * job->rhs_tile_stride + col % panel_cols * 4;
+        cubemmi_tile_patch strip = {0, 0, 0, col, cubemmi_min(job->cols - col, lanes), rhs};
+        while (cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS))
+            cubemmi_avx512_unflushed_register_patch(CUBEMM_BF16, job, &strip, CUBEMMI_MAX_TILE_ROWS, 1, true);
+    }
+}
+
+/* Doubling drops each sign, and one less than that makes zeros the greatest. */
+CUBEMMI_AVX512 __m512i cubemmi_avx512_keep_least(__m512i least, const char *source, int count) {
+    const __m512i bits = _mm512_castps_si512(cubemmi_avx512_load(CUBEMM_I32, source, count));
+    return _mm512_min_epu16(least, _mm512_add_epi16(_mm512_add_epi16(bits, bits), _mm512_set1_epi16(-1)));
+}
+
+static CUBEMMI_TARGET_AVX512 int cubemmi_avx512_least_exponent(const char *words, int64_t stride, int rows, int count) {
+    const int lanes = cubemmi_avx512_lanes(CUBEMM_I32), whole = count / lanes * lanes;
+    __m512i least = _mm512_set1_epi16(-1), least_at_edge = least;
+    for (int row = 0; row < rows; row++, words += stride) {
+        for (int i = 0; i < whole; i += lanes) least = cubemmi_avx512_keep_least(least, words + 4 * i, lanes);
+        if (whole < count) least_at_edge = cubemmi_avx512_keep_least(least_at_edge, words + 4 * whole, count - whole);
+    }
+    const __m512 all = _mm512_castsi512_ps(_mm512_min_epu16(least, least_at_edge));
+    const __m256i half = _mm256_min_epu16(_mm256_castps_si256(_mm512_extractf32x8_ps(all, 0)),
+                                          _mm256_castps_si256(_mm512_extractf32x8_ps(all, 1)));
+    const __m128i quarter = _mm_min_epu16(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
+    return ((_mm_cvtsi128_si32(_mm_minpos_epu16(quarter)) & 0xFFFF) + 1) >> 8;
+}
+
+/* If every product is a multiple of the least normal number, so is every sum. */
+static bool cubemmi_avx512_bf16_is_exact(int lhs_exponent, int rhs_exponent) {
+    const int last_bit = 127 + 7, least_normal = -126;
+    return lhs_exponent > 0 && rhs_exponent > 0 && lhs_exponent + rhs_exponent - 2 * last_bit >= least_normal &&
+           _MM_GET_ROUNDING_MODE() == _MM_ROUND_NEAREST;
+}
+
+static const cubemmi_flush_guard cubemmi_avx512_bf16_guard = {
+    cubemmi_avx512_least_exponent, cubemmi_avx512_bf16_is_exact, cubemmi_avx512_multiply_unflushed};
+static const cubemmi_packer cubemmi_avx512_bf16_packer = {cubemmi_avx2_pack, cubemmi_avx2_unpack,
+                                                          cubemmi_avx2_vector_bytes, cubemmi_avx2_multiply_square,
+                                                          &cubemmi_avx512_bf16_guard};
 #endif
 
 /* ======== src/cpu/tile/neon.h ======== */
@@ -9660,6 +10958,12 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load(cubemm_type type, const char *source
     if (bytes == 4) return vsetq_lane_u32(cubemmi_neon_read_lane(source), cubemmi_neon_zero(), 0);
     const uint32x4_t pair = vcombine_u32(vreinterpret_u32_u8(vld1_u8((const uint8_t *)source)), vdup_n_u32(0));
     return bytes == 8 ? pair : vsetq_lane_u32(cubemmi_neon_read_lane(source + 8), pair, 2);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_idle_from(cubemm_type type, uint32x4_t vector, int count) {
+    const uint32_t offsets[] = {0, 4, 8, 12}, bytes = (uint32_t)(count * cubemmi_word_size(type));
+    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(bytes) && bytes == 16)) return vector;
+    return vorrq_u32(vector, vcgeq_u32(vld1q_u32(offsets), vdupq_n_u32(bytes)));
 }
 
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_bytes(const char *source, int bytes) {
@@ -9792,6 +11096,12 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
                                             cubemmi_tile_shape shape) {
@@ -9808,11 +11118,13 @@ CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_ti
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
                                                    cubemmi_tile_shape shape) {
     const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
 /* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
@@ -9904,7 +11216,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
@@ -9964,11 +11277,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
                                       const cubemmi_tile_job *job) {
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
     const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -9985,9 +11301,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_VECTOR sum = start;
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
             if (k < depth)
@@ -10005,7 +11322,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
     if (lines == lanes && length == lanes && job->lhs_step == size)
         CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
@@ -10152,6 +11469,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
     const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
@@ -10188,7 +11507,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     }
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square)};
+                                                   CUBEMMI_ISA(multiply_square), NULL};
 #endif
 #endif
 
@@ -10208,6 +11527,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -10287,8 +11607,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                                                  : CUBEMMI_ISA(zero)();
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
     if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
@@ -10580,9 +11901,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                               tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
@@ -10678,6 +12000,12 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cu
 
 /* ======== src/cpu/tile/epilogue.inc ======== */
 
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
                                             cubemmi_tile_shape shape) {
@@ -10694,11 +12022,13 @@ CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_ti
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
                                                    cubemmi_tile_shape shape) {
     const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
 /* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
@@ -10790,7 +12120,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
@@ -10850,11 +12181,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
                                       const cubemmi_tile_job *job) {
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
     const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }
 
@@ -10871,9 +12205,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_VECTOR sum = start;
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
             if (k < depth)
@@ -10891,7 +12226,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
     if (lines == lanes && length == lanes && job->lhs_step == size)
         CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
@@ -11038,6 +12373,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
     const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
@@ -11074,7 +12411,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
     }
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square)};
+                                                   CUBEMMI_ISA(multiply_square), NULL};
 #endif
 #endif
 
@@ -11094,6 +12431,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -11173,8 +12511,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                                                  : CUBEMMI_ISA(zero)();
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
     if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
@@ -11466,9 +12805,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                               tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
@@ -11895,6 +13235,41 @@ static inline void cubemmi_aim(cubemmi_lookahead *ahead, cubemmi_matrix block, i
     ahead->offset = 0;
 }
 
+/* ======== src/cpu/stage/subnormals.h ======== */
+
+/* A kernel whose instruction flushes subnormals must not meet small elements. Packing notes the least exponent of each
+ * panel in the panel's last word, so the note goes wherever the panel does. */
+
+static inline int64_t cubemmi_note_bytes(const cubemmi_cpu_kernel *kernel) {
+    return kernel->packer->flush_guard ? (int64_t)sizeof(int) : 0;
+}
+
+static void cubemmi_note_exponents(const cubemmi_cpu_kernel *kernel, int depth, int cols, char *panel, int64_t width,
+                                   int64_t panel_stride) {
+    const int tile_n = kernel->kernel.blueprint.tiling.tile.n, size = cubemmi_word_size(kernel->staged);
+    const int rows = (int)cubemmi_ceil_div(depth, cubemmi_group_size(kernel->staged));
+    for (; cols > 0; cols -= tile_n, panel += panel_stride) {
+        const int count = cubemmi_min(cols, tile_n), joined = count * size == width ? rows : 1;
+        const int least = kernel->packer->flush_guard->least_exponent(panel, width, rows / joined, count * joined);
+        memcpy(panel + panel_stride - sizeof least, &least, sizeof least);
+    }
+}
+
+/* The tile for a job whose blocks are both staged. */
+static cubemmi_tile_function *cubemmi_guard_tile(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *job) {
+    const cubemmi_flush_guard *const guard = kernel->packer->flush_guard;
+    if (job->depth == 0) return kernel->multiply;
+    const int words = (int)cubemmi_ceil_div(job->depth, cubemmi_group_size(kernel->staged));
+    const int lhs = guard->least_exponent(job->lhs, job->lhs_stride, job->rows, words);
+    int rhs = INT32_MAX;
+    for (int panel = 0; panel * kernel->kernel.blueprint.tiling.tile.n < job->cols; panel++) {
+        int noted;
+        memcpy(&noted, job->rhs + (panel + 1) * job->rhs_tile_stride - sizeof noted, sizeof noted);
+        rhs = cubemmi_min(rhs, noted);
+    }
+    return guard->is_exact(lhs, rhs) ? kernel->multiply : guard->multiply;
+}
+
 /* ======== src/cpu/stage/stage.h ======== */
 
 /* The stage level: moving blocks in and out of scratch memory, and the product of two blocks. */
@@ -11962,15 +13337,18 @@ static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix
     job.vector_stride = panel_stride / job.panel_vectors;
     kernel->packer->pack(&job);
     if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
+    if (kernel->packer->flush_guard) cubemmi_note_exponents(kernel, depth, cols, words, width, panel_stride);
 }
 
 /* Cuts a job of any size into partitions that are `tiles` wide. It leaves the job changed. */
 CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles) {
     const int width = kernel->kernel.blueprint.tiling.tile.n * tiles;
     const int64_t row_bytes = (int64_t)width * cubemmi_word_size(kernel->staged);
+    cubemmi_tile_function *const multiply =
+        kernel->packer->flush_guard ? cubemmi_guard_tile(kernel, job) : kernel->multiply;
     for (int left = job->cols; left > 0; left -= width) {
         job->cols = cubemmi_min(left, width);
-        kernel->multiply(job);
+        multiply(job);
         if (left <= width) return;
         job->rhs += tiles * job->rhs_tile_stride;
         job->epilogue.out += row_bytes;
@@ -12094,6 +13472,7 @@ typedef void cubemmi_activator(const cubemmi_activation_job *job);
 enum {
     CUBEMMI_CURVE_VECTORS = 4,   /* are worked on together, since each step of one waits for the last */
     CUBEMMI_LARGEST_POWER = 125, /* of 2 in the curve: beyond it the gate is 0, or 1 */
+    CUBEMMI_FLAT_GATE = 128,     /* from this far out, every curve is beyond that power */
     CUBEMMI_POWER_TERMS = 6
 };
 
@@ -12118,7 +13497,7 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_divide(cubemmi_portable_
     return cubemmi_portable_splat(a.f32 / b.f32);
 }
 
-/* These two give the bound for a NaN. */
+/* These two take no NaN. */
 CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_at_most(cubemmi_portable_vector a,
                                                                 cubemmi_portable_vector bound) {
     return cubemmi_portable_splat(a.f32 < bound.f32 ? a.f32 : bound.f32);
@@ -12129,10 +13508,24 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_at_least(cubemmi_portabl
     return cubemmi_portable_splat(a.f32 > bound.f32 ? a.f32 : bound.f32);
 }
 
+/* The nearest value from -bound to bound, and either of those for a NaN. It compares bits, which raises nothing. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_within(cubemmi_portable_vector a, float bound) {
+    const uint32_t bits = cubemmi_bits_of(a.f32), magnitude = bits & 0x7FFFFFFF, most = cubemmi_bits_of(bound);
+    return cubemmi_portable_splat(cubemmi_float_of(magnitude > most ? bits - magnitude + most : bits));
+}
+
+/* An integer that sorts as the float does. Comparing floats is invalid for even a quiet NaN. */
+CUBEMMI_FOLDED int32_t cubemmi_rank_of_float(float value) {
+    const int32_t magnitude = (int32_t)(cubemmi_bits_of(value) & 0x7FFFFFFF);
+    return cubemmi_bits_of(value) >> 31 ? -magnitude : magnitude;
+}
+
+/* A NaN is above nothing, and below nothing. */
 CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_if_above(cubemmi_portable_vector a, cubemmi_portable_vector b,
                                                                  cubemmi_portable_vector then,
                                                                  cubemmi_portable_vector otherwise) {
-    return cubemmi_portable_splat(a.f32 > b.f32 ? then.f32 : otherwise.f32);
+    const int32_t upper = cubemmi_rank_of_float(a.f32), lower = cubemmi_rank_of_float(b.f32), infinity = 0x7F800000;
+    return cubemmi_portable_splat(upper > lower && upper <= infinity && lower >= -infinity ? then.f32 : otherwise.f32);
 }
 
 /* The nearest integer, for a magnitude of at most CUBEMMI_LARGEST_POWER. */
@@ -12153,7 +13546,7 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_two_to(cubemmi_portable_
 
 /* The built-in activations in f32, as config/activation.h defines them. It is compiled once for each instruction set,
  * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
- * instructions, wherever it lies. */
+ * instructions, wherever it lies, so none of them may overflow or be invalid for a value that has no use for it. */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 #define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
@@ -12176,14 +13569,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
     /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
     static const float terms[CUBEMMI_POWER_TERMS] = {
         1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
-    const CUBEMMI_VECTOR largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
-    CUBEMMI_VECTOR t[CUBEMMI_CURVE_VECTORS], whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS (i)
-        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
+    CUBEMMI_VECTOR bounded[CUBEMMI_CURVE_VECTORS], t[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_VECTOR whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS (i) {
+        bounded[i] = CUBEMMI_ISA(within)(x[i], CUBEMMI_FLAT_GATE);
+        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(bounded[i], bounded[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    }
     CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
     CUBEMMI_FOR_VECTORS (i) {
-        t[i] = CUBEMMI_ISA(multiply)(t[i], x[i]);
-        y[i] = CUBEMMI_ISA(if_above)(t[i], largest, CUBEMMI_SPLAT(0), y[i]);
+        t[i] = CUBEMMI_ISA(multiply)(t[i], bounded[i]);
+        /* A NaN is not below zero, whichever bound it was given. */
+        y[i] = CUBEMMI_ISA(if_above)(CUBEMMI_ISA(if_above)(zero, x[i], t[i], zero), largest, zero, y[i]);
         t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
         whole[i] = CUBEMMI_ISA(nearest)(t[i]);
         t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
@@ -12208,8 +13605,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *cu
     CUBEMMI_FOR_VECTORS (i) {
         /* So far out the gate is flat, and x may be infinite. */
         const CUBEMMI_VECTOR bounded =
-            CUBEMMI_ISA(if_above)(CUBEMMI_ISA(multiply)(x[i], x[i]),
-                                  CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER * CUBEMMI_LARGEST_POWER), zero, x[i]);
+            CUBEMMI_CALL(if_above, x[i], CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER), zero,
+                         CUBEMMI_CALL(if_above, CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER), x[i], zero, x[i]));
         const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
         y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
     }
@@ -12219,7 +13616,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *cu
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
     const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
     if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
-    return CUBEMMI_ISA(if_above)(zero, x, slope == 0 ? zero : CUBEMMI_ISA(multiply)(x, below), x);
+    if (slope == 0) return CUBEMMI_ISA(if_above)(zero, x, zero, x);
+    return CUBEMMI_ISA(multiply)(x, CUBEMMI_ISA(if_above)(zero, x, below, one));
 }
 
 /* Vector i of a row that has `left` words. */
@@ -12310,8 +13708,14 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_at_least(__m256 a, __m256 bound) {
     return _mm256_max_ps(a, bound);
 }
 
+CUBEMMI_AVX2 __m256 cubemmi_avx2_within(__m256 a, float bound) {
+    const __m256i at_most = _mm256_min_epi32(_mm256_castps_si256(a), _mm256_castps_si256(_mm256_set1_ps(bound)));
+    return _mm256_castsi256_ps(_mm256_min_epu32(at_most, _mm256_castps_si256(_mm256_set1_ps(-bound))));
+}
+
 CUBEMMI_AVX2 __m256 cubemmi_avx2_if_above(__m256 a, __m256 b, __m256 then, __m256 otherwise) {
-    const __m256 above = _mm256_cmp_ps(a, b, _CMP_GT_OQ);
+    __m256 above; /* given the intrinsic, clang compares in the way that is invalid for a quiet NaN */
+    __asm__("vcmpgt_oqps {%2, %1, %0|%0, %1, %2}" : "=x"(above) : "x"(a), "x"(b));
     return _mm256_or_ps(_mm256_and_ps(above, then), _mm256_andnot_ps(above, otherwise));
 }
 
@@ -12331,7 +13735,7 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_two_to(__m256 whole) {
 
 /* The built-in activations in f32, as config/activation.h defines them. It is compiled once for each instruction set,
  * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
- * instructions, wherever it lies. */
+ * instructions, wherever it lies, so none of them may overflow or be invalid for a value that has no use for it. */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 #define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
@@ -12354,14 +13758,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
     /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
     static const float terms[CUBEMMI_POWER_TERMS] = {
         1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
-    const CUBEMMI_VECTOR largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
-    CUBEMMI_VECTOR t[CUBEMMI_CURVE_VECTORS], whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS (i)
-        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
+    CUBEMMI_VECTOR bounded[CUBEMMI_CURVE_VECTORS], t[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_VECTOR whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS (i) {
+        bounded[i] = CUBEMMI_ISA(within)(x[i], CUBEMMI_FLAT_GATE);
+        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(bounded[i], bounded[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    }
     CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
     CUBEMMI_FOR_VECTORS (i) {
-        t[i] = CUBEMMI_ISA(multiply)(t[i], x[i]);
-        y[i] = CUBEMMI_ISA(if_above)(t[i], largest, CUBEMMI_SPLAT(0), y[i]);
+        t[i] = CUBEMMI_ISA(multiply)(t[i], bounded[i]);
+        /* A NaN is not below zero, whichever bound it was given. */
+        y[i] = CUBEMMI_ISA(if_above)(CUBEMMI_ISA(if_above)(zero, x[i], t[i], zero), largest, zero, y[i]);
         t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
         whole[i] = CUBEMMI_ISA(nearest)(t[i]);
         t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
@@ -12386,8 +13794,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *cu
     CUBEMMI_FOR_VECTORS (i) {
         /* So far out the gate is flat, and x may be infinite. */
         const CUBEMMI_VECTOR bounded =
-            CUBEMMI_ISA(if_above)(CUBEMMI_ISA(multiply)(x[i], x[i]),
-                                  CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER * CUBEMMI_LARGEST_POWER), zero, x[i]);
+            CUBEMMI_CALL(if_above, x[i], CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER), zero,
+                         CUBEMMI_CALL(if_above, CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER), x[i], zero, x[i]));
         const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
         y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
     }
@@ -12397,7 +13805,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *cu
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
     const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
     if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
-    return CUBEMMI_ISA(if_above)(zero, x, slope == 0 ? zero : CUBEMMI_ISA(multiply)(x, below), x);
+    if (slope == 0) return CUBEMMI_ISA(if_above)(zero, x, zero, x);
+    return CUBEMMI_ISA(multiply)(x, CUBEMMI_ISA(if_above)(zero, x, below, one));
 }
 
 /* Vector i of a row that has `left` words. */
@@ -12487,8 +13896,14 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_at_least(uint32x4_t a, uint32x4_t bound) 
     return (uint32x4_t)vmaxnmq_f32((float32x4_t)a, (float32x4_t)bound);
 }
 
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_within(uint32x4_t a, float bound) {
+    return cubemmi_neon_at_least(cubemmi_neon_at_most(a, cubemmi_neon_splat(bound)), cubemmi_neon_splat(-bound));
+}
+
+/* A NaN would make the comparison invalid, so it first becomes the other operand. */
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_if_above(uint32x4_t a, uint32x4_t b, uint32x4_t then, uint32x4_t otherwise) {
-    return vbslq_u32(vcgtq_f32((float32x4_t)a, (float32x4_t)b), then, otherwise);
+    const uint32x4_t least = cubemmi_neon_at_most(a, b);
+    return vbslq_u32(vcgtq_f32((float32x4_t)cubemmi_neon_at_least(a, least), (float32x4_t)least), then, otherwise);
 }
 
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_nearest(uint32x4_t a) {
@@ -12506,7 +13921,7 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_two_to(uint32x4_t whole) {
 
 /* The built-in activations in f32, as config/activation.h defines them. It is compiled once for each instruction set,
  * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
- * instructions, wherever it lies. */
+ * instructions, wherever it lies, so none of them may overflow or be invalid for a value that has no use for it. */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 #define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
@@ -12529,14 +13944,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
     /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
     static const float terms[CUBEMMI_POWER_TERMS] = {
         1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
-    const CUBEMMI_VECTOR largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
-    CUBEMMI_VECTOR t[CUBEMMI_CURVE_VECTORS], whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS (i)
-        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
+    CUBEMMI_VECTOR bounded[CUBEMMI_CURVE_VECTORS], t[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_VECTOR whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS (i) {
+        bounded[i] = CUBEMMI_ISA(within)(x[i], CUBEMMI_FLAT_GATE);
+        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(bounded[i], bounded[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    }
     CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
     CUBEMMI_FOR_VECTORS (i) {
-        t[i] = CUBEMMI_ISA(multiply)(t[i], x[i]);
-        y[i] = CUBEMMI_ISA(if_above)(t[i], largest, CUBEMMI_SPLAT(0), y[i]);
+        t[i] = CUBEMMI_ISA(multiply)(t[i], bounded[i]);
+        /* A NaN is not below zero, whichever bound it was given. */
+        y[i] = CUBEMMI_ISA(if_above)(CUBEMMI_ISA(if_above)(zero, x[i], t[i], zero), largest, zero, y[i]);
         t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
         whole[i] = CUBEMMI_ISA(nearest)(t[i]);
         t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
@@ -12561,8 +13980,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *cu
     CUBEMMI_FOR_VECTORS (i) {
         /* So far out the gate is flat, and x may be infinite. */
         const CUBEMMI_VECTOR bounded =
-            CUBEMMI_ISA(if_above)(CUBEMMI_ISA(multiply)(x[i], x[i]),
-                                  CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER * CUBEMMI_LARGEST_POWER), zero, x[i]);
+            CUBEMMI_CALL(if_above, x[i], CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER), zero,
+                         CUBEMMI_CALL(if_above, CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER), x[i], zero, x[i]));
         const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
         y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
     }
@@ -12572,7 +13991,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *cu
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
     const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
     if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
-    return CUBEMMI_ISA(if_above)(zero, x, slope == 0 ? zero : CUBEMMI_ISA(multiply)(x, below), x);
+    if (slope == 0) return CUBEMMI_ISA(if_above)(zero, x, zero, x);
+    return CUBEMMI_ISA(multiply)(x, CUBEMMI_ISA(if_above)(zero, x, below, one));
 }
 
 /* Vector i of a row that has `left` words. */
@@ -12658,11 +14078,22 @@ static inline float cubemmi_custom_f32(const cubemmi_problem *problem, float z, 
     return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
 }
 
+/* Far out, a smooth gate is flat, and the powers of x that it takes would overflow. */
+static inline double cubemmi_bound_for_gate(double x) {
+    const double flat = 1024;
+    uint64_t bits, most;
+    memcpy(&bits, &x, sizeof bits);
+    memcpy(&most, &flat, sizeof most);
+    const bool is_far = bits << 1 > most << 1 && bits << 1 <= (uint64_t)0x7FF << 53; /* and is no NaN */
+    return !is_far ? x : bits >> 63 ? -flat : flat;
+}
+
 static inline double cubemmi_activate_f64(const cubemmi_problem *problem, double z, double aux) {
     const double argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
     const double parameter = problem->activation_parameter;
     const bool derivative = problem->aux_role == CUBEMM_AUX_DERIVATIVE;
-    double value = cubemmi_gate_f64(problem->activation, parameter, derivative ? aux : z, derivative);
+    double value =
+        cubemmi_gate_f64(problem->activation, parameter, cubemmi_bound_for_gate(derivative ? aux : z), derivative);
     if (problem->activation == CUBEMM_ACTIVATION_CUSTOM)
         value = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
     else if (derivative || value != 0)
@@ -12717,7 +14148,7 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, con
     const cubemmi_matrix block = {sums, word, stride, size};
     const cubemmi_matrix stage = {(char *)words, word, CUBEMMI_AUX_STAGE_COLS * size, size};
     cubemmi_activation_job job;
-    job.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
+    if (word == CUBEMM_F32) job.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
     job.role = problem->aux_role;
     for (int row = 0; row < rows; row += high) {
         for (int col = 0; col < cols; col += wide) {
@@ -12856,7 +14287,8 @@ static inline void cubemmi_stage_inputs(cubemmi_walk *walk, cubemmi_caches cache
     const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
     walk->panel_width = cubemmi_panel_width(kernel, walk->n);
     walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0,
-                                  depth_bytes / cubemmi_word_size(kernel->staged) * walk->panel_width);
+                                  depth_bytes / cubemmi_word_size(kernel->staged) * walk->panel_width +
+                                      cubemmi_note_bytes(kernel));
     walk->lhs = cubemmi_stage_for(walk->k && !reads_lhs ? block.m : 0, depth_bytes);
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     walk->prefetches_rhs = packs_rhs && walk->m <= walk->n && block.n * depth_bytes <= lookahead_bytes;
@@ -12875,8 +14307,10 @@ static inline void cubemmi_stage_outputs(cubemmi_walk *walk) {
     /* With a short K, a tile that is several lines wide has too many to prefetch for its work. */
     walk->prefetches_out = block.k >= 64 || cubemmi_panel_width(walk->kernel, walk->n) <= CUBEMMI_CACHE_LINE_BYTES;
     walk->band = walk->m;
-    if (keeps_sums)
-        walk->band = cubemmi_min64(walk->m, cubemmi_ceil_div(CUBEMMI_PARTIAL_SUM_BYTES / row_bytes, block.m) * block.m);
+    if (keeps_sums) {
+        const int64_t fitting = CUBEMMI_PARTIAL_SUM_BYTES / cubemmi_round_up(row_bytes, CUBEMMI_CACHE_LINE_BYTES);
+        walk->band = cubemmi_min64(walk->m, cubemmi_round_up(fitting, block.m));
+    }
     walk->out = cubemmi_stage_for(keeps_sums ? walk->band : packs_out ? block.m : 0, row_bytes);
     walk->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
     walk->streamed_sums = cubemmi_stage_for(walk->kernel->route == CUBEMMI_ROUTE_streamed ? block.m : 0, row_bytes);
@@ -13268,11 +14702,10 @@ CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const
 }
 
 /* Multiplies `count` batches that are neighbours on the first batch axis. */
-static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                                   const cubemmi_data *first, int64_t count) {
+static void cubemmi_multiply_small_in(char *panels, const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
+                                      const cubemmi_data *first, int64_t count) {
     const int64_t size = cubemmi_word_size(kernel->staged);
     const cubemmi_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
-    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     cubemmi_small_job job;
     cubemmi_tile_job *const tile = &job.tile;
     cubemmi_plan_small(&job, kernel, problem);
@@ -13285,6 +14718,13 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
         cubemmi_run_small(&job, panels, batch && !rhs->batch_strides[0]);
         if (cubemmi_activates(problem)) cubemmi_activate_small(&job, problem, first, batch);
     }
+}
+
+/* Out of line, so that its panels are on the stack of no other call. */
+CUBEMMI_OUTLINED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
+                                             const cubemmi_data *data) {
+    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    cubemmi_multiply_small_in(panels, kernel, problem, data, problem->batches);
 }
 
 /* ======== src/cpu/batch/grid.h ======== */
@@ -13375,7 +14815,7 @@ static void cubemmi_cut_grid(cubemmi_job_grid *grid, int workers, int64_t most_j
  */
 
 enum {
-    CUBEMMI_STACK_SCRATCH_BYTES = 32 * 1024, /* a worker that needs no more takes it from its stack */
+    CUBEMMI_STACK_SCRATCH_BYTES = 20 * 1024, /* a worker that needs no more takes it from its stack */
     CUBEMMI_CYCLES_PER_THREAD = 300000,      /* the least work that repays starting a thread... */
     CUBEMMI_CYCLES_PER_JOB = 10000,          /* ...and handing it to one that is running */
     CUBEMMI_MAX_WORKERS = 1 << 16,
@@ -13408,14 +14848,14 @@ static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, c
 /* As many workers as the work repays. A small call does not even ask how many CPUs there are. */
 static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
                                          const cubemm_options *options) {
-    const int running = options->pool ? options->pool->crew.size + 1 : options->workers;
-    if (options->threads == 1 || running == 1) return 1;
+    const int given = options->pool ? options->pool->face.threads : options->workers;
+    if (options->threads == 1 || given == 1) return 1;
+    const bool running = options->workers || cubemmi_has_its_threads(options->pool);
     const double repaid = cubemmi_estimate_cycles(kernel, problem) /
                           (double)(running ? CUBEMMI_CYCLES_PER_JOB : CUBEMMI_CYCLES_PER_THREAD);
     if (repaid < 2) return 1;
-    int workers = running
-                      ? running
-                      : cubemmi_min(options->threads ? options->threads : cubemmi_usable_cpus(), CUBEMMI_MAX_THREADS);
+    int workers =
+        given ? given : cubemmi_min(options->threads ? options->threads : cubemmi_usable_cpus(), CUBEMMI_MAX_THREADS);
     if (options->threads) workers = cubemmi_min(workers, options->threads);
     return repaid < workers ? (int)repaid : workers;
 }
@@ -13604,7 +15044,8 @@ static char *cubemmi_skip_batches(const cubemmi_problem *problem, const cubemmi_
     return (char *)(uintptr_t)data + cubemmi_batch_offset(problem, operand, batch) * size;
 }
 
-static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_interval batches) {
+/* A worker's scratch memory is never smaller than its part of the stack, which holds their panels. */
+static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_interval batches, char *scratch) {
     const cubemmi_problem *const problem = call->problem;
     const int64_t neighbours = problem->batch_shape[0];
     for (int64_t batch = batches.first; batch < batches.end;) {
@@ -13615,7 +15056,7 @@ static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_int
         first.out = cubemmi_skip_batches(problem, &problem->out, first.out, batch);
         first.bias = cubemmi_skip_batches(problem, &problem->bias, first.bias, batch);
         first.aux = cubemmi_skip_batches(problem, &problem->aux, first.aux, batch);
-        cubemmi_multiply_small(call->walk.kernel, problem, &first, count);
+        cubemmi_multiply_small_in(scratch, call->walk.kernel, problem, &first, count);
         batch += count;
     }
 }
@@ -13637,7 +15078,7 @@ static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worke
     }
     if (grid->rows.spans * grid->cols.spans == 1 && !worker->slab.panels &&
         cubemmi_is_small(call->walk.kernel, call->problem)) {
-        cubemmi_multiply_small_batches(call, batches);
+        cubemmi_multiply_small_batches(call, batches, worker->scratch);
         return;
     }
     for (int64_t batch = batches.first; batch < batches.end; batch++) {
@@ -13674,46 +15115,80 @@ static void cubemmi_work_on_words(void *argument, int index) {
     }
 }
 
-static void cubemmi_run_phases(cubemmi_call *call, cubemm_pool *pool, bool closes_pool, const cubemm_options *options) {
-    const cubemmi_labor *const labor = &call->labor;
-    cubemmi_counter tickets;
-    cubemmi_open_counter(&tickets);
-    call->tickets = CUBEMMI_COUNTERS_ARE_SHARED ? &tickets : NULL;
-    for (call->phase = 0; call->phase < labor->phases; call->phase++) {
-        cubemmi_set_counter(&tickets, 0);
-        if (pool)
-            cubemmi_run_on_pool(pool, call->work, call, labor->workers,
-                                closes_pool && call->phase + 1 == labor->phases);
-        else
-            options->parallel_for(options->parallel_context, call->work, call, labor->workers);
-    }
-    call->tickets = NULL;
+/* ======== src/cpu/batch/phases.h ======== */
+
+/* Running a call's phases, on whichever threads it has. */
+
+/* What the threads of a call share. */
+typedef struct cubemmi_shared_call {
+    cubemmi_call *call;
+    cubemmi_float_state floats; /* the caller's */
+    int32_t raised_before;
+    cubemmi_counter tickets, raised;
+} cubemmi_shared_call;
+
+/* Any thread computes as the caller would have, and is then as it was. */
+static void cubemmi_work_for_caller(void *argument, int index) {
+    cubemmi_shared_call *const shared = (cubemmi_shared_call *)argument;
+    cubemmi_float_state own;
+    cubemmi_get_float_state(&own);
+    cubemmi_set_float_state(&shared->floats);
+    shared->call->work(shared->call, index);
+    const int32_t raised = cubemmi_raised_exceptions() & ~shared->raised_before;
+    cubemmi_set_float_state(&own);
+    if (raised) cubemmi_set_bits_of_counter(&shared->raised, raised);
 }
 
-static void cubemmi_run_alone(cubemmi_call *call) {
-    for (call->phase = 0; call->phase < call->labor.phases; call->phase++)
-        for (int index = 0; index < call->labor.workers; index++) call->work(call, index);
+static void cubemmi_run_phases(cubemmi_call *call, cubemm_parallel_for *parallel_for, void *context) {
+    cubemmi_shared_call shared;
+    shared.call = call;
+    cubemmi_get_float_state(&shared.floats);
+    shared.raised_before = cubemmi_raised_exceptions();
+    cubemmi_open_counter(&shared.tickets);
+    cubemmi_open_counter(&shared.raised);
+    call->tickets = CUBEMMI_COUNTERS_ARE_SHARED ? &shared.tickets : NULL;
+    for (call->phase = 0; call->phase < call->labor.phases; call->phase++) {
+        cubemmi_set_counter(&shared.tickets, 0);
+        parallel_for(context, cubemmi_work_for_caller, &shared, call->labor.workers);
+    }
+    call->tickets = NULL;
+    const int32_t raised = cubemmi_read_counter(&shared.raised);
+    if (raised) cubemmi_record_exceptions(raised);
+}
+
+/* A pool for just one call. */
+typedef struct cubemmi_own_threads {
+    cubemm_pool pool;
+    int64_t phases_left;
+} cubemmi_own_threads;
+
+static void cubemmi_run_on_own_threads(void *context, cubemm_task *task, void *argument, int count) {
+    cubemmi_own_threads *const own = (cubemmi_own_threads *)context;
+    cubemmi_run_on_pool(&own->pool, task, argument, count, --own->phases_left == 0);
+}
+
+static void cubemmi_start_threads_and_run(cubemmi_call *call) {
+    cubemmi_own_threads own;
+    own.phases_left = call->labor.phases;
+    cubemmi_open_pool(&own.pool, call->labor.workers);
+    if (own.pool.started) cubemmi_send_elsewhere(&own.pool.crew.thread);
+    cubemmi_run_phases(call, cubemmi_run_on_own_threads, &own);
+    cubemmi_close_pool(&own.pool);
 }
 
 static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
     if (call->labor.workers == 1) {
-        cubemmi_run_alone(call);
-    } else if (options->parallel_for) {
-        cubemmi_run_phases(call, NULL, false, options);
-    } else if (options->pool) {
-        /* A call that finds the pool in use gets on with its own work. */
-        if (cubemmi_add_to_counter(&options->pool->callers, 1) == 0)
-            cubemmi_run_phases(call, options->pool, false, options);
-        else
-            cubemmi_run_alone(call);
-        (void)cubemmi_add_to_counter(&options->pool->callers, -1);
-    } else {
-        cubemm_pool pool;
-        cubemmi_open_pool(&pool, call->labor.workers);
-        if (pool.started) cubemmi_send_elsewhere(&pool.crew.thread);
-        cubemmi_run_phases(call, &pool, true, options);
-        cubemmi_close_pool(&pool);
+        for (call->phase = 0; call->phase < call->labor.phases; call->phase++) call->work(call, 0);
+        return;
     }
+    const int cancellation = cubemmi_defer_cancellation();
+    if (options->parallel_for)
+        cubemmi_run_phases(call, options->parallel_for, options->parallel_context);
+    else if (cubemmi_has_its_threads(options->pool))
+        cubemmi_run_phases(call, options->pool->face.run, options->pool);
+    else
+        cubemmi_start_threads_and_run(call);
+    cubemmi_restore_cancellation(cancellation);
 }
 
 /* ======== src/cpu/select.h ======== */
@@ -13813,12 +15288,6 @@ CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route
     const bool is_narrow = cubemmi_is_narrow(route, problem);
     const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
     return cubemmi_newest_kernel(features & ~(is_narrow ? cubemmi_feature_of(CUBEMM_ISA_AVX512) : 0), route, lhs, rhs);
-}
-
-/* The kernel for an rhs that is packed ahead, which the options of a later call cannot change. */
-static inline const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem *problem) {
-    return cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_packed,
-                                 cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
 }
 
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem) {
@@ -16297,10 +17766,13 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transpo
     problem->m = out->shape[transposed];
     problem->n = out->shape[!transposed];
     problem->k = lhs->shape[1];
-    /* gcc 12 vectorises a pair of plain casts, and then drops their rounding. */
-    const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
-    problem->alpha = type == CUBEMM_F32 ? (double)narrow_alpha : alpha;
-    problem->beta = type == CUBEMM_F32 ? (double)narrow_beta : beta;
+    problem->alpha = alpha;
+    problem->beta = beta;
+    if (type == CUBEMM_F32) { /* gcc 12 vectorises a pair of plain casts, and then drops their rounding */
+        const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
+        problem->alpha = (double)narrow_alpha;
+        problem->beta = (double)narrow_beta;
+    }
     if (CUBEMMI_RARELY(rhs->shape[0] != problem->k || out->shape[0] != lhs->shape[0] ||
                        out->shape[1] != rhs->shape[1] || problem->alpha == 0))
         return false;
@@ -16400,46 +17872,87 @@ CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor
 
 enum { CUBEMMI_FEWEST_ROWS_FOR_PANELS = 9, CUBEMMI_FEWEST_ROWS_FOR_WIDENING = 33 };
 
+/* It changes with anything that moves a packed element, and is no type's number. */
+enum { CUBEMMI_PACKED_FORMAT = 0x50000001 };
+
+/* Another copy of the library, built otherwise, may use one. Every format starts with the same two fields. */
 struct cubemm_packed {
+    int32_t format;
+    void (*destroy)(cubemm_packed *packed); /* with the allocator of the copy that made it */
     cubemmi_packing packing;
-    char *data; /* later in the same allocation */
+    cubemm_instruction_set instruction_set; /* whose kernel the panels are for */
+    char *data;                             /* later in the same allocation */
     void *allocator_context;
 };
 
 /* What a call takes for rhs. Tiles find panels by themselves, and those cover at least this much memory. */
-static inline cubemm_tensor cubemmi_tensor_of_packed(const cubemm_packed *packed) {
-    return cubemm_transposed(cubemm_row_major(packed->data, packed->packing.rhs, packed->packing.n, packed->packing.k));
+static cubemm_tensor cubemmi_tensor_of_packed(const cubemm_packed *packed, const cubemm_tensor *rhs) {
+    int64_t strides[CUBEMM_MAX_RANK] = {0};
+    strides[rhs->rank - 2] = 1;
+    strides[rhs->rank - 1] = packed->packing.k;
+    return cubemm_strided(packed->data, rhs->type, rhs->rank, rhs->shape, strides);
 }
 
-static inline bool cubemmi_is_same_packing(const cubemmi_packing *a, const cubemmi_packing *b) {
-    return a->lhs == b->lhs && a->rhs == b->rhs && a->k == b->k && a->n == b->n && a->has_panels == b->has_panels;
+/* NULL if this build lacks it. */
+static const cubemmi_cpu_kernel *cubemmi_kernel_of_panels(const cubemm_packed *packed) {
+    const uint32_t needed = cubemmi_feature_of(packed->instruction_set);
+    if ((cubemmi_recall(CUBEMMI_FACT_FEATURES) & needed) != needed) return NULL;
+    return cubemmi_find_cpu_kernel((int)packed->instruction_set, CUBEMMI_ROUTE_packed,
+                                   cubemmi_kernel_type(packed->packing.lhs), cubemmi_kernel_type(packed->packing.rhs));
 }
 
-static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm_tensor *rhs, const cubemm_tensor *out,
+static bool cubemmi_suits_plan(const cubemm_packed *packed, const cubemm_plan *plan) {
+    const cubemmi_packing *const a = &packed->packing, *const b = &plan->packed;
+    return packed->format == CUBEMMI_PACKED_FORMAT && a->lhs == b->lhs && a->rhs == b->rhs && a->k == b->k &&
+           a->n == b->n && a->has_panels == b->has_panels &&
+           (!a->has_panels || !plan->kernel || plan->kernel->blueprint.instruction_set == packed->instruction_set);
+}
+
+/* Any batch axes must only repeat it. */
+static bool cubemmi_is_one_matrix(const cubemm_tensor *tensor) {
+    for (int axis = 0; axis < tensor->rank - 2; axis++)
+        if (tensor->shape[axis] > 1 && tensor->strides[axis]) return false;
+    return true;
+}
+
+static cubemm_status cubemmi_check_panels(const cubemm_options *options) {
+    const cubemmi_cpu_kernel *const kernel = cubemmi_kernel_of_panels(options->packed_rhs);
+    if (!kernel)
+        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE,
+                            "options.packed_rhs was packed by a copy of the library with a kernel that this one lacks");
+    if (options->kernel && options->kernel != &kernel->kernel)
+        return CUBEMMI_REFUSE(options->error, "options.packed_rhs was packed for %s, which options.kernel is not",
+                              kernel->kernel.name);
+    return CUBEMM_OK;
+}
+
+static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                           const cubemm_options *options) {
     const cubemmi_packing *const packing = &options->packed_rhs->packing;
-    if (options->kernel)
-        return CUBEMMI_REFUSE(options->error, "options.kernel and options.packed_rhs exclude each other");
+    if (options->packed_rhs->format != CUBEMMI_PACKED_FORMAT)
+        return CUBEMMI_REFUSE(options->error, "options.packed_rhs was not packed by this version of the library");
     if (options->groups.counts)
         return CUBEMMI_REFUSE(options->error, "options.packed_rhs is one matrix, so it excludes options.groups");
-    if (lhs->pointee_alignment || rhs->pointee_alignment || out->pointee_alignment)
-        return CUBEMMI_REFUSE(options->error, "options.packed_rhs excludes batches of pointers");
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(options->error, "a packed rhs cannot have scales");
-    if (rhs->rank == 2 && rhs->shape[0] == packing->k && rhs->shape[1] == packing->n &&
-        cubemmi_enum_number(&rhs->type) == (int)packing->rhs && cubemmi_enum_number(&lhs->type) == (int)packing->lhs &&
-        !cubemmi_enum_number(&lhs->scales.type))
-        return CUBEMM_OK;
-    return CUBEMMI_REFUSE(
-        options->error, "options.packed_rhs is for %s by one %lldx%lld matrix of %s, which this call is not",
-        cubemmi_name_of(packing->lhs), (long long)packing->k, (long long)packing->n, cubemmi_name_of(packing->rhs));
+    if (rhs->rank < 2 || rhs->rank > CUBEMM_MAX_RANK || !cubemmi_is_one_matrix(rhs) ||
+        cubemmi_rows_of(rhs) != packing->k || cubemmi_cols_of(rhs) != packing->n ||
+        cubemmi_enum_number(&rhs->type) != (int)packing->rhs || cubemmi_enum_number(&lhs->type) != (int)packing->lhs)
+        return CUBEMMI_REFUSE(
+            options->error, "options.packed_rhs is for %s by one %lldx%lld matrix of %s, which this call is not",
+            cubemmi_name_of(packing->lhs), (long long)packing->k, (long long)packing->n, cubemmi_name_of(packing->rhs));
+    return packing->has_panels ? cubemmi_check_panels(options) : CUBEMM_OK;
 }
 
-/* A few rows read rhs at the speed of memory in any case, so panels would gain nothing, and lose if they are wider. */
-static bool cubemmi_wants_panels(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
+/* The kernel to pack panels for, or NULL for a dense copy. A few rows read rhs at the speed of memory in any case, so
+ * panels would gain nothing, and lose if they are wider. Kernels that decode take no panels. */
+static const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem *problem) {
+    if (problem->k == 0 || problem->n < 2 || cubemmi_is_decoded(problem)) return NULL;
+    const cubemmi_cpu_kernel *const kernel =
+        cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_packed,
+                              cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
     const bool widens = cubemmi_element_size(kernel->staged) > cubemmi_element_size(problem->rhs.type);
-    if (problem->k == 0 || problem->n < 2) return false;
-    return problem->batch_invariant ||
-           problem->m >= (widens ? CUBEMMI_FEWEST_ROWS_FOR_WIDENING : CUBEMMI_FEWEST_ROWS_FOR_PANELS);
+    const int64_t fewest_rows = widens ? CUBEMMI_FEWEST_ROWS_FOR_WIDENING : CUBEMMI_FEWEST_ROWS_FOR_PANELS;
+    return problem->batch_invariant || problem->m >= fewest_rows ? kernel : NULL;
 }
 
 /* Checks the arguments of cubemm_pack_rhs, and gives them as a problem that has no output. */
@@ -16452,7 +17965,8 @@ static cubemm_status cubemmi_pose_packing(cubemmi_problem *problem, cubemm_type 
     CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
     if (rhs->rank != 2) return CUBEMMI_REFUSE(error, "only one matrix can be packed, but rhs has rank %d", rhs->rank);
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(error, "a packed rhs cannot have scales");
-    if (!cubemmi_can_multiply(lhs_type, rhs->type))
+    if (!cubemmi_can_multiply(lhs_type, rhs->type) &&
+        !(cubemmi_scaling_of(lhs_type) && cubemmi_is_f32_or_half(rhs->type)))
         return CUBEMMI_REFUSE(error, "unsupported types: %s by %s", cubemmi_name_of(lhs_type),
                               cubemmi_name_of(rhs->type));
     CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, rhs, "rhs", error));
@@ -16470,6 +17984,10 @@ static void cubemmi_copy_columns(char *target, const cubemmi_matrix *rhs, int64_
                               size);
 }
 
+static void cubemmi_destroy_packed(cubemm_packed *packed) {
+    cubemmi_release(packed, packed->allocator_context);
+}
+
 CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs_type, int64_t rows, cubemm_tensor rhs,
                                          const cubemm_options *options) {
     cubemmi_problem problem;
@@ -16479,12 +17997,11 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     *packed = NULL;
     CUBEMMI_TRY(cubemmi_pose_packing(&problem, lhs_type, rows, &rhs, options));
     const cubemmi_cpu_kernel *const kernel = cubemmi_kernel_for_panels(&problem);
-    const cubemmi_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1],
-                                     cubemmi_wants_panels(kernel, &problem)};
+    const cubemmi_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1], kernel != NULL};
     cubemmi_matrix source = cubemmi_strides_of(&problem.rhs, false);
     cubemmi_interval panels = {0, 0};
     int64_t bytes = problem.k * problem.n * cubemmi_element_size(rhs.type);
-    if (packing.has_panels) {
+    if (kernel) {
         problem.m = 1; /* panels do not depend on it, and it may be any number */
         problem.out.type = cubemmi_word_type(rhs.type);
         cubemmi_plan_walk(&walk, kernel, &problem, cubemmi_cpu_caches(), false);
@@ -16494,12 +18011,15 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     cubemm_packed *const made = (cubemm_packed *)cubemmi_allocate(
         bytes + (int64_t)sizeof *made + CUBEMMI_CACHE_LINE_BYTES, "a packed rhs", options);
     if (!made) return CUBEMM_OUT_OF_MEMORY;
+    made->format = CUBEMMI_PACKED_FORMAT;
+    made->destroy = cubemmi_destroy_packed;
     made->packing = packing;
+    made->instruction_set = kernel ? kernel->kernel.blueprint.instruction_set : CUBEMM_ISA_PORTABLE;
     made->data = cubemmi_align_to_line(made + 1);
     made->allocator_context = options->allocator_context;
     source.data = (char *)rhs.data;
     const cubemmi_slab whole = {made->data, {0, problem.n}, {0, problem.k}};
-    if (packing.has_panels)
+    if (kernel)
         cubemmi_fill_slab(&walk, &whole, &source, panels);
     else
         cubemmi_copy_columns(made->data, &source, problem.k, problem.n);
@@ -16508,7 +18028,7 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
 }
 
 CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed) {
-    if (packed) cubemmi_release(packed, packed->allocator_context);
+    if (packed) packed->destroy(packed);
 }
 
 /* ======== src/cpu/matmul_impl.h ======== */
@@ -16561,9 +18081,9 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
     plan->packed = unpacked;
     cubemm_tensor packed;
     if (options->packed_rhs) {
-        CUBEMMI_TRY(cubemmi_check_packed(lhs, rhs, out, options));
+        CUBEMMI_TRY(cubemmi_check_packed(lhs, rhs, options));
         plan->packed = options->packed_rhs->packing;
-        packed = cubemmi_tensor_of_packed(options->packed_rhs);
+        packed = cubemmi_tensor_of_packed(options->packed_rhs, rhs);
         rhs = &packed;
     }
     if (!cubemmi_make_plain_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
@@ -16599,7 +18119,8 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
         plan->kernel = &cubemmi_select_decoding_kernel(problem)->kernel;
     else if (problem->k && !plan->forced)
         plan->kernel =
-            &(plan->packed.has_panels ? cubemmi_kernel_for_panels(problem) : cubemmi_select_kernel(problem))->kernel;
+            &(plan->packed.has_panels ? cubemmi_kernel_of_panels(options->packed_rhs) : cubemmi_select_kernel(problem))
+                 ->kernel;
     plan->threads = cubemmi_choose_workers(cubemmi_row_of(plan), problem, options);
     plan->is_small = cubemmi_is_small_plan(plan);
     if (plan->is_small) return CUBEMM_OK;
@@ -16621,7 +18142,7 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
     call->panels = NULL;
     if (plan->packed.rhs) {
         const cubemm_packed *const packed = options->packed_rhs;
-        if (!packed || !cubemmi_is_same_packing(&packed->packing, &plan->packed))
+        if (!packed || !cubemmi_suits_plan(packed, plan))
             return CUBEMMI_REFUSE(options->error,
                                   "the plan needs an options.packed_rhs like the one that it was made with");
         rhs = packed->data;
@@ -16641,15 +18162,16 @@ static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const
     CUBEMMI_TRY(cubemmi_bind_on_cpu(call, plan, lhs, rhs, out, options));
     if (plan->problem.batches == 0) return CUBEMM_OK;
     if (plan->is_small) {
-        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call->data, plan->problem.batches);
+        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call->data);
         return CUBEMM_OK;
     }
     if (!prepared) cubemmi_prepare_call(call, plan);
-    if (plan->workspace_size > options->workspace_size) {
-        allocated = cubemmi_allocate((int64_t)plan->workspace_size, "scratch memory", options);
+    const int64_t bytes = call->labor.workspace_bytes; /* the plan's, unless another copy of the library made that */
+    if ((uint64_t)bytes > options->workspace_size) {
+        allocated = cubemmi_allocate(bytes, "scratch memory", options);
         if (!allocated) return CUBEMM_OUT_OF_MEMORY;
     }
-    call->workspace = plan->workspace_size ? cubemmi_align_to_line(allocated ? allocated : options->workspace) : NULL;
+    call->workspace = bytes ? cubemmi_align_to_line(allocated ? allocated : options->workspace) : NULL;
     cubemmi_run_call(call, options);
     if (allocated) cubemmi_release(allocated, options->allocator_context);
     return CUBEMM_OK;
@@ -16718,10 +18240,12 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
     CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options));
     if (plan->problem.batches == 0 || worker >= plan->threads) return CUBEMM_OK;
     if (plan->is_small) {
-        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call.data, plan->problem.batches);
+        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call.data);
         return CUBEMM_OK;
     }
     cubemmi_prepare_call(&call, plan);
+    if (call.labor.phases != plan->phases || (size_t)call.labor.workspace_bytes != plan->workspace_size)
+        return CUBEMMI_REFUSE(options->error, "the plan was made by a copy of the library that divides work otherwise");
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
     call.phase = phase;
     for (int64_t index = worker; index < plan->threads; index += workers) call.work(&call, (int)index);
@@ -16785,6 +18309,9 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_RARELY
 #undef CUBEMMI_CALL
 #undef CUBEMMI_CALL_TILE
+#undef cubemmi_fill_signals
+#undef cubemmi_drop_signal
+#undef cubemmi_mask_signals
 #undef CUBEMMI_TARGET_PORTABLE
 #undef CUBEMMI_PACKER_PORTABLE
 #undef CUBEMMI_TARGET_AVX2
@@ -16793,11 +18320,11 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_WITH_AVX512
 #undef CUBEMMI_TARGET_AVX512
 #undef CUBEMMI_TARGET_AVX512_VNNI
-#undef CUBEMMI_TARGET_AVX512_BF16
 #undef CUBEMMI_PACKER_AVX512
 #undef CUBEMMI_PACKER_AVX512_VNNI
-#undef CUBEMMI_PACKER_AVX512_BF16
 #undef CUBEMMI_AVX512
+#undef CUBEMMI_TARGET_AVX512_BF16
+#undef CUBEMMI_PACKER_AVX512_BF16
 #undef CUBEMMI_TARGET_NEON
 #undef CUBEMMI_PACKER_NEON
 #undef CUBEMMI_PACKER_NEON_DOT

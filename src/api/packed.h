@@ -2,7 +2,8 @@
  * type with about this many rows. Any other number of rows works too.
  *
  * A call with it in options.packed_rhs reads only the type and shape of its rhs, so the original may be freed. Many
- * threads may use it at once. It lives in this process's memory, and cannot be saved. */
+ * threads may use it at once. It lives in this process's memory, and cannot be saved. Another copy of the
+ * library can use it, or refuses if it was built without the kernel that it is for. */
 CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs_type, int64_t rows, cubemm_tensor rhs,
                                          const cubemm_options *options);
 /* NULL is fine. */

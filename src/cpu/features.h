@@ -54,7 +54,7 @@ static uint32_t cubemmi_detect_features(void) {
 static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
     char text[64];
     (void)snprintf(text, sizeof text, "/sys/devices/system/cpu/cpu0/cache/index%d/size", (int)level);
-    FILE *const file = fopen(text, "re");
+    FILE *const file = fopen(text, "rce");
     if (!file || !fgets(text, sizeof text, file)) text[0] = '\0';
     if (file) (void)fclose(file);
     return (uint32_t)strtoul(text, NULL, 10);

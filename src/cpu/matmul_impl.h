@@ -46,9 +46,9 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
     plan->packed = unpacked;
     cubemm_tensor packed;
     if (options->packed_rhs) {
-        CUBEMMI_TRY(cubemmi_check_packed(lhs, rhs, out, options));
+        CUBEMMI_TRY(cubemmi_check_packed(lhs, rhs, options));
         plan->packed = options->packed_rhs->packing;
-        packed = cubemmi_tensor_of_packed(options->packed_rhs);
+        packed = cubemmi_tensor_of_packed(options->packed_rhs, rhs);
         rhs = &packed;
     }
     if (!cubemmi_make_plain_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
@@ -84,7 +84,8 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
         plan->kernel = &cubemmi_select_decoding_kernel(problem)->kernel;
     else if (problem->k && !plan->forced)
         plan->kernel =
-            &(plan->packed.has_panels ? cubemmi_kernel_for_panels(problem) : cubemmi_select_kernel(problem))->kernel;
+            &(plan->packed.has_panels ? cubemmi_kernel_of_panels(options->packed_rhs) : cubemmi_select_kernel(problem))
+                 ->kernel;
     plan->threads = cubemmi_choose_workers(cubemmi_row_of(plan), problem, options);
     plan->is_small = cubemmi_is_small_plan(plan);
     if (plan->is_small) return CUBEMM_OK;
@@ -106,7 +107,7 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
     call->panels = NULL;
     if (plan->packed.rhs) {
         const cubemm_packed *const packed = options->packed_rhs;
-        if (!packed || !cubemmi_is_same_packing(&packed->packing, &plan->packed))
+        if (!packed || !cubemmi_suits_plan(packed, plan))
             return CUBEMMI_REFUSE(options->error,
                                   "the plan needs an options.packed_rhs like the one that it was made with");
         rhs = packed->data;
@@ -126,15 +127,16 @@ static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const
     CUBEMMI_TRY(cubemmi_bind_on_cpu(call, plan, lhs, rhs, out, options));
     if (plan->problem.batches == 0) return CUBEMM_OK;
     if (plan->is_small) {
-        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call->data, plan->problem.batches);
+        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call->data);
         return CUBEMM_OK;
     }
     if (!prepared) cubemmi_prepare_call(call, plan);
-    if (plan->workspace_size > options->workspace_size) {
-        allocated = cubemmi_allocate((int64_t)plan->workspace_size, "scratch memory", options);
+    const int64_t bytes = call->labor.workspace_bytes; /* the plan's, unless another copy of the library made that */
+    if ((uint64_t)bytes > options->workspace_size) {
+        allocated = cubemmi_allocate(bytes, "scratch memory", options);
         if (!allocated) return CUBEMM_OUT_OF_MEMORY;
     }
-    call->workspace = plan->workspace_size ? cubemmi_align_to_line(allocated ? allocated : options->workspace) : NULL;
+    call->workspace = bytes ? cubemmi_align_to_line(allocated ? allocated : options->workspace) : NULL;
     cubemmi_run_call(call, options);
     if (allocated) cubemmi_release(allocated, options->allocator_context);
     return CUBEMM_OK;
@@ -203,10 +205,12 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
     CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options));
     if (plan->problem.batches == 0 || worker >= plan->threads) return CUBEMM_OK;
     if (plan->is_small) {
-        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call.data, plan->problem.batches);
+        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call.data);
         return CUBEMM_OK;
     }
     cubemmi_prepare_call(&call, plan);
+    if (call.labor.phases != plan->phases || (size_t)call.labor.workspace_bytes != plan->workspace_size)
+        return CUBEMMI_REFUSE(options->error, "the plan was made by a copy of the library that divides work otherwise");
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
     call.phase = phase;
     for (int64_t index = worker; index < plan->threads; index += workers) call.work(&call, (int)index);

@@ -2,46 +2,87 @@
 
 enum { CUBEMMI_FEWEST_ROWS_FOR_PANELS = 9, CUBEMMI_FEWEST_ROWS_FOR_WIDENING = 33 };
 
+/* It changes with anything that moves a packed element, and is no type's number. */
+enum { CUBEMMI_PACKED_FORMAT = 0x50000001 };
+
+/* Another copy of the library, built otherwise, may use one. Every format starts with the same two fields. */
 struct cubemm_packed {
+    int32_t format;
+    void (*destroy)(cubemm_packed *packed); /* with the allocator of the copy that made it */
     cubemmi_packing packing;
-    char *data; /* later in the same allocation */
+    cubemm_instruction_set instruction_set; /* whose kernel the panels are for */
+    char *data;                             /* later in the same allocation */
     void *allocator_context;
 };
 
 /* What a call takes for rhs. Tiles find panels by themselves, and those cover at least this much memory. */
-static inline cubemm_tensor cubemmi_tensor_of_packed(const cubemm_packed *packed) {
-    return cubemm_transposed(cubemm_row_major(packed->data, packed->packing.rhs, packed->packing.n, packed->packing.k));
+static cubemm_tensor cubemmi_tensor_of_packed(const cubemm_packed *packed, const cubemm_tensor *rhs) {
+    int64_t strides[CUBEMM_MAX_RANK] = {0};
+    strides[rhs->rank - 2] = 1;
+    strides[rhs->rank - 1] = packed->packing.k;
+    return cubemm_strided(packed->data, rhs->type, rhs->rank, rhs->shape, strides);
 }
 
-static inline bool cubemmi_is_same_packing(const cubemmi_packing *a, const cubemmi_packing *b) {
-    return a->lhs == b->lhs && a->rhs == b->rhs && a->k == b->k && a->n == b->n && a->has_panels == b->has_panels;
+/* NULL if this build lacks it. */
+static const cubemmi_cpu_kernel *cubemmi_kernel_of_panels(const cubemm_packed *packed) {
+    const uint32_t needed = cubemmi_feature_of(packed->instruction_set);
+    if ((cubemmi_recall(CUBEMMI_FACT_FEATURES) & needed) != needed) return NULL;
+    return cubemmi_find_cpu_kernel((int)packed->instruction_set, CUBEMMI_ROUTE_packed,
+                                   cubemmi_kernel_type(packed->packing.lhs), cubemmi_kernel_type(packed->packing.rhs));
 }
 
-static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm_tensor *rhs, const cubemm_tensor *out,
+static bool cubemmi_suits_plan(const cubemm_packed *packed, const cubemm_plan *plan) {
+    const cubemmi_packing *const a = &packed->packing, *const b = &plan->packed;
+    return packed->format == CUBEMMI_PACKED_FORMAT && a->lhs == b->lhs && a->rhs == b->rhs && a->k == b->k &&
+           a->n == b->n && a->has_panels == b->has_panels &&
+           (!a->has_panels || !plan->kernel || plan->kernel->blueprint.instruction_set == packed->instruction_set);
+}
+
+/* Any batch axes must only repeat it. */
+static bool cubemmi_is_one_matrix(const cubemm_tensor *tensor) {
+    for (int axis = 0; axis < tensor->rank - 2; axis++)
+        if (tensor->shape[axis] > 1 && tensor->strides[axis]) return false;
+    return true;
+}
+
+static cubemm_status cubemmi_check_panels(const cubemm_options *options) {
+    const cubemmi_cpu_kernel *const kernel = cubemmi_kernel_of_panels(options->packed_rhs);
+    if (!kernel)
+        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE,
+                            "options.packed_rhs was packed by a copy of the library with a kernel that this one lacks");
+    if (options->kernel && options->kernel != &kernel->kernel)
+        return CUBEMMI_REFUSE(options->error, "options.packed_rhs was packed for %s, which options.kernel is not",
+                              kernel->kernel.name);
+    return CUBEMM_OK;
+}
+
+static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                           const cubemm_options *options) {
     const cubemmi_packing *const packing = &options->packed_rhs->packing;
-    if (options->kernel)
-        return CUBEMMI_REFUSE(options->error, "options.kernel and options.packed_rhs exclude each other");
+    if (options->packed_rhs->format != CUBEMMI_PACKED_FORMAT)
+        return CUBEMMI_REFUSE(options->error, "options.packed_rhs was not packed by this version of the library");
     if (options->groups.counts)
         return CUBEMMI_REFUSE(options->error, "options.packed_rhs is one matrix, so it excludes options.groups");
-    if (lhs->pointee_alignment || rhs->pointee_alignment || out->pointee_alignment)
-        return CUBEMMI_REFUSE(options->error, "options.packed_rhs excludes batches of pointers");
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(options->error, "a packed rhs cannot have scales");
-    if (rhs->rank == 2 && rhs->shape[0] == packing->k && rhs->shape[1] == packing->n &&
-        cubemmi_enum_number(&rhs->type) == (int)packing->rhs && cubemmi_enum_number(&lhs->type) == (int)packing->lhs &&
-        !cubemmi_enum_number(&lhs->scales.type))
-        return CUBEMM_OK;
-    return CUBEMMI_REFUSE(
-        options->error, "options.packed_rhs is for %s by one %lldx%lld matrix of %s, which this call is not",
-        cubemmi_name_of(packing->lhs), (long long)packing->k, (long long)packing->n, cubemmi_name_of(packing->rhs));
+    if (rhs->rank < 2 || rhs->rank > CUBEMM_MAX_RANK || !cubemmi_is_one_matrix(rhs) ||
+        cubemmi_rows_of(rhs) != packing->k || cubemmi_cols_of(rhs) != packing->n ||
+        cubemmi_enum_number(&rhs->type) != (int)packing->rhs || cubemmi_enum_number(&lhs->type) != (int)packing->lhs)
+        return CUBEMMI_REFUSE(
+            options->error, "options.packed_rhs is for %s by one %lldx%lld matrix of %s, which this call is not",
+            cubemmi_name_of(packing->lhs), (long long)packing->k, (long long)packing->n, cubemmi_name_of(packing->rhs));
+    return packing->has_panels ? cubemmi_check_panels(options) : CUBEMM_OK;
 }
 
-/* A few rows read rhs at the speed of memory in any case, so panels would gain nothing, and lose if they are wider. */
-static bool cubemmi_wants_panels(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
+/* The kernel to pack panels for, or NULL for a dense copy. A few rows read rhs at the speed of memory in any case, so
+ * panels would gain nothing, and lose if they are wider. Kernels that decode take no panels. */
+static const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem *problem) {
+    if (problem->k == 0 || problem->n < 2 || cubemmi_is_decoded(problem)) return NULL;
+    const cubemmi_cpu_kernel *const kernel =
+        cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_packed,
+                              cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
     const bool widens = cubemmi_element_size(kernel->staged) > cubemmi_element_size(problem->rhs.type);
-    if (problem->k == 0 || problem->n < 2) return false;
-    return problem->batch_invariant ||
-           problem->m >= (widens ? CUBEMMI_FEWEST_ROWS_FOR_WIDENING : CUBEMMI_FEWEST_ROWS_FOR_PANELS);
+    const int64_t fewest_rows = widens ? CUBEMMI_FEWEST_ROWS_FOR_WIDENING : CUBEMMI_FEWEST_ROWS_FOR_PANELS;
+    return problem->batch_invariant || problem->m >= fewest_rows ? kernel : NULL;
 }
 
 /* Checks the arguments of cubemm_pack_rhs, and gives them as a problem that has no output. */
@@ -54,7 +95,8 @@ static cubemm_status cubemmi_pose_packing(cubemmi_problem *problem, cubemm_type 
     CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
     if (rhs->rank != 2) return CUBEMMI_REFUSE(error, "only one matrix can be packed, but rhs has rank %d", rhs->rank);
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(error, "a packed rhs cannot have scales");
-    if (!cubemmi_can_multiply(lhs_type, rhs->type))
+    if (!cubemmi_can_multiply(lhs_type, rhs->type) &&
+        !(cubemmi_scaling_of(lhs_type) && cubemmi_is_f32_or_half(rhs->type)))
         return CUBEMMI_REFUSE(error, "unsupported types: %s by %s", cubemmi_name_of(lhs_type),
                               cubemmi_name_of(rhs->type));
     CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, rhs, "rhs", error));
@@ -72,6 +114,10 @@ static void cubemmi_copy_columns(char *target, const cubemmi_matrix *rhs, int64_
                               size);
 }
 
+static void cubemmi_destroy_packed(cubemm_packed *packed) {
+    cubemmi_release(packed, packed->allocator_context);
+}
+
 CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs_type, int64_t rows, cubemm_tensor rhs,
                                          const cubemm_options *options) {
     cubemmi_problem problem;
@@ -81,12 +127,11 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     *packed = NULL;
     CUBEMMI_TRY(cubemmi_pose_packing(&problem, lhs_type, rows, &rhs, options));
     const cubemmi_cpu_kernel *const kernel = cubemmi_kernel_for_panels(&problem);
-    const cubemmi_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1],
-                                     cubemmi_wants_panels(kernel, &problem)};
+    const cubemmi_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1], kernel != NULL};
     cubemmi_matrix source = cubemmi_strides_of(&problem.rhs, false);
     cubemmi_interval panels = {0, 0};
     int64_t bytes = problem.k * problem.n * cubemmi_element_size(rhs.type);
-    if (packing.has_panels) {
+    if (kernel) {
         problem.m = 1; /* panels do not depend on it, and it may be any number */
         problem.out.type = cubemmi_word_type(rhs.type);
         cubemmi_plan_walk(&walk, kernel, &problem, cubemmi_cpu_caches(), false);
@@ -96,12 +141,15 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     cubemm_packed *const made = (cubemm_packed *)cubemmi_allocate(
         bytes + (int64_t)sizeof *made + CUBEMMI_CACHE_LINE_BYTES, "a packed rhs", options);
     if (!made) return CUBEMM_OUT_OF_MEMORY;
+    made->format = CUBEMMI_PACKED_FORMAT;
+    made->destroy = cubemmi_destroy_packed;
     made->packing = packing;
+    made->instruction_set = kernel ? kernel->kernel.blueprint.instruction_set : CUBEMM_ISA_PORTABLE;
     made->data = cubemmi_align_to_line(made + 1);
     made->allocator_context = options->allocator_context;
     source.data = (char *)rhs.data;
     const cubemmi_slab whole = {made->data, {0, problem.n}, {0, problem.k}};
-    if (packing.has_panels)
+    if (kernel)
         cubemmi_fill_slab(&walk, &whole, &source, panels);
     else
         cubemmi_copy_columns(made->data, &source, problem.k, problem.n);
@@ -110,5 +158,5 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
 }
 
 CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed) {
-    if (packed) cubemmi_release(packed, packed->allocator_context);
+    if (packed) packed->destroy(packed);
 }

@@ -68,10 +68,13 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transpo
     problem->m = out->shape[transposed];
     problem->n = out->shape[!transposed];
     problem->k = lhs->shape[1];
-    /* gcc 12 vectorises a pair of plain casts, and then drops their rounding. */
-    const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
-    problem->alpha = type == CUBEMM_F32 ? (double)narrow_alpha : alpha;
-    problem->beta = type == CUBEMM_F32 ? (double)narrow_beta : beta;
+    problem->alpha = alpha;
+    problem->beta = beta;
+    if (type == CUBEMM_F32) { /* gcc 12 vectorises a pair of plain casts, and then drops their rounding */
+        const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
+        problem->alpha = (double)narrow_alpha;
+        problem->beta = (double)narrow_beta;
+    }
     if (CUBEMMI_RARELY(rhs->shape[0] != problem->k || out->shape[0] != lhs->shape[0] ||
                        out->shape[1] != rhs->shape[1] || problem->alpha == 0))
         return false;

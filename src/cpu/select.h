@@ -95,12 +95,6 @@ CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route
     return cubemmi_newest_kernel(features & ~(is_narrow ? cubemmi_feature_of(CUBEMM_ISA_AVX512) : 0), route, lhs, rhs);
 }
 
-/* The kernel for an rhs that is packed ahead, which the options of a later call cannot change. */
-static inline const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem *problem) {
-    return cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_packed,
-                                 cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
-}
-
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem) {
     return cubemmi_best_kernel(cubemmi_choose_route(problem), problem);
 }

@@ -50,7 +50,7 @@ static load count_grouped_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tens
     options.kernel = counts ? &cubemmi_best_kernel(CUBEMMI_ROUTE_packed, &plan.problem)->kernel : NULL;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
     cubemmi_cpu_kernel kernel = *cubemmi_row_of(&plan);
-    const cubemmi_packer packer = {count_packing, skip_unpacking, kernel.packer->vector_bytes, NULL};
+    const cubemmi_packer packer = {count_packing, skip_unpacking, kernel.packer->vector_bytes, NULL, NULL};
     kernel.multiply = count_tiles;
     kernel.packer = &packer;
     plan.kernel = &kernel.kernel;

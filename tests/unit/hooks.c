@@ -1,12 +1,6 @@
 /* A private copy of the library, with no threads and an allocator of its own. It links beside the ordinary copy. */
-#include <stdbool.h>
+#include "ledger.h"
 #include <stdlib.h>
-
-typedef struct ledger {
-    int allocations, frees;
-    size_t bytes;
-    bool refuses;
-} ledger;
 
 static void *counted_malloc(size_t size, ledger *context) {
     context->allocations++;
@@ -26,6 +20,9 @@ static void counted_free(void *pointer, ledger *context) {
 #define CUBEMM_MALLOC(size, context) counted_malloc(size, context)
 #define CUBEMM_FREE(pointer, context) counted_free(pointer, context)
 #include "unit.h"
+#include "copies.h"
+
+const library_copy private_copy = LIBRARY_COPY;
 
 enum { SIZE = 200 }; /* too large for scratch memory on the stack */
 

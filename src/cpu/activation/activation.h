@@ -21,11 +21,22 @@ static inline float cubemmi_custom_f32(const cubemmi_problem *problem, float z, 
     return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
 }
 
+/* Far out, a smooth gate is flat, and the powers of x that it takes would overflow. */
+static inline double cubemmi_bound_for_gate(double x) {
+    const double flat = 1024;
+    uint64_t bits, most;
+    memcpy(&bits, &x, sizeof bits);
+    memcpy(&most, &flat, sizeof most);
+    const bool is_far = bits << 1 > most << 1 && bits << 1 <= (uint64_t)0x7FF << 53; /* and is no NaN */
+    return !is_far ? x : bits >> 63 ? -flat : flat;
+}
+
 static inline double cubemmi_activate_f64(const cubemmi_problem *problem, double z, double aux) {
     const double argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
     const double parameter = problem->activation_parameter;
     const bool derivative = problem->aux_role == CUBEMM_AUX_DERIVATIVE;
-    double value = cubemmi_gate_f64(problem->activation, parameter, derivative ? aux : z, derivative);
+    double value =
+        cubemmi_gate_f64(problem->activation, parameter, cubemmi_bound_for_gate(derivative ? aux : z), derivative);
     if (problem->activation == CUBEMM_ACTIVATION_CUSTOM)
         value = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
     else if (derivative || value != 0)
@@ -80,7 +91,7 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, con
     const cubemmi_matrix block = {sums, word, stride, size};
     const cubemmi_matrix stage = {(char *)words, word, CUBEMMI_AUX_STAGE_COLS * size, size};
     cubemmi_activation_job job;
-    job.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
+    if (word == CUBEMM_F32) job.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
     job.role = problem->aux_role;
     for (int row = 0; row < rows; row += high) {
         for (int col = 0; col < cols; col += wide) {

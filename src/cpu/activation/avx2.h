@@ -27,8 +27,14 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_at_least(__m256 a, __m256 bound) {
     return _mm256_max_ps(a, bound);
 }
 
+CUBEMMI_AVX2 __m256 cubemmi_avx2_within(__m256 a, float bound) {
+    const __m256i at_most = _mm256_min_epi32(_mm256_castps_si256(a), _mm256_castps_si256(_mm256_set1_ps(bound)));
+    return _mm256_castsi256_ps(_mm256_min_epu32(at_most, _mm256_castps_si256(_mm256_set1_ps(-bound))));
+}
+
 CUBEMMI_AVX2 __m256 cubemmi_avx2_if_above(__m256 a, __m256 b, __m256 then, __m256 otherwise) {
-    const __m256 above = _mm256_cmp_ps(a, b, _CMP_GT_OQ);
+    __m256 above; /* given the intrinsic, clang compares in the way that is invalid for a quiet NaN */
+    __asm__("vcmpgt_oqps {%2, %1, %0|%0, %1, %2}" : "=x"(above) : "x"(a), "x"(b));
     return _mm256_or_ps(_mm256_and_ps(above, then), _mm256_andnot_ps(above, otherwise));
 }
 

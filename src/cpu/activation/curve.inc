@@ -1,6 +1,6 @@
 /* The built-in activations in f32, as config/activation.h defines them. It is compiled once for each instruction set,
  * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
- * instructions, wherever it lies. */
+ * instructions, wherever it lies, so none of them may overflow or be invalid for a value that has no use for it. */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 #define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
@@ -23,14 +23,18 @@ CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, 
     /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
     static const float terms[CUBEMMI_POWER_TERMS] = {
         1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
-    const CUBEMMI_VECTOR largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
-    CUBEMMI_VECTOR t[CUBEMMI_CURVE_VECTORS], whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS (i)
-        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(x[i], x[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
+    CUBEMMI_VECTOR bounded[CUBEMMI_CURVE_VECTORS], t[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_VECTOR whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS (i) {
+        bounded[i] = CUBEMMI_ISA(within)(x[i], CUBEMMI_FLAT_GATE);
+        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(bounded[i], bounded[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    }
     CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
     CUBEMMI_FOR_VECTORS (i) {
-        t[i] = CUBEMMI_ISA(multiply)(t[i], x[i]);
-        y[i] = CUBEMMI_ISA(if_above)(t[i], largest, CUBEMMI_SPLAT(0), y[i]);
+        t[i] = CUBEMMI_ISA(multiply)(t[i], bounded[i]);
+        /* A NaN is not below zero, whichever bound it was given. */
+        y[i] = CUBEMMI_ISA(if_above)(CUBEMMI_ISA(if_above)(zero, x[i], t[i], zero), largest, zero, y[i]);
         t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
         whole[i] = CUBEMMI_ISA(nearest)(t[i]);
         t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
@@ -55,8 +59,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *cu
     CUBEMMI_FOR_VECTORS (i) {
         /* So far out the gate is flat, and x may be infinite. */
         const CUBEMMI_VECTOR bounded =
-            CUBEMMI_ISA(if_above)(CUBEMMI_ISA(multiply)(x[i], x[i]),
-                                  CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER * CUBEMMI_LARGEST_POWER), zero, x[i]);
+            CUBEMMI_CALL(if_above, x[i], CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER), zero,
+                         CUBEMMI_CALL(if_above, CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER), x[i], zero, x[i]));
         const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
         y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
     }
@@ -66,7 +70,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *cu
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
     const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
     if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
-    return CUBEMMI_ISA(if_above)(zero, x, slope == 0 ? zero : CUBEMMI_ISA(multiply)(x, below), x);
+    if (slope == 0) return CUBEMMI_ISA(if_above)(zero, x, zero, x);
+    return CUBEMMI_ISA(multiply)(x, CUBEMMI_ISA(if_above)(zero, x, below, one));
 }
 
 /* Vector i of a row that has `left` words. */

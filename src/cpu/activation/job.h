@@ -13,5 +13,6 @@ typedef void cubemmi_activator(const cubemmi_activation_job *job);
 enum {
     CUBEMMI_CURVE_VECTORS = 4,   /* are worked on together, since each step of one waits for the last */
     CUBEMMI_LARGEST_POWER = 125, /* of 2 in the curve: beyond it the gate is 0, or 1 */
+    CUBEMMI_FLAT_GATE = 128,     /* from this far out, every curve is beyond that power */
     CUBEMMI_POWER_TERMS = 6
 };

@@ -25,8 +25,14 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_at_least(uint32x4_t a, uint32x4_t bound) 
     return (uint32x4_t)vmaxnmq_f32((float32x4_t)a, (float32x4_t)bound);
 }
 
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_within(uint32x4_t a, float bound) {
+    return cubemmi_neon_at_least(cubemmi_neon_at_most(a, cubemmi_neon_splat(bound)), cubemmi_neon_splat(-bound));
+}
+
+/* A NaN would make the comparison invalid, so it first becomes the other operand. */
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_if_above(uint32x4_t a, uint32x4_t b, uint32x4_t then, uint32x4_t otherwise) {
-    return vbslq_u32(vcgtq_f32((float32x4_t)a, (float32x4_t)b), then, otherwise);
+    const uint32x4_t least = cubemmi_neon_at_most(a, b);
+    return vbslq_u32(vcgtq_f32((float32x4_t)cubemmi_neon_at_least(a, least), (float32x4_t)least), then, otherwise);
 }
 
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_nearest(uint32x4_t a) {

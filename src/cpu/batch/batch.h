@@ -77,7 +77,8 @@ static char *cubemmi_skip_batches(const cubemmi_problem *problem, const cubemmi_
     return (char *)(uintptr_t)data + cubemmi_batch_offset(problem, operand, batch) * size;
 }
 
-static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_interval batches) {
+/* A worker's scratch memory is never smaller than its part of the stack, which holds their panels. */
+static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_interval batches, char *scratch) {
     const cubemmi_problem *const problem = call->problem;
     const int64_t neighbours = problem->batch_shape[0];
     for (int64_t batch = batches.first; batch < batches.end;) {
@@ -88,7 +89,7 @@ static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_int
         first.out = cubemmi_skip_batches(problem, &problem->out, first.out, batch);
         first.bias = cubemmi_skip_batches(problem, &problem->bias, first.bias, batch);
         first.aux = cubemmi_skip_batches(problem, &problem->aux, first.aux, batch);
-        cubemmi_multiply_small(call->walk.kernel, problem, &first, count);
+        cubemmi_multiply_small_in(scratch, call->walk.kernel, problem, &first, count);
         batch += count;
     }
 }
@@ -110,7 +111,7 @@ static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worke
     }
     if (grid->rows.spans * grid->cols.spans == 1 && !worker->slab.panels &&
         cubemmi_is_small(call->walk.kernel, call->problem)) {
-        cubemmi_multiply_small_batches(call, batches);
+        cubemmi_multiply_small_batches(call, batches, worker->scratch);
         return;
     }
     for (int64_t batch = batches.first; batch < batches.end; batch++) {
@@ -144,47 +145,5 @@ static void cubemmi_work_on_words(void *argument, int index) {
             cubemmi_multiply_job(call, &worker, job);
         else
             cubemmi_pack_shared(call, job - multiplying, packing);
-    }
-}
-
-static void cubemmi_run_phases(cubemmi_call *call, cubemm_pool *pool, bool closes_pool, const cubemm_options *options) {
-    const cubemmi_labor *const labor = &call->labor;
-    cubemmi_counter tickets;
-    cubemmi_open_counter(&tickets);
-    call->tickets = CUBEMMI_COUNTERS_ARE_SHARED ? &tickets : NULL;
-    for (call->phase = 0; call->phase < labor->phases; call->phase++) {
-        cubemmi_set_counter(&tickets, 0);
-        if (pool)
-            cubemmi_run_on_pool(pool, call->work, call, labor->workers,
-                                closes_pool && call->phase + 1 == labor->phases);
-        else
-            options->parallel_for(options->parallel_context, call->work, call, labor->workers);
-    }
-    call->tickets = NULL;
-}
-
-static void cubemmi_run_alone(cubemmi_call *call) {
-    for (call->phase = 0; call->phase < call->labor.phases; call->phase++)
-        for (int index = 0; index < call->labor.workers; index++) call->work(call, index);
-}
-
-static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
-    if (call->labor.workers == 1) {
-        cubemmi_run_alone(call);
-    } else if (options->parallel_for) {
-        cubemmi_run_phases(call, NULL, false, options);
-    } else if (options->pool) {
-        /* A call that finds the pool in use gets on with its own work. */
-        if (cubemmi_add_to_counter(&options->pool->callers, 1) == 0)
-            cubemmi_run_phases(call, options->pool, false, options);
-        else
-            cubemmi_run_alone(call);
-        (void)cubemmi_add_to_counter(&options->pool->callers, -1);
-    } else {
-        cubemm_pool pool;
-        cubemmi_open_pool(&pool, call->labor.workers);
-        if (pool.started) cubemmi_send_elsewhere(&pool.crew.thread);
-        cubemmi_run_phases(call, &pool, true, options);
-        cubemmi_close_pool(&pool);
     }
 }

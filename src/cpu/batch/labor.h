@@ -5,7 +5,7 @@
  */
 
 enum {
-    CUBEMMI_STACK_SCRATCH_BYTES = 32 * 1024, /* a worker that needs no more takes it from its stack */
+    CUBEMMI_STACK_SCRATCH_BYTES = 20 * 1024, /* a worker that needs no more takes it from its stack */
     CUBEMMI_CYCLES_PER_THREAD = 300000,      /* the least work that repays starting a thread... */
     CUBEMMI_CYCLES_PER_JOB = 10000,          /* ...and handing it to one that is running */
     CUBEMMI_MAX_WORKERS = 1 << 16,
@@ -38,14 +38,14 @@ static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, c
 /* As many workers as the work repays. A small call does not even ask how many CPUs there are. */
 static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
                                          const cubemm_options *options) {
-    const int running = options->pool ? options->pool->crew.size + 1 : options->workers;
-    if (options->threads == 1 || running == 1) return 1;
+    const int given = options->pool ? options->pool->face.threads : options->workers;
+    if (options->threads == 1 || given == 1) return 1;
+    const bool running = options->workers || cubemmi_has_its_threads(options->pool);
     const double repaid = cubemmi_estimate_cycles(kernel, problem) /
                           (double)(running ? CUBEMMI_CYCLES_PER_JOB : CUBEMMI_CYCLES_PER_THREAD);
     if (repaid < 2) return 1;
-    int workers = running
-                      ? running
-                      : cubemmi_min(options->threads ? options->threads : cubemmi_usable_cpus(), CUBEMMI_MAX_THREADS);
+    int workers =
+        given ? given : cubemmi_min(options->threads ? options->threads : cubemmi_usable_cpus(), CUBEMMI_MAX_THREADS);
     if (options->threads) workers = cubemmi_min(workers, options->threads);
     return repaid < workers ? (int)repaid : workers;
 }

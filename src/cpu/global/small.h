@@ -121,11 +121,10 @@ CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const
 }
 
 /* Multiplies `count` batches that are neighbours on the first batch axis. */
-static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                                   const cubemmi_data *first, int64_t count) {
+static void cubemmi_multiply_small_in(char *panels, const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
+                                      const cubemmi_data *first, int64_t count) {
     const int64_t size = cubemmi_word_size(kernel->staged);
     const cubemmi_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
-    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     cubemmi_small_job job;
     cubemmi_tile_job *const tile = &job.tile;
     cubemmi_plan_small(&job, kernel, problem);
@@ -138,4 +137,11 @@ static void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubem
         cubemmi_run_small(&job, panels, batch && !rhs->batch_strides[0]);
         if (cubemmi_activates(problem)) cubemmi_activate_small(&job, problem, first, batch);
     }
+}
+
+/* Out of line, so that its panels are on the stack of no other call. */
+CUBEMMI_OUTLINED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
+                                             const cubemmi_data *data) {
+    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    cubemmi_multiply_small_in(panels, kernel, problem, data, problem->batches);
 }

@@ -112,7 +112,8 @@ static inline void cubemmi_stage_inputs(cubemmi_walk *walk, cubemmi_caches cache
     const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
     walk->panel_width = cubemmi_panel_width(kernel, walk->n);
     walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0,
-                                  depth_bytes / cubemmi_word_size(kernel->staged) * walk->panel_width);
+                                  depth_bytes / cubemmi_word_size(kernel->staged) * walk->panel_width +
+                                      cubemmi_note_bytes(kernel));
     walk->lhs = cubemmi_stage_for(walk->k && !reads_lhs ? block.m : 0, depth_bytes);
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     walk->prefetches_rhs = packs_rhs && walk->m <= walk->n && block.n * depth_bytes <= lookahead_bytes;
@@ -131,8 +132,10 @@ static inline void cubemmi_stage_outputs(cubemmi_walk *walk) {
     /* With a short K, a tile that is several lines wide has too many to prefetch for its work. */
     walk->prefetches_out = block.k >= 64 || cubemmi_panel_width(walk->kernel, walk->n) <= CUBEMMI_CACHE_LINE_BYTES;
     walk->band = walk->m;
-    if (keeps_sums)
-        walk->band = cubemmi_min64(walk->m, cubemmi_ceil_div(CUBEMMI_PARTIAL_SUM_BYTES / row_bytes, block.m) * block.m);
+    if (keeps_sums) {
+        const int64_t fitting = CUBEMMI_PARTIAL_SUM_BYTES / cubemmi_round_up(row_bytes, CUBEMMI_CACHE_LINE_BYTES);
+        walk->band = cubemmi_min64(walk->m, cubemmi_round_up(fitting, block.m));
+    }
     walk->out = cubemmi_stage_for(keeps_sums ? walk->band : packs_out ? block.m : 0, row_bytes);
     walk->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
     walk->streamed_sums = cubemmi_stage_for(walk->kernel->route == CUBEMMI_ROUTE_streamed ? block.m : 0, row_bytes);

@@ -63,15 +63,18 @@ static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix
     job.vector_stride = panel_stride / job.panel_vectors;
     kernel->packer->pack(&job);
     if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
+    if (kernel->packer->flush_guard) cubemmi_note_exponents(kernel, depth, cols, words, width, panel_stride);
 }
 
 /* Cuts a job of any size into partitions that are `tiles` wide. It leaves the job changed. */
 CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles) {
     const int width = kernel->kernel.blueprint.tiling.tile.n * tiles;
     const int64_t row_bytes = (int64_t)width * cubemmi_word_size(kernel->staged);
+    cubemmi_tile_function *const multiply =
+        kernel->packer->flush_guard ? cubemmi_guard_tile(kernel, job) : kernel->multiply;
     for (int left = job->cols; left > 0; left -= width) {
         job->cols = cubemmi_min(left, width);
-        kernel->multiply(job);
+        multiply(job);
         if (left <= width) return;
         job->rhs += tiles * job->rhs_tile_stride;
         job->epilogue.out += row_bytes;

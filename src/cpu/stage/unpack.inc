@@ -5,6 +5,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job 
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
     const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else

@@ -22,6 +22,10 @@ static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t a
     return __atomic_fetch_add(&counter->value, amount, __ATOMIC_SEQ_CST);
 }
 
+static inline void cubemmi_set_bits_of_counter(cubemmi_counter *counter, int32_t bits) {
+    (void)__atomic_fetch_or(&counter->value, bits, __ATOMIC_SEQ_CST);
+}
+
 enum { CUBEMMI_COUNTERS_ARE_SHARED = 1 };
 
 #else /* C99 has no atomics, so a counter has a lock. It is never closed: an unheld lock owns nothing. */
@@ -35,24 +39,28 @@ static inline void cubemmi_open_counter(cubemmi_counter *counter) {
     cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_OPEN);
 }
 
-static inline int32_t cubemmi_change_counter(cubemmi_counter *counter, bool adds, int32_t amount) {
+static inline int32_t cubemmi_change_counter(cubemmi_counter *counter, int32_t kept_bits, int32_t amount) {
     cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_LOCK);
     const int32_t before = counter->value;
-    counter->value = adds ? before + amount : amount;
+    counter->value = (before & kept_bits) + amount;
     cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_UNLOCK);
     return before;
 }
 
 static inline int32_t cubemmi_read_counter(cubemmi_counter *counter) {
-    return cubemmi_change_counter(counter, true, 0);
+    return cubemmi_change_counter(counter, ~0, 0);
 }
 
 static inline void cubemmi_set_counter(cubemmi_counter *counter, int32_t value) {
-    (void)cubemmi_change_counter(counter, false, value);
+    (void)cubemmi_change_counter(counter, 0, value);
 }
 
 static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t amount) {
-    return cubemmi_change_counter(counter, true, amount);
+    return cubemmi_change_counter(counter, ~0, amount);
+}
+
+static inline void cubemmi_set_bits_of_counter(cubemmi_counter *counter, int32_t bits) {
+    (void)cubemmi_change_counter(counter, ~bits, bits);
 }
 
 enum { CUBEMMI_COUNTERS_ARE_SHARED = CUBEMMI_MAX_THREADS > 1 };

@@ -24,11 +24,12 @@ CUBEMMI_END_C
 
 enum { CUBEMMI_PATH_BYTES = 1024, CUBEMMI_MASK_BYTES = 1024 /* the kernel's limit is 8192 CPUs */ };
 
-/* Reads the first two numbers of a control group's file. What is missing, or is "max", reads as 0. */
+/* Reads the first two numbers of a control group's file. What is missing, or is "max", reads as 0. With "c"
+ * in its mode, glibc does not cancel a thread that is reading a file. */
 static void cubemmi_read_numbers(int64_t numbers[2], const char *mount, const char *group, const char *name) {
     char text[CUBEMMI_PATH_BYTES], *rest = text;
     const int length = snprintf(text, sizeof text, "%s%s/%s", mount, group, name);
-    FILE *const file = length < CUBEMMI_PATH_BYTES ? fopen(text, "re") : NULL;
+    FILE *const file = length < CUBEMMI_PATH_BYTES ? fopen(text, "rce") : NULL;
     if (!file || !fgets(text, sizeof text, file)) text[0] = '\0';
     if (file) (void)fclose(file);
     for (int i = 0; i < 2; i++) numbers[i] = strtoll(rest, &rest, 10);
@@ -53,7 +54,7 @@ static int64_t cubemmi_quota_cpus = INT32_MAX; /* written once, by the next func
 
 static void cubemmi_find_quota(void) {
     char line[CUBEMMI_PATH_BYTES]; /* "id:controllers:group" */
-    FILE *const file = fopen("/proc/self/cgroup", "re");
+    FILE *const file = fopen("/proc/self/cgroup", "rce");
     if (!file) return;
     while (fgets(line, sizeof line, file)) {
         char *const group = strchr(line, '/');

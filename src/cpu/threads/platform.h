@@ -112,7 +112,11 @@ static void *cubemmi_enter_thread(void *started) {
 }
 
 static bool cubemmi_start_thread(cubemmi_thread *thread) {
-    return pthread_create(&thread->handle, NULL, cubemmi_enter_thread, thread) == 0;
+    cubemmi_signals before;
+    cubemmi_block_signals(&before);
+    const bool started = pthread_create(&thread->handle, NULL, cubemmi_enter_thread, thread) == 0;
+    cubemmi_restore_signals(&before);
+    return started;
 }
 
 static void cubemmi_join_thread(cubemmi_thread *thread) {

@@ -15,7 +15,17 @@ typedef struct cubemmi_crew {
     cubemmi_thread thread;
 } cubemmi_crew;
 
+/* All that a call uses of a pool that it is given. Another copy of the library, built otherwise, may have made that. */
+typedef struct cubemmi_pool_face {
+    cubemm_parallel_for *run; /* its context is the pool */
+    void (*destroy)(cubemm_pool *pool);
+    const uint32_t *forks;
+    uint32_t forks_before;
+    int threads;
+} cubemmi_pool_face;
+
 struct cubemm_pool {
+    cubemmi_pool_face face;
     cubemm_task *task;
     void *argument;
     cubemmi_counter unclaimed; /* below 0 if helpers raced for the last task */
@@ -25,6 +35,11 @@ struct cubemm_pool {
     bool started;
     void *allocator_context;
 };
+
+/* A forked child has only the memory of a pool, in whatever state the fork found it. */
+static inline bool cubemmi_has_its_threads(const cubemm_pool *pool) {
+    return pool && *pool->face.forks == pool->face.forks_before;
+}
 
 typedef bool cubemmi_pool_condition(cubemm_pool *pool);
 

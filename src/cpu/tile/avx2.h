@@ -36,6 +36,13 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_load(cubemm_type type, const char *source, int 
     return is_whole ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
 }
 
+CUBEMMI_AVX2 __m256 cubemmi_avx2_idle_from(cubemm_type type, __m256 vector, int count) {
+    const int bytes = count * cubemmi_word_size(type);
+    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(bytes) && bytes == 32)) return vector;
+    const __m256i idle = _mm256_xor_si256(cubemmi_avx2_mask(bytes), _mm256_set1_epi32(-1));
+    return _mm256_or_ps(vector, _mm256_castsi256_ps(idle));
+}
+
 CUBEMMI_AVX2 __m128i cubemmi_avx2_load_bytes(const char *source, int bytes) {
     if (bytes == 16) return _mm_loadu_si128((const __m128i *)(const void *)source);
     if (bytes == 8) return _mm_loadl_epi64((const __m128i *)(const void *)source);

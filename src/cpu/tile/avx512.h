@@ -9,10 +9,8 @@
 #endif
 #define CUBEMMI_TARGET_AVX512 CUBEMMI_WITH_AVX512("")
 #define CUBEMMI_TARGET_AVX512_VNNI CUBEMMI_WITH_AVX512(",avx512vnni")
-#define CUBEMMI_TARGET_AVX512_BF16 CUBEMMI_WITH_AVX512(",avx512bf16")
 #define CUBEMMI_PACKER_AVX512 cubemmi_avx2_packer
 #define CUBEMMI_PACKER_AVX512_VNNI cubemmi_avx2_packer
-#define CUBEMMI_PACKER_AVX512_BF16 cubemmi_avx2_packer
 #define CUBEMMI_AVX512 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512
 
 typedef __m512 cubemmi_avx512_vector; /* whatever its words are */
@@ -39,6 +37,12 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, 
     }
 #endif
     return _mm512_maskz_loadu_ps(cubemmi_avx512_mask(type, count), source);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_idle_from(cubemm_type type, __m512 vector, int count) {
+    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(count) && count == cubemmi_avx512_lanes(type)))
+        return vector;
+    return _mm512_mask_mov_ps(_mm512_castsi512_ps(_mm512_set1_epi32(-1)), cubemmi_avx512_mask(type, count), vector);
 }
 
 /* Its plane-vec tiles take only words. */
@@ -119,16 +123,5 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name
 #define CUBEMMI_ISA_TILE(name) cubemmi_avx512_vnni_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_VNNI
-#include "instance.inc"
-
-CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(cubemm_type staged, __m512 a, __m512 b,
-                                                                                __m512 c) {
-    (void)staged;
-    return cubemmi_avx512_pin(_mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b));
-}
-
-#define CUBEMMI_ISA(name) cubemmi_avx512_##name
-#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_bf16_##name
-#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_BF16
 #include "instance.inc"
 #endif

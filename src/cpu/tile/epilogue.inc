@@ -1,3 +1,9 @@
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
 /* The address of the next of a tile's vectors, which come row by row. */
 CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
                                             cubemmi_tile_shape shape) {
@@ -14,11 +20,13 @@ CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_ti
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
                                                    cubemmi_tile_shape shape) {
     const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    return CUBEMMI_ISA(load)(word, source, CUBEMMI_ISA(live_lanes)(word, index, shape));
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
 /* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. */
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;

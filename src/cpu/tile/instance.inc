@@ -21,7 +21,7 @@
 #include "../stage/pack.inc"
 #include "../stage/unpack.inc"
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square)};
+                                                   CUBEMMI_ISA(multiply_square), NULL};
 #endif
 #endif
 #include "register.inc"

@@ -140,11 +140,20 @@ typedef struct cubemmi_copy_job {
 
 typedef void cubemmi_copy_function(const cubemmi_copy_job *job);
 
+/* For an instruction set that flushes subnormals. */
+typedef struct cubemmi_flush_guard {
+    /* The least exponent field in rows of `count` staged words, zeros aside. */
+    int (*least_exponent)(const char *words, int64_t stride, int rows, int count);
+    bool (*is_exact)(int lhs_exponent, int rhs_exponent);
+    cubemmi_tile_function *multiply; /* for the jobs for which it is not */
+} cubemmi_flush_guard;
+
 /* What the kernels of an instruction set share. */
 typedef struct cubemmi_packer {
     cubemmi_copy_function *pack, *unpack;
     int vector_bytes; /* 0 if a vector is one word of any size */
     void (*multiply_square)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns);
+    const cubemmi_flush_guard *flush_guard; /* NULL for most */
 } cubemmi_packer;
 
 CUBEMMI_FOLDED int cubemmi_packed_lanes(const cubemmi_packer *packer, cubemm_type type) {

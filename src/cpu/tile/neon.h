@@ -29,6 +29,12 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load(cubemm_type type, const char *source
     return bytes == 8 ? pair : vsetq_lane_u32(cubemmi_neon_read_lane(source + 8), pair, 2);
 }
 
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_idle_from(cubemm_type type, uint32x4_t vector, int count) {
+    const uint32_t offsets[] = {0, 4, 8, 12}, bytes = (uint32_t)(count * cubemmi_word_size(type));
+    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(bytes) && bytes == 16)) return vector;
+    return vorrq_u32(vector, vcgeq_u32(vld1q_u32(offsets), vdupq_n_u32(bytes)));
+}
+
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_bytes(const char *source, int bytes) {
     if (bytes % 4 == 0) return cubemmi_neon_load(CUBEMM_I32, source, bytes / 4);
     const cubemmi_few_bytes few = cubemmi_load_few_bytes(source, bytes);

@@ -118,9 +118,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
                               tiles);
         for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
             const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = CUBEMMI_PLANE_VEC(zero)();
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
                 CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);

@@ -64,6 +64,15 @@ CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_broadcast(cubemm_type ty
     return cubemmi_portable_load(type, (const char *)word, 1);
 }
 
+/* Makes the lanes from `count` on idle. Those of floats become quiet NaNs, from which no arithmetic raises an
+ * exception; a zero would, on meeting an infinity. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_idle_from(cubemm_type type, cubemmi_portable_vector vector,
+                                                                  int count) {
+    (void)type;
+    (void)count;
+    return vector;
+}
+
 /* The first `count` lanes. */
 CUBEMMI_FOLDED void cubemmi_portable_store(cubemm_type type, char *target, cubemmi_portable_vector vector, int count) {
     (void)count;

@@ -12,6 +12,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
         row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -91,8 +92,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4 ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                                                  : CUBEMMI_ISA(zero)();
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
     if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);

@@ -9,9 +9,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     const char *lhs = job->lhs;
     const int64_t stride = job->lhs_stride;
     const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        CUBEMMI_VECTOR sum = start;
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
             if (k < depth)
@@ -29,7 +30,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(word, rhs, length);
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
     if (lines == lanes && length == lanes && job->lhs_step == size)
         CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);

@@ -25,7 +25,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
                                    cubemmi_group_size(staged));
@@ -85,10 +86,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
                                       const cubemmi_tile_job *job) {
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
     const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
     CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, cubemmi_word_type(type), &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(job->cols - i * lanes, lanes));
 }

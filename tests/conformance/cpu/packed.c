@@ -64,6 +64,58 @@ void packed_rhs_in_every_call(void) {
     }
 }
 
+void packed_rhs_with_pointers(void) {
+    for (int i = 0; i < 24; i++) {
+        test_case test = plain_case(i % 2 ? CUBEMM_BF16 : CUBEMM_F32, 21, 70, 90);
+        test.batch[0] = 5;
+        test.lhs.pointers = i % 3 != 0;
+        test.out.pointers = i % 3 != 1;
+        test.out.column_major = i / 6 % 2;
+        test.planned = i / 12;
+        check_packed(test, 1000);
+        check_packed(test, 1);
+    }
+}
+
+/* Twice the identity, which is exact in every type, stands for any weights. */
+void packed_rhs_with_other_features(void) {
+    enum { ROWS_EACH = 40, SIDE = 32, ALL = 2 * ROWS_EACH * SIDE };
+    static const int64_t shape[] = {2, ROWS_EACH, SIDE}, repeated[] = {2, SIDE, SIDE}, strides[] = {0, SIDE, 1};
+    static float floats[ALL], weights[SIDE * SIDE], product[ALL];
+    static uint16_t halves[ALL];
+    static int8_t bytes[ALL];
+    const float one = 1;
+    for (int i = 0; i < ALL; i++) halves[i] = cubemm_f16_from_f32(floats[i] = bytes[i] = (int8_t)(i % 101));
+    for (int i = 0; i < SIDE; i++) weights[i * SIDE + i] = 2;
+    const cubemm_tensor each_lhs[] = {
+        cubemm_strided(floats, CUBEMM_F32, 3, shape, NULL), cubemm_strided(halves, CUBEMM_F16, 3, shape, NULL),
+        cubemm_scaled(cubemm_strided(bytes, CUBEMM_I8, 3, shape, NULL), &one, CUBEMM_F32, 0, 0)};
+    const cubemm_tensor rhs = cubemm_strided(NULL, CUBEMM_F32, 3, repeated, strides);
+    const cubemm_tensor out = cubemm_strided(product, CUBEMM_F32, 3, shape, NULL);
+    for (int i = 0; i < 2 * COUNT_OF(each_lhs); i++) {
+        const cubemm_tensor lhs = each_lhs[i / 2];
+        cubemm_packed *packed = NULL;
+        cubemm_error error;
+        cubemm_options options = {.error = &error};
+        cubemm_plan plan;
+        if (!expect(!cubemm_pack_rhs(&packed, lhs.type, i % 2 ? 1000 : 1,
+                                     cubemm_row_major(weights, CUBEMM_F32, SIDE, SIDE), &options),
+                    "%s", error.message))
+            continue;
+        options.packed_rhs = packed;
+        expect(!cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options), "%s", error.message);
+        options.kernel = plan.kernel;
+        memset(product, 0, sizeof product);
+        expect(!cubemm_matmul(lhs, rhs, out, &options), "%s", error.message);
+        int right = 0;
+        for (int j = 0; j < ALL; j++) right += product[j] == 2 * floats[j];
+        expect(right == ALL, "%d are wrong with an lhs of %s", ALL - right, cubemm_type_name(lhs.type));
+        expect_invalid(cubemm_matmul(lhs, cubemm_strided(NULL, CUBEMM_F32, 3, repeated, NULL), out, &options), &error,
+                       "one 32x32 matrix");
+        cubemm_packed_destroy(packed);
+    }
+}
+
 void bad_packed_rhs(void) {
     const test_case test = plain_case(CUBEMM_F32, 8, 9, 10);
     cubemm_packed *packed = NULL, *other = NULL;
@@ -74,7 +126,7 @@ void bad_packed_rhs(void) {
     const cubemm_tensor absent = cubemm_row_major(NULL, CUBEMM_F32, 10, 9);
     const cubemm_tensor batch = cubemm_strided(c->rhs.data, CUBEMM_F32, 3, (const int64_t[]){2, 2, 2}, NULL);
     expect_invalid(cubemm_pack_rhs(NULL, CUBEMM_F32, 8, c->rhs, options), &work.error, "NULL");
-    expect_invalid(cubemm_pack_rhs(&packed, CUBEMM_F16, 8, c->rhs, options), &work.error, "f16 by f32");
+    expect_invalid(cubemm_pack_rhs(&packed, CUBEMM_F64, 8, c->rhs, options), &work.error, "f64 by f32");
     expect_invalid(cubemm_pack_rhs(&packed, CUBEMM_F32, -8, c->rhs, options), &work.error, "negative extent -8");
     expect_invalid(cubemm_pack_rhs(&packed, CUBEMM_F32, 8, absent, options), &work.error, "rhs has NULL data");
     expect_invalid(cubemm_pack_rhs(&packed, CUBEMM_F32, 8, batch, options), &work.error, "rank 3");
@@ -86,8 +138,8 @@ void bad_packed_rhs(void) {
     expect_invalid(cubemm_run(&work.plan, c->lhs.data, NULL, c->out.data, options), &work.error, "made without");
     options->packed_rhs = packed;
     expect(!cubemm_plan_gemm(&work.plan, 1, c->lhs, absent, 0, c->out, options), "%s", work.error.message);
-    options->kernel = cubemm_cpu_kernel(0);
-    expect_invalid(job_call(&work), &work.error, "exclude each other");
+    options->kernel = cubemm_cpu_kernel(work.plan.kernel == cubemm_cpu_kernel(0));
+    expect_invalid(job_call(&work), &work.error, "which options.kernel is not");
     for (int i = 0; i < 2; i++) {
         options->packed_rhs = i ? other : NULL;
         expect_invalid(cubemm_run(&work.plan, c->lhs.data, c->rhs.data, c->out.data, options), &work.error,

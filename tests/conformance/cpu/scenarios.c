@@ -90,14 +90,25 @@ static void threads_follow_affinity(void) {
 #endif
 }
 
-const scenario backend_scenarios[] = {{"first-call-accumulates-once", first_call_accumulates_once},
-                                      {"any-thread-count", any_thread_count},
-                                      {"after-fork", after_fork},
-                                      {"threads-follow-affinity", threads_follow_affinity},
-                                      {"every-way-to-run", every_way_to_run},
-                                      {"pool-serves-many-callers", pool_serves_many_callers},
-                                      {"bad-thread-options", bad_thread_options},
-                                      {"packed-rhs-of-every-type", packed_rhs_of_every_type},
-                                      {"packed-rhs-in-every-call", packed_rhs_in_every_call},
-                                      {"bad-packed-rhs", bad_packed_rhs},
-                                      {NULL, NULL}};
+const scenario backend_scenarios[] = {
+    {"first-call-accumulates-once", first_call_accumulates_once},
+    {"any-thread-count", any_thread_count},
+    {"after-fork", after_fork},
+    {"threads-follow-affinity", threads_follow_affinity},
+    {"every-way-to-run", every_way_to_run},
+    {"pool-serves-many-callers", pool_serves_many_callers},
+    {"bad-thread-options", bad_thread_options},
+    {"packed-rhs-of-every-type", packed_rhs_of_every_type},
+    {"packed-rhs-in-every-call", packed_rhs_in_every_call},
+    {"packed-rhs-with-pointers", packed_rhs_with_pointers},
+    {"packed-rhs-with-other-features", packed_rhs_with_other_features},
+    {"bad-packed-rhs", bad_packed_rhs},
+    {"floats-subnormals-count", subnormals_count},
+    {"floats-small-elements-change-no-other-bits", small_elements_change_no_other_bits},
+    {"floats-threads-compute-as-the-caller", threads_compute_as_the_caller},
+    {"floats-no-needless-exceptions", no_needless_exceptions},
+    {"threads-take-no-signals", threads_take_no_signals},
+    {"cancellation-waits", cancellation_waits},
+    {"pool-in-forked-child", pool_in_forked_child},
+    {"calls-fit-a-small-stack", calls_fit_a_small_stack},
+    {NULL, NULL}};

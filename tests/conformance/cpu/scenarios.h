@@ -17,5 +17,19 @@ void bad_thread_options(void);
 /* packed.c */
 void packed_rhs_of_every_type(void);
 void packed_rhs_in_every_call(void);
+void packed_rhs_with_pointers(void);
+void packed_rhs_with_other_features(void);
 void bad_packed_rhs(void);
+
+/* floats.c */
+void subnormals_count(void);
+void small_elements_change_no_other_bits(void);
+void threads_compute_as_the_caller(void);
+void no_needless_exceptions(void);
+
+/* guests.c */
+void threads_take_no_signals(void);
+void cancellation_waits(void);
+void pool_in_forked_child(void);
+void calls_fit_a_small_stack(void);
 #endif

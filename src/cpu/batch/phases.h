@@ -1,0 +1,73 @@
+/* Running a call's phases, on whichever threads it has. */
+
+/* What the threads of a call share. */
+typedef struct cubemmi_shared_call {
+    cubemmi_call *call;
+    cubemmi_float_state floats; /* the caller's */
+    int32_t raised_before;
+    cubemmi_counter tickets, raised;
+} cubemmi_shared_call;
+
+/* Any thread computes as the caller would have, and is then as it was. */
+static void cubemmi_work_for_caller(void *argument, int index) {
+    cubemmi_shared_call *const shared = (cubemmi_shared_call *)argument;
+    cubemmi_float_state own;
+    cubemmi_get_float_state(&own);
+    cubemmi_set_float_state(&shared->floats);
+    shared->call->work(shared->call, index);
+    const int32_t raised = cubemmi_raised_exceptions() & ~shared->raised_before;
+    cubemmi_set_float_state(&own);
+    if (raised) cubemmi_set_bits_of_counter(&shared->raised, raised);
+}
+
+static void cubemmi_run_phases(cubemmi_call *call, cubemm_parallel_for *parallel_for, void *context) {
+    cubemmi_shared_call shared;
+    shared.call = call;
+    cubemmi_get_float_state(&shared.floats);
+    shared.raised_before = cubemmi_raised_exceptions();
+    cubemmi_open_counter(&shared.tickets);
+    cubemmi_open_counter(&shared.raised);
+    call->tickets = CUBEMMI_COUNTERS_ARE_SHARED ? &shared.tickets : NULL;
+    for (call->phase = 0; call->phase < call->labor.phases; call->phase++) {
+        cubemmi_set_counter(&shared.tickets, 0);
+        parallel_for(context, cubemmi_work_for_caller, &shared, call->labor.workers);
+    }
+    call->tickets = NULL;
+    const int32_t raised = cubemmi_read_counter(&shared.raised);
+    if (raised) cubemmi_record_exceptions(raised);
+}
+
+/* A pool for just one call. */
+typedef struct cubemmi_own_threads {
+    cubemm_pool pool;
+    int64_t phases_left;
+} cubemmi_own_threads;
+
+static void cubemmi_run_on_own_threads(void *context, cubemm_task *task, void *argument, int count) {
+    cubemmi_own_threads *const own = (cubemmi_own_threads *)context;
+    cubemmi_run_on_pool(&own->pool, task, argument, count, --own->phases_left == 0);
+}
+
+static void cubemmi_start_threads_and_run(cubemmi_call *call) {
+    cubemmi_own_threads own;
+    own.phases_left = call->labor.phases;
+    cubemmi_open_pool(&own.pool, call->labor.workers);
+    if (own.pool.started) cubemmi_send_elsewhere(&own.pool.crew.thread);
+    cubemmi_run_phases(call, cubemmi_run_on_own_threads, &own);
+    cubemmi_close_pool(&own.pool);
+}
+
+static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
+    if (call->labor.workers == 1) {
+        for (call->phase = 0; call->phase < call->labor.phases; call->phase++) call->work(call, 0);
+        return;
+    }
+    const int cancellation = cubemmi_defer_cancellation();
+    if (options->parallel_for)
+        cubemmi_run_phases(call, options->parallel_for, options->parallel_context);
+    else if (cubemmi_has_its_threads(options->pool))
+        cubemmi_run_phases(call, options->pool->face.run, options->pool);
+    else
+        cubemmi_start_threads_and_run(call);
+    cubemmi_restore_cancellation(cancellation);
+}

@@ -1,0 +1,162 @@
+/* The library is a guest in a program, whose signals, cancellations, forks and small stacks it must live with. */
+#define _DEFAULT_SOURCE /* for MAP_ANONYMOUS */
+#include "sample.h"
+#include "scenarios.h"
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { SIZE = 320, SECONDS_TO_HANG = 100 };
+
+/* Returns whether a product that takes several threads was right. */
+static bool multiply(cubemm_options options) {
+    static float ones[SIZE * SIZE], product[SIZE * SIZE];
+    const cubemm_tensor input = cubemm_row_major(ones, CUBEMM_F32, SIZE, SIZE);
+    int right = 0;
+    for (int i = 0; i < SIZE * SIZE; i++) ones[i] = 1, product[i] = 0;
+    if (cubemm_matmul(input, input, cubemm_row_major(product, CUBEMM_F32, SIZE, SIZE), &options)) return false;
+    for (int i = 0; i < SIZE * SIZE; i++) right += product[i] == SIZE;
+    return right == SIZE * SIZE;
+}
+
+static cubemm_pool *make_pool(void) {
+    cubemm_pool *pool = NULL;
+    if (cubemm_pool_create(&pool, &(cubemm_options){.threads = 4})) report_fatal("there is no pool");
+    return pool;
+}
+
+static void expect_of_child(bool (*body)(cubemm_pool *), cubemm_pool *pool) {
+    int status = 1;
+    (void)fflush(stdout);
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(SECONDS_TO_HANG);
+        _exit(body(pool) ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    const bool ended = child > 0 && waitpid(child, &status, 0) == child;
+    expect(ended && status == 0, "the child ended with %#x", status);
+}
+
+/* Each of these ends the process, if any thread takes it. */
+static bool wait_for_signals(cubemm_pool *pool) {
+    const int numbers[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGPIPE, SIGPROF};
+    bool right = multiply((cubemm_options){.pool = pool = make_pool()}) && multiply((cubemm_options){.threads = 3});
+    for (int i = 0; i < COUNT_OF(numbers); i++) {
+        sigset_t one, before;
+        int taken = 0;
+        sigemptyset(&one);
+        sigaddset(&one, numbers[i]);
+        right &= !pthread_sigmask(SIG_BLOCK, &one, &before) && !sigismember(&before, numbers[i]) &&
+                 !kill(getpid(), numbers[i]) && !sigwait(&one, &taken) && taken == numbers[i];
+    }
+    cubemm_pool_destroy(pool);
+    return right;
+}
+
+void threads_take_no_signals(void) {
+    expect_of_child(wait_for_signals, NULL);
+}
+
+static void with_cancellation_points(void *context, cubemm_task *task, void *argument, int count) {
+    (void)context;
+    for (int i = 0; i < count; i++) {
+        pthread_testcancel();
+        task(argument, i);
+    }
+}
+
+static void *call_once_cancelled(void *finished) {
+    cubemm_pool *const pool = make_pool();
+    pthread_cancel(pthread_self());
+    const bool right = multiply((cubemm_options){.threads = 4}) && multiply((cubemm_options){.pool = pool}) &&
+                       multiply((cubemm_options){.workers = 3, .parallel_for = with_cancellation_points});
+    cubemm_pool_destroy(pool);
+    *(bool *)finished = right;
+    pthread_testcancel();
+    return NULL;
+}
+
+static bool cancel_a_caller(cubemm_pool *unused) {
+    pthread_t thread;
+    bool finished = false;
+    void *result = NULL;
+    (void)unused;
+    return !pthread_create(&thread, NULL, call_once_cancelled, &finished) && !pthread_join(thread, &result) &&
+           finished && result == PTHREAD_CANCELED;
+}
+
+void cancellation_waits(void) {
+    expect_of_child(cancel_a_caller, NULL);
+}
+
+static bool use_and_destroy(cubemm_pool *inherited) {
+    const bool right = multiply((cubemm_options){.pool = inherited}) && multiply((cubemm_options){.pool = inherited});
+    cubemm_pool_destroy(inherited);
+    cubemm_pool *const own = make_pool();
+    const bool own_is_right = multiply((cubemm_options){.pool = own});
+    cubemm_pool_destroy(own);
+    return right && own_is_right;
+}
+
+/* The helpers are spinning at the first fork, and asleep at the second. */
+void pool_in_forked_child(void) {
+    cubemm_pool *const pool = make_pool();
+    for (unsigned i = 0; i < 2; i++) {
+        expect(multiply((cubemm_options){.pool = pool}), "the parent's product is wrong");
+        usleep(i * 100000);
+        expect_of_child(use_and_destroy, pool);
+    }
+    cubemm_pool_destroy(pool);
+}
+
+enum { STACK_BYTES = 256 * 1024, MOST_STACK_BYTES = 48 * 1024, PAINT = 0xA5 };
+
+typedef struct stack_survey {
+    unsigned char *bottom;
+    int64_t most;
+    char deepest[sizeof((sample *)NULL)->name];
+} stack_survey;
+
+/* After each call, it looks for the lowest byte of its stack that is no longer paint. */
+static void *survey_stack(void *argument) {
+    stack_survey *const survey = argument;
+    static sample drawn;
+    static unsigned char paint[STACK_BYTES];
+    const unsigned char *const top = (const unsigned char *)&argument;
+    memset(paint, PAINT, sizeof paint);
+    for (uint64_t seed = 0; seed < 3000; seed++) {
+        if (!sample_draw(&drawn, seed, (sample_values){2, 1, 1, 1, 1}, false)) continue;
+        if (sample_call(&drawn)) report_fatal("a sample failed");
+        sample_release(&drawn);
+        while (memcmp(survey->bottom, paint, (size_t)(top - survey->bottom - survey->most)) != 0) {
+            survey->most += 256;
+            memcpy(survey->deepest, drawn.name, sizeof drawn.name);
+        }
+    }
+    return NULL;
+}
+
+void calls_fit_a_small_stack(void) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    report_skip("sanitizers enlarge the stack");
+#else
+    stack_survey survey = {.bottom =
+                               mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
+    pthread_attr_t attributes;
+    pthread_t thread;
+    if (survey.bottom == MAP_FAILED) report_fatal("there is no room for a stack");
+    memset(survey.bottom, PAINT, STACK_BYTES);
+    if (pthread_attr_init(&attributes) || pthread_attr_setstack(&attributes, survey.bottom, STACK_BYTES) ||
+        pthread_create(&thread, &attributes, survey_stack, &survey) || pthread_join(thread, NULL))
+        report_fatal("no more threads");
+    if (getenv("SHOW")) printf("%d %s\n", (int)survey.most, survey.deepest);
+    expect(survey.most > MOST_STACK_BYTES / 4 && survey.most <= MOST_STACK_BYTES, "%d bytes of stack for %s",
+           (int)survey.most, survey.deepest);
+    pthread_attr_destroy(&attributes);
+    munmap(survey.bottom, STACK_BYTES);
+#endif
+}

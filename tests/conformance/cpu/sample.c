@@ -1,0 +1,97 @@
+#include "sample.h"
+#include "../element.h"
+#include "../report.h"
+#include <stdio.h>
+
+enum { LONGEST = 300, MOST_BATCHES = 2, ELEMENTS = 2 * MOST_BATCHES * LONGEST * 80 };
+enum { LHS, RHS, OUT, BIAS, AUX, OPERANDS };
+
+typedef struct dice {
+    uint64_t seed, throws;
+} dice;
+
+static int roll(dice *d, int limit) {
+    return (int)(mix(d->seed, d->throws++) % (uint64_t)limit);
+}
+
+static cubemm_tensor draw_operand(dice *d, int which, cubemm_type type, int64_t batches, int64_t rows, int64_t cols,
+                                  double value) {
+    static double memory[OPERANDS][ELEMENTS];
+    const int64_t gap = roll(d, 8) ? 1 : 2, area = gap * rows * cols, shape[] = {batches, rows, cols};
+    const int64_t by_rows[] = {area, gap * cols, gap}, by_columns[] = {area, gap, gap * rows};
+    const size_t size = cubemm_type_size(type), bytes = (size_t)(batches * area) * size;
+    char *const data = (char *)memory[which];
+    store_element(type, data, value);
+    for (size_t done = size; done < bytes; done *= 2)
+        memcpy(data + done, data, done < bytes - done ? done : bytes - done);
+    const int skipped = batches == 1;
+    return cubemm_strided(data, type, 3 - skipped, shape + skipped, (roll(d, 3) ? by_rows : by_columns) + skipped);
+}
+
+static const cubemm_kernel *draw_kernel(dice *d) {
+    for (;;) {
+        const cubemm_kernel *const kernel = cubemm_cpu_kernel(roll(d, cubemm_cpu_kernel_count()));
+        const cubemm_type type = kernel->blueprint.lhs;
+        if (type >= CUBEMM_F32 && type <= CUBEMM_BF16 && kernel->blueprint.rhs == type &&
+            strncmp(kernel->name, "decoded", 7) != 0)
+            return kernel;
+    }
+}
+
+static void one_by_one(void *context, cubemm_task *task, void *argument, int count) {
+    (void)context;
+    for (int i = 0; i < count; i++) task(argument, i);
+}
+
+bool sample_draw(sample *self, uint64_t seed, sample_values values, bool wide) {
+    dice thrown = {seed, 0}, *const d = &thrown;
+    const cubemm_kernel *const kernel = draw_kernel(d);
+    const cubemm_type input = kernel->blueprint.lhs;
+    const bool narrow = cubemm_type_size(input) == 2;
+    const cubemm_type type = !narrow              ? input
+                             : roll(d, 3) == 0    ? CUBEMM_F32
+                             : wide || roll(d, 2) ? CUBEMM_BF16
+                                                  : CUBEMM_F16;
+    const int64_t batches = 1 + roll(d, MOST_BATCHES), m = 1 + roll(d, roll(d, 2) ? 8 : 80),
+                  n = 1 + roll(d, roll(d, 3) ? 80 : 8);
+    const int64_t k = 1 + roll(d, roll(d, 2) ? 9 : LONGEST);
+    call *const c = &self->call;
+    cubemm_options *const options = &c->options;
+    cubemm_plan plan;
+    *self = (sample){.call = {.alpha = values.alpha, .beta = roll(d, 2) ? values.beta : 0, .options.threads = 1}};
+    c->lhs = draw_operand(d, LHS, input, batches, m, k, values.lhs);
+    c->rhs = draw_operand(d, RHS, input, roll(d, 2) ? batches : 1, k, n, values.rhs);
+    c->out = draw_operand(d, OUT, type, batches, m, n, 1);
+    if (roll(d, 2)) options->bias = draw_operand(d, BIAS, type, 1, roll(d, 2) ? m : 1, n, 1);
+    if (roll(d, 2)) options->activation = (cubemm_activation)(1 + roll(d, CUBEMM_ACTIVATION_CUSTOM - wide));
+    options->activation_parameter = 1.5;
+    if (options->activation != CUBEMM_ACTIVATION_CUSTOM && options->activation)
+        options->aux_role = (cubemm_aux_role)roll(d, CUBEMM_AUX_ARGUMENT);
+    if (options->aux_role)
+        options->aux =
+            draw_operand(d, AUX, type, batches, m, n, options->aux_role == CUBEMM_AUX_DERIVATIVE ? values.aux : 1);
+    options->batch_invariant = roll(d, 8) == 0;
+    if (roll(d, 3) == 0) options->threads = options->workers = 2, options->parallel_for = one_by_one;
+    if (roll(d, 2))
+        options->kernel = kernel;
+    else if (c->rhs.rank == 2 && roll(d, 3) == 0 && cubemm_pack_rhs(&self->packed, input, m, c->rhs, NULL))
+        report_fatal("packing failed");
+    options->packed_rhs = self->packed;
+    if (cubemm_plan_gemm(&plan, c->alpha, c->lhs, c->rhs, c->beta, c->out, options)) {
+        if (!options->kernel) report_fatal("a sample was refused");
+        return false;
+    }
+    snprintf(self->name, sizeof self->name, "sample %d, %dx%dx%d into %s by %s, activation %d, aux %d", (int)seed,
+             (int)m, (int)n, (int)k, cubemm_type_name(type), plan.kernel->name, (int)options->activation,
+             (int)options->aux_role);
+    return true;
+}
+
+cubemm_status sample_call(const sample *self) {
+    const call *const c = &self->call;
+    return cubemm_gemm(c->alpha, c->lhs, c->rhs, c->beta, c->out, &c->options);
+}
+
+void sample_release(sample *self) {
+    cubemm_packed_destroy(self->packed);
+}

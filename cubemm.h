@@ -10894,19 +10894,29 @@ static CUBEMMI_TARGET_AVX512 void cubemmi_avx512_multiply_unflushed(const cubemm
 }
 
 /* Doubling drops each sign, and one less than that makes zeros the greatest. */
-CUBEMMI_AVX512 __m512i cubemmi_avx512_keep_least(__m512i least, const char *source, int count) {
+CUBEMMI_AVX512 __m512i cubemmi_avx512_load_ranks(const char *source, int count) {
     const __m512i bits = _mm512_castps_si512(cubemmi_avx512_load(CUBEMM_I32, source, count));
-    return _mm512_min_epu16(least, _mm512_add_epi16(_mm512_add_epi16(bits, bits), _mm512_set1_epi16(-1)));
+    return _mm512_add_epi16(_mm512_add_epi16(bits, bits), _mm512_set1_epi16(-1));
+}
+
+/* Of four vectors, so that the loop does not wait for each minimum in turn. */
+CUBEMMI_AVX512 __m512i cubemmi_avx512_least_ranks(const char *source) {
+    return _mm512_min_epu16(
+        _mm512_min_epu16(cubemmi_avx512_load_ranks(source, 16), cubemmi_avx512_load_ranks(source + 64, 16)),
+        _mm512_min_epu16(cubemmi_avx512_load_ranks(source + 128, 16), cubemmi_avx512_load_ranks(source + 192, 16)));
 }
 
 static CUBEMMI_TARGET_AVX512 int cubemmi_avx512_least_exponent(const char *words, int64_t stride, int rows, int count) {
-    const int lanes = cubemmi_avx512_lanes(CUBEMM_I32), whole = count / lanes * lanes;
-    __m512i least = _mm512_set1_epi16(-1), least_at_edge = least;
-    for (int row = 0; row < rows; row++, words += stride) {
-        for (int i = 0; i < whole; i += lanes) least = cubemmi_avx512_keep_least(least, words + 4 * i, lanes);
-        if (whole < count) least_at_edge = cubemmi_avx512_keep_least(least_at_edge, words + 4 * whole, count - whole);
-    }
-    const __m512 all = _mm512_castsi512_ps(_mm512_min_epu16(least, least_at_edge));
+    const int lanes = cubemmi_avx512_lanes(CUBEMM_I32), whole = count / (4 * lanes) * (4 * lanes);
+    __m512i least = _mm512_set1_epi16(-1);
+    for (int row = 0; whole && row < rows; row++)
+        for (int i = 0; i < whole; i += 4 * lanes)
+            least = _mm512_min_epu16(least, cubemmi_avx512_least_ranks(words + row * stride + 4 * i));
+    for (int i = whole; i < count; i += lanes)
+        for (int row = 0; row < rows; row++)
+            least = _mm512_min_epu16(
+                least, cubemmi_avx512_load_ranks(words + row * stride + 4 * i, cubemmi_min(count - i, lanes)));
+    const __m512 all = _mm512_castsi512_ps(least);
     const __m256i half = _mm256_min_epu16(_mm256_castps_si256(_mm512_extractf32x8_ps(all, 0)),
                                           _mm256_castps_si256(_mm512_extractf32x8_ps(all, 1)));
     const __m128i quarter = _mm_min_epu16(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
@@ -13244,13 +13254,19 @@ static inline int64_t cubemmi_note_bytes(const cubemmi_cpu_kernel *kernel) {
     return kernel->packer->flush_guard ? (int64_t)sizeof(int) : 0;
 }
 
+static inline int cubemmi_words_along(const cubemmi_cpu_kernel *kernel, int depth) {
+    return (depth * cubemmi_element_size(kernel->staged) + 3) / 4;
+}
+
 static void cubemmi_note_exponents(const cubemmi_cpu_kernel *kernel, int depth, int cols, char *panel, int64_t width,
                                    int64_t panel_stride) {
     const int tile_n = kernel->kernel.blueprint.tiling.tile.n, size = cubemmi_word_size(kernel->staged);
-    const int rows = (int)cubemmi_ceil_div(depth, cubemmi_group_size(kernel->staged));
+    const int rows = cubemmi_words_along(kernel, depth);
     for (; cols > 0; cols -= tile_n, panel += panel_stride) {
-        const int count = cubemmi_min(cols, tile_n), joined = count * size == width ? rows : 1;
-        const int least = kernel->packer->flush_guard->least_exponent(panel, width, rows / joined, count * joined);
+        const int count = cubemmi_min(cols, tile_n);
+        const bool is_dense = count * size == width; /* and so is one long row */
+        const int least = kernel->packer->flush_guard->least_exponent(panel, width, is_dense ? 1 : rows,
+                                                                      is_dense ? rows * count : count);
         memcpy(panel + panel_stride - sizeof least, &least, sizeof least);
     }
 }
@@ -13259,8 +13275,8 @@ static void cubemmi_note_exponents(const cubemmi_cpu_kernel *kernel, int depth, 
 static cubemmi_tile_function *cubemmi_guard_tile(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *job) {
     const cubemmi_flush_guard *const guard = kernel->packer->flush_guard;
     if (job->depth == 0) return kernel->multiply;
-    const int words = (int)cubemmi_ceil_div(job->depth, cubemmi_group_size(kernel->staged));
-    const int lhs = guard->least_exponent(job->lhs, job->lhs_stride, job->rows, words);
+    const int lhs =
+        guard->least_exponent(job->lhs, job->lhs_stride, job->rows, cubemmi_words_along(kernel, job->depth));
     int rhs = INT32_MAX;
     for (int panel = 0; panel * kernel->kernel.blueprint.tiling.tile.n < job->cols; panel++) {
         int noted;

@@ -5,13 +5,19 @@ static inline int64_t cubemmi_note_bytes(const cubemmi_cpu_kernel *kernel) {
     return kernel->packer->flush_guard ? (int64_t)sizeof(int) : 0;
 }
 
+static inline int cubemmi_words_along(const cubemmi_cpu_kernel *kernel, int depth) {
+    return (depth * cubemmi_element_size(kernel->staged) + 3) / 4;
+}
+
 static void cubemmi_note_exponents(const cubemmi_cpu_kernel *kernel, int depth, int cols, char *panel, int64_t width,
                                    int64_t panel_stride) {
     const int tile_n = kernel->kernel.blueprint.tiling.tile.n, size = cubemmi_word_size(kernel->staged);
-    const int rows = (int)cubemmi_ceil_div(depth, cubemmi_group_size(kernel->staged));
+    const int rows = cubemmi_words_along(kernel, depth);
     for (; cols > 0; cols -= tile_n, panel += panel_stride) {
-        const int count = cubemmi_min(cols, tile_n), joined = count * size == width ? rows : 1;
-        const int least = kernel->packer->flush_guard->least_exponent(panel, width, rows / joined, count * joined);
+        const int count = cubemmi_min(cols, tile_n);
+        const bool is_dense = count * size == width; /* and so is one long row */
+        const int least = kernel->packer->flush_guard->least_exponent(panel, width, is_dense ? 1 : rows,
+                                                                      is_dense ? rows * count : count);
         memcpy(panel + panel_stride - sizeof least, &least, sizeof least);
     }
 }
@@ -20,8 +26,8 @@ static void cubemmi_note_exponents(const cubemmi_cpu_kernel *kernel, int depth, 
 static cubemmi_tile_function *cubemmi_guard_tile(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *job) {
     const cubemmi_flush_guard *const guard = kernel->packer->flush_guard;
     if (job->depth == 0) return kernel->multiply;
-    const int words = (int)cubemmi_ceil_div(job->depth, cubemmi_group_size(kernel->staged));
-    const int lhs = guard->least_exponent(job->lhs, job->lhs_stride, job->rows, words);
+    const int lhs =
+        guard->least_exponent(job->lhs, job->lhs_stride, job->rows, cubemmi_words_along(kernel, job->depth));
     int rhs = INT32_MAX;
     for (int panel = 0; panel * kernel->kernel.blueprint.tiling.tile.n < job->cols; panel++) {
         int noted;

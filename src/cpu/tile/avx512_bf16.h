@@ -49,19 +49,29 @@ static CUBEMMI_TARGET_AVX512 void cubemmi_avx512_multiply_unflushed(const cubemm
 }
 
 /* Doubling drops each sign, and one less than that makes zeros the greatest. */
-CUBEMMI_AVX512 __m512i cubemmi_avx512_keep_least(__m512i least, const char *source, int count) {
+CUBEMMI_AVX512 __m512i cubemmi_avx512_load_ranks(const char *source, int count) {
     const __m512i bits = _mm512_castps_si512(cubemmi_avx512_load(CUBEMM_I32, source, count));
-    return _mm512_min_epu16(least, _mm512_add_epi16(_mm512_add_epi16(bits, bits), _mm512_set1_epi16(-1)));
+    return _mm512_add_epi16(_mm512_add_epi16(bits, bits), _mm512_set1_epi16(-1));
+}
+
+/* Of four vectors, so that the loop does not wait for each minimum in turn. */
+CUBEMMI_AVX512 __m512i cubemmi_avx512_least_ranks(const char *source) {
+    return _mm512_min_epu16(
+        _mm512_min_epu16(cubemmi_avx512_load_ranks(source, 16), cubemmi_avx512_load_ranks(source + 64, 16)),
+        _mm512_min_epu16(cubemmi_avx512_load_ranks(source + 128, 16), cubemmi_avx512_load_ranks(source + 192, 16)));
 }
 
 static CUBEMMI_TARGET_AVX512 int cubemmi_avx512_least_exponent(const char *words, int64_t stride, int rows, int count) {
-    const int lanes = cubemmi_avx512_lanes(CUBEMM_I32), whole = count / lanes * lanes;
-    __m512i least = _mm512_set1_epi16(-1), least_at_edge = least;
-    for (int row = 0; row < rows; row++, words += stride) {
-        for (int i = 0; i < whole; i += lanes) least = cubemmi_avx512_keep_least(least, words + 4 * i, lanes);
-        if (whole < count) least_at_edge = cubemmi_avx512_keep_least(least_at_edge, words + 4 * whole, count - whole);
-    }
-    const __m512 all = _mm512_castsi512_ps(_mm512_min_epu16(least, least_at_edge));
+    const int lanes = cubemmi_avx512_lanes(CUBEMM_I32), whole = count / (4 * lanes) * (4 * lanes);
+    __m512i least = _mm512_set1_epi16(-1);
+    for (int row = 0; whole && row < rows; row++)
+        for (int i = 0; i < whole; i += 4 * lanes)
+            least = _mm512_min_epu16(least, cubemmi_avx512_least_ranks(words + row * stride + 4 * i));
+    for (int i = whole; i < count; i += lanes)
+        for (int row = 0; row < rows; row++)
+            least = _mm512_min_epu16(
+                least, cubemmi_avx512_load_ranks(words + row * stride + 4 * i, cubemmi_min(count - i, lanes)));
+    const __m512 all = _mm512_castsi512_ps(least);
     const __m256i half = _mm256_min_epu16(_mm256_castps_si256(_mm512_extractf32x8_ps(all, 0)),
                                           _mm256_castps_si256(_mm512_extractf32x8_ps(all, 1)));
     const __m128i quarter = _mm_min_epu16(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));

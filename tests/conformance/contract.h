@@ -12,6 +12,7 @@ void check_strategies(void);
 void check_blueprints(void);
 void check_batch_invariance(void);
 void check_hostile_descriptors(void);
+void check_crossings(void);
 void check_overlap(void);
 void check_nothing_is_ignored(void);
 void check_foreign_constants(void);

@@ -1,31 +1,32 @@
 # For tests/gpt2/compare: judges cuda.ids and cuda.logits by cpu.ids and cpu.logits.
 #
 # Rounding to bf16 is off by at most 2^-8 of a value. On the way to a logit, each layer rounds four matrices of weights
-# and five of activations, and the two ends round three more. Such errors add like a random walk, which gives the limit.
-# GPT-2's logits share a large offset that means nothing, so the limit is also applied to what is left without it.
+# and five of activations, and the two ends round three more. Such errors add like a random walk.
+# A token's logits share an offset, often below -100. It changes no probability, and bf16 can move it by several
+# percent, so its own error is not judged. But the last product's roundings, 2^-9 on average, are relative to it.
 
 function abs(x) { return x < 0 ? -x : x }
 function max(a, b) { return a > b ? a : b }
 
-function measure(count,    i, off, error, largest, mean, mean_off, spread, spread_off) {
+function measure(count,    i, offset, shift, error, farthest, variance, error_variance, allowed) {
     for (i = 1; i <= count; i++) {
-        off = cuda[i] - cpu[i]
-        error = max(error, abs(off))
+        offset += cpu[i] / count
+        shift += (cuda[i] - cpu[i]) / count
+        worst = max(worst, abs(cuda[i] - cpu[i]))
         largest = max(largest, abs(cpu[i]))
-        mean += cpu[i] / count
-        mean_off += off / count
     }
     for (i = 1; i <= count; i++) {
-        spread += (cpu[i] - mean) ^ 2
-        spread_off += (cuda[i] - cpu[i] - mean_off) ^ 2
+        error = cuda[i] - cpu[i] - shift
+        farthest = max(farthest, abs(error))
+        variance += (cpu[i] - offset) ^ 2 / count
+        error_variance += error ^ 2 / count
     }
-    worst = max(worst, error)
-    of_largest = max(of_largest, error / largest)
-    of_spread = max(of_spread, sqrt(spread_off / spread))
+    allowed = sqrt((9 * layers + 3) * variance / 256 ^ 2 + (offset / 512) ^ 2)
+    rms = max(rms, sqrt(error_variance))
+    used = max(used, max(sqrt(error_variance), farthest / 6) / allowed) # a normal error stays within 6 deviations
 }
 
 BEGIN {
-    limit = sqrt(9 * layers + 3) / 256
     getline line <"cpu.ids"
     given = split(line, cpu_ids)
     getline line <"cuda.ids"
@@ -46,10 +47,9 @@ BEGIN {
     }
 
     printf "%s: after %d tokens, %d of the next %d are the same\n", mode, given, same, made
-    if (same < made) printf "  the GPU chose %d and not %d, which the CPU puts %.3g ahead\n", ours, theirs, cpu[theirs + 1] - cpu[ours + 1]
-    printf "  the worst logit is off by %.3g, and none by more than %.2f%% of the largest\n", worst, 100 * of_largest
-    printf "  the errors' standard deviation is at most %.2f%% of the logits'\n", 100 * of_spread
-    within = of_largest <= limit && of_spread <= limit
-    printf "  that is %s the limit of %.2f%% for each\n", within ? "within" : "BEYOND", 100 * limit
-    exit !(made && same == made && within)
+    if (same < made)
+        printf "  the GPU chose %d, but the CPU puts %d ahead by %.3g\n", ours, theirs, cpu[theirs + 1] - cpu[ours + 1]
+    printf "  logits of up to %.3g are off by at most %.3g; less their shared offset, by %.3g rms\n", largest, worst, rms
+    printf "  that is %.0f%% of what bf16 allows%s\n", 100 * used, used <= 1 ? "" : ", and BEYOND it"
+    exit !(made && same == made && used <= 1)
 }

@@ -2059,6 +2059,7 @@ typedef struct cubemmi_data {
     const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
     char *aux;
     cubemm_groups groups;
+    const cubemm_options *options; /* for the checks */
 } cubemmi_data;
 
 CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemmi_problem *problem, const int64_t *strides, int64_t batch) {
@@ -2190,8 +2191,9 @@ CUBEMMI_HOST void cubemmi_add_list(cubemmi_footprint *footprint, const char *nam
                        count);
 }
 
-CUBEMMI_HOST void cubemmi_add_matrices(cubemmi_footprint *footprint, const char *name, const cubemmi_operand *operand,
-                                       const void *data, int64_t rows, int64_t cols) {
+CUBEMMI_FORCE_INLINE void cubemmi_add_matrices(cubemmi_footprint *footprint, const char *name,
+                                               const cubemmi_operand *operand, const void *data, int64_t rows,
+                                               int64_t cols) {
     if (operand->indirect) {
         operand = cubemmi_keep_layout(footprint, cubemmi_pointers_as_operand(footprint->problem, operand));
         rows = cols = 1;
@@ -2199,7 +2201,7 @@ CUBEMMI_HOST void cubemmi_add_matrices(cubemmi_footprint *footprint, const char 
     cubemmi_add_region(footprint, name, operand, data, rows, cols);
 }
 
-CUBEMMI_HOST void cubemmi_add_factor(cubemmi_footprint *footprint, const cubemmi_data *data, bool rhs) {
+CUBEMMI_FORCE_INLINE void cubemmi_add_factor(cubemmi_footprint *footprint, const cubemmi_data *data, bool rhs) {
     const cubemmi_problem *const problem = footprint->problem;
     const cubemmi_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
     const cubemmi_scale_layout *const scales = &operand->scales;
@@ -2267,6 +2269,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_pointer(const void *data, cubemm_type t
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_check_start(const cubemmi_region *region, cubemm_error *error) {
+    if (region->data && (uintptr_t)region->data % sizeof(uint64_t) == 0) return CUBEMM_OK; /* no type needs more */
     if (region->operand->indirect && (uintptr_t)region->data % sizeof(void *))
         return CUBEMMI_REFUSE(error, "%s is an array of pointers, but is aligned to only %d bytes", region->name,
                               cubemmi_alignment_of(region->data));
@@ -2326,6 +2329,7 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemmi_proble
     data->out = (char *)out;
     data->aux = problem->aux.type ? (char *)options->aux.data : NULL;
     data->groups = options->groups;
+    data->options = options;
     data->lhs_scales =
         problem->lhs.scales.type ? (const char *)(transposed ? options->rhs_scales : options->lhs_scales) : NULL;
     data->rhs_scales =
@@ -17647,67 +17651,342 @@ static cubemm_status cubemmi_check_groups(const cubemmi_problem *problem, const 
     return cubemmi_check_scattered_once(groups->scatter, places, problem->m, error);
 }
 
-/* An operand as one batch meets it: the matrix that its pointer leads to, or else all of it. */
-typedef struct cubemmi_pointee {
-    cubemmi_operand operand;
+
+/* ======== src/cpu/pointees.h ======== */
+
+/* The matrices behind a call's pointers. Each is compared with everything else that the call reads or writes. */
+
+/* ======== src/cpu/starts.h ======== */
+
+/* Where the matrices of a batch of pointers start, in rising order, and which of them another matrix overlaps.
+ *
+ * This is the search of config/overlap.h, with one more term: the start. Matrices that lie apart take one look-up.
+ * Those that interleave, as the tiles or the heads of a larger one do, take one for each row. */
+
+/* A sorted copy of some pointers, or the caller's own array if that is in either order. */
+typedef struct cubemmi_starts {
+    const char *first;
+    int64_t step, count; /* the step is in bytes */
+} cubemmi_starts;
+
+/* Without the high bits, which only tags use, sums of addresses and spans cannot overflow. */
+static inline int64_t cubemmi_address_of(const void *pointer) {
+    return (int64_t)((uint64_t)(uintptr_t)pointer % (uint64_t)CUBEMMI_MAX_EXTENT);
+}
+
+static inline int64_t cubemmi_start_at(const cubemmi_starts *starts, int64_t index) {
+    const void *pointer;
+    memcpy(&pointer, starts->first + index * starts->step, sizeof pointer);
+    return cubemmi_address_of(pointer);
+}
+
+/* Merges to and fro between two arrays of `count`, since qsort may allocate. */
+static cubemmi_starts cubemmi_sort_starts(const void **from, const void **to, int64_t count) {
+    for (int64_t run = 1; run < count; run *= 2) {
+        for (int64_t first = 0; first < count; first += 2 * run) {
+            const int64_t middle = cubemmi_min64(first + run, count), end = cubemmi_min64(middle + run, count);
+            int64_t left = first, right = middle, next = first;
+            while (left < middle && right < end) {
+                const bool rises = cubemmi_address_of(from[left]) <= cubemmi_address_of(from[right]);
+                to[next++] = from[rises ? left : right];
+                left += rises;
+                right += !rises;
+            }
+            while (left < middle) to[next++] = from[left++];
+            while (right < end) to[next++] = from[right++];
+        }
+        const void **const merged = to;
+        to = from;
+        from = merged;
+    }
+    const cubemmi_starts sorted = {(const char *)from, (int64_t)sizeof *from, count};
+    return sorted;
+}
+
+/* The first index in the range whose start is at least `address`, or its end. Pointers often come in order, so it tries
+ * the first two before it bisects. */
+static inline int64_t cubemmi_seek_start(const cubemmi_starts *starts, cubemmi_interval range, int64_t address) {
+    int64_t first = range.first;
+    for (int tries = 0; tries < 2; tries++, first++)
+        if (first == range.end || cubemmi_start_at(starts, first) >= address) return first;
+    int64_t count = range.end - first;
+    for (; count > 1; count -= count / 2)
+        first += cubemmi_start_at(starts, first + count / 2 - 1) < address ? count / 2 : 0;
+    return first + (count && cubemmi_start_at(starts, first) < address);
+}
+
+/* Returns the index of a start in the range from which the terms from `term` on can reach [low, high], or -1. `reach`
+ * is the most that they add. */
+static int64_t cubemmi_find_start(const cubemmi_starts *starts, cubemmi_interval range, const cubemmi_terms *terms,
+                                  int term, int64_t reach, int64_t low, int64_t high) {
+    range.first = cubemmi_seek_start(starts, range, low - reach);
+    range.end = cubemmi_seek_start(starts, range, high + 1);
+    int64_t found = -1;
+    if (term < terms->count && range.end - range.first > terms->last[term]) {
+        const int64_t stride = terms->stride[term], rest = reach - stride * terms->last[term];
+        for (int64_t x = 0; x <= terms->last[term] && found < 0; x++)
+            found = cubemmi_find_start(starts, range, terms, term + 1, rest, low - x * stride, high - x * stride);
+        return found;
+    }
+    for (int64_t index = range.first; index < range.end && found < 0; index++) {
+        const int64_t start = cubemmi_start_at(starts, index);
+        int budget = CUBEMMI_OVERLAP_BUDGET;
+        if (cubemmi_can_sum_to(terms, term, low - start, high - start, &budget)) found = index;
+    }
+    return found;
+}
+
+/* What is the same in every search for the outs that a matrix of one layout overlaps. */
+typedef struct cubemmi_probe {
+    cubemmi_terms terms;
+    int64_t reach, low, high; /* the last two from the matrix's address */
+    int64_t address, index;   /* of the last search, and where among the starts that began */
+} cubemmi_probe;
+
+static void cubemmi_make_probe(cubemmi_probe *probe, const cubemmi_problem *problem, const cubemmi_region *out,
+                               const cubemmi_region *other) {
+    const int sizes = cubemmi_block_bytes(out->operand->type) + cubemmi_block_bytes(other->operand->type);
+    memset(probe, 0, sizeof *probe);
+    cubemmi_add_region_terms(&probe->terms, problem, out);
+    cubemmi_add_region_terms(&probe->terms, problem, other);
+    for (int i = 0; i < probe->terms.count; i++) probe->reach += probe->terms.stride[i] * probe->terms.last[i];
+    probe->high = other->operand->end_byte - out->operand->first_byte - 1;
+    probe->low = probe->high - sizes + 2;
+    probe->address = -1;
+}
+
+/* The index of an out, from `first` on, that the matrix at this address overlaps; or -1. */
+static inline int64_t cubemmi_find_overlap(cubemmi_probe *probe, const cubemmi_starts *starts, int64_t first,
+                                           int64_t address) {
+    const int64_t low = address + probe->low, high = address + probe->high;
+    cubemmi_interval range = {address > probe->address ? cubemmi_max64(first, probe->index) : first, starts->count};
+    if (address == probe->address) return -1;
+    probe->address = address;
+    probe->index = range.first = cubemmi_seek_start(starts, range, low - probe->reach);
+    if (range.first == range.end || cubemmi_start_at(starts, range.first) > high) return -1;
+    return cubemmi_find_start(starts, range, &probe->terms, 0, probe->reach, low, high);
+}
+
+enum { CUBEMMI_STACK_STARTS = 1024 };
+
+/* The matrices behind one operand's pointers. It points into itself, so it must not be copied. */
+typedef struct cubemmi_pointees {
+    const cubemmi_problem *problem;
     const cubemmi_operand *whole;
-    const char *data;
-    cubemmi_region region;
-} cubemmi_pointee;
+    const char *array;
+    const int32_t *counts; /* the pointer of a group with no rows is never followed, so it may be anything */
+    cubemmi_operand layout;
+    cubemmi_region matrix;
+    int64_t lowest, highest;       /* of their addresses */
+    int64_t least_step, most_step; /* from one address to the next */
+} cubemmi_pointees;
 
-static void cubemmi_open_pointee(cubemmi_pointee *pointee, const char *name, const cubemmi_operand *whole,
-                                 const char *data, int64_t rows, int64_t cols) {
-    const cubemmi_region region = {name, &pointee->operand, data, rows, cols};
-    pointee->operand = *whole;
-    pointee->operand.indirect = false;
-    if (whole->indirect) memset(pointee->operand.batch_strides, 0, sizeof whole->batch_strides);
-    pointee->whole = whole;
-    pointee->data = data;
-    pointee->region = region;
+static inline int64_t cubemmi_pointer_index(const cubemmi_pointees *all, int64_t batch) {
+    return all->problem->batch_rank == 1 ? batch * all->whole->batch_strides[0]
+                                         : cubemmi_batch_offset(all->problem, all->whole, batch);
 }
 
-static inline cubemm_status cubemmi_follow_pointer(cubemmi_pointee *pointee, const cubemmi_problem *problem,
-                                                   int64_t batch, cubemm_error *error) {
-    const cubemmi_operand *const whole = pointee->whole;
-    if (!whole->indirect) return CUBEMM_OK;
-    const int64_t index =
-        problem->batch_rank == 1 ? batch * whole->batch_strides[0] : cubemmi_batch_offset(problem, whole, batch);
-    const char *const matrix = cubemmi_matrix_at(whole, pointee->data, index, 0), *const name = pointee->region.name;
-    pointee->region.data = matrix;
-    if (!matrix) return CUBEMMI_REFUSE(error, "pointer %lld of %s is NULL", (long long)index, name);
-    if (cubemmi_alignment_of(matrix) >= whole->alignment) return CUBEMM_OK;
-    return CUBEMMI_REFUSE(error, "pointer %lld of %s is aligned to %d bytes, but needs %d", (long long)index, name,
-                          cubemmi_alignment_of(matrix), whole->alignment);
+static inline const char *cubemmi_pointee_of(const cubemmi_pointees *all, int64_t batch) {
+    const char *matrix;
+    memcpy(&matrix, all->array + cubemmi_pointer_index(all, batch) * (int64_t)sizeof matrix, sizeof matrix);
+    return matrix;
 }
 
-/* Each out is compared with its own inputs, since comparing all pairs would cost too much. The pointer of a group with
- * no rows is never followed, so it may be anything. */
-static cubemm_status cubemmi_check_pointers(const cubemmi_problem *problem, const cubemmi_data *data,
-                                            cubemm_error *error) {
-    const bool transposed = problem->transposed;
-    cubemmi_pointee out, inputs[2];
-    cubemmi_open_pointee(&out, "out", &problem->out, data->out, problem->m, problem->n);
-    cubemmi_open_pointee(&inputs[0], transposed ? "rhs" : "lhs", &problem->lhs, data->lhs, cubemmi_lhs_rows(problem),
-                         problem->k);
-    cubemmi_open_pointee(&inputs[1], transposed ? "lhs" : "rhs", &problem->rhs, data->rhs, problem->k, problem->n);
-    for (int64_t batch = 0; batch < problem->batches; batch++) {
-        if (problem->grouped && !data->groups.counts[batch]) continue;
-        CUBEMMI_TRY(cubemmi_follow_pointer(&out, problem, batch, error));
-        for (int i = 0; i < 2 && problem->k; i++) {
-            CUBEMMI_TRY(cubemmi_follow_pointer(&inputs[i], problem, batch, error));
-            const bool is_new = problem->out.indirect || inputs[i].whole->indirect;
-            if (is_new && cubemmi_regions_overlap(problem, &out.region, &inputs[i].region))
-                return CUBEMMI_REFUSE(error, "out overlaps %s in batch %lld", inputs[i].region.name, (long long)batch);
+static inline bool cubemmi_is_followed(const cubemmi_pointees *all, int64_t batch) {
+    return !all->counts || all->counts[batch];
+}
+
+static void cubemmi_open_pointees(cubemmi_pointees *all, const cubemmi_problem *problem, const cubemmi_data *data,
+                                  cubemmi_region whole) {
+    all->problem = problem;
+    all->whole = whole.operand;
+    all->array = (const char *)whole.data;
+    all->counts = data->groups.counts;
+    all->layout = *whole.operand;
+    all->layout.indirect = false;
+    memset(all->layout.batch_strides, 0, sizeof all->layout.batch_strides);
+    all->matrix = whole;
+    all->matrix.operand = &all->layout;
+}
+
+/* Checks each pointer by itself, and notes how they lie. */
+static cubemm_status cubemmi_survey_pointees(cubemmi_pointees *all, cubemm_error *error) {
+    const uintptr_t low_bits = (uintptr_t)all->whole->alignment - 1;
+    int64_t lowest = CUBEMMI_MAX_EXTENT, highest = 0, least_step = INT64_MAX, most_step = -INT64_MAX, last = -1;
+    for (int64_t batch = 0; batch < all->problem->batches; batch++) {
+        if (!cubemmi_is_followed(all, batch)) continue;
+        const char *const matrix = cubemmi_pointee_of(all, batch);
+        const int64_t address = cubemmi_address_of(matrix);
+        if (!matrix)
+            return CUBEMMI_REFUSE(error, "pointer %lld of %s is NULL", (long long)cubemmi_pointer_index(all, batch),
+                                  all->matrix.name);
+        if ((uintptr_t)matrix & low_bits)
+            return CUBEMMI_REFUSE(error, "pointer %lld of %s is aligned to %d bytes, but needs %d",
+                                  (long long)cubemmi_pointer_index(all, batch), all->matrix.name,
+                                  cubemmi_alignment_of(matrix), all->whole->alignment);
+        lowest = cubemmi_min64(lowest, address);
+        highest = cubemmi_max64(highest, address);
+        if (last >= 0) least_step = cubemmi_min64(least_step, address - last);
+        if (last >= 0) most_step = cubemmi_max64(most_step, address - last);
+        last = address;
+    }
+    all->lowest = lowest;
+    all->highest = highest;
+    all->least_step = least_step;
+    all->most_step = most_step;
+    return CUBEMM_OK;
+}
+
+/* Whether the span of them all meets that of matrices of this layout, from the one address to the other. */
+static inline bool cubemmi_may_meet(const cubemmi_pointees *all, const cubemmi_operand *layout, int64_t lowest,
+                                    int64_t highest) {
+    return all->lowest + all->layout.first_byte < highest + layout->end_byte &&
+           lowest + layout->first_byte < all->highest + all->layout.end_byte;
+}
+
+/* The bias or an aux that is read may be out itself, matrix for matrix. */
+static bool cubemmi_is_all_outs(const cubemmi_pointees *outs, const cubemmi_region *region) {
+    const cubemmi_problem *const problem = outs->problem;
+    const cubemmi_operand *const operand = region->operand;
+    bool same = (operand == &problem->bias || (operand == &problem->aux && cubemmi_reads_aux(problem->aux_role))) &&
+                cubemmi_is_laid_out_as_out(problem, operand);
+    for (int64_t batch = 0; same && batch < problem->batches; batch++)
+        same = cubemmi_pointee_of(outs, batch) ==
+               cubemmi_start_of_batch(problem, operand, (const char *)region->data, batch);
+    return same;
+}
+
+/* Compares them with what is not behind pointers: outs with all of that, and inputs with what is written. */
+static cubemm_status cubemmi_check_against_footprint(const cubemmi_pointees *all, const cubemmi_footprint *footprint,
+                                                     cubemm_error *error) {
+    const bool written = all->whole == &all->problem->out;
+    for (int i = 0; i < (written ? footprint->count : footprint->written); i++) {
+        const cubemmi_region *const region = &footprint->regions[i];
+        const int64_t address = cubemmi_address_of(region->data);
+        cubemmi_region matrix = all->matrix;
+        if (!cubemmi_may_meet(all, region->operand, address, address) || (written && cubemmi_is_all_outs(all, region)))
+            continue;
+        for (int64_t batch = 0; batch < all->problem->batches; batch++) {
+            matrix.data = cubemmi_pointee_of(all, batch);
+            if (!cubemmi_is_followed(all, batch) || !cubemmi_regions_overlap(all->problem, &matrix, region)) continue;
+            const cubemmi_region *const first = written ? &matrix : region, *const second = written ? region : &matrix;
+            return CUBEMMI_REFUSE(error, "%s%s overlaps %s%s in batch %lld", first->name, cubemmi_suffix_of(first),
+                                  second->name, cubemmi_suffix_of(second), (long long)batch);
         }
     }
     return CUBEMM_OK;
+}
+
+static int64_t cubemmi_batch_at(const cubemmi_pointees *all, int64_t batch, int64_t address) {
+    while (cubemmi_address_of(cubemmi_pointee_of(all, batch)) != address) batch++;
+    return batch;
+}
+
+/* Compares some of the outs with each other. */
+static cubemm_status cubemmi_check_among_starts(const cubemmi_pointees *outs, const cubemmi_starts *starts,
+                                                cubemm_error *error) {
+    cubemmi_probe probe;
+    cubemmi_make_probe(&probe, outs->problem, &outs->matrix, &outs->matrix);
+    for (int64_t i = 0; i < starts->count; i++) {
+        const int64_t address = cubemmi_start_at(starts, i),
+                      found = cubemmi_find_overlap(&probe, starts, i + 1, address);
+        if (found < 0) continue;
+        const int64_t batch = cubemmi_batch_at(outs, 0, address), other = cubemmi_start_at(starts, found);
+        return CUBEMMI_REFUSE(error, "out overlaps itself in batches %lld and %lld", (long long)batch,
+                              (long long)cubemmi_batch_at(outs, other == address ? batch + 1 : 0, other));
+    }
+    return CUBEMM_OK;
+}
+
+/* Compares some of the outs with an operand's matrices, from a batch on. */
+static cubemm_status cubemmi_check_against_starts(const cubemmi_pointees *outs, const cubemmi_starts *starts,
+                                                  const cubemmi_pointees *others, int64_t batch, cubemm_error *error) {
+    cubemmi_probe probe;
+    if (batch == outs->problem->batches || !cubemmi_may_meet(others, &outs->layout, cubemmi_start_at(starts, 0),
+                                                             cubemmi_start_at(starts, starts->count - 1)))
+        return CUBEMM_OK;
+    cubemmi_make_probe(&probe, outs->problem, &outs->matrix, &others->matrix);
+    for (; batch < outs->problem->batches; batch++) {
+        const int64_t found =
+            cubemmi_find_overlap(&probe, starts, 0, cubemmi_address_of(cubemmi_pointee_of(others, batch)));
+        if (found < 0) continue;
+        const long long own = (long long)cubemmi_batch_at(outs, 0, cubemmi_start_at(starts, found));
+        return others == outs
+                   ? CUBEMMI_REFUSE(error, "out overlaps itself in batches %lld and %lld", own, (long long)batch)
+                   : CUBEMMI_REFUSE(error, "out overlaps %s in batch %lld, by its own matrix of batch %lld",
+                                    others->matrix.name, (long long)batch, own);
+    }
+    return CUBEMM_OK;
+}
+
+/* `all` has the outs, and then `count` - 1 inputs. The starts are those of the batches that come last before `end`. */
+static cubemm_status cubemmi_check_starts(const cubemmi_pointees *all, int count, const cubemmi_starts *starts,
+                                          int64_t end, cubemm_error *error) {
+    const int64_t span = all->layout.end_byte - all->layout.first_byte;
+    if (all->least_step < span && all->most_step > -span) {
+        CUBEMMI_TRY(cubemmi_check_among_starts(all, starts, error));
+        CUBEMMI_TRY(cubemmi_check_against_starts(all, starts, all, end, error));
+    }
+    for (int i = 1; i < count; i++) CUBEMMI_TRY(cubemmi_check_against_starts(all, starts, &all[i], 0, error));
+    return CUBEMM_OK;
+}
+
+/* Sorts as many outs at a time as there is room for: all of them, unless they are many and it may not allocate. */
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_unordered_outs(const cubemmi_pointees *all, int count,
+                                                            const cubemm_options *options, bool may_allocate) {
+    const void *on_stack[2 * CUBEMMI_STACK_STARTS], **memory = on_stack;
+    const int64_t batches = all->problem->batches;
+    const int64_t room = may_allocate ? batches : cubemmi_min64(batches, CUBEMMI_STACK_STARTS);
+    cubemm_status status = CUBEMM_OK;
+    if (room > CUBEMMI_STACK_STARTS)
+        memory = (const void **)cubemmi_allocate(2 * room * (int64_t)sizeof *memory, "sorting out's pointers", options);
+    if (!memory) return CUBEMM_OUT_OF_MEMORY;
+    for (int64_t first = 0; first < batches && status == CUBEMM_OK; first += room) {
+        const int64_t taken = cubemmi_min64(batches - first, room);
+        for (int64_t i = 0; i < taken; i++) memory[i] = cubemmi_pointee_of(all, first + i);
+        const cubemmi_starts starts = cubemmi_sort_starts(memory, memory + room, taken);
+        status = cubemmi_check_starts(all, count, &starts, first + taken, options->error);
+    }
+    if (memory != on_stack) cubemmi_release((void *)memory, options->allocator_context);
+    return status;
+}
+
+static cubemm_status cubemmi_check_outs(const cubemmi_pointees *all, int count, const cubemm_options *options,
+                                        bool may_allocate) {
+    const int64_t batches = all->problem->batches, step = all->whole->batch_strides[0] * (int64_t)sizeof(void *);
+    const bool rises = all->least_step >= 0;
+    if (all->problem->batch_rank > 1 || (!rises && all->most_step > 0))
+        return cubemmi_check_unordered_outs(all, count, options, may_allocate);
+    const cubemmi_starts starts = {all->array + (rises ? 0 : (batches - 1) * step), rises ? step : -step, batches};
+    return cubemmi_check_starts(all, count, &starts, batches, options->error);
+}
+
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_pointees(const cubemmi_problem *problem, const cubemmi_data *data,
+                                                      const cubemm_options *options, bool may_allocate) {
+    const cubemmi_region operands[] = {
+        {"out", &problem->out, data->out, problem->m, problem->n},
+        {problem->transposed ? "rhs" : "lhs", &problem->lhs, data->lhs, cubemmi_lhs_rows(problem), problem->k},
+        {problem->transposed ? "lhs" : "rhs", &problem->rhs, data->rhs, problem->k, problem->n}};
+    cubemmi_pointees all[3];
+    cubemmi_footprint footprint;
+    int count = 0;
+    cubemmi_list_footprint(&footprint, problem, data, options);
+    for (int i = 0; i < (problem->k ? 3 : 1); i++) {
+        if (!operands[i].operand->indirect) continue;
+        cubemmi_pointees *const next = &all[count++];
+        cubemmi_open_pointees(next, problem, data, operands[i]);
+        CUBEMMI_TRY(cubemmi_survey_pointees(next, options->error));
+        CUBEMMI_TRY(cubemmi_check_against_footprint(next, &footprint, options->error));
+    }
+    return problem->out.indirect ? cubemmi_check_outs(all, count, options, may_allocate) : CUBEMM_OK;
 }
 
 static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const cubemmi_data *data,
                                           cubemm_error *error) {
     if (problem->batches == 0) return CUBEMM_OK;
     if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, error));
-    return cubemmi_has_pointers(problem) ? cubemmi_check_pointers(problem, data, error) : CUBEMM_OK;
+    if (!cubemmi_has_pointers(problem)) return CUBEMM_OK;
+    return cubemmi_check_pointees(problem, data, data->options, !data->options->workers || data->options->parallel_for);
 }
 
 /* ======== src/cpu/plain.h ======== */

@@ -30,8 +30,9 @@ CUBEMMI_HOST void cubemmi_add_list(cubemmi_footprint *footprint, const char *nam
                        count);
 }
 
-CUBEMMI_HOST void cubemmi_add_matrices(cubemmi_footprint *footprint, const char *name, const cubemmi_operand *operand,
-                                       const void *data, int64_t rows, int64_t cols) {
+CUBEMMI_FORCE_INLINE void cubemmi_add_matrices(cubemmi_footprint *footprint, const char *name,
+                                               const cubemmi_operand *operand, const void *data, int64_t rows,
+                                               int64_t cols) {
     if (operand->indirect) {
         operand = cubemmi_keep_layout(footprint, cubemmi_pointers_as_operand(footprint->problem, operand));
         rows = cols = 1;
@@ -39,7 +40,7 @@ CUBEMMI_HOST void cubemmi_add_matrices(cubemmi_footprint *footprint, const char 
     cubemmi_add_region(footprint, name, operand, data, rows, cols);
 }
 
-CUBEMMI_HOST void cubemmi_add_factor(cubemmi_footprint *footprint, const cubemmi_data *data, bool rhs) {
+CUBEMMI_FORCE_INLINE void cubemmi_add_factor(cubemmi_footprint *footprint, const cubemmi_data *data, bool rhs) {
     const cubemmi_problem *const problem = footprint->problem;
     const cubemmi_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
     const cubemmi_scale_layout *const scales = &operand->scales;
@@ -107,6 +108,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_pointer(const void *data, cubemm_type t
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_check_start(const cubemmi_region *region, cubemm_error *error) {
+    if (region->data && (uintptr_t)region->data % sizeof(uint64_t) == 0) return CUBEMM_OK; /* no type needs more */
     if (region->operand->indirect && (uintptr_t)region->data % sizeof(void *))
         return CUBEMMI_REFUSE(error, "%s is an array of pointers, but is aligned to only %d bytes", region->name,
                               cubemmi_alignment_of(region->data));

@@ -6,6 +6,7 @@ typedef struct cubemmi_data {
     const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
     char *aux;
     cubemm_groups groups;
+    const cubemm_options *options; /* for the checks */
 } cubemmi_data;
 
 CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemmi_problem *problem, const int64_t *strides, int64_t batch) {
@@ -61,6 +62,7 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemmi_proble
     data->out = (char *)out;
     data->aux = problem->aux.type ? (char *)options->aux.data : NULL;
     data->groups = options->groups;
+    data->options = options;
     data->lhs_scales =
         problem->lhs.scales.type ? (const char *)(transposed ? options->rhs_scales : options->lhs_scales) : NULL;
     data->rhs_scales =

@@ -49,65 +49,12 @@ static cubemm_status cubemmi_check_groups(const cubemmi_problem *problem, const 
     return cubemmi_check_scattered_once(groups->scatter, places, problem->m, error);
 }
 
-/* An operand as one batch meets it: the matrix that its pointer leads to, or else all of it. */
-typedef struct cubemmi_pointee {
-    cubemmi_operand operand;
-    const cubemmi_operand *whole;
-    const char *data;
-    cubemmi_region region;
-} cubemmi_pointee;
-
-static void cubemmi_open_pointee(cubemmi_pointee *pointee, const char *name, const cubemmi_operand *whole,
-                                 const char *data, int64_t rows, int64_t cols) {
-    const cubemmi_region region = {name, &pointee->operand, data, rows, cols};
-    pointee->operand = *whole;
-    pointee->operand.indirect = false;
-    if (whole->indirect) memset(pointee->operand.batch_strides, 0, sizeof whole->batch_strides);
-    pointee->whole = whole;
-    pointee->data = data;
-    pointee->region = region;
-}
-
-static inline cubemm_status cubemmi_follow_pointer(cubemmi_pointee *pointee, const cubemmi_problem *problem,
-                                                   int64_t batch, cubemm_error *error) {
-    const cubemmi_operand *const whole = pointee->whole;
-    if (!whole->indirect) return CUBEMM_OK;
-    const int64_t index =
-        problem->batch_rank == 1 ? batch * whole->batch_strides[0] : cubemmi_batch_offset(problem, whole, batch);
-    const char *const matrix = cubemmi_matrix_at(whole, pointee->data, index, 0), *const name = pointee->region.name;
-    pointee->region.data = matrix;
-    if (!matrix) return CUBEMMI_REFUSE(error, "pointer %lld of %s is NULL", (long long)index, name);
-    if (cubemmi_alignment_of(matrix) >= whole->alignment) return CUBEMM_OK;
-    return CUBEMMI_REFUSE(error, "pointer %lld of %s is aligned to %d bytes, but needs %d", (long long)index, name,
-                          cubemmi_alignment_of(matrix), whole->alignment);
-}
-
-/* Each out is compared with its own inputs, since comparing all pairs would cost too much. The pointer of a group with
- * no rows is never followed, so it may be anything. */
-static cubemm_status cubemmi_check_pointers(const cubemmi_problem *problem, const cubemmi_data *data,
-                                            cubemm_error *error) {
-    const bool transposed = problem->transposed;
-    cubemmi_pointee out, inputs[2];
-    cubemmi_open_pointee(&out, "out", &problem->out, data->out, problem->m, problem->n);
-    cubemmi_open_pointee(&inputs[0], transposed ? "rhs" : "lhs", &problem->lhs, data->lhs, cubemmi_lhs_rows(problem),
-                         problem->k);
-    cubemmi_open_pointee(&inputs[1], transposed ? "lhs" : "rhs", &problem->rhs, data->rhs, problem->k, problem->n);
-    for (int64_t batch = 0; batch < problem->batches; batch++) {
-        if (problem->grouped && !data->groups.counts[batch]) continue;
-        CUBEMMI_TRY(cubemmi_follow_pointer(&out, problem, batch, error));
-        for (int i = 0; i < 2 && problem->k; i++) {
-            CUBEMMI_TRY(cubemmi_follow_pointer(&inputs[i], problem, batch, error));
-            const bool is_new = problem->out.indirect || inputs[i].whole->indirect;
-            if (is_new && cubemmi_regions_overlap(problem, &out.region, &inputs[i].region))
-                return CUBEMMI_REFUSE(error, "out overlaps %s in batch %lld", inputs[i].region.name, (long long)batch);
-        }
-    }
-    return CUBEMM_OK;
-}
+#include "pointees.h"
 
 static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const cubemmi_data *data,
                                           cubemm_error *error) {
     if (problem->batches == 0) return CUBEMM_OK;
     if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, error));
-    return cubemmi_has_pointers(problem) ? cubemmi_check_pointers(problem, data, error) : CUBEMM_OK;
+    if (!cubemmi_has_pointers(problem)) return CUBEMM_OK;
+    return cubemmi_check_pointees(problem, data, data->options, !data->options->workers || data->options->parallel_for);
 }

@@ -14098,13 +14098,18 @@ static inline float cubemmi_custom_f32(const cubemmi_problem *problem, float z, 
     return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
 }
 
+/* Comparing floats may be invalid for even a quiet NaN, as comparing these is not. */
+static inline uint64_t cubemmi_bits_of_f64(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
 /* Far out, a smooth gate is flat, and the powers of x that it takes would overflow. */
 static inline double cubemmi_bound_for_gate(double x) {
     const double flat = 1024;
-    uint64_t bits, most;
-    memcpy(&bits, &x, sizeof bits);
-    memcpy(&most, &flat, sizeof most);
-    const bool is_far = bits << 1 > most << 1 && bits << 1 <= (uint64_t)0x7FF << 53; /* and is no NaN */
+    const uint64_t bits = cubemmi_bits_of_f64(x), infinity = (uint64_t)0x7FF << 52;
+    const bool is_far = bits << 1 > cubemmi_bits_of_f64(flat) << 1 && bits << 1 <= infinity << 1;
     return !is_far ? x : bits >> 63 ? -flat : flat;
 }
 
@@ -14116,7 +14121,7 @@ static inline double cubemmi_activate_f64(const cubemmi_problem *problem, double
         cubemmi_gate_f64(problem->activation, parameter, cubemmi_bound_for_gate(derivative ? aux : z), derivative);
     if (problem->activation == CUBEMM_ACTIVATION_CUSTOM)
         value = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
-    else if (derivative || value != 0)
+    else if (derivative || cubemmi_bits_of_f64(value) << 1)
         value *= z;
     return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
 }

@@ -39,6 +39,8 @@ static __m512 emulated_conversion(uint16_t mask, __m512i words) {
 #define _mm512_maskz_cvtepi32_ps emulated_conversion
 #undef _mm512_madd_epi16 /* its alias takes the wrong arguments */
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
+#undef _mm512_maskz_slli_epi32
+#define _mm512_maskz_slli_epi32(mask, words, bits) _mm512_maskz_mov_epi32(mask, _mm512_slli_epi32(words, bits))
 #undef _mm512_maskz_loadu_ps
 #undef _mm512_mask_storeu_ps
 #define _mm512_maskz_loadu_ps emulated_masked_load

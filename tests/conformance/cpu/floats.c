@@ -168,21 +168,25 @@ static void spoil_stack(void) {
     for (int i = 0; i < COUNT_OF(words); i++) words[i] = 0x7FA00000;
 }
 
-/* None of these values makes anything overflow, or meets a zero or an infinity of the other sign. */
+/* With these values no result overflows, and no infinity meets a zero or its opposite. */
 void no_needless_exceptions(void) {
-    static const sample_values values[] = {
-        {1, 0.125, 0.125, 1, 1}, {2, INFINITY, 1, 1, INFINITY}, {1, -INFINITY, 1, 2, 1}, {1, 1, INFINITY, 1, 1},
-        {INFINITY, 1, 1, 1, 1},  {1, 1, 1, INFINITY, 1},        {1, NAN, 1, 1, NAN},     {-1, 1, 1, 1, -INFINITY},
-        {6e35, 1, 1, 1, 1},      {-6e35, 1, 1, 1, 1},           {1, 1, 1, 1, 3e38}};
+    /* clang-format off */
+    const sample_values values[] = {
+        {1, 0.125, 0.125, 1, 1}, {1, NAN, 1, 1, NAN},
+        {2, INFINITY, 1, 1, INFINITY}, {1, -INFINITY, 1, 2, 1}, {1, 1, INFINITY, 1, 1},
+        {INFINITY, 1, 1, 1, 1}, {1, 0.125, 1, INFINITY, 1}, {-1, 0.125, 1, 1, -INFINITY},
+        {6e35, 1, 1, 1, 1}, {-6e35, 1, 1, 1, 1}, {-1, 1, 1, 1, 3e38}};
+    /* clang-format on */
+    const int first_large = 8;
     static uint32_t workspace[1 << 16];
     void (*volatile const spoil)(void) = spoil_stack;
+    const int64_t samples = by_level(2500, 20000);
     int called = 0;
-    for (uint64_t seed = 0; seed < 6000; seed++) {
+    for (uint64_t seed = 0; seed < (uint64_t)samples; seed++) {
         const int index = (int)(seed % (uint64_t)COUNT_OF(values));
         sample drawn;
-        if (!sample_draw(&drawn, seed, values[index], index >= 7)) continue;
-        if (drawn.call.out.type == CUBEMM_F64 && index >= 8) drawn.call.alpha *= 1e269;
-        if (drawn.call.out.type == CUBEMM_F64 && index == 10) drawn.call.alpha = 1;
+        if (!sample_draw(&drawn, seed, values[index], index >= first_large)) continue;
+        if (drawn.call.out.type == CUBEMM_F64 && index >= first_large) drawn.call.alpha *= 1e269;
         drawn.call.options.workspace = memset(workspace, 0x7E, sizeof workspace);
         drawn.call.options.workspace_size = sizeof workspace;
         spoil();
@@ -192,5 +196,5 @@ void no_needless_exceptions(void) {
         called += expect(!status && !raised, "values %d raised %#x in %s", index, raised, drawn.name);
         sample_release(&drawn);
     }
-    expect(called > 3000, "only %d calls were clean", called);
+    expect(called > samples / 2, "only %d calls were clean", called);
 }

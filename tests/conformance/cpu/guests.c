@@ -10,6 +10,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#if defined(__SANITIZE_THREAD__)
+enum { UNDER_TSAN = 1, UNDER_ASAN = 0 };
+#elif defined(__SANITIZE_ADDRESS__)
+enum { UNDER_TSAN = 0, UNDER_ASAN = 1 };
+#else
+enum { UNDER_TSAN = 0, UNDER_ASAN = 0 };
+#endif
+
 enum { SIZE = 320, SECONDS_TO_HANG = 100 };
 
 /* Returns whether a product that takes several threads was right. */
@@ -104,6 +112,10 @@ static bool use_and_destroy(cubemm_pool *inherited) {
 
 /* The helpers are spinning at the first fork, and asleep at the second. */
 void pool_in_forked_child(void) {
+    if (UNDER_TSAN) {
+        report_skip("TSan cannot follow new threads in the child of a process that has threads");
+        return;
+    }
     cubemm_pool *const pool = make_pool();
     for (unsigned i = 0; i < 2; i++) {
         expect(multiply((cubemm_options){.pool = pool}), "the parent's product is wrong");
@@ -141,9 +153,10 @@ static void *survey_stack(void *argument) {
 }
 
 void calls_fit_a_small_stack(void) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    report_skip("sanitizers enlarge the stack");
-#else
+    if (UNDER_TSAN || UNDER_ASAN) {
+        report_skip("sanitizers enlarge the stack");
+        return;
+    }
     stack_survey survey = {.bottom =
                                mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
     pthread_attr_t attributes;
@@ -153,10 +166,8 @@ void calls_fit_a_small_stack(void) {
     if (pthread_attr_init(&attributes) || pthread_attr_setstack(&attributes, survey.bottom, STACK_BYTES) ||
         pthread_create(&thread, &attributes, survey_stack, &survey) || pthread_join(thread, NULL))
         report_fatal("no more threads");
-    if (getenv("SHOW")) printf("%d %s\n", (int)survey.most, survey.deepest);
     expect(survey.most > MOST_STACK_BYTES / 4 && survey.most <= MOST_STACK_BYTES, "%d bytes of stack for %s",
            (int)survey.most, survey.deepest);
     pthread_attr_destroy(&attributes);
     munmap(survey.bottom, STACK_BYTES);
-#endif
 }

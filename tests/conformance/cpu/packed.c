@@ -87,9 +87,10 @@ void packed_rhs_with_other_features(void) {
     const float one = 1;
     for (int i = 0; i < ALL; i++) halves[i] = cubemm_f16_from_f32(floats[i] = bytes[i] = (int8_t)(i % 101));
     for (int i = 0; i < SIDE; i++) weights[i * SIDE + i] = 2;
-    const cubemm_tensor each_lhs[] = {
-        cubemm_strided(floats, CUBEMM_F32, 3, shape, NULL), cubemm_strided(halves, CUBEMM_F16, 3, shape, NULL),
-        cubemm_scaled(cubemm_strided(bytes, CUBEMM_I8, 3, shape, NULL), &one, CUBEMM_F32, 0, 0)};
+    cubemm_tensor each_lhs[3];
+    each_lhs[0] = cubemm_strided(floats, CUBEMM_F32, 3, shape, NULL);
+    each_lhs[1] = cubemm_strided(halves, CUBEMM_F16, 3, shape, NULL);
+    each_lhs[2] = cubemm_scaled(cubemm_strided(bytes, CUBEMM_I8, 3, shape, NULL), &one, CUBEMM_F32, 0, 0);
     const cubemm_tensor rhs = cubemm_strided(NULL, CUBEMM_F32, 3, repeated, strides);
     const cubemm_tensor out = cubemm_strided(product, CUBEMM_F32, 3, shape, NULL);
     for (int i = 0; i < 2 * COUNT_OF(each_lhs); i++) {

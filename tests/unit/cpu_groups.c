@@ -163,7 +163,7 @@ Test(cpu_groups, bad_pointers_are_refused_before_any_write, .init = fill) {
     cubemm_packed *packed;
     cr_assert(!cubemm_pack_rhs(&packed, CUBEMM_F32, 4, one, NULL));
     options.packed_rhs = packed;
-    expect_refusal(in, one, out, options, "packed_rhs excludes batches of pointers");
+    expect_refusal(PAIR(0, x, NULL), one, out, options, "pointer 1 of lhs is NULL");
     options.groups.counts = INDICES(0, 4);
     expect_refusal(one, in, rows_of(actual, 0, 4, 4), options, "excludes options.groups");
     cubemm_packed_destroy(packed);

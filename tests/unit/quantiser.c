@@ -126,3 +126,16 @@ Test(quantiser, what_is_not_finite_stays_so) {
                   cubemm_type_name(form.type), (double)values[i % 3], (double)restored[1][PLACE]);
     }
 }
+
+Test(quantiser, scales_may_lie_between_rows_of_codes_but_not_on_anything) {
+    const cubemm_options options = {.error = &error};
+    const cubemm_tensor from = cubemm_strided(source, CUBEMM_F32, 3, EXTENTS(2, 2, 8), NULL);
+    float memory[2 * 2 * 3];
+    cubemm_tensor to = cubemm_strided(memory, CUBEMM_I8, 3, from.shape, EXTENTS(24, 12, 1));
+    to.scales = (cubemm_scales){memory + 2, CUBEMM_F32, 1, 0, {6, 3}};
+    cr_expect_eq(cubemm_quantize(from, to, &options), CUBEMM_OK, "%s", error.message);
+    to.scales.strides[0] = 5;
+    cr_expect(cubemm_quantize(from, to, &options) && strstr(error.message, "overlaps its scales"));
+    to.scales.strides[0] = 3;
+    cr_expect(cubemm_quantize(from, to, &options) && strstr(error.message, "overlap each other"));
+}

@@ -65,6 +65,24 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemmi_operand *operand
     return CUBEMM_OK;
 }
 
+/* Scales are written too. Those that a stride of 0 repeats are one. */
+static cubemm_status cubemmi_check_target_scales(const cubemm_tensor *to, const cubemmi_operand *operand,
+                                                 cubemm_error *error) {
+    const cubemmi_operand layout = cubemmi_scales_as_operand(&operand->scales);
+    const int rows = to->rank - 2;
+    cubemm_tensor grid = cubemmi_scale_grid(to);
+    cubemmi_problem batches = CUBEMM_ZERO;
+    for (int axis = 0; axis < grid.rank; axis++)
+        if (!grid.strides[axis]) grid.shape[axis] = 1;
+    if (cubemmi_overlaps_itself(&grid)) return CUBEMMI_REFUSE(error, "the target's scales overlap each other");
+    const cubemmi_region codes = {"codes", operand, to->data, to->shape[rows], to->shape[rows + 1]},
+                         scales = {"scales", &layout, grid.data, grid.shape[rows], grid.shape[rows + 1]};
+    batches.batch_rank = rows;
+    for (int axis = 0; axis < rows; axis++) batches.batch_shape[axis] = to->shape[rows - 1 - axis];
+    return cubemmi_regions_overlap(&batches, &codes, &scales) ? CUBEMMI_REFUSE(error, "the target overlaps its scales")
+                                                              : CUBEMM_OK;
+}
+
 static cubemm_status cubemmi_refuse_element(const cubemm_tensor *to, const cubemmi_index *at, float value,
                                             cubemm_error *error) {
     const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
@@ -143,7 +161,9 @@ CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, c
     cubemmi_operand operand = CUBEMM_ZERO;
     CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, options));
     if (cubemmi_is_empty(&to)) return CUBEMM_OK;
-    CUBEMMI_TRY(cubemmi_check_range(&from, &to, options ? options->error : NULL));
+    cubemm_error *const error = options ? options->error : NULL;
+    if (to.scales.type) CUBEMMI_TRY(cubemmi_check_target_scales(&to, &operand, error));
+    CUBEMMI_TRY(cubemmi_check_range(&from, &to, error));
     const cubemmi_index box = cubemmi_sharing_box(&to, &operand);
     do {
         cubemmi_quantize_box(&from, &to, &corner, &box);

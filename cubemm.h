@@ -235,7 +235,7 @@ typedef enum cubemm_instruction_set {
 typedef enum cubemm_precision {
     CUBEMM_PRECISION_FULL = 0,
     CUBEMM_PRECISION_TF32 = 1,   /* to 10 fraction bits */
-    CUBEMM_PRECISION_FLEX32 = 2, /* to tf32, or to f16, whose range is narrower too */
+    CUBEMM_PRECISION_FLEX32 = 2, /* to tf32, or to f16, whose range is narrower too; an MI200 may flush subnormals */
     CUBEMM_PRECISION_INT8 = 3    /* to those; and opposite quantised weights, any float to blocks of 8-bit integers */
 } cubemm_precision;
 
@@ -576,10 +576,10 @@ typedef struct cubemm_plan {
     /* For a GPU. */
     int device;
     cubemm_schedule schedule;
-    char tuning[128];      /* a tuned choice, to save for options.tuning; empty for any other */
-    double estimate;       /* the microseconds that the cost model expects of this choice */
-    int multiprocessors;   /* the most that it uses */
-    bool dependent_launch; /* its kernels may start while the stream's previous one ends */
+    char tuning[128];    /* a tuned choice, to save for options.tuning; empty for any other */
+    double estimate;     /* the microseconds that the cost model expects of this choice */
+    int multiprocessors; /* these two are the options', and hold for every run */
+    bool no_dependent_launch;
 
     /* Private. */
     cubemmi_problem problem;
@@ -2461,6 +2461,10 @@ typedef struct cubemmi_cubes {
     int64_t x, y, z;
 } cubemmi_cubes;
 
+enum { CUBEMMI_MAX_CLUSTER = 8 };
+
+struct cubemmi_costs;
+
 /* All that validation and selection know of a device, so that tests can describe any. */
 typedef struct cubemmi_device {
     uint32_t features;
@@ -2475,6 +2479,11 @@ typedef struct cubemmi_device {
     int memory_bytes_per_microsecond;
     int megahertz;
     cubemmi_cubes max_cubes;
+    int clusters[CUBEMMI_MAX_CLUSTER +
+                 1];                   /* of each size from 2, that run at once with a cube on each multiprocessor */
+    bool slow_float_sums;              /* a GeForce's tensor cores sum in f32 at half their rate */
+    bool capped;                       /* a launch may have only a cube for each of the multiprocessors above */
+    const struct cubemmi_costs *costs; /* NULL for the usual ones */
 } cubemmi_device;
 
 /* Refuses nothing that some device could run: what a blueprint fails here, it fails everywhere. */
@@ -2485,6 +2494,20 @@ CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
     device.max_cube_units = INT32_MAX;
     device.max_shared_bytes = INT32_MAX;
     return device;
+}
+
+CUBEMMI_HOST int cubemmi_clusters_of(const cubemmi_device *device, int cubes) {
+    return cubes == 1 ? device->multiprocessors : device->clusters[cubes];
+}
+
+/* The part of a device that a call may use. Two kernels that overlap would take twice the cap. */
+CUBEMMI_HOST void cubemmi_limit_device(cubemmi_device *device, int multiprocessors, bool no_dependent_launch) {
+    device->capped = multiprocessors && multiprocessors < device->multiprocessors;
+    if (device->capped || no_dependent_launch) device->features &= ~(uint32_t)CUBEMMI_FEATURE_DEPENDENT_LAUNCH;
+    if (!device->capped) return;
+    device->multiprocessors = multiprocessors;
+    for (int cubes = 2; cubes <= CUBEMMI_MAX_CLUSTER; cubes++)
+        device->clusters[cubes] = cubemmi_min(device->clusters[cubes], multiprocessors / cubes);
 }
 
 /* ======== src/config/rules.h ======== */
@@ -2561,6 +2584,7 @@ CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
     X(c, PROBLEM_GROUPED, INVALID_CONFIG, "a group may start at any row, which needs checked bounds and an lhs staged along k") \
     X(c, PROBLEM_LOOKUP, INVALID_CONFIG, "the kernel's loader cannot gather rows or follow pointers, unless the input is repacked") \
     X(c, PROBLEM_SCALES, INVALID_CONFIG, "the kernel cannot apply scales in blocks of %lld lines by %lld along k") \
+    X(c, PROBLEM_SUBNORMALS, UNAVAILABLE, "this device's matrix cores flush 16-bit subnormals, which needs an options.precision of CUBEMM_PRECISION_FLEX32") \
     /* a schedule */ \
     X(c, SCHEDULE_CLUSTER, INVALID_CONFIG, "the kernel cannot run in %lldx%lld clusters") \
     X(c, SCHEDULE_SPLITS, INVALID_CONFIG, "the kernel cannot split k %lld ways in a cluster and %lld through the workspace") \
@@ -2570,6 +2594,8 @@ CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
     X(c, MAPPING_UNUSED, INVALID_CONFIG, "algorithm %lld has its own mapping") \
     X(c, MAPPING_RANGE, INVALID_CONFIG, "a setting of the mapping is %lld, outside 0..%lld") \
     X(c, MAPPING_AXIS, INVALID_CONFIG, "one axis cannot have both a partition of %lld and %lld cubes") \
+    X(c, CLUSTER_SIZE, UNAVAILABLE, "this device, or the part of it that the call may use, has no room for a cluster of %lld cubes") \
+    X(c, CUBE_CAP, UNAVAILABLE, "the schedule needs %lld cubes at once, but options.multiprocessors allows %lld") \
     X(c, CUBE_COUNT, UNAVAILABLE, "a grid of %lld cubes is above this device's limits")
 /* clang-format on */
 

@@ -396,16 +396,18 @@ CUBEMMI_HOST cubemmi_input cubemmi_grouped_input(const cubemmi_problem *problem,
     return input;
 }
 
-CUBEMMI_HOST cubemmi_input cubemmi_input_of(const cubemmi_entry *entry, const cubemmi_problem *problem, bool rhs) {
-    const cubemmi_stage_config *const stage = &entry->config.global.stage;
-    const cubemmi_stage_memory *const memory = rhs != entry->kernel.blueprint.swapped ? &stage->rhs : &stage->lhs;
-    if (problem->grouped && !rhs) return cubemmi_grouped_input(problem, memory->follows_global || memory->k_major);
-    const cubemmi_operand operand = rhs ? cubemmi_transposed_operand(problem->rhs) : problem->lhs;
-    const bool down =
-        operand.col_stride != 1 && operand.row_stride != 0 &&
-        (operand.row_stride == 1 || cubemmi_abs64(operand.row_stride) < cubemmi_abs64(operand.col_stride));
-    return cubemmi_orient_input(problem, operand, rhs ? problem->n : problem->m,
-                                memory->follows_global ? !down : memory->k_major);
+/* Whether a stage that follows the operand's own layout would run along K. */
+CUBEMMI_HOST bool cubemmi_lies_along_k(const cubemmi_problem *problem, bool rhs) {
+    const int64_t along = rhs ? problem->rhs.row_stride : problem->lhs.col_stride,
+                  across = rhs ? problem->rhs.col_stride : problem->lhs.row_stride;
+    return (problem->grouped && !rhs) || along == 1 || across == 0 ||
+           (across != 1 && cubemmi_abs64(across) >= cubemmi_abs64(along));
+}
+
+CUBEMMI_HOST cubemmi_input cubemmi_input_of(const cubemmi_problem *problem, bool rhs, bool k_major) {
+    if (rhs) return cubemmi_orient_input(problem, cubemmi_transposed_operand(problem->rhs), problem->n, k_major);
+    return problem->grouped ? cubemmi_grouped_input(problem, k_major)
+                            : cubemmi_orient_input(problem, problem->lhs, problem->m, k_major);
 }
 
 /* A copy keeps neither a packed type nor, when it gathers, the rows' scales. */
@@ -493,20 +495,36 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config 
     return cubemmi_passes();
 }
 
-/* ======== src/config/schedule.h ======== */
+/* ======== src/config/job.h ======== */
 
-/* A GPU kernel meets a problem: what a schedule does to the work, and the rules of both. */
+/* A GPU kernel meets a problem: the rules of the pair, and the job that comes of it. */
 
 enum {
-    CUBEMMI_MAX_CLUSTER = 8,
-    CUBEMMI_MAX_WORKSPACE_SPLITS = 1024,
     CUBEMMI_TMA_BATCH_RANK = 3,
-    CUBEMMI_TMA_MAX_EXTENT = 1 << 30, /* coordinates are 32-bit, and may run past the end */
-    CUBEMMI_WORKSPACE_ALIGNMENT = 256
+    CUBEMMI_TMA_MAX_EXTENT = 1 << 30 /* coordinates are 32-bit, and may run past the end */
 };
 
 CUBEMMI_HOST bool cubemmi_has_addends(const cubemmi_problem *problem) {
     return problem->beta != 0 || problem->bias.type;
+}
+
+/* All that a device can object to in a valid row, at a fraction of the validators' cost. */
+CUBEMMI_HOST bool cubemmi_fits(const cubemmi_batch_config *config, const cubemmi_device *device) {
+    const cubemmi_tile_config *const tile = &config->global.stage.tile;
+    return !((config->global.features | tile->features) & ~device->features) &&
+           tile->plane_size == device->plane_size && config->units <= device->max_cube_units &&
+           config->shared_bytes <= device->max_shared_bytes;
+}
+
+/* MI200's f16 and bf16 instructions flush subnormals, which is a loss of range like flex32's. */
+CUBEMMI_HOST bool cubemmi_may_not_flush(const cubemmi_problem *problem, const cubemmi_device *device) {
+    return device->architecture == 910 && problem->precision < CUBEMM_PRECISION_FLEX32;
+}
+
+CUBEMMI_HOST bool cubemmi_flushes_unasked(const cubemmi_entry *entry, const cubemmi_problem *problem,
+                                          const cubemmi_device *device) {
+    const cubemmi_tile_config *const tile = &entry->config.global.stage.tile;
+    return tile->cores && cubemmi_is_half(tile->lhs) && cubemmi_may_not_flush(problem, device);
 }
 
 /* The rules that no schedule can get round. */
@@ -515,7 +533,8 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     const cubemmi_global_config *const global = &entry->config.global;
     const cubemm_size granule = global->granule;
     CUBEMMI_VALIDATE(cubemmi_validate_match(&entry->kernel.blueprint, problem));
-    CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
+    if (!cubemmi_fits(&entry->config, device)) CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
+    CUBEMMI_REQUIRE(!cubemmi_flushes_unasked(entry, problem, device), PROBLEM_SUBNORMALS, 0, 0);
     CUBEMMI_REQUIRE(!problem->grouped || granule.m == 1, PROBLEM_GROUPED, 0, 0);
     CUBEMMI_REQUIRE(problem->m % granule.m == 0, PROBLEM_BOUNDS, problem->m, granule.m);
     CUBEMMI_REQUIRE(problem->n % granule.n == 0, PROBLEM_BOUNDS, problem->n, granule.n);
@@ -555,48 +574,119 @@ CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemmi_problem *problem, const
     return problem->aux.type == out && cubemmi_rows_in(problem, problem->aux, problem->m, problem->n).tma;
 }
 
+/* What every kernel's job for one problem shares. Each form of an input is worked out when it is first asked for. */
+typedef struct cubemmi_workload {
+    const cubemmi_problem *problem;
+    bool decoded, along_k[2];
+    bool writes_vectors, suits_tma_writer;
+    int forms; /* that are known */
+    bool known[2][2][2];
+    cubemmi_input inputs[2][2][2]; /* by whether it is rhs, k-major and repacked */
+} cubemmi_workload;
+
+CUBEMMI_HOST void cubemmi_open_workload(cubemmi_workload *workload, const cubemmi_problem *problem) {
+    const cubemmi_rows out = cubemmi_rows_in(problem, problem->out, problem->m, problem->n);
+    workload->problem = problem;
+    workload->decoded = cubemmi_is_decoded(problem);
+    workload->along_k[0] = cubemmi_lies_along_k(problem, false);
+    workload->along_k[1] = cubemmi_lies_along_k(problem, true);
+    workload->writes_vectors = out.vectorized;
+    workload->suits_tma_writer = cubemmi_suits_tma_writer(problem, &out);
+    workload->forms = 0;
+    memset(workload->known, 0, sizeof workload->known);
+}
+
+/* Only for an input that can be, if `repacked`, and after its own form is known. */
+CUBEMMI_HOST void cubemmi_learn_input(cubemmi_workload *workload, bool rhs, bool k_major, bool repacked) {
+    cubemmi_input *const forms = workload->inputs[rhs][k_major];
+    forms[repacked] =
+        repacked ? cubemmi_repacked(workload->problem, &forms[0]) : cubemmi_input_of(workload->problem, rhs, k_major);
+    workload->known[rhs][k_major][repacked] = true;
+    workload->forms++;
+}
+
+CUBEMMI_HOST const cubemmi_input *cubemmi_find_input(cubemmi_workload *workload, const cubemmi_entry *entry, bool rhs,
+                                                     bool repacked) {
+    const cubemmi_stage_config *const stage = &entry->config.global.stage;
+    const cubemmi_stage_memory *const memory = rhs != entry->kernel.blueprint.swapped ? &stage->rhs : &stage->lhs;
+    const bool k_major = memory->follows_global ? workload->along_k[rhs] : memory->k_major;
+    if (!workload->known[rhs][k_major][repacked]) cubemmi_learn_input(workload, rhs, k_major, repacked);
+    return &workload->inputs[rhs][k_major][repacked];
+}
+
 /* A kernel, a problem, and the inputs as the kernel will find them after any repacking. */
 typedef struct cubemmi_job {
     const cubemmi_entry *entry;
     const cubemmi_problem *problem;
-    cubemmi_input lhs, rhs;
+    const cubemmi_input *lhs, *rhs;        /* in the workload */
     int64_t block_rows, block_cols, steps; /* in the kernel's orientation */
+    int64_t blocks;                        /* in all matrices */
     bool writes_vectors, writes_by_tma;    /* unless K is split */
 } cubemmi_job;
 
-CUBEMMI_HOST cubemmi_job cubemmi_make_job(const cubemmi_entry *entry, const cubemmi_problem *problem) {
-    const cubemm_size block = entry->config.global.stage.block;
-    const cubemmi_cubes blocks = cubemmi_items_of(entry, problem, 1, 1, false);
-    const cubemmi_rows out = cubemmi_rows_in(problem, problem->out, problem->m, problem->n);
-    const cubemmi_job job = {entry,
-                             problem,
-                             cubemmi_input_of(entry, problem, false),
-                             cubemmi_input_of(entry, problem, true),
-                             blocks.x,
-                             blocks.y,
-                             cubemmi_ceil_div(problem->k, block.k),
-                             out.vectorized,
-                             entry->config.global.writer.has_tma && cubemmi_suits_tma_writer(problem, &out)};
-    return job;
+CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry, cubemmi_workload *workload) {
+    const cubemmi_cubes blocks = cubemmi_items_of(entry, workload->problem, 1, 1, false);
+    job->entry = entry;
+    job->problem = workload->problem;
+    job->lhs = cubemmi_find_input(workload, entry, false, false);
+    job->rhs = cubemmi_find_input(workload, entry, true, false);
+    job->block_rows = blocks.x;
+    job->block_cols = blocks.y;
+    job->steps = cubemmi_ceil_div(workload->problem->k, entry->config.global.stage.block.k);
+    job->blocks = cubemmi_volume_of(blocks);
+    job->writes_vectors = workload->writes_vectors;
+    job->writes_by_tma = entry->config.global.writer.has_tma && workload->suits_tma_writer;
 }
 
-CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, const cubemm_schedule *schedule) {
-    if (schedule->repack_lhs && cubemmi_can_repack(&job->lhs)) job->lhs = cubemmi_repacked(job->problem, &job->lhs);
-    if (schedule->repack_rhs && cubemmi_can_repack(&job->rhs)) job->rhs = cubemmi_repacked(job->problem, &job->rhs);
+CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, cubemmi_workload *workload,
+                                          const cubemm_schedule *schedule) {
+    if (schedule->repack_lhs && cubemmi_can_repack(job->lhs))
+        job->lhs = cubemmi_find_input(workload, job->entry, false, true);
+    if (schedule->repack_rhs && cubemmi_can_repack(job->rhs))
+        job->rhs = cubemmi_find_input(workload, job->entry, true, true);
+}
+
+/* ======== src/config/schedule.h ======== */
+
+/* What a schedule does to a job, and its rules. */
+
+enum { CUBEMMI_MAX_WORKSPACE_SPLITS = 1024, CUBEMMI_WORKSPACE_ALIGNMENT = 256 };
+
+CUBEMMI_HOST int cubemmi_cluster_cubes(const cubemm_schedule *schedule) {
+    return schedule->cluster_m * schedule->cluster_n * schedule->cluster_splits;
+}
+
+/* Whether a cube has only its own items, so that under a cap several launches must share them out. */
+CUBEMMI_HOST bool cubemmi_takes_turns(const cubemmi_batch_config *config) {
+    return !config->persistent && !cubemmi_takes_mapping(config->global.algorithm);
 }
 
 /* With those that only complete a cluster. */
 CUBEMMI_HOST int64_t cubemmi_clustered_blocks(const cubemmi_job *job, const cubemm_schedule *schedule) {
     const int m = schedule->cluster_m, n = schedule->cluster_n;
-    if (m * n == 1) return job->block_rows * job->block_cols * cubemmi_out_matrices(job->problem);
+    if (m * n == 1) return job->blocks;
     return cubemmi_volume_of(cubemmi_items_of(job->entry, job->problem, m, n, false)) * m * n;
 }
 
+/* Under a cap, a mapping that leaves the number of cubes open gets as many as are allowed. */
 CUBEMMI_HOST cubemmi_mapper cubemmi_map_job(const cubemmi_job *job, const cubemm_schedule *schedule,
                                             const cubemmi_device *device) {
     cubemmi_cubes blocks = cubemmi_items_of(job->entry, job->problem, 1, 1, true);
     blocks.z = cubemmi_bounded_product(blocks.z, schedule->workspace_splits);
-    return cubemmi_make_mapper(schedule->mapping, blocks, device);
+    cubemm_mapping mapping = schedule->mapping;
+    const cubemm_counts sizes = mapping.partition, counts = mapping.cubes;
+    if (device->capped && !(sizes.m | sizes.n | sizes.batch | counts.m | counts.n | counts.batch)) {
+        mapping.cubes.batch = (int)cubemmi_min64(blocks.z, device->multiprocessors);
+        mapping.cubes.n = (int)cubemmi_min64(blocks.y, device->multiprocessors / mapping.cubes.batch);
+        mapping.cubes.m = (int)cubemmi_min64(blocks.x, device->multiprocessors / mapping.cubes.batch / mapping.cubes.n);
+    }
+    return cubemmi_make_mapper(mapping, blocks, device);
+}
+
+/* Of one split's sums. */
+CUBEMMI_HOST int64_t cubemmi_partial_bytes(const cubemmi_job *job) {
+    return cubemmi_out_matrices(job->problem) * job->problem->m * job->problem->n *
+           cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
 }
 
 /* The workspace holds a repacked lhs at its first aligned byte, then a repacked rhs, then partial outputs. */
@@ -606,15 +696,12 @@ typedef struct cubemmi_workspace_layout {
 
 CUBEMMI_HOST cubemmi_workspace_layout cubemmi_lay_out_workspace(const cubemmi_job *job,
                                                                 const cubemm_schedule *schedule) {
-    const cubemmi_problem *const problem = job->problem;
-    const int64_t split_bytes = cubemmi_out_matrices(problem) * problem->m * problem->n *
-                                cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
     cubemmi_workspace_layout layout = CUBEMM_ZERO;
-    layout.rhs = schedule->repack_lhs ? job->lhs.operand.end_byte : 0;
-    layout.partials = layout.rhs + (schedule->repack_rhs ? job->rhs.operand.end_byte : 0);
-    layout.size =
-        layout.partials +
-        (schedule->workspace_splits > 1 ? cubemmi_bounded_product(split_bytes, schedule->workspace_splits) : 0);
+    layout.rhs = schedule->repack_lhs ? job->lhs->operand.end_byte : 0;
+    layout.partials = layout.rhs + (schedule->repack_rhs ? job->rhs->operand.end_byte : 0);
+    layout.size = layout.partials;
+    if (schedule->workspace_splits > 1)
+        layout.size += cubemmi_bounded_product(cubemmi_partial_bytes(job), schedule->workspace_splits);
     if (layout.size) layout.size += CUBEMMI_WORKSPACE_ALIGNMENT;
     return layout;
 }
@@ -632,7 +719,23 @@ CUBEMMI_HOST bool cubemmi_can_share_loads(const cubemmi_batch_config *config, in
            cubemmi_divides_among(&stage->rhs, cluster_m) && cluster_m * cluster_n <= 4;
 }
 
-/* For a job whose repacking has been applied. */
+/* The rules that clusters and splits have no bearing on, for a job whose repacking has been applied. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_job(const cubemmi_job *job, const cubemm_schedule *schedule) {
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    CUBEMMI_REQUIRE(!(schedule->repack_lhs && !cubemmi_can_repack(job->lhs)) &&
+                        !(schedule->repack_rhs && !cubemmi_can_repack(job->rhs)),
+                    SCHEDULE_REPACK, 0, 0);
+    CUBEMMI_VALIDATE(cubemmi_validate_input(global, job->lhs, false));
+    return cubemmi_validate_input(global, job->rhs, true);
+}
+
+/* What only a caller or a saved string can get wrong. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_order(const cubemmi_entry *entry, const cubemm_schedule *schedule) {
+    CUBEMMI_REQUIRE(schedule->band >= 0, SCHEDULE_BAND, schedule->band, 0);
+    return cubemmi_validate_mapping(&schedule->mapping, entry->config.global.algorithm);
+}
+
+/* The rest. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, const cubemm_schedule *schedule,
                                                        size_t workspace_size, const cubemmi_device *device) {
     const cubemmi_batch_config *const config = &job->entry->config;
@@ -651,122 +754,120 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
                             CUBEMMI_TMA_MAX_EXTENT,
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(!job->problem->batch_invariant || in_cluster * in_workspace == 1, PROBLEM_INVARIANCE, 0, 0);
-    CUBEMMI_REQUIRE(schedule->band >= 0, SCHEDULE_BAND, schedule->band, 0);
-    CUBEMMI_REQUIRE(!(schedule->repack_lhs && !cubemmi_can_repack(&job->lhs)) &&
-                        !(schedule->repack_rhs && !cubemmi_can_repack(&job->rhs)),
-                    SCHEDULE_REPACK, 0, 0);
-    CUBEMMI_VALIDATE(cubemmi_validate_mapping(&schedule->mapping, config->global.algorithm));
-    CUBEMMI_VALIDATE(cubemmi_validate_input(&config->global, &job->lhs, false));
-    CUBEMMI_VALIDATE(cubemmi_validate_input(&config->global, &job->rhs, true));
     const int64_t needed = cubemmi_lay_out_workspace(job, schedule).size;
     CUBEMMI_REQUIRE(needed <= CUBEMMI_MAX_EXTENT && (uint64_t)needed <= workspace_size, SCHEDULE_WORKSPACE, needed,
                     (int64_t)workspace_size);
+    const int cubes = cubemmi_cluster_cubes(schedule), clusters = cubemmi_clusters_of(device, cubes);
+    CUBEMMI_REQUIRE(clusters, CLUSTER_SIZE, cubes, 0);
     if (in_cluster > 1) { /* its grid has a cluster for every item, and cannot be folded */
         const int64_t items = cubemmi_count_blocks(job->entry, job->problem, true) * in_workspace;
         CUBEMMI_REQUIRE(items <= device->max_cubes.x, CUBE_COUNT, items, 0);
+        CUBEMMI_REQUIRE(!device->capped || items <= clusters, CUBE_CAP, items * cubes, device->multiprocessors);
     }
     if (!cubemmi_takes_mapping(config->global.algorithm)) return cubemmi_passes();
     const cubemmi_mapper mapper = cubemmi_map_job(job, schedule, device);
     CUBEMMI_REQUIRE(mapper.grid.x, CUBE_COUNT, cubemmi_count_cubes(mapper.spans), 0);
+    CUBEMMI_REQUIRE(!device->capped || cubemmi_count_cubes(mapper.grid) <= device->multiprocessors, CUBE_CAP,
+                    cubemmi_count_cubes(mapper.grid), device->multiprocessors);
     return cubemmi_passes();
 }
 
 /* Cubes that one multiprocessor can hold at once. */
 CUBEMMI_HOST int cubemmi_resident_cubes(const cubemmi_batch_config *config, const cubemmi_device *device) {
+    if (device->capped) return 1;
     return cubemmi_max(cubemmi_min(config->residency, device->multiprocessor_shared_bytes /
                                                           (config->shared_bytes + CUBEMMI_RESERVED_SHARED_BYTES)),
                        1);
 }
 
-/* ======== src/config/cost.h ======== */
+/* ======== src/config/costs.h ======== */
 
-/* Estimates a GPU kernel's time, in clocks, from the work of the busiest multiprocessor and the traffic to memory. Only
- * the order of the estimates matters. */
+/* The numbers in the cost model. */
 
-/* Multiply-adds in one clock of a multiprocessor, from the vendors' data sheets. */
+/* What a multiprocessor does in one clock: multiply-adds, from the vendors' data sheets, and the bytes that it can
+ * count on from L2 while all the others read too, which are estimates. */
 typedef struct cubemmi_rates {
-    int architecture;
+    int architecture; /* the family's first */
     double f32, f64, mma_f16, mma_f64;
+    double cache;
 } cubemmi_rates;
 
 CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device) {
-    static const cubemmi_rates known[] = {{75, 64, 2, 512, 2},       {80, 64, 32, 1024, 64},  {90, 128, 64, 1400, 128},
-                                          {100, 128, 64, 1024, 64},  {908, 64, 32, 512, 128}, {910, 64, 64, 512, 128},
-                                          {942, 128, 64, 1024, 128}, {1100, 128, 4, 512, 4}};
-    static const cubemmi_rates desktop = {0, 128, 2, 256, 2};
-    for (size_t i = 0; i < sizeof known / sizeof *known; i++)
-        if (known[i].architecture == device->architecture) return &known[i];
-    return &desktop;
+    static const cubemmi_rates families[] = {{0, 64, 2, 512, 2, 16},        /* Turing */
+                                             {80, 64, 32, 1024, 64, 32},    /* A100 */
+                                             {86, 128, 2, 512, 2, 14},      /* the other Amperes */
+                                             {89, 128, 2, 512, 2, 13},      /* Ada */
+                                             {90, 128, 64, 1400, 128, 32},  /* Hopper, without wgmma */
+                                             {100, 128, 64, 1024, 64, 32},  /* B200 */
+                                             {120, 128, 2, 512, 2, 15},     /* the other Blackwells */
+                                             {900, 128, 2, 256, 2, 32},     /* AMD's, without matrix cores */
+                                             {908, 64, 32, 512, 128, 32},   /* MI100 */
+                                             {910, 64, 64, 512, 128, 32},   /* MI200 */
+                                             {942, 128, 64, 1024, 128, 32}, /* MI300 */
+                                             {1030, 128, 2, 256, 2, 32},    /* RDNA 2 */
+                                             {1100, 128, 4, 512, 4, 32}};   /* RDNA 3 */
+    const cubemmi_rates *family = families + sizeof families / sizeof *families - 1;
+    while (family->architecture > device->architecture) family--;
+    return family;
 }
 
-CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_tile_config *tile, const cubemmi_device *device) {
-    const cubemmi_rates *const rates = cubemmi_rates_of(device);
-    const int size = cubemmi_size_of(tile->lhs);
-    if (tile->flavor == CUBEMM_FLAVOR_WGMMA) return 4096.0 / size;
-    if (tile->cores) return size >= 4 ? rates->mma_f64 : rates->mma_f16; /* AMD's f32 and f64 run at one rate */
-    if (cubemmi_uses_tensor_cores(tile->flavor)) return size == 8 ? rates->mma_f64 : rates->mma_f16 * 2 / size;
-    if (cubemmi_is_integer(tile->accumulator)) return size == 8 ? 16 : 64;
-    return size == 8 ? rates->f64 : rates->f32;
-}
+/* X(name, value). These are set by hand for an H100, and stand for every device; docs/benchmark.md tells how to refit
+ * them. Times are in clocks, and rates in bytes a clock. */
+/* clang-format off */
+#define CUBEMMI_COSTS(X) \
+    X(contention, 0.25)            /* how much of the smaller of two overlapping times shows */ \
+    X(memory_contention, 0.2)      /* the same, between a product and its streaming */ \
+    X(cache_share, 1)              /* of the family's rate, that products reach */ \
+    X(port_rate, 56)               /* into one multiprocessor */ \
+    X(memory_share, 0.92)          /* of the peak, that streaming reaches */ \
+    X(cache_latency, 900) \
+    X(memory_latency, 1500) \
+    X(fragment_rate, 128) \
+    X(warpgroup_rate, 128)         /* of its reads from the stage */ \
+    X(ring_step, 150)              /* a persistent step's least time */ \
+    X(barrier, 150)                /* a multistage step's */ \
+    X(lone_plane, 1.3)             /* the slowdown of a plane that has a scheduler to itself */ \
+    X(vector_copy, 0.12)           /* for each 16 bytes staged, as are the next two */ \
+    X(element_copy, 0.25) \
+    X(gather, 1.2) \
+    X(decoded_group, 1.5)          /* for each 32 values, as is the next */ \
+    X(decoded_elements, 25) \
+    X(gather_latency, 700) \
+    X(widening, 2)                 /* of a direct kernel's element, in multiply-adds */ \
+    X(decoded_weight, 10)          /* of a streaming kernel's, likewise */ \
+    X(tma_write, 0.03)             /* for each byte of out, as are the next two */ \
+    X(strip_write, 0.07) \
+    X(narrow_write, 0.3) \
+    X(curve, 0.14)                 /* for each element: two special functions, at 16 a clock */ \
+    X(strip_latency, 500) \
+    X(hidden_write, 0.2)           /* the share that shows when another team multiplies meanwhile */ \
+    X(persistent_block, 500)       /* to start and end one, as are the next two */ \
+    X(multistage_block, 1500) \
+    X(direct_block, 800) \
+    X(persistent_start, 700) \
+    X(lone_start, 600) \
+    X(cluster_start, 300)          /* for each other cube that shares the loads */ \
+    X(split_start, 1500) \
+    X(split_sum, 0.08)             /* for each byte of sums */ \
+    X(lean, 0.97)                  /* what is left after dropping the bounds, or 64-bit offsets */ \
+    X(pass_start, 3500) \
+    X(finish_split, 80)            /* for each split */ \
+    X(finish_rate, 8)              /* for each multiprocessor, as is the next */ \
+    X(repack_rate, 3)
+/* clang-format on */
 
-/* The rest is set by hand for an H100, and stands for every device. Times are in clocks, and rates in bytes a clock. */
-static const double cubemmi_cost_contention = 0.25;       /* how much of the smaller of two overlapping times shows */
-static const double cubemmi_cost_memory_contention = 0.2; /* the same, between a product and its streaming */
-static const double cubemmi_cost_cache_rate = 32;         /* from L2, for each multiprocessor when all read */
-static const double cubemmi_cost_port_rate = 56;          /* into one multiprocessor */
-static const double cubemmi_cost_memory_share = 0.92;     /* of the peak, that streaming reaches */
-static const double cubemmi_cost_cache_latency = 900;
-static const double cubemmi_cost_memory_latency = 1500;
-static const double cubemmi_cost_fragment_rate = 128;
-static const double cubemmi_cost_warpgroup_rate = 128; /* of its reads from the stage */
-static const double cubemmi_cost_ring_step = 150;      /* a persistent step's least time */
-static const double cubemmi_cost_barrier = 150;        /* a multistage step's */
-static const double cubemmi_cost_lone_plane = 1.3;     /* the slowdown of a plane that has a scheduler to itself */
-static const double cubemmi_cost_vector_copy = 0.12;   /* for each 16 bytes staged, as are the next two */
-static const double cubemmi_cost_element_copy = 0.25;
-static const double cubemmi_cost_gather = 1.2;
-static const double cubemmi_cost_decoded_group = 1.5; /* for each 32 values, as is the next */
-static const double cubemmi_cost_decoded_elements = 25;
-static const double cubemmi_cost_gather_latency = 700;
-static const double cubemmi_cost_widening = 2;     /* of a direct kernel's element, in multiply-adds */
-static const double cubemmi_cost_tma_write = 0.03; /* for each byte of out, as are the next two */
-static const double cubemmi_cost_strip_write = 0.07;
-static const double cubemmi_cost_narrow_write = 0.3;
-static const double cubemmi_cost_curve = 0.14; /* for each element: two special functions, at 16 a clock */
-static const double cubemmi_cost_strip_latency = 500;
-static const double cubemmi_cost_hidden_write = 0.2; /* the share that shows when another team multiplies meanwhile */
-static const double cubemmi_cost_persistent_block = 500; /* to start and end one, as are the next two */
-static const double cubemmi_cost_multistage_block = 1500;
-static const double cubemmi_cost_direct_block = 800;
-static const double cubemmi_cost_persistent_start = 700;
-static const double cubemmi_cost_lone_start = 600;
-static const double cubemmi_cost_cluster_start = 300; /* for each other cube that shares the loads */
-static const double cubemmi_cost_split_start = 1500;
-static const double cubemmi_cost_split_sum = 0.08; /* for each byte of sums */
-static const double cubemmi_cost_lean = 0.97;      /* what is left after dropping the bounds, or 64-bit offsets */
-static const double cubemmi_cost_pass_start = 3500;
-static const double cubemmi_cost_finish_split = 80; /* for each split */
-static const double cubemmi_cost_finish_rate = 8;   /* for each multiprocessor, as is the next */
-static const double cubemmi_cost_repack_rate = 3;
+#define CUBEMMI_COST_FIELD(name, value) double name;
+#define CUBEMMI_COST_VALUE(name, value) value,
+typedef struct cubemmi_costs {
+    CUBEMMI_COSTS(CUBEMMI_COST_FIELD)
+} cubemmi_costs;
+static const cubemmi_costs cubemmi_usual_costs = {CUBEMMI_COSTS(CUBEMMI_COST_VALUE)};
+#undef CUBEMMI_COST_FIELD
+#undef CUBEMMI_COST_VALUE
 
-/* Two kinds of work that go on at once, but not quite independently. */
-CUBEMMI_HOST double cubemmi_contending(double a, double b, double contention) {
-    const double larger = a > b ? a : b, smaller = a > b ? b : a;
-    return larger + contention * smaller * smaller / (larger + 1);
-}
+/* ======== src/config/cost.h ======== */
 
-CUBEMMI_HOST double cubemmi_at_once(double a, double b) {
-    return cubemmi_contending(a, b, cubemmi_cost_contention);
-}
-
-/* A piece of one block's work: how long it keeps the multiprocessor busy, and how long it takes even alone. */
-typedef struct cubemmi_effort {
-    double busy, alone;
-} cubemmi_effort;
-
-CUBEMMI_HOST double cubemmi_together(cubemmi_effort effort, int64_t blocks) {
-    return cubemmi_at_once(effort.busy * (double)blocks, effort.alone);
-}
+/* Estimates a GPU kernel's time, in clocks, from the work of the busiest multiprocessor and the traffic to memory. */
 
 /* That meet one matrix of rhs. */
 CUBEMMI_HOST int64_t cubemmi_likely_rows(const cubemmi_problem *problem) {
@@ -779,209 +880,424 @@ CUBEMMI_HOST bool cubemmi_is_skinny(const cubemmi_problem *problem) {
     return cubemmi_min64(m, problem->n) <= 128 && cubemmi_max64(m, problem->n) >= 512 && problem->k >= 512;
 }
 
-/* How a job meets the device. */
-typedef struct cubemmi_demand {
-    int64_t blocks, multiprocessors, steps;
-    double rows, cols; /* of a block, that are inside the matrix */
-    double bytes;      /* of all three operands */
-    bool streams;      /* from memory, not from L2 */
-} cubemmi_demand;
-
 CUBEMMI_HOST double cubemmi_bytes_per_value(cubemm_type type) {
-    return (double)cubemmi_block_bytes(type) / cubemmi_block_values(type);
+    return cubemmi_is_ordinary(type) ? cubemmi_size_of(type)
+                                     : (double)cubemmi_block_bytes(type) / cubemmi_block_values(type);
 }
 
-CUBEMMI_HOST double cubemmi_bytes_of(const cubemmi_problem *problem, const cubemmi_operand *operand, int64_t rows,
-                                     int64_t cols) {
-    double bytes = (double)rows * (double)cols * cubemmi_bytes_per_value(operand->type);
+CUBEMMI_HOST double cubemmi_values_of(const cubemmi_problem *problem, const cubemmi_operand *operand, int64_t rows,
+                                      int64_t cols) {
+    double values = (double)rows * (double)cols;
     for (int axis = 0; axis < problem->batch_rank; axis++)
         if (operand->batch_strides[axis])
-            bytes *= (double)(problem->grouped ? cubemmi_busy_groups(problem) : problem->batch_shape[axis]);
-    return bytes;
+            values *= (double)(problem->grouped ? cubemmi_busy_groups(problem) : problem->batch_shape[axis]);
+    return values;
 }
 
-/* Clusters cannot span the groups of 16 or 18 that multiprocessors come in, so the larger ones leave some idle. */
-CUBEMMI_HOST int cubemmi_usable_multiprocessors(const cubemmi_device *device, int cluster_cubes) {
-    return cubemmi_max(cluster_cubes > 2 ? device->multiprocessors * 10 / 11 : device->multiprocessors, 1);
+/* How a problem meets a device, whatever the kernel. */
+typedef struct cubemmi_model {
+    const cubemmi_device *device;
+    const cubemmi_costs *costs;
+    const cubemmi_rates *rates;
+    int64_t rows;                        /* that are likely */
+    double lhs_size, rhs_size, out_size; /* bytes for each value */
+    double cache_rate, latency;
+    double streaming; /* the time to move all three operands; 0 if they are in L2 */
+} cubemmi_model;
+
+CUBEMMI_HOST void cubemmi_make_model(cubemmi_model *model, const cubemmi_problem *problem,
+                                     const cubemmi_device *device) {
+    const cubemmi_costs *const costs = model->costs = device->costs ? device->costs : &cubemmi_usual_costs;
+    model->device = device;
+    model->rates = cubemmi_rates_of(device);
+    model->rows = cubemmi_likely_rows(problem);
+    model->lhs_size = cubemmi_bytes_per_value(problem->lhs.type);
+    model->rhs_size = cubemmi_bytes_per_value(problem->rhs.type);
+    model->out_size = cubemmi_size_of(problem->out.type);
+    const double bytes = cubemmi_values_of(problem, &problem->lhs, problem->m, problem->k) * model->lhs_size +
+                         cubemmi_values_of(problem, &problem->rhs, problem->k, problem->n) * model->rhs_size +
+                         cubemmi_values_of(problem, &problem->out, problem->m, problem->n) * model->out_size;
+    const bool streams = bytes > (double)device->cache_bytes || cubemmi_is_skinny(problem);
+    model->cache_rate = costs->cache_share * model->rates->cache;
+    model->latency = streams ? costs->memory_latency : costs->cache_latency;
+    model->streaming =
+        streams ? bytes * device->megahertz / (costs->memory_share * device->memory_bytes_per_microsecond) : 0;
 }
 
-CUBEMMI_HOST cubemmi_demand cubemmi_demand_of(const cubemmi_job *job, const cubemm_schedule *schedule,
-                                              const cubemmi_device *device) {
-    const cubemmi_problem *const problem = job->problem;
-    const cubemm_size block = job->entry->config.global.stage.block;
-    const bool swapped = job->entry->kernel.blueprint.swapped;
-    const int splits = schedule->cluster_splits * schedule->workspace_splits;
-    cubemmi_demand demand = CUBEMM_ZERO;
-    demand.blocks = cubemmi_clustered_blocks(job, schedule) * splits;
-    demand.multiprocessors =
-        cubemmi_usable_multiprocessors(device, schedule->cluster_m * schedule->cluster_n * schedule->cluster_splits);
-    demand.steps = cubemmi_ceil_div(job->steps, splits);
-    demand.rows = (double)cubemmi_min64(swapped ? problem->n : cubemmi_likely_rows(problem), block.m);
-    demand.cols = (double)cubemmi_min64(swapped ? cubemmi_likely_rows(problem) : problem->n, block.n);
-    demand.bytes = cubemmi_bytes_of(problem, &problem->lhs, problem->m, problem->k) +
-                   cubemmi_bytes_of(problem, &problem->rhs, problem->k, problem->n) +
-                   cubemmi_bytes_of(problem, &problem->out, problem->m, problem->n);
-    demand.streams = demand.bytes > (double)device->cache_bytes || cubemmi_is_skinny(problem);
-    return demand;
+CUBEMMI_HOST double cubemmi_larger(double a, double b) {
+    return a > b ? a : b;
+}
+
+/* Two kinds of work that go on at once, but not quite independently. */
+CUBEMMI_HOST double cubemmi_contending(double a, double b, double contention) {
+    const double larger = cubemmi_larger(a, b), smaller = a < b ? a : b;
+    return larger + contention * smaller * smaller / (larger + 1);
+}
+
+CUBEMMI_HOST double cubemmi_at_once(const cubemmi_model *model, double a, double b) {
+    return cubemmi_contending(a, b, model->costs->contention);
+}
+
+/* A piece of one block's work: how long it keeps the multiprocessor busy, and how long it takes even alone. */
+typedef struct cubemmi_effort {
+    double busy, alone;
+} cubemmi_effort;
+
+CUBEMMI_HOST double cubemmi_together(const cubemmi_model *model, cubemmi_effort effort, int64_t blocks) {
+    return cubemmi_at_once(model, effort.busy * (double)blocks, effort.alone);
+}
+
+/* Multiply-adds in a clock. */
+CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
+    const cubemmi_rates *const rates = model->rates;
+    const int size = cubemmi_size_of(tile->lhs);
+    const bool floats = tile->accumulator == CUBEMM_F32;
+    if (tile->flavor == CUBEMM_FLAVOR_WGMMA) return 4096.0 / size;
+    if (tile->cores) return size >= 4 ? rates->mma_f64 : rates->mma_f16; /* AMD's f32 and f64 run at one rate */
+    if (cubemmi_uses_tensor_cores(tile->flavor))
+        return size == 8 ? rates->mma_f64 : rates->mma_f16 * (floats && model->device->slow_float_sums ? 1 : 2) / size;
+    return floats ? rates->f32 : tile->accumulator == CUBEMM_F64 ? rates->f64 : size == 8 ? 16 : 64;
 }
 
 /* What a team spends on filling one input's stage itself. */
-CUBEMMI_HOST cubemmi_effort cubemmi_staging(const cubemmi_global_config *global, const cubemmi_stage_memory *memory,
-                                            const cubemmi_input *input) {
-    const int units = global->stage.units;
-    const int vectors = memory->extent * memory->depth * cubemmi_size_of(memory->type) / CUBEMMI_VECTOR_BYTES;
-    cubemmi_effort effort = {vectors * cubemmi_cost_vector_copy, 0};
+CUBEMMI_HOST cubemmi_effort cubemmi_staging(const cubemmi_costs *costs, const cubemmi_global_config *global,
+                                            const cubemmi_stage_memory *memory, const cubemmi_input *input) {
+    const int units = global->stage.units, size = cubemmi_size_of(memory->type);
+    const int vectors = memory->extent * memory->depth * size / CUBEMMI_VECTOR_BYTES;
+    cubemmi_effort effort = {vectors * costs->vector_copy, 0};
     if (memory->type == memory->global_type && cubemmi_is_copied(global, input)) return effort;
     if (global->decodes) {
         const double groups = (double)memory->extent * memory->depth / CUBEMMI_GROUP;
-        effort.busy = groups * (cubemmi_has_groups(input) ? cubemmi_cost_decoded_group : cubemmi_cost_decoded_elements);
-        effort.alone = cubemmi_cost_gather_latency * groups / units;
+        effort.busy = groups * (cubemmi_has_groups(input) ? costs->decoded_group : costs->decoded_elements);
+        effort.alone = costs->gather_latency * groups / units;
     } else if (cubemmi_size_of(memory->global_type) >= 4) {
-        effort.busy = vectors * cubemmi_cost_element_copy;
+        effort.busy = vectors * costs->element_copy;
     } else {
-        effort.busy = vectors * cubemmi_cost_gather * 2 / cubemmi_size_of(memory->type);
-        effort.alone = cubemmi_cost_gather_latency * vectors / (units * cubemmi_min(cubemmi_size_of(memory->type), 2));
+        effort.busy = vectors * costs->gather * 2 / size;
+        effort.alone = costs->gather_latency * vectors / (units * cubemmi_min(size, 2));
     }
     return effort;
 }
 
 /* One step along K, apart from waiting for its inputs. */
-CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_job *job, const cubemmi_device *device) {
+CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_model *model, const cubemmi_job *job) {
+    const cubemmi_costs *const costs = model->costs;
     const cubemmi_global_config *const global = &job->entry->config.global;
     const cubemmi_stage_config *const stage = &global->stage;
-    const bool swapped = job->entry->kernel.blueprint.swapped;
     const double m = stage->block.m, n = stage->block.n,
-                 per_output = stage->block.k / cubemmi_peak_rate(&stage->tile, device);
-    cubemmi_effort effort = {0, 0};
+                 per_output = stage->block.k / cubemmi_peak_rate(model, &stage->tile);
+    cubemmi_effort effort = {0, costs->ring_step};
     if (cubemmi_is_stageless(global->algorithm)) {
-        effort.alone = effort.busy = (m * n + cubemmi_cost_widening * (m * stage->planes + n)) * per_output;
+        const double per_weight = global->decodes ? costs->decoded_weight : costs->widening;
+        effort.alone = effort.busy = (m * n + costs->widening * m * stage->planes + per_weight * n) * per_output;
         return effort;
     }
     /* Each plane or warpgroup reads its own rows and columns of the stage. */
+    const bool by_warpgroups = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA;
     const double cols = stage->tile.banded ? global->writer.plane_cols : n / stage->partitions.n,
-                 rows = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA ? stage->tile.size.m
-                        : stage->tile.banded                      ? m * n / cols / stage->planes
-                                                                  : m / stage->partitions.m;
+                 rows = by_warpgroups        ? stage->tile.size.m
+                        : stage->tile.banded ? m * n / cols / stage->planes
+                                             : m / stage->partitions.m;
     const double fragment_bytes =
         m * n / (rows * cols) * (rows + cols) * stage->block.k * cubemmi_size_of(stage->lhs.type);
-    effort.busy = cubemmi_at_once(m * n * per_output, fragment_bytes / (stage->tile.flavor == CUBEMM_FLAVOR_WGMMA
-                                                                            ? cubemmi_cost_warpgroup_rate
-                                                                            : cubemmi_cost_fragment_rate));
-    if (global->algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
-        effort.alone = cubemmi_cost_ring_step;
-        return effort;
-    }
-    const cubemmi_effort lhs = cubemmi_staging(global, &stage->lhs, swapped ? &job->rhs : &job->lhs);
-    const cubemmi_effort rhs = cubemmi_staging(global, &stage->rhs, swapped ? &job->lhs : &job->rhs);
+    effort.busy = cubemmi_at_once(model, m * n * per_output,
+                                  fragment_bytes / (by_warpgroups ? costs->warpgroup_rate : costs->fragment_rate));
+    if (global->algorithm == CUBEMM_ALGORITHM_PERSISTENT) return effort;
+    const cubemmi_effort lhs = cubemmi_staging(costs, global, &stage->lhs, job->lhs);
+    const cubemmi_effort rhs = cubemmi_staging(costs, global, &stage->rhs, job->rhs);
     effort.busy += lhs.busy + rhs.busy;
-    effort.alone =
-        effort.busy * 4 / stage->planes * cubemmi_cost_lone_plane + cubemmi_cost_barrier + lhs.alone + rhs.alone;
+    effort.alone = effort.busy * 4 / stage->planes * costs->lone_plane + costs->barrier + lhs.alone + rhs.alone;
     return effort;
 }
 
-/* The whole step. */
-CUBEMMI_HOST cubemmi_effort cubemmi_stepping(const cubemmi_job *job, const cubemm_schedule *schedule,
-                                             const cubemmi_demand *demand, const cubemmi_device *device) {
-    const cubemmi_global_config *const global = &job->entry->config.global;
-    const double depth =
-        (double)cubemmi_min64(job->problem->k, global->stage.block.k) * cubemmi_bytes_per_value(job->problem->rhs.type);
-    const double active = (double)cubemmi_min64(demand->blocks, demand->multiprocessors) / device->multiprocessors;
-    const double from_cache = (demand->rows / schedule->cluster_n + demand->cols / schedule->cluster_m) * depth *
-                              active / cubemmi_cost_cache_rate;
+/* What each block of a job asks of a multiprocessor, whatever the schedule. */
+typedef struct cubemmi_demand {
+    cubemmi_effort step;
+    double lhs_bytes, rhs_bytes; /* that a step reads, in the kernel's orientation */
+    double arrival;              /* their time to come in */
+    double outputs;              /* that are inside the matrix */
+    double start;                /* and end */
+    int resident_cubes;
+    int side_by_side; /* blocks in a cube */
+} cubemmi_demand;
+
+CUBEMMI_HOST void cubemmi_make_demand(cubemmi_demand *demand, const cubemmi_model *model, const cubemmi_job *job) {
+    const cubemmi_costs *const costs = model->costs;
+    const cubemmi_batch_config *const config = &job->entry->config;
+    const cubemm_size block = config->global.stage.block;
+    const bool swapped = job->entry->kernel.blueprint.swapped; /* which needs inputs of one type */
+    const double rows = (double)cubemmi_min64(swapped ? job->problem->n : model->rows, block.m),
+                 cols = (double)cubemmi_min64(swapped ? model->rows : job->problem->n, block.n),
+                 depth = (double)cubemmi_min64(job->problem->k, block.k);
+    demand->step = cubemmi_multiplying(model, job);
+    demand->step.alone =
+        cubemmi_at_once(model, demand->step.alone, model->latency / cubemmi_max(config->global.stages - 1, 1));
+    demand->lhs_bytes = rows * depth * model->lhs_size;
+    demand->rhs_bytes = cols * depth * model->rhs_size;
     /* TMA takes as long to fill in zeros beyond the edges. */
-    const double staged =
-        global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ? global->stage_bytes : (demand->rows + demand->cols) * depth;
-    const double latency = demand->streams ? cubemmi_cost_memory_latency : cubemmi_cost_cache_latency;
-    cubemmi_effort effort = cubemmi_multiplying(job, device);
-    effort.busy = cubemmi_at_once(effort.busy, cubemmi_at_once(from_cache, staged / cubemmi_cost_port_rate));
-    effort.alone = cubemmi_at_once(effort.alone, latency / cubemmi_max(global->stages - 1, 1));
+    demand->arrival =
+        (config->persistent ? config->global.stage_bytes : demand->lhs_bytes + demand->rhs_bytes) / costs->port_rate;
+    demand->outputs = rows * cols;
+    demand->start = config->persistent                               ? costs->persistent_block
+                    : cubemmi_is_stageless(config->global.algorithm) ? costs->direct_block
+                                                                     : costs->multistage_block;
+    demand->resident_cubes = cubemmi_resident_cubes(config, model->device);
+    demand->side_by_side = config->persistent ? 1 : config->teams;
+}
+
+/* A whole step, while `active` multiprocessors read. */
+CUBEMMI_HOST cubemmi_effort cubemmi_stepping(const cubemmi_model *model, const cubemmi_demand *demand, int cluster_m,
+                                             int cluster_n, int64_t active) {
+    const double from_cache = (demand->lhs_bytes / cluster_n + demand->rhs_bytes / cluster_m) * (double)active /
+                              (model->device->multiprocessors * model->cache_rate);
+    const cubemmi_effort effort = {
+        cubemmi_at_once(model, demand->step.busy, cubemmi_at_once(model, from_cache, demand->arrival)),
+        demand->step.alone};
     return effort;
 }
 
 /* Starting a block and writing it. */
-CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_job *job, const cubemm_schedule *schedule,
-                                              const cubemmi_demand *demand) {
+CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_model *model, const cubemmi_job *job,
+                                              const cubemmi_demand *demand, const cubemm_schedule *schedule) {
+    const cubemmi_costs *const costs = model->costs;
     const cubemmi_global_config *const global = &job->entry->config.global;
-    const cubemmi_problem *const problem = job->problem;
-    const int sum_size = cubemmi_size_of(global->stage.tile.accumulator);
-    const double outputs = demand->rows * demand->cols,
-                 size = schedule->workspace_splits > 1 ? sum_size : cubemmi_size_of(problem->out.type);
-    const bool by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
-    const double per_byte = by_tma                ? cubemmi_cost_tma_write
-                            : job->writes_vectors ? cubemmi_cost_strip_write
-                                                  : cubemmi_cost_narrow_write;
-    cubemmi_effort effort = {outputs * size * per_byte / schedule->cluster_splits, 0};
-    if (cubemmi_is_smooth(problem->activation) && schedule->workspace_splits == 1)
-        effort.busy += outputs * cubemmi_cost_curve / schedule->cluster_splits;
-    if (schedule->cluster_splits > 1) effort.busy += outputs * sum_size * cubemmi_cost_split_sum;
-    effort.alone = effort.busy + (global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ? cubemmi_cost_persistent_block
-                                  : cubemmi_is_stageless(global->algorithm)        ? cubemmi_cost_direct_block
-                                                                                   : cubemmi_cost_multistage_block);
-    if (!by_tma) effort.alone += cubemmi_cost_strip_latency * global->writer.strips / schedule->cluster_splits;
+    const bool partial = schedule->workspace_splits > 1, summed = schedule->cluster_splits > 1;
+    const bool by_tma = job->writes_by_tma && !partial && !summed;
+    const double sum_size = partial || summed ? cubemmi_size_of(global->stage.tile.accumulator) : 0;
+    double per_output = (partial ? sum_size : model->out_size) * (by_tma                ? costs->tma_write
+                                                                  : job->writes_vectors ? costs->strip_write
+                                                                                        : costs->narrow_write);
+    if (cubemmi_is_smooth(job->problem->activation) && !partial) per_output += costs->curve;
+    if (summed) per_output = per_output / schedule->cluster_splits + sum_size * costs->split_sum;
+    cubemmi_effort effort = {demand->outputs * per_output, demand->outputs * per_output + demand->start};
+    if (!by_tma) effort.alone += costs->strip_latency * global->writer.strips / schedule->cluster_splits;
     return effort;
 }
 
-/* The busiest multiprocessor does its blocks in waves of as many as it holds. */
-CUBEMMI_HOST double cubemmi_estimate_waves(const cubemmi_job *job, const cubemm_schedule *schedule,
-                                           const cubemmi_demand *demand, const cubemmi_device *device) {
+/* The busiest multiprocessor does its share of all the blocks in waves of as many as it holds. */
+CUBEMMI_HOST double cubemmi_estimate_waves(const cubemmi_model *model, const cubemmi_job *job,
+                                           const cubemmi_demand *demand, const cubemm_schedule *schedule, int64_t all) {
     const cubemmi_batch_config *const config = &job->entry->config;
-    const int side_by_side = config->persistent ? 1 : config->teams;
-    const int64_t blocks = cubemmi_min64(
-        cubemmi_ceil_div(demand->blocks, demand->multiprocessors * side_by_side) * side_by_side, demand->blocks);
-    const int64_t held = (int64_t)cubemmi_resident_cubes(config, device) * side_by_side, waves = (blocks - 1) / held;
-    const cubemmi_effort step = cubemmi_stepping(job, schedule, demand, device),
-                         end = cubemmi_finishing(job, schedule, demand);
-    const double shown = config->persistent && config->teams * held > 1 ? cubemmi_cost_hidden_write : 1;
-    const double sum = (double)demand->steps * cubemmi_together(step, held), write = cubemmi_together(end, held);
-    const double wave = shown < 1 ? cubemmi_at_once(sum, write / config->teams) + shown * write : sum + write;
-    return (double)waves * wave + (double)demand->steps * cubemmi_together(step, blocks - waves * held) +
-           cubemmi_together(end, blocks - waves * held);
+    const int cubes = cubemmi_cluster_cubes(schedule), side_by_side = demand->side_by_side;
+    const int64_t usable = (int64_t)cubemmi_clusters_of(model->device, cubes) * cubes;
+    const int64_t blocks = cubemmi_min64(cubemmi_ceil_div(all, usable * side_by_side) * side_by_side, all);
+    const int64_t held = (int64_t)demand->resident_cubes * side_by_side, waves = (blocks - 1) / held;
+    const double steps =
+        (double)cubemmi_ceil_div(job->steps, (int64_t)schedule->cluster_splits * schedule->workspace_splits);
+    const cubemmi_effort step = cubemmi_stepping(model, demand, schedule->cluster_m, schedule->cluster_n,
+                                                 cubemmi_min64(all, usable)),
+                         end = cubemmi_finishing(model, job, demand, schedule);
+    const double last = steps * cubemmi_together(model, step, blocks - waves * held) +
+                        cubemmi_together(model, end, blocks - waves * held);
+    if (!waves) return last;
+    const double sum = steps * cubemmi_together(model, step, held), write = cubemmi_together(model, end, held);
+    double wave = sum + write;
+    if (config->persistent && config->teams * held > 1)
+        wave = cubemmi_at_once(model, sum, write / config->teams) + model->costs->hidden_write * write;
+    if (model->device->capped && cubemmi_takes_turns(config)) wave += model->costs->pass_start;
+    return (double)waves * wave + last;
+}
+
+CUBEMMI_HOST double cubemmi_estimate_repacking(const cubemmi_model *model, double bytes) {
+    return model->costs->pass_start + bytes / (model->costs->repack_rate * model->device->multiprocessors);
 }
 
 /* The kernels before and after the product. */
-CUBEMMI_HOST double cubemmi_estimate_passes(const cubemmi_job *job, const cubemm_schedule *schedule,
-                                            const cubemmi_device *device) {
-    const cubemmi_problem *const problem = job->problem;
-    const double repack_rate = cubemmi_cost_repack_rate * device->multiprocessors;
-    const double partial_bytes = (double)(cubemmi_out_matrices(problem) * problem->m * problem->n) *
-                                 cubemmi_size_of(job->entry->config.global.stage.tile.accumulator);
+CUBEMMI_HOST double cubemmi_estimate_passes(const cubemmi_model *model, const cubemmi_job *job,
+                                            const cubemm_schedule *schedule) {
+    const cubemmi_costs *const costs = model->costs;
+    const int splits = schedule->workspace_splits;
     double clocks = 0;
-    if (schedule->repack_lhs || schedule->repack_rhs) clocks += cubemmi_cost_pass_start;
-    if (schedule->repack_lhs) clocks += (double)job->lhs.operand.end_byte / repack_rate;
-    if (schedule->repack_rhs) clocks += (double)job->rhs.operand.end_byte / repack_rate;
-    if (schedule->workspace_splits > 1)
+    if (schedule->repack_lhs || schedule->repack_rhs)
         clocks +=
-            cubemmi_cost_pass_start + schedule->workspace_splits * cubemmi_cost_finish_split +
-            (schedule->workspace_splits + 2) * partial_bytes / (cubemmi_cost_finish_rate * device->multiprocessors);
+            cubemmi_estimate_repacking(model, (double)(schedule->repack_lhs ? job->lhs->operand.end_byte : 0) +
+                                                  (double)(schedule->repack_rhs ? job->rhs->operand.end_byte : 0));
+    if (splits > 1)
+        clocks +=
+            costs->pass_start + splits * costs->finish_split +
+            (splits + 2) * (double)cubemmi_partial_bytes(job) / (costs->finish_rate * model->device->multiprocessors);
     return clocks;
 }
 
-CUBEMMI_HOST double cubemmi_estimate(const cubemmi_job *job, const cubemm_schedule *schedule,
-                                     const cubemmi_device *device) {
+/* For a valid schedule. */
+CUBEMMI_HOST double cubemmi_estimate(const cubemmi_model *model, const cubemmi_job *job, const cubemmi_demand *demand,
+                                     const cubemm_schedule *schedule) {
+    const cubemmi_costs *const costs = model->costs;
     const cubemmi_batch_config *const config = &job->entry->config;
-    const cubemmi_demand demand = cubemmi_demand_of(job, schedule, device);
-    const double memory_rate = cubemmi_cost_memory_share * device->memory_bytes_per_microsecond / device->megahertz;
-    double clocks = cubemmi_contending(cubemmi_estimate_waves(job, schedule, &demand, device),
-                                       demand.streams ? demand.bytes / memory_rate : 0, cubemmi_cost_memory_contention);
-    if (config->global.bounds != CUBEMM_BOUNDS_CHECKED) clocks *= cubemmi_cost_lean;
-    if (config->global.narrow_offsets) clocks *= cubemmi_cost_lean;
-    if (config->persistent) clocks += cubemmi_cost_persistent_start;
+    const int64_t blocks =
+        cubemmi_clustered_blocks(job, schedule) * schedule->cluster_splits * schedule->workspace_splits;
+    double clocks = cubemmi_contending(cubemmi_estimate_waves(model, job, demand, schedule, blocks), model->streaming,
+                                       costs->memory_contention);
+    if (config->global.bounds != CUBEMM_BOUNDS_CHECKED) clocks *= costs->lean;
+    if (config->global.narrow_offsets) clocks *= costs->lean;
+    if (config->persistent) clocks += costs->persistent_start;
     /* Where there is no room beside a persistent kernel, the next kernel cannot set up early. */
-    if (config->persistent &&
-        demand.blocks * 2 > (int64_t)cubemmi_resident_cubes(config, device) * device->multiprocessors)
-        clocks += cubemmi_cost_lone_start;
-    clocks += (schedule->cluster_m * schedule->cluster_n - 1) * cubemmi_cost_cluster_start;
-    if (schedule->cluster_splits > 1) clocks += cubemmi_cost_split_start;
-    return clocks + cubemmi_estimate_passes(job, schedule, device);
+    if (config->persistent && blocks * 2 > (int64_t)demand->resident_cubes * model->device->multiprocessors)
+        clocks += costs->lone_start;
+    clocks += (schedule->cluster_m * schedule->cluster_n - 1) * costs->cluster_start;
+    if (schedule->cluster_splits > 1) clocks += costs->split_start;
+    return clocks + cubemmi_estimate_passes(model, job, schedule);
 }
 
-/* No schedule beats every multiprocessor at its peak. */
-CUBEMMI_HOST double cubemmi_least_cost(const cubemmi_entry *entry, const cubemmi_problem *problem,
-                                       const cubemmi_device *device) {
-    const cubemmi_stage_config *const stage = &entry->config.global.stage;
-    return cubemmi_cost_lean * cubemmi_cost_lean * (double)cubemmi_count_blocks(entry, problem, false) *
-           stage->block.m * stage->block.n * (double)problem->k /
-           (cubemmi_peak_rate(&stage->tile, device) * device->multiprocessors);
+/* About the least that a job can take once clusters share its loads, given its estimate without. */
+CUBEMMI_HOST double cubemmi_least_when_sharing(const cubemmi_model *model, const cubemmi_job *job,
+                                               const cubemmi_demand *demand, double estimate) {
+    const int64_t active = cubemmi_min64(job->blocks, model->device->multiprocessors);
+    const double alone = cubemmi_stepping(model, demand, 1, 1, active).busy,
+                 sharing = cubemmi_stepping(model, demand, 2, 2, active).busy;
+    const double saved =
+        (alone - sharing) * (double)job->steps * (double)cubemmi_ceil_div(job->blocks, model->device->multiprocessors);
+    return estimate - saved + model->costs->cluster_start;
+}
+
+/* ======== src/config/ranking.h ======== */
+
+/* Estimating every row under every schedule would take longer than a small product does. So each row first gets a
+ * guess, from the largest terms of the cost model, and only the most promising are estimated. */
+
+enum { CUBEMMI_RANKED_ROWS = 5 };
+
+typedef struct cubemmi_ranking {
+    const cubemmi_entry *entries[CUBEMMI_RANKED_ROWS];
+    double guesses[CUBEMMI_RANKED_ROWS]; /* from the lowest up */
+    int count;
+    int guessed; /* rows, ranked or not */
+} cubemmi_ranking;
+
+/* A full ranking loses its last, and a guess that is twice the best has no chance. */
+CUBEMMI_HOST void cubemmi_rank(cubemmi_ranking *ranking, const cubemmi_entry *entry, double guess) {
+    if (ranking->count && guess > 2 * ranking->guesses[0]) return;
+    if (ranking->count == CUBEMMI_RANKED_ROWS && guess >= ranking->guesses[ranking->count - 1]) return;
+    int place = ranking->count < CUBEMMI_RANKED_ROWS ? ranking->count++ : ranking->count - 1;
+    for (; place > 0 && guess < ranking->guesses[place - 1]; place--) {
+        ranking->entries[place] = ranking->entries[place - 1];
+        ranking->guesses[place] = ranking->guesses[place - 1];
+    }
+    ranking->entries[place] = entry;
+    ranking->guesses[place] = guess;
+}
+
+/* Whether the row is meant for such inputs and such planes. */
+CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemmi_workload *workload,
+                                const cubemmi_device *device) {
+    const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
+    return (entry->config.global.decodes || cubemmi_is_fp8(blueprint->lhs)) == workload->decoded &&
+           blueprint->plane_size == device->plane_size && cubemmi_takes_types(blueprint, workload->problem);
+}
+
+/* Tensor cores sum in another order than units do, and nothing promises that a warpgroup's is a plane's. So for batch
+ * invariance the same kind must win at every size. */
+CUBEMMI_HOST double cubemmi_handicap(const cubemmi_entry *entry, const cubemmi_problem *problem) {
+    const cubemm_flavor flavor = entry->kernel.blueprint.flavor;
+    if (!problem->batch_invariant || flavor == CUBEMM_FLAVOR_WGMMA) return 1;
+    return cubemmi_uses_tensor_cores(flavor) ? 1e6 : 1e12;
+}
+
+/* How a row would get at its inputs. Most rows orient them alike. */
+typedef struct cubemmi_access {
+    const cubemmi_input *lhs, *rhs;
+    bool by_vectors, by_tma; /* as they lie */
+    double repacking;        /* its time; 0 if it cannot be done */
+} cubemmi_access;
+
+CUBEMMI_HOST void cubemmi_update_access(cubemmi_access *access, const cubemmi_model *model, cubemmi_workload *workload,
+                                        const cubemmi_entry *entry, size_t workspace_size) {
+    const cubemmi_input *const lhs = cubemmi_find_input(workload, entry, false, false), *const rhs = cubemmi_find_input(
+                                                                                            workload, entry, true,
+                                                                                            false);
+    if (lhs == access->lhs && rhs == access->rhs) return;
+    const cubemmi_access fresh = {lhs, rhs, lhs->rows.vectorized && rhs->rows.vectorized,
+                                  lhs->rows.tma && rhs->rows.tma, 0};
+    double bytes = CUBEMMI_WORKSPACE_ALIGNMENT;
+    *access = fresh;
+    if (access->by_tma || !workspace_size) return;
+    for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
+        if ((is_rhs ? rhs : lhs)->rows.tma) continue;
+        if (!cubemmi_can_repack(is_rhs ? rhs : lhs)) return;
+        bytes += (double)cubemmi_find_input(workload, entry, is_rhs, true)->operand.end_byte;
+    }
+    if (bytes <= (double)workspace_size) access->repacking = cubemmi_estimate_repacking(model, bytes);
+}
+
+/* Gives 0 for a row that cannot read the inputs. */
+CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_workload *workload,
+                                  const cubemmi_entry *entry, const cubemmi_access *access, bool has_workspace) {
+    const cubemmi_costs *const costs = model->costs;
+    const cubemmi_problem *const problem = workload->problem;
+    const cubemmi_batch_config *const config = &entry->config;
+    const cubemmi_global_config *const global = &config->global;
+    const cubemm_size block = global->stage.block;
+    const bool stageless = cubemmi_is_stageless(global->algorithm), persistent = config->persistent;
+    if (global->algorithm == CUBEMM_ALGORITHM_DIRECT && problem->k * (int)model->lhs_size % CUBEMMI_VECTOR_BYTES)
+        return 0;
+    const double m = block.m, n = block.n, bytes = (m * model->lhs_size + n * model->rhs_size) * block.k;
+    double busy = block.k / cubemmi_peak_rate(model, &global->stage.tile), start = 0;
+    busy *= stageless ? m * n + costs->widening * (m * global->stage.planes + n) : m * n;
+    if (!stageless && !persistent) busy += bytes * (1 / costs->fragment_rate + costs->vector_copy / 16);
+    const int multiprocessors = model->device->multiprocessors,
+              held = config->residency * (persistent ? 1 : config->teams);
+    const int64_t blocks = cubemmi_count_blocks(entry, problem, false), steps = cubemmi_ceil_div(problem->k, block.k);
+    const double share = (double)cubemmi_ceil_div(blocks, multiprocessors),
+                 waves = (double)cubemmi_ceil_div(blocks, (int64_t)multiprocessors * held);
+    if (!global->decodes && !(persistent ? access->by_tma : access->by_vectors)) {
+        const double gathering = stageless || persistent ? 0 : bytes * costs->gather / 32;
+        if (access->repacking && (!gathering || access->repacking < gathering * (double)steps * share))
+            start = access->repacking;
+        else if (gathering)
+            busy += gathering;
+        else
+            return 0;
+    }
+    busy = cubemmi_at_once(model, busy, bytes / (blocks < multiprocessors ? costs->port_rate : model->cache_rate));
+    const double alone = model->latency / cubemmi_max(global->stages - 1, 1);
+    double clocks = (double)steps * cubemmi_larger(busy * share, alone * waves);
+    if (waves == 1 && !problem->batch_invariant && (has_workspace || global->writer.sums_splits)) {
+        const int64_t most = cubemmi_min64(has_workspace ? steps : CUBEMMI_MAX_CLUSTER, steps / 2 + 1);
+        const double splits = (double)cubemmi_min64((int64_t)multiprocessors * held / blocks, most);
+        const double split =
+            (double)steps *
+                cubemmi_larger(busy * cubemmi_larger((double)blocks / multiprocessors, 1 / splits), alone / splits) +
+            (global->writer.sums_splits ? costs->split_start : costs->pass_start) + m * n * 4 * costs->split_sum;
+        if (split < clocks) clocks = split;
+    }
+    const bool by_tma = persistent && workload->suits_tma_writer;
+    clocks += share * m * n * model->out_size *
+              (by_tma                     ? costs->tma_write
+               : workload->writes_vectors ? costs->strip_write
+                                          : costs->narrow_write);
+    return clocks + start +
+           (persistent ? costs->persistent_block + costs->persistent_start
+                       : waves * (stageless ? costs->direct_block : costs->multistage_block));
+}
+
+/* Once a warpgroup can do the problem, planes have a chance only with tiny blocks, several to a cube. */
+CUBEMMI_HOST bool cubemmi_yields_to_warpgroups(const cubemmi_entry *entry) {
+    return entry->kernel.blueprint.algorithm == CUBEMM_ALGORITHM_MULTISTAGE && entry->config.teams == 1;
+}
+
+CUBEMMI_HOST void cubemmi_rank_rows(cubemmi_ranking *ranking, cubemmi_table table, const cubemmi_model *model,
+                                    cubemmi_workload *workload, size_t workspace_size) {
+    const cubemmi_problem *const problem = workload->problem;
+    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
+    const cubemmi_entry *const end = table.entries + table.count - table.catalogued;
+    const bool decoded = workload->decoded;
+    cubemmi_access access = CUBEMM_ZERO;
+    bool warpgroups = false;
+    ranking->count = ranking->guessed = 0;
+    for (const cubemmi_entry *entry = table.entries; entry < end; entry++) {
+        const cubemm_blueprint *const row = &entry->kernel.blueprint;
+        if (decoded ? !cubemmi_suits(entry, workload, model->device)
+                    : row->lhs != lhs || row->rhs != rhs || entry->config.global.decodes)
+            continue;
+        if ((warpgroups && cubemmi_yields_to_warpgroups(entry)) || row->precision > problem->precision ||
+            !cubemmi_fits(&entry->config, model->device) || cubemmi_flushes_unasked(entry, problem, model->device))
+            continue;
+        cubemmi_update_access(&access, model, workload, entry, workspace_size);
+        const double guess = cubemmi_guess(model, workload, entry, &access, workspace_size > 0);
+        ranking->guessed++;
+        if (guess > 0) cubemmi_rank(ranking, entry, guess * cubemmi_handicap(entry, problem));
+        warpgroups = warpgroups || (row->flavor == CUBEMM_FLAVOR_WGMMA && access.by_tma && !decoded);
+    }
 }
 
 /* ======== src/config/row.h ======== */
@@ -1292,8 +1608,10 @@ CUBEMMI_HOST cubemm_status cubemmi_report_no_row(cubemmi_table table, const cube
 
 /* ======== src/config/selection.h ======== */
 
-/* Chooses a GPU kernel and its schedule: every valid pair is estimated, and the quickest wins. The table has a
- * register kernel for every type, which takes any problem on any device, so there is always one. */
+/* Chooses a GPU kernel and its schedule: the valid pair with the lowest estimate. The table has a register kernel for
+ * every type, which takes any problem on any device, so there is always one. */
+
+#include <float.h>
 
 typedef struct cubemmi_choice {
     const cubemmi_entry *entry;
@@ -1303,10 +1621,11 @@ typedef struct cubemmi_choice {
 } cubemmi_choice;
 
 typedef struct cubemmi_selector {
-    const cubemmi_problem *problem;
-    const cubemmi_device *device;
+    cubemmi_workload workload;
+    cubemmi_model model;
     size_t workspace_size;
     cubemmi_choice best;
+    int patience;            /* work left, once there is a choice; an estimate counts 1 */
     cubemmi_verdict refusal; /* the first */
     const cubemmi_entry *refused;
     /* For tuning: gets every valid choice, of a search that is wider and passes over nothing for its estimate. */
@@ -1314,17 +1633,23 @@ typedef struct cubemmi_selector {
     void *collection;
 } cubemmi_selector;
 
-CUBEMMI_HOST cubemmi_selector cubemmi_make_selector(const cubemmi_problem *problem, const cubemmi_device *device,
-                                                    const cubemm_options *options) {
-    cubemmi_selector selector = CUBEMM_ZERO;
-    selector.problem = problem;
-    selector.device = device;
-    selector.workspace_size = options->workspace_size;
-    return selector;
+/* For a problem with something to multiply. */
+CUBEMMI_HOST void cubemmi_open_selector(cubemmi_selector *selector, const cubemmi_problem *problem,
+                                        const cubemmi_device *device, size_t workspace_size) {
+    const cubemmi_choice none = CUBEMM_ZERO;
+    cubemmi_open_workload(&selector->workload, problem);
+    cubemmi_make_model(&selector->model, problem, device);
+    selector->workspace_size = workspace_size;
+    selector->best = none;
+    selector->patience = INT32_MAX;
+    selector->refusal = cubemmi_passes();
+    selector->refused = NULL;
+    selector->collect = NULL;
+    selector->collection = NULL;
 }
 
 CUBEMMI_HOST bool cubemmi_has_chance(const cubemmi_selector *selector, double least_cost) {
-    return selector->collect || !selector->best.entry || least_cost < selector->best.cost;
+    return selector->collect || !selector->best.entry || (least_cost < selector->best.cost && selector->patience > 0);
 }
 
 /* Returns whether the verdict is a refusal. */
@@ -1337,22 +1662,35 @@ CUBEMMI_HOST bool cubemmi_note_verdict(cubemmi_selector *selector, const cubemmi
     return verdict.broken;
 }
 
-/* Tensor cores sum in another order than units do, and nothing promises that a warpgroup's is a plane's. So for batch
- * invariance the same kind must win at every size. */
-CUBEMMI_HOST double cubemmi_handicap(const cubemmi_job *job) {
-    const cubemm_flavor flavor = job->entry->kernel.blueprint.flavor;
-    if (!job->problem->batch_invariant || flavor == CUBEMM_FLAVOR_WGMMA) return 1;
-    return cubemmi_uses_tensor_cores(flavor) ? 1e6 : 1e12;
+/* A job whose schedules are being compared. */
+typedef struct cubemmi_candidate {
+    cubemmi_job job;
+    cubemmi_demand demand;
+} cubemmi_candidate;
+
+/* Applies the schedule's repacking, and returns whether the kernel can then read its inputs. */
+CUBEMMI_HOST bool cubemmi_prepare(cubemmi_selector *selector, cubemmi_candidate *candidate,
+                                  const cubemm_schedule *schedule) {
+    cubemmi_job *const job = &candidate->job;
+    const int forms = selector->workload.forms;
+    cubemmi_apply_repacking(job, &selector->workload, schedule);
+    selector->patience -= (selector->workload.decoded ? 5 : 2) + selector->workload.forms - forms;
+    if (cubemmi_note_verdict(selector, job->entry, cubemmi_validate_job(job, schedule))) return false;
+    cubemmi_make_demand(&candidate->demand, &selector->model, job);
+    return true;
 }
 
 /* Returns the estimate, or 0 if the schedule is invalid. */
-CUBEMMI_HOST double cubemmi_consider(cubemmi_selector *selector, const cubemmi_job *job,
+CUBEMMI_HOST double cubemmi_consider(cubemmi_selector *selector, const cubemmi_candidate *candidate,
                                      const cubemm_schedule *schedule) {
+    const cubemmi_job *const job = &candidate->job;
     const cubemmi_verdict verdict =
-        cubemmi_validate_schedule(job, schedule, selector->workspace_size, selector->device);
+        cubemmi_validate_schedule(job, schedule, selector->workspace_size, selector->model.device);
     if (cubemmi_note_verdict(selector, job->entry, verdict)) return 0;
-    const double cost = cubemmi_estimate(job, schedule, selector->device) * cubemmi_handicap(job);
-    if (!cubemmi_has_chance(selector, cost)) return cost;
+    const double cost = cubemmi_estimate(&selector->model, job, &candidate->demand, schedule) *
+                        cubemmi_handicap(job->entry, job->problem);
+    selector->patience--;
+    if (!selector->collect && selector->best.entry && cost >= selector->best.cost) return cost;
     const cubemmi_choice choice = {job->entry, *schedule, cubemmi_lay_out_workspace(job, schedule).size, cost};
     if (selector->collect)
         selector->collect(selector->collection, &choice);
@@ -1361,64 +1699,82 @@ CUBEMMI_HOST double cubemmi_consider(cubemmi_selector *selector, const cubemmi_j
     return cost;
 }
 
+/* Considers one of a series of schedules, and returns whether to go on: not once estimates have begun to rise. */
+CUBEMMI_HOST bool cubemmi_improves(cubemmi_selector *selector, const cubemmi_candidate *candidate,
+                                   const cubemm_schedule *schedule, double *last) {
+    const double cost = cubemmi_consider(selector, candidate, schedule), before = *last;
+    if (cost > 0) *last = cost;
+    return selector->collect || cost < before;
+}
+
 /* Splitting is tried while it gives idle multiprocessors work, and only if the overhead leaves it a chance to win. */
-CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cubemmi_job *job, cubemm_schedule plain,
-                                          double plain_cost) {
-    const cubemmi_batch_config *const config = &job->entry->config;
-    const int64_t blocks = cubemmi_clustered_blocks(job, &plain);
-    const int64_t places = (int64_t)selector->device->multiprocessors * (selector->collect ? 2 : 1) *
-                           cubemmi_resident_cubes(config, selector->device) * (config->persistent ? 1 : config->teams);
-    const int most = (int)cubemmi_min64(cubemmi_min64(places / blocks, job->steps / 2), CUBEMMI_MAX_WORKSPACE_SPLITS);
-    cubemm_schedule schedule = plain;
-    for (int splits = 2; splits <= cubemmi_min(most, CUBEMMI_MAX_CLUSTER) && config->global.writer.sums_splits;
-         splits += splits < 4 ? 1 : 2) {
-        schedule.cluster_splits = splits;
-        if (cubemmi_has_chance(selector, plain_cost / splits + cubemmi_cost_split_start))
-            cubemmi_consider(selector, job, &schedule);
+CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cubemmi_candidate *candidate,
+                                          cubemm_schedule *schedule, double plain_cost) {
+    const cubemmi_model *const model = &selector->model;
+    const cubemmi_job *const job = &candidate->job;
+    const int64_t places = (int64_t)model->device->multiprocessors * (selector->collect ? 2 : 1) *
+                           candidate->demand.resident_cubes * candidate->demand.side_by_side;
+    const int most =
+        (int)cubemmi_min64(cubemmi_min64(places / job->blocks, job->steps / 2), CUBEMMI_MAX_WORKSPACE_SPLITS);
+    if (most < 2 || job->problem->batch_invariant) return;
+    double last = DBL_MAX;
+    for (int splits = cubemmi_min(most < 4 ? most : most & ~1, CUBEMMI_MAX_CLUSTER);
+         splits > 1 && job->entry->config.global.writer.sums_splits; splits -= splits > 4 ? 2 : 1) {
+        const double least = cubemmi_larger(plain_cost / splits, model->streaming) + model->costs->split_start;
+        schedule->cluster_splits = splits;
+        if (!cubemmi_has_chance(selector, least) || !cubemmi_improves(selector, candidate, schedule, &last)) break;
     }
-    schedule = plain;
-    for (int splits = most; splits > 1 && selector->workspace_size; splits /= 2) {
-        schedule.workspace_splits = splits;
-        if (cubemmi_has_chance(selector,
-                               plain_cost / splits + cubemmi_estimate_passes(job, &schedule, selector->device)))
-            cubemmi_consider(selector, job, &schedule);
+    schedule->cluster_splits = 1;
+    last = DBL_MAX;
+    for (int splits = most; splits > 1 && selector->workspace_size && !job->problem->grouped; splits /= 2) {
+        const double product = cubemmi_larger(plain_cost / splits, model->streaming);
+        schedule->workspace_splits = splits;
+        if (!cubemmi_has_chance(selector, product + model->costs->pass_start)) break;
+        if (cubemmi_has_chance(selector, product + cubemmi_estimate_passes(model, job, schedule)) &&
+            !cubemmi_improves(selector, candidate, schedule, &last))
+            break;
     }
+    schedule->workspace_splits = 1;
 }
 
 /* Fewer clusters of four fit than there are multiprocessors for, so they are only for a single wave. */
-CUBEMMI_HOST void cubemmi_consider_clusters(cubemmi_selector *selector, const cubemmi_job *job,
-                                            cubemm_schedule schedule) {
+CUBEMMI_HOST void cubemmi_consider_clusters(cubemmi_selector *selector, const cubemmi_candidate *candidate,
+                                            cubemm_schedule *schedule) {
     static const struct { int m, n; } clusters[] = {{2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}};
-    for (size_t i = 0; i < sizeof clusters / sizeof *clusters; i++) {
-        const int m = schedule.cluster_m = clusters[i].m, n = schedule.cluster_n = clusters[i].n;
-        if (m > job->block_rows || n > job->block_cols) continue;
-        if (m * n == 2 || selector->collect ||
-            cubemmi_clustered_blocks(job, &schedule) <= cubemmi_usable_multiprocessors(selector->device, m * n))
-            cubemmi_consider(selector, job, &schedule);
+    const cubemmi_job *const job = &candidate->job;
+    const bool one_wave = job->blocks <= 4 * (int64_t)selector->model.device->clusters[4];
+    for (int i = 0; i < (one_wave || selector->collect ? 5 : 2) && cubemmi_has_chance(selector, 0); i++) {
+        schedule->cluster_m = clusters[i].m;
+        schedule->cluster_n = clusters[i].n;
+        if (schedule->cluster_m <= job->block_rows && schedule->cluster_n <= job->block_cols)
+            cubemmi_consider(selector, candidate, schedule);
     }
+    schedule->cluster_m = schedule->cluster_n = 1;
 }
 
-/* `plain` has no clusters and no splits. Sharing loads saves at most a third. */
-CUBEMMI_HOST void cubemmi_consider_schedules(cubemmi_selector *selector, const cubemmi_job *job,
-                                             cubemm_schedule plain) {
-    const double plain_cost = cubemmi_consider(selector, job, &plain);
+/* The schedule comes with no clusters and no splits, and is left so. */
+CUBEMMI_HOST void cubemmi_consider_schedules(cubemmi_selector *selector, cubemmi_candidate *candidate,
+                                             cubemm_schedule *schedule) {
+    if (!cubemmi_prepare(selector, candidate, schedule)) return;
+    const double plain_cost = cubemmi_consider(selector, candidate, schedule);
     if (plain_cost == 0) return;
-    if (job->entry->config.persistent && cubemmi_has_chance(selector, plain_cost * 2 / 3))
-        cubemmi_consider_clusters(selector, job, plain);
-    cubemmi_consider_splits(selector, job, plain, plain_cost);
+    cubemmi_consider_splits(selector, candidate, schedule, plain_cost);
+    if (candidate->job.entry->config.persistent &&
+        cubemmi_has_chance(
+            selector, cubemmi_least_when_sharing(&selector->model, &candidate->job, &candidate->demand, plain_cost)))
+        cubemmi_consider_clusters(selector, candidate, schedule);
 }
 
 CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubemmi_entry *entry) {
-    if (!cubemmi_has_chance(selector, cubemmi_least_cost(entry, selector->problem, selector->device))) return;
-    cubemmi_job job = cubemmi_make_job(entry, selector->problem);
+    cubemmi_candidate candidate;
     cubemm_schedule schedule = CUBEMM_ZERO;
+    cubemmi_make_job(&candidate.job, entry, &selector->workload);
     schedule.cluster_m = schedule.cluster_n = schedule.cluster_splits = schedule.workspace_splits = 1;
-    cubemmi_consider_schedules(selector, &job, schedule);
-    schedule.repack_lhs = !job.lhs.rows.tma && cubemmi_can_repack(&job.lhs);
-    schedule.repack_rhs = !job.rhs.rows.tma && cubemmi_can_repack(&job.rhs);
-    if (!selector->workspace_size || !(schedule.repack_lhs || schedule.repack_rhs)) return;
-    cubemmi_apply_repacking(&job, &schedule);
-    cubemmi_consider_schedules(selector, &job, schedule);
+    cubemmi_consider_schedules(selector, &candidate, &schedule);
+    if (!selector->workspace_size || !cubemmi_has_chance(selector, selector->model.costs->pass_start)) return;
+    schedule.repack_lhs = !candidate.job.lhs->rows.tma && cubemmi_can_repack(candidate.job.lhs);
+    schedule.repack_rhs = !candidate.job.rhs->rows.tma && cubemmi_can_repack(candidate.job.rhs);
+    if (schedule.repack_lhs || schedule.repack_rhs) cubemmi_consider_schedules(selector, &candidate, &schedule);
 }
 
 /* The rows of items in a band: as many as make the blocks in flight roughly a square. */
@@ -1436,37 +1792,79 @@ CUBEMMI_HOST void cubemmi_force_schedule(cubemmi_selector *selector, const cubem
                                          cubemm_schedule schedule) {
     int *const counts[] = {&schedule.cluster_m, &schedule.cluster_n, &schedule.cluster_splits,
                            &schedule.workspace_splits};
-    cubemmi_job job = cubemmi_make_job(entry, selector->problem);
+    cubemmi_candidate candidate;
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) *counts[i] += *counts[i] == 0;
-    cubemmi_apply_repacking(&job, &schedule);
-    cubemmi_consider(selector, &job, &schedule);
+    if (cubemmi_note_verdict(selector, entry, cubemmi_validate_order(entry, &schedule))) return;
+    cubemmi_make_job(&candidate.job, entry, &selector->workload);
+    if (cubemmi_prepare(selector, &candidate, &schedule)) cubemmi_consider(selector, &candidate, &schedule);
 }
 
 /* With the caller's schedule, if there is one. */
 CUBEMMI_HOST void cubemmi_try_entry(cubemmi_selector *selector, const cubemmi_entry *entry,
                                     const cubemm_schedule *schedule) {
-    if (cubemmi_note_verdict(selector, entry, cubemmi_validate_entry(entry, selector->problem, selector->device)))
-        return;
+    const cubemmi_verdict verdict = cubemmi_validate_entry(entry, selector->workload.problem, selector->model.device);
+    if (cubemmi_note_verdict(selector, entry, verdict)) return;
     if (schedule)
         cubemmi_force_schedule(selector, entry, *schedule);
     else
         cubemmi_consider_entry(selector, entry);
 }
 
-/* Whether the row is meant for such inputs and such planes. */
-CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemmi_problem *problem,
-                                const cubemmi_device *device) {
-    const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
-    return cubemmi_takes_types(blueprint, problem) && blueprint->plane_size == device->plane_size &&
-           (!entry->config.global.decodes || cubemmi_is_decoded(problem));
-}
-
+/* Every row that follows the strategy, under every schedule. */
 CUBEMMI_HOST void cubemmi_try_strategy(cubemmi_selector *selector, cubemmi_table table,
                                        const cubemmi_named_strategy *strategy, const cubemm_schedule *schedule) {
     for (int i = 0; i < table.count - (strategy->algorithm ? 0 : table.catalogued); i++)
-        if (cubemmi_suits(&table.entries[i], selector->problem, selector->device) &&
+        if (cubemmi_suits(&table.entries[i], &selector->workload, selector->model.device) &&
             cubemmi_follows_strategy(&table.entries[i].kernel.blueprint, strategy))
             cubemmi_try_entry(selector, &table.entries[i], schedule);
+}
+
+/* The most promising rows, for as long as the host's budget allows: about 20,000 instructions for a whole plan. */
+CUBEMMI_HOST void cubemmi_try_likeliest(cubemmi_selector *selector, cubemmi_table table) {
+    enum { PATIENCE = 29, LEAST_PATIENCE = 7 };
+    cubemmi_ranking ranking;
+    cubemmi_rank_rows(&ranking, table, &selector->model, &selector->workload, selector->workspace_size);
+    selector->patience = PATIENCE - ranking.guessed * 3 / 4 - selector->workload.forms;
+    for (int i = 0; i < ranking.count && cubemmi_has_chance(selector, 0); i++) {
+        if (!selector->best.entry) selector->patience = cubemmi_max(selector->patience, LEAST_PATIENCE);
+        cubemmi_try_entry(selector, ranking.entries[i], NULL);
+    }
+    selector->patience = INT32_MAX;
+}
+
+/* What the options insist on. */
+typedef struct cubemmi_wishes {
+    const cubemmi_entry *entry;
+    const cubemmi_named_strategy *strategy; /* never NULL */
+    const cubemm_schedule *schedule;
+} cubemmi_wishes;
+
+CUBEMMI_HOST cubemm_status cubemmi_read_wishes(cubemmi_wishes *wishes, cubemmi_table table,
+                                               const cubemmi_device *device, const cubemm_options *options) {
+    wishes->entry = NULL;
+    wishes->schedule = options->schedule;
+    CUBEMMI_TRY(cubemmi_find_strategy(&wishes->strategy, options->strategy, options->error));
+    if (options->kernel) CUBEMMI_TRY(cubemmi_find_kernel(&wishes->entry, table, options->kernel, options->error));
+    if (!options->blueprint) return CUBEMM_OK;
+    return cubemmi_find_blueprint(&wishes->entry, table, *options->blueprint, device, options->error);
+}
+
+CUBEMMI_HOST bool cubemmi_forces(const cubemmi_wishes *wishes) {
+    return wishes->entry || wishes->strategy->algorithm || wishes->schedule;
+}
+
+/* Leaves the choice in selector->best. */
+CUBEMMI_HOST cubemm_status cubemmi_select(cubemmi_selector *selector, cubemmi_table table, const cubemmi_wishes *wishes,
+                                          cubemm_error *error) {
+    if (!cubemmi_forces(wishes)) cubemmi_try_likeliest(selector, table);
+    if (wishes->entry)
+        cubemmi_try_entry(selector, wishes->entry, wishes->schedule);
+    else if (!selector->best.entry)
+        cubemmi_try_strategy(selector, table, wishes->strategy, wishes->schedule);
+    if (selector->best.entry) return CUBEMM_OK;
+    if (selector->refused && cubemmi_forces(wishes))
+        return cubemmi_enforce(selector->refusal, selector->refused->kernel.name, error);
+    return cubemmi_report_no_row(table, wishes->strategy, selector->workload.problem, selector->model.device, error);
 }
 
 CUBEMMI_HOST void cubemmi_adopt_choice(cubemm_plan *plan, const cubemmi_choice *choice, const cubemmi_device *device,
@@ -1474,38 +1872,13 @@ CUBEMMI_HOST void cubemmi_adopt_choice(cubemm_plan *plan, const cubemmi_choice *
     cubemm_schedule *const schedule = &plan->schedule;
     plan->kernel = &choice->entry->kernel;
     plan->workspace_size = (size_t)choice->workspace_size;
+    plan->estimate = choice->cost / cubemmi_handicap(choice->entry, &plan->problem) / device->megahertz;
     *schedule = choice->schedule;
     if (!schedule->band) schedule->band = cubemmi_choose_band(choice, device);
     if (!own_schedule || !cubemmi_takes_mapping(plan->kernel->blueprint.algorithm)) return;
     schedule->mapping.count_plan = CUBEMM_COUNT_FLATTENED;
     schedule->mapping.global_order = CUBEMM_ORDER_SWIZZLE_ROW;
     schedule->mapping.width = schedule->band;
-}
-
-/* Fills in the kernel, the schedule and the workspace size of a plan whose problem is set. */
-CUBEMMI_HOST cubemm_status cubemmi_select(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
-                                          const cubemm_options *options) {
-    const cubemmi_problem *const problem = &plan->problem;
-    const bool named = options->kernel || options->blueprint;
-    const cubemmi_entry *forced = NULL;
-    const cubemmi_named_strategy *strategy = NULL;
-    cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
-    CUBEMMI_TRY(cubemmi_find_strategy(&strategy, options->strategy, options->error));
-    if (options->kernel) CUBEMMI_TRY(cubemmi_find_kernel(&forced, table, options->kernel, options->error));
-    if (options->blueprint)
-        CUBEMMI_TRY(cubemmi_find_blueprint(&forced, table, *options->blueprint, device, options->error));
-    plan->forced = named || strategy->algorithm || options->schedule;
-    if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
-    if (named)
-        cubemmi_try_entry(&selector, forced, options->schedule);
-    else
-        cubemmi_try_strategy(&selector, table, strategy, options->schedule);
-    if (!selector.best.entry)
-        return selector.refused && plan->forced
-                   ? cubemmi_enforce(selector.refusal, selector.refused->kernel.name, options->error)
-                   : cubemmi_report_no_row(table, strategy, problem, device, options->error);
-    cubemmi_adopt_choice(plan, &selector.best, device, !options->schedule);
-    return CUBEMM_OK;
 }
 
 /* ======== src/config/shortlist.h ======== */
@@ -1556,17 +1929,17 @@ CUBEMMI_HOST void cubemmi_add_to_shortlist(void *context, const cubemmi_choice *
 CUBEMMI_HOST cubemm_status cubemmi_make_shortlist(cubemmi_shortlist *list, cubemmi_table table,
                                                   const cubemmi_problem *problem, const cubemmi_device *device,
                                                   const cubemm_options *options) {
-    const cubemmi_named_strategy *any = NULL;
-    cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
-    CUBEMMI_TRY(cubemmi_find_strategy(&any, NULL, options->error));
-    cubemmi_try_strategy(&selector, table, any, NULL);
-    if (!selector.best.entry) return cubemmi_report_no_row(table, any, problem, device, options->error);
+    cubemmi_wishes none = CUBEMM_ZERO;
+    cubemmi_selector selector;
+    cubemmi_open_selector(&selector, problem, device, options->workspace_size);
+    CUBEMMI_TRY(cubemmi_find_strategy(&none.strategy, NULL, options->error));
+    CUBEMMI_TRY(cubemmi_select(&selector, table, &none, options->error));
     list->problem = problem;
     list->choices[0] = selector.best;
     list->count = 1;
     selector.collect = cubemmi_add_to_shortlist;
     selector.collection = list;
-    cubemmi_try_strategy(&selector, table, any, NULL);
+    cubemmi_try_strategy(&selector, table, none.strategy, NULL);
     for (int i = 0; i < list->count; i++)
         list->choices[i].schedule.band = cubemmi_choose_band(&list->choices[i], device);
     return CUBEMM_OK;
@@ -1575,10 +1948,9 @@ CUBEMMI_HOST cubemm_status cubemmi_make_shortlist(cubemmi_shortlist *list, cubem
 /* The band from which on blocks go column by column. If it is 1, every band gives the same order, as where each group
  * is one band. */
 CUBEMMI_HOST int64_t cubemmi_tallest_band(const cubemmi_choice *choice, const cubemmi_problem *problem) {
-    const cubemmi_job job = cubemmi_make_job(choice->entry, problem);
+    const cubemmi_cubes blocks = cubemmi_items_of(choice->entry, problem, 1, 1, false);
     if (problem->grouped && !cubemmi_takes_mapping(choice->entry->kernel.blueprint.algorithm)) return 1;
-    return job.block_cols > choice->schedule.cluster_n ? cubemmi_ceil_div(job.block_rows, choice->schedule.cluster_m)
-                                                       : 1;
+    return blocks.y > choice->schedule.cluster_n ? cubemmi_ceil_div(blocks.x, choice->schedule.cluster_m) : 1;
 }
 
 /* ======== src/config/tuning.h ======== */
@@ -1594,7 +1966,7 @@ typedef enum cubemmi_tuning_field {
     CUBEMMI_TUNING_VERSION,
     CUBEMMI_TUNING_DEVICE,
     CUBEMMI_TUNING_PROBLEM,
-    CUBEMMI_TUNING_BUILD,
+    CUBEMMI_TUNING_UNUSED,
     CUBEMMI_TUNING_KERNEL,
     CUBEMMI_TUNING_CLUSTER_M,
     CUBEMMI_TUNING_CLUSTER_N,
@@ -1606,6 +1978,7 @@ typedef enum cubemmi_tuning_field {
 } cubemmi_tuning_field;
 
 enum { CUBEMMI_FIRST_TUNING_VERSION = 1, CUBEMMI_REPACKS_LHS = 1, CUBEMMI_REPACKS_RHS = 2 };
+enum { CUBEMMI_TUNING_SIZE = sizeof((cubemm_plan *)NULL)->tuning };
 
 /* FNV-1a. */
 CUBEMMI_HOST uint32_t cubemmi_hash_byte(uint32_t hash, uint8_t byte) {
@@ -1678,21 +2051,6 @@ CUBEMMI_HOST uint32_t cubemmi_fingerprint_kernel(const cubemm_kernel *kernel) {
     return cubemmi_hash_text(kernel->name, strlen(kernel->name));
 }
 
-CUBEMMI_HOST bool cubemmi_is_contender(const cubemmi_entry *entry, const cubemmi_problem *problem,
-                                       const cubemmi_device *device) {
-    return cubemmi_suits(entry, problem, device) && !cubemmi_validate_entry(entry, problem, device).broken;
-}
-
-/* Of the kernels that tuning chose among, in any order. Other types' kernels, and the release, make no difference. */
-CUBEMMI_HOST uint32_t cubemmi_fingerprint_build(cubemmi_table table, const cubemmi_problem *problem,
-                                                const cubemmi_device *device) {
-    uint32_t sum = 0;
-    for (int i = 0; i < table.count - table.catalogued; i++)
-        if (cubemmi_is_contender(&table.entries[i], problem, device))
-            sum += cubemmi_fingerprint_kernel(&table.entries[i].kernel);
-    return sum;
-}
-
 /* Sets plan->tuning from the rest of the plan. */
 CUBEMMI_HOST void cubemmi_save_tuning(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device) {
     const cubemm_schedule *const schedule = &plan->schedule;
@@ -1700,7 +2058,7 @@ CUBEMMI_HOST void cubemmi_save_tuning(cubemm_plan *plan, cubemmi_table table, co
         CUBEMMI_FIRST_TUNING_VERSION,
         cubemmi_fingerprint_device(table.backend, device),
         cubemmi_fingerprint_problem(&plan->problem),
-        cubemmi_fingerprint_build(table, &plan->problem, device),
+        0,
         cubemmi_fingerprint_kernel(plan->kernel),
         (uint32_t)schedule->cluster_m,
         (uint32_t)schedule->cluster_n,
@@ -1722,12 +2080,24 @@ CUBEMMI_HOST const char *cubemmi_read_field(uint32_t *field, const char *text) {
     return length >= 1 && length <= 8 ? text + length : NULL;
 }
 
-/* Every version has the prefix, its number, and at its end the checksum. White space may follow, as fgets leaves it. */
+/* Copies the string out from among what editors, shells and fgets leave around it: white space, with Unicode's no-break
+ * and zero-width spaces, quotes, straight or curly, and a byte-order mark. One that is too long comes out empty. */
+CUBEMMI_HOST void cubemmi_trim_tuning(char trimmed[CUBEMMI_TUNING_SIZE], const char *text) {
+    const char *const litter = " \t\r\n\"'`\xC2\xA0\xE2\x80\x8B\x98\x99\x9C\x9D\xEF\xBB\xBF";
+    text += strspn(text, litter);
+    size_t length = strlen(text);
+    while (length && strchr(litter, text[length - 1])) length--;
+    if (length >= CUBEMMI_TUNING_SIZE) length = 0;
+    memcpy(trimmed, text, length);
+    trimmed[length] = '\0';
+}
+
+/* Every version has the prefix, its number, and at its end the checksum. */
 CUBEMMI_HOST bool cubemmi_is_intact_tuning(const char *text) {
     const char *const last_dash = strrchr(text, '-');
     uint32_t checksum = 0;
     const char *const end = last_dash ? cubemmi_read_field(&checksum, last_dash + 1) : NULL;
-    return end && !end[strspn(end, " \t\r\n")] && checksum == cubemmi_hash_text(text, (size_t)(last_dash - text)) &&
+    return end && !*end && checksum == cubemmi_hash_text(text, (size_t)(last_dash - text)) &&
            strncmp(text, CUBEMMI_TUNING_PREFIX, strlen(CUBEMMI_TUNING_PREFIX)) == 0;
 }
 
@@ -1760,38 +2130,200 @@ CUBEMMI_HOST cubemm_schedule cubemmi_schedule_in(const uint32_t fields[CUBEMMI_T
     return schedule;
 }
 
-/* Puts options->tuning's choice in place of automatic selection's. A checksum shows only accidents, so the choice is
+/* Puts a trimmed string's choice in place of automatic selection's. A checksum shows only accidents, so the choice is
  * validated like any other. */
-CUBEMMI_HOST const char *cubemmi_restore_tuning(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
-                                                const cubemm_options *options) {
-    const cubemmi_problem *const problem = &plan->problem;
-    cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
+CUBEMMI_HOST const char *cubemmi_restore_tuning(cubemmi_selector *selector, cubemmi_table table, const char *text) {
+    const cubemmi_problem *const problem = selector->workload.problem;
+    const cubemmi_choice automatic = selector->best;
+    const cubemmi_entry *entry = table.entries;
     uint32_t fields[CUBEMMI_TUNING_FIELDS] = {0};
-    const char *const unreadable = cubemmi_read_tuning(fields, options->tuning);
+    const char *const unreadable = cubemmi_read_tuning(fields, text);
     if (unreadable) return unreadable;
-    if (fields[CUBEMMI_TUNING_DEVICE] != cubemmi_fingerprint_device(table.backend, device))
+    if (fields[CUBEMMI_TUNING_DEVICE] != cubemmi_fingerprint_device(table.backend, selector->model.device))
         return CUBEMMI_UNUSED_TUNING("is for another device");
-    if (!plan->kernel || fields[CUBEMMI_TUNING_PROBLEM] != cubemmi_fingerprint_problem(problem))
+    if (fields[CUBEMMI_TUNING_PROBLEM] != cubemmi_fingerprint_problem(problem))
         return CUBEMMI_UNUSED_TUNING("is for another problem");
-    if (fields[CUBEMMI_TUNING_BUILD] != cubemmi_fingerprint_build(table, problem, device))
-        return CUBEMMI_UNUSED_TUNING("is for a build with other kernels");
-    for (int i = 0; i < table.count - table.catalogued; i++) {
-        const cubemmi_entry *const entry = &table.entries[i];
-        if (cubemmi_is_contender(entry, problem, device) &&
-            cubemmi_may_replace(plan->kernel, &entry->kernel, problem) &&
+    for (;; entry++) {
+        if (entry == table.entries + table.count) return CUBEMMI_UNUSED_TUNING("is for a build with other kernels");
+        if (cubemmi_suits(entry, &selector->workload, selector->model.device) &&
             cubemmi_fingerprint_kernel(&entry->kernel) == fields[CUBEMMI_TUNING_KERNEL])
-            cubemmi_force_schedule(&selector, entry, cubemmi_schedule_in(fields));
+            break;
     }
-    if (!selector.best.entry)
-        return selector.refusal.broken == CUBEMMI_RULE_SCHEDULE_WORKSPACE
-                   ? CUBEMMI_UNUSED_TUNING("needs more workspace")
-                   : CUBEMMI_UNUSED_TUNING("names a choice that cannot do this problem");
-    cubemmi_adopt_choice(plan, &selector.best, device, true);
-    cubemmi_save_tuning(plan, table, device);
-    return NULL;
+    const cubemm_schedule schedule = cubemmi_schedule_in(fields);
+    selector->best.entry = selector->refused = NULL;
+    selector->refusal = cubemmi_passes();
+    if (cubemmi_may_replace(&automatic.entry->kernel, &entry->kernel, problem))
+        cubemmi_try_entry(selector, entry, &schedule);
+    if (selector->best.entry) return NULL;
+    selector->best = automatic;
+    switch (selector->refusal.broken) {
+    case CUBEMMI_RULE_SCHEDULE_WORKSPACE: return CUBEMMI_UNUSED_TUNING("needs more workspace");
+    case CUBEMMI_RULE_FEATURE: return CUBEMMI_UNUSED_TUNING("is for a build with other kernels");
+    default: return CUBEMMI_UNUSED_TUNING("names a choice that cannot do this problem");
+    }
 }
 
-#undef CUBEMMI_UNUSED_TUNING
+/* ======== src/config/memo.h ======== */
+
+/* Each thread remembers its latest automatic choices, so that a program that plans on every call searches only once. */
+
+#if defined(_MSC_VER)
+#define CUBEMMI_PER_THREAD __declspec(thread)
+#else
+#define CUBEMMI_PER_THREAD __thread
+#endif
+
+enum { CUBEMMI_MEMO_SETS = 8, CUBEMMI_MEMO_WAYS = 16 };
+
+/* Small, since each thread's stack pays for the memo. */
+typedef struct cubemmi_note {
+    uint64_t key; /* a hash of all that the choice depends on; 0 for none */
+    int64_t workspace_size;
+    double cost;
+    const char *advice; /* on a tuning that was not used */
+    int32_t band;
+    uint16_t row, workspace_splits;
+    uint8_t cluster_m, cluster_n, cluster_splits;
+    bool repack_lhs, repack_rhs;
+} cubemmi_note;
+
+/* Its oldest note gives way. */
+typedef struct cubemmi_memo_set {
+    cubemmi_note notes[CUBEMMI_MEMO_WAYS];
+    int next;
+} cubemmi_memo_set;
+
+CUBEMMI_HOST cubemmi_memo_set *cubemmi_set_for(uint64_t key) {
+    static CUBEMMI_PER_THREAD cubemmi_memo_set sets[CUBEMMI_MEMO_SETS];
+    return &sets[key % CUBEMMI_MEMO_SETS];
+}
+
+/* Each step is a bijection, so keys differ whenever just one fact does. */
+CUBEMMI_HOST uint64_t cubemmi_stir(uint64_t key, int64_t fact) {
+    key = (key ^ (uint64_t)fact) * UINT64_C(0x9E3779B97F4A7C15);
+    return key ^ key >> 32;
+}
+
+CUBEMMI_HOST uint64_t cubemmi_stir_all(uint64_t key, const int64_t *facts, size_t count) {
+    for (size_t i = 0; i < count; i++) key = cubemmi_stir(key, facts[i]);
+    return key;
+}
+
+CUBEMMI_HOST uint64_t cubemmi_stir_operand(uint64_t key, const cubemmi_operand *operand, size_t batch_rank) {
+    const cubemmi_scale_layout *const scales = &operand->scales;
+    key = cubemmi_stir(key, ((int64_t)operand->type << 16 | scales->type) << 16 | operand->alignment << 1 |
+                                operand->indirect);
+    if (!operand->type) return key;
+    key = cubemmi_stir(cubemmi_stir(key, operand->row_stride), operand->col_stride);
+    key = cubemmi_stir_all(key, operand->batch_strides, batch_rank);
+    if (!scales->type) return key;
+    const int64_t facts[] = {scales->block_rows, scales->block_cols, scales->row_stride, scales->col_stride};
+    return cubemmi_stir_all(cubemmi_stir_all(key, facts, 4), scales->batch_strides, batch_rank);
+}
+
+/* `tuning` may be NULL. */
+CUBEMMI_HOST uint64_t cubemmi_memo_key(const cubemmi_problem *problem, const cubemmi_device *device,
+                                       cubemmi_table table, size_t workspace_size, const char *tuning) {
+    const cubemmi_operand *const operands[] = {&problem->lhs, &problem->rhs, &problem->out, &problem->bias,
+                                               &problem->aux};
+    const int64_t facts[] = {problem->m,
+                             problem->n,
+                             problem->k,
+                             problem->source_rows,
+                             problem->batch_rank << 24 | (int)problem->precision << 16 | (int)problem->activation << 8 |
+                                 (int)problem->aux_role,
+                             (problem->alpha == 1) | (problem->beta == 0) << 1 | problem->batch_invariant << 2 |
+                                 problem->grouped << 3 | problem->gathers << 4 | problem->scatters << 5 |
+                                 device->slow_float_sums << 6 | device->capped << 7 | !tuning << 8,
+                             (int64_t)workspace_size,
+                             (int64_t)(uintptr_t)table.entries,
+                             (int64_t)table.count << 32 | table.catalogued << 8 | (int)table.backend,
+                             (int64_t)(uintptr_t)device->costs,
+                             (int64_t)device->architecture << 32 | device->features,
+                             (int64_t)device->multiprocessors << 32 | device->max_shared_bytes,
+                             (int64_t)device->memory_bytes_per_microsecond << 32 | device->megahertz,
+                             device->cache_bytes};
+    uint64_t key = cubemmi_stir_all(0, facts, sizeof facts / sizeof *facts);
+    for (int cubes = 2; cubes <= CUBEMMI_MAX_CLUSTER; cubes++) key = cubemmi_stir(key, device->clusters[cubes]);
+    key = cubemmi_stir_all(key, problem->batch_shape, (size_t)problem->batch_rank);
+    for (size_t i = 0; i < sizeof operands / sizeof *operands; i++)
+        key = cubemmi_stir_operand(key, operands[i], (size_t)problem->batch_rank);
+    for (; tuning && *tuning; tuning++) key = cubemmi_stir(key, *tuning);
+    return key + !key;
+}
+
+CUBEMMI_HOST void cubemmi_remember(uint64_t key, const cubemmi_choice *choice, cubemmi_table table,
+                                   const char *advice) {
+    cubemmi_memo_set *const set = cubemmi_set_for(key);
+    const cubemm_schedule *const schedule = &choice->schedule;
+    const cubemmi_note note = {key,
+                               choice->workspace_size,
+                               choice->cost,
+                               advice,
+                               schedule->band,
+                               (uint16_t)(choice->entry - table.entries),
+                               (uint16_t)schedule->workspace_splits,
+                               (uint8_t)schedule->cluster_m,
+                               (uint8_t)schedule->cluster_n,
+                               (uint8_t)schedule->cluster_splits,
+                               schedule->repack_lhs,
+                               schedule->repack_rhs};
+    set->notes[set->next] = note;
+    set->next = (set->next + 1) % CUBEMMI_MEMO_WAYS;
+}
+
+/* Returns whether there is a note. The choice starts as zeros. */
+CUBEMMI_HOST bool cubemmi_recall(uint64_t key, cubemmi_choice *choice, cubemmi_table table, const char **advice) {
+    const cubemmi_note *note = cubemmi_set_for(key)->notes, *const end = note + CUBEMMI_MEMO_WAYS;
+    while (note < end && note->key != key) note++;
+    if (note == end) return false;
+    choice->entry = &table.entries[note->row];
+    choice->schedule.cluster_m = note->cluster_m;
+    choice->schedule.cluster_n = note->cluster_n;
+    choice->schedule.cluster_splits = note->cluster_splits;
+    choice->schedule.workspace_splits = note->workspace_splits;
+    choice->schedule.band = note->band;
+    choice->schedule.repack_lhs = note->repack_lhs;
+    choice->schedule.repack_rhs = note->repack_rhs;
+    choice->workspace_size = note->workspace_size;
+    choice->cost = note->cost;
+    *advice = note->advice;
+    return true;
+}
+
+/* ======== src/config/planning.h ======== */
+
+/* Where a GPU plan's choice comes from: the options, the memo, a saved string or a search. */
+
+/* Fills in the kernel, schedule, workspace size, estimate and tuning of a plan whose problem is set. */
+CUBEMMI_HOST cubemm_status cubemmi_complete_plan(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
+                                                 const cubemm_options *options) {
+    const bool tuned = options->tuning && *options->tuning;
+    cubemmi_wishes wishes;
+    cubemmi_choice choice = CUBEMM_ZERO;
+    CUBEMMI_TRY(cubemmi_read_wishes(&wishes, table, device, options));
+    plan->forced = cubemmi_forces(&wishes);
+    if (tuned && plan->forced)
+        return CUBEMMI_REFUSE(options->error, "options.tuning cannot be combined with a forced kernel or schedule");
+    if (plan->problem.batches == 0 || plan->problem.k == 0) {
+        if (tuned) plan->advice = CUBEMMI_UNUSED_TUNING("is for another problem");
+        return CUBEMM_OK;
+    }
+    if (tuned) cubemmi_trim_tuning(plan->tuning, options->tuning);
+    const uint64_t key =
+        cubemmi_memo_key(&plan->problem, device, table, options->workspace_size, tuned ? plan->tuning : NULL);
+    if (plan->forced || !cubemmi_recall(key, &choice, table, &plan->advice)) {
+        cubemmi_selector selector;
+        cubemmi_open_selector(&selector, &plan->problem, device, options->workspace_size);
+        CUBEMMI_TRY(cubemmi_select(&selector, table, &wishes, options->error));
+        if (tuned) plan->advice = cubemmi_restore_tuning(&selector, table, plan->tuning);
+        choice = selector.best;
+        if (!plan->forced) cubemmi_remember(key, &choice, table, plan->advice);
+    }
+    if (plan->advice) plan->tuning[0] = '\0';
+    cubemmi_adopt_choice(plan, &choice, device, !options->schedule);
+    return CUBEMM_OK;
+}
 #endif
 
 #if (defined(CUBEMM_HIP_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_TABLE)
@@ -2576,7 +3108,8 @@ typedef struct cubemmi_grouping {
 /* An item is one block for each cube of a cluster. Items run over a matrix in bands, then over splits, then batches. */
 typedef struct cubemmi_grid {
     int64_t items;
-    int64_t steps; /* stages of K in every split */
+    int64_t first_cube; /* of this launch, where cubes take turns */
+    int64_t steps;      /* stages of K in every split */
     int64_t item_cols, last_band;
     cubemmi_divisor matrix_items, band_items, band_rows, last_band_rows, workspace_splits;
     int cluster_m, cluster_n, cluster_splits;
@@ -5205,9 +5738,10 @@ CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemm
  * One to one: a team does one item, and the hardware starts cubes as others end. */
 
 CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
-    if (cubemmi_cube() >= arguments->grid.items) return;
+    const int64_t item = arguments->grid.first_cube + cubemmi_cube();
+    if (item >= arguments->grid.items) return;
     if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
-    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, cubemmi_cube());
+    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
     if (cubemmi_is_surplus(&arguments->grid, &work)) return;
     cubemmi_direct_block(batch.global, arguments, &work);
 }
@@ -5215,7 +5749,7 @@ CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi
 CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
                                            cubemmi_multistage_summer sum) {
     const int team = batch.teams > 1 ? cubemmi_plane() : 0;
-    const int64_t item = cubemmi_cube() * batch.teams + team;
+    const int64_t item = (arguments->grid.first_cube + cubemmi_cube()) * batch.teams + team;
     if (item >= arguments->grid.items) return;
     if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
     const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
@@ -5504,10 +6038,11 @@ CUBEMMI_HOST cubemm_status cubemmi_current_gpu(cubemmi_gpu *gpu, cubemm_error *e
     return CUBEMM_OK;
 }
 
-/* Code for an AMD GPU is for that one alone, so no build can be better. */
-CUBEMMI_HOST const char *cubemmi_advice(const cubemmi_problem *problem, const cubemmi_device *device) {
-    (void)problem, (void)device;
-    return NULL;
+/* What would make the call faster, or NULL. */
+CUBEMMI_HOST const char *cubemmi_advice(const cubemmi_problem *problem, const cubemmi_gpu *gpu) {
+    const bool halves = cubemmi_is_half(problem->lhs.type) || cubemmi_is_half(problem->rhs.type);
+    if (!halves || !cubemmi_may_not_flush(problem, &gpu->device)) return NULL;
+    return "this GPU's matrix cores flush 16-bit subnormals, so they are used only with CUBEMM_PRECISION_FLEX32";
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch(cubemmi_function kernel, void *argument, cubemmi_launch_shape shape,
@@ -5903,7 +6438,8 @@ CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *pro
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_pass(cubemmi_function function, void *arguments, int64_t tasks,
                                                const cubemmi_gpu *gpu, const cubemm_options *options) {
-    const int64_t most = cubemmi_min64(16 * (int64_t)gpu->device.multiprocessors, gpu->device.max_cubes.x);
+    const int64_t most =
+        cubemmi_min64((gpu->device.capped ? 1 : 16) * (int64_t)gpu->device.multiprocessors, gpu->device.max_cubes.x);
     const cubemmi_launch_shape shape = {
         {cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), most), 1, 1}, 1, CUBEMMI_PASS_UNITS, 0};
     return cubemmi_launch(function, arguments, shape, gpu, options);
@@ -5915,11 +6451,11 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const c
                                                  const cubemmi_gpu *gpu, const cubemm_options *options) {
     cubemmi_repack_arguments arguments = CUBEMM_ZERO;
     if (schedule->repack_lhs) {
-        arguments.lhs = cubemmi_make_repacking(job->problem, &job->lhs, data->lhs, data->groups.gather, lhs_copy);
+        arguments.lhs = cubemmi_make_repacking(job->problem, job->lhs, data->lhs, data->groups.gather, lhs_copy);
         data->lhs = lhs_copy;
     }
     if (schedule->repack_rhs) {
-        arguments.rhs = cubemmi_make_repacking(job->problem, &job->rhs, data->rhs, NULL, rhs_copy);
+        arguments.rhs = cubemmi_make_repacking(job->problem, job->rhs, data->rhs, NULL, rhs_copy);
         data->rhs = rhs_copy;
     }
     return cubemmi_launch_pass((cubemmi_function)cubemmi_repack, &arguments, arguments.lhs.tasks + arguments.rhs.tasks,
@@ -5948,13 +6484,27 @@ CUBEMMI_HOST cubemmi_launch_shape cubemmi_shape_of(const cubemmi_batch_config *c
     const int cluster_cubes = grid->cluster_m * grid->cluster_n * grid->cluster_splits;
     int64_t clusters = config->persistent ? grid->items : cubemmi_ceil_div(grid->items, config->teams);
     if (config->persistent && grid->cluster_splits == 1)
-        clusters = cubemmi_min64(
-            clusters, cubemmi_max(device->multiprocessors * cubemmi_resident_cubes(config, device) / cluster_cubes, 1));
+        clusters = cubemmi_min64(clusters, (int64_t)cubemmi_clusters_of(device, cluster_cubes) *
+                                               cubemmi_resident_cubes(config, device));
     const int64_t folds = cubemmi_ceil_div(clusters, device->max_cubes.x);
     const cubemmi_cubes line = {cubemmi_ceil_div(clusters, folds), cluster_cubes, folds};
     const cubemmi_launch_shape shape = {cubemmi_takes_mapping(config->global.algorithm) ? grid->mapper.grid : line,
                                         cluster_cubes, config->units, config->shared_bytes};
     return shape;
+}
+
+/* Under a cap, cubes that have only their own items come in several launches. */
+CUBEMMI_HOST cubemm_status cubemmi_launch_in_turns(const cubemmi_entry *entry, cubemmi_arguments *arguments,
+                                                   const cubemmi_gpu *gpu, const cubemm_options *options) {
+    const int64_t cubes = cubemmi_ceil_div(arguments->grid.items, entry->config.teams);
+    const int64_t most = cubemmi_min64(gpu->device.multiprocessors, gpu->device.max_cubes.x);
+    cubemmi_launch_shape shape = {{0, 1, 1}, 1, entry->config.units, entry->config.shared_bytes};
+    for (int64_t first = 0; first < cubes; first += most) {
+        arguments->grid.first_cube = first;
+        shape.cubes.x = cubemmi_min64(cubes - first, most);
+        CUBEMMI_TRY(cubemmi_launch_entry(entry, arguments, shape, gpu, options));
+    }
+    return CUBEMM_OK;
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const cubemm_schedule *schedule,
@@ -5965,22 +6515,21 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     const bool swapped = job->entry->kernel.blueprint.swapped;
     cubemmi_arguments arguments = CUBEMM_ZERO;
     arguments.grid = cubemmi_make_grid(job, schedule, data, &gpu->device);
-    *(swapped ? &arguments.rhs : &arguments.lhs) =
-        cubemmi_input_view(&config->global, data->lhs, &job->lhs, problem->k);
-    *(swapped ? &arguments.lhs : &arguments.rhs) =
-        cubemmi_input_view(&config->global, data->rhs, &job->rhs, problem->k);
-    if (job->lhs.gathered) cubemmi_order_rows(&arguments.lhs, data->groups.gather, problem->source_rows);
+    *(swapped ? &arguments.rhs : &arguments.lhs) = cubemmi_input_view(&config->global, data->lhs, job->lhs, problem->k);
+    *(swapped ? &arguments.lhs : &arguments.rhs) = cubemmi_input_view(&config->global, data->rhs, job->rhs, problem->k);
+    if (job->lhs->gathered) cubemmi_order_rows(&arguments.lhs, data->groups.gather, problem->source_rows);
     (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
         (int)cubemmi_min64(arguments.grid.steps, cubemmi_prefetch_steps(job));
     if (config->global.decodes || cubemmi_is_decoded(problem)) {
-        arguments.coded_lhs = cubemmi_make_coded_input(&job->lhs, data->lhs, data->lhs_scales);
-        arguments.coded_rhs = cubemmi_make_coded_input(&job->rhs, data->rhs, data->rhs_scales);
+        arguments.coded_lhs = cubemmi_make_coded_input(job->lhs, data->lhs, data->lhs_scales);
+        arguments.coded_rhs = cubemmi_make_coded_input(job->rhs, data->rhs, data->rhs_scales);
     }
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data);
     arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
     CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
-
+    if (gpu->device.capped && cubemmi_takes_turns(config))
+        return cubemmi_launch_in_turns(job->entry, &arguments, gpu, options);
     return cubemmi_launch_entry(job->entry, &arguments, cubemmi_shape_of(config, &arguments.grid, &gpu->device), gpu,
                                 options);
 }
@@ -5991,8 +6540,12 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
     const cubemm_schedule *const schedule = &plan->schedule;
     if (!plan->kernel)
         return problem->batches ? cubemmi_launch_finish(problem, &data, NULL, 0, gpu, options) : CUBEMM_OK;
-    cubemmi_job job = cubemmi_make_job((const cubemmi_entry *)plan->kernel, problem), repacked = job;
-    cubemmi_apply_repacking(&repacked, schedule);
+    cubemmi_workload workload;
+    cubemmi_job job;
+    cubemmi_open_workload(&workload, problem);
+    cubemmi_make_job(&job, (const cubemmi_entry *)plan->kernel, &workload);
+    cubemmi_job repacked = job;
+    cubemmi_apply_repacking(&repacked, &workload, schedule);
     const cubemmi_workspace_layout layout = cubemmi_lay_out_workspace(&repacked, schedule);
     char *const workspace =
         (char *)options->workspace + (layout.size ? -(uintptr_t)options->workspace % CUBEMMI_WORKSPACE_ALIGNMENT : 0);
@@ -6281,16 +6834,36 @@ CUBEMMI_HOST cubemm_status cubemmi_run_race(cubemmi_race *race, const cubemmi_sh
 
 /* What a GPU back end's public functions do, given its table. */
 
-/* Completes a plan of which only the problem is set. */
+CUBEMMI_HOST cubemm_status cubemmi_check_gpu_options(const cubemm_options *options) {
+    if (options->multiprocessors < 0)
+        return CUBEMMI_REFUSE(options->error, "options.multiprocessors is %d, below 0", options->multiprocessors);
+    if (options->packed_rhs) return CUBEMMI_REFUSE(options->error, "options.packed_rhs is only for the CPU");
+    return CUBEMM_OK;
+}
+
+/* Gives the plan the stricter of its own limits and the options', and finds the part of the current GPU within them. */
+CUBEMMI_HOST cubemm_status cubemmi_allowed_gpu(cubemmi_gpu *gpu, cubemm_plan *plan, const cubemm_options *options) {
+    CUBEMMI_TRY(cubemmi_check_gpu_options(options));
+    CUBEMMI_TRY(cubemmi_current_gpu(gpu, options->error));
+    if (options->multiprocessors && (!plan->multiprocessors || options->multiprocessors < plan->multiprocessors))
+        plan->multiprocessors = options->multiprocessors;
+    plan->no_dependent_launch = plan->no_dependent_launch || options->no_dependent_launch;
+    cubemmi_limit_device(&gpu->device, plan->multiprocessors, plan->no_dependent_launch);
+    return CUBEMM_OK;
+}
+
+/* A start for choosing again. */
+CUBEMMI_HOST void cubemmi_inherit(cubemm_plan *heir, const cubemm_plan *plan) {
+    heir->problem = plan->problem;
+    heir->multiprocessors = plan->multiprocessors;
+    heir->no_dependent_launch = plan->no_dependent_launch;
+}
+
+/* Completes a plan of which only the problem and the limits are set. */
 CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
                                               const cubemm_options *options) {
-    CUBEMMI_TRY(cubemmi_select(plan, table, &gpu->device, options));
-    if (options->tuning && *options->tuning) {
-        if (plan->forced)
-            return CUBEMMI_REFUSE(options->error, "options.tuning cannot be combined with a forced kernel or schedule");
-        plan->advice = cubemmi_restore_tuning(plan, table, &gpu->device, options);
-    }
-    if (!plan->advice) plan->advice = cubemmi_advice(&plan->problem, &gpu->device);
+    CUBEMMI_TRY(cubemmi_complete_plan(plan, table, &gpu->device, options));
+    if (!plan->advice) plan->advice = cubemmi_advice(&plan->problem, gpu);
     plan->device = gpu->ordinal;
     plan->backend = table.backend;
     return CUBEMM_OK;
@@ -6303,12 +6876,12 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_plan(cubemmi_table table, cubemm_plan *pl
     cubemmi_gpu gpu;
     options = cubemmi_begin_call(options);
     if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
-    *plan = made;
-    CUBEMMI_TRY(cubemmi_make_problem(&made.problem, alpha, &lhs, &rhs, beta, &out, options));
-    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
-    CUBEMMI_TRY(cubemmi_gpu_choose(table, &made, &gpu, options));
-    *plan = made;
-    return CUBEMM_OK;
+    cubemm_status status = cubemmi_make_problem(&made.problem, alpha, &lhs, &rhs, beta, &out, options);
+    if (status == CUBEMM_OK) status = cubemmi_allowed_gpu(&gpu, &made, options);
+    if (status == CUBEMM_OK) status = cubemmi_gpu_choose(table, &made, &gpu, options);
+    if (status != CUBEMM_OK) memset(&made, 0, sizeof made);
+    *plan = made; /* only now, since options.tuning may be the plan's own */
+    return status;
 }
 
 /* Lowers the operand's alignment to the data's, and returns whether that changed it. */
@@ -6335,10 +6908,11 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_run(cubemmi_table table, const cubemm_pla
     options = cubemmi_begin_call(options);
     CUBEMMI_TRY(cubemmi_check_plan(plan, table.backend, options->error));
     CUBEMMI_TRY(cubemmi_bind(&data, &plan->problem, lhs, rhs, out, options));
-    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
-    again.problem = plan->problem;
+    cubemmi_inherit(&again, plan);
+    CUBEMMI_TRY(cubemmi_allowed_gpu(&gpu, &again, options));
     const bool stale = cubemmi_realign_problem(&again.problem, &data) || gpu.ordinal != plan->device ||
-                       options->workspace_size < plan->workspace_size;
+                       options->workspace_size < plan->workspace_size ||
+                       (gpu.device.capped && again.multiprocessors != plan->multiprocessors);
     if (stale) {
         cubemm_options choosing = *options;
         choosing.kernel = plan->forced ? plan->kernel : NULL;
@@ -6359,7 +6933,7 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_gemm(cubemmi_table table, double alpha, c
     return cubemmi_gpu_run(table, &plan, lhs.data, rhs.data, out.data, options);
 }
 
-/* Completes `tuned`, of which only the problem is set. */
+/* Completes `tuned`, of which only the problem and the limits are set. */
 CUBEMMI_HOST cubemm_status cubemmi_tune_on_track(cubemmi_table table, cubemm_plan *tuned, cubemmi_track *track,
                                                  double seconds) {
     const cubemmi_device *const device = &track->gpu->device;
@@ -6374,7 +6948,7 @@ CUBEMMI_HOST cubemm_status cubemmi_tune_on_track(cubemmi_table table, cubemm_pla
     CUBEMMI_TRY(cubemmi_run_race(&race, &list, &winner));
     cubemmi_adopt_choice(tuned, &winner, device, true);
     cubemmi_save_tuning(tuned, table, device);
-    tuned->advice = cubemmi_advice(&tuned->problem, device);
+    tuned->advice = cubemmi_advice(&tuned->problem, track->gpu);
     if (!tuned->advice && race.hurried) tuned->advice = "with more time, tuning would try more candidates";
     tuned->device = track->gpu->ordinal;
     tuned->backend = table.backend;
@@ -6391,13 +6965,14 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_tune(cubemmi_table table, cubemm_plan *pl
     CUBEMMI_TRY(cubemmi_check_plan(plan, table.backend, options->error));
     if (plan->forced) return CUBEMMI_REFUSE(options->error, "a plan with a forced kernel or schedule cannot be tuned");
     if (!(seconds > 0)) return CUBEMMI_REFUSE(options->error, "tuning needs more than %g seconds", seconds);
-    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
+    cubemmi_inherit(&tuned, plan);
+    CUBEMMI_TRY(cubemmi_allowed_gpu(&gpu, &tuned, options));
     CUBEMMI_TRY(cubemmi_is_captured(&captured, options));
     if (captured) return CUBEMMI_REFUSE(options->error, "tuning waits for the stream, which is being captured");
     if (!plan->kernel) return CUBEMM_OK;
     track.gpu = &gpu;
     track.options = *options;
-    track.plan.problem = tuned.problem = plan->problem;
+    track.plan.problem = plan->problem;
     cubemm_status status = cubemmi_open_track(&track, lhs, rhs);
     if (status == CUBEMM_OK) status = cubemmi_tune_on_track(table, &tuned, &track, seconds);
     CUBEMMI_TRY(cubemmi_close_track(&track, status));
@@ -6489,6 +7064,7 @@ CUBEMM_API cubemm_status cubemm_hip_gemm_batched_ex(int trans_a, int trans_b, in
 #undef CUBEMMI_BORROWED
 #include "cubemm.h" /* which takes its macros back */
 #if !defined(CUBEMMI_INTERNALS)
+#undef CUBEMMI_COSTS
 #undef CUBEMMI_ROW_INPUTS
 #undef CUBEMMI_ROW_FLAVORS
 #undef CUBEMMI_ROW_ALGORITHMS
@@ -6514,6 +7090,8 @@ CUBEMM_API cubemm_status cubemm_hip_gemm_batched_ex(int trans_a, int trans_b, in
 #undef CUBEMMI_IF_ALL
 #undef CUBEMMI_TUNING_PREFIX
 #undef CUBEMMI_EMPTY_HASH
+#undef CUBEMMI_UNUSED_TUNING
+#undef CUBEMMI_PER_THREAD
 #undef CUBEMMI_CORE_STRATEGIES
 #undef CUBEMMI_PLAIN_STRATEGIES
 #undef CUBEMMI_ALONG_K

@@ -1,4 +1,5 @@
-/* cubemm_cuda.h: cubemm on NVIDIA GPUs, from Turing on. It needs cubemm.h beside it, and links only the CUDA runtime.
+/* cubemm_cuda.h: cubemm on NVIDIA GPUs, from Turing on. It needs cubemm.h beside it and CUDA 12.0 or later, and
+ * links only the CUDA runtime.
  *
  * In one .cu file:             #define CUBEMM_IMPLEMENTATION       (or CUBEMM_CUDA_IMPLEMENTATION, if a C file
  *                              #include "cubemm_cuda.h"             already holds cubemm.h's implementation)
@@ -15,7 +16,8 @@
  * Types, fusion and errors are as in cubemm.h. A call runs on the current device, asynchronously on options.stream. It
  * never allocates or synchronises, so it can be captured in a graph, and it leaves a pending CUDA error as it was.
  * options.workspace is optional: it speeds up operands whose rows are not aligned to 16 bytes, and small outputs with
- * a long K. f32 runs on tensor cores only if options.precision allows tf32.
+ * a long K. f32 runs on tensor cores only if options.precision allows tf32. options.multiprocessors leaves part of the
+ * GPU to other streams.
  *
  * cubemm_cuda_gemm_ex and its batched forms take the arguments of cuBLAS's GemmEx.
  * Kernels are chosen by a model. cubemm_cuda_tune times them instead, and options.tuning restores what it found.
@@ -32,6 +34,10 @@
  */
 #if defined(CUBEMM_IMPLEMENTATION) && !defined(CUBEMM_CUDA_IMPLEMENTATION)
 #define CUBEMM_CUDA_IMPLEMENTATION
+#endif
+#if defined(CUBEMM_CUDA_IMPLEMENTATION) && defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ < 12
+#error "cubemm_cuda.h needs CUDA 12.0 or later"
+#undef CUBEMM_CUDA_IMPLEMENTATION /* so that this is the only error */
 #endif
 #define CUBEMMI_BORROWED /* cubemm.h leaves us its private macros */
 #include "cubemm.h"
@@ -50,20 +56,26 @@ CUBEMMI_END_C
 #include "config/mapping.h"
 #include "config/entry.h"
 #include "config/input.h"
+#include "config/job.h"
 #include "config/schedule.h"
+#include "config/costs.h"
 #include "config/cost.h"
+#include "config/ranking.h"
 #include "config/row.h"
 #include "config/row_text.h"
 #include "config/lookup.h"
 #include "config/selection.h"
 #include "config/shortlist.h"
 #include "config/tuning.h"
+#include "config/memo.h"
+#include "config/planning.h"
 #endif
 
 #if (defined(CUBEMM_CUDA_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_TABLE)
 #define CUBEMM_H_GPU_TABLE
 #include "cuda/catalogue.h"
 #include "cuda/table.h"
+#include "cuda/card.h"
 #endif
 
 #if defined(CUBEMM_CUDA_IMPLEMENTATION) && !defined(CUBEMM_CUDA_H_IMPLEMENTED)

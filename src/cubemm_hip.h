@@ -49,14 +49,19 @@ CUBEMMI_END_C
 #include "config/mapping.h"
 #include "config/entry.h"
 #include "config/input.h"
+#include "config/job.h"
 #include "config/schedule.h"
+#include "config/costs.h"
 #include "config/cost.h"
+#include "config/ranking.h"
 #include "config/row.h"
 #include "config/row_text.h"
 #include "config/lookup.h"
 #include "config/selection.h"
 #include "config/shortlist.h"
 #include "config/tuning.h"
+#include "config/memo.h"
+#include "config/planning.h"
 #endif
 
 #if (defined(CUBEMM_HIP_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_TABLE)

@@ -5,7 +5,7 @@
 typedef enum cubemm_precision {
     CUBEMM_PRECISION_FULL = 0,
     CUBEMM_PRECISION_TF32 = 1,   /* to 10 fraction bits */
-    CUBEMM_PRECISION_FLEX32 = 2, /* to tf32, or to f16, whose range is narrower too */
+    CUBEMM_PRECISION_FLEX32 = 2, /* to tf32, or to f16, whose range is narrower too; an MI200 may flush subnormals */
     CUBEMM_PRECISION_INT8 = 3    /* to those; and opposite quantised weights, any float to blocks of 8-bit integers */
 } cubemm_precision;
 

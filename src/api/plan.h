@@ -67,10 +67,10 @@ typedef struct cubemm_plan {
     /* For a GPU. */
     int device;
     cubemm_schedule schedule;
-    char tuning[128];      /* a tuned choice, to save for options.tuning; empty for any other */
-    double estimate;       /* the microseconds that the cost model expects of this choice */
-    int multiprocessors;   /* the most that it uses */
-    bool dependent_launch; /* its kernels may start while the stream's previous one ends */
+    char tuning[128];    /* a tuned choice, to save for options.tuning; empty for any other */
+    double estimate;     /* the microseconds that the cost model expects of this choice */
+    int multiprocessors; /* these two are the options', and hold for every run */
+    bool no_dependent_launch;
 
     /* Private. */
     cubemmi_problem problem;

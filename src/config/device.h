@@ -23,6 +23,10 @@ typedef struct cubemmi_cubes {
     int64_t x, y, z;
 } cubemmi_cubes;
 
+enum { CUBEMMI_MAX_CLUSTER = 8 };
+
+struct cubemmi_costs;
+
 /* All that validation and selection know of a device, so that tests can describe any. */
 typedef struct cubemmi_device {
     uint32_t features;
@@ -37,6 +41,11 @@ typedef struct cubemmi_device {
     int memory_bytes_per_microsecond;
     int megahertz;
     cubemmi_cubes max_cubes;
+    int clusters[CUBEMMI_MAX_CLUSTER +
+                 1];                   /* of each size from 2, that run at once with a cube on each multiprocessor */
+    bool slow_float_sums;              /* a GeForce's tensor cores sum in f32 at half their rate */
+    bool capped;                       /* a launch may have only a cube for each of the multiprocessors above */
+    const struct cubemmi_costs *costs; /* NULL for the usual ones */
 } cubemmi_device;
 
 /* Refuses nothing that some device could run: what a blueprint fails here, it fails everywhere. */
@@ -47,4 +56,18 @@ CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
     device.max_cube_units = INT32_MAX;
     device.max_shared_bytes = INT32_MAX;
     return device;
+}
+
+CUBEMMI_HOST int cubemmi_clusters_of(const cubemmi_device *device, int cubes) {
+    return cubes == 1 ? device->multiprocessors : device->clusters[cubes];
+}
+
+/* The part of a device that a call may use. Two kernels that overlap would take twice the cap. */
+CUBEMMI_HOST void cubemmi_limit_device(cubemmi_device *device, int multiprocessors, bool no_dependent_launch) {
+    device->capped = multiprocessors && multiprocessors < device->multiprocessors;
+    if (device->capped || no_dependent_launch) device->features &= ~(uint32_t)CUBEMMI_FEATURE_DEPENDENT_LAUNCH;
+    if (!device->capped) return;
+    device->multiprocessors = multiprocessors;
+    for (int cubes = 2; cubes <= CUBEMMI_MAX_CLUSTER; cubes++)
+        device->clusters[cubes] = cubemmi_min(device->clusters[cubes], multiprocessors / cubes);
 }

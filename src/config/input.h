@@ -62,16 +62,18 @@ CUBEMMI_HOST cubemmi_input cubemmi_grouped_input(const cubemmi_problem *problem,
     return input;
 }
 
-CUBEMMI_HOST cubemmi_input cubemmi_input_of(const cubemmi_entry *entry, const cubemmi_problem *problem, bool rhs) {
-    const cubemmi_stage_config *const stage = &entry->config.global.stage;
-    const cubemmi_stage_memory *const memory = rhs != entry->kernel.blueprint.swapped ? &stage->rhs : &stage->lhs;
-    if (problem->grouped && !rhs) return cubemmi_grouped_input(problem, memory->follows_global || memory->k_major);
-    const cubemmi_operand operand = rhs ? cubemmi_transposed_operand(problem->rhs) : problem->lhs;
-    const bool down =
-        operand.col_stride != 1 && operand.row_stride != 0 &&
-        (operand.row_stride == 1 || cubemmi_abs64(operand.row_stride) < cubemmi_abs64(operand.col_stride));
-    return cubemmi_orient_input(problem, operand, rhs ? problem->n : problem->m,
-                                memory->follows_global ? !down : memory->k_major);
+/* Whether a stage that follows the operand's own layout would run along K. */
+CUBEMMI_HOST bool cubemmi_lies_along_k(const cubemmi_problem *problem, bool rhs) {
+    const int64_t along = rhs ? problem->rhs.row_stride : problem->lhs.col_stride,
+                  across = rhs ? problem->rhs.col_stride : problem->lhs.row_stride;
+    return (problem->grouped && !rhs) || along == 1 || across == 0 ||
+           (across != 1 && cubemmi_abs64(across) >= cubemmi_abs64(along));
+}
+
+CUBEMMI_HOST cubemmi_input cubemmi_input_of(const cubemmi_problem *problem, bool rhs, bool k_major) {
+    if (rhs) return cubemmi_orient_input(problem, cubemmi_transposed_operand(problem->rhs), problem->n, k_major);
+    return problem->grouped ? cubemmi_grouped_input(problem, k_major)
+                            : cubemmi_orient_input(problem, problem->lhs, problem->m, k_major);
 }
 
 /* A copy keeps neither a packed type nor, when it gathers, the rows' scales. */

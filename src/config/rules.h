@@ -70,6 +70,7 @@
     X(c, PROBLEM_GROUPED, INVALID_CONFIG, "a group may start at any row, which needs checked bounds and an lhs staged along k") \
     X(c, PROBLEM_LOOKUP, INVALID_CONFIG, "the kernel's loader cannot gather rows or follow pointers, unless the input is repacked") \
     X(c, PROBLEM_SCALES, INVALID_CONFIG, "the kernel cannot apply scales in blocks of %lld lines by %lld along k") \
+    X(c, PROBLEM_SUBNORMALS, UNAVAILABLE, "this device's matrix cores flush 16-bit subnormals, which needs an options.precision of CUBEMM_PRECISION_FLEX32") \
     /* a schedule */ \
     X(c, SCHEDULE_CLUSTER, INVALID_CONFIG, "the kernel cannot run in %lldx%lld clusters") \
     X(c, SCHEDULE_SPLITS, INVALID_CONFIG, "the kernel cannot split k %lld ways in a cluster and %lld through the workspace") \
@@ -79,6 +80,8 @@
     X(c, MAPPING_UNUSED, INVALID_CONFIG, "algorithm %lld has its own mapping") \
     X(c, MAPPING_RANGE, INVALID_CONFIG, "a setting of the mapping is %lld, outside 0..%lld") \
     X(c, MAPPING_AXIS, INVALID_CONFIG, "one axis cannot have both a partition of %lld and %lld cubes") \
+    X(c, CLUSTER_SIZE, UNAVAILABLE, "this device, or the part of it that the call may use, has no room for a cluster of %lld cubes") \
+    X(c, CUBE_CAP, UNAVAILABLE, "the schedule needs %lld cubes at once, but options.multiprocessors allows %lld") \
     X(c, CUBE_COUNT, UNAVAILABLE, "a grid of %lld cubes is above this device's limits")
 /* clang-format on */
 

@@ -44,17 +44,17 @@ CUBEMMI_HOST void cubemmi_add_to_shortlist(void *context, const cubemmi_choice *
 CUBEMMI_HOST cubemm_status cubemmi_make_shortlist(cubemmi_shortlist *list, cubemmi_table table,
                                                   const cubemmi_problem *problem, const cubemmi_device *device,
                                                   const cubemm_options *options) {
-    const cubemmi_named_strategy *any = NULL;
-    cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
-    CUBEMMI_TRY(cubemmi_find_strategy(&any, NULL, options->error));
-    cubemmi_try_strategy(&selector, table, any, NULL);
-    if (!selector.best.entry) return cubemmi_report_no_row(table, any, problem, device, options->error);
+    cubemmi_wishes none = CUBEMM_ZERO;
+    cubemmi_selector selector;
+    cubemmi_open_selector(&selector, problem, device, options->workspace_size);
+    CUBEMMI_TRY(cubemmi_find_strategy(&none.strategy, NULL, options->error));
+    CUBEMMI_TRY(cubemmi_select(&selector, table, &none, options->error));
     list->problem = problem;
     list->choices[0] = selector.best;
     list->count = 1;
     selector.collect = cubemmi_add_to_shortlist;
     selector.collection = list;
-    cubemmi_try_strategy(&selector, table, any, NULL);
+    cubemmi_try_strategy(&selector, table, none.strategy, NULL);
     for (int i = 0; i < list->count; i++)
         list->choices[i].schedule.band = cubemmi_choose_band(&list->choices[i], device);
     return CUBEMM_OK;
@@ -63,8 +63,7 @@ CUBEMMI_HOST cubemm_status cubemmi_make_shortlist(cubemmi_shortlist *list, cubem
 /* The band from which on blocks go column by column. If it is 1, every band gives the same order, as where each group
  * is one band. */
 CUBEMMI_HOST int64_t cubemmi_tallest_band(const cubemmi_choice *choice, const cubemmi_problem *problem) {
-    const cubemmi_job job = cubemmi_make_job(choice->entry, problem);
+    const cubemmi_cubes blocks = cubemmi_items_of(choice->entry, problem, 1, 1, false);
     if (problem->grouped && !cubemmi_takes_mapping(choice->entry->kernel.blueprint.algorithm)) return 1;
-    return job.block_cols > choice->schedule.cluster_n ? cubemmi_ceil_div(job.block_rows, choice->schedule.cluster_m)
-                                                       : 1;
+    return blocks.y > choice->schedule.cluster_n ? cubemmi_ceil_div(blocks.x, choice->schedule.cluster_m) : 1;
 }

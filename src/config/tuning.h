@@ -9,7 +9,7 @@ typedef enum cubemmi_tuning_field {
     CUBEMMI_TUNING_VERSION,
     CUBEMMI_TUNING_DEVICE,
     CUBEMMI_TUNING_PROBLEM,
-    CUBEMMI_TUNING_BUILD,
+    CUBEMMI_TUNING_UNUSED,
     CUBEMMI_TUNING_KERNEL,
     CUBEMMI_TUNING_CLUSTER_M,
     CUBEMMI_TUNING_CLUSTER_N,
@@ -21,6 +21,7 @@ typedef enum cubemmi_tuning_field {
 } cubemmi_tuning_field;
 
 enum { CUBEMMI_FIRST_TUNING_VERSION = 1, CUBEMMI_REPACKS_LHS = 1, CUBEMMI_REPACKS_RHS = 2 };
+enum { CUBEMMI_TUNING_SIZE = sizeof((cubemm_plan *)NULL)->tuning };
 
 /* FNV-1a. */
 CUBEMMI_HOST uint32_t cubemmi_hash_byte(uint32_t hash, uint8_t byte) {
@@ -93,21 +94,6 @@ CUBEMMI_HOST uint32_t cubemmi_fingerprint_kernel(const cubemm_kernel *kernel) {
     return cubemmi_hash_text(kernel->name, strlen(kernel->name));
 }
 
-CUBEMMI_HOST bool cubemmi_is_contender(const cubemmi_entry *entry, const cubemmi_problem *problem,
-                                       const cubemmi_device *device) {
-    return cubemmi_suits(entry, problem, device) && !cubemmi_validate_entry(entry, problem, device).broken;
-}
-
-/* Of the kernels that tuning chose among, in any order. Other types' kernels, and the release, make no difference. */
-CUBEMMI_HOST uint32_t cubemmi_fingerprint_build(cubemmi_table table, const cubemmi_problem *problem,
-                                                const cubemmi_device *device) {
-    uint32_t sum = 0;
-    for (int i = 0; i < table.count - table.catalogued; i++)
-        if (cubemmi_is_contender(&table.entries[i], problem, device))
-            sum += cubemmi_fingerprint_kernel(&table.entries[i].kernel);
-    return sum;
-}
-
 /* Sets plan->tuning from the rest of the plan. */
 CUBEMMI_HOST void cubemmi_save_tuning(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device) {
     const cubemm_schedule *const schedule = &plan->schedule;
@@ -115,7 +101,7 @@ CUBEMMI_HOST void cubemmi_save_tuning(cubemm_plan *plan, cubemmi_table table, co
         CUBEMMI_FIRST_TUNING_VERSION,
         cubemmi_fingerprint_device(table.backend, device),
         cubemmi_fingerprint_problem(&plan->problem),
-        cubemmi_fingerprint_build(table, &plan->problem, device),
+        0,
         cubemmi_fingerprint_kernel(plan->kernel),
         (uint32_t)schedule->cluster_m,
         (uint32_t)schedule->cluster_n,
@@ -137,12 +123,24 @@ CUBEMMI_HOST const char *cubemmi_read_field(uint32_t *field, const char *text) {
     return length >= 1 && length <= 8 ? text + length : NULL;
 }
 
-/* Every version has the prefix, its number, and at its end the checksum. White space may follow, as fgets leaves it. */
+/* Copies the string out from among what editors, shells and fgets leave around it: white space, with Unicode's no-break
+ * and zero-width spaces, quotes, straight or curly, and a byte-order mark. One that is too long comes out empty. */
+CUBEMMI_HOST void cubemmi_trim_tuning(char trimmed[CUBEMMI_TUNING_SIZE], const char *text) {
+    const char *const litter = " \t\r\n\"'`\xC2\xA0\xE2\x80\x8B\x98\x99\x9C\x9D\xEF\xBB\xBF";
+    text += strspn(text, litter);
+    size_t length = strlen(text);
+    while (length && strchr(litter, text[length - 1])) length--;
+    if (length >= CUBEMMI_TUNING_SIZE) length = 0;
+    memcpy(trimmed, text, length);
+    trimmed[length] = '\0';
+}
+
+/* Every version has the prefix, its number, and at its end the checksum. */
 CUBEMMI_HOST bool cubemmi_is_intact_tuning(const char *text) {
     const char *const last_dash = strrchr(text, '-');
     uint32_t checksum = 0;
     const char *const end = last_dash ? cubemmi_read_field(&checksum, last_dash + 1) : NULL;
-    return end && !end[strspn(end, " \t\r\n")] && checksum == cubemmi_hash_text(text, (size_t)(last_dash - text)) &&
+    return end && !*end && checksum == cubemmi_hash_text(text, (size_t)(last_dash - text)) &&
            strncmp(text, CUBEMMI_TUNING_PREFIX, strlen(CUBEMMI_TUNING_PREFIX)) == 0;
 }
 
@@ -175,35 +173,35 @@ CUBEMMI_HOST cubemm_schedule cubemmi_schedule_in(const uint32_t fields[CUBEMMI_T
     return schedule;
 }
 
-/* Puts options->tuning's choice in place of automatic selection's. A checksum shows only accidents, so the choice is
+/* Puts a trimmed string's choice in place of automatic selection's. A checksum shows only accidents, so the choice is
  * validated like any other. */
-CUBEMMI_HOST const char *cubemmi_restore_tuning(cubemm_plan *plan, cubemmi_table table, const cubemmi_device *device,
-                                                const cubemm_options *options) {
-    const cubemmi_problem *const problem = &plan->problem;
-    cubemmi_selector selector = cubemmi_make_selector(problem, device, options);
+CUBEMMI_HOST const char *cubemmi_restore_tuning(cubemmi_selector *selector, cubemmi_table table, const char *text) {
+    const cubemmi_problem *const problem = selector->workload.problem;
+    const cubemmi_choice automatic = selector->best;
+    const cubemmi_entry *entry = table.entries;
     uint32_t fields[CUBEMMI_TUNING_FIELDS] = {0};
-    const char *const unreadable = cubemmi_read_tuning(fields, options->tuning);
+    const char *const unreadable = cubemmi_read_tuning(fields, text);
     if (unreadable) return unreadable;
-    if (fields[CUBEMMI_TUNING_DEVICE] != cubemmi_fingerprint_device(table.backend, device))
+    if (fields[CUBEMMI_TUNING_DEVICE] != cubemmi_fingerprint_device(table.backend, selector->model.device))
         return CUBEMMI_UNUSED_TUNING("is for another device");
-    if (!plan->kernel || fields[CUBEMMI_TUNING_PROBLEM] != cubemmi_fingerprint_problem(problem))
+    if (fields[CUBEMMI_TUNING_PROBLEM] != cubemmi_fingerprint_problem(problem))
         return CUBEMMI_UNUSED_TUNING("is for another problem");
-    if (fields[CUBEMMI_TUNING_BUILD] != cubemmi_fingerprint_build(table, problem, device))
-        return CUBEMMI_UNUSED_TUNING("is for a build with other kernels");
-    for (int i = 0; i < table.count - table.catalogued; i++) {
-        const cubemmi_entry *const entry = &table.entries[i];
-        if (cubemmi_is_contender(entry, problem, device) &&
-            cubemmi_may_replace(plan->kernel, &entry->kernel, problem) &&
+    for (;; entry++) {
+        if (entry == table.entries + table.count) return CUBEMMI_UNUSED_TUNING("is for a build with other kernels");
+        if (cubemmi_suits(entry, &selector->workload, selector->model.device) &&
             cubemmi_fingerprint_kernel(&entry->kernel) == fields[CUBEMMI_TUNING_KERNEL])
-            cubemmi_force_schedule(&selector, entry, cubemmi_schedule_in(fields));
+            break;
     }
-    if (!selector.best.entry)
-        return selector.refusal.broken == CUBEMMI_RULE_SCHEDULE_WORKSPACE
-                   ? CUBEMMI_UNUSED_TUNING("needs more workspace")
-                   : CUBEMMI_UNUSED_TUNING("names a choice that cannot do this problem");
-    cubemmi_adopt_choice(plan, &selector.best, device, true);
-    cubemmi_save_tuning(plan, table, device);
-    return NULL;
+    const cubemm_schedule schedule = cubemmi_schedule_in(fields);
+    selector->best.entry = selector->refused = NULL;
+    selector->refusal = cubemmi_passes();
+    if (cubemmi_may_replace(&automatic.entry->kernel, &entry->kernel, problem))
+        cubemmi_try_entry(selector, entry, &schedule);
+    if (selector->best.entry) return NULL;
+    selector->best = automatic;
+    switch (selector->refusal.broken) {
+    case CUBEMMI_RULE_SCHEDULE_WORKSPACE: return CUBEMMI_UNUSED_TUNING("needs more workspace");
+    case CUBEMMI_RULE_FEATURE: return CUBEMMI_UNUSED_TUNING("is for a build with other kernels");
+    default: return CUBEMMI_UNUSED_TUNING("names a choice that cannot do this problem");
+    }
 }
-
-#undef CUBEMMI_UNUSED_TUNING

@@ -1,5 +1,5 @@
-/* The vendor layer's host side: facts about the device, tensor maps and launches. It goes by return values alone and
- * never asks for the last error, which may be the caller's. */
+/* The vendor layer's host side: facts about the device, tensor maps and launches. It goes by return values alone, since
+ * the last error may be the caller's. */
 
 #include <cuda.h> /* for its types only: nothing here links the driver */
 
@@ -47,54 +47,94 @@ typedef struct cubemmi_gpu {
     int ordinal;
     cubemmi_device device;
     cubemmi_map_encoder encode_map;
+    bool has_old_driver; /* which alone keeps TMA from it */
 } cubemmi_gpu;
 
-CUBEMMI_HOST cudaError_t cubemmi_find_map_encoder(cubemmi_map_encoder *encoder) {
+CUBEMMI_HOST cudaLaunchAttribute cubemmi_cluster_attribute(int cubes) {
+    cudaLaunchAttribute cluster;
+    memset(&cluster, 0, sizeof cluster);
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim.x = cluster.val.clusterDim.z = 1;
+    cluster.val.clusterDim.y = (unsigned)cubes;
+    return cluster;
+}
+
+/* Gives NULL if the driver has none for us. A runtime before 12.5 can only ask for its own version, which an older
+ * driver refuses. A refusal would replace the caller's pending error, so it is foreseen where it can be. */
+CUBEMMI_HOST cubemmi_map_encoder cubemmi_find_map_encoder(void) {
+    const bool pending = cudaPeekAtLastError() != cudaSuccess;
+    cubemmi_map_encoder encoder;
     void *function = NULL;
-#if CUDART_VERSION >= 13000
-    const cudaError_t result =
-        cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault, NULL);
+#if CUDART_VERSION >= 12050
+    const bool found = cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault,
+                                                        NULL) == cudaSuccess;
 #else
-    const cudaError_t result = cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault, NULL);
+    int driver = 0;
+    const bool found =
+        cudaDriverGetVersion(&driver) == cudaSuccess && driver >= CUDART_VERSION &&
+        cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault, NULL) == cudaSuccess;
 #endif
-    memcpy(encoder, &function, sizeof *encoder);
-    return result == cudaSuccess && !function ? cudaErrorInsufficientDriver : result;
+    if (!found && !pending) (void)cudaGetLastError();
+    memcpy(&encoder, &function, sizeof encoder);
+    return found ? encoder : NULL;
+}
+
+/* Clusters cannot span the groups that multiprocessors come in, and a partition of a GPU may allow only small ones. The
+ * probe asks with all of a multiprocessor's shared memory, as the largest kernels would. */
+CUBEMMI_HOST cubemm_status cubemmi_count_clusters(cubemmi_card *card, cubemm_error *error) {
+    const void *const probe = (const void *)cubemmi_target_probe;
+    const char *const doing = "to count the clusters that fit";
+    const dim3 one = {1, 1, 1};
+    cudaLaunchAttribute cluster;
+    cudaLaunchConfig_t config = CUBEMM_ZERO;
+    int largest = 0;
+    config.gridDim = config.blockDim = one;
+    config.gridDim.y = CUBEMMI_MAX_CLUSTER;
+    config.dynamicSmemBytes = (size_t)card->max_shared_bytes;
+    CUBEMMI_TRY(
+        cubemmi_check(cudaFuncSetAttribute(probe, cudaFuncAttributeMaxDynamicSharedMemorySize, card->max_shared_bytes),
+                      doing, error));
+    CUBEMMI_TRY(cubemmi_check(cudaOccupancyMaxPotentialClusterSize(&largest, probe, &config), doing, error));
+    config.attrs = &cluster;
+    config.numAttrs = 1;
+    for (int cubes = 2; cubes <= cubemmi_min(largest, CUBEMMI_MAX_CLUSTER); cubes++) {
+        cluster = cubemmi_cluster_attribute(cubes);
+        config.gridDim.y = (unsigned)cubes;
+        CUBEMMI_TRY(
+            cubemmi_check(cudaOccupancyMaxActiveClusters(&card->clusters[cubes], probe, &config), doing, error));
+    }
+    return CUBEMM_OK;
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_query_gpu(cubemmi_gpu *gpu, cubemm_error *error) {
     static const int targets[] = {0, 75, 80, 90, 91};
-    cubemmi_device *const device = &gpu->device;
-    int major = 0, minor = 0, cache = 0, kilohertz = 0, memory_kilohertz = 0, bus_bits = 0;
-    const struct {
-        enum cudaDeviceAttr attribute;
-        int *value;
-    } queries[] = {{cudaDevAttrComputeCapabilityMajor, &major},
-                   {cudaDevAttrComputeCapabilityMinor, &minor},
-                   {cudaDevAttrWarpSize, &device->plane_size},
-                   {cudaDevAttrMaxThreadsPerBlock, &device->max_cube_units},
-                   {cudaDevAttrMaxSharedMemoryPerBlockOptin, &device->max_shared_bytes},
-                   {cudaDevAttrMultiProcessorCount, &device->multiprocessors},
-                   {cudaDevAttrMaxSharedMemoryPerMultiprocessor, &device->multiprocessor_shared_bytes},
-                   {cudaDevAttrL2CacheSize, &cache},
-                   {cudaDevAttrClockRate, &kilohertz},
-                   {cudaDevAttrMemoryClockRate, &memory_kilohertz},
-                   {cudaDevAttrGlobalMemoryBusWidth, &bus_bits}};
+    const char *const doing = "to describe the device";
+    struct cudaDeviceProp properties;
     struct cudaFuncAttributes probe = CUBEMM_ZERO;
-    for (size_t i = 0; i < sizeof queries / sizeof *queries; i++)
-        CUBEMMI_TRY(cubemmi_check(cudaDeviceGetAttribute(queries[i].value, queries[i].attribute, gpu->ordinal),
-                                  "to describe the device", error));
+    cubemmi_card card = CUBEMM_ZERO;
+    CUBEMMI_TRY(cubemmi_check(cudaGetDeviceProperties(&properties, gpu->ordinal), doing, error));
+    CUBEMMI_TRY(
+        cubemmi_check(cudaDeviceGetAttribute(&card.kilohertz, cudaDevAttrClockRate, gpu->ordinal), doing, error));
+    CUBEMMI_TRY(cubemmi_check(cudaDeviceGetAttribute(&card.memory_kilohertz, cudaDevAttrMemoryClockRate, gpu->ordinal),
+                              doing, error));
     CUBEMMI_TRY(cubemmi_check(cudaFuncGetAttributes(&probe, (const void *)cubemmi_target_probe),
                               "to load this build's code for the device", error));
-    device->features = cubemmi_features_of_target(targets[probe.maxThreadsPerBlock / 32 % 5]);
-    device->architecture = 10 * major + minor;
-    device->cache_bytes = cache;
-    device->max_cubes.x = INT32_MAX;
-    device->max_cubes.y = device->max_cubes.z = UINT16_MAX;
-    device->megahertz = cubemmi_max(kilohertz / 1000, 1);
-    device->memory_bytes_per_microsecond =
-        cubemmi_max(memory_kilohertz / 1000 * (bus_bits / 4), 1); /* two transfers a clock */
-    if (!(device->features & CUBEMMI_FEATURE_TMA)) return CUBEMM_OK;
-    return cubemmi_check(cubemmi_find_map_encoder(&gpu->encode_map), "to find cuTensorMapEncodeTiled", error);
+    card.name = properties.name;
+    card.architecture = 10 * properties.major + properties.minor;
+    card.target = targets[probe.maxThreadsPerBlock / 32 % 5];
+    card.multiprocessors = properties.multiProcessorCount;
+    card.max_shared_bytes = (int)properties.sharedMemPerBlockOptin;
+    card.multiprocessor_shared_bytes = (int)properties.sharedMemPerMultiprocessor;
+    card.cache_bytes = properties.l2CacheSize;
+    card.bus_bits = properties.memoryBusWidth;
+    if (card.architecture == 90 && card.target >= 90) {
+        gpu->encode_map = cubemmi_find_map_encoder();
+        gpu->has_old_driver = !gpu->encode_map;
+        CUBEMMI_TRY(cubemmi_count_clusters(&card, error));
+    }
+    gpu->device = cubemmi_device_of(&card);
+    if (!gpu->encode_map) cubemmi_give_up_tma(&gpu->device);
+    return CUBEMM_OK;
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_current_ordinal(int *ordinal, cubemm_error *error) {
@@ -104,9 +144,11 @@ CUBEMMI_HOST cubemm_status cubemmi_current_ordinal(int *ordinal, cubemm_error *e
 #include "../gpu/devices.h"
 
 /* What would make the call faster, or NULL. */
-CUBEMMI_HOST const char *cubemmi_advice(const cubemmi_problem *problem, const cubemmi_device *device) {
+CUBEMMI_HOST const char *cubemmi_advice(const cubemmi_problem *problem, const cubemmi_gpu *gpu) {
+    const cubemmi_device *const device = &gpu->device;
     const bool narrow = cubemmi_size_of(problem->lhs.type) < 4 ||
                         (problem->lhs.type == CUBEMM_F32 && problem->precision != CUBEMM_PRECISION_FULL);
+    if (gpu->has_old_driver) return "this GPU's fastest kernels need TMA, which its driver does not offer; update it";
     if (narrow && device->architecture == 90 && !(device->features & CUBEMMI_FEATURE_WGMMA))
         return "this GPU's fastest kernels need a build with -gencode arch=compute_90a,code=sm_90a";
     if (device->architecture >= 80 && !(device->features & CUBEMMI_FEATURE_MMA))
@@ -169,12 +211,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch(cubemmi_function kernel, void *argumen
         attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
         attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
     }
-    if (shape.cluster_cubes > 1) {
-        cudaLaunchAttribute *const cluster = &attributes[config.numAttrs++];
-        cluster->id = cudaLaunchAttributeClusterDimension;
-        cluster->val.clusterDim.x = cluster->val.clusterDim.z = 1;
-        cluster->val.clusterDim.y = (unsigned)shape.cluster_cubes;
-    }
+    if (shape.cluster_cubes > 1) attributes[config.numAttrs++] = cubemmi_cluster_attribute(shape.cluster_cubes);
     config.attrs = config.numAttrs ? attributes : NULL;
     /* Set on every launch, because the setting belongs to a context, which the caller may replace. */
     if (shape.shared_bytes > 48 * 1024)

@@ -33,7 +33,10 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
 #define CUBEMMI_HALF_PORTABLE(X, T) \
     X(T, mma,   multistage, 128, 128,   64,  2,  2,  3, single, ()) \
     X(T, mma,   multistage, 128, 128,   32,  2,  2,  4, single, ()) \
+    X(T, mma,   multistage, 128, 128,   32,  2,  2,  3, single, ()) \
+    X(T, mma,   multistage, 128,  64,   32,  2,  2,  4, single, ()) \
     X(T, mma,   multistage,  64,  64,   64,  2,  2,  4, single, ()) \
+    X(T, mma,   multistage,  64,  64,   32,  2,  2,  4, single, ()) \
     X(T, mma,   multistage,  16,  64,   64,  1,  4,  4, single, ()) \
     X(T, mma,   multistage,  32,  32,   32,  1,  1,  2, quad, (row.teams = 4)) \
     X(T, mma,   multistage,  16,  16,   32,  1,  1,  2, quad, (row.teams = 4)) \
@@ -51,6 +54,7 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
     X(tf32, wgmma, persistent, 128, 128,   32,  1,  1,  6, pingpong, (row.teams = 2)) \
     X(tf32, wgmma, persistent,  64,  64,   32,  1,  1,  6, single, ()) \
     X(tf32, mma,   multistage, 128, 128,   32,  2,  2,  3, single, ()) \
+    X(tf32, mma,   multistage, 128, 128,   16,  2,  2,  3, single, ()) \
     X(tf32, mma,   multistage,  64,  64,   32,  2,  2,  4, single, ())
 #define CUBEMMI_F64_ALL(X) \
     X(f64, mma,   persistent, 128, 128,   16,  2,  4,  6, single, ()) \
@@ -67,6 +71,7 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
     X(i8, wgmma, persistent, 128, 128,  128,  1,  1,  6, pingpong, (row.teams = 2)) \
     X(i8, wgmma, persistent,  64,  64,  128,  1,  1,  6, single, ()) \
     X(i8, wgmma, persistent,  64,  16,  128,  1,  1, 10, swapped, (row.swapped = true)) \
+    X(i8, mma,   multistage, 128, 128,   64,  2,  2,  3, single, ()) \
     X(i8, mma,   multistage,  64,  64,  128,  2,  2,  4, single, ())
 #define CUBEMMI_DECODED_HALF(X, T) \
     X(T, mma,   double,     128, 128,   64,  4,  2,  2, decoding, (CUBEMMI_DECODING_APART, CUBEMMI_LHS_ALONG_K)) \

@@ -145,7 +145,8 @@ typedef struct cubemmi_grouping {
 /* An item is one block for each cube of a cluster. Items run over a matrix in bands, then over splits, then batches. */
 typedef struct cubemmi_grid {
     int64_t items;
-    int64_t steps; /* stages of K in every split */
+    int64_t first_cube; /* of this launch, where cubes take turns */
+    int64_t steps;      /* stages of K in every split */
     int64_t item_cols, last_band;
     cubemmi_divisor matrix_items, band_items, band_rows, last_band_rows, workspace_splits;
     int cluster_m, cluster_n, cluster_splits;

@@ -1,15 +1,35 @@
 /* What a GPU back end's public functions do, given its table. */
 
-/* Completes a plan of which only the problem is set. */
+CUBEMMI_HOST cubemm_status cubemmi_check_gpu_options(const cubemm_options *options) {
+    if (options->multiprocessors < 0)
+        return CUBEMMI_REFUSE(options->error, "options.multiprocessors is %d, below 0", options->multiprocessors);
+    if (options->packed_rhs) return CUBEMMI_REFUSE(options->error, "options.packed_rhs is only for the CPU");
+    return CUBEMM_OK;
+}
+
+/* Gives the plan the stricter of its own limits and the options', and finds the part of the current GPU within them. */
+CUBEMMI_HOST cubemm_status cubemmi_allowed_gpu(cubemmi_gpu *gpu, cubemm_plan *plan, const cubemm_options *options) {
+    CUBEMMI_TRY(cubemmi_check_gpu_options(options));
+    CUBEMMI_TRY(cubemmi_current_gpu(gpu, options->error));
+    if (options->multiprocessors && (!plan->multiprocessors || options->multiprocessors < plan->multiprocessors))
+        plan->multiprocessors = options->multiprocessors;
+    plan->no_dependent_launch = plan->no_dependent_launch || options->no_dependent_launch;
+    cubemmi_limit_device(&gpu->device, plan->multiprocessors, plan->no_dependent_launch);
+    return CUBEMM_OK;
+}
+
+/* A start for choosing again. */
+CUBEMMI_HOST void cubemmi_inherit(cubemm_plan *heir, const cubemm_plan *plan) {
+    heir->problem = plan->problem;
+    heir->multiprocessors = plan->multiprocessors;
+    heir->no_dependent_launch = plan->no_dependent_launch;
+}
+
+/* Completes a plan of which only the problem and the limits are set. */
 CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
                                               const cubemm_options *options) {
-    CUBEMMI_TRY(cubemmi_select(plan, table, &gpu->device, options));
-    if (options->tuning && *options->tuning) {
-        if (plan->forced)
-            return CUBEMMI_REFUSE(options->error, "options.tuning cannot be combined with a forced kernel or schedule");
-        plan->advice = cubemmi_restore_tuning(plan, table, &gpu->device, options);
-    }
-    if (!plan->advice) plan->advice = cubemmi_advice(&plan->problem, &gpu->device);
+    CUBEMMI_TRY(cubemmi_complete_plan(plan, table, &gpu->device, options));
+    if (!plan->advice) plan->advice = cubemmi_advice(&plan->problem, gpu);
     plan->device = gpu->ordinal;
     plan->backend = table.backend;
     return CUBEMM_OK;
@@ -22,12 +42,12 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_plan(cubemmi_table table, cubemm_plan *pl
     cubemmi_gpu gpu;
     options = cubemmi_begin_call(options);
     if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
-    *plan = made;
-    CUBEMMI_TRY(cubemmi_make_problem(&made.problem, alpha, &lhs, &rhs, beta, &out, options));
-    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
-    CUBEMMI_TRY(cubemmi_gpu_choose(table, &made, &gpu, options));
-    *plan = made;
-    return CUBEMM_OK;
+    cubemm_status status = cubemmi_make_problem(&made.problem, alpha, &lhs, &rhs, beta, &out, options);
+    if (status == CUBEMM_OK) status = cubemmi_allowed_gpu(&gpu, &made, options);
+    if (status == CUBEMM_OK) status = cubemmi_gpu_choose(table, &made, &gpu, options);
+    if (status != CUBEMM_OK) memset(&made, 0, sizeof made);
+    *plan = made; /* only now, since options.tuning may be the plan's own */
+    return status;
 }
 
 /* Lowers the operand's alignment to the data's, and returns whether that changed it. */
@@ -54,10 +74,11 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_run(cubemmi_table table, const cubemm_pla
     options = cubemmi_begin_call(options);
     CUBEMMI_TRY(cubemmi_check_plan(plan, table.backend, options->error));
     CUBEMMI_TRY(cubemmi_bind(&data, &plan->problem, lhs, rhs, out, options));
-    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
-    again.problem = plan->problem;
+    cubemmi_inherit(&again, plan);
+    CUBEMMI_TRY(cubemmi_allowed_gpu(&gpu, &again, options));
     const bool stale = cubemmi_realign_problem(&again.problem, &data) || gpu.ordinal != plan->device ||
-                       options->workspace_size < plan->workspace_size;
+                       options->workspace_size < plan->workspace_size ||
+                       (gpu.device.capped && again.multiprocessors != plan->multiprocessors);
     if (stale) {
         cubemm_options choosing = *options;
         choosing.kernel = plan->forced ? plan->kernel : NULL;
@@ -78,7 +99,7 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_gemm(cubemmi_table table, double alpha, c
     return cubemmi_gpu_run(table, &plan, lhs.data, rhs.data, out.data, options);
 }
 
-/* Completes `tuned`, of which only the problem is set. */
+/* Completes `tuned`, of which only the problem and the limits are set. */
 CUBEMMI_HOST cubemm_status cubemmi_tune_on_track(cubemmi_table table, cubemm_plan *tuned, cubemmi_track *track,
                                                  double seconds) {
     const cubemmi_device *const device = &track->gpu->device;
@@ -93,7 +114,7 @@ CUBEMMI_HOST cubemm_status cubemmi_tune_on_track(cubemmi_table table, cubemm_pla
     CUBEMMI_TRY(cubemmi_run_race(&race, &list, &winner));
     cubemmi_adopt_choice(tuned, &winner, device, true);
     cubemmi_save_tuning(tuned, table, device);
-    tuned->advice = cubemmi_advice(&tuned->problem, device);
+    tuned->advice = cubemmi_advice(&tuned->problem, track->gpu);
     if (!tuned->advice && race.hurried) tuned->advice = "with more time, tuning would try more candidates";
     tuned->device = track->gpu->ordinal;
     tuned->backend = table.backend;
@@ -110,13 +131,14 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_tune(cubemmi_table table, cubemm_plan *pl
     CUBEMMI_TRY(cubemmi_check_plan(plan, table.backend, options->error));
     if (plan->forced) return CUBEMMI_REFUSE(options->error, "a plan with a forced kernel or schedule cannot be tuned");
     if (!(seconds > 0)) return CUBEMMI_REFUSE(options->error, "tuning needs more than %g seconds", seconds);
-    CUBEMMI_TRY(cubemmi_current_gpu(&gpu, options->error));
+    cubemmi_inherit(&tuned, plan);
+    CUBEMMI_TRY(cubemmi_allowed_gpu(&gpu, &tuned, options));
     CUBEMMI_TRY(cubemmi_is_captured(&captured, options));
     if (captured) return CUBEMMI_REFUSE(options->error, "tuning waits for the stream, which is being captured");
     if (!plan->kernel) return CUBEMM_OK;
     track.gpu = &gpu;
     track.options = *options;
-    track.plan.problem = tuned.problem = plan->problem;
+    track.plan.problem = plan->problem;
     cubemm_status status = cubemmi_open_track(&track, lhs, rhs);
     if (status == CUBEMM_OK) status = cubemmi_tune_on_track(table, &tuned, &track, seconds);
     CUBEMMI_TRY(cubemmi_close_track(&track, status));

@@ -1,6 +1,13 @@
 /* Describes a job's operands to TMA. */
 
-/* A broadcast batch axis gets extent 1. TMA wants a stride even for such axes, and any aligned one will do. */
+/* TMA never uses the stride of an axis of extent 1, but cuda.h asks that it span the axis before, and be below 2^40. */
+CUBEMMI_HOST uint64_t cubemmi_spanning_stride(uint64_t stride_before, uint64_t extent_before) {
+    const int64_t span = cubemmi_bounded_product((int64_t)stride_before, (int64_t)extent_before);
+    return (uint64_t)cubemmi_round_up(cubemmi_min64(span, ((int64_t)1 << 40) - CUBEMMI_VECTOR_BYTES),
+                                      CUBEMMI_VECTOR_BYTES);
+}
+
+/* A broadcast batch axis gets extent 1. */
 CUBEMMI_HOST cubemmi_map_shape cubemmi_make_map_shape(const cubemmi_problem *problem, const cubemmi_view *view,
                                                       const cubemmi_rows *rows) {
     const int size = cubemmi_size_of(view->type);
@@ -10,11 +17,12 @@ CUBEMMI_HOST cubemmi_map_shape cubemmi_make_map_shape(const cubemmi_problem *pro
     shape.extents[0] = (uint64_t)rows->length;
     shape.extents[1] = (uint64_t)rows->count;
     shape.byte_strides[0] =
-        (uint64_t)(rows->count > 1 ? rows->stride * size : cubemmi_round_up(rows->length * size, CUBEMMI_VECTOR_BYTES));
+        rows->count > 1 ? (uint64_t)(rows->stride * size) : cubemmi_spanning_stride((uint64_t)size, shape.extents[0]);
     for (int axis = 0; axis < CUBEMMI_TMA_BATCH_RANK; axis++) {
         shape.extents[2 + axis] = view->batch_strides[axis] ? (uint64_t)problem->batch_shape[axis] : 1;
-        shape.byte_strides[1 + axis] =
-            view->batch_strides[axis] ? (uint64_t)view->batch_strides[axis] : shape.byte_strides[0];
+        shape.byte_strides[1 + axis] = view->batch_strides[axis]
+                                           ? (uint64_t)view->batch_strides[axis]
+                                           : cubemmi_spanning_stride(shape.byte_strides[axis], shape.extents[1 + axis]);
     }
     return shape;
 }
@@ -24,7 +32,7 @@ CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, con
     const cubemmi_global_config *const global = &job->entry->config.global;
     const cubemmi_problem *const problem = job->problem;
     for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
-        const cubemmi_input *const input = is_rhs != job->entry->kernel.blueprint.swapped ? &job->rhs : &job->lhs;
+        const cubemmi_input *const input = is_rhs != job->entry->kernel.blueprint.swapped ? job->rhs : job->lhs;
         const cubemmi_stage_memory memory =
             cubemmi_in_layout(is_rhs ? global->stage.rhs : global->stage.lhs, input->k_major);
         if (!cubemmi_loads_by_tma(global, is_rhs)) continue;

@@ -2,7 +2,8 @@
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_pass(cubemmi_function function, void *arguments, int64_t tasks,
                                                const cubemmi_gpu *gpu, const cubemm_options *options) {
-    const int64_t most = cubemmi_min64(16 * (int64_t)gpu->device.multiprocessors, gpu->device.max_cubes.x);
+    const int64_t most =
+        cubemmi_min64((gpu->device.capped ? 1 : 16) * (int64_t)gpu->device.multiprocessors, gpu->device.max_cubes.x);
     const cubemmi_launch_shape shape = {
         {cubemmi_min64(cubemmi_ceil_div(tasks, CUBEMMI_PASS_UNITS), most), 1, 1}, 1, CUBEMMI_PASS_UNITS, 0};
     return cubemmi_launch(function, arguments, shape, gpu, options);
@@ -14,11 +15,11 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const c
                                                  const cubemmi_gpu *gpu, const cubemm_options *options) {
     cubemmi_repack_arguments arguments = CUBEMM_ZERO;
     if (schedule->repack_lhs) {
-        arguments.lhs = cubemmi_make_repacking(job->problem, &job->lhs, data->lhs, data->groups.gather, lhs_copy);
+        arguments.lhs = cubemmi_make_repacking(job->problem, job->lhs, data->lhs, data->groups.gather, lhs_copy);
         data->lhs = lhs_copy;
     }
     if (schedule->repack_rhs) {
-        arguments.rhs = cubemmi_make_repacking(job->problem, &job->rhs, data->rhs, NULL, rhs_copy);
+        arguments.rhs = cubemmi_make_repacking(job->problem, job->rhs, data->rhs, NULL, rhs_copy);
         data->rhs = rhs_copy;
     }
     return cubemmi_launch_pass((cubemmi_function)cubemmi_repack, &arguments, arguments.lhs.tasks + arguments.rhs.tasks,
@@ -47,13 +48,27 @@ CUBEMMI_HOST cubemmi_launch_shape cubemmi_shape_of(const cubemmi_batch_config *c
     const int cluster_cubes = grid->cluster_m * grid->cluster_n * grid->cluster_splits;
     int64_t clusters = config->persistent ? grid->items : cubemmi_ceil_div(grid->items, config->teams);
     if (config->persistent && grid->cluster_splits == 1)
-        clusters = cubemmi_min64(
-            clusters, cubemmi_max(device->multiprocessors * cubemmi_resident_cubes(config, device) / cluster_cubes, 1));
+        clusters = cubemmi_min64(clusters, (int64_t)cubemmi_clusters_of(device, cluster_cubes) *
+                                               cubemmi_resident_cubes(config, device));
     const int64_t folds = cubemmi_ceil_div(clusters, device->max_cubes.x);
     const cubemmi_cubes line = {cubemmi_ceil_div(clusters, folds), cluster_cubes, folds};
     const cubemmi_launch_shape shape = {cubemmi_takes_mapping(config->global.algorithm) ? grid->mapper.grid : line,
                                         cluster_cubes, config->units, config->shared_bytes};
     return shape;
+}
+
+/* Under a cap, cubes that have only their own items come in several launches. */
+CUBEMMI_HOST cubemm_status cubemmi_launch_in_turns(const cubemmi_entry *entry, cubemmi_arguments *arguments,
+                                                   const cubemmi_gpu *gpu, const cubemm_options *options) {
+    const int64_t cubes = cubemmi_ceil_div(arguments->grid.items, entry->config.teams);
+    const int64_t most = cubemmi_min64(gpu->device.multiprocessors, gpu->device.max_cubes.x);
+    cubemmi_launch_shape shape = {{0, 1, 1}, 1, entry->config.units, entry->config.shared_bytes};
+    for (int64_t first = 0; first < cubes; first += most) {
+        arguments->grid.first_cube = first;
+        shape.cubes.x = cubemmi_min64(cubes - first, most);
+        CUBEMMI_TRY(cubemmi_launch_entry(entry, arguments, shape, gpu, options));
+    }
+    return CUBEMM_OK;
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const cubemm_schedule *schedule,
@@ -64,22 +79,21 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     const bool swapped = job->entry->kernel.blueprint.swapped;
     cubemmi_arguments arguments = CUBEMM_ZERO;
     arguments.grid = cubemmi_make_grid(job, schedule, data, &gpu->device);
-    *(swapped ? &arguments.rhs : &arguments.lhs) =
-        cubemmi_input_view(&config->global, data->lhs, &job->lhs, problem->k);
-    *(swapped ? &arguments.lhs : &arguments.rhs) =
-        cubemmi_input_view(&config->global, data->rhs, &job->rhs, problem->k);
-    if (job->lhs.gathered) cubemmi_order_rows(&arguments.lhs, data->groups.gather, problem->source_rows);
+    *(swapped ? &arguments.rhs : &arguments.lhs) = cubemmi_input_view(&config->global, data->lhs, job->lhs, problem->k);
+    *(swapped ? &arguments.lhs : &arguments.rhs) = cubemmi_input_view(&config->global, data->rhs, job->rhs, problem->k);
+    if (job->lhs->gathered) cubemmi_order_rows(&arguments.lhs, data->groups.gather, problem->source_rows);
     (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
         (int)cubemmi_min64(arguments.grid.steps, cubemmi_prefetch_steps(job));
     if (config->global.decodes || cubemmi_is_decoded(problem)) {
-        arguments.coded_lhs = cubemmi_make_coded_input(&job->lhs, data->lhs, data->lhs_scales);
-        arguments.coded_rhs = cubemmi_make_coded_input(&job->rhs, data->rhs, data->rhs_scales);
+        arguments.coded_lhs = cubemmi_make_coded_input(job->lhs, data->lhs, data->lhs_scales);
+        arguments.coded_rhs = cubemmi_make_coded_input(job->rhs, data->rhs, data->rhs_scales);
     }
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data);
     arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
     CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
-
+    if (gpu->device.capped && cubemmi_takes_turns(config))
+        return cubemmi_launch_in_turns(job->entry, &arguments, gpu, options);
     return cubemmi_launch_entry(job->entry, &arguments, cubemmi_shape_of(config, &arguments.grid, &gpu->device), gpu,
                                 options);
 }
@@ -90,8 +104,12 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
     const cubemm_schedule *const schedule = &plan->schedule;
     if (!plan->kernel)
         return problem->batches ? cubemmi_launch_finish(problem, &data, NULL, 0, gpu, options) : CUBEMM_OK;
-    cubemmi_job job = cubemmi_make_job((const cubemmi_entry *)plan->kernel, problem), repacked = job;
-    cubemmi_apply_repacking(&repacked, schedule);
+    cubemmi_workload workload;
+    cubemmi_job job;
+    cubemmi_open_workload(&workload, problem);
+    cubemmi_make_job(&job, (const cubemmi_entry *)plan->kernel, &workload);
+    cubemmi_job repacked = job;
+    cubemmi_apply_repacking(&repacked, &workload, schedule);
     const cubemmi_workspace_layout layout = cubemmi_lay_out_workspace(&repacked, schedule);
     char *const workspace =
         (char *)options->workspace + (layout.size ? -(uintptr_t)options->workspace % CUBEMMI_WORKSPACE_ALIGNMENT : 0);

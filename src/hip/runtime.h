@@ -82,10 +82,11 @@ CUBEMMI_HOST cubemm_status cubemmi_current_ordinal(int *ordinal, cubemm_error *e
 
 #include "../gpu/devices.h"
 
-/* Code for an AMD GPU is for that one alone, so no build can be better. */
-CUBEMMI_HOST const char *cubemmi_advice(const cubemmi_problem *problem, const cubemmi_device *device) {
-    (void)problem, (void)device;
-    return NULL;
+/* What would make the call faster, or NULL. */
+CUBEMMI_HOST const char *cubemmi_advice(const cubemmi_problem *problem, const cubemmi_gpu *gpu) {
+    const bool halves = cubemmi_is_half(problem->lhs.type) || cubemmi_is_half(problem->rhs.type);
+    if (!halves || !cubemmi_may_not_flush(problem, &gpu->device)) return NULL;
+    return "this GPU's matrix cores flush 16-bit subnormals, so they are used only with CUBEMM_PRECISION_FLEX32";
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch(cubemmi_function kernel, void *argument, cubemmi_launch_shape shape,

@@ -1,5 +1,6 @@
 /* Makes each of the library's calls to the runtime fail in turn. That must give a status and a message, leak nothing,
  * and leave the next call working. */
+#include "rules.h"
 #include "mock.h"
 #include "tests/conformance/report.h"
 #include <stdlib.h>
@@ -25,7 +26,9 @@ static const char *const functions[] = {
 #if !defined(TEST_HIP)
     "SetDevice",
     "FuncSetAttribute",
-    "GetDriverEntryPoint",
+    "GetDeviceProperties",
+    "OccupancyMaxPotentialClusterSize",
+    "OccupancyMaxActiveClusters",
     "TensorMapEncodeTiled",
 #endif
 };
@@ -173,6 +176,9 @@ int main(void) {
     fail_each_call("nothing to multiply", run);
     prepare(16, 16, 16, 600);
     fail_each_call("tuning for a batch of pointers", tune);
+#if !defined(TEST_HIP)
+    check_cuda_rules();
+#endif
     report_begin("every function");
     for (int i = 0; i < COUNT(functions); i++) expect(has_failed[i], "%s never failed", functions[i]);
     report_end();

@@ -153,23 +153,58 @@ cudaError_t cudaSetDevice(int device) {
     return cudaSuccess;
 }
 
+cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int device) {
+    MAY_FAIL(GetDeviceProperties);
+    *properties = (struct cudaDeviceProp){.name = "NVIDIA H100",
+                                          .major = 9,
+                                          .sharedMemPerBlockOptin = 227 << 10,
+                                          .multiProcessorCount = 132,
+                                          .sharedMemPerMultiprocessor = 228 << 10,
+                                          .l2CacheSize = 50 << 20,
+                                          .memoryBusWidth = 5120};
+    return device == mock.device ? cudaSuccess : cudaErrorInvalidDevice;
+}
+
 cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, int device) {
     MAY_FAIL(DeviceGetAttribute);
     switch (attribute) {
-    case cudaDevAttrComputeCapabilityMajor: *value = 9; break;
-    case cudaDevAttrComputeCapabilityMinor: *value = 0; break;
-    case cudaDevAttrWarpSize: *value = 32; break;
-    case cudaDevAttrMaxThreadsPerBlock: *value = 1024; break;
-    case cudaDevAttrMaxSharedMemoryPerBlockOptin: *value = 227 << 10; break;
-    case cudaDevAttrMultiProcessorCount: *value = 132; break;
-    case cudaDevAttrMaxSharedMemoryPerMultiprocessor: *value = 228 << 10; break;
-    case cudaDevAttrL2CacheSize: *value = 50 << 20; break;
     case cudaDevAttrClockRate: *value = 1980000; break;
     case cudaDevAttrMemoryClockRate: *value = 2619000; break;
-    case cudaDevAttrGlobalMemoryBusWidth: *value = 5120; break;
     default: return cudaErrorInvalidValue;
     }
     return device == mock.device ? cudaSuccess : cudaErrorInvalidDevice;
+}
+
+static int cluster_cubes(const cudaLaunchConfig_t *config) {
+    for (unsigned i = 0; i < config->numAttrs; i++)
+        if (config->attrs[i].id == cudaLaunchAttributeClusterDimension) return (int)config->attrs[i].val.clusterDim.y;
+    return 1;
+}
+
+cudaError_t cudaOccupancyMaxPotentialClusterSize(int *cubes, const void *function, const cudaLaunchConfig_t *config) {
+    (void)function;
+    MAY_FAIL(OccupancyMaxPotentialClusterSize);
+    *cubes = mock.largest_cluster ? mock.largest_cluster : 8;
+    return config->dynamicSmemBytes <= reserved_bytes ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+/* Of its eight groups of multiprocessors, two have 18 and the rest 16. */
+cudaError_t cudaOccupancyMaxActiveClusters(int *clusters, const void *function, const cudaLaunchConfig_t *config) {
+    const int cubes = cluster_cubes(config);
+    (void)function;
+    MAY_FAIL(OccupancyMaxActiveClusters);
+    *clusters = 2 * (18 / cubes) + 6 * (16 / cubes);
+    return mock.largest_cluster && cubes > mock.largest_cluster ? cudaErrorInvalidClusterSize : cudaSuccess;
+}
+
+cudaError_t cudaPeekAtLastError(void) {
+    return mock.pending;
+}
+
+cudaError_t cudaGetLastError(void) {
+    const cudaError_t pending = mock.pending;
+    mock.pending = cudaSuccess;
+    return pending;
 }
 
 cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const void *function) {
@@ -193,6 +228,10 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *fu
     (void)function;
     reserved_bytes = 0;
     MAY_FAIL(LaunchKernel);
+    if (mock.largest_cluster && cluster_cubes(config) > mock.largest_cluster) return cudaErrorInvalidClusterSize;
+    if (cubes.x * cubes.y * cubes.z > mock.most_cubes) mock.most_cubes = cubes.x * cubes.y * cubes.z;
+    for (unsigned i = 0; i < config->numAttrs; i++)
+        mock.dependent_launches += config->attrs[i].id == cudaLaunchAttributeProgrammaticStreamSerialization;
     mock.milliseconds += launch_milliseconds;
     return cubes.x && cubes.y && cubes.z && units.x && units.y * units.z == 1 && *arguments && fits
                ? queue(config->stream)
@@ -203,23 +242,32 @@ static CUresult encode_map(CUtensorMap *map, CUtensorMapDataType type, cuuint32_
                            const cuuint64_t *extents, const cuuint64_t *strides, const cuuint32_t *box,
                            const cuuint32_t *steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                            CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
-    (void)type, (void)rank, (void)data, (void)extents, (void)strides, (void)box, (void)steps, (void)interleave;
+    (void)type, (void)data, (void)box, (void)steps, (void)interleave;
     (void)swizzle, (void)promotion, (void)fill;
     if (fails("TensorMapEncodeTiled")) return CUDA_ERROR_INVALID_VALUE;
+    for (cuuint32_t axis = 2; axis < rank; axis++)
+        expect(extents[axis] > 1 || strides[axis - 1] >= strides[axis - 2] * extents[axis - 1],
+               "the stride of a tensor map's axis %u does not span the axis before", axis);
+    mock.maps++;
     memset(map, 0, sizeof *map);
     return mock.has_context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
-#if CUDART_VERSION >= 13000
+#if CUDART_VERSION >= 12050
 cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned version,
                                              unsigned long long flags, enum cudaDriverEntryPointQueryResult *result) {
-    (void)version;
+    expect(version == 12000, "a driver of CUDA 12.0 would refuse version %u", version);
 #else
+cudaError_t cudaDriverGetVersion(int *version) {
+    *version = CUDART_VERSION;
+    return cudaSuccess;
+}
+
 cudaError_t cudaGetDriverEntryPoint(const char *name, void **function, unsigned long long flags,
                                     enum cudaDriverEntryPointQueryResult *result) {
 #endif
     (void)flags, (void)result;
-    MAY_FAIL(GetDriverEntryPoint);
+    if (mock.has_old_driver) return mock.pending = cudaErrorInvalidValue;
     *function = strcmp(name, "cuTensorMapEncodeTiled") == 0 ? (void *)encode_map : NULL;
     return cudaSuccess;
 }

@@ -10,6 +10,12 @@ typedef struct mock_state {
     GPU(Error_t) capture_result;
     bool capturing;
     bool has_context; /* a thread starts without */
+    bool has_old_driver;
+    int largest_cluster; /* 0 for the usual */
+    GPU(Error_t) pending;
+
+    unsigned most_cubes; /* in one launch */
+    int dependent_launches, maps;
 
     int calls, failing_call; /* the first is 1 */
     GPU(Error_t) failure;

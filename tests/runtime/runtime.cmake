@@ -20,4 +20,17 @@ function(cubemm_mocked_runtime vendor header)
 endfunction()
 
 cubemm_mocked_runtime(cuda cuda_runtime_api.h)
+if(TARGET runtime-cuda-failures)
+    target_sources(runtime-cuda-failures PRIVATE runtime/rules.c)
+endif()
+
+# Optimised as a user's build is.
+if(TARGET runtime-cuda-failures AND NOT CUBEMM_SANITIZE)
+    add_executable(runtime-choosing runtime/choosing.c runtime/library.c runtime/mock.c conformance/report.c)
+    target_link_libraries(runtime-choosing PRIVATE machine)
+    target_include_directories(runtime-choosing BEFORE PRIVATE emulator/vendor ${PROJECT_SOURCE_DIR}/src)
+    target_include_directories(runtime-choosing SYSTEM PRIVATE ${cuda_headers})
+    target_compile_options(runtime-choosing PRIVATE -Wno-pedantic -Wno-unused-function)
+    cubemm_test(runtime-choosing ${CMAKE_CURRENT_SOURCE_DIR}/runtime/check-choosing $<TARGET_FILE:runtime-choosing>)
+endif()
 cubemm_mocked_runtime(hip hip/hip_runtime_api.h TEST_HIP __HIP_PLATFORM_AMD__)

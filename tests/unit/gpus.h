@@ -9,18 +9,16 @@
 
 #define ROW(...) {.name = CUBEMMI_ROW_NAME(__VA_ARGS__), .blueprint = CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)},
 
-#define TURING (CUBEMMI_FEATURE_MMA_F16 | CUBEMMI_FEATURE_CMMA)
-#define AMPERE (TURING | CUBEMMI_FEATURE_MMA | CUBEMMI_FEATURE_ASYNC_COPY | CUBEMMI_FEATURE_BARRIER)
-#define HOPPER (AMPERE | CUBEMMI_FEATURE_DEPENDENT_LAUNCH | CUBEMMI_FEATURE_TMA | CUBEMMI_FEATURE_WGMMA)
-#define GRID \
-    { INT32_MAX, UINT16_MAX, UINT16_MAX }
-
 enum { KIB = 1024, MIB = KIB * KIB, MOST_ROWS = 256 };
 
-static const cubemmi_device h100 = {HOPPER, 32, 1024, 227 * KIB, 90, 132, 228 * KIB, 50 * MIB, 3352000, 1980, GRID};
-static const cubemmi_device a100 = {AMPERE, 32, 1024, 163 * KIB, 80, 108, 164 * KIB, 40 * MIB, 2039000, 1410, GRID};
-static const cubemmi_device rtx4090 = {AMPERE, 32, 1024, 99 * KIB, 89, 128, 100 * KIB, 72 * MIB, 1008000, 2520, GRID};
-static const cubemmi_device t4 = {TURING, 32, 1024, 64 * KIB, 75, 40, 64 * KIB, 4 * MIB, 320000, 1590, GRID};
+#if !defined(TEST_HIP)
+#include "cards.h"
+static cubemmi_device cards[CARDS];
+#define h100 cards[H100]
+#define a100 cards[A100]
+#define rtx4090 cards[RTX_4090]
+#define t4 cards[T4]
+#endif
 
 static cubemmi_entry table[MOST_ROWS];
 static int rows;
@@ -31,6 +29,9 @@ static inline void fill_table(void) {
     cr_assert_leq(COUNT(kernels), MOST_ROWS);
     for (rows = 0; rows < (int)COUNT(kernels); rows++)
         table[rows] = (cubemmi_entry){kernels[rows], cubemmi_expand(kernels[rows].blueprint), NULL};
+#if !defined(TEST_HIP)
+    for (int i = 0; i < CARDS; i++) cards[i] = cubemmi_device_of(&known_cards[i]);
+#endif
 }
 
 static inline cubemmi_table whole_table(void) {
@@ -52,7 +53,7 @@ static inline cubemm_status try_plan(cubemm_plan *plan, const cubemmi_device *de
     *plan = (cubemm_plan){0};
     cr_assert(!cubemmi_make_problem(&plan->problem, 1, &call->lhs, &call->rhs, 0, &call->out, &options), "%s",
               error.message);
-    return cubemmi_select(plan, whole_table(), device, &options);
+    return cubemmi_complete_plan(plan, whole_table(), device, &options);
 }
 
 static inline cubemm_plan plan_for(const cubemmi_device *device, operands call, size_t workspace_size) {

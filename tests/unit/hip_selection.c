@@ -3,12 +3,16 @@
 #include "gpus.h"
 #include "views.h"
 
-#define AMD(features, plane_size, target, multiprocessors, cache_mib, bandwidth, megahertz)                   \
-    {                                                                                                         \
-        features, plane_size, 1024, 64 * KIB, target, multiprocessors, 64 * KIB, MIB *(cache_mib), bandwidth, \
-            megahertz, {                                                                                      \
-            UINT32_MAX / 1024, UINT16_MAX, UINT16_MAX                                                         \
-        }                                                                                                     \
+#define AMD(has, lanes, target, units, cache_mib, bandwidth, clock)                                                   \
+    {                                                                                                                 \
+        .features = (has), .plane_size = (lanes), .max_cube_units = 1024, .max_shared_bytes = 64 * KIB,               \
+        .architecture = (target), .multiprocessors = (units), .multiprocessor_shared_bytes = 64 * KIB,                \
+        .cache_bytes = (int64_t)MIB * (cache_mib), .memory_bytes_per_microsecond = (bandwidth), .megahertz = (clock), \
+        .max_cubes = {                                                                                                \
+            UINT32_MAX / 1024,                                                                                        \
+            UINT16_MAX,                                                                                               \
+            UINT16_MAX                                                                                                \
+        }                                                                                                             \
     }
 #define CDNA2 (CUBEMMI_FEATURE_MFMA | CUBEMMI_FEATURE_MFMA_F64)
 
@@ -46,7 +50,7 @@ Test(hip_selection, every_row_fits_gfx90a_or_gfx1100) {
 Test(hip_selection, large_products_get_matrix_cores_where_they_exist_and_registers_elsewhere) {
     static const cubemm_type types[] = {CUBEMM_F16, CUBEMM_BF16, CUBEMM_F32, CUBEMM_F64,
                                         CUBEMM_I8,  CUBEMM_U8,   CUBEMM_I32};
-    static const char *const on_cores[COUNT(devices)] = {"-------", "yyy-y--", "yyyyy--",
+    static const char *const on_cores[COUNT(devices)] = {"-------", "yyy-y--", "--yyy--",
                                                          "yyyyy--", "-------", "yy--yy-"};
     for (size_t i = 0; i < COUNT(devices); i++) {
         for (size_t j = 0; j < COUNT(types); j++) {
@@ -97,13 +101,29 @@ Test(hip_selection, few_blocks_with_a_long_k_are_split) {
             plan_for(devices[i], linear_layer(CUBEMM_F16, 128, 128, 65536), SIZE_MAX).schedule.workspace_splits, 1);
 }
 
+Test(hip_selection, an_mi200_flushes_subnormals_only_if_allowed) {
+    const cubemm_kernel *const cores = kernel_named("bf16_mma_double_128x128");
+    operands call = linear_layer(CUBEMM_BF16, 4096, 4096, 4096);
+    cubemm_plan plan;
+    for (int i = 0; i < 8; i++) {
+        const cubemm_precision precision = (cubemm_precision)(i % 4);
+        const bool allowed = precision >= CUBEMM_PRECISION_FLEX32;
+        if (i == 4) call.rhs.type = CUBEMM_Q4_0;
+        cr_assert(!try_plan(&plan, &mi210, &call, (cubemm_options){.precision = precision}), "%s", error.message);
+        cr_expect_eq(plan.kernel->blueprint.flavor == CUBEMM_FLAVOR_MMA && plan.kernel->blueprint.lhs == CUBEMM_BF16,
+                     allowed, "%s", plan.kernel->name);
+        cr_expect_eq(try_options(&mi210, CUBEMM_BF16, (cubemm_options){.kernel = cores, .precision = precision}),
+                     allowed ? CUBEMM_OK : CUBEMM_UNAVAILABLE);
+    }
+}
+
 Test(hip_selection, only_an_operand_that_runs_across_k_is_repacked) {
     operands call = linear_layer(CUBEMM_BF16, 4096, 4096, 4096);
-    cr_expect_eq(plan_for(&mi210, call, SIZE_MAX).workspace_size, 0);
+    cr_expect_eq(plan_for(&mi300, call, SIZE_MAX).workspace_size, 0);
     call.rhs = cubemm_row_major(NULL, CUBEMM_BF16, 4096, 4096);
-    const cubemm_schedule schedule = plan_for(&mi210, call, SIZE_MAX).schedule;
+    const cubemm_schedule schedule = plan_for(&mi300, call, SIZE_MAX).schedule;
     cr_expect(schedule.repack_rhs && !schedule.repack_lhs);
-    cr_expect_eq(plan_for(&mi210, call, 0).kernel->blueprint.flavor, CUBEMM_FLAVOR_MMA);
+    cr_expect_eq(plan_for(&mi300, call, 0).kernel->blueprint.flavor, CUBEMM_FLAVOR_MMA);
 }
 
 Test(hip_selection, batch_invariance_keeps_to_matrix_cores_at_every_size) {
@@ -126,7 +146,7 @@ Test(hip_selection, each_strategy_runs_or_says_why_not) {
     const char *name = NULL;
     for (int i = 0; (name = cubemm_strategy_name(i / 2)); i++) {
         const char *const reason = reason_against(name);
-        const cubemm_status status = try_options(i % 2 ? &mi210 : &rdna3, strstr(name, "mma") ? CUBEMM_F16 : CUBEMM_F32,
+        const cubemm_status status = try_options(i % 2 ? &mi300 : &rdna3, strstr(name, "mma") ? CUBEMM_F16 : CUBEMM_F32,
                                                  (cubemm_options){.strategy = name});
         cr_expect(reason ? status == CUBEMM_UNAVAILABLE && strstr(error.message, reason) : status == CUBEMM_OK,
                   "%s: %s", name, status ? error.message : "it runs");

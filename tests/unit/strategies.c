@@ -53,7 +53,8 @@ Test(strategies, opaque_sums_take_alpha_or_addends_but_not_both) {
     for (int both = 0; both < 2; both++) {
         cubemm_plan plan = {0};
         cr_assert(!cubemmi_make_problem(&plan.problem, 2, &call.lhs, &call.rhs, both, &call.out, &options));
-        cr_expect_eq(cubemmi_select(&plan, whole_table(), &h100, &options), both ? CUBEMM_INVALID_CONFIG : CUBEMM_OK);
+        cr_expect_eq(cubemmi_complete_plan(&plan, whole_table(), &h100, &options),
+                     both ? CUBEMM_INVALID_CONFIG : CUBEMM_OK);
     }
     cr_expect(strstr(error.message, "PROBLEM_EPILOGUE"), "%s", error.message);
 }

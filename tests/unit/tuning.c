@@ -27,8 +27,7 @@ static cubemm_plan plan_in(const situation *now, const char *tuning) {
     options.tuning = tuning;
     cr_assert(
         !cubemmi_make_problem(&plan.problem, 1, &now->call.lhs, &now->call.rhs, now->beta, &now->call.out, &options));
-    cr_assert(!cubemmi_select(&plan, now->table, &now->device, &options));
-    if (tuning) plan.advice = cubemmi_restore_tuning(&plan, now->table, &now->device, &options);
+    cr_assert(!cubemmi_complete_plan(&plan, now->table, &now->device, &options));
     return plan;
 }
 
@@ -106,6 +105,7 @@ Test(tuning, reads_what_earlier_releases_wrote) {
     situation now = usual_situation();
     for (size_t i = 0; i < COUNT(kernels); i++)
         entries[i] = (cubemmi_entry){.kernel = kernels[i], .config = cubemmi_expand(kernels[i].blueprint)};
+    now.device.memory_bytes_per_microsecond = 3352000;
     now.table = (cubemmi_table){.backend = CUBEMM_BACKEND_CUDA, .entries = entries, .count = COUNT(entries)};
     cubemm_plan plan = plan_in(&now, saved);
     cr_expect(!plan.advice, "%s", plan.advice);
@@ -119,6 +119,10 @@ Test(tuning, reads_what_earlier_releases_wrote) {
     plan = plan_in(&now, saved_with_more);
     cr_expect(!plan.advice, "%s", plan.advice);
     cr_expect(plan.kernel == &entries[1].kernel && plan.schedule.band == 2);
+}
+
+static void leave_out_warpgroups(cubemmi_table *rest) {
+    while (rest->entries->kernel.blueprint.flavor == CUBEMM_FLAVOR_WGMMA) rest->entries++, rest->count--;
 }
 
 /* Changes one thing, and returns words that the advice must hold; NULL after the last. */
@@ -139,15 +143,16 @@ static const char *make_stale(situation *now, int way) {
     case 12: now->options.bias = DENSE(BF16, 1, 300); return "another problem";
     case 13: now->options.activation = CUBEMM_ACTIVATION_RELU; return "another problem";
     case 14: now->device.features &= ~(uint32_t)CUBEMMI_FEATURE_WGMMA; return "other kernels";
-    case 15: now->table.entries++, now->table.count--; return "other kernels";
+    case 15: leave_out_warpgroups(&now->table); return "other kernels";
     case 16: now->options.workspace_size = 0; return "more workspace";
+    case 17: cubemmi_limit_device(&now->device, 100, false); return "another device";
     default: return NULL;
     }
 }
 
 static cubemm_plan saved_with_workspace(const situation *now) {
     const cubemmi_choice *choice = shortlist_in(now)->choices + 1;
-    while (!choice->workspace_size) choice++;
+    while (!choice->workspace_size || choice->entry->kernel.blueprint.flavor != CUBEMM_FLAVOR_WGMMA) choice++;
     return saved_choice(now, choice);
 }
 
@@ -172,6 +177,27 @@ Test(tuning, survives_what_makes_no_difference) {
     now.table.catalogued = 0;
     const cubemm_plan restored = plan_in(&now, line);
     cr_assert(!restored.advice && same_plan(&saved, &restored));
+}
+
+Test(tuning, is_read_as_people_paste_it) {
+    static const char *const wrappings[][2] = {{"  \t", ""},
+                                               {"\"", "\"\n"},
+                                               {" '", "' "},
+                                               {"`", "`"},
+                                               {"\xEF\xBB\xBF", "\r\n"},
+                                               {"\xEF\xBB\xBF\"", "\""},
+                                               {"\xE2\x80\x9C", "\xE2\x80\x9D"},
+                                               {"\xC2\xA0", "\xE2\x80\x8B"}};
+    const situation now = usual_situation();
+    const cubemm_plan saved = saved_with_workspace(&now);
+    char text[2 * sizeof saved.tuning + 1];
+    for (size_t i = 0; i < COUNT(wrappings); i++) {
+        sprintf(text, "%s%s%s", wrappings[i][0], saved.tuning, wrappings[i][1]);
+        const cubemm_plan restored = plan_in(&now, text);
+        cr_expect(!restored.advice && same_plan(&saved, &restored), "wrapping %zu", i);
+    }
+    sprintf(text, "%s\n%s", saved.tuning, saved.tuning);
+    expect_fallback(&now, text, "is corrupt");
 }
 
 Test(tuning, tells_a_later_version_from_damage) {
@@ -253,7 +279,9 @@ Test(tuning, any_damage_gives_a_valid_plan) {
         if (sealed) seal(text);
         char *const exact = memcpy(malloc(strlen(text) + 1), text, strlen(text) + 1); /* so ASan sees any overrun */
         const cubemm_plan plan = plan_in(&now, exact);
-        if (plan.advice)
+        if (!*exact)
+            cr_assert(!plan.advice && !plan.tuning[0]);
+        else if (plan.advice)
             expect_fallback(&now, exact, sealed ? "options.tuning" : "is corrupt");
         else if (sealed)
             expect_valid(&now, &plan);

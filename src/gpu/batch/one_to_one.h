@@ -3,9 +3,10 @@
  * One to one: a team does one item, and the hardware starts cubes as others end. */
 
 CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
-    if (cubemmi_cube() >= arguments->grid.items) return;
+    const int64_t item = arguments->grid.first_cube + cubemmi_cube();
+    if (item >= arguments->grid.items) return;
     if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
-    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, cubemmi_cube());
+    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
     if (cubemmi_is_surplus(&arguments->grid, &work)) return;
     cubemmi_direct_block(batch.global, arguments, &work);
 }
@@ -13,7 +14,7 @@ CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi
 CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
                                            cubemmi_multistage_summer sum) {
     const int team = batch.teams > 1 ? cubemmi_plane() : 0;
-    const int64_t item = cubemmi_cube() * batch.teams + team;
+    const int64_t item = (arguments->grid.first_cube + cubemmi_cube()) * batch.teams + team;
     if (item >= arguments->grid.items) return;
     if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
     const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);

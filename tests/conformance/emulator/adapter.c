@@ -1,5 +1,6 @@
 #define TEST_WITHOUT_RUNTIME
 #include "../contract.h"
+#include "../gpu.h"
 #include "tests/emulator/emulator.h"
 #include "tests/vendor.h"
 #include <string.h>
@@ -26,4 +27,5 @@ static const char *copy(void *to, const void *from, size_t bytes) {
 const backend_interface backend = {
     .open = count_multiprocessors, .allocate = allocate, .release = release, .copy = copy, GPU_CALLS};
 
-const scenario backend_scenarios[] = {{"tuning", check_tuning}, {NULL, NULL}};
+const scenario backend_scenarios[] = {
+    {"tuning", check_tuning}, {"caps", check_caps}, {"subnormals", check_subnormals}, {NULL, NULL}};

@@ -53,12 +53,22 @@ static void add_to_row(sum_matrix *restrict sums, int m, double left, const doub
         for (int n = 0; n < SIDE; n++) sums->f32[m][n] = fmaf((float)left, (float)right[n], sums->f32[m][n]);
 }
 
+/* As an MI200 does to 16-bit inputs. */
+static void flush(double *value, cubemm_type type) {
+    if (fabs(*value) < (type == CUBEMM_F16 ? 0x1p-14 : 0x1p-126)) *value = 0;
+}
+
 static void multiply(emulated_plane *plane) {
     plane_scratch *const scratch = &scratches[plane->slot];
     const emulated_core_instruction instruction = scratch->instruction;
     double left[LINE_BYTES][SIDE], right[LINE_BYTES][SIDE];
     widen(left, scratch->lhs, instruction.lhs, instruction.depth);
     widen(right, scratch->rhs, instruction.rhs, instruction.depth);
+    if (emulator.device.gfx == 910 && cubemm_type_size(instruction.lhs) == 2)
+        for (int i = 0; i < instruction.depth * SIDE; i++) {
+            flush(&left[i / SIDE][i % SIDE], instruction.lhs);
+            flush(&right[i / SIDE][i % SIDE], instruction.lhs);
+        }
     scratch->sums = scratch->addends;
     for (int k = 0; k < instruction.depth; k++)
         for (int m = 0; m < SIDE; m++) add_to_row(&scratch->sums, m, left[k][m], right[k], instruction.lhs);

@@ -221,7 +221,7 @@ typedef enum cubemm_instruction_set {
     CUBEMM_ISA_AVX2 = 1,     /* with FMA and F16C */
     CUBEMM_ISA_AVX512 = 2,   /* F, BW and DQ */
     CUBEMM_ISA_AVX512_VNNI = 3,
-    CUBEMM_ISA_AVX512_BF16 = 4, /* it flushes subnormals to zero */
+    CUBEMM_ISA_AVX512_BF16 = 4,
     CUBEMM_ISA_NEON = 5,
     CUBEMM_ISA_NEON_DOT = 6
 } cubemm_instruction_set;

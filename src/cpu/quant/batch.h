@@ -1,5 +1,6 @@
 /* A product with decoding, as the jobs of a call: blocks of sums, and their epilogue. */
 
+#if CUBEMMI_HAS_AVX2
 static void cubemmi_plan_bands(cubemmi_decoding_walk *walk, const cubemmi_problem *problem, int tile_rows) {
     const cubemmi_operand *const activations = walk->weights_are_lhs ? &problem->rhs : &problem->lhs;
     const int64_t row_bytes = cubemmi_byte_row_size(cubemmi_max64(walk->k, 1)),
@@ -12,6 +13,7 @@ static void cubemmi_plan_bands(cubemmi_decoding_walk *walk, const cubemmi_proble
                               ? 1
                               : cubemmi_even_block(problem->batches, fitting / walk->byte_rows, 1);
 }
+#endif
 
 static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_decoding_kernel *kernel,
                                   const cubemmi_problem *problem) {

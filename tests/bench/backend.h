@@ -1,6 +1,7 @@
 /* What the benchmark needs of a back end. Each program links one: cpu/ or cuda/. */
 #ifndef BENCH_BACKEND_H
 #define BENCH_BACKEND_H
+#include "card.h"
 #include "work.h"
 
 BEGIN_C
@@ -9,6 +10,7 @@ enum { MAX_PEERS = 5, MAX_VARIANTS = 8, NO_PEER = -1 };
 
 typedef struct bench_machine {
     char description[4 * LINE_SIZE];
+    bench_card card;
     size_t cache_bytes;
     int multiprocessors; /* 0 where kernels have no schedule */
     int peers;
@@ -32,6 +34,7 @@ static inline bool is_limit(const bench_machine *machine, int peer) {
 typedef enum bench_outcome {
     OUTCOME_RIGHT,
     OUTCOME_DROPPED, /* right, but too slow to time with care */
+    OUTCOME_AVOIDED, /* its author has faulted or hung */
     OUTCOME_WRONG,
     OUTCOME_FAILED /* it returned an error */
 } bench_outcome;
@@ -48,11 +51,12 @@ typedef enum bench_choice {
 /* One way to do the work: a plan of ours, or a variant of a peer. */
 typedef struct bench_contender {
     char name[2 * WORD_SIZE];
+    const char *author; /* the kernel's name, or the peer's */
     int peer, variant;
     bench_choice choice;
     cubemm_plan plan;
     bench_outcome outcome;
-    double seconds; /* for one launch */
+    double seconds, megahertz; /* for one launch */
 } bench_contender;
 
 /* Launches of one contender, back to back. */
@@ -63,6 +67,11 @@ typedef struct bench_run {
     void *recording; /* the back end's */
     cubemm_error error;
 } bench_run;
+
+typedef struct bench_time {
+    double seconds;
+    double megahertz; /* of a GPU's multiprocessors as the run ended, or NaN */
+} bench_time;
 
 typedef struct bench_sample {
     int64_t batch, row, col;
@@ -79,7 +88,7 @@ extern const bench_catalogue *const backend_catalogue;
 bench_machine backend_open(const bench_settings *settings);
 char *backend_allocate(size_t bytes); /* for the rest of the process */
 
-void backend_fill(void *data, cubemm_type type, int64_t count, uint64_t seed);
+void backend_fill(void *data, cubemm_type type, int64_t count, uint64_t seed); /* elements, or blocks */
 void backend_set_bytes(void *data, uint8_t value, size_t count);
 void backend_compute_references(const bench_work *work, bench_reference *references);
 void backend_sample_output(const bench_work *work, bench_sample *samples);
@@ -92,7 +101,7 @@ int backend_prepare_peer(int peer, const bench_work *work);
 
 /* If a contender fails, in either of the first two, its run's error says why. */
 void backend_record(bench_run *run);
-void backend_time(bench_run *const *runs, int count, double *seconds);
+void backend_time(bench_run *const *runs, int count, bench_time *times);
 void backend_discard(bench_run *run);
 
 END_C

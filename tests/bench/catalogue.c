@@ -8,6 +8,7 @@
 #define DECODE_ROWS "1,2,4,8,16,32,64,128"
 #define ODD_CUBES "127,511,1023,2047,4095"
 #define UNPADDED_LOGITS "4096x50257x768,16x50257x768"
+#define OTHER_TYPES "e4m3,i8,tf32,f32,f64"
 #define HOST_SIZES "16x4096x4096,1024"
 
 static const bench_family cpu_families[] = {
@@ -44,7 +45,7 @@ static const bench_family gpu_families[] = {
     {"attention", "48x1024x64x1024,32x512x128x4096,64x4x128x4096", NULL, "bf16", "NN", "cold"},
     {"long-k", "768x768x65536", NULL, "bf16", "TN", "accumulate"},
     {"long-k", "16x16x65536", NULL, "bf16,f32", "NT", "cold"},
-    {"types", "2048,4096", NULL, "tf32,i8", "NT", NULL},
+    {"types", "2048,4096", NULL, "tf32,i8,e4m3", "NT", NULL},
     {"types", "2048,4096", NULL, "f64,f32", "NN,NT", NULL},
     {"gelu", "Mx3072x768,Mx14336x4096", "16,1024,4096", "bf16", "NT", "bias,gelu"},
     {"grouped", "64xMx2816x2048,64xMx2048x1408", "8,64,512", "bf16", "NT", "grouped"},
@@ -53,7 +54,39 @@ static const bench_family gpu_families[] = {
     {"host", HOST_SIZES, NULL, "bf16", "NT", "host-time"},
     {"host", HOST_SIZES, NULL, "bf16", "NT", "host-time,one-call"},
     {"small", "16,32,64,128,256", NULL, "bf16,f32", "NN", NULL},
+
+    /* For refitting the cost model. A sweep may be cut short, so every type comes once before any comes in detail. */
+    {"model", "1024,2048,512x4096x4096,4096", NULL, "bf16", "NT", NULL},
+    {"model", "Mx4096x4096", "1,16,128", "bf16", "NT", NULL},
+    {"model", "2048,16x4096x4096", NULL, "f16," OTHER_TYPES, "NT", NULL},
+    {"model", "Mx4096x4096", "1,16,512", "bf16:q4_0,f32:q8_0", "NT", NULL},
+    {"model", "1023,16x50257x768", NULL, "bf16", "NT", NULL},
+    {"model", "4096x3072x768", NULL, "bf16", "NT", "bias,gelu"},
+    {"model", "128x128x65536,256,4096x32x32x32", NULL, "bf16", "NT", NULL},
+    {"model", "512,768,1536", NULL, "bf16", "NT", NULL},
+    {"model", GPT2_LAYERS, "4096,8,64", "bf16", "NT", "bias"},
+    {"model", "Mx1024x4096,Mx6144x4096,Mx14336x4096,Mx4096x14336", "512,4,32", "bf16", "NT", NULL},
+    {"model", "512,1024,1x4096x4096", NULL, OTHER_TYPES, "NT", NULL},
+    {"model", "Mx14336x4096", "1,4,64", "bf16:q8_0,f32:q4_0", "NT", NULL},
+    {"model", "1024,16x4096x4096", NULL, "bf16,f32", "NN,TN", NULL},
+    {"model", "256,2048", NULL, "bf16,f32", "NN", "odd-pitch"},
+    {"model", "511,2047,16x50257x767", NULL, "bf16", "NT", "no-workspace"},
+    {"model", "48x1024x1024x64,32x512x128x4096,16384x16x16x16,64", NULL, "bf16,f32", "NT", NULL},
+    {"model", "2048x2048x256", NULL, "bf16", "NT", "f32-out,accumulate"},
+    {"model", "768x768x65536", NULL, "bf16", "TN", "accumulate"},
+    {"model", "64xMx2816x2048", "8,64", "bf16", "NT", "grouped"},
+    {"model", "4096", NULL, "f16,tf32,i8,e4m3", "NT", NULL},
+    {"model", "8192", NULL, "bf16", "NT", NULL},
 };
 
-const bench_catalogue cpu_catalogue = {cpu_families, COUNT_OF(cpu_families), "huge", "f32"};
-const bench_catalogue gpu_catalogue = {gpu_families, COUNT_OF(gpu_families), NULL, "bf16"};
+const bench_catalogue cpu_catalogue = {.families = cpu_families,
+                                       .count = COUNT_OF(cpu_families),
+                                       .optional_groups = "huge",
+                                       .default_type = "f32",
+                                       .default_timeout = "0"};
+const bench_catalogue gpu_catalogue = {.families = gpu_families,
+                                       .count = COUNT_OF(gpu_families),
+                                       .optional_groups = "model",
+                                       .sweep_groups = "model",
+                                       .default_type = "bf16",
+                                       .default_timeout = "5"};

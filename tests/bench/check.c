@@ -6,7 +6,7 @@
 enum { LHS_STREAM, RHS_STREAM, OUT_STREAM, BIAS_STREAM };
 
 static void fill(const bench_matrix *matrix, int64_t copies, uint64_t stream) {
-    const int64_t count = copies * matrix->copy_bytes / (int64_t)cubemm_type_size(matrix->type);
+    const int64_t count = copies * matrix->copy_bytes / (int64_t)cubemm_storage_size(matrix->type, 1);
     backend_fill(matrix->data, matrix->type, count, stream << 56);
 }
 
@@ -40,9 +40,10 @@ static double epsilon_of(cubemm_type type) {
 /* Partial sums of random terms stay near the root of their squares, and each addition may lose a last place of that:
  * tensor cores truncate, so the losses need not cancel. A peer may round the product before it adds to it. */
 static double tolerance(const bench_work *work, const bench_reference *reference) {
-    const double smallest_normal_f16 = 0x1p-14, tf32_loss = 0x1p-7;
+    const double smallest_normal_f16 = 0x1p-14, short_loss = 0x1p-7;
+    const bool is_short = work->shape.precision || work->shape.type == CUBEMM_E4M3; /* tf32's inputs, or fp8's sums */
     const double sum_epsilon = fmin(epsilon_of(work->out.type), epsilon_of(CUBEMM_F32));
-    const double sum_loss = sum_epsilon * (double)(work->shape.k + 16) + (work->shape.precision ? tf32_loss : 0);
+    const double sum_loss = sum_epsilon * (double)(work->shape.k + 16) + (is_short ? short_loss : 0);
     const double magnitude =
         fabs(reference->product) + fabs(reference->before) + fabs(reference->bias) + smallest_normal_f16;
     const double steepest_slope = work->shape.traits & TRAIT_GELU ? 1.13 : 1;

@@ -17,7 +17,7 @@ BEGIN_C
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 
-enum { EXIT_WRONG_RESULT = 1, EXIT_CANNOT_RUN = 2 };
+enum { EXIT_WRONG_RESULT = 1, EXIT_CANNOT_RUN = 2, EXIT_CUT_SHORT = 3 };
 enum { WORD_SIZE = 64, LINE_SIZE = 256 };
 
 void die(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));

@@ -27,6 +27,8 @@
 #define BF16_FROM_F32 cubemm_bf16_from_f32
 #endif
 
+enum { SCALE_BYTES = 2, Q8_0_BYTES = SCALE_BYTES + BLOCK_VALUES, Q4_0_BYTES = SCALE_BYTES + BLOCK_VALUES / 2 };
+
 /* SplitMix64. */
 ELEMENT_FUNCTION uint64_t random_bits(uint64_t counter) {
     uint64_t bits = (counter + 1) * 0x9E3779B97F4A7C15U;
@@ -42,7 +44,32 @@ ELEMENT_FUNCTION float random_normal(uint64_t bits) {
     return (float)sum * (1.7320508F / 0x10000);
 }
 
-/* The value depends on the seed and the index alone, so filling again restores it. */
+/* Its scale is a power of two, so that every 16-bit type holds its values exactly. */
+ELEMENT_FUNCTION void fill_block(uint8_t *block, int bytes, float least_scale, uint64_t bits) {
+    *(uint16_t *)block = F16_FROM_F32(least_scale * (float)(1 << bits % 3));
+    for (int i = SCALE_BYTES; i < bytes; i++) block[i] = (uint8_t)random_bits(bits + (uint64_t)i);
+}
+
+/* An f16 of 1/256 of the value has the same exponent field, for subnormal values too. */
+ELEMENT_FUNCTION uint8_t truncate_to_e4m3(float value) {
+    const uint16_t half = F16_FROM_F32(value / 256);
+    return (uint8_t)((half >> 8 & 0x80) | (half >> 7 & 0x7F));
+}
+
+ELEMENT_FUNCTION double load_e4m3(uint8_t code) {
+    return 256 * F32_FROM_F16((uint16_t)((code & 0x80) << 8 | (code & 0x7F) << 7));
+}
+
+ELEMENT_FUNCTION double load_q8_0(const uint8_t *block, int64_t place) {
+    return (double)F32_FROM_F16(*(const uint16_t *)block) * (int8_t)block[SCALE_BYTES + place];
+}
+
+ELEMENT_FUNCTION double load_q4_0(const uint8_t *block, int64_t place) {
+    return (double)F32_FROM_F16(*(const uint16_t *)block) *
+           ((block[SCALE_BYTES + place % 16] >> place / 16 * 4 & 15) - 8);
+}
+
+/* The value depends on the seed and the index alone, so filling again restores it. The index counts whole blocks. */
 ELEMENT_FUNCTION void fill_element(void *data, cubemm_type type, uint64_t seed, int64_t index) {
     const uint64_t bits = random_bits(seed + (uint64_t)index);
     const float normal = random_normal(bits);
@@ -52,6 +79,9 @@ ELEMENT_FUNCTION void fill_element(void *data, cubemm_type type, uint64_t seed, 
     case CUBEMM_F16: ((uint16_t *)data)[index] = F16_FROM_F32(normal); break;
     case CUBEMM_BF16: ((uint16_t *)data)[index] = BF16_FROM_F32(normal); break;
     case CUBEMM_I32: ((int32_t *)data)[index] = (int16_t)bits; break;
+    case CUBEMM_E4M3: ((uint8_t *)data)[index] = truncate_to_e4m3(normal); break;
+    case CUBEMM_Q8_0: fill_block((uint8_t *)data + index * Q8_0_BYTES, Q8_0_BYTES, 1.0F / 128, bits); break;
+    case CUBEMM_Q4_0: fill_block((uint8_t *)data + index * Q4_0_BYTES, Q4_0_BYTES, 1.0F / 8, bits); break;
     default: ((int8_t *)data)[index] = (int8_t)bits; break;
     }
 }
@@ -66,6 +96,9 @@ ELEMENT_FUNCTION double load_element(const bench_matrix *matrix, int64_t batch, 
     case CUBEMM_F16: return F32_FROM_F16(((const uint16_t *)data)[index]);
     case CUBEMM_BF16: return F32_FROM_BF16(((const uint16_t *)data)[index]);
     case CUBEMM_I32: return ((const int32_t *)data)[index];
+    case CUBEMM_E4M3: return load_e4m3(((const uint8_t *)data)[index]);
+    case CUBEMM_Q8_0: return load_q8_0((const uint8_t *)data + index / BLOCK_VALUES * Q8_0_BYTES, index % BLOCK_VALUES);
+    case CUBEMM_Q4_0: return load_q4_0((const uint8_t *)data + index / BLOCK_VALUES * Q4_0_BYTES, index % BLOCK_VALUES);
     default: return ((const int8_t *)data)[index];
     }
 }

@@ -1,11 +1,11 @@
 #include "field.h"
 #include "timing.h"
+#include "watch.h"
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 enum {
-    DROP_FACTOR = 3,           /* times slower than our best so far */
     SPLIT_WAVES = 3,           /* the most cubes for each multiprocessor that splitting K may make */
     WIDEST_VECTOR_SHAPE = 128, /* beyond it, a matrix-vector kernel would take seconds to lose */
     VECTOR_BYTES = 16
@@ -13,6 +13,7 @@ enum {
 
 static const double variant_seconds = 2e-3; /* for each of a peer's variants */
 static const double costly_launch = 5e-3;   /* a kernel that is dropped at this cost tries no more schedules */
+static const char tuner[] = "tuning";
 
 typedef struct bench_search {
     const bench_machine *machine;
@@ -51,7 +52,7 @@ static void name_plan(bench_contender *contender) {
 }
 
 static void enter_plan(bench_search *search, const cubemm_plan *plan, bench_choice choice) {
-    bench_contender contender = {.peer = NO_PEER, .choice = choice, .plan = *plan};
+    bench_contender contender = {.author = plan->kernel->name, .peer = NO_PEER, .choice = choice, .plan = *plan};
     name_plan(&contender);
     probe(search->machine, search->answer, &contender, DROP_FACTOR * search->best_seconds);
     if (contender.outcome == OUTCOME_RIGHT) search->best_seconds = fmin(search->best_seconds, contender.seconds);
@@ -61,25 +62,28 @@ static void enter_plan(bench_search *search, const cubemm_plan *plan, bench_choi
 
 static void enter_chosen(bench_search *search, bench_choice choice) {
     bench_work work = *search->answer->work;
-    const bench_shape_words words = shape_words(&work.shape);
+    const double tuning_seconds = search->settings->tuning_seconds;
     cubemm_plan plan;
     cubemm_error error;
     if (choice == CHOICE_UNCONSTRAINED) work.shape.traits &= ~(uint32_t)TRAIT_INVARIANT;
+    watch_preparation(choice == CHOICE_TUNED ? tuner : "", choice == CHOICE_TUNED ? tuning_seconds : 0);
     if (backend_plan(&plan, &work, NULL, NULL, &error) != CUBEMM_OK ||
-        (choice == CHOICE_TUNED &&
-         search->machine->tune(&plan, &work, search->settings->tuning_seconds, &error) != CUBEMM_OK))
-        die("FAILED %s: %s", words.whole, error.message);
+        (choice == CHOICE_TUNED && search->machine->tune(&plan, &work, tuning_seconds, &error) != CUBEMM_OK))
+        die("FAILED %s: %s", suspect_words(), error.message);
     enter_plan(search, &plan, choice);
 }
 
 static void enter_peer(bench_search *search, int peer) {
     const bench_work *const work = search->answer->work;
+    const char *const name = search->machine->peer_names[peer];
+    if (is_avoided(name) || (has_blocks(work->rhs.type) && !is_limit(search->machine, peer))) return;
+    watch_preparation(name, 0);
     const int count = backend_prepare_peer(peer, work);
     bench_contender variants[MAX_VARIANTS];
     double limit = INFINITY;
     for (int i = 0; i < count; i++) {
-        variants[i] = (bench_contender){.peer = peer, .variant = i};
-        append(variants[i].name, sizeof variants[i].name, "%s variant %d", search->machine->peer_names[peer], i);
+        variants[i] = (bench_contender){.author = name, .peer = peer, .variant = i};
+        append(variants[i].name, sizeof variants[i].name, "%s variant %d", name, i);
         probe(search->machine, search->answer, &variants[i], limit);
         if (variants[i].outcome == OUTCOME_RIGHT) limit = fmin(limit, DROP_FACTOR * variants[i].seconds);
     }
@@ -94,7 +98,7 @@ static bool try_plan(const bench_search *search, const cubemm_kernel *kernel, co
 }
 
 static bool is_aligned(const bench_matrix *matrix) {
-    return ((uintptr_t)matrix->data | (uintptr_t)matrix->pitch * cubemm_type_size(matrix->type)) % VECTOR_BYTES == 0;
+    return ((uintptr_t)matrix->data | cubemm_storage_size(matrix->type, matrix->pitch)) % VECTOR_BYTES == 0;
 }
 
 /* Repacking an operand is worth a try if it is unaligned, if the kernel will not take it as it is, or if that spares a
@@ -171,7 +175,8 @@ bench_field gather_field(const bench_machine *machine, const bench_settings *set
     bench_search search = {.machine = machine, .settings = settings, .answer = answer, .best_seconds = INFINITY};
     const uint32_t traits = answer->work->shape.traits;
     enter_chosen(&search, CHOICE_AUTOMATIC);
-    if (settings->tuning_seconds > 0 && !(traits & TRAIT_HOST_TIME)) enter_chosen(&search, CHOICE_TUNED);
+    if (settings->tuning_seconds > 0 && !(traits & TRAIT_HOST_TIME) && !is_avoided(tuner))
+        enter_chosen(&search, CHOICE_TUNED);
     if (traits & TRAIT_INVARIANT) enter_chosen(&search, CHOICE_UNCONSTRAINED);
     for (int peer = 0; peer < machine->peers; peer++) enter_peer(&search, peer);
     search.field.first_forced = search.field.count;

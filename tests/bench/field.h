@@ -3,6 +3,8 @@
 #define BENCH_FIELD_H
 #include "check.h"
 
+enum { DROP_FACTOR = 3 }; /* times slower than our best so far */
+
 /* First the automatic choice and any others that are not forced, then the best variant of each peer that can do the
  * work, then the forced kernels. */
 typedef struct bench_field {

@@ -39,37 +39,57 @@ static void show_progress(const bench_shapes *shapes, int index, double seconds)
                 terminal ? "\033[K\r" : "\n");
 }
 
-static int measure_shapes(const bench_settings *settings, const bench_shapes *shapes) {
+typedef struct bench_session {
+    const bench_settings *settings;
+    const bench_shapes *shapes;
+    bench_report *report;
+    double start;
+} bench_session;
+
+static void measure_shapes(int first, void *context) {
     static bench_answer answer;
-    const double start = clock_seconds();
+    const bench_session *const session = context;
+    const bench_settings *const settings = session->settings;
+    const bench_shapes *const shapes = session->shapes;
     const bench_machine machine = backend_open(settings);
     require_peers(&machine, settings->peers);
     if (settings->tuning_seconds > 0 && !machine.tune) die("only a GPU can be tuned");
     char *const arena = allocate_arena(&machine, shapes, settings->tiny);
-    bench_report report = open_report(&machine, settings);
-    for (int i = 0; i < shapes->count; i++) {
-        show_progress(shapes, i, clock_seconds() - start);
+    report_machine(session->report, &machine);
+    for (int i = first; i < shapes->count; i++) {
+        show_progress(shapes, i, clock_seconds() - session->start);
+        watch_shape(i, &shapes->items[i]);
         bench_work work = size_work(&shapes->items[i], machine.cache_bytes, settings->tiny);
         place_work(&work, arena);
         if (has_arrays(&work)) machine.fill_arrays(&work);
         pose_work(&work, &answer);
         const bench_field field = gather_field(&machine, settings, &answer);
         race(&machine, &work, field.contenders, field.count, settings->seconds);
-        report_field(&report, &work.shape, &field);
+        watch_nothing();
+        report_field(session->report, &work.shape, &field);
+        finish_shape();
         free(field.contenders);
     }
-    close_report(&report);
-    return report.faults ? EXIT_WRONG_RESULT : EXIT_SUCCESS;
+}
+
+static int run_benchmark(const bench_settings *settings, const bench_shapes *shapes) {
+    bench_session session = {settings, shapes, open_report(settings), clock_seconds()};
+    const bench_course course = supervise(settings, measure_shapes, &session);
+    close_report(session.report, shapes->count, &course);
+    if (session.report->faults || course.culprits) return EXIT_WRONG_RESULT;
+    return course.ending == ENDING_STUCK      ? EXIT_CANNOT_RUN
+           : course.ending == ENDING_DEADLINE ? EXIT_CUT_SHORT
+                                              : EXIT_SUCCESS;
 }
 
 int main(int count, char **arguments) {
-    const bench_settings settings = parse_settings(count, arguments);
+    const bench_settings settings = parse_settings(count, arguments, backend_catalogue->default_timeout);
     const bench_shapes shapes = choose_shapes(backend_catalogue, &settings);
     int status = EXIT_SUCCESS;
     if (settings.list)
         list_shapes(&shapes);
     else
-        status = measure_shapes(&settings, &shapes);
+        status = run_benchmark(&settings, &shapes);
     free(shapes.items);
     return status;
 }

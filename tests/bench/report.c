@@ -7,7 +7,7 @@
 
 enum { SHAPE_WIDTH = 46, SUMMARY_WIDTH = 30, SMALL_WEIGHT_BYTES = 64000000 };
 
-static const char *const outcome_names[] = {"ok", "dropped", "WRONG", "FAILED"};
+static const char *const outcome_names[] = {"ok", "dropped", "avoided", "WRONG", "FAILED"};
 static const char *const choice_names[CHOICE_COUNT] = {"automatic", "tuned", "unconstrained", "forced"};
 
 /* What the other contenders took. Here and below, NaN is a time or ratio that was not measured. */
@@ -39,13 +39,28 @@ static bench_rivals rivals_in(const bench_machine *machine, const bench_field *f
     return rivals;
 }
 
+#define FACT_NAME(fact) "," #fact
+#define WRITE_FACT(fact) fprintf(csv, ",%d", card->fact);
+
+static void write_card_heading(FILE *csv) {
+    fputs(",gpu" BENCH_CARD_FACTS(FACT_NAME), csv);
+    for (int cubes = LEAST_CLUSTER; cubes <= LARGEST_CLUSTER; cubes++) fprintf(csv, ",clusters_of_%d", cubes);
+}
+
+static void write_card(FILE *csv, const bench_card *card) {
+    fprintf(csv, ",\"%s\"", card->name);
+    BENCH_CARD_FACTS(WRITE_FACT)
+    for (int cubes = LEAST_CLUSTER; cubes <= LARGEST_CLUSTER; cubes++) fprintf(csv, ",%d", card->clusters[cubes]);
+}
+
 static void write_csv_heading(const bench_report *report) {
     fputs("group,batch,m,n,k,type,out_type,layout,traits,choice,kernel,block_m,block_n,block_k,stages,teams,swapped,"
           "cluster_m,cluster_n,cluster_splits,workspace_splits,band,repack_lhs,repack_rhs,workspace_bytes,threads,"
-          "outcome,us,automatic_us,peer_us",
+          "outcome,us,estimate_us,megahertz,automatic_us,peer_us",
           report->csv);
-    for (int peer = 0; peer < report->machine->peers; peer++)
-        fprintf(report->csv, ",%s_us", report->machine->peer_names[peer]);
+    for (int peer = 0; peer < report->machine.peers; peer++)
+        fprintf(report->csv, ",%s_us", report->machine.peer_names[peer]);
+    if (*report->machine.card.name) write_card_heading(report->csv);
     fputc('\n', report->csv);
 }
 
@@ -70,9 +85,13 @@ static void write_csv_row(const bench_report *report, const bench_shape *shape, 
             schedule->workspace_splits, schedule->band, schedule->repack_lhs, schedule->repack_rhs,
             plan->workspace_size, plan->threads, outcome_names[contender->outcome]);
     write_csv_time(csv, seconds_of(contender));
+    write_csv_time(csv, plan->estimate > 0 ? 1e-6 * plan->estimate : NAN);
+    fputc(',', csv);
+    if (!isnan(contender->megahertz)) fprintf(csv, "%.0f", contender->megahertz);
     write_csv_time(csv, rivals->automatic);
     write_csv_time(csv, rivals->best_peer);
-    for (int peer = 0; peer < report->machine->peers; peer++) write_csv_time(csv, rivals->peers[peer]);
+    for (int peer = 0; peer < report->machine.peers; peer++) write_csv_time(csv, rivals->peers[peer]);
+    if (*report->machine.card.name) write_card(csv, &report->machine.card);
     fputc('\n', csv);
 }
 
@@ -84,7 +103,7 @@ static void print_number(FILE *table, int width, int decimals, double number) {
 }
 
 static void print_heading(const bench_report *report) {
-    const bench_machine *const machine = report->machine;
+    const bench_machine *const machine = &report->machine;
     fprintf(report->table, "%s\nUnder a peer's name is its time over ours.\n\n%-*s %10s %8s %7s", machine->description,
             SHAPE_WIDTH, "shape", "us", machine->rate_name, "GB/s");
     for (int peer = 0; peer < machine->peers; peer++) fprintf(report->table, " %8s", machine->peer_names[peer]);
@@ -101,10 +120,10 @@ static void print_row(const bench_report *report, const bench_shape *shape, cons
              seconds / rivals->automatic);
     fprintf(table, "%-*s", SHAPE_WIDTH, contender->choice == CHOICE_AUTOMATIC ? words.whole : label);
     print_number(table, 10, 2, 1e6 * seconds);
-    print_number(table, 8, 1, shape_operations(shape) / working / report->machine->rate_unit);
+    print_number(table, 8, 1, shape_operations(shape) / working / report->machine.rate_unit);
     print_number(table, 7, 1, shape_bytes(shape) / working / 1e9);
-    for (int peer = 0; peer < report->machine->peers; peer++) print_number(table, 8, 3, rivals->peers[peer] / seconds);
-    if (report->machine->peers > 1) print_number(table, 8, 3, rivals->best_peer / seconds);
+    for (int peer = 0; peer < report->machine.peers; peer++) print_number(table, 8, 3, rivals->peers[peer] / seconds);
+    if (report->machine.peers > 1) print_number(table, 8, 3, rivals->best_peer / seconds);
     fprintf(table, "  %s", contender->name);
     if (contender->outcome != OUTCOME_RIGHT) fprintf(table, " (%s)", outcome_names[contender->outcome]);
     fputc('\n', table);
@@ -113,9 +132,8 @@ static void print_row(const bench_report *report, const bench_shape *shape, cons
 static bench_summary *summary_named(bench_report *report, const char *name) {
     for (int i = 0; i < report->summary_count; i++)
         if (!strcmp(report->summaries[i].name, name)) return &report->summaries[i];
-    report->summaries = resize_array(report->summaries, (size_t)report->summary_count + 1, sizeof(bench_summary));
+    if (report->summary_count == MAX_SUMMARIES) die("there are too many groups and types");
     bench_summary *const summary = &report->summaries[report->summary_count++];
-    *summary = (bench_summary){0};
     append(summary->name, sizeof summary->name, "%s", name);
     return summary;
 }
@@ -132,7 +150,7 @@ static void add_ratios(bench_summary *summary, const double ratios[RATIO_COUNT])
 
 /* Parts of a group that are held to different standards. */
 static const char *subgroup_of(const bench_shape *shape) {
-    const int64_t weight_bytes = shape->n * shape->k * (int64_t)cubemm_type_size(shape->type);
+    const int64_t weight_bytes = (int64_t)cubemm_storage_size(shape->rhs_type, shape->n * shape->k);
     if (shape->traits & TRAIT_ONE_CALL) return " one-call";
     if (shape->traits & TRAIT_NO_WORKSPACE) return " no-workspace";
     if (strcmp(shape->group, "decode")) return "";
@@ -147,11 +165,11 @@ static void summarise(bench_report *report, const bench_shape *shape, const benc
                                         [RATIO_UNCONSTRAINED] = rivals->unconstrained / rivals->automatic,
                                         [RATIO_BEST_FORCED] = best_forced / rivals->automatic,
                                         [RATIO_REACHABLE] = rivals->best_peer / best_forced};
-    const char *const type = shape_words(shape).type;
+    const bench_shape_words words = shape_words(shape);
     char name[WORD_SIZE];
-    snprintf(name, sizeof name, "%s %s%s", shape->group, type, subgroup_of(shape));
+    snprintf(name, sizeof name, "%s %s%s", shape->group, words.type, subgroup_of(shape));
     add_ratios(summary_named(report, name), ratios);
-    snprintf(name, sizeof name, "all %s", type);
+    snprintf(name, sizeof name, "all %s", words.type);
     if (!(shape->traits & (TRAIT_HOST_TIME | TRAIT_INVARIANT))) add_ratios(summary_named(report, name), ratios);
 }
 
@@ -173,7 +191,7 @@ static bool was_measured(const bench_report *report, bench_ratio ratio) {
 }
 
 static void print_summaries(const bench_report *report) {
-    const bench_machine *const machine = report->machine;
+    const bench_machine *const machine = &report->machine;
     const bool forcing = report->mode != MODE_AUTOMATIC;
     const char *const columns[RATIO_COUNT] = {[RATIO_FIRST_PEER] = machine->peers ? machine->peer_names[0] : NULL,
                                               [RATIO_BEST_PEER] = machine->peers > 1 ? "best peer" : NULL,
@@ -191,32 +209,43 @@ static void print_summaries(const bench_report *report) {
         for (int i = 0; i < report->summary_count; i++)
             if ((strncmp(report->summaries[i].name, "all ", 4) == 0) == totals)
                 print_summary(report, &report->summaries[i], columns);
-    fprintf(report->table, "%d results checked, %d wrong or failed\n", report->checked, report->faults);
 }
 
-bench_report open_report(const bench_machine *machine, const bench_settings *settings) {
-    bench_report report = {.machine = machine, .mode = settings->mode};
+/* Whole lines go out at once, so a process that is killed leaves every row that it finished and no part of one. */
+bench_report *open_report(const bench_settings *settings) {
+    bench_report *const report = allocate_shared(sizeof *report);
+    report->mode = settings->mode;
+    setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
     if (settings->csv && !strcmp(settings->csv, "-")) {
-        report.csv = stdout;
-        fprintf(stderr, "%s\n", machine->description);
-    } else {
-        report.table = stdout;
-        if (settings->csv && !(report.csv = fopen(settings->csv, "w"))) die("cannot write %s", settings->csv);
+        report->csv = stdout;
+        return report;
     }
-    if (report.table) print_heading(&report);
-    if (report.csv) write_csv_heading(&report);
+    report->table = stdout;
+    if (!settings->csv) return report;
+    if (!(report->csv = fopen(settings->csv, "w"))) die("cannot write %s", settings->csv);
+    setvbuf(report->csv, NULL, _IOLBF, BUFSIZ);
     return report;
 }
 
+void report_machine(bench_report *report, const bench_machine *machine) {
+    if (*report->machine.description) return;
+    report->machine = *machine;
+    if (report->table)
+        print_heading(report);
+    else
+        fprintf(stderr, "%s\n", machine->description);
+    if (report->csv) write_csv_heading(report);
+}
+
 void report_field(bench_report *report, const bench_shape *shape, const bench_field *field) {
-    const bench_rivals rivals = rivals_in(report->machine, field);
+    const bench_rivals rivals = rivals_in(&report->machine, field);
     const bench_contender *const best_forced =
         fastest_of(field->contenders + field->first_forced, field->count - field->first_forced);
     for (int i = 0; i < field->count; i++) {
         const bench_contender *const contender = &field->contenders[i];
         if (contender->peer != NO_PEER) continue;
-        const bool faulty = contender->outcome > OUTCOME_DROPPED;
-        report->checked++;
+        const bool faulty = contender->outcome >= OUTCOME_WRONG;
+        report->checked += contender->outcome != OUTCOME_AVOIDED;
         report->faults += faulty;
         if (report->csv) write_csv_row(report, shape, contender, &rivals);
         if (report->table &&
@@ -224,11 +253,13 @@ void report_field(bench_report *report, const bench_shape *shape, const bench_fi
             print_row(report, shape, contender, &rivals);
     }
     summarise(report, shape, &rivals, seconds_of(best_forced));
-    fflush(NULL); /* a kernel that hangs must not take the finished rows with it */
+    if (report->csv && ferror(report->csv)) die("cannot write the CSV file");
 }
 
-void close_report(bench_report *report) {
-    if (report->table) print_summaries(report);
-    if (report->csv && (ferror(report->csv) || fclose(report->csv))) die("cannot finish the CSV file");
-    free(report->summaries);
+void close_report(bench_report *report, int shapes, const bench_course *course) {
+    if (report->table && *report->machine.description) print_summaries(report);
+    if (report->table && (*report->machine.description || course->ending == ENDING_DEADLINE))
+        fprintf(report->table, "%d of %d shapes; %d results checked, %d wrong or failed; %d faults or hangs\n",
+                course->shapes_done, shapes, report->checked, report->faults, course->culprits);
+    if (report->csv && fclose(report->csv)) die("cannot finish the CSV file");
 }

@@ -2,7 +2,10 @@
 #ifndef BENCH_REPORT_H
 #define BENCH_REPORT_H
 #include "field.h"
+#include "watch.h"
 #include <stdio.h>
+
+enum { MAX_SUMMARIES = 512 };
 
 typedef enum bench_ratio {
     RATIO_FIRST_PEER,    /* of the automatic choice, to the first peer */
@@ -27,15 +30,17 @@ typedef struct bench_summary {
 } bench_summary;
 
 typedef struct bench_report {
-    const bench_machine *machine;
+    bench_machine machine; /* with no description until a process has opened it */
     bench_mode mode;
     FILE *table, *csv; /* either may be NULL */
-    bench_summary *summaries;
+    bench_summary summaries[MAX_SUMMARIES];
     int summary_count;
     int checked, faults; /* of our results */
 } bench_report;
 
-bench_report open_report(const bench_machine *machine, const bench_settings *settings);
+/* The report is shared with child processes, each of which adds what it measures. */
+bench_report *open_report(const bench_settings *settings);
+void report_machine(bench_report *report, const bench_machine *machine);
 void report_field(bench_report *report, const bench_shape *shape, const bench_field *field);
-void close_report(bench_report *report);
+void close_report(bench_report *report, int shapes, const bench_course *course);
 #endif

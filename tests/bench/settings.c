@@ -9,7 +9,7 @@ static const char usage[] =
     "  --groups LIST    these groups of shapes, in place of the default ones\n"
     "  --shapes LIST    your own shapes: 512 (a cube), 512x768x64 (MxNxK), 12x512x768x64 (a batch), Mx768x64\n"
     "  --rows LIST      keeps a group's shapes with these M; gives the M of your own\n"
-    "  --types LIST     likewise: f32, f64, f16, bf16, tf32, i8\n"
+    "  --types LIST     likewise: f32, f64, f16, bf16, tf32, i8, e4m3; or with weights, as bf16:q4_0 or f32:q8_0\n"
     "  --layouts LIST   likewise: NN, NT, TN, TT, where N is row-major\n"
     "  --traits LIST    adds to every shape: bias, accumulate, f32-out, odd-pitch, shifted, cold, cold-weights,\n"
     "                   no-workspace, gelu, invariant, pointers, grouped; on a GPU host-time, one-call; on the CPU\n"
@@ -19,7 +19,8 @@ static const char usage[] =
     "\n"
     "  --tune MS        also times the plan that a GPU finds by tuning for this many milliseconds\n"
     "  --kernels        also times every kernel that can do the shape\n"
-    "  --sweep          also times every such kernel under every schedule that it accepts\n"
+    "  --sweep          also times every such kernel under every schedule that it accepts; on a GPU, the default\n"
+    "                   group is then the one for refitting the cost model\n"
     "  --only LIST      of those, only the kernels whose names hold one of these words\n"
     "  --except LIST    and not those whose names hold one of these\n"
     "  --bands LIST     the bands to sweep; 0, the default, is the automatic one\n"
@@ -27,15 +28,18 @@ static const char usage[] =
     "  --peers LIST     these peers, or none: openblas, blis, onednn, mkl, limit; cublas; hipblas\n"
     "  --time MS        milliseconds for each contender on each shape: 80, or 2 with --kernels or --sweep\n"
     "  --threads N      CPU threads for every contender: 1\n"
-    "  --timeout S      gives up on a GPU that finishes nothing for this long: 5, or never (0) with --tiny\n"
+    "  --timeout S      goes on without a kernel that finishes nothing for this long: 5 on a GPU, but never (0)\n"
+    "                   with --tiny or on the CPU\n"
+    "  --deadline S     stops after this long, and sums up the shapes that are done\n"
     "  --csv FILE       also writes every measurement there; - writes it in place of the table\n"
     "\n"
     "BENCH_OPENBLAS, BENCH_BLIS, BENCH_ONEDNN and BENCH_MKL in the environment give the paths of those libraries.\n"
-    "The exit status is 1 after a wrong result, and 2 if the run could not go on.\n";
+    "The exit status is 1 after a wrong result, a fault or a hang, 2 if the run could not go on, and 3 at the "
+    "deadline.\n";
 
-bench_settings parse_settings(int count, char *const *arguments) {
+bench_settings parse_settings(int count, char *const *arguments, const char *default_timeout) {
     bench_settings settings = {0};
-    const char *milliseconds = NULL, *threads = "1", *timeout = NULL, *tuning = "0";
+    const char *milliseconds = NULL, *threads = "1", *timeout = NULL, *deadline = "0", *tuning = "0";
     bool kernels = false, sweep = false, help = false;
     const struct {
         const char *name;
@@ -57,6 +61,7 @@ bench_settings parse_settings(int count, char *const *arguments) {
         {"--tune", &tuning, NULL},
         {"--threads", &threads, NULL},
         {"--timeout", &timeout, NULL},
+        {"--deadline", &deadline, NULL},
         {"--tiny", NULL, &settings.tiny},
         {"--list", NULL, &settings.list},
         {"--kernels", NULL, &kernels},
@@ -80,11 +85,12 @@ bench_settings parse_settings(int count, char *const *arguments) {
     }
     settings.mode = sweep ? MODE_SWEEP : kernels ? MODE_KERNELS : MODE_AUTOMATIC;
     if (!milliseconds) milliseconds = settings.mode == MODE_AUTOMATIC && !settings.tiny ? "80" : "2";
-    if (!timeout) timeout = settings.tiny ? "0" : "5";
+    if (!timeout) timeout = settings.tiny ? "0" : default_timeout;
     if (!settings.bands) settings.bands = "0";
     settings.seconds = 1e-3 * (double)parse_count(milliseconds);
     settings.tuning_seconds = 1e-3 * (double)parse_count(tuning);
     settings.timeout = (unsigned)parse_count(timeout);
+    settings.deadline = (unsigned)parse_count(deadline);
     settings.threads = (int)parse_count(threads);
     if (!settings.threads) die("--threads needs at least 1");
     return settings;

@@ -13,9 +13,9 @@ typedef struct bench_settings {
     double seconds; /* for each contender on each shape */
     double tuning_seconds;
     int threads;
-    unsigned timeout;
+    unsigned timeout, deadline; /* seconds, or 0 for none */
     bool tiny, list;
 } bench_settings;
 
-bench_settings parse_settings(int count, char *const *arguments);
+bench_settings parse_settings(int count, char *const *arguments, const char *default_timeout);
 #endif

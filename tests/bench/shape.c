@@ -19,14 +19,25 @@ static uint32_t parse_traits(const char *list) {
     return traits;
 }
 
-static void parse_type(bench_shape *shape, const char *word) {
-    static const cubemm_type types[] = {CUBEMM_F32, CUBEMM_F64, CUBEMM_F16, CUBEMM_BF16, CUBEMM_I8};
-    const bool tf32 = !strcmp(word, "tf32");
-    shape->precision = tf32 ? CUBEMM_PRECISION_TF32 : CUBEMM_PRECISION_FULL;
-    shape->type = tf32 ? CUBEMM_F32 : CUBEMM_NO_TYPE;
+static cubemm_type type_named(const char *name) {
+    static const cubemm_type types[] = {CUBEMM_F32, CUBEMM_F64,  CUBEMM_F16,  CUBEMM_BF16,
+                                        CUBEMM_I8,  CUBEMM_E4M3, CUBEMM_Q8_0, CUBEMM_Q4_0};
     for (int i = 0; i < COUNT_OF(types); i++)
-        if (!strcmp(word, cubemm_type_name(types[i]))) shape->type = types[i];
-    if (!shape->type) die("there is no type '%s'", word);
+        if (!strcmp(name, cubemm_type_name(types[i]))) return types[i];
+    return CUBEMM_NO_TYPE;
+}
+
+static void parse_type(bench_shape *shape, const char *word) {
+    const char *const weights = strchr(word, ':');
+    char name[WORD_SIZE] = "";
+    append(name, sizeof name, "%.*s", (int)strcspn(word, ":"), word);
+    const bool tf32 = !strcmp(name, "tf32");
+    shape->precision = tf32 ? CUBEMM_PRECISION_TF32 : CUBEMM_PRECISION_FULL;
+    shape->type = tf32 ? CUBEMM_F32 : type_named(name);
+    shape->rhs_type = weights ? type_named(weights + 1) : shape->type;
+    if (!shape->type || has_blocks(shape->type) ||
+        (weights && !(has_blocks(shape->rhs_type) && has_word("f32,tf32,f16,bf16", name))))
+        die("there is no type '%s'", word);
 }
 
 static void parse_layout(bench_shape *shape, const char *word) {
@@ -59,6 +70,17 @@ static void parse_size(bench_shape *shape, const char *size, const char *rows) {
     shape->k = extents[count - 1];
 }
 
+bench_shape shape_from_words(const char *size, const char *type, const char *layout, const char *traits) {
+    char list[LINE_SIZE] = "";
+    append(list, sizeof list, "%s", traits);
+    for (char *plus = list; (plus = strchr(plus, '+'));) *plus = ',';
+    bench_shape shape = {.group = "", .traits = parse_traits(list)};
+    parse_size(&shape, size, "1");
+    parse_type(&shape, type);
+    parse_layout(&shape, layout);
+    return shape;
+}
+
 /* A model's other layers evict these weights between two uses. */
 static bool is_decode(const bench_shape *shape) {
     return shape->batch == 1 && shape->m <= 128 && shape->n >= 512 && shape->k >= 512;
@@ -73,11 +95,15 @@ static void add_shape(bench_shapes *shapes, bench_shape shape, const bench_setti
     if (is_decode(&shape)) shape.traits |= TRAIT_COLD_WEIGHTS;
     if (shape.traits & TRAIT_GROUPED && (shape.traits & TRAIT_POINTERS || shape.lhs_transposed))
         die("groups need a row-major lhs, and no pointers");
+    if (has_blocks(shape.rhs_type) &&
+        (!shape.rhs_transposed || shape.k % BLOCK_VALUES || shape.traits & TRAIT_ODD_PITCH))
+        die("quantised weights need a layout that ends in T, whole blocks of %d along K, and no odd pitch",
+            BLOCK_VALUES);
     if (settings->tiny) {
         shape.batch = smaller(shape.batch, 3);
         shape.m = shrunk(shape.m, 80);
         shape.n = shrunk(shape.n, 80);
-        shape.k = shrunk(shape.k, 144);
+        shape.k = shrunk(shape.k, has_blocks(shape.rhs_type) ? 160 : 144);
     }
     const bench_shape_words words = shape_words(&shape);
     for (int i = 0; i < shapes->count; i++) {
@@ -129,12 +155,13 @@ static void require_groups(const bench_catalogue *catalogue, const char *groups)
 
 bench_shapes choose_shapes(const bench_catalogue *catalogue, const bench_settings *settings) {
     bench_shapes shapes = {0};
-    require_groups(catalogue, settings->groups);
+    const char *groups = settings->groups;
+    if (!groups && !settings->shapes && settings->mode == MODE_SWEEP) groups = catalogue->sweep_groups;
+    require_groups(catalogue, groups);
     for (int i = 0; i < catalogue->count; i++) {
         const bench_family *const family = &catalogue->families[i];
         const bool by_default = !settings->shapes && !has_word(catalogue->optional_groups, family->group);
-        if (settings->groups ? has_word(settings->groups, family->group) : by_default)
-            add_family(&shapes, family, settings);
+        if (groups ? has_word(groups, family->group) : by_default) add_family(&shapes, family, settings);
     }
     const bench_family own = {.group = "own",
                               .sizes = settings->shapes,
@@ -150,7 +177,9 @@ bench_shape_words shape_words(const bench_shape *shape) {
     bench_shape_words words = {0};
     if (shape->batch > 1) append(words.size, sizeof words.size, "%" PRId64 "x", shape->batch);
     append(words.size, sizeof words.size, "%" PRId64 "x%" PRId64 "x%" PRId64, shape->m, shape->n, shape->k);
-    words.type = shape->precision == CUBEMM_PRECISION_TF32 ? "tf32" : cubemm_type_name(shape->type);
+    append(words.type, sizeof words.type, "%s",
+           shape->precision == CUBEMM_PRECISION_TF32 ? "tf32" : cubemm_type_name(shape->type));
+    if (shape->rhs_type != shape->type) append(words.type, sizeof words.type, ":%s", cubemm_type_name(shape->rhs_type));
     words.layout[0] = shape->lhs_transposed ? 'T' : 'N';
     words.layout[1] = shape->rhs_transposed ? 'T' : 'N';
     for (int bit = 0; bit < COUNT_OF(trait_names); bit++)
@@ -163,7 +192,8 @@ bench_shape_words shape_words(const bench_shape *shape) {
 
 cubemm_type output_type(const bench_shape *shape) {
     if (shape->type == CUBEMM_I8) return CUBEMM_I32;
-    return shape->traits & TRAIT_F32_OUT ? CUBEMM_F32 : shape->type;
+    if (shape->traits & TRAIT_F32_OUT) return CUBEMM_F32;
+    return shape->type == CUBEMM_E4M3 ? CUBEMM_BF16 : shape->type;
 }
 
 cubemm_type sums_type(const bench_shape *shape) {
@@ -175,7 +205,8 @@ double shape_operations(const bench_shape *shape) {
 }
 
 double shape_bytes(const bench_shape *shape) {
-    const double inputs = (double)((shape->m + shape->n) * shape->k) * (double)cubemm_type_size(shape->type);
+    const double inputs = (double)(cubemm_storage_size(shape->type, shape->m * shape->k) +
+                                   cubemm_storage_size(shape->rhs_type, shape->k * shape->n));
     const double output = (double)(shape->m * shape->n) * (double)cubemm_type_size(output_type(shape));
     return (double)shape->batch * (inputs + output * (shape->traits & TRAIT_ACCUMULATE ? 2 : 1));
 }

@@ -3,6 +3,8 @@
 #define BENCH_SHAPE_H
 #include "settings.h"
 
+enum { BLOCK_VALUES = 32 };
+
 typedef enum bench_trait {
     TRAIT_BIAS = 1 << 0,         /* one value for each column */
     TRAIT_ACCUMULATE = 1 << 1,   /* beta is 1 */
@@ -26,7 +28,7 @@ typedef enum bench_trait {
 typedef struct bench_shape {
     const char *group;
     int64_t batch, m, n, k;
-    cubemm_type type;
+    cubemm_type type, rhs_type;
     cubemm_precision precision;
     bool lhs_transposed, rhs_transposed;
     uint32_t traits;
@@ -41,7 +43,9 @@ typedef struct bench_catalogue {
     const bench_family *families;
     int count;
     const char *optional_groups; /* run only when named */
+    const char *sweep_groups;    /* a sweep's default ones, if they are others */
     const char *default_type;    /* of the user's own shapes */
+    const char *default_timeout;
 } bench_catalogue;
 
 extern const bench_catalogue cpu_catalogue, gpu_catalogue;
@@ -54,11 +58,17 @@ typedef struct bench_shapes {
 bench_shapes choose_shapes(const bench_catalogue *catalogue, const bench_settings *settings);
 
 typedef struct bench_shape_words {
-    char size[WORD_SIZE], layout[3], traits[2 * WORD_SIZE], whole[LINE_SIZE];
-    const char *type;
+    char size[WORD_SIZE], type[WORD_SIZE / 4], layout[3], traits[2 * WORD_SIZE], whole[LINE_SIZE];
 } bench_shape_words;
 
 bench_shape_words shape_words(const bench_shape *shape);
+bench_shape shape_from_words(const char *size, const char *type, const char *layout, const char *traits);
+
+/* Of ggml's, with BLOCK_VALUES values to a scale. */
+static inline bool has_blocks(cubemm_type type) {
+    return type == CUBEMM_Q8_0 || type == CUBEMM_Q4_0;
+}
+
 cubemm_type output_type(const bench_shape *shape);
 cubemm_type sums_type(const bench_shape *shape);
 double shape_operations(const bench_shape *shape);

@@ -1,4 +1,5 @@
 #include "timing.h"
+#include "watch.h"
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,16 +20,20 @@ static bool has_failed(const bench_run *run, bench_contender *contender) {
 static double time_launches(const bench_work *work, bench_contender *contender, int64_t launches) {
     bench_run run = {.work = work, .contender = contender, .launches = launches};
     bench_run *const runs[] = {&run};
-    double seconds = NAN;
+    bench_time time = {NAN, NAN};
+    watch_run(&run);
     backend_record(&run);
-    if (!run.error.message[0]) backend_time(runs, 1, &seconds);
+    if (!run.error.message[0]) backend_time(runs, 1, &time);
     backend_discard(&run);
-    return has_failed(&run, contender) ? NAN : seconds / (double)launches;
+    contender->megahertz = time.megahertz;
+    return has_failed(&run, contender) ? NAN : time.seconds / (double)launches;
 }
 
 void probe(const bench_machine *machine, const bench_answer *answer, bench_contender *contender, double limit) {
     const bench_work *const work = answer->work;
-    contender->outcome = OUTCOME_RIGHT;
+    contender->seconds = contender->megahertz = NAN;
+    contender->outcome = is_avoided(contender->author) ? OUTCOME_AVOIDED : OUTCOME_RIGHT;
+    if (contender->outcome != OUTCOME_RIGHT) return;
     reset_output(work);
     double seconds = contender->seconds = time_launches(work, contender, 1);
     if (contender->outcome != OUTCOME_RIGHT) return;
@@ -93,23 +98,30 @@ void race(const bench_machine *machine, const bench_work *work, bench_contender 
         const double launches = seconds / rounds / fmax(pace, contenders[i].seconds / 2);
         runs[runners] = (bench_run){
             .work = work, .contender = &contenders[i], .launches = launches_in_turn(machine, work, launches)};
+        watch_run(&runs[runners]);
         backend_record(&runs[runners]);
         if (!has_failed(&runs[runners], &contenders[i])) runners++;
     }
 
     const size_t most_turns = (size_t)(warm_ups + rounds) * (size_t)count;
     bench_run **const turns = resize_array(NULL, most_turns, sizeof *turns);
-    double *const times = resize_array(NULL, most_turns, sizeof *times);
+    bench_time *const times = resize_array(NULL, most_turns, sizeof *times);
     for (int round = 0; round < warm_ups + rounds; round++)
         for (int runner = 0; runner < runners; runner++) turns[turn_of(round, runner, runners)] = &runs[runner];
     backend_time(turns, (warm_ups + rounds) * runners, times);
 
     for (int runner = 0; runner < runners; runner++) {
         bench_contender *const contender = &contenders[runs[runner].contender - contenders];
-        double own[MAX_ROUNDS];
-        for (int round = 0; round < rounds; round++) own[round] = times[turn_of(warm_ups + round, runner, runners)];
-        if (!has_failed(&runs[runner], contender))
-            contender->seconds = quantile_of(own, rounds, machine->quantile) / (double)runs[runner].launches;
+        double durations[MAX_ROUNDS], clocks[MAX_ROUNDS];
+        for (int round = 0; round < rounds; round++) {
+            const bench_time time = times[turn_of(warm_ups + round, runner, runners)];
+            durations[round] = time.seconds;
+            clocks[round] = time.megahertz;
+        }
+        if (!has_failed(&runs[runner], contender)) {
+            contender->seconds = quantile_of(durations, rounds, machine->quantile) / (double)runs[runner].launches;
+            contender->megahertz = quantile_of(clocks, rounds, 0.5);
+        }
         backend_discard(&runs[runner]);
     }
     free(times);

@@ -14,15 +14,16 @@ static bench_matrix size_matrix(const bench_shape *shape, cubemm_type type, int6
     matrix.line_length = transposed ? rows : cols;
     matrix.pitch = shape->traits & TRAIT_ODD_PITCH ? matrix.line_length | 1 : matrix.line_length;
     matrix.batch_stride = matrix.lines * matrix.pitch;
-    const int64_t bytes = shape->batch * matrix.batch_stride * (int64_t)cubemm_type_size(type);
-    matrix.copy_bytes = divide_up(bytes, ARENA_ALIGNMENT) * ARENA_ALIGNMENT;
+    const int64_t bytes = (int64_t)cubemm_storage_size(type, shape->batch * matrix.batch_stride);
+    const int64_t unit = ARENA_ALIGNMENT * (has_blocks(type) ? (int64_t)cubemm_storage_size(type, 1) : 1);
+    matrix.copy_bytes = divide_up(bytes, unit) * unit;
     return matrix;
 }
 
 bench_work size_work(const bench_shape *shape, size_t cache_bytes, bool tiny) {
     bench_work work = {.shape = *shape, .samples = tiny ? TINY_SAMPLES : MAX_SAMPLES};
     work.lhs = size_matrix(shape, shape->type, shape->m, shape->k, shape->lhs_transposed);
-    work.rhs = size_matrix(shape, shape->type, shape->k, shape->n, shape->rhs_transposed);
+    work.rhs = size_matrix(shape, shape->rhs_type, shape->k, shape->n, shape->rhs_transposed);
     work.out = size_matrix(shape, output_type(shape), shape->m, shape->n, false);
     if (shape->traits & TRAIT_BIAS) work.bias = size_matrix(shape, work.out.type, 1, shape->n, false);
 
@@ -56,7 +57,8 @@ size_t work_bytes(const bench_work *work) {
 void place_work(bench_work *work, char *arena) {
     bench_matrix *const matrices[] = {&work->lhs, &work->rhs, &work->out, &work->bias};
     for (int i = 0; i < COUNT_OF(matrices); i++) {
-        matrices[i]->data = arena + (work->shape.traits & TRAIT_SHIFTED ? cubemm_type_size(matrices[i]->type) : 0);
+        matrices[i]->data =
+            arena + (work->shape.traits & TRAIT_SHIFTED ? cubemm_storage_size(matrices[i]->type, 1) : 0);
         arena += matrix_bytes(matrices[i]);
         matrices[i]->array = (void **)arena;
         arena += array_bytes(work, matrices[i]->copies);
@@ -73,7 +75,7 @@ char *array_entry(const bench_work *work, const bench_matrix *matrix, int64_t in
     const bool by_rows = shape->traits & TRAIT_GROUPED && matrix != &work->rhs;
     const int64_t batch = index % shape->batch;
     const int64_t start = by_rows ? first_row_of(shape, batch) * matrix->pitch : batch * matrix->batch_stride;
-    return matrix->data + index / shape->batch * matrix->copy_bytes + start * (int64_t)cubemm_type_size(matrix->type);
+    return matrix->data + index / shape->batch * matrix->copy_bytes + cubemm_storage_size(matrix->type, start);
 }
 
 static void *array_for(const bench_work *work, const bench_matrix *matrix, int64_t launch) {
@@ -111,7 +113,7 @@ static cubemm_tensor operand_of(const bench_work *work, const bench_matrix *matr
                                     : tensor_of(matrix, 0, batch * matrix->lines);
     if (!(work->shape.traits & TRAIT_POINTERS)) return tensor_of(matrix, batch > 1 ? batch : 0, matrix->lines);
     const uintptr_t bits =
-        (uintptr_t)matrix->data | (uintptr_t)matrix->batch_stride * cubemm_type_size(matrix->type) | VECTOR_BYTES;
+        (uintptr_t)matrix->data | cubemm_storage_size(matrix->type, matrix->batch_stride) | VECTOR_BYTES;
     cubemm_tensor pointers = cubemm_pointer_batch(tensor_of(matrix, 0, matrix->lines), batch, (int)(bits & -bits));
     pointers.data = matrix->array;
     return pointers;

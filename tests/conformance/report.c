@@ -20,7 +20,7 @@ void report_begin(const char *format, ...) {
     (void)vsnprintf(title, sizeof title, format, arguments);
     va_end(arguments);
     outcome = &totals.passed;
-    if (verbose) printf("  %s\n", title);
+    if (verbose) printf("check %s\n", title);
     (void)fflush(stdout);
 }
 

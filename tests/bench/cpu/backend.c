@@ -1,8 +1,10 @@
 /* The CPU back end. Like a BLAS call, each of ours plans for itself and is given no workspace. */
 #define _POSIX_C_SOURCE 200809L
 #include "../elements.h"
+#include "../watch.h"
 #include "limit.h"
 #include "peers.h"
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -117,9 +119,10 @@ static void run_ours(bench_run *run) {
     }
 }
 
-void backend_time(bench_run *const *runs, int count, double *seconds) {
+void backend_time(bench_run *const *runs, int count, bench_time *times) {
     for (int i = 0; i < count; i++) {
         if (threads > 1) let_workers_sleep();
+        watch_run(runs[i]);
         const double start = clock_seconds();
         if (runs[i]->contender->peer == NO_PEER)
             run_ours(runs[i]);
@@ -127,7 +130,7 @@ void backend_time(bench_run *const *runs, int count, double *seconds) {
             run_limit(runs[i]);
         else
             run_peer(runs[i]);
-        seconds[i] = clock_seconds() - start;
+        times[i] = (bench_time){clock_seconds() - start, NAN};
     }
 }
 

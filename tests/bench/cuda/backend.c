@@ -1,11 +1,8 @@
 /* The CUDA or HIP back end. A run is a graph, so that the host's speed plays no part unless that is measured. */
-#define _POSIX_C_SOURCE 200809L
+#include "../watch.h"
 #include "device.h"
-#include <signal.h>
-#include <stdio.h>
+#include <math.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 enum { WORKSPACE_BYTES = 256 << 20, TINY_WORKSPACE_BYTES = 8 << 20 };
 
@@ -15,8 +12,6 @@ GPU(Stream_t) bench_stream;
 void *bench_workspace;
 
 static size_t workspace_size;
-static unsigned timeout;
-static char suspect[2 * LINE_SIZE] = "start-up"; /* what to blame if the device faults or hangs */
 
 size_t workspace_bytes(const bench_work *work) {
     return work->shape.traits & TRAIT_NO_WORKSPACE ? 0 : workspace_size;
@@ -32,20 +27,7 @@ bench_scalar beta_of(const bench_shape *shape) {
 }
 
 void require_gpu(GPU(Error_t) status, const char *call) {
-    if (status != GPU(Success)) die("FAILED %s: %s, from %s", suspect, GPU(GetErrorString)(status), call);
-}
-
-static void give_up(int signal_number) {
-    const char *const parts[] = {"bench: HUNG ", suspect, "\n"};
-    (void)signal_number;
-    for (int i = 0; i < COUNT_OF(parts) && write(STDERR_FILENO, parts[i], strlen(parts[i])) >= 0; i++) continue;
-    _exit(EXIT_CANNOT_RUN);
-}
-
-static void watch(const bench_run *run) {
-    const bench_shape_words words = shape_words(&run->work->shape);
-    snprintf(suspect, sizeof suspect, "%s, %s", words.whole, run->contender->name);
-    alarm(timeout);
+    if (status != GPU(Success)) die("FAILED %s: %s, from %s", suspect_words(), GPU(GetErrorString)(status), call);
 }
 
 static void describe(char *text, size_t size, const gpu_properties *device) {
@@ -71,13 +53,8 @@ static bench_call gpu_call(const bench_work *work, cubemm_error *error) {
 }
 
 static cubemm_status tune(cubemm_plan *plan, const bench_work *work, double seconds, cubemm_error *error) {
-    const bench_shape_words words = shape_words(&work->shape);
     const bench_call call = gpu_call(work, error);
-    snprintf(suspect, sizeof suspect, "%s, tuning", words.whole);
-    alarm(timeout ? timeout + (unsigned)seconds : 0);
-    const cubemm_status status = GPU_LIBRARY(tune)(plan, call.lhs.data, call.rhs.data, seconds, &call.options);
-    alarm(0);
-    return status;
+    return GPU_LIBRARY(tune)(plan, call.lhs.data, call.rhs.data, seconds, &call.options);
 }
 
 /* Frees the host's copy. */
@@ -111,8 +88,6 @@ bench_machine backend_open(const bench_settings *settings) {
     REQUIRE_GPU(GPU(StreamCreateWithFlags)(&bench_stream, GPU(StreamNonBlocking)));
     workspace_size = settings->tiny ? TINY_WORKSPACE_BYTES : WORKSPACE_BYTES;
     bench_workspace = backend_allocate(workspace_size);
-    timeout = settings->timeout;
-    signal(SIGALRM, give_up);
 
     bench_machine machine = {.cache_bytes = (size_t)device.l2CacheSize,
                              .multiprocessors = device.multiProcessorCount,
@@ -125,6 +100,7 @@ bench_machine backend_open(const bench_settings *settings) {
                              .rate_unit = 1e12,
                              .rate_name = "TFLOP/s"};
     describe(machine.description, sizeof machine.description, &device);
+    describe_card(&machine.card, &device);
     if ((!settings->peers || has_word(settings->peers, peer_name)) &&
         open_peer(machine.description, sizeof machine.description))
         machine.peer_names[machine.peers++] = peer_name;
@@ -194,45 +170,56 @@ void backend_discard(bench_run *run) {
 }
 
 /* Each run starts with an empty queue, and is too short to fill it. */
-static void time_on_host(bench_run *const *runs, int count, double *seconds) {
+static void time_on_host(bench_run *const *runs, int count, bench_time *times) {
     for (int i = 0; i < count; i++) {
-        watch(runs[i]);
+        watch_run(runs[i]);
         const double start = clock_seconds();
         launch_all(runs[i]);
-        seconds[i] = clock_seconds() - start;
+        times[i] = (bench_time){clock_seconds() - start, NAN};
         REQUIRE_GPU(GPU(StreamSynchronize)(bench_stream));
     }
 }
 
-/* The host keeps a few runs ahead, so the device never idles between two events, nor cools down between two runs. */
-static void time_on_device(bench_run *const *runs, int count, double *seconds) {
-    enum { LEAD = 4, RING = LEAD + 2 };
-    static GPU(Event_t) events[RING];
-    for (int i = 0; i < RING; i++)
-        if (!events[i]) REQUIRE_GPU(GPU(EventCreate)(&events[i]));
-    int queued = 0;
-    for (int done = 0; done < count; done++) {
-        watch(runs[done]);
-        if (done == 0) REQUIRE_GPU(GPU(EventRecord)(events[0], bench_stream));
-        for (; queued < count && queued <= done + LEAD; queued++) {
-            if (runs[queued]->recording)
-                REQUIRE_GPU(GPU(GraphLaunch)(runs[queued]->recording, bench_stream));
-            else
-                launch_all(runs[queued]);
-            REQUIRE_GPU(GPU(EventRecord)(events[(queued + 1) % RING], bench_stream));
-        }
-        float milliseconds = 0;
-        REQUIRE_GPU(GPU(EventSynchronize)(events[(done + 1) % RING]));
-        REQUIRE_GPU(GPU(EventElapsedTime)(&milliseconds, events[done % RING], events[(done + 1) % RING]));
-        seconds[done] = 1e-3 * milliseconds;
-    }
+typedef struct bench_stopwatch {
+    GPU(Event_t) start, stop;
+} bench_stopwatch;
+
+static void queue_run(bench_run *run, bench_stopwatch *stopwatch) {
+    if (!stopwatch->start) REQUIRE_GPU(GPU(EventCreate)(&stopwatch->start));
+    if (!stopwatch->stop) REQUIRE_GPU(GPU(EventCreate)(&stopwatch->stop));
+    REQUIRE_GPU(GPU(EventRecord)(stopwatch->start, bench_stream));
+    if (run->recording)
+        REQUIRE_GPU(GPU(GraphLaunch)(run->recording, bench_stream));
+    else
+        launch_all(run);
+    REQUIRE_GPU(GPU(EventRecord)(stopwatch->stop, bench_stream));
 }
 
-void backend_time(bench_run *const *runs, int count, double *seconds) {
-    if (count && is_timed_on_host(runs[0]))
-        time_on_host(runs, count, seconds);
+/* The host keeps a few runs ahead, so the device never idles between two events, nor cools down between two runs. */
+static void time_on_device(bench_run *const *runs, int count, bench_time *times) {
+    enum { RING = 5 };
+    static bench_stopwatch stopwatches[RING];
+    int queued = 0;
+    for (int done = 0; done < count; done++) {
+        watch_run(runs[done]);
+        for (; queued < count && queued < done + RING; queued++) {
+            queue_run(runs[queued], &stopwatches[queued % RING]);
+            measure_clock(queued);
+        }
+        const bench_stopwatch *const stopwatch = &stopwatches[done % RING];
+        float milliseconds = 0;
+        REQUIRE_GPU(GPU(EventSynchronize)(stopwatch->stop));
+        REQUIRE_GPU(GPU(EventElapsedTime)(&milliseconds, stopwatch->start, stopwatch->stop));
+        times[done].seconds = 1e-3 * milliseconds;
+    }
+    fetch_clocks(times, count);
+}
+
+void backend_time(bench_run *const *runs, int count, bench_time *times) {
+    if (count == 0) return;
+    if (is_timed_on_host(runs[0]))
+        time_on_host(runs, count, times);
     else
-        time_on_device(runs, count, seconds);
+        time_on_device(runs, count, times);
     (void)GPU(GetLastError)(); /* a failed launch is in its run's error */
-    alarm(0);
 }

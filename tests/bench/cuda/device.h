@@ -14,6 +14,12 @@ size_t workspace_bytes(const bench_work *work);
 #define REQUIRE_GPU(call) require_gpu(call, #call)
 void require_gpu(GPU(Error_t) status, const char *call);
 
+void describe_card(bench_card *card, const gpu_properties *properties);
+
+/* Queues a brief measurement of the clock, and fetches those of turns from 0 on. */
+void measure_clock(int turn);
+void fetch_clocks(bench_time *times, int count);
+
 /* The vendor's library: cublaslt.c or ../hip/hipblas.c. Opening it gives false if it cannot start. */
 extern const char peer_name[];
 bool open_peer(char *description, size_t size);

@@ -9,6 +9,7 @@ static inline cudaDataType_t data_type_of(cubemm_type type) {
     case CUBEMM_F64: return CUDA_R_64F;
     case CUBEMM_F16: return CUDA_R_16F;
     case CUBEMM_BF16: return CUDA_R_16BF;
+    case CUBEMM_E4M3: return CUDA_R_8F_E4M3;
     case CUBEMM_I8: return CUDA_R_8I;
     case CUBEMM_I32: return CUDA_R_32I;
     default: return CUDA_R_32F;

@@ -1,6 +1,7 @@
 /* Times quantised and fp8 layers on an NVIDIA GPU, beside cuBLASLt in bf16 or fp8: `tests/gpu-check quantised`.
  * Launches take turns over enough copies of the weights that none is in the cache, and the two libraries take turns
- * too. With --tiny, the shapes suit a simulator. */
+ * too. With --tiny, the shapes suit a simulator. Each layer is a step, as in the conformance suite, and --from resumes
+ * at one. */
 #include "../common.h"
 #include "cubemm_cuda.h"
 #include <cublasLt.h>
@@ -13,6 +14,9 @@
 #define REQUIRE(call) ((call) == 0 ? (void)0 : die("FAILED %s", #call))
 
 enum { VARIANTS = 4, SAMPLES = 16, OURS = -1 };
+
+/* An operand repeats after this many lines, since quantising them all would leave the GPU idle for half a minute. */
+enum { DISTINCT_LINES = 5 * 128 };
 
 typedef struct layer {
     const char *name;
@@ -45,11 +49,22 @@ static struct {
     cublasLtHandle_t peer;   /* NULL if it did not start */
 } bench;
 
-static void *on_device(const void *host, size_t bytes) {
+static void *on_device(size_t bytes) {
     void *memory = NULL;
     REQUIRE(cudaMalloc(&memory, bytes));
-    if (host) REQUIRE(cudaMemcpy(memory, host, bytes, cudaMemcpyHostToDevice));
     return memory;
+}
+
+static void *repeated_on_device(const void *host, size_t period, size_t bytes) {
+    char *const memory = on_device(bytes);
+    for (size_t at = 0; at < bytes; at += period)
+        REQUIRE(cudaMemcpy(memory + at, host, bytes - at < period ? bytes - at : period, cudaMemcpyHostToDevice));
+    return memory;
+}
+
+static size_t scale_bytes(int64_t lines, int64_t block_lines, int64_t block_k) {
+    return (size_t)((block_lines ? divide_up(lines, block_lines) : 1) * (block_k ? bench.side / block_k : 1)) *
+           sizeof(float);
 }
 
 /* Random lines along K, on the device, and the values that they stand for. */
@@ -59,29 +74,39 @@ typedef struct operand {
     float *values;
 } operand;
 
+static cubemm_tensor tensor_of(void *data, void *scales, cubemm_type type, int64_t lines, int64_t block_lines,
+                               int64_t block_k) {
+    const cubemm_tensor tensor = cubemm_row_major(data, type, lines, bench.side);
+    return scales ? cubemm_scaled(tensor, scales, CUBEMM_F32, block_lines, block_k) : tensor;
+}
+
 static operand make_operand(cubemm_type type, int64_t lines, int64_t block_lines, int64_t block_k) {
-    const size_t count = (size_t)(lines * bench.side), scale_bytes = (count / 128 + 1) * sizeof(float);
-    operand self = {.bytes = cubemm_storage_size(type, (int64_t)count),
+    const int64_t distinct = smaller(lines, DISTINCT_LINES);
+    const size_t count = (size_t)(distinct * bench.side), period = cubemm_storage_size(type, (int64_t)count);
+    const size_t scales_period = block_lines < 0 ? 0 : scale_bytes(distinct, block_lines, block_k);
+    operand self = {.bytes = cubemm_storage_size(type, lines * bench.side),
                     .values = resize_array(NULL, count, sizeof(float))};
-    void *const data = resize_array(NULL, self.bytes, 1), *const scales = resize_array(NULL, scale_bytes, 1);
-    const cubemm_tensor values = cubemm_row_major(self.values, CUBEMM_F32, lines, bench.side);
+    void *const data = resize_array(NULL, period, 1), *const scales =
+                                                          scales_period ? resize_array(NULL, scales_period, 1) : NULL;
+    const cubemm_tensor values = cubemm_row_major(self.values, CUBEMM_F32, distinct, bench.side);
+    const cubemm_tensor codes = tensor_of(data, scales, type, distinct, block_lines, block_k);
     cubemm_error error;
     const cubemm_options options = {.error = &error};
     uint64_t state = (uint64_t)lines;
     for (size_t i = 0; i < count; i++)
         self.values[i] = (float)((state = state * 6364136223846793005U + 1) >> 40) * 0x1p-23F - 1;
-    self.tensor = cubemm_row_major(data, type, lines, bench.side);
-    if (block_lines >= 0) self.tensor = cubemm_scaled(self.tensor, scales, CUBEMM_F32, block_lines, block_k);
     if (type == CUBEMM_F32) {
-        memcpy(data, self.values, self.bytes);
+        memcpy(data, self.values, period);
     } else if (type == CUBEMM_BF16) {
         for (size_t i = 0; i < count; i++)
             self.values[i] = cubemm_f32_from_bf16(((uint16_t *)data)[i] = cubemm_bf16_from_f32(self.values[i]));
-    } else if (cubemm_quantize(values, self.tensor, &options) || cubemm_dequantize(self.tensor, values, &options)) {
+    } else if (cubemm_quantize(values, codes, &options) || cubemm_dequantize(codes, values, &options)) {
         die("FAILED %s", error.message);
     }
-    self.tensor.data = on_device(data, self.bytes);
-    if (block_lines >= 0) self.tensor.scales.data = on_device(scales, scale_bytes);
+    void *const all_scales =
+        scales ? repeated_on_device(scales, scales_period, scale_bytes(lines, block_lines, block_k)) : NULL;
+    self.tensor =
+        tensor_of(repeated_on_device(data, period, self.bytes), all_scales, type, lines, block_lines, block_k);
     free(data);
     free(scales);
     return self;
@@ -157,7 +182,8 @@ static bool is_right(const race *self, int64_t m) {
         double sum = 0, squares = 0;
         uint16_t bits = 0;
         for (int64_t k = 0; k < bench.side; k++) {
-            const double term = (double)self->x.values[row * bench.side + k] * self->w.values[col * bench.side + k];
+            const double term = (double)self->x.values[row % DISTINCT_LINES * bench.side + k] *
+                                self->w.values[col % DISTINCT_LINES * bench.side + k];
             sum += term;
             squares += term * term;
         }
@@ -172,7 +198,7 @@ static bool run_layer(const layer *shape, int64_t m) {
     cubemm_error error;
     race self = {.x = make_operand(shape->activations, m, fp8 ? shape->block_k > 0 : -1, shape->block_k),
                  .w = make_operand(shape->weights, bench.side, shape->block_n, shape->block_k),
-                 .out = on_device(NULL, (size_t)(m * bench.side) * 2)};
+                 .out = on_device((size_t)(m * bench.side) * 2)};
     double ours = INFINITY, theirs = INFINITY;
     self.options = (cubemm_options){.workspace = bench.workspace,
                                     .workspace_size = bench.workspace_bytes,
@@ -184,15 +210,15 @@ static bool run_layer(const layer *shape, int64_t m) {
     if (cubemm_cuda_plan_gemm(&self.plan, 1, self.x.tensor, cubemm_transposed(self.w.tensor), 0,
                               cubemm_row_major(self.out, CUBEMM_BF16, m, bench.side), &self.options))
         die("FAILED %s", error.message);
+    printf("check %s, M %lld, %s\n", shape->name, (long long)m, self.plan.kernel->name);
     const bool right = is_right(&self, m);
     if (bench.peer) prepare_peer(&self, m, fp8);
     for (int round = 0; round < bench.rounds; round++) {
         ours = fmin(ours, seconds_for(&self, OURS));
         for (int variant = 0; variant < self.variants; variant++) theirs = fmin(theirs, seconds_for(&self, variant));
     }
-    printf("%-17s M %4lld %9.1f us %6.0f GB/s, ratio %5.2f, %s%s\n", shape->name, (long long)m, ours * 1e6,
-           (double)self.w.bytes / ours * 1e-9, self.variants ? theirs / ours : NAN, self.plan.kernel->name,
-           right ? "" : ": WRONG");
+    printf("%s%-17s M %4lld %9.1f us %6.0f GB/s, ratio %5.2f, %s\n", right ? "" : "FAILED ", shape->name, (long long)m,
+           ours * 1e6, (double)self.w.bytes / ours * 1e-9, self.variants ? theirs / ours : NAN, self.plan.kernel->name);
     free_operand(&self.x);
     free_operand(&self.w);
     REQUIRE(cudaFree(self.out));
@@ -215,18 +241,29 @@ static double measure_bandwidth(void) {
 }
 
 int main(int argc, char **argv) {
-    const bool tiny = argc > 1 && strcmp(argv[1], "--tiny") == 0;
-    int wrong = 0;
-    if (argc > 1 + tiny) die("the only option is --tiny");
+    bool tiny = false;
+    int first = 0, passed = 0, wrong = 0;
+    for (int i = 1; i < argc; i++) {
+        if (!strcmp(argv[i], "--tiny"))
+            tiny = true;
+        else if (!strcmp(argv[i], "--from") && i + 1 < argc)
+            first = (int)parse_count(argv[++i]);
+        else
+            die("the only options are --tiny and --from STEP");
+    }
+    setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
     bench.side = tiny ? 256 : 8192;
     bench.rounds = tiny ? 1 : 5;
     bench.launches = tiny ? 1 : 64;
-    bench.arena = on_device(NULL, bench.arena_bytes = (size_t)(bench.side * bench.side) * 8);
-    bench.workspace = on_device(NULL, bench.workspace_bytes = bench.arena_bytes / 8);
+    bench.arena = on_device(bench.arena_bytes = (size_t)(bench.side * bench.side) * 8);
+    bench.workspace = on_device(bench.workspace_bytes = bench.arena_bytes / 8);
     if (cublasLtCreate(&bench.peer)) bench.peer = NULL;
     printf("N = K = %lld. A copy moves %.0f GB/s. Ratios are cuBLASLt's time over ours.\n", (long long)bench.side,
            measure_bandwidth() * 1e-9);
-    for (int i = 0; i < COUNT_OF(layers); i++) wrong += !run_layer(&layers[i], smaller(layers[i].m, bench.side));
-    printf("%d layers, %d wrong\n", COUNT_OF(layers), wrong);
+    for (int step = first; step < COUNT_OF(layers); step++) {
+        printf("step %d\n", step);
+        ++*(run_layer(&layers[step], smaller(layers[step].m, bench.side)) ? &passed : &wrong);
+    }
+    printf("%d passed, %d failed\n", passed, wrong);
     return wrong ? EXIT_WRONG_RESULT : EXIT_SUCCESS;
 }

@@ -1,5 +1,6 @@
 #define _POSIX_C_SOURCE 200809L /* for nanosleep */
 #include "../contract.h"
+#include "../gpu.h"
 #include "../report.h"
 #include "tests/vendor.h"
 #include <string.h>
@@ -210,6 +211,8 @@ const scenario backend_scenarios[] = {{"graph-from-first-call", graph_from_first
                                       {"given-stream", given_stream},
                                       {"two-devices", two_devices},
                                       {"tuning", check_tuning},
+                                      {"caps", check_caps},
+                                      {"subnormals", check_subnormals},
                                       {"tuning-in-a-capture", tuning_in_a_capture},
                                       {"plan-of-other-backend", plan_of_other_backend},
 #if !defined(TEST_HIP)

@@ -970,6 +970,19 @@ CUBEMMI_SHARED float cubemmi_float_of(uint32_t bits) {
     return value;
 }
 
+/* These three go by the bits, which -ffast-math leaves alone. */
+CUBEMMI_SHARED float cubemmi_magnitude(float value) {
+    return cubemmi_float_of(cubemmi_bits_of(value) & INT32_MAX);
+}
+
+CUBEMMI_SHARED bool cubemmi_is_finite(float value) {
+    return (cubemmi_bits_of(value) & INT32_MAX) < 0x7F800000;
+}
+
+CUBEMMI_SHARED bool cubemmi_is_nan(float value) {
+    return (cubemmi_bits_of(value) & INT32_MAX) > 0x7F800000;
+}
+
 /* These three use the widest loads that the alignment of the bytes allows. */
 CUBEMMI_SHARED uint32_t cubemmi_read_16(const uint8_t *bytes, int alignment) {
     uint16_t bits;
@@ -16842,18 +16855,9 @@ static void cubemmi_prepare_decoding_call(cubemmi_call *call, const cubemmi_cpu_
 
 /* ======== src/cpu/quant/range.h ======== */
 
-/* What each format can hold, and scales that reach a block's peak. Tests are made on bits, which -ffast-math leaves
- * alone. */
+/* What each format can hold, and scales that reach a block's peak. */
 
 #include <float.h>
-
-CUBEMMI_HOST float cubemmi_magnitude(float value) {
-    return cubemmi_float_of(cubemmi_bits_of(value) & INT32_MAX);
-}
-
-CUBEMMI_HOST bool cubemmi_is_finite(float value) {
-    return (cubemmi_bits_of(value) & INT32_MAX) < 0x7F800000;
-}
 
 /* A format of tiny floats, by its width, the bits of its fraction, its bias, and the codes of its largest number and of
  * what infinity and NaN become. */

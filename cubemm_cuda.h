@@ -5082,15 +5082,20 @@ CUBEMMI_DEVICE cubemmi_run cubemmi_run_along(const cubemmi_view *out, int64_t ro
     return run;
 }
 
-/* From an element of the partition, counted tile after tile. */
-CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
+/* Of an element of the partition, counted tile after tile. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_position_of(cubemmi_global_config global, int element) {
     const cubemm_size size = global.stage.tile.size;
     const cubemmi_spot inside = cubemmi_spot_in((uint32_t)element % (uint32_t)(size.m * size.n), size.m, size.n, true);
     const cubemmi_spot tile = cubemmi_spot_in((uint32_t)element / (uint32_t)(size.m * size.n), global.stage.partition.m,
                                               global.stage.partition.n, true);
-    return cubemmi_run_along(&outlet.epilogue->out, outlet.target.rows, outlet.row + (tile.line * size.m + inside.line),
-                             outlet.col + (tile.depth * size.n + inside.depth), global.writer.run,
-                             global.bounds == CUBEMM_BOUNDS_CHECKED);
+    const cubemmi_position position = {tile.line * size.m + inside.line, tile.depth * size.n + inside.depth};
+    return position;
+}
+
+CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
+    const cubemmi_position at = cubemmi_position_of(global, element);
+    return cubemmi_run_along(&outlet.epilogue->out, outlet.target.rows, outlet.row + at.row, outlet.col + at.col,
+                             global.writer.run, global.bounds == CUBEMM_BOUNDS_CHECKED);
 }
 
 CUBEMMI_DEVICE bool cubemmi_preloads(cubemmi_writer_config writer, const cubemmi_epilogue *epilogue) {
@@ -5640,10 +5645,11 @@ CUBEMMI_DEVICE float cubemmi_scale_of(cubemmi_coded coded, int64_t line, int64_t
                                 coded.scales + line * matrix->scale_line_stride + index * matrix->scale_index_stride);
 }
 
-CUBEMMI_DEVICE float cubemmi_decode_one(cubemmi_coded coded, int64_t line, int64_t index) {
+/* One element, before any scale that lies outside the data. */
+CUBEMMI_DEVICE float cubemmi_unscaled_of(cubemmi_coded coded, int64_t line, int64_t index) {
     cubemmi_coded_matrix matrix = coded.input->matrix;
     matrix.data = coded.data;
-    return cubemmi_mul_f32(cubemmi_decode_unscaled(&matrix, line, index), cubemmi_scale_of(coded, line, index));
+    return cubemmi_decode_unscaled(&matrix, line, index);
 }
 
 enum { CUBEMMI_HALF_GROUP = CUBEMMI_GROUP / 2 };
@@ -5696,6 +5702,254 @@ CUBEMMI_DEVICE float cubemmi_value_in(const cubemmi_group *group, int index) {
  * type. Both inputs' tasks are one loop, so that the decoders are compiled once. An aligned input of the stage's own
  * type is copied instead. */
 
+
+/* ======== src/gpu/global/narrowing.h ======== */
+
+/* Keeping weights within the range of a 16-bit stage. A line is a row of lhs or a column of rhs.
+ *
+ * In f16, a line with scales is staged in a unit of its own, which then multiplies its sums. A weight that is still too
+ * large becomes infinite, and one that would lose bits below the normal numbers is staged as NaN. Either spoils the
+ * sums of its line and no others, and mending.h makes those again. */
+
+typedef struct cubemmi_narrowing {
+    cubemm_type type; /* of the stage */
+    bool has_units, k_major;
+} cubemmi_narrowing;
+
+/* Units need sums that start from zero, and whose places in a tile are known. */
+CUBEMMI_DEVICE cubemmi_narrowing cubemmi_narrowing_of(cubemmi_global_config global, bool is_rhs) {
+    const cubemm_type type = global.stage.lhs.global_type;
+    const bool has_units =
+        type == CUBEMM_F16 && global.stage.tile.flavor == CUBEMM_FLAVOR_MMA && !global.writer.preloads;
+    const cubemmi_narrowing narrowing = {type, has_units, is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major};
+    return narrowing;
+}
+
+CUBEMMI_DEVICE bool cubemmi_scales_vary(cubemmi_narrowing narrowing, cubemmi_coded coded) {
+    return (narrowing.k_major ? coded.input->matrix.scale_index_stride : coded.input->matrix.scale_line_stride) != 0;
+}
+
+/* A line's one scale; or, of many, the power of two that leaves room on both sides of the first. */
+CUBEMMI_DEVICE float cubemmi_unit_of(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line) {
+    const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
+    if (!narrowing.has_units || !coded.scales) return 1;
+    (void)cubemmi_peel(&line, narrowing.k_major ? &coded.input->block_lines : &coded.input->block_length, false);
+    const int64_t stride = narrowing.k_major ? matrix->scale_line_stride : matrix->scale_index_stride;
+    const float first = cubemmi_decode_scale(matrix->scale_type, coded.scales + line * stride);
+    const int exponent = (int)(cubemmi_word_of_f32(first) >> 23 & 255), headroom = matrix->type == CUBEMM_E4M3 ? 0 : 5;
+    const float power = cubemmi_f32_of_word((uint32_t)(exponent ? cubemmi_min(exponent + headroom, 253) : 127) << 23);
+    return cubemmi_scales_vary(narrowing, coded) ? power : first;
+}
+
+/* Just under the least magnitude that is not zero, or NaN if there is none. */
+CUBEMMI_DEVICE float cubemmi_least_of(const float *codes, int count) {
+    uint32_t least = UINT32_MAX;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        const uint32_t doubled = cubemmi_word_of_f32(codes[i]) * 2 - 1;
+        least = doubled < least ? doubled : least;
+    }
+    return cubemmi_f32_of_word(least / 2);
+}
+
+/* Gives `parts` runs of `count` codes, which start on this line, the scales that they are staged with. Bare codes, and
+ * multiples of an f16, are exact even as subnormals; so is MXFP4 down to the least of those. */
+CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line, float *scales,
+                                         const float *codes, int parts, int count) {
+    const cubemm_type type = coded.input->matrix.type;
+    if (!cubemmi_is_half(narrowing.type) || !(coded.scales || (narrowing.type == CUBEMM_F16 && type == CUBEMM_MXFP4)))
+        return;
+    if (narrowing.has_units && coded.scales && !cubemmi_scales_vary(narrowing, coded)) {
+        scales[0] = scales[parts - 1] = 1;
+        return;
+    }
+    const float floor = narrowing.type == CUBEMM_BF16 ? cubemmi_f32_of_word(1U << 23)
+                        : coded.scales                ? 1.0F / (1 << 14)
+                                                      : 1.0F / (1 << 24);
+    const float least_code = type == CUBEMM_E5M2 ? 1.0F / (1 << 16) : type == CUBEMM_E4M3 ? 1.0F / (1 << 9) : 0.5F;
+    float unit = 1;
+    CUBEMMI_UNROLL
+    for (int part = 0; part < parts; part++) {
+        if (part == 0 || !narrowing.k_major) unit = cubemmi_unit_of(narrowing, coded, line + part * count);
+        const float staged =
+            cubemmi_mul_f32(scales[part], cubemmi_f32_of_word((254U << 23) - cubemmi_word_of_f32(unit)));
+        const float size = cubemmi_magnitude(staged);
+        const bool loses = cubemmi_mul_f32(least_code, size) < floor && scales[part] != 0 &&
+                           cubemmi_mul_f32(cubemmi_least_of(codes + part * count, count), size) < floor;
+        scales[part] = loses ? cubemmi_f32_of_word(0x7FC00000) : staged;
+    }
+}
+
+
+/* ======== src/gpu/global/mending.h ======== */
+
+/* What narrowing.h leaves to do between the loop over K and the writer: a partition's sums are taken out of their
+ * lines' units, and those that are not finite are made again in f32. Each sum is judged alone, so no other row affects
+ * it. */
+
+typedef struct cubemmi_summed {
+    const cubemmi_arguments *arguments;
+    const cubemmi_work *work;
+    cubemmi_position origin; /* of the partition, in the block */
+    cubemmi_shared scratch;
+} cubemmi_summed;
+
+typedef void (*cubemmi_mender)(cubemmi_global_config global, cubemmi_summed summed, cubemmi_accumulator *sums);
+
+CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_side(cubemmi_summed summed, bool is_rhs) {
+    const cubemmi_arguments *const arguments = summed.arguments;
+    return cubemmi_coded_of(is_rhs ? &arguments->coded_rhs : &arguments->coded_lhs,
+                            cubemmi_matrix_of(is_rhs ? &arguments->rhs : &arguments->lhs, summed.work->batch),
+                            summed.work->batch);
+}
+
+/* A unit's sums in an MMA tile lie row after row, in two columns or, on matrix cores, in one. */
+CUBEMMI_DEVICE void cubemmi_apply_units(cubemmi_global_config global, cubemmi_summed summed, bool is_rhs,
+                                        cubemmi_accumulator *sums) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const cubemm_size tiles = global.stage.partition;
+    const cubemmi_narrowing narrowing = cubemmi_narrowing_of(global, is_rhs);
+    const cubemmi_view *const input = is_rhs ? &summed.arguments->rhs : &summed.arguments->lhs;
+    const int cols = tile.cores ? 1 : 2, lines = is_rhs ? cols : tile.sums / cols;
+    if (!narrowing.has_units ||
+        !(is_rhs ? &summed.arguments->coded_rhs : &summed.arguments->coded_lhs)->matrix.scale_type)
+        return;
+    const cubemmi_coded coded = cubemmi_coded_side(summed, is_rhs);
+    CUBEMMI_UNROLL
+    for (int line = 0; line < (is_rhs ? tiles.n : tiles.m) * lines; line++) {
+        const int outer = line / lines, first = is_rhs ? line % lines : line % lines * cols;
+        const cubemmi_position at = tile.cores ? cubemmi_core_position(tile, first) : cubemmi_mma_position(first);
+        const int64_t place = is_rhs ? summed.work->col + (summed.origin.col + outer * tile.size.n + at.col)
+                                     : summed.work->row + (summed.origin.row + outer * tile.size.m + at.row);
+        const int64_t inside = cubemmi_min64(place, input->rows - 1);
+        const float unit = cubemmi_unit_of(narrowing, coded, is_rhs ? inside : cubemmi_row_at(input, inside));
+        CUBEMMI_UNROLL
+        for (int i = 0; i < global.stage.accumulators / (is_rhs ? tiles.n : tiles.m) / lines; i++) {
+            const int each = tile.sums / lines, inner = i / each;
+            float *const sum = &sums->f32[(is_rhs ? inner * tiles.n + outer : outer * tiles.n + inner) * tile.sums +
+                                          first + i % each * (is_rhs ? cols : 1)];
+            *sum = cubemmi_mul_f32(*sum, unit);
+        }
+    }
+}
+
+/* Of all the units that share tiles. */
+CUBEMMI_DEVICE bool cubemmi_are_finite(cubemmi_stage_config stage, const cubemmi_accumulator *sums) {
+    uint32_t spoiled = 0;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < stage.accumulators; i++) spoiled |= !cubemmi_is_finite(sums->f32[i]);
+    CUBEMMI_UNROLL
+    for (int step = 1; step < stage.tile.plane_size; step *= 2)
+        if (stage.tile.units > 1) spoiled |= cubemmi_exchange(spoiled, step);
+    return !spoiled;
+}
+
+/* An element of out, by its place and its column. */
+typedef struct cubemmi_cell {
+    int64_t place, col;
+} cubemmi_cell;
+
+CUBEMMI_DEVICE cubemmi_cell cubemmi_cell_of(cubemmi_global_config global, cubemmi_summed summed, int element) {
+    const cubemmi_position at = cubemmi_position_of(global, (int)cubemmi_fresh(element));
+    const cubemmi_cell cell = {summed.work->row + (summed.origin.row + at.row),
+                               summed.work->col + (summed.origin.col + at.col)};
+    return cell;
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_line_of_element(cubemmi_global_config global, cubemmi_summed summed, int element,
+                                               bool is_rhs) {
+    const cubemmi_cell cell = cubemmi_cell_of(global, summed, element);
+    return is_rhs ? cell.col : cubemmi_row_at(&summed.arguments->lhs, cell.place);
+}
+
+/* The input that is not quantised has the stage's type. */
+CUBEMMI_DEVICE bool cubemmi_weights_are_rhs(cubemmi_global_config global, cubemmi_summed summed) {
+    return cubemmi_fresh(summed.arguments->coded_lhs.matrix.type == global.stage.lhs.global_type) != 0;
+}
+
+/* A term's weight without its scale, or that scale. The other sums fill most registers meanwhile, so each factor of a
+ * term works out all that it needs afresh. */
+CUBEMMI_DEVICE float cubemmi_coded_factor(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k,
+                                          bool is_scale) {
+    const bool is_rhs = cubemmi_weights_are_rhs(global, summed), k_major = cubemmi_narrowing_of(global, is_rhs).k_major;
+    const cubemmi_coded coded = cubemmi_coded_side(summed, is_rhs);
+    const int64_t line = cubemmi_line_of_element(global, summed, element, is_rhs), outer = k_major ? line : k,
+                  inner = k_major ? k : line;
+    return is_scale ? cubemmi_scale_of(coded, outer, inner) : cubemmi_unscaled_of(coded, outer, inner);
+}
+
+CUBEMMI_DEVICE float cubemmi_plain_factor(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k) {
+    const bool is_rhs = !cubemmi_weights_are_rhs(global, summed);
+    const cubemmi_view *const input = is_rhs ? &summed.arguments->rhs : &summed.arguments->lhs;
+    const int64_t offset =
+        cubemmi_line_of_element(global, summed, element, is_rhs) * input->row_stride + k * input->col_stride;
+    return cubemmi_decode_scale(global.stage.lhs.global_type,
+                                (const uint8_t *)cubemmi_matrix_of(input, summed.work->batch) + offset);
+}
+
+/* Of an element of the partition. */
+CUBEMMI_DEVICE float cubemmi_mended(cubemmi_global_config global, cubemmi_summed summed, int element, float sum) {
+    const cubemmi_epilogue *const epilogue = &summed.arguments->epilogue;
+    const cubemmi_work *const work = summed.work;
+    const cubemmi_cell cell = cubemmi_cell_of(global, summed, element);
+    cubemmi_number total = CUBEMM_ZERO;
+    if (cubemmi_is_finite(sum) || cell.place >= cubemmi_end_of(&epilogue->out, work) || cell.col >= epilogue->out.cols)
+        return sum;
+    if (cubemmi_preloads(global.writer, epilogue))
+        cubemmi_add_addends(&total, 1, CUBEMM_F32, epilogue, cubemmi_target_of(epilogue, work),
+                            cubemmi_run_along(&epilogue->out, 0, cell.place, cell.col, 1, false));
+    CUBEMMI_ROLLED
+    for (int64_t k = work->first_k + cubemmi_depth_of(global.stage, summed.arguments, work) - 1;
+         k >= work->first_k && !cubemmi_is_nan(total.f32); k--) {
+        const float code = cubemmi_coded_factor(global, summed, element, k, false);
+        const float weight = cubemmi_mul_f32(code, cubemmi_coded_factor(global, summed, element, k, true));
+        total.f32 = cubemmi_fma_f32(cubemmi_plain_factor(global, summed, element, k), weight, total.f32);
+    }
+    return total.f32;
+}
+
+/* A plane's tile goes through its scratch, where the places of its sums are known. */
+CUBEMMI_DEVICE void cubemmi_mend_tile(cubemmi_global_config global, cubemmi_summed summed, cubemmi_accumulator *piece,
+                                      int index) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int elements = tile.size.m * tile.size.n;
+    cubemmi_sync_plane();
+    cubemmi_stash_tile(tile, piece, summed.scratch);
+    cubemmi_sync_plane();
+    CUBEMMI_ROLLED
+    for (int element = cubemmi_lane(); element < elements; element += tile.plane_size) {
+        uint32_t word = 0;
+        cubemmi_load_shared(&word, summed.scratch + (uint32_t)element * 4, 4);
+        word =
+            cubemmi_word_of_f32(cubemmi_mended(global, summed, index * elements + element, cubemmi_f32_of_word(word)));
+        cubemmi_store_shared(summed.scratch + (uint32_t)element * 4, &word, 4);
+    }
+    cubemmi_sync_plane();
+    cubemmi_unstash_tile(tile, piece, summed.scratch);
+}
+
+/* The pieces go round, each leaving the front and joining the back, so the one in hand frees its registers. */
+CUBEMMI_DEVICE void cubemmi_mend_sums(cubemmi_global_config global, cubemmi_summed summed, cubemmi_accumulator *sums) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int count = tile.units == 1 ? 1 : tile.sums, pieces = global.stage.accumulators / count,
+              last = (pieces - 1) * count;
+    cubemmi_apply_units(global, summed, false, sums);
+    cubemmi_apply_units(global, summed, true, sums);
+    if (cubemmi_are_finite(global.stage, sums)) return;
+    CUBEMMI_ROLLED
+    for (int index = 0; index < pieces; index++) {
+        cubemmi_accumulator piece;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) piece.f32[i] = sums->f32[i];
+        if (tile.units == 1)
+            piece.f32[0] = cubemmi_mended(global, summed, index, piece.f32[0]);
+        else
+            cubemmi_mend_tile(global, summed, &piece, index);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < pieces * count; i++) sums->f32[i] = i < last ? sums->f32[i + count] : piece.f32[i - last];
+    }
+}
+
 /* A group's place in its input: the line, the first index along it, and how many of its values are inside. */
 typedef struct cubemmi_group_place {
     int64_t line, first;
@@ -5728,12 +5982,20 @@ CUBEMMI_DEVICE void cubemmi_put_group(cubemmi_stage_memory memory, cubemmi_share
     }
 }
 
+CUBEMMI_DEVICE float cubemmi_staged_value(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line,
+                                          int64_t index) {
+    const float code = cubemmi_unscaled_of(coded, line, index);
+    float scale = cubemmi_scale_of(coded, line, index);
+    cubemmi_stage_scales(narrowing, coded, narrowing.k_major ? line : index, &scale, &code, 1, 1);
+    return cubemmi_mul_f32(code, scale);
+}
+
 /* At an edge, or from any strides and scales. */
 CUBEMMI_DEVICE void cubemmi_put_elements(cubemmi_stage_memory memory, cubemmi_shared stage, uint32_t index,
-                                         cubemmi_coded coded, cubemmi_group_place place) {
+                                         cubemmi_narrowing narrowing, cubemmi_coded coded, cubemmi_group_place place) {
     CUBEMMI_ROLLED
     for (int i = 0; i < CUBEMMI_GROUP; i++) {
-        const float value = i < place.valid ? cubemmi_decode_one(coded, place.line, place.first + i) : 0;
+        const float value = i < place.valid ? cubemmi_staged_value(narrowing, coded, place.line, place.first + i) : 0;
         const uint32_t word =
             memory.type == CUBEMM_F32 ? cubemmi_word_of_f32(value) : cubemmi_narrow_pair(value, value, memory.type);
         cubemmi_store_shared(cubemmi_address_of(memory, stage, index + (uint32_t)i), &word,
@@ -5752,8 +6014,8 @@ CUBEMMI_DEVICE void cubemmi_copy_if_plain(cubemmi_load load) {
         cubemmi_copy_task(load, number);
 }
 
-CUBEMMI_DEVICE void cubemmi_decode_stages(cubemmi_load lhs, cubemmi_load rhs, cubemmi_coded lhs_coded,
-                                          cubemmi_coded rhs_coded) {
+CUBEMMI_DEVICE void cubemmi_decode_stages(cubemmi_global_config global, cubemmi_load lhs, cubemmi_load rhs,
+                                          cubemmi_coded lhs_coded, cubemmi_coded rhs_coded) {
     const int lhs_groups = cubemmi_count_groups(lhs), groups = lhs_groups + cubemmi_count_groups(rhs);
     cubemmi_copy_if_plain(lhs);
     cubemmi_copy_if_plain(rhs);
@@ -5766,11 +6028,16 @@ CUBEMMI_DEVICE void cubemmi_decode_stages(cubemmi_load lhs, cubemmi_load rhs, cu
         const cubemmi_shared stage = is_rhs ? rhs.stage : lhs.stage;
         cubemmi_group group = CUBEMM_ZERO;
         const bool whole = place.valid == CUBEMMI_GROUP && coded.input->has_groups;
-        if (whole) cubemmi_decode_group(&group, coded, place.line, place.first / CUBEMMI_GROUP);
+        const cubemmi_narrowing narrowing = cubemmi_narrowing_of(global, is_rhs);
+        if (whole) {
+            cubemmi_decode_group(&group, coded, place.line, place.first / CUBEMMI_GROUP);
+            cubemmi_stage_scales(narrowing, coded, narrowing.k_major ? place.line : place.first, group.scales,
+                                 group.codes, 2, CUBEMMI_HALF_GROUP);
+        }
         if (whole || place.valid == 0)
             cubemmi_put_group(lhs.memory, stage, index, &group);
         else
-            cubemmi_put_elements(lhs.memory, stage, index, coded, place);
+            cubemmi_put_elements(lhs.memory, stage, index, narrowing, coded, place);
     }
 }
 
@@ -5881,16 +6148,29 @@ CUBEMMI_DEVICE void cubemmi_hold_row(cubemmi_held_rows *held, int rows, int row,
 }
 
 /* A scale multiplies its half's sum, not each value. */
+CUBEMMI_DEVICE float cubemmi_dot_by_halves(const float *row, const cubemmi_group *group) {
+    float halves[2] = {0, 0};
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP; i++)
+        halves[i / CUBEMMI_HALF_GROUP] = cubemmi_fma_f32(row[i], group->codes[i], halves[i / CUBEMMI_HALF_GROUP]);
+    return cubemmi_fma_f32(halves[0], group->scales[0], cubemmi_mul_f32(halves[1], group->scales[1]));
+}
+
+CUBEMMI_DEVICE float cubemmi_dot_by_values(const float *row, const cubemmi_group *group) {
+    float dot = 0;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP; i++) dot = cubemmi_fma_f32(row[i], cubemmi_value_in(group, i), dot);
+    return dot;
+}
+
+/* Products with codes may overflow before a small scale, or underflow before a large one. Both are rare. */
 CUBEMMI_DEVICE void cubemmi_stream_column(cubemm_size partition, cubemmi_accumulator *sums,
                                           const cubemmi_held_rows *held, int col, const cubemmi_group *group) {
+    const bool magnifies = cubemmi_magnitude(group->scales[0]) > 1 || cubemmi_magnitude(group->scales[1]) > 1;
     CUBEMMI_UNROLL
     for (int row = 0; row < partition.m; row++) {
-        float halves[2] = {0, 0};
-        CUBEMMI_UNROLL
-        for (int i = 0; i < CUBEMMI_GROUP; i++)
-            halves[i / CUBEMMI_HALF_GROUP] =
-                cubemmi_fma_f32(held->values[row][i], group->codes[i], halves[i / CUBEMMI_HALF_GROUP]);
-        const float dot = cubemmi_fma_f32(halves[0], group->scales[0], cubemmi_mul_f32(halves[1], group->scales[1]));
+        float dot = cubemmi_dot_by_halves(held->values[row], group);
+        if (magnifies || !cubemmi_is_finite(dot)) dot = cubemmi_dot_by_values(held->values[row], group);
         CUBEMMI_UNROLL
         for (int n = 0; n < partition.n; n++) sums->f32[row * partition.n + n] += n == col ? dot : 0;
     }
@@ -6744,7 +7024,7 @@ CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sour
 CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
                                         int64_t depth) {
     if (global.load_planes && team->multiplies) return;
-    cubemmi_decode_stages(cubemmi_load_of(global, sources, team, depth, false),
+    cubemmi_decode_stages(global, cubemmi_load_of(global, sources, team, depth, false),
                           cubemmi_load_of(global, sources, team, depth, true), sources.lhs.coded, sources.rhs.coded);
 }
 
@@ -6783,8 +7063,7 @@ typedef void (*cubemmi_summer)(cubemmi_global_config global, cubemmi_sources sou
 
 CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                          const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum,
-                                         cubemmi_filler fill) {
-
+                                         cubemmi_filler fill, cubemmi_mender mend) {
     const cubemmi_global_config oriented = cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major);
     const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
                                      cubemmi_open_source(oriented, arguments, work, true)};
@@ -6800,6 +7079,9 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
     if (cubemmi_preloads(global.writer, &arguments->epilogue))
         cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
     sum(oriented, sources, team, &sums, fill);
+    const cubemmi_summed summed = {arguments, work, cubemmi_partition_origin(global.stage, team->plane),
+                                   cubemmi_scratch_of(global, team)};
+    if (mend) mend(oriented, summed, &sums);
     cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
 }
 
@@ -7072,7 +7354,7 @@ CUBEMMI_DEVICE int64_t cubemmi_longest_span(const cubemmi_grid *grid) {
 }
 
 CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                       cubemmi_summer sum, cubemmi_filler fill) {
+                                       cubemmi_summer sum, cubemmi_filler fill, cubemmi_mender mend) {
     const cubemmi_grid *const grid = &arguments->grid;
     cubemmi_team team = cubemmi_form_team(batch);
     cubemmi_work work = CUBEMM_ZERO;
@@ -7081,7 +7363,8 @@ CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi
     CUBEMMI_ROLLED
     for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
         if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
-        if (!cubemmi_is_surplus(grid, &work)) cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill);
+        if (!cubemmi_is_surplus(grid, &work))
+            cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill, mend);
     }
     cubemmi_await_own_copies(batch.global);
 }
@@ -7117,6 +7400,8 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
      : (global).writer.has_tma                         ? cubemmi_consume_block \
                                                        : cubemmi_consume_block_in_strips)
 #define CUBEMMI_FILLER(global) ((global).decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
+#define CUBEMMI_MENDER(global) \
+    ((global).decodes && (global).stage.lhs.global_type != CUBEMM_F32 ? cubemmi_mend_sums : NULL)
 /* clang-format on */
 
 /* ======== src/cuda/kernels.h ======== */
@@ -7164,14 +7449,13 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
     cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_MULTISTAGE_SUMMER(config.global))
 #define CUBEMMI_BODY_persistent(instruction) \
     cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER(config.global))
-#define CUBEMMI_BODY_simple(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_simple_sum, CUBEMMI_FILLER(config.global))
-#define CUBEMMI_BODY_double(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER(config.global))
-#define CUBEMMI_BODY_ordered(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER(config.global))
-#define CUBEMMI_BODY_specialized(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_specialized_sum, CUBEMMI_FILLER(config.global))
+#define CUBEMMI_STAGED_BODY(sum)                                                                  \
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), sum, CUBEMMI_FILLER(config.global), \
+                       CUBEMMI_MENDER(config.global))
+#define CUBEMMI_BODY_simple(instruction) CUBEMMI_STAGED_BODY(cubemmi_simple_sum)
+#define CUBEMMI_BODY_double(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)
+#define CUBEMMI_BODY_ordered(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)
+#define CUBEMMI_BODY_specialized(instruction) CUBEMMI_STAGED_BODY(cubemmi_specialized_sum)
 #define CUBEMMI_BODY_naive(instruction) \
     cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_naive_block)
 #define CUBEMMI_BODY_perpendicular(instruction) \
@@ -8760,6 +9044,7 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
 #undef CUBEMMI_MULTISTAGE_SUMMER
 #undef CUBEMMI_CONSUMER
 #undef CUBEMMI_FILLER
+#undef CUBEMMI_MENDER
 #undef CUBEMMI_SHARD
 #undef CUBEMMI_OWNS
 #undef CUBEMMI_KERNEL_LINKAGE
@@ -8777,6 +9062,7 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
 #undef CUBEMMI_BODY_direct
 #undef CUBEMMI_BODY_multistage
 #undef CUBEMMI_BODY_persistent
+#undef CUBEMMI_STAGED_BODY
 #undef CUBEMMI_BODY_simple
 #undef CUBEMMI_BODY_double
 #undef CUBEMMI_BODY_ordered

@@ -24,14 +24,13 @@
     cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_MULTISTAGE_SUMMER(config.global))
 #define CUBEMMI_BODY_persistent(instruction) \
     cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER(config.global))
-#define CUBEMMI_BODY_simple(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_simple_sum, CUBEMMI_FILLER(config.global))
-#define CUBEMMI_BODY_double(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER(config.global))
-#define CUBEMMI_BODY_ordered(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_double_sum, CUBEMMI_FILLER(config.global))
-#define CUBEMMI_BODY_specialized(instruction) \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_specialized_sum, CUBEMMI_FILLER(config.global))
+#define CUBEMMI_STAGED_BODY(sum)                                                                  \
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), sum, CUBEMMI_FILLER(config.global), \
+                       CUBEMMI_MENDER(config.global))
+#define CUBEMMI_BODY_simple(instruction) CUBEMMI_STAGED_BODY(cubemmi_simple_sum)
+#define CUBEMMI_BODY_double(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)
+#define CUBEMMI_BODY_ordered(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)
+#define CUBEMMI_BODY_specialized(instruction) CUBEMMI_STAGED_BODY(cubemmi_specialized_sum)
 #define CUBEMMI_BODY_naive(instruction) \
     cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_naive_block)
 #define CUBEMMI_BODY_perpendicular(instruction) \

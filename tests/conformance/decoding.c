@@ -202,7 +202,6 @@ static estimate product_at(const decoding_job *self, route way, int64_t column) 
         return (estimate){test->alpha * sum, 0};
     double bound = relative_bound(test) * magnitude;
     if (narrows) bound += narrowing_bound(test, self->lhs.magnitudes + row, self->rhs.magnitudes + col);
-    if (!backend.is_host) bound += (double)test->k * 2 * 0x1p-25; /* weights that are subnormal in f16 */
     const bool adds = test->beta != 0 || test->bias_type;
     return (estimate){test->alpha * sum, scale * bound + (adds ? summing_bound(test) * LARGEST_ADDENDS : 0)};
 }

@@ -199,32 +199,6 @@ static void visit_bytes(const visitor *to) {
     }
 }
 
-static bool has_f16_scales(cubemm_type type) {
-    return !takes_scales(type) && type != CUBEMM_MXFP4;
-}
-
-/* Activations, or scales, near the ends of f32's range, whose products are well inside it. */
-static void visit_extreme_bytes(const visitor *to) {
-    /* Of activations, of f16 scales and of other scales. */
-    static const int exponents[][3] = {{-124, 12, 40}, {126, -12, -40}, {-60, -10, -50}, {-20, 0, -96}, {-100, 0, 122}};
-    for (int i = 0; i < QUANTIZED_FORMATS * COUNT(exponents) * 2; i++) {
-        const int *const own = exponents[i / 2 % COUNT(exponents)];
-        const cubemm_type type = formats[i / 2 / COUNT(exponents)];
-        decoding_case test = {.name = "extreme-bytes",
-                              .m = i % 2 ? 5 : 1,
-                              .n = 9,
-                              .k = 64,
-                              .data = CODED_RANDOM,
-                              .precision = CUBEMM_PRECISION_INT8};
-        test.lhs = coding_of(i % 3 ? CUBEMM_F32 : CUBEMM_BF16, CUBEMM_NO_TYPE, 0, 0);
-        test.rhs = coding_of(type, CUBEMM_F32, 1, 32);
-        test.lhs.exponent = own[0];
-        test.rhs.exponent = own[has_f16_scales(type) ? 1 : 2];
-        test.transposed = i % 7 == 0;
-        if (type != CUBEMM_E4M3 && type != CUBEMM_E5M2) emit(to, test);
-    }
-}
-
 /* CubeK's quantised tests: its integer formats on either side or both, in row-major matrices. */
 static void visit_cubek(const visitor *to) {
     static const int64_t shapes[][3] = {{64, 64, 64}, {48, 80, 128}, {32, 32, 256},
@@ -340,6 +314,71 @@ static void visit_features(const visitor *to) {
     }
 }
 
+static bool has_f16_scales(cubemm_type type) {
+    return !takes_scales(type) && type != CUBEMM_MXFP4;
+}
+
+/* Activations, or scales, near the ends of f32's range, whose products are well inside it. */
+static void visit_extremes(const visitor *to) {
+    /* Of activations, of f16 scales and of other scales. */
+    static const int exponents[][3] = {{-124, 12, 40}, {126, -12, -40}, {-60, -10, -50}, {-20, 0, -96}, {-100, 0, 122}};
+    for (int i = 0; i < QUANTIZED_FORMATS * COUNT(exponents) * 2; i++) {
+        const int *const own = exponents[i / 2 % COUNT(exponents)];
+        const cubemm_type type = formats[i / 2 / COUNT(exponents)];
+        decoding_case test = {.name = "f32-range",
+                              .m = i % 2 ? 5 : 1,
+                              .n = 9,
+                              .k = 64,
+                              .data = CODED_RANDOM,
+                              .precision = CUBEMM_PRECISION_INT8};
+        test.lhs = coding_of(i % 3 ? CUBEMM_F32 : CUBEMM_BF16, CUBEMM_NO_TYPE, 0, 0);
+        test.rhs = coding_of(type, CUBEMM_F32, 1, 32);
+        test.lhs.exponent = own[0];
+        test.rhs.exponent = own[has_f16_scales(type) ? 1 : 2];
+        test.transposed = i % 7 == 0;
+        if (!backend.is_host) test.precision = CUBEMM_PRECISION_FULL;
+        if (own[2] < 100 || (type != CUBEMM_E4M3 && type != CUBEMM_E5M2)) emit(to, test);
+    }
+}
+
+/* Weights beyond the range of 16-bit activations: all too large, all too small, and each after a start that is the
+ * opposite. A large start meets zeros, so that it cannot hide the rest. */
+static void visit_ranges(const visitor *to) {
+    /* Of f16 scales and then of other scales, each at the start and after it. */
+    static const int exponents[][4] = {{0, 20, 0, 40}, {0, -12, 0, -40}, {20, -12, 30, -30}, {-12, 20, -30, 30}};
+    static const cubemm_type wide_scales[] = {CUBEMM_F32, CUBEMM_BF16, CUBEMM_UE8M0, CUBEMM_F16};
+    uint64_t state = 5;
+    for (int i = 0; i < QUANTIZED_FORMATS * COUNT(exponents) * 2; i++) {
+        const int variant = i / 2 % COUNT(exponents);
+        const cubemm_type type = formats[i / 2 / COUNT(exponents)];
+        decoding_case test = {
+            .name = "f16-range", .m = 2 + pick(&state, 4), .n = 7, .k = variant < 2 ? 80 : 336, .data = CODED_RANDOM};
+        test.lhs = coding_of(CUBEMM_F16, CUBEMM_NO_TYPE, 0, 0);
+        test.rhs = coding_of(type, wide_scales[pick(&state, COUNT(wide_scales))], 1,
+                             variant < 2 && i % 2 ? 0 : 16 << pick(&state, 2));
+        const bool is_narrow = has_f16_scales(type) || test.rhs.scale_type == CUBEMM_F16;
+        test.rhs.first_exponent = exponents[variant][is_narrow ? 0 : 2];
+        test.rhs.exponent = exponents[variant][is_narrow ? 1 : 3];
+        test.lhs.first_exponent = variant == 2 ? -200 : 0;
+        test.transposed = pick(&state, 3) == 0;
+        test.lhs.data.column_major = pick(&state, 4) == 0;
+        test.rhs.data.column_major = values_in_block(type) <= 32 && pick(&state, 4) == 0;
+        if (test.rhs.data.column_major) test.n = 40, test.rhs.block_lines = 16;
+        if (i % 2) pick_epilogue(&test, &state);
+        test.out_type = CUBEMM_F32;
+        if (variant == 1 || variant == 2) test.beta = 0, test.bias_type = CUBEMM_NO_TYPE;
+        if (i % 10 == 4) test.workspace_splits = variant < 2 ? 0 : 2;
+        if (i % 10 == 6 && !test.transposed && !test.lhs.data.column_major) pick_groups(&test, test.m, &state);
+        emit(to, test);
+    }
+    decoding_case test = {.name = "bf16-range", .m = 3, .n = 7, .k = 64};
+    test.lhs = coding_of(CUBEMM_BF16, CUBEMM_NO_TYPE, 0, 0);
+    test.rhs = coding_of(CUBEMM_I4, CUBEMM_F32, 1, 32);
+    test.lhs.exponent = 100;
+    test.rhs.exponent = -138;
+    emit(to, test);
+}
+
 /* More than a block of every kernel along each axis in turn, on several threads. */
 static void visit_large(const visitor *to) {
     static const int64_t shapes[][3] = {{290, 70, 544}, {35, 417, 288}, {3, 7, 17184}, {1, 417, 1056}, {150, 136, 256}};
@@ -365,7 +404,8 @@ void visit_decoding_cases(level wanted, decoding_visitor *visit, const void *con
     visit_fp8(&to);
     visit_deep(&to);
     visit_bytes(&to);
-    if (backend.is_host) visit_extreme_bytes(&to);
+    visit_extremes(&to);
+    visit_ranges(&to);
     visit_cubek(&to);
     visit_folding(&to);
     visit_edges(&to);

@@ -1,15 +1,6 @@
-/* What each format can hold, and scales that reach a block's peak. Tests are made on bits, which -ffast-math leaves
- * alone. */
+/* What each format can hold, and scales that reach a block's peak. */
 
 #include <float.h>
-
-CUBEMMI_HOST float cubemmi_magnitude(float value) {
-    return cubemmi_float_of(cubemmi_bits_of(value) & INT32_MAX);
-}
-
-CUBEMMI_HOST bool cubemmi_is_finite(float value) {
-    return (cubemmi_bits_of(value) & INT32_MAX) < 0x7F800000;
-}
 
 /* A format of tiny floats, by its width, the bits of its fraction, its bias, and the codes of its largest number and of
  * what infinity and NaN become. */

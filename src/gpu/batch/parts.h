@@ -11,4 +11,6 @@
      : (global).writer.has_tma                         ? cubemmi_consume_block \
                                                        : cubemmi_consume_block_in_strips)
 #define CUBEMMI_FILLER(global) ((global).decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
+#define CUBEMMI_MENDER(global) \
+    ((global).decodes && (global).stage.lhs.global_type != CUBEMM_F32 ? cubemmi_mend_sums : NULL)
 /* clang-format on */

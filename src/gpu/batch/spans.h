@@ -28,7 +28,7 @@ CUBEMMI_DEVICE int64_t cubemmi_longest_span(const cubemmi_grid *grid) {
 }
 
 CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                       cubemmi_summer sum, cubemmi_filler fill) {
+                                       cubemmi_summer sum, cubemmi_filler fill, cubemmi_mender mend) {
     const cubemmi_grid *const grid = &arguments->grid;
     cubemmi_team team = cubemmi_form_team(batch);
     cubemmi_work work = CUBEMM_ZERO;
@@ -37,7 +37,8 @@ CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi
     CUBEMMI_ROLLED
     for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
         if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
-        if (!cubemmi_is_surplus(grid, &work)) cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill);
+        if (!cubemmi_is_surplus(grid, &work))
+            cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill, mend);
     }
     cubemmi_await_own_copies(batch.global);
 }

@@ -33,10 +33,11 @@ CUBEMMI_DEVICE float cubemmi_scale_of(cubemmi_coded coded, int64_t line, int64_t
                                 coded.scales + line * matrix->scale_line_stride + index * matrix->scale_index_stride);
 }
 
-CUBEMMI_DEVICE float cubemmi_decode_one(cubemmi_coded coded, int64_t line, int64_t index) {
+/* One element, before any scale that lies outside the data. */
+CUBEMMI_DEVICE float cubemmi_unscaled_of(cubemmi_coded coded, int64_t line, int64_t index) {
     cubemmi_coded_matrix matrix = coded.input->matrix;
     matrix.data = coded.data;
-    return cubemmi_mul_f32(cubemmi_decode_unscaled(&matrix, line, index), cubemmi_scale_of(coded, line, index));
+    return cubemmi_decode_unscaled(&matrix, line, index);
 }
 
 enum { CUBEMMI_HALF_GROUP = CUBEMMI_GROUP / 2 };

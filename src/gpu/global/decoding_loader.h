@@ -2,6 +2,10 @@
  * type. Both inputs' tasks are one loop, so that the decoders are compiled once. An aligned input of the stage's own
  * type is copied instead. */
 
+#include "narrowing.h"
+
+#include "mending.h"
+
 /* A group's place in its input: the line, the first index along it, and how many of its values are inside. */
 typedef struct cubemmi_group_place {
     int64_t line, first;
@@ -34,12 +38,20 @@ CUBEMMI_DEVICE void cubemmi_put_group(cubemmi_stage_memory memory, cubemmi_share
     }
 }
 
+CUBEMMI_DEVICE float cubemmi_staged_value(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line,
+                                          int64_t index) {
+    const float code = cubemmi_unscaled_of(coded, line, index);
+    float scale = cubemmi_scale_of(coded, line, index);
+    cubemmi_stage_scales(narrowing, coded, narrowing.k_major ? line : index, &scale, &code, 1, 1);
+    return cubemmi_mul_f32(code, scale);
+}
+
 /* At an edge, or from any strides and scales. */
 CUBEMMI_DEVICE void cubemmi_put_elements(cubemmi_stage_memory memory, cubemmi_shared stage, uint32_t index,
-                                         cubemmi_coded coded, cubemmi_group_place place) {
+                                         cubemmi_narrowing narrowing, cubemmi_coded coded, cubemmi_group_place place) {
     CUBEMMI_ROLLED
     for (int i = 0; i < CUBEMMI_GROUP; i++) {
-        const float value = i < place.valid ? cubemmi_decode_one(coded, place.line, place.first + i) : 0;
+        const float value = i < place.valid ? cubemmi_staged_value(narrowing, coded, place.line, place.first + i) : 0;
         const uint32_t word =
             memory.type == CUBEMM_F32 ? cubemmi_word_of_f32(value) : cubemmi_narrow_pair(value, value, memory.type);
         cubemmi_store_shared(cubemmi_address_of(memory, stage, index + (uint32_t)i), &word,
@@ -58,8 +70,8 @@ CUBEMMI_DEVICE void cubemmi_copy_if_plain(cubemmi_load load) {
         cubemmi_copy_task(load, number);
 }
 
-CUBEMMI_DEVICE void cubemmi_decode_stages(cubemmi_load lhs, cubemmi_load rhs, cubemmi_coded lhs_coded,
-                                          cubemmi_coded rhs_coded) {
+CUBEMMI_DEVICE void cubemmi_decode_stages(cubemmi_global_config global, cubemmi_load lhs, cubemmi_load rhs,
+                                          cubemmi_coded lhs_coded, cubemmi_coded rhs_coded) {
     const int lhs_groups = cubemmi_count_groups(lhs), groups = lhs_groups + cubemmi_count_groups(rhs);
     cubemmi_copy_if_plain(lhs);
     cubemmi_copy_if_plain(rhs);
@@ -72,10 +84,15 @@ CUBEMMI_DEVICE void cubemmi_decode_stages(cubemmi_load lhs, cubemmi_load rhs, cu
         const cubemmi_shared stage = is_rhs ? rhs.stage : lhs.stage;
         cubemmi_group group = CUBEMM_ZERO;
         const bool whole = place.valid == CUBEMMI_GROUP && coded.input->has_groups;
-        if (whole) cubemmi_decode_group(&group, coded, place.line, place.first / CUBEMMI_GROUP);
+        const cubemmi_narrowing narrowing = cubemmi_narrowing_of(global, is_rhs);
+        if (whole) {
+            cubemmi_decode_group(&group, coded, place.line, place.first / CUBEMMI_GROUP);
+            cubemmi_stage_scales(narrowing, coded, narrowing.k_major ? place.line : place.first, group.scales,
+                                 group.codes, 2, CUBEMMI_HALF_GROUP);
+        }
         if (whole || place.valid == 0)
             cubemmi_put_group(lhs.memory, stage, index, &group);
         else
-            cubemmi_put_elements(lhs.memory, stage, index, coded, place);
+            cubemmi_put_elements(lhs.memory, stage, index, narrowing, coded, place);
     }
 }

@@ -15,16 +15,29 @@ CUBEMMI_DEVICE void cubemmi_hold_row(cubemmi_held_rows *held, int rows, int row,
 }
 
 /* A scale multiplies its half's sum, not each value. */
+CUBEMMI_DEVICE float cubemmi_dot_by_halves(const float *row, const cubemmi_group *group) {
+    float halves[2] = {0, 0};
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP; i++)
+        halves[i / CUBEMMI_HALF_GROUP] = cubemmi_fma_f32(row[i], group->codes[i], halves[i / CUBEMMI_HALF_GROUP]);
+    return cubemmi_fma_f32(halves[0], group->scales[0], cubemmi_mul_f32(halves[1], group->scales[1]));
+}
+
+CUBEMMI_DEVICE float cubemmi_dot_by_values(const float *row, const cubemmi_group *group) {
+    float dot = 0;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP; i++) dot = cubemmi_fma_f32(row[i], cubemmi_value_in(group, i), dot);
+    return dot;
+}
+
+/* Products with codes may overflow before a small scale, or underflow before a large one. Both are rare. */
 CUBEMMI_DEVICE void cubemmi_stream_column(cubemm_size partition, cubemmi_accumulator *sums,
                                           const cubemmi_held_rows *held, int col, const cubemmi_group *group) {
+    const bool magnifies = cubemmi_magnitude(group->scales[0]) > 1 || cubemmi_magnitude(group->scales[1]) > 1;
     CUBEMMI_UNROLL
     for (int row = 0; row < partition.m; row++) {
-        float halves[2] = {0, 0};
-        CUBEMMI_UNROLL
-        for (int i = 0; i < CUBEMMI_GROUP; i++)
-            halves[i / CUBEMMI_HALF_GROUP] =
-                cubemmi_fma_f32(held->values[row][i], group->codes[i], halves[i / CUBEMMI_HALF_GROUP]);
-        const float dot = cubemmi_fma_f32(halves[0], group->scales[0], cubemmi_mul_f32(halves[1], group->scales[1]));
+        float dot = cubemmi_dot_by_halves(held->values[row], group);
+        if (magnifies || !cubemmi_is_finite(dot)) dot = cubemmi_dot_by_values(held->values[row], group);
         CUBEMMI_UNROLL
         for (int n = 0; n < partition.n; n++) sums->f32[row * partition.n + n] += n == col ? dot : 0;
     }

@@ -107,7 +107,7 @@ CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sour
 CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
                                         int64_t depth) {
     if (global.load_planes && team->multiplies) return;
-    cubemmi_decode_stages(cubemmi_load_of(global, sources, team, depth, false),
+    cubemmi_decode_stages(global, cubemmi_load_of(global, sources, team, depth, false),
                           cubemmi_load_of(global, sources, team, depth, true), sources.lhs.coded, sources.rhs.coded);
 }
 
@@ -146,8 +146,7 @@ typedef void (*cubemmi_summer)(cubemmi_global_config global, cubemmi_sources sou
 
 CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                          const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum,
-                                         cubemmi_filler fill) {
-
+                                         cubemmi_filler fill, cubemmi_mender mend) {
     const cubemmi_global_config oriented = cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major);
     const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
                                      cubemmi_open_source(oriented, arguments, work, true)};
@@ -163,5 +162,8 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
     if (cubemmi_preloads(global.writer, &arguments->epilogue))
         cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
     sum(oriented, sources, team, &sums, fill);
+    const cubemmi_summed summed = {arguments, work, cubemmi_partition_origin(global.stage, team->plane),
+                                   cubemmi_scratch_of(global, team)};
+    if (mend) mend(oriented, summed, &sums);
     cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
 }

@@ -23,15 +23,20 @@ CUBEMMI_DEVICE cubemmi_run cubemmi_run_along(const cubemmi_view *out, int64_t ro
     return run;
 }
 
-/* From an element of the partition, counted tile after tile. */
-CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
+/* Of an element of the partition, counted tile after tile. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_position_of(cubemmi_global_config global, int element) {
     const cubemm_size size = global.stage.tile.size;
     const cubemmi_spot inside = cubemmi_spot_in((uint32_t)element % (uint32_t)(size.m * size.n), size.m, size.n, true);
     const cubemmi_spot tile = cubemmi_spot_in((uint32_t)element / (uint32_t)(size.m * size.n), global.stage.partition.m,
                                               global.stage.partition.n, true);
-    return cubemmi_run_along(&outlet.epilogue->out, outlet.target.rows, outlet.row + (tile.line * size.m + inside.line),
-                             outlet.col + (tile.depth * size.n + inside.depth), global.writer.run,
-                             global.bounds == CUBEMM_BOUNDS_CHECKED);
+    const cubemmi_position position = {tile.line * size.m + inside.line, tile.depth * size.n + inside.depth};
+    return position;
+}
+
+CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
+    const cubemmi_position at = cubemmi_position_of(global, element);
+    return cubemmi_run_along(&outlet.epilogue->out, outlet.target.rows, outlet.row + at.row, outlet.col + at.col,
+                             global.writer.run, global.bounds == CUBEMM_BOUNDS_CHECKED);
 }
 
 CUBEMMI_DEVICE bool cubemmi_preloads(cubemmi_writer_config writer, const cubemmi_epilogue *epilogue) {

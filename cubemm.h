@@ -17562,6 +17562,51 @@ static void cubemmi_multiply_slice(cubemmi_slice *slice, const cubemmi_call *who
  * costly, and every job takes an equal stretch. A slice that two jobs share is cut between its columns, so neither
  * loads a part of rhs that the other does. */
 
+
+/* ======== src/cpu/groups/scatter.h ======== */
+
+/* Two places that give one row would race. Finding them takes a bit for each row, which a worker's scratch memory lends
+ * before it has any other use. */
+
+enum { CUBEMMI_MARKED_ROWS = 1 << 27 }; /* at a time: 16 MiB, and four passes for the most rows that there can be */
+
+static inline int64_t cubemmi_bytes_of_marks(const cubemmi_problem *problem) {
+    const int64_t rows = problem->scatters ? cubemmi_min64(problem->m, CUBEMMI_MARKED_ROWS) : 0;
+    return cubemmi_round_up(cubemmi_ceil_div(rows, 8), CUBEMMI_CACHE_LINE_BYTES);
+}
+
+/* The first place whose row an earlier one has too, among the rows from `first` that there are marks for; or -1.
+ * Only the marks that will be used are cleared, since there may be far fewer places than rows. */
+static int64_t cubemmi_find_repeat(const int32_t *rows, int64_t places, int64_t first, uint8_t *marks) {
+    for (int64_t place = 0; place < places; place++) {
+        const uint64_t row = (uint64_t)(rows[place] - first);
+        if (row < CUBEMMI_MARKED_ROWS) marks[row / 8] = 0;
+    }
+    for (int64_t place = 0; place < places; place++) {
+        const uint64_t row = (uint64_t)(rows[place] - first);
+        if (row >= CUBEMMI_MARKED_ROWS) continue;
+        if (marks[row / 8] >> row % 8 & 1) return place;
+        marks[row / 8] |= (uint8_t)(1U << row % 8);
+    }
+    return -1;
+}
+
+/* For a call that has its workspace, and whose counts and rows are known to be in range. */
+static cubemm_status cubemmi_check_scattered_once(const cubemmi_call *call, int worker, cubemm_error *error) {
+    const cubemm_groups *const groups = &call->data.groups;
+    int64_t places = 0;
+    if (!call->problem->scatters) return CUBEMM_OK;
+    uint8_t *const marks = (uint8_t *)call->workspace + worker * call->walk.scratch_bytes;
+    for (int64_t group = 0; group < call->problem->batches; group++) places += groups->counts[group];
+    for (int64_t first = 0; first < call->problem->m; first += CUBEMMI_MARKED_ROWS) {
+        const int64_t place = cubemmi_find_repeat(groups->scatter, places, first, marks);
+        if (place >= 0)
+            return CUBEMMI_REFUSE(error, "groups.scatter[%lld] is %lld, which an earlier place is too",
+                                  (long long)place, (long long)groups->scatter[place]);
+    }
+    return CUBEMM_OK;
+}
+
 enum {
     CUBEMMI_STRIPE_COLS = 64,   /* a multiple of every tile's width */
     CUBEMMI_ROWS_PER_LOAD = 10, /* loading rhs from memory takes as long as multiplying it by this many rows */
@@ -17638,7 +17683,7 @@ static void cubemmi_prepare_grouped_call(cubemmi_call *call, const cubemm_plan *
     cubemmi_slice slice;
     call->work = cubemmi_work_on_groups;
     call->walk.kernel = plan->forced ? (const cubemmi_cpu_kernel *)plan->kernel : NULL;
-    call->walk.scratch_bytes = 0;
+    call->walk.scratch_bytes = cubemmi_bytes_of_marks(problem);
     for (int64_t rows = 1; rows < 2 * cubemmi_most_slice_rows(problem); rows *= 2) {
         cubemmi_plan_slice(&slice, problem, call->walk.kernel, cubemmi_height_of(problem, rows));
         call->walk.scratch_bytes = cubemmi_max64(call->walk.scratch_bytes, slice.scratch_bytes);
@@ -17660,32 +17705,12 @@ static void cubemmi_prepare_grouped_call(cubemmi_call *call, const cubemm_plan *
 /* The arrays that a call follows: pointers to matrices, and the counts and rows of groups. Here they are in reach, so
  * all of them are checked before the first write. */
 
-enum { CUBEMMI_MARKED_ROWS = 1 << 17, CUBEMMI_MOST_MARKED_ROWS = 1 << 22 };
-
 static cubemm_status cubemmi_check_rows(const int32_t *rows, int64_t places, int64_t limit, const char *name,
                                         cubemm_error *error) {
     for (int64_t place = 0; place < places; place++)
         if (rows[place] < 0 || rows[place] >= limit)
             return CUBEMMI_REFUSE(error, "groups.%s[%lld] is %lld, outside 0..%lld", name, (long long)place,
                                   (long long)rows[place], (long long)limit - 1);
-    return CUBEMM_OK;
-}
-
-/* Marks as many rows in each pass as the stack has room for. An output that would take too many passes is trusted. */
-CUBEMMI_OUTLINED cubemm_status cubemmi_check_scattered_once(const int32_t *rows, int64_t places, int64_t m,
-                                                            cubemm_error *error) {
-    uint8_t marks[CUBEMMI_MARKED_ROWS / 8];
-    for (int64_t first = 0; first < m && m <= CUBEMMI_MOST_MARKED_ROWS; first += CUBEMMI_MARKED_ROWS) {
-        memset(marks, 0, (size_t)cubemmi_ceil_div(cubemmi_min64(m - first, CUBEMMI_MARKED_ROWS), 8));
-        for (int64_t place = 0; place < places; place++) {
-            const uint64_t row = (uint64_t)(rows[place] - first);
-            if (row >= CUBEMMI_MARKED_ROWS) continue;
-            if (marks[row / 8] >> row % 8 & 1)
-                return CUBEMMI_REFUSE(error, "groups.scatter[%lld] is %lld, which an earlier place is too",
-                                      (long long)place, (long long)rows[place]);
-            marks[row / 8] |= (uint8_t)(1U << row % 8);
-        }
-    }
     return CUBEMM_OK;
 }
 
@@ -17703,9 +17728,7 @@ static cubemm_status cubemmi_check_groups(const cubemmi_problem *problem, const 
                               (long long)problem->m);
     if (groups->gather && problem->k)
         CUBEMMI_TRY(cubemmi_check_rows(groups->gather, places, problem->source_rows, "gather", error));
-    if (!groups->scatter) return CUBEMM_OK;
-    CUBEMMI_TRY(cubemmi_check_rows(groups->scatter, places, problem->m, "scatter", error));
-    return cubemmi_check_scattered_once(groups->scatter, places, problem->m, error);
+    return groups->scatter ? cubemmi_check_rows(groups->scatter, places, problem->m, "scatter", error) : CUBEMM_OK;
 }
 
 
@@ -18524,9 +18547,10 @@ static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const
         if (!allocated) return CUBEMM_OUT_OF_MEMORY;
     }
     call->workspace = bytes ? cubemmi_align_to_line(allocated ? allocated : options->workspace) : NULL;
-    cubemmi_run_call(call, options);
+    const cubemm_status status = cubemmi_check_scattered_once(call, 0, options->error);
+    if (status == CUBEMM_OK) cubemmi_run_call(call, options);
     if (allocated) cubemmi_release(allocated, options->allocator_context);
-    return CUBEMM_OK;
+    return status;
 }
 
 CUBEMMI_OUTLINED cubemm_status cubemmi_plan_and_run(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
@@ -18599,6 +18623,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
     if (call.labor.phases != plan->phases || (size_t)call.labor.workspace_bytes != plan->workspace_size)
         return CUBEMMI_REFUSE(options->error, "the plan was made by a copy of the library that divides work otherwise");
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
+    CUBEMMI_TRY(cubemmi_check_scattered_once(&call, worker, options->error));
     call.phase = phase;
     for (int64_t index = worker; index < plan->threads; index += workers) call.work(&call, (int)index);
     return CUBEMM_OK;

@@ -137,9 +137,10 @@ static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const
         if (!allocated) return CUBEMM_OUT_OF_MEMORY;
     }
     call->workspace = bytes ? cubemmi_align_to_line(allocated ? allocated : options->workspace) : NULL;
-    cubemmi_run_call(call, options);
+    const cubemm_status status = cubemmi_check_scattered_once(call, 0, options->error);
+    if (status == CUBEMM_OK) cubemmi_run_call(call, options);
     if (allocated) cubemmi_release(allocated, options->allocator_context);
-    return CUBEMM_OK;
+    return status;
 }
 
 CUBEMMI_OUTLINED cubemm_status cubemmi_plan_and_run(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
@@ -212,6 +213,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
     if (call.labor.phases != plan->phases || (size_t)call.labor.workspace_bytes != plan->workspace_size)
         return CUBEMMI_REFUSE(options->error, "the plan was made by a copy of the library that divides work otherwise");
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
+    CUBEMMI_TRY(cubemmi_check_scattered_once(&call, worker, options->error));
     call.phase = phase;
     for (int64_t index = worker; index < plan->threads; index += workers) call.work(&call, (int)index);
     return CUBEMM_OK;

@@ -142,6 +142,38 @@ Test(cpu_groups, bad_counts_and_rows_are_refused_before_any_write, .init = fill)
                    (cubemm_options){.groups = {INDICES(2, 2), NULL, far}}, "scatter[3] is 299999");
 }
 
+/* Few of out's pages are ever touched. */
+Test(cpu_groups, a_row_that_is_named_twice_is_refused_among_any_number) {
+    static const int32_t extents[] = {(1 << 22) + 1, (1 << 27) + 9, 1 << 29};
+    const uint16_t one = cubemm_f16_from_f32(1);
+    for (size_t i = 0; i < COUNT(extents); i++) {
+        const int32_t m = extents[i], last = m - 1;
+        int32_t rows[] = {last, 0, last > 1 << 27 ? last % (1 << 27) : 2,
+                          1}; /* the third shares the first's mark, in another pass */
+        uint16_t *const y = calloc((size_t)m, sizeof *y);
+        const cubemm_tensor lhs = cubemm_strided(&one, CUBEMM_F16, 2, EXTENTS(m, 1), EXTENTS(0, 0)),
+                            rhs = cubemm_strided(&one, CUBEMM_F16, 3, EXTENTS(1, 1, 1), NULL),
+                            out = cubemm_row_major(y, CUBEMM_F16, m, 1);
+        cubemm_options options = {.groups = {INDICES(4), NULL, rows}, .workers = 2};
+        cubemm_plan plan;
+        cr_assert(y && !cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options));
+        cr_assert(plan.threads == 2 && plan.workspace_size <= 2 * (24 << 20));
+        options.workspace = malloc(options.workspace_size = plan.workspace_size);
+        memset(options.workspace, 0xFF, plan.workspace_size);
+        for (int twice = 0; twice < 2; twice++) {
+            rows[3] = rows[twice];
+            for (int worker = 0; worker < 2; worker++)
+                cr_expect_eq(cubemm_run_worker(&plan, 0, worker, 2, &one, &one, y, &options), CUBEMM_INVALID_ARGUMENT);
+            expect_refusal(lhs, rhs, out, (cubemm_options){.groups = options.groups}, "scatter[3]");
+            cr_expect(!y[0] && !y[last]);
+        }
+        rows[3] = 1;
+        cr_expect(!cubemm_run(&plan, &one, &one, y, &options) && y[last] == one && y[rows[2]] == one);
+        free(options.workspace);
+        free(y);
+    }
+}
+
 static cubemm_tensor pair_of(const void *const *pointers, int alignment) {
     return cubemm_pointer_batch(cubemm_row_major(pointers, CUBEMM_F32, 4, 4), 2, alignment);
 }

@@ -2,6 +2,8 @@
  * costly, and every job takes an equal stretch. A slice that two jobs share is cut between its columns, so neither
  * loads a part of rhs that the other does. */
 
+#include "scatter.h"
+
 enum {
     CUBEMMI_STRIPE_COLS = 64,   /* a multiple of every tile's width */
     CUBEMMI_ROWS_PER_LOAD = 10, /* loading rhs from memory takes as long as multiplying it by this many rows */
@@ -78,7 +80,7 @@ static void cubemmi_prepare_grouped_call(cubemmi_call *call, const cubemm_plan *
     cubemmi_slice slice;
     call->work = cubemmi_work_on_groups;
     call->walk.kernel = plan->forced ? (const cubemmi_cpu_kernel *)plan->kernel : NULL;
-    call->walk.scratch_bytes = 0;
+    call->walk.scratch_bytes = cubemmi_bytes_of_marks(problem);
     for (int64_t rows = 1; rows < 2 * cubemmi_most_slice_rows(problem); rows *= 2) {
         cubemmi_plan_slice(&slice, problem, call->walk.kernel, cubemmi_height_of(problem, rows));
         call->walk.scratch_bytes = cubemmi_max64(call->walk.scratch_bytes, slice.scratch_bytes);

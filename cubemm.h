@@ -17416,9 +17416,9 @@ static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemmi_problem *who
     }
 }
 
-/* `forced` may be NULL. */
+/* `forced` may be NULL, unless rhs is packed in panels. */
 static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemmi_problem *whole, const cubemmi_cpu_kernel *forced,
-                               int64_t height) {
+                               bool has_panels, int64_t height) {
     cubemmi_walk *const walk = &slice->call.walk;
     slice->problem = *whole;
     slice->problem.m = height;
@@ -17429,7 +17429,7 @@ static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemmi_problem *whol
         cubemmi_plan_decoding(&slice->decoding, (const cubemmi_decoding_kernel *)walk->kernel, &slice->problem);
         walk->scratch_bytes = slice->decoding.scratch_bytes + slice->decoding.byte_matrix_bytes;
     } else {
-        cubemmi_plan_walk(walk, walk->kernel, &slice->problem, cubemmi_cpu_caches(), false);
+        cubemmi_plan_walk(walk, walk->kernel, &slice->problem, cubemmi_cpu_caches(), has_panels);
         cubemmi_place_stages(walk);
     }
     slice->scratch_bytes = cubemmi_round_up(slice->walk_offset + walk->scratch_bytes, CUBEMMI_CACHE_LINE_BYTES);
@@ -17509,11 +17509,11 @@ static void cubemmi_multiply_slice_plainly(const cubemmi_slice *slice, cubemmi_i
     const cubemmi_walk *const walk = &slice->call.walk;
     const bool swapped = walk->kernel->kernel.blueprint.swapped;
     const cubemmi_interval rows = {0, slice->rows};
-    const cubemmi_slab unpacked = {NULL, {0, walk->n}, {0, walk->k}};
+    const cubemmi_slab whole = {slice->call.panels, {0, walk->n}, {0, walk->k}};
     cubemmi_matrices matrices;
     cubemmi_worker worker;
     cubemmi_start_worker(&worker, walk, scratch);
-    worker.slab = unpacked;
+    worker.slab = whole;
     cubemmi_find_batch(&matrices, &slice->call, slice->group);
     cubemmi_compute_span(&worker, &matrices, swapped ? cols : rows, swapped ? rows : cols);
 }
@@ -17541,6 +17541,7 @@ static void cubemmi_multiply_slice(cubemmi_slice *slice, const cubemmi_call *who
     const int64_t width = whole->problem->scatters ? (int64_t)CUBEMMI_SCATTERED_COLS : all.end - all.first;
     cubemmi_data *const data = &slice->call.data;
     *data = whole->data;
+    slice->call.panels = whole->panels;
     cubemmi_find_slice_lhs(slice, whole, scratch);
     if (cubemmi_decodes_rows(whole->problem)) data->lhs_scales = NULL;
     for (int64_t col = all.first; col < all.end; col += width) {
@@ -17656,7 +17657,8 @@ static void cubemmi_multiply_stretch(const cubemmi_call *call, cubemmi_interval 
             passed += cost * stripes;
             if (cols.first == cols.end) continue;
             const int64_t height = cubemmi_height_of(problem, slice.rows);
-            if (height != planned_height) cubemmi_plan_slice(&slice, problem, call->walk.kernel, height);
+            if (height != planned_height)
+                cubemmi_plan_slice(&slice, problem, call->walk.kernel, call->panels != NULL, height);
             planned_height = height;
             cubemmi_multiply_slice(&slice, call, cols, scratch);
         }
@@ -17676,16 +17678,18 @@ static void cubemmi_work_on_groups(void *argument, int index) {
     }
 }
 
-/* Of the call's own walk, only the scratch memory and the kernel count. That is NULL unless it is forced. */
+/* Of the call's own walk, only the scratch memory and the kernel count. That is NULL unless it is forced, or rhs is in
+ * panels. */
 static void cubemmi_prepare_grouped_call(cubemmi_call *call, const cubemm_plan *plan) {
     const cubemmi_problem *const problem = call->problem;
     cubemmi_labor *const labor = &call->labor;
+    const bool has_panels = plan->packed.has_panels && problem->k;
     cubemmi_slice slice;
     call->work = cubemmi_work_on_groups;
-    call->walk.kernel = plan->forced ? (const cubemmi_cpu_kernel *)plan->kernel : NULL;
+    call->walk.kernel = plan->forced || has_panels ? (const cubemmi_cpu_kernel *)plan->kernel : NULL;
     call->walk.scratch_bytes = cubemmi_bytes_of_marks(problem);
     for (int64_t rows = 1; rows < 2 * cubemmi_most_slice_rows(problem); rows *= 2) {
-        cubemmi_plan_slice(&slice, problem, call->walk.kernel, cubemmi_height_of(problem, rows));
+        cubemmi_plan_slice(&slice, problem, call->walk.kernel, has_panels, cubemmi_height_of(problem, rows));
         call->walk.scratch_bytes = cubemmi_max64(call->walk.scratch_bytes, slice.scratch_bytes);
     }
     memset(labor, 0, sizeof *labor);
@@ -18306,8 +18310,6 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
     const cubemmi_packing *const packing = &options->packed_rhs->packing;
     if (options->packed_rhs->format != CUBEMMI_PACKED_FORMAT)
         return CUBEMMI_REFUSE(options->error, "options.packed_rhs was not packed by this version of the library");
-    if (options->groups.counts)
-        return CUBEMMI_REFUSE(options->error, "options.packed_rhs is one matrix, so it excludes options.groups");
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(options->error, "a packed rhs cannot have scales");
     if (rhs->rank < 2 || rhs->rank > CUBEMM_MAX_RANK || !cubemmi_is_one_matrix(rhs) ||
         cubemmi_rows_of(rhs) != packing->k || cubemmi_cols_of(rhs) != packing->n ||
@@ -18468,6 +18470,12 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
     return CUBEMM_OK;
 }
 
+static const cubemmi_cpu_kernel *cubemmi_select_for_plan(const cubemm_plan *plan, const cubemm_options *options) {
+    const cubemmi_problem *const problem = &plan->problem;
+    if (plan->packed.has_panels) return cubemmi_kernel_of_panels(options->packed_rhs);
+    return problem->grouped ? cubemmi_select_for_mean_group(problem) : cubemmi_select_any_kernel(problem);
+}
+
 /* Fills in the CPU's fields of a plan, and prepares the call unless the output is empty or small. */
 static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, double alpha, const cubemm_tensor *lhs,
                                          const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
@@ -18487,15 +18495,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     plan->phases = 1;
     plan->workspace_size = 0;
     if (problem->batches == 0) return CUBEMM_OK;
-    if (problem->k && plan->forced) plan->kernel = options->kernel;
-    if (problem->k && !plan->forced && problem->grouped)
-        plan->kernel = &cubemmi_select_for_mean_group(problem)->kernel;
-    else if (problem->k && !plan->forced && cubemmi_is_decoded(problem))
-        plan->kernel = &cubemmi_select_decoding_kernel(problem)->kernel;
-    else if (problem->k && !plan->forced)
-        plan->kernel =
-            &(plan->packed.has_panels ? cubemmi_kernel_of_panels(options->packed_rhs) : cubemmi_select_kernel(problem))
-                 ->kernel;
+    if (problem->k) plan->kernel = plan->forced ? options->kernel : &cubemmi_select_for_plan(plan, options)->kernel;
     plan->threads = cubemmi_choose_workers(cubemmi_row_of(plan), problem, options);
     plan->is_small = cubemmi_is_small_plan(plan);
     if (plan->is_small) return CUBEMM_OK;

@@ -58,6 +58,12 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
     return CUBEMM_OK;
 }
 
+static const cubemmi_cpu_kernel *cubemmi_select_for_plan(const cubemm_plan *plan, const cubemm_options *options) {
+    const cubemmi_problem *const problem = &plan->problem;
+    if (plan->packed.has_panels) return cubemmi_kernel_of_panels(options->packed_rhs);
+    return problem->grouped ? cubemmi_select_for_mean_group(problem) : cubemmi_select_any_kernel(problem);
+}
+
 /* Fills in the CPU's fields of a plan, and prepares the call unless the output is empty or small. */
 static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, double alpha, const cubemm_tensor *lhs,
                                          const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
@@ -77,15 +83,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     plan->phases = 1;
     plan->workspace_size = 0;
     if (problem->batches == 0) return CUBEMM_OK;
-    if (problem->k && plan->forced) plan->kernel = options->kernel;
-    if (problem->k && !plan->forced && problem->grouped)
-        plan->kernel = &cubemmi_select_for_mean_group(problem)->kernel;
-    else if (problem->k && !plan->forced && cubemmi_is_decoded(problem))
-        plan->kernel = &cubemmi_select_decoding_kernel(problem)->kernel;
-    else if (problem->k && !plan->forced)
-        plan->kernel =
-            &(plan->packed.has_panels ? cubemmi_kernel_of_panels(options->packed_rhs) : cubemmi_select_kernel(problem))
-                 ->kernel;
+    if (problem->k) plan->kernel = plan->forced ? options->kernel : &cubemmi_select_for_plan(plan, options)->kernel;
     plan->threads = cubemmi_choose_workers(cubemmi_row_of(plan), problem, options);
     plan->is_small = cubemmi_is_small_plan(plan);
     if (plan->is_small) return CUBEMM_OK;

@@ -61,8 +61,6 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
     const cubemmi_packing *const packing = &options->packed_rhs->packing;
     if (options->packed_rhs->format != CUBEMMI_PACKED_FORMAT)
         return CUBEMMI_REFUSE(options->error, "options.packed_rhs was not packed by this version of the library");
-    if (options->groups.counts)
-        return CUBEMMI_REFUSE(options->error, "options.packed_rhs is one matrix, so it excludes options.groups");
     if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(options->error, "a packed rhs cannot have scales");
     if (rhs->rank < 2 || rhs->rank > CUBEMM_MAX_RANK || !cubemmi_is_one_matrix(rhs) ||
         cubemmi_rows_of(rhs) != packing->k || cubemmi_cols_of(rhs) != packing->n ||

@@ -197,7 +197,7 @@ Test(cpu_groups, bad_pointers_are_refused_before_any_write, .init = fill) {
     options.packed_rhs = packed;
     expect_refusal(PAIR(0, x, NULL), one, out, options, "pointer 1 of lhs is NULL");
     options.groups.counts = INDICES(0, 4);
-    expect_refusal(one, in, rows_of(actual, 0, 4, 4), options, "excludes options.groups");
+    expect_refusal(one, in, rows_of(actual, 0, 4, 4), options, "one 4x4 matrix");
     cubemm_packed_destroy(packed);
 
     options.packed_rhs = NULL;

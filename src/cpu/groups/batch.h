@@ -53,7 +53,8 @@ static void cubemmi_multiply_stretch(const cubemmi_call *call, cubemmi_interval 
             passed += cost * stripes;
             if (cols.first == cols.end) continue;
             const int64_t height = cubemmi_height_of(problem, slice.rows);
-            if (height != planned_height) cubemmi_plan_slice(&slice, problem, call->walk.kernel, height);
+            if (height != planned_height)
+                cubemmi_plan_slice(&slice, problem, call->walk.kernel, call->panels != NULL, height);
             planned_height = height;
             cubemmi_multiply_slice(&slice, call, cols, scratch);
         }
@@ -73,16 +74,18 @@ static void cubemmi_work_on_groups(void *argument, int index) {
     }
 }
 
-/* Of the call's own walk, only the scratch memory and the kernel count. That is NULL unless it is forced. */
+/* Of the call's own walk, only the scratch memory and the kernel count. That is NULL unless it is forced, or rhs is in
+ * panels. */
 static void cubemmi_prepare_grouped_call(cubemmi_call *call, const cubemm_plan *plan) {
     const cubemmi_problem *const problem = call->problem;
     cubemmi_labor *const labor = &call->labor;
+    const bool has_panels = plan->packed.has_panels && problem->k;
     cubemmi_slice slice;
     call->work = cubemmi_work_on_groups;
-    call->walk.kernel = plan->forced ? (const cubemmi_cpu_kernel *)plan->kernel : NULL;
+    call->walk.kernel = plan->forced || has_panels ? (const cubemmi_cpu_kernel *)plan->kernel : NULL;
     call->walk.scratch_bytes = cubemmi_bytes_of_marks(problem);
     for (int64_t rows = 1; rows < 2 * cubemmi_most_slice_rows(problem); rows *= 2) {
-        cubemmi_plan_slice(&slice, problem, call->walk.kernel, cubemmi_height_of(problem, rows));
+        cubemmi_plan_slice(&slice, problem, call->walk.kernel, has_panels, cubemmi_height_of(problem, rows));
         call->walk.scratch_bytes = cubemmi_max64(call->walk.scratch_bytes, slice.scratch_bytes);
     }
     memset(labor, 0, sizeof *labor);

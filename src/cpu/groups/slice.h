@@ -94,9 +94,9 @@ static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemmi_problem *who
     }
 }
 
-/* `forced` may be NULL. */
+/* `forced` may be NULL, unless rhs is packed in panels. */
 static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemmi_problem *whole, const cubemmi_cpu_kernel *forced,
-                               int64_t height) {
+                               bool has_panels, int64_t height) {
     cubemmi_walk *const walk = &slice->call.walk;
     slice->problem = *whole;
     slice->problem.m = height;
@@ -107,7 +107,7 @@ static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemmi_problem *whol
         cubemmi_plan_decoding(&slice->decoding, (const cubemmi_decoding_kernel *)walk->kernel, &slice->problem);
         walk->scratch_bytes = slice->decoding.scratch_bytes + slice->decoding.byte_matrix_bytes;
     } else {
-        cubemmi_plan_walk(walk, walk->kernel, &slice->problem, cubemmi_cpu_caches(), false);
+        cubemmi_plan_walk(walk, walk->kernel, &slice->problem, cubemmi_cpu_caches(), has_panels);
         cubemmi_place_stages(walk);
     }
     slice->scratch_bytes = cubemmi_round_up(slice->walk_offset + walk->scratch_bytes, CUBEMMI_CACHE_LINE_BYTES);
@@ -187,11 +187,11 @@ static void cubemmi_multiply_slice_plainly(const cubemmi_slice *slice, cubemmi_i
     const cubemmi_walk *const walk = &slice->call.walk;
     const bool swapped = walk->kernel->kernel.blueprint.swapped;
     const cubemmi_interval rows = {0, slice->rows};
-    const cubemmi_slab unpacked = {NULL, {0, walk->n}, {0, walk->k}};
+    const cubemmi_slab whole = {slice->call.panels, {0, walk->n}, {0, walk->k}};
     cubemmi_matrices matrices;
     cubemmi_worker worker;
     cubemmi_start_worker(&worker, walk, scratch);
-    worker.slab = unpacked;
+    worker.slab = whole;
     cubemmi_find_batch(&matrices, &slice->call, slice->group);
     cubemmi_compute_span(&worker, &matrices, swapped ? cols : rows, swapped ? rows : cols);
 }
@@ -219,6 +219,7 @@ static void cubemmi_multiply_slice(cubemmi_slice *slice, const cubemmi_call *who
     const int64_t width = whole->problem->scatters ? (int64_t)CUBEMMI_SCATTERED_COLS : all.end - all.first;
     cubemmi_data *const data = &slice->call.data;
     *data = whole->data;
+    slice->call.panels = whole->panels;
     cubemmi_find_slice_lhs(slice, whole, scratch);
     if (cubemmi_decodes_rows(whole->problem)) data->lhs_scales = NULL;
     for (int64_t col = all.first; col < all.end; col += width) {

@@ -7,10 +7,13 @@ static bool check_packed(test_case test, int64_t rows) {
     cubemm_packed *packed = NULL;
     job work;
     call *const c = &work.call;
-    test.rhs.broadcast = BATCHES;
+    *(test.groups.present ? &test.rhs.repeated : &test.rhs.broadcast) = BATCHES;
     test.no_workspace = true;
     job_start(&work, &test);
-    if (cubemm_pack_rhs(&packed, test.lhs_type, rows, c->rhs, &c->options)) report_fatal(work.error.message);
+    const int skipped = c->rhs.rank - 2;
+    const cubemm_tensor matrix =
+        cubemm_strided(c->rhs.data, c->rhs.type, 2, c->rhs.shape + skipped, c->rhs.strides + skipped);
+    if (cubemm_pack_rhs(&packed, test.lhs_type, rows, matrix, &c->options)) report_fatal(work.error.message);
     memset(work.data.rhs.image, POISON, work.data.rhs.bytes);
     c->rhs.data = NULL;
     c->options.packed_rhs = packed;
@@ -74,6 +77,18 @@ void packed_rhs_with_pointers(void) {
         test.planned = i / 12;
         check_packed(test, 1000);
         check_packed(test, 1);
+    }
+}
+
+void packed_rhs_with_groups(void) {
+    for (int i = 0; i < 16; i++) {
+        test_case test =
+            plain_case(i % 2 ? CUBEMM_BF16 : CUBEMM_F32, 75, i / 4 % 2 ? 1100 : 150, i / 4 % 2 ? 70 : 1030);
+        test.batch[0] = 3;
+        test.groups = (grouping){true, {70, 0, 3}, i / 2 % 2 ? 50 : 0, i / 4 % 2};
+        test.out_type = test.lhs_type;
+        test.threads = 1 + i % 3;
+        check_packed(test, i / 8 ? 1000 : 1);
     }
 }
 

@@ -101,6 +101,7 @@ const scenario backend_scenarios[] = {
     {"packed-rhs-of-every-type", packed_rhs_of_every_type},
     {"packed-rhs-in-every-call", packed_rhs_in_every_call},
     {"packed-rhs-with-pointers", packed_rhs_with_pointers},
+    {"packed-rhs-with-groups", packed_rhs_with_groups},
     {"packed-rhs-with-other-features", packed_rhs_with_other_features},
     {"bad-packed-rhs", bad_packed_rhs},
     {"floats-subnormals-count", subnormals_count},

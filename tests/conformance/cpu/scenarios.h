@@ -18,6 +18,7 @@ void bad_thread_options(void);
 void packed_rhs_of_every_type(void);
 void packed_rhs_in_every_call(void);
 void packed_rhs_with_pointers(void);
+void packed_rhs_with_groups(void);
 void packed_rhs_with_other_features(void);
 void bad_packed_rhs(void);
 

@@ -199,6 +199,8 @@ cubemm_status crossing_call(crossing_job *self, call c, manner how) {
         operand_upload(&workspace);
         c.options.workspace = workspace.memory;
     }
+    /* A GPU's choice may depend on the size that is offered. */
+    if (how.has_workspace) status = backend.plan(&self->plan, c.alpha, c.lhs, c.rhs, c.beta, c.out, &c.options);
     if (status == CUBEMM_OK || !how.planned) status = launch(&self->plan, &c, how);
     operand_download(&self->out);
     operand_download(&self->aux);

@@ -77,7 +77,8 @@ configure_amd() {
     shards=1
     release=$(briefly "$hipcc" --version "--offload-arch=$arch" 2>/dev/null | sed -n 's/^HIP version: /HIP /p')
     read -ra c_flags <<<"${CFLAGS:--O2}"
-    c_compiler=("${CC:-cc}" -std=c99 "${c_flags[@]}" -fPIC -DTEST_HIP -D__HIP_PLATFORM_AMD__ "-idirafter$toolkit/include")
+    c_compiler=("${CC:-cc}" -std=c99 "${c_flags[@]}" -fPIC -DTEST_HIP -D__HIP_PLATFORM_AMD__
+        "-idirafter$toolkit/include")
     linker=("$hipcc" -Qunused-arguments "--offload-arch=$arch")
     gpu_compiler=("${linker[@]}" -O2 -std=c++17 -DTEST_HIP)
     read -ra kernel_flags <<<"${HIPCCFLAGS:-}"
@@ -137,7 +138,8 @@ link_program() {
 }
 
 build_all() {
-    local conformance=(tests/conformance/{,cuda/}*.c) bench=(tests/bench/*.c tests/bench/cuda/{backend.c,*.cu} "${peer[@]}")
+    local conformance=(tests/conformance/{,cuda/}*.c)
+    local bench=(tests/bench/*.c tests/bench/cuda/{backend.c,*.cu} "${peer[@]}")
     local library=(tests/implementation.c) headers shard linkers=()
     headers=$(fingerprint cubemm*.h tests/implementation.c tests/*.h "$kernels")
     compile "$headers" tests/implementation.c
@@ -147,7 +149,8 @@ build_all() {
             "-DCUBEMM_CUDA_SHARDS=$shards" "-DCUBEMM_CUDA_SHARD=$shard" -c "$kernels"
     done
     compile "$headers $(fingerprint "${conformance[@]}" tests/conformance/*.h)" "${conformance[@]}"
-    compile "$headers $(fingerprint "${bench[@]}" "${quantised[@]}" tests/bench/{,cuda/}*.h)" "${bench[@]}" "${quantised[@]}"
+    compile "$headers $(fingerprint "${bench[@]}" "${quantised[@]}" tests/bench/{,cuda/}*.h)" \
+        "${bench[@]}" "${quantised[@]}"
     wait
     link_program conformance "" "${conformance[@]}" "${library[@]}" &
     linkers+=($!)

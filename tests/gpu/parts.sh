@@ -91,7 +91,8 @@ measure() {
 # A sweep meets every kernel on its first shapes, and cannot afford to wait again for those that are known to hang.
 measure_every_kernel() {
     local hung
-    hung=$(cat "$results"/{quick,conformance}.log 2>/dev/null | awk '/^HUNG [a-z0-9]+_/ && length($2) < 64 { print $2 }' | paste -sd ,) || true
+    hung=$(cat "$results"/{quick,conformance}.log 2>/dev/null |
+        awk '/^HUNG [a-z0-9]+_/ && length($2) < 64 { print $2 }' | paste -sd ,) || true
     measure "--$1" --except "$hung"
 }
 

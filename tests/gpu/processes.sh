@@ -47,6 +47,8 @@ supervise() {
     return $((SECONDS >= deadline ? TIMED_OUT : status))
 }
 
+has_reached_end() { grep -qE '^[0-9]+ passed, ' "$1" && ! grep -q 'cannot go on: ' "$1"; }
+
 # run_steps LOG PATIENCE COMMAND...
 # For a program that prints "step N", then "check WHAT" before each check in that step, and "N passed, " at the end.
 # A step in which it faults or hangs is named, and `--from` starts it again at the next. Each attempt has its own LOG-N.
@@ -60,7 +62,7 @@ run_steps() {
         if ((status == TIMED_OUT)); then
             printf '\nCUT SHORT in %s\n' "$doing" >>"$attempt"
             break
-        elif ((status <= FAILED)) && grep -qE '^[0-9]+ passed, ' "$attempt" && ! grep -q 'cannot go on: ' "$attempt"; then
+        elif ((status <= FAILED)) && has_reached_end "$attempt"; then
             return $((status | result))
         elif ((status == STALLED)); then
             printf '\nHUNG %s\n' "$doing" >>"$attempt"
@@ -83,5 +85,6 @@ count_checks() {
          /^skipped / && outcome == "passed" { outcome = "skipped" }
          /^CUT SHORT / && outcome == "passed" { outcome = "" }
          /^(FAILED|HUNG|FAULTED) / { outcome = "failed" }
-         END { settle(); print counts["passed"] + 0, counts["failed"] + 0, counts["skipped"] + 0, counts["refused"] + 0 }' "$@"
+         END { settle()
+               print counts["passed"] + 0, counts["failed"] + 0, counts["skipped"] + 0, counts["refused"] + 0 }' "$@"
 }

@@ -173,7 +173,7 @@ static void draw_shape(crossing *test, bool large) {
 }
 
 static bool can_be_packed(const crossing *test) {
-    return !test->groups.present && !(is_decoded(test) && is_quantized_type(test->rhs.type));
+    return !is_decoded(test) || !is_quantized_type(test->rhs.type);
 }
 
 bool is_ruled_out(const crossing *test) {
@@ -198,7 +198,8 @@ crossing draw_crossing(uint64_t seed, bool may_be_large) {
                             CUBEMM_PRECISION_FLEX32, CUBEMM_PRECISION_INT8, CUBEMM_PRECISION_INT8);
     test.batch_invariant = one_in(3);
     if (backend.is_host && one_in(can_be_packed(&test) ? 3 : 64)) test.packed_rows = ONE_OF(int64_t, 1, 9, 1000);
-    if (test.packed_rows && !test.groups.present) test.rhs.data.broadcast = BATCHES;
+    if (test.packed_rows)
+        *(test.groups.present || one_in(4) ? &test.rhs.data.repeated : &test.rhs.data.broadcast) |= BATCHES;
     test.forced = !test.packed_rows && one_in(4);
     test.manner.threading = backend.is_host ? (threading)below(THREADINGS) : OWN_THREADS;
     test.manner.threads = 2 + (int)below(MOST_CROSSING_THREADS - 1);

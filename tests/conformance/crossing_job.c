@@ -70,6 +70,28 @@ static void load_outputs(crossing_job *self) {
     self->old_aux = load_matrix(self, &self->aux, reads_aux(form), 3);
 }
 
+/* Some lines of one matrix of an operand, as a tensor of their own. */
+static cubemm_tensor lines_of(const operand *whole, const int64_t *batch, int64_t index, int64_t first, int64_t count) {
+    const cubemm_tensor *const tensor = &whole->tensor;
+    if (!tensor->type) return *tensor;
+    const int64_t offset = operand_batch_offset(whole, batch, index) + first * operand_stride(whole, 1);
+    const int64_t bytes = offset / values_in_block(tensor->type) * (int64_t)cubemm_storage_size(tensor->type, 1);
+    const int64_t shape[] = {count, tensor->shape[tensor->rank - 1]};
+    return cubemm_strided((char *)tensor->data + bytes, tensor->type, 2, shape, tensor->strides + tensor->rank - 2);
+}
+
+static cubemm_tensor coded_lines_of(const coded_input *whole, const int64_t *batch, int64_t index, int64_t first,
+                                    int64_t count) {
+    const cubemm_scales *const scales = &whole->tensor.scales;
+    cubemm_tensor part = lines_of(&whole->data, batch, index, first, count);
+    part.scales = *scales;
+    part.scales.data =
+        lines_of(&whole->scales, batch, index, scales->block_rows ? first / scales->block_rows : 0, 1).data;
+    part.scales.strides[0] = operand_stride(&whole->scales, 1);
+    part.scales.strides[1] = operand_stride(&whole->scales, 0);
+    return part;
+}
+
 cubemm_status crossing_load(crossing_job *self, const crossing *given) {
     const crossing *const test = &self->test;
     call *const c = &self->call;
@@ -94,7 +116,8 @@ cubemm_status crossing_load(crossing_job *self, const crossing *given) {
     c->options.batch_invariant = test->batch_invariant;
     set_epilogue(&c->options, &test->epilogue);
     if (!test->packed_rows) return CUBEMM_OK;
-    const cubemm_status status = cubemm_pack_rhs(&self->packed, c->lhs.type, test->packed_rows, c->rhs, &c->options);
+    const cubemm_tensor matrix = cubemm_transposed(coded_lines_of(&self->rhs, test->batch, 0, 0, test->n));
+    const cubemm_status status = cubemm_pack_rhs(&self->packed, c->lhs.type, test->packed_rows, matrix, &c->options);
     c->options.packed_rhs = self->packed;
     c->rhs.data = NULL;
     return status;
@@ -207,28 +230,6 @@ cubemm_status crossing_call(crossing_job *self, call c, manner how) {
     operand_release(&workspace);
     cubemm_pool_destroy(c.options.pool);
     return status;
-}
-
-/* Some lines of one matrix of an operand, as a tensor of their own. */
-static cubemm_tensor lines_of(const operand *whole, const int64_t *batch, int64_t index, int64_t first, int64_t count) {
-    const cubemm_tensor *const tensor = &whole->tensor;
-    if (!tensor->type) return *tensor;
-    const int64_t offset = operand_batch_offset(whole, batch, index) + first * operand_stride(whole, 1);
-    const int64_t bytes = offset / values_in_block(tensor->type) * (int64_t)cubemm_storage_size(tensor->type, 1);
-    const int64_t shape[] = {count, tensor->shape[tensor->rank - 1]};
-    return cubemm_strided((char *)tensor->data + bytes, tensor->type, 2, shape, tensor->strides + tensor->rank - 2);
-}
-
-static cubemm_tensor coded_lines_of(const coded_input *whole, const int64_t *batch, int64_t index, int64_t first,
-                                    int64_t count) {
-    const cubemm_scales *const scales = &whole->tensor.scales;
-    cubemm_tensor part = lines_of(&whole->data, batch, index, first, count);
-    part.scales = *scales;
-    part.scales.data =
-        lines_of(&whole->scales, batch, index, scales->block_rows ? first / scales->block_rows : 0, 1).data;
-    part.scales.strides[0] = operand_stride(&whole->scales, 1);
-    part.scales.strides[1] = operand_stride(&whole->scales, 0);
-    return part;
 }
 
 call crossing_row_alone(const crossing_job *self, route way) {

@@ -4,10 +4,11 @@
 #include "common.h"
 
 /* Each is a column, and a field of the library's cubemmi_card. */
-#define BENCH_CARD_FACTS(X)                                                                                     \
-    X(architecture)                                                                                             \
-    X(target) X(multiprocessors) X(max_shared_bytes) X(multiprocessor_shared_bytes) X(cache_bytes) X(kilohertz) \
-        X(memory_kilohertz) X(bus_bits)
+/* clang-format off */
+#define BENCH_CARD_FACTS(X) \
+    X(architecture) X(target) X(multiprocessors) X(max_shared_bytes) X(multiprocessor_shared_bytes) X(cache_bytes) \
+    X(kilohertz) X(memory_kilohertz) X(bus_bits)
+/* clang-format on */
 
 enum { LEAST_CLUSTER = 2, LARGEST_CLUSTER = 8 };
 

@@ -49,7 +49,7 @@ BEGIN {
     printf "%s: after %d tokens, %d of the next %d are the same\n", mode, given, same, made
     if (same < made)
         printf "  the GPU chose %d, but the CPU puts %d ahead by %.3g\n", ours, theirs, cpu[theirs + 1] - cpu[ours + 1]
-    printf "  logits of up to %.3g are off by at most %.3g; less their shared offset, by %.3g rms\n", largest, worst, rms
+    printf "  logits of up to %.3g are off by at most %.3g; less their offset, by %.3g rms\n", largest, worst, rms
     printf "  that is %.0f%% of what bf16 allows%s\n", 100 * used, used <= 1 ? "" : ", and BEYOND it"
     exit !(made && same == made && used <= 1)
 }

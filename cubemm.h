@@ -214,6 +214,44 @@ CUBEMM_API uint16_t cubemm_bf16_from_f32(float value);
 CUBEMM_API float cubemm_f32_from_f16(uint16_t bits);
 CUBEMM_API float cubemm_f32_from_bf16(uint16_t bits);
 
+/* ======== src/api/epilogue.h ======== */
+
+/* What follows the product, in the same pass and for float outputs. With z = alpha * lhs * rhs + beta * out + bias,
+ * out = f(z), where f is options.activation. */
+typedef enum cubemm_activation {
+    CUBEMM_ACTIVATION_NONE = 0,
+    CUBEMM_ACTIVATION_RELU = 1,
+    CUBEMM_ACTIVATION_LEAKY_RELU = 2, /* options.activation_parameter is the slope below zero */
+    CUBEMM_ACTIVATION_GELU_TANH = 3,
+    CUBEMM_ACTIVATION_GELU_ERF = 4,
+    CUBEMM_ACTIVATION_SILU = 5,
+    /* The expression CUBEMM_CUSTOM_ACTIVATION(z, aux, parameter), which you define beside the implementation. */
+    CUBEMM_ACTIVATION_CUSTOM = 6
+} cubemm_activation;
+
+/* The part that options.aux plays. */
+typedef enum cubemm_aux_role {
+    CUBEMM_AUX_NONE = 0,
+    CUBEMM_AUX_SAVE = 1,       /* an output: aux = z, and out = f(aux), of the value as it was stored */
+    CUBEMM_AUX_GATE = 2,       /* out = f(z) * aux, as in SwiGLU */
+    CUBEMM_AUX_DERIVATIVE = 3, /* out = z * f'(aux), for a backward pass */
+    CUBEMM_AUX_ARGUMENT = 4    /* for a custom activation, which otherwise gets 0 */
+} cubemm_aux_role;
+
+/* ======== src/api/groups.h ======== */
+
+/* A grouped product, as in a mixture of experts: lhs [rows, k] by rhs [groups, k, n] into out [m, n].
+ *
+ * Group g has the next counts[g] places, of m at most in all. Place p multiplies row gather[p] of lhs by matrix g of
+ * rhs, and gives row scatter[p] of out; an array that is NULL stands for p itself. Rows that no place gives are left
+ * alone. Rows of the bias and of aux are those of out, and a batch axis of the bias runs over the groups.
+ *
+ * The arrays lie where the operands do. The CPU checks them; a GPU trusts them, and reads them when the work runs. */
+typedef struct cubemm_groups {
+    const int32_t *counts;           /* one for each group, and 0 is fine; NULL for an ordinary product */
+    const int32_t *gather, *scatter; /* m entries each, of any value past the last place; scatter names a row once */
+} cubemm_groups;
+
 /* ======== src/api/instruction_set.h ======== */
 
 typedef enum cubemm_instruction_set {
@@ -400,44 +438,6 @@ typedef struct cubemm_schedule {
     bool repack_lhs, repack_rhs; /* first copy that operand to the workspace, aligned for the kernel */
     cubemm_mapping mapping;
 } cubemm_schedule;
-
-/* ======== src/api/epilogue.h ======== */
-
-/* What follows the product, in the same pass and for float outputs. With z = alpha * lhs * rhs + beta * out + bias,
- * out = f(z), where f is options.activation. */
-typedef enum cubemm_activation {
-    CUBEMM_ACTIVATION_NONE = 0,
-    CUBEMM_ACTIVATION_RELU = 1,
-    CUBEMM_ACTIVATION_LEAKY_RELU = 2, /* options.activation_parameter is the slope below zero */
-    CUBEMM_ACTIVATION_GELU_TANH = 3,
-    CUBEMM_ACTIVATION_GELU_ERF = 4,
-    CUBEMM_ACTIVATION_SILU = 5,
-    /* The expression CUBEMM_CUSTOM_ACTIVATION(z, aux, parameter), which you define beside the implementation. */
-    CUBEMM_ACTIVATION_CUSTOM = 6
-} cubemm_activation;
-
-/* The part that options.aux plays. */
-typedef enum cubemm_aux_role {
-    CUBEMM_AUX_NONE = 0,
-    CUBEMM_AUX_SAVE = 1,       /* an output: aux = z, and out = f(aux), of the value as it was stored */
-    CUBEMM_AUX_GATE = 2,       /* out = f(z) * aux, as in SwiGLU */
-    CUBEMM_AUX_DERIVATIVE = 3, /* out = z * f'(aux), for a backward pass */
-    CUBEMM_AUX_ARGUMENT = 4    /* for a custom activation, which otherwise gets 0 */
-} cubemm_aux_role;
-
-/* ======== src/api/groups.h ======== */
-
-/* A grouped product, as in a mixture of experts: lhs [rows, k] by rhs [groups, k, n] into out [m, n].
- *
- * Group g has the next counts[g] places, of m at most in all. Place p multiplies row gather[p] of lhs by matrix g of
- * rhs, and gives row scatter[p] of out; an array that is NULL stands for p itself. Rows that no place gives are left
- * alone. Rows of the bias and of aux are those of out, and a batch axis of the bias runs over the groups.
- *
- * The arrays lie where the operands do. The CPU checks them; a GPU trusts them, and reads them when the work runs. */
-typedef struct cubemm_groups {
-    const int32_t *counts;           /* one for each group, and 0 is fine; NULL for an ordinary product */
-    const int32_t *gather, *scatter; /* m entries each, of any value past the last place; scatter names a row once */
-} cubemm_groups;
 
 /* ======== src/api/options.h ======== */
 
@@ -684,7 +684,7 @@ CUBEMMI_END_C
                                   defined(CUBEMM_HIP_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS))
 #define CUBEMM_H_CONFIG
 
-/* ======== src/config/base.h ======== */
+/* ======== src/base/base.h ======== */
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -703,6 +703,16 @@ CUBEMMI_END_C
 #define CUBEMMI_PURE static inline CUBEMMI_MAYBE_UNUSED
 #endif
 #define CUBEMMI_HOST static inline CUBEMMI_MAYBE_UNUSED
+
+/* A folded function is inlined so that its constant arguments choose its instructions. Without an optimiser nothing
+ * would fold, and every copy would hold every choice. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define CUBEMMI_FOLDED CUBEMMI_FORCE_INLINE
+#define CUBEMMI_OUTLINED static __attribute__((noinline, unused))
+#else
+#define CUBEMMI_FOLDED static inline CUBEMMI_MAYBE_UNUSED
+#define CUBEMMI_OUTLINED static CUBEMMI_MAYBE_UNUSED
+#endif
 
 #if defined(__GNUC__) && !defined(_WIN32)
 #define CUBEMMI_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
@@ -779,150 +789,11 @@ CUBEMMI_HOST const cubemm_options *cubemmi_begin_call(const cubemm_options *opti
     return options ? options : &defaults;
 }
 
-/* ======== src/config/formats/table.h ======== */
+typedef struct cubemmi_interval {
+    int64_t first, end;
+} cubemmi_interval;
 
-/* The formats that are decoded on their way to a multiplication. A block is the fewest values that fill whole bytes.
- * X(type, name, values in a block, its bytes, their alignment, whether scales are NEVER, OPTIONAL or REQUIRED)
- * Each has one function, cubemmi_codes_of_<name>, which every back end uses. */
-/* clang-format off */
-#define CUBEMMI_FORMATS(X) \
-    X(CUBEMM_E4M3,  e4m3,    1,   1, 1, OPTIONAL) \
-    X(CUBEMM_E5M2,  e5m2,    1,   1, 1, OPTIONAL) \
-    X(CUBEMM_E2M1,  e2m1,    2,   1, 1, OPTIONAL) \
-    X(CUBEMM_I4,    i4,      2,   1, 1, REQUIRED) \
-    X(CUBEMM_I2,    i2,      4,   1, 1, REQUIRED) \
-    X(CUBEMM_Q8_0,  q8_0,   32,  34, 2, NEVER) \
-    X(CUBEMM_Q4_0,  q4_0,   32,  18, 2, NEVER) \
-    X(CUBEMM_Q4_K,  q4_k,  256, 144, 2, NEVER) \
-    X(CUBEMM_Q6_K,  q6_k,  256, 210, 2, NEVER) \
-    X(CUBEMM_MXFP4, mxfp4,  32,  17, 1, NEVER)
-
-/* With the ordinary types that such a product can have. */
-#define CUBEMMI_DECODABLE_TYPES(X) \
-    X(CUBEMM_F32,   f32,     1,   4, 4, NEVER) \
-    X(CUBEMM_F16,   f16,     1,   2, 2, NEVER) \
-    X(CUBEMM_BF16,  bf16,    1,   2, 2, NEVER) \
-    X(CUBEMM_I8,    i8,      1,   1, 1, REQUIRED) \
-    CUBEMMI_FORMATS(X)
-/* clang-format on */
-
-typedef enum cubemmi_scaling {
-    CUBEMMI_NOT_DECODABLE,
-    CUBEMMI_SCALES_NEVER,
-    CUBEMMI_SCALES_OPTIONAL,
-    CUBEMMI_SCALES_REQUIRED
-} cubemmi_scaling;
-
-/* ======== src/config/types.h ======== */
-
-/* X(type, name, bytes, the accumulator for inputs of this type) */
-#define CUBEMMI_TYPES(X)                        \
-    X(CUBEMM_F32, "f32", 4, CUBEMM_F32)         \
-    X(CUBEMM_F64, "f64", 8, CUBEMM_F64)         \
-    X(CUBEMM_F16, "f16", 2, CUBEMM_F32)         \
-    X(CUBEMM_BF16, "bf16", 2, CUBEMM_F32)       \
-    X(CUBEMM_I8, "i8", 1, CUBEMM_I32)           \
-    X(CUBEMM_U8, "u8", 1, CUBEMM_I32)           \
-    X(CUBEMM_I32, "i32", 4, CUBEMM_I32)         \
-    X(CUBEMM_I16, "i16", 2, CUBEMM_I32)         \
-    X(CUBEMM_U16, "u16", 2, CUBEMM_I32)         \
-    X(CUBEMM_U32, "u32", 4, CUBEMM_I32)         \
-    X(CUBEMM_I64, "i64", 8, CUBEMM_I64)         \
-    X(CUBEMM_U64, "u64", 8, CUBEMM_I64)         \
-    X(CUBEMM_UE8M0, "ue8m0", 1, CUBEMM_NO_TYPE) \
-    X(CUBEMM_UE4M3, "ue4m3", 1, CUBEMM_NO_TYPE)
-
-/* Counts types from 1, with 0 for none. Saved tunings hold these numbers. */
-#define CUBEMMI_TYPE_NUMBER(type) ((uint32_t)(type) % 256)
-
-#define CUBEMMI_NAME_IF(id, name, bytes, accumulator) type == (id) ? (name):
-#define CUBEMMI_SIZE_CODE(id, name, bytes, accumulator) \
-    | (uint64_t)((bytes) == 8 ? 4 : (bytes) / 2 + 1) << 3 * CUBEMMI_TYPE_NUMBER(id)
-#define CUBEMMI_ACCUMULATOR_IF(id, name, bytes, accumulator) type == (id) ? (accumulator):
-#define CUBEMMI_FORMAT_NAME_IF(id, name, values, bytes, alignment, scaling) type == (id) ? #name:
-#define CUBEMMI_VALUES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (values):
-#define CUBEMMI_BYTES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (bytes):
-#define CUBEMMI_ALIGNMENT_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (alignment):
-#define CUBEMMI_SCALING_IF(id, name, values, bytes, alignment, scaling) type == (id) ? CUBEMMI_SCALES_##scaling:
-
-CUBEMMI_PURE bool cubemmi_is_fp8(cubemm_type type) {
-    return type == CUBEMM_E4M3 || type == CUBEMM_E5M2;
-}
-CUBEMMI_HOST const char *cubemmi_name_of(cubemm_type type) {
-    return CUBEMMI_TYPES(CUBEMMI_NAME_IF) CUBEMMI_FORMATS(CUBEMMI_FORMAT_NAME_IF) "invalid";
-}
-/* 0 for a packed type. Kernels ask so often that a chain of tests would slow their build, so it reads 3 bits of a word.
- */
-CUBEMMI_PURE int cubemmi_size_of(cubemm_type type) {
-    const uint64_t codes =
-        0 CUBEMMI_SIZE_CODE(CUBEMM_E4M3, , 1, ) CUBEMMI_SIZE_CODE(CUBEMM_E5M2, , 1, ) CUBEMMI_TYPES(CUBEMMI_SIZE_CODE);
-    return (uint32_t)type - CUBEMM_F32 > CUBEMM_UE4M3 - CUBEMM_F32
-               ? 0
-               : 1 << (codes >> 3 * CUBEMMI_TYPE_NUMBER(type) & 7) >> 1;
-}
-CUBEMMI_PURE int cubemmi_block_values(cubemm_type type) {
-    return CUBEMMI_FORMATS(CUBEMMI_VALUES_IF) 1;
-}
-CUBEMMI_PURE int cubemmi_block_bytes(cubemm_type type) {
-    return CUBEMMI_FORMATS(CUBEMMI_BYTES_IF) cubemmi_size_of(type);
-}
-CUBEMMI_PURE int cubemmi_natural_alignment(cubemm_type type) {
-    return CUBEMMI_FORMATS(CUBEMMI_ALIGNMENT_IF) cubemmi_size_of(type);
-}
-CUBEMMI_PURE cubemmi_scaling cubemmi_scaling_of(cubemm_type type) {
-    return CUBEMMI_DECODABLE_TYPES(CUBEMMI_SCALING_IF) CUBEMMI_NOT_DECODABLE;
-}
-CUBEMMI_PURE cubemm_type cubemmi_accumulator_of(cubemm_type type) {
-    return CUBEMMI_TYPES(CUBEMMI_ACCUMULATOR_IF) cubemmi_scaling_of(type) ? CUBEMM_F32 : CUBEMM_NO_TYPE;
-}
-
-#undef CUBEMMI_NAME_IF
-#undef CUBEMMI_SIZE_CODE
-#undef CUBEMMI_ACCUMULATOR_IF
-#undef CUBEMMI_FORMAT_NAME_IF
-#undef CUBEMMI_VALUES_IF
-#undef CUBEMMI_BYTES_IF
-#undef CUBEMMI_ALIGNMENT_IF
-#undef CUBEMMI_SCALING_IF
-
-/* Whether the type is one that C has, or f16 or bf16. */
-CUBEMMI_PURE bool cubemmi_is_ordinary(cubemm_type type) {
-    return type >= CUBEMM_F32 && type <= CUBEMM_U64;
-}
-CUBEMMI_PURE bool cubemmi_is_packed(cubemm_type type) {
-    return !cubemmi_is_ordinary(type) && cubemmi_block_values(type) > 1;
-}
-CUBEMMI_PURE bool cubemmi_is_half(cubemm_type type) {
-    return type == CUBEMM_F16 || type == CUBEMM_BF16;
-}
-/* The types that a product with decoding can give, and take as its bias. */
-CUBEMMI_PURE bool cubemmi_is_f32_or_half(cubemm_type type) {
-    return type == CUBEMM_F32 || cubemmi_is_half(type);
-}
-CUBEMMI_PURE bool cubemmi_is_byte(cubemm_type type) {
-    return type == CUBEMM_I8 || type == CUBEMM_U8;
-}
-CUBEMMI_PURE bool cubemmi_is_integer(cubemm_type type) {
-    return cubemmi_accumulator_of(type) == CUBEMM_I32 || cubemmi_accumulator_of(type) == CUBEMM_I64;
-}
-
-/* The type whose kernels serve this one. Wrapping arithmetic gives u32 and u64 the bits of their signed twins. */
-CUBEMMI_PURE cubemm_type cubemmi_kernel_type(cubemm_type type) {
-    return type == CUBEMM_U32 ? CUBEMM_I32 : type == CUBEMM_U64 ? CUBEMM_I64 : type;
-}
-
-/* Whether the types can be multiplied with no decoding. */
-CUBEMMI_PURE bool cubemmi_can_multiply(cubemm_type lhs, cubemm_type rhs) {
-    return cubemmi_is_byte(lhs) ? cubemmi_is_byte(rhs) : lhs == rhs && cubemmi_is_ordinary(lhs);
-}
-
-/* Whether products of `input` may be written as `out`. */
-CUBEMMI_PURE bool cubemmi_can_output(cubemm_type input, cubemm_type out) {
-    if (cubemmi_kernel_type(input) != input) return out == input;
-    return out == cubemmi_accumulator_of(input) || (cubemmi_is_half(input) && cubemmi_is_half(out));
-}
-
-/* ======== src/config/formats/bits.h ======== */
+/* ======== src/base/bits.h ======== */
 
 /* Numbers from their bits, on the host and on a GPU. Every format is little-endian, and so is every back end. */
 
@@ -1051,7 +922,43 @@ CUBEMMI_SHARED_CHOICE float cubemmi_decode_scale(cubemm_type type, const uint8_t
     }
 }
 
-/* ======== src/config/formats/codes.h ======== */
+/* ======== src/format/table.h ======== */
+
+/* The formats that are decoded on their way to a multiplication. A block is the fewest values that fill whole bytes.
+ * X(type, name, values in a block, its bytes, their alignment, whether scales are NEVER, OPTIONAL or REQUIRED)
+ * Each has one function, cubemmi_codes_of_<name>, which every back end uses. */
+
+enum { CUBEMMI_GROUP = 32 }; /* values that are decoded together */
+/* clang-format off */
+#define CUBEMMI_FORMATS(X) \
+    X(CUBEMM_E4M3,  e4m3,    1,   1, 1, OPTIONAL) \
+    X(CUBEMM_E5M2,  e5m2,    1,   1, 1, OPTIONAL) \
+    X(CUBEMM_E2M1,  e2m1,    2,   1, 1, OPTIONAL) \
+    X(CUBEMM_I4,    i4,      2,   1, 1, REQUIRED) \
+    X(CUBEMM_I2,    i2,      4,   1, 1, REQUIRED) \
+    X(CUBEMM_Q8_0,  q8_0,   32,  34, 2, NEVER) \
+    X(CUBEMM_Q4_0,  q4_0,   32,  18, 2, NEVER) \
+    X(CUBEMM_Q4_K,  q4_k,  256, 144, 2, NEVER) \
+    X(CUBEMM_Q6_K,  q6_k,  256, 210, 2, NEVER) \
+    X(CUBEMM_MXFP4, mxfp4,  32,  17, 1, NEVER)
+
+/* With the ordinary types that such a product can have. */
+#define CUBEMMI_DECODABLE_TYPES(X) \
+    X(CUBEMM_F32,   f32,     1,   4, 4, NEVER) \
+    X(CUBEMM_F16,   f16,     1,   2, 2, NEVER) \
+    X(CUBEMM_BF16,  bf16,    1,   2, 2, NEVER) \
+    X(CUBEMM_I8,    i8,      1,   1, 1, REQUIRED) \
+    CUBEMMI_FORMATS(X)
+/* clang-format on */
+
+typedef enum cubemmi_scaling {
+    CUBEMMI_NOT_DECODABLE,
+    CUBEMMI_SCALES_NEVER,
+    CUBEMMI_SCALES_OPTIONAL,
+    CUBEMMI_SCALES_REQUIRED
+} cubemmi_scaling;
+
+/* ======== src/format/codes.h ======== */
 
 /* One function for each format. It reads the run of 8 neighbours that starts at value `first`, a multiple of 8, of a
  * line that is aligned to `alignment` bytes: at least the format's own, and best a constant. It gives their codes,
@@ -1239,7 +1146,116 @@ CUBEMMI_SHARED void cubemmi_decode_run(cubemm_type type, const uint8_t *line, in
         values[i] = type == CUBEMM_Q4_K ? values[i] * affine.scale + affine.offset : values[i] * affine.scale;
 }
 
-/* ======== src/config/formats/matrix.h ======== */
+/* ======== src/format/types.h ======== */
+
+/* X(type, name, bytes, the accumulator for inputs of this type) */
+#define CUBEMMI_TYPES(X)                        \
+    X(CUBEMM_F32, "f32", 4, CUBEMM_F32)         \
+    X(CUBEMM_F64, "f64", 8, CUBEMM_F64)         \
+    X(CUBEMM_F16, "f16", 2, CUBEMM_F32)         \
+    X(CUBEMM_BF16, "bf16", 2, CUBEMM_F32)       \
+    X(CUBEMM_I8, "i8", 1, CUBEMM_I32)           \
+    X(CUBEMM_U8, "u8", 1, CUBEMM_I32)           \
+    X(CUBEMM_I32, "i32", 4, CUBEMM_I32)         \
+    X(CUBEMM_I16, "i16", 2, CUBEMM_I32)         \
+    X(CUBEMM_U16, "u16", 2, CUBEMM_I32)         \
+    X(CUBEMM_U32, "u32", 4, CUBEMM_I32)         \
+    X(CUBEMM_I64, "i64", 8, CUBEMM_I64)         \
+    X(CUBEMM_U64, "u64", 8, CUBEMM_I64)         \
+    X(CUBEMM_UE8M0, "ue8m0", 1, CUBEMM_NO_TYPE) \
+    X(CUBEMM_UE4M3, "ue4m3", 1, CUBEMM_NO_TYPE)
+
+/* Counts types from 1, with 0 for none. Saved tunings hold these numbers. */
+#define CUBEMMI_TYPE_NUMBER(type) ((uint32_t)(type) % 256)
+
+#define CUBEMMI_NAME_IF(id, name, bytes, accumulator) type == (id) ? (name):
+#define CUBEMMI_SIZE_CODE(id, name, bytes, accumulator) \
+    | (uint64_t)((bytes) == 8 ? 4 : (bytes) / 2 + 1) << 3 * CUBEMMI_TYPE_NUMBER(id)
+#define CUBEMMI_ACCUMULATOR_IF(id, name, bytes, accumulator) type == (id) ? (accumulator):
+#define CUBEMMI_FORMAT_NAME_IF(id, name, values, bytes, alignment, scaling) type == (id) ? #name:
+#define CUBEMMI_VALUES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (values):
+#define CUBEMMI_BYTES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (bytes):
+#define CUBEMMI_ALIGNMENT_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (alignment):
+#define CUBEMMI_SCALING_IF(id, name, values, bytes, alignment, scaling) type == (id) ? CUBEMMI_SCALES_##scaling:
+
+CUBEMMI_PURE bool cubemmi_is_fp8(cubemm_type type) {
+    return type == CUBEMM_E4M3 || type == CUBEMM_E5M2;
+}
+CUBEMMI_HOST const char *cubemmi_name_of(cubemm_type type) {
+    return CUBEMMI_TYPES(CUBEMMI_NAME_IF) CUBEMMI_FORMATS(CUBEMMI_FORMAT_NAME_IF) "invalid";
+}
+/* 0 for a packed type. Kernels ask so often that a chain of tests would slow their build, so it reads 3 bits of a word.
+ */
+CUBEMMI_PURE int cubemmi_size_of(cubemm_type type) {
+    const uint64_t codes =
+        0 CUBEMMI_SIZE_CODE(CUBEMM_E4M3, , 1, ) CUBEMMI_SIZE_CODE(CUBEMM_E5M2, , 1, ) CUBEMMI_TYPES(CUBEMMI_SIZE_CODE);
+    return (uint32_t)type - CUBEMM_F32 > CUBEMM_UE4M3 - CUBEMM_F32
+               ? 0
+               : 1 << (codes >> 3 * CUBEMMI_TYPE_NUMBER(type) & 7) >> 1;
+}
+CUBEMMI_PURE int cubemmi_block_values(cubemm_type type) {
+    return CUBEMMI_FORMATS(CUBEMMI_VALUES_IF) 1;
+}
+CUBEMMI_PURE int cubemmi_block_bytes(cubemm_type type) {
+    return CUBEMMI_FORMATS(CUBEMMI_BYTES_IF) cubemmi_size_of(type);
+}
+CUBEMMI_PURE int cubemmi_natural_alignment(cubemm_type type) {
+    return CUBEMMI_FORMATS(CUBEMMI_ALIGNMENT_IF) cubemmi_size_of(type);
+}
+CUBEMMI_PURE cubemmi_scaling cubemmi_scaling_of(cubemm_type type) {
+    return CUBEMMI_DECODABLE_TYPES(CUBEMMI_SCALING_IF) CUBEMMI_NOT_DECODABLE;
+}
+CUBEMMI_PURE cubemm_type cubemmi_accumulator_of(cubemm_type type) {
+    return CUBEMMI_TYPES(CUBEMMI_ACCUMULATOR_IF) cubemmi_scaling_of(type) ? CUBEMM_F32 : CUBEMM_NO_TYPE;
+}
+
+#undef CUBEMMI_NAME_IF
+#undef CUBEMMI_SIZE_CODE
+#undef CUBEMMI_ACCUMULATOR_IF
+#undef CUBEMMI_FORMAT_NAME_IF
+#undef CUBEMMI_VALUES_IF
+#undef CUBEMMI_BYTES_IF
+#undef CUBEMMI_ALIGNMENT_IF
+#undef CUBEMMI_SCALING_IF
+
+/* Whether the type is one that C has, or f16 or bf16. */
+CUBEMMI_PURE bool cubemmi_is_ordinary(cubemm_type type) {
+    return type >= CUBEMM_F32 && type <= CUBEMM_U64;
+}
+CUBEMMI_PURE bool cubemmi_is_packed(cubemm_type type) {
+    return !cubemmi_is_ordinary(type) && cubemmi_block_values(type) > 1;
+}
+CUBEMMI_PURE bool cubemmi_is_half(cubemm_type type) {
+    return type == CUBEMM_F16 || type == CUBEMM_BF16;
+}
+/* The types that a product with decoding can give, and take as its bias. */
+CUBEMMI_PURE bool cubemmi_is_f32_or_half(cubemm_type type) {
+    return type == CUBEMM_F32 || cubemmi_is_half(type);
+}
+CUBEMMI_PURE bool cubemmi_is_byte(cubemm_type type) {
+    return type == CUBEMM_I8 || type == CUBEMM_U8;
+}
+CUBEMMI_PURE bool cubemmi_is_integer(cubemm_type type) {
+    return cubemmi_accumulator_of(type) == CUBEMM_I32 || cubemmi_accumulator_of(type) == CUBEMM_I64;
+}
+
+/* The type whose kernels serve this one. Wrapping arithmetic gives u32 and u64 the bits of their signed twins. */
+CUBEMMI_PURE cubemm_type cubemmi_kernel_type(cubemm_type type) {
+    return type == CUBEMM_U32 ? CUBEMM_I32 : type == CUBEMM_U64 ? CUBEMM_I64 : type;
+}
+
+/* Whether the types can be multiplied with no decoding. */
+CUBEMMI_PURE bool cubemmi_can_multiply(cubemm_type lhs, cubemm_type rhs) {
+    return cubemmi_is_byte(lhs) ? cubemmi_is_byte(rhs) : lhs == rhs && cubemmi_is_ordinary(lhs);
+}
+
+/* Whether products of `input` may be written as `out`. */
+CUBEMMI_PURE bool cubemmi_can_output(cubemm_type input, cubemm_type out) {
+    if (cubemmi_kernel_type(input) != input) return out == input;
+    return out == cubemmi_accumulator_of(input) || (cubemmi_is_half(input) && cubemmi_is_half(out));
+}
+
+/* ======== src/format/matrix.h ======== */
 
 /* An operand of any decodable type, as decoders see it: lines of values, each of which may have a scale. */
 
@@ -1327,7 +1343,35 @@ CUBEMMI_SHARED float cubemmi_decode_element(const cubemmi_coded_matrix *matrix, 
     return cubemmi_decode_unscaled(matrix, line, index) * cubemmi_scale_at(matrix, line, index);
 }
 
-/* ======== src/config/activation.h ======== */
+/* ======== src/problem/data.h ======== */
+
+/* The data that one run of a problem works on. */
+
+typedef struct cubemmi_data {
+    const char *lhs, *rhs, *bias; /* in the problem's order, which may not be the caller's */
+    char *out;
+    const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
+    char *aux;
+    cubemm_groups groups;
+    const cubemm_options *options; /* for the checks */
+} cubemmi_data;
+
+CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemmi_problem *problem, const int64_t *strides, int64_t batch) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < problem->batch_rank; axis++) {
+        offset += batch % problem->batch_shape[axis] * strides[axis];
+        batch /= problem->batch_shape[axis];
+    }
+    return offset;
+}
+
+/* Where a batch starts, in elements; or which pointer is its own. */
+CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemmi_problem *problem, const cubemmi_operand *operand,
+                                          int64_t batch) {
+    return cubemmi_offset_by_strides(problem, operand->batch_strides, batch);
+}
+
+/* ======== src/problem/activation.h ======== */
 
 /* Every built-in activation is f(x) = x * gate(x), with a gate that rises to 1. ReLU's is a step. In f32 the others are
  * all one curve, so that a kernel needs one copy of the code:
@@ -1436,7 +1480,7 @@ CUBEMMI_SHARED double cubemmi_gate_f64(cubemm_activation activation, double para
     return derivative && bell != 0 ? gate + x * bell * (normal ? 1 : linear + 3 * cubic) : gate;
 }
 
-/* ======== src/config/overlap.h ======== */
+/* ======== src/problem/overlap.h ======== */
 
 /* Two elements share memory when a sum of index-times-stride terms falls in a small range. The search below takes the
  * largest stride first; in views of a dense array that leaves each index only a few candidates. */
@@ -1508,7 +1552,227 @@ CUBEMMI_HOST bool cubemmi_overlaps_itself(const cubemm_tensor *tensor) {
     return false;
 }
 
-/* ======== src/config/tensors.h ======== */
+/* ======== src/problem/regions.h ======== */
+
+/* The pieces of memory that a run reads or writes, and whether two of them share a byte. */
+
+typedef struct cubemmi_region {
+    const char *name;
+    const cubemmi_operand *operand;
+    const void *data;
+    int64_t rows, cols;
+} cubemmi_region;
+
+/* A packed operand counts as a matrix of whole blocks. */
+CUBEMMI_HOST void cubemmi_add_region_terms(cubemmi_terms *terms, const cubemmi_problem *problem,
+                                           const cubemmi_region *region) {
+    const cubemmi_operand *const operand = region->operand;
+    const int values = cubemmi_block_values(operand->type), size = cubemmi_block_bytes(operand->type);
+    const int64_t strides[] = {operand->row_stride, operand->col_stride}, extents[] = {region->rows, region->cols};
+    for (int i = 0; i < 2; i++) {
+        if (strides[i] == 1)
+            cubemmi_add_term(terms, size, (extents[i] - 1) / values);
+        else
+            cubemmi_add_term(terms, cubemmi_abs64(strides[i]) / values * size, extents[i] - 1);
+    }
+    for (int axis = 0; axis < problem->batch_rank; axis++)
+        cubemmi_add_term(terms, cubemmi_abs64(operand->batch_strides[axis]) / values * size,
+                         problem->batch_shape[axis] - 1);
+}
+
+/* Walks up from a's first element and down from b's last: together they must cover the distance. */
+static CUBEMMI_MAYBE_UNUSED bool cubemmi_can_cover(const cubemmi_problem *problem, const cubemmi_region *a,
+                                                   const cubemmi_region *b, int64_t distance) {
+    const int sizes = cubemmi_block_bytes(a->operand->type) + cubemmi_block_bytes(b->operand->type);
+    cubemmi_terms terms = CUBEMM_ZERO;
+    int budget = CUBEMMI_OVERLAP_BUDGET;
+    cubemmi_add_region_terms(&terms, problem, a);
+    cubemmi_add_region_terms(&terms, problem, b);
+    return cubemmi_can_sum_to(&terms, 0, distance - sizes + 1, distance - 1, &budget);
+}
+
+CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemmi_problem *problem, const cubemmi_region *a,
+                                          const cubemmi_region *b) {
+    const uint64_t a_start = (uint64_t)(uintptr_t)a->data + (uint64_t)a->operand->first_byte;
+    const uint64_t b_end = (uint64_t)(uintptr_t)b->data + (uint64_t)b->operand->end_byte;
+    const int64_t spans = a->operand->end_byte - a->operand->first_byte + b->operand->end_byte - b->operand->first_byte;
+    return b_end - a_start - 1 < (uint64_t)spans - 1 && cubemmi_can_cover(problem, a, b, (int64_t)(b_end - a_start));
+}
+
+/* Neighbouring elements, which every batch shares. */
+CUBEMMI_HOST cubemmi_operand cubemmi_list_as_operand(cubemm_type type, int64_t count) {
+    cubemmi_operand list = CUBEMM_ZERO;
+    list.type = type;
+    list.col_stride = 1;
+    list.end_byte = count * cubemmi_size_of(type);
+    return list;
+}
+
+CUBEMMI_HOST cubemmi_operand cubemmi_scales_as_operand(const cubemmi_scale_layout *scales) {
+    cubemmi_operand grid = CUBEMM_ZERO;
+    grid.type = scales->type;
+    grid.row_stride = scales->row_stride;
+    grid.col_stride = scales->col_stride;
+    memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
+    grid.first_byte = scales->first_byte;
+    grid.end_byte = scales->end_byte;
+    return grid;
+}
+
+/* The array of a batch of pointers, with one element for each matrix. */
+CUBEMMI_HOST cubemmi_operand cubemmi_pointers_as_operand(const cubemmi_problem *problem, const cubemmi_operand *batch) {
+    cubemmi_operand array = cubemmi_list_as_operand(sizeof(void *) == 8 ? CUBEMM_U64 : CUBEMM_U32, 1);
+    array.indirect = true;
+    for (int axis = 0; axis < problem->batch_rank; axis++) {
+        const int64_t reach = batch->batch_strides[axis] * (problem->batch_shape[axis] - 1) * (int64_t)sizeof(void *);
+        array.batch_strides[axis] = batch->batch_strides[axis];
+        *(reach < 0 ? &array.first_byte : &array.end_byte) += reach;
+    }
+    return array;
+}
+
+/* ======== src/problem/simplify.h ======== */
+
+/* Brings a checked problem into the one form that kernels see. */
+
+CUBEMMI_HOST void cubemmi_swap_counts(int64_t *a, int64_t *b) {
+    const int64_t first = *a;
+    *a = *b;
+    *b = first;
+}
+
+CUBEMMI_HOST void cubemmi_transpose_operand(cubemmi_operand *operand) {
+    cubemmi_swap_counts(&operand->row_stride, &operand->col_stride);
+    cubemmi_swap_counts(&operand->scales.row_stride, &operand->scales.col_stride);
+    cubemmi_swap_counts(&operand->scales.block_rows, &operand->scales.block_cols);
+}
+
+CUBEMMI_HOST cubemmi_operand cubemmi_transposed_operand(cubemmi_operand operand) {
+    cubemmi_transpose_operand(&operand);
+    return operand;
+}
+
+/* out = lhs * rhs becomes out' = rhs' * lhs'. */
+CUBEMMI_HOST void cubemmi_transpose_problem(cubemmi_problem *problem) {
+    const cubemmi_operand lhs = problem->lhs;
+    problem->lhs = problem->rhs;
+    problem->rhs = lhs;
+    cubemmi_swap_counts(&problem->m, &problem->n);
+    cubemmi_transpose_operand(&problem->lhs);
+    cubemmi_transpose_operand(&problem->rhs);
+    cubemmi_transpose_operand(&problem->out);
+    cubemmi_transpose_operand(&problem->bias);
+    if (problem->aux.type) cubemmi_transpose_operand(&problem->aux);
+    problem->transposed = !problem->transposed;
+}
+
+/* The batch strides of everything that a problem reads or writes. */
+enum { CUBEMMI_BATCHED_ARRAYS = 7 };
+typedef struct cubemmi_batch_strides {
+    int64_t *of[CUBEMMI_BATCHED_ARRAYS];
+} cubemmi_batch_strides;
+
+CUBEMMI_HOST cubemmi_batch_strides cubemmi_list_batch_strides(cubemmi_problem *problem) {
+    const cubemmi_batch_strides strides = {{problem->lhs.batch_strides, problem->rhs.batch_strides,
+                                            problem->out.batch_strides, problem->bias.batch_strides,
+                                            problem->aux.batch_strides, problem->lhs.scales.batch_strides,
+                                            problem->rhs.scales.batch_strides}};
+    return strides;
+}
+
+CUBEMMI_HOST void cubemmi_remove_batch_axis(cubemmi_problem *problem, int axis) {
+    const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
+    for (; axis < problem->batch_rank; axis++) {
+        const bool last = axis + 1 == problem->batch_rank;
+        problem->batch_shape[axis] = last ? 1 : problem->batch_shape[axis + 1];
+        for (int i = 0; i < CUBEMMI_BATCHED_ARRAYS; i++) strides.of[i][axis] = last ? 0 : strides.of[i][axis + 1];
+    }
+    problem->batch_rank--;
+}
+
+/* Drops batch axes of extent 1, and joins each axis to the one below if every operand runs straight on. */
+CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemmi_problem *problem) {
+    const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
+    for (int axis = 0; axis < problem->batch_rank;) {
+        bool joins = axis > 0;
+        for (int i = 0; joins && i < CUBEMMI_BATCHED_ARRAYS; i++)
+            joins = strides.of[i][axis] == strides.of[i][axis - 1] * problem->batch_shape[axis - 1];
+        if (joins) problem->batch_shape[axis - 1] *= problem->batch_shape[axis];
+        if (joins || problem->batch_shape[axis] == 1)
+            cubemmi_remove_batch_axis(problem, axis);
+        else
+            axis++;
+    }
+}
+
+/* A quantised lhs must keep its packed axis, and its blocks of scales must run straight on as well. */
+CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemmi_problem *problem, int axis) {
+    const cubemmi_scale_layout *const scales = &problem->lhs.scales;
+    if (problem->m == 1 && cubemmi_is_packed(problem->lhs.type) && problem->lhs.col_stride != 1) return false;
+    if (!scales->type || scales->block_rows == problem->m) return true;
+    return problem->m % scales->block_rows == 0 &&
+           scales->batch_strides[axis] == scales->row_stride * (problem->m / scales->block_rows);
+}
+
+/* Batches that share one rhs are just more rows, if the other operands' rows run straight on. */
+CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemmi_problem *problem) {
+    cubemmi_operand *const operands[] = {&problem->lhs, &problem->out, &problem->bias, &problem->aux};
+    cubemmi_scale_layout *const scales = &problem->lhs.scales;
+    for (int axis = 0; axis < problem->batch_rank;) {
+        bool folds = problem->rhs.batch_strides[axis] == 0 && problem->rhs.scales.batch_strides[axis] == 0 &&
+                     cubemmi_can_fold_blocks(problem, axis);
+        for (int i = 0; folds && problem->m > 1 && i < 4; i++)
+            folds = operands[i]->batch_strides[axis] == operands[i]->row_stride * problem->m;
+        if (!folds) {
+            axis++;
+            continue;
+        }
+        for (int i = 0; problem->m == 1 && i < 4; i++) operands[i]->row_stride = operands[i]->batch_strides[axis];
+        if (scales->block_rows == problem->m) scales->row_stride = scales->batch_strides[axis];
+        problem->m *= problem->batch_shape[axis];
+        if (scales->type && !scales->row_stride) scales->block_rows = problem->m;
+        cubemmi_remove_batch_axis(problem, axis);
+    }
+}
+
+/* An axis of extent 1 can pass for the contiguous one. */
+CUBEMMI_HOST void cubemmi_claim_unit_axis(cubemmi_operand *operand, int64_t rows, int64_t cols) {
+    if (operand->row_stride == 1 || operand->col_stride == 1) return;
+    if (cols == 1)
+        operand->col_stride = 1;
+    else if (rows == 1)
+        operand->row_stride = 1;
+}
+
+CUBEMMI_FORCE_INLINE bool cubemmi_has_pointers(const cubemmi_problem *problem) {
+    return problem->lhs.indirect || problem->rhs.indirect || problem->out.indirect;
+}
+
+CUBEMMI_HOST int64_t cubemmi_lhs_rows(const cubemmi_problem *problem) {
+    return problem->gathers ? problem->source_rows : problem->m;
+}
+
+CUBEMMI_HOST void cubemmi_rearrange(cubemmi_problem *problem) {
+    cubemmi_merge_batch_axes(problem);
+    for (int side = 0; side < 2 && problem->batch_rank && !cubemmi_has_pointers(problem); side++) {
+        cubemmi_fold_batches_into_rows(problem);
+        cubemmi_transpose_problem(problem);
+    }
+    const bool down_columns = cubemmi_abs64(problem->out.row_stride) < cubemmi_abs64(problem->out.col_stride);
+    if (problem->m > 1 ? problem->n == 1 || down_columns : problem->n == 1 && problem->transposed)
+        cubemmi_transpose_problem(problem);
+}
+
+CUBEMMI_HOST void cubemmi_simplify(cubemmi_problem *problem) {
+    if (!problem->grouped) cubemmi_rearrange(problem);
+    cubemmi_claim_unit_axis(&problem->lhs, cubemmi_lhs_rows(problem), problem->k);
+    cubemmi_claim_unit_axis(&problem->rhs, problem->k, problem->n);
+    cubemmi_claim_unit_axis(&problem->out, problem->m, problem->n);
+    problem->batches = 1;
+    for (int axis = 0; axis < problem->batch_rank; axis++) problem->batches *= problem->batch_shape[axis];
+}
+
+/* ======== src/problem/tensors.h ======== */
 
 /* From one of a caller's tensors to a cubemmi_operand. */
 
@@ -1727,450 +1991,7 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemmi_operand *operand, cons
     return CUBEMM_OK;
 }
 
-/* ======== src/config/simplify.h ======== */
-
-/* Brings a checked problem into the one form that kernels see. */
-
-CUBEMMI_HOST void cubemmi_swap_counts(int64_t *a, int64_t *b) {
-    const int64_t first = *a;
-    *a = *b;
-    *b = first;
-}
-
-CUBEMMI_HOST void cubemmi_transpose_operand(cubemmi_operand *operand) {
-    cubemmi_swap_counts(&operand->row_stride, &operand->col_stride);
-    cubemmi_swap_counts(&operand->scales.row_stride, &operand->scales.col_stride);
-    cubemmi_swap_counts(&operand->scales.block_rows, &operand->scales.block_cols);
-}
-
-CUBEMMI_HOST cubemmi_operand cubemmi_transposed_operand(cubemmi_operand operand) {
-    cubemmi_transpose_operand(&operand);
-    return operand;
-}
-
-/* out = lhs * rhs becomes out' = rhs' * lhs'. */
-CUBEMMI_HOST void cubemmi_transpose_problem(cubemmi_problem *problem) {
-    const cubemmi_operand lhs = problem->lhs;
-    problem->lhs = problem->rhs;
-    problem->rhs = lhs;
-    cubemmi_swap_counts(&problem->m, &problem->n);
-    cubemmi_transpose_operand(&problem->lhs);
-    cubemmi_transpose_operand(&problem->rhs);
-    cubemmi_transpose_operand(&problem->out);
-    cubemmi_transpose_operand(&problem->bias);
-    if (problem->aux.type) cubemmi_transpose_operand(&problem->aux);
-    problem->transposed = !problem->transposed;
-}
-
-/* The batch strides of everything that a problem reads or writes. */
-enum { CUBEMMI_BATCHED_ARRAYS = 7 };
-typedef struct cubemmi_batch_strides {
-    int64_t *of[CUBEMMI_BATCHED_ARRAYS];
-} cubemmi_batch_strides;
-
-CUBEMMI_HOST cubemmi_batch_strides cubemmi_list_batch_strides(cubemmi_problem *problem) {
-    const cubemmi_batch_strides strides = {{problem->lhs.batch_strides, problem->rhs.batch_strides,
-                                            problem->out.batch_strides, problem->bias.batch_strides,
-                                            problem->aux.batch_strides, problem->lhs.scales.batch_strides,
-                                            problem->rhs.scales.batch_strides}};
-    return strides;
-}
-
-CUBEMMI_HOST void cubemmi_remove_batch_axis(cubemmi_problem *problem, int axis) {
-    const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
-    for (; axis < problem->batch_rank; axis++) {
-        const bool last = axis + 1 == problem->batch_rank;
-        problem->batch_shape[axis] = last ? 1 : problem->batch_shape[axis + 1];
-        for (int i = 0; i < CUBEMMI_BATCHED_ARRAYS; i++) strides.of[i][axis] = last ? 0 : strides.of[i][axis + 1];
-    }
-    problem->batch_rank--;
-}
-
-/* Drops batch axes of extent 1, and joins each axis to the one below if every operand runs straight on. */
-CUBEMMI_HOST void cubemmi_merge_batch_axes(cubemmi_problem *problem) {
-    const cubemmi_batch_strides strides = cubemmi_list_batch_strides(problem);
-    for (int axis = 0; axis < problem->batch_rank;) {
-        bool joins = axis > 0;
-        for (int i = 0; joins && i < CUBEMMI_BATCHED_ARRAYS; i++)
-            joins = strides.of[i][axis] == strides.of[i][axis - 1] * problem->batch_shape[axis - 1];
-        if (joins) problem->batch_shape[axis - 1] *= problem->batch_shape[axis];
-        if (joins || problem->batch_shape[axis] == 1)
-            cubemmi_remove_batch_axis(problem, axis);
-        else
-            axis++;
-    }
-}
-
-/* A quantised lhs must keep its packed axis, and its blocks of scales must run straight on as well. */
-CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemmi_problem *problem, int axis) {
-    const cubemmi_scale_layout *const scales = &problem->lhs.scales;
-    if (problem->m == 1 && cubemmi_is_packed(problem->lhs.type) && problem->lhs.col_stride != 1) return false;
-    if (!scales->type || scales->block_rows == problem->m) return true;
-    return problem->m % scales->block_rows == 0 &&
-           scales->batch_strides[axis] == scales->row_stride * (problem->m / scales->block_rows);
-}
-
-/* Batches that share one rhs are just more rows, if the other operands' rows run straight on. */
-CUBEMMI_HOST void cubemmi_fold_batches_into_rows(cubemmi_problem *problem) {
-    cubemmi_operand *const operands[] = {&problem->lhs, &problem->out, &problem->bias, &problem->aux};
-    cubemmi_scale_layout *const scales = &problem->lhs.scales;
-    for (int axis = 0; axis < problem->batch_rank;) {
-        bool folds = problem->rhs.batch_strides[axis] == 0 && problem->rhs.scales.batch_strides[axis] == 0 &&
-                     cubemmi_can_fold_blocks(problem, axis);
-        for (int i = 0; folds && problem->m > 1 && i < 4; i++)
-            folds = operands[i]->batch_strides[axis] == operands[i]->row_stride * problem->m;
-        if (!folds) {
-            axis++;
-            continue;
-        }
-        for (int i = 0; problem->m == 1 && i < 4; i++) operands[i]->row_stride = operands[i]->batch_strides[axis];
-        if (scales->block_rows == problem->m) scales->row_stride = scales->batch_strides[axis];
-        problem->m *= problem->batch_shape[axis];
-        if (scales->type && !scales->row_stride) scales->block_rows = problem->m;
-        cubemmi_remove_batch_axis(problem, axis);
-    }
-}
-
-/* An axis of extent 1 can pass for the contiguous one. */
-CUBEMMI_HOST void cubemmi_claim_unit_axis(cubemmi_operand *operand, int64_t rows, int64_t cols) {
-    if (operand->row_stride == 1 || operand->col_stride == 1) return;
-    if (cols == 1)
-        operand->col_stride = 1;
-    else if (rows == 1)
-        operand->row_stride = 1;
-}
-
-CUBEMMI_FORCE_INLINE bool cubemmi_has_pointers(const cubemmi_problem *problem) {
-    return problem->lhs.indirect || problem->rhs.indirect || problem->out.indirect;
-}
-
-CUBEMMI_HOST int64_t cubemmi_lhs_rows(const cubemmi_problem *problem) {
-    return problem->gathers ? problem->source_rows : problem->m;
-}
-
-CUBEMMI_HOST void cubemmi_rearrange(cubemmi_problem *problem) {
-    cubemmi_merge_batch_axes(problem);
-    for (int side = 0; side < 2 && problem->batch_rank && !cubemmi_has_pointers(problem); side++) {
-        cubemmi_fold_batches_into_rows(problem);
-        cubemmi_transpose_problem(problem);
-    }
-    const bool down_columns = cubemmi_abs64(problem->out.row_stride) < cubemmi_abs64(problem->out.col_stride);
-    if (problem->m > 1 ? problem->n == 1 || down_columns : problem->n == 1 && problem->transposed)
-        cubemmi_transpose_problem(problem);
-}
-
-CUBEMMI_HOST void cubemmi_simplify(cubemmi_problem *problem) {
-    if (!problem->grouped) cubemmi_rearrange(problem);
-    cubemmi_claim_unit_axis(&problem->lhs, cubemmi_lhs_rows(problem), problem->k);
-    cubemmi_claim_unit_axis(&problem->rhs, problem->k, problem->n);
-    cubemmi_claim_unit_axis(&problem->out, problem->m, problem->n);
-    problem->batches = 1;
-    for (int axis = 0; axis < problem->batch_rank; axis++) problem->batches *= problem->batch_shape[axis];
-}
-
-/* ======== src/config/problem.h ======== */
-
-/* From a caller's tensors to a cubemmi_problem: check everything that needs no data, then simplify. */
-
-enum { CUBEMMI_MAX_GROUPED_ROWS = 1 << 29 }; /* so that kernels can count places and their blocks in an int */
-
-/* Whether the epilogue does more than add. */
-CUBEMMI_HOST bool cubemmi_activates(const cubemmi_problem *problem) {
-    return problem->activation || problem->aux_role;
-}
-
-/* Whether an operand must be decoded to f32: it is quantised, or the two are floats of different types. */
-CUBEMMI_FORCE_INLINE bool cubemmi_is_decoded(const cubemmi_problem *problem) {
-    return problem->lhs.scales.type || problem->rhs.scales.type ||
-           !cubemmi_can_multiply(problem->lhs.type, problem->rhs.type);
-}
-
-CUBEMMI_HOST cubemm_type cubemmi_accumulator_for(const cubemmi_problem *problem) {
-    return cubemmi_is_decoded(problem) ? CUBEMM_F32 : cubemmi_accumulator_of(problem->lhs.type);
-}
-
-CUBEMMI_HOST bool cubemmi_lacks_scales(const cubemmi_operand *operand) {
-    return cubemmi_scaling_of(operand->type) == CUBEMMI_SCALES_REQUIRED && !operand->scales.type;
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemmi_problem *problem, cubemm_error *error) {
-    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, out = problem->out.type;
-    const bool decoded = cubemmi_is_decoded(problem);
-    if (decoded ? !cubemmi_scaling_of(lhs) || !cubemmi_scaling_of(rhs) || !cubemmi_is_f32_or_half(out)
-                : !cubemmi_can_output(lhs, out))
-        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s into %s", cubemmi_name_of(lhs), cubemmi_name_of(rhs),
-                              cubemmi_name_of(out));
-    if (decoded && (cubemmi_lacks_scales(&problem->lhs) || cubemmi_lacks_scales(&problem->rhs)))
-        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s, unless %s has scales", cubemmi_name_of(lhs),
-                              cubemmi_name_of(rhs), cubemmi_lacks_scales(&problem->lhs) ? "lhs" : "rhs");
-    return CUBEMM_OK;
-}
-
-/* Gives alpha or beta as a value of the accumulator's type: for an unsigned out, the signed one with the same bits. */
-CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cubemm_type out, const char *name,
-                                                cubemm_error *error) {
-    *result = out == CUBEMM_F64 ? value : (double)(float)value;
-    if (!cubemmi_is_integer(out)) return CUBEMM_OK;
-    const double half = cubemmi_size_of(out) == 4 ? 2147483648.0 : 9223372036854775808.0;
-    const double least = cubemmi_kernel_type(out) == out ? -half : 0;
-    *result = value >= half ? value - 2 * half : value;
-    if (value >= least && value < least + 2 * half && *result == (double)(int64_t)*result) return CUBEMM_OK;
-    return CUBEMMI_REFUSE(error, "an output of type %s needs an integral %s within its range, not %.17g",
-                          cubemmi_name_of(out), name, value);
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, cubemm_error *error) {
-    const int precision = cubemmi_enum_number(&options->precision);
-    if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
-    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_INT8)
-        return CUBEMMI_REFUSE(error, "options.precision has the invalid value %d", precision);
-    if (!options->groups.counts && (options->groups.gather || options->groups.scatter))
-        return CUBEMMI_REFUSE(error, "options.groups has a gather or a scatter, but no counts");
-    const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
-    if (choices > 1) return CUBEMMI_REFUSE(error, "options.kernel, blueprint and strategy exclude each other");
-    if (options->schedule && !choices)
-        return CUBEMMI_REFUSE(error, "options.schedule needs options.kernel, blueprint or strategy");
-    return CUBEMM_OK;
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemmi_problem *problem, const cubemm_tensor *lhs,
-                                                 const cubemm_tensor *rhs, const cubemm_tensor *out,
-                                                 cubemm_error *error) {
-    CUBEMMI_TRY(cubemmi_measure(&problem->lhs, lhs, "lhs", error));
-    CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
-    CUBEMMI_TRY(cubemmi_measure(&problem->out, out, "out", error));
-    if (cubemmi_has_scales(lhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->lhs, lhs, "lhs", error));
-    if (cubemmi_has_scales(rhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->rhs, rhs, "rhs", error));
-    if (cubemmi_has_scales(out)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
-    CUBEMMI_TRY(cubemmi_check_types(problem, error));
-    problem->m = cubemmi_rows_of(problem->gathers ? out : lhs);
-    problem->n = cubemmi_cols_of(rhs);
-    problem->k = cubemmi_cols_of(lhs);
-    if (cubemmi_rows_of(rhs) != problem->k || cubemmi_rows_of(out) != problem->m || cubemmi_cols_of(out) != problem->n)
-        return CUBEMMI_REFUSE(error, "shapes do not match: lhs is %lldx%lld, rhs %lldx%lld and out %lldx%lld",
-                              (long long)cubemmi_rows_of(lhs), (long long)problem->k, (long long)cubemmi_rows_of(rhs),
-                              (long long)problem->n, (long long)cubemmi_rows_of(out), (long long)cubemmi_cols_of(out));
-    return CUBEMM_OK;
-}
-
-/* Gives the shape that a grouped product's tensors broadcast to: out's, under an axis for the groups. */
-CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemmi_problem *problem, cubemm_tensor *whole, const cubemm_tensor *lhs,
-                                               const cubemm_tensor *rhs, const cubemm_tensor *out,
-                                               cubemm_error *error) {
-    if (lhs->rank != 2 || rhs->rank != 3 || out->rank != 2)
-        return CUBEMMI_REFUSE(error, "a grouped product needs lhs, rhs and out of ranks 2, 3 and 2, not %d, %d and %d",
-                              lhs->rank, rhs->rank, out->rank);
-    const int64_t shape[3] = {rhs->shape[0], problem->m, problem->n};
-    const int64_t most = cubemmi_max64(cubemmi_max64(shape[0], shape[1]), lhs->shape[0]);
-    if (most > CUBEMMI_MAX_GROUPED_ROWS)
-        return CUBEMMI_REFUSE(error, "a grouped product has at most 2^29 groups and rows, not %lld", (long long)most);
-    if (problem->gathers && lhs->shape[0] == 0 && problem->m && problem->k)
-        return CUBEMMI_REFUSE(error, "lhs has no rows to gather");
-    problem->source_rows = problem->gathers ? lhs->shape[0] : 0;
-    *whole = cubemm_strided(NULL, out->type, 3, shape, NULL);
-    return CUBEMM_OK;
-}
-
-/* The bias or aux, if there is one. */
-CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemmi_problem *problem, cubemmi_operand *operand,
-                                                  const cubemm_tensor *tensor, const cubemm_tensor *whole,
-                                                  const char *name, cubemm_error *error) {
-    if (!cubemmi_enum_number(&tensor->type)) return CUBEMM_OK;
-    CUBEMMI_TRY(cubemmi_measure(operand, tensor, name, error));
-    if (cubemmi_has_scales(tensor)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
-    if (operand->indirect) return CUBEMMI_REFUSE(error, "only lhs, rhs and out can be batches of pointers");
-    if (cubemmi_is_decoded(problem) ? !cubemmi_is_f32_or_half(tensor->type)
-                                    : !cubemmi_can_output(problem->lhs.type, tensor->type))
-        return CUBEMMI_REFUSE(error, "unsupported types: %s %s with %s inputs", cubemmi_name_of(tensor->type), name,
-                              cubemmi_name_of(problem->lhs.type));
-    return cubemmi_broadcast(operand, tensor, 0, whole, name, error);
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemmi_problem *problem, const cubemm_options *options) {
-    cubemm_error *const error = options->error;
-    const int activation = cubemmi_enum_number(&options->activation), role = cubemmi_enum_number(&options->aux_role);
-    const bool custom = activation == CUBEMM_ACTIVATION_CUSTOM;
-    if (!activation && !role && !problem->aux.type) return CUBEMM_OK;
-    if (activation < CUBEMM_ACTIVATION_NONE || activation > CUBEMM_ACTIVATION_CUSTOM)
-        return CUBEMMI_REFUSE(error, "options.activation has the invalid value %d", activation);
-    if (role < CUBEMM_AUX_NONE || role > CUBEMM_AUX_ARGUMENT)
-        return CUBEMMI_REFUSE(error, "options.aux_role has the invalid value %d", role);
-    if (!role != !problem->aux.type) return CUBEMMI_REFUSE(error, "options.aux and options.aux_role need each other");
-    if (cubemmi_is_integer(problem->out.type))
-        return CUBEMMI_REFUSE(error, "an activation or aux needs an output of floats, not %s",
-                              cubemmi_name_of(problem->out.type));
-    if (role == CUBEMM_AUX_ARGUMENT && !custom)
-        return CUBEMMI_REFUSE(error, "only a custom activation takes aux as its argument");
-    if (role == CUBEMM_AUX_DERIVATIVE && (custom || !activation))
-        return CUBEMMI_REFUSE(error, "only a built-in activation has a derivative");
-    if (custom && !CUBEMMI_HAS_CUSTOM_ACTIVATION)
-        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this back end was compiled without CUBEMM_CUSTOM_ACTIVATION");
-    problem->activation = options->activation;
-    problem->aux_role = options->aux_role;
-    return cubemmi_round_scalar(&problem->activation_parameter, options->activation_parameter, problem->out.type,
-                                "activation_parameter", error);
-}
-
-/* A tensor that is written must have a place of its own for every element of out. */
-CUBEMMI_HOST cubemm_status cubemmi_check_written(const cubemm_tensor *tensor, const cubemm_tensor *out,
-                                                 const char *name, cubemm_error *error) {
-    const int rows = tensor->rank - 2;
-    if (cubemmi_count_elements(tensor) != cubemmi_count_elements(out))
-        return CUBEMMI_REFUSE(error, "%s is written, so it needs out's %lld elements, not %lld", name,
-                              (long long)cubemmi_count_elements(out), (long long)cubemmi_count_elements(tensor));
-    if (!cubemmi_repeats_elements(tensor)) return CUBEMM_OK;
-    return CUBEMMI_REFUSE(error, "%s overlaps itself: it is %lldx%lld with strides %lld and %lld, in %d axes", name,
-                          (long long)tensor->shape[rows], (long long)tensor->shape[rows + 1],
-                          (long long)tensor->strides[rows], (long long)tensor->strides[rows + 1], tensor->rank);
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
-                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                                const cubemm_options *options) {
-    cubemm_error *const error = options->error;
-    const cubemm_tensor *whole = out;
-    cubemm_tensor grouped;
-    memset(problem, 0, sizeof *problem);
-    problem->grouped = options->groups.counts != NULL;
-    problem->gathers = options->groups.gather != NULL;
-    problem->scatters = options->groups.scatter != NULL;
-    CUBEMMI_TRY(cubemmi_check_options(options, error));
-    CUBEMMI_TRY(cubemmi_read_matrices(problem, lhs, rhs, out, error));
-    if (problem->grouped) {
-        CUBEMMI_TRY(cubemmi_read_groups(problem, &grouped, lhs, rhs, out, error));
-        whole = &grouped;
-    }
-    CUBEMMI_TRY(cubemmi_broadcast(&problem->lhs, lhs, 2, whole, "lhs", error));
-    CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, whole, "rhs", error));
-    CUBEMMI_TRY(cubemmi_broadcast(&problem->out, out, 2, whole, "out", error));
-    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->bias, &options->bias, whole, "bias", error));
-    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->aux, &options->aux, out, "aux", error));
-    CUBEMMI_TRY(cubemmi_read_activation(problem, options));
-    CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, out->type, "alpha", error));
-    CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, out->type, "beta", error));
-    problem->precision = options->precision;
-    problem->batch_invariant = options->batch_invariant;
-    if (cubemmi_is_empty(whole)) return CUBEMM_OK;
-    CUBEMMI_TRY(cubemmi_check_written(out, out, "out", error));
-    if (problem->aux_role == CUBEMM_AUX_SAVE) CUBEMMI_TRY(cubemmi_check_written(&options->aux, out, "aux", error));
-    if (problem->alpha == 0) problem->k = 0;
-    if (problem->k == 0) problem->alpha = 0;
-    problem->batch_rank = whole->rank - 2;
-    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
-        problem->batch_shape[axis] = axis < problem->batch_rank ? whole->shape[whole->rank - 3 - axis] : 1;
-    cubemmi_simplify(problem);
-    return CUBEMM_OK;
-}
-
-/* ======== src/config/operands.h ======== */
-
-/* The data that one run of a problem works on, and the checks that need it. */
-
-typedef struct cubemmi_data {
-    const char *lhs, *rhs, *bias; /* in the problem's order, which may not be the caller's */
-    char *out;
-    const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
-    char *aux;
-    cubemm_groups groups;
-    const cubemm_options *options; /* for the checks */
-} cubemmi_data;
-
-CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemmi_problem *problem, const int64_t *strides, int64_t batch) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < problem->batch_rank; axis++) {
-        offset += batch % problem->batch_shape[axis] * strides[axis];
-        batch /= problem->batch_shape[axis];
-    }
-    return offset;
-}
-
-/* Where a batch starts, in elements; or which pointer is its own. */
-CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemmi_problem *problem, const cubemmi_operand *operand,
-                                          int64_t batch) {
-    return cubemmi_offset_by_strides(problem, operand->batch_strides, batch);
-}
-
-
-/* ======== src/config/regions.h ======== */
-
-/* The pieces of memory that a run reads or writes, and whether two of them share a byte. */
-
-typedef struct cubemmi_region {
-    const char *name;
-    const cubemmi_operand *operand;
-    const void *data;
-    int64_t rows, cols;
-} cubemmi_region;
-
-/* A packed operand counts as a matrix of whole blocks. */
-CUBEMMI_HOST void cubemmi_add_region_terms(cubemmi_terms *terms, const cubemmi_problem *problem,
-                                           const cubemmi_region *region) {
-    const cubemmi_operand *const operand = region->operand;
-    const int values = cubemmi_block_values(operand->type), size = cubemmi_block_bytes(operand->type);
-    const int64_t strides[] = {operand->row_stride, operand->col_stride}, extents[] = {region->rows, region->cols};
-    for (int i = 0; i < 2; i++) {
-        if (strides[i] == 1)
-            cubemmi_add_term(terms, size, (extents[i] - 1) / values);
-        else
-            cubemmi_add_term(terms, cubemmi_abs64(strides[i]) / values * size, extents[i] - 1);
-    }
-    for (int axis = 0; axis < problem->batch_rank; axis++)
-        cubemmi_add_term(terms, cubemmi_abs64(operand->batch_strides[axis]) / values * size,
-                         problem->batch_shape[axis] - 1);
-}
-
-/* Walks up from a's first element and down from b's last: together they must cover the distance. */
-static CUBEMMI_MAYBE_UNUSED bool cubemmi_can_cover(const cubemmi_problem *problem, const cubemmi_region *a,
-                                                   const cubemmi_region *b, int64_t distance) {
-    const int sizes = cubemmi_block_bytes(a->operand->type) + cubemmi_block_bytes(b->operand->type);
-    cubemmi_terms terms = CUBEMM_ZERO;
-    int budget = CUBEMMI_OVERLAP_BUDGET;
-    cubemmi_add_region_terms(&terms, problem, a);
-    cubemmi_add_region_terms(&terms, problem, b);
-    return cubemmi_can_sum_to(&terms, 0, distance - sizes + 1, distance - 1, &budget);
-}
-
-CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemmi_problem *problem, const cubemmi_region *a,
-                                          const cubemmi_region *b) {
-    const uint64_t a_start = (uint64_t)(uintptr_t)a->data + (uint64_t)a->operand->first_byte;
-    const uint64_t b_end = (uint64_t)(uintptr_t)b->data + (uint64_t)b->operand->end_byte;
-    const int64_t spans = a->operand->end_byte - a->operand->first_byte + b->operand->end_byte - b->operand->first_byte;
-    return b_end - a_start - 1 < (uint64_t)spans - 1 && cubemmi_can_cover(problem, a, b, (int64_t)(b_end - a_start));
-}
-
-/* Neighbouring elements, which every batch shares. */
-CUBEMMI_HOST cubemmi_operand cubemmi_list_as_operand(cubemm_type type, int64_t count) {
-    cubemmi_operand list = CUBEMM_ZERO;
-    list.type = type;
-    list.col_stride = 1;
-    list.end_byte = count * cubemmi_size_of(type);
-    return list;
-}
-
-CUBEMMI_HOST cubemmi_operand cubemmi_scales_as_operand(const cubemmi_scale_layout *scales) {
-    cubemmi_operand grid = CUBEMM_ZERO;
-    grid.type = scales->type;
-    grid.row_stride = scales->row_stride;
-    grid.col_stride = scales->col_stride;
-    memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
-    grid.first_byte = scales->first_byte;
-    grid.end_byte = scales->end_byte;
-    return grid;
-}
-
-/* The array of a batch of pointers, with one element for each matrix. */
-CUBEMMI_HOST cubemmi_operand cubemmi_pointers_as_operand(const cubemmi_problem *problem, const cubemmi_operand *batch) {
-    cubemmi_operand array = cubemmi_list_as_operand(sizeof(void *) == 8 ? CUBEMM_U64 : CUBEMM_U32, 1);
-    array.indirect = true;
-    for (int axis = 0; axis < problem->batch_rank; axis++) {
-        const int64_t reach = batch->batch_strides[axis] * (problem->batch_shape[axis] - 1) * (int64_t)sizeof(void *);
-        array.batch_strides[axis] = batch->batch_strides[axis];
-        *(reach < 0 ? &array.first_byte : &array.end_byte) += reach;
-    }
-    return array;
-}
-
-/* ======== src/config/footprint.h ======== */
+/* ======== src/problem/footprint.h ======== */
 
 /* Everything that one run reads or writes, as far as its arguments tell without following a pointer.
  *
@@ -2307,6 +2128,10 @@ CUBEMMI_HOST cubemm_status cubemmi_check_footprint(const cubemmi_footprint *foot
     return CUBEMM_OK;
 }
 
+/* ======== src/problem/operands.h ======== */
+
+/* Binding a problem to the data of one run, with the checks that need it. */
+
 /* A plan takes NULL data for data to come, and a run takes scales from its options. So a call with tensors plans and
  * runs with a copy of its options that has the tensors' scales, and no bias if that has no data. */
 CUBEMMI_HOST const cubemm_options *cubemmi_options_with_scales(cubemm_options *copy, const cubemm_options *options,
@@ -2363,7 +2188,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_ba
     return CUBEMM_OK;
 }
 
-/* ======== src/config/blas.h ======== */
+/* ======== src/problem/blas.h ======== */
 
 /* From a BLAS's arguments to tensors, for every back end. */
 
@@ -2445,82 +2270,6 @@ CUBEMMI_HOST cubemm_status cubemmi_call_as_blas(cubemmi_gemm_function *gemm, con
     CUBEMMI_TRY(cubemmi_blas_tensor(&rhs, call, &call->b, 'b', call->k, call->n, error));
     CUBEMMI_TRY(cubemmi_blas_tensor(&out, call, &call->c, 'c', call->m, call->n, error));
     return gemm(call->alpha, lhs, rhs, call->beta, out, options);
-}
-
-/* ======== src/config/device.h ======== */
-
-/* What a device offers and this build has code for. */
-typedef enum cubemmi_feature {
-    CUBEMMI_FEATURE_MMA_F16 = 1 << 1,          /* sm_75 */
-    CUBEMMI_FEATURE_MMA = 1 << 2,              /* sm_80: bf16, tf32, 8-bit integers and f64 too */
-    CUBEMMI_FEATURE_DEPENDENT_LAUNCH = 1 << 3, /* sm_90: a kernel may start while the one before it drains */
-    CUBEMMI_FEATURE_WGMMA = 1 << 4,            /* sm_90a, with multicast in clusters */
-    CUBEMMI_FEATURE_CMMA = 1 << 5,             /* opaque fragments; bf16 and tf32 need the MMA feature too */
-    CUBEMMI_FEATURE_ASYNC_COPY = 1 << 6,       /* sm_80 */
-    CUBEMMI_FEATURE_BARRIER = 1 << 7,          /* sm_80: barriers in shared memory */
-    CUBEMMI_FEATURE_TMA = 1 << 8,              /* sm_90 */
-    CUBEMMI_FEATURE_MFMA = 1 << 9,             /* gfx908: f16, bf16, f32 and i8 */
-    CUBEMMI_FEATURE_MFMA_F64 = 1 << 10,        /* gfx90a */
-    CUBEMMI_FEATURE_WMMA = 1 << 11             /* gfx11: f16, bf16 and 8-bit integers */
-} cubemmi_feature;
-
-/* Instruction sets have the bits from 16 on, in their own order. */
-CUBEMMI_PURE uint32_t cubemmi_feature_of(cubemm_instruction_set instruction_set) {
-    return instruction_set ? (uint32_t)1 << (15 + instruction_set) : 0;
-}
-
-/* Cubes along each axis of a grid, or one cube's place in it. */
-typedef struct cubemmi_cubes {
-    int64_t x, y, z;
-} cubemmi_cubes;
-
-enum { CUBEMMI_MAX_CLUSTER = 8 };
-
-struct cubemmi_costs;
-
-/* All that validation and selection know of a device, so that tests can describe any. */
-typedef struct cubemmi_device {
-    uint32_t features;
-    int plane_size;
-    int max_cube_units;
-    int max_shared_bytes; /* for one cube; on the CPU, one thread's packed panels */
-    /* The rest feeds the GPU's cost model. */
-    int architecture; /* such as 90 for sm_90, or 942 for gfx942; gfx90a is 910 */
-    int multiprocessors;
-    int multiprocessor_shared_bytes;
-    int64_t cache_bytes;
-    int memory_bytes_per_microsecond;
-    int megahertz;
-    cubemmi_cubes max_cubes;
-    int clusters[CUBEMMI_MAX_CLUSTER +
-                 1];                   /* of each size from 2, that run at once with a cube on each multiprocessor */
-    bool slow_float_sums;              /* a GeForce's tensor cores sum in f32 at half their rate */
-    bool capped;                       /* a launch may have only a cube for each of the multiprocessors above */
-    const struct cubemmi_costs *costs; /* NULL for the usual ones */
-} cubemmi_device;
-
-/* Refuses nothing that some device could run: what a blueprint fails here, it fails everywhere. */
-CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
-    cubemmi_device device = CUBEMM_ZERO;
-    device.features = UINT32_MAX;
-    device.plane_size = plane_size;
-    device.max_cube_units = INT32_MAX;
-    device.max_shared_bytes = INT32_MAX;
-    return device;
-}
-
-CUBEMMI_HOST int cubemmi_clusters_of(const cubemmi_device *device, int cubes) {
-    return cubes == 1 ? device->multiprocessors : device->clusters[cubes];
-}
-
-/* The part of a device that a call may use. Two kernels that overlap would take twice the cap. */
-CUBEMMI_HOST void cubemmi_limit_device(cubemmi_device *device, int multiprocessors, bool no_dependent_launch) {
-    device->capped = multiprocessors && multiprocessors < device->multiprocessors;
-    if (device->capped || no_dependent_launch) device->features &= ~(uint32_t)CUBEMMI_FEATURE_DEPENDENT_LAUNCH;
-    if (!device->capped) return;
-    device->multiprocessors = multiprocessors;
-    for (int cubes = 2; cubes <= CUBEMMI_MAX_CLUSTER; cubes++)
-        device->clusters[cubes] = cubemmi_min(device->clusters[cubes], multiprocessors / cubes);
 }
 
 /* ======== src/config/rules.h ======== */
@@ -2849,6 +2598,82 @@ CUBEMMI_HOST bool cubemmi_follows_strategy(const cubemm_blueprint *blueprint, co
            (strategy->rows == CUBEMMI_ANY || cubemmi_min(cubemmi_block_of(blueprint->tiling).m, 2) == strategy->rows);
 }
 
+/* ======== src/config/device.h ======== */
+
+/* What a device offers and this build has code for. */
+typedef enum cubemmi_feature {
+    CUBEMMI_FEATURE_MMA_F16 = 1 << 1,          /* sm_75 */
+    CUBEMMI_FEATURE_MMA = 1 << 2,              /* sm_80: bf16, tf32, 8-bit integers and f64 too */
+    CUBEMMI_FEATURE_DEPENDENT_LAUNCH = 1 << 3, /* sm_90: a kernel may start while the one before it drains */
+    CUBEMMI_FEATURE_WGMMA = 1 << 4,            /* sm_90a, with multicast in clusters */
+    CUBEMMI_FEATURE_CMMA = 1 << 5,             /* opaque fragments; bf16 and tf32 need the MMA feature too */
+    CUBEMMI_FEATURE_ASYNC_COPY = 1 << 6,       /* sm_80 */
+    CUBEMMI_FEATURE_BARRIER = 1 << 7,          /* sm_80: barriers in shared memory */
+    CUBEMMI_FEATURE_TMA = 1 << 8,              /* sm_90 */
+    CUBEMMI_FEATURE_MFMA = 1 << 9,             /* gfx908: f16, bf16, f32 and i8 */
+    CUBEMMI_FEATURE_MFMA_F64 = 1 << 10,        /* gfx90a */
+    CUBEMMI_FEATURE_WMMA = 1 << 11             /* gfx11: f16, bf16 and 8-bit integers */
+} cubemmi_feature;
+
+/* Instruction sets have the bits from 16 on, in their own order. */
+CUBEMMI_PURE uint32_t cubemmi_feature_of(cubemm_instruction_set instruction_set) {
+    return instruction_set ? (uint32_t)1 << (15 + instruction_set) : 0;
+}
+
+/* Cubes along each axis of a grid, or one cube's place in it. */
+typedef struct cubemmi_cubes {
+    int64_t x, y, z;
+} cubemmi_cubes;
+
+enum { CUBEMMI_MAX_CLUSTER = 8 };
+
+struct cubemmi_costs;
+
+/* All that validation and selection know of a device, so that tests can describe any. */
+typedef struct cubemmi_device {
+    uint32_t features;
+    int plane_size;
+    int max_cube_units;
+    int max_shared_bytes; /* for one cube; on the CPU, one thread's packed panels */
+    /* The rest feeds the GPU's cost model. */
+    int architecture; /* such as 90 for sm_90, or 942 for gfx942; gfx90a is 910 */
+    int multiprocessors;
+    int multiprocessor_shared_bytes;
+    int64_t cache_bytes;
+    int memory_bytes_per_microsecond;
+    int megahertz;
+    cubemmi_cubes max_cubes;
+    int clusters[CUBEMMI_MAX_CLUSTER +
+                 1];                   /* of each size from 2, that run at once with a cube on each multiprocessor */
+    bool slow_float_sums;              /* a GeForce's tensor cores sum in f32 at half their rate */
+    bool capped;                       /* a launch may have only a cube for each of the multiprocessors above */
+    const struct cubemmi_costs *costs; /* NULL for the usual ones */
+} cubemmi_device;
+
+/* Refuses nothing that some device could run: what a blueprint fails here, it fails everywhere. */
+CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
+    cubemmi_device device = CUBEMM_ZERO;
+    device.features = UINT32_MAX;
+    device.plane_size = plane_size;
+    device.max_cube_units = INT32_MAX;
+    device.max_shared_bytes = INT32_MAX;
+    return device;
+}
+
+CUBEMMI_HOST int cubemmi_clusters_of(const cubemmi_device *device, int cubes) {
+    return cubes == 1 ? device->multiprocessors : device->clusters[cubes];
+}
+
+/* The part of a device that a call may use. Two kernels that overlap would take twice the cap. */
+CUBEMMI_HOST void cubemmi_limit_device(cubemmi_device *device, int multiprocessors, bool no_dependent_launch) {
+    device->capped = multiprocessors && multiprocessors < device->multiprocessors;
+    if (device->capped || no_dependent_launch) device->features &= ~(uint32_t)CUBEMMI_FEATURE_DEPENDENT_LAUNCH;
+    if (!device->capped) return;
+    device->multiprocessors = multiprocessors;
+    for (int cubes = 2; cubes <= CUBEMMI_MAX_CLUSTER; cubes++)
+        device->clusters[cubes] = cubemmi_min(device->clusters[cubes], multiprocessors / cubes);
+}
+
 /* ======== src/config/tile.h ======== */
 
 /* The tile level: one small product in registers. */
@@ -2856,7 +2681,6 @@ CUBEMMI_HOST bool cubemmi_follows_strategy(const cubemm_blueprint *blueprint, co
 enum {
     CUBEMMI_VECTOR_BYTES = 16,    /* the widest access that a unit makes */
     CUBEMMI_MMA_DEPTH_BYTES = 32, /* a tensor-core instruction takes this much of K */
-    CUBEMMI_GROUP = 32,           /* values that a unit decodes together */
     CUBEMMI_WARPGROUP_PLANES = 4,
     CUBEMMI_PLANE_ROWS = 16 /* under a banded algorithm, a plane's sums form bands of this many rows */
 };
@@ -3143,96 +2967,15 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_memory(cubemmi_stage_memory memory
     return cubemmi_passes();
 }
 
-/* ======== src/config/stage.h ======== */
-
-/* The stage level: the product of two staged blocks, partitioned over units, planes or warpgroups. */
-
-enum {
-    CUBEMMI_LANE_ROWS = 4, /* a plane's banded register tiles form a grid with this many rows */
-    CUBEMMI_MAX_ACCUMULATOR_REGISTERS = 192,
-    CUBEMMI_MAX_BANDED_WORDS = 32, /* of one input's fragments, as is the next */
-    CUBEMMI_MAX_FRAGMENT_WORDS = 64
-};
-
-typedef struct cubemmi_stage_config {
-    cubemmi_tile_config tile;
-    cubemm_size partition;  /* in tiles */
-    cubemm_size partitions; /* in the stage */
-    cubemm_size block;      /* in elements */
-    int units, planes;
-    int accumulators;  /* values in each unit */
-    int rhs_fragments; /* that a unit holds at once */
-    cubemmi_stage_memory lhs, rhs;
-} cubemmi_stage_config;
-
-CUBEMMI_PURE cubemmi_stage_config cubemmi_expand_stage(cubemm_blueprint blueprint) {
-    const cubemm_tiling tiling = blueprint.tiling;
-    cubemmi_stage_config stage = CUBEMM_ZERO;
-    stage.tile = cubemmi_expand_tile(blueprint);
-    stage.partition = tiling.partition;
-    stage.partitions = tiling.stage;
-    stage.block = cubemmi_block_of(tiling);
-    stage.units = stage.tile.units * tiling.stage.m * tiling.stage.n;
-    stage.planes = cubemmi_max(stage.units / blueprint.plane_size, 1);
-    stage.accumulators = stage.tile.sums * tiling.partition.m * tiling.partition.n;
-    stage.rhs_fragments = stage.tile.banded ? tiling.partition.n : blueprint.double_partition ? 2 : 1;
-    stage.lhs = cubemmi_expand_memory(blueprint, stage.tile, false);
-    stage.rhs = cubemmi_expand_memory(blueprint, stage.tile, true);
-    return stage;
-}
-
-/* Products of fp8 have a second set of sums, for each stage alone. */
-CUBEMMI_PURE int cubemmi_accumulator_registers(cubemmi_stage_config stage) {
-    return (cubemmi_is_fp8(stage.tile.lhs) ? 2 : 1) * stage.accumulators * cubemmi_size_of(stage.tile.accumulator) / 4;
-}
-
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_fragments(cubemmi_stage_config stage) {
-    const int words = cubemmi_max(stage.partition.m * cubemmi_fragment_words(stage.tile, stage.tile.size.m),
-                                  stage.rhs_fragments * cubemmi_fragment_words(stage.tile, stage.tile.size.n));
-    const int most = stage.tile.banded ? (int)CUBEMMI_MAX_BANDED_WORDS : (int)CUBEMMI_MAX_FRAGMENT_WORDS;
-    CUBEMMI_REQUIRE(words <= most || stage.tile.flavor == CUBEMM_FLAVOR_WGMMA, STAGE_FRAGMENTS, words, most);
-    CUBEMMI_REQUIRE(stage.rhs_fragments <= stage.partition.n, STAGE_DOUBLE_PARTITION, 0, 0);
-    return cubemmi_passes();
-}
-
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_bands(cubemmi_stage_config stage) {
-    const cubemmi_tile_config tile = stage.tile;
-    const int row_bytes = stage.block.k * cubemmi_size_of(stage.lhs.type);
-    if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-        CUBEMMI_REQUIRE(stage.partitions.m % CUBEMMI_LANE_ROWS == 0 &&
-                            stage.partitions.n * CUBEMMI_LANE_ROWS % tile.plane_size == 0,
-                        STAGE_LANES, stage.partitions.m, stage.partitions.n);
-    if (stage.lhs.swizzle)
-        CUBEMMI_REQUIRE(row_bytes == CUBEMMI_SWIZZLE_BYTES ||
-                            (row_bytes == 64 && tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs != CUBEMM_F64),
-                        STAGE_ROW_BYTES, row_bytes, 0);
-    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_WGMMA || stage.block.n == tile.size.n, STAGE_WARPGROUP_TILES,
-                    stage.block.n / tile.size.n, 0);
-    return cubemmi_passes();
-}
-
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, cubemm_algorithm algorithm,
-                                                    cubemmi_device device) {
-    const cubemmi_tile_config tile = stage.tile;
-    CUBEMMI_VALIDATE(cubemmi_validate_tile(tile, device));
-    CUBEMMI_REQUIRE(stage.partitions.k == 1, STAGE_DEPTH, stage.partitions.k, 0);
-    if (tile.plane_size == 1) return cubemmi_passes();
-    CUBEMMI_REQUIRE(stage.units % tile.plane_size == 0, STAGE_LANES, stage.partitions.m, stage.partitions.n);
-    if (tile.banded) CUBEMMI_VALIDATE(cubemmi_validate_bands(stage));
-    CUBEMMI_REQUIRE(cubemmi_accumulator_registers(stage) <= CUBEMMI_MAX_ACCUMULATOR_REGISTERS, STAGE_ACCUMULATORS,
-                    cubemmi_accumulator_registers(stage), CUBEMMI_MAX_ACCUMULATOR_REGISTERS);
-    if (cubemmi_takes_loaders(algorithm)) {
-        CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.lhs, tile, tile.lhs_flavor));
-        CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.rhs, tile, tile.rhs_flavor));
-    }
-    return cubemmi_is_stageless(algorithm) ? cubemmi_passes() : cubemmi_validate_fragments(stage);
-}
-
 /* ======== src/config/loader.h ======== */
 
 /* How a cube's units share the filling of one input's stage, and which of them do it. */
 
-enum { CUBEMMI_MAX_BOX_ROWS = 256 };
+enum {
+    CUBEMMI_MAX_BOX_ROWS = 256,
+    CUBEMMI_TMA_BATCH_RANK = 3,
+    CUBEMMI_TMA_MAX_EXTENT = 1 << 30 /* coordinates are 32-bit, and may run past the end */
+};
 
 typedef struct cubemmi_loader_config {
     cubemm_loader kind;
@@ -3374,6 +3117,91 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded_loader(cubemm_algorithm alg
         CUBEMMI_REQUIRE(across <= units, GLOBAL_LOAD_ROW, across, units);
     }
     return cubemmi_passes();
+}
+
+/* ======== src/config/stage.h ======== */
+
+/* The stage level: the product of two staged blocks, partitioned over units, planes or warpgroups. */
+
+enum {
+    CUBEMMI_LANE_ROWS = 4, /* a plane's banded register tiles form a grid with this many rows */
+    CUBEMMI_MAX_ACCUMULATOR_REGISTERS = 192,
+    CUBEMMI_MAX_BANDED_WORDS = 32, /* of one input's fragments, as is the next */
+    CUBEMMI_MAX_FRAGMENT_WORDS = 64
+};
+
+typedef struct cubemmi_stage_config {
+    cubemmi_tile_config tile;
+    cubemm_size partition;  /* in tiles */
+    cubemm_size partitions; /* in the stage */
+    cubemm_size block;      /* in elements */
+    int units, planes;
+    int accumulators;  /* values in each unit */
+    int rhs_fragments; /* that a unit holds at once */
+    cubemmi_stage_memory lhs, rhs;
+} cubemmi_stage_config;
+
+CUBEMMI_PURE cubemmi_stage_config cubemmi_expand_stage(cubemm_blueprint blueprint) {
+    const cubemm_tiling tiling = blueprint.tiling;
+    cubemmi_stage_config stage = CUBEMM_ZERO;
+    stage.tile = cubemmi_expand_tile(blueprint);
+    stage.partition = tiling.partition;
+    stage.partitions = tiling.stage;
+    stage.block = cubemmi_block_of(tiling);
+    stage.units = stage.tile.units * tiling.stage.m * tiling.stage.n;
+    stage.planes = cubemmi_max(stage.units / blueprint.plane_size, 1);
+    stage.accumulators = stage.tile.sums * tiling.partition.m * tiling.partition.n;
+    stage.rhs_fragments = stage.tile.banded ? tiling.partition.n : blueprint.double_partition ? 2 : 1;
+    stage.lhs = cubemmi_expand_memory(blueprint, stage.tile, false);
+    stage.rhs = cubemmi_expand_memory(blueprint, stage.tile, true);
+    return stage;
+}
+
+/* Products of fp8 have a second set of sums, for each stage alone. */
+CUBEMMI_PURE int cubemmi_accumulator_registers(cubemmi_stage_config stage) {
+    return (cubemmi_is_fp8(stage.tile.lhs) ? 2 : 1) * stage.accumulators * cubemmi_size_of(stage.tile.accumulator) / 4;
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_fragments(cubemmi_stage_config stage) {
+    const int words = cubemmi_max(stage.partition.m * cubemmi_fragment_words(stage.tile, stage.tile.size.m),
+                                  stage.rhs_fragments * cubemmi_fragment_words(stage.tile, stage.tile.size.n));
+    const int most = stage.tile.banded ? (int)CUBEMMI_MAX_BANDED_WORDS : (int)CUBEMMI_MAX_FRAGMENT_WORDS;
+    CUBEMMI_REQUIRE(words <= most || stage.tile.flavor == CUBEMM_FLAVOR_WGMMA, STAGE_FRAGMENTS, words, most);
+    CUBEMMI_REQUIRE(stage.rhs_fragments <= stage.partition.n, STAGE_DOUBLE_PARTITION, 0, 0);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_bands(cubemmi_stage_config stage) {
+    const cubemmi_tile_config tile = stage.tile;
+    const int row_bytes = stage.block.k * cubemmi_size_of(stage.lhs.type);
+    if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+        CUBEMMI_REQUIRE(stage.partitions.m % CUBEMMI_LANE_ROWS == 0 &&
+                            stage.partitions.n * CUBEMMI_LANE_ROWS % tile.plane_size == 0,
+                        STAGE_LANES, stage.partitions.m, stage.partitions.n);
+    if (stage.lhs.swizzle)
+        CUBEMMI_REQUIRE(row_bytes == CUBEMMI_SWIZZLE_BYTES ||
+                            (row_bytes == 64 && tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs != CUBEMM_F64),
+                        STAGE_ROW_BYTES, row_bytes, 0);
+    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_WGMMA || stage.block.n == tile.size.n, STAGE_WARPGROUP_TILES,
+                    stage.block.n / tile.size.n, 0);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, cubemm_algorithm algorithm,
+                                                    cubemmi_device device) {
+    const cubemmi_tile_config tile = stage.tile;
+    CUBEMMI_VALIDATE(cubemmi_validate_tile(tile, device));
+    CUBEMMI_REQUIRE(stage.partitions.k == 1, STAGE_DEPTH, stage.partitions.k, 0);
+    if (tile.plane_size == 1) return cubemmi_passes();
+    CUBEMMI_REQUIRE(stage.units % tile.plane_size == 0, STAGE_LANES, stage.partitions.m, stage.partitions.n);
+    if (tile.banded) CUBEMMI_VALIDATE(cubemmi_validate_bands(stage));
+    CUBEMMI_REQUIRE(cubemmi_accumulator_registers(stage) <= CUBEMMI_MAX_ACCUMULATOR_REGISTERS, STAGE_ACCUMULATORS,
+                    cubemmi_accumulator_registers(stage), CUBEMMI_MAX_ACCUMULATOR_REGISTERS);
+    if (cubemmi_takes_loaders(algorithm)) {
+        CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.lhs, tile, tile.lhs_flavor));
+        CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.rhs, tile, tile.rhs_flavor));
+    }
+    return cubemmi_is_stageless(algorithm) ? cubemmi_passes() : cubemmi_validate_fragments(stage);
 }
 
 /* ======== src/config/writer.h ======== */
@@ -3658,6 +3486,200 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config globa
     return cubemmi_validate_features(global.features, device);
 }
 
+/* ======== src/problem/problem.h ======== */
+
+/* From a caller's tensors to a cubemmi_problem: check everything that needs no data, then simplify. */
+
+enum { CUBEMMI_MAX_GROUPED_ROWS = 1 << 29 }; /* so that kernels can count places and their blocks in an int */
+
+/* Whether the epilogue does more than add. */
+CUBEMMI_HOST bool cubemmi_activates(const cubemmi_problem *problem) {
+    return problem->activation || problem->aux_role;
+}
+
+/* Whether an operand must be decoded to f32: it is quantised, or the two are floats of different types. */
+CUBEMMI_FORCE_INLINE bool cubemmi_is_decoded(const cubemmi_problem *problem) {
+    return problem->lhs.scales.type || problem->rhs.scales.type ||
+           !cubemmi_can_multiply(problem->lhs.type, problem->rhs.type);
+}
+
+CUBEMMI_HOST cubemm_type cubemmi_accumulator_for(const cubemmi_problem *problem) {
+    return cubemmi_is_decoded(problem) ? CUBEMM_F32 : cubemmi_accumulator_of(problem->lhs.type);
+}
+
+CUBEMMI_HOST bool cubemmi_lacks_scales(const cubemmi_operand *operand) {
+    return cubemmi_scaling_of(operand->type) == CUBEMMI_SCALES_REQUIRED && !operand->scales.type;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemmi_problem *problem, cubemm_error *error) {
+    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, out = problem->out.type;
+    const bool decoded = cubemmi_is_decoded(problem);
+    if (decoded ? !cubemmi_scaling_of(lhs) || !cubemmi_scaling_of(rhs) || !cubemmi_is_f32_or_half(out)
+                : !cubemmi_can_output(lhs, out))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s into %s", cubemmi_name_of(lhs), cubemmi_name_of(rhs),
+                              cubemmi_name_of(out));
+    if (decoded && (cubemmi_lacks_scales(&problem->lhs) || cubemmi_lacks_scales(&problem->rhs)))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s, unless %s has scales", cubemmi_name_of(lhs),
+                              cubemmi_name_of(rhs), cubemmi_lacks_scales(&problem->lhs) ? "lhs" : "rhs");
+    return CUBEMM_OK;
+}
+
+/* Gives alpha or beta as a value of the accumulator's type: for an unsigned out, the signed one with the same bits. */
+CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cubemm_type out, const char *name,
+                                                cubemm_error *error) {
+    *result = out == CUBEMM_F64 ? value : (double)(float)value;
+    if (!cubemmi_is_integer(out)) return CUBEMM_OK;
+    const double half = cubemmi_size_of(out) == 4 ? 2147483648.0 : 9223372036854775808.0;
+    const double least = cubemmi_kernel_type(out) == out ? -half : 0;
+    *result = value >= half ? value - 2 * half : value;
+    if (value >= least && value < least + 2 * half && *result == (double)(int64_t)*result) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "an output of type %s needs an integral %s within its range, not %.17g",
+                          cubemmi_name_of(out), name, value);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, cubemm_error *error) {
+    const int precision = cubemmi_enum_number(&options->precision);
+    if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
+    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_INT8)
+        return CUBEMMI_REFUSE(error, "options.precision has the invalid value %d", precision);
+    if (!options->groups.counts && (options->groups.gather || options->groups.scatter))
+        return CUBEMMI_REFUSE(error, "options.groups has a gather or a scatter, but no counts");
+    const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
+    if (choices > 1) return CUBEMMI_REFUSE(error, "options.kernel, blueprint and strategy exclude each other");
+    if (options->schedule && !choices)
+        return CUBEMMI_REFUSE(error, "options.schedule needs options.kernel, blueprint or strategy");
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemmi_problem *problem, const cubemm_tensor *lhs,
+                                                 const cubemm_tensor *rhs, const cubemm_tensor *out,
+                                                 cubemm_error *error) {
+    CUBEMMI_TRY(cubemmi_measure(&problem->lhs, lhs, "lhs", error));
+    CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
+    CUBEMMI_TRY(cubemmi_measure(&problem->out, out, "out", error));
+    if (cubemmi_has_scales(lhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->lhs, lhs, "lhs", error));
+    if (cubemmi_has_scales(rhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->rhs, rhs, "rhs", error));
+    if (cubemmi_has_scales(out)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
+    CUBEMMI_TRY(cubemmi_check_types(problem, error));
+    problem->m = cubemmi_rows_of(problem->gathers ? out : lhs);
+    problem->n = cubemmi_cols_of(rhs);
+    problem->k = cubemmi_cols_of(lhs);
+    if (cubemmi_rows_of(rhs) != problem->k || cubemmi_rows_of(out) != problem->m || cubemmi_cols_of(out) != problem->n)
+        return CUBEMMI_REFUSE(error, "shapes do not match: lhs is %lldx%lld, rhs %lldx%lld and out %lldx%lld",
+                              (long long)cubemmi_rows_of(lhs), (long long)problem->k, (long long)cubemmi_rows_of(rhs),
+                              (long long)problem->n, (long long)cubemmi_rows_of(out), (long long)cubemmi_cols_of(out));
+    return CUBEMM_OK;
+}
+
+/* Gives the shape that a grouped product's tensors broadcast to: out's, under an axis for the groups. */
+CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemmi_problem *problem, cubemm_tensor *whole, const cubemm_tensor *lhs,
+                                               const cubemm_tensor *rhs, const cubemm_tensor *out,
+                                               cubemm_error *error) {
+    if (lhs->rank != 2 || rhs->rank != 3 || out->rank != 2)
+        return CUBEMMI_REFUSE(error, "a grouped product needs lhs, rhs and out of ranks 2, 3 and 2, not %d, %d and %d",
+                              lhs->rank, rhs->rank, out->rank);
+    const int64_t shape[3] = {rhs->shape[0], problem->m, problem->n};
+    const int64_t most = cubemmi_max64(cubemmi_max64(shape[0], shape[1]), lhs->shape[0]);
+    if (most > CUBEMMI_MAX_GROUPED_ROWS)
+        return CUBEMMI_REFUSE(error, "a grouped product has at most 2^29 groups and rows, not %lld", (long long)most);
+    if (problem->gathers && lhs->shape[0] == 0 && problem->m && problem->k)
+        return CUBEMMI_REFUSE(error, "lhs has no rows to gather");
+    problem->source_rows = problem->gathers ? lhs->shape[0] : 0;
+    *whole = cubemm_strided(NULL, out->type, 3, shape, NULL);
+    return CUBEMM_OK;
+}
+
+/* The bias or aux, if there is one. */
+CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemmi_problem *problem, cubemmi_operand *operand,
+                                                  const cubemm_tensor *tensor, const cubemm_tensor *whole,
+                                                  const char *name, cubemm_error *error) {
+    if (!cubemmi_enum_number(&tensor->type)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_measure(operand, tensor, name, error));
+    if (cubemmi_has_scales(tensor)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
+    if (operand->indirect) return CUBEMMI_REFUSE(error, "only lhs, rhs and out can be batches of pointers");
+    if (cubemmi_is_decoded(problem) ? !cubemmi_is_f32_or_half(tensor->type)
+                                    : !cubemmi_can_output(problem->lhs.type, tensor->type))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s %s with %s inputs", cubemmi_name_of(tensor->type), name,
+                              cubemmi_name_of(problem->lhs.type));
+    return cubemmi_broadcast(operand, tensor, 0, whole, name, error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemmi_problem *problem, const cubemm_options *options) {
+    cubemm_error *const error = options->error;
+    const int activation = cubemmi_enum_number(&options->activation), role = cubemmi_enum_number(&options->aux_role);
+    const bool custom = activation == CUBEMM_ACTIVATION_CUSTOM;
+    if (!activation && !role && !problem->aux.type) return CUBEMM_OK;
+    if (activation < CUBEMM_ACTIVATION_NONE || activation > CUBEMM_ACTIVATION_CUSTOM)
+        return CUBEMMI_REFUSE(error, "options.activation has the invalid value %d", activation);
+    if (role < CUBEMM_AUX_NONE || role > CUBEMM_AUX_ARGUMENT)
+        return CUBEMMI_REFUSE(error, "options.aux_role has the invalid value %d", role);
+    if (!role != !problem->aux.type) return CUBEMMI_REFUSE(error, "options.aux and options.aux_role need each other");
+    if (cubemmi_is_integer(problem->out.type))
+        return CUBEMMI_REFUSE(error, "an activation or aux needs an output of floats, not %s",
+                              cubemmi_name_of(problem->out.type));
+    if (role == CUBEMM_AUX_ARGUMENT && !custom)
+        return CUBEMMI_REFUSE(error, "only a custom activation takes aux as its argument");
+    if (role == CUBEMM_AUX_DERIVATIVE && (custom || !activation))
+        return CUBEMMI_REFUSE(error, "only a built-in activation has a derivative");
+    if (custom && !CUBEMMI_HAS_CUSTOM_ACTIVATION)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this back end was compiled without CUBEMM_CUSTOM_ACTIVATION");
+    problem->activation = options->activation;
+    problem->aux_role = options->aux_role;
+    return cubemmi_round_scalar(&problem->activation_parameter, options->activation_parameter, problem->out.type,
+                                "activation_parameter", error);
+}
+
+/* A tensor that is written must have a place of its own for every element of out. */
+CUBEMMI_HOST cubemm_status cubemmi_check_written(const cubemm_tensor *tensor, const cubemm_tensor *out,
+                                                 const char *name, cubemm_error *error) {
+    const int rows = tensor->rank - 2;
+    if (cubemmi_count_elements(tensor) != cubemmi_count_elements(out))
+        return CUBEMMI_REFUSE(error, "%s is written, so it needs out's %lld elements, not %lld", name,
+                              (long long)cubemmi_count_elements(out), (long long)cubemmi_count_elements(tensor));
+    if (!cubemmi_repeats_elements(tensor)) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "%s overlaps itself: it is %lldx%lld with strides %lld and %lld, in %d axes", name,
+                          (long long)tensor->shape[rows], (long long)tensor->shape[rows + 1],
+                          (long long)tensor->strides[rows], (long long)tensor->strides[rows + 1], tensor->rank);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
+                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                                const cubemm_options *options) {
+    cubemm_error *const error = options->error;
+    const cubemm_tensor *whole = out;
+    cubemm_tensor grouped;
+    memset(problem, 0, sizeof *problem);
+    problem->grouped = options->groups.counts != NULL;
+    problem->gathers = options->groups.gather != NULL;
+    problem->scatters = options->groups.scatter != NULL;
+    CUBEMMI_TRY(cubemmi_check_options(options, error));
+    CUBEMMI_TRY(cubemmi_read_matrices(problem, lhs, rhs, out, error));
+    if (problem->grouped) {
+        CUBEMMI_TRY(cubemmi_read_groups(problem, &grouped, lhs, rhs, out, error));
+        whole = &grouped;
+    }
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->lhs, lhs, 2, whole, "lhs", error));
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, whole, "rhs", error));
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->out, out, 2, whole, "out", error));
+    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->bias, &options->bias, whole, "bias", error));
+    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->aux, &options->aux, out, "aux", error));
+    CUBEMMI_TRY(cubemmi_read_activation(problem, options));
+    CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, out->type, "alpha", error));
+    CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, out->type, "beta", error));
+    problem->precision = options->precision;
+    problem->batch_invariant = options->batch_invariant;
+    if (cubemmi_is_empty(whole)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_check_written(out, out, "out", error));
+    if (problem->aux_role == CUBEMM_AUX_SAVE) CUBEMMI_TRY(cubemmi_check_written(&options->aux, out, "aux", error));
+    if (problem->alpha == 0) problem->k = 0;
+    if (problem->k == 0) problem->alpha = 0;
+    problem->batch_rank = whole->rank - 2;
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
+        problem->batch_shape[axis] = axis < problem->batch_rank ? whole->shape[whole->rank - 3 - axis] : 1;
+    cubemmi_simplify(problem);
+    return CUBEMM_OK;
+}
+
 /* ======== src/config/batch.h ======== */
 
 /* The batch level: the cube, or thread, that output blocks are dealt to. */
@@ -3771,19 +3793,21 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 #pragma pop_macro("CUBEMMI_END_C")
 #pragma pop_macro("CUBEMMI_PURE")
 #pragma pop_macro("CUBEMMI_HOST")
+#pragma pop_macro("CUBEMMI_FOLDED")
+#pragma pop_macro("CUBEMMI_OUTLINED")
 #pragma pop_macro("CUBEMMI_PRINTF")
 #pragma pop_macro("CUBEMMI_TRY")
 #pragma pop_macro("CUBEMMI_FAIL")
 #pragma pop_macro("CUBEMMI_REFUSE")
-#pragma pop_macro("CUBEMMI_FORMATS")
-#pragma pop_macro("CUBEMMI_DECODABLE_TYPES")
-#pragma pop_macro("CUBEMMI_TYPES")
-#pragma pop_macro("CUBEMMI_TYPE_NUMBER")
 #pragma pop_macro("CUBEMMI_SHARED")
 #pragma pop_macro("CUBEMMI_SHARED_CHOICE")
 #pragma pop_macro("CUBEMMI_COPY_BITS")
 #pragma pop_macro("CUBEMMI_SHARED_UNROLL")
 #pragma pop_macro("CUBEMMI_READ_ALIGNED")
+#pragma pop_macro("CUBEMMI_FORMATS")
+#pragma pop_macro("CUBEMMI_DECODABLE_TYPES")
+#pragma pop_macro("CUBEMMI_TYPES")
+#pragma pop_macro("CUBEMMI_TYPE_NUMBER")
 #pragma pop_macro("CUBEMMI_HAS_CUSTOM_ACTIVATION")
 #pragma pop_macro("CUBEMMI_CUSTOM_ACTIVATION")
 #pragma pop_macro("CUBEMMI_SERIES")
@@ -3808,19 +3832,21 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 #pragma push_macro("CUBEMMI_END_C")
 #pragma push_macro("CUBEMMI_PURE")
 #pragma push_macro("CUBEMMI_HOST")
+#pragma push_macro("CUBEMMI_FOLDED")
+#pragma push_macro("CUBEMMI_OUTLINED")
 #pragma push_macro("CUBEMMI_PRINTF")
 #pragma push_macro("CUBEMMI_TRY")
 #pragma push_macro("CUBEMMI_FAIL")
 #pragma push_macro("CUBEMMI_REFUSE")
-#pragma push_macro("CUBEMMI_FORMATS")
-#pragma push_macro("CUBEMMI_DECODABLE_TYPES")
-#pragma push_macro("CUBEMMI_TYPES")
-#pragma push_macro("CUBEMMI_TYPE_NUMBER")
 #pragma push_macro("CUBEMMI_SHARED")
 #pragma push_macro("CUBEMMI_SHARED_CHOICE")
 #pragma push_macro("CUBEMMI_COPY_BITS")
 #pragma push_macro("CUBEMMI_SHARED_UNROLL")
 #pragma push_macro("CUBEMMI_READ_ALIGNED")
+#pragma push_macro("CUBEMMI_FORMATS")
+#pragma push_macro("CUBEMMI_DECODABLE_TYPES")
+#pragma push_macro("CUBEMMI_TYPES")
+#pragma push_macro("CUBEMMI_TYPE_NUMBER")
 #pragma push_macro("CUBEMMI_HAS_CUSTOM_ACTIVATION")
 #pragma push_macro("CUBEMMI_CUSTOM_ACTIVATION")
 #pragma push_macro("CUBEMMI_SERIES")
@@ -3843,7 +3869,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 #pragma nv_diag_suppress 1675 /* nvcc does not know gcc's unroll pragma, but hands it on */
 #endif
 
-/* ======== src/api/half_impl.h ======== */
+/* ======== src/base/half_impl.h ======== */
 
 /* These work on the bits, so that neither the rounding mode nor -ffast-math can change a result. */
 
@@ -3875,14 +3901,14 @@ CUBEMM_API float cubemm_f32_from_bf16(uint16_t bits) {
     return cubemmi_float_of((uint32_t)bits << 16);
 }
 
-/* ======== src/api/strategy_impl.h ======== */
+/* ======== src/cpu/strategy_impl.h ======== */
 
 CUBEMM_API const char *cubemm_strategy_name(int index) {
     const cubemmi_named_strategy *const strategy = cubemmi_strategy_at(index);
     return strategy ? strategy->name : NULL;
 }
 
-/* ======== src/api/describe_impl.h ======== */
+/* ======== src/cpu/describe_impl.h ======== */
 
 CUBEMM_API size_t cubemm_type_size(cubemm_type type) {
     return (size_t)cubemmi_size_of(type);
@@ -3941,7 +3967,7 @@ CUBEMM_API int cubemm_plan_describe(const cubemm_plan *plan, char *text, size_t 
     return (int)result.length;
 }
 
-/* ======== src/api/blas_impl.h ======== */
+/* ======== src/cpu/blas_impl.h ======== */
 
 CUBEMM_API cubemm_status cubemm_sgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
                                       float alpha, const float *a, int64_t lda, const float *b, int64_t ldb, float beta,
@@ -3961,248 +3987,7 @@ CUBEMM_API cubemm_status cubemm_dgemm(int layout, int trans_a, int trans_b, int6
     return cubemmi_call_as_blas(cubemm_gemm, &call, options);
 }
 
-/* ======== src/cpu/compiler.h ======== */
-
-/* What the CPU back end asks of the compiler. Any C99 compiler builds the portable kernels. */
-
-/* gcc misaligns the vectors that it keeps on a Windows stack, as an unoptimised build does with all of them. */
-#if defined(__x86_64__) && defined(__GNUC__) && !defined(__CUDA_ARCH__) && \
-    (!defined(_WIN32) || defined(__clang__) || defined(__OPTIMIZE__))
-#define CUBEMMI_HAS_AVX2 1
-#else
-#define CUBEMMI_HAS_AVX2 0
-#endif
-
-#if CUBEMMI_HAS_AVX2 && !defined(CUBEMM_NO_AVX512) && \
-    ((defined(__clang__) && __clang_major__ >= 12) || (__GNUC__ >= 10 && !defined(_WIN32)))
-#define CUBEMMI_HAS_AVX512 1
-#else
-#define CUBEMMI_HAS_AVX512 0
-#endif
-
-#if defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN) && defined(__GNUC__) && !defined(__NVCC__)
-#define CUBEMMI_HAS_NEON 1
-#else
-#define CUBEMMI_HAS_NEON 0
-#endif
-
-/* A folded function is inlined so that its constant arguments choose its instructions. Without an optimiser nothing
- * would fold, and every copy would hold every choice. */
-#if defined(__GNUC__) && defined(__OPTIMIZE__)
-#define CUBEMMI_FOLDED CUBEMMI_FORCE_INLINE
-#define CUBEMMI_OUTLINED static __attribute__((noinline, unused))
-#else
-#define CUBEMMI_FOLDED static inline CUBEMMI_MAYBE_UNUSED
-#define CUBEMMI_OUTLINED static CUBEMMI_MAYBE_UNUSED
-#endif
-
-#if defined(__clang__) && defined(__OPTIMIZE__)
-#define CUBEMMI_CPU_UNROLL _Pragma("clang loop unroll(full)")
-#elif defined(__GNUC__) && __GNUC__ >= 8 && defined(__OPTIMIZE__)
-#define CUBEMMI_CPU_UNROLL _Pragma("GCC unroll 24")
-#else
-#define CUBEMMI_CPU_UNROLL
-#endif
-
-/* After many checks that might each fail, gcc would take what follows for cold code. */
-#if defined(__GNUC__)
-#define CUBEMMI_RARELY(condition) __builtin_expect(!!(condition), 0)
-#else
-#define CUBEMMI_RARELY(condition) (condition)
-#endif
-
-/* Calls in code that is compiled for each instruction set. clang-format can wrap these, unlike CUBEMMI_ISA(name)(...).
- */
-#define CUBEMMI_CALL(name, ...) CUBEMMI_ISA(name)(__VA_ARGS__)
-#define CUBEMMI_CALL_TILE(name, ...) CUBEMMI_ISA_TILE(name)(__VA_ARGS__)
-
-enum { CUBEMMI_CACHE_LINE_BYTES = 64 };
-
-/* A hint, which never faults. The address is an integer because it may lie beyond an operand. */
-CUBEMMI_FOLDED void cubemmi_prefetch_line(uintptr_t address) {
-#if defined(__GNUC__)
-    __builtin_prefetch((const void *)address);
-#else
-    (void)address;
-#endif
-}
-
-/* The same value, with its origin hidden. Compilers that see how a tile's addresses are related derive each from the
- * last, inside the loop, where the processor could have added them for free. */
-CUBEMMI_FOLDED uintptr_t cubemmi_opaque(uintptr_t value) {
-#if defined(__GNUC__)
-    __asm__("" : "+r"(value));
-#endif
-    return value;
-}
-
-/* The same, and nothing that follows from it is worked out ahead, for branches that may never be taken. */
-CUBEMMI_FOLDED uintptr_t cubemmi_unhoisted(uintptr_t value) {
-#if defined(__GNUC__)
-    __asm__ volatile("" : "+r"(value));
-#endif
-    return value;
-}
-
-/* Moves a pointer on. After a loop's last step it may point anywhere, so the sum is one of integers. */
-CUBEMMI_FOLDED const char *cubemmi_advance(const char *pointer, int64_t bytes) {
-    return (const char *)cubemmi_opaque((uintptr_t)pointer + (uintptr_t)bytes);
-}
-
-/* ======== src/cpu/features.h ======== */
-
-/* What this CPU offers: instruction sets and caches. */
-
-typedef struct cubemmi_caches {
-    int64_t level_2, level_3; /* bytes */
-} cubemmi_caches;
-
-#if CUBEMMI_HAS_AVX2
-#include <cpuid.h>
-
-static uint32_t cubemmi_detect_features(void) {
-    const uint32_t basics = bit_AVX | bit_FMA | bit_F16C | bit_OSXSAVE, avx2_state = 0x06;
-    uint32_t eax, ebx, ecx, edx, saved; /* the registers that the system saves */
-    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & basics) != basics) return 0;
-    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
-    if ((saved & avx2_state) != avx2_state || !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !(ebx & bit_AVX2))
-        return 0;
-    uint32_t features = cubemmi_feature_of(CUBEMM_ISA_AVX2);
-#if defined(CUBEMMI_EMULATED_AVX512)
-    features |= cubemmi_feature_of(CUBEMM_ISA_AVX512) | cubemmi_feature_of(CUBEMM_ISA_AVX512_VNNI) |
-                cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16);
-#elif CUBEMMI_HAS_AVX512
-    const uint32_t avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ, avx512_state = 0xE6;
-    if ((saved & avx512_state) != avx512_state || (ebx & avx512) != avx512) return features;
-    features |= cubemmi_feature_of(CUBEMM_ISA_AVX512);
-    if (ecx & bit_AVX512VNNI) features |= cubemmi_feature_of(CUBEMM_ISA_AVX512_VNNI);
-    if (eax >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVX512BF16))
-        features |= cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16);
-#endif
-    return features;
-}
-
-/* Intel and AMD list their caches in one format, under different leaves. */
-static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
-    const uint32_t leaves[] = {4, 0x8000001D};
-    uint32_t eax, ebx, ecx, edx;
-    for (int i = 0; i < 2; i++)
-        for (uint32_t index = 0; index < 8 && __get_cpuid_count(leaves[i], index, &eax, &ebx, &ecx, &edx) && eax & 31;
-             index++)
-            if ((eax >> 5 & 7) == level)
-                return ((ebx >> 22) + 1) * ((ebx >> 12 & 0x3FF) + 1) * ((ebx & 0xFFF) + 1) * (ecx + 1) / 1024;
-    return 0;
-}
-
-#elif CUBEMMI_HAS_NEON && defined(__linux__)
-#include <stdlib.h>
-#include <sys/auxv.h>
-
-static uint32_t cubemmi_detect_features(void) {
-    const bool has_dot = getauxval(AT_HWCAP) >> 20 & 1;
-    return cubemmi_feature_of(CUBEMM_ISA_NEON) | (has_dot ? cubemmi_feature_of(CUBEMM_ISA_NEON_DOT) : 0);
-}
-
-/* Level 1 has two entries, so each of the others has the index of its level. */
-static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
-    char text[64];
-    (void)snprintf(text, sizeof text, "/sys/devices/system/cpu/cpu0/cache/index%d/size", (int)level);
-    FILE *const file = fopen(text, "rce");
-    if (!file || !fgets(text, sizeof text, file)) text[0] = '\0';
-    if (file) (void)fclose(file);
-    return (uint32_t)strtoul(text, NULL, 10);
-}
-
-#else
-static uint32_t cubemmi_detect_features(void) {
-#if CUBEMMI_HAS_NEON && defined(__ARM_FEATURE_DOTPROD)
-    return cubemmi_feature_of(CUBEMM_ISA_NEON) | cubemmi_feature_of(CUBEMM_ISA_NEON_DOT);
-#else
-    return CUBEMMI_HAS_NEON ? cubemmi_feature_of(CUBEMM_ISA_NEON) : 0;
-#endif
-}
-
-static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
-    (void)level;
-    return 0;
-}
-#endif
-
-typedef enum cubemmi_cpu_fact {
-    CUBEMMI_FACT_FEATURES = 0,
-    CUBEMMI_FACT_LEVEL_2 = 2,
-    CUBEMMI_FACT_LEVEL_3 = 3
-} cubemmi_cpu_fact;
-
-CUBEMMI_OUTLINED uint32_t cubemmi_detect(cubemmi_cpu_fact fact) {
-    return fact == CUBEMMI_FACT_FEATURES ? cubemmi_detect_features() : cubemmi_detect_cache_kib(fact);
-}
-
-/* Asking takes microseconds in a virtual machine, so answers are kept. Cores may differ, and the first one's stands. */
-CUBEMMI_FOLDED uint32_t cubemmi_recall(cubemmi_cpu_fact fact) {
-#if CUBEMMI_HAS_AVX2 || CUBEMMI_HAS_NEON
-    static uint32_t kept[CUBEMMI_FACT_LEVEL_3 + 1]; /* the answer plus 1 */
-    uint32_t answer = __atomic_load_n(&kept[fact], __ATOMIC_RELAXED);
-    if (!answer) {
-        const uint32_t own = cubemmi_detect(fact) + 1;
-        if (__atomic_compare_exchange_n(&kept[fact], &answer, own, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-            answer = own;
-    }
-    return answer - 1;
-#else
-    return cubemmi_detect(fact);
-#endif
-}
-
-/* A size is 0 if the CPU does not say. */
-static inline cubemmi_caches cubemmi_cpu_caches(void) {
-#if defined(CUBEMMI_PRETENDED_CACHES) /* a test's, so that it plans alike on every machine */
-    const cubemmi_caches caches = {CUBEMMI_PRETENDED_CACHES};
-#else
-    const cubemmi_caches caches = {(int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_2) * 1024,
-                                   (int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_3) * 1024};
-#endif
-    return caches;
-}
-
-static inline cubemmi_device cubemmi_cpu_device(void) {
-    cubemmi_device device = cubemmi_unlimited_device(1);
-    device.features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
-    return device;
-}
-
-/* ======== src/cpu/memory.h ======== */
-
-/* The allocator. */
-
-#if defined(CUBEMM_MALLOC) != defined(CUBEMM_FREE)
-#error "define both CUBEMM_MALLOC and CUBEMM_FREE, or neither"
-#elif !defined(CUBEMM_MALLOC)
-#include <stdlib.h>
-#define CUBEMM_MALLOC(size, context) malloc(size)
-#define CUBEMM_FREE(pointer, context) free(pointer)
-#endif
-
-/* After NULL, the error says what the memory was for. */
-static void *cubemmi_allocate(int64_t bytes, const char *purpose, const cubemm_options *options) {
-    void *const memory =
-        (int64_t)(size_t)bytes == bytes ? CUBEMM_MALLOC((size_t)bytes, options->allocator_context) : NULL;
-    if (!memory) cubemmi_report(options->error, "cannot allocate %lld bytes for %s", (long long)bytes, purpose);
-    return memory;
-}
-
-static void cubemmi_release(void *memory, void *context) {
-    (void)memory; /* the user's macro may ignore either */
-    (void)context;
-    CUBEMM_FREE(memory, context);
-}
-
-/* The first start of a cache line, from here on. */
-static inline char *cubemmi_align_to_line(void *memory) {
-    return (char *)memory + (0 - (uintptr_t)memory) % CUBEMMI_CACHE_LINE_BYTES;
-}
-
-/* ======== src/cpu/threads/signals.h ======== */
+/* ======== src/cpu/batch/threads/signals.h ======== */
 
 /* A signal that is sent to a process goes to any thread that does not block it, so ours block them from their start.
  * They leave open those that their own instructions raise, which would otherwise bypass the program's handlers. */
@@ -4252,7 +4037,7 @@ static void cubemmi_restore_signals(const cubemmi_signals *before) {
 }
 #endif
 
-/* ======== src/cpu/threads/platform.h ======== */
+/* ======== src/cpu/batch/threads/platform.h ======== */
 
 /* What the platform provides: threads, and a place for them to sleep. */
 
@@ -4406,219 +4191,7 @@ static void cubemmi_yield(void) {
 }
 #endif
 
-/* ======== src/cpu/threads/process.h ======== */
-
-/* What a program may do while our threads exist: cancel the thread that they work for, or fork without them. */
-
-#if !defined(CUBEMM_NO_THREADS) && defined(PTHREAD_CANCEL_DISABLE)
-/* Helpers use their caller's stack, so a cancellation must wait. This returns what the next function takes. */
-static int cubemmi_defer_cancellation(void) {
-    int before = PTHREAD_CANCEL_ENABLE;
-    (void)pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
-    return before;
-}
-
-static void cubemmi_restore_cancellation(int before) {
-    (void)pthread_setcancelstate(before, &before);
-}
-#else
-static int cubemmi_defer_cancellation(void) {
-    return 0;
-}
-
-static void cubemmi_restore_cancellation(int before) {
-    (void)before;
-}
-#endif
-
-/* The forks that led to this process, since counting began. A process id could come round again. */
-static uint32_t cubemmi_forks;
-
-#if !defined(CUBEMM_NO_THREADS) && !defined(_WIN32)
-static bool cubemmi_counts_forks;
-
-static void cubemmi_count_fork(void) {
-    cubemmi_forks++;
-}
-
-static void cubemmi_watch_forks(void) {
-    cubemmi_counts_forks = pthread_atfork(NULL, NULL, cubemmi_count_fork) == 0;
-}
-
-/* It fails only for want of memory. */
-static bool cubemmi_begin_counting_forks(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    (void)pthread_once(&once, cubemmi_watch_forks);
-    return cubemmi_counts_forks;
-}
-#else
-static bool cubemmi_begin_counting_forks(void) {
-    return true;
-}
-#endif
-
-/* ======== src/cpu/threads/float_state.h ======== */
-
-/* A thread's floating-point state: how it rounds, flushes and traps, and which exceptions it has raised. Where we know
- * the registers we use them, since <fenv.h> saves far more and would show in a small call on a pool. */
-
-#if CUBEMMI_HAS_AVX2
-typedef struct cubemmi_float_state {
-    uint32_t sse;
-    uint16_t x87; /* which only a custom activation can use */
-} cubemmi_float_state;
-
-enum { CUBEMMI_SSE_EXCEPTIONS = 0x3F };
-
-static inline void cubemmi_get_float_state(cubemmi_float_state *state) {
-    __asm__ volatile("stmxcsr %0; fnstcw %1" : "=m"(state->sse), "=m"(state->x87) : : "memory");
-}
-
-static inline void cubemmi_set_float_state(const cubemmi_float_state *state) {
-    __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(state->sse), "m"(state->x87) : "memory");
-}
-
-static inline int32_t cubemmi_raised_exceptions(void) {
-    cubemmi_float_state state;
-    cubemmi_get_float_state(&state);
-    return (int32_t)(state.sse & CUBEMMI_SSE_EXCEPTIONS);
-}
-
-static inline void cubemmi_record_exceptions(int32_t raised) {
-    cubemmi_float_state state;
-    cubemmi_get_float_state(&state);
-    state.sse |= (uint32_t)raised;
-    cubemmi_set_float_state(&state);
-}
-
-#elif CUBEMMI_HAS_NEON
-typedef struct cubemmi_float_state {
-    uint64_t control, status;
-} cubemmi_float_state;
-
-static inline void cubemmi_get_float_state(cubemmi_float_state *state) {
-    __asm__ volatile("mrs %0, fpcr\n\tmrs %1, fpsr" : "=r"(state->control), "=r"(state->status) : : "memory");
-}
-
-static inline void cubemmi_set_float_state(const cubemmi_float_state *state) {
-    __asm__ volatile("msr fpcr, %0\n\tmsr fpsr, %1" : : "r"(state->control), "r"(state->status) : "memory");
-}
-
-static inline int32_t cubemmi_raised_exceptions(void) {
-    cubemmi_float_state state;
-    cubemmi_get_float_state(&state);
-    return (int32_t)state.status;
-}
-
-static inline void cubemmi_record_exceptions(int32_t raised) {
-    cubemmi_float_state state;
-    cubemmi_get_float_state(&state);
-    state.status |= (uint32_t)raised;
-    cubemmi_set_float_state(&state);
-}
-
-#else
-#include <fenv.h>
-
-typedef fenv_t cubemmi_float_state;
-
-static inline void cubemmi_get_float_state(cubemmi_float_state *state) {
-    (void)fegetenv(state);
-}
-
-static inline void cubemmi_set_float_state(const cubemmi_float_state *state) {
-    (void)fesetenv(state);
-}
-
-static inline int32_t cubemmi_raised_exceptions(void) {
-    return fetestexcept(FE_ALL_EXCEPT);
-}
-
-static inline void cubemmi_record_exceptions(int32_t raised) {
-    (void)feraiseexcept(raised);
-}
-#endif
-
-/* ======== src/cpu/threads/counter.h ======== */
-
-/* A number that threads share. All of them see its changes, and those of other counters, in one order. */
-
-#if defined(__GNUC__)
-typedef struct cubemmi_counter {
-    int32_t value;
-} cubemmi_counter;
-
-static inline void cubemmi_open_counter(cubemmi_counter *counter) {
-    counter->value = 0;
-}
-
-static inline int32_t cubemmi_read_counter(cubemmi_counter *counter) {
-    return __atomic_load_n(&counter->value, __ATOMIC_SEQ_CST);
-}
-
-static inline void cubemmi_set_counter(cubemmi_counter *counter, int32_t value) {
-    __atomic_store_n(&counter->value, value, __ATOMIC_SEQ_CST);
-}
-
-/* Returns the value from before. */
-static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t amount) {
-    return __atomic_fetch_add(&counter->value, amount, __ATOMIC_SEQ_CST);
-}
-
-static inline void cubemmi_set_bits_of_counter(cubemmi_counter *counter, int32_t bits) {
-    (void)__atomic_fetch_or(&counter->value, bits, __ATOMIC_SEQ_CST);
-}
-
-enum { CUBEMMI_COUNTERS_ARE_SHARED = 1 };
-
-#else /* C99 has no atomics, so a counter has a lock. It is never closed: an unheld lock owns nothing. */
-typedef struct cubemmi_counter {
-    int32_t value;
-    cubemmi_monitor monitor;
-} cubemmi_counter;
-
-static inline void cubemmi_open_counter(cubemmi_counter *counter) {
-    counter->value = 0;
-    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_OPEN);
-}
-
-static inline int32_t cubemmi_change_counter(cubemmi_counter *counter, int32_t kept_bits, int32_t amount) {
-    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_LOCK);
-    const int32_t before = counter->value;
-    counter->value = (before & kept_bits) + amount;
-    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_UNLOCK);
-    return before;
-}
-
-static inline int32_t cubemmi_read_counter(cubemmi_counter *counter) {
-    return cubemmi_change_counter(counter, ~0, 0);
-}
-
-static inline void cubemmi_set_counter(cubemmi_counter *counter, int32_t value) {
-    (void)cubemmi_change_counter(counter, 0, value);
-}
-
-static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t amount) {
-    return cubemmi_change_counter(counter, ~0, amount);
-}
-
-static inline void cubemmi_set_bits_of_counter(cubemmi_counter *counter, int32_t bits) {
-    (void)cubemmi_change_counter(counter, ~bits, bits);
-}
-
-enum { CUBEMMI_COUNTERS_ARE_SHARED = CUBEMMI_MAX_THREADS > 1 };
-#endif
-
-/* Tells the processor that this thread is only spinning. */
-static inline void cubemmi_relax(void) {
-#if CUBEMMI_HAS_AVX2
-    __asm__ volatile("pause");
-#elif CUBEMMI_HAS_NEON
-    __asm__ volatile("isb");
-#endif
-}
-
-/* ======== src/cpu/threads/cpu_count.h ======== */
+/* ======== src/cpu/batch/threads/cpu_count.h ======== */
 
 /* How many CPUs this process may use: those in its affinity mask, within its control group's quota. */
 
@@ -4710,32 +4283,164 @@ static int cubemmi_usable_cpus(void) {
 }
 #endif
 
-/* ======== src/cpu/threads/placement.h ======== */
+/* ======== src/cpu/tile/compiler.h ======== */
 
-/* Linux often queues a new thread behind the one that started it, and takes milliseconds to move it to an idle CPU. A
- * call's own threads may not live that long, so they are kept off the caller's CPU. */
+/* What the CPU back end asks of the compiler. Any C99 compiler builds the portable kernels. */
 
-#if defined(__linux__) && !defined(__ANDROID__) && !defined(CUBEMM_NO_THREADS)
-CUBEMMI_BEGIN_C
-extern int cubemmi_get_cpu(void) __asm__("sched_getcpu");
-extern int cubemmi_set_affinity(pthread_t thread, size_t size, const void *mask) __asm__("pthread_setaffinity_np");
-CUBEMMI_END_C
-
-/* The thread must not have ended. */
-static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
-    unsigned long mask[CUBEMMI_MASK_BYTES / sizeof(unsigned long)] = {0};
-    const size_t cpu = (size_t)cubemmi_get_cpu(), bits = 8 * sizeof *mask;
-    if (cpu >= 8 * sizeof mask || cubemmi_get_affinity(0, sizeof mask, mask) != 0) return;
-    mask[cpu / bits] &= ~(1UL << cpu % bits);
-    (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask); /* which refuses an empty mask */
-}
+/* gcc misaligns the vectors that it keeps on a Windows stack, as an unoptimised build does with all of them. */
+#if defined(__x86_64__) && defined(__GNUC__) && !defined(__CUDA_ARCH__) && \
+    (!defined(_WIN32) || defined(__clang__) || defined(__OPTIMIZE__))
+#define CUBEMMI_HAS_AVX2 1
 #else
-static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
-    (void)thread;
-}
+#define CUBEMMI_HAS_AVX2 0
 #endif
 
-/* ======== src/cpu/threads/pool.h ======== */
+#if CUBEMMI_HAS_AVX2 && !defined(CUBEMM_NO_AVX512) && \
+    ((defined(__clang__) && __clang_major__ >= 12) || (__GNUC__ >= 10 && !defined(_WIN32)))
+#define CUBEMMI_HAS_AVX512 1
+#else
+#define CUBEMMI_HAS_AVX512 0
+#endif
+
+#if defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN) && defined(__GNUC__) && !defined(__NVCC__)
+#define CUBEMMI_HAS_NEON 1
+#else
+#define CUBEMMI_HAS_NEON 0
+#endif
+
+#if defined(__clang__) && defined(__OPTIMIZE__)
+#define CUBEMMI_CPU_UNROLL _Pragma("clang loop unroll(full)")
+#elif defined(__GNUC__) && __GNUC__ >= 8 && defined(__OPTIMIZE__)
+#define CUBEMMI_CPU_UNROLL _Pragma("GCC unroll 24")
+#else
+#define CUBEMMI_CPU_UNROLL
+#endif
+
+/* After many checks that might each fail, gcc would take what follows for cold code. */
+#if defined(__GNUC__)
+#define CUBEMMI_RARELY(condition) __builtin_expect(!!(condition), 0)
+#else
+#define CUBEMMI_RARELY(condition) (condition)
+#endif
+
+/* Calls in code that is compiled for each instruction set. clang-format can wrap these, unlike CUBEMMI_ISA(name)(...).
+ */
+#define CUBEMMI_CALL(name, ...) CUBEMMI_ISA(name)(__VA_ARGS__)
+#define CUBEMMI_CALL_TILE(name, ...) CUBEMMI_ISA_TILE(name)(__VA_ARGS__)
+
+enum { CUBEMMI_CACHE_LINE_BYTES = 64 };
+
+/* A hint, which never faults. The address is an integer because it may lie beyond an operand. */
+CUBEMMI_FOLDED void cubemmi_prefetch_line(uintptr_t address) {
+#if defined(__GNUC__)
+    __builtin_prefetch((const void *)address);
+#else
+    (void)address;
+#endif
+}
+
+/* The same value, with its origin hidden. Compilers that see how a tile's addresses are related derive each from the
+ * last, inside the loop, where the processor could have added them for free. */
+CUBEMMI_FOLDED uintptr_t cubemmi_opaque(uintptr_t value) {
+#if defined(__GNUC__)
+    __asm__("" : "+r"(value));
+#endif
+    return value;
+}
+
+/* The same, and nothing that follows from it is worked out ahead, for branches that may never be taken. */
+CUBEMMI_FOLDED uintptr_t cubemmi_unhoisted(uintptr_t value) {
+#if defined(__GNUC__)
+    __asm__ volatile("" : "+r"(value));
+#endif
+    return value;
+}
+
+/* Moves a pointer on. After a loop's last step it may point anywhere, so the sum is one of integers. */
+CUBEMMI_FOLDED const char *cubemmi_advance(const char *pointer, int64_t bytes) {
+    return (const char *)cubemmi_opaque((uintptr_t)pointer + (uintptr_t)bytes);
+}
+
+/* ======== src/cpu/batch/threads/counter.h ======== */
+
+/* A number that threads share. All of them see its changes, and those of other counters, in one order. */
+
+#if defined(__GNUC__)
+typedef struct cubemmi_counter {
+    int32_t value;
+} cubemmi_counter;
+
+static inline void cubemmi_open_counter(cubemmi_counter *counter) {
+    counter->value = 0;
+}
+
+static inline int32_t cubemmi_read_counter(cubemmi_counter *counter) {
+    return __atomic_load_n(&counter->value, __ATOMIC_SEQ_CST);
+}
+
+static inline void cubemmi_set_counter(cubemmi_counter *counter, int32_t value) {
+    __atomic_store_n(&counter->value, value, __ATOMIC_SEQ_CST);
+}
+
+/* Returns the value from before. */
+static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t amount) {
+    return __atomic_fetch_add(&counter->value, amount, __ATOMIC_SEQ_CST);
+}
+
+static inline void cubemmi_set_bits_of_counter(cubemmi_counter *counter, int32_t bits) {
+    (void)__atomic_fetch_or(&counter->value, bits, __ATOMIC_SEQ_CST);
+}
+
+enum { CUBEMMI_COUNTERS_ARE_SHARED = 1 };
+
+#else /* C99 has no atomics, so a counter has a lock. It is never closed: an unheld lock owns nothing. */
+typedef struct cubemmi_counter {
+    int32_t value;
+    cubemmi_monitor monitor;
+} cubemmi_counter;
+
+static inline void cubemmi_open_counter(cubemmi_counter *counter) {
+    counter->value = 0;
+    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_OPEN);
+}
+
+static inline int32_t cubemmi_change_counter(cubemmi_counter *counter, int32_t kept_bits, int32_t amount) {
+    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_LOCK);
+    const int32_t before = counter->value;
+    counter->value = (before & kept_bits) + amount;
+    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_UNLOCK);
+    return before;
+}
+
+static inline int32_t cubemmi_read_counter(cubemmi_counter *counter) {
+    return cubemmi_change_counter(counter, ~0, 0);
+}
+
+static inline void cubemmi_set_counter(cubemmi_counter *counter, int32_t value) {
+    (void)cubemmi_change_counter(counter, 0, value);
+}
+
+static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t amount) {
+    return cubemmi_change_counter(counter, ~0, amount);
+}
+
+static inline void cubemmi_set_bits_of_counter(cubemmi_counter *counter, int32_t bits) {
+    (void)cubemmi_change_counter(counter, ~bits, bits);
+}
+
+enum { CUBEMMI_COUNTERS_ARE_SHARED = CUBEMMI_MAX_THREADS > 1 };
+#endif
+
+/* Tells the processor that this thread is only spinning. */
+static inline void cubemmi_relax(void) {
+#if CUBEMMI_HAS_AVX2
+    __asm__ volatile("pause");
+#elif CUBEMMI_HAS_NEON
+    __asm__ volatile("isb");
+#endif
+}
+
+/* ======== src/cpu/batch/threads/pool.h ======== */
 
 /* A pool runs tasks on its helper threads and on the thread that brings them. That one waits only for tasks that a
  * helper has begun, so a helper that is late, asleep or could not be started costs nothing but its help.
@@ -4874,7 +4579,88 @@ static void cubemmi_close_pool(cubemm_pool *pool) {
     cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_CLOSE);
 }
 
-/* ======== src/cpu/threads/pool_impl.h ======== */
+/* ======== src/cpu/batch/threads/process.h ======== */
+
+/* What a program may do while our threads exist: cancel the thread that they work for, or fork without them. */
+#if !defined(CUBEMM_NO_THREADS) && defined(PTHREAD_CANCEL_DISABLE)
+/* Helpers use their caller's stack, so a cancellation must wait. This returns what the next function takes. */
+static int cubemmi_defer_cancellation(void) {
+    int before = PTHREAD_CANCEL_ENABLE;
+    (void)pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
+    return before;
+}
+
+static void cubemmi_restore_cancellation(int before) {
+    (void)pthread_setcancelstate(before, &before);
+}
+#else
+static int cubemmi_defer_cancellation(void) {
+    return 0;
+}
+
+static void cubemmi_restore_cancellation(int before) {
+    (void)before;
+}
+#endif
+
+/* The forks that led to this process, since counting began. A process id could come round again. */
+static uint32_t cubemmi_forks;
+
+#if !defined(CUBEMM_NO_THREADS) && !defined(_WIN32)
+static bool cubemmi_counts_forks;
+
+static void cubemmi_count_fork(void) {
+    cubemmi_forks++;
+}
+
+static void cubemmi_watch_forks(void) {
+    cubemmi_counts_forks = pthread_atfork(NULL, NULL, cubemmi_count_fork) == 0;
+}
+
+/* It fails only for want of memory. */
+static bool cubemmi_begin_counting_forks(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)pthread_once(&once, cubemmi_watch_forks);
+    return cubemmi_counts_forks;
+}
+#else
+static bool cubemmi_begin_counting_forks(void) {
+    return true;
+}
+#endif
+
+/* ======== src/cpu/stage/memory.h ======== */
+
+/* The allocator. */
+
+#if defined(CUBEMM_MALLOC) != defined(CUBEMM_FREE)
+#error "define both CUBEMM_MALLOC and CUBEMM_FREE, or neither"
+#elif !defined(CUBEMM_MALLOC)
+#include <stdlib.h>
+#define CUBEMM_MALLOC(size, context) malloc(size)
+#define CUBEMM_FREE(pointer, context) free(pointer)
+#endif
+
+/* After NULL, the error says what the memory was for. */
+static void *cubemmi_allocate(int64_t bytes, const char *purpose, const cubemm_options *options) {
+    void *const memory =
+        (int64_t)(size_t)bytes == bytes ? CUBEMM_MALLOC((size_t)bytes, options->allocator_context) : NULL;
+    if (!memory) cubemmi_report(options->error, "cannot allocate %lld bytes for %s", (long long)bytes, purpose);
+    return memory;
+}
+
+static void cubemmi_release(void *memory, void *context) {
+    (void)memory; /* the user's macro may ignore either */
+    (void)context;
+    CUBEMM_FREE(memory, context);
+}
+
+/* The first start of a cache line, from here on. */
+static inline char *cubemmi_align_to_line(void *memory) {
+    return (char *)memory + (0 - (uintptr_t)memory) % CUBEMMI_CACHE_LINE_BYTES;
+}
+
+/* ======== src/cpu/pool_impl.h ======== */
 
 /* The public functions of a pool. */
 
@@ -4919,6 +4705,39 @@ CUBEMM_API cubemm_status cubemm_pool_create(cubemm_pool **pool, const cubemm_opt
 
 CUBEMM_API void cubemm_pool_destroy(cubemm_pool *pool) {
     if (pool) pool->face.destroy(pool);
+}
+
+/* ======== src/cpu/tile/lookahead.h ======== */
+
+/* The block that will be loaded next, which tiles prefetch a little at a time while they multiply this one. Without
+ * it, a product with one short side would wait for memory and compute in turns. */
+typedef struct cubemmi_lookahead {
+    uintptr_t band;   /* the first of the lines that are being fetched side by side */
+    uintptr_t stride; /* from line to line */
+    int lines;        /* left, from `band` on */
+    int offset, line_bytes;
+} cubemmi_lookahead;
+
+/* Over this many steps, a tile uses up one cache line in each of this many rows of lhs. */
+enum { CUBEMMI_LOOKAHEAD_STEPS = 16, CUBEMMI_LOOKAHEAD_LINES = 6 };
+
+/* Prefetches one cache line from each of `count` lines. */
+CUBEMMI_FOLDED void cubemmi_prefetch_lines(uintptr_t address, uintptr_t stride, int count) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++, address += stride) cubemmi_prefetch_line(address);
+}
+
+/* Prefetches a little more. It returns false once there is nothing left. */
+CUBEMMI_FOLDED bool cubemmi_look_ahead(cubemmi_lookahead *ahead) {
+    if (ahead->lines <= 0) return false;
+    cubemmi_prefetch_lines(ahead->band + (uintptr_t)ahead->offset, ahead->stride, CUBEMMI_LOOKAHEAD_LINES);
+    ahead->offset += CUBEMMI_CACHE_LINE_BYTES;
+    if (ahead->offset >= ahead->line_bytes) {
+        ahead->offset = 0;
+        ahead->band += CUBEMMI_LOOKAHEAD_LINES * ahead->stride;
+        ahead->lines -= CUBEMMI_LOOKAHEAD_LINES;
+    }
+    return true;
 }
 
 /* ======== src/cpu/tile/word.h ======== */
@@ -4984,39 +4803,6 @@ CUBEMMI_OUTLINED cubemmi_few_bytes cubemmi_load_few_bytes(const char *source, in
     cubemmi_few_bytes few = {0, 0};
     memcpy(&few, source, (size_t)bytes);
     return few;
-}
-
-/* ======== src/cpu/tile/lookahead.h ======== */
-
-/* The block that will be loaded next, which tiles prefetch a little at a time while they multiply this one. Without
- * it, a product with one short side would wait for memory and compute in turns. */
-typedef struct cubemmi_lookahead {
-    uintptr_t band;   /* the first of the lines that are being fetched side by side */
-    uintptr_t stride; /* from line to line */
-    int lines;        /* left, from `band` on */
-    int offset, line_bytes;
-} cubemmi_lookahead;
-
-/* Over this many steps, a tile uses up one cache line in each of this many rows of lhs. */
-enum { CUBEMMI_LOOKAHEAD_STEPS = 16, CUBEMMI_LOOKAHEAD_LINES = 6 };
-
-/* Prefetches one cache line from each of `count` lines. */
-CUBEMMI_FOLDED void cubemmi_prefetch_lines(uintptr_t address, uintptr_t stride, int count) {
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++, address += stride) cubemmi_prefetch_line(address);
-}
-
-/* Prefetches a little more. It returns false once there is nothing left. */
-CUBEMMI_FOLDED bool cubemmi_look_ahead(cubemmi_lookahead *ahead) {
-    if (ahead->lines <= 0) return false;
-    cubemmi_prefetch_lines(ahead->band + (uintptr_t)ahead->offset, ahead->stride, CUBEMMI_LOOKAHEAD_LINES);
-    ahead->offset += CUBEMMI_CACHE_LINE_BYTES;
-    if (ahead->offset >= ahead->line_bytes) {
-        ahead->offset = 0;
-        ahead->band += CUBEMMI_LOOKAHEAD_LINES * ahead->stride;
-        ahead->lines -= CUBEMMI_LOOKAHEAD_LINES;
-    }
-    return true;
 }
 
 /* ======== src/cpu/tile/job.h ======== */
@@ -5183,1013 +4969,7 @@ CUBEMMI_FOLDED int cubemmi_packed_lanes(const cubemmi_packer *packer, cubemm_typ
     return cubemmi_max(packer->vector_bytes >> (cubemmi_word_size(type) == 8 ? 3 : 2), 1);
 }
 
-/* ======== src/cpu/tile/portable.h ======== */
-
-/* The portable twin: a vector of one lane, in plain C. Every instruction set defines these same operations, and
- * instance.inc builds its kernels from them. A `type` is always a constant, and a `count` is in elements. */
-
-/* Only the member for the type at hand is live. Integers are unsigned so that they wrap. */
-typedef struct cubemmi_portable_vector {
-    float f32;
-    uint32_t i32;
-    double f64;
-    uint64_t i64;
-} cubemmi_portable_vector;
-
-enum { cubemmi_portable_vector_bytes = 0 };
-
-CUBEMMI_FOLDED int cubemmi_portable_lanes(cubemm_type type) {
-    (void)type;
-    return 1;
-}
-
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_zero(void) {
-    const cubemmi_portable_vector zero = {0, 0, 0, 0};
-    return zero;
-}
-
-/* Up to a vector's worth of words. It reads only `count` of them, and the other lanes are zero. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load(cubemm_type type, const char *source, int count) {
-    cubemmi_portable_vector vector = cubemmi_portable_zero();
-    (void)count;
-    if (type == CUBEMM_F32) memcpy(&vector.f32, source, sizeof vector.f32);
-    if (type == CUBEMM_F64) memcpy(&vector.f64, source, sizeof vector.f64);
-    if (type == CUBEMM_I32) memcpy(&vector.i32, source, sizeof vector.i32);
-    if (type == CUBEMM_I64) memcpy(&vector.i64, source, sizeof vector.i64);
-    return vector;
-}
-
-/* The same for elements that follow one another along K, which it converts to the staged type. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load_along(cubemm_type type, cubemm_type staged,
-                                                                   const char *source, int count) {
-    cubemmi_portable_vector vector = cubemmi_portable_zero();
-    uint16_t half = 0;
-    if (type == staged) return cubemmi_portable_load(type, source, count);
-    if (cubemmi_element_size(type) == 2) memcpy(&half, source, sizeof half);
-    switch (type) {
-    case CUBEMM_F16: vector.f32 = cubemm_f32_from_f16(half); break;
-    case CUBEMM_BF16: vector.f32 = cubemm_f32_from_bf16(half); break;
-    case CUBEMM_I16: vector.i32 = (uint32_t)(int32_t)(int16_t)half; break;
-    case CUBEMM_U16: vector.i32 = half; break;
-    case CUBEMM_I8: vector.i32 = (uint32_t)(int32_t)(*(const signed char *)source); break;
-    default: vector.i32 = *(const unsigned char *)source; break;
-    }
-    return vector;
-}
-
-/* The same for lines that lie across K: each word takes its group from `lines` lines, `stride` apart. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load_across(cubemm_type type, cubemm_type staged,
-                                                                    const char *source, int count, int64_t stride,
-                                                                    int lines) {
-    (void)stride;
-    (void)lines;
-    return cubemmi_portable_load_along(type, staged, source, count);
-}
-
-/* One word, in every lane. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_broadcast(cubemm_type type, const void *word) {
-    return cubemmi_portable_load(type, (const char *)word, 1);
-}
-
-/* Makes the lanes from `count` on idle. Those of floats become quiet NaNs, from which no arithmetic raises an
- * exception; a zero would, on meeting an infinity. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_idle_from(cubemm_type type, cubemmi_portable_vector vector,
-                                                                  int count) {
-    (void)type;
-    (void)count;
-    return vector;
-}
-
-/* The first `count` lanes. */
-CUBEMMI_FOLDED void cubemmi_portable_store(cubemm_type type, char *target, cubemmi_portable_vector vector, int count) {
-    (void)count;
-    if (type == CUBEMM_F32) memcpy(target, &vector.f32, sizeof vector.f32);
-    if (type == CUBEMM_F64) memcpy(target, &vector.f64, sizeof vector.f64);
-    if (type == CUBEMM_I32) memcpy(target, &vector.i32, sizeof vector.i32);
-    if (type == CUBEMM_I64) memcpy(target, &vector.i64, sizeof vector.i64);
-}
-
-/* Every lane, rounded from f32 to a 16-bit type. */
-CUBEMMI_FOLDED void cubemmi_portable_store_halves(cubemm_type type, char *target, cubemmi_portable_vector vector) {
-    const uint16_t half = type == CUBEMM_F16 ? cubemm_f16_from_f32(vector.f32) : cubemm_bf16_from_f32(vector.f32);
-    memcpy(target, &half, sizeof half);
-}
-
-/* a * b + c. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_multiply_add(cubemm_type type, cubemmi_portable_vector a,
-                                                                     cubemmi_portable_vector b,
-                                                                     cubemmi_portable_vector c) {
-    if (type == CUBEMM_F32) c.f32 += a.f32 * b.f32;
-    if (type == CUBEMM_F64) c.f64 += a.f64 * b.f64;
-    if (type == CUBEMM_I32) c.i32 += a.i32 * b.i32;
-    if (type == CUBEMM_I64) c.i64 += a.i64 * b.i64;
-    return c;
-}
-
-/* The same for words of lhs and rhs, which adds the products of a whole group. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_accumulate(cubemm_type staged, cubemmi_portable_vector a,
-                                                                   cubemmi_portable_vector b,
-                                                                   cubemmi_portable_vector c) {
-    return cubemmi_portable_multiply_add(staged, a, b, c);
-}
-
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_add(cubemm_type type, cubemmi_portable_vector a,
-                                                            cubemmi_portable_vector b) {
-    if (type == CUBEMM_F32) a.f32 += b.f32;
-    if (type == CUBEMM_F64) a.f64 += b.f64;
-    if (type == CUBEMM_I32) a.i32 += b.i32;
-    if (type == CUBEMM_I64) a.i64 += b.i64;
-    return a;
-}
-
-/* Transposes a square of words, with one vector for each lane. */
-CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portable_vector *square) {
-    (void)type;
-    (void)square;
-}
-
-#define CUBEMMI_ISA(name) cubemmi_portable_##name
-#define CUBEMMI_TARGET_PORTABLE
-#define CUBEMMI_PACKER_PORTABLE cubemmi_portable_packer
-#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_PORTABLE
-#define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32)
-#define CUBEMMI_PLANE_VEC(name) cubemmi_portable_##name
-
-/* ======== src/cpu/tile/instance.inc ======== */
-
-/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
- * The including file defines:
- *
- *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
- *     CUBEMMI_WITH_ISA          its attribute
- *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
- *                               set packs for it
- *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
- *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
- *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
- *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
-#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
-#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
-
-#if !defined(CUBEMMI_ISA_TILE)
-#define CUBEMMI_ISA_TILE CUBEMMI_ISA
-
-/* ======== src/cpu/tile/epilogue.inc ======== */
-
-/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
- * invalid on Arm alone, so the loops of x86 pay nothing. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
-    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
-}
-
-/* The address of the next of a tile's vectors, which come row by row. */
-CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            cubemmi_tile_shape shape) {
-    if (index > 0 && index % shape.vectors == 0)
-        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
-    return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
-}
-
-CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
-    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
-}
-
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
-                                                   cubemmi_tile_shape shape) {
-    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
-    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
-}
-
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
-    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
-    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
-    const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
-    if (coefficients->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
-    }
-    if (coefficients->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
-    }
-    if (epilogue->bias) {
-        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
-                     CUBEMMI_CALL(live_lanes, word, i, shape));
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *epilogue->coefficients;
-    cubemmi_tile_epilogue own = *epilogue;
-    own.coefficients = &coefficients;
-    for (int i = 0; i < vectors; i++) {
-        const int count = cubemmi_min(cols - i * lanes, lanes);
-        for (int row = 0; row < rows; row++) {
-            CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
-        }
-    }
-}
-
-/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
-                                                                   const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
-                                                                   int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
-}
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stream.inc ======== */
-
-/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
- *
- * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
- * costs if they outgrow the level-1 cache. */
-
-/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
-                                           int word, int parts, int spacing) {
-    for (int row = 0; row < at->rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
-                   (size_t)cubemmi_word_size(staged));
-    }
-}
-
-/* Adds those words' products to the sums of some vectors of columns. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
-                                           int lines) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
-    }
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
-    }
-}
-
-/* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
-                                              CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
-    /* From this column, what lies ahead is in the next line. */
-    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
-    for (int pass = 0; pass < spacing; pass++) {
-        CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
-        at.prefetch = ahead * size;
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - whole * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
-                         CUBEMMI_STREAM_VECTORS, lanes, group);
-        }
-        for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
-                         cubemmi_min(cols - col, lanes), group);
-    }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
-    const cubemm_type word = cubemmi_word_type(type);
-    (void)tile;
-    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
-    for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
-                                           int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = job->epilogue;
-    const char *lhs = job->lhs;
-    const int64_t stride = job->lhs_stride;
-    const int rows = job->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
-    const char *rhs = job->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && job->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
-                                                          bool by_columns) {
-    if (word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
-}
-
-/* ======== src/cpu/stage/pack.inc ======== */
-
-/* Packing converts the caller's elements into a stage, one square of words at a time. */
-
-/* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
-    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (job->panel_vectors - 1);
-    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
-           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
-}
-
-/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
-                                                 const char *source, int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
-                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
-}
-
-/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_element_size(job->type);
-    CUBEMMI_VECTOR gathered;
-    if (job->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
-        source = (const char *)&gathered;
-    }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
-}
-
-/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                               int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
-    const int count = cubemmi_min(job->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    int rows = 0;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
-    for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
-    if (job->transposes) {
-        CUBEMMI_ISA(transpose)(type, square);
-        rows = (count + width - 1) / width;
-    }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
-}
-
-/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                                  int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
-    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
-}
-
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
-                                                              int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
-                                            int height, int width) {
-    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < job.lines; line += lanes) {
-        const char *const source = job.elements + line * job.line_stride * height;
-        int word = 0;
-        if (contiguous && (line + lanes) * height <= job.lines)
-            for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
-                             word);
-        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < job.length; word += lanes)
-            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
-    const int group = cubemmi_group_size(staged);
-    if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
-    else
-        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
-    CUBEMMI_PACK_IF(I32, I32)
-    CUBEMMI_PACK_IF(I64, I64)
-    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
-#undef CUBEMMI_PACK_IF
-}
-
-/* ======== src/cpu/stage/unpack.inc ======== */
-
-/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
-                                       CUBEMMI_VECTOR vector, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
-    CUBEMMI_VECTOR narrowed;
-    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
-    if (size == 2 && count < lanes)
-        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
-    if (size == 2)
-        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
-    else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < job.lines; line += lanes) {
-        for (int word = 0; word < job.length; word += lanes) {
-            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
-            const int rows = job.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
-            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
-            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
-                                     : CUBEMMI_ISA(zero)();
-            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
-            for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
-        }
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
-}
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square), NULL};
-#endif
-#endif
-
-/* ======== src/cpu/tile/register.inc ======== */
-
-/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
- * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
-
-/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
-    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
-        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
-    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
-}
-
-/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                 cubemmi_tile_shape shape) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
-    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
-    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
-    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      lanes > 1 && shape.rows <= 4, ahead);
-}
-
-/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
- */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                int rows, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < 4; i++) {
-        cubemmi_tile_cursor step = *at;
-        step.rhs += i * row_bytes;
-        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
-                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
-        at->lhs = cubemmi_advance(at->lhs, size);
-    }
-    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
-}
-
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
-    const int rows = shape.rows, vectors = shape.vectors;
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
-    /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
-    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
-        steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
-            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-        }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-    }
-}
-
-/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
-                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
-        const uintptr_t next =
-            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
-        CUBEMMI_CPU_UNROLL
-        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
-    }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
-        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
-    } else {
-        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) spilled[i] = sums[i];
-        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
-                     (shape.vectors - 1) * lanes + shape.live_lanes);
-    }
-}
-
-/* ======== src/cpu/tile/patch.inc ======== */
-
-/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
-
-/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
- * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
-                                                cubemmi_word *starts) {
-    const uint32_t flipped_zeros = 0x80808080;
-    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
-    for (int row = 0; row < rows; row++) {
-        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
-        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
-        for (int i = 0; i < words; i += lanes) {
-            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
-        }
-        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
-        for (int i = 0; i < lanes; i++) start -= shares[i];
-        memcpy(&starts[row], &start, sizeof start);
-    }
-}
-
-/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
-                                                   bool at_edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
-                                      at_edge ? patch->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
-        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
-        at.lhs = job->lhs + row * job->lhs_stride;
-        at.rhs = patch->rhs;
-        int col = patch->col;
-        do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
-            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
-        } while (!at_edge && (col += width) < patch->cols);
-    }
-}
-
-#if defined(CUBEMMI_FLOAT_VECTORS)
-
-/* ======== src/cpu/tile/float_patches.inc ======== */
-
-/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
- * all in one, gcc spills the registers of their loops. */
-
-/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
-/* clang-format off */
-#if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
-#else
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
-    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
-#endif
-#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
-/* clang-format on */
-
-#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
-            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
-            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
-    }
-CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
-
-#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
-
-/* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
-                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
-    switch (edge_vectors * 8 + rows) {
-        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
-    default: break;
-    }
-}
-
-/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
-                                             const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
-    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
-    while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
-                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
-}
-
-#undef CUBEMMI_LIST_PATCH
-#undef CUBEMMI_DEFINE_PATCH
-#undef CUBEMMI_PATCHES
-#undef CUBEMMI_WIDER_PATCHES
-#endif
-
-/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_job *job) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
-    (void)type; /* it is the staged one */
-#if defined(CUBEMMI_FLOAT_VECTORS)
-    if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
-        return;
-    }
-#endif
-    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
-        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
-        else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
-        else if (patch.height <= 2)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
-        else if (patch.height <= 4)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
-        else
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
-    }
-    for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_tile_patch strip = {
-            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_patch(&strip, job->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
-    }
-}
-#if defined(CUBEMMI_PLANE_VEC)
-
-/* ======== src/cpu/tile/plane_vec.inc ======== */
-
-/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
- * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
-
-/* What is left of a sum's vector, for the set that adds up its lanes. */
-#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
-#if !defined(CUBEMMI_FOLD)
-#define CUBEMMI_FOLD(type, sum) (sum)
-#endif
-
-/* One vector along K, of which `count` elements are live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
-                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
-                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_group_size(staged);
-    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR row =
-            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-    }
-}
-
-/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
-CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
-}
-
-/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
- * that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
-                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
-    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const char *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    /* A tile that overhangs repeats the last column. */
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
-    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
-        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
-    }
-    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
-}
-
-/* Adds what is left of K after its whole vectors, where the tile did not. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
-                                                   int cols, CUBEMMI_SHARE *shares, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
-    lhs += k / group * cubemmi_word_size(type);
-    for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
-        }
-    }
-}
-
-/* One vector of the sums of the lanes of as many vectors. */
-CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
-    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i];
-    CUBEMMI_PLANE_VEC(transpose)(word, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--)
-        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
-    return square[0];
-}
-
-/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
- *
- * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
- * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_job *job, int row, int rows) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const int part = job->cols / width * lanes;
-    const char *const lhs = job->lhs + row * job->lhs_stride;
-    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
-    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < job->cols; done += lanes) {
-        const bool left_over = done == part;
-        const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
-                              tiles);
-        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(job->cols - col, lanes);
-            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
-            for (int i = cols; i < lanes; i++) {
-                CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
-            for (int i = 0; i < rows; i++) {
-                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
-        }
-    }
-}
-
-/* `type` is that of rhs. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
-    for (int row = 0, rows; row < job->rows; row += rows) {
-        const int left = job->rows - row;
-        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
-        if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
-        else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
-        else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
-        else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
-    }
-}
-
-#undef CUBEMMI_FOLD
-#undef CUBEMMI_SHARE
-#endif
-
-#undef CUBEMMI_BODY
-#undef CUBEMMI_VECTOR
-#undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_PLANE_VEC
-#undef CUBEMMI_FLOAT_VECTORS
-#undef CUBEMMI_CONVERSIONS
-#undef CUBEMMI_WITH_ISA
-#undef CUBEMMI_ISA
-
-/* ======== src/cpu/tile/avx2.h ======== */
+/* ======== src/cpu/isa/avx2.h ======== */
 
 /* AVX2 with FMA and F16C: the operations of portable.h on 32 bytes.
  *
@@ -6650,7 +5430,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, cons
         CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
 }
 
-/* ======== src/cpu/stage/pack.inc ======== */
+/* ======== src/cpu/tile/pack.inc ======== */
 
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
 
@@ -6772,7 +5552,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
 #undef CUBEMMI_PACK_IF
 }
 
-/* ======== src/cpu/stage/unpack.inc ======== */
+/* ======== src/cpu/tile/unpack.inc ======== */
 
 /* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
 
@@ -7262,3725 +6042,281 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA
 #endif
 
-/* ======== src/cpu/tile/avx512.h ======== */
+/* ======== src/cpu/tile/matrix.h ======== */
 
-/* AVX-512: the operations of portable.h that its tiles need, on 64 bytes. AVX2 does the packing, and adds up
- * the lanes of dot products. */
+/* One matrix of an operand, or a block of one. Inputs are never written through it. */
+typedef struct cubemmi_matrix {
+    char *data;
+    cubemm_type type;
+    int64_t row_stride, col_stride;
+} cubemmi_matrix;
 
-#if CUBEMMI_HAS_AVX512
-#if defined(CUBEMMI_EMULATED_AVX512) /* a test has supplied the intrinsics, for a CPU that lacks them */
-#define CUBEMMI_WITH_AVX512(extension) CUBEMMI_TARGET_AVX2
-#else
-#define CUBEMMI_WITH_AVX512(extension) __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq" extension)))
-#endif
-#define CUBEMMI_TARGET_AVX512 CUBEMMI_WITH_AVX512("")
-#define CUBEMMI_TARGET_AVX512_VNNI CUBEMMI_WITH_AVX512(",avx512vnni")
-#define CUBEMMI_PACKER_AVX512 cubemmi_avx2_packer
-#define CUBEMMI_PACKER_AVX512_VNNI cubemmi_avx2_packer
-#define CUBEMMI_AVX512 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512
-
-typedef __m512 cubemmi_avx512_vector; /* whatever its words are */
-
-CUBEMMI_FOLDED int cubemmi_avx512_lanes(cubemm_type type) {
-    return 64 / cubemmi_word_size(type);
+static inline cubemmi_matrix cubemmi_block_at(const cubemmi_matrix *matrix, int64_t row, int64_t col) {
+    const cubemmi_matrix block = {matrix->data + row * matrix->row_stride + col * matrix->col_stride, matrix->type,
+                                  matrix->row_stride, matrix->col_stride};
+    return block;
 }
 
-CUBEMMI_AVX512 __m512 cubemmi_avx512_zero(void) {
-    return _mm512_setzero_ps();
+static inline cubemmi_matrix cubemmi_strides_of(const cubemmi_operand *operand, bool transposed) {
+    const int size = cubemmi_element_size(operand->type);
+    const cubemmi_matrix matrix = {NULL, cubemmi_kernel_type(operand->type),
+                                   (transposed ? operand->col_stride : operand->row_stride) * size,
+                                   (transposed ? operand->row_stride : operand->col_stride) * size};
+    return matrix;
 }
 
-CUBEMMI_FOLDED uint16_t cubemmi_avx512_mask(cubemm_type type, int count) {
-    return (uint16_t)((1U << count * cubemmi_word_size(type) / 4) - 1);
+/* The matrix that is `offset` elements on, or that many pointers on. */
+static inline char *cubemmi_matrix_at(const cubemmi_operand *operand, const char *data, int64_t offset, int64_t size) {
+    char *matrix;
+    if (!operand->indirect) return (char *)(uintptr_t)data + offset * size;
+    memcpy(&matrix, data + offset * (int64_t)sizeof matrix, sizeof matrix);
+    return matrix;
 }
 
-/* If gcc knew where the vector came from, it would load it again for a second use. */
-CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, int count) {
-#if !defined(CUBEMMI_EMULATED_AVX512) && !defined(__clang__)
-    if (__builtin_constant_p(count) && count == cubemmi_avx512_lanes(type)) {
-        __m512 vector;
-        __asm__("vmovups {%1, %0|%0, %1}" : "=v"(vector) : "m"(*(const __m512_u *)(const void *)source));
-        return vector;
-    }
-#endif
-    return _mm512_maskz_loadu_ps(cubemmi_avx512_mask(type, count), source);
+/* Where a batch's matrix starts, for any type. */
+static char *cubemmi_start_of_batch(const cubemmi_problem *problem, const cubemmi_operand *operand, const char *data,
+                                    int64_t batch) {
+    const int64_t offset = batch ? cubemmi_batch_offset(problem, operand, batch) : 0;
+    if (!offset || operand->indirect) return cubemmi_matrix_at(operand, data, offset, 0);
+    return cubemmi_matrix_at(operand, data, offset / cubemmi_block_values(operand->type),
+                             cubemmi_block_bytes(operand->type));
 }
 
-CUBEMMI_AVX512 __m512 cubemmi_avx512_idle_from(cubemm_type type, __m512 vector, int count) {
-    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(count) && count == cubemmi_avx512_lanes(type)))
-        return vector;
-    return _mm512_mask_mov_ps(_mm512_castsi512_ps(_mm512_set1_epi32(-1)), cubemmi_avx512_mask(type, count), vector);
+/* Whether the spans of two operands share no byte. */
+CUBEMMI_FOLDED bool cubemmi_lie_apart(const void *a, const cubemmi_operand *a_span, const void *b,
+                                      const cubemmi_operand *b_span) {
+    return (uintptr_t)a + (uintptr_t)a_span->end_byte <= (uintptr_t)b + (uintptr_t)b_span->first_byte ||
+           (uintptr_t)b + (uintptr_t)b_span->end_byte <= (uintptr_t)a + (uintptr_t)a_span->first_byte;
 }
 
-/* Its plane-vec tiles take only words. */
-CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
-    (void)staged;
-    return cubemmi_avx512_load(type, source, count);
+/* Whether a tile can take the rows of this matrix for rows of words. */
+static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
+    return matrix.type == cubemmi_word_type(matrix.type) && matrix.col_stride == cubemmi_word_size(matrix.type);
 }
 
-CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {
-    cubemmi_word bits;
-    memcpy(&bits, word, (size_t)cubemmi_word_size(type));
-    if (type == CUBEMM_F32) return _mm512_set1_ps(bits.f32); /* which a multiply-add can take from memory */
-    if (type == CUBEMM_F64) return _mm512_castpd_ps(_mm512_set1_pd(bits.f64));
-    return _mm512_castsi512_ps(cubemmi_word_size(type) == 8 ? _mm512_set1_epi64(bits.i64)
-                                                            : _mm512_set1_epi32(bits.i32));
+/* Points the lookahead at a block, unless neither its rows nor its columns are contiguous. */
+static inline void cubemmi_aim(cubemmi_lookahead *ahead, cubemmi_matrix block, int64_t rows, int64_t cols) {
+    const int size = cubemmi_element_size(block.type);
+    const bool by_rows = block.col_stride == size;
+    ahead->band = (uintptr_t)block.data;
+    ahead->stride = (uintptr_t)(by_rows ? block.row_stride : block.col_stride);
+    ahead->lines = (int)(by_rows ? rows : block.row_stride == size ? cols : 0);
+    ahead->line_bytes = (int)((by_rows ? cols : rows) * size + (int64_t)(ahead->band % CUBEMMI_CACHE_LINE_BYTES));
+    ahead->offset = 0;
 }
 
-CUBEMMI_AVX512 void cubemmi_avx512_store(cubemm_type type, char *target, __m512 vector, int count) {
-    _mm512_mask_storeu_ps(target, cubemmi_avx512_mask(type, count), vector);
+/* ======== src/cpu/tile/activation.h ======== */
+
+/* What the activation code for one instruction set is asked to do. Its matrices are rows of words. */
+
+typedef struct cubemmi_activation_job {
+    cubemmi_curve curve;
+    cubemm_aux_role role;
+    int rows, cols;
+    cubemmi_matrix out, z;
+    cubemmi_matrix aux; /* unless it is saved, or there is none */
+} cubemmi_activation_job;
+
+typedef void cubemmi_activator(const cubemmi_activation_job *job);
+
+enum {
+    CUBEMMI_CURVE_VECTORS = 4,   /* are worked on together, since each step of one waits for the last */
+    CUBEMMI_LARGEST_POWER = 125, /* of 2 in the curve: beyond it the gate is 0, or 1 */
+    CUBEMMI_FLAT_GATE = 128,     /* from this far out, every curve is beyond that power */
+    CUBEMMI_POWER_TERMS = 6
+};
+
+/* ======== src/cpu/isa/avx2_activation.h ======== */
+
+/* The operations of portable.h in AVX2, which serves AVX-512 too. */
+
+#if CUBEMMI_HAS_AVX2
+CUBEMMI_AVX2 __m256 cubemmi_avx2_splat(float value) {
+    return _mm256_set1_ps(value);
 }
 
-CUBEMMI_AVX512 __m512 cubemmi_avx512_add(cubemm_type type, __m512 a, __m512 b) {
-    if (type == CUBEMM_F32) return _mm512_add_ps(a, b);
-    if (type == CUBEMM_F64) return _mm512_castpd_ps(_mm512_add_pd(_mm512_castps_pd(a), _mm512_castps_pd(b)));
-    const __m512i x = _mm512_castps_si512(a), y = _mm512_castps_si512(b);
-    return _mm512_castsi512_ps(type == CUBEMM_I64 ? _mm512_add_epi64(x, y) : _mm512_add_epi32(x, y));
+CUBEMMI_AVX2 __m256 cubemmi_avx2_subtract(__m256 a, __m256 b) {
+    return _mm256_sub_ps(a, b);
 }
 
-CUBEMMI_AVX512 __m256 cubemmi_avx512_add_halves(cubemm_type type, __m512 vector) {
-    return cubemmi_avx2_add(type, _mm512_extractf32x8_ps(vector, 0), _mm512_extractf32x8_ps(vector, 1));
+CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply(__m256 a, __m256 b) {
+    return _mm256_mul_ps(a, b);
 }
 
-CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_add(cubemm_type type, __m512 a, __m512 b, __m512 c) {
-    if (type == CUBEMM_F32) return _mm512_fmadd_ps(a, b, c);
-    if (type == CUBEMM_F64)
-        return _mm512_castpd_ps(_mm512_fmadd_pd(_mm512_castps_pd(a), _mm512_castps_pd(b), _mm512_castps_pd(c)));
-    const __m512i x = _mm512_castps_si512(a), y = _mm512_castps_si512(b);
-    const __m512i products = type == CUBEMM_I16   ? _mm512_madd_epi16(x, y)
-                             : type == CUBEMM_I64 ? _mm512_mullo_epi64(x, y)
-                                                  : _mm512_mullo_epi32(x, y);
-    return cubemmi_avx512_add(type, _mm512_castsi512_ps(products), c);
+/* With -ffast-math the intrinsic becomes an estimate, by which a gate would never reach 1. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_divide(__m256 a, __m256 b) {
+    __asm__("vdivps {%1, %0, %0|%0, %0, %1}" : "+x"(a) : "x"(b));
+    return a;
 }
 
-/* Holds a sum in a register at this point, so that compilers keep the tile's order and do not spill. */
-CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
-#if !defined(CUBEMMI_EMULATED_AVX512)
-    __asm__ volatile("" : "+v"(sum));
-#endif
-    return sum;
+CUBEMMI_AVX2 __m256 cubemmi_avx2_at_most(__m256 a, __m256 bound) {
+    return _mm256_min_ps(a, bound);
 }
 
-/* Given an intrinsic for floats, gcc would copy sums from register to register. */
-CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
-#if !defined(CUBEMMI_EMULATED_AVX512)
-    if (staged == CUBEMM_F32) __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
-    if (staged == CUBEMM_F64) __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
-    if (cubemmi_is_float_word(staged)) return c;
-#endif
-    return cubemmi_avx512_pin(cubemmi_avx512_multiply_add(staged, a, b, c));
+CUBEMMI_AVX2 __m256 cubemmi_avx2_at_least(__m256 a, __m256 bound) {
+    return _mm256_max_ps(a, bound);
 }
 
-#define CUBEMMI_ISA(name) cubemmi_avx512_##name
-#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
-#define CUBEMMI_FLOAT_VECTORS 4
-#define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
-#define CUBEMMI_FOLD cubemmi_avx512_add_halves
+CUBEMMI_AVX2 __m256 cubemmi_avx2_within(__m256 a, float bound) {
+    const __m256i at_most = _mm256_min_epi32(_mm256_castps_si256(a), _mm256_castps_si256(_mm256_set1_ps(bound)));
+    return _mm256_castsi256_ps(_mm256_min_epu32(at_most, _mm256_castps_si256(_mm256_set1_ps(-bound))));
+}
 
-/* ======== src/cpu/tile/instance.inc ======== */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_if_above(__m256 a, __m256 b, __m256 then, __m256 otherwise) {
+    __m256 above; /* given the intrinsic, clang compares in the way that is invalid for a quiet NaN */
+    __asm__("vcmpgt_oqps {%2, %1, %0|%0, %1, %2}" : "=x"(above) : "x"(a), "x"(b));
+    return _mm256_or_ps(_mm256_and_ps(above, then), _mm256_andnot_ps(above, otherwise));
+}
 
-/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
- * The including file defines:
- *
- *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
- *     CUBEMMI_WITH_ISA          its attribute
- *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
- *                               set packs for it
- *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
- *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
- *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
- *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_nearest(__m256 a) {
+    return _mm256_round_ps(a, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_two_to(__m256 whole) {
+    const __m256i biased = _mm256_add_epi32(_mm256_cvttps_epi32(whole), _mm256_set1_epi32(127));
+    return _mm256_castsi256_ps(_mm256_slli_epi32(biased, 23));
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx2_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
+
+/* ======== src/cpu/tile/curve.inc ======== */
+
+/* The built-in activations in f32, as problem/activation.h defines them. It is compiled once for each instruction set,
+ * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
+ * instructions, wherever it lies, so none of them may overflow or be invalid for a value that has no use for it. */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+#define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
+#define CUBEMMI_FOR_VECTORS(i) \
+    CUBEMMI_CPU_UNROLL         \
+    for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
 
-#if !defined(CUBEMMI_ISA_TILE)
-#define CUBEMMI_ISA_TILE CUBEMMI_ISA
-
-/* ======== src/cpu/tile/epilogue.inc ======== */
-
-/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
- * invalid on Arm alone, so the loops of x86 pay nothing. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
-    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+CUBEMMI_BODY void CUBEMMI_ISA(horner_step)(CUBEMMI_VECTOR *y, float term, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(term));
 }
 
-/* The address of the next of a tile's vectors, which come row by row. */
-CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            cubemmi_tile_shape shape) {
-    if (index > 0 && index % shape.vectors == 0)
-        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
-    return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
+    for (int term = count - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(y, terms[term], x);
 }
 
-CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
-    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
-}
-
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
-                                                   cubemmi_tile_shape shape) {
-    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
-    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
-}
-
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
-    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
-    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
-    const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
-    if (coefficients->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+/* Multiplies y by the gate of x, and gives the curve's q. */
+CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, const cubemmi_curve *curve,
+                                          const CUBEMMI_VECTOR *x) {
+    /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
+    static const float terms[CUBEMMI_POWER_TERMS] = {
+        1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
+    CUBEMMI_VECTOR bounded[CUBEMMI_CURVE_VECTORS], t[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_VECTOR whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS (i) {
+        bounded[i] = CUBEMMI_ISA(within)(x[i], CUBEMMI_FLAT_GATE);
+        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(bounded[i], bounded[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
     }
-    if (coefficients->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
+    CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
+    CUBEMMI_FOR_VECTORS (i) {
+        t[i] = CUBEMMI_ISA(multiply)(t[i], bounded[i]);
+        /* A NaN is not below zero, whichever bound it was given. */
+        y[i] = CUBEMMI_ISA(if_above)(CUBEMMI_ISA(if_above)(zero, x[i], t[i], zero), largest, zero, y[i]);
+        t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
+        whole[i] = CUBEMMI_ISA(nearest)(t[i]);
+        t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
     }
-    if (epilogue->bias) {
-        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
-    }
+    CUBEMMI_FOR_VECTORS (i) power[i] = CUBEMMI_SPLAT(terms[CUBEMMI_POWER_TERMS - 1]);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
-                     CUBEMMI_CALL(live_lanes, word, i, shape));
+    for (int term = CUBEMMI_POWER_TERMS - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(power, terms[term], t);
+    CUBEMMI_FOR_VECTORS (i)
+        y[i] = CUBEMMI_ISA(divide)(
+            y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *epilogue->coefficients;
-    cubemmi_tile_epilogue own = *epilogue;
-    own.coefficients = &coefficients;
-    for (int i = 0; i < vectors; i++) {
-        const int count = cubemmi_min(cols - i * lanes, lanes);
-        for (int row = 0; row < rows; row++) {
-            CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
-        }
+/* y = f(x), or f'(x). */
+CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *curve, const CUBEMMI_VECTOR *x,
+                                      bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
+    CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS (i) y[i] = derivative ? one : x[i];
+    CUBEMMI_ISA(apply_gate)(y, q, curve, x);
+    if (!derivative) return;
+    CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
+    CUBEMMI_FOR_VECTORS (i) {
+        /* So far out the gate is flat, and x may be infinite. */
+        const CUBEMMI_VECTOR bounded =
+            CUBEMMI_CALL(if_above, x[i], CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER), zero,
+                         CUBEMMI_CALL(if_above, CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER), x[i], zero, x[i]));
+        const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
+        y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
     }
 }
 
-/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
-                                                                   const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
-                                                                   int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
-}
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stream.inc ======== */
-
-/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
- *
- * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
- * costs if they outgrow the level-1 cache. */
-
-/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
-                                           int word, int parts, int spacing) {
-    for (int row = 0; row < at->rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
-                   (size_t)cubemmi_word_size(staged));
-    }
+/* The same for a step. A NaN is above nothing, and so comes through. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
+    if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
+    if (slope == 0) return CUBEMMI_ISA(if_above)(zero, x, zero, x);
+    return CUBEMMI_ISA(multiply)(x, CUBEMMI_ISA(if_above)(zero, x, below, one));
 }
 
-/* Adds those words' products to the sums of some vectors of columns. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
-                                           int lines) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
-    }
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
-    }
+/* Vector i of a row that has `left` words. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_part)(const char *row, int i, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32), count = cubemmi_min(left - i * lanes, lanes);
+    return count > 0 ? CUBEMMI_ISA(load)(CUBEMM_F32, row + i * lanes * 4, count) : CUBEMMI_SPLAT(0);
 }
 
-/* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
-                                              CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
-    /* From this column, what lies ahead is in the next line. */
-    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
-    for (int pass = 0; pass < spacing; pass++) {
-        CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
-        at.prefetch = ahead * size;
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - whole * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
-                         CUBEMMI_STREAM_VECTORS, lanes, group);
-        }
-        for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
-                         cubemmi_min(cols - col, lanes), group);
-    }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
-    const cubemm_type word = cubemmi_word_type(type);
-    (void)tile;
-    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
-    for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
-                                           int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = job->epilogue;
-    const char *lhs = job->lhs;
-    const int64_t stride = job->lhs_stride;
-    const int rows = job->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
-    const char *rhs = job->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && job->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+/* Either input may be out. */
+CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool derivative, char *out,
+                                                const char *argument, const char *factor, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
+    CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
+    /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
+    CUBEMMI_FOR_VECTORS (i)
+        x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
+    if (curve->terms)
+        CUBEMMI_ISA(smooth)(y, curve, x, derivative);
     else
-        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
-                                                          bool by_columns) {
-    if (word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
-}
-
-/* ======== src/cpu/stage/pack.inc ======== */
-
-/* Packing converts the caller's elements into a stage, one square of words at a time. */
-
-/* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
-    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (job->panel_vectors - 1);
-    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
-           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
-}
-
-/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
-                                                 const char *source, int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
-                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
-}
-
-/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_element_size(job->type);
-    CUBEMMI_VECTOR gathered;
-    if (job->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
-        source = (const char *)&gathered;
-    }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
-}
-
-/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                               int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
-    const int count = cubemmi_min(job->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    int rows = 0;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
-    for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
-    if (job->transposes) {
-        CUBEMMI_ISA(transpose)(type, square);
-        rows = (count + width - 1) / width;
-    }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
-}
-
-/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                                  int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
-    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
-}
-
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
-                                                              int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
-                                            int height, int width) {
-    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < job.lines; line += lanes) {
-        const char *const source = job.elements + line * job.line_stride * height;
-        int word = 0;
-        if (contiguous && (line + lanes) * height <= job.lines)
-            for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
-                             word);
-        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < job.length; word += lanes)
-            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
+    if (factor)
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
+    CUBEMMI_FOR_VECTORS (i) {
+        const int count = cubemmi_min(left - i * lanes, lanes);
+        if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
-    const int group = cubemmi_group_size(staged);
-    if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
-    else
-        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
-    CUBEMMI_PACK_IF(I32, I32)
-    CUBEMMI_PACK_IF(I64, I64)
-    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
-#undef CUBEMMI_PACK_IF
-}
-
-/* ======== src/cpu/stage/unpack.inc ======== */
-
-/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
-                                       CUBEMMI_VECTOR vector, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
-    CUBEMMI_VECTOR narrowed;
-    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
-    if (size == 2 && count < lanes)
-        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
-    if (size == 2)
-        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
-    else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < job.lines; line += lanes) {
-        for (int word = 0; word < job.length; word += lanes) {
-            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
-            const int rows = job.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
-            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
-            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
-                                     : CUBEMMI_ISA(zero)();
-            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
-            for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_job *job) {
+    const bool derivative = job->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(job->role);
+    const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
+    const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
+    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
+    /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
+    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && job->curve.terms && job->curve.terms <= 2;
+    cubemmi_curve common = job->curve;
+    common.terms = 2;
+    for (int row = 0; row < job->rows; row++) {
+        char *const out = cubemmi_block_at(&job->out, row, 0).data;
+        const char *const argument = cubemmi_block_at(arguments, row, 0).data;
+        const char *const factor = cubemmi_block_at(factors, row, 0).data;
+        int col = 0;
+        for (; is_common && col + width <= cols; col += width)
+            CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
+        for (; col < cols; col += width) {
+            const int at = col * 4;
+            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
+                         multiplies ? factor + at : NULL, cols - col);
         }
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
-}
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square), NULL};
-#endif
-#endif
-
-/* ======== src/cpu/tile/register.inc ======== */
-
-/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
- * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
-
-/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
-    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
-        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
-    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
-}
-
-/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                 cubemmi_tile_shape shape) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
-    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
-    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
-    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      lanes > 1 && shape.rows <= 4, ahead);
-}
-
-/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
- */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                int rows, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < 4; i++) {
-        cubemmi_tile_cursor step = *at;
-        step.rhs += i * row_bytes;
-        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
-                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
-        at->lhs = cubemmi_advance(at->lhs, size);
-    }
-    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
-}
-
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
-    const int rows = shape.rows, vectors = shape.vectors;
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
-    /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
-    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
-        steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
-            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-        }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-    }
-}
-
-/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
-                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
-        const uintptr_t next =
-            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
-        CUBEMMI_CPU_UNROLL
-        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
-    }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
-        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
-    } else {
-        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) spilled[i] = sums[i];
-        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
-                     (shape.vectors - 1) * lanes + shape.live_lanes);
-    }
-}
-
-/* ======== src/cpu/tile/patch.inc ======== */
-
-/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
-
-/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
- * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
-                                                cubemmi_word *starts) {
-    const uint32_t flipped_zeros = 0x80808080;
-    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
-    for (int row = 0; row < rows; row++) {
-        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
-        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
-        for (int i = 0; i < words; i += lanes) {
-            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
-        }
-        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
-        for (int i = 0; i < lanes; i++) start -= shares[i];
-        memcpy(&starts[row], &start, sizeof start);
-    }
-}
-
-/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
-                                                   bool at_edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
-                                      at_edge ? patch->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
-        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
-        at.lhs = job->lhs + row * job->lhs_stride;
-        at.rhs = patch->rhs;
-        int col = patch->col;
-        do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
-            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
-        } while (!at_edge && (col += width) < patch->cols);
-    }
-}
-
-#if defined(CUBEMMI_FLOAT_VECTORS)
-
-/* ======== src/cpu/tile/float_patches.inc ======== */
-
-/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
- * all in one, gcc spills the registers of their loops. */
-
-/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
-/* clang-format off */
-#if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
-#else
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
-    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
-#endif
-#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
-/* clang-format on */
-
-#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
-            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
-            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
-    }
-CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
-
-#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
-
-/* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
-                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
-    switch (edge_vectors * 8 + rows) {
-        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
-    default: break;
-    }
-}
-
-/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
-                                             const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
-    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
-    while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
-                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
-}
-
-#undef CUBEMMI_LIST_PATCH
-#undef CUBEMMI_DEFINE_PATCH
-#undef CUBEMMI_PATCHES
-#undef CUBEMMI_WIDER_PATCHES
-#endif
-
-/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_job *job) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
-    (void)type; /* it is the staged one */
-#if defined(CUBEMMI_FLOAT_VECTORS)
-    if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
-        return;
-    }
-#endif
-    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
-        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
-        else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
-        else if (patch.height <= 2)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
-        else if (patch.height <= 4)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
-        else
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
-    }
-    for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_tile_patch strip = {
-            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_patch(&strip, job->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
-    }
-}
-#if defined(CUBEMMI_PLANE_VEC)
-
-/* ======== src/cpu/tile/plane_vec.inc ======== */
-
-/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
- * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
-
-/* What is left of a sum's vector, for the set that adds up its lanes. */
-#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
-#if !defined(CUBEMMI_FOLD)
-#define CUBEMMI_FOLD(type, sum) (sum)
-#endif
-
-/* One vector along K, of which `count` elements are live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
-                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
-                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_group_size(staged);
-    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR row =
-            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-    }
-}
-
-/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
-CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
-}
-
-/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
- * that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
-                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
-    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const char *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    /* A tile that overhangs repeats the last column. */
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
-    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
-        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
-    }
-    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
-}
-
-/* Adds what is left of K after its whole vectors, where the tile did not. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
-                                                   int cols, CUBEMMI_SHARE *shares, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
-    lhs += k / group * cubemmi_word_size(type);
-    for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
-        }
-    }
-}
-
-/* One vector of the sums of the lanes of as many vectors. */
-CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
-    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i];
-    CUBEMMI_PLANE_VEC(transpose)(word, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--)
-        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
-    return square[0];
-}
-
-/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
- *
- * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
- * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_job *job, int row, int rows) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const int part = job->cols / width * lanes;
-    const char *const lhs = job->lhs + row * job->lhs_stride;
-    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
-    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < job->cols; done += lanes) {
-        const bool left_over = done == part;
-        const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
-                              tiles);
-        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(job->cols - col, lanes);
-            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
-            for (int i = cols; i < lanes; i++) {
-                CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
-            for (int i = 0; i < rows; i++) {
-                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
-        }
-    }
-}
-
-/* `type` is that of rhs. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
-    for (int row = 0, rows; row < job->rows; row += rows) {
-        const int left = job->rows - row;
-        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
-        if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
-        else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
-        else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
-        else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
-    }
-}
-
-#undef CUBEMMI_FOLD
-#undef CUBEMMI_SHARE
-#endif
-
+#undef CUBEMMI_FOR_VECTORS
+#undef CUBEMMI_SPLAT
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
-#undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_PLANE_VEC
-#undef CUBEMMI_FLOAT_VECTORS
-#undef CUBEMMI_CONVERSIONS
-#undef CUBEMMI_WITH_ISA
-#undef CUBEMMI_ISA
-
-/* Groups of four bytes. `staged` is the type of lhs, and rhs has the other signedness. */
-CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(cubemm_type staged, __m512 a, __m512 b,
-                                                                                __m512 c) {
-    const __m512i unsigned_bytes = _mm512_castps_si512(staged == CUBEMM_U8 ? a : b);
-    const __m512i signed_bytes = _mm512_castps_si512(staged == CUBEMM_U8 ? b : a);
-    return cubemmi_avx512_pin(
-        _mm512_castsi512_ps(_mm512_dpbusd_epi32(_mm512_castps_si512(c), unsigned_bytes, signed_bytes)));
-}
-
-#define CUBEMMI_ISA(name) cubemmi_avx512_##name
-#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_vnni_##name
-#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_VNNI
-
-/* ======== src/cpu/tile/instance.inc ======== */
-
-/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
- * The including file defines:
- *
- *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
- *     CUBEMMI_WITH_ISA          its attribute
- *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
- *                               set packs for it
- *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
- *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
- *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
- *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
-#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
-#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
-
-#if !defined(CUBEMMI_ISA_TILE)
-#define CUBEMMI_ISA_TILE CUBEMMI_ISA
-
-/* ======== src/cpu/tile/epilogue.inc ======== */
-
-/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
- * invalid on Arm alone, so the loops of x86 pay nothing. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
-    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
-}
-
-/* The address of the next of a tile's vectors, which come row by row. */
-CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            cubemmi_tile_shape shape) {
-    if (index > 0 && index % shape.vectors == 0)
-        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
-    return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
-}
-
-CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
-    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
-}
-
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
-                                                   cubemmi_tile_shape shape) {
-    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
-    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
-}
-
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
-    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
-    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
-    const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
-    if (coefficients->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
-    }
-    if (coefficients->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
-    }
-    if (epilogue->bias) {
-        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
-                     CUBEMMI_CALL(live_lanes, word, i, shape));
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *epilogue->coefficients;
-    cubemmi_tile_epilogue own = *epilogue;
-    own.coefficients = &coefficients;
-    for (int i = 0; i < vectors; i++) {
-        const int count = cubemmi_min(cols - i * lanes, lanes);
-        for (int row = 0; row < rows; row++) {
-            CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
-        }
-    }
-}
-
-/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
-                                                                   const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
-                                                                   int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
-}
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stream.inc ======== */
-
-/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
- *
- * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
- * costs if they outgrow the level-1 cache. */
-
-/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
-                                           int word, int parts, int spacing) {
-    for (int row = 0; row < at->rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
-                   (size_t)cubemmi_word_size(staged));
-    }
-}
-
-/* Adds those words' products to the sums of some vectors of columns. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
-                                           int lines) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
-    }
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
-    }
-}
-
-/* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
-                                              CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
-    /* From this column, what lies ahead is in the next line. */
-    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
-    for (int pass = 0; pass < spacing; pass++) {
-        CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
-        at.prefetch = ahead * size;
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - whole * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
-                         CUBEMMI_STREAM_VECTORS, lanes, group);
-        }
-        for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
-                         cubemmi_min(cols - col, lanes), group);
-    }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
-    const cubemm_type word = cubemmi_word_type(type);
-    (void)tile;
-    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
-    for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
-                                           int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = job->epilogue;
-    const char *lhs = job->lhs;
-    const int64_t stride = job->lhs_stride;
-    const int rows = job->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
-    const char *rhs = job->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && job->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
-                                                          bool by_columns) {
-    if (word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
-}
-
-/* ======== src/cpu/stage/pack.inc ======== */
-
-/* Packing converts the caller's elements into a stage, one square of words at a time. */
-
-/* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
-    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (job->panel_vectors - 1);
-    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
-           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
-}
-
-/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
-                                                 const char *source, int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
-                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
-}
-
-/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_element_size(job->type);
-    CUBEMMI_VECTOR gathered;
-    if (job->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
-        source = (const char *)&gathered;
-    }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
-}
-
-/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                               int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
-    const int count = cubemmi_min(job->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    int rows = 0;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
-    for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
-    if (job->transposes) {
-        CUBEMMI_ISA(transpose)(type, square);
-        rows = (count + width - 1) / width;
-    }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
-}
-
-/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                                  int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
-    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
-}
-
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
-                                                              int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
-                                            int height, int width) {
-    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < job.lines; line += lanes) {
-        const char *const source = job.elements + line * job.line_stride * height;
-        int word = 0;
-        if (contiguous && (line + lanes) * height <= job.lines)
-            for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
-                             word);
-        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < job.length; word += lanes)
-            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
-    const int group = cubemmi_group_size(staged);
-    if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
-    else
-        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
-    CUBEMMI_PACK_IF(I32, I32)
-    CUBEMMI_PACK_IF(I64, I64)
-    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
-#undef CUBEMMI_PACK_IF
-}
-
-/* ======== src/cpu/stage/unpack.inc ======== */
-
-/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
-                                       CUBEMMI_VECTOR vector, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
-    CUBEMMI_VECTOR narrowed;
-    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
-    if (size == 2 && count < lanes)
-        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
-    if (size == 2)
-        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
-    else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < job.lines; line += lanes) {
-        for (int word = 0; word < job.length; word += lanes) {
-            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
-            const int rows = job.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
-            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
-            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
-                                     : CUBEMMI_ISA(zero)();
-            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
-            for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
-        }
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
-}
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square), NULL};
-#endif
-#endif
-
-/* ======== src/cpu/tile/register.inc ======== */
-
-/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
- * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
-
-/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
-    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
-        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
-    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
-}
-
-/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                 cubemmi_tile_shape shape) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
-    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
-    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
-    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      lanes > 1 && shape.rows <= 4, ahead);
-}
-
-/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
- */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                int rows, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < 4; i++) {
-        cubemmi_tile_cursor step = *at;
-        step.rhs += i * row_bytes;
-        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
-                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
-        at->lhs = cubemmi_advance(at->lhs, size);
-    }
-    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
-}
-
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
-    const int rows = shape.rows, vectors = shape.vectors;
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
-    /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
-    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
-        steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
-            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-        }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-    }
-}
-
-/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
-                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
-        const uintptr_t next =
-            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
-        CUBEMMI_CPU_UNROLL
-        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
-    }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
-        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
-    } else {
-        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) spilled[i] = sums[i];
-        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
-                     (shape.vectors - 1) * lanes + shape.live_lanes);
-    }
-}
-
-/* ======== src/cpu/tile/patch.inc ======== */
-
-/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
-
-/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
- * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
-                                                cubemmi_word *starts) {
-    const uint32_t flipped_zeros = 0x80808080;
-    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
-    for (int row = 0; row < rows; row++) {
-        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
-        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
-        for (int i = 0; i < words; i += lanes) {
-            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
-        }
-        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
-        for (int i = 0; i < lanes; i++) start -= shares[i];
-        memcpy(&starts[row], &start, sizeof start);
-    }
-}
-
-/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
-                                                   bool at_edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
-                                      at_edge ? patch->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
-        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
-        at.lhs = job->lhs + row * job->lhs_stride;
-        at.rhs = patch->rhs;
-        int col = patch->col;
-        do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
-            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
-        } while (!at_edge && (col += width) < patch->cols);
-    }
-}
-
-#if defined(CUBEMMI_FLOAT_VECTORS)
-
-/* ======== src/cpu/tile/float_patches.inc ======== */
-
-/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
- * all in one, gcc spills the registers of their loops. */
-
-/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
-/* clang-format off */
-#if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
-#else
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
-    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
-#endif
-#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
-/* clang-format on */
-
-#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
-            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
-            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
-    }
-CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
-
-#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
-
-/* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
-                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
-    switch (edge_vectors * 8 + rows) {
-        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
-    default: break;
-    }
-}
-
-/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
-                                             const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
-    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
-    while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
-                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
-}
-
-#undef CUBEMMI_LIST_PATCH
-#undef CUBEMMI_DEFINE_PATCH
-#undef CUBEMMI_PATCHES
-#undef CUBEMMI_WIDER_PATCHES
-#endif
-
-/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_job *job) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
-    (void)type; /* it is the staged one */
-#if defined(CUBEMMI_FLOAT_VECTORS)
-    if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
-        return;
-    }
-#endif
-    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
-        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
-        else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
-        else if (patch.height <= 2)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
-        else if (patch.height <= 4)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
-        else
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
-    }
-    for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_tile_patch strip = {
-            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_patch(&strip, job->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
-    }
-}
-#if defined(CUBEMMI_PLANE_VEC)
-
-/* ======== src/cpu/tile/plane_vec.inc ======== */
-
-/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
- * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
-
-/* What is left of a sum's vector, for the set that adds up its lanes. */
-#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
-#if !defined(CUBEMMI_FOLD)
-#define CUBEMMI_FOLD(type, sum) (sum)
-#endif
-
-/* One vector along K, of which `count` elements are live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
-                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
-                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_group_size(staged);
-    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR row =
-            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-    }
-}
-
-/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
-CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
-}
-
-/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
- * that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
-                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
-    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const char *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    /* A tile that overhangs repeats the last column. */
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
-    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
-        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
-    }
-    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
-}
-
-/* Adds what is left of K after its whole vectors, where the tile did not. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
-                                                   int cols, CUBEMMI_SHARE *shares, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
-    lhs += k / group * cubemmi_word_size(type);
-    for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
-        }
-    }
-}
-
-/* One vector of the sums of the lanes of as many vectors. */
-CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
-    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i];
-    CUBEMMI_PLANE_VEC(transpose)(word, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--)
-        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
-    return square[0];
-}
-
-/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
- *
- * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
- * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_job *job, int row, int rows) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const int part = job->cols / width * lanes;
-    const char *const lhs = job->lhs + row * job->lhs_stride;
-    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
-    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < job->cols; done += lanes) {
-        const bool left_over = done == part;
-        const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
-                              tiles);
-        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(job->cols - col, lanes);
-            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
-            for (int i = cols; i < lanes; i++) {
-                CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
-            for (int i = 0; i < rows; i++) {
-                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
-        }
-    }
-}
-
-/* `type` is that of rhs. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
-    for (int row = 0, rows; row < job->rows; row += rows) {
-        const int left = job->rows - row;
-        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
-        if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
-        else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
-        else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
-        else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
-    }
-}
-
-#undef CUBEMMI_FOLD
-#undef CUBEMMI_SHARE
-#endif
-
-#undef CUBEMMI_BODY
-#undef CUBEMMI_VECTOR
-#undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_PLANE_VEC
-#undef CUBEMMI_FLOAT_VECTORS
-#undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
 #endif
 
-/* ======== src/cpu/tile/avx512_bf16.h ======== */
-
-/* AVX-512's dot product of pairs of bf16. It is two fused multiply-adds, but it takes subnormal inputs for zero,
- * flushes subnormal sums, and rounds to nearest whatever the mode. Where that could show, real multiply-adds do the
- * same work. Elsewhere both give the same bits, so it does not matter how a product is cut into blocks. */
-
-#if CUBEMMI_HAS_AVX512
-#define CUBEMMI_TARGET_AVX512_BF16 CUBEMMI_WITH_AVX512(",avx512bf16")
-#define CUBEMMI_PACKER_AVX512_BF16 cubemmi_avx512_bf16_packer
-
-CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(cubemm_type staged, __m512 a, __m512 b,
-                                                                                __m512 c) {
-    (void)staged;
-    return cubemmi_avx512_pin(_mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b));
-}
-
-#define CUBEMMI_ISA(name) cubemmi_avx512_##name
-#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_bf16_##name
-#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_BF16
-
-/* ======== src/cpu/tile/instance.inc ======== */
-
-/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
- * The including file defines:
- *
- *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
- *     CUBEMMI_WITH_ISA          its attribute
- *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
- *                               set packs for it
- *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
- *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
- *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
- *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
-#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
-#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
-
-#if !defined(CUBEMMI_ISA_TILE)
-#define CUBEMMI_ISA_TILE CUBEMMI_ISA
-
-/* ======== src/cpu/tile/epilogue.inc ======== */
-
-/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
- * invalid on Arm alone, so the loops of x86 pay nothing. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
-    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
-}
-
-/* The address of the next of a tile's vectors, which come row by row. */
-CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            cubemmi_tile_shape shape) {
-    if (index > 0 && index % shape.vectors == 0)
-        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
-    return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
-}
-
-CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
-    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
-}
-
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
-                                                   cubemmi_tile_shape shape) {
-    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
-    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
-}
-
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
-    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
-    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
-    const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
-    if (coefficients->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
-    }
-    if (coefficients->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
-    }
-    if (epilogue->bias) {
-        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
-                     CUBEMMI_CALL(live_lanes, word, i, shape));
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *epilogue->coefficients;
-    cubemmi_tile_epilogue own = *epilogue;
-    own.coefficients = &coefficients;
-    for (int i = 0; i < vectors; i++) {
-        const int count = cubemmi_min(cols - i * lanes, lanes);
-        for (int row = 0; row < rows; row++) {
-            CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
-        }
-    }
-}
-
-/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
-                                                                   const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
-                                                                   int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
-}
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stream.inc ======== */
-
-/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
- *
- * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
- * costs if they outgrow the level-1 cache. */
-
-/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
-                                           int word, int parts, int spacing) {
-    for (int row = 0; row < at->rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
-                   (size_t)cubemmi_word_size(staged));
-    }
-}
-
-/* Adds those words' products to the sums of some vectors of columns. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
-                                           int lines) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
-    }
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
-    }
-}
-
-/* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
-                                              CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
-    /* From this column, what lies ahead is in the next line. */
-    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
-    for (int pass = 0; pass < spacing; pass++) {
-        CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
-        at.prefetch = ahead * size;
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - whole * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
-                         CUBEMMI_STREAM_VECTORS, lanes, group);
-        }
-        for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
-                         cubemmi_min(cols - col, lanes), group);
-    }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
-    const cubemm_type word = cubemmi_word_type(type);
-    (void)tile;
-    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
-    for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
-                                           int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = job->epilogue;
-    const char *lhs = job->lhs;
-    const int64_t stride = job->lhs_stride;
-    const int rows = job->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
-    const char *rhs = job->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && job->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
-                                                          bool by_columns) {
-    if (word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
-}
-
-/* ======== src/cpu/stage/pack.inc ======== */
-
-/* Packing converts the caller's elements into a stage, one square of words at a time. */
-
-/* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
-    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (job->panel_vectors - 1);
-    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
-           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
-}
-
-/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
-                                                 const char *source, int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
-                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
-}
-
-/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_element_size(job->type);
-    CUBEMMI_VECTOR gathered;
-    if (job->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
-        source = (const char *)&gathered;
-    }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
-}
-
-/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                               int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
-    const int count = cubemmi_min(job->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    int rows = 0;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
-    for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
-    if (job->transposes) {
-        CUBEMMI_ISA(transpose)(type, square);
-        rows = (count + width - 1) / width;
-    }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
-}
-
-/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                                  int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
-    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
-}
-
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
-                                                              int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
-                                            int height, int width) {
-    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < job.lines; line += lanes) {
-        const char *const source = job.elements + line * job.line_stride * height;
-        int word = 0;
-        if (contiguous && (line + lanes) * height <= job.lines)
-            for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
-                             word);
-        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < job.length; word += lanes)
-            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
-    const int group = cubemmi_group_size(staged);
-    if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
-    else
-        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
-    CUBEMMI_PACK_IF(I32, I32)
-    CUBEMMI_PACK_IF(I64, I64)
-    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
-#undef CUBEMMI_PACK_IF
-}
-
-/* ======== src/cpu/stage/unpack.inc ======== */
-
-/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
-                                       CUBEMMI_VECTOR vector, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
-    CUBEMMI_VECTOR narrowed;
-    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
-    if (size == 2 && count < lanes)
-        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
-    if (size == 2)
-        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
-    else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < job.lines; line += lanes) {
-        for (int word = 0; word < job.length; word += lanes) {
-            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
-            const int rows = job.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
-            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
-            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
-                                     : CUBEMMI_ISA(zero)();
-            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
-            for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
-        }
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
-}
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square), NULL};
-#endif
-#endif
-
-/* ======== src/cpu/tile/register.inc ======== */
-
-/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
- * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
-
-/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
-    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
-        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
-    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
-}
-
-/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                 cubemmi_tile_shape shape) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
-    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
-    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
-    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      lanes > 1 && shape.rows <= 4, ahead);
-}
-
-/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
- */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                int rows, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < 4; i++) {
-        cubemmi_tile_cursor step = *at;
-        step.rhs += i * row_bytes;
-        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
-                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
-        at->lhs = cubemmi_advance(at->lhs, size);
-    }
-    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
-}
-
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
-    const int rows = shape.rows, vectors = shape.vectors;
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
-    /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
-    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
-        steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
-            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-        }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-    }
-}
-
-/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
-                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
-        const uintptr_t next =
-            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
-        CUBEMMI_CPU_UNROLL
-        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
-    }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
-        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
-    } else {
-        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) spilled[i] = sums[i];
-        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
-                     (shape.vectors - 1) * lanes + shape.live_lanes);
-    }
-}
-
-/* ======== src/cpu/tile/patch.inc ======== */
-
-/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
-
-/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
- * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
-                                                cubemmi_word *starts) {
-    const uint32_t flipped_zeros = 0x80808080;
-    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
-    for (int row = 0; row < rows; row++) {
-        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
-        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
-        for (int i = 0; i < words; i += lanes) {
-            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
-        }
-        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
-        for (int i = 0; i < lanes; i++) start -= shares[i];
-        memcpy(&starts[row], &start, sizeof start);
-    }
-}
-
-/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
-                                                   bool at_edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
-                                      at_edge ? patch->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
-        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
-        at.lhs = job->lhs + row * job->lhs_stride;
-        at.rhs = patch->rhs;
-        int col = patch->col;
-        do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
-            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
-        } while (!at_edge && (col += width) < patch->cols);
-    }
-}
-
-#if defined(CUBEMMI_FLOAT_VECTORS)
-
-/* ======== src/cpu/tile/float_patches.inc ======== */
-
-/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
- * all in one, gcc spills the registers of their loops. */
-
-/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
-/* clang-format off */
-#if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
-#else
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
-    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
-#endif
-#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
-/* clang-format on */
-
-#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
-            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
-            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
-    }
-CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
-
-#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
-
-/* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
-                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
-    switch (edge_vectors * 8 + rows) {
-        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
-    default: break;
-    }
-}
-
-/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
-                                             const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
-    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
-    while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
-                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
-}
-
-#undef CUBEMMI_LIST_PATCH
-#undef CUBEMMI_DEFINE_PATCH
-#undef CUBEMMI_PATCHES
-#undef CUBEMMI_WIDER_PATCHES
-#endif
-
-/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_job *job) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
-    (void)type; /* it is the staged one */
-#if defined(CUBEMMI_FLOAT_VECTORS)
-    if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
-        return;
-    }
-#endif
-    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
-        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
-        else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
-        else if (patch.height <= 2)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
-        else if (patch.height <= 4)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
-        else
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
-    }
-    for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_tile_patch strip = {
-            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_patch(&strip, job->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
-    }
-}
-#if defined(CUBEMMI_PLANE_VEC)
-
-/* ======== src/cpu/tile/plane_vec.inc ======== */
-
-/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
- * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
-
-/* What is left of a sum's vector, for the set that adds up its lanes. */
-#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
-#if !defined(CUBEMMI_FOLD)
-#define CUBEMMI_FOLD(type, sum) (sum)
-#endif
-
-/* One vector along K, of which `count` elements are live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
-                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
-                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_group_size(staged);
-    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR row =
-            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-    }
-}
-
-/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
-CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
-}
-
-/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
- * that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
-                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
-    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const char *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    /* A tile that overhangs repeats the last column. */
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
-    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
-        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
-    }
-    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
-}
-
-/* Adds what is left of K after its whole vectors, where the tile did not. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
-                                                   int cols, CUBEMMI_SHARE *shares, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
-    lhs += k / group * cubemmi_word_size(type);
-    for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
-        }
-    }
-}
-
-/* One vector of the sums of the lanes of as many vectors. */
-CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
-    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i];
-    CUBEMMI_PLANE_VEC(transpose)(word, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--)
-        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
-    return square[0];
-}
-
-/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
- *
- * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
- * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_job *job, int row, int rows) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const int part = job->cols / width * lanes;
-    const char *const lhs = job->lhs + row * job->lhs_stride;
-    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
-    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < job->cols; done += lanes) {
-        const bool left_over = done == part;
-        const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
-                              tiles);
-        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(job->cols - col, lanes);
-            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
-            for (int i = cols; i < lanes; i++) {
-                CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
-            for (int i = 0; i < rows; i++) {
-                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
-        }
-    }
-}
-
-/* `type` is that of rhs. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
-    for (int row = 0, rows; row < job->rows; row += rows) {
-        const int left = job->rows - row;
-        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
-        if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
-        else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
-        else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
-        else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
-    }
-}
-
-#undef CUBEMMI_FOLD
-#undef CUBEMMI_SHARE
-#endif
-
-#undef CUBEMMI_BODY
-#undef CUBEMMI_VECTOR
-#undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_PLANE_VEC
-#undef CUBEMMI_FLOAT_VECTORS
-#undef CUBEMMI_CONVERSIONS
-#undef CUBEMMI_WITH_ISA
-#undef CUBEMMI_ISA
-
-CUBEMMI_AVX512 __m512 cubemmi_avx512_one_of_pairs(__m512 pairs, bool second) {
-    const __m512i bits = _mm512_castps_si512(pairs);
-    return _mm512_castsi512_ps(second ? _mm512_and_si512(bits, _mm512_set1_epi32(-65536))
-                                      : _mm512_maskz_slli_epi32(0xFFFF, bits, 16));
-}
-
-/* In the instruction's order. */
-CUBEMMI_AVX512 __m512 cubemmi_avx512_unflushed_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
-    (void)staged;
-    c = cubemmi_avx512_accumulate(CUBEMM_F32, cubemmi_avx512_one_of_pairs(a, true),
-                                  cubemmi_avx512_one_of_pairs(b, true), c);
-    return cubemmi_avx512_accumulate(CUBEMM_F32, cubemmi_avx512_one_of_pairs(a, false),
-                                     cubemmi_avx512_one_of_pairs(b, false), c);
-}
-
-#define CUBEMMI_ISA(name) cubemmi_avx512_##name
-#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_unflushed_##name
-#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
-
-/* ======== src/cpu/tile/instance.inc ======== */
-
-/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
- * The including file defines:
- *
- *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
- *     CUBEMMI_WITH_ISA          its attribute
- *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
- *                               set packs for it
- *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
- *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
- *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
- *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
-#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
-#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
-
-#if !defined(CUBEMMI_ISA_TILE)
-#define CUBEMMI_ISA_TILE CUBEMMI_ISA
-
-/* ======== src/cpu/tile/epilogue.inc ======== */
-
-/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
- * invalid on Arm alone, so the loops of x86 pay nothing. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
-    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
-}
-
-/* The address of the next of a tile's vectors, which come row by row. */
-CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            cubemmi_tile_shape shape) {
-    if (index > 0 && index % shape.vectors == 0)
-        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
-    return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
-}
-
-CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
-    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
-}
-
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
-                                                   cubemmi_tile_shape shape) {
-    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
-    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
-}
-
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
-    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
-    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
-    const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
-    if (coefficients->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
-    }
-    if (coefficients->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
-    }
-    if (epilogue->bias) {
-        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
-                     CUBEMMI_CALL(live_lanes, word, i, shape));
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *epilogue->coefficients;
-    cubemmi_tile_epilogue own = *epilogue;
-    own.coefficients = &coefficients;
-    for (int i = 0; i < vectors; i++) {
-        const int count = cubemmi_min(cols - i * lanes, lanes);
-        for (int row = 0; row < rows; row++) {
-            CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
-        }
-    }
-}
-
-/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
-                                                                   const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
-                                                                   int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
-}
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stream.inc ======== */
-
-/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
- *
- * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
- * costs if they outgrow the level-1 cache. */
-
-/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
-                                           int word, int parts, int spacing) {
-    for (int row = 0; row < at->rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
-                   (size_t)cubemmi_word_size(staged));
-    }
-}
-
-/* Adds those words' products to the sums of some vectors of columns. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
-                                           int lines) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
-    }
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
-    }
-}
-
-/* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
-                                              CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
-    /* From this column, what lies ahead is in the next line. */
-    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
-    for (int pass = 0; pass < spacing; pass++) {
-        CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
-        at.prefetch = ahead * size;
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - whole * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
-                         CUBEMMI_STREAM_VECTORS, lanes, group);
-        }
-        for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
-                         cubemmi_min(cols - col, lanes), group);
-    }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
-    const cubemm_type word = cubemmi_word_type(type);
-    (void)tile;
-    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
-    for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
-                                           int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = job->epilogue;
-    const char *lhs = job->lhs;
-    const int64_t stride = job->lhs_stride;
-    const int rows = job->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
-    const char *rhs = job->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && job->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
-                                                          bool by_columns) {
-    if (word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
-}
-
-/* ======== src/cpu/stage/pack.inc ======== */
-
-/* Packing converts the caller's elements into a stage, one square of words at a time. */
-
-/* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
-    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (job->panel_vectors - 1);
-    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
-           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
-}
-
-/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
-                                                 const char *source, int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
-                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
-}
-
-/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_element_size(job->type);
-    CUBEMMI_VECTOR gathered;
-    if (job->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
-        source = (const char *)&gathered;
-    }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
-}
-
-/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                               int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
-    const int count = cubemmi_min(job->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    int rows = 0;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
-    for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
-    if (job->transposes) {
-        CUBEMMI_ISA(transpose)(type, square);
-        rows = (count + width - 1) / width;
-    }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
-}
-
-/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
-                                                  int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
-    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
-}
-
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
-                                                              int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
-                                            int height, int width) {
-    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < job.lines; line += lanes) {
-        const char *const source = job.elements + line * job.line_stride * height;
-        int word = 0;
-        if (contiguous && (line + lanes) * height <= job.lines)
-            for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
-                             word);
-        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < job.length; word += lanes)
-            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
-    const int group = cubemmi_group_size(staged);
-    if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
-    else
-        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
-    CUBEMMI_PACK_IF(I32, I32)
-    CUBEMMI_PACK_IF(I64, I64)
-    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
-#undef CUBEMMI_PACK_IF
-}
-
-/* ======== src/cpu/stage/unpack.inc ======== */
-
-/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
-                                       CUBEMMI_VECTOR vector, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
-    CUBEMMI_VECTOR narrowed;
-    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
-    if (size == 2 && count < lanes)
-        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
-    if (size == 2)
-        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
-    else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < job.lines; line += lanes) {
-        for (int word = 0; word < job.length; word += lanes) {
-            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
-            const int rows = job.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
-            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
-            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
-                                     : CUBEMMI_ISA(zero)();
-            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
-            for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
-        }
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
-}
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square), NULL};
-#endif
-#endif
-
-/* ======== src/cpu/tile/register.inc ======== */
-
-/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
- * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
-
-/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
-    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
-        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
-    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
-}
-
-/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                 cubemmi_tile_shape shape) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
-    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
-    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
-    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      lanes > 1 && shape.rows <= 4, ahead);
-}
-
-/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
- */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                int rows, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < 4; i++) {
-        cubemmi_tile_cursor step = *at;
-        step.rhs += i * row_bytes;
-        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
-                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
-        at->lhs = cubemmi_advance(at->lhs, size);
-    }
-    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
-}
-
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
-    const int rows = shape.rows, vectors = shape.vectors;
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
-    /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
-    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
-        steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
-            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-        }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-    }
-}
-
-/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
-                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
-        const uintptr_t next =
-            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
-        CUBEMMI_CPU_UNROLL
-        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
-    }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
-        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
-    } else {
-        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) spilled[i] = sums[i];
-        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
-                     (shape.vectors - 1) * lanes + shape.live_lanes);
-    }
-}
-
-/* ======== src/cpu/tile/patch.inc ======== */
-
-/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
-
-/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
- * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
-                                                cubemmi_word *starts) {
-    const uint32_t flipped_zeros = 0x80808080;
-    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
-    for (int row = 0; row < rows; row++) {
-        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
-        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
-        for (int i = 0; i < words; i += lanes) {
-            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
-        }
-        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
-        for (int i = 0; i < lanes; i++) start -= shares[i];
-        memcpy(&starts[row], &start, sizeof start);
-    }
-}
-
-/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
-                                                   bool at_edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
-                                      at_edge ? patch->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
-        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
-        at.lhs = job->lhs + row * job->lhs_stride;
-        at.rhs = patch->rhs;
-        int col = patch->col;
-        do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
-            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
-        } while (!at_edge && (col += width) < patch->cols);
-    }
-}
-
-#if defined(CUBEMMI_FLOAT_VECTORS)
-
-/* ======== src/cpu/tile/float_patches.inc ======== */
-
-/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
- * all in one, gcc spills the registers of their loops. */
-
-/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
-/* clang-format off */
-#if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
-#else
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
-    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
-#endif
-#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
-/* clang-format on */
-
-#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
-            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
-            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
-    }
-CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
-
-#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
-
-/* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
-                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
-    switch (edge_vectors * 8 + rows) {
-        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
-    default: break;
-    }
-}
-
-/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
-                                             const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
-    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
-    while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
-                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
-}
-
-#undef CUBEMMI_LIST_PATCH
-#undef CUBEMMI_DEFINE_PATCH
-#undef CUBEMMI_PATCHES
-#undef CUBEMMI_WIDER_PATCHES
-#endif
-
-/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_job *job) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
-    (void)type; /* it is the staged one */
-#if defined(CUBEMMI_FLOAT_VECTORS)
-    if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
-        return;
-    }
-#endif
-    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
-        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
-        else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
-        else if (patch.height <= 2)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
-        else if (patch.height <= 4)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
-        else
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
-    }
-    for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_tile_patch strip = {
-            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_patch(&strip, job->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
-    }
-}
-#if defined(CUBEMMI_PLANE_VEC)
-
-/* ======== src/cpu/tile/plane_vec.inc ======== */
-
-/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
- * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
-
-/* What is left of a sum's vector, for the set that adds up its lanes. */
-#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
-#if !defined(CUBEMMI_FOLD)
-#define CUBEMMI_FOLD(type, sum) (sum)
-#endif
-
-/* One vector along K, of which `count` elements are live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
-                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
-                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_group_size(staged);
-    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR row =
-            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-    }
-}
-
-/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
-CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
-}
-
-/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
- * that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
-                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
-    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const char *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    /* A tile that overhangs repeats the last column. */
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
-    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
-        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
-    }
-    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
-}
-
-/* Adds what is left of K after its whole vectors, where the tile did not. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
-                                                   int cols, CUBEMMI_SHARE *shares, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
-    lhs += k / group * cubemmi_word_size(type);
-    for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
-            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
-        }
-    }
-}
-
-/* One vector of the sums of the lanes of as many vectors. */
-CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
-    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i];
-    CUBEMMI_PLANE_VEC(transpose)(word, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--)
-        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
-    return square[0];
-}
-
-/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
- *
- * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
- * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_job *job, int row, int rows) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const int part = job->cols / width * lanes;
-    const char *const lhs = job->lhs + row * job->lhs_stride;
-    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
-    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < job->cols; done += lanes) {
-        const bool left_over = done == part;
-        const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
-                              tiles);
-        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(job->cols - col, lanes);
-            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
-            for (int i = cols; i < lanes; i++) {
-                CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
-            for (int i = 0; i < rows; i++) {
-                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
-        }
-    }
-}
-
-/* `type` is that of rhs. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
-    for (int row = 0, rows; row < job->rows; row += rows) {
-        const int left = job->rows - row;
-        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
-        if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
-        else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
-        else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
-        else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
-    }
-}
-
-#undef CUBEMMI_FOLD
-#undef CUBEMMI_SHARE
-#endif
-
-#undef CUBEMMI_BODY
-#undef CUBEMMI_VECTOR
-#undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_PLANE_VEC
-#undef CUBEMMI_FLOAT_VECTORS
-#undef CUBEMMI_CONVERSIONS
-#undef CUBEMMI_WITH_ISA
-#undef CUBEMMI_ISA
-
-/* It is seldom needed, so it has only the tile that is one vector wide. */
-static CUBEMMI_TARGET_AVX512 void cubemmi_avx512_multiply_unflushed(const cubemmi_tile_job *job) {
-    const int lanes = cubemmi_avx512_lanes(CUBEMM_F32), panel_cols = CUBEMMI_MAX_TILE_VECTORS * lanes;
-    for (int col = 0; col < job->cols; col += lanes) {
-        const char *const rhs = job->rhs + col / panel_cols * job->rhs_tile_stride + col % panel_cols * 4;
-        cubemmi_tile_patch strip = {0, 0, 0, col, cubemmi_min(job->cols - col, lanes), rhs};
-        while (cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS))
-            cubemmi_avx512_unflushed_register_patch(CUBEMM_BF16, job, &strip, CUBEMMI_MAX_TILE_ROWS, 1, true);
-    }
-}
-
-/* Doubling drops each sign, and one less than that makes zeros the greatest. */
-CUBEMMI_AVX512 __m512i cubemmi_avx512_load_ranks(const char *source, int count) {
-    const __m512i bits = _mm512_castps_si512(cubemmi_avx512_load(CUBEMM_I32, source, count));
-    return _mm512_add_epi16(_mm512_add_epi16(bits, bits), _mm512_set1_epi16(-1));
-}
-
-/* Of four vectors, so that the loop does not wait for each minimum in turn. */
-CUBEMMI_AVX512 __m512i cubemmi_avx512_least_ranks(const char *source) {
-    return _mm512_min_epu16(
-        _mm512_min_epu16(cubemmi_avx512_load_ranks(source, 16), cubemmi_avx512_load_ranks(source + 64, 16)),
-        _mm512_min_epu16(cubemmi_avx512_load_ranks(source + 128, 16), cubemmi_avx512_load_ranks(source + 192, 16)));
-}
-
-static CUBEMMI_TARGET_AVX512 int cubemmi_avx512_least_exponent(const char *words, int64_t stride, int rows, int count) {
-    const int lanes = cubemmi_avx512_lanes(CUBEMM_I32), whole = count / (4 * lanes) * (4 * lanes);
-    __m512i least = _mm512_set1_epi16(-1);
-    for (int row = 0; whole && row < rows; row++)
-        for (int i = 0; i < whole; i += 4 * lanes)
-            least = _mm512_min_epu16(least, cubemmi_avx512_least_ranks(words + row * stride + 4 * i));
-    for (int i = whole; i < count; i += lanes)
-        for (int row = 0; row < rows; row++)
-            least = _mm512_min_epu16(
-                least, cubemmi_avx512_load_ranks(words + row * stride + 4 * i, cubemmi_min(count - i, lanes)));
-    const __m512 all = _mm512_castsi512_ps(least);
-    const __m256i half = _mm256_min_epu16(_mm256_castps_si256(_mm512_extractf32x8_ps(all, 0)),
-                                          _mm256_castps_si256(_mm512_extractf32x8_ps(all, 1)));
-    const __m128i quarter = _mm_min_epu16(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
-    return ((_mm_cvtsi128_si32(_mm_minpos_epu16(quarter)) & 0xFFFF) + 1) >> 8;
-}
-
-/* If every product is a multiple of the least normal number, so is every sum. */
-static bool cubemmi_avx512_bf16_is_exact(int lhs_exponent, int rhs_exponent) {
-    const int last_bit = 127 + 7, least_normal = -126;
-    return lhs_exponent > 0 && rhs_exponent > 0 && lhs_exponent + rhs_exponent - 2 * last_bit >= least_normal &&
-           _MM_GET_ROUNDING_MODE() == _MM_ROUND_NEAREST;
-}
-
-static const cubemmi_flush_guard cubemmi_avx512_bf16_guard = {
-    cubemmi_avx512_least_exponent, cubemmi_avx512_bf16_is_exact, cubemmi_avx512_multiply_unflushed};
-static const cubemmi_packer cubemmi_avx512_bf16_packer = {cubemmi_avx2_pack, cubemmi_avx2_unpack,
-                                                          cubemmi_avx2_vector_bytes, cubemmi_avx2_multiply_square,
-                                                          &cubemmi_avx512_bf16_guard};
-#endif
-
-/* ======== src/cpu/tile/neon.h ======== */
+/* ======== src/cpu/isa/neon.h ======== */
 
 /* NEON on 64-bit Arm: the operations of portable.h on 16 bytes. It has no masks, so edges move lane by lane. */
 
@@ -11391,7 +6727,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, cons
         CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
 }
 
-/* ======== src/cpu/stage/pack.inc ======== */
+/* ======== src/cpu/tile/pack.inc ======== */
 
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
 
@@ -11513,7 +6849,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
 #undef CUBEMMI_PACK_IF
 }
 
-/* ======== src/cpu/stage/unpack.inc ======== */
+/* ======== src/cpu/tile/unpack.inc ======== */
 
 /* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
 
@@ -12295,7 +7631,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, cons
         CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
 }
 
-/* ======== src/cpu/stage/pack.inc ======== */
+/* ======== src/cpu/tile/pack.inc ======== */
 
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
 
@@ -12417,7 +7753,7 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
 #undef CUBEMMI_PACK_IF
 }
 
-/* ======== src/cpu/stage/unpack.inc ======== */
+/* ======== src/cpu/tile/unpack.inc ======== */
 
 /* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
 
@@ -12907,7 +8243,5240 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA
 #endif
 
-/* ======== src/cpu/table.h ======== */
+/* ======== src/cpu/isa/neon_activation.h ======== */
+
+/* The operations of portable.h in NEON. */
+
+#if CUBEMMI_HAS_NEON
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_splat(float value) {
+    return (uint32x4_t)vdupq_n_f32(value);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_subtract(uint32x4_t a, uint32x4_t b) {
+    return (uint32x4_t)vsubq_f32((float32x4_t)a, (float32x4_t)b);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_multiply(uint32x4_t a, uint32x4_t b) {
+    return (uint32x4_t)vmulq_f32((float32x4_t)a, (float32x4_t)b);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_divide(uint32x4_t a, uint32x4_t b) {
+    return (uint32x4_t)vdivq_f32((float32x4_t)a, (float32x4_t)b);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_at_most(uint32x4_t a, uint32x4_t bound) {
+    return (uint32x4_t)vminnmq_f32((float32x4_t)a, (float32x4_t)bound);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_at_least(uint32x4_t a, uint32x4_t bound) {
+    return (uint32x4_t)vmaxnmq_f32((float32x4_t)a, (float32x4_t)bound);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_within(uint32x4_t a, float bound) {
+    return cubemmi_neon_at_least(cubemmi_neon_at_most(a, cubemmi_neon_splat(bound)), cubemmi_neon_splat(-bound));
+}
+
+/* A NaN would make the comparison invalid, so it first becomes the other operand. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_if_above(uint32x4_t a, uint32x4_t b, uint32x4_t then, uint32x4_t otherwise) {
+    const uint32x4_t least = cubemmi_neon_at_most(a, b);
+    return vbslq_u32(vcgtq_f32((float32x4_t)cubemmi_neon_at_least(a, least), (float32x4_t)least), then, otherwise);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_nearest(uint32x4_t a) {
+    return (uint32x4_t)vrndnq_f32((float32x4_t)a);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_two_to(uint32x4_t whole) {
+    return (uint32x4_t)vshlq_n_s32(vaddq_s32(vcvtq_s32_f32((float32x4_t)whole), vdupq_n_s32(127)), 23);
+}
+
+#define CUBEMMI_ISA(name) cubemmi_neon_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON
+
+/* ======== src/cpu/tile/curve.inc ======== */
+
+/* The built-in activations in f32, as problem/activation.h defines them. It is compiled once for each instruction set,
+ * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
+ * instructions, wherever it lies, so none of them may overflow or be invalid for a value that has no use for it. */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+#define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
+#define CUBEMMI_FOR_VECTORS(i) \
+    CUBEMMI_CPU_UNROLL         \
+    for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
+
+CUBEMMI_BODY void CUBEMMI_ISA(horner_step)(CUBEMMI_VECTOR *y, float term, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(term));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
+    for (int term = count - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(y, terms[term], x);
+}
+
+/* Multiplies y by the gate of x, and gives the curve's q. */
+CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, const cubemmi_curve *curve,
+                                          const CUBEMMI_VECTOR *x) {
+    /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
+    static const float terms[CUBEMMI_POWER_TERMS] = {
+        1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
+    CUBEMMI_VECTOR bounded[CUBEMMI_CURVE_VECTORS], t[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_VECTOR whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS (i) {
+        bounded[i] = CUBEMMI_ISA(within)(x[i], CUBEMMI_FLAT_GATE);
+        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(bounded[i], bounded[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    }
+    CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
+    CUBEMMI_FOR_VECTORS (i) {
+        t[i] = CUBEMMI_ISA(multiply)(t[i], bounded[i]);
+        /* A NaN is not below zero, whichever bound it was given. */
+        y[i] = CUBEMMI_ISA(if_above)(CUBEMMI_ISA(if_above)(zero, x[i], t[i], zero), largest, zero, y[i]);
+        t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
+        whole[i] = CUBEMMI_ISA(nearest)(t[i]);
+        t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
+    }
+    CUBEMMI_FOR_VECTORS (i) power[i] = CUBEMMI_SPLAT(terms[CUBEMMI_POWER_TERMS - 1]);
+    CUBEMMI_CPU_UNROLL
+    for (int term = CUBEMMI_POWER_TERMS - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(power, terms[term], t);
+    CUBEMMI_FOR_VECTORS (i)
+        y[i] = CUBEMMI_ISA(divide)(
+            y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
+}
+
+/* y = f(x), or f'(x). */
+CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *curve, const CUBEMMI_VECTOR *x,
+                                      bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
+    CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS (i) y[i] = derivative ? one : x[i];
+    CUBEMMI_ISA(apply_gate)(y, q, curve, x);
+    if (!derivative) return;
+    CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
+    CUBEMMI_FOR_VECTORS (i) {
+        /* So far out the gate is flat, and x may be infinite. */
+        const CUBEMMI_VECTOR bounded =
+            CUBEMMI_CALL(if_above, x[i], CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER), zero,
+                         CUBEMMI_CALL(if_above, CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER), x[i], zero, x[i]));
+        const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
+        y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
+    }
+}
+
+/* The same for a step. A NaN is above nothing, and so comes through. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
+    if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
+    if (slope == 0) return CUBEMMI_ISA(if_above)(zero, x, zero, x);
+    return CUBEMMI_ISA(multiply)(x, CUBEMMI_ISA(if_above)(zero, x, below, one));
+}
+
+/* Vector i of a row that has `left` words. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_part)(const char *row, int i, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32), count = cubemmi_min(left - i * lanes, lanes);
+    return count > 0 ? CUBEMMI_ISA(load)(CUBEMM_F32, row + i * lanes * 4, count) : CUBEMMI_SPLAT(0);
+}
+
+/* Either input may be out. */
+CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool derivative, char *out,
+                                                const char *argument, const char *factor, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
+    CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
+    /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
+    CUBEMMI_FOR_VECTORS (i)
+        x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
+    if (curve->terms)
+        CUBEMMI_ISA(smooth)(y, curve, x, derivative);
+    else
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
+    if (factor)
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
+    CUBEMMI_FOR_VECTORS (i) {
+        const int count = cubemmi_min(left - i * lanes, lanes);
+        if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
+    }
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_job *job) {
+    const bool derivative = job->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(job->role);
+    const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
+    const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
+    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
+    /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
+    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && job->curve.terms && job->curve.terms <= 2;
+    cubemmi_curve common = job->curve;
+    common.terms = 2;
+    for (int row = 0; row < job->rows; row++) {
+        char *const out = cubemmi_block_at(&job->out, row, 0).data;
+        const char *const argument = cubemmi_block_at(arguments, row, 0).data;
+        const char *const factor = cubemmi_block_at(factors, row, 0).data;
+        int col = 0;
+        for (; is_common && col + width <= cols; col += width)
+            CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
+        for (; col < cols; col += width) {
+            const int at = col * 4;
+            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
+                         multiplies ? factor + at : NULL, cols - col);
+        }
+    }
+}
+
+#undef CUBEMMI_FOR_VECTORS
+#undef CUBEMMI_SPLAT
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#endif
+
+/* ======== src/cpu/isa/portable.h ======== */
+
+/* The portable twin: a vector of one lane, in plain C. Every instruction set defines these same operations, and
+ * instance.inc builds its kernels from them. A `type` is always a constant, and a `count` is in elements. */
+
+/* Only the member for the type at hand is live. Integers are unsigned so that they wrap. */
+typedef struct cubemmi_portable_vector {
+    float f32;
+    uint32_t i32;
+    double f64;
+    uint64_t i64;
+} cubemmi_portable_vector;
+
+enum { cubemmi_portable_vector_bytes = 0 };
+
+CUBEMMI_FOLDED int cubemmi_portable_lanes(cubemm_type type) {
+    (void)type;
+    return 1;
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_zero(void) {
+    const cubemmi_portable_vector zero = {0, 0, 0, 0};
+    return zero;
+}
+
+/* Up to a vector's worth of words. It reads only `count` of them, and the other lanes are zero. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load(cubemm_type type, const char *source, int count) {
+    cubemmi_portable_vector vector = cubemmi_portable_zero();
+    (void)count;
+    if (type == CUBEMM_F32) memcpy(&vector.f32, source, sizeof vector.f32);
+    if (type == CUBEMM_F64) memcpy(&vector.f64, source, sizeof vector.f64);
+    if (type == CUBEMM_I32) memcpy(&vector.i32, source, sizeof vector.i32);
+    if (type == CUBEMM_I64) memcpy(&vector.i64, source, sizeof vector.i64);
+    return vector;
+}
+
+/* The same for elements that follow one another along K, which it converts to the staged type. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load_along(cubemm_type type, cubemm_type staged,
+                                                                   const char *source, int count) {
+    cubemmi_portable_vector vector = cubemmi_portable_zero();
+    uint16_t half = 0;
+    if (type == staged) return cubemmi_portable_load(type, source, count);
+    if (cubemmi_element_size(type) == 2) memcpy(&half, source, sizeof half);
+    switch (type) {
+    case CUBEMM_F16: vector.f32 = cubemm_f32_from_f16(half); break;
+    case CUBEMM_BF16: vector.f32 = cubemm_f32_from_bf16(half); break;
+    case CUBEMM_I16: vector.i32 = (uint32_t)(int32_t)(int16_t)half; break;
+    case CUBEMM_U16: vector.i32 = half; break;
+    case CUBEMM_I8: vector.i32 = (uint32_t)(int32_t)(*(const signed char *)source); break;
+    default: vector.i32 = *(const unsigned char *)source; break;
+    }
+    return vector;
+}
+
+/* The same for lines that lie across K: each word takes its group from `lines` lines, `stride` apart. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_load_across(cubemm_type type, cubemm_type staged,
+                                                                    const char *source, int count, int64_t stride,
+                                                                    int lines) {
+    (void)stride;
+    (void)lines;
+    return cubemmi_portable_load_along(type, staged, source, count);
+}
+
+/* One word, in every lane. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_broadcast(cubemm_type type, const void *word) {
+    return cubemmi_portable_load(type, (const char *)word, 1);
+}
+
+/* Makes the lanes from `count` on idle. Those of floats become quiet NaNs, from which no arithmetic raises an
+ * exception; a zero would, on meeting an infinity. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_idle_from(cubemm_type type, cubemmi_portable_vector vector,
+                                                                  int count) {
+    (void)type;
+    (void)count;
+    return vector;
+}
+
+/* The first `count` lanes. */
+CUBEMMI_FOLDED void cubemmi_portable_store(cubemm_type type, char *target, cubemmi_portable_vector vector, int count) {
+    (void)count;
+    if (type == CUBEMM_F32) memcpy(target, &vector.f32, sizeof vector.f32);
+    if (type == CUBEMM_F64) memcpy(target, &vector.f64, sizeof vector.f64);
+    if (type == CUBEMM_I32) memcpy(target, &vector.i32, sizeof vector.i32);
+    if (type == CUBEMM_I64) memcpy(target, &vector.i64, sizeof vector.i64);
+}
+
+/* Every lane, rounded from f32 to a 16-bit type. */
+CUBEMMI_FOLDED void cubemmi_portable_store_halves(cubemm_type type, char *target, cubemmi_portable_vector vector) {
+    const uint16_t half = type == CUBEMM_F16 ? cubemm_f16_from_f32(vector.f32) : cubemm_bf16_from_f32(vector.f32);
+    memcpy(target, &half, sizeof half);
+}
+
+/* a * b + c. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_multiply_add(cubemm_type type, cubemmi_portable_vector a,
+                                                                     cubemmi_portable_vector b,
+                                                                     cubemmi_portable_vector c) {
+    if (type == CUBEMM_F32) c.f32 += a.f32 * b.f32;
+    if (type == CUBEMM_F64) c.f64 += a.f64 * b.f64;
+    if (type == CUBEMM_I32) c.i32 += a.i32 * b.i32;
+    if (type == CUBEMM_I64) c.i64 += a.i64 * b.i64;
+    return c;
+}
+
+/* The same for words of lhs and rhs, which adds the products of a whole group. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_accumulate(cubemm_type staged, cubemmi_portable_vector a,
+                                                                   cubemmi_portable_vector b,
+                                                                   cubemmi_portable_vector c) {
+    return cubemmi_portable_multiply_add(staged, a, b, c);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_add(cubemm_type type, cubemmi_portable_vector a,
+                                                            cubemmi_portable_vector b) {
+    if (type == CUBEMM_F32) a.f32 += b.f32;
+    if (type == CUBEMM_F64) a.f64 += b.f64;
+    if (type == CUBEMM_I32) a.i32 += b.i32;
+    if (type == CUBEMM_I64) a.i64 += b.i64;
+    return a;
+}
+
+/* Transposes a square of words, with one vector for each lane. */
+CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portable_vector *square) {
+    (void)type;
+    (void)square;
+}
+
+#define CUBEMMI_ISA(name) cubemmi_portable_##name
+#define CUBEMMI_TARGET_PORTABLE
+#define CUBEMMI_PACKER_PORTABLE cubemmi_portable_packer
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_PORTABLE
+#define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32)
+#define CUBEMMI_PLANE_VEC(name) cubemmi_portable_##name
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
+    const char *out = epilogue->out + row * stride + offset;
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
+    cubemmi_tile_epilogue own = *epilogue;
+    own.coefficients = &coefficients;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
+    switch (word) {
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
+    }
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
+
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_group_size(staged));
+    }
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = job->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
+              width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
+    const char *const rhs = job->rhs;
+    /* From this column, what lies ahead is in the next line. */
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
+    cubemmi_stream_cursor at;
+    at.prefetch = 0;
+    at.rows = rows;
+    at.rhs_stride = job->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        at.prefetch = ahead * size;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
+        }
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
+                         cubemmi_min(cols - col, lanes), group);
+    }
+    for (int word = spacing * parts; word * group < job->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_job *job) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(job->cols - i * lanes, lanes));
+}
+
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}
+
+/* ======== src/cpu/tile/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (job->panel_vectors - 1);
+    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_element_size(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
+    const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
+    if (job->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < job.lines; line += lanes) {
+        const char *const source = job.elements + line * job.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= job.lines)
+            for (; (word + lanes) * width <= job.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/tile/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
+    }
+}
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
+                                                   CUBEMMI_ISA(multiply_square), NULL};
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
+    }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      lanes > 1 && shape.rows <= 4, ahead);
+}
+
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
+    const int rows = shape.rows, vectors = shape.vectors;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+        steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+        }
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+    }
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
+    }
+}
+
+/* ======== src/cpu/tile/patch.inc ======== */
+
+/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
+}
+
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_patches.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
+        if (word == CUBEMM_F32)                                                               \
+            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
+        else                                                                                  \
+            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+    }
+CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+
+#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
+                                             const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
+                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_PATCH
+#undef CUBEMMI_DEFINE_PATCH
+#undef CUBEMMI_PATCHES
+#undef CUBEMMI_WIDER_PATCHES
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    (void)type; /* it is the staged one */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        return;
+    }
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+        else
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_tile_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_group_size(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
+}
+
+/* Adds what is left of K after its whole vectors, where the tile did not. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
+ *
+ * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
+ * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_job *job, int row, int rows) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const int part = job->cols / width * lanes;
+    const char *const lhs = job->lhs + row * job->lhs_stride;
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
+    for (int done = 0; done * wide < job->cols; done += lanes) {
+        const bool left_over = done == part;
+        const int first = left_over ? part * wide : done;
+        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
+        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+        }
+    }
+}
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
+    for (int row = 0, rows; row < job->rows; row += rows) {
+        const int left = job->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+
+/* ======== src/cpu/isa/portable_activation.h ======== */
+
+/* What curve.inc needs beyond a tile's operations. All are on f32. */
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_splat(float value) {
+    const cubemmi_portable_vector vector = {value, 0, 0, 0};
+    return vector;
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_subtract(cubemmi_portable_vector a, cubemmi_portable_vector b) {
+    return cubemmi_portable_splat(a.f32 - b.f32);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_multiply(cubemmi_portable_vector a, cubemmi_portable_vector b) {
+    return cubemmi_portable_splat(a.f32 * b.f32);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_divide(cubemmi_portable_vector a, cubemmi_portable_vector b) {
+    return cubemmi_portable_splat(a.f32 / b.f32);
+}
+
+/* These two take no NaN. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_at_most(cubemmi_portable_vector a,
+                                                                cubemmi_portable_vector bound) {
+    return cubemmi_portable_splat(a.f32 < bound.f32 ? a.f32 : bound.f32);
+}
+
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_at_least(cubemmi_portable_vector a,
+                                                                 cubemmi_portable_vector bound) {
+    return cubemmi_portable_splat(a.f32 > bound.f32 ? a.f32 : bound.f32);
+}
+
+/* The nearest value from -bound to bound, and either of those for a NaN. It compares bits, which raises nothing. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_within(cubemmi_portable_vector a, float bound) {
+    const uint32_t bits = cubemmi_bits_of(a.f32), magnitude = bits & 0x7FFFFFFF, most = cubemmi_bits_of(bound);
+    return cubemmi_portable_splat(cubemmi_float_of(magnitude > most ? bits - magnitude + most : bits));
+}
+
+/* An integer that sorts as the float does. Comparing floats is invalid for even a quiet NaN. */
+CUBEMMI_FOLDED int32_t cubemmi_rank_of_float(float value) {
+    const int32_t magnitude = (int32_t)(cubemmi_bits_of(value) & 0x7FFFFFFF);
+    return cubemmi_bits_of(value) >> 31 ? -magnitude : magnitude;
+}
+
+/* A NaN is above nothing, and below nothing. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_if_above(cubemmi_portable_vector a, cubemmi_portable_vector b,
+                                                                 cubemmi_portable_vector then,
+                                                                 cubemmi_portable_vector otherwise) {
+    const int32_t upper = cubemmi_rank_of_float(a.f32), lower = cubemmi_rank_of_float(b.f32), infinity = 0x7F800000;
+    return cubemmi_portable_splat(upper > lower && upper <= infinity && lower >= -infinity ? then.f32 : otherwise.f32);
+}
+
+/* The nearest integer, for a magnitude of at most CUBEMMI_LARGEST_POWER. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_nearest(cubemmi_portable_vector a) {
+    return cubemmi_portable_splat((float)((int)(a.f32 + 127.5F) - 127));
+}
+
+/* For such an integer. */
+CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_two_to(cubemmi_portable_vector whole) {
+    const uint32_t bits = (uint32_t)((int)whole.f32 + 127) << 23;
+    return cubemmi_portable_broadcast(CUBEMM_F32, &bits);
+}
+
+#define CUBEMMI_ISA(name) cubemmi_portable_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_PORTABLE
+
+/* ======== src/cpu/tile/curve.inc ======== */
+
+/* The built-in activations in f32, as problem/activation.h defines them. It is compiled once for each instruction set,
+ * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
+ * instructions, wherever it lies, so none of them may overflow or be invalid for a value that has no use for it. */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+#define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
+#define CUBEMMI_FOR_VECTORS(i) \
+    CUBEMMI_CPU_UNROLL         \
+    for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
+
+CUBEMMI_BODY void CUBEMMI_ISA(horner_step)(CUBEMMI_VECTOR *y, float term, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(term));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
+    for (int term = count - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(y, terms[term], x);
+}
+
+/* Multiplies y by the gate of x, and gives the curve's q. */
+CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, const cubemmi_curve *curve,
+                                          const CUBEMMI_VECTOR *x) {
+    /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
+    static const float terms[CUBEMMI_POWER_TERMS] = {
+        1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
+    CUBEMMI_VECTOR bounded[CUBEMMI_CURVE_VECTORS], t[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_VECTOR whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS (i) {
+        bounded[i] = CUBEMMI_ISA(within)(x[i], CUBEMMI_FLAT_GATE);
+        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(bounded[i], bounded[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    }
+    CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
+    CUBEMMI_FOR_VECTORS (i) {
+        t[i] = CUBEMMI_ISA(multiply)(t[i], bounded[i]);
+        /* A NaN is not below zero, whichever bound it was given. */
+        y[i] = CUBEMMI_ISA(if_above)(CUBEMMI_ISA(if_above)(zero, x[i], t[i], zero), largest, zero, y[i]);
+        t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
+        whole[i] = CUBEMMI_ISA(nearest)(t[i]);
+        t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
+    }
+    CUBEMMI_FOR_VECTORS (i) power[i] = CUBEMMI_SPLAT(terms[CUBEMMI_POWER_TERMS - 1]);
+    CUBEMMI_CPU_UNROLL
+    for (int term = CUBEMMI_POWER_TERMS - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(power, terms[term], t);
+    CUBEMMI_FOR_VECTORS (i)
+        y[i] = CUBEMMI_ISA(divide)(
+            y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
+}
+
+/* y = f(x), or f'(x). */
+CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *curve, const CUBEMMI_VECTOR *x,
+                                      bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
+    CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS (i) y[i] = derivative ? one : x[i];
+    CUBEMMI_ISA(apply_gate)(y, q, curve, x);
+    if (!derivative) return;
+    CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
+    CUBEMMI_FOR_VECTORS (i) {
+        /* So far out the gate is flat, and x may be infinite. */
+        const CUBEMMI_VECTOR bounded =
+            CUBEMMI_CALL(if_above, x[i], CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER), zero,
+                         CUBEMMI_CALL(if_above, CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER), x[i], zero, x[i]));
+        const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
+        y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
+    }
+}
+
+/* The same for a step. A NaN is above nothing, and so comes through. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
+    if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
+    if (slope == 0) return CUBEMMI_ISA(if_above)(zero, x, zero, x);
+    return CUBEMMI_ISA(multiply)(x, CUBEMMI_ISA(if_above)(zero, x, below, one));
+}
+
+/* Vector i of a row that has `left` words. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_part)(const char *row, int i, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32), count = cubemmi_min(left - i * lanes, lanes);
+    return count > 0 ? CUBEMMI_ISA(load)(CUBEMM_F32, row + i * lanes * 4, count) : CUBEMMI_SPLAT(0);
+}
+
+/* Either input may be out. */
+CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool derivative, char *out,
+                                                const char *argument, const char *factor, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
+    CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
+    /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
+    CUBEMMI_FOR_VECTORS (i)
+        x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
+    if (curve->terms)
+        CUBEMMI_ISA(smooth)(y, curve, x, derivative);
+    else
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
+    if (factor)
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
+    CUBEMMI_FOR_VECTORS (i) {
+        const int count = cubemmi_min(left - i * lanes, lanes);
+        if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
+    }
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_job *job) {
+    const bool derivative = job->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(job->role);
+    const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
+    const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
+    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
+    /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
+    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && job->curve.terms && job->curve.terms <= 2;
+    cubemmi_curve common = job->curve;
+    common.terms = 2;
+    for (int row = 0; row < job->rows; row++) {
+        char *const out = cubemmi_block_at(&job->out, row, 0).data;
+        const char *const argument = cubemmi_block_at(arguments, row, 0).data;
+        const char *const factor = cubemmi_block_at(factors, row, 0).data;
+        int col = 0;
+        for (; is_common && col + width <= cols; col += width)
+            CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
+        for (; col < cols; col += width) {
+            const int at = col * 4;
+            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
+                         multiplies ? factor + at : NULL, cols - col);
+        }
+    }
+}
+
+#undef CUBEMMI_FOR_VECTORS
+#undef CUBEMMI_SPLAT
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+
+/* ======== src/cpu/isa/avx512.h ======== */
+
+/* AVX-512: the operations of portable.h that its tiles need, on 64 bytes. AVX2 does the packing, and adds up
+ * the lanes of dot products. */
+
+#if CUBEMMI_HAS_AVX512
+#if defined(CUBEMMI_EMULATED_AVX512) /* a test has supplied the intrinsics, for a CPU that lacks them */
+#define CUBEMMI_WITH_AVX512(extension) CUBEMMI_TARGET_AVX2
+#else
+#define CUBEMMI_WITH_AVX512(extension) __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq" extension)))
+#endif
+#define CUBEMMI_TARGET_AVX512 CUBEMMI_WITH_AVX512("")
+#define CUBEMMI_TARGET_AVX512_VNNI CUBEMMI_WITH_AVX512(",avx512vnni")
+#define CUBEMMI_PACKER_AVX512 cubemmi_avx2_packer
+#define CUBEMMI_PACKER_AVX512_VNNI cubemmi_avx2_packer
+#define CUBEMMI_AVX512 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512
+
+typedef __m512 cubemmi_avx512_vector; /* whatever its words are */
+
+CUBEMMI_FOLDED int cubemmi_avx512_lanes(cubemm_type type) {
+    return 64 / cubemmi_word_size(type);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_zero(void) {
+    return _mm512_setzero_ps();
+}
+
+CUBEMMI_FOLDED uint16_t cubemmi_avx512_mask(cubemm_type type, int count) {
+    return (uint16_t)((1U << count * cubemmi_word_size(type) / 4) - 1);
+}
+
+/* If gcc knew where the vector came from, it would load it again for a second use. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, int count) {
+#if !defined(CUBEMMI_EMULATED_AVX512) && !defined(__clang__)
+    if (__builtin_constant_p(count) && count == cubemmi_avx512_lanes(type)) {
+        __m512 vector;
+        __asm__("vmovups {%1, %0|%0, %1}" : "=v"(vector) : "m"(*(const __m512_u *)(const void *)source));
+        return vector;
+    }
+#endif
+    return _mm512_maskz_loadu_ps(cubemmi_avx512_mask(type, count), source);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_idle_from(cubemm_type type, __m512 vector, int count) {
+    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(count) && count == cubemmi_avx512_lanes(type)))
+        return vector;
+    return _mm512_mask_mov_ps(_mm512_castsi512_ps(_mm512_set1_epi32(-1)), cubemmi_avx512_mask(type, count), vector);
+}
+
+/* Its plane-vec tiles take only words. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
+    (void)staged;
+    return cubemmi_avx512_load(type, source, count);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {
+    cubemmi_word bits;
+    memcpy(&bits, word, (size_t)cubemmi_word_size(type));
+    if (type == CUBEMM_F32) return _mm512_set1_ps(bits.f32); /* which a multiply-add can take from memory */
+    if (type == CUBEMM_F64) return _mm512_castpd_ps(_mm512_set1_pd(bits.f64));
+    return _mm512_castsi512_ps(cubemmi_word_size(type) == 8 ? _mm512_set1_epi64(bits.i64)
+                                                            : _mm512_set1_epi32(bits.i32));
+}
+
+CUBEMMI_AVX512 void cubemmi_avx512_store(cubemm_type type, char *target, __m512 vector, int count) {
+    _mm512_mask_storeu_ps(target, cubemmi_avx512_mask(type, count), vector);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_add(cubemm_type type, __m512 a, __m512 b) {
+    if (type == CUBEMM_F32) return _mm512_add_ps(a, b);
+    if (type == CUBEMM_F64) return _mm512_castpd_ps(_mm512_add_pd(_mm512_castps_pd(a), _mm512_castps_pd(b)));
+    const __m512i x = _mm512_castps_si512(a), y = _mm512_castps_si512(b);
+    return _mm512_castsi512_ps(type == CUBEMM_I64 ? _mm512_add_epi64(x, y) : _mm512_add_epi32(x, y));
+}
+
+CUBEMMI_AVX512 __m256 cubemmi_avx512_add_halves(cubemm_type type, __m512 vector) {
+    return cubemmi_avx2_add(type, _mm512_extractf32x8_ps(vector, 0), _mm512_extractf32x8_ps(vector, 1));
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_add(cubemm_type type, __m512 a, __m512 b, __m512 c) {
+    if (type == CUBEMM_F32) return _mm512_fmadd_ps(a, b, c);
+    if (type == CUBEMM_F64)
+        return _mm512_castpd_ps(_mm512_fmadd_pd(_mm512_castps_pd(a), _mm512_castps_pd(b), _mm512_castps_pd(c)));
+    const __m512i x = _mm512_castps_si512(a), y = _mm512_castps_si512(b);
+    const __m512i products = type == CUBEMM_I16   ? _mm512_madd_epi16(x, y)
+                             : type == CUBEMM_I64 ? _mm512_mullo_epi64(x, y)
+                                                  : _mm512_mullo_epi32(x, y);
+    return cubemmi_avx512_add(type, _mm512_castsi512_ps(products), c);
+}
+
+/* Holds a sum in a register at this point, so that compilers keep the tile's order and do not spill. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
+#if !defined(CUBEMMI_EMULATED_AVX512)
+    __asm__ volatile("" : "+v"(sum));
+#endif
+    return sum;
+}
+
+/* Given an intrinsic for floats, gcc would copy sums from register to register. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
+#if !defined(CUBEMMI_EMULATED_AVX512)
+    if (staged == CUBEMM_F32) __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
+    if (staged == CUBEMM_F64) __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
+    if (cubemmi_is_float_word(staged)) return c;
+#endif
+    return cubemmi_avx512_pin(cubemmi_avx512_multiply_add(staged, a, b, c));
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx512_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
+#define CUBEMMI_FLOAT_VECTORS 4
+#define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
+#define CUBEMMI_FOLD cubemmi_avx512_add_halves
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
+    const char *out = epilogue->out + row * stride + offset;
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
+    cubemmi_tile_epilogue own = *epilogue;
+    own.coefficients = &coefficients;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
+    switch (word) {
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
+    }
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
+
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_group_size(staged));
+    }
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = job->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
+              width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
+    const char *const rhs = job->rhs;
+    /* From this column, what lies ahead is in the next line. */
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
+    cubemmi_stream_cursor at;
+    at.prefetch = 0;
+    at.rows = rows;
+    at.rhs_stride = job->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        at.prefetch = ahead * size;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
+        }
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
+                         cubemmi_min(cols - col, lanes), group);
+    }
+    for (int word = spacing * parts; word * group < job->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_job *job) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(job->cols - i * lanes, lanes));
+}
+
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}
+
+/* ======== src/cpu/tile/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (job->panel_vectors - 1);
+    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_element_size(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
+    const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
+    if (job->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < job.lines; line += lanes) {
+        const char *const source = job.elements + line * job.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= job.lines)
+            for (; (word + lanes) * width <= job.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/tile/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
+    }
+}
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
+                                                   CUBEMMI_ISA(multiply_square), NULL};
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
+    }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      lanes > 1 && shape.rows <= 4, ahead);
+}
+
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
+    const int rows = shape.rows, vectors = shape.vectors;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+        steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+        }
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+    }
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
+    }
+}
+
+/* ======== src/cpu/tile/patch.inc ======== */
+
+/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
+}
+
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_patches.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
+        if (word == CUBEMM_F32)                                                               \
+            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
+        else                                                                                  \
+            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+    }
+CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+
+#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
+                                             const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
+                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_PATCH
+#undef CUBEMMI_DEFINE_PATCH
+#undef CUBEMMI_PATCHES
+#undef CUBEMMI_WIDER_PATCHES
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    (void)type; /* it is the staged one */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        return;
+    }
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+        else
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_tile_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_group_size(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
+}
+
+/* Adds what is left of K after its whole vectors, where the tile did not. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
+ *
+ * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
+ * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_job *job, int row, int rows) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const int part = job->cols / width * lanes;
+    const char *const lhs = job->lhs + row * job->lhs_stride;
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
+    for (int done = 0; done * wide < job->cols; done += lanes) {
+        const bool left_over = done == part;
+        const int first = left_over ? part * wide : done;
+        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
+        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+        }
+    }
+}
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
+    for (int row = 0, rows; row < job->rows; row += rows) {
+        const int left = job->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+
+/* Groups of four bytes. `staged` is the type of lhs, and rhs has the other signedness. */
+CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(cubemm_type staged, __m512 a, __m512 b,
+                                                                                __m512 c) {
+    const __m512i unsigned_bytes = _mm512_castps_si512(staged == CUBEMM_U8 ? a : b);
+    const __m512i signed_bytes = _mm512_castps_si512(staged == CUBEMM_U8 ? b : a);
+    return cubemmi_avx512_pin(
+        _mm512_castsi512_ps(_mm512_dpbusd_epi32(_mm512_castps_si512(c), unsigned_bytes, signed_bytes)));
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx512_##name
+#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_vnni_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_VNNI
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
+    const char *out = epilogue->out + row * stride + offset;
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
+    cubemmi_tile_epilogue own = *epilogue;
+    own.coefficients = &coefficients;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
+    switch (word) {
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
+    }
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
+
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_group_size(staged));
+    }
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = job->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
+              width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
+    const char *const rhs = job->rhs;
+    /* From this column, what lies ahead is in the next line. */
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
+    cubemmi_stream_cursor at;
+    at.prefetch = 0;
+    at.rows = rows;
+    at.rhs_stride = job->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        at.prefetch = ahead * size;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
+        }
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
+                         cubemmi_min(cols - col, lanes), group);
+    }
+    for (int word = spacing * parts; word * group < job->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_job *job) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(job->cols - i * lanes, lanes));
+}
+
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}
+
+/* ======== src/cpu/tile/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (job->panel_vectors - 1);
+    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_element_size(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
+    const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
+    if (job->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < job.lines; line += lanes) {
+        const char *const source = job.elements + line * job.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= job.lines)
+            for (; (word + lanes) * width <= job.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/tile/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
+    }
+}
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
+                                                   CUBEMMI_ISA(multiply_square), NULL};
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
+    }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      lanes > 1 && shape.rows <= 4, ahead);
+}
+
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
+    const int rows = shape.rows, vectors = shape.vectors;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+        steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+        }
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+    }
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
+    }
+}
+
+/* ======== src/cpu/tile/patch.inc ======== */
+
+/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
+}
+
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_patches.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
+        if (word == CUBEMM_F32)                                                               \
+            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
+        else                                                                                  \
+            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+    }
+CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+
+#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
+                                             const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
+                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_PATCH
+#undef CUBEMMI_DEFINE_PATCH
+#undef CUBEMMI_PATCHES
+#undef CUBEMMI_WIDER_PATCHES
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    (void)type; /* it is the staged one */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        return;
+    }
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+        else
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_tile_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_group_size(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
+}
+
+/* Adds what is left of K after its whole vectors, where the tile did not. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
+ *
+ * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
+ * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_job *job, int row, int rows) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const int part = job->cols / width * lanes;
+    const char *const lhs = job->lhs + row * job->lhs_stride;
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
+    for (int done = 0; done * wide < job->cols; done += lanes) {
+        const bool left_over = done == part;
+        const int first = left_over ? part * wide : done;
+        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
+        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+        }
+    }
+}
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
+    for (int row = 0, rows; row < job->rows; row += rows) {
+        const int left = job->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#endif
+
+/* ======== src/cpu/isa/avx512_bf16.h ======== */
+
+/* AVX-512's dot product of pairs of bf16. It is two fused multiply-adds, but it takes subnormal inputs for zero,
+ * flushes subnormal sums, and rounds to nearest whatever the mode. Where that could show, real multiply-adds do the
+ * same work. Elsewhere both give the same bits, so it does not matter how a product is cut into blocks. */
+
+#if CUBEMMI_HAS_AVX512
+#define CUBEMMI_TARGET_AVX512_BF16 CUBEMMI_WITH_AVX512(",avx512bf16")
+#define CUBEMMI_PACKER_AVX512_BF16 cubemmi_avx512_bf16_packer
+
+CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(cubemm_type staged, __m512 a, __m512 b,
+                                                                                __m512 c) {
+    (void)staged;
+    return cubemmi_avx512_pin(_mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b));
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx512_##name
+#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_bf16_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_BF16
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
+    const char *out = epilogue->out + row * stride + offset;
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
+    cubemmi_tile_epilogue own = *epilogue;
+    own.coefficients = &coefficients;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
+    switch (word) {
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
+    }
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
+
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_group_size(staged));
+    }
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = job->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
+              width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
+    const char *const rhs = job->rhs;
+    /* From this column, what lies ahead is in the next line. */
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
+    cubemmi_stream_cursor at;
+    at.prefetch = 0;
+    at.rows = rows;
+    at.rhs_stride = job->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        at.prefetch = ahead * size;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
+        }
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
+                         cubemmi_min(cols - col, lanes), group);
+    }
+    for (int word = spacing * parts; word * group < job->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_job *job) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(job->cols - i * lanes, lanes));
+}
+
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}
+
+/* ======== src/cpu/tile/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (job->panel_vectors - 1);
+    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_element_size(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
+    const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
+    if (job->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < job.lines; line += lanes) {
+        const char *const source = job.elements + line * job.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= job.lines)
+            for (; (word + lanes) * width <= job.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/tile/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
+    }
+}
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
+                                                   CUBEMMI_ISA(multiply_square), NULL};
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
+    }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      lanes > 1 && shape.rows <= 4, ahead);
+}
+
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
+    const int rows = shape.rows, vectors = shape.vectors;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+        steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+        }
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+    }
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
+    }
+}
+
+/* ======== src/cpu/tile/patch.inc ======== */
+
+/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
+}
+
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_patches.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
+        if (word == CUBEMM_F32)                                                               \
+            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
+        else                                                                                  \
+            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+    }
+CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+
+#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
+                                             const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
+                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_PATCH
+#undef CUBEMMI_DEFINE_PATCH
+#undef CUBEMMI_PATCHES
+#undef CUBEMMI_WIDER_PATCHES
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    (void)type; /* it is the staged one */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        return;
+    }
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+        else
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_tile_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_group_size(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
+}
+
+/* Adds what is left of K after its whole vectors, where the tile did not. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
+ *
+ * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
+ * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_job *job, int row, int rows) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const int part = job->cols / width * lanes;
+    const char *const lhs = job->lhs + row * job->lhs_stride;
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
+    for (int done = 0; done * wide < job->cols; done += lanes) {
+        const bool left_over = done == part;
+        const int first = left_over ? part * wide : done;
+        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
+        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+        }
+    }
+}
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
+    for (int row = 0, rows; row < job->rows; row += rows) {
+        const int left = job->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_one_of_pairs(__m512 pairs, bool second) {
+    const __m512i bits = _mm512_castps_si512(pairs);
+    return _mm512_castsi512_ps(second ? _mm512_and_si512(bits, _mm512_set1_epi32(-65536))
+                                      : _mm512_maskz_slli_epi32(0xFFFF, bits, 16));
+}
+
+/* In the instruction's order. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_unflushed_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
+    (void)staged;
+    c = cubemmi_avx512_accumulate(CUBEMM_F32, cubemmi_avx512_one_of_pairs(a, true),
+                                  cubemmi_avx512_one_of_pairs(b, true), c);
+    return cubemmi_avx512_accumulate(CUBEMM_F32, cubemmi_avx512_one_of_pairs(a, false),
+                                     cubemmi_avx512_one_of_pairs(b, false), c);
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx512_##name
+#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_unflushed_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
+    const char *out = epilogue->out + row * stride + offset;
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
+    cubemmi_tile_epilogue own = *epilogue;
+    own.coefficients = &coefficients;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
+    switch (word) {
+    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
+    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
+    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
+    }
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
+
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_group_size(staged));
+    }
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = job->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
+              width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
+    const char *const rhs = job->rhs;
+    /* From this column, what lies ahead is in the next line. */
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
+    cubemmi_stream_cursor at;
+    at.prefetch = 0;
+    at.rows = rows;
+    at.rhs_stride = job->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        at.prefetch = ahead * size;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
+        }
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
+                         cubemmi_min(cols - col, lanes), group);
+    }
+    for (int word = spacing * parts; word * group < job->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_job *job) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(job->cols - i * lanes, lanes));
+}
+
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
+                                           int depth, int cols, int64_t step) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = job->epilogue;
+    const char *lhs = job->lhs;
+    const int64_t stride = job->lhs_stride;
+    const int rows = job->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
+    const char *rhs = job->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && job->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+                                                          bool by_columns) {
+    if (word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+    else
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+}
+
+/* ======== src/cpu/tile/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
+    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (job->panel_vectors - 1);
+    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
+    const int size = cubemmi_element_size(job->type);
+    CUBEMMI_VECTOR gathered;
+    if (job->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
+                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
+    const int count = cubemmi_min(job->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
+    if (job->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
+    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (job->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    else
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+                                            int height, int width) {
+    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = job.element_stride * width;
+    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < job.lines; line += lanes) {
+        const char *const source = job.elements + line * job.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= job.lines)
+            for (; (word + lanes) * width <= job.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+                             word);
+        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < job.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
+    const int group = cubemmi_group_size(staged);
+    if (group > 1 && job->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
+    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/tile/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
+    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < job.lines; line += lanes) {
+        for (int word = 0; word < job.length; word += lanes) {
+            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
+            const int rows = job.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
+            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
+    switch (job->type) {
+    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
+    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
+    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
+    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
+    }
+}
+static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
+                                                   CUBEMMI_ISA(multiply_square), NULL};
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) {
+            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
+            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
+                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
+        }
+    }
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      lanes > 1 && shape.rows <= 4, ahead);
+}
+
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+
+/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_fullest) {
+    const int rows = shape.rows, vectors = shape.vectors;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+        steps -= run;
+        for (; is_fullest && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+        }
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+    }
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_group_size(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
+    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
+    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
+    }
+}
+
+/* ======== src/cpu/tile/patch.inc ======== */
+
+/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+                                                cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
+                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
+                                                   bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
+                                      at_edge ? patch->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
+        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
+        at.lhs = job->lhs + row * job->lhs_stride;
+        at.rhs = patch->rhs;
+        int col = patch->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
+            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
+        } while (!at_edge && (col += width) < patch->cols);
+    }
+}
+
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_patches.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
+        if (word == CUBEMM_F32)                                                               \
+            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
+        else                                                                                  \
+            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+    }
+CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+
+#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
+                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
+                                             const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
+                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_PATCH
+#undef CUBEMMI_DEFINE_PATCH
+#undef CUBEMMI_PATCHES
+#undef CUBEMMI_WIDER_PATCHES
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_job *job) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
+    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    (void)type; /* it is the staged one */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        return;
+    }
+#endif
+    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
+        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
+        else if (patch.height <= 2)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
+        else if (patch.height <= 4)
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+        else
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+    }
+    for (int col = whole; col < job->cols; col += lanes) {
+        cubemmi_tile_patch strip = {
+            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_patch(&strip, job->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_group_size(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
+    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++)
+        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
+}
+
+/* Adds what is left of K after its whole vectors, where the tile did not. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
+    const int64_t k = job->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
+ *
+ * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
+ * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_job *job, int row, int rows) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
+    const int part = job->cols / width * lanes;
+    const char *const lhs = job->lhs + row * job->lhs_stride;
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
+    for (int done = 0; done * wide < job->cols; done += lanes) {
+        const bool left_over = done == part;
+        const int first = left_over ? part * wide : done;
+        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
+        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(job->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+        }
+    }
+}
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_job *job) {
+    for (int row = 0, rows; row < job->rows; row += rows) {
+        const int left = job->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+
+/* It is seldom needed, so it has only the tile that is one vector wide. */
+static CUBEMMI_TARGET_AVX512 void cubemmi_avx512_multiply_unflushed(const cubemmi_tile_job *job) {
+    const int lanes = cubemmi_avx512_lanes(CUBEMM_F32), panel_cols = CUBEMMI_MAX_TILE_VECTORS * lanes;
+    for (int col = 0; col < job->cols; col += lanes) {
+        const char *const rhs = job->rhs + col / panel_cols * job->rhs_tile_stride + col % panel_cols * 4;
+        cubemmi_tile_patch strip = {0, 0, 0, col, cubemmi_min(job->cols - col, lanes), rhs};
+        while (cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS))
+            cubemmi_avx512_unflushed_register_patch(CUBEMM_BF16, job, &strip, CUBEMMI_MAX_TILE_ROWS, 1, true);
+    }
+}
+
+/* Doubling drops each sign, and one less than that makes zeros the greatest. */
+CUBEMMI_AVX512 __m512i cubemmi_avx512_load_ranks(const char *source, int count) {
+    const __m512i bits = _mm512_castps_si512(cubemmi_avx512_load(CUBEMM_I32, source, count));
+    return _mm512_add_epi16(_mm512_add_epi16(bits, bits), _mm512_set1_epi16(-1));
+}
+
+/* Of four vectors, so that the loop does not wait for each minimum in turn. */
+CUBEMMI_AVX512 __m512i cubemmi_avx512_least_ranks(const char *source) {
+    return _mm512_min_epu16(
+        _mm512_min_epu16(cubemmi_avx512_load_ranks(source, 16), cubemmi_avx512_load_ranks(source + 64, 16)),
+        _mm512_min_epu16(cubemmi_avx512_load_ranks(source + 128, 16), cubemmi_avx512_load_ranks(source + 192, 16)));
+}
+
+static CUBEMMI_TARGET_AVX512 int cubemmi_avx512_least_exponent(const char *words, int64_t stride, int rows, int count) {
+    const int lanes = cubemmi_avx512_lanes(CUBEMM_I32), whole = count / (4 * lanes) * (4 * lanes);
+    __m512i least = _mm512_set1_epi16(-1);
+    for (int row = 0; whole && row < rows; row++)
+        for (int i = 0; i < whole; i += 4 * lanes)
+            least = _mm512_min_epu16(least, cubemmi_avx512_least_ranks(words + row * stride + 4 * i));
+    for (int i = whole; i < count; i += lanes)
+        for (int row = 0; row < rows; row++)
+            least = _mm512_min_epu16(
+                least, cubemmi_avx512_load_ranks(words + row * stride + 4 * i, cubemmi_min(count - i, lanes)));
+    const __m512 all = _mm512_castsi512_ps(least);
+    const __m256i half = _mm256_min_epu16(_mm256_castps_si256(_mm512_extractf32x8_ps(all, 0)),
+                                          _mm256_castps_si256(_mm512_extractf32x8_ps(all, 1)));
+    const __m128i quarter = _mm_min_epu16(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
+    return ((_mm_cvtsi128_si32(_mm_minpos_epu16(quarter)) & 0xFFFF) + 1) >> 8;
+}
+
+/* If every product is a multiple of the least normal number, so is every sum. */
+static bool cubemmi_avx512_bf16_is_exact(int lhs_exponent, int rhs_exponent) {
+    const int last_bit = 127 + 7, least_normal = -126;
+    return lhs_exponent > 0 && rhs_exponent > 0 && lhs_exponent + rhs_exponent - 2 * last_bit >= least_normal &&
+           _MM_GET_ROUNDING_MODE() == _MM_ROUND_NEAREST;
+}
+
+static const cubemmi_flush_guard cubemmi_avx512_bf16_guard = {
+    cubemmi_avx512_least_exponent, cubemmi_avx512_bf16_is_exact, cubemmi_avx512_multiply_unflushed};
+static const cubemmi_packer cubemmi_avx512_bf16_packer = {cubemmi_avx2_pack, cubemmi_avx2_unpack,
+                                                          cubemmi_avx2_vector_bytes, cubemmi_avx2_multiply_square,
+                                                          &cubemmi_avx512_bf16_guard};
+#endif
+
+/* ======== src/cpu/isa/features.h ======== */
+
+/* What this CPU offers: instruction sets and caches. */
+
+typedef struct cubemmi_caches {
+    int64_t level_2, level_3; /* bytes */
+} cubemmi_caches;
+
+#if CUBEMMI_HAS_AVX2
+#include <cpuid.h>
+
+static uint32_t cubemmi_detect_features(void) {
+    const uint32_t basics = bit_AVX | bit_FMA | bit_F16C | bit_OSXSAVE, avx2_state = 0x06;
+    uint32_t eax, ebx, ecx, edx, saved; /* the registers that the system saves */
+    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & basics) != basics) return 0;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
+    if ((saved & avx2_state) != avx2_state || !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !(ebx & bit_AVX2))
+        return 0;
+    uint32_t features = cubemmi_feature_of(CUBEMM_ISA_AVX2);
+#if defined(CUBEMMI_EMULATED_AVX512)
+    features |= cubemmi_feature_of(CUBEMM_ISA_AVX512) | cubemmi_feature_of(CUBEMM_ISA_AVX512_VNNI) |
+                cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16);
+#elif CUBEMMI_HAS_AVX512
+    const uint32_t avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ, avx512_state = 0xE6;
+    if ((saved & avx512_state) != avx512_state || (ebx & avx512) != avx512) return features;
+    features |= cubemmi_feature_of(CUBEMM_ISA_AVX512);
+    if (ecx & bit_AVX512VNNI) features |= cubemmi_feature_of(CUBEMM_ISA_AVX512_VNNI);
+    if (eax >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVX512BF16))
+        features |= cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16);
+#endif
+    return features;
+}
+
+/* Intel and AMD list their caches in one format, under different leaves. */
+static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
+    const uint32_t leaves[] = {4, 0x8000001D};
+    uint32_t eax, ebx, ecx, edx;
+    for (int i = 0; i < 2; i++)
+        for (uint32_t index = 0; index < 8 && __get_cpuid_count(leaves[i], index, &eax, &ebx, &ecx, &edx) && eax & 31;
+             index++)
+            if ((eax >> 5 & 7) == level)
+                return ((ebx >> 22) + 1) * ((ebx >> 12 & 0x3FF) + 1) * ((ebx & 0xFFF) + 1) * (ecx + 1) / 1024;
+    return 0;
+}
+
+#elif CUBEMMI_HAS_NEON && defined(__linux__)
+#include <stdlib.h>
+#include <sys/auxv.h>
+
+static uint32_t cubemmi_detect_features(void) {
+    const bool has_dot = getauxval(AT_HWCAP) >> 20 & 1;
+    return cubemmi_feature_of(CUBEMM_ISA_NEON) | (has_dot ? cubemmi_feature_of(CUBEMM_ISA_NEON_DOT) : 0);
+}
+
+/* Level 1 has two entries, so each of the others has the index of its level. */
+static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
+    char text[64];
+    (void)snprintf(text, sizeof text, "/sys/devices/system/cpu/cpu0/cache/index%d/size", (int)level);
+    FILE *const file = fopen(text, "rce");
+    if (!file || !fgets(text, sizeof text, file)) text[0] = '\0';
+    if (file) (void)fclose(file);
+    return (uint32_t)strtoul(text, NULL, 10);
+}
+
+#else
+static uint32_t cubemmi_detect_features(void) {
+#if CUBEMMI_HAS_NEON && defined(__ARM_FEATURE_DOTPROD)
+    return cubemmi_feature_of(CUBEMM_ISA_NEON) | cubemmi_feature_of(CUBEMM_ISA_NEON_DOT);
+#else
+    return CUBEMMI_HAS_NEON ? cubemmi_feature_of(CUBEMM_ISA_NEON) : 0;
+#endif
+}
+
+static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
+    (void)level;
+    return 0;
+}
+#endif
+
+typedef enum cubemmi_cpu_fact {
+    CUBEMMI_FACT_FEATURES = 0,
+    CUBEMMI_FACT_LEVEL_2 = 2,
+    CUBEMMI_FACT_LEVEL_3 = 3
+} cubemmi_cpu_fact;
+
+CUBEMMI_OUTLINED uint32_t cubemmi_detect(cubemmi_cpu_fact fact) {
+    return fact == CUBEMMI_FACT_FEATURES ? cubemmi_detect_features() : cubemmi_detect_cache_kib(fact);
+}
+
+/* Asking takes microseconds in a virtual machine, so answers are kept. Cores may differ, and the first one's stands. */
+CUBEMMI_FOLDED uint32_t cubemmi_recall(cubemmi_cpu_fact fact) {
+#if CUBEMMI_HAS_AVX2 || CUBEMMI_HAS_NEON
+    static uint32_t kept[CUBEMMI_FACT_LEVEL_3 + 1]; /* the answer plus 1 */
+    uint32_t answer = __atomic_load_n(&kept[fact], __ATOMIC_RELAXED);
+    if (!answer) {
+        const uint32_t own = cubemmi_detect(fact) + 1;
+        if (__atomic_compare_exchange_n(&kept[fact], &answer, own, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            answer = own;
+    }
+    return answer - 1;
+#else
+    return cubemmi_detect(fact);
+#endif
+}
+
+/* A size is 0 if the CPU does not say. */
+static inline cubemmi_caches cubemmi_cpu_caches(void) {
+#if defined(CUBEMMI_PRETENDED_CACHES) /* a test's, so that it plans alike on every machine */
+    const cubemmi_caches caches = {CUBEMMI_PRETENDED_CACHES};
+#else
+    const cubemmi_caches caches = {(int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_2) * 1024,
+                                   (int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_3) * 1024};
+#endif
+    return caches;
+}
+
+static inline cubemmi_device cubemmi_cpu_device(void) {
+    cubemmi_device device = cubemmi_unlimited_device(1);
+    device.features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
+    return device;
+}
+
+/* ======== src/cpu/isa/table.h ======== */
 
 /* The table of CPU kernels. */
 
@@ -13125,7 +13694,7 @@ typedef enum cubemmi_route {
 #define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_PORTABLE_##LIST(X)
 #endif
 
-/* ======== src/cpu/kernels.h ======== */
+/* ======== src/cpu/config/kernels.h ======== */
 
 /* Turns the table into functions, an array of kernels, and a way to look one up. */
 
@@ -13223,69 +13792,6 @@ static inline bool cubemmi_flips_rhs(const cubemmi_cpu_kernel *kernel) {
     const cubemm_blueprint *const blueprint = &kernel->kernel.blueprint;
     return cubemmi_group_size(kernel->staged) == 4 &&
            (blueprint->lhs == blueprint->rhs) == (blueprint->instruction_set == CUBEMM_ISA_AVX512_VNNI);
-}
-
-/* ======== src/cpu/stage/matrix.h ======== */
-
-/* One matrix of an operand, or a block of one. Inputs are never written through it. */
-typedef struct cubemmi_matrix {
-    char *data;
-    cubemm_type type;
-    int64_t row_stride, col_stride;
-} cubemmi_matrix;
-
-static inline cubemmi_matrix cubemmi_block_at(const cubemmi_matrix *matrix, int64_t row, int64_t col) {
-    const cubemmi_matrix block = {matrix->data + row * matrix->row_stride + col * matrix->col_stride, matrix->type,
-                                  matrix->row_stride, matrix->col_stride};
-    return block;
-}
-
-static inline cubemmi_matrix cubemmi_strides_of(const cubemmi_operand *operand, bool transposed) {
-    const int size = cubemmi_element_size(operand->type);
-    const cubemmi_matrix matrix = {NULL, cubemmi_kernel_type(operand->type),
-                                   (transposed ? operand->col_stride : operand->row_stride) * size,
-                                   (transposed ? operand->row_stride : operand->col_stride) * size};
-    return matrix;
-}
-
-/* The matrix that is `offset` elements on, or that many pointers on. */
-static inline char *cubemmi_matrix_at(const cubemmi_operand *operand, const char *data, int64_t offset, int64_t size) {
-    char *matrix;
-    if (!operand->indirect) return (char *)(uintptr_t)data + offset * size;
-    memcpy(&matrix, data + offset * (int64_t)sizeof matrix, sizeof matrix);
-    return matrix;
-}
-
-/* Where a batch's matrix starts, for any type. */
-static char *cubemmi_start_of_batch(const cubemmi_problem *problem, const cubemmi_operand *operand, const char *data,
-                                    int64_t batch) {
-    const int64_t offset = batch ? cubemmi_batch_offset(problem, operand, batch) : 0;
-    if (!offset || operand->indirect) return cubemmi_matrix_at(operand, data, offset, 0);
-    return cubemmi_matrix_at(operand, data, offset / cubemmi_block_values(operand->type),
-                             cubemmi_block_bytes(operand->type));
-}
-
-/* Whether the spans of two operands share no byte. */
-CUBEMMI_FOLDED bool cubemmi_lie_apart(const void *a, const cubemmi_operand *a_span, const void *b,
-                                      const cubemmi_operand *b_span) {
-    return (uintptr_t)a + (uintptr_t)a_span->end_byte <= (uintptr_t)b + (uintptr_t)b_span->first_byte ||
-           (uintptr_t)b + (uintptr_t)b_span->end_byte <= (uintptr_t)a + (uintptr_t)a_span->first_byte;
-}
-
-/* Whether a tile can take the rows of this matrix for rows of words. */
-static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
-    return matrix.type == cubemmi_word_type(matrix.type) && matrix.col_stride == cubemmi_word_size(matrix.type);
-}
-
-/* Points the lookahead at a block, unless neither its rows nor its columns are contiguous. */
-static inline void cubemmi_aim(cubemmi_lookahead *ahead, cubemmi_matrix block, int64_t rows, int64_t cols) {
-    const int size = cubemmi_element_size(block.type);
-    const bool by_rows = block.col_stride == size;
-    ahead->band = (uintptr_t)block.data;
-    ahead->stride = (uintptr_t)(by_rows ? block.row_stride : block.col_stride);
-    ahead->lines = (int)(by_rows ? rows : block.row_stride == size ? cols : 0);
-    ahead->line_bytes = (int)((by_rows ? cols : rows) * size + (int64_t)(ahead->band % CUBEMMI_CACHE_LINE_BYTES));
-    ahead->offset = 0;
 }
 
 /* ======== src/cpu/stage/subnormals.h ======== */
@@ -13415,704 +13921,7 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
     }
 }
 
-/* ======== src/cpu/stage/strays.h ======== */
-
-/* The last few columns would leave most of a register tile's vector idle all along K. So where that costs more than
- * turning them, they are taken off the job and multiplied as the few rows of the transposed product, by dot products.
- */
-
-enum {
-    CUBEMMI_MOST_STRAY_BYTES = 16, /* side by side */
-    CUBEMMI_LEAST_STRAY_DEPTH = 24,
-    CUBEMMI_STRAY_STAGE_BYTES = 8192,
-    CUBEMMI_STRAY_ROWS = 96 /* at a time */
-};
-
-static inline int64_t cubemmi_stray_stride(int depth, int size) {
-    return cubemmi_round_up((int64_t)depth * size, CUBEMMI_CACHE_LINE_BYTES);
-}
-
-/* Compares the cycles that each way takes, for a block of rows. */
-CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int rows, int64_t cols, int depth) {
-    const int size = cubemmi_word_size(kernel->staged), tile_n = kernel->kernel.blueprint.tiling.tile.n;
-    const bool is_wide = kernel->kernel.blueprint.instruction_set == CUBEMM_ISA_AVX512;
-    const int lanes = is_wide ? 64 / size : cubemmi_packed_lanes(kernel->packer, kernel->staged);
-    const int edge = (int)(cols & (tile_n - 1)), strays = edge & (lanes - 1);
-    if (strays * size > CUBEMMI_MOST_STRAY_BYTES ||
-        strays * cubemmi_stray_stride(depth, size) > CUBEMMI_STRAY_STAGE_BYTES)
-        return 0;
-    /* A vector that is alone in its tile waits for its loads, or for the sums before. */
-    const int by_vector =
-        depth * (edge < lanes ? cubemmi_max(rows * (is_wide ? 4 : 3), 16) : rows * (is_wide ? 3 : 2)) / 4;
-    const int by_dots = 300 + strays * (depth + rows * (5 + depth * size / 48));
-    return by_dots < by_vector ? strays : 0;
-}
-
-/* Dot products sum in another order, so this must not depend on a worker's share, or on whether lhs happens to be
- * staged. And for batch invariance, a row of the caller's may be a column here. */
-CUBEMMI_FOLDED int cubemmi_count_strays(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem, int depth) {
-    if (depth < CUBEMMI_LEAST_STRAY_DEPTH) return 0;
-    const bool swapped = kernel->kernel.blueprint.swapped;
-    const int64_t rows = swapped ? problem->n : problem->m, cols = swapped ? problem->m : problem->n;
-    if (cols % CUBEMMI_MAX_LANES == 0 || problem->batch_invariant || kernel->route > CUBEMMI_ROUTE_direct ||
-        cubemmi_group_size(kernel->staged) > 1 || (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) != 1)
-        return 0;
-    return cubemmi_weigh_strays(kernel, (int)cubemmi_min64(rows, CUBEMMI_STRAY_ROWS / 2), cols, depth);
-}
-
-/* Copies `count` neighbouring columns of words into rows, or back. */
-static void cubemmi_turn_columns(char *rows, int64_t row_stride, const char *columns, int64_t stride, int count,
-                                 int length, int size, bool back) {
-    for (int i = 0; i < count; i++, rows += row_stride, columns += size) {
-        if (back)
-            cubemmi_move_elements((char *)(uintptr_t)columns, stride, rows, size, length, size);
-        else
-            cubemmi_move_elements(rows, size, columns, stride, length, size);
-    }
-}
-
-CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int strays) {
-    enum { WORDS = CUBEMMI_MOST_STRAY_BYTES / sizeof(cubemmi_word) };
-    const cubemmi_cpu_kernel *const dot =
-        cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_dot, kernel->staged, kernel->staged);
-    const int size = cubemmi_element_size(kernel->staged);
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
-    const int64_t lhs_stride = cubemmi_stray_stride(job->depth, size), stride = (int64_t)CUBEMMI_STRAY_ROWS * size;
-    char stage[(int)CUBEMMI_STRAY_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const lhs = cubemmi_align_to_line(stage);
-    cubemmi_word out[(int)WORDS * CUBEMMI_STRAY_ROWS], bias[(int)WORDS * CUBEMMI_STRAY_ROWS];
-    job->cols -= strays;
-    const int col = job->cols, tile_n = kernel->kernel.blueprint.tiling.tile.n;
-    cubemmi_turn_columns(lhs, lhs_stride, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
-                         job->rhs_stride, strays, job->depth, size, false);
-    for (int row = 0; row < job->rows; row += CUBEMMI_STRAY_ROWS) {
-        const int count = cubemmi_min(job->rows - row, CUBEMMI_STRAY_ROWS);
-        const char *const target = epilogue->out + row * epilogue->out_stride + col * size;
-        const cubemmi_tile_epilogue turned = {(char *)out, epilogue->bias ? (const char *)bias : NULL, stride, stride,
-                                              epilogue->coefficients};
-        cubemmi_tile_job dots = *job;
-        dots.rows = strays;
-        dots.cols = count;
-        dots.lhs = lhs;
-        dots.lhs_stride = lhs_stride;
-        dots.rhs = job->lhs + row * job->lhs_stride;
-        dots.rhs_stride = job->lhs_stride;
-        dots.epilogue = turned;
-        if (turned.coefficients->has_beta)
-            cubemmi_turn_columns(turned.out, stride, target, epilogue->out_stride, strays, count, size, false);
-        if (turned.bias)
-            cubemmi_turn_columns((char *)bias, stride, epilogue->bias + row * epilogue->bias_stride + col * size,
-                                 epilogue->bias_stride, strays, count, size, false);
-        dot->multiply(&dots);
-        cubemmi_turn_columns(turned.out, stride, target, epilogue->out_stride, strays, count, size, true);
-    }
-}
-
-/* Only the job that has the last column has the strays, since the others are whole tiles wide. */
-CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
-                                            int strays) {
-    if (strays && job->cols % kernel->kernel.blueprint.tiling.tile.n) cubemmi_multiply_strays(kernel, job, strays);
-    cubemmi_multiply_blocks(kernel, job, tiles);
-}
-
-/* ======== src/cpu/activation/job.h ======== */
-
-/* What the activation code for one instruction set is asked to do. Its matrices are rows of words. */
-
-typedef struct cubemmi_activation_job {
-    cubemmi_curve curve;
-    cubemm_aux_role role;
-    int rows, cols;
-    cubemmi_matrix out, z;
-    cubemmi_matrix aux; /* unless it is saved, or there is none */
-} cubemmi_activation_job;
-
-typedef void cubemmi_activator(const cubemmi_activation_job *job);
-
-enum {
-    CUBEMMI_CURVE_VECTORS = 4,   /* are worked on together, since each step of one waits for the last */
-    CUBEMMI_LARGEST_POWER = 125, /* of 2 in the curve: beyond it the gate is 0, or 1 */
-    CUBEMMI_FLAT_GATE = 128,     /* from this far out, every curve is beyond that power */
-    CUBEMMI_POWER_TERMS = 6
-};
-
-/* ======== src/cpu/activation/portable.h ======== */
-
-/* What curve.inc needs beyond a tile's operations. All are on f32. */
-
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_splat(float value) {
-    const cubemmi_portable_vector vector = {value, 0, 0, 0};
-    return vector;
-}
-
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_subtract(cubemmi_portable_vector a, cubemmi_portable_vector b) {
-    return cubemmi_portable_splat(a.f32 - b.f32);
-}
-
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_multiply(cubemmi_portable_vector a, cubemmi_portable_vector b) {
-    return cubemmi_portable_splat(a.f32 * b.f32);
-}
-
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_divide(cubemmi_portable_vector a, cubemmi_portable_vector b) {
-    return cubemmi_portable_splat(a.f32 / b.f32);
-}
-
-/* These two take no NaN. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_at_most(cubemmi_portable_vector a,
-                                                                cubemmi_portable_vector bound) {
-    return cubemmi_portable_splat(a.f32 < bound.f32 ? a.f32 : bound.f32);
-}
-
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_at_least(cubemmi_portable_vector a,
-                                                                 cubemmi_portable_vector bound) {
-    return cubemmi_portable_splat(a.f32 > bound.f32 ? a.f32 : bound.f32);
-}
-
-/* The nearest value from -bound to bound, and either of those for a NaN. It compares bits, which raises nothing. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_within(cubemmi_portable_vector a, float bound) {
-    const uint32_t bits = cubemmi_bits_of(a.f32), magnitude = bits & 0x7FFFFFFF, most = cubemmi_bits_of(bound);
-    return cubemmi_portable_splat(cubemmi_float_of(magnitude > most ? bits - magnitude + most : bits));
-}
-
-/* An integer that sorts as the float does. Comparing floats is invalid for even a quiet NaN. */
-CUBEMMI_FOLDED int32_t cubemmi_rank_of_float(float value) {
-    const int32_t magnitude = (int32_t)(cubemmi_bits_of(value) & 0x7FFFFFFF);
-    return cubemmi_bits_of(value) >> 31 ? -magnitude : magnitude;
-}
-
-/* A NaN is above nothing, and below nothing. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_if_above(cubemmi_portable_vector a, cubemmi_portable_vector b,
-                                                                 cubemmi_portable_vector then,
-                                                                 cubemmi_portable_vector otherwise) {
-    const int32_t upper = cubemmi_rank_of_float(a.f32), lower = cubemmi_rank_of_float(b.f32), infinity = 0x7F800000;
-    return cubemmi_portable_splat(upper > lower && upper <= infinity && lower >= -infinity ? then.f32 : otherwise.f32);
-}
-
-/* The nearest integer, for a magnitude of at most CUBEMMI_LARGEST_POWER. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_nearest(cubemmi_portable_vector a) {
-    return cubemmi_portable_splat((float)((int)(a.f32 + 127.5F) - 127));
-}
-
-/* For such an integer. */
-CUBEMMI_FOLDED cubemmi_portable_vector cubemmi_portable_two_to(cubemmi_portable_vector whole) {
-    const uint32_t bits = (uint32_t)((int)whole.f32 + 127) << 23;
-    return cubemmi_portable_broadcast(CUBEMM_F32, &bits);
-}
-
-#define CUBEMMI_ISA(name) cubemmi_portable_##name
-#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_PORTABLE
-
-/* ======== src/cpu/activation/curve.inc ======== */
-
-/* The built-in activations in f32, as config/activation.h defines them. It is compiled once for each instruction set,
- * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
- * instructions, wherever it lies, so none of them may overflow or be invalid for a value that has no use for it. */
-#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
-#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
-#define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
-#define CUBEMMI_FOR_VECTORS(i) \
-    CUBEMMI_CPU_UNROLL         \
-    for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
-
-CUBEMMI_BODY void CUBEMMI_ISA(horner_step)(CUBEMMI_VECTOR *y, float term, const CUBEMMI_VECTOR *x) {
-    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(term));
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
-    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
-    for (int term = count - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(y, terms[term], x);
-}
-
-/* Multiplies y by the gate of x, and gives the curve's q. */
-CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, const cubemmi_curve *curve,
-                                          const CUBEMMI_VECTOR *x) {
-    /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
-    static const float terms[CUBEMMI_POWER_TERMS] = {
-        1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
-    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
-    CUBEMMI_VECTOR bounded[CUBEMMI_CURVE_VECTORS], t[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_VECTOR whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS (i) {
-        bounded[i] = CUBEMMI_ISA(within)(x[i], CUBEMMI_FLAT_GATE);
-        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(bounded[i], bounded[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
-    }
-    CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
-    CUBEMMI_FOR_VECTORS (i) {
-        t[i] = CUBEMMI_ISA(multiply)(t[i], bounded[i]);
-        /* A NaN is not below zero, whichever bound it was given. */
-        y[i] = CUBEMMI_ISA(if_above)(CUBEMMI_ISA(if_above)(zero, x[i], t[i], zero), largest, zero, y[i]);
-        t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
-        whole[i] = CUBEMMI_ISA(nearest)(t[i]);
-        t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
-    }
-    CUBEMMI_FOR_VECTORS (i) power[i] = CUBEMMI_SPLAT(terms[CUBEMMI_POWER_TERMS - 1]);
-    CUBEMMI_CPU_UNROLL
-    for (int term = CUBEMMI_POWER_TERMS - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(power, terms[term], t);
-    CUBEMMI_FOR_VECTORS (i)
-        y[i] = CUBEMMI_ISA(divide)(
-            y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
-}
-
-/* y = f(x), or f'(x). */
-CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *curve, const CUBEMMI_VECTOR *x,
-                                      bool derivative) {
-    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
-    CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS (i) y[i] = derivative ? one : x[i];
-    CUBEMMI_ISA(apply_gate)(y, q, curve, x);
-    if (!derivative) return;
-    CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
-    CUBEMMI_FOR_VECTORS (i) {
-        /* So far out the gate is flat, and x may be infinite. */
-        const CUBEMMI_VECTOR bounded =
-            CUBEMMI_CALL(if_above, x[i], CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER), zero,
-                         CUBEMMI_CALL(if_above, CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER), x[i], zero, x[i]));
-        const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
-        y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
-    }
-}
-
-/* The same for a step. A NaN is above nothing, and so comes through. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
-    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
-    if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
-    if (slope == 0) return CUBEMMI_ISA(if_above)(zero, x, zero, x);
-    return CUBEMMI_ISA(multiply)(x, CUBEMMI_ISA(if_above)(zero, x, below, one));
-}
-
-/* Vector i of a row that has `left` words. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_part)(const char *row, int i, int left) {
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32), count = cubemmi_min(left - i * lanes, lanes);
-    return count > 0 ? CUBEMMI_ISA(load)(CUBEMM_F32, row + i * lanes * 4, count) : CUBEMMI_SPLAT(0);
-}
-
-/* Either input may be out. */
-CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool derivative, char *out,
-                                                const char *argument, const char *factor, int left) {
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
-    CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
-    /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
-    CUBEMMI_FOR_VECTORS (i)
-        x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
-    if (curve->terms)
-        CUBEMMI_ISA(smooth)(y, curve, x, derivative);
-    else
-        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
-    if (factor)
-        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
-    CUBEMMI_FOR_VECTORS (i) {
-        const int count = cubemmi_min(left - i * lanes, lanes);
-        if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
-    }
-}
-
-static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_job *job) {
-    const bool derivative = job->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(job->role);
-    const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
-    const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
-    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
-    /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
-    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && job->curve.terms && job->curve.terms <= 2;
-    cubemmi_curve common = job->curve;
-    common.terms = 2;
-    for (int row = 0; row < job->rows; row++) {
-        char *const out = cubemmi_block_at(&job->out, row, 0).data;
-        const char *const argument = cubemmi_block_at(arguments, row, 0).data;
-        const char *const factor = cubemmi_block_at(factors, row, 0).data;
-        int col = 0;
-        for (; is_common && col + width <= cols; col += width)
-            CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
-        for (; col < cols; col += width) {
-            const int at = col * 4;
-            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
-                         multiplies ? factor + at : NULL, cols - col);
-        }
-    }
-}
-
-#undef CUBEMMI_FOR_VECTORS
-#undef CUBEMMI_SPLAT
-#undef CUBEMMI_BODY
-#undef CUBEMMI_VECTOR
-#undef CUBEMMI_WITH_ISA
-#undef CUBEMMI_ISA
-
-/* ======== src/cpu/activation/avx2.h ======== */
-
-/* The operations of portable.h in AVX2, which serves AVX-512 too. */
-
-#if CUBEMMI_HAS_AVX2
-CUBEMMI_AVX2 __m256 cubemmi_avx2_splat(float value) {
-    return _mm256_set1_ps(value);
-}
-
-CUBEMMI_AVX2 __m256 cubemmi_avx2_subtract(__m256 a, __m256 b) {
-    return _mm256_sub_ps(a, b);
-}
-
-CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply(__m256 a, __m256 b) {
-    return _mm256_mul_ps(a, b);
-}
-
-/* With -ffast-math the intrinsic becomes an estimate, by which a gate would never reach 1. */
-CUBEMMI_AVX2 __m256 cubemmi_avx2_divide(__m256 a, __m256 b) {
-    __asm__("vdivps {%1, %0, %0|%0, %0, %1}" : "+x"(a) : "x"(b));
-    return a;
-}
-
-CUBEMMI_AVX2 __m256 cubemmi_avx2_at_most(__m256 a, __m256 bound) {
-    return _mm256_min_ps(a, bound);
-}
-
-CUBEMMI_AVX2 __m256 cubemmi_avx2_at_least(__m256 a, __m256 bound) {
-    return _mm256_max_ps(a, bound);
-}
-
-CUBEMMI_AVX2 __m256 cubemmi_avx2_within(__m256 a, float bound) {
-    const __m256i at_most = _mm256_min_epi32(_mm256_castps_si256(a), _mm256_castps_si256(_mm256_set1_ps(bound)));
-    return _mm256_castsi256_ps(_mm256_min_epu32(at_most, _mm256_castps_si256(_mm256_set1_ps(-bound))));
-}
-
-CUBEMMI_AVX2 __m256 cubemmi_avx2_if_above(__m256 a, __m256 b, __m256 then, __m256 otherwise) {
-    __m256 above; /* given the intrinsic, clang compares in the way that is invalid for a quiet NaN */
-    __asm__("vcmpgt_oqps {%2, %1, %0|%0, %1, %2}" : "=x"(above) : "x"(a), "x"(b));
-    return _mm256_or_ps(_mm256_and_ps(above, then), _mm256_andnot_ps(above, otherwise));
-}
-
-CUBEMMI_AVX2 __m256 cubemmi_avx2_nearest(__m256 a) {
-    return _mm256_round_ps(a, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-}
-
-CUBEMMI_AVX2 __m256 cubemmi_avx2_two_to(__m256 whole) {
-    const __m256i biased = _mm256_add_epi32(_mm256_cvttps_epi32(whole), _mm256_set1_epi32(127));
-    return _mm256_castsi256_ps(_mm256_slli_epi32(biased, 23));
-}
-
-#define CUBEMMI_ISA(name) cubemmi_avx2_##name
-#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
-
-/* ======== src/cpu/activation/curve.inc ======== */
-
-/* The built-in activations in f32, as config/activation.h defines them. It is compiled once for each instruction set,
- * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
- * instructions, wherever it lies, so none of them may overflow or be invalid for a value that has no use for it. */
-#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
-#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
-#define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
-#define CUBEMMI_FOR_VECTORS(i) \
-    CUBEMMI_CPU_UNROLL         \
-    for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
-
-CUBEMMI_BODY void CUBEMMI_ISA(horner_step)(CUBEMMI_VECTOR *y, float term, const CUBEMMI_VECTOR *x) {
-    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(term));
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
-    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
-    for (int term = count - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(y, terms[term], x);
-}
-
-/* Multiplies y by the gate of x, and gives the curve's q. */
-CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, const cubemmi_curve *curve,
-                                          const CUBEMMI_VECTOR *x) {
-    /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
-    static const float terms[CUBEMMI_POWER_TERMS] = {
-        1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
-    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
-    CUBEMMI_VECTOR bounded[CUBEMMI_CURVE_VECTORS], t[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_VECTOR whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS (i) {
-        bounded[i] = CUBEMMI_ISA(within)(x[i], CUBEMMI_FLAT_GATE);
-        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(bounded[i], bounded[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
-    }
-    CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
-    CUBEMMI_FOR_VECTORS (i) {
-        t[i] = CUBEMMI_ISA(multiply)(t[i], bounded[i]);
-        /* A NaN is not below zero, whichever bound it was given. */
-        y[i] = CUBEMMI_ISA(if_above)(CUBEMMI_ISA(if_above)(zero, x[i], t[i], zero), largest, zero, y[i]);
-        t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
-        whole[i] = CUBEMMI_ISA(nearest)(t[i]);
-        t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
-    }
-    CUBEMMI_FOR_VECTORS (i) power[i] = CUBEMMI_SPLAT(terms[CUBEMMI_POWER_TERMS - 1]);
-    CUBEMMI_CPU_UNROLL
-    for (int term = CUBEMMI_POWER_TERMS - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(power, terms[term], t);
-    CUBEMMI_FOR_VECTORS (i)
-        y[i] = CUBEMMI_ISA(divide)(
-            y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
-}
-
-/* y = f(x), or f'(x). */
-CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *curve, const CUBEMMI_VECTOR *x,
-                                      bool derivative) {
-    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
-    CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS (i) y[i] = derivative ? one : x[i];
-    CUBEMMI_ISA(apply_gate)(y, q, curve, x);
-    if (!derivative) return;
-    CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
-    CUBEMMI_FOR_VECTORS (i) {
-        /* So far out the gate is flat, and x may be infinite. */
-        const CUBEMMI_VECTOR bounded =
-            CUBEMMI_CALL(if_above, x[i], CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER), zero,
-                         CUBEMMI_CALL(if_above, CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER), x[i], zero, x[i]));
-        const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
-        y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
-    }
-}
-
-/* The same for a step. A NaN is above nothing, and so comes through. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
-    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
-    if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
-    if (slope == 0) return CUBEMMI_ISA(if_above)(zero, x, zero, x);
-    return CUBEMMI_ISA(multiply)(x, CUBEMMI_ISA(if_above)(zero, x, below, one));
-}
-
-/* Vector i of a row that has `left` words. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_part)(const char *row, int i, int left) {
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32), count = cubemmi_min(left - i * lanes, lanes);
-    return count > 0 ? CUBEMMI_ISA(load)(CUBEMM_F32, row + i * lanes * 4, count) : CUBEMMI_SPLAT(0);
-}
-
-/* Either input may be out. */
-CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool derivative, char *out,
-                                                const char *argument, const char *factor, int left) {
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
-    CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
-    /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
-    CUBEMMI_FOR_VECTORS (i)
-        x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
-    if (curve->terms)
-        CUBEMMI_ISA(smooth)(y, curve, x, derivative);
-    else
-        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
-    if (factor)
-        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
-    CUBEMMI_FOR_VECTORS (i) {
-        const int count = cubemmi_min(left - i * lanes, lanes);
-        if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
-    }
-}
-
-static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_job *job) {
-    const bool derivative = job->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(job->role);
-    const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
-    const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
-    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
-    /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
-    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && job->curve.terms && job->curve.terms <= 2;
-    cubemmi_curve common = job->curve;
-    common.terms = 2;
-    for (int row = 0; row < job->rows; row++) {
-        char *const out = cubemmi_block_at(&job->out, row, 0).data;
-        const char *const argument = cubemmi_block_at(arguments, row, 0).data;
-        const char *const factor = cubemmi_block_at(factors, row, 0).data;
-        int col = 0;
-        for (; is_common && col + width <= cols; col += width)
-            CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
-        for (; col < cols; col += width) {
-            const int at = col * 4;
-            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
-                         multiplies ? factor + at : NULL, cols - col);
-        }
-    }
-}
-
-#undef CUBEMMI_FOR_VECTORS
-#undef CUBEMMI_SPLAT
-#undef CUBEMMI_BODY
-#undef CUBEMMI_VECTOR
-#undef CUBEMMI_WITH_ISA
-#undef CUBEMMI_ISA
-#endif
-
-/* ======== src/cpu/activation/neon.h ======== */
-
-/* The operations of portable.h in NEON. */
-
-#if CUBEMMI_HAS_NEON
-CUBEMMI_FOLDED uint32x4_t cubemmi_neon_splat(float value) {
-    return (uint32x4_t)vdupq_n_f32(value);
-}
-
-CUBEMMI_FOLDED uint32x4_t cubemmi_neon_subtract(uint32x4_t a, uint32x4_t b) {
-    return (uint32x4_t)vsubq_f32((float32x4_t)a, (float32x4_t)b);
-}
-
-CUBEMMI_FOLDED uint32x4_t cubemmi_neon_multiply(uint32x4_t a, uint32x4_t b) {
-    return (uint32x4_t)vmulq_f32((float32x4_t)a, (float32x4_t)b);
-}
-
-CUBEMMI_FOLDED uint32x4_t cubemmi_neon_divide(uint32x4_t a, uint32x4_t b) {
-    return (uint32x4_t)vdivq_f32((float32x4_t)a, (float32x4_t)b);
-}
-
-CUBEMMI_FOLDED uint32x4_t cubemmi_neon_at_most(uint32x4_t a, uint32x4_t bound) {
-    return (uint32x4_t)vminnmq_f32((float32x4_t)a, (float32x4_t)bound);
-}
-
-CUBEMMI_FOLDED uint32x4_t cubemmi_neon_at_least(uint32x4_t a, uint32x4_t bound) {
-    return (uint32x4_t)vmaxnmq_f32((float32x4_t)a, (float32x4_t)bound);
-}
-
-CUBEMMI_FOLDED uint32x4_t cubemmi_neon_within(uint32x4_t a, float bound) {
-    return cubemmi_neon_at_least(cubemmi_neon_at_most(a, cubemmi_neon_splat(bound)), cubemmi_neon_splat(-bound));
-}
-
-/* A NaN would make the comparison invalid, so it first becomes the other operand. */
-CUBEMMI_FOLDED uint32x4_t cubemmi_neon_if_above(uint32x4_t a, uint32x4_t b, uint32x4_t then, uint32x4_t otherwise) {
-    const uint32x4_t least = cubemmi_neon_at_most(a, b);
-    return vbslq_u32(vcgtq_f32((float32x4_t)cubemmi_neon_at_least(a, least), (float32x4_t)least), then, otherwise);
-}
-
-CUBEMMI_FOLDED uint32x4_t cubemmi_neon_nearest(uint32x4_t a) {
-    return (uint32x4_t)vrndnq_f32((float32x4_t)a);
-}
-
-CUBEMMI_FOLDED uint32x4_t cubemmi_neon_two_to(uint32x4_t whole) {
-    return (uint32x4_t)vshlq_n_s32(vaddq_s32(vcvtq_s32_f32((float32x4_t)whole), vdupq_n_s32(127)), 23);
-}
-
-#define CUBEMMI_ISA(name) cubemmi_neon_##name
-#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON
-
-/* ======== src/cpu/activation/curve.inc ======== */
-
-/* The built-in activations in f32, as config/activation.h defines them. It is compiled once for each instruction set,
- * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
- * instructions, wherever it lies, so none of them may overflow or be invalid for a value that has no use for it. */
-#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
-#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
-#define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
-#define CUBEMMI_FOR_VECTORS(i) \
-    CUBEMMI_CPU_UNROLL         \
-    for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
-
-CUBEMMI_BODY void CUBEMMI_ISA(horner_step)(CUBEMMI_VECTOR *y, float term, const CUBEMMI_VECTOR *x) {
-    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(term));
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
-    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
-    for (int term = count - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(y, terms[term], x);
-}
-
-/* Multiplies y by the gate of x, and gives the curve's q. */
-CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, const cubemmi_curve *curve,
-                                          const CUBEMMI_VECTOR *x) {
-    /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
-    static const float terms[CUBEMMI_POWER_TERMS] = {
-        1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
-    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
-    CUBEMMI_VECTOR bounded[CUBEMMI_CURVE_VECTORS], t[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_VECTOR whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS (i) {
-        bounded[i] = CUBEMMI_ISA(within)(x[i], CUBEMMI_FLAT_GATE);
-        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(bounded[i], bounded[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
-    }
-    CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
-    CUBEMMI_FOR_VECTORS (i) {
-        t[i] = CUBEMMI_ISA(multiply)(t[i], bounded[i]);
-        /* A NaN is not below zero, whichever bound it was given. */
-        y[i] = CUBEMMI_ISA(if_above)(CUBEMMI_ISA(if_above)(zero, x[i], t[i], zero), largest, zero, y[i]);
-        t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
-        whole[i] = CUBEMMI_ISA(nearest)(t[i]);
-        t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
-    }
-    CUBEMMI_FOR_VECTORS (i) power[i] = CUBEMMI_SPLAT(terms[CUBEMMI_POWER_TERMS - 1]);
-    CUBEMMI_CPU_UNROLL
-    for (int term = CUBEMMI_POWER_TERMS - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(power, terms[term], t);
-    CUBEMMI_FOR_VECTORS (i)
-        y[i] = CUBEMMI_ISA(divide)(
-            y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
-}
-
-/* y = f(x), or f'(x). */
-CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *curve, const CUBEMMI_VECTOR *x,
-                                      bool derivative) {
-    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
-    CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
-    CUBEMMI_FOR_VECTORS (i) y[i] = derivative ? one : x[i];
-    CUBEMMI_ISA(apply_gate)(y, q, curve, x);
-    if (!derivative) return;
-    CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
-    CUBEMMI_FOR_VECTORS (i) {
-        /* So far out the gate is flat, and x may be infinite. */
-        const CUBEMMI_VECTOR bounded =
-            CUBEMMI_CALL(if_above, x[i], CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER), zero,
-                         CUBEMMI_CALL(if_above, CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER), x[i], zero, x[i]));
-        const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
-        y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
-    }
-}
-
-/* The same for a step. A NaN is above nothing, and so comes through. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
-    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
-    if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
-    if (slope == 0) return CUBEMMI_ISA(if_above)(zero, x, zero, x);
-    return CUBEMMI_ISA(multiply)(x, CUBEMMI_ISA(if_above)(zero, x, below, one));
-}
-
-/* Vector i of a row that has `left` words. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_part)(const char *row, int i, int left) {
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32), count = cubemmi_min(left - i * lanes, lanes);
-    return count > 0 ? CUBEMMI_ISA(load)(CUBEMM_F32, row + i * lanes * 4, count) : CUBEMMI_SPLAT(0);
-}
-
-/* Either input may be out. */
-CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool derivative, char *out,
-                                                const char *argument, const char *factor, int left) {
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
-    CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
-    /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
-    CUBEMMI_FOR_VECTORS (i)
-        x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
-    if (curve->terms)
-        CUBEMMI_ISA(smooth)(y, curve, x, derivative);
-    else
-        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
-    if (factor)
-        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
-    CUBEMMI_FOR_VECTORS (i) {
-        const int count = cubemmi_min(left - i * lanes, lanes);
-        if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
-    }
-}
-
-static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_job *job) {
-    const bool derivative = job->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(job->role);
-    const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
-    const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
-    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
-    /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
-    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && job->curve.terms && job->curve.terms <= 2;
-    cubemmi_curve common = job->curve;
-    common.terms = 2;
-    for (int row = 0; row < job->rows; row++) {
-        char *const out = cubemmi_block_at(&job->out, row, 0).data;
-        const char *const argument = cubemmi_block_at(arguments, row, 0).data;
-        const char *const factor = cubemmi_block_at(factors, row, 0).data;
-        int col = 0;
-        for (; is_common && col + width <= cols; col += width)
-            CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
-        for (; col < cols; col += width) {
-            const int at = col * 4;
-            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
-                         multiplies ? factor + at : NULL, cols - col);
-        }
-    }
-}
-
-#undef CUBEMMI_FOR_VECTORS
-#undef CUBEMMI_SPLAT
-#undef CUBEMMI_BODY
-#undef CUBEMMI_VECTOR
-#undef CUBEMMI_WITH_ISA
-#undef CUBEMMI_ISA
-#endif
-
-/* ======== src/cpu/activation/activation.h ======== */
+/* ======== src/cpu/global/activation.h ======== */
 
 /* The activation and aux, for a block of finished sums that is still in the cache. Every kernel shares this one copy,
  * so an element gets the same bits from all of them. */
@@ -14233,6 +14042,105 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, con
 CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemmi_problem *problem) {
     return cubemmi_reads_aux(problem->aux_role) && problem->aux.type == problem->out.type &&
            (problem->m == 1 || problem->aux.row_stride == problem->out.row_stride);
+}
+
+/* ======== src/cpu/stage/strays.h ======== */
+
+/* The last few columns would leave most of a register tile's vector idle all along K. So where that costs more than
+ * turning them, they are taken off the job and multiplied as the few rows of the transposed product, by dot products.
+ */
+
+enum {
+    CUBEMMI_MOST_STRAY_BYTES = 16, /* side by side */
+    CUBEMMI_LEAST_STRAY_DEPTH = 24,
+    CUBEMMI_STRAY_STAGE_BYTES = 8192,
+    CUBEMMI_STRAY_ROWS = 96 /* at a time */
+};
+
+static inline int64_t cubemmi_stray_stride(int depth, int size) {
+    return cubemmi_round_up((int64_t)depth * size, CUBEMMI_CACHE_LINE_BYTES);
+}
+
+/* Compares the cycles that each way takes, for a block of rows. */
+CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int rows, int64_t cols, int depth) {
+    const int size = cubemmi_word_size(kernel->staged), tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    const bool is_wide = kernel->kernel.blueprint.instruction_set == CUBEMM_ISA_AVX512;
+    const int lanes = is_wide ? 64 / size : cubemmi_packed_lanes(kernel->packer, kernel->staged);
+    const int edge = (int)(cols & (tile_n - 1)), strays = edge & (lanes - 1);
+    if (strays * size > CUBEMMI_MOST_STRAY_BYTES ||
+        strays * cubemmi_stray_stride(depth, size) > CUBEMMI_STRAY_STAGE_BYTES)
+        return 0;
+    /* A vector that is alone in its tile waits for its loads, or for the sums before. */
+    const int by_vector =
+        depth * (edge < lanes ? cubemmi_max(rows * (is_wide ? 4 : 3), 16) : rows * (is_wide ? 3 : 2)) / 4;
+    const int by_dots = 300 + strays * (depth + rows * (5 + depth * size / 48));
+    return by_dots < by_vector ? strays : 0;
+}
+
+/* Dot products sum in another order, so this must not depend on a worker's share, or on whether lhs happens to be
+ * staged. And for batch invariance, a row of the caller's may be a column here. */
+CUBEMMI_FOLDED int cubemmi_count_strays(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem, int depth) {
+    if (depth < CUBEMMI_LEAST_STRAY_DEPTH) return 0;
+    const bool swapped = kernel->kernel.blueprint.swapped;
+    const int64_t rows = swapped ? problem->n : problem->m, cols = swapped ? problem->m : problem->n;
+    if (cols % CUBEMMI_MAX_LANES == 0 || problem->batch_invariant || kernel->route > CUBEMMI_ROUTE_direct ||
+        cubemmi_group_size(kernel->staged) > 1 || (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) != 1)
+        return 0;
+    return cubemmi_weigh_strays(kernel, (int)cubemmi_min64(rows, CUBEMMI_STRAY_ROWS / 2), cols, depth);
+}
+
+/* Copies `count` neighbouring columns of words into rows, or back. */
+static void cubemmi_turn_columns(char *rows, int64_t row_stride, const char *columns, int64_t stride, int count,
+                                 int length, int size, bool back) {
+    for (int i = 0; i < count; i++, rows += row_stride, columns += size) {
+        if (back)
+            cubemmi_move_elements((char *)(uintptr_t)columns, stride, rows, size, length, size);
+        else
+            cubemmi_move_elements(rows, size, columns, stride, length, size);
+    }
+}
+
+CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int strays) {
+    enum { WORDS = CUBEMMI_MOST_STRAY_BYTES / sizeof(cubemmi_word) };
+    const cubemmi_cpu_kernel *const dot =
+        cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_dot, kernel->staged, kernel->staged);
+    const int size = cubemmi_element_size(kernel->staged);
+    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    const int64_t lhs_stride = cubemmi_stray_stride(job->depth, size), stride = (int64_t)CUBEMMI_STRAY_ROWS * size;
+    char stage[(int)CUBEMMI_STRAY_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const lhs = cubemmi_align_to_line(stage);
+    cubemmi_word out[(int)WORDS * CUBEMMI_STRAY_ROWS], bias[(int)WORDS * CUBEMMI_STRAY_ROWS];
+    job->cols -= strays;
+    const int col = job->cols, tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    cubemmi_turn_columns(lhs, lhs_stride, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
+                         job->rhs_stride, strays, job->depth, size, false);
+    for (int row = 0; row < job->rows; row += CUBEMMI_STRAY_ROWS) {
+        const int count = cubemmi_min(job->rows - row, CUBEMMI_STRAY_ROWS);
+        const char *const target = epilogue->out + row * epilogue->out_stride + col * size;
+        const cubemmi_tile_epilogue turned = {(char *)out, epilogue->bias ? (const char *)bias : NULL, stride, stride,
+                                              epilogue->coefficients};
+        cubemmi_tile_job dots = *job;
+        dots.rows = strays;
+        dots.cols = count;
+        dots.lhs = lhs;
+        dots.lhs_stride = lhs_stride;
+        dots.rhs = job->lhs + row * job->lhs_stride;
+        dots.rhs_stride = job->lhs_stride;
+        dots.epilogue = turned;
+        if (turned.coefficients->has_beta)
+            cubemmi_turn_columns(turned.out, stride, target, epilogue->out_stride, strays, count, size, false);
+        if (turned.bias)
+            cubemmi_turn_columns((char *)bias, stride, epilogue->bias + row * epilogue->bias_stride + col * size,
+                                 epilogue->bias_stride, strays, count, size, false);
+        dot->multiply(&dots);
+        cubemmi_turn_columns(turned.out, stride, target, epilogue->out_stride, strays, count, size, true);
+    }
+}
+
+/* Only the job that has the last column has the strays, since the others are whole tiles wide. */
+CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
+                                            int strays) {
+    if (strays && job->cols % kernel->kernel.blueprint.tiling.tile.n) cubemmi_multiply_strays(kernel, job, strays);
+    cubemmi_multiply_blocks(kernel, job, tiles);
 }
 
 /* ======== src/cpu/global/walk.h ======== */
@@ -14418,13 +14326,1123 @@ static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kern
     if (has_panels) walk->rhs.rows = 0;
 }
 
+/* ======== src/cpu/tile/line.h ======== */
+
+/* Decoding one line of an operand to f32, in plain C. */
+
+/* A group's codes fill a 32-byte vector, and so do the scales of a chunk's groups. */
+enum { CUBEMMI_CHUNK_GROUPS = 8, CUBEMMI_CHUNK = CUBEMMI_GROUP * CUBEMMI_CHUNK_GROUPS };
+
+typedef struct cubemmi_line {
+    const uint8_t *data, *scales;
+    cubemm_type type, scale_type;
+    int64_t block_length, scale_stride;
+    int64_t ahead; /* bytes from what is being read to what is worth prefetching */
+} cubemmi_line;
+
+/* Decodes whole groups of a line that has runs. */
+typedef void cubemmi_line_decoder(const cubemmi_line *line, int64_t first, int count, float *values);
+
+static inline cubemmi_line cubemmi_line_of(const cubemmi_coded_matrix *matrix, int64_t index, int64_t ahead) {
+    cubemmi_line line = {matrix->data + index * matrix->line_stride,
+                         matrix->scales,
+                         matrix->type,
+                         matrix->scale_type,
+                         matrix->block_length,
+                         matrix->scale_index_stride,
+                         ahead};
+    if (matrix->scale_line_stride) line.scales += index / matrix->block_lines * matrix->scale_line_stride;
+    return line;
+}
+
+static void cubemmi_apply_scales(const cubemmi_line *line, int64_t first, int count, float *values) {
+    const uint8_t *at = line->scales + first / line->block_length * line->scale_stride;
+    int64_t left = line->block_length - first % line->block_length;
+    for (int i = 0;; at += line->scale_stride, left = line->block_length) {
+        const float scale = cubemmi_decode_scale(line->scale_type, at);
+        const int end = i + (int)cubemmi_min64(left, count - i);
+        for (; i + CUBEMMI_RUN <= end; i += CUBEMMI_RUN)
+            for (int j = 0; j < CUBEMMI_RUN; j++) values[i + j] *= scale;
+        for (; i < end; i++) values[i] *= scale;
+        if (end == count) return;
+    }
+}
+
+static void cubemmi_portable_decode_line(const cubemmi_line *line, int64_t first, int count, float *values) {
+    const cubemm_type type = line->type;
+    const int alignment = cubemmi_natural_alignment(type);
+    for (int i = 0; i < count; i += CUBEMMI_RUN) cubemmi_decode_run(type, line->data, first + i, alignment, values + i);
+    if (line->scale_type) cubemmi_apply_scales(line, first, count, values);
+}
+
+/* Any part of any line, from a group's start. */
+CUBEMMI_OUTLINED void cubemmi_decode_line(cubemmi_line_decoder *decode, const cubemmi_coded_matrix *matrix,
+                                          int64_t index, int64_t ahead, int64_t first, int count, float *values) {
+    const cubemmi_line line = cubemmi_line_of(matrix, index, ahead);
+    const int whole = matrix->has_runs ? count - count % CUBEMMI_GROUP : 0;
+    if (whole) decode(&line, first, whole, values);
+    for (int i = whole; i < count; i++) values[i] = cubemmi_decode_element(matrix, index, first + i);
+}
+
+/* ======== src/cpu/global/decoding_walk.h ======== */
+
+/* How a product with decoding is walked. Both inputs are seen as lines along K. The weights are the quantised one,
+ * and are read once for each block of the other, which is called the activations. */
+
+typedef enum cubemmi_method {
+    CUBEMMI_METHOD_panels,      /* decodes a few lines of weights, for an f32 register tile and many activations */
+    CUBEMMI_METHOD_lines,       /* the same for a plane-vec tile and a few */
+    CUBEMMI_METHOD_registers,   /* decodes weights in registers, for one line of activations at a time */
+    CUBEMMI_METHOD_byte_lines,  /* the same with quantised activations */
+    CUBEMMI_METHOD_byte_panels, /* repacks the weights' codes, for many quantised activations */
+    CUBEMMI_METHOD_COUNT
+} cubemmi_method;
+
+enum {
+    CUBEMMI_CROSSING_LINES = 96, /* decoded together where runs cross the lines: whole groups, and whole tiles */
+    CUBEMMI_MOST_ACTIVATIONS = 256,
+    CUBEMMI_MOST_WEIGHTS = 4 * CUBEMMI_CROSSING_LINES,
+    CUBEMMI_STAGED_ACTIVATIONS = 1 << 16, /* floats, in half of a small level-2 cache */
+    CUBEMMI_BAND_BYTES = 1 << 24,         /* of activations that are quantised at a time */
+    CUBEMMI_DEEPEST_BYTES = 1 << 18       /* the longest K for that, of which a band still holds a group of rows */
+};
+
+/* One input of one batch. */
+typedef struct cubemmi_side {
+    cubemmi_coded_matrix lines;
+    cubemmi_coded_matrix columns; /* the transpose */
+} cubemmi_side;
+
+typedef struct cubemmi_decoding_walk {
+    const cubemmi_cpu_kernel *tile; /* for f32; its packer also serves the epilogue */
+    cubemmi_line_decoder *decode;
+    cubemmi_method method;
+    bool weights_are_lhs;
+    int64_t activations, weights, k; /* the first two count lines */
+    int block_activations, block_weights, depth;
+    int64_t panel_width;
+    int strip; /* lines of weights that are staged at once */
+    /* A row of sums is for one line of weights if f32 tiles make them, and else for one of activations. */
+    cubemmi_stage staged_activations, staged_weights, decoded, panel_sums, sums, addend;
+    int64_t scratch_bytes;
+    /* A band of quantised activations, which workers share: some whole matrices, or some rows of one. */
+    int64_t byte_rows, byte_matrices, byte_matrix_bytes;
+    bool bytes_are_broadcast; /* one matrix serves every batch */
+} cubemmi_decoding_walk;
+
+/* One block of sums, from all of K. */
+typedef struct cubemmi_decoding_job {
+    const cubemmi_decoding_walk *walk;
+    cubemmi_side activations, weights;
+    int64_t first_activation, first_weight, first_byte_row;
+    int activation_count, weight_count;
+    char *scratch, *bytes;
+} cubemmi_decoding_job;
+
+static inline bool cubemmi_is_quantized(const cubemmi_operand *operand) {
+    return !cubemmi_is_f32_or_half(operand->type);
+}
+
+static inline bool cubemmi_uses_tiles(cubemmi_method method) {
+    return method <= CUBEMMI_METHOD_lines;
+}
+
+/* Of two quantised inputs, the caller's rhs is the weights. Of two that are not, the longer is. In a grouped
+ * product, rhs always is. */
+static inline bool cubemmi_weights_are_lhs(const cubemmi_problem *problem) {
+    if (problem->grouped) return false;
+    const bool lhs = cubemmi_is_quantized(&problem->lhs), rhs = cubemmi_is_quantized(&problem->rhs);
+    return lhs != rhs ? lhs : lhs ? problem->transposed : problem->m > problem->n;
+}
+
+/* Of one row of quantised activations: pairs of chunks, each of codes, scales and sums. */
+static inline int64_t cubemmi_byte_row_size(int64_t k) {
+    return cubemmi_round_up(k, 2 * CUBEMMI_CHUNK) / CUBEMMI_GROUP * (CUBEMMI_GROUP + 2 * (int)sizeof(float));
+}
+
+/* An input with its lines as rows. */
+static inline cubemmi_operand cubemmi_lines_of(const cubemmi_problem *problem, bool lhs) {
+    return lhs ? problem->lhs : cubemmi_transposed_operand(problem->rhs);
+}
+
+static void cubemmi_find_side(cubemmi_side *side, const cubemmi_problem *problem, const cubemmi_data *data, bool lhs,
+                              int64_t batch) {
+    cubemmi_operand operand = cubemmi_lines_of(problem, lhs);
+    const char *scales = lhs ? data->lhs_scales : data->rhs_scales;
+    const char *const start = cubemmi_start_of_batch(problem, &operand, lhs ? data->lhs : data->rhs, batch);
+    if (scales)
+        scales += cubemmi_offset_by_strides(problem, operand.scales.batch_strides, batch) *
+                  cubemmi_size_of(operand.scales.type);
+    side->lines = cubemmi_make_coded_matrix(&operand, start, scales);
+    cubemmi_transpose_operand(&operand);
+    side->columns = cubemmi_make_coded_matrix(&operand, start, scales);
+}
+
+/* The depth follows from the problem alone, and not even from its M if the caller asks for that. */
+static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_walk *walk, const cubemmi_problem *problem) {
+    const cubemm_size tile = walk->tile->kernel.blueprint.tiling.tile;
+    const bool panels = walk->method == CUBEMMI_METHOD_panels || walk->method == CUBEMMI_METHOD_byte_panels;
+    const int64_t most = panels ? (int)CUBEMMI_MOST_ACTIVATIONS : (int)CUBEMMI_GROUP;
+    walk->block_activations = (int)cubemmi_even_block(walk->activations, most, CUBEMMI_GROUP);
+    walk->block_weights = (int)cubemmi_min64(
+        walk->weights, walk->method == CUBEMMI_METHOD_byte_panels ? 2 * CUBEMMI_GROUP : CUBEMMI_MOST_WEIGHTS);
+    const int64_t fitting =
+        (int)CUBEMMI_STAGED_ACTIVATIONS / CUBEMMI_CHUNK / cubemmi_round_up(walk->block_activations, tile.n);
+    int64_t chunks = walk->method == CUBEMMI_METHOD_registers ? 64 : cubemmi_min64(cubemmi_max64(fitting, 1), 4);
+    if (problem->batch_invariant) chunks = 1;
+    walk->depth = (int)cubemmi_min64(chunks * CUBEMMI_CHUNK, walk->k);
+    walk->strip = cubemmi_lines_of(problem, walk->weights_are_lhs).col_stride == 1 ? tile.m : CUBEMMI_CROSSING_LINES;
+}
+
+static void cubemmi_plan_decoding_stages(cubemmi_decoding_walk *walk, const cubemmi_problem *problem,
+                                         int64_t panel_bytes) {
+    const int tile_n = walk->tile->kernel.blueprint.tiling.tile.n;
+    const int64_t line_bytes = (int64_t)walk->depth * 4;
+    const bool tiles = cubemmi_uses_tiles(walk->method), bytes = walk->method >= CUBEMMI_METHOD_byte_lines;
+    const bool decodes_twice = cubemmi_is_quantized(walk->weights_are_lhs ? &problem->rhs : &problem->lhs) ||
+                               walk->strip == CUBEMMI_CROSSING_LINES;
+    const int64_t rows = cubemmi_round_up(tiles ? walk->block_weights : walk->block_activations, CUBEMMI_RUN);
+    cubemmi_stage *const stages[] = {&walk->staged_activations, &walk->staged_weights, &walk->decoded,
+                                     &walk->panel_sums,         &walk->sums,           &walk->addend};
+    walk->staged_activations =
+        walk->method == CUBEMMI_METHOD_panels
+            ? cubemmi_stage_for(cubemmi_ceil_div(walk->block_activations, tile_n), walk->depth * walk->panel_width)
+            : cubemmi_stage_for(bytes ? 0 : walk->block_activations, line_bytes);
+    walk->staged_weights = tiles ? cubemmi_stage_for(walk->strip, line_bytes)
+                                 : cubemmi_stage_for(walk->method == CUBEMMI_METHOD_byte_panels, panel_bytes);
+    walk->decoded =
+        cubemmi_stage_for(!bytes && decodes_twice ? cubemmi_max(walk->block_activations, walk->strip) : 0, line_bytes);
+    walk->panel_sums =
+        cubemmi_stage_for(walk->method == CUBEMMI_METHOD_byte_panels ? rows : 0, CUBEMMI_CACHE_LINE_BYTES);
+    walk->sums = cubemmi_stage_for(rows, (int64_t)(tiles ? walk->block_activations : walk->block_weights) * 4);
+    walk->addend = walk->sums;
+    if (problem->beta == 0 && !problem->bias.type) walk->addend.rows = 0;
+    walk->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
+}
+
+static inline float *cubemmi_stage_row(const cubemmi_decoding_job *job, const cubemmi_stage *stage, int64_t row) {
+    return (float *)(void *)(job->scratch + stage->offset + row * stage->stride);
+}
+
+/* ======== src/format/range.h ======== */
+
+/* What each format can hold, and scales that reach a block's peak. */
+
+#include <float.h>
+
+/* A format of tiny floats, by its width, the bits of its fraction, its bias, and the codes of its largest number and of
+ * what infinity and NaN become. */
+typedef struct cubemmi_minifloat {
+    uint32_t width, fraction, bias, largest, infinity, nan;
+} cubemmi_minifloat;
+
+CUBEMMI_OUTLINED uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
+    const cubemmi_minifloat e4m3 = {8, 3, 7, 0x7E, 0x7F, 0x7F}, e5m2 = {8, 2, 15, 0x7B, 0x7C, 0x7E},
+                            e2m1 = {4, 1, 1, 7, 7, 0};
+    const cubemmi_minifloat format = type == CUBEMM_E5M2 ? e5m2 : type == CUBEMM_E2M1 ? e2m1 : e4m3;
+    const uint32_t magnitude = cubemmi_bits_of(value) & INT32_MAX, exponent = magnitude >> 23,
+                   lowest = 128 - format.bias, sign = cubemmi_bits_of(value) >> 31 << (format.width - 1);
+    uint32_t code = 0;
+    if (exponent == 255) return magnitude > 0x7F800000 ? format.nan : format.infinity | sign;
+    if (exponent >= lowest)
+        code = cubemmi_shift_to_nearest_even(magnitude - ((lowest - 1) << 23), 23 - format.fraction);
+    else if (lowest - exponent <= format.fraction + 1)
+        code =
+            cubemmi_shift_to_nearest_even((magnitude & 0x7FFFFF) | 0x800000, 23 - format.fraction + lowest - exponent);
+    return (code < format.largest ? code : format.largest) | sign;
+}
+
+/* The bits of the nearest number of any type that scales can have. A ue8m0 is rounded down. */
+static uint32_t cubemmi_encode_number(cubemm_type type, float value) {
+    switch (type) {
+    case CUBEMM_F16: return cubemm_f16_from_f32(value);
+    case CUBEMM_BF16: return cubemm_bf16_from_f32(value);
+    case CUBEMM_UE8M0: return cubemmi_bits_of(value) >> 23;
+    case CUBEMM_UE4M3: return cubemmi_encode_minifloat(type, value);
+    default: return cubemmi_bits_of(value);
+    }
+}
+
+/* Returns the value of those bits. */
+CUBEMMI_OUTLINED float cubemmi_store_bits(cubemm_type type, uint8_t *target, uint32_t bits) {
+    memcpy(target, &bits, (size_t)cubemmi_size_of(type));
+    return cubemmi_decode_scale(type, target);
+}
+
+static float cubemmi_largest_scale(cubemm_type type) {
+    switch (type) {
+    case CUBEMM_F16: return 65504;
+    case CUBEMM_BF16: return cubemmi_float_of(0x7F7F0000);
+    case CUBEMM_UE8M0: return cubemmi_float_of(0x7F000000);
+    case CUBEMM_UE4M3: return 448;
+    default: return FLT_MAX;
+    }
+}
+
+/* The code that a block's peak is meant to get, and the largest magnitude that still rounds to it. */
+typedef struct cubemmi_top {
+    float code, reach;
+} cubemmi_top;
+
+static cubemmi_top cubemmi_integer_top(int code) {
+    const cubemmi_top top = {(float)code, (float)cubemmi_abs64(code) + 0.5F};
+    return top;
+}
+
+/* Of a type whose elements are at most a byte. */
+static cubemmi_top cubemmi_top_of(cubemm_type type) {
+    const cubemmi_top e4m3 = {448, 464}, e5m2 = {57344, 61440}, e2m1 = {6, 7};
+    switch (type) {
+    case CUBEMM_E4M3: return e4m3;
+    case CUBEMM_E5M2: return e5m2;
+    case CUBEMM_E2M1: return e2m1;
+    default: return cubemmi_integer_top((128 >> (8 - 8 / cubemmi_block_values(type))) - 1);
+    }
+}
+
+/* Stores and returns the scale that gives the peak the top code. That is the nearest, unless the peak would then be out
+ * of reach, as it may be among subnormal scales. Types of one byte are so coarse that they always round up. */
+CUBEMMI_OUTLINED float cubemmi_store_scale(cubemm_type type, uint8_t *target, float peak, cubemmi_top top) {
+    if (!cubemmi_is_finite(peak)) return cubemmi_store_bits(type, target, cubemmi_encode_number(type, peak));
+    const float wanted = peak / top.code, largest = cubemmi_largest_scale(type);
+    const double reach = (double)(cubemmi_size_of(type) == 1 ? top.code : top.reach);
+    const double least = (double)cubemmi_magnitude(peak) / reach;
+    if (cubemmi_magnitude(wanted) >= largest)
+        return cubemmi_store_bits(type, target, cubemmi_encode_number(type, wanted < 0 ? -largest : largest));
+    const uint32_t nearest = cubemmi_encode_number(type, wanted);
+    for (uint32_t bits = nearest; bits <= nearest + 1; bits++) {
+        const float scale = cubemmi_store_bits(type, target, bits);
+        if ((double)cubemmi_magnitude(scale) >= least) return scale;
+    }
+    return cubemmi_store_bits(type, target, cubemmi_encode_number(type, FLT_MIN)); /* subnormals are being flushed */
+}
+
+/* The finite values that a format can round to one of its own. */
+typedef struct cubemmi_range {
+    double least, most;
+} cubemmi_range;
+
+static cubemmi_range cubemmi_range_of(cubemm_type type, cubemm_type scale_type) {
+    const double unit = (double)cubemmi_largest_scale(CUBEMM_F16);
+    double most = (double)FLT_MAX;
+    if (cubemmi_scaling_of(type) != CUBEMMI_SCALES_NEVER)
+        most = (double)cubemmi_top_of(type).reach * (double)(scale_type ? cubemmi_largest_scale(scale_type) : 1);
+    if (type == CUBEMM_Q8_0) most = 127.5 * unit;
+    if (type == CUBEMM_Q4_0) most = 8.5 * unit;
+    if (type == CUBEMM_Q4_K) most = 15.5 * 63 * unit;
+    if (type == CUBEMM_Q6_K) most = 32.5 * 128 * unit;
+    const cubemmi_range range = {type == CUBEMM_Q4_K ? -63.5 * unit : -most, most};
+    return range;
+}
+
+/* ======== src/format/encode.h ======== */
+
+/* Choosing codes and scales. Nothing here needs to be fast, since weights are quantised once. */
+
+/* The one of larger magnitude, or a NaN if either is not finite. */
+CUBEMMI_HOST float cubemmi_peak(float a, float b) {
+    const float larger = (cubemmi_bits_of(b) & INT32_MAX) > (cubemmi_bits_of(a) & INT32_MAX) ? b : a;
+    return cubemmi_is_finite(larger) ? larger : cubemmi_float_of(0x7FC00000);
+}
+
+CUBEMMI_OUTLINED float cubemmi_peak_of(const float *values, int count) {
+    float peak = 0;
+    for (int i = 0; i < count; i++) peak = cubemmi_peak(peak, values[i]);
+    return peak;
+}
+
+/* The nearest integer to value / scale within a range that holds 0, with ties away from zero. */
+CUBEMMI_OUTLINED int cubemmi_nearest_code(float value, float scale, int least, int most) {
+    const double ratio = scale != 0 ? (double)(value / scale) : 0;
+    if (ratio >= least && ratio <= most) return (int)(ratio + (ratio < 0 ? -0.5 : 0.5));
+    return ratio > most ? most : ratio < least ? least : 0;
+}
+
+/* The code of an element of at most a byte: the nearest, of those whose value is a finite f32. Inlined,
+ * -ffast-math would multiply by the scale's inverse, which may overflow. */
+CUBEMMI_OUTLINED uint32_t cubemmi_choose_code(cubemm_type type, float value, float scale) {
+    if (cubemmi_scaling_of(type) == CUBEMMI_SCALES_REQUIRED) {
+        const int top = (int)cubemmi_top_of(type).code, code = cubemmi_nearest_code(value, scale, -top, top);
+        const bool overflows = (double)cubemmi_abs64(code) * (double)scale > (double)FLT_MAX;
+        return (uint32_t)(!overflows ? code : code < 0 ? code + 1 : code - 1);
+    }
+    const uint8_t code = (uint8_t)cubemmi_encode_minifloat(type, scale != 0 ? value / scale : 0);
+    const bool overflows =
+        scale > 1 &&
+        (double)cubemmi_magnitude(cubemmi_decode_in_byte(type, 1, &code, 0)) * (double)scale > (double)FLT_MAX;
+    return code - (uint32_t)overflows;
+}
+
+/* Writes one element of such a type, and leaves the others in its byte. */
+static void cubemmi_encode_element(cubemm_type type, uint8_t *data, int64_t offset, float value, float scale) {
+    const int values = cubemmi_block_values(type), width = 8 / values, position = (int)(offset & (values - 1));
+    const uint32_t mask = ((1U << width) - 1) << position * width, code = cubemmi_choose_code(type, value, scale);
+    uint8_t *const byte = data + (offset - position) / values;
+    *byte = (uint8_t)((*byte & ~mask) | (code << position * width & mask));
+}
+
+static void cubemmi_encode_q8_0(uint8_t *block, const float *values) {
+    const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_magnitude(cubemmi_peak_of(values, 32)),
+                                            cubemmi_integer_top(127));
+    for (int i = 0; i < 32; i++) block[2 + i] = (uint8_t)cubemmi_nearest_code(values[i], scale, -127, 127);
+}
+
+/* The peak gets the one code that has no opposite. */
+static void cubemmi_encode_q4_0(uint8_t *block, const float *values) {
+    const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(values, 32), cubemmi_integer_top(-8));
+    for (int i = 0; i < 16; i++)
+        block[2 + i] = (uint8_t)(cubemmi_nearest_code(values[i], scale, -8, 7) + 8 +
+                                 16 * (cubemmi_nearest_code(values[i + 16], scale, -8, 7) + 8));
+}
+
+/* The peak falls in the top binade of e2m1, from 4 up. */
+static void cubemmi_encode_mxfp4(uint8_t *block, const float *values) {
+    const int exponent = (int)(cubemmi_bits_of(cubemmi_peak_of(values, 32)) >> 23 & 255);
+    block[0] = (uint8_t)(exponent == 255 ? 255 : cubemmi_max(exponent - 2, 0));
+    const float scale = cubemmi_decode_scale(CUBEMM_UE8M0, block);
+    for (int i = 0; i < 16; i++)
+        block[1 + i] =
+            (uint8_t)(exponent == 255 ? 0x77 /* the format has no NaN, but this is infinite */
+                                      : cubemmi_encode_minifloat(CUBEMM_E2M1, values[i] / scale) |
+                                            cubemmi_encode_minifloat(CUBEMM_E2M1, values[i + 16] / scale) << 4);
+}
+
+/* The codes of a group span its values, and 0 if they are all positive. */
+static void cubemmi_encode_q4_k(uint8_t *block, const float *values) {
+    float steps[8], depths[8];
+    for (int group = 0; group < 8; group++) {
+        const float *const own = values + 32 * group;
+        const float peak = cubemmi_peak_of(own, 32);
+        float least = 0, most = own[0];
+        for (int i = 0; i < 32; i++) {
+            least = own[i] < least ? own[i] : least;
+            most = own[i] > most ? own[i] : most;
+        }
+        depths[group] = -least;
+        steps[group] = cubemmi_is_finite(peak) ? (most - least) / 15 : peak;
+    }
+    const float step_unit = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(steps, 8), cubemmi_integer_top(63));
+    const float depth_unit =
+        cubemmi_store_scale(CUBEMM_F16, block + 2, cubemmi_peak_of(depths, 8), cubemmi_integer_top(63));
+    memset(block + 4, 0, 140);
+    for (int group = 0; group < 8; group++) {
+        const int step = cubemmi_nearest_code(steps[group] + step_unit / 2, step_unit, 0, 63);
+        const int depth = cubemmi_nearest_code(depths[group], depth_unit, 0, 63);
+        block[4 + group % 4] |= (uint8_t)(group < 4 ? step : step >> 4 << 6);
+        block[8 + group % 4] |= (uint8_t)(group < 4 ? depth : depth >> 4 << 6);
+        if (group >= 4) block[8 + group] = (uint8_t)((step & 15) | (depth & 15) << 4);
+        for (int i = 0; i < 32; i++) {
+            const int code = cubemmi_nearest_code(values[32 * group + i] + depth_unit * (float)depth,
+                                                  step_unit * (float)step, 0, 15);
+            block[16 + group / 2 * 32 + i] |= (uint8_t)(code << group % 2 * 4);
+        }
+    }
+}
+
+static double cubemmi_q6_k_squared_error(const float *values, float scale) {
+    double total = 0;
+    for (int i = 0; i < 16; i++) {
+        const double error = (double)values[i] - (double)scale * cubemmi_nearest_code(values[i], scale, -32, 31);
+        total += error * error;
+    }
+    return total;
+}
+
+/* The scale of 16 values, in units. Once the unit is among f16's least numbers it cannot shrink with the values, and
+ * the nearest multiple may fall far short of them. So a few larger ones are tried too. */
+static int cubemmi_choose_q6_k_step(const float *values, float wanted, float unit) {
+    const int nearest = cubemmi_nearest_code(wanted, unit, -128, 127), away = (wanted < 0) == (unit < 0) ? 1 : -1;
+    int best = nearest;
+    if (unit == 0 || !(cubemmi_magnitude(unit) <= 1.0F / (1 << 20))) return best;
+    for (int step = nearest + away; step != nearest + 8 * away && step >= -128 && step <= 127; step += away)
+        if (cubemmi_q6_k_squared_error(values, unit * (float)step) <
+            cubemmi_q6_k_squared_error(values, unit * (float)best))
+            best = step;
+    return best;
+}
+
+static void cubemmi_encode_q6_k(uint8_t *block, const float *values) {
+    float steps[16];
+    for (int i = 0; i < 16; i++) steps[i] = cubemmi_peak_of(values + 16 * i, 16) / -32;
+    const float unit =
+        cubemmi_store_scale(CUBEMM_F16, block + 208, cubemmi_peak_of(steps, 16), cubemmi_integer_top(-128));
+    memset(block, 0, 192);
+    for (int i = 0; i < 16; i++) block[192 + i] = (uint8_t)cubemmi_choose_q6_k_step(values + 16 * i, steps[i], unit);
+    for (int i = 0; i < 256; i++) {
+        const int quarter = i % 128 / 32;
+        const int code = cubemmi_nearest_code(values[i], unit * (float)(int8_t)block[192 + i / 16], -32, 31) + 32;
+        block[i / 128 * 64 + i % 64] |= (uint8_t)((code & 15) << quarter / 2 * 4);
+        block[128 + i / 128 * 32 + i % 32] |= (uint8_t)(code >> 4 << 2 * quarter);
+    }
+}
+
+static void cubemmi_encode_block(cubemm_type type, uint8_t *block, const float *values) {
+    switch (type) {
+    case CUBEMM_Q8_0: cubemmi_encode_q8_0(block, values); break;
+    case CUBEMM_Q4_0: cubemmi_encode_q4_0(block, values); break;
+    case CUBEMM_Q4_K: cubemmi_encode_q4_k(block, values); break;
+    case CUBEMM_Q6_K: cubemmi_encode_q6_k(block, values); break;
+    default: cubemmi_encode_mxfp4(block, values); break;
+    }
+}
+
+/* ======== src/cpu/quantize_impl.h ======== */
+
+/* The public conversions. Both walk a tensor in boxes: the elements that share a scale. */
+
+typedef struct cubemmi_index {
+    int64_t on[CUBEMM_MAX_RANK];
+} cubemmi_index;
+
+/* Steps through the indices from `first` up to `end`, and returns false after the last. NULL steps are all 1. */
+CUBEMMI_OUTLINED bool cubemmi_step_index(cubemmi_index *index, int rank, const int64_t *first, const int64_t *end,
+                                         const int64_t *steps) {
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        index->on[axis] += steps ? steps[axis] : 1;
+        if (index->on[axis] < end[axis]) return true;
+        index->on[axis] = first[axis];
+    }
+    return false;
+}
+
+static int64_t cubemmi_offset_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < tensor->rank; axis++) offset += index->on[axis] * tensor->strides[axis];
+    return offset;
+}
+
+/* The block that holds an element. */
+CUBEMMI_OUTLINED uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
+    return (uint8_t *)tensor->data + cubemmi_offset_of_index(tensor, index) / cubemmi_block_values(tensor->type) *
+                                         cubemmi_block_bytes(tensor->type);
+}
+
+/* Gives the quantised tensor as an operand. */
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemmi_operand *operand, const cubemm_tensor *coded,
+                                                        const cubemm_tensor *plain, bool quantizes,
+                                                        const cubemm_options *options) {
+    cubemm_error *const error = cubemmi_begin_call(options)->error;
+    const char *const name = quantizes ? "the target" : "the source", *const other =
+                                                                          quantizes ? "the source" : "the target";
+    cubemmi_operand floats = CUBEMM_ZERO;
+    if (coded->pointee_alignment || plain->pointee_alignment)
+        return CUBEMMI_REFUSE(error, "a batch of pointers cannot be converted");
+    CUBEMMI_TRY(cubemmi_measure(operand, coded, name, error));
+    CUBEMMI_TRY(cubemmi_measure(&floats, plain, other, error));
+    if (cubemmi_has_scales(coded)) CUBEMMI_TRY(cubemmi_measure_scales(operand, coded, name, error));
+    if (!cubemmi_is_f32_or_half(plain->type) || cubemmi_has_scales(plain))
+        return CUBEMMI_REFUSE(error, "%s is %s, but must be f32, f16 or bf16, with no scales", other,
+                              cubemmi_name_of(plain->type));
+    if (!cubemmi_scaling_of(coded->type) || !cubemmi_is_quantized(operand))
+        return CUBEMMI_REFUSE(error, "%s is %s, which is not a quantised type", name, cubemmi_name_of(coded->type));
+    if (cubemmi_lacks_scales(operand))
+        return CUBEMMI_REFUSE(error, "%s is %s, which needs scales", name, cubemmi_name_of(coded->type));
+    if (coded->rank != plain->rank ||
+        memcmp(coded->shape, plain->shape, (size_t)coded->rank * sizeof *coded->shape) != 0)
+        return CUBEMMI_REFUSE(error, "the source and the target have different shapes");
+    if (cubemmi_is_empty(coded)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_check_pointer(coded->data, coded->type, name, error));
+    CUBEMMI_TRY(cubemmi_check_pointer(plain->data, plain->type, other, error));
+    if (coded->scales.type)
+        CUBEMMI_TRY(cubemmi_check_pointer(coded->scales.data, coded->scales.type, "the grid of scales", error));
+    if (cubemmi_overlaps_itself(quantizes ? coded : plain)) return CUBEMMI_REFUSE(error, "the target overlaps itself");
+    const cubemmi_operand grid = cubemmi_scales_as_operand(&operand->scales);
+    if (!cubemmi_lie_apart(coded->data, operand, plain->data, &floats) ||
+        (grid.type && !cubemmi_lie_apart(coded->scales.data, &grid, plain->data, &floats)))
+        return CUBEMMI_REFUSE(error, "the source and the target overlap");
+    CUBEMMI_TRY(cubemmi_broadcast(operand, coded, coded->rank, coded, name, error));
+    cubemmi_claim_unit_axis(operand, cubemmi_rows_of(coded), cubemmi_cols_of(coded));
+    return CUBEMM_OK;
+}
+
+/* Scales are written too. Those that a stride of 0 repeats are one. */
+static cubemm_status cubemmi_check_target_scales(const cubemm_tensor *to, const cubemmi_operand *operand,
+                                                 cubemm_error *error) {
+    const cubemmi_operand layout = cubemmi_scales_as_operand(&operand->scales);
+    const int rows = to->rank - 2;
+    cubemm_tensor grid = cubemmi_scale_grid(to);
+    cubemmi_problem batches = CUBEMM_ZERO;
+    for (int axis = 0; axis < grid.rank; axis++)
+        if (!grid.strides[axis]) grid.shape[axis] = 1;
+    if (cubemmi_overlaps_itself(&grid)) return CUBEMMI_REFUSE(error, "the target's scales overlap each other");
+    const cubemmi_region codes = {"codes", operand, to->data, to->shape[rows], to->shape[rows + 1]},
+                         scales = {"scales", &layout, grid.data, grid.shape[rows], grid.shape[rows + 1]};
+    batches.batch_rank = rows;
+    for (int axis = 0; axis < rows; axis++) batches.batch_shape[axis] = to->shape[rows - 1 - axis];
+    return cubemmi_regions_overlap(&batches, &codes, &scales) ? CUBEMMI_REFUSE(error, "the target overlaps its scales")
+                                                              : CUBEMM_OK;
+}
+
+static cubemm_status cubemmi_refuse_element(const cubemm_tensor *to, const cubemmi_index *at, float value,
+                                            cubemm_error *error) {
+    const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
+    char place[CUBEMM_MAX_RANK * 24];
+    cubemmi_text text = {place, sizeof place, 0};
+    for (int axis = 0; axis < to->rank; axis++) cubemmi_append(&text, "[%lld]", (long long)at->on[axis]);
+    return CUBEMMI_REFUSE(error, "element %s of the source is %.9g, but %s%s%s can only round values from %.9g to %.9g",
+                          place, (double)value, cubemmi_name_of(to->type), to->scales.type ? " with scales of " : "",
+                          to->scales.type ? cubemmi_name_of(to->scales.type) : "", range.least, range.most);
+}
+
+/* Only a bare e2m1 has neither a code nor a scale that is not finite. */
+static cubemm_status cubemmi_check_range(const cubemm_tensor *from, const cubemm_tensor *to, cubemm_error *error) {
+    const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
+    const bool is_always_finite = to->type == CUBEMM_E2M1 && !to->scales.type;
+    const cubemmi_index origin = CUBEMM_ZERO;
+    cubemmi_index at = origin;
+    do {
+        const uint8_t *const element =
+            (const uint8_t *)from->data + cubemmi_offset_of_index(from, &at) * cubemmi_size_of(from->type);
+        const float value = cubemmi_decode_scale(from->type, element);
+        if (cubemmi_is_finite(value) ? (double)value < range.least || (double)value > range.most : is_always_finite)
+            return cubemmi_refuse_element(to, &at, value, error);
+    } while (cubemmi_step_index(&at, to->rank, origin.on, to->shape, NULL));
+    return CUBEMM_OK;
+}
+
+/* One of ggml's blocks, or everything that shares a scale. With no scales, that is the whole tensor. */
+static cubemmi_index cubemmi_sharing_box(const cubemm_tensor *tensor, const cubemmi_operand *operand) {
+    const bool blocks = cubemmi_scaling_of(tensor->type) == CUBEMMI_SCALES_NEVER;
+    const int rows = tensor->rank - 2, cols = rows + 1;
+    cubemmi_index box = CUBEMM_ZERO;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        box.on[axis] = blocks || (tensor->scales.type && tensor->scales.strides[axis]) ? 1 : tensor->shape[axis];
+    if (blocks) box.on[operand->col_stride == 1 ? cols : rows] = cubemmi_block_values(tensor->type);
+    if (tensor->scales.type) {
+        box.on[rows] = operand->scales.block_rows;
+        box.on[cols] = operand->scales.block_cols;
+    }
+    return box;
+}
+
+CUBEMMI_OUTLINED void cubemmi_quantize_box(const cubemm_tensor *from, const cubemm_tensor *to,
+                                           const cubemmi_index *corner, const cubemmi_index *box) {
+    const bool blocks = cubemmi_scaling_of(to->type) == CUBEMMI_SCALES_NEVER;
+    cubemmi_index at = *corner, end = *corner;
+    float values[CUBEMMI_CHUNK] = {0}, peak = 0, scale = 1;
+    int count = 0;
+    int64_t scale_offset = 0;
+    for (int axis = 0; axis < to->rank; axis++) {
+        end.on[axis] = cubemmi_min64(corner->on[axis] + box->on[axis], to->shape[axis]);
+        scale_offset += corner->on[axis] / box->on[axis] * to->scales.strides[axis];
+    }
+    do {
+        const float value = cubemmi_decode_scale(from->type, cubemmi_block_of_index(from, &at));
+        peak = cubemmi_peak(peak, value);
+        if (blocks) values[count++] = value;
+    } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
+    if (blocks) {
+        cubemmi_encode_block(to->type, cubemmi_block_of_index(to, corner), values);
+        return;
+    }
+    if (to->scales.type)
+        scale = cubemmi_store_scale(to->scales.type,
+                                    (uint8_t *)to->scales.data + scale_offset * cubemmi_size_of(to->scales.type),
+                                    cubemmi_magnitude(peak), cubemmi_top_of(to->type));
+    do {
+        cubemmi_encode_element(to->type, (uint8_t *)to->data, cubemmi_offset_of_index(to, &at),
+                               cubemmi_decode_scale(from->type, cubemmi_block_of_index(from, &at)), scale);
+    } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
+}
+
+CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
+    const cubemmi_index origin = CUBEMM_ZERO;
+    cubemmi_index corner = origin;
+    cubemmi_operand operand = CUBEMM_ZERO;
+    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, options));
+    if (cubemmi_is_empty(&to)) return CUBEMM_OK;
+    cubemm_error *const error = options ? options->error : NULL;
+    if (to.scales.type) CUBEMMI_TRY(cubemmi_check_target_scales(&to, &operand, error));
+    CUBEMMI_TRY(cubemmi_check_range(&from, &to, error));
+    const cubemmi_index box = cubemmi_sharing_box(&to, &operand);
+    do {
+        cubemmi_quantize_box(&from, &to, &corner, &box);
+    } while (cubemmi_step_index(&corner, to.rank, origin.on, to.shape, box.on));
+    return CUBEMM_OK;
+}
+
+CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
+    const cubemmi_index origin = CUBEMM_ZERO;
+    cubemmi_index at = origin, steps = {{1, 1, 1, 1, 1, 1}};
+    cubemmi_operand operand = CUBEMM_ZERO;
+    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, options));
+    if (cubemmi_is_empty(&to)) return CUBEMM_OK;
+    const cubemmi_coded_matrix first = cubemmi_make_coded_matrix(&operand, from.data, from.scales.data);
+    const int rows = to.rank - 2, cols = rows + 1, size = cubemmi_size_of(to.type);
+    steps.on[cols] = CUBEMMI_CHUNK;
+    do {
+        const int count = (int)cubemmi_min64(to.shape[cols] - at.on[cols], CUBEMMI_CHUNK);
+        uint8_t *const target = cubemmi_block_of_index(&to, &at);
+        cubemmi_coded_matrix matrix = first;
+        float values[CUBEMMI_CHUNK];
+        for (int axis = 0; axis < rows; axis++) {
+            matrix.data += at.on[axis] * first.batch_strides[rows - 1 - axis];
+            if (first.scale_type) matrix.scales += at.on[axis] * first.scale_batch_strides[rows - 1 - axis];
+        }
+        cubemmi_decode_line(cubemmi_portable_decode_line, &matrix, at.on[rows], 0, at.on[cols], count, values);
+        for (int i = 0; i < count; i++)
+            (void)cubemmi_store_bits(to.type, target + i * to.strides[cols] * size,
+                                     cubemmi_encode_number(to.type, values[i]));
+    } while (cubemmi_step_index(&at, to.rank, origin.on, to.shape, steps.on));
+    return CUBEMM_OK;
+}
+
+CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
+    if (count < 0 || count > CUBEMMI_MAX_EXTENT) return 0;
+    const int64_t bytes = cubemmi_ceil_div(count, cubemmi_block_values(type)) * cubemmi_block_bytes(type);
+    return (int64_t)(size_t)bytes == bytes ? (size_t)bytes : 0;
+}
+
+/* ======== src/cpu/starts.h ======== */
+
+/* Where the matrices of a batch of pointers start, in rising order, and which of them another matrix overlaps.
+ *
+ * This is the search of problem/overlap.h, with one more term: the start. Matrices that lie apart take one look-up.
+ * Those that interleave, as the tiles or the heads of a larger one do, take one for each row. */
+
+/* A sorted copy of some pointers, or the caller's own array if that is in either order. */
+typedef struct cubemmi_starts {
+    const char *first;
+    int64_t step, count; /* the step is in bytes */
+} cubemmi_starts;
+
+/* Without the high bits, which only tags use, sums of addresses and spans cannot overflow. */
+static inline int64_t cubemmi_address_of(const void *pointer) {
+    return (int64_t)((uint64_t)(uintptr_t)pointer % (uint64_t)CUBEMMI_MAX_EXTENT);
+}
+
+static inline int64_t cubemmi_start_at(const cubemmi_starts *starts, int64_t index) {
+    const void *pointer;
+    memcpy(&pointer, starts->first + index * starts->step, sizeof pointer);
+    return cubemmi_address_of(pointer);
+}
+
+/* Merges to and fro between two arrays of `count`, since qsort may allocate. */
+static cubemmi_starts cubemmi_sort_starts(const void **from, const void **to, int64_t count) {
+    for (int64_t run = 1; run < count; run *= 2) {
+        for (int64_t first = 0; first < count; first += 2 * run) {
+            const int64_t middle = cubemmi_min64(first + run, count), end = cubemmi_min64(middle + run, count);
+            int64_t left = first, right = middle, next = first;
+            while (left < middle && right < end) {
+                const bool rises = cubemmi_address_of(from[left]) <= cubemmi_address_of(from[right]);
+                to[next++] = from[rises ? left : right];
+                left += rises;
+                right += !rises;
+            }
+            while (left < middle) to[next++] = from[left++];
+            while (right < end) to[next++] = from[right++];
+        }
+        const void **const merged = to;
+        to = from;
+        from = merged;
+    }
+    const cubemmi_starts sorted = {(const char *)from, (int64_t)sizeof *from, count};
+    return sorted;
+}
+
+/* The first index in the range whose start is at least `address`, or its end. Pointers often come in order, so it tries
+ * the first two before it bisects. */
+static inline int64_t cubemmi_seek_start(const cubemmi_starts *starts, cubemmi_interval range, int64_t address) {
+    int64_t first = range.first;
+    for (int tries = 0; tries < 2; tries++, first++)
+        if (first == range.end || cubemmi_start_at(starts, first) >= address) return first;
+    int64_t count = range.end - first;
+    for (; count > 1; count -= count / 2)
+        first += cubemmi_start_at(starts, first + count / 2 - 1) < address ? count / 2 : 0;
+    return first + (count && cubemmi_start_at(starts, first) < address);
+}
+
+/* Returns the index of a start in the range from which the terms from `term` on can reach [low, high], or -1. `reach`
+ * is the most that they add. */
+static int64_t cubemmi_find_start(const cubemmi_starts *starts, cubemmi_interval range, const cubemmi_terms *terms,
+                                  int term, int64_t reach, int64_t low, int64_t high) {
+    range.first = cubemmi_seek_start(starts, range, low - reach);
+    range.end = cubemmi_seek_start(starts, range, high + 1);
+    int64_t found = -1;
+    if (term < terms->count && range.end - range.first > terms->last[term]) {
+        const int64_t stride = terms->stride[term], rest = reach - stride * terms->last[term];
+        for (int64_t x = 0; x <= terms->last[term] && found < 0; x++)
+            found = cubemmi_find_start(starts, range, terms, term + 1, rest, low - x * stride, high - x * stride);
+        return found;
+    }
+    for (int64_t index = range.first; index < range.end && found < 0; index++) {
+        const int64_t start = cubemmi_start_at(starts, index);
+        int budget = CUBEMMI_OVERLAP_BUDGET;
+        if (cubemmi_can_sum_to(terms, term, low - start, high - start, &budget)) found = index;
+    }
+    return found;
+}
+
+/* What is the same in every search for the outs that a matrix of one layout overlaps. */
+typedef struct cubemmi_probe {
+    cubemmi_terms terms;
+    int64_t reach, low, high; /* the last two from the matrix's address */
+    int64_t address, index;   /* of the last search, and where among the starts that began */
+} cubemmi_probe;
+
+static void cubemmi_make_probe(cubemmi_probe *probe, const cubemmi_problem *problem, const cubemmi_region *out,
+                               const cubemmi_region *other) {
+    const int sizes = cubemmi_block_bytes(out->operand->type) + cubemmi_block_bytes(other->operand->type);
+    memset(probe, 0, sizeof *probe);
+    cubemmi_add_region_terms(&probe->terms, problem, out);
+    cubemmi_add_region_terms(&probe->terms, problem, other);
+    for (int i = 0; i < probe->terms.count; i++) probe->reach += probe->terms.stride[i] * probe->terms.last[i];
+    probe->high = other->operand->end_byte - out->operand->first_byte - 1;
+    probe->low = probe->high - sizes + 2;
+    probe->address = -1;
+}
+
+/* The index of an out, from `first` on, that the matrix at this address overlaps; or -1. */
+static inline int64_t cubemmi_find_overlap(cubemmi_probe *probe, const cubemmi_starts *starts, int64_t first,
+                                           int64_t address) {
+    const int64_t low = address + probe->low, high = address + probe->high;
+    cubemmi_interval range = {address > probe->address ? cubemmi_max64(first, probe->index) : first, starts->count};
+    if (address == probe->address) return -1;
+    probe->address = address;
+    probe->index = range.first = cubemmi_seek_start(starts, range, low - probe->reach);
+    if (range.first == range.end || cubemmi_start_at(starts, range.first) > high) return -1;
+    return cubemmi_find_start(starts, range, &probe->terms, 0, probe->reach, low, high);
+}
+
+/* ======== src/cpu/pointees.h ======== */
+
+/* The matrices behind a call's pointers. Each is compared with everything else that the call reads or writes. */
+
+enum { CUBEMMI_STACK_STARTS = 1024 };
+
+/* The matrices behind one operand's pointers. It points into itself, so it must not be copied. */
+typedef struct cubemmi_pointees {
+    const cubemmi_problem *problem;
+    const cubemmi_operand *whole;
+    const char *array;
+    const int32_t *counts; /* the pointer of a group with no rows is never followed, so it may be anything */
+    cubemmi_operand layout;
+    cubemmi_region matrix;
+    int64_t lowest, highest;       /* of their addresses */
+    int64_t least_step, most_step; /* from one address to the next */
+} cubemmi_pointees;
+
+static inline int64_t cubemmi_pointer_index(const cubemmi_pointees *all, int64_t batch) {
+    return all->problem->batch_rank == 1 ? batch * all->whole->batch_strides[0]
+                                         : cubemmi_batch_offset(all->problem, all->whole, batch);
+}
+
+static inline const char *cubemmi_pointee_of(const cubemmi_pointees *all, int64_t batch) {
+    const char *matrix;
+    memcpy(&matrix, all->array + cubemmi_pointer_index(all, batch) * (int64_t)sizeof matrix, sizeof matrix);
+    return matrix;
+}
+
+static inline bool cubemmi_is_followed(const cubemmi_pointees *all, int64_t batch) {
+    return !all->counts || all->counts[batch];
+}
+
+static void cubemmi_open_pointees(cubemmi_pointees *all, const cubemmi_problem *problem, const cubemmi_data *data,
+                                  cubemmi_region whole) {
+    all->problem = problem;
+    all->whole = whole.operand;
+    all->array = (const char *)whole.data;
+    all->counts = data->groups.counts;
+    all->layout = *whole.operand;
+    all->layout.indirect = false;
+    memset(all->layout.batch_strides, 0, sizeof all->layout.batch_strides);
+    all->matrix = whole;
+    all->matrix.operand = &all->layout;
+}
+
+/* Checks each pointer by itself, and notes how they lie. */
+static cubemm_status cubemmi_survey_pointees(cubemmi_pointees *all, cubemm_error *error) {
+    const uintptr_t low_bits = (uintptr_t)all->whole->alignment - 1;
+    int64_t lowest = CUBEMMI_MAX_EXTENT, highest = 0, least_step = INT64_MAX, most_step = -INT64_MAX, last = -1;
+    for (int64_t batch = 0; batch < all->problem->batches; batch++) {
+        if (!cubemmi_is_followed(all, batch)) continue;
+        const char *const matrix = cubemmi_pointee_of(all, batch);
+        const int64_t address = cubemmi_address_of(matrix);
+        if (!matrix)
+            return CUBEMMI_REFUSE(error, "pointer %lld of %s is NULL", (long long)cubemmi_pointer_index(all, batch),
+                                  all->matrix.name);
+        if ((uintptr_t)matrix & low_bits)
+            return CUBEMMI_REFUSE(error, "pointer %lld of %s is aligned to %d bytes, but needs %d",
+                                  (long long)cubemmi_pointer_index(all, batch), all->matrix.name,
+                                  cubemmi_alignment_of(matrix), all->whole->alignment);
+        lowest = cubemmi_min64(lowest, address);
+        highest = cubemmi_max64(highest, address);
+        if (last >= 0) least_step = cubemmi_min64(least_step, address - last);
+        if (last >= 0) most_step = cubemmi_max64(most_step, address - last);
+        last = address;
+    }
+    all->lowest = lowest;
+    all->highest = highest;
+    all->least_step = least_step;
+    all->most_step = most_step;
+    return CUBEMM_OK;
+}
+
+/* Whether the span of them all meets that of matrices of this layout, from the one address to the other. */
+static inline bool cubemmi_may_meet(const cubemmi_pointees *all, const cubemmi_operand *layout, int64_t lowest,
+                                    int64_t highest) {
+    return all->lowest + all->layout.first_byte < highest + layout->end_byte &&
+           lowest + layout->first_byte < all->highest + all->layout.end_byte;
+}
+
+/* The bias or an aux that is read may be out itself, matrix for matrix. */
+static bool cubemmi_is_all_outs(const cubemmi_pointees *outs, const cubemmi_region *region) {
+    const cubemmi_problem *const problem = outs->problem;
+    const cubemmi_operand *const operand = region->operand;
+    bool same = (operand == &problem->bias || (operand == &problem->aux && cubemmi_reads_aux(problem->aux_role))) &&
+                cubemmi_is_laid_out_as_out(problem, operand);
+    for (int64_t batch = 0; same && batch < problem->batches; batch++)
+        same = cubemmi_pointee_of(outs, batch) ==
+               cubemmi_start_of_batch(problem, operand, (const char *)region->data, batch);
+    return same;
+}
+
+/* Compares them with what is not behind pointers: outs with all of that, and inputs with what is written. */
+static cubemm_status cubemmi_check_against_footprint(const cubemmi_pointees *all, const cubemmi_footprint *footprint,
+                                                     cubemm_error *error) {
+    const bool written = all->whole == &all->problem->out;
+    for (int i = 0; i < (written ? footprint->count : footprint->written); i++) {
+        const cubemmi_region *const region = &footprint->regions[i];
+        const int64_t address = cubemmi_address_of(region->data);
+        cubemmi_region matrix = all->matrix;
+        if (!cubemmi_may_meet(all, region->operand, address, address) || (written && cubemmi_is_all_outs(all, region)))
+            continue;
+        for (int64_t batch = 0; batch < all->problem->batches; batch++) {
+            matrix.data = cubemmi_pointee_of(all, batch);
+            if (!cubemmi_is_followed(all, batch) || !cubemmi_regions_overlap(all->problem, &matrix, region)) continue;
+            const cubemmi_region *const first = written ? &matrix : region, *const second = written ? region : &matrix;
+            return CUBEMMI_REFUSE(error, "%s%s overlaps %s%s in batch %lld", first->name, cubemmi_suffix_of(first),
+                                  second->name, cubemmi_suffix_of(second), (long long)batch);
+        }
+    }
+    return CUBEMM_OK;
+}
+
+static int64_t cubemmi_batch_at(const cubemmi_pointees *all, int64_t batch, int64_t address) {
+    while (cubemmi_address_of(cubemmi_pointee_of(all, batch)) != address) batch++;
+    return batch;
+}
+
+/* Compares some of the outs with each other. */
+static cubemm_status cubemmi_check_among_starts(const cubemmi_pointees *outs, const cubemmi_starts *starts,
+                                                cubemm_error *error) {
+    cubemmi_probe probe;
+    cubemmi_make_probe(&probe, outs->problem, &outs->matrix, &outs->matrix);
+    for (int64_t i = 0; i < starts->count; i++) {
+        const int64_t address = cubemmi_start_at(starts, i),
+                      found = cubemmi_find_overlap(&probe, starts, i + 1, address);
+        if (found < 0) continue;
+        const int64_t batch = cubemmi_batch_at(outs, 0, address), other = cubemmi_start_at(starts, found);
+        return CUBEMMI_REFUSE(error, "out overlaps itself in batches %lld and %lld", (long long)batch,
+                              (long long)cubemmi_batch_at(outs, other == address ? batch + 1 : 0, other));
+    }
+    return CUBEMM_OK;
+}
+
+/* Compares some of the outs with an operand's matrices, from a batch on. */
+static cubemm_status cubemmi_check_against_starts(const cubemmi_pointees *outs, const cubemmi_starts *starts,
+                                                  const cubemmi_pointees *others, int64_t batch, cubemm_error *error) {
+    cubemmi_probe probe;
+    if (batch == outs->problem->batches || !cubemmi_may_meet(others, &outs->layout, cubemmi_start_at(starts, 0),
+                                                             cubemmi_start_at(starts, starts->count - 1)))
+        return CUBEMM_OK;
+    cubemmi_make_probe(&probe, outs->problem, &outs->matrix, &others->matrix);
+    for (; batch < outs->problem->batches; batch++) {
+        const int64_t found =
+            cubemmi_find_overlap(&probe, starts, 0, cubemmi_address_of(cubemmi_pointee_of(others, batch)));
+        if (found < 0) continue;
+        const long long own = (long long)cubemmi_batch_at(outs, 0, cubemmi_start_at(starts, found));
+        return others == outs
+                   ? CUBEMMI_REFUSE(error, "out overlaps itself in batches %lld and %lld", own, (long long)batch)
+                   : CUBEMMI_REFUSE(error, "out overlaps %s in batch %lld, by its own matrix of batch %lld",
+                                    others->matrix.name, (long long)batch, own);
+    }
+    return CUBEMM_OK;
+}
+
+/* `all` has the outs, and then `count` - 1 inputs. The starts are those of the batches that come last before `end`. */
+static cubemm_status cubemmi_check_starts(const cubemmi_pointees *all, int count, const cubemmi_starts *starts,
+                                          int64_t end, cubemm_error *error) {
+    const int64_t span = all->layout.end_byte - all->layout.first_byte;
+    if (all->least_step < span && all->most_step > -span) {
+        CUBEMMI_TRY(cubemmi_check_among_starts(all, starts, error));
+        CUBEMMI_TRY(cubemmi_check_against_starts(all, starts, all, end, error));
+    }
+    for (int i = 1; i < count; i++) CUBEMMI_TRY(cubemmi_check_against_starts(all, starts, &all[i], 0, error));
+    return CUBEMM_OK;
+}
+
+/* Sorts as many outs at a time as there is room for: all of them, unless they are many and it may not allocate. */
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_unordered_outs(const cubemmi_pointees *all, int count,
+                                                            const cubemm_options *options, bool may_allocate) {
+    const void *on_stack[2 * CUBEMMI_STACK_STARTS], **memory = on_stack;
+    const int64_t batches = all->problem->batches;
+    const int64_t room = may_allocate ? batches : cubemmi_min64(batches, CUBEMMI_STACK_STARTS);
+    cubemm_status status = CUBEMM_OK;
+    if (room > CUBEMMI_STACK_STARTS)
+        memory = (const void **)cubemmi_allocate(2 * room * (int64_t)sizeof *memory, "sorting out's pointers", options);
+    if (!memory) return CUBEMM_OUT_OF_MEMORY;
+    for (int64_t first = 0; first < batches && status == CUBEMM_OK; first += room) {
+        const int64_t taken = cubemmi_min64(batches - first, room);
+        for (int64_t i = 0; i < taken; i++) memory[i] = cubemmi_pointee_of(all, first + i);
+        const cubemmi_starts starts = cubemmi_sort_starts(memory, memory + room, taken);
+        status = cubemmi_check_starts(all, count, &starts, first + taken, options->error);
+    }
+    if (memory != on_stack) cubemmi_release((void *)memory, options->allocator_context);
+    return status;
+}
+
+static cubemm_status cubemmi_check_outs(const cubemmi_pointees *all, int count, const cubemm_options *options,
+                                        bool may_allocate) {
+    const int64_t batches = all->problem->batches, step = all->whole->batch_strides[0] * (int64_t)sizeof(void *);
+    const bool rises = all->least_step >= 0;
+    if (all->problem->batch_rank > 1 || (!rises && all->most_step > 0))
+        return cubemmi_check_unordered_outs(all, count, options, may_allocate);
+    const cubemmi_starts starts = {all->array + (rises ? 0 : (batches - 1) * step), rises ? step : -step, batches};
+    return cubemmi_check_starts(all, count, &starts, batches, options->error);
+}
+
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_pointees(const cubemmi_problem *problem, const cubemmi_data *data,
+                                                      const cubemm_options *options, bool may_allocate) {
+    const cubemmi_region operands[] = {
+        {"out", &problem->out, data->out, problem->m, problem->n},
+        {problem->transposed ? "rhs" : "lhs", &problem->lhs, data->lhs, cubemmi_lhs_rows(problem), problem->k},
+        {problem->transposed ? "lhs" : "rhs", &problem->rhs, data->rhs, problem->k, problem->n}};
+    cubemmi_pointees all[3];
+    cubemmi_footprint footprint;
+    int count = 0;
+    cubemmi_list_footprint(&footprint, problem, data, options);
+    for (int i = 0; i < (problem->k ? 3 : 1); i++) {
+        if (!operands[i].operand->indirect) continue;
+        cubemmi_pointees *const next = &all[count++];
+        cubemmi_open_pointees(next, problem, data, operands[i]);
+        CUBEMMI_TRY(cubemmi_survey_pointees(next, options->error));
+        CUBEMMI_TRY(cubemmi_check_against_footprint(next, &footprint, options->error));
+    }
+    return problem->out.indirect ? cubemmi_check_outs(all, count, options, may_allocate) : CUBEMM_OK;
+}
+
+/* ======== src/cpu/arrays.h ======== */
+
+/* The arrays that a call follows: pointers to matrices, and the counts and rows of groups. Here they are in reach, so
+ * all of them are checked before the first write. */
+
+static cubemm_status cubemmi_check_rows(const int32_t *rows, int64_t places, int64_t limit, const char *name,
+                                        cubemm_error *error) {
+    for (int64_t place = 0; place < places; place++)
+        if (rows[place] < 0 || rows[place] >= limit)
+            return CUBEMMI_REFUSE(error, "groups.%s[%lld] is %lld, outside 0..%lld", name, (long long)place,
+                                  (long long)rows[place], (long long)limit - 1);
+    return CUBEMM_OK;
+}
+
+static cubemm_status cubemmi_check_groups(const cubemmi_problem *problem, const cubemm_groups *groups,
+                                          cubemm_error *error) {
+    int64_t places = 0;
+    for (int64_t group = 0; group < problem->batches; group++) {
+        if (groups->counts[group] < 0)
+            return CUBEMMI_REFUSE(error, "groups.counts[%lld] is negative: %lld", (long long)group,
+                                  (long long)groups->counts[group]);
+        places += groups->counts[group];
+    }
+    if (places > problem->m)
+        return CUBEMMI_REFUSE(error, "groups.counts add up to %lld, but out has only %lld rows", (long long)places,
+                              (long long)problem->m);
+    if (groups->gather && problem->k)
+        CUBEMMI_TRY(cubemmi_check_rows(groups->gather, places, problem->source_rows, "gather", error));
+    return groups->scatter ? cubemmi_check_rows(groups->scatter, places, problem->m, "scatter", error) : CUBEMM_OK;
+}
+
+static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const cubemmi_data *data,
+                                          cubemm_error *error) {
+    if (problem->batches == 0) return CUBEMM_OK;
+    if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, error));
+    if (!cubemmi_has_pointers(problem)) return CUBEMM_OK;
+    return cubemmi_check_pointees(problem, data, data->options, !data->options->workers || data->options->parallel_for);
+}
+
+/* ======== src/cpu/config/grid.h ======== */
+
+/* A grid cuts an output into jobs, each a span of batches, rows and columns. Jobs share nothing that they write. */
+
+enum { CUBEMMI_JOBS_PER_WORKER = 16 }; /* at most; a worker that starts late or runs slowly then takes fewer */
+
+/* An axis, cut at multiples of `grain` into `spans` nearly equal parts. */
+typedef struct cubemmi_cut {
+    int64_t extent, grain, spans;
+    int64_t ample; /* the extent from which a job's own packing and loading hardly show */
+} cubemmi_cut;
+
+typedef struct cubemmi_job_grid {
+    cubemmi_cut batches, rows, cols;
+} cubemmi_job_grid;
+
+static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain, int64_t ample) {
+    const cubemmi_cut cut = {extent, grain, 1, ample};
+    return cut;
+}
+
+static inline int64_t cubemmi_count_jobs(const cubemmi_job_grid *grid) {
+    return grid->batches.spans * grid->rows.spans * grid->cols.spans;
+}
+
+/* One of `parts` shares of a count, which differ by at most 1 and have the longer ones spread among them. */
+static inline cubemmi_interval cubemmi_share_of(int64_t count, int64_t parts, int64_t index) {
+    const int64_t each = count / parts, rest = count % parts;
+    const cubemmi_interval share = {index * each + index * rest / parts,
+                                    (index + 1) * each + (index + 1) * rest / parts};
+    return share;
+}
+
+static inline cubemmi_interval cubemmi_interval_of(const cubemmi_cut *cut, int64_t index) {
+    cubemmi_interval span = cubemmi_share_of(cubemmi_ceil_div(cut->extent, cut->grain), cut->spans, index);
+    span.first *= cut->grain;
+    span.end = cubemmi_min64(span.end * cut->grain, cut->extent);
+    return span;
+}
+
+/* How many times over each span is ample, and 0 if it has too few grains to be cut `factor` ways. */
+static inline double cubemmi_slack_of(const cubemmi_cut *cut, int64_t factor) {
+    if (cut->spans * factor > cubemmi_ceil_div(cut->extent, cut->grain)) return 0;
+    return (double)cut->extent / (double)(cut->spans * cut->ample);
+}
+
+/* Cuts the axis with more slack, if that has more than the least. */
+static inline bool cubemmi_cut_again(cubemmi_job_grid *grid, int64_t factor, double least_slack) {
+    const double rows = cubemmi_slack_of(&grid->rows, factor), cols = cubemmi_slack_of(&grid->cols, factor);
+    if (rows <= least_slack && cols <= least_slack) return false;
+    (rows > cols ? &grid->rows : &grid->cols)->spans *= factor;
+    return true;
+}
+
+/* Cuts each matrix into this many parts, one prime factor at a time from the largest, or else as finely as it can. */
+static void cubemmi_cut_into(cubemmi_job_grid *grid, int64_t parts) {
+    int64_t factor = parts;
+    for (int64_t smaller = 2; smaller * smaller <= factor;) {
+        if (factor % smaller)
+            smaller++;
+        else
+            factor /= smaller;
+    }
+    if (factor == 1) return;
+    if (!cubemmi_cut_again(grid, factor, 0) && factor > 2) cubemmi_cut_into(grid, factor + 1);
+    cubemmi_cut_into(grid, parts / factor);
+}
+
+/* Batches are cut first, which repeats no work. Matrices are cut until every worker can have as many jobs as the
+ * others, and then further while jobs stay ample and there are at most `most_jobs`. */
+static void cubemmi_cut_grid(cubemmi_job_grid *grid, int workers, int64_t most_jobs) {
+    const int64_t batches = grid->batches.extent, many = (int64_t)workers * CUBEMMI_JOBS_PER_WORKER;
+    if (workers == 1) return;
+    grid->batches.spans = batches < 8 * many ? batches : many; /* spans of just one or two would be too uneven */
+    cubemmi_cut_into(grid, cubemmi_min64(workers / cubemmi_gcd(workers, batches), cubemmi_ceil_div(many / 2, batches)));
+    while (2 * cubemmi_count_jobs(grid) <= cubemmi_min64(many, most_jobs))
+        if (!cubemmi_cut_again(grid, 2, 15 / 8.0)) break;
+}
+
 /* ======== src/cpu/global/slab.h ======== */
 
 /* A slab is a part of rhs that is packed ahead of its use: by all the workers together, or once for many calls. */
-
-typedef struct cubemmi_interval {
-    int64_t first, end;
-} cubemmi_interval;
 
 /* For each block of K in turn, it holds the panels of all its columns. Its spans start at a tile and at a block. */
 typedef struct cubemmi_slab {
@@ -14459,6 +15477,163 @@ static void cubemmi_fill_slab(const cubemmi_walk *walk, const cubemmi_slab *slab
                             (int)cols, slab->panels + panel * walk->rhs.stride, walk->panel_width, walk->rhs.stride);
         panel += cubemmi_panels_across(walk, cols);
     }
+}
+
+/* ======== src/cpu/batch/labor.h ======== */
+
+/* How a call is divided among workers, and over phases with a barrier between them.
+ *
+ * Where several jobs would each pack the same input, the workers pack it together instead. rhs is then taken a slab at
+ * a time: each phase multiplies by one slab while it packs the next. lhs is shared only as a whole, and packed first.
+ */
+
+enum {
+    CUBEMMI_STACK_SCRATCH_BYTES = 20 * 1024, /* a worker that needs no more takes it from its stack */
+    CUBEMMI_CYCLES_PER_THREAD = 300000,      /* the least work that repays starting a thread... */
+    CUBEMMI_CYCLES_PER_JOB = 10000,          /* ...and handing it to one that is running */
+    CUBEMMI_MAX_WORKERS = 1 << 16,
+    CUBEMMI_AMPLE_PACKED_ROWS = 256,
+    CUBEMMI_SLAB_BYTES_PER_WORKER = 1 << 18,
+    CUBEMMI_LEAST_SLAB_BYTES = 1 << 22
+};
+
+typedef struct cubemmi_labor {
+    int workers;
+    int64_t phases;
+    cubemmi_job_grid grid; /* of the output that one slab reaches */
+    /* Slabs follow one another along K, then N, then the batches. There are none if each job packs for itself. */
+    int64_t slabs, slab_cols, slab_depth, slab_bytes;
+    int64_t lhs_stride, lhs_bytes; /* of a shared lhs */
+    int64_t workspace_bytes;       /* shared lhs, up to two slabs, and the scratch memory that is not on stacks */
+} cubemmi_labor;
+
+static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
+    const double m = (double)problem->m, n = (double)problem->n, k = (double)problem->k;
+    const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
+    const int lanes_per_cycle = tile.n > 16 ? tile.n * 3 / 8 : tile.n; /* AVX-512 has one or two multipliers */
+    const int per_cycle = (kernel->route == CUBEMMI_ROUTE_dot ? 2 : lanes_per_cycle) * tile.k;
+    const double traffic = ((m + n) * k + m * n) * cubemmi_element_size(problem->lhs.type) / 16;
+    const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
+    if (problem->grouped) return m * n * k / per_cycle + traffic + further_groups * (n * k / 8 + 1000);
+    return (double)problem->batches * (m * n * k / per_cycle + traffic + 100);
+}
+
+/* As many workers as the work repays. A small call does not even ask how many CPUs there are. */
+static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
+                                         const cubemm_options *options) {
+    const int given = options->pool ? options->pool->face.threads : options->workers;
+    if (options->threads == 1 || given == 1) return 1;
+    const bool running = options->workers || cubemmi_has_its_threads(options->pool);
+    const double repaid = cubemmi_estimate_cycles(kernel, problem) /
+                          (double)(running ? CUBEMMI_CYCLES_PER_JOB : CUBEMMI_CYCLES_PER_THREAD);
+    if (repaid < 2) return 1;
+    int workers =
+        given ? given : cubemmi_min(options->threads ? options->threads : cubemmi_usable_cpus(), CUBEMMI_MAX_THREADS);
+    if (options->threads) workers = cubemmi_min(workers, options->threads);
+    return repaid < workers ? (int)repaid : workers;
+}
+
+static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cubemmi_operand *operand) {
+    for (int axis = 0; axis < problem->batch_rank; axis++)
+        if (operand->batch_strides[axis]) return false;
+    return true;
+}
+
+static inline int64_t cubemmi_follow_level_2(int count) {
+    return cubemmi_follow_cache(count, cubemmi_cpu_caches().level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+}
+
+/* Every span of rows loads rhs again, and every span of columns lhs: dearly if that means packing, or reading a large
+ * operand from memory for a few rows. */
+static void cubemmi_plan_jobs(cubemmi_labor *labor, const cubemmi_walk *walk, int64_t batches, int64_t cols,
+                              double cycles) {
+    const cubemmi_route route = walk->kernel->route;
+    const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
+    const bool streams = route == CUBEMMI_ROUTE_shallow || route == CUBEMMI_ROUTE_streamed;
+    const bool is_packed = route == CUBEMMI_ROUTE_packed;
+    const int64_t partition_cols =
+        is_packed ? cubemmi_follow_level_2(tiling->tile.n * tiling->partition.n) : tiling->tile.n * tiling->partition.n;
+    /* A job's last block of rows may be nearly empty, and an rhs that is one partition stays cached for all of them. */
+    const int64_t passing_rows =
+        !is_packed ? walk->block.m : 2 * cubemmi_max64(walk->block.m, walk->n <= partition_cols ? walk->n : 0);
+    const int64_t ample_rows =
+        streams ? INT32_MAX : cubemmi_max64(walk->rhs.rows ? CUBEMMI_AMPLE_PACKED_ROWS : 0, passing_rows);
+    const int64_t ample_cols = cubemmi_max64(walk->lhs.rows ? CUBEMMI_REUSED_LHS_COLS : 0, partition_cols);
+    const double jobs = cycles / (double)CUBEMMI_CYCLES_PER_JOB;
+    labor->grid.batches = cubemmi_uncut(batches, 1, 1);
+    labor->grid.rows = cubemmi_uncut(walk->m, streams ? walk->block.m : tiling->tile.m, ample_rows);
+    labor->grid.cols = cubemmi_uncut(cols, tiling->tile.n, ample_cols);
+    cubemmi_cut_grid(&labor->grid, labor->workers, jobs < INT32_MAX ? (int64_t)jobs : INT32_MAX);
+}
+
+/* Each worker's part is a partition at least, which fills half of its level-2 cache. */
+static inline int64_t cubemmi_slab_capacity(int workers) {
+    return cubemmi_max64(CUBEMMI_LEAST_SLAB_BYTES, workers * cubemmi_follow_level_2(CUBEMMI_SLAB_BYTES_PER_WORKER));
+}
+
+/* Slabs are as wide as they can be, so that lhs passes by seldom. But partial sums that out cannot hold do not outlast
+ * a job, and a slab must then hold all of K; it may be twice as large for that. */
+static bool cubemmi_size_slabs(cubemmi_labor *labor, const cubemmi_walk *walk) {
+    const int64_t tile_n = walk->kernel->kernel.blueprint.tiling.tile.n,
+                  blocks = cubemmi_ceil_div(walk->k, walk->block.k);
+    const int64_t least_blocks = walk->out.rows ? blocks : 1;
+    const int64_t panels = (least_blocks > 1 ? 2 : 1) * cubemmi_slab_capacity(labor->workers) / walk->rhs.stride;
+    const int64_t widest = panels / least_blocks * tile_n;
+    if (widest < cubemmi_min64(walk->n, CUBEMMI_REUSED_LHS_COLS / 2)) return false;
+    labor->slab_cols = cubemmi_even_block(walk->n, widest, tile_n);
+    labor->slab_depth =
+        walk->block.k * cubemmi_even_block(blocks, panels / cubemmi_panels_across(walk, labor->slab_cols), 1);
+    labor->slab_bytes = cubemmi_count_panels(walk, labor->slab_cols, labor->slab_depth) * walk->rhs.stride;
+    labor->slabs = cubemmi_ceil_div(walk->n, labor->slab_cols) * cubemmi_ceil_div(walk->k, labor->slab_depth);
+    return true;
+}
+
+static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemmi_problem *problem, double cycles) {
+    const bool broadcast =
+        cubemmi_is_broadcast(problem, walk->kernel->kernel.blueprint.swapped ? &problem->lhs : &problem->rhs);
+    const int64_t matrices = broadcast ? 1 : problem->batches, batches = problem->batches / matrices;
+    const bool is_one_block = walk->n <= walk->block.n && walk->k <= walk->block.k;
+    /* A lone worker remembers one block, and a barrier for each of many matrices would cost more than it saves. */
+    if (labor->workers == 1 ? batches == 1 || is_one_block : labor->grid.rows.spans * batches == 1) return;
+    if (matrices > 1 && cycles < (double)matrices * labor->workers * (double)CUBEMMI_CYCLES_PER_THREAD) return;
+    if (!cubemmi_size_slabs(labor, walk)) return;
+    labor->slabs *= matrices;
+    walk->rhs.rows = 0;
+    walk->prefetches_rhs = false;
+    cubemmi_plan_jobs(labor, walk, batches, labor->slab_cols, cycles / (double)labor->slabs);
+}
+
+static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemmi_problem *problem) {
+    const cubemmi_operand *const lhs = walk->kernel->kernel.blueprint.swapped ? &problem->rhs : &problem->lhs;
+    const int64_t stride = cubemmi_stage_for(walk->m, walk->k * cubemmi_element_size(walk->kernel->staged)).stride;
+    const int64_t passes = cubemmi_max64(labor->grid.cols.spans, cubemmi_ceil_div(walk->n, walk->block.n));
+    if (problem->batches * passes < 4 || !cubemmi_is_broadcast(problem, lhs) ||
+        stride > cubemmi_slab_capacity(labor->workers) / walk->m)
+        return;
+    labor->lhs_stride = stride;
+    labor->lhs_bytes = walk->m * stride;
+    walk->lhs.rows = 0;
+}
+
+/* Completes the walk too. */
+static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_plan *plan) {
+    const cubemmi_problem *const problem = &plan->problem;
+    labor->workers = plan->threads;
+    labor->slabs = labor->slab_bytes = labor->lhs_stride = labor->lhs_bytes = 0;
+    const double cycles = cubemmi_estimate_cycles(walk->kernel, problem);
+    cubemmi_plan_jobs(labor, walk, problem->batches, walk->n, cycles);
+    if (walk->rhs.rows) cubemmi_share_rhs(labor, walk, problem, cycles);
+    if (walk->lhs.rows) cubemmi_share_lhs(labor, walk, problem);
+    /* Jobs may have come out too narrow to repay packing an lhs that they can read. */
+    if (cubemmi_holds_words(walk->strides.lhs) &&
+        labor->grid.cols.extent < labor->grid.cols.spans * CUBEMMI_REUSED_LHS_COLS)
+        walk->lhs.rows = 0;
+    labor->phases = labor->slabs ? labor->slabs + 1 : labor->lhs_bytes ? 2 : 1;
+    cubemmi_place_stages(walk);
+    labor->workspace_bytes = labor->lhs_bytes + cubemmi_min64(labor->slabs, 2) * labor->slab_bytes;
+    if (walk->scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES)
+        labor->workspace_bytes += labor->workers * walk->scratch_bytes;
+    if (labor->workspace_bytes) labor->workspace_bytes += CUBEMMI_CACHE_LINE_BYTES; /* to align it */
 }
 
 /* ======== src/cpu/global/global.h ======== */
@@ -14791,242 +15966,6 @@ CUBEMMI_OUTLINED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, c
     cubemmi_multiply_small_in(panels, kernel, problem, data, problem->batches);
 }
 
-/* ======== src/cpu/batch/grid.h ======== */
-
-/* A grid cuts an output into jobs, each a span of batches, rows and columns. Jobs share nothing that they write. */
-
-enum { CUBEMMI_JOBS_PER_WORKER = 16 }; /* at most; a worker that starts late or runs slowly then takes fewer */
-
-/* An axis, cut at multiples of `grain` into `spans` nearly equal parts. */
-typedef struct cubemmi_cut {
-    int64_t extent, grain, spans;
-    int64_t ample; /* the extent from which a job's own packing and loading hardly show */
-} cubemmi_cut;
-
-typedef struct cubemmi_job_grid {
-    cubemmi_cut batches, rows, cols;
-} cubemmi_job_grid;
-
-static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain, int64_t ample) {
-    const cubemmi_cut cut = {extent, grain, 1, ample};
-    return cut;
-}
-
-static inline int64_t cubemmi_count_jobs(const cubemmi_job_grid *grid) {
-    return grid->batches.spans * grid->rows.spans * grid->cols.spans;
-}
-
-/* One of `parts` shares of a count, which differ by at most 1 and have the longer ones spread among them. */
-static inline cubemmi_interval cubemmi_share_of(int64_t count, int64_t parts, int64_t index) {
-    const int64_t each = count / parts, rest = count % parts;
-    const cubemmi_interval share = {index * each + index * rest / parts,
-                                    (index + 1) * each + (index + 1) * rest / parts};
-    return share;
-}
-
-static inline cubemmi_interval cubemmi_interval_of(const cubemmi_cut *cut, int64_t index) {
-    cubemmi_interval span = cubemmi_share_of(cubemmi_ceil_div(cut->extent, cut->grain), cut->spans, index);
-    span.first *= cut->grain;
-    span.end = cubemmi_min64(span.end * cut->grain, cut->extent);
-    return span;
-}
-
-/* How many times over each span is ample, and 0 if it has too few grains to be cut `factor` ways. */
-static inline double cubemmi_slack_of(const cubemmi_cut *cut, int64_t factor) {
-    if (cut->spans * factor > cubemmi_ceil_div(cut->extent, cut->grain)) return 0;
-    return (double)cut->extent / (double)(cut->spans * cut->ample);
-}
-
-/* Cuts the axis with more slack, if that has more than the least. */
-static inline bool cubemmi_cut_again(cubemmi_job_grid *grid, int64_t factor, double least_slack) {
-    const double rows = cubemmi_slack_of(&grid->rows, factor), cols = cubemmi_slack_of(&grid->cols, factor);
-    if (rows <= least_slack && cols <= least_slack) return false;
-    (rows > cols ? &grid->rows : &grid->cols)->spans *= factor;
-    return true;
-}
-
-/* Cuts each matrix into this many parts, one prime factor at a time from the largest, or else as finely as it can. */
-static void cubemmi_cut_into(cubemmi_job_grid *grid, int64_t parts) {
-    int64_t factor = parts;
-    for (int64_t smaller = 2; smaller * smaller <= factor;) {
-        if (factor % smaller)
-            smaller++;
-        else
-            factor /= smaller;
-    }
-    if (factor == 1) return;
-    if (!cubemmi_cut_again(grid, factor, 0) && factor > 2) cubemmi_cut_into(grid, factor + 1);
-    cubemmi_cut_into(grid, parts / factor);
-}
-
-/* Batches are cut first, which repeats no work. Matrices are cut until every worker can have as many jobs as the
- * others, and then further while jobs stay ample and there are at most `most_jobs`. */
-static void cubemmi_cut_grid(cubemmi_job_grid *grid, int workers, int64_t most_jobs) {
-    const int64_t batches = grid->batches.extent, many = (int64_t)workers * CUBEMMI_JOBS_PER_WORKER;
-    if (workers == 1) return;
-    grid->batches.spans = batches < 8 * many ? batches : many; /* spans of just one or two would be too uneven */
-    cubemmi_cut_into(grid, cubemmi_min64(workers / cubemmi_gcd(workers, batches), cubemmi_ceil_div(many / 2, batches)));
-    while (2 * cubemmi_count_jobs(grid) <= cubemmi_min64(many, most_jobs))
-        if (!cubemmi_cut_again(grid, 2, 15 / 8.0)) break;
-}
-
-/* ======== src/cpu/batch/labor.h ======== */
-
-/* How a call is divided among workers, and over phases with a barrier between them.
- *
- * Where several jobs would each pack the same input, the workers pack it together instead. rhs is then taken a slab at
- * a time: each phase multiplies by one slab while it packs the next. lhs is shared only as a whole, and packed first.
- */
-
-enum {
-    CUBEMMI_STACK_SCRATCH_BYTES = 20 * 1024, /* a worker that needs no more takes it from its stack */
-    CUBEMMI_CYCLES_PER_THREAD = 300000,      /* the least work that repays starting a thread... */
-    CUBEMMI_CYCLES_PER_JOB = 10000,          /* ...and handing it to one that is running */
-    CUBEMMI_MAX_WORKERS = 1 << 16,
-    CUBEMMI_AMPLE_PACKED_ROWS = 256,
-    CUBEMMI_SLAB_BYTES_PER_WORKER = 1 << 18,
-    CUBEMMI_LEAST_SLAB_BYTES = 1 << 22
-};
-
-typedef struct cubemmi_labor {
-    int workers;
-    int64_t phases;
-    cubemmi_job_grid grid; /* of the output that one slab reaches */
-    /* Slabs follow one another along K, then N, then the batches. There are none if each job packs for itself. */
-    int64_t slabs, slab_cols, slab_depth, slab_bytes;
-    int64_t lhs_stride, lhs_bytes; /* of a shared lhs */
-    int64_t workspace_bytes;       /* shared lhs, up to two slabs, and the scratch memory that is not on stacks */
-} cubemmi_labor;
-
-static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
-    const double m = (double)problem->m, n = (double)problem->n, k = (double)problem->k;
-    const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
-    const int lanes_per_cycle = tile.n > 16 ? tile.n * 3 / 8 : tile.n; /* AVX-512 has one or two multipliers */
-    const int per_cycle = (kernel->route == CUBEMMI_ROUTE_dot ? 2 : lanes_per_cycle) * tile.k;
-    const double traffic = ((m + n) * k + m * n) * cubemmi_element_size(problem->lhs.type) / 16;
-    const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
-    if (problem->grouped) return m * n * k / per_cycle + traffic + further_groups * (n * k / 8 + 1000);
-    return (double)problem->batches * (m * n * k / per_cycle + traffic + 100);
-}
-
-/* As many workers as the work repays. A small call does not even ask how many CPUs there are. */
-static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                                         const cubemm_options *options) {
-    const int given = options->pool ? options->pool->face.threads : options->workers;
-    if (options->threads == 1 || given == 1) return 1;
-    const bool running = options->workers || cubemmi_has_its_threads(options->pool);
-    const double repaid = cubemmi_estimate_cycles(kernel, problem) /
-                          (double)(running ? CUBEMMI_CYCLES_PER_JOB : CUBEMMI_CYCLES_PER_THREAD);
-    if (repaid < 2) return 1;
-    int workers =
-        given ? given : cubemmi_min(options->threads ? options->threads : cubemmi_usable_cpus(), CUBEMMI_MAX_THREADS);
-    if (options->threads) workers = cubemmi_min(workers, options->threads);
-    return repaid < workers ? (int)repaid : workers;
-}
-
-static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cubemmi_operand *operand) {
-    for (int axis = 0; axis < problem->batch_rank; axis++)
-        if (operand->batch_strides[axis]) return false;
-    return true;
-}
-
-static inline int64_t cubemmi_follow_level_2(int count) {
-    return cubemmi_follow_cache(count, cubemmi_cpu_caches().level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
-}
-
-/* Every span of rows loads rhs again, and every span of columns lhs: dearly if that means packing, or reading a large
- * operand from memory for a few rows. */
-static void cubemmi_plan_jobs(cubemmi_labor *labor, const cubemmi_walk *walk, int64_t batches, int64_t cols,
-                              double cycles) {
-    const cubemmi_route route = walk->kernel->route;
-    const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
-    const bool streams = route == CUBEMMI_ROUTE_shallow || route == CUBEMMI_ROUTE_streamed;
-    const bool is_packed = route == CUBEMMI_ROUTE_packed;
-    const int64_t partition_cols =
-        is_packed ? cubemmi_follow_level_2(tiling->tile.n * tiling->partition.n) : tiling->tile.n * tiling->partition.n;
-    /* A job's last block of rows may be nearly empty, and an rhs that is one partition stays cached for all of them. */
-    const int64_t passing_rows =
-        !is_packed ? walk->block.m : 2 * cubemmi_max64(walk->block.m, walk->n <= partition_cols ? walk->n : 0);
-    const int64_t ample_rows =
-        streams ? INT32_MAX : cubemmi_max64(walk->rhs.rows ? CUBEMMI_AMPLE_PACKED_ROWS : 0, passing_rows);
-    const int64_t ample_cols = cubemmi_max64(walk->lhs.rows ? CUBEMMI_REUSED_LHS_COLS : 0, partition_cols);
-    const double jobs = cycles / (double)CUBEMMI_CYCLES_PER_JOB;
-    labor->grid.batches = cubemmi_uncut(batches, 1, 1);
-    labor->grid.rows = cubemmi_uncut(walk->m, streams ? walk->block.m : tiling->tile.m, ample_rows);
-    labor->grid.cols = cubemmi_uncut(cols, tiling->tile.n, ample_cols);
-    cubemmi_cut_grid(&labor->grid, labor->workers, jobs < INT32_MAX ? (int64_t)jobs : INT32_MAX);
-}
-
-/* Each worker's part is a partition at least, which fills half of its level-2 cache. */
-static inline int64_t cubemmi_slab_capacity(int workers) {
-    return cubemmi_max64(CUBEMMI_LEAST_SLAB_BYTES, workers * cubemmi_follow_level_2(CUBEMMI_SLAB_BYTES_PER_WORKER));
-}
-
-/* Slabs are as wide as they can be, so that lhs passes by seldom. But partial sums that out cannot hold do not outlast
- * a job, and a slab must then hold all of K; it may be twice as large for that. */
-static bool cubemmi_size_slabs(cubemmi_labor *labor, const cubemmi_walk *walk) {
-    const int64_t tile_n = walk->kernel->kernel.blueprint.tiling.tile.n,
-                  blocks = cubemmi_ceil_div(walk->k, walk->block.k);
-    const int64_t least_blocks = walk->out.rows ? blocks : 1;
-    const int64_t panels = (least_blocks > 1 ? 2 : 1) * cubemmi_slab_capacity(labor->workers) / walk->rhs.stride;
-    const int64_t widest = panels / least_blocks * tile_n;
-    if (widest < cubemmi_min64(walk->n, CUBEMMI_REUSED_LHS_COLS / 2)) return false;
-    labor->slab_cols = cubemmi_even_block(walk->n, widest, tile_n);
-    labor->slab_depth =
-        walk->block.k * cubemmi_even_block(blocks, panels / cubemmi_panels_across(walk, labor->slab_cols), 1);
-    labor->slab_bytes = cubemmi_count_panels(walk, labor->slab_cols, labor->slab_depth) * walk->rhs.stride;
-    labor->slabs = cubemmi_ceil_div(walk->n, labor->slab_cols) * cubemmi_ceil_div(walk->k, labor->slab_depth);
-    return true;
-}
-
-static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemmi_problem *problem, double cycles) {
-    const bool broadcast =
-        cubemmi_is_broadcast(problem, walk->kernel->kernel.blueprint.swapped ? &problem->lhs : &problem->rhs);
-    const int64_t matrices = broadcast ? 1 : problem->batches, batches = problem->batches / matrices;
-    const bool is_one_block = walk->n <= walk->block.n && walk->k <= walk->block.k;
-    /* A lone worker remembers one block, and a barrier for each of many matrices would cost more than it saves. */
-    if (labor->workers == 1 ? batches == 1 || is_one_block : labor->grid.rows.spans * batches == 1) return;
-    if (matrices > 1 && cycles < (double)matrices * labor->workers * (double)CUBEMMI_CYCLES_PER_THREAD) return;
-    if (!cubemmi_size_slabs(labor, walk)) return;
-    labor->slabs *= matrices;
-    walk->rhs.rows = 0;
-    walk->prefetches_rhs = false;
-    cubemmi_plan_jobs(labor, walk, batches, labor->slab_cols, cycles / (double)labor->slabs);
-}
-
-static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemmi_problem *problem) {
-    const cubemmi_operand *const lhs = walk->kernel->kernel.blueprint.swapped ? &problem->rhs : &problem->lhs;
-    const int64_t stride = cubemmi_stage_for(walk->m, walk->k * cubemmi_element_size(walk->kernel->staged)).stride;
-    const int64_t passes = cubemmi_max64(labor->grid.cols.spans, cubemmi_ceil_div(walk->n, walk->block.n));
-    if (problem->batches * passes < 4 || !cubemmi_is_broadcast(problem, lhs) ||
-        stride > cubemmi_slab_capacity(labor->workers) / walk->m)
-        return;
-    labor->lhs_stride = stride;
-    labor->lhs_bytes = walk->m * stride;
-    walk->lhs.rows = 0;
-}
-
-/* Completes the walk too. */
-static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_plan *plan) {
-    const cubemmi_problem *const problem = &plan->problem;
-    labor->workers = plan->threads;
-    labor->slabs = labor->slab_bytes = labor->lhs_stride = labor->lhs_bytes = 0;
-    const double cycles = cubemmi_estimate_cycles(walk->kernel, problem);
-    cubemmi_plan_jobs(labor, walk, problem->batches, walk->n, cycles);
-    if (walk->rhs.rows) cubemmi_share_rhs(labor, walk, problem, cycles);
-    if (walk->lhs.rows) cubemmi_share_lhs(labor, walk, problem);
-    /* Jobs may have come out too narrow to repay packing an lhs that they can read. */
-    if (cubemmi_holds_words(walk->strides.lhs) &&
-        labor->grid.cols.extent < labor->grid.cols.spans * CUBEMMI_REUSED_LHS_COLS)
-        walk->lhs.rows = 0;
-    labor->phases = labor->slabs ? labor->slabs + 1 : labor->lhs_bytes ? 2 : 1;
-    cubemmi_place_stages(walk);
-    labor->workspace_bytes = labor->lhs_bytes + cubemmi_min64(labor->slabs, 2) * labor->slab_bytes;
-    if (walk->scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES)
-        labor->workspace_bytes += labor->workers * walk->scratch_bytes;
-    if (labor->workspace_bytes) labor->workspace_bytes += CUBEMMI_CACHE_LINE_BYTES; /* to align it */
-}
-
 /* ======== src/cpu/batch/batch.h ======== */
 
 /* The batch level: the jobs of each phase, and the workers that take them. The jobs of one phase never wait, and none
@@ -15179,83 +16118,51 @@ static void cubemmi_work_on_words(void *argument, int index) {
     }
 }
 
-/* ======== src/cpu/batch/phases.h ======== */
+/* ======== src/cpu/batch/scatter.h ======== */
 
-/* Running a call's phases, on whichever threads it has. */
+/* Two places that give one row would race. Finding them takes a bit for each row, which a worker's scratch memory lends
+ * before it has any other use. */
 
-/* What the threads of a call share. */
-typedef struct cubemmi_shared_call {
-    cubemmi_call *call;
-    cubemmi_float_state floats; /* the caller's */
-    int32_t raised_before;
-    cubemmi_counter tickets, raised;
-} cubemmi_shared_call;
+enum { CUBEMMI_MARKED_ROWS = 1 << 27 }; /* at a time: 16 MiB, and four passes for the most rows that there can be */
 
-/* Any thread computes as the caller would have, and is then as it was. */
-static void cubemmi_work_for_caller(void *argument, int index) {
-    cubemmi_shared_call *const shared = (cubemmi_shared_call *)argument;
-    cubemmi_float_state own;
-    cubemmi_get_float_state(&own);
-    cubemmi_set_float_state(&shared->floats);
-    shared->call->work(shared->call, index);
-    const int32_t raised = cubemmi_raised_exceptions() & ~shared->raised_before;
-    cubemmi_set_float_state(&own);
-    if (raised) cubemmi_set_bits_of_counter(&shared->raised, raised);
+static inline int64_t cubemmi_bytes_of_marks(const cubemmi_problem *problem) {
+    const int64_t rows = problem->scatters ? cubemmi_min64(problem->m, CUBEMMI_MARKED_ROWS) : 0;
+    return cubemmi_round_up(cubemmi_ceil_div(rows, 8), CUBEMMI_CACHE_LINE_BYTES);
 }
 
-static void cubemmi_run_phases(cubemmi_call *call, cubemm_parallel_for *parallel_for, void *context) {
-    cubemmi_shared_call shared;
-    shared.call = call;
-    cubemmi_get_float_state(&shared.floats);
-    shared.raised_before = cubemmi_raised_exceptions();
-    cubemmi_open_counter(&shared.tickets);
-    cubemmi_open_counter(&shared.raised);
-    call->tickets = CUBEMMI_COUNTERS_ARE_SHARED ? &shared.tickets : NULL;
-    for (call->phase = 0; call->phase < call->labor.phases; call->phase++) {
-        cubemmi_set_counter(&shared.tickets, 0);
-        parallel_for(context, cubemmi_work_for_caller, &shared, call->labor.workers);
+/* The first place whose row an earlier one has too, among the rows from `first` that there are marks for; or -1.
+ * Only the marks that will be used are cleared, since there may be far fewer places than rows. */
+static int64_t cubemmi_find_repeat(const int32_t *rows, int64_t places, int64_t first, uint8_t *marks) {
+    for (int64_t place = 0; place < places; place++) {
+        const uint64_t row = (uint64_t)(rows[place] - first);
+        if (row < CUBEMMI_MARKED_ROWS) marks[row / 8] = 0;
     }
-    call->tickets = NULL;
-    const int32_t raised = cubemmi_read_counter(&shared.raised);
-    if (raised) cubemmi_record_exceptions(raised);
-}
-
-/* A pool for just one call. */
-typedef struct cubemmi_own_threads {
-    cubemm_pool pool;
-    int64_t phases_left;
-} cubemmi_own_threads;
-
-static void cubemmi_run_on_own_threads(void *context, cubemm_task *task, void *argument, int count) {
-    cubemmi_own_threads *const own = (cubemmi_own_threads *)context;
-    cubemmi_run_on_pool(&own->pool, task, argument, count, --own->phases_left == 0);
-}
-
-static void cubemmi_start_threads_and_run(cubemmi_call *call) {
-    cubemmi_own_threads own;
-    own.phases_left = call->labor.phases;
-    cubemmi_open_pool(&own.pool, call->labor.workers);
-    if (own.pool.started) cubemmi_send_elsewhere(&own.pool.crew.thread);
-    cubemmi_run_phases(call, cubemmi_run_on_own_threads, &own);
-    cubemmi_close_pool(&own.pool);
-}
-
-static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
-    if (call->labor.workers == 1) {
-        for (call->phase = 0; call->phase < call->labor.phases; call->phase++) call->work(call, 0);
-        return;
+    for (int64_t place = 0; place < places; place++) {
+        const uint64_t row = (uint64_t)(rows[place] - first);
+        if (row >= CUBEMMI_MARKED_ROWS) continue;
+        if (marks[row / 8] >> row % 8 & 1) return place;
+        marks[row / 8] |= (uint8_t)(1U << row % 8);
     }
-    const int cancellation = cubemmi_defer_cancellation();
-    if (options->parallel_for)
-        cubemmi_run_phases(call, options->parallel_for, options->parallel_context);
-    else if (cubemmi_has_its_threads(options->pool))
-        cubemmi_run_phases(call, options->pool->face.run, options->pool);
-    else
-        cubemmi_start_threads_and_run(call);
-    cubemmi_restore_cancellation(cancellation);
+    return -1;
 }
 
-/* ======== src/cpu/select.h ======== */
+/* For a call that has its workspace, and whose counts and rows are known to be in range. */
+static cubemm_status cubemmi_check_scattered_once(const cubemmi_call *call, int worker, cubemm_error *error) {
+    const cubemm_groups *const groups = &call->data.groups;
+    int64_t places = 0;
+    if (!call->problem->scatters) return CUBEMM_OK;
+    uint8_t *const marks = (uint8_t *)call->workspace + worker * call->walk.scratch_bytes;
+    for (int64_t group = 0; group < call->problem->batches; group++) places += groups->counts[group];
+    for (int64_t first = 0; first < call->problem->m; first += CUBEMMI_MARKED_ROWS) {
+        const int64_t place = cubemmi_find_repeat(groups->scatter, places, first, marks);
+        if (place >= 0)
+            return CUBEMMI_REFUSE(error, "groups.scatter[%lld] is %lld, which an earlier place is too",
+                                  (long long)place, (long long)groups->scatter[place]);
+    }
+    return CUBEMM_OK;
+}
+
+/* ======== src/cpu/config/select.h ======== */
 
 /* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result.
  * Its thresholds were fitted to the times of every route on some thousands of random shapes, on AVX2 and AVX-512. */
@@ -15391,67 +16298,9 @@ static cubemm_status cubemmi_check_cpu_choice(const cubemmi_problem *problem, co
     return options->kernel ? cubemmi_check_forced_kernel(problem, options) : CUBEMM_OK;
 }
 
-/* ======== src/cpu/quant/line.h ======== */
+/* ======== src/cpu/isa/avx2_codes.h ======== */
 
-/* Decoding one line of an operand to f32, in plain C. */
-
-/* A group's codes fill a 32-byte vector, and so do the scales of a chunk's groups. */
-enum { CUBEMMI_CHUNK_GROUPS = 8, CUBEMMI_CHUNK = CUBEMMI_GROUP * CUBEMMI_CHUNK_GROUPS };
-
-typedef struct cubemmi_line {
-    const uint8_t *data, *scales;
-    cubemm_type type, scale_type;
-    int64_t block_length, scale_stride;
-    int64_t ahead; /* bytes from what is being read to what is worth prefetching */
-} cubemmi_line;
-
-/* Decodes whole groups of a line that has runs. */
-typedef void cubemmi_line_decoder(const cubemmi_line *line, int64_t first, int count, float *values);
-
-static inline cubemmi_line cubemmi_line_of(const cubemmi_coded_matrix *matrix, int64_t index, int64_t ahead) {
-    cubemmi_line line = {matrix->data + index * matrix->line_stride,
-                         matrix->scales,
-                         matrix->type,
-                         matrix->scale_type,
-                         matrix->block_length,
-                         matrix->scale_index_stride,
-                         ahead};
-    if (matrix->scale_line_stride) line.scales += index / matrix->block_lines * matrix->scale_line_stride;
-    return line;
-}
-
-static void cubemmi_apply_scales(const cubemmi_line *line, int64_t first, int count, float *values) {
-    const uint8_t *at = line->scales + first / line->block_length * line->scale_stride;
-    int64_t left = line->block_length - first % line->block_length;
-    for (int i = 0;; at += line->scale_stride, left = line->block_length) {
-        const float scale = cubemmi_decode_scale(line->scale_type, at);
-        const int end = i + (int)cubemmi_min64(left, count - i);
-        for (; i + CUBEMMI_RUN <= end; i += CUBEMMI_RUN)
-            for (int j = 0; j < CUBEMMI_RUN; j++) values[i + j] *= scale;
-        for (; i < end; i++) values[i] *= scale;
-        if (end == count) return;
-    }
-}
-
-static void cubemmi_portable_decode_line(const cubemmi_line *line, int64_t first, int count, float *values) {
-    const cubemm_type type = line->type;
-    const int alignment = cubemmi_natural_alignment(type);
-    for (int i = 0; i < count; i += CUBEMMI_RUN) cubemmi_decode_run(type, line->data, first + i, alignment, values + i);
-    if (line->scale_type) cubemmi_apply_scales(line, first, count, values);
-}
-
-/* Any part of any line, from a group's start. */
-CUBEMMI_OUTLINED void cubemmi_decode_line(cubemmi_line_decoder *decode, const cubemmi_coded_matrix *matrix,
-                                          int64_t index, int64_t ahead, int64_t first, int count, float *values) {
-    const cubemmi_line line = cubemmi_line_of(matrix, index, ahead);
-    const int whole = matrix->has_runs ? count - count % CUBEMMI_GROUP : 0;
-    if (whole) decode(&line, first, whole, values);
-    for (int i = whole; i < count; i++) values[i] = cubemmi_decode_element(matrix, index, first + i);
-}
-
-/* ======== src/cpu/quant/avx2_codes.h ======== */
-
-/* The formats of config/formats/codes.h, a group at a time in AVX2. */
+/* The formats of format/codes.h, a group at a time in AVX2. */
 
 #if CUBEMMI_HAS_AVX2
 /* Formats whose codes are small integers: X(type, what is added to make a code unsigned, the largest such sum) */
@@ -15664,7 +16513,7 @@ CUBEMMI_AVX2 float cubemmi_avx2_total(__m256 lanes) {
 }
 #endif
 
-/* ======== src/cpu/quant/avx2_floats.h ======== */
+/* ======== src/cpu/isa/avx2_floats.h ======== */
 
 /* Decoding to f32 in AVX2: into a stage, or in registers on the way into a dot product. */
 
@@ -15757,7 +16606,111 @@ static void cubemmi_avx2_decode_line(const cubemmi_line *line, int64_t first, in
 }
 #endif
 
-/* ======== src/cpu/quant/avx2_bytes.h ======== */
+/* ======== src/cpu/global/decoding_floats.h ======== */
+
+/* The methods that keep activations as floats. Each adds a job's products to its sums. */
+
+/* Gives some lines, over one block of K, in a form that packers can read. */
+static cubemmi_matrix cubemmi_make_plain(const cubemmi_decoding_job *job, const cubemmi_side *side, int64_t first,
+                                         int count, int64_t k, int depth) {
+    const cubemmi_coded_matrix *const lines = &side->lines;
+    const cubemmi_matrix in_place = {(char *)(uintptr_t)lines->data, lines->type, lines->line_stride,
+                                     lines->index_stride};
+    if (cubemmi_is_f32_or_half(lines->type)) return cubemmi_block_at(&in_place, first, k);
+    float *const values = cubemmi_stage_row(job, &job->walk->decoded, 0);
+    const bool across = !lines->has_runs && side->columns.has_runs;
+    const cubemmi_matrix decoded = {(char *)values, CUBEMM_F32, across ? 4 : (int64_t)depth * 4,
+                                    across ? (int64_t)count * 4 : 4};
+    for (int i = 0; across && i < depth; i++)
+        cubemmi_decode_line(job->walk->decode, &side->columns, k + i, CUBEMMI_RUN * side->columns.line_stride, first,
+                            count, values + i * count);
+    for (int i = 0; !across && i < count; i++)
+        cubemmi_decode_line(job->walk->decode, lines, first + i, lines->line_stride, k, depth, values + i * depth);
+    return decoded;
+}
+
+static void cubemmi_stage_lines(const cubemmi_decoding_job *job, const cubemmi_side *side, const cubemmi_stage *stage,
+                                int64_t first, int count, int64_t k, int depth) {
+    if (!side->lines.has_runs) {
+        cubemmi_pack_rows(job->walk->tile->packer, cubemmi_make_plain(job, side, first, count, k, depth), CUBEMM_F32,
+                          count, depth, job->scratch + stage->offset, stage->stride);
+        return;
+    }
+    for (int i = 0; i < count; i++)
+        cubemmi_decode_line(job->walk->decode, &side->lines, first + i, count * side->lines.line_stride, k, depth,
+                            cubemmi_stage_row(job, stage, i));
+}
+
+static void cubemmi_stage_activations(const cubemmi_decoding_job *job, int64_t k, int depth) {
+    const cubemmi_stage *const stage = &job->walk->staged_activations;
+    if (job->walk->method != CUBEMMI_METHOD_panels) {
+        cubemmi_stage_lines(job, &job->activations, stage, job->first_activation, job->activation_count, k, depth);
+        return;
+    }
+    cubemmi_matrix block =
+        cubemmi_make_plain(job, &job->activations, job->first_activation, job->activation_count, k, depth);
+    cubemmi_swap_counts(&block.row_stride, &block.col_stride);
+    cubemmi_pack_panels(job->walk->tile, block, depth, job->activation_count, job->scratch + stage->offset,
+                        job->walk->panel_width, stage->stride);
+}
+
+/* The weights are the tiles' lhs, which runs along K as they do, so decoding them needs no transposing. */
+static void cubemmi_sum_by_tiles(const cubemmi_decoding_job *job) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    const bool panels = walk->method == CUBEMMI_METHOD_panels;
+    cubemmi_lookahead idle = CUBEMM_ZERO;
+    cubemmi_coefficients adding;
+    cubemmi_tile_job strip = CUBEMM_ZERO;
+    cubemmi_set_coefficients(&adding, CUBEMM_F32, 1, 1);
+    strip.lhs_stride = walk->staged_weights.stride;
+    strip.lhs_step = sizeof(float);
+    strip.rhs_stride = panels ? walk->panel_width : walk->staged_activations.stride;
+    strip.rhs_tile_stride = walk->staged_activations.stride * (panels ? 1 : walk->tile->kernel.blueprint.tiling.tile.n);
+    strip.rhs_prefetch = 8 * CUBEMMI_CACHE_LINE_BYTES;
+    strip.epilogue.out_stride = walk->sums.stride;
+    strip.epilogue.coefficients = &adding;
+    strip.prefetches_out = true;
+    strip.ahead = &idle;
+    for (int64_t k = 0; k < walk->k; k += walk->depth) {
+        strip.depth = (int)cubemmi_min64(walk->k - k, walk->depth);
+        cubemmi_stage_activations(job, k, strip.depth);
+        for (int line = 0; line < job->weight_count; line += walk->strip) {
+            strip.rows = cubemmi_min(job->weight_count - line, walk->strip);
+            strip.cols = job->activation_count;
+            strip.lhs = job->scratch + walk->staged_weights.offset;
+            strip.rhs = job->scratch + walk->staged_activations.offset;
+            strip.epilogue.out = (char *)cubemmi_stage_row(job, &walk->sums, line);
+            cubemmi_stage_lines(job, &job->weights, &walk->staged_weights, job->first_weight + line, strip.rows, k,
+                                strip.depth);
+            cubemmi_multiply_blocks(walk->tile, &strip, CUBEMMI_MOST_ACTIVATIONS);
+        }
+    }
+}
+
+#if CUBEMMI_HAS_AVX2
+enum { CUBEMMI_STREAM_AHEAD = 2048 }; /* bytes */
+
+static void cubemmi_sum_in_registers(const cubemmi_decoding_job *job) {
+    const cubemmi_decoding_walk *const walk = job->walk;
+    for (int64_t k = 0; k < walk->k; k += walk->depth) {
+        const int depth = (int)cubemmi_min64(walk->k - k, walk->depth), whole = depth - depth % CUBEMMI_GROUP;
+        cubemmi_stage_activations(job, k, depth);
+        for (int col = 0; col < job->weight_count; col++) {
+            const cubemmi_line line =
+                cubemmi_line_of(&job->weights.lines, job->first_weight + col, CUBEMMI_STREAM_AHEAD);
+            for (int row = 0; row < job->activation_count; row++) {
+                float *const values = cubemmi_stage_row(job, &walk->staged_activations, row);
+                float sum = cubemmi_avx2_walk_any_line(false, &line, k, whole, values);
+                for (int i = whole; i < depth; i++)
+                    sum += values[i] * cubemmi_decode_element(&job->weights.lines, job->first_weight + col, k + i);
+                cubemmi_stage_row(job, &walk->sums, row)[col] += sum;
+            }
+        }
+    }
+}
+#endif
+
+/* ======== src/cpu/isa/avx2_bytes.h ======== */
 
 /* Integer dot products in AVX2, of weights' codes and activations that are quantised to -127..127 in groups.
  *
@@ -16059,7 +17012,7 @@ static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_multiply_bytes(const cubemmi_byte_p
 }
 #endif
 
-/* ======== src/cpu/quant/vnni_bytes.h ======== */
+/* ======== src/cpu/isa/vnni_bytes.h ======== */
 
 /* The tile for avx2_bytes.h's panels in AVX-512 VNNI, whose sums have 32 bits. So codes of any width are one layer, and
  * the two halves of a panel's row are one vector. */
@@ -16112,251 +17065,7 @@ static CUBEMMI_TARGET_AVX512_VNNI void cubemmi_avx512_vnni_multiply_bytes(const 
 }
 #endif
 
-/* ======== src/cpu/quant/walk.h ======== */
-
-/* How a product with decoding is walked. Both inputs are seen as lines along K. The weights are the quantised one,
- * and are read once for each block of the other, which is called the activations. */
-
-typedef enum cubemmi_method {
-    CUBEMMI_METHOD_panels,      /* decodes a few lines of weights, for an f32 register tile and many activations */
-    CUBEMMI_METHOD_lines,       /* the same for a plane-vec tile and a few */
-    CUBEMMI_METHOD_registers,   /* decodes weights in registers, for one line of activations at a time */
-    CUBEMMI_METHOD_byte_lines,  /* the same with quantised activations */
-    CUBEMMI_METHOD_byte_panels, /* repacks the weights' codes, for many quantised activations */
-    CUBEMMI_METHOD_COUNT
-} cubemmi_method;
-
-enum {
-    CUBEMMI_CROSSING_LINES = 96, /* decoded together where runs cross the lines: whole groups, and whole tiles */
-    CUBEMMI_MOST_ACTIVATIONS = 256,
-    CUBEMMI_MOST_WEIGHTS = 4 * CUBEMMI_CROSSING_LINES,
-    CUBEMMI_STAGED_ACTIVATIONS = 1 << 16, /* floats, in half of a small level-2 cache */
-    CUBEMMI_BAND_BYTES = 1 << 24,         /* of activations that are quantised at a time */
-    CUBEMMI_DEEPEST_BYTES = 1 << 18       /* the longest K for that, of which a band still holds a group of rows */
-};
-
-/* One input of one batch. */
-typedef struct cubemmi_side {
-    cubemmi_coded_matrix lines;
-    cubemmi_coded_matrix columns; /* the transpose */
-} cubemmi_side;
-
-typedef struct cubemmi_decoding_walk {
-    const cubemmi_cpu_kernel *tile; /* for f32; its packer also serves the epilogue */
-    cubemmi_line_decoder *decode;
-    cubemmi_method method;
-    bool weights_are_lhs;
-    int64_t activations, weights, k; /* the first two count lines */
-    int block_activations, block_weights, depth;
-    int64_t panel_width;
-    int strip; /* lines of weights that are staged at once */
-    /* A row of sums is for one line of weights if f32 tiles make them, and else for one of activations. */
-    cubemmi_stage staged_activations, staged_weights, decoded, panel_sums, sums, addend;
-    int64_t scratch_bytes;
-    /* A band of quantised activations, which workers share: some whole matrices, or some rows of one. */
-    int64_t byte_rows, byte_matrices, byte_matrix_bytes;
-    bool bytes_are_broadcast; /* one matrix serves every batch */
-} cubemmi_decoding_walk;
-
-/* One block of sums, from all of K. */
-typedef struct cubemmi_decoding_job {
-    const cubemmi_decoding_walk *walk;
-    cubemmi_side activations, weights;
-    int64_t first_activation, first_weight, first_byte_row;
-    int activation_count, weight_count;
-    char *scratch, *bytes;
-} cubemmi_decoding_job;
-
-static inline bool cubemmi_is_quantized(const cubemmi_operand *operand) {
-    return !cubemmi_is_f32_or_half(operand->type);
-}
-
-static inline bool cubemmi_uses_tiles(cubemmi_method method) {
-    return method <= CUBEMMI_METHOD_lines;
-}
-
-/* Of two quantised inputs, the caller's rhs is the weights. Of two that are not, the longer is. In a grouped
- * product, rhs always is. */
-static inline bool cubemmi_weights_are_lhs(const cubemmi_problem *problem) {
-    if (problem->grouped) return false;
-    const bool lhs = cubemmi_is_quantized(&problem->lhs), rhs = cubemmi_is_quantized(&problem->rhs);
-    return lhs != rhs ? lhs : lhs ? problem->transposed : problem->m > problem->n;
-}
-
-/* Of one row of quantised activations: pairs of chunks, each of codes, scales and sums. */
-static inline int64_t cubemmi_byte_row_size(int64_t k) {
-    return cubemmi_round_up(k, 2 * CUBEMMI_CHUNK) / CUBEMMI_GROUP * (CUBEMMI_GROUP + 2 * (int)sizeof(float));
-}
-
-/* An input with its lines as rows. */
-static inline cubemmi_operand cubemmi_lines_of(const cubemmi_problem *problem, bool lhs) {
-    return lhs ? problem->lhs : cubemmi_transposed_operand(problem->rhs);
-}
-
-static void cubemmi_find_side(cubemmi_side *side, const cubemmi_problem *problem, const cubemmi_data *data, bool lhs,
-                              int64_t batch) {
-    cubemmi_operand operand = cubemmi_lines_of(problem, lhs);
-    const char *scales = lhs ? data->lhs_scales : data->rhs_scales;
-    const char *const start = cubemmi_start_of_batch(problem, &operand, lhs ? data->lhs : data->rhs, batch);
-    if (scales)
-        scales += cubemmi_offset_by_strides(problem, operand.scales.batch_strides, batch) *
-                  cubemmi_size_of(operand.scales.type);
-    side->lines = cubemmi_make_coded_matrix(&operand, start, scales);
-    cubemmi_transpose_operand(&operand);
-    side->columns = cubemmi_make_coded_matrix(&operand, start, scales);
-}
-
-/* The depth follows from the problem alone, and not even from its M if the caller asks for that. */
-static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_walk *walk, const cubemmi_problem *problem) {
-    const cubemm_size tile = walk->tile->kernel.blueprint.tiling.tile;
-    const bool panels = walk->method == CUBEMMI_METHOD_panels || walk->method == CUBEMMI_METHOD_byte_panels;
-    const int64_t most = panels ? (int)CUBEMMI_MOST_ACTIVATIONS : (int)CUBEMMI_GROUP;
-    walk->block_activations = (int)cubemmi_even_block(walk->activations, most, CUBEMMI_GROUP);
-    walk->block_weights = (int)cubemmi_min64(
-        walk->weights, walk->method == CUBEMMI_METHOD_byte_panels ? 2 * CUBEMMI_GROUP : CUBEMMI_MOST_WEIGHTS);
-    const int64_t fitting =
-        (int)CUBEMMI_STAGED_ACTIVATIONS / CUBEMMI_CHUNK / cubemmi_round_up(walk->block_activations, tile.n);
-    int64_t chunks = walk->method == CUBEMMI_METHOD_registers ? 64 : cubemmi_min64(cubemmi_max64(fitting, 1), 4);
-    if (problem->batch_invariant) chunks = 1;
-    walk->depth = (int)cubemmi_min64(chunks * CUBEMMI_CHUNK, walk->k);
-    walk->strip = cubemmi_lines_of(problem, walk->weights_are_lhs).col_stride == 1 ? tile.m : CUBEMMI_CROSSING_LINES;
-}
-
-static void cubemmi_plan_decoding_stages(cubemmi_decoding_walk *walk, const cubemmi_problem *problem,
-                                         int64_t panel_bytes) {
-    const int tile_n = walk->tile->kernel.blueprint.tiling.tile.n;
-    const int64_t line_bytes = (int64_t)walk->depth * 4;
-    const bool tiles = cubemmi_uses_tiles(walk->method), bytes = walk->method >= CUBEMMI_METHOD_byte_lines;
-    const bool decodes_twice = cubemmi_is_quantized(walk->weights_are_lhs ? &problem->rhs : &problem->lhs) ||
-                               walk->strip == CUBEMMI_CROSSING_LINES;
-    const int64_t rows = cubemmi_round_up(tiles ? walk->block_weights : walk->block_activations, CUBEMMI_RUN);
-    cubemmi_stage *const stages[] = {&walk->staged_activations, &walk->staged_weights, &walk->decoded,
-                                     &walk->panel_sums,         &walk->sums,           &walk->addend};
-    walk->staged_activations =
-        walk->method == CUBEMMI_METHOD_panels
-            ? cubemmi_stage_for(cubemmi_ceil_div(walk->block_activations, tile_n), walk->depth * walk->panel_width)
-            : cubemmi_stage_for(bytes ? 0 : walk->block_activations, line_bytes);
-    walk->staged_weights = tiles ? cubemmi_stage_for(walk->strip, line_bytes)
-                                 : cubemmi_stage_for(walk->method == CUBEMMI_METHOD_byte_panels, panel_bytes);
-    walk->decoded =
-        cubemmi_stage_for(!bytes && decodes_twice ? cubemmi_max(walk->block_activations, walk->strip) : 0, line_bytes);
-    walk->panel_sums =
-        cubemmi_stage_for(walk->method == CUBEMMI_METHOD_byte_panels ? rows : 0, CUBEMMI_CACHE_LINE_BYTES);
-    walk->sums = cubemmi_stage_for(rows, (int64_t)(tiles ? walk->block_activations : walk->block_weights) * 4);
-    walk->addend = walk->sums;
-    if (problem->beta == 0 && !problem->bias.type) walk->addend.rows = 0;
-    walk->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
-}
-
-static inline float *cubemmi_stage_row(const cubemmi_decoding_job *job, const cubemmi_stage *stage, int64_t row) {
-    return (float *)(void *)(job->scratch + stage->offset + row * stage->stride);
-}
-
-/* ======== src/cpu/quant/floats.h ======== */
-
-/* The methods that keep activations as floats. Each adds a job's products to its sums. */
-
-/* Gives some lines, over one block of K, in a form that packers can read. */
-static cubemmi_matrix cubemmi_make_plain(const cubemmi_decoding_job *job, const cubemmi_side *side, int64_t first,
-                                         int count, int64_t k, int depth) {
-    const cubemmi_coded_matrix *const lines = &side->lines;
-    const cubemmi_matrix in_place = {(char *)(uintptr_t)lines->data, lines->type, lines->line_stride,
-                                     lines->index_stride};
-    if (cubemmi_is_f32_or_half(lines->type)) return cubemmi_block_at(&in_place, first, k);
-    float *const values = cubemmi_stage_row(job, &job->walk->decoded, 0);
-    const bool across = !lines->has_runs && side->columns.has_runs;
-    const cubemmi_matrix decoded = {(char *)values, CUBEMM_F32, across ? 4 : (int64_t)depth * 4,
-                                    across ? (int64_t)count * 4 : 4};
-    for (int i = 0; across && i < depth; i++)
-        cubemmi_decode_line(job->walk->decode, &side->columns, k + i, CUBEMMI_RUN * side->columns.line_stride, first,
-                            count, values + i * count);
-    for (int i = 0; !across && i < count; i++)
-        cubemmi_decode_line(job->walk->decode, lines, first + i, lines->line_stride, k, depth, values + i * depth);
-    return decoded;
-}
-
-static void cubemmi_stage_lines(const cubemmi_decoding_job *job, const cubemmi_side *side, const cubemmi_stage *stage,
-                                int64_t first, int count, int64_t k, int depth) {
-    if (!side->lines.has_runs) {
-        cubemmi_pack_rows(job->walk->tile->packer, cubemmi_make_plain(job, side, first, count, k, depth), CUBEMM_F32,
-                          count, depth, job->scratch + stage->offset, stage->stride);
-        return;
-    }
-    for (int i = 0; i < count; i++)
-        cubemmi_decode_line(job->walk->decode, &side->lines, first + i, count * side->lines.line_stride, k, depth,
-                            cubemmi_stage_row(job, stage, i));
-}
-
-static void cubemmi_stage_activations(const cubemmi_decoding_job *job, int64_t k, int depth) {
-    const cubemmi_stage *const stage = &job->walk->staged_activations;
-    if (job->walk->method != CUBEMMI_METHOD_panels) {
-        cubemmi_stage_lines(job, &job->activations, stage, job->first_activation, job->activation_count, k, depth);
-        return;
-    }
-    cubemmi_matrix block =
-        cubemmi_make_plain(job, &job->activations, job->first_activation, job->activation_count, k, depth);
-    cubemmi_swap_counts(&block.row_stride, &block.col_stride);
-    cubemmi_pack_panels(job->walk->tile, block, depth, job->activation_count, job->scratch + stage->offset,
-                        job->walk->panel_width, stage->stride);
-}
-
-/* The weights are the tiles' lhs, which runs along K as they do, so decoding them needs no transposing. */
-static void cubemmi_sum_by_tiles(const cubemmi_decoding_job *job) {
-    const cubemmi_decoding_walk *const walk = job->walk;
-    const bool panels = walk->method == CUBEMMI_METHOD_panels;
-    cubemmi_lookahead idle = CUBEMM_ZERO;
-    cubemmi_coefficients adding;
-    cubemmi_tile_job strip = CUBEMM_ZERO;
-    cubemmi_set_coefficients(&adding, CUBEMM_F32, 1, 1);
-    strip.lhs_stride = walk->staged_weights.stride;
-    strip.lhs_step = sizeof(float);
-    strip.rhs_stride = panels ? walk->panel_width : walk->staged_activations.stride;
-    strip.rhs_tile_stride = walk->staged_activations.stride * (panels ? 1 : walk->tile->kernel.blueprint.tiling.tile.n);
-    strip.rhs_prefetch = 8 * CUBEMMI_CACHE_LINE_BYTES;
-    strip.epilogue.out_stride = walk->sums.stride;
-    strip.epilogue.coefficients = &adding;
-    strip.prefetches_out = true;
-    strip.ahead = &idle;
-    for (int64_t k = 0; k < walk->k; k += walk->depth) {
-        strip.depth = (int)cubemmi_min64(walk->k - k, walk->depth);
-        cubemmi_stage_activations(job, k, strip.depth);
-        for (int line = 0; line < job->weight_count; line += walk->strip) {
-            strip.rows = cubemmi_min(job->weight_count - line, walk->strip);
-            strip.cols = job->activation_count;
-            strip.lhs = job->scratch + walk->staged_weights.offset;
-            strip.rhs = job->scratch + walk->staged_activations.offset;
-            strip.epilogue.out = (char *)cubemmi_stage_row(job, &walk->sums, line);
-            cubemmi_stage_lines(job, &job->weights, &walk->staged_weights, job->first_weight + line, strip.rows, k,
-                                strip.depth);
-            cubemmi_multiply_blocks(walk->tile, &strip, CUBEMMI_MOST_ACTIVATIONS);
-        }
-    }
-}
-
-#if CUBEMMI_HAS_AVX2
-enum { CUBEMMI_STREAM_AHEAD = 2048 }; /* bytes */
-
-static void cubemmi_sum_in_registers(const cubemmi_decoding_job *job) {
-    const cubemmi_decoding_walk *const walk = job->walk;
-    for (int64_t k = 0; k < walk->k; k += walk->depth) {
-        const int depth = (int)cubemmi_min64(walk->k - k, walk->depth), whole = depth - depth % CUBEMMI_GROUP;
-        cubemmi_stage_activations(job, k, depth);
-        for (int col = 0; col < job->weight_count; col++) {
-            const cubemmi_line line =
-                cubemmi_line_of(&job->weights.lines, job->first_weight + col, CUBEMMI_STREAM_AHEAD);
-            for (int row = 0; row < job->activation_count; row++) {
-                float *const values = cubemmi_stage_row(job, &walk->staged_activations, row);
-                float sum = cubemmi_avx2_walk_any_line(false, &line, k, whole, values);
-                for (int i = whole; i < depth; i++)
-                    sum += values[i] * cubemmi_decode_element(&job->weights.lines, job->first_weight + col, k + i);
-                cubemmi_stage_row(job, &walk->sums, row)[col] += sum;
-            }
-        }
-    }
-}
-#endif
-
-/* ======== src/cpu/quant/bytes.h ======== */
+/* ======== src/cpu/global/decoding_bytes.h ======== */
 
 /* The methods that quantise activations, which all the workers do together before any of them multiplies. */
 
@@ -16502,7 +17211,7 @@ static void cubemmi_sum_vnni_panels(const cubemmi_decoding_job *job) {
 }
 #endif
 
-/* ======== src/cpu/quant/kernels.h ======== */
+/* ======== src/cpu/global/decoding_kernels.h ======== */
 
 /* The kernels that decode, and which one a problem gets. Each takes inputs of any types, so its blueprint names none.
  */
@@ -16616,7 +17325,7 @@ static inline const cubemmi_cpu_kernel *cubemmi_select_any_kernel(const cubemmi_
     return cubemmi_is_decoded(problem) ? cubemmi_select_decoding_kernel(problem) : cubemmi_select_kernel(problem);
 }
 
-/* ======== src/cpu/quant/batch.h ======== */
+/* ======== src/cpu/batch/decoding.h ======== */
 
 /* A product with decoding, as the jobs of a call: blocks of sums, and their epilogue. */
 
@@ -16848,477 +17557,7 @@ static void cubemmi_prepare_decoding_call(cubemmi_call *call, const cubemmi_cpu_
     labor->workspace_bytes = labor->lhs_bytes + workers * walk.scratch_bytes + CUBEMMI_CACHE_LINE_BYTES;
 }
 
-/* ======== src/cpu/quant/encode.h ======== */
-
-/* Choosing codes and scales. Nothing here needs to be fast, since weights are quantised once. */
-
-
-/* ======== src/cpu/quant/range.h ======== */
-
-/* What each format can hold, and scales that reach a block's peak. */
-
-#include <float.h>
-
-/* A format of tiny floats, by its width, the bits of its fraction, its bias, and the codes of its largest number and of
- * what infinity and NaN become. */
-typedef struct cubemmi_minifloat {
-    uint32_t width, fraction, bias, largest, infinity, nan;
-} cubemmi_minifloat;
-
-CUBEMMI_OUTLINED uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
-    const cubemmi_minifloat e4m3 = {8, 3, 7, 0x7E, 0x7F, 0x7F}, e5m2 = {8, 2, 15, 0x7B, 0x7C, 0x7E},
-                            e2m1 = {4, 1, 1, 7, 7, 0};
-    const cubemmi_minifloat format = type == CUBEMM_E5M2 ? e5m2 : type == CUBEMM_E2M1 ? e2m1 : e4m3;
-    const uint32_t magnitude = cubemmi_bits_of(value) & INT32_MAX, exponent = magnitude >> 23,
-                   lowest = 128 - format.bias, sign = cubemmi_bits_of(value) >> 31 << (format.width - 1);
-    uint32_t code = 0;
-    if (exponent == 255) return magnitude > 0x7F800000 ? format.nan : format.infinity | sign;
-    if (exponent >= lowest)
-        code = cubemmi_shift_to_nearest_even(magnitude - ((lowest - 1) << 23), 23 - format.fraction);
-    else if (lowest - exponent <= format.fraction + 1)
-        code =
-            cubemmi_shift_to_nearest_even((magnitude & 0x7FFFFF) | 0x800000, 23 - format.fraction + lowest - exponent);
-    return (code < format.largest ? code : format.largest) | sign;
-}
-
-/* The bits of the nearest number of any type that scales can have. A ue8m0 is rounded down. */
-static uint32_t cubemmi_encode_number(cubemm_type type, float value) {
-    switch (type) {
-    case CUBEMM_F16: return cubemm_f16_from_f32(value);
-    case CUBEMM_BF16: return cubemm_bf16_from_f32(value);
-    case CUBEMM_UE8M0: return cubemmi_bits_of(value) >> 23;
-    case CUBEMM_UE4M3: return cubemmi_encode_minifloat(type, value);
-    default: return cubemmi_bits_of(value);
-    }
-}
-
-/* Returns the value of those bits. */
-CUBEMMI_OUTLINED float cubemmi_store_bits(cubemm_type type, uint8_t *target, uint32_t bits) {
-    memcpy(target, &bits, (size_t)cubemmi_size_of(type));
-    return cubemmi_decode_scale(type, target);
-}
-
-static float cubemmi_largest_scale(cubemm_type type) {
-    switch (type) {
-    case CUBEMM_F16: return 65504;
-    case CUBEMM_BF16: return cubemmi_float_of(0x7F7F0000);
-    case CUBEMM_UE8M0: return cubemmi_float_of(0x7F000000);
-    case CUBEMM_UE4M3: return 448;
-    default: return FLT_MAX;
-    }
-}
-
-/* The code that a block's peak is meant to get, and the largest magnitude that still rounds to it. */
-typedef struct cubemmi_top {
-    float code, reach;
-} cubemmi_top;
-
-static cubemmi_top cubemmi_integer_top(int code) {
-    const cubemmi_top top = {(float)code, (float)cubemmi_abs64(code) + 0.5F};
-    return top;
-}
-
-/* Of a type whose elements are at most a byte. */
-static cubemmi_top cubemmi_top_of(cubemm_type type) {
-    const cubemmi_top e4m3 = {448, 464}, e5m2 = {57344, 61440}, e2m1 = {6, 7};
-    switch (type) {
-    case CUBEMM_E4M3: return e4m3;
-    case CUBEMM_E5M2: return e5m2;
-    case CUBEMM_E2M1: return e2m1;
-    default: return cubemmi_integer_top((128 >> (8 - 8 / cubemmi_block_values(type))) - 1);
-    }
-}
-
-/* Stores and returns the scale that gives the peak the top code. That is the nearest, unless the peak would then be out
- * of reach, as it may be among subnormal scales. Types of one byte are so coarse that they always round up. */
-CUBEMMI_OUTLINED float cubemmi_store_scale(cubemm_type type, uint8_t *target, float peak, cubemmi_top top) {
-    if (!cubemmi_is_finite(peak)) return cubemmi_store_bits(type, target, cubemmi_encode_number(type, peak));
-    const float wanted = peak / top.code, largest = cubemmi_largest_scale(type);
-    const double reach = (double)(cubemmi_size_of(type) == 1 ? top.code : top.reach);
-    const double least = (double)cubemmi_magnitude(peak) / reach;
-    if (cubemmi_magnitude(wanted) >= largest)
-        return cubemmi_store_bits(type, target, cubemmi_encode_number(type, wanted < 0 ? -largest : largest));
-    const uint32_t nearest = cubemmi_encode_number(type, wanted);
-    for (uint32_t bits = nearest; bits <= nearest + 1; bits++) {
-        const float scale = cubemmi_store_bits(type, target, bits);
-        if ((double)cubemmi_magnitude(scale) >= least) return scale;
-    }
-    return cubemmi_store_bits(type, target, cubemmi_encode_number(type, FLT_MIN)); /* subnormals are being flushed */
-}
-
-/* The finite values that a format can round to one of its own. */
-typedef struct cubemmi_range {
-    double least, most;
-} cubemmi_range;
-
-static cubemmi_range cubemmi_range_of(cubemm_type type, cubemm_type scale_type) {
-    const double unit = (double)cubemmi_largest_scale(CUBEMM_F16);
-    double most = (double)FLT_MAX;
-    if (cubemmi_scaling_of(type) != CUBEMMI_SCALES_NEVER)
-        most = (double)cubemmi_top_of(type).reach * (double)(scale_type ? cubemmi_largest_scale(scale_type) : 1);
-    if (type == CUBEMM_Q8_0) most = 127.5 * unit;
-    if (type == CUBEMM_Q4_0) most = 8.5 * unit;
-    if (type == CUBEMM_Q4_K) most = 15.5 * 63 * unit;
-    if (type == CUBEMM_Q6_K) most = 32.5 * 128 * unit;
-    const cubemmi_range range = {type == CUBEMM_Q4_K ? -63.5 * unit : -most, most};
-    return range;
-}
-
-/* The one of larger magnitude, or a NaN if either is not finite. */
-CUBEMMI_HOST float cubemmi_peak(float a, float b) {
-    const float larger = (cubemmi_bits_of(b) & INT32_MAX) > (cubemmi_bits_of(a) & INT32_MAX) ? b : a;
-    return cubemmi_is_finite(larger) ? larger : cubemmi_float_of(0x7FC00000);
-}
-
-CUBEMMI_OUTLINED float cubemmi_peak_of(const float *values, int count) {
-    float peak = 0;
-    for (int i = 0; i < count; i++) peak = cubemmi_peak(peak, values[i]);
-    return peak;
-}
-
-/* The nearest integer to value / scale within a range that holds 0, with ties away from zero. */
-CUBEMMI_OUTLINED int cubemmi_nearest_code(float value, float scale, int least, int most) {
-    const double ratio = scale != 0 ? (double)(value / scale) : 0;
-    if (ratio >= least && ratio <= most) return (int)(ratio + (ratio < 0 ? -0.5 : 0.5));
-    return ratio > most ? most : ratio < least ? least : 0;
-}
-
-/* The code of an element of at most a byte: the nearest, of those whose value is a finite f32. Inlined,
- * -ffast-math would multiply by the scale's inverse, which may overflow. */
-CUBEMMI_OUTLINED uint32_t cubemmi_choose_code(cubemm_type type, float value, float scale) {
-    if (cubemmi_scaling_of(type) == CUBEMMI_SCALES_REQUIRED) {
-        const int top = (int)cubemmi_top_of(type).code, code = cubemmi_nearest_code(value, scale, -top, top);
-        const bool overflows = (double)cubemmi_abs64(code) * (double)scale > (double)FLT_MAX;
-        return (uint32_t)(!overflows ? code : code < 0 ? code + 1 : code - 1);
-    }
-    const uint8_t code = (uint8_t)cubemmi_encode_minifloat(type, scale != 0 ? value / scale : 0);
-    const bool overflows =
-        scale > 1 &&
-        (double)cubemmi_magnitude(cubemmi_decode_in_byte(type, 1, &code, 0)) * (double)scale > (double)FLT_MAX;
-    return code - (uint32_t)overflows;
-}
-
-/* Writes one element of such a type, and leaves the others in its byte. */
-static void cubemmi_encode_element(cubemm_type type, uint8_t *data, int64_t offset, float value, float scale) {
-    const int values = cubemmi_block_values(type), width = 8 / values, position = (int)(offset & (values - 1));
-    const uint32_t mask = ((1U << width) - 1) << position * width, code = cubemmi_choose_code(type, value, scale);
-    uint8_t *const byte = data + (offset - position) / values;
-    *byte = (uint8_t)((*byte & ~mask) | (code << position * width & mask));
-}
-
-static void cubemmi_encode_q8_0(uint8_t *block, const float *values) {
-    const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_magnitude(cubemmi_peak_of(values, 32)),
-                                            cubemmi_integer_top(127));
-    for (int i = 0; i < 32; i++) block[2 + i] = (uint8_t)cubemmi_nearest_code(values[i], scale, -127, 127);
-}
-
-/* The peak gets the one code that has no opposite. */
-static void cubemmi_encode_q4_0(uint8_t *block, const float *values) {
-    const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(values, 32), cubemmi_integer_top(-8));
-    for (int i = 0; i < 16; i++)
-        block[2 + i] = (uint8_t)(cubemmi_nearest_code(values[i], scale, -8, 7) + 8 +
-                                 16 * (cubemmi_nearest_code(values[i + 16], scale, -8, 7) + 8));
-}
-
-/* The peak falls in the top binade of e2m1, from 4 up. */
-static void cubemmi_encode_mxfp4(uint8_t *block, const float *values) {
-    const int exponent = (int)(cubemmi_bits_of(cubemmi_peak_of(values, 32)) >> 23 & 255);
-    block[0] = (uint8_t)(exponent == 255 ? 255 : cubemmi_max(exponent - 2, 0));
-    const float scale = cubemmi_decode_scale(CUBEMM_UE8M0, block);
-    for (int i = 0; i < 16; i++)
-        block[1 + i] =
-            (uint8_t)(exponent == 255 ? 0x77 /* the format has no NaN, but this is infinite */
-                                      : cubemmi_encode_minifloat(CUBEMM_E2M1, values[i] / scale) |
-                                            cubemmi_encode_minifloat(CUBEMM_E2M1, values[i + 16] / scale) << 4);
-}
-
-/* The codes of a group span its values, and 0 if they are all positive. */
-static void cubemmi_encode_q4_k(uint8_t *block, const float *values) {
-    float steps[8], depths[8];
-    for (int group = 0; group < 8; group++) {
-        const float *const own = values + 32 * group;
-        const float peak = cubemmi_peak_of(own, 32);
-        float least = 0, most = own[0];
-        for (int i = 0; i < 32; i++) {
-            least = own[i] < least ? own[i] : least;
-            most = own[i] > most ? own[i] : most;
-        }
-        depths[group] = -least;
-        steps[group] = cubemmi_is_finite(peak) ? (most - least) / 15 : peak;
-    }
-    const float step_unit = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(steps, 8), cubemmi_integer_top(63));
-    const float depth_unit =
-        cubemmi_store_scale(CUBEMM_F16, block + 2, cubemmi_peak_of(depths, 8), cubemmi_integer_top(63));
-    memset(block + 4, 0, 140);
-    for (int group = 0; group < 8; group++) {
-        const int step = cubemmi_nearest_code(steps[group] + step_unit / 2, step_unit, 0, 63);
-        const int depth = cubemmi_nearest_code(depths[group], depth_unit, 0, 63);
-        block[4 + group % 4] |= (uint8_t)(group < 4 ? step : step >> 4 << 6);
-        block[8 + group % 4] |= (uint8_t)(group < 4 ? depth : depth >> 4 << 6);
-        if (group >= 4) block[8 + group] = (uint8_t)((step & 15) | (depth & 15) << 4);
-        for (int i = 0; i < 32; i++) {
-            const int code = cubemmi_nearest_code(values[32 * group + i] + depth_unit * (float)depth,
-                                                  step_unit * (float)step, 0, 15);
-            block[16 + group / 2 * 32 + i] |= (uint8_t)(code << group % 2 * 4);
-        }
-    }
-}
-
-static double cubemmi_q6_k_squared_error(const float *values, float scale) {
-    double total = 0;
-    for (int i = 0; i < 16; i++) {
-        const double error = (double)values[i] - (double)scale * cubemmi_nearest_code(values[i], scale, -32, 31);
-        total += error * error;
-    }
-    return total;
-}
-
-/* The scale of 16 values, in units. Once the unit is among f16's least numbers it cannot shrink with the values, and
- * the nearest multiple may fall far short of them. So a few larger ones are tried too. */
-static int cubemmi_choose_q6_k_step(const float *values, float wanted, float unit) {
-    const int nearest = cubemmi_nearest_code(wanted, unit, -128, 127), away = (wanted < 0) == (unit < 0) ? 1 : -1;
-    int best = nearest;
-    if (unit == 0 || !(cubemmi_magnitude(unit) <= 1.0F / (1 << 20))) return best;
-    for (int step = nearest + away; step != nearest + 8 * away && step >= -128 && step <= 127; step += away)
-        if (cubemmi_q6_k_squared_error(values, unit * (float)step) <
-            cubemmi_q6_k_squared_error(values, unit * (float)best))
-            best = step;
-    return best;
-}
-
-static void cubemmi_encode_q6_k(uint8_t *block, const float *values) {
-    float steps[16];
-    for (int i = 0; i < 16; i++) steps[i] = cubemmi_peak_of(values + 16 * i, 16) / -32;
-    const float unit =
-        cubemmi_store_scale(CUBEMM_F16, block + 208, cubemmi_peak_of(steps, 16), cubemmi_integer_top(-128));
-    memset(block, 0, 192);
-    for (int i = 0; i < 16; i++) block[192 + i] = (uint8_t)cubemmi_choose_q6_k_step(values + 16 * i, steps[i], unit);
-    for (int i = 0; i < 256; i++) {
-        const int quarter = i % 128 / 32;
-        const int code = cubemmi_nearest_code(values[i], unit * (float)(int8_t)block[192 + i / 16], -32, 31) + 32;
-        block[i / 128 * 64 + i % 64] |= (uint8_t)((code & 15) << quarter / 2 * 4);
-        block[128 + i / 128 * 32 + i % 32] |= (uint8_t)(code >> 4 << 2 * quarter);
-    }
-}
-
-static void cubemmi_encode_block(cubemm_type type, uint8_t *block, const float *values) {
-    switch (type) {
-    case CUBEMM_Q8_0: cubemmi_encode_q8_0(block, values); break;
-    case CUBEMM_Q4_0: cubemmi_encode_q4_0(block, values); break;
-    case CUBEMM_Q4_K: cubemmi_encode_q4_k(block, values); break;
-    case CUBEMM_Q6_K: cubemmi_encode_q6_k(block, values); break;
-    default: cubemmi_encode_mxfp4(block, values); break;
-    }
-}
-
-/* ======== src/cpu/quant/quantize_impl.h ======== */
-
-/* The public conversions. Both walk a tensor in boxes: the elements that share a scale. */
-
-typedef struct cubemmi_index {
-    int64_t on[CUBEMM_MAX_RANK];
-} cubemmi_index;
-
-/* Steps through the indices from `first` up to `end`, and returns false after the last. NULL steps are all 1. */
-CUBEMMI_OUTLINED bool cubemmi_step_index(cubemmi_index *index, int rank, const int64_t *first, const int64_t *end,
-                                         const int64_t *steps) {
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        index->on[axis] += steps ? steps[axis] : 1;
-        if (index->on[axis] < end[axis]) return true;
-        index->on[axis] = first[axis];
-    }
-    return false;
-}
-
-static int64_t cubemmi_offset_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < tensor->rank; axis++) offset += index->on[axis] * tensor->strides[axis];
-    return offset;
-}
-
-/* The block that holds an element. */
-CUBEMMI_OUTLINED uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
-    return (uint8_t *)tensor->data + cubemmi_offset_of_index(tensor, index) / cubemmi_block_values(tensor->type) *
-                                         cubemmi_block_bytes(tensor->type);
-}
-
-/* Gives the quantised tensor as an operand. */
-CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemmi_operand *operand, const cubemm_tensor *coded,
-                                                        const cubemm_tensor *plain, bool quantizes,
-                                                        const cubemm_options *options) {
-    cubemm_error *const error = cubemmi_begin_call(options)->error;
-    const char *const name = quantizes ? "the target" : "the source", *const other =
-                                                                          quantizes ? "the source" : "the target";
-    cubemmi_operand floats = CUBEMM_ZERO;
-    if (coded->pointee_alignment || plain->pointee_alignment)
-        return CUBEMMI_REFUSE(error, "a batch of pointers cannot be converted");
-    CUBEMMI_TRY(cubemmi_measure(operand, coded, name, error));
-    CUBEMMI_TRY(cubemmi_measure(&floats, plain, other, error));
-    if (cubemmi_has_scales(coded)) CUBEMMI_TRY(cubemmi_measure_scales(operand, coded, name, error));
-    if (!cubemmi_is_f32_or_half(plain->type) || cubemmi_has_scales(plain))
-        return CUBEMMI_REFUSE(error, "%s is %s, but must be f32, f16 or bf16, with no scales", other,
-                              cubemmi_name_of(plain->type));
-    if (!cubemmi_scaling_of(coded->type) || !cubemmi_is_quantized(operand))
-        return CUBEMMI_REFUSE(error, "%s is %s, which is not a quantised type", name, cubemmi_name_of(coded->type));
-    if (cubemmi_lacks_scales(operand))
-        return CUBEMMI_REFUSE(error, "%s is %s, which needs scales", name, cubemmi_name_of(coded->type));
-    if (coded->rank != plain->rank ||
-        memcmp(coded->shape, plain->shape, (size_t)coded->rank * sizeof *coded->shape) != 0)
-        return CUBEMMI_REFUSE(error, "the source and the target have different shapes");
-    if (cubemmi_is_empty(coded)) return CUBEMM_OK;
-    CUBEMMI_TRY(cubemmi_check_pointer(coded->data, coded->type, name, error));
-    CUBEMMI_TRY(cubemmi_check_pointer(plain->data, plain->type, other, error));
-    if (coded->scales.type)
-        CUBEMMI_TRY(cubemmi_check_pointer(coded->scales.data, coded->scales.type, "the grid of scales", error));
-    if (cubemmi_overlaps_itself(quantizes ? coded : plain)) return CUBEMMI_REFUSE(error, "the target overlaps itself");
-    const cubemmi_operand grid = cubemmi_scales_as_operand(&operand->scales);
-    if (!cubemmi_lie_apart(coded->data, operand, plain->data, &floats) ||
-        (grid.type && !cubemmi_lie_apart(coded->scales.data, &grid, plain->data, &floats)))
-        return CUBEMMI_REFUSE(error, "the source and the target overlap");
-    CUBEMMI_TRY(cubemmi_broadcast(operand, coded, coded->rank, coded, name, error));
-    cubemmi_claim_unit_axis(operand, cubemmi_rows_of(coded), cubemmi_cols_of(coded));
-    return CUBEMM_OK;
-}
-
-/* Scales are written too. Those that a stride of 0 repeats are one. */
-static cubemm_status cubemmi_check_target_scales(const cubemm_tensor *to, const cubemmi_operand *operand,
-                                                 cubemm_error *error) {
-    const cubemmi_operand layout = cubemmi_scales_as_operand(&operand->scales);
-    const int rows = to->rank - 2;
-    cubemm_tensor grid = cubemmi_scale_grid(to);
-    cubemmi_problem batches = CUBEMM_ZERO;
-    for (int axis = 0; axis < grid.rank; axis++)
-        if (!grid.strides[axis]) grid.shape[axis] = 1;
-    if (cubemmi_overlaps_itself(&grid)) return CUBEMMI_REFUSE(error, "the target's scales overlap each other");
-    const cubemmi_region codes = {"codes", operand, to->data, to->shape[rows], to->shape[rows + 1]},
-                         scales = {"scales", &layout, grid.data, grid.shape[rows], grid.shape[rows + 1]};
-    batches.batch_rank = rows;
-    for (int axis = 0; axis < rows; axis++) batches.batch_shape[axis] = to->shape[rows - 1 - axis];
-    return cubemmi_regions_overlap(&batches, &codes, &scales) ? CUBEMMI_REFUSE(error, "the target overlaps its scales")
-                                                              : CUBEMM_OK;
-}
-
-static cubemm_status cubemmi_refuse_element(const cubemm_tensor *to, const cubemmi_index *at, float value,
-                                            cubemm_error *error) {
-    const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
-    char place[CUBEMM_MAX_RANK * 24];
-    cubemmi_text text = {place, sizeof place, 0};
-    for (int axis = 0; axis < to->rank; axis++) cubemmi_append(&text, "[%lld]", (long long)at->on[axis]);
-    return CUBEMMI_REFUSE(error, "element %s of the source is %.9g, but %s%s%s can only round values from %.9g to %.9g",
-                          place, (double)value, cubemmi_name_of(to->type), to->scales.type ? " with scales of " : "",
-                          to->scales.type ? cubemmi_name_of(to->scales.type) : "", range.least, range.most);
-}
-
-/* Only a bare e2m1 has neither a code nor a scale that is not finite. */
-static cubemm_status cubemmi_check_range(const cubemm_tensor *from, const cubemm_tensor *to, cubemm_error *error) {
-    const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
-    const bool is_always_finite = to->type == CUBEMM_E2M1 && !to->scales.type;
-    const cubemmi_index origin = CUBEMM_ZERO;
-    cubemmi_index at = origin;
-    do {
-        const uint8_t *const element =
-            (const uint8_t *)from->data + cubemmi_offset_of_index(from, &at) * cubemmi_size_of(from->type);
-        const float value = cubemmi_decode_scale(from->type, element);
-        if (cubemmi_is_finite(value) ? (double)value < range.least || (double)value > range.most : is_always_finite)
-            return cubemmi_refuse_element(to, &at, value, error);
-    } while (cubemmi_step_index(&at, to->rank, origin.on, to->shape, NULL));
-    return CUBEMM_OK;
-}
-
-/* One of ggml's blocks, or everything that shares a scale. With no scales, that is the whole tensor. */
-static cubemmi_index cubemmi_sharing_box(const cubemm_tensor *tensor, const cubemmi_operand *operand) {
-    const bool blocks = cubemmi_scaling_of(tensor->type) == CUBEMMI_SCALES_NEVER;
-    const int rows = tensor->rank - 2, cols = rows + 1;
-    cubemmi_index box = CUBEMM_ZERO;
-    for (int axis = 0; axis < tensor->rank; axis++)
-        box.on[axis] = blocks || (tensor->scales.type && tensor->scales.strides[axis]) ? 1 : tensor->shape[axis];
-    if (blocks) box.on[operand->col_stride == 1 ? cols : rows] = cubemmi_block_values(tensor->type);
-    if (tensor->scales.type) {
-        box.on[rows] = operand->scales.block_rows;
-        box.on[cols] = operand->scales.block_cols;
-    }
-    return box;
-}
-
-CUBEMMI_OUTLINED void cubemmi_quantize_box(const cubemm_tensor *from, const cubemm_tensor *to,
-                                           const cubemmi_index *corner, const cubemmi_index *box) {
-    const bool blocks = cubemmi_scaling_of(to->type) == CUBEMMI_SCALES_NEVER;
-    cubemmi_index at = *corner, end = *corner;
-    float values[CUBEMMI_CHUNK] = {0}, peak = 0, scale = 1;
-    int count = 0;
-    int64_t scale_offset = 0;
-    for (int axis = 0; axis < to->rank; axis++) {
-        end.on[axis] = cubemmi_min64(corner->on[axis] + box->on[axis], to->shape[axis]);
-        scale_offset += corner->on[axis] / box->on[axis] * to->scales.strides[axis];
-    }
-    do {
-        const float value = cubemmi_decode_scale(from->type, cubemmi_block_of_index(from, &at));
-        peak = cubemmi_peak(peak, value);
-        if (blocks) values[count++] = value;
-    } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
-    if (blocks) {
-        cubemmi_encode_block(to->type, cubemmi_block_of_index(to, corner), values);
-        return;
-    }
-    if (to->scales.type)
-        scale = cubemmi_store_scale(to->scales.type,
-                                    (uint8_t *)to->scales.data + scale_offset * cubemmi_size_of(to->scales.type),
-                                    cubemmi_magnitude(peak), cubemmi_top_of(to->type));
-    do {
-        cubemmi_encode_element(to->type, (uint8_t *)to->data, cubemmi_offset_of_index(to, &at),
-                               cubemmi_decode_scale(from->type, cubemmi_block_of_index(from, &at)), scale);
-    } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
-}
-
-CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
-    const cubemmi_index origin = CUBEMM_ZERO;
-    cubemmi_index corner = origin;
-    cubemmi_operand operand = CUBEMM_ZERO;
-    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, options));
-    if (cubemmi_is_empty(&to)) return CUBEMM_OK;
-    cubemm_error *const error = options ? options->error : NULL;
-    if (to.scales.type) CUBEMMI_TRY(cubemmi_check_target_scales(&to, &operand, error));
-    CUBEMMI_TRY(cubemmi_check_range(&from, &to, error));
-    const cubemmi_index box = cubemmi_sharing_box(&to, &operand);
-    do {
-        cubemmi_quantize_box(&from, &to, &corner, &box);
-    } while (cubemmi_step_index(&corner, to.rank, origin.on, to.shape, box.on));
-    return CUBEMM_OK;
-}
-
-CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
-    const cubemmi_index origin = CUBEMM_ZERO;
-    cubemmi_index at = origin, steps = {{1, 1, 1, 1, 1, 1}};
-    cubemmi_operand operand = CUBEMM_ZERO;
-    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, options));
-    if (cubemmi_is_empty(&to)) return CUBEMM_OK;
-    const cubemmi_coded_matrix first = cubemmi_make_coded_matrix(&operand, from.data, from.scales.data);
-    const int rows = to.rank - 2, cols = rows + 1, size = cubemmi_size_of(to.type);
-    steps.on[cols] = CUBEMMI_CHUNK;
-    do {
-        const int count = (int)cubemmi_min64(to.shape[cols] - at.on[cols], CUBEMMI_CHUNK);
-        uint8_t *const target = cubemmi_block_of_index(&to, &at);
-        cubemmi_coded_matrix matrix = first;
-        float values[CUBEMMI_CHUNK];
-        for (int axis = 0; axis < rows; axis++) {
-            matrix.data += at.on[axis] * first.batch_strides[rows - 1 - axis];
-            if (first.scale_type) matrix.scales += at.on[axis] * first.scale_batch_strides[rows - 1 - axis];
-        }
-        cubemmi_decode_line(cubemmi_portable_decode_line, &matrix, at.on[rows], 0, at.on[cols], count, values);
-        for (int i = 0; i < count; i++)
-            (void)cubemmi_store_bits(to.type, target + i * to.strides[cols] * size,
-                                     cubemmi_encode_number(to.type, values[i]));
-    } while (cubemmi_step_index(&at, to.rank, origin.on, to.shape, steps.on));
-    return CUBEMM_OK;
-}
-
-CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
-    if (count < 0 || count > CUBEMMI_MAX_EXTENT) return 0;
-    const int64_t bytes = cubemmi_ceil_div(count, cubemmi_block_values(type)) * cubemmi_block_bytes(type);
-    return (int64_t)(size_t)bytes == bytes ? (size_t)bytes : 0;
-}
-
-/* ======== src/cpu/groups/slice.h ======== */
+/* ======== src/cpu/batch/slice.h ======== */
 
 /* A slice is some of the rows of one group, posed as an ordinary product for one worker. Rows that are gathered or
  * scattered are copied to and from stages, where they follow one another.
@@ -17557,56 +17796,11 @@ static void cubemmi_multiply_slice(cubemmi_slice *slice, const cubemmi_call *who
     }
 }
 
-/* ======== src/cpu/groups/batch.h ======== */
+/* ======== src/cpu/batch/groups.h ======== */
 
 /* A grouped product, as the jobs of one phase. The slices of all the groups are laid end to end, each as long as it is
  * costly, and every job takes an equal stretch. A slice that two jobs share is cut between its columns, so neither
  * loads a part of rhs that the other does. */
-
-
-/* ======== src/cpu/groups/scatter.h ======== */
-
-/* Two places that give one row would race. Finding them takes a bit for each row, which a worker's scratch memory lends
- * before it has any other use. */
-
-enum { CUBEMMI_MARKED_ROWS = 1 << 27 }; /* at a time: 16 MiB, and four passes for the most rows that there can be */
-
-static inline int64_t cubemmi_bytes_of_marks(const cubemmi_problem *problem) {
-    const int64_t rows = problem->scatters ? cubemmi_min64(problem->m, CUBEMMI_MARKED_ROWS) : 0;
-    return cubemmi_round_up(cubemmi_ceil_div(rows, 8), CUBEMMI_CACHE_LINE_BYTES);
-}
-
-/* The first place whose row an earlier one has too, among the rows from `first` that there are marks for; or -1.
- * Only the marks that will be used are cleared, since there may be far fewer places than rows. */
-static int64_t cubemmi_find_repeat(const int32_t *rows, int64_t places, int64_t first, uint8_t *marks) {
-    for (int64_t place = 0; place < places; place++) {
-        const uint64_t row = (uint64_t)(rows[place] - first);
-        if (row < CUBEMMI_MARKED_ROWS) marks[row / 8] = 0;
-    }
-    for (int64_t place = 0; place < places; place++) {
-        const uint64_t row = (uint64_t)(rows[place] - first);
-        if (row >= CUBEMMI_MARKED_ROWS) continue;
-        if (marks[row / 8] >> row % 8 & 1) return place;
-        marks[row / 8] |= (uint8_t)(1U << row % 8);
-    }
-    return -1;
-}
-
-/* For a call that has its workspace, and whose counts and rows are known to be in range. */
-static cubemm_status cubemmi_check_scattered_once(const cubemmi_call *call, int worker, cubemm_error *error) {
-    const cubemm_groups *const groups = &call->data.groups;
-    int64_t places = 0;
-    if (!call->problem->scatters) return CUBEMM_OK;
-    uint8_t *const marks = (uint8_t *)call->workspace + worker * call->walk.scratch_bytes;
-    for (int64_t group = 0; group < call->problem->batches; group++) places += groups->counts[group];
-    for (int64_t first = 0; first < call->problem->m; first += CUBEMMI_MARKED_ROWS) {
-        const int64_t place = cubemmi_find_repeat(groups->scatter, places, first, marks);
-        if (place >= 0)
-            return CUBEMMI_REFUSE(error, "groups.scatter[%lld] is %lld, which an earlier place is too",
-                                  (long long)place, (long long)groups->scatter[place]);
-    }
-    return CUBEMM_OK;
-}
 
 enum {
     CUBEMMI_STRIPE_COLS = 64,   /* a multiple of every tile's width */
@@ -17704,373 +17898,350 @@ static void cubemmi_prepare_grouped_call(cubemmi_call *call, const cubemm_plan *
         cubemmi_bounded_product(plan->threads, call->walk.scratch_bytes) + CUBEMMI_CACHE_LINE_BYTES;
 }
 
-/* ======== src/cpu/arrays.h ======== */
+/* ======== src/cpu/batch/threads/float_state.h ======== */
 
-/* The arrays that a call follows: pointers to matrices, and the counts and rows of groups. Here they are in reach, so
- * all of them are checked before the first write. */
+/* A thread's floating-point state: how it rounds, flushes and traps, and which exceptions it has raised. Where we know
+ * the registers we use them, since <fenv.h> saves far more and would show in a small call on a pool. */
 
-static cubemm_status cubemmi_check_rows(const int32_t *rows, int64_t places, int64_t limit, const char *name,
-                                        cubemm_error *error) {
-    for (int64_t place = 0; place < places; place++)
-        if (rows[place] < 0 || rows[place] >= limit)
-            return CUBEMMI_REFUSE(error, "groups.%s[%lld] is %lld, outside 0..%lld", name, (long long)place,
-                                  (long long)rows[place], (long long)limit - 1);
+#if CUBEMMI_HAS_AVX2
+typedef struct cubemmi_float_state {
+    uint32_t sse;
+    uint16_t x87; /* which only a custom activation can use */
+} cubemmi_float_state;
+
+enum { CUBEMMI_SSE_EXCEPTIONS = 0x3F };
+
+static inline void cubemmi_get_float_state(cubemmi_float_state *state) {
+    __asm__ volatile("stmxcsr %0; fnstcw %1" : "=m"(state->sse), "=m"(state->x87) : : "memory");
+}
+
+static inline void cubemmi_set_float_state(const cubemmi_float_state *state) {
+    __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(state->sse), "m"(state->x87) : "memory");
+}
+
+static inline int32_t cubemmi_raised_exceptions(void) {
+    cubemmi_float_state state;
+    cubemmi_get_float_state(&state);
+    return (int32_t)(state.sse & CUBEMMI_SSE_EXCEPTIONS);
+}
+
+static inline void cubemmi_record_exceptions(int32_t raised) {
+    cubemmi_float_state state;
+    cubemmi_get_float_state(&state);
+    state.sse |= (uint32_t)raised;
+    cubemmi_set_float_state(&state);
+}
+
+#elif CUBEMMI_HAS_NEON
+typedef struct cubemmi_float_state {
+    uint64_t control, status;
+} cubemmi_float_state;
+
+static inline void cubemmi_get_float_state(cubemmi_float_state *state) {
+    __asm__ volatile("mrs %0, fpcr\n\tmrs %1, fpsr" : "=r"(state->control), "=r"(state->status) : : "memory");
+}
+
+static inline void cubemmi_set_float_state(const cubemmi_float_state *state) {
+    __asm__ volatile("msr fpcr, %0\n\tmsr fpsr, %1" : : "r"(state->control), "r"(state->status) : "memory");
+}
+
+static inline int32_t cubemmi_raised_exceptions(void) {
+    cubemmi_float_state state;
+    cubemmi_get_float_state(&state);
+    return (int32_t)state.status;
+}
+
+static inline void cubemmi_record_exceptions(int32_t raised) {
+    cubemmi_float_state state;
+    cubemmi_get_float_state(&state);
+    state.status |= (uint32_t)raised;
+    cubemmi_set_float_state(&state);
+}
+
+#else
+#include <fenv.h>
+
+typedef fenv_t cubemmi_float_state;
+
+static inline void cubemmi_get_float_state(cubemmi_float_state *state) {
+    (void)fegetenv(state);
+}
+
+static inline void cubemmi_set_float_state(const cubemmi_float_state *state) {
+    (void)fesetenv(state);
+}
+
+static inline int32_t cubemmi_raised_exceptions(void) {
+    return fetestexcept(FE_ALL_EXCEPT);
+}
+
+static inline void cubemmi_record_exceptions(int32_t raised) {
+    (void)feraiseexcept(raised);
+}
+#endif
+
+/* ======== src/cpu/batch/threads/placement.h ======== */
+
+/* Linux often queues a new thread behind the one that started it, and takes milliseconds to move it to an idle CPU. A
+ * call's own threads may not live that long, so they are kept off the caller's CPU. */
+
+#if defined(__linux__) && !defined(__ANDROID__) && !defined(CUBEMM_NO_THREADS)
+CUBEMMI_BEGIN_C
+extern int cubemmi_get_cpu(void) __asm__("sched_getcpu");
+extern int cubemmi_set_affinity(pthread_t thread, size_t size, const void *mask) __asm__("pthread_setaffinity_np");
+CUBEMMI_END_C
+
+/* The thread must not have ended. */
+static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
+    unsigned long mask[CUBEMMI_MASK_BYTES / sizeof(unsigned long)] = {0};
+    const size_t cpu = (size_t)cubemmi_get_cpu(), bits = 8 * sizeof *mask;
+    if (cpu >= 8 * sizeof mask || cubemmi_get_affinity(0, sizeof mask, mask) != 0) return;
+    mask[cpu / bits] &= ~(1UL << cpu % bits);
+    (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask); /* which refuses an empty mask */
+}
+#else
+static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
+    (void)thread;
+}
+#endif
+
+/* ======== src/cpu/batch/phases.h ======== */
+
+/* Running a call's phases, on whichever threads it has. */
+
+/* What the threads of a call share. */
+typedef struct cubemmi_shared_call {
+    cubemmi_call *call;
+    cubemmi_float_state floats; /* the caller's */
+    int32_t raised_before;
+    cubemmi_counter tickets, raised;
+} cubemmi_shared_call;
+
+/* Any thread computes as the caller would have, and is then as it was. */
+static void cubemmi_work_for_caller(void *argument, int index) {
+    cubemmi_shared_call *const shared = (cubemmi_shared_call *)argument;
+    cubemmi_float_state own;
+    cubemmi_get_float_state(&own);
+    cubemmi_set_float_state(&shared->floats);
+    shared->call->work(shared->call, index);
+    const int32_t raised = cubemmi_raised_exceptions() & ~shared->raised_before;
+    cubemmi_set_float_state(&own);
+    if (raised) cubemmi_set_bits_of_counter(&shared->raised, raised);
+}
+
+static void cubemmi_run_phases(cubemmi_call *call, cubemm_parallel_for *parallel_for, void *context) {
+    cubemmi_shared_call shared;
+    shared.call = call;
+    cubemmi_get_float_state(&shared.floats);
+    shared.raised_before = cubemmi_raised_exceptions();
+    cubemmi_open_counter(&shared.tickets);
+    cubemmi_open_counter(&shared.raised);
+    call->tickets = CUBEMMI_COUNTERS_ARE_SHARED ? &shared.tickets : NULL;
+    for (call->phase = 0; call->phase < call->labor.phases; call->phase++) {
+        cubemmi_set_counter(&shared.tickets, 0);
+        parallel_for(context, cubemmi_work_for_caller, &shared, call->labor.workers);
+    }
+    call->tickets = NULL;
+    const int32_t raised = cubemmi_read_counter(&shared.raised);
+    if (raised) cubemmi_record_exceptions(raised);
+}
+
+/* A pool for just one call. */
+typedef struct cubemmi_own_threads {
+    cubemm_pool pool;
+    int64_t phases_left;
+} cubemmi_own_threads;
+
+static void cubemmi_run_on_own_threads(void *context, cubemm_task *task, void *argument, int count) {
+    cubemmi_own_threads *const own = (cubemmi_own_threads *)context;
+    cubemmi_run_on_pool(&own->pool, task, argument, count, --own->phases_left == 0);
+}
+
+static void cubemmi_start_threads_and_run(cubemmi_call *call) {
+    cubemmi_own_threads own;
+    own.phases_left = call->labor.phases;
+    cubemmi_open_pool(&own.pool, call->labor.workers);
+    if (own.pool.started) cubemmi_send_elsewhere(&own.pool.crew.thread);
+    cubemmi_run_phases(call, cubemmi_run_on_own_threads, &own);
+    cubemmi_close_pool(&own.pool);
+}
+
+static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
+    if (call->labor.workers == 1) {
+        for (call->phase = 0; call->phase < call->labor.phases; call->phase++) call->work(call, 0);
+        return;
+    }
+    const int cancellation = cubemmi_defer_cancellation();
+    if (options->parallel_for)
+        cubemmi_run_phases(call, options->parallel_for, options->parallel_context);
+    else if (cubemmi_has_its_threads(options->pool))
+        cubemmi_run_phases(call, options->pool->face.run, options->pool);
+    else
+        cubemmi_start_threads_and_run(call);
+    cubemmi_restore_cancellation(cancellation);
+}
+
+/* ======== src/cpu/packed_impl.h ======== */
+
+/* An rhs that is packed once for many calls: as one slab, or as a dense copy where panels would be slower. */
+
+enum { CUBEMMI_FEWEST_ROWS_FOR_PANELS = 9, CUBEMMI_FEWEST_ROWS_FOR_WIDENING = 33 };
+
+/* It changes with anything that moves a packed element, and is no type's number. */
+enum { CUBEMMI_PACKED_FORMAT = 0x50000001 };
+
+/* Another copy of the library, built otherwise, may use one. Every format starts with the same two fields. */
+struct cubemm_packed {
+    int32_t format;
+    void (*destroy)(cubemm_packed *packed); /* with the allocator of the copy that made it */
+    cubemmi_packing packing;
+    cubemm_instruction_set instruction_set; /* whose kernel the panels are for */
+    char *data;                             /* later in the same allocation */
+    void *allocator_context;
+};
+
+/* What a call takes for rhs. Tiles find panels by themselves, and those cover at least this much memory. */
+static cubemm_tensor cubemmi_tensor_of_packed(const cubemm_packed *packed, const cubemm_tensor *rhs) {
+    int64_t strides[CUBEMM_MAX_RANK] = {0};
+    strides[rhs->rank - 2] = 1;
+    strides[rhs->rank - 1] = packed->packing.k;
+    return cubemm_strided(packed->data, rhs->type, rhs->rank, rhs->shape, strides);
+}
+
+/* NULL if this build lacks it. */
+static const cubemmi_cpu_kernel *cubemmi_kernel_of_panels(const cubemm_packed *packed) {
+    const uint32_t needed = cubemmi_feature_of(packed->instruction_set);
+    if ((cubemmi_recall(CUBEMMI_FACT_FEATURES) & needed) != needed) return NULL;
+    return cubemmi_find_cpu_kernel((int)packed->instruction_set, CUBEMMI_ROUTE_packed,
+                                   cubemmi_kernel_type(packed->packing.lhs), cubemmi_kernel_type(packed->packing.rhs));
+}
+
+static bool cubemmi_suits_plan(const cubemm_packed *packed, const cubemm_plan *plan) {
+    const cubemmi_packing *const a = &packed->packing, *const b = &plan->packed;
+    return packed->format == CUBEMMI_PACKED_FORMAT && a->lhs == b->lhs && a->rhs == b->rhs && a->k == b->k &&
+           a->n == b->n && a->has_panels == b->has_panels &&
+           (!a->has_panels || !plan->kernel || plan->kernel->blueprint.instruction_set == packed->instruction_set);
+}
+
+/* Any batch axes must only repeat it. */
+static bool cubemmi_is_one_matrix(const cubemm_tensor *tensor) {
+    for (int axis = 0; axis < tensor->rank - 2; axis++)
+        if (tensor->shape[axis] > 1 && tensor->strides[axis]) return false;
+    return true;
+}
+
+static cubemm_status cubemmi_check_panels(const cubemm_options *options) {
+    const cubemmi_cpu_kernel *const kernel = cubemmi_kernel_of_panels(options->packed_rhs);
+    if (!kernel)
+        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE,
+                            "options.packed_rhs was packed by a copy of the library with a kernel that this one lacks");
+    if (options->kernel && options->kernel != &kernel->kernel)
+        return CUBEMMI_REFUSE(options->error, "options.packed_rhs was packed for %s, which options.kernel is not",
+                              kernel->kernel.name);
     return CUBEMM_OK;
 }
 
-static cubemm_status cubemmi_check_groups(const cubemmi_problem *problem, const cubemm_groups *groups,
-                                          cubemm_error *error) {
-    int64_t places = 0;
-    for (int64_t group = 0; group < problem->batches; group++) {
-        if (groups->counts[group] < 0)
-            return CUBEMMI_REFUSE(error, "groups.counts[%lld] is negative: %lld", (long long)group,
-                                  (long long)groups->counts[group]);
-        places += groups->counts[group];
+static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                          const cubemm_options *options) {
+    const cubemmi_packing *const packing = &options->packed_rhs->packing;
+    if (options->packed_rhs->format != CUBEMMI_PACKED_FORMAT)
+        return CUBEMMI_REFUSE(options->error, "options.packed_rhs was not packed by this version of the library");
+    if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(options->error, "a packed rhs cannot have scales");
+    if (rhs->rank < 2 || rhs->rank > CUBEMM_MAX_RANK || !cubemmi_is_one_matrix(rhs) ||
+        cubemmi_rows_of(rhs) != packing->k || cubemmi_cols_of(rhs) != packing->n ||
+        cubemmi_enum_number(&rhs->type) != (int)packing->rhs || cubemmi_enum_number(&lhs->type) != (int)packing->lhs)
+        return CUBEMMI_REFUSE(
+            options->error, "options.packed_rhs is for %s by one %lldx%lld matrix of %s, which this call is not",
+            cubemmi_name_of(packing->lhs), (long long)packing->k, (long long)packing->n, cubemmi_name_of(packing->rhs));
+    return packing->has_panels ? cubemmi_check_panels(options) : CUBEMM_OK;
+}
+
+/* The kernel to pack panels for, or NULL for a dense copy. A few rows read rhs at the speed of memory in any case, so
+ * panels would gain nothing, and lose if they are wider. Kernels that decode take no panels. */
+static const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem *problem) {
+    if (problem->k == 0 || problem->n < 2 || cubemmi_is_decoded(problem)) return NULL;
+    const cubemmi_cpu_kernel *const kernel =
+        cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_packed,
+                              cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
+    const bool widens = cubemmi_element_size(kernel->staged) > cubemmi_element_size(problem->rhs.type);
+    const int64_t fewest_rows = widens ? CUBEMMI_FEWEST_ROWS_FOR_WIDENING : CUBEMMI_FEWEST_ROWS_FOR_PANELS;
+    return problem->batch_invariant || problem->m >= fewest_rows ? kernel : NULL;
+}
+
+/* Checks the arguments of cubemm_pack_rhs, and gives them as a problem that has no output. */
+static cubemm_status cubemmi_pose_packing(cubemmi_problem *problem, cubemm_type lhs_type, int64_t rows,
+                                          const cubemm_tensor *rhs, const cubemm_options *options) {
+    cubemm_error *const error = options->error;
+    const cubemm_tensor lhs = cubemm_row_major(NULL, lhs_type, rows, 0);
+    memset(problem, 0, sizeof *problem);
+    CUBEMMI_TRY(cubemmi_measure(&problem->lhs, &lhs, "lhs", error));
+    CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
+    if (rhs->rank != 2) return CUBEMMI_REFUSE(error, "only one matrix can be packed, but rhs has rank %d", rhs->rank);
+    if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(error, "a packed rhs cannot have scales");
+    if (!cubemmi_can_multiply(lhs_type, rhs->type) &&
+        !(cubemmi_scaling_of(lhs_type) && cubemmi_is_f32_or_half(rhs->type)))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s", cubemmi_name_of(lhs_type),
+                              cubemmi_name_of(rhs->type));
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, rhs, "rhs", error));
+    problem->m = cubemmi_max64(rows, 1);
+    problem->n = rhs->shape[1];
+    problem->k = cubemmi_is_empty(rhs) ? 0 : rhs->shape[0];
+    problem->batch_invariant = options->batch_invariant;
+    return problem->k ? cubemmi_check_pointer(rhs->data, rhs->type, "rhs", error) : CUBEMM_OK;
+}
+
+static void cubemmi_copy_columns(char *target, const cubemmi_matrix *rhs, int64_t k, int64_t n) {
+    const int size = cubemmi_element_size(rhs->type);
+    for (int64_t col = 0; k && col < n; col++)
+        cubemmi_move_elements(target + col * k * size, size, rhs->data + col * rhs->col_stride, rhs->row_stride, k,
+                              size);
+}
+
+static void cubemmi_destroy_packed(cubemm_packed *packed) {
+    cubemmi_release(packed, packed->allocator_context);
+}
+
+CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs_type, int64_t rows, cubemm_tensor rhs,
+                                         const cubemm_options *options) {
+    cubemmi_problem problem;
+    cubemmi_walk walk;
+    options = cubemmi_begin_call(options);
+    if (!packed) return CUBEMMI_REFUSE(options->error, "the place for the packed rhs is NULL");
+    *packed = NULL;
+    CUBEMMI_TRY(cubemmi_pose_packing(&problem, lhs_type, rows, &rhs, options));
+    const cubemmi_cpu_kernel *const kernel = cubemmi_kernel_for_panels(&problem);
+    const cubemmi_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1], kernel != NULL};
+    cubemmi_matrix source = cubemmi_strides_of(&problem.rhs, false);
+    cubemmi_interval panels = {0, 0};
+    int64_t bytes = problem.k * problem.n * cubemmi_element_size(rhs.type);
+    if (kernel) {
+        problem.m = 1; /* panels do not depend on it, and it may be any number */
+        problem.out.type = cubemmi_word_type(rhs.type);
+        cubemmi_plan_walk(&walk, kernel, &problem, cubemmi_cpu_caches(), false);
+        panels.end = cubemmi_count_panels(&walk, walk.n, walk.k);
+        bytes = cubemmi_bounded_product(panels.end, walk.rhs.stride);
     }
-    if (places > problem->m)
-        return CUBEMMI_REFUSE(error, "groups.counts add up to %lld, but out has only %lld rows", (long long)places,
-                              (long long)problem->m);
-    if (groups->gather && problem->k)
-        CUBEMMI_TRY(cubemmi_check_rows(groups->gather, places, problem->source_rows, "gather", error));
-    return groups->scatter ? cubemmi_check_rows(groups->scatter, places, problem->m, "scatter", error) : CUBEMM_OK;
-}
-
-
-/* ======== src/cpu/pointees.h ======== */
-
-/* The matrices behind a call's pointers. Each is compared with everything else that the call reads or writes. */
-
-/* ======== src/cpu/starts.h ======== */
-
-/* Where the matrices of a batch of pointers start, in rising order, and which of them another matrix overlaps.
- *
- * This is the search of config/overlap.h, with one more term: the start. Matrices that lie apart take one look-up.
- * Those that interleave, as the tiles or the heads of a larger one do, take one for each row. */
-
-/* A sorted copy of some pointers, or the caller's own array if that is in either order. */
-typedef struct cubemmi_starts {
-    const char *first;
-    int64_t step, count; /* the step is in bytes */
-} cubemmi_starts;
-
-/* Without the high bits, which only tags use, sums of addresses and spans cannot overflow. */
-static inline int64_t cubemmi_address_of(const void *pointer) {
-    return (int64_t)((uint64_t)(uintptr_t)pointer % (uint64_t)CUBEMMI_MAX_EXTENT);
-}
-
-static inline int64_t cubemmi_start_at(const cubemmi_starts *starts, int64_t index) {
-    const void *pointer;
-    memcpy(&pointer, starts->first + index * starts->step, sizeof pointer);
-    return cubemmi_address_of(pointer);
-}
-
-/* Merges to and fro between two arrays of `count`, since qsort may allocate. */
-static cubemmi_starts cubemmi_sort_starts(const void **from, const void **to, int64_t count) {
-    for (int64_t run = 1; run < count; run *= 2) {
-        for (int64_t first = 0; first < count; first += 2 * run) {
-            const int64_t middle = cubemmi_min64(first + run, count), end = cubemmi_min64(middle + run, count);
-            int64_t left = first, right = middle, next = first;
-            while (left < middle && right < end) {
-                const bool rises = cubemmi_address_of(from[left]) <= cubemmi_address_of(from[right]);
-                to[next++] = from[rises ? left : right];
-                left += rises;
-                right += !rises;
-            }
-            while (left < middle) to[next++] = from[left++];
-            while (right < end) to[next++] = from[right++];
-        }
-        const void **const merged = to;
-        to = from;
-        from = merged;
-    }
-    const cubemmi_starts sorted = {(const char *)from, (int64_t)sizeof *from, count};
-    return sorted;
-}
-
-/* The first index in the range whose start is at least `address`, or its end. Pointers often come in order, so it tries
- * the first two before it bisects. */
-static inline int64_t cubemmi_seek_start(const cubemmi_starts *starts, cubemmi_interval range, int64_t address) {
-    int64_t first = range.first;
-    for (int tries = 0; tries < 2; tries++, first++)
-        if (first == range.end || cubemmi_start_at(starts, first) >= address) return first;
-    int64_t count = range.end - first;
-    for (; count > 1; count -= count / 2)
-        first += cubemmi_start_at(starts, first + count / 2 - 1) < address ? count / 2 : 0;
-    return first + (count && cubemmi_start_at(starts, first) < address);
-}
-
-/* Returns the index of a start in the range from which the terms from `term` on can reach [low, high], or -1. `reach`
- * is the most that they add. */
-static int64_t cubemmi_find_start(const cubemmi_starts *starts, cubemmi_interval range, const cubemmi_terms *terms,
-                                  int term, int64_t reach, int64_t low, int64_t high) {
-    range.first = cubemmi_seek_start(starts, range, low - reach);
-    range.end = cubemmi_seek_start(starts, range, high + 1);
-    int64_t found = -1;
-    if (term < terms->count && range.end - range.first > terms->last[term]) {
-        const int64_t stride = terms->stride[term], rest = reach - stride * terms->last[term];
-        for (int64_t x = 0; x <= terms->last[term] && found < 0; x++)
-            found = cubemmi_find_start(starts, range, terms, term + 1, rest, low - x * stride, high - x * stride);
-        return found;
-    }
-    for (int64_t index = range.first; index < range.end && found < 0; index++) {
-        const int64_t start = cubemmi_start_at(starts, index);
-        int budget = CUBEMMI_OVERLAP_BUDGET;
-        if (cubemmi_can_sum_to(terms, term, low - start, high - start, &budget)) found = index;
-    }
-    return found;
-}
-
-/* What is the same in every search for the outs that a matrix of one layout overlaps. */
-typedef struct cubemmi_probe {
-    cubemmi_terms terms;
-    int64_t reach, low, high; /* the last two from the matrix's address */
-    int64_t address, index;   /* of the last search, and where among the starts that began */
-} cubemmi_probe;
-
-static void cubemmi_make_probe(cubemmi_probe *probe, const cubemmi_problem *problem, const cubemmi_region *out,
-                               const cubemmi_region *other) {
-    const int sizes = cubemmi_block_bytes(out->operand->type) + cubemmi_block_bytes(other->operand->type);
-    memset(probe, 0, sizeof *probe);
-    cubemmi_add_region_terms(&probe->terms, problem, out);
-    cubemmi_add_region_terms(&probe->terms, problem, other);
-    for (int i = 0; i < probe->terms.count; i++) probe->reach += probe->terms.stride[i] * probe->terms.last[i];
-    probe->high = other->operand->end_byte - out->operand->first_byte - 1;
-    probe->low = probe->high - sizes + 2;
-    probe->address = -1;
-}
-
-/* The index of an out, from `first` on, that the matrix at this address overlaps; or -1. */
-static inline int64_t cubemmi_find_overlap(cubemmi_probe *probe, const cubemmi_starts *starts, int64_t first,
-                                           int64_t address) {
-    const int64_t low = address + probe->low, high = address + probe->high;
-    cubemmi_interval range = {address > probe->address ? cubemmi_max64(first, probe->index) : first, starts->count};
-    if (address == probe->address) return -1;
-    probe->address = address;
-    probe->index = range.first = cubemmi_seek_start(starts, range, low - probe->reach);
-    if (range.first == range.end || cubemmi_start_at(starts, range.first) > high) return -1;
-    return cubemmi_find_start(starts, range, &probe->terms, 0, probe->reach, low, high);
-}
-
-enum { CUBEMMI_STACK_STARTS = 1024 };
-
-/* The matrices behind one operand's pointers. It points into itself, so it must not be copied. */
-typedef struct cubemmi_pointees {
-    const cubemmi_problem *problem;
-    const cubemmi_operand *whole;
-    const char *array;
-    const int32_t *counts; /* the pointer of a group with no rows is never followed, so it may be anything */
-    cubemmi_operand layout;
-    cubemmi_region matrix;
-    int64_t lowest, highest;       /* of their addresses */
-    int64_t least_step, most_step; /* from one address to the next */
-} cubemmi_pointees;
-
-static inline int64_t cubemmi_pointer_index(const cubemmi_pointees *all, int64_t batch) {
-    return all->problem->batch_rank == 1 ? batch * all->whole->batch_strides[0]
-                                         : cubemmi_batch_offset(all->problem, all->whole, batch);
-}
-
-static inline const char *cubemmi_pointee_of(const cubemmi_pointees *all, int64_t batch) {
-    const char *matrix;
-    memcpy(&matrix, all->array + cubemmi_pointer_index(all, batch) * (int64_t)sizeof matrix, sizeof matrix);
-    return matrix;
-}
-
-static inline bool cubemmi_is_followed(const cubemmi_pointees *all, int64_t batch) {
-    return !all->counts || all->counts[batch];
-}
-
-static void cubemmi_open_pointees(cubemmi_pointees *all, const cubemmi_problem *problem, const cubemmi_data *data,
-                                  cubemmi_region whole) {
-    all->problem = problem;
-    all->whole = whole.operand;
-    all->array = (const char *)whole.data;
-    all->counts = data->groups.counts;
-    all->layout = *whole.operand;
-    all->layout.indirect = false;
-    memset(all->layout.batch_strides, 0, sizeof all->layout.batch_strides);
-    all->matrix = whole;
-    all->matrix.operand = &all->layout;
-}
-
-/* Checks each pointer by itself, and notes how they lie. */
-static cubemm_status cubemmi_survey_pointees(cubemmi_pointees *all, cubemm_error *error) {
-    const uintptr_t low_bits = (uintptr_t)all->whole->alignment - 1;
-    int64_t lowest = CUBEMMI_MAX_EXTENT, highest = 0, least_step = INT64_MAX, most_step = -INT64_MAX, last = -1;
-    for (int64_t batch = 0; batch < all->problem->batches; batch++) {
-        if (!cubemmi_is_followed(all, batch)) continue;
-        const char *const matrix = cubemmi_pointee_of(all, batch);
-        const int64_t address = cubemmi_address_of(matrix);
-        if (!matrix)
-            return CUBEMMI_REFUSE(error, "pointer %lld of %s is NULL", (long long)cubemmi_pointer_index(all, batch),
-                                  all->matrix.name);
-        if ((uintptr_t)matrix & low_bits)
-            return CUBEMMI_REFUSE(error, "pointer %lld of %s is aligned to %d bytes, but needs %d",
-                                  (long long)cubemmi_pointer_index(all, batch), all->matrix.name,
-                                  cubemmi_alignment_of(matrix), all->whole->alignment);
-        lowest = cubemmi_min64(lowest, address);
-        highest = cubemmi_max64(highest, address);
-        if (last >= 0) least_step = cubemmi_min64(least_step, address - last);
-        if (last >= 0) most_step = cubemmi_max64(most_step, address - last);
-        last = address;
-    }
-    all->lowest = lowest;
-    all->highest = highest;
-    all->least_step = least_step;
-    all->most_step = most_step;
+    cubemm_packed *const made = (cubemm_packed *)cubemmi_allocate(
+        bytes + (int64_t)sizeof *made + CUBEMMI_CACHE_LINE_BYTES, "a packed rhs", options);
+    if (!made) return CUBEMM_OUT_OF_MEMORY;
+    made->format = CUBEMMI_PACKED_FORMAT;
+    made->destroy = cubemmi_destroy_packed;
+    made->packing = packing;
+    made->instruction_set = kernel ? kernel->kernel.blueprint.instruction_set : CUBEMM_ISA_PORTABLE;
+    made->data = cubemmi_align_to_line(made + 1);
+    made->allocator_context = options->allocator_context;
+    source.data = (char *)rhs.data;
+    const cubemmi_slab whole = {made->data, {0, problem.n}, {0, problem.k}};
+    if (kernel)
+        cubemmi_fill_slab(&walk, &whole, &source, panels);
+    else
+        cubemmi_copy_columns(made->data, &source, problem.k, problem.n);
+    *packed = made;
     return CUBEMM_OK;
 }
 
-/* Whether the span of them all meets that of matrices of this layout, from the one address to the other. */
-static inline bool cubemmi_may_meet(const cubemmi_pointees *all, const cubemmi_operand *layout, int64_t lowest,
-                                    int64_t highest) {
-    return all->lowest + all->layout.first_byte < highest + layout->end_byte &&
-           lowest + layout->first_byte < all->highest + all->layout.end_byte;
-}
-
-/* The bias or an aux that is read may be out itself, matrix for matrix. */
-static bool cubemmi_is_all_outs(const cubemmi_pointees *outs, const cubemmi_region *region) {
-    const cubemmi_problem *const problem = outs->problem;
-    const cubemmi_operand *const operand = region->operand;
-    bool same = (operand == &problem->bias || (operand == &problem->aux && cubemmi_reads_aux(problem->aux_role))) &&
-                cubemmi_is_laid_out_as_out(problem, operand);
-    for (int64_t batch = 0; same && batch < problem->batches; batch++)
-        same = cubemmi_pointee_of(outs, batch) ==
-               cubemmi_start_of_batch(problem, operand, (const char *)region->data, batch);
-    return same;
-}
-
-/* Compares them with what is not behind pointers: outs with all of that, and inputs with what is written. */
-static cubemm_status cubemmi_check_against_footprint(const cubemmi_pointees *all, const cubemmi_footprint *footprint,
-                                                     cubemm_error *error) {
-    const bool written = all->whole == &all->problem->out;
-    for (int i = 0; i < (written ? footprint->count : footprint->written); i++) {
-        const cubemmi_region *const region = &footprint->regions[i];
-        const int64_t address = cubemmi_address_of(region->data);
-        cubemmi_region matrix = all->matrix;
-        if (!cubemmi_may_meet(all, region->operand, address, address) || (written && cubemmi_is_all_outs(all, region)))
-            continue;
-        for (int64_t batch = 0; batch < all->problem->batches; batch++) {
-            matrix.data = cubemmi_pointee_of(all, batch);
-            if (!cubemmi_is_followed(all, batch) || !cubemmi_regions_overlap(all->problem, &matrix, region)) continue;
-            const cubemmi_region *const first = written ? &matrix : region, *const second = written ? region : &matrix;
-            return CUBEMMI_REFUSE(error, "%s%s overlaps %s%s in batch %lld", first->name, cubemmi_suffix_of(first),
-                                  second->name, cubemmi_suffix_of(second), (long long)batch);
-        }
-    }
-    return CUBEMM_OK;
-}
-
-static int64_t cubemmi_batch_at(const cubemmi_pointees *all, int64_t batch, int64_t address) {
-    while (cubemmi_address_of(cubemmi_pointee_of(all, batch)) != address) batch++;
-    return batch;
-}
-
-/* Compares some of the outs with each other. */
-static cubemm_status cubemmi_check_among_starts(const cubemmi_pointees *outs, const cubemmi_starts *starts,
-                                                cubemm_error *error) {
-    cubemmi_probe probe;
-    cubemmi_make_probe(&probe, outs->problem, &outs->matrix, &outs->matrix);
-    for (int64_t i = 0; i < starts->count; i++) {
-        const int64_t address = cubemmi_start_at(starts, i),
-                      found = cubemmi_find_overlap(&probe, starts, i + 1, address);
-        if (found < 0) continue;
-        const int64_t batch = cubemmi_batch_at(outs, 0, address), other = cubemmi_start_at(starts, found);
-        return CUBEMMI_REFUSE(error, "out overlaps itself in batches %lld and %lld", (long long)batch,
-                              (long long)cubemmi_batch_at(outs, other == address ? batch + 1 : 0, other));
-    }
-    return CUBEMM_OK;
-}
-
-/* Compares some of the outs with an operand's matrices, from a batch on. */
-static cubemm_status cubemmi_check_against_starts(const cubemmi_pointees *outs, const cubemmi_starts *starts,
-                                                  const cubemmi_pointees *others, int64_t batch, cubemm_error *error) {
-    cubemmi_probe probe;
-    if (batch == outs->problem->batches || !cubemmi_may_meet(others, &outs->layout, cubemmi_start_at(starts, 0),
-                                                             cubemmi_start_at(starts, starts->count - 1)))
-        return CUBEMM_OK;
-    cubemmi_make_probe(&probe, outs->problem, &outs->matrix, &others->matrix);
-    for (; batch < outs->problem->batches; batch++) {
-        const int64_t found =
-            cubemmi_find_overlap(&probe, starts, 0, cubemmi_address_of(cubemmi_pointee_of(others, batch)));
-        if (found < 0) continue;
-        const long long own = (long long)cubemmi_batch_at(outs, 0, cubemmi_start_at(starts, found));
-        return others == outs
-                   ? CUBEMMI_REFUSE(error, "out overlaps itself in batches %lld and %lld", own, (long long)batch)
-                   : CUBEMMI_REFUSE(error, "out overlaps %s in batch %lld, by its own matrix of batch %lld",
-                                    others->matrix.name, (long long)batch, own);
-    }
-    return CUBEMM_OK;
-}
-
-/* `all` has the outs, and then `count` - 1 inputs. The starts are those of the batches that come last before `end`. */
-static cubemm_status cubemmi_check_starts(const cubemmi_pointees *all, int count, const cubemmi_starts *starts,
-                                          int64_t end, cubemm_error *error) {
-    const int64_t span = all->layout.end_byte - all->layout.first_byte;
-    if (all->least_step < span && all->most_step > -span) {
-        CUBEMMI_TRY(cubemmi_check_among_starts(all, starts, error));
-        CUBEMMI_TRY(cubemmi_check_against_starts(all, starts, all, end, error));
-    }
-    for (int i = 1; i < count; i++) CUBEMMI_TRY(cubemmi_check_against_starts(all, starts, &all[i], 0, error));
-    return CUBEMM_OK;
-}
-
-/* Sorts as many outs at a time as there is room for: all of them, unless they are many and it may not allocate. */
-CUBEMMI_OUTLINED cubemm_status cubemmi_check_unordered_outs(const cubemmi_pointees *all, int count,
-                                                            const cubemm_options *options, bool may_allocate) {
-    const void *on_stack[2 * CUBEMMI_STACK_STARTS], **memory = on_stack;
-    const int64_t batches = all->problem->batches;
-    const int64_t room = may_allocate ? batches : cubemmi_min64(batches, CUBEMMI_STACK_STARTS);
-    cubemm_status status = CUBEMM_OK;
-    if (room > CUBEMMI_STACK_STARTS)
-        memory = (const void **)cubemmi_allocate(2 * room * (int64_t)sizeof *memory, "sorting out's pointers", options);
-    if (!memory) return CUBEMM_OUT_OF_MEMORY;
-    for (int64_t first = 0; first < batches && status == CUBEMM_OK; first += room) {
-        const int64_t taken = cubemmi_min64(batches - first, room);
-        for (int64_t i = 0; i < taken; i++) memory[i] = cubemmi_pointee_of(all, first + i);
-        const cubemmi_starts starts = cubemmi_sort_starts(memory, memory + room, taken);
-        status = cubemmi_check_starts(all, count, &starts, first + taken, options->error);
-    }
-    if (memory != on_stack) cubemmi_release((void *)memory, options->allocator_context);
-    return status;
-}
-
-static cubemm_status cubemmi_check_outs(const cubemmi_pointees *all, int count, const cubemm_options *options,
-                                        bool may_allocate) {
-    const int64_t batches = all->problem->batches, step = all->whole->batch_strides[0] * (int64_t)sizeof(void *);
-    const bool rises = all->least_step >= 0;
-    if (all->problem->batch_rank > 1 || (!rises && all->most_step > 0))
-        return cubemmi_check_unordered_outs(all, count, options, may_allocate);
-    const cubemmi_starts starts = {all->array + (rises ? 0 : (batches - 1) * step), rises ? step : -step, batches};
-    return cubemmi_check_starts(all, count, &starts, batches, options->error);
-}
-
-CUBEMMI_OUTLINED cubemm_status cubemmi_check_pointees(const cubemmi_problem *problem, const cubemmi_data *data,
-                                                      const cubemm_options *options, bool may_allocate) {
-    const cubemmi_region operands[] = {
-        {"out", &problem->out, data->out, problem->m, problem->n},
-        {problem->transposed ? "rhs" : "lhs", &problem->lhs, data->lhs, cubemmi_lhs_rows(problem), problem->k},
-        {problem->transposed ? "lhs" : "rhs", &problem->rhs, data->rhs, problem->k, problem->n}};
-    cubemmi_pointees all[3];
-    cubemmi_footprint footprint;
-    int count = 0;
-    cubemmi_list_footprint(&footprint, problem, data, options);
-    for (int i = 0; i < (problem->k ? 3 : 1); i++) {
-        if (!operands[i].operand->indirect) continue;
-        cubemmi_pointees *const next = &all[count++];
-        cubemmi_open_pointees(next, problem, data, operands[i]);
-        CUBEMMI_TRY(cubemmi_survey_pointees(next, options->error));
-        CUBEMMI_TRY(cubemmi_check_against_footprint(next, &footprint, options->error));
-    }
-    return problem->out.indirect ? cubemmi_check_outs(all, count, options, may_allocate) : CUBEMM_OK;
-}
-
-static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const cubemmi_data *data,
-                                          cubemm_error *error) {
-    if (problem->batches == 0) return CUBEMM_OK;
-    if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, error));
-    if (!cubemmi_has_pointers(problem)) return CUBEMM_OK;
-    return cubemmi_check_pointees(problem, data, data->options, !data->options->workers || data->options->parallel_for);
+CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed) {
+    if (packed) packed->destroy(packed);
 }
 
 /* ======== src/cpu/plain.h ======== */
@@ -18243,169 +18414,6 @@ CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor
     if (type == CUBEMM_F64 && !transposed)
         return cubemmi_multiply_plain(CUBEMM_F64, false, alpha, lhs, rhs, beta, out, options);
     return type == CUBEMM_F64 && cubemmi_multiply_plain(CUBEMM_F64, true, alpha, lhs, rhs, beta, out, options);
-}
-
-/* ======== src/cpu/packed_impl.h ======== */
-
-/* An rhs that is packed once for many calls: as one slab, or as a dense copy where panels would be slower. */
-
-enum { CUBEMMI_FEWEST_ROWS_FOR_PANELS = 9, CUBEMMI_FEWEST_ROWS_FOR_WIDENING = 33 };
-
-/* It changes with anything that moves a packed element, and is no type's number. */
-enum { CUBEMMI_PACKED_FORMAT = 0x50000001 };
-
-/* Another copy of the library, built otherwise, may use one. Every format starts with the same two fields. */
-struct cubemm_packed {
-    int32_t format;
-    void (*destroy)(cubemm_packed *packed); /* with the allocator of the copy that made it */
-    cubemmi_packing packing;
-    cubemm_instruction_set instruction_set; /* whose kernel the panels are for */
-    char *data;                             /* later in the same allocation */
-    void *allocator_context;
-};
-
-/* What a call takes for rhs. Tiles find panels by themselves, and those cover at least this much memory. */
-static cubemm_tensor cubemmi_tensor_of_packed(const cubemm_packed *packed, const cubemm_tensor *rhs) {
-    int64_t strides[CUBEMM_MAX_RANK] = {0};
-    strides[rhs->rank - 2] = 1;
-    strides[rhs->rank - 1] = packed->packing.k;
-    return cubemm_strided(packed->data, rhs->type, rhs->rank, rhs->shape, strides);
-}
-
-/* NULL if this build lacks it. */
-static const cubemmi_cpu_kernel *cubemmi_kernel_of_panels(const cubemm_packed *packed) {
-    const uint32_t needed = cubemmi_feature_of(packed->instruction_set);
-    if ((cubemmi_recall(CUBEMMI_FACT_FEATURES) & needed) != needed) return NULL;
-    return cubemmi_find_cpu_kernel((int)packed->instruction_set, CUBEMMI_ROUTE_packed,
-                                   cubemmi_kernel_type(packed->packing.lhs), cubemmi_kernel_type(packed->packing.rhs));
-}
-
-static bool cubemmi_suits_plan(const cubemm_packed *packed, const cubemm_plan *plan) {
-    const cubemmi_packing *const a = &packed->packing, *const b = &plan->packed;
-    return packed->format == CUBEMMI_PACKED_FORMAT && a->lhs == b->lhs && a->rhs == b->rhs && a->k == b->k &&
-           a->n == b->n && a->has_panels == b->has_panels &&
-           (!a->has_panels || !plan->kernel || plan->kernel->blueprint.instruction_set == packed->instruction_set);
-}
-
-/* Any batch axes must only repeat it. */
-static bool cubemmi_is_one_matrix(const cubemm_tensor *tensor) {
-    for (int axis = 0; axis < tensor->rank - 2; axis++)
-        if (tensor->shape[axis] > 1 && tensor->strides[axis]) return false;
-    return true;
-}
-
-static cubemm_status cubemmi_check_panels(const cubemm_options *options) {
-    const cubemmi_cpu_kernel *const kernel = cubemmi_kernel_of_panels(options->packed_rhs);
-    if (!kernel)
-        return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE,
-                            "options.packed_rhs was packed by a copy of the library with a kernel that this one lacks");
-    if (options->kernel && options->kernel != &kernel->kernel)
-        return CUBEMMI_REFUSE(options->error, "options.packed_rhs was packed for %s, which options.kernel is not",
-                              kernel->kernel.name);
-    return CUBEMM_OK;
-}
-
-static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm_tensor *rhs,
-                                          const cubemm_options *options) {
-    const cubemmi_packing *const packing = &options->packed_rhs->packing;
-    if (options->packed_rhs->format != CUBEMMI_PACKED_FORMAT)
-        return CUBEMMI_REFUSE(options->error, "options.packed_rhs was not packed by this version of the library");
-    if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(options->error, "a packed rhs cannot have scales");
-    if (rhs->rank < 2 || rhs->rank > CUBEMM_MAX_RANK || !cubemmi_is_one_matrix(rhs) ||
-        cubemmi_rows_of(rhs) != packing->k || cubemmi_cols_of(rhs) != packing->n ||
-        cubemmi_enum_number(&rhs->type) != (int)packing->rhs || cubemmi_enum_number(&lhs->type) != (int)packing->lhs)
-        return CUBEMMI_REFUSE(
-            options->error, "options.packed_rhs is for %s by one %lldx%lld matrix of %s, which this call is not",
-            cubemmi_name_of(packing->lhs), (long long)packing->k, (long long)packing->n, cubemmi_name_of(packing->rhs));
-    return packing->has_panels ? cubemmi_check_panels(options) : CUBEMM_OK;
-}
-
-/* The kernel to pack panels for, or NULL for a dense copy. A few rows read rhs at the speed of memory in any case, so
- * panels would gain nothing, and lose if they are wider. Kernels that decode take no panels. */
-static const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem *problem) {
-    if (problem->k == 0 || problem->n < 2 || cubemmi_is_decoded(problem)) return NULL;
-    const cubemmi_cpu_kernel *const kernel =
-        cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_packed,
-                              cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
-    const bool widens = cubemmi_element_size(kernel->staged) > cubemmi_element_size(problem->rhs.type);
-    const int64_t fewest_rows = widens ? CUBEMMI_FEWEST_ROWS_FOR_WIDENING : CUBEMMI_FEWEST_ROWS_FOR_PANELS;
-    return problem->batch_invariant || problem->m >= fewest_rows ? kernel : NULL;
-}
-
-/* Checks the arguments of cubemm_pack_rhs, and gives them as a problem that has no output. */
-static cubemm_status cubemmi_pose_packing(cubemmi_problem *problem, cubemm_type lhs_type, int64_t rows,
-                                          const cubemm_tensor *rhs, const cubemm_options *options) {
-    cubemm_error *const error = options->error;
-    const cubemm_tensor lhs = cubemm_row_major(NULL, lhs_type, rows, 0);
-    memset(problem, 0, sizeof *problem);
-    CUBEMMI_TRY(cubemmi_measure(&problem->lhs, &lhs, "lhs", error));
-    CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
-    if (rhs->rank != 2) return CUBEMMI_REFUSE(error, "only one matrix can be packed, but rhs has rank %d", rhs->rank);
-    if (cubemmi_has_scales(rhs)) return CUBEMMI_REFUSE(error, "a packed rhs cannot have scales");
-    if (!cubemmi_can_multiply(lhs_type, rhs->type) &&
-        !(cubemmi_scaling_of(lhs_type) && cubemmi_is_f32_or_half(rhs->type)))
-        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s", cubemmi_name_of(lhs_type),
-                              cubemmi_name_of(rhs->type));
-    CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, rhs, "rhs", error));
-    problem->m = cubemmi_max64(rows, 1);
-    problem->n = rhs->shape[1];
-    problem->k = cubemmi_is_empty(rhs) ? 0 : rhs->shape[0];
-    problem->batch_invariant = options->batch_invariant;
-    return problem->k ? cubemmi_check_pointer(rhs->data, rhs->type, "rhs", error) : CUBEMM_OK;
-}
-
-static void cubemmi_copy_columns(char *target, const cubemmi_matrix *rhs, int64_t k, int64_t n) {
-    const int size = cubemmi_element_size(rhs->type);
-    for (int64_t col = 0; k && col < n; col++)
-        cubemmi_move_elements(target + col * k * size, size, rhs->data + col * rhs->col_stride, rhs->row_stride, k,
-                              size);
-}
-
-static void cubemmi_destroy_packed(cubemm_packed *packed) {
-    cubemmi_release(packed, packed->allocator_context);
-}
-
-CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs_type, int64_t rows, cubemm_tensor rhs,
-                                         const cubemm_options *options) {
-    cubemmi_problem problem;
-    cubemmi_walk walk;
-    options = cubemmi_begin_call(options);
-    if (!packed) return CUBEMMI_REFUSE(options->error, "the place for the packed rhs is NULL");
-    *packed = NULL;
-    CUBEMMI_TRY(cubemmi_pose_packing(&problem, lhs_type, rows, &rhs, options));
-    const cubemmi_cpu_kernel *const kernel = cubemmi_kernel_for_panels(&problem);
-    const cubemmi_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1], kernel != NULL};
-    cubemmi_matrix source = cubemmi_strides_of(&problem.rhs, false);
-    cubemmi_interval panels = {0, 0};
-    int64_t bytes = problem.k * problem.n * cubemmi_element_size(rhs.type);
-    if (kernel) {
-        problem.m = 1; /* panels do not depend on it, and it may be any number */
-        problem.out.type = cubemmi_word_type(rhs.type);
-        cubemmi_plan_walk(&walk, kernel, &problem, cubemmi_cpu_caches(), false);
-        panels.end = cubemmi_count_panels(&walk, walk.n, walk.k);
-        bytes = cubemmi_bounded_product(panels.end, walk.rhs.stride);
-    }
-    cubemm_packed *const made = (cubemm_packed *)cubemmi_allocate(
-        bytes + (int64_t)sizeof *made + CUBEMMI_CACHE_LINE_BYTES, "a packed rhs", options);
-    if (!made) return CUBEMM_OUT_OF_MEMORY;
-    made->format = CUBEMMI_PACKED_FORMAT;
-    made->destroy = cubemmi_destroy_packed;
-    made->packing = packing;
-    made->instruction_set = kernel ? kernel->kernel.blueprint.instruction_set : CUBEMM_ISA_PORTABLE;
-    made->data = cubemmi_align_to_line(made + 1);
-    made->allocator_context = options->allocator_context;
-    source.data = (char *)rhs.data;
-    const cubemmi_slab whole = {made->data, {0, problem.n}, {0, problem.k}};
-    if (kernel)
-        cubemmi_fill_slab(&walk, &whole, &source, panels);
-    else
-        cubemmi_copy_columns(made->data, &source, problem.k, problem.n);
-    *packed = made;
-    return CUBEMM_OK;
-}
-
-CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed) {
-    if (packed) packed->destroy(packed);
 }
 
 /* ======== src/cpu/matmul_impl.h ======== */
@@ -18651,19 +18659,21 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_END_C
 #undef CUBEMMI_PURE
 #undef CUBEMMI_HOST
+#undef CUBEMMI_FOLDED
+#undef CUBEMMI_OUTLINED
 #undef CUBEMMI_PRINTF
 #undef CUBEMMI_TRY
 #undef CUBEMMI_FAIL
 #undef CUBEMMI_REFUSE
-#undef CUBEMMI_FORMATS
-#undef CUBEMMI_DECODABLE_TYPES
-#undef CUBEMMI_TYPES
-#undef CUBEMMI_TYPE_NUMBER
 #undef CUBEMMI_SHARED
 #undef CUBEMMI_SHARED_CHOICE
 #undef CUBEMMI_COPY_BITS
 #undef CUBEMMI_SHARED_UNROLL
 #undef CUBEMMI_READ_ALIGNED
+#undef CUBEMMI_FORMATS
+#undef CUBEMMI_DECODABLE_TYPES
+#undef CUBEMMI_TYPES
+#undef CUBEMMI_TYPE_NUMBER
 #undef CUBEMMI_HAS_CUSTOM_ACTIVATION
 #undef CUBEMMI_CUSTOM_ACTIVATION
 #undef CUBEMMI_SERIES
@@ -18677,23 +18687,26 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_SETTINGS
 #undef CUBEMMI_NO_STAGING
 #undef CUBEMMI_NO_SETTINGS
+#undef cubemmi_fill_signals
+#undef cubemmi_drop_signal
+#undef cubemmi_mask_signals
 #undef CUBEMMI_HAS_AVX2
 #undef CUBEMMI_HAS_AVX512
 #undef CUBEMMI_HAS_NEON
-#undef CUBEMMI_FOLDED
-#undef CUBEMMI_OUTLINED
 #undef CUBEMMI_CPU_UNROLL
 #undef CUBEMMI_RARELY
 #undef CUBEMMI_CALL
 #undef CUBEMMI_CALL_TILE
-#undef cubemmi_fill_signals
-#undef cubemmi_drop_signal
-#undef cubemmi_mask_signals
-#undef CUBEMMI_TARGET_PORTABLE
-#undef CUBEMMI_PACKER_PORTABLE
 #undef CUBEMMI_TARGET_AVX2
 #undef CUBEMMI_PACKER_AVX2
 #undef CUBEMMI_AVX2
+#undef CUBEMMI_TARGET_NEON
+#undef CUBEMMI_PACKER_NEON
+#undef CUBEMMI_PACKER_NEON_DOT
+#undef CUBEMMI_DOT
+#undef CUBEMMI_TARGET_NEON_DOT
+#undef CUBEMMI_TARGET_PORTABLE
+#undef CUBEMMI_PACKER_PORTABLE
 #undef CUBEMMI_WITH_AVX512
 #undef CUBEMMI_TARGET_AVX512
 #undef CUBEMMI_TARGET_AVX512_VNNI
@@ -18702,11 +18715,6 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_AVX512
 #undef CUBEMMI_TARGET_AVX512_BF16
 #undef CUBEMMI_PACKER_AVX512_BF16
-#undef CUBEMMI_TARGET_NEON
-#undef CUBEMMI_PACKER_NEON
-#undef CUBEMMI_PACKER_NEON_DOT
-#undef CUBEMMI_DOT
-#undef CUBEMMI_TARGET_NEON_DOT
 #undef CUBEMMI_PACKS
 #undef CUBEMMI_NARROW_TILES
 #undef CUBEMMI_PORTABLE_TILES

@@ -101,7 +101,7 @@ CUBEMMI_END_C
 #if (defined(CUBEMM_CUDA_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_CONFIG)
 #define CUBEMM_H_GPU_CONFIG
 
-/* ======== src/config/mapping.h ======== */
+/* ======== src/gpu/config/mapping.h ======== */
 
 /* The batch level of the algorithms that take a mapping: from a cube's place in the grid to its span of blocks. In a
  * cubemmi_cubes that counts blocks or spans, x runs down the rows, y along the columns, and z over splits and batches.
@@ -277,7 +277,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_mapping(const cubemm_mapping *mapp
     return cubemmi_passes();
 }
 
-/* ======== src/config/entry.h ======== */
+/* ======== src/gpu/plan/entry.h ======== */
 
 /* A compiled GPU kernel, and the items that it cuts a problem into. */
 
@@ -337,7 +337,92 @@ CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cube
     return cubemmi_volume_of(cubemmi_items_of(entry, problem, 1, 1, most));
 }
 
-/* ======== src/config/input.h ======== */
+/* ======== src/gpu/plan/costs.h ======== */
+
+/* The numbers in the cost model. */
+
+/* What a multiprocessor does in one clock: multiply-adds, from the vendors' data sheets, and the bytes that it can
+ * count on from L2 while all the others read too, which are estimates. */
+typedef struct cubemmi_rates {
+    int architecture; /* the family's first */
+    double f32, f64, mma_f16, mma_f64;
+    double cache;
+} cubemmi_rates;
+
+CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device) {
+    static const cubemmi_rates families[] = {{0, 64, 2, 512, 2, 16},        /* Turing */
+                                             {80, 64, 32, 1024, 64, 32},    /* A100 */
+                                             {86, 128, 2, 512, 2, 14},      /* the other Amperes */
+                                             {89, 128, 2, 512, 2, 13},      /* Ada */
+                                             {90, 128, 64, 1400, 128, 32},  /* Hopper, without wgmma */
+                                             {100, 128, 64, 1024, 64, 32},  /* B200 */
+                                             {120, 128, 2, 512, 2, 15},     /* the other Blackwells */
+                                             {900, 128, 2, 256, 2, 32},     /* AMD's, without matrix cores */
+                                             {908, 64, 32, 512, 128, 32},   /* MI100 */
+                                             {910, 64, 64, 512, 128, 32},   /* MI200 */
+                                             {942, 128, 64, 1024, 128, 32}, /* MI300 */
+                                             {1030, 128, 2, 256, 2, 32},    /* RDNA 2 */
+                                             {1100, 128, 4, 512, 4, 32}};   /* RDNA 3 */
+    const cubemmi_rates *family = families + sizeof families / sizeof *families - 1;
+    while (family->architecture > device->architecture) family--;
+    return family;
+}
+
+/* X(name, value). These are set by hand for an H100, and stand for every device; docs/benchmark.md tells how to refit
+ * them. Times are in clocks, and rates in bytes a clock. */
+/* clang-format off */
+#define CUBEMMI_COSTS(X) \
+    X(contention, 0.25)            /* how much of the smaller of two overlapping times shows */ \
+    X(memory_contention, 0.2)      /* the same, between a product and its streaming */ \
+    X(cache_share, 1)              /* of the family's rate, that products reach */ \
+    X(port_rate, 56)               /* into one multiprocessor */ \
+    X(memory_share, 0.92)          /* of the peak, that streaming reaches */ \
+    X(cache_latency, 900) \
+    X(memory_latency, 1500) \
+    X(fragment_rate, 128) \
+    X(warpgroup_rate, 128)         /* of its reads from the stage */ \
+    X(ring_step, 150)              /* a persistent step's least time */ \
+    X(barrier, 150)                /* a multistage step's */ \
+    X(lone_plane, 1.3)             /* the slowdown of a plane that has a scheduler to itself */ \
+    X(vector_copy, 0.12)           /* for each 16 bytes staged, as are the next two */ \
+    X(element_copy, 0.25) \
+    X(gather, 1.2) \
+    X(decoded_group, 1.5)          /* for each 32 values, as is the next */ \
+    X(decoded_elements, 25) \
+    X(gather_latency, 700) \
+    X(widening, 2)                 /* of a direct kernel's element, in multiply-adds */ \
+    X(decoded_weight, 10)          /* of a streaming kernel's, likewise */ \
+    X(tma_write, 0.03)             /* for each byte of out, as are the next two */ \
+    X(strip_write, 0.07) \
+    X(narrow_write, 0.3) \
+    X(curve, 0.14)                 /* for each element: two special functions, at 16 a clock */ \
+    X(strip_latency, 500) \
+    X(hidden_write, 0.2)           /* the share that shows when another team multiplies meanwhile */ \
+    X(persistent_block, 500)       /* to start and end one, as are the next two */ \
+    X(multistage_block, 1500) \
+    X(direct_block, 800) \
+    X(persistent_start, 700) \
+    X(lone_start, 600) \
+    X(cluster_start, 300)          /* for each other cube that shares the loads */ \
+    X(split_start, 1500) \
+    X(split_sum, 0.08)             /* for each byte of sums */ \
+    X(lean, 0.97)                  /* what is left after dropping the bounds, or 64-bit offsets */ \
+    X(pass_start, 3500) \
+    X(finish_split, 80)            /* for each split */ \
+    X(finish_rate, 8)              /* for each multiprocessor, as is the next */ \
+    X(repack_rate, 3)
+/* clang-format on */
+
+#define CUBEMMI_COST_FIELD(name, value) double name;
+#define CUBEMMI_COST_VALUE(name, value) value,
+typedef struct cubemmi_costs {
+    CUBEMMI_COSTS(CUBEMMI_COST_FIELD)
+} cubemmi_costs;
+static const cubemmi_costs cubemmi_usual_costs = {CUBEMMI_COSTS(CUBEMMI_COST_VALUE)};
+#undef CUBEMMI_COST_FIELD
+#undef CUBEMMI_COST_VALUE
+
+/* ======== src/gpu/plan/input.h ======== */
 
 /* How a GPU kernel would read each input of a problem, and whether it can. */
 
@@ -502,14 +587,9 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config 
     return cubemmi_passes();
 }
 
-/* ======== src/config/job.h ======== */
+/* ======== src/gpu/plan/job.h ======== */
 
 /* A GPU kernel meets a problem: the rules of the pair, and the job that comes of it. */
-
-enum {
-    CUBEMMI_TMA_BATCH_RANK = 3,
-    CUBEMMI_TMA_MAX_EXTENT = 1 << 30 /* coordinates are 32-bit, and may run past the end */
-};
 
 CUBEMMI_HOST bool cubemmi_has_addends(const cubemmi_problem *problem) {
     return problem->beta != 0 || problem->bias.type;
@@ -653,7 +733,7 @@ CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, cubemmi_workload *wo
         job->rhs = cubemmi_find_input(workload, job->entry, true, true);
 }
 
-/* ======== src/config/schedule.h ======== */
+/* ======== src/gpu/plan/schedule.h ======== */
 
 /* What a schedule does to a job, and its rules. */
 
@@ -787,92 +867,7 @@ CUBEMMI_HOST int cubemmi_resident_cubes(const cubemmi_batch_config *config, cons
                        1);
 }
 
-/* ======== src/config/costs.h ======== */
-
-/* The numbers in the cost model. */
-
-/* What a multiprocessor does in one clock: multiply-adds, from the vendors' data sheets, and the bytes that it can
- * count on from L2 while all the others read too, which are estimates. */
-typedef struct cubemmi_rates {
-    int architecture; /* the family's first */
-    double f32, f64, mma_f16, mma_f64;
-    double cache;
-} cubemmi_rates;
-
-CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device) {
-    static const cubemmi_rates families[] = {{0, 64, 2, 512, 2, 16},        /* Turing */
-                                             {80, 64, 32, 1024, 64, 32},    /* A100 */
-                                             {86, 128, 2, 512, 2, 14},      /* the other Amperes */
-                                             {89, 128, 2, 512, 2, 13},      /* Ada */
-                                             {90, 128, 64, 1400, 128, 32},  /* Hopper, without wgmma */
-                                             {100, 128, 64, 1024, 64, 32},  /* B200 */
-                                             {120, 128, 2, 512, 2, 15},     /* the other Blackwells */
-                                             {900, 128, 2, 256, 2, 32},     /* AMD's, without matrix cores */
-                                             {908, 64, 32, 512, 128, 32},   /* MI100 */
-                                             {910, 64, 64, 512, 128, 32},   /* MI200 */
-                                             {942, 128, 64, 1024, 128, 32}, /* MI300 */
-                                             {1030, 128, 2, 256, 2, 32},    /* RDNA 2 */
-                                             {1100, 128, 4, 512, 4, 32}};   /* RDNA 3 */
-    const cubemmi_rates *family = families + sizeof families / sizeof *families - 1;
-    while (family->architecture > device->architecture) family--;
-    return family;
-}
-
-/* X(name, value). These are set by hand for an H100, and stand for every device; docs/benchmark.md tells how to refit
- * them. Times are in clocks, and rates in bytes a clock. */
-/* clang-format off */
-#define CUBEMMI_COSTS(X) \
-    X(contention, 0.25)            /* how much of the smaller of two overlapping times shows */ \
-    X(memory_contention, 0.2)      /* the same, between a product and its streaming */ \
-    X(cache_share, 1)              /* of the family's rate, that products reach */ \
-    X(port_rate, 56)               /* into one multiprocessor */ \
-    X(memory_share, 0.92)          /* of the peak, that streaming reaches */ \
-    X(cache_latency, 900) \
-    X(memory_latency, 1500) \
-    X(fragment_rate, 128) \
-    X(warpgroup_rate, 128)         /* of its reads from the stage */ \
-    X(ring_step, 150)              /* a persistent step's least time */ \
-    X(barrier, 150)                /* a multistage step's */ \
-    X(lone_plane, 1.3)             /* the slowdown of a plane that has a scheduler to itself */ \
-    X(vector_copy, 0.12)           /* for each 16 bytes staged, as are the next two */ \
-    X(element_copy, 0.25) \
-    X(gather, 1.2) \
-    X(decoded_group, 1.5)          /* for each 32 values, as is the next */ \
-    X(decoded_elements, 25) \
-    X(gather_latency, 700) \
-    X(widening, 2)                 /* of a direct kernel's element, in multiply-adds */ \
-    X(decoded_weight, 10)          /* of a streaming kernel's, likewise */ \
-    X(tma_write, 0.03)             /* for each byte of out, as are the next two */ \
-    X(strip_write, 0.07) \
-    X(narrow_write, 0.3) \
-    X(curve, 0.14)                 /* for each element: two special functions, at 16 a clock */ \
-    X(strip_latency, 500) \
-    X(hidden_write, 0.2)           /* the share that shows when another team multiplies meanwhile */ \
-    X(persistent_block, 500)       /* to start and end one, as are the next two */ \
-    X(multistage_block, 1500) \
-    X(direct_block, 800) \
-    X(persistent_start, 700) \
-    X(lone_start, 600) \
-    X(cluster_start, 300)          /* for each other cube that shares the loads */ \
-    X(split_start, 1500) \
-    X(split_sum, 0.08)             /* for each byte of sums */ \
-    X(lean, 0.97)                  /* what is left after dropping the bounds, or 64-bit offsets */ \
-    X(pass_start, 3500) \
-    X(finish_split, 80)            /* for each split */ \
-    X(finish_rate, 8)              /* for each multiprocessor, as is the next */ \
-    X(repack_rate, 3)
-/* clang-format on */
-
-#define CUBEMMI_COST_FIELD(name, value) double name;
-#define CUBEMMI_COST_VALUE(name, value) value,
-typedef struct cubemmi_costs {
-    CUBEMMI_COSTS(CUBEMMI_COST_FIELD)
-} cubemmi_costs;
-static const cubemmi_costs cubemmi_usual_costs = {CUBEMMI_COSTS(CUBEMMI_COST_VALUE)};
-#undef CUBEMMI_COST_FIELD
-#undef CUBEMMI_COST_VALUE
-
-/* ======== src/config/cost.h ======== */
+/* ======== src/gpu/plan/cost.h ======== */
 
 /* Estimates a GPU kernel's time, in clocks, from the work of the busiest multiprocessor and the traffic to memory. */
 
@@ -1157,157 +1152,7 @@ CUBEMMI_HOST double cubemmi_least_when_sharing(const cubemmi_model *model, const
     return estimate - saved + model->costs->cluster_start;
 }
 
-/* ======== src/config/ranking.h ======== */
-
-/* Estimating every row under every schedule would take longer than a small product does. So each row first gets a
- * guess, from the largest terms of the cost model, and only the most promising are estimated. */
-
-enum { CUBEMMI_RANKED_ROWS = 5 };
-
-typedef struct cubemmi_ranking {
-    const cubemmi_entry *entries[CUBEMMI_RANKED_ROWS];
-    double guesses[CUBEMMI_RANKED_ROWS]; /* from the lowest up */
-    int count;
-    int guessed; /* rows, ranked or not */
-} cubemmi_ranking;
-
-/* A full ranking loses its last, and a guess that is twice the best has no chance. */
-CUBEMMI_HOST void cubemmi_rank(cubemmi_ranking *ranking, const cubemmi_entry *entry, double guess) {
-    if (ranking->count && guess > 2 * ranking->guesses[0]) return;
-    if (ranking->count == CUBEMMI_RANKED_ROWS && guess >= ranking->guesses[ranking->count - 1]) return;
-    int place = ranking->count < CUBEMMI_RANKED_ROWS ? ranking->count++ : ranking->count - 1;
-    for (; place > 0 && guess < ranking->guesses[place - 1]; place--) {
-        ranking->entries[place] = ranking->entries[place - 1];
-        ranking->guesses[place] = ranking->guesses[place - 1];
-    }
-    ranking->entries[place] = entry;
-    ranking->guesses[place] = guess;
-}
-
-/* Whether the row is meant for such inputs and such planes. */
-CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemmi_workload *workload,
-                                const cubemmi_device *device) {
-    const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
-    return (entry->config.global.decodes || cubemmi_is_fp8(blueprint->lhs)) == workload->decoded &&
-           blueprint->plane_size == device->plane_size && cubemmi_takes_types(blueprint, workload->problem);
-}
-
-/* Tensor cores sum in another order than units do, and nothing promises that a warpgroup's is a plane's. So for batch
- * invariance the same kind must win at every size. */
-CUBEMMI_HOST double cubemmi_handicap(const cubemmi_entry *entry, const cubemmi_problem *problem) {
-    const cubemm_flavor flavor = entry->kernel.blueprint.flavor;
-    if (!problem->batch_invariant || flavor == CUBEMM_FLAVOR_WGMMA) return 1;
-    return cubemmi_uses_tensor_cores(flavor) ? 1e6 : 1e12;
-}
-
-/* How a row would get at its inputs. Most rows orient them alike. */
-typedef struct cubemmi_access {
-    const cubemmi_input *lhs, *rhs;
-    bool by_vectors, by_tma; /* as they lie */
-    double repacking;        /* its time; 0 if it cannot be done */
-} cubemmi_access;
-
-CUBEMMI_HOST void cubemmi_update_access(cubemmi_access *access, const cubemmi_model *model, cubemmi_workload *workload,
-                                        const cubemmi_entry *entry, size_t workspace_size) {
-    const cubemmi_input *const lhs = cubemmi_find_input(workload, entry, false, false), *const rhs = cubemmi_find_input(
-                                                                                            workload, entry, true,
-                                                                                            false);
-    if (lhs == access->lhs && rhs == access->rhs) return;
-    const cubemmi_access fresh = {lhs, rhs, lhs->rows.vectorized && rhs->rows.vectorized,
-                                  lhs->rows.tma && rhs->rows.tma, 0};
-    double bytes = CUBEMMI_WORKSPACE_ALIGNMENT;
-    *access = fresh;
-    if (access->by_tma || !workspace_size) return;
-    for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
-        if ((is_rhs ? rhs : lhs)->rows.tma) continue;
-        if (!cubemmi_can_repack(is_rhs ? rhs : lhs)) return;
-        bytes += (double)cubemmi_find_input(workload, entry, is_rhs, true)->operand.end_byte;
-    }
-    if (bytes <= (double)workspace_size) access->repacking = cubemmi_estimate_repacking(model, bytes);
-}
-
-/* Gives 0 for a row that cannot read the inputs. */
-CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_workload *workload,
-                                  const cubemmi_entry *entry, const cubemmi_access *access, bool has_workspace) {
-    const cubemmi_costs *const costs = model->costs;
-    const cubemmi_problem *const problem = workload->problem;
-    const cubemmi_batch_config *const config = &entry->config;
-    const cubemmi_global_config *const global = &config->global;
-    const cubemm_size block = global->stage.block;
-    const bool stageless = cubemmi_is_stageless(global->algorithm), persistent = config->persistent;
-    if (global->algorithm == CUBEMM_ALGORITHM_DIRECT && problem->k * (int)model->lhs_size % CUBEMMI_VECTOR_BYTES)
-        return 0;
-    const double m = block.m, n = block.n, bytes = (m * model->lhs_size + n * model->rhs_size) * block.k;
-    double busy = block.k / cubemmi_peak_rate(model, &global->stage.tile), start = 0;
-    busy *= stageless ? m * n + costs->widening * (m * global->stage.planes + n) : m * n;
-    if (!stageless && !persistent) busy += bytes * (1 / costs->fragment_rate + costs->vector_copy / 16);
-    const int multiprocessors = model->device->multiprocessors,
-              held = config->residency * (persistent ? 1 : config->teams);
-    const int64_t blocks = cubemmi_count_blocks(entry, problem, false), steps = cubemmi_ceil_div(problem->k, block.k);
-    const double share = (double)cubemmi_ceil_div(blocks, multiprocessors),
-                 waves = (double)cubemmi_ceil_div(blocks, (int64_t)multiprocessors * held);
-    if (!global->decodes && !(persistent ? access->by_tma : access->by_vectors)) {
-        const double gathering = stageless || persistent ? 0 : bytes * costs->gather / 32;
-        if (access->repacking && (!gathering || access->repacking < gathering * (double)steps * share))
-            start = access->repacking;
-        else if (gathering)
-            busy += gathering;
-        else
-            return 0;
-    }
-    busy = cubemmi_at_once(model, busy, bytes / (blocks < multiprocessors ? costs->port_rate : model->cache_rate));
-    const double alone = model->latency / cubemmi_max(global->stages - 1, 1);
-    double clocks = (double)steps * cubemmi_larger(busy * share, alone * waves);
-    if (waves == 1 && !problem->batch_invariant && (has_workspace || global->writer.sums_splits)) {
-        const int64_t most = cubemmi_min64(has_workspace ? steps : CUBEMMI_MAX_CLUSTER, steps / 2 + 1);
-        const double splits = (double)cubemmi_min64((int64_t)multiprocessors * held / blocks, most);
-        const double split =
-            (double)steps *
-                cubemmi_larger(busy * cubemmi_larger((double)blocks / multiprocessors, 1 / splits), alone / splits) +
-            (global->writer.sums_splits ? costs->split_start : costs->pass_start) + m * n * 4 * costs->split_sum;
-        if (split < clocks) clocks = split;
-    }
-    const bool by_tma = persistent && workload->suits_tma_writer;
-    clocks += share * m * n * model->out_size *
-              (by_tma                     ? costs->tma_write
-               : workload->writes_vectors ? costs->strip_write
-                                          : costs->narrow_write);
-    return clocks + start +
-           (persistent ? costs->persistent_block + costs->persistent_start
-                       : waves * (stageless ? costs->direct_block : costs->multistage_block));
-}
-
-/* Once a warpgroup can do the problem, planes have a chance only with tiny blocks, several to a cube. */
-CUBEMMI_HOST bool cubemmi_yields_to_warpgroups(const cubemmi_entry *entry) {
-    return entry->kernel.blueprint.algorithm == CUBEMM_ALGORITHM_MULTISTAGE && entry->config.teams == 1;
-}
-
-CUBEMMI_HOST void cubemmi_rank_rows(cubemmi_ranking *ranking, cubemmi_table table, const cubemmi_model *model,
-                                    cubemmi_workload *workload, size_t workspace_size) {
-    const cubemmi_problem *const problem = workload->problem;
-    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
-    const cubemmi_entry *const end = table.entries + table.count - table.catalogued;
-    const bool decoded = workload->decoded;
-    cubemmi_access access = CUBEMM_ZERO;
-    bool warpgroups = false;
-    ranking->count = ranking->guessed = 0;
-    for (const cubemmi_entry *entry = table.entries; entry < end; entry++) {
-        const cubemm_blueprint *const row = &entry->kernel.blueprint;
-        if (decoded ? !cubemmi_suits(entry, workload, model->device)
-                    : row->lhs != lhs || row->rhs != rhs || entry->config.global.decodes)
-            continue;
-        if ((warpgroups && cubemmi_yields_to_warpgroups(entry)) || row->precision > problem->precision ||
-            !cubemmi_fits(&entry->config, model->device) || cubemmi_flushes_unasked(entry, problem, model->device))
-            continue;
-        cubemmi_update_access(&access, model, workload, entry, workspace_size);
-        const double guess = cubemmi_guess(model, workload, entry, &access, workspace_size > 0);
-        ranking->guessed++;
-        if (guess > 0) cubemmi_rank(ranking, entry, guess * cubemmi_handicap(entry, problem));
-        warpgroups = warpgroups || (row->flavor == CUBEMM_FLAVOR_WGMMA && access.by_tma && !decoded);
-    }
-}
-
-/* ======== src/config/row.h ======== */
+/* ======== src/gpu/config/row.h ======== */
 
 /* A row of a kernel table is X(inputs, flavor, algorithm, m, n, k, down, across, stages, label, (settings)):
  *
@@ -1459,7 +1304,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_anywhere(cubemm_blueprint row) {
 #define CUBEMMI_IF_ALL(...)
 #endif
 
-/* ======== src/config/row_text.h ======== */
+/* ======== src/gpu/plan/row_text.h ======== */
 
 /* Spells a valid blueprint as the row that would compile it. */
 
@@ -1518,7 +1363,7 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
     return spelled;
 }
 
-/* ======== src/config/lookup.h ======== */
+/* ======== src/gpu/plan/lookup.h ======== */
 
 /* Finds the row that a caller asks for, or says how to add it. */
 
@@ -1613,7 +1458,157 @@ CUBEMMI_HOST cubemm_status cubemmi_report_no_row(cubemmi_table table, const cube
         compiled ? " at this precision" : "; CUBEMM_ALL_KERNELS adds every strategy that the back end has");
 }
 
-/* ======== src/config/selection.h ======== */
+/* ======== src/gpu/plan/ranking.h ======== */
+
+/* Estimating every row under every schedule would take longer than a small product does. So each row first gets a
+ * guess, from the largest terms of the cost model, and only the most promising are estimated. */
+
+enum { CUBEMMI_RANKED_ROWS = 5 };
+
+typedef struct cubemmi_ranking {
+    const cubemmi_entry *entries[CUBEMMI_RANKED_ROWS];
+    double guesses[CUBEMMI_RANKED_ROWS]; /* from the lowest up */
+    int count;
+    int guessed; /* rows, ranked or not */
+} cubemmi_ranking;
+
+/* A full ranking loses its last, and a guess that is twice the best has no chance. */
+CUBEMMI_HOST void cubemmi_rank(cubemmi_ranking *ranking, const cubemmi_entry *entry, double guess) {
+    if (ranking->count && guess > 2 * ranking->guesses[0]) return;
+    if (ranking->count == CUBEMMI_RANKED_ROWS && guess >= ranking->guesses[ranking->count - 1]) return;
+    int place = ranking->count < CUBEMMI_RANKED_ROWS ? ranking->count++ : ranking->count - 1;
+    for (; place > 0 && guess < ranking->guesses[place - 1]; place--) {
+        ranking->entries[place] = ranking->entries[place - 1];
+        ranking->guesses[place] = ranking->guesses[place - 1];
+    }
+    ranking->entries[place] = entry;
+    ranking->guesses[place] = guess;
+}
+
+/* Whether the row is meant for such inputs and such planes. */
+CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemmi_workload *workload,
+                                const cubemmi_device *device) {
+    const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
+    return (entry->config.global.decodes || cubemmi_is_fp8(blueprint->lhs)) == workload->decoded &&
+           blueprint->plane_size == device->plane_size && cubemmi_takes_types(blueprint, workload->problem);
+}
+
+/* Tensor cores sum in another order than units do, and nothing promises that a warpgroup's is a plane's. So for batch
+ * invariance the same kind must win at every size. */
+CUBEMMI_HOST double cubemmi_handicap(const cubemmi_entry *entry, const cubemmi_problem *problem) {
+    const cubemm_flavor flavor = entry->kernel.blueprint.flavor;
+    if (!problem->batch_invariant || flavor == CUBEMM_FLAVOR_WGMMA) return 1;
+    return cubemmi_uses_tensor_cores(flavor) ? 1e6 : 1e12;
+}
+
+/* How a row would get at its inputs. Most rows orient them alike. */
+typedef struct cubemmi_access {
+    const cubemmi_input *lhs, *rhs;
+    bool by_vectors, by_tma; /* as they lie */
+    double repacking;        /* its time; 0 if it cannot be done */
+} cubemmi_access;
+
+CUBEMMI_HOST void cubemmi_update_access(cubemmi_access *access, const cubemmi_model *model, cubemmi_workload *workload,
+                                        const cubemmi_entry *entry, size_t workspace_size) {
+    const cubemmi_input *const lhs = cubemmi_find_input(workload, entry, false, false), *const rhs = cubemmi_find_input(
+                                                                                            workload, entry, true,
+                                                                                            false);
+    if (lhs == access->lhs && rhs == access->rhs) return;
+    const cubemmi_access fresh = {lhs, rhs, lhs->rows.vectorized && rhs->rows.vectorized,
+                                  lhs->rows.tma && rhs->rows.tma, 0};
+    double bytes = CUBEMMI_WORKSPACE_ALIGNMENT;
+    *access = fresh;
+    if (access->by_tma || !workspace_size) return;
+    for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
+        if ((is_rhs ? rhs : lhs)->rows.tma) continue;
+        if (!cubemmi_can_repack(is_rhs ? rhs : lhs)) return;
+        bytes += (double)cubemmi_find_input(workload, entry, is_rhs, true)->operand.end_byte;
+    }
+    if (bytes <= (double)workspace_size) access->repacking = cubemmi_estimate_repacking(model, bytes);
+}
+
+/* Gives 0 for a row that cannot read the inputs. */
+CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_workload *workload,
+                                  const cubemmi_entry *entry, const cubemmi_access *access, bool has_workspace) {
+    const cubemmi_costs *const costs = model->costs;
+    const cubemmi_problem *const problem = workload->problem;
+    const cubemmi_batch_config *const config = &entry->config;
+    const cubemmi_global_config *const global = &config->global;
+    const cubemm_size block = global->stage.block;
+    const bool stageless = cubemmi_is_stageless(global->algorithm), persistent = config->persistent;
+    if (global->algorithm == CUBEMM_ALGORITHM_DIRECT && problem->k * (int)model->lhs_size % CUBEMMI_VECTOR_BYTES)
+        return 0;
+    const double m = block.m, n = block.n, bytes = (m * model->lhs_size + n * model->rhs_size) * block.k;
+    double busy = block.k / cubemmi_peak_rate(model, &global->stage.tile), start = 0;
+    busy *= stageless ? m * n + costs->widening * (m * global->stage.planes + n) : m * n;
+    if (!stageless && !persistent) busy += bytes * (1 / costs->fragment_rate + costs->vector_copy / 16);
+    const int multiprocessors = model->device->multiprocessors,
+              held = config->residency * (persistent ? 1 : config->teams);
+    const int64_t blocks = cubemmi_count_blocks(entry, problem, false), steps = cubemmi_ceil_div(problem->k, block.k);
+    const double share = (double)cubemmi_ceil_div(blocks, multiprocessors),
+                 waves = (double)cubemmi_ceil_div(blocks, (int64_t)multiprocessors * held);
+    if (!global->decodes && !(persistent ? access->by_tma : access->by_vectors)) {
+        const double gathering = stageless || persistent ? 0 : bytes * costs->gather / 32;
+        if (access->repacking && (!gathering || access->repacking < gathering * (double)steps * share))
+            start = access->repacking;
+        else if (gathering)
+            busy += gathering;
+        else
+            return 0;
+    }
+    busy = cubemmi_at_once(model, busy, bytes / (blocks < multiprocessors ? costs->port_rate : model->cache_rate));
+    const double alone = model->latency / cubemmi_max(global->stages - 1, 1);
+    double clocks = (double)steps * cubemmi_larger(busy * share, alone * waves);
+    if (waves == 1 && !problem->batch_invariant && (has_workspace || global->writer.sums_splits)) {
+        const int64_t most = cubemmi_min64(has_workspace ? steps : CUBEMMI_MAX_CLUSTER, steps / 2 + 1);
+        const double splits = (double)cubemmi_min64((int64_t)multiprocessors * held / blocks, most);
+        const double split =
+            (double)steps *
+                cubemmi_larger(busy * cubemmi_larger((double)blocks / multiprocessors, 1 / splits), alone / splits) +
+            (global->writer.sums_splits ? costs->split_start : costs->pass_start) + m * n * 4 * costs->split_sum;
+        if (split < clocks) clocks = split;
+    }
+    const bool by_tma = persistent && workload->suits_tma_writer;
+    clocks += share * m * n * model->out_size *
+              (by_tma                     ? costs->tma_write
+               : workload->writes_vectors ? costs->strip_write
+                                          : costs->narrow_write);
+    return clocks + start +
+           (persistent ? costs->persistent_block + costs->persistent_start
+                       : waves * (stageless ? costs->direct_block : costs->multistage_block));
+}
+
+/* Once a warpgroup can do the problem, planes have a chance only with tiny blocks, several to a cube. */
+CUBEMMI_HOST bool cubemmi_yields_to_warpgroups(const cubemmi_entry *entry) {
+    return entry->kernel.blueprint.algorithm == CUBEMM_ALGORITHM_MULTISTAGE && entry->config.teams == 1;
+}
+
+CUBEMMI_HOST void cubemmi_rank_rows(cubemmi_ranking *ranking, cubemmi_table table, const cubemmi_model *model,
+                                    cubemmi_workload *workload, size_t workspace_size) {
+    const cubemmi_problem *const problem = workload->problem;
+    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
+    const cubemmi_entry *const end = table.entries + table.count - table.catalogued;
+    const bool decoded = workload->decoded;
+    cubemmi_access access = CUBEMM_ZERO;
+    bool warpgroups = false;
+    ranking->count = ranking->guessed = 0;
+    for (const cubemmi_entry *entry = table.entries; entry < end; entry++) {
+        const cubemm_blueprint *const row = &entry->kernel.blueprint;
+        if (decoded ? !cubemmi_suits(entry, workload, model->device)
+                    : row->lhs != lhs || row->rhs != rhs || entry->config.global.decodes)
+            continue;
+        if ((warpgroups && cubemmi_yields_to_warpgroups(entry)) || row->precision > problem->precision ||
+            !cubemmi_fits(&entry->config, model->device) || cubemmi_flushes_unasked(entry, problem, model->device))
+            continue;
+        cubemmi_update_access(&access, model, workload, entry, workspace_size);
+        const double guess = cubemmi_guess(model, workload, entry, &access, workspace_size > 0);
+        ranking->guessed++;
+        if (guess > 0) cubemmi_rank(ranking, entry, guess * cubemmi_handicap(entry, problem));
+        warpgroups = warpgroups || (row->flavor == CUBEMM_FLAVOR_WGMMA && access.by_tma && !decoded);
+    }
+}
+
+/* ======== src/gpu/plan/selection.h ======== */
 
 /* Chooses a GPU kernel and its schedule: the valid pair with the lowest estimate. The table has a register kernel for
  * every type, which takes any problem on any device, so there is always one. */
@@ -1888,7 +1883,135 @@ CUBEMMI_HOST void cubemmi_adopt_choice(cubemm_plan *plan, const cubemmi_choice *
     schedule->mapping.width = schedule->band;
 }
 
-/* ======== src/config/shortlist.h ======== */
+/* ======== src/gpu/plan/memo.h ======== */
+
+/* Each thread remembers its latest automatic choices, so that a program that plans on every call searches only once. */
+
+#if defined(_MSC_VER)
+#define CUBEMMI_PER_THREAD __declspec(thread)
+#else
+#define CUBEMMI_PER_THREAD __thread
+#endif
+
+enum { CUBEMMI_MEMO_SETS = 8, CUBEMMI_MEMO_WAYS = 16 };
+
+/* Small, since each thread's stack pays for the memo. */
+typedef struct cubemmi_note {
+    uint64_t key; /* a hash of all that the choice depends on; 0 for none */
+    int64_t workspace_size;
+    double cost;
+    const char *advice; /* on a tuning that was not used */
+    int32_t band;
+    uint16_t row, workspace_splits;
+    uint8_t cluster_m, cluster_n, cluster_splits;
+    bool repack_lhs, repack_rhs;
+} cubemmi_note;
+
+/* Its oldest note gives way. */
+typedef struct cubemmi_memo_set {
+    cubemmi_note notes[CUBEMMI_MEMO_WAYS];
+    int next;
+} cubemmi_memo_set;
+
+CUBEMMI_HOST cubemmi_memo_set *cubemmi_set_for(uint64_t key) {
+    static CUBEMMI_PER_THREAD cubemmi_memo_set sets[CUBEMMI_MEMO_SETS];
+    return &sets[key % CUBEMMI_MEMO_SETS];
+}
+
+/* Each step is a bijection, so keys differ whenever just one fact does. */
+CUBEMMI_HOST uint64_t cubemmi_stir(uint64_t key, int64_t fact) {
+    key = (key ^ (uint64_t)fact) * UINT64_C(0x9E3779B97F4A7C15);
+    return key ^ key >> 32;
+}
+
+CUBEMMI_HOST uint64_t cubemmi_stir_all(uint64_t key, const int64_t *facts, size_t count) {
+    for (size_t i = 0; i < count; i++) key = cubemmi_stir(key, facts[i]);
+    return key;
+}
+
+CUBEMMI_HOST uint64_t cubemmi_stir_operand(uint64_t key, const cubemmi_operand *operand, size_t batch_rank) {
+    const cubemmi_scale_layout *const scales = &operand->scales;
+    key = cubemmi_stir(key, ((int64_t)operand->type << 16 | scales->type) << 16 | operand->alignment << 1 |
+                                operand->indirect);
+    if (!operand->type) return key;
+    key = cubemmi_stir(cubemmi_stir(key, operand->row_stride), operand->col_stride);
+    key = cubemmi_stir_all(key, operand->batch_strides, batch_rank);
+    if (!scales->type) return key;
+    const int64_t facts[] = {scales->block_rows, scales->block_cols, scales->row_stride, scales->col_stride};
+    return cubemmi_stir_all(cubemmi_stir_all(key, facts, 4), scales->batch_strides, batch_rank);
+}
+
+/* `tuning` may be NULL. */
+CUBEMMI_HOST uint64_t cubemmi_memo_key(const cubemmi_problem *problem, const cubemmi_device *device,
+                                       cubemmi_table table, size_t workspace_size, const char *tuning) {
+    const cubemmi_operand *const operands[] = {&problem->lhs, &problem->rhs, &problem->out, &problem->bias,
+                                               &problem->aux};
+    const int64_t facts[] = {problem->m,
+                             problem->n,
+                             problem->k,
+                             problem->source_rows,
+                             problem->batch_rank << 24 | (int)problem->precision << 16 | (int)problem->activation << 8 |
+                                 (int)problem->aux_role,
+                             (problem->alpha == 1) | (problem->beta == 0) << 1 | problem->batch_invariant << 2 |
+                                 problem->grouped << 3 | problem->gathers << 4 | problem->scatters << 5 |
+                                 device->slow_float_sums << 6 | device->capped << 7 | !tuning << 8,
+                             (int64_t)workspace_size,
+                             (int64_t)(uintptr_t)table.entries,
+                             (int64_t)table.count << 32 | table.catalogued << 8 | (int)table.backend,
+                             (int64_t)(uintptr_t)device->costs,
+                             (int64_t)device->architecture << 32 | device->features,
+                             (int64_t)device->multiprocessors << 32 | device->max_shared_bytes,
+                             (int64_t)device->memory_bytes_per_microsecond << 32 | device->megahertz,
+                             device->cache_bytes};
+    uint64_t key = cubemmi_stir_all(0, facts, sizeof facts / sizeof *facts);
+    for (int cubes = 2; cubes <= CUBEMMI_MAX_CLUSTER; cubes++) key = cubemmi_stir(key, device->clusters[cubes]);
+    key = cubemmi_stir_all(key, problem->batch_shape, (size_t)problem->batch_rank);
+    for (size_t i = 0; i < sizeof operands / sizeof *operands; i++)
+        key = cubemmi_stir_operand(key, operands[i], (size_t)problem->batch_rank);
+    for (; tuning && *tuning; tuning++) key = cubemmi_stir(key, *tuning);
+    return key + !key;
+}
+
+CUBEMMI_HOST void cubemmi_remember(uint64_t key, const cubemmi_choice *choice, cubemmi_table table,
+                                   const char *advice) {
+    cubemmi_memo_set *const set = cubemmi_set_for(key);
+    const cubemm_schedule *const schedule = &choice->schedule;
+    const cubemmi_note note = {key,
+                               choice->workspace_size,
+                               choice->cost,
+                               advice,
+                               schedule->band,
+                               (uint16_t)(choice->entry - table.entries),
+                               (uint16_t)schedule->workspace_splits,
+                               (uint8_t)schedule->cluster_m,
+                               (uint8_t)schedule->cluster_n,
+                               (uint8_t)schedule->cluster_splits,
+                               schedule->repack_lhs,
+                               schedule->repack_rhs};
+    set->notes[set->next] = note;
+    set->next = (set->next + 1) % CUBEMMI_MEMO_WAYS;
+}
+
+/* Returns whether there is a note. The choice starts as zeros. */
+CUBEMMI_HOST bool cubemmi_recall(uint64_t key, cubemmi_choice *choice, cubemmi_table table, const char **advice) {
+    const cubemmi_note *note = cubemmi_set_for(key)->notes, *const end = note + CUBEMMI_MEMO_WAYS;
+    while (note < end && note->key != key) note++;
+    if (note == end) return false;
+    choice->entry = &table.entries[note->row];
+    choice->schedule.cluster_m = note->cluster_m;
+    choice->schedule.cluster_n = note->cluster_n;
+    choice->schedule.cluster_splits = note->cluster_splits;
+    choice->schedule.workspace_splits = note->workspace_splits;
+    choice->schedule.band = note->band;
+    choice->schedule.repack_lhs = note->repack_lhs;
+    choice->schedule.repack_rhs = note->repack_rhs;
+    choice->workspace_size = note->workspace_size;
+    choice->cost = note->cost;
+    *advice = note->advice;
+    return true;
+}
+
+/* ======== src/gpu/plan/shortlist.h ======== */
 
 /* What a tuning call times: the kernels that automatic selection chooses among, under more schedules. */
 
@@ -1960,7 +2083,7 @@ CUBEMMI_HOST int64_t cubemmi_tallest_band(const cubemmi_choice *choice, const cu
     return blocks.y > choice->schedule.cluster_n ? cubemmi_ceil_div(blocks.x, choice->schedule.cluster_m) : 1;
 }
 
-/* ======== src/config/tuning.h ======== */
+/* ======== src/gpu/plan/tuning.h ======== */
 
 /* A tuned choice as a string. Users keep these, so docs/tuning.md fixes the format: a change to it, or to a
  * fingerprint, needs a new version, beside the code that reads the older ones. */
@@ -2170,135 +2293,7 @@ CUBEMMI_HOST const char *cubemmi_restore_tuning(cubemmi_selector *selector, cube
     }
 }
 
-/* ======== src/config/memo.h ======== */
-
-/* Each thread remembers its latest automatic choices, so that a program that plans on every call searches only once. */
-
-#if defined(_MSC_VER)
-#define CUBEMMI_PER_THREAD __declspec(thread)
-#else
-#define CUBEMMI_PER_THREAD __thread
-#endif
-
-enum { CUBEMMI_MEMO_SETS = 8, CUBEMMI_MEMO_WAYS = 16 };
-
-/* Small, since each thread's stack pays for the memo. */
-typedef struct cubemmi_note {
-    uint64_t key; /* a hash of all that the choice depends on; 0 for none */
-    int64_t workspace_size;
-    double cost;
-    const char *advice; /* on a tuning that was not used */
-    int32_t band;
-    uint16_t row, workspace_splits;
-    uint8_t cluster_m, cluster_n, cluster_splits;
-    bool repack_lhs, repack_rhs;
-} cubemmi_note;
-
-/* Its oldest note gives way. */
-typedef struct cubemmi_memo_set {
-    cubemmi_note notes[CUBEMMI_MEMO_WAYS];
-    int next;
-} cubemmi_memo_set;
-
-CUBEMMI_HOST cubemmi_memo_set *cubemmi_set_for(uint64_t key) {
-    static CUBEMMI_PER_THREAD cubemmi_memo_set sets[CUBEMMI_MEMO_SETS];
-    return &sets[key % CUBEMMI_MEMO_SETS];
-}
-
-/* Each step is a bijection, so keys differ whenever just one fact does. */
-CUBEMMI_HOST uint64_t cubemmi_stir(uint64_t key, int64_t fact) {
-    key = (key ^ (uint64_t)fact) * UINT64_C(0x9E3779B97F4A7C15);
-    return key ^ key >> 32;
-}
-
-CUBEMMI_HOST uint64_t cubemmi_stir_all(uint64_t key, const int64_t *facts, size_t count) {
-    for (size_t i = 0; i < count; i++) key = cubemmi_stir(key, facts[i]);
-    return key;
-}
-
-CUBEMMI_HOST uint64_t cubemmi_stir_operand(uint64_t key, const cubemmi_operand *operand, size_t batch_rank) {
-    const cubemmi_scale_layout *const scales = &operand->scales;
-    key = cubemmi_stir(key, ((int64_t)operand->type << 16 | scales->type) << 16 | operand->alignment << 1 |
-                                operand->indirect);
-    if (!operand->type) return key;
-    key = cubemmi_stir(cubemmi_stir(key, operand->row_stride), operand->col_stride);
-    key = cubemmi_stir_all(key, operand->batch_strides, batch_rank);
-    if (!scales->type) return key;
-    const int64_t facts[] = {scales->block_rows, scales->block_cols, scales->row_stride, scales->col_stride};
-    return cubemmi_stir_all(cubemmi_stir_all(key, facts, 4), scales->batch_strides, batch_rank);
-}
-
-/* `tuning` may be NULL. */
-CUBEMMI_HOST uint64_t cubemmi_memo_key(const cubemmi_problem *problem, const cubemmi_device *device,
-                                       cubemmi_table table, size_t workspace_size, const char *tuning) {
-    const cubemmi_operand *const operands[] = {&problem->lhs, &problem->rhs, &problem->out, &problem->bias,
-                                               &problem->aux};
-    const int64_t facts[] = {problem->m,
-                             problem->n,
-                             problem->k,
-                             problem->source_rows,
-                             problem->batch_rank << 24 | (int)problem->precision << 16 | (int)problem->activation << 8 |
-                                 (int)problem->aux_role,
-                             (problem->alpha == 1) | (problem->beta == 0) << 1 | problem->batch_invariant << 2 |
-                                 problem->grouped << 3 | problem->gathers << 4 | problem->scatters << 5 |
-                                 device->slow_float_sums << 6 | device->capped << 7 | !tuning << 8,
-                             (int64_t)workspace_size,
-                             (int64_t)(uintptr_t)table.entries,
-                             (int64_t)table.count << 32 | table.catalogued << 8 | (int)table.backend,
-                             (int64_t)(uintptr_t)device->costs,
-                             (int64_t)device->architecture << 32 | device->features,
-                             (int64_t)device->multiprocessors << 32 | device->max_shared_bytes,
-                             (int64_t)device->memory_bytes_per_microsecond << 32 | device->megahertz,
-                             device->cache_bytes};
-    uint64_t key = cubemmi_stir_all(0, facts, sizeof facts / sizeof *facts);
-    for (int cubes = 2; cubes <= CUBEMMI_MAX_CLUSTER; cubes++) key = cubemmi_stir(key, device->clusters[cubes]);
-    key = cubemmi_stir_all(key, problem->batch_shape, (size_t)problem->batch_rank);
-    for (size_t i = 0; i < sizeof operands / sizeof *operands; i++)
-        key = cubemmi_stir_operand(key, operands[i], (size_t)problem->batch_rank);
-    for (; tuning && *tuning; tuning++) key = cubemmi_stir(key, *tuning);
-    return key + !key;
-}
-
-CUBEMMI_HOST void cubemmi_remember(uint64_t key, const cubemmi_choice *choice, cubemmi_table table,
-                                   const char *advice) {
-    cubemmi_memo_set *const set = cubemmi_set_for(key);
-    const cubemm_schedule *const schedule = &choice->schedule;
-    const cubemmi_note note = {key,
-                               choice->workspace_size,
-                               choice->cost,
-                               advice,
-                               schedule->band,
-                               (uint16_t)(choice->entry - table.entries),
-                               (uint16_t)schedule->workspace_splits,
-                               (uint8_t)schedule->cluster_m,
-                               (uint8_t)schedule->cluster_n,
-                               (uint8_t)schedule->cluster_splits,
-                               schedule->repack_lhs,
-                               schedule->repack_rhs};
-    set->notes[set->next] = note;
-    set->next = (set->next + 1) % CUBEMMI_MEMO_WAYS;
-}
-
-/* Returns whether there is a note. The choice starts as zeros. */
-CUBEMMI_HOST bool cubemmi_recall(uint64_t key, cubemmi_choice *choice, cubemmi_table table, const char **advice) {
-    const cubemmi_note *note = cubemmi_set_for(key)->notes, *const end = note + CUBEMMI_MEMO_WAYS;
-    while (note < end && note->key != key) note++;
-    if (note == end) return false;
-    choice->entry = &table.entries[note->row];
-    choice->schedule.cluster_m = note->cluster_m;
-    choice->schedule.cluster_n = note->cluster_n;
-    choice->schedule.cluster_splits = note->cluster_splits;
-    choice->schedule.workspace_splits = note->workspace_splits;
-    choice->schedule.band = note->band;
-    choice->schedule.repack_lhs = note->repack_lhs;
-    choice->schedule.repack_rhs = note->repack_rhs;
-    choice->workspace_size = note->workspace_size;
-    choice->cost = note->cost;
-    *advice = note->advice;
-    return true;
-}
-
-/* ======== src/config/planning.h ======== */
+/* ======== src/gpu/plan/planning.h ======== */
 
 /* Where a GPU plan's choice comes from: the options, the memo, a saved string or a search. */
 
@@ -2335,6 +2330,60 @@ CUBEMMI_HOST cubemm_status cubemmi_complete_plan(cubemm_plan *plan, cubemmi_tabl
 
 #if (defined(CUBEMM_CUDA_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_TABLE)
 #define CUBEMM_H_GPU_TABLE
+
+/* ======== src/cuda/vendor/target.h ======== */
+
+/* What code for each of NVIDIA's architectures can do. It is plain C, as selection is. */
+
+enum { CUBEMMI_PLANE_SIZE = 32 };
+
+/* Of code compiled for a target such as 80; 91 stands for sm_90a. */
+CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
+    return (target >= 75 ? (uint32_t)(CUBEMMI_FEATURE_MMA_F16 | CUBEMMI_FEATURE_CMMA) : 0) |
+           (target >= 80 ? (uint32_t)(CUBEMMI_FEATURE_MMA | CUBEMMI_FEATURE_ASYNC_COPY | CUBEMMI_FEATURE_BARRIER) : 0) |
+           (target >= 90 ? (uint32_t)(CUBEMMI_FEATURE_DEPENDENT_LAUNCH | CUBEMMI_FEATURE_TMA) : 0) |
+           (target == 91 ? (uint32_t)CUBEMMI_FEATURE_WGMMA : 0);
+}
+
+/* ======== src/cuda/vendor/card.h ======== */
+
+/* From what CUDA says of a card to what selection needs to know. It is plain C, so tests can describe any card. */
+
+typedef struct cubemmi_card {
+    const char *name;
+    int architecture; /* such as 86 */
+    int target;       /* of this build's code for it; 91 stands for sm_90a */
+    int multiprocessors;
+    int max_shared_bytes, multiprocessor_shared_bytes, cache_bytes;
+    int kilohertz, memory_kilohertz, bus_bits;
+    int clusters[CUBEMMI_MAX_CLUSTER + 1]; /* as in cubemmi_device */
+} cubemmi_card;
+
+/* Every wgmma kernel loads by TMA. */
+CUBEMMI_HOST void cubemmi_give_up_tma(cubemmi_device *device) {
+    device->features &= ~(uint32_t)(CUBEMMI_FEATURE_TMA | CUBEMMI_FEATURE_WGMMA);
+}
+
+CUBEMMI_HOST cubemmi_device cubemmi_device_of(const cubemmi_card *card) {
+    cubemmi_device device = CUBEMM_ZERO;
+    device.features = cubemmi_features_of_target(card->target);
+    device.plane_size = CUBEMMI_PLANE_SIZE;
+    device.max_cube_units = 1024;
+    device.max_shared_bytes = card->max_shared_bytes;
+    device.architecture = card->architecture;
+    device.multiprocessors = card->multiprocessors;
+    device.multiprocessor_shared_bytes = card->multiprocessor_shared_bytes;
+    device.cache_bytes = card->cache_bytes;
+    device.memory_bytes_per_microsecond =
+        cubemmi_max(card->memory_kilohertz / 1000 * (card->bus_bits / 4), 1); /* two transfers a clock */
+    device.megahertz = cubemmi_max(card->kilohertz / 1000, 1);
+    device.max_cubes = cubemmi_make_cubes(INT32_MAX, UINT16_MAX, UINT16_MAX);
+    memcpy(device.clusters, card->clusters, sizeof device.clusters);
+    device.slow_float_sums = strstr(card->name, "GeForce") != NULL; /* no attribute tells */
+    /* Blackwell's driver is reported to encode tensor maps that fault near the end of an allocation. */
+    if (card->architecture >= 100) cubemmi_give_up_tma(&device);
+    return device;
+}
 
 /* ======== src/cuda/catalogue.h ======== */
 
@@ -2398,17 +2447,8 @@ CUBEMMI_HOST cubemm_status cubemmi_complete_plan(cubemm_plan *plan, cubemmi_tabl
 
 /* ======== src/cuda/table.h ======== */
 
-/* The CUDA kernels; config/row.h explains the columns. Rows come in groups, which are what shards divide among them. */
-
-enum { CUBEMMI_PLANE_SIZE = 32 };
-
-/* Of code compiled for a target such as 80; 91 stands for sm_90a. */
-CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
-    return (target >= 75 ? (uint32_t)(CUBEMMI_FEATURE_MMA_F16 | CUBEMMI_FEATURE_CMMA) : 0) |
-           (target >= 80 ? (uint32_t)(CUBEMMI_FEATURE_MMA | CUBEMMI_FEATURE_ASYNC_COPY | CUBEMMI_FEATURE_BARRIER) : 0) |
-           (target >= 90 ? (uint32_t)(CUBEMMI_FEATURE_DEPENDENT_LAUNCH | CUBEMMI_FEATURE_TMA) : 0) |
-           (target == 91 ? (uint32_t)CUBEMMI_FEATURE_WGMMA : 0);
-}
+/* The CUDA kernels; gpu/config/row.h explains the columns. Rows come in groups, which are what shards divide among
+ * them. */
 
 /* clang-format off */
 #define CUBEMMI_HALF_LARGE(X, T) \
@@ -2566,52 +2606,12 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
 /* clang-format on */
 
 CUBEMMI_CUDA_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
-
-/* ======== src/cuda/card.h ======== */
-
-/* From what CUDA says of a card to what selection needs to know. It is plain C, so tests can describe any card. */
-
-typedef struct cubemmi_card {
-    const char *name;
-    int architecture; /* such as 86 */
-    int target;       /* of this build's code for it; 91 stands for sm_90a */
-    int multiprocessors;
-    int max_shared_bytes, multiprocessor_shared_bytes, cache_bytes;
-    int kilohertz, memory_kilohertz, bus_bits;
-    int clusters[CUBEMMI_MAX_CLUSTER + 1]; /* as in cubemmi_device */
-} cubemmi_card;
-
-/* Every wgmma kernel loads by TMA. */
-CUBEMMI_HOST void cubemmi_give_up_tma(cubemmi_device *device) {
-    device->features &= ~(uint32_t)(CUBEMMI_FEATURE_TMA | CUBEMMI_FEATURE_WGMMA);
-}
-
-CUBEMMI_HOST cubemmi_device cubemmi_device_of(const cubemmi_card *card) {
-    cubemmi_device device = CUBEMM_ZERO;
-    device.features = cubemmi_features_of_target(card->target);
-    device.plane_size = CUBEMMI_PLANE_SIZE;
-    device.max_cube_units = 1024;
-    device.max_shared_bytes = card->max_shared_bytes;
-    device.architecture = card->architecture;
-    device.multiprocessors = card->multiprocessors;
-    device.multiprocessor_shared_bytes = card->multiprocessor_shared_bytes;
-    device.cache_bytes = card->cache_bytes;
-    device.memory_bytes_per_microsecond =
-        cubemmi_max(card->memory_kilohertz / 1000 * (card->bus_bits / 4), 1); /* two transfers a clock */
-    device.megahertz = cubemmi_max(card->kilohertz / 1000, 1);
-    device.max_cubes = cubemmi_make_cubes(INT32_MAX, UINT16_MAX, UINT16_MAX);
-    memcpy(device.clusters, card->clusters, sizeof device.clusters);
-    device.slow_float_sums = strstr(card->name, "GeForce") != NULL; /* no attribute tells */
-    /* Blackwell's driver is reported to encode tensor maps that fault near the end of an allocation. */
-    if (card->architecture >= 100) cubemmi_give_up_tma(&device);
-    return device;
-}
 #endif
 
 #if defined(CUBEMM_CUDA_IMPLEMENTATION) && !defined(CUBEMM_CUDA_H_IMPLEMENTED)
 #define CUBEMM_CUDA_H_IMPLEMENTED
 
-/* ======== src/cuda/unit.h ======== */
+/* ======== src/cuda/vendor/unit.h ======== */
 
 /* The vendor layer, part one: what any kernel needs. Only this folder may name CUDA or PTX. */
 
@@ -2901,7 +2901,7 @@ CUBEMMI_DEVICE uint32_t cubemmi_narrow_pair(float low, float high, cubemm_type t
     return word;
 }
 
-/* ======== src/cuda/mma.h ======== */
+/* ======== src/cuda/vendor/mma.h ======== */
 
 /* The vendor layer: a plane's tensor-core instructions. Each multiplies 16 rows by 8 columns over 32 bytes of K. */
 
@@ -2995,7 +2995,7 @@ CUBEMMI_DEVICE void cubemmi_mma_f64(double *sums, const uint32_t *lhs, const uin
     }
 }
 
-/* ======== src/cuda/cmma.h ======== */
+/* ======== src/cuda/vendor/cmma.h ======== */
 
 /* The vendor layer: a plane's tensor-core instructions on opaque fragments. Which element a lane holds is unspecified,
  * so a fragment can only be loaded from shared memory, multiplied, and stored there. A tile starts on 32 bytes, and its
@@ -3094,7 +3094,7 @@ CUBEMMI_DEVICE void cubemmi_cmma_move_sums(uint32_t *sums, cubemmi_cmma_form for
 }
 /* clang-format on */
 
-/* ======== src/cuda/wgmma.h ======== */
+/* ======== src/cuda/vendor/wgmma.h ======== */
 
 /* The vendor layer: a warpgroup's tensor-core instructions. Each multiplies 64 rows by n columns over 32 bytes of K,
  * reads both inputs from shared memory, and runs on while the warpgroup goes ahead. */
@@ -3233,7 +3233,7 @@ CUBEMMI_DEVICE void cubemmi_borrow_registers(void) {
 #define CUBEMMI_WGMMA_u8i8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.u8.s8", "r", i32, "", 2, 2)
 /* clang-format on */
 
-/* ======== src/cuda/barrier.h ======== */
+/* ======== src/cuda/vendor/barrier.h ======== */
 
 /* The vendor layer: barriers in shared memory, which count arrivals and, on Hopper, bytes. */
 
@@ -3280,7 +3280,7 @@ CUBEMMI_DEVICE void cubemmi_await_phase(cubemmi_shared barrier, int parity) {
 #undef CUBEMMI_AWAIT
 }
 
-/* ======== src/cuda/tma.h ======== */
+/* ======== src/cuda/vendor/tma.h ======== */
 
 /* The vendor layer: Hopper's copy engine (TMA), and clusters. */
 
@@ -3393,7 +3393,7 @@ CUBEMMI_DEVICE void cubemmi_await_stores(int pending) {
     if (pending >= 3) CUBEMMI_SM90("cp.async.bulk.wait_group.read 3;" ::: "memory");
 }
 
-/* ======== src/gpu/number.h ======== */
+/* ======== src/gpu/tile/number.h ======== */
 
 /* Arithmetic in any accumulator type. The type is a constant wherever these are used, so one member survives. */
 
@@ -3484,7 +3484,7 @@ CUBEMMI_DEVICE cubemmi_vector cubemmi_gather(const char *from, int64_t stride, i
     return vector;
 }
 
-/* ======== src/gpu/arguments.h ======== */
+/* ======== src/gpu/global/arguments.h ======== */
 
 /* What the host tells a kernel. Here strides count bytes, and lhs and rhs are already exchanged for a swapped kernel.
  */
@@ -3670,7 +3670,7 @@ CUBEMMI_DEVICE int cubemmi_left_of(int64_t extent, int64_t position) {
     return (int)cubemmi_max64(cubemmi_min64(extent - position, 1 << 20), 0);
 }
 
-/* ======== src/gpu/stage/memory.h ======== */
+/* ======== src/gpu/tile/memory.h ======== */
 
 /* Permutes the 16-byte vectors within `width` (32, 64 or 128) bytes, as TMA and wgmma expect. If rows are that wide,
  * the same vector of any 8 neighbouring rows then lies in 8 different groups of banks. */
@@ -3759,666 +3759,95 @@ CUBEMMI_DEVICE cubemmi_shared cubemmi_address_at(cubemmi_stage_memory memory, cu
     return cubemmi_address_of(memory, stage, cubemmi_index_of(memory, spot));
 }
 
-/* ======== src/gpu/tile/accumulator.h ======== */
+/* ======== src/gpu/global/window.h ======== */
 
-/* A unit's sums. Every index is a constant after unrolling, so the ones in use become registers and the rest vanish.
- * They run tile after tile, along a partition's first row of tiles and then along the next. */
-typedef struct cubemmi_accumulator {
-    float f32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
-    uint32_t i32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
-    double f64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
-    uint64_t i64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
-} cubemmi_accumulator;
+/* An input as a block sees it: from a corner that moves along K, with zeros beyond the edges. */
 
-typedef struct cubemmi_position {
-    int row, col;
-} cubemmi_position;
+typedef struct cubemmi_window {
+    const cubemmi_view *input;
+    const char *corner;
+    int lines;     /* that are inside, from the corner */
+    int64_t depth; /* likewise, within the block's share of K; it goes on falling below zero */
+    bool checked, narrow;
+    int64_t first_line, first_k; /* the corner's place */
+    const char *matrix;
+    bool gathers;
+} cubemmi_window;
 
-CUBEMMI_DEVICE cubemmi_number cubemmi_get_sum(const cubemmi_accumulator *sums, cubemm_type type, int index) {
-    cubemmi_number number = CUBEMM_ZERO;
-    if (type == CUBEMM_F32) number.f32 = sums->f32[index];
-    if (type == CUBEMM_F64) number.f64 = sums->f64[index];
-    if (type == CUBEMM_I32) number.i32 = sums->i32[index];
-    if (type == CUBEMM_I64) number.i64 = sums->i64[index];
-    return number;
+CUBEMMI_DEVICE int64_t cubemmi_depth_of(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work) {
+    return cubemmi_min64(arguments->lhs.cols - work->first_k, arguments->grid.steps * stage.block.k);
 }
 
-CUBEMMI_DEVICE void cubemmi_set_sum(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number number) {
-    if (type == CUBEMM_F32) sums->f32[index] = number.f32;
-    if (type == CUBEMM_F64) sums->f64[index] = number.f64;
-    if (type == CUBEMM_I32) sums->i32[index] = number.i32;
-    if (type == CUBEMM_I64) sums->i64[index] = number.i64;
+CUBEMMI_DEVICE cubemmi_window cubemmi_open_window(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                  const cubemmi_work *work, bool is_rhs) {
+    const cubemmi_view *const input = is_rhs ? &arguments->rhs : &arguments->lhs;
+    const int64_t first = is_rhs ? work->col : work->row;
+    const char *const matrix = cubemmi_matrix_of(input, work->batch);
+    const bool gathers = !is_rhs && input->order;
+    const cubemmi_window window = {input,
+                                   matrix + (gathers ? 0 : first) * input->row_stride +
+                                       work->first_k * input->col_stride,
+                                   cubemmi_left_of(is_rhs ? input->rows : cubemmi_end_of(input, work), first),
+                                   cubemmi_depth_of(global.stage, arguments, work),
+                                   global.bounds == CUBEMM_BOUNDS_CHECKED,
+                                   global.narrow_offsets,
+                                   first,
+                                   work->first_k,
+                                   matrix,
+                                   gathers};
+    return window;
 }
 
-CUBEMMI_DEVICE void cubemmi_add_product(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number a,
-                                        cubemmi_number b) {
-    cubemmi_set_sum(sums, type, index, cubemmi_multiply_add(type, a, b, cubemmi_get_sum(sums, type, index)));
+CUBEMMI_DEVICE cubemmi_window cubemmi_advanced(cubemmi_window window, int64_t depth) {
+    window.corner += depth * window.input->col_stride;
+    window.depth -= depth;
+    window.first_k += depth;
+    return window;
 }
 
-CUBEMMI_DEVICE void cubemmi_zero_sums(cubemmi_accumulator *sums, cubemm_type type, int count) {
-    const cubemmi_number zero = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) cubemmi_set_sum(sums, type, i, zero);
+/* A narrow offset may wrap, but only for an element outside the input, which is not read. */
+CUBEMMI_DEVICE const char *cubemmi_element_at(cubemmi_window window, cubemmi_spot spot) {
+    const int64_t down = window.input->row_stride, along = window.input->col_stride;
+    if (!window.narrow) return window.corner + spot.line * down + spot.depth * along;
+    return window.corner + (int32_t)((uint32_t)spot.line * (uint32_t)down + (uint32_t)spot.depth * (uint32_t)along);
 }
 
-/* Both are read first: a compiler that sees a choice of addresses may keep all the sums in memory. */
-CUBEMMI_DEVICE cubemmi_number cubemmi_choose(bool first, cubemmi_number a, cubemmi_number b) {
-    const cubemmi_number chosen = {first ? a.f32 : b.f32, first ? a.i32 : b.i32, first ? a.f64 : b.f64,
-                                   first ? a.i64 : b.i64};
-    return chosen;
+/* A window that gathers has its corner in row 0, and lies along K. */
+CUBEMMI_DEVICE cubemmi_spot cubemmi_source_of(cubemmi_window window, cubemmi_spot spot) {
+    if (window.gathers) spot.line = cubemmi_ordered_row(window.input, (int)window.first_line + spot.line);
+    return spot;
 }
 
-/* Copies group `index` of `groups`, each of `count` sums. Registers cannot be indexed at run time, hence the search. */
-CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
-                                      int count, int groups, int index) {
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) {
-        cubemmi_number sum = cubemmi_get_sum(from, type, i);
-        CUBEMMI_UNROLL
-        for (int group = 1; group < groups; group++)
-            sum = cubemmi_choose(group == index, cubemmi_get_sum(from, type, group * count + i), sum);
-        cubemmi_set_sum(to, type, i, sum);
-    }
+/* How many of `count` neighbours are inside. */
+CUBEMMI_DEVICE int cubemmi_count_inside(cubemmi_window window, cubemmi_spot spot, bool k_major, int count) {
+    const int lines = window.lines - spot.line, depth = cubemmi_left_of(window.depth, spot.depth);
+    if (!window.checked) return count;
+    return (k_major ? lines : depth) > 0 ? cubemmi_max(cubemmi_min(k_major ? depth : lines, count), 0) : 0;
 }
 
-/* The reverse. */
-CUBEMMI_DEVICE void cubemmi_place_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
-                                       int count, int groups, int index) {
-    CUBEMMI_UNROLL
-    for (int i = 0; i < groups * count; i++)
-        cubemmi_set_sum(
-            to, type, i,
-            cubemmi_choose(i / count == index, cubemmi_get_sum(from, type, i % count), cubemmi_get_sum(to, type, i)));
+/* The same value, but the compiler cannot keep its multiples in registers throughout the loop over K. */
+CUBEMMI_DEVICE int64_t cubemmi_fresh(int64_t value) {
+    uint32_t low = (uint32_t)value;
+    cubemmi_pin_i32(&low);
+    return (int64_t)((uint64_t)value >> 32 << 32 | low);
 }
 
-/* ======== src/gpu/tile/register.h ======== */
-
-/* The register tile: a unit multiplies on its own, in the accumulator's type. The plane-vec and interleaved tiles are
- * the same in each lane, over that lane's part of K.
- *
- * Under a banded algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
- * load of either input is a handful of neighbouring vectors, each shared by many lanes. */
-
-/* Of a unit's sum in its plane's band. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_register_position(cubemmi_tile_config tile, int index) {
-    const int lane_cols = tile.plane_size / CUBEMMI_LANE_ROWS, m = tile.size.m, n = tile.size.n;
-    const cubemmi_position position = {cubemmi_lane() / lane_cols * m + index / n % m,
-                                       (index / (m * n) * lane_cols + cubemmi_lane() % lane_cols) * n + index % n};
-    return position;
+/* `count` neighbours, of which `valid` are read: in one access if they allow it, and else from any strides. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_spot spot, bool k_major, cubemm_type type,
+                                            int count, int valid) {
+    const cubemmi_view *const input = window.input;
+    const char *const from = cubemmi_element_at(window, cubemmi_source_of(window, spot));
+    const int bytes = count * cubemmi_size_of(type);
+    if (count == 1 || (input->vector_bytes >= bytes && valid % count == 0))
+        return cubemmi_load_global(from, bytes, valid > 0);
+    return cubemmi_gather(from, cubemmi_fresh(k_major ? input->col_stride : input->row_stride), valid, type, type,
+                          bytes);
 }
 
-/* `count` neighbouring values of step k, from a stage whose rows run along M or N. */
-CUBEMMI_DEVICE void cubemmi_register_load(uint32_t *fragment, cubemmi_stage_memory memory, cubemmi_shared stage,
-                                          int first, int count, int k) {
-    const int size = cubemmi_size_of(memory.type), bytes = cubemmi_min(count * size, CUBEMMI_VECTOR_BYTES);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i += bytes / size)
-        cubemmi_load_shared(&fragment[i * size / 4], stage + cubemmi_stage_offset(memory, k, first + i), bytes);
-}
+/* ======== src/gpu/global/write/activation.h ======== */
 
-/* Snakes through the tile, and every other tile `upwards`, so each multiply-add can reuse an operand of the last. */
-CUBEMMI_DEVICE void cubemmi_register_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
-                                              const uint32_t *lhs, const uint32_t *rhs, bool upwards) {
-    const int m = tile.size.m, n = tile.size.n;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < m * n; i++) {
-        const int row = upwards ? m - 1 - i / n : i / n, col = i / n % 2 ? n - 1 - i % n : i % n;
-        cubemmi_add_product(sums, tile.accumulator, first + row * n + col, cubemmi_unpack(lhs, row, tile.lhs),
-                            cubemmi_unpack(rhs, col, tile.rhs));
-    }
-}
-
-/* From a stage of either orientation, into a fragment that runs along K for inner products and across it for outer. */
-CUBEMMI_DEVICE void cubemmi_register_load_tile(uint32_t *fragment, cubemmi_tile_config tile,
-                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner) {
-    const int extent = memory.tile_extent, depth = tile.lane_depth, own = tile.units > 1 ? cubemmi_lane() * depth : 0;
-    cubemmi_vector vector = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < extent * depth; i++) {
-        const cubemmi_spot spot = cubemmi_spot_in((uint32_t)i, extent, depth, memory.k_major);
-        if (i % memory.vector == 0)
-            cubemmi_load_shared(vector.words,
-                                cubemmi_address_at(memory, stage, cubemmi_moved(corner, spot.line, own + spot.depth)),
-                                memory.vector * cubemmi_size_of(memory.type));
-        cubemmi_pack(fragment, tile.inner_product ? spot.line * depth + spot.depth : spot.depth * extent + spot.line,
-                     tile.accumulator, cubemmi_unpack(vector.words, i % memory.vector, memory.type));
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_register_multiply_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
-                                                   const uint32_t *lhs, const uint32_t *rhs) {
-    const int m = tile.size.m, n = tile.size.n, depth = tile.lane_depth, words = cubemmi_size_of(tile.accumulator) / 4;
-    if (!tile.inner_product) {
-        CUBEMMI_UNROLL
-        for (int k = 0; k < depth; k++)
-            cubemmi_register_multiply(tile, sums, first, &lhs[k * m * words], &rhs[k * n * words], k % 2);
-        return;
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < m * n * depth; i++)
-        cubemmi_add_product(sums, tile.accumulator, first + i / depth,
-                            cubemmi_unpack(lhs, i / (n * depth) * depth + i % depth, tile.accumulator),
-                            cubemmi_unpack(rhs, i % (n * depth), tile.accumulator));
-}
-
-/* ======== src/gpu/tile/plane_vec.h ======== */
-
-/* The plane-vec tile: one dot product, with a vector of K in each lane. Lanes meet only once, at the end. */
-
-CUBEMMI_DEVICE void cubemmi_plane_vec_multiply(cubemmi_stage_config stage, cubemmi_accumulator *sums, int index,
-                                               cubemmi_vector lhs, cubemmi_vector rhs) {
-    CUBEMMI_UNROLL
-    for (int i = 0; i < stage.tile.lane_depth; i++)
-        cubemmi_add_product(sums, stage.tile.accumulator, index, cubemmi_unpack(lhs.words, i, stage.lhs.type),
-                            cubemmi_unpack(rhs.words, i, stage.rhs.type));
-}
-
-/* Every lane gets the same total. */
-CUBEMMI_DEVICE cubemmi_number cubemmi_plane_vec_total(cubemmi_tile_config tile, cubemmi_number sum) {
-    CUBEMMI_UNROLL
-    for (int distance = 1; distance < tile.plane_size; distance *= 2) {
-        uint32_t words[2] = {0, 0};
-        cubemmi_pack(words, 0, tile.accumulator, sum);
-        words[0] = cubemmi_exchange(words[0], distance);
-        if (cubemmi_size_of(tile.accumulator) == 8) words[1] = cubemmi_exchange(words[1], distance);
-        sum = cubemmi_add(tile.accumulator, sum, cubemmi_unpack(words, 0, tile.accumulator));
-    }
-    return sum;
-}
-
-/* ======== src/gpu/tile/mma.h ======== */
-
-/* The MMA tile: a plane multiplies 16x8 on tensor cores, from fragments whose place in each lane is known. */
-
-/* Of a unit's sum in its plane's band. A warpgroup's planes hold theirs in the same way. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_mma_position(int index) {
-    const cubemmi_position position = {cubemmi_lane() / 4 + index / 2 % 2 * 8,
-                                       index / 4 * 8 + cubemmi_lane() % 4 * 2 + index % 2};
-    return position;
-}
-
-/* For a banded algorithm. Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at tile
- * k of the stage. */
-CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                     cubemmi_shared stage, int first, int k, bool is_lhs) {
-    const int lane = cubemmi_lane();
-    if (memory.type == CUBEMM_F64) {
-        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts in either layout. */
-        const int depth = lane % 4 / 2 * 8 + (lane % 4 ^ k) * 2 + lane % 2;
-        CUBEMMI_UNROLL
-        for (int half = 0; half < 2; half++) {
-            const int position = first + 8 * half + lane / 4;
-            cubemmi_load_shared(&fragment[2 * half],
-                                stage + (memory.k_major ? cubemmi_stage_offset(memory, position, depth)
-                                                        : cubemmi_stage_offset(memory, depth, position)),
-                                8);
-        }
-        return;
-    }
-    /* The four matrices go down and then along K for lhs, and along K and then across for rhs. */
-    const int position = first + (is_lhs ? lane / 8 % 2 : lane / 16) * 8;
-    const int depth = k * tile.size.k + (is_lhs ? lane / 16 : lane / 8 % 2) * (tile.size.k / 2);
-    /* A swizzle repeats every 8 rows. Saying so turns most addresses into constant offsets, which saves registers. */
-    const uint32_t above = (uint32_t)(memory.k_major ? position : depth) * (cubemmi_stage_offset(memory, 8, 0) / 8);
-    cubemmi_load_matrices(fragment, 4,
-                          stage + above + cubemmi_stage_offset(memory, lane % 8, memory.k_major ? depth : position),
-                          !memory.k_major);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? 4 : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
-}
-
-/* A fragment is matrices of 8 lines by 16 bytes, which go down and then along K. This is where one starts. */
-CUBEMMI_DEVICE cubemmi_spot cubemmi_mma_matrix(cubemmi_stage_memory memory, cubemmi_spot corner, int matrix) {
-    const int down = memory.tile_extent / 8;
-    return cubemmi_moved(corner, matrix % down * 8,
-                         matrix / down * cubemmi_max(CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type), 4));
-}
-
-/* One tile. Whatever the matrix loads cannot move or transpose goes element by element, through the lanes' map. */
-CUBEMMI_DEVICE void cubemmi_mma_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                          cubemmi_shared stage, cubemmi_spot corner) {
-    const int size = cubemmi_size_of(memory.type), words = cubemmi_fragment_words(tile, memory.tile_extent),
-              lane = cubemmi_lane();
-    if (size == 2 || (memory.k_major && size < 8)) {
-        const cubemmi_spot matrix = cubemmi_mma_matrix(memory, corner, lane / 8 % words);
-        const cubemmi_spot row = cubemmi_moved(matrix, memory.k_major ? lane % 8 : 0, memory.k_major ? 0 : lane % 8);
-        cubemmi_load_matrices(fragment, words, cubemmi_address_at(memory, stage, row), !memory.k_major);
-    } else {
-        const int run = size == 1 ? 4 : 1; /* of a lane's elements in a matrix */
-        CUBEMMI_UNROLL
-        for (int i = 0; i < words * 4 / size; i++) {
-            const cubemmi_spot spot =
-                cubemmi_moved(cubemmi_mma_matrix(memory, corner, i / run), lane / 4, lane % 4 * run + i % run);
-            uint32_t element[2] = {0, 0};
-            cubemmi_load_shared(element, cubemmi_address_at(memory, stage, spot), size);
-            fragment[i * size / 4] = (i % run ? fragment[i * size / 4] : 0) | element[0] << (i % run * 8);
-            if (size == 8) fragment[2 * i + 1] = element[1];
-        }
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? words : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
-}
-
-CUBEMMI_DEVICE void cubemmi_mma_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
-                                         const uint32_t *lhs, const uint32_t *rhs) {
-    const bool shallow = cubemmi_is_half(tile.lhs) && tile.size.k == 8;
-    if (shallow) cubemmi_mma_shallow(&sums->f32[first], lhs, rhs[0], tile.lhs);
-    if (tile.accumulator == CUBEMM_F32 && !shallow) cubemmi_mma_f32(&sums->f32[first], lhs, rhs, tile.lhs);
-    if (tile.accumulator == CUBEMM_F64) cubemmi_mma_f64(&sums->f64[first], lhs, rhs);
-    if (tile.accumulator == CUBEMM_I32) cubemmi_mma_i32(&sums->i32[first], lhs, rhs, tile.lhs, tile.rhs);
-}
-
-/* ======== src/gpu/tile/matrix_core.h ======== */
-
-/* The MMA tile on AMD's matrix cores: a plane multiplies 16x16. Lane l holds line l % 16 of either input. With MFMA it
- * has one of that line's four vectors, since any order of K will do if both inputs share it; with WMMA it has all. */
-
-/* Of a unit's sum in the tile. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_core_position(cubemmi_tile_config tile, int index) {
-    const int group = cubemmi_lane() / 16, groups = tile.plane_size / 16;
-    const bool in_runs = tile.cores == CUBEMMI_CORES_MFMA && tile.accumulator != CUBEMM_F64;
-    const cubemmi_position position = {in_runs ? 4 * group + index : groups * index + group, cubemmi_lane() % 16};
-    return position;
-}
-
-/* No load transposes, so a stage that runs across K is read element by element. */
-CUBEMMI_DEVICE void cubemmi_core_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                           cubemmi_shared stage, cubemmi_spot corner) {
-    const int size = cubemmi_size_of(memory.type), count = cubemmi_fragment_words(tile, 16) * 4 / size;
-    const int run = memory.k_major ? memory.vector : 1, bytes = run * size;
-    const cubemmi_spot first =
-        cubemmi_moved(corner, cubemmi_lane() % 16, tile.cores == CUBEMMI_CORES_MFMA ? cubemmi_lane() / 16 * count : 0);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count / run; i++) {
-        const cubemmi_shared address = cubemmi_address_at(memory, stage, cubemmi_moved(first, 0, i * run));
-        uint32_t *const words = &fragment[i * bytes / 4], piece = 0;
-        cubemmi_load_shared(i * bytes % 4 ? &piece : words, address, bytes);
-        *words |= piece << (i * bytes % 4 * 8);
-    }
-}
-
-/* ======== src/gpu/tile/cmma.h ======== */
-
-/* The CMMA tile: a plane multiplies 16x16, 32x8 or 8x32 on tensor cores, from opaque fragments. To bounce is to see
- * such a fragment through the plane's scratch memory, where every element has a known place. */
-
-enum { CUBEMMI_CMMA_WORDS = 8 }; /* in the sums, and the most in an input */
-
-CUBEMMI_DEVICE cubemmi_cmma_form cubemmi_cmma_form_of(cubemmi_tile_config tile, bool lhs_k_major, bool rhs_k_major) {
-    const cubemmi_cmma_form form = {tile.lhs, tile.size.m, lhs_k_major, rhs_k_major};
-    return form;
-}
-
-CUBEMMI_DEVICE void cubemmi_cmma_load_input(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                            cubemmi_shared corner, int stride, bool is_lhs) {
-    uint32_t words[CUBEMMI_CMMA_WORDS] = CUBEMM_ZERO;
-    cubemmi_cmma_load(words, cubemmi_cmma_form_of(tile, memory.k_major, memory.k_major), is_lhs, corner, stride);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < cubemmi_fragment_words(tile, memory.tile_extent); i++)
-        fragment[i] = tile.lhs == CUBEMM_F32 ? cubemmi_round_to_tf32(words[i]) : words[i];
-}
-
-/* Copies a tile of lhs to the scratch, dense and unswizzled. */
-CUBEMMI_DEVICE void cubemmi_bounce_lhs(cubemmi_tile_config tile, cubemmi_stage_memory memory, cubemmi_shared stage,
-                                       cubemmi_spot corner, cubemmi_shared scratch) {
-    const int size = cubemmi_size_of(memory.type), elements = tile.size.m * tile.size.k;
-    cubemmi_sync_plane();
-    CUBEMMI_UNROLL
-    for (int first = 0; first < elements; first += tile.plane_size * memory.vector) {
-        const int index = first + cubemmi_lane() * memory.vector;
-        const cubemmi_spot spot = cubemmi_spot_in((uint32_t)index, tile.size.m, tile.size.k, memory.k_major);
-        cubemmi_vector view = CUBEMM_ZERO;
-        if (index >= elements) break;
-        cubemmi_load_shared(view.words, cubemmi_address_at(memory, stage, cubemmi_moved(corner, spot.line, spot.depth)),
-                            memory.vector * size);
-        cubemmi_store_shared(scratch + (uint32_t)(index * size), view.words, memory.vector * size);
-    }
-    cubemmi_sync_plane();
-}
-
-CUBEMMI_DEVICE void cubemmi_cmma_multiply_tile(cubemmi_tile_config tile, cubemmi_cmma_form form,
-                                               cubemmi_accumulator *sums, int first, const uint32_t *lhs,
-                                               const uint32_t *rhs) {
-    uint32_t words[CUBEMMI_CMMA_WORDS], lhs_words[CUBEMMI_CMMA_WORDS], rhs_words[CUBEMMI_CMMA_WORDS];
-    CUBEMMI_UNROLL
-    for (int i = 0; i < CUBEMMI_CMMA_WORDS; i++) {
-        cubemmi_pack(words, i, tile.accumulator, cubemmi_get_sum(sums, tile.accumulator, first + i));
-        lhs_words[i] = i < cubemmi_fragment_words(tile, tile.size.m) ? lhs[i] : 0;
-        rhs_words[i] = i < cubemmi_fragment_words(tile, tile.size.n) ? rhs[i] : 0;
-    }
-    cubemmi_cmma_multiply(words, form, lhs_words, rhs_words);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < CUBEMMI_CMMA_WORDS; i++)
-        cubemmi_set_sum(sums, tile.accumulator, first + i, cubemmi_unpack(words, i, tile.accumulator));
-}
-
-/* To or from a row-major tile in the scratch. */
-CUBEMMI_DEVICE void cubemmi_cmma_move_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch,
-                                           bool stores) {
-    uint32_t words[CUBEMMI_CMMA_WORDS] = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < (stores ? CUBEMMI_CMMA_WORDS : 0); i++)
-        cubemmi_pack(words, i, tile.accumulator, cubemmi_get_sum(sums, tile.accumulator, i));
-    cubemmi_cmma_move_sums(words, cubemmi_cmma_form_of(tile, true, true), scratch, stores);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < (stores ? 0 : CUBEMMI_CMMA_WORDS); i++)
-        cubemmi_set_sum(sums, tile.accumulator, i, cubemmi_unpack(words, i, tile.accumulator));
-}
-
-/* ======== src/gpu/tile/wgmma.h ======== */
-
-/* The warpgroup tile: four planes multiply 64 rows by up to 256 columns, straight from the stage and asynchronously. */
-
-/* Stands where the other flavors have a fragment: a stage's rows or columns from `first`, a multiple of 64. */
-CUBEMMI_DEVICE uint64_t cubemmi_wgmma_window(cubemmi_stage_memory memory, cubemmi_shared stage, int first) {
-    return cubemmi_wgmma_descriptor(stage + (uint32_t)(first * CUBEMMI_SWIZZLE_BYTES),
-                                    memory.k_major ? 16 : memory.depth * CUBEMMI_SWIZZLE_BYTES);
-}
-
-/* No arithmetic on these sums moves across this. It goes after the last wait. */
-CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first, int count) {
-    CUBEMMI_UNROLL
-    for (int i = first; i < first + count; i++) {
-        if (tile.accumulator == CUBEMM_F32)
-            cubemmi_pin_f32(&sums->f32[i]);
-        else
-            cubemmi_pin_i32(&sums->i32[i]);
-    }
-}
-
-/* ======== src/gpu/tile/tile.h ======== */
-
-/* What every flavor but the warpgroup's offers the algorithms that take loaders. A fragment is just registers, so there
- * is nothing to allocate, and cubemmi_zero_sums serves them all. */
-
-/* With the stage's orientation a constant. */
-CUBEMMI_DEVICE void cubemmi_load_oriented_tile(uint32_t *fragment, cubemmi_tile_config tile,
-                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner,
-                                               bool is_lhs, cubemmi_shared scratch) {
-    if (tile.cores) {
-        cubemmi_core_load_tile(fragment, tile, memory, stage, corner);
-    } else if (tile.flavor == CUBEMM_FLAVOR_MMA) {
-        cubemmi_mma_load_tile(fragment, tile, memory, stage, corner);
-    } else if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
-        const bool bounces = is_lhs && tile.lhs_flavor == CUBEMM_FLAVOR_BOUNCE;
-        if (bounces) cubemmi_bounce_lhs(tile, memory, stage, corner, scratch);
-        cubemmi_cmma_load_input(fragment, tile, memory, bounces ? scratch : cubemmi_address_at(memory, stage, corner),
-                                bounces ? cubemmi_tile_inner_of(memory) : cubemmi_tile_stride(memory), is_lhs);
-    } else {
-        cubemmi_register_load_tile(fragment, tile, memory, stage, corner);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                      cubemmi_shared stage, cubemmi_spot corner, bool is_lhs, cubemmi_shared scratch) {
-    if (memory.k_major)
-        cubemmi_load_oriented_tile(fragment, tile, cubemmi_in_layout(memory, true), stage, corner, is_lhs, scratch);
-    else
-        cubemmi_load_oriented_tile(fragment, tile, cubemmi_in_layout(memory, false), stage, corner, is_lhs, scratch);
-}
-
-/* Adds to the sums from `first`. */
-CUBEMMI_DEVICE void cubemmi_multiply_tile(cubemmi_stage_config stage, cubemmi_accumulator *sums, int first,
-                                          const uint32_t *lhs, const uint32_t *rhs) {
-    const cubemmi_tile_config tile = stage.tile;
-    if (tile.flavor == CUBEMM_FLAVOR_MMA)
-        cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
-    else if (tile.flavor == CUBEMM_FLAVOR_CMMA)
-        cubemmi_cmma_multiply_tile(tile, cubemmi_cmma_form_of(tile, stage.lhs.k_major, stage.rhs.k_major), sums, first,
-                                   lhs, rhs);
-    else
-        cubemmi_register_multiply_tile(tile, sums, first, lhs, rhs);
-}
-
-/* Where a unit's sum lies in a row-major tile. */
-CUBEMMI_DEVICE cubemmi_shared cubemmi_sum_address(cubemmi_tile_config tile, cubemmi_shared scratch, int index) {
-    const cubemmi_position at = tile.cores ? cubemmi_core_position(tile, index) : cubemmi_mma_position(index);
-    const int element = tile.flavor == CUBEMM_FLAVOR_MMA ? at.row * tile.size.n + at.col : index;
-    return scratch + (uint32_t)(element * cubemmi_size_of(tile.accumulator));
-}
-
-/* A plane puts one tile's sums into its scratch, row-major. */
-CUBEMMI_DEVICE void cubemmi_stash_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch) {
-    const bool spread = cubemmi_splits_k_over_lanes(tile.flavor);
-    if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
-        cubemmi_cmma_move_tile(tile, sums, scratch, true);
-        return;
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < tile.sums; i++) {
-        const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, i);
-        uint32_t words[2] = {0, 0};
-        cubemmi_pack(words, 0, tile.accumulator, spread ? cubemmi_plane_vec_total(tile, sum) : sum);
-        if (!spread || cubemmi_lane() == 0)
-            cubemmi_store_shared(cubemmi_sum_address(tile, scratch, i), words, cubemmi_size_of(tile.accumulator));
-    }
-}
-
-/* The reverse. Where lanes hold partial sums, the first takes all. */
-CUBEMMI_DEVICE void cubemmi_unstash_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch) {
-    if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
-        cubemmi_cmma_move_tile(tile, sums, scratch, false);
-        return;
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < tile.sums; i++) {
-        uint32_t words[2] = {0, 0};
-        if (!cubemmi_splits_k_over_lanes(tile.flavor) || cubemmi_lane() == 0)
-            cubemmi_load_shared(words, cubemmi_sum_address(tile, scratch, i), cubemmi_size_of(tile.accumulator));
-        cubemmi_set_sum(sums, tile.accumulator, i, cubemmi_unpack(words, 0, tile.accumulator));
-    }
-}
-
-/* ======== src/gpu/stage/bands.h ======== */
-
-/* The stage level of the banded algorithms: each plane or warpgroup multiplies its own partition of a stage, tile by
- * tile. */
-
-/* A partition's inputs for one tile along K. */
-typedef struct cubemmi_fragments {
-    uint32_t lhs[CUBEMMI_MAX_BANDED_WORDS], rhs[CUBEMMI_MAX_BANDED_WORDS];
-} cubemmi_fragments;
-
-/* Rows from one of a plane's bands to its next: a warpgroup's four planes take turns. */
-CUBEMMI_DEVICE int cubemmi_band_stride(cubemmi_tile_config tile) {
-    return tile.flavor == CUBEMM_FLAVOR_WGMMA ? tile.size.m : CUBEMMI_PLANE_ROWS;
-}
-
-/* Where in the block the first band of the team's given plane starts. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_plane_origin(cubemmi_global_config global, int plane) {
-    const uint32_t group = (uint32_t)cubemmi_band_stride(global.stage.tile) / CUBEMMI_PLANE_ROWS;
-    const uint32_t across = (uint32_t)(global.stage.block.n / global.writer.plane_cols),
-                   partition = (uint32_t)plane / group;
-    const cubemmi_position origin = {
-        (int)(partition / across * group * (uint32_t)global.stage.partition.m + (uint32_t)plane % group) *
-            CUBEMMI_PLANE_ROWS,
-        (int)(partition % across) * global.writer.plane_cols};
-    return origin;
-}
-
-CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, int index) {
-    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_register_position(tile, index) : cubemmi_mma_position(index);
-}
-
-/* A finished sum, for a vector store. That would tie a register tile's sums to the register banks of the vector-loaded
- * rhs, and most multiply-adds would stall; adding zero leaves the compiler free to place them. */
-CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
-    const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index), zero = CUBEMM_ZERO;
-    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
-}
-
-CUBEMMI_DEVICE void cubemmi_load_fragments(cubemmi_fragments *fragments, cubemmi_stage_config stage, cubemmi_shared lhs,
-                                           cubemmi_position origin, int k) {
-    const cubemmi_tile_config tile = stage.tile;
-    const cubemmi_shared rhs = lhs + (uint32_t)stage.lhs.bytes;
-    CUBEMMI_UNROLL
-    for (int m = 0; m < stage.partition.m; m++) {
-        uint32_t *const fragment = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
-        const int row = origin.row + m * CUBEMMI_PLANE_ROWS;
-        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-            cubemmi_register_load(fragment, stage.lhs, lhs, row + cubemmi_register_position(tile, 0).row, tile.size.m,
-                                  k);
-        else
-            cubemmi_mma_load(fragment, tile, stage.lhs, lhs, row, k, true);
-    }
-    CUBEMMI_UNROLL
-    for (int n = 0; n < stage.partition.n; n++) {
-        uint32_t *const fragment = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
-        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-            cubemmi_register_load(fragment, stage.rhs, rhs,
-                                  origin.col + cubemmi_register_position(tile, n * tile.size.m * tile.size.n).col,
-                                  tile.size.n, k);
-        else if (n % 2 == 0)
-            cubemmi_mma_load(fragment, tile, stage.rhs, rhs, origin.col + n * tile.size.n, k, false);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemmi_stage_config stage,
-                                               const cubemmi_fragments *fragments) {
-    const cubemmi_tile_config tile = stage.tile;
-    CUBEMMI_UNROLL
-    for (int m = 0; m < stage.partition.m; m++) {
-        CUBEMMI_UNROLL
-        for (int across = 0; across < stage.partition.n; across++) {
-            /* Back and forth, so that each product shares a fragment with the one before. */
-            const int n = m % 2 ? stage.partition.n - 1 - across : across;
-            const int first = (m * stage.partition.n + n) * tile.sums;
-            const uint32_t *const lhs = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
-            const uint32_t *const rhs = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
-            if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-                cubemmi_register_multiply(tile, sums, first, lhs, rhs, across % 2);
-            else
-                cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
-        }
-    }
-}
-
-/* Multiplies a plane's partition of a stage, with its fragments loaded a tile ahead. */
-CUBEMMI_DEVICE void cubemmi_multiply_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage, cubemmi_shared memory,
-                                           cubemmi_position origin) {
-    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
-    cubemmi_load_fragments(&fragments[0], stage, memory, origin, 0);
-    CUBEMMI_UNROLL
-    for (int k = 0; k < stage.partition.k; k++) {
-        if (k + 1 < stage.partition.k) cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, memory, origin, k + 1);
-        cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
-    }
-}
-
-/* A loop over K is compiled once for each pair of layouts that its stage can take, and chosen once per block. */
-CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config global, bool lhs_k_major,
-                                                          bool rhs_k_major) {
-    global.stage.lhs = cubemmi_in_layout(global.stage.lhs, lhs_k_major);
-    global.stage.rhs = cubemmi_in_layout(global.stage.rhs, rhs_k_major);
-    return global;
-}
-
-/* Calls function(global, ...) in the copy that suits the inputs. */
-#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                    \
-    do {                                                                                        \
-        const bool lhs_turned = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
-        const bool rhs_turned = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
-        if (lhs_turned && rhs_turned)                                                           \
-            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                  \
-        else if (lhs_turned)                                                                    \
-            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                   \
-        else if (rhs_turned)                                                                    \
-            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                   \
-        else                                                                                    \
-            function(global, __VA_ARGS__);                                                      \
-    } while (0)
-
-/* ======== src/gpu/stage/warpgroup.h ======== */
-
-/* Starts the products of a warpgroup's partition, from `row` of the stage at `offset` in the ring, as one group. A
- * block's first stage overwrites the sums, which spares zeroing them. */
-CUBEMMI_DEVICE void cubemmi_start_warpgroup_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage,
-                                                  cubemmi_wgmma wgmma, cubemmi_shared ring, int offset, int row,
-                                                  bool first) {
-    const cubemm_size tile = stage.tile.size;
-    const uint64_t lhs = cubemmi_advance_descriptor(cubemmi_wgmma_window(stage.lhs, ring, row), offset);
-    const uint64_t rhs =
-        cubemmi_advance_descriptor(cubemmi_wgmma_window(stage.rhs, ring + (uint32_t)stage.lhs.bytes, 0), offset);
-    cubemmi_begin_wgmmas();
-    CUBEMMI_UNROLL
-    for (int m = 0; m < stage.partition.m; m++) {
-        const cubemmi_wgmma_operands operands = {&sums->f32[m * tile.n / 2],
-                                                 &sums->i32[m * tile.n / 2],
-                                                 cubemmi_advance_descriptor(lhs, m * tile.m * CUBEMMI_SWIZZLE_BYTES),
-                                                 rhs,
-                                                 !first,
-                                                 stage.lhs.k_major,
-                                                 stage.rhs.k_major};
-        wgmma(operands);
-    }
-    cubemmi_commit_wgmmas();
-}
-
-/* ======== src/gpu/stage/partition.h ======== */
-
-/* The stage level of the algorithms that take loaders: each plane or unit multiplies its own partition. For each tile
- * along K it holds all its fragments of lhs, and takes those of rhs one by one. */
-
-typedef struct cubemmi_partition {
-    cubemmi_position origin; /* in the block */
-    cubemmi_shared lhs, rhs; /* the stages */
-    cubemmi_shared scratch;
-} cubemmi_partition;
-
-typedef struct cubemmi_tile_fragments {
-    uint32_t lhs[CUBEMMI_MAX_FRAGMENT_WORDS], rhs[CUBEMMI_MAX_FRAGMENT_WORDS];
-} cubemmi_tile_fragments;
-
-/* Partitions are numbered along the rows, by the plane or by the unit. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_partition_origin(cubemmi_stage_config stage, int plane) {
-    const uint32_t index = (uint32_t)(stage.tile.units == 1 ? plane * stage.tile.plane_size + cubemmi_lane() : plane);
-    const cubemmi_position origin = {
-        (int)(index / (uint32_t)stage.partitions.n * (uint32_t)(stage.partition.m * stage.tile.size.m)),
-        (int)(index % (uint32_t)stage.partitions.n) * stage.partition.n * stage.tile.size.n};
-    return origin;
-}
-
-CUBEMMI_DEVICE int cubemmi_count_products(cubemmi_stage_config stage) {
-    return stage.partition.m * stage.partition.n * stage.partition.k;
-}
-
-/* Does one of them, after loading what it needs. The caller's loop over them can put its own work in between. */
-CUBEMMI_DEVICE void cubemmi_do_product(cubemmi_stage_config stage, cubemmi_partition partition,
-                                       cubemmi_tile_fragments *fragments, cubemmi_accumulator *sums, int index) {
-    const cubemmi_tile_config tile = stage.tile;
-    const int rows = stage.partition.m, cols = stage.partition.n, held = stage.rhs_fragments;
-    const int m = index % rows, n = index / rows % cols, depth = index / (rows * cols) * tile.size.k;
-    const int lhs_words = cubemmi_fragment_words(tile, tile.size.m),
-              rhs_words = cubemmi_fragment_words(tile, tile.size.n);
-    CUBEMMI_UNROLL
-    for (int row = 0; row < rows; row++) {
-        const cubemmi_spot corner = {partition.origin.row + row * tile.size.m, depth};
-        if (m == 0 && n == 0)
-            cubemmi_load_tile(&fragments->lhs[row * lhs_words], tile, stage.lhs, partition.lhs, corner, true,
-                              partition.scratch);
-    }
-    CUBEMMI_UNROLL
-    for (int ahead = 0; ahead < held; ahead++) {
-        const cubemmi_spot corner = {partition.origin.col + (n + ahead) * tile.size.n, depth};
-        if (m == 0 && n + ahead < cols && (n == 0 || ahead == held - 1))
-            cubemmi_load_tile(&fragments->rhs[(n + ahead) % held * rhs_words], tile, stage.rhs, partition.rhs, corner,
-                              false, partition.scratch);
-    }
-    cubemmi_multiply_tile(stage, sums, (m * cols + n) * tile.sums, &fragments->lhs[m * lhs_words],
-                          &fragments->rhs[n % held * rhs_words]);
-}
-
-CUBEMMI_DEVICE void cubemmi_multiply_partition(cubemmi_stage_config stage, cubemmi_partition partition,
-                                               cubemmi_accumulator *sums) {
-    cubemmi_tile_fragments fragments = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int index = 0; index < cubemmi_count_products(stage); index++)
-        cubemmi_do_product(stage, partition, &fragments, sums, index);
-}
-
-/* ======== src/gpu/global/activation.h ======== */
-
-/* The last step of an epilogue, on a few values at a time. config/activation.h has the formulas. */
+/* The last step of an epilogue, on a few values at a time. problem/activation.h has the formulas. */
 
 CUBEMMI_DEVICE float cubemmi_gated_f32(float gate, float x) {
     return gate == 0 ? 0 : cubemmi_mul_f32(gate, x);
@@ -4497,7 +3926,7 @@ CUBEMMI_DEVICE float cubemmi_as_stored(float value, cubemm_type type) {
     return cubemmi_widen_half(cubemmi_narrow_pair(value, value, type), 0, type);
 }
 
-/* ======== src/gpu/global/epilogue.h ======== */
+/* ======== src/gpu/global/write/epilogue.h ======== */
 
 /* From finished sums to the output. Its type, and the bias's, are run-time values: they cost a branch, not a kernel. */
 
@@ -4648,7 +4077,657 @@ CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type accu
     cubemmi_write_run(&value, 1, accumulator, epilogue, cubemmi_target_of(epilogue, work), run);
 }
 
-/* ======== src/gpu/global/strip_writer.h ======== */
+/* ======== src/gpu/tile/accumulator.h ======== */
+
+/* A unit's sums. Every index is a constant after unrolling, so the ones in use become registers and the rest vanish.
+ * They run tile after tile, along a partition's first row of tiles and then along the next. */
+typedef struct cubemmi_accumulator {
+    float f32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
+    uint32_t i32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
+    double f64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
+    uint64_t i64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
+} cubemmi_accumulator;
+
+typedef struct cubemmi_position {
+    int row, col;
+} cubemmi_position;
+
+CUBEMMI_DEVICE cubemmi_number cubemmi_get_sum(const cubemmi_accumulator *sums, cubemm_type type, int index) {
+    cubemmi_number number = CUBEMM_ZERO;
+    if (type == CUBEMM_F32) number.f32 = sums->f32[index];
+    if (type == CUBEMM_F64) number.f64 = sums->f64[index];
+    if (type == CUBEMM_I32) number.i32 = sums->i32[index];
+    if (type == CUBEMM_I64) number.i64 = sums->i64[index];
+    return number;
+}
+
+CUBEMMI_DEVICE void cubemmi_set_sum(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number number) {
+    if (type == CUBEMM_F32) sums->f32[index] = number.f32;
+    if (type == CUBEMM_F64) sums->f64[index] = number.f64;
+    if (type == CUBEMM_I32) sums->i32[index] = number.i32;
+    if (type == CUBEMM_I64) sums->i64[index] = number.i64;
+}
+
+CUBEMMI_DEVICE void cubemmi_add_product(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number a,
+                                        cubemmi_number b) {
+    cubemmi_set_sum(sums, type, index, cubemmi_multiply_add(type, a, b, cubemmi_get_sum(sums, type, index)));
+}
+
+CUBEMMI_DEVICE void cubemmi_zero_sums(cubemmi_accumulator *sums, cubemm_type type, int count) {
+    const cubemmi_number zero = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_set_sum(sums, type, i, zero);
+}
+
+/* Both are read first: a compiler that sees a choice of addresses may keep all the sums in memory. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_choose(bool first, cubemmi_number a, cubemmi_number b) {
+    const cubemmi_number chosen = {first ? a.f32 : b.f32, first ? a.i32 : b.i32, first ? a.f64 : b.f64,
+                                   first ? a.i64 : b.i64};
+    return chosen;
+}
+
+/* Copies group `index` of `groups`, each of `count` sums. Registers cannot be indexed at run time, hence the search. */
+CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                      int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        cubemmi_number sum = cubemmi_get_sum(from, type, i);
+        CUBEMMI_UNROLL
+        for (int group = 1; group < groups; group++)
+            sum = cubemmi_choose(group == index, cubemmi_get_sum(from, type, group * count + i), sum);
+        cubemmi_set_sum(to, type, i, sum);
+    }
+}
+
+/* The reverse. */
+CUBEMMI_DEVICE void cubemmi_place_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                       int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < groups * count; i++)
+        cubemmi_set_sum(
+            to, type, i,
+            cubemmi_choose(i / count == index, cubemmi_get_sum(from, type, i % count), cubemmi_get_sum(to, type, i)));
+}
+
+/* ======== src/gpu/tile/plane_vec.h ======== */
+
+/* The plane-vec tile: one dot product, with a vector of K in each lane. Lanes meet only once, at the end. */
+
+CUBEMMI_DEVICE void cubemmi_plane_vec_multiply(cubemmi_stage_config stage, cubemmi_accumulator *sums, int index,
+                                               cubemmi_vector lhs, cubemmi_vector rhs) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < stage.tile.lane_depth; i++)
+        cubemmi_add_product(sums, stage.tile.accumulator, index, cubemmi_unpack(lhs.words, i, stage.lhs.type),
+                            cubemmi_unpack(rhs.words, i, stage.rhs.type));
+}
+
+/* Every lane gets the same total. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_plane_vec_total(cubemmi_tile_config tile, cubemmi_number sum) {
+    CUBEMMI_UNROLL
+    for (int distance = 1; distance < tile.plane_size; distance *= 2) {
+        uint32_t words[2] = {0, 0};
+        cubemmi_pack(words, 0, tile.accumulator, sum);
+        words[0] = cubemmi_exchange(words[0], distance);
+        if (cubemmi_size_of(tile.accumulator) == 8) words[1] = cubemmi_exchange(words[1], distance);
+        sum = cubemmi_add(tile.accumulator, sum, cubemmi_unpack(words, 0, tile.accumulator));
+    }
+    return sum;
+}
+
+/* ======== src/gpu/global/loop/direct.h ======== */
+
+/* The direct algorithm, for a few rows of lhs: each plane streams a few columns of rhs straight into registers. */
+
+/* This lane's first vector in row 0 of an input. */
+CUBEMMI_DEVICE const char *cubemmi_direct_start(const cubemmi_view *input, const cubemmi_work *work) {
+    return cubemmi_matrix_of(input, work->batch) + work->first_k * input->col_stride +
+           cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
+}
+
+/* Rows past the edge read the last one, and are never stored. */
+CUBEMMI_DEVICE int64_t cubemmi_direct_row(const cubemmi_view *input, int64_t index, bool checked) {
+    return checked ? cubemmi_min64(index, input->rows - 1) : index;
+}
+
+CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
+                                       const cubemmi_work *work, int64_t col, cubemmi_accumulator *sums, bool checked) {
+    const cubemm_size partition = stage.partition;
+    const int size = cubemmi_size_of(stage.lhs.type), tile_bytes = stage.tile.size.k * size;
+    const int64_t bytes = cubemmi_depth_of(stage, arguments, work) * size - cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
+    const char *lhs[CUBEMMI_MAX_DIRECT_VECTORS], *rhs[CUBEMMI_MAX_DIRECT_VECTORS];
+    const cubemmi_view *const a = &arguments->lhs, *const b = &arguments->rhs;
+    const char *const lhs_start = cubemmi_direct_start(a, work), *const rhs_start = cubemmi_direct_start(b, work);
+    CUBEMMI_UNROLL
+    for (int m = 0; m < partition.m; m++)
+        lhs[m] = lhs_start + cubemmi_row_at(a, cubemmi_direct_row(a, work->row + m, checked)) * a->row_stride;
+    CUBEMMI_UNROLL
+    for (int n = 0; n < partition.n; n++) {
+        rhs[n] = rhs_start + cubemmi_direct_row(b, col + n, checked) * b->row_stride;
+        CUBEMMI_ROLLED
+        for (int k = 0; k < arguments->rhs.prefetch_steps * partition.k && k * tile_bytes < bytes; k++)
+            cubemmi_prefetch(rhs[n] + k * tile_bytes);
+    }
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+
+    CUBEMMI_ROLLED
+    for (int64_t done = 0; done < bytes; done += partition.k * tile_bytes) {
+        const int left = cubemmi_left_of(bytes, done);
+        cubemmi_vector columns[CUBEMMI_MAX_DIRECT_VECTORS];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < partition.k * partition.n; i++) {
+            const int offset = i / partition.n * tile_bytes;
+            columns[i] = cubemmi_load_global(rhs[i % partition.n] + done + offset, CUBEMMI_VECTOR_BYTES,
+                                             !checked || offset < left);
+        }
+        CUBEMMI_UNROLL
+        for (int i = 0; i < partition.k * partition.m; i++) {
+            const int k = i / partition.m, m = i % partition.m;
+            const cubemmi_vector row = cubemmi_load_global(lhs[m] + done + k * tile_bytes, CUBEMMI_VECTOR_BYTES,
+                                                           !checked || k * tile_bytes < left);
+            CUBEMMI_UNROLL
+            for (int n = 0; n < partition.n; n++)
+                cubemmi_plane_vec_multiply(stage, sums, m * partition.n + n, row, columns[k * partition.n + n]);
+        }
+    }
+}
+
+/* Adds up the lanes' sums of a plane whose columns start at `first_col`, and has one lane write each. */
+CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_stage_config stage, const cubemmi_epilogue *epilogue,
+                                         const cubemmi_work *work, int64_t first_col, const cubemmi_accumulator *sums,
+                                         bool checked) {
+    const cubemm_type type = stage.tile.accumulator;
+    const int lane = cubemmi_lane();
+    const int64_t row = work->row + lane / stage.partition.n, col = first_col + lane % stage.partition.n;
+    cubemmi_number mine = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < stage.accumulators; i++) {
+        const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(sums, type, i));
+        if (lane == i) mine = total;
+    }
+    if (lane < stage.accumulators &&
+        (!checked || (row < cubemmi_end_of(&epilogue->out, work) && col < epilogue->out.cols)))
+        cubemmi_write_element(mine, type, epilogue, work, row, col);
+}
+
+CUBEMMI_DEVICE void cubemmi_direct_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                         const cubemmi_work *work) {
+    const cubemmi_stage_config stage = global.stage;
+    const bool checked = global.bounds == CUBEMM_BOUNDS_CHECKED;
+    const int64_t first_col = work->col + cubemmi_unit() / stage.tile.plane_size * stage.partition.n;
+    cubemmi_accumulator sums;
+    if (global.bounds == CUBEMM_BOUNDS_TERMINATE && first_col >= arguments->rhs.rows) return;
+    cubemmi_zero_sums(&sums, stage.tile.accumulator, stage.accumulators);
+    cubemmi_direct_sum(stage, arguments, work, first_col, &sums, checked);
+    cubemmi_write_totals(stage, &arguments->epilogue, work, first_col, &sums, checked);
+}
+
+/* ======== src/gpu/global/load/multistage_loader.h ======== */
+
+/* The multistage algorithm's loader fills one input's stages with a team's own units, from any strides, with zeros
+ * beyond the edges. It copies whole vectors if it can, else single elements of 4 bytes or more, which also transposes,
+ * and else gathers through registers. */
+
+typedef struct cubemmi_loader {
+    const char *next; /* this unit's first element of the next stage; or, to gather rows, that stage's in row 0 */
+    int extent_left;  /* rows of lhs or columns of rhs, from the block's first */
+} cubemmi_loader;
+
+/* A team's units cover `outer` rows by `inner` elements of a stage at a time, and this unit starts at first_outer and
+ * first_inner. */
+typedef struct cubemmi_load_pattern {
+    int outer, inner, first_outer, first_inner;
+} cubemmi_load_pattern;
+
+/* Neighbouring units take neighbouring runs of `bytes` along a row. */
+CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_run_pattern(cubemmi_stage_memory memory, int units, int bytes) {
+    const int width = bytes / cubemmi_size_of(memory.type), across = cubemmi_inner_of(memory) / width;
+    const int unit = cubemmi_unit() % units;
+    const cubemmi_load_pattern pattern = {units / across, across * width, unit / across, unit % across * width};
+    return pattern;
+}
+
+/* Runs of 8 lanes go across the stage's rows: whole sectors of a transposed input, and no bank twice. */
+CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_element_pattern(cubemmi_stage_memory memory, int units) {
+    const int inner = cubemmi_min(cubemmi_inner_of(memory), units / 8), unit = cubemmi_unit() % units;
+    const cubemmi_load_pattern pattern = {units / inner, inner, unit % 8 + unit / (8 * inner) * 8, unit / 8 % inner};
+    return pattern;
+}
+
+/* A 16-bit stage lies as its input does, so short runs let one load of a plane cover few cache lines. */
+CUBEMMI_DEVICE int cubemmi_gathered_bytes(cubemmi_stage_memory memory, int units) {
+    return cubemmi_size_of(memory.type) == 2 && cubemmi_inner_of(memory) <= 2 * units ? 4 : CUBEMMI_VECTOR_BYTES;
+}
+
+CUBEMMI_DEVICE bool cubemmi_copies_vectors(cubemmi_stage_memory memory, const cubemmi_view *input) {
+    return memory.type == memory.global_type && input->vectorized;
+}
+
+CUBEMMI_DEVICE bool cubemmi_copies_elements(cubemmi_stage_memory memory, const cubemmi_view *input) {
+    return cubemmi_size_of(memory.global_type) >= 4 && !input->vectorized;
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_outer_stride(cubemmi_stage_memory memory, const cubemmi_view *input) {
+    return memory.k_major ? input->row_stride : input->col_stride;
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_inner_stride(cubemmi_stage_memory memory, const cubemmi_view *input) {
+    return memory.k_major ? input->col_stride : input->row_stride;
+}
+
+CUBEMMI_DEVICE cubemmi_loader cubemmi_start_loader(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
+                                                   const cubemmi_work *work, bool is_rhs) {
+    const int64_t first = is_rhs ? work->col : work->row;
+    const cubemmi_load_pattern pattern =
+        cubemmi_copies_vectors(memory, input) ? cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES)
+        : cubemmi_copies_elements(memory, input)
+            ? cubemmi_element_pattern(memory, units)
+            : cubemmi_run_pattern(memory, units, cubemmi_gathered_bytes(memory, units));
+    cubemmi_loader loader = {cubemmi_matrix_of(input, work->batch) + work->first_k * input->col_stride,
+                             cubemmi_left_of(is_rhs ? input->rows : cubemmi_end_of(input, work), first)};
+    if (is_rhs || !input->order)
+        loader.next += first * input->row_stride + pattern.first_outer * cubemmi_outer_stride(memory, input) +
+                       pattern.first_inner * cubemmi_inner_stride(memory, input);
+    return loader;
+}
+
+/* Each of the three ways takes the rows, and the elements of a row, that are in bounds from the stage's corner. */
+CUBEMMI_DEVICE void cubemmi_copy_vectors(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
+                                         const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
+    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
+    const int valid = cubemmi_min(cubemmi_max(inner_left - pattern.first_inner, 0) * cubemmi_size_of(memory.type),
+                                  CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_UNROLL
+    for (int outer = 0; outer < cubemmi_outer_of(memory); outer += pattern.outer) {
+        cubemmi_copy_async(stage + cubemmi_stage_offset(memory, pattern.first_outer + outer, pattern.first_inner), from,
+                           CUBEMMI_VECTOR_BYTES, outer < outer_left - pattern.first_outer ? valid : 0);
+        from += pattern.outer * cubemmi_outer_stride(memory, input);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_copy_elements(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
+                                          const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
+    const cubemmi_load_pattern pattern = cubemmi_element_pattern(memory, units);
+    const int size = cubemmi_size_of(memory.type);
+    CUBEMMI_UNROLL
+    for (int outer = 0; outer < cubemmi_outer_of(memory); outer += pattern.outer) {
+        const int valid = outer < outer_left - pattern.first_outer ? inner_left - pattern.first_inner : 0;
+        const char *element = from;
+        CUBEMMI_UNROLL
+        for (int inner = 0; inner < cubemmi_inner_of(memory); inner += pattern.inner) {
+            cubemmi_copy_async(
+                stage + cubemmi_stage_offset(memory, pattern.first_outer + outer, pattern.first_inner + inner), element,
+                size, inner < valid ? size : 0);
+            element += pattern.inner * cubemmi_inner_stride(memory, input);
+        }
+        from += pattern.outer * cubemmi_outer_stride(memory, input);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_gather_runs(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
+                                        const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
+    enum { MOST_RUNS = 8, MOST_LOADS = 16 }; /* in flight, which is all that the spare registers hold */
+    const int bytes = cubemmi_gathered_bytes(memory, units), size = cubemmi_size_of(memory.type);
+    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, bytes);
+    const int together =
+        cubemmi_min(size >= 4 ? 2 : MOST_LOADS * size / bytes, cubemmi_outer_of(memory) / pattern.outer);
+    CUBEMMI_ROLLED
+    for (int outer = pattern.first_outer; outer < cubemmi_outer_of(memory); outer += together * pattern.outer) {
+        cubemmi_vector runs[MOST_RUNS];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++) {
+            const int valid = outer + i * pattern.outer < outer_left ? inner_left - pattern.first_inner : 0;
+            runs[i] = cubemmi_gather(from, cubemmi_inner_stride(memory, input), valid, memory.global_type, memory.type,
+                                     bytes);
+            from += pattern.outer * cubemmi_outer_stride(memory, input);
+        }
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++)
+            cubemmi_store_shared(stage + cubemmi_stage_offset(memory, outer + i * pattern.outer, pattern.first_inner),
+                                 runs[i].words, bytes);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
+                                       const cubemmi_view *input, cubemmi_shared stage, int depth_left) {
+    const int outer_left = memory.k_major ? loader->extent_left : depth_left,
+              inner_left = memory.k_major ? depth_left : loader->extent_left;
+    if (cubemmi_copies_vectors(memory, input))
+        cubemmi_copy_vectors(memory, units, input, loader->next, stage, outer_left, inner_left);
+    else if (cubemmi_copies_elements(memory, input))
+        cubemmi_copy_elements(memory, units, input, loader->next, stage, outer_left, inner_left);
+    else
+        cubemmi_gather_runs(memory, units, input, loader->next, stage, outer_left, inner_left);
+    loader->next += memory.depth * input->col_stride;
+}
+
+/* ======== src/gpu/global/load/multistage_gather.h ======== */
+
+/* The multistage algorithm's loader for an lhs whose rows are gathered. It looks them up for every stage, since no
+ * registers are left to keep them. */
+
+CUBEMMI_DEVICE void cubemmi_copy_ordered_vectors(cubemmi_loader loader, cubemmi_stage_memory memory, int units,
+                                                 const cubemmi_view *input, int place, cubemmi_shared stage,
+                                                 int depth_left) {
+    enum { MOST_ROWS = 4 }; /* in flight */
+    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
+    const int size = cubemmi_size_of(memory.type), turns = memory.extent / pattern.outer,
+              together = cubemmi_min(turns & -turns, MOST_ROWS);
+    const int valid = cubemmi_min(cubemmi_max(depth_left - pattern.first_inner, 0) * size, CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_ROLLED
+    for (int line = pattern.first_outer; line < memory.extent; line += together * pattern.outer) {
+        int rows[MOST_ROWS] = CUBEMM_ZERO;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++) rows[i] = cubemmi_ordered_row(input, place + line + i * pattern.outer);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++)
+            cubemmi_copy_async(stage + cubemmi_stage_offset(memory, line + i * pattern.outer, pattern.first_inner),
+                               loader.next + rows[i] * input->row_stride + pattern.first_inner * size,
+                               CUBEMMI_VECTOR_BYTES, line + i * pattern.outer < loader.extent_left ? valid : 0);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_copy_ordered_elements(cubemmi_loader loader, cubemmi_stage_memory memory, int units,
+                                                  const cubemmi_view *input, int place, cubemmi_shared stage,
+                                                  int depth_left) {
+    const int size = cubemmi_size_of(memory.type);
+    CUBEMMI_ROLLED
+    for (int index = cubemmi_unit() % units; index < memory.extent * memory.depth; index += units) {
+        const int line = (int)((uint32_t)index / (uint32_t)memory.depth), k = index - line * memory.depth;
+        const int valid = line < loader.extent_left && k < depth_left;
+        const char *const from =
+            loader.next + cubemmi_ordered_row(input, place + line) * input->row_stride + k * input->col_stride;
+        const cubemmi_shared to =
+            stage + cubemmi_stage_offset(memory, memory.k_major ? line : k, memory.k_major ? k : line);
+        if (cubemmi_size_of(memory.global_type) >= 4)
+            cubemmi_copy_async(to, from, size, valid * size);
+        else
+            cubemmi_store_shared(to, cubemmi_gather(from, 0, valid, memory.global_type, memory.type, size).words, size);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_ordered_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
+                                               const cubemmi_view *input, int place, cubemmi_shared stage,
+                                               int depth_left) {
+    if (memory.k_major && cubemmi_copies_vectors(memory, input))
+        cubemmi_copy_ordered_vectors(*loader, memory, units, input, place, stage, depth_left);
+    else
+        cubemmi_copy_ordered_elements(*loader, memory, units, input, place, stage, depth_left);
+    loader->next += memory.depth * input->col_stride;
+}
+
+/* ======== src/gpu/tile/mma.h ======== */
+
+/* The MMA tile: a plane multiplies 16x8 on tensor cores, from fragments whose place in each lane is known. */
+
+/* Of a unit's sum in its plane's band. A warpgroup's planes hold theirs in the same way. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_mma_position(int index) {
+    const cubemmi_position position = {cubemmi_lane() / 4 + index / 2 % 2 * 8,
+                                       index / 4 * 8 + cubemmi_lane() % 4 * 2 + index % 2};
+    return position;
+}
+
+/* For a banded algorithm. Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at tile
+ * k of the stage. */
+CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                     cubemmi_shared stage, int first, int k, bool is_lhs) {
+    const int lane = cubemmi_lane();
+    if (memory.type == CUBEMM_F64) {
+        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts in either layout. */
+        const int depth = lane % 4 / 2 * 8 + (lane % 4 ^ k) * 2 + lane % 2;
+        CUBEMMI_UNROLL
+        for (int half = 0; half < 2; half++) {
+            const int position = first + 8 * half + lane / 4;
+            cubemmi_load_shared(&fragment[2 * half],
+                                stage + (memory.k_major ? cubemmi_stage_offset(memory, position, depth)
+                                                        : cubemmi_stage_offset(memory, depth, position)),
+                                8);
+        }
+        return;
+    }
+    /* The four matrices go down and then along K for lhs, and along K and then across for rhs. */
+    const int position = first + (is_lhs ? lane / 8 % 2 : lane / 16) * 8;
+    const int depth = k * tile.size.k + (is_lhs ? lane / 16 : lane / 8 % 2) * (tile.size.k / 2);
+    /* A swizzle repeats every 8 rows. Saying so turns most addresses into constant offsets, which saves registers. */
+    const uint32_t above = (uint32_t)(memory.k_major ? position : depth) * (cubemmi_stage_offset(memory, 8, 0) / 8);
+    cubemmi_load_matrices(fragment, 4,
+                          stage + above + cubemmi_stage_offset(memory, lane % 8, memory.k_major ? depth : position),
+                          !memory.k_major);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? 4 : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
+}
+
+/* A fragment is matrices of 8 lines by 16 bytes, which go down and then along K. This is where one starts. */
+CUBEMMI_DEVICE cubemmi_spot cubemmi_mma_matrix(cubemmi_stage_memory memory, cubemmi_spot corner, int matrix) {
+    const int down = memory.tile_extent / 8;
+    return cubemmi_moved(corner, matrix % down * 8,
+                         matrix / down * cubemmi_max(CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type), 4));
+}
+
+/* One tile. Whatever the matrix loads cannot move or transpose goes element by element, through the lanes' map. */
+CUBEMMI_DEVICE void cubemmi_mma_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                          cubemmi_shared stage, cubemmi_spot corner) {
+    const int size = cubemmi_size_of(memory.type), words = cubemmi_fragment_words(tile, memory.tile_extent),
+              lane = cubemmi_lane();
+    if (size == 2 || (memory.k_major && size < 8)) {
+        const cubemmi_spot matrix = cubemmi_mma_matrix(memory, corner, lane / 8 % words);
+        const cubemmi_spot row = cubemmi_moved(matrix, memory.k_major ? lane % 8 : 0, memory.k_major ? 0 : lane % 8);
+        cubemmi_load_matrices(fragment, words, cubemmi_address_at(memory, stage, row), !memory.k_major);
+    } else {
+        const int run = size == 1 ? 4 : 1; /* of a lane's elements in a matrix */
+        CUBEMMI_UNROLL
+        for (int i = 0; i < words * 4 / size; i++) {
+            const cubemmi_spot spot =
+                cubemmi_moved(cubemmi_mma_matrix(memory, corner, i / run), lane / 4, lane % 4 * run + i % run);
+            uint32_t element[2] = {0, 0};
+            cubemmi_load_shared(element, cubemmi_address_at(memory, stage, spot), size);
+            fragment[i * size / 4] = (i % run ? fragment[i * size / 4] : 0) | element[0] << (i % run * 8);
+            if (size == 8) fragment[2 * i + 1] = element[1];
+        }
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? words : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
+}
+
+CUBEMMI_DEVICE void cubemmi_mma_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                         const uint32_t *lhs, const uint32_t *rhs) {
+    const bool shallow = cubemmi_is_half(tile.lhs) && tile.size.k == 8;
+    if (shallow) cubemmi_mma_shallow(&sums->f32[first], lhs, rhs[0], tile.lhs);
+    if (tile.accumulator == CUBEMM_F32 && !shallow) cubemmi_mma_f32(&sums->f32[first], lhs, rhs, tile.lhs);
+    if (tile.accumulator == CUBEMM_F64) cubemmi_mma_f64(&sums->f64[first], lhs, rhs);
+    if (tile.accumulator == CUBEMM_I32) cubemmi_mma_i32(&sums->i32[first], lhs, rhs, tile.lhs, tile.rhs);
+}
+
+/* ======== src/gpu/tile/register.h ======== */
+
+/* The register tile: a unit multiplies on its own, in the accumulator's type. The plane-vec and interleaved tiles are
+ * the same in each lane, over that lane's part of K.
+ *
+ * Under a banded algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
+ * load of either input is a handful of neighbouring vectors, each shared by many lanes. */
+
+/* Of a unit's sum in its plane's band. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_register_position(cubemmi_tile_config tile, int index) {
+    const int lane_cols = tile.plane_size / CUBEMMI_LANE_ROWS, m = tile.size.m, n = tile.size.n;
+    const cubemmi_position position = {cubemmi_lane() / lane_cols * m + index / n % m,
+                                       (index / (m * n) * lane_cols + cubemmi_lane() % lane_cols) * n + index % n};
+    return position;
+}
+
+/* `count` neighbouring values of step k, from a stage whose rows run along M or N. */
+CUBEMMI_DEVICE void cubemmi_register_load(uint32_t *fragment, cubemmi_stage_memory memory, cubemmi_shared stage,
+                                          int first, int count, int k) {
+    const int size = cubemmi_size_of(memory.type), bytes = cubemmi_min(count * size, CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i += bytes / size)
+        cubemmi_load_shared(&fragment[i * size / 4], stage + cubemmi_stage_offset(memory, k, first + i), bytes);
+}
+
+/* Snakes through the tile, and every other tile `upwards`, so each multiply-add can reuse an operand of the last. */
+CUBEMMI_DEVICE void cubemmi_register_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                              const uint32_t *lhs, const uint32_t *rhs, bool upwards) {
+    const int m = tile.size.m, n = tile.size.n;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < m * n; i++) {
+        const int row = upwards ? m - 1 - i / n : i / n, col = i / n % 2 ? n - 1 - i % n : i % n;
+        cubemmi_add_product(sums, tile.accumulator, first + row * n + col, cubemmi_unpack(lhs, row, tile.lhs),
+                            cubemmi_unpack(rhs, col, tile.rhs));
+    }
+}
+
+/* From a stage of either orientation, into a fragment that runs along K for inner products and across it for outer. */
+CUBEMMI_DEVICE void cubemmi_register_load_tile(uint32_t *fragment, cubemmi_tile_config tile,
+                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner) {
+    const int extent = memory.tile_extent, depth = tile.lane_depth, own = tile.units > 1 ? cubemmi_lane() * depth : 0;
+    cubemmi_vector vector = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < extent * depth; i++) {
+        const cubemmi_spot spot = cubemmi_spot_in((uint32_t)i, extent, depth, memory.k_major);
+        if (i % memory.vector == 0)
+            cubemmi_load_shared(vector.words,
+                                cubemmi_address_at(memory, stage, cubemmi_moved(corner, spot.line, own + spot.depth)),
+                                memory.vector * cubemmi_size_of(memory.type));
+        cubemmi_pack(fragment, tile.inner_product ? spot.line * depth + spot.depth : spot.depth * extent + spot.line,
+                     tile.accumulator, cubemmi_unpack(vector.words, i % memory.vector, memory.type));
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_register_multiply_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                                   const uint32_t *lhs, const uint32_t *rhs) {
+    const int m = tile.size.m, n = tile.size.n, depth = tile.lane_depth, words = cubemmi_size_of(tile.accumulator) / 4;
+    if (!tile.inner_product) {
+        CUBEMMI_UNROLL
+        for (int k = 0; k < depth; k++)
+            cubemmi_register_multiply(tile, sums, first, &lhs[k * m * words], &rhs[k * n * words], k % 2);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < m * n * depth; i++)
+        cubemmi_add_product(sums, tile.accumulator, first + i / depth,
+                            cubemmi_unpack(lhs, i / (n * depth) * depth + i % depth, tile.accumulator),
+                            cubemmi_unpack(rhs, i % (n * depth), tile.accumulator));
+}
+
+/* ======== src/gpu/stage/bands.h ======== */
+
+/* The stage level of the banded algorithms: each plane or warpgroup multiplies its own partition of a stage, tile by
+ * tile. */
+
+/* A partition's inputs for one tile along K. */
+typedef struct cubemmi_fragments {
+    uint32_t lhs[CUBEMMI_MAX_BANDED_WORDS], rhs[CUBEMMI_MAX_BANDED_WORDS];
+} cubemmi_fragments;
+
+/* Rows from one of a plane's bands to its next: a warpgroup's four planes take turns. */
+CUBEMMI_DEVICE int cubemmi_band_stride(cubemmi_tile_config tile) {
+    return tile.flavor == CUBEMM_FLAVOR_WGMMA ? tile.size.m : CUBEMMI_PLANE_ROWS;
+}
+
+/* Where in the block the first band of the team's given plane starts. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_plane_origin(cubemmi_global_config global, int plane) {
+    const uint32_t group = (uint32_t)cubemmi_band_stride(global.stage.tile) / CUBEMMI_PLANE_ROWS;
+    const uint32_t across = (uint32_t)(global.stage.block.n / global.writer.plane_cols),
+                   partition = (uint32_t)plane / group;
+    const cubemmi_position origin = {
+        (int)(partition / across * group * (uint32_t)global.stage.partition.m + (uint32_t)plane % group) *
+            CUBEMMI_PLANE_ROWS,
+        (int)(partition % across) * global.writer.plane_cols};
+    return origin;
+}
+
+CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, int index) {
+    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_register_position(tile, index) : cubemmi_mma_position(index);
+}
+
+/* A finished sum, for a vector store. That would tie a register tile's sums to the register banks of the vector-loaded
+ * rhs, and most multiply-adds would stall; adding zero leaves the compiler free to place them. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
+    const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index), zero = CUBEMM_ZERO;
+    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
+}
+
+CUBEMMI_DEVICE void cubemmi_load_fragments(cubemmi_fragments *fragments, cubemmi_stage_config stage, cubemmi_shared lhs,
+                                           cubemmi_position origin, int k) {
+    const cubemmi_tile_config tile = stage.tile;
+    const cubemmi_shared rhs = lhs + (uint32_t)stage.lhs.bytes;
+    CUBEMMI_UNROLL
+    for (int m = 0; m < stage.partition.m; m++) {
+        uint32_t *const fragment = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
+        const int row = origin.row + m * CUBEMMI_PLANE_ROWS;
+        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+            cubemmi_register_load(fragment, stage.lhs, lhs, row + cubemmi_register_position(tile, 0).row, tile.size.m,
+                                  k);
+        else
+            cubemmi_mma_load(fragment, tile, stage.lhs, lhs, row, k, true);
+    }
+    CUBEMMI_UNROLL
+    for (int n = 0; n < stage.partition.n; n++) {
+        uint32_t *const fragment = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
+        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+            cubemmi_register_load(fragment, stage.rhs, rhs,
+                                  origin.col + cubemmi_register_position(tile, n * tile.size.m * tile.size.n).col,
+                                  tile.size.n, k);
+        else if (n % 2 == 0)
+            cubemmi_mma_load(fragment, tile, stage.rhs, rhs, origin.col + n * tile.size.n, k, false);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemmi_stage_config stage,
+                                               const cubemmi_fragments *fragments) {
+    const cubemmi_tile_config tile = stage.tile;
+    CUBEMMI_UNROLL
+    for (int m = 0; m < stage.partition.m; m++) {
+        CUBEMMI_UNROLL
+        for (int across = 0; across < stage.partition.n; across++) {
+            /* Back and forth, so that each product shares a fragment with the one before. */
+            const int n = m % 2 ? stage.partition.n - 1 - across : across;
+            const int first = (m * stage.partition.n + n) * tile.sums;
+            const uint32_t *const lhs = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
+            const uint32_t *const rhs = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
+            if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+                cubemmi_register_multiply(tile, sums, first, lhs, rhs, across % 2);
+            else
+                cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
+        }
+    }
+}
+
+/* Multiplies a plane's partition of a stage, with its fragments loaded a tile ahead. */
+CUBEMMI_DEVICE void cubemmi_multiply_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage, cubemmi_shared memory,
+                                           cubemmi_position origin) {
+    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
+    cubemmi_load_fragments(&fragments[0], stage, memory, origin, 0);
+    CUBEMMI_UNROLL
+    for (int k = 0; k < stage.partition.k; k++) {
+        if (k + 1 < stage.partition.k) cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, memory, origin, k + 1);
+        cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
+    }
+}
+
+/* A loop over K is compiled once for each pair of layouts that its stage can take, and chosen once per block. */
+CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config global, bool lhs_k_major,
+                                                          bool rhs_k_major) {
+    global.stage.lhs = cubemmi_in_layout(global.stage.lhs, lhs_k_major);
+    global.stage.rhs = cubemmi_in_layout(global.stage.rhs, rhs_k_major);
+    return global;
+}
+
+/* Calls function(global, ...) in the copy that suits the inputs. */
+#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                    \
+    do {                                                                                        \
+        const bool lhs_turned = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
+        const bool rhs_turned = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
+        if (lhs_turned && rhs_turned)                                                           \
+            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                  \
+        else if (lhs_turned)                                                                    \
+            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                   \
+        else if (rhs_turned)                                                                    \
+            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                   \
+        else                                                                                    \
+            function(global, __VA_ARGS__);                                                      \
+    } while (0)
+
+/* ======== src/gpu/global/write/strip_writer.h ======== */
 
 /* The writer that takes any output. A plane stashes a strip of its sums in shared memory, then drains it with its lanes
  * along the output's rows. Draining is a rolled loop, and is also where the cubes of a split add up their sums. */
@@ -4790,7 +4869,1903 @@ CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cub
     if (cubes > 1) cubemmi_meet_cluster(); /* no cube may leave while another reads its memory */
 }
 
-/* ======== src/gpu/global/tma_writer.h ======== */
+/* ======== src/gpu/global/loop/multistage.h ======== */
+
+/* The multistage algorithm: a team keeps all but one stage of a ring in flight while it multiplies that one. Fragments
+ * are loaded a tile ahead, across the end of a stage too, so the one barrier per stage has products to hide behind. */
+
+CUBEMMI_DEVICE void cubemmi_sync_team(cubemmi_stage_config stage) {
+    if (stage.planes == 1)
+        cubemmi_sync_plane();
+    else
+        cubemmi_sync_cube();
+}
+
+typedef struct cubemmi_loaders {
+    cubemmi_loader lhs, rhs;
+    int64_t depth_left; /* of K, from the next stage; it goes on falling below zero */
+    int first_place;
+} cubemmi_loaders;
+
+/* Commits a group even after the end of K, so that a wait always counts the same. */
+CUBEMMI_DEVICE void cubemmi_load_next_stage(cubemmi_loaders *loaders, cubemmi_stage_config stage,
+                                            const cubemmi_arguments *arguments, cubemmi_shared slot) {
+    if (loaders->depth_left > 0) {
+        const int depth = (int)cubemmi_min64(loaders->depth_left, stage.block.k);
+        if ((stage.lhs.k_major || !stage.lhs.follows_global) && arguments->lhs.order)
+            cubemmi_load_ordered_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, loaders->first_place,
+                                       slot, depth);
+        else
+            cubemmi_load_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, slot, depth);
+        cubemmi_load_stage(&loaders->rhs, stage.rhs, stage.units, &arguments->rhs, slot + (uint32_t)stage.lhs.bytes,
+                           depth);
+    }
+    loaders->depth_left -= stage.block.k;
+    cubemmi_commit_copies();
+}
+
+CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                           const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
+                                           cubemmi_shared ring) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemmi_position origin = cubemmi_plane_origin(global, plane);
+    const cubemmi_shared last = ring + (uint32_t)(global.ring_bytes - global.stage_bytes);
+    cubemmi_loaders loaders = {cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, false),
+                               cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, true),
+                               cubemmi_depth_of(stage, arguments, work), (int)work->row};
+    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
+    cubemmi_shared current = ring, vacant = ring;
+    int filling = global.stages - 1; /* the first rounds only load; sharing the loop halves the loaders' code */
+    cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
+
+    CUBEMMI_ROLLED
+    while (filling || loaders.depth_left > (int64_t)(1 - global.stages) * stage.block.k) {
+        cubemmi_load_next_stage(&loaders, stage, arguments, vacant);
+        if (filling) {
+            vacant += (uint32_t)global.stage_bytes;
+            if (--filling) continue;
+            cubemmi_await_copies(global.stages - 2);
+            cubemmi_sync_team(stage);
+            cubemmi_load_fragments(&fragments[0], stage, current, origin, 0);
+            continue;
+        }
+        CUBEMMI_UNROLL
+        for (int k = 0; k < stage.partition.k; k++) {
+            if (k == stage.partition.k - 1) {
+                cubemmi_await_copies(global.stages - 2);
+                cubemmi_sync_team(stage);
+                vacant = current;
+                current = current == last ? ring : current + (uint32_t)global.stage_bytes;
+            }
+            cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, current, origin, (k + 1) % stage.partition.k);
+            cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
+        }
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_multistage_sum_in_layouts(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                      const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
+                                                      cubemmi_shared ring) {
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multistage_sum, global, arguments, work, sums, plane, ring);
+}
+
+/* One of those two. */
+typedef void (*cubemmi_multistage_summer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                          const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
+                                          cubemmi_shared ring);
+
+CUBEMMI_DEVICE void cubemmi_multistage_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                             const cubemmi_work *work, cubemmi_shared ring,
+                                             cubemmi_multistage_summer sum) {
+    const int plane = cubemmi_unit() % global.stage.units / global.stage.tile.plane_size;
+    cubemmi_accumulator sums;
+    sum(global, arguments, work, &sums, plane, ring);
+    cubemmi_sync_team(global.stage); /* the writer takes over the ring's memory */
+    cubemmi_write_strips(global, &arguments->epilogue, &sums, work, plane,
+                         ring + (uint32_t)(plane * global.writer.plane_bytes), 1);
+}
+
+/* ======== src/gpu/global/groups.h ======== */
+
+/* Finding a slice of a grouped product. Only the device knows the counts, so every plane adds them up for itself, with
+ * a few neighbouring groups for each lane. */
+
+typedef struct cubemmi_tally {
+    int groups, places, slices;
+} cubemmi_tally;
+
+CUBEMMI_DEVICE int cubemmi_slices_in(const cubemmi_grouping *grouping, int places) {
+    int64_t slices = places + (int)grouping->slice_places.value - 1;
+    (void)cubemmi_peel(&slices, &grouping->slice_places, true);
+    return (int)slices;
+}
+
+/* Of the groups that lie wholly before a slice. In the first pass no lane knows where its groups start, and so counts
+ * them all; that tells each where they do. */
+CUBEMMI_DEVICE cubemmi_tally cubemmi_tally_before(const cubemmi_grouping *grouping, int slice, int plane_size) {
+    const int lane = cubemmi_lane(), each = (grouping->groups + plane_size - 1) / plane_size;
+    const int end = cubemmi_min((lane + 1) * each, grouping->groups);
+    cubemmi_tally tally = CUBEMM_ZERO;
+    int room = INT32_MAX;
+    CUBEMMI_ROLLED
+    for (int pass = 0; pass < 2; pass++) {
+        tally.groups = tally.places = tally.slices = 0;
+        CUBEMMI_ROLLED
+        for (int group = lane * each; group < end; group++) {
+            const int places = (int)cubemmi_entry_of(grouping->counts, group, true);
+            const int slices = tally.slices + cubemmi_slices_in(grouping, places);
+            if (slices > room) break;
+            tally.groups++;
+            tally.places += places;
+            tally.slices = slices;
+        }
+        room = slice;
+        CUBEMMI_ROLLED
+        for (int distance = 1; distance < plane_size; distance *= 2) {
+            const int slices = (int)cubemmi_exchange((uint32_t)tally.slices, distance);
+            room -= lane & distance ? slices : 0;
+            tally.slices += slices;
+            tally.groups += (int)cubemmi_exchange((uint32_t)tally.groups, distance);
+            tally.places += (int)cubemmi_exchange((uint32_t)tally.places, distance);
+        }
+    }
+    return tally;
+}
+
+/* The shuffle tells the compiler that every lane has the same. */
+CUBEMMI_DEVICE int cubemmi_uniform(int value) {
+    return (int)cubemmi_word_of_lane((uint32_t)value, 0);
+}
+
+typedef struct cubemmi_slice_group {
+    int index, first_place, first_slice;
+    int end; /* of its places; 0 if the slice lies beyond the last group */
+} cubemmi_slice_group;
+
+CUBEMMI_DEVICE cubemmi_slice_group cubemmi_find_group(const cubemmi_grouping *grouping, int slice, int plane_size) {
+    const cubemmi_tally before = cubemmi_tally_before(grouping, slice, plane_size);
+    const int places = (int)cubemmi_entry_of(grouping->counts, before.groups, before.groups < grouping->groups);
+    const cubemmi_slice_group group = {
+        cubemmi_uniform(before.groups), cubemmi_uniform(before.places), cubemmi_uniform(before.slices),
+        cubemmi_uniform(places ? cubemmi_min(before.places + places, grouping->places) : 0)};
+    return group;
+}
+
+/* The items that the counts make. */
+CUBEMMI_DEVICE int cubemmi_count_items(const cubemmi_grid *grid, int plane_size) {
+    if (!grid->grouping.counts) return (int)grid->items;
+    return cubemmi_uniform(cubemmi_tally_before(&grid->grouping, INT32_MAX, plane_size).slices) *
+           (int)grid->grouping.slice_items.value;
+}
+
+CUBEMMI_DEVICE bool cubemmi_is_surplus(const cubemmi_grid *grid, const cubemmi_work *work) {
+    return grid->grouping.counts && !work->group_end;
+}
+
+/* ======== src/gpu/global/order.h ======== */
+
+/* Ranks run down a cluster's blocks and then across. Its sides are 1, 2 or 4, so half of one is its logarithm. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *grid, int rank) {
+    const cubemmi_position place = {rank & (grid->cluster_m - 1),
+                                    rank >> (grid->cluster_m / 2) & (grid->cluster_n - 1)};
+    return place;
+}
+
+/* Makes the row and column of an item those of this cube's block. A persistent kernel's counts all fit an int. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_place_block(cubemmi_global_config global, const cubemmi_grid *grid,
+                                                cubemmi_work work) {
+    const bool persistent = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    const int rank = persistent ? cubemmi_rank_in_cluster() : 0;
+    const cubemm_size block = global.stage.block;
+    const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
+    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, persistent);
+    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n, persistent);
+    work.first_k =
+        cubemmi_fit((work.split * grid->cluster_splits + (grid->cluster_splits > 1 ? rank : 0)) * grid->steps * block.k,
+                    persistent);
+    return work;
+}
+
+/* A band is walked column by column, and every other band backwards, so that the blocks in flight at one time cover few
+ * rows and columns and the turn finds its columns still in cache. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global, const cubemmi_grid *grid,
+                                                    int64_t item) {
+    const bool narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    cubemmi_work work = CUBEMM_ZERO;
+    int64_t band = item;
+    if (grid->items > grid->matrix_items.value) {
+        band = cubemmi_peel(&item, &grid->matrix_items, narrow);
+        if (grid->workspace_splits.value > 1) work.split = cubemmi_peel(&item, &grid->workspace_splits, narrow);
+        work.batch = cubemmi_unflatten(item, &grid->batch, narrow);
+    }
+    if (narrow || grid->matrix_items.value > 1) {
+        work.col = cubemmi_peel(&band, &grid->band_items, narrow);
+        work.row = cubemmi_peel(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
+        work.row += band * grid->band_rows.value;
+        if (band & 1) work.col = grid->item_cols - 1 - work.col;
+    }
+    return cubemmi_place_block(global, grid, work);
+}
+
+/* Each group is one band. A whole plane must ask. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_groups(cubemmi_global_config global, const cubemmi_grid *grid, int item) {
+    const cubemmi_grouping *const grouping = &grid->grouping;
+    const bool swapped = global.writer.transposes, narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    int64_t slice = item;
+    (void)cubemmi_peel(&slice, &grouping->slice_items, true);
+    const cubemmi_slice_group group = cubemmi_find_group(grouping, (int)slice, global.stage.tile.plane_size);
+    const uint32_t index = (uint32_t)(item - group.first_slice * (int)grouping->slice_items.value);
+    const uint32_t slices = (uint32_t)cubemmi_slices_in(grouping, cubemmi_max(group.end - group.first_place, 1));
+    const uint32_t across = index / slices, down = index % slices;
+    cubemmi_work work = {swapped ? across : down, swapped ? down : across, 0, 0, {{group.index}}, group.end};
+    work = cubemmi_place_block(global, grid, work);
+    work.row = cubemmi_fit(work.row + (swapped ? 0 : group.first_place), narrow);
+    work.col = cubemmi_fit(work.col + (swapped ? group.first_place : 0), narrow);
+    return work;
+}
+
+/* Which block an item stands for. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
+    if (grid->grouping.counts) return cubemmi_locate_in_groups(global, grid, (int)item);
+    return cubemmi_locate_in_bands(global, grid, item);
+}
+
+/* ======== src/gpu/batch/one_to_one.h ======== */
+
+/* The batch level deals items to teams, and each cubemmi_run_* in this folder is the whole body of a kernel.
+ *
+ * One to one: a team does one item, and the hardware starts cubes as others end. */
+
+CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
+    const int64_t item = arguments->grid.first_cube + cubemmi_cube();
+    if (item >= arguments->grid.items) return;
+    if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
+    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
+    if (cubemmi_is_surplus(&arguments->grid, &work)) return;
+    cubemmi_direct_block(batch.global, arguments, &work);
+}
+
+CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                           cubemmi_multistage_summer sum) {
+    const int team = batch.teams > 1 ? cubemmi_plane() : 0;
+    const int64_t item = (arguments->grid.first_cube + cubemmi_cube()) * batch.teams + team;
+    if (item >= arguments->grid.items) return;
+    if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
+    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
+    if (cubemmi_is_surplus(&arguments->grid, &work)) return;
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    cubemmi_multistage_block(batch.global, arguments, &work,
+                             cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes), sum);
+}
+
+/* ======== src/gpu/global/load/decode.h ======== */
+
+/* Reading an input of any decodable type. The type is a run-time value, so each kernel holds every decoder once. */
+
+/* One matrix of the input. */
+typedef struct cubemmi_coded {
+    const cubemmi_coded_input *input;
+    const uint8_t *data, *scales;
+} cubemmi_coded;
+
+CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_of(const cubemmi_coded_input *input, const char *data,
+                                              cubemmi_batch_index batch) {
+    int64_t scales = 0;
+    CUBEMMI_UNROLL
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
+        scales += batch.on[axis] * input->matrix.scale_batch_strides[axis];
+    const cubemmi_coded coded = {input, (const uint8_t *)data,
+                                 input->matrix.scale_type ? input->matrix.scales + scales : NULL};
+    return coded;
+}
+
+/* Member by member, which keeps both in registers. */
+CUBEMMI_DEVICE cubemmi_coded cubemmi_either(bool first, cubemmi_coded a, cubemmi_coded b) {
+    const cubemmi_coded chosen = {first ? a.input : b.input, first ? a.data : b.data, first ? a.scales : b.scales};
+    return chosen;
+}
+
+/* As cubemmi_scale_at, but with no division. */
+CUBEMMI_DEVICE float cubemmi_scale_of(cubemmi_coded coded, int64_t line, int64_t index) {
+    const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
+    if (!coded.scales) return 1;
+    (void)cubemmi_peel(&line, &coded.input->block_lines, false);
+    (void)cubemmi_peel(&index, &coded.input->block_length, false);
+    return cubemmi_decode_scale(matrix->scale_type,
+                                coded.scales + line * matrix->scale_line_stride + index * matrix->scale_index_stride);
+}
+
+/* One element, before any scale that lies outside the data. */
+CUBEMMI_DEVICE float cubemmi_unscaled_of(cubemmi_coded coded, int64_t line, int64_t index) {
+    cubemmi_coded_matrix matrix = coded.input->matrix;
+    matrix.data = coded.data;
+    return cubemmi_decode_unscaled(&matrix, line, index);
+}
+
+enum { CUBEMMI_HALF_GROUP = CUBEMMI_GROUP / 2 };
+
+/* A value is its code times the scale of its half. */
+typedef struct cubemmi_group {
+    float codes[CUBEMMI_GROUP], scales[2];
+} cubemmi_group;
+
+/* A format with offsets gives finished values, as a sum of offsets could cancel the rest and leave only its error. */
+CUBEMMI_DEVICE void cubemmi_decode_run_into(cubemmi_group *group, int run, cubemm_type type, cubemmi_affine affine) {
+    group->scales[run * CUBEMMI_RUN / CUBEMMI_HALF_GROUP] = type == CUBEMM_Q4_K ? 1 : affine.scale;
+    CUBEMMI_UNROLL
+    for (int i = run * CUBEMMI_RUN; i < (type == CUBEMM_Q4_K ? run + 1 : run) * CUBEMMI_RUN; i++)
+        group->codes[i] = cubemmi_fma_f32(group->codes[i], affine.scale, affine.offset);
+}
+
+/* Group `number` of a line, of an input that has groups. */
+CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded coded, int64_t line, int64_t number) {
+    enum { ALIGNMENT = 8 };
+    const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
+    const uint8_t *const start = coded.data + line * matrix->line_stride;
+    const uint64_t first = (uint64_t)cubemmi_fresh(number) * CUBEMMI_GROUP;
+    switch (matrix->type) {
+#define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling)                                             \
+    case id:                                                                                                       \
+        CUBEMMI_UNROLL                                                                                             \
+        for (int run = 0; run < CUBEMMI_GROUP / CUBEMMI_RUN; run++)                                                \
+            cubemmi_decode_run_into(group, run, id,                                                                \
+                                    cubemmi_codes_of_##name(start, first | (uint64_t)run * CUBEMMI_RUN, ALIGNMENT, \
+                                                            &group->codes[run * CUBEMMI_RUN]));                    \
+        break;
+        CUBEMMI_DECODABLE_TYPES(CUBEMMI_DECODE_CASE)
+#undef CUBEMMI_DECODE_CASE
+    default: break;
+    }
+    if (!coded.scales) return;
+    group->scales[0] = group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first);
+    if (matrix->block_length % CUBEMMI_GROUP && matrix->scale_index_stride)
+        group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first + CUBEMMI_HALF_GROUP);
+}
+
+CUBEMMI_DEVICE float cubemmi_value_in(const cubemmi_group *group, int index) {
+    return cubemmi_mul_f32(group->codes[index], group->scales[index / CUBEMMI_HALF_GROUP]);
+}
+
+/* ======== src/gpu/global/load/loader.h ======== */
+
+/* The loaders that a blueprint can name. A job fills one input's stage, and is a fixed number of tasks for each unit.
+ * Copies and TMA are started all at once. A task that goes through registers is fetched and later put down, so that
+ * other work can hide the wait. */
+
+enum { CUBEMMI_HELD_TASKS = 4 }; /* between the two */
+
+typedef struct cubemmi_load {
+    cubemmi_loader_config loader;
+    cubemmi_stage_memory memory;
+    cubemmi_window window;
+    cubemmi_box box; /* the same corner, for TMA */
+    int unit;        /* among those that load this input */
+    cubemmi_shared stage, barrier;
+} cubemmi_load;
+
+/* The first element of a task, in the stage's order, and whether the unit has that task. */
+typedef struct cubemmi_task {
+    uint32_t index;
+    bool exists;
+} cubemmi_task;
+
+CUBEMMI_DEVICE cubemmi_task cubemmi_find_task(cubemmi_load load, int number) {
+    const cubemmi_loader_config loader = load.loader;
+    const uint32_t unit = (uint32_t)load.unit, team_units = (uint32_t)loader.team_units;
+    const uint32_t team = loader.team_units == loader.units ? 0 : unit / team_units;
+    const uint32_t turn = unit - team * team_units + (uint32_t)number * team_units;
+    const cubemmi_task task = {(team * (uint32_t)loader.team_vectors + turn) * (uint32_t)loader.vector,
+                               loader.team_vectors % loader.team_units == 0 ? number < loader.tasks
+                                                                            : turn < (uint32_t)loader.team_vectors};
+    return task;
+}
+
+CUBEMMI_DEVICE int cubemmi_held_tasks(cubemmi_loader_config loader) {
+    return cubemmi_loads_through_registers(loader.kind) ? cubemmi_min(loader.tasks, CUBEMMI_HELD_TASKS) : 0;
+}
+
+/* From any strides, with zeros beyond the edges. */
+CUBEMMI_DEVICE void cubemmi_fetch_tasks(cubemmi_load load, cubemmi_vector *held, int first) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
+        const cubemmi_task task = cubemmi_find_task(load, first + i);
+        const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+        held[i] = cubemmi_fetch(
+            load.window, spot, load.memory.k_major, load.memory.global_type, load.loader.vector,
+            task.exists ? cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector) : 0);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_put_task(cubemmi_load load, cubemmi_vector vector, int number) {
+    const cubemmi_stage_memory memory = load.memory;
+    const cubemmi_task task = cubemmi_find_task(load, number);
+    const int count = load.loader.vector, size = cubemmi_size_of(memory.type),
+              bytes = cubemmi_min(count, memory.vector) * size;
+    if (!task.exists) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (memory.type == memory.global_type ? 0 : count); i += 2)
+        vector.words[i / 2] = cubemmi_narrow_pair(cubemmi_f32_of_word(vector.words[i]),
+                                                  cubemmi_f32_of_word(vector.words[i + 1]), memory.type);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count * size / bytes; i++)
+        cubemmi_store_shared(cubemmi_address_of(memory, load.stage, task.index) + (uint32_t)(i * bytes),
+                             cubemmi_piece_of(vector, i * bytes, bytes).words, bytes);
+}
+
+/* Fetches and puts down the tasks from `first` on. */
+CUBEMMI_DEVICE void cubemmi_run_tasks(cubemmi_load load, int first) {
+    const int together = cubemmi_held_tasks(load.loader);
+    CUBEMMI_ROLLED
+    for (; together && first < load.loader.tasks; first += together) {
+        cubemmi_vector held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO;
+        cubemmi_fetch_tasks(load, held, first);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++) cubemmi_put_task(load, held[i], first + i);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_copy_task(cubemmi_load load, int number) {
+    const cubemmi_task task = cubemmi_find_task(load, number);
+    const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+    const int valid = cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector);
+    if (task.exists)
+        cubemmi_copy_async(cubemmi_address_of(load.memory, load.stage, task.index),
+                           cubemmi_element_at(load.window, cubemmi_source_of(load.window, spot)), CUBEMMI_VECTOR_BYTES,
+                           valid * cubemmi_size_of(load.memory.type));
+}
+
+CUBEMMI_DEVICE void cubemmi_load_panels(cubemmi_load load, cubemmi_stage_memory memory) {
+    const int size = cubemmi_size_of(memory.type), width = cubemmi_panel_bytes(memory) / size;
+    cubemmi_arrive_expecting(load.barrier, memory.extent * memory.depth * size);
+    CUBEMMI_ROLLED
+    for (int inner = 0; inner < cubemmi_inner_of(memory); inner += width) {
+        cubemmi_box panel = load.box;
+        panel.inner += inner;
+        cubemmi_load_box(load.stage + (uint32_t)(inner * cubemmi_outer_of(memory) * size), panel, load.barrier);
+    }
+}
+
+/* Starts all that does not go through registers. */
+CUBEMMI_DEVICE void cubemmi_start_copies(cubemmi_load load) {
+    load.window.gathers = false; /* validation saw to that, and now the compiler knows */
+    CUBEMMI_UNROLL
+    for (int number = 0; number < (cubemmi_loads_async(load.loader.kind) ? load.loader.tasks : 0); number++)
+        cubemmi_copy_task(load, number);
+    if (load.loader.kind != CUBEMM_LOADER_TMA || load.unit != 0) return;
+    if (load.memory.k_major)
+        cubemmi_load_panels(load, cubemmi_in_layout(load.memory, true));
+    else
+        cubemmi_load_panels(load, cubemmi_in_layout(load.memory, false));
+}
+
+/* Starts a job, and returns whether it fetched the first tasks. It does so only if each is one aligned load with
+ * nothing to check. Lines beyond the edge repeat the last ones, as their sums are never stored. */
+CUBEMMI_DEVICE bool cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
+    const cubemmi_window window = load.window;
+    const int count = load.loader.vector, bytes = count * cubemmi_size_of(load.memory.global_type),
+              lines = load.memory.k_major ? 1 : count;
+    cubemmi_start_copies(load);
+    if (!cubemmi_held_tasks(load.loader) || (count > 1 && window.input->vector_bytes < bytes)) return false;
+    if (window.gathers) return false;
+    if (window.checked && (window.depth < load.memory.depth || window.lines % lines)) return false;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
+        const cubemmi_task task = cubemmi_find_task(load, i);
+        cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+        if (window.checked) spot.line = cubemmi_min(spot.line, window.lines - lines);
+        held[i] = cubemmi_load_global(cubemmi_element_at(window, spot), bytes, task.exists);
+    }
+    return true;
+}
+
+/* ======== src/gpu/global/load/narrowing.h ======== */
+
+/* Keeping weights within the range of a 16-bit stage. A line is a row of lhs or a column of rhs.
+ *
+ * In f16, a line with scales is staged in a unit of its own, which then multiplies its sums. A weight that is still too
+ * large becomes infinite, and one that would lose bits below the normal numbers is staged as NaN. Either spoils the
+ * sums of its line and no others, and mending.h makes those again. */
+
+typedef struct cubemmi_narrowing {
+    cubemm_type type; /* of the stage */
+    bool has_units, k_major;
+} cubemmi_narrowing;
+
+/* Units need sums that start from zero, and whose places in a tile are known. */
+CUBEMMI_DEVICE cubemmi_narrowing cubemmi_narrowing_of(cubemmi_global_config global, bool is_rhs) {
+    const cubemm_type type = global.stage.lhs.global_type;
+    const bool has_units =
+        type == CUBEMM_F16 && global.stage.tile.flavor == CUBEMM_FLAVOR_MMA && !global.writer.preloads;
+    const cubemmi_narrowing narrowing = {type, has_units, is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major};
+    return narrowing;
+}
+
+CUBEMMI_DEVICE bool cubemmi_scales_vary(cubemmi_narrowing narrowing, cubemmi_coded coded) {
+    return (narrowing.k_major ? coded.input->matrix.scale_index_stride : coded.input->matrix.scale_line_stride) != 0;
+}
+
+/* A line's one scale; or, of many, the power of two that leaves room on both sides of the first. */
+CUBEMMI_DEVICE float cubemmi_unit_of(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line) {
+    const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
+    if (!narrowing.has_units || !coded.scales) return 1;
+    (void)cubemmi_peel(&line, narrowing.k_major ? &coded.input->block_lines : &coded.input->block_length, false);
+    const int64_t stride = narrowing.k_major ? matrix->scale_line_stride : matrix->scale_index_stride;
+    const float first = cubemmi_decode_scale(matrix->scale_type, coded.scales + line * stride);
+    const int exponent = (int)(cubemmi_word_of_f32(first) >> 23 & 255), headroom = matrix->type == CUBEMM_E4M3 ? 0 : 5;
+    const float power = cubemmi_f32_of_word((uint32_t)(exponent ? cubemmi_min(exponent + headroom, 253) : 127) << 23);
+    return cubemmi_scales_vary(narrowing, coded) ? power : first;
+}
+
+/* Just under the least magnitude that is not zero, or NaN if there is none. */
+CUBEMMI_DEVICE float cubemmi_least_of(const float *codes, int count) {
+    uint32_t least = UINT32_MAX;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        const uint32_t doubled = cubemmi_word_of_f32(codes[i]) * 2 - 1;
+        least = doubled < least ? doubled : least;
+    }
+    return cubemmi_f32_of_word(least / 2);
+}
+
+/* Gives `parts` runs of `count` codes, which start on this line, the scales that they are staged with. Bare codes, and
+ * multiples of an f16, are exact even as subnormals; so is MXFP4 down to the least of those. */
+CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line, float *scales,
+                                         const float *codes, int parts, int count) {
+    const cubemm_type type = coded.input->matrix.type;
+    if (!cubemmi_is_half(narrowing.type) || !(coded.scales || (narrowing.type == CUBEMM_F16 && type == CUBEMM_MXFP4)))
+        return;
+    if (narrowing.has_units && coded.scales && !cubemmi_scales_vary(narrowing, coded)) {
+        scales[0] = scales[parts - 1] = 1;
+        return;
+    }
+    const float floor = narrowing.type == CUBEMM_BF16 ? cubemmi_f32_of_word(1U << 23)
+                        : coded.scales                ? 1.0F / (1 << 14)
+                                                      : 1.0F / (1 << 24);
+    const float least_code = type == CUBEMM_E5M2 ? 1.0F / (1 << 16) : type == CUBEMM_E4M3 ? 1.0F / (1 << 9) : 0.5F;
+    float unit = 1;
+    CUBEMMI_UNROLL
+    for (int part = 0; part < parts; part++) {
+        if (part == 0 || !narrowing.k_major) unit = cubemmi_unit_of(narrowing, coded, line + part * count);
+        const float staged =
+            cubemmi_mul_f32(scales[part], cubemmi_f32_of_word((254U << 23) - cubemmi_word_of_f32(unit)));
+        const float size = cubemmi_magnitude(staged);
+        const bool loses = cubemmi_mul_f32(least_code, size) < floor && scales[part] != 0 &&
+                           cubemmi_mul_f32(cubemmi_least_of(codes + part * count, count), size) < floor;
+        scales[part] = loses ? cubemmi_f32_of_word(0x7FC00000) : staged;
+    }
+}
+
+/* ======== src/gpu/global/load/decoding_loader.h ======== */
+
+/* The decoding loader. A task is a group of 32 neighbours, which is decoded, scaled and rounded once to the stage's
+ * type. Both inputs' tasks are one loop, so that the decoders are compiled once. An aligned input of the stage's own
+ * type is copied instead. */
+
+/* A group's place in its input: the line, the first index along it, and how many of its values are inside. */
+typedef struct cubemmi_group_place {
+    int64_t line, first;
+    int valid;
+} cubemmi_group_place;
+
+CUBEMMI_DEVICE cubemmi_group_place cubemmi_place_group(cubemmi_load load, uint32_t index) {
+    const cubemmi_spot spot = cubemmi_spot_of(load.memory, index);
+    const int64_t line = (load.window.gathers ? 0 : load.window.first_line) + cubemmi_source_of(load.window, spot).line,
+                  k = load.window.first_k + spot.depth;
+    const cubemmi_group_place place = {load.memory.k_major ? line : k, load.memory.k_major ? k : line,
+                                       cubemmi_count_inside(load.window, spot, load.memory.k_major, CUBEMMI_GROUP)};
+    return place;
+}
+
+CUBEMMI_DEVICE void cubemmi_put_group(cubemmi_stage_memory memory, cubemmi_shared stage, uint32_t index,
+                                      const cubemmi_group *group) {
+    const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type);
+    CUBEMMI_UNROLL
+    for (int part = 0; part < CUBEMMI_GROUP / count; part++) {
+        cubemmi_vector vector = CUBEMM_ZERO;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++)
+            vector.words[i] = memory.type == CUBEMM_F32
+                                  ? cubemmi_word_of_f32(cubemmi_value_in(group, part * count + i))
+                                  : cubemmi_narrow_pair(cubemmi_value_in(group, part * count + 2 * i),
+                                                        cubemmi_value_in(group, part * count + 2 * i + 1), memory.type);
+        cubemmi_store_shared(cubemmi_address_of(memory, stage, index + (uint32_t)(part * count)), vector.words,
+                             CUBEMMI_VECTOR_BYTES);
+    }
+}
+
+CUBEMMI_DEVICE float cubemmi_staged_value(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line,
+                                          int64_t index) {
+    const float code = cubemmi_unscaled_of(coded, line, index);
+    float scale = cubemmi_scale_of(coded, line, index);
+    cubemmi_stage_scales(narrowing, coded, narrowing.k_major ? line : index, &scale, &code, 1, 1);
+    return cubemmi_mul_f32(code, scale);
+}
+
+/* At an edge, or from any strides and scales. */
+CUBEMMI_DEVICE void cubemmi_put_elements(cubemmi_stage_memory memory, cubemmi_shared stage, uint32_t index,
+                                         cubemmi_narrowing narrowing, cubemmi_coded coded, cubemmi_group_place place) {
+    CUBEMMI_ROLLED
+    for (int i = 0; i < CUBEMMI_GROUP; i++) {
+        const float value = i < place.valid ? cubemmi_staged_value(narrowing, coded, place.line, place.first + i) : 0;
+        const uint32_t word =
+            memory.type == CUBEMM_F32 ? cubemmi_word_of_f32(value) : cubemmi_narrow_pair(value, value, memory.type);
+        cubemmi_store_shared(cubemmi_address_of(memory, stage, index + (uint32_t)i), &word,
+                             cubemmi_size_of(memory.type));
+    }
+}
+
+CUBEMMI_DEVICE int cubemmi_count_groups(cubemmi_load load) {
+    return load.window.input->vectorized ? 0 : load.memory.extent * load.memory.depth / CUBEMMI_GROUP;
+}
+
+/* Rolled, which leaves the registers to the decoders. */
+CUBEMMI_DEVICE void cubemmi_copy_if_plain(cubemmi_load load) {
+    CUBEMMI_ROLLED
+    for (int number = 0; number < (load.window.input->vectorized ? load.loader.tasks : 0); number++)
+        cubemmi_copy_task(load, number);
+}
+
+CUBEMMI_DEVICE void cubemmi_decode_stages(cubemmi_global_config global, cubemmi_load lhs, cubemmi_load rhs,
+                                          cubemmi_coded lhs_coded, cubemmi_coded rhs_coded) {
+    const int lhs_groups = cubemmi_count_groups(lhs), groups = lhs_groups + cubemmi_count_groups(rhs);
+    cubemmi_copy_if_plain(lhs);
+    cubemmi_copy_if_plain(rhs);
+    CUBEMMI_ROLLED
+    for (int task = lhs.unit; task < groups; task += lhs.loader.units) {
+        const bool is_rhs = task >= lhs_groups;
+        const uint32_t index = (uint32_t)(is_rhs ? task - lhs_groups : task) * CUBEMMI_GROUP;
+        const cubemmi_group_place place = is_rhs ? cubemmi_place_group(rhs, index) : cubemmi_place_group(lhs, index);
+        const cubemmi_coded coded = cubemmi_either(is_rhs, rhs_coded, lhs_coded);
+        const cubemmi_shared stage = is_rhs ? rhs.stage : lhs.stage;
+        cubemmi_group group = CUBEMM_ZERO;
+        const bool whole = place.valid == CUBEMMI_GROUP && coded.input->has_groups;
+        const cubemmi_narrowing narrowing = cubemmi_narrowing_of(global, is_rhs);
+        if (whole) {
+            cubemmi_decode_group(&group, coded, place.line, place.first / CUBEMMI_GROUP);
+            cubemmi_stage_scales(narrowing, coded, narrowing.k_major ? place.line : place.first, group.scales,
+                                 group.codes, 2, CUBEMMI_HALF_GROUP);
+        }
+        if (whole || place.valid == 0)
+            cubemmi_put_group(lhs.memory, stage, index, &group);
+        else
+            cubemmi_put_elements(lhs.memory, stage, index, narrowing, coded, place);
+    }
+}
+
+/* ======== src/gpu/tile/cmma.h ======== */
+
+/* The CMMA tile: a plane multiplies 16x16, 32x8 or 8x32 on tensor cores, from opaque fragments. To bounce is to see
+ * such a fragment through the plane's scratch memory, where every element has a known place. */
+
+enum { CUBEMMI_CMMA_WORDS = 8 }; /* in the sums, and the most in an input */
+
+CUBEMMI_DEVICE cubemmi_cmma_form cubemmi_cmma_form_of(cubemmi_tile_config tile, bool lhs_k_major, bool rhs_k_major) {
+    const cubemmi_cmma_form form = {tile.lhs, tile.size.m, lhs_k_major, rhs_k_major};
+    return form;
+}
+
+CUBEMMI_DEVICE void cubemmi_cmma_load_input(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                            cubemmi_shared corner, int stride, bool is_lhs) {
+    uint32_t words[CUBEMMI_CMMA_WORDS] = CUBEMM_ZERO;
+    cubemmi_cmma_load(words, cubemmi_cmma_form_of(tile, memory.k_major, memory.k_major), is_lhs, corner, stride);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cubemmi_fragment_words(tile, memory.tile_extent); i++)
+        fragment[i] = tile.lhs == CUBEMM_F32 ? cubemmi_round_to_tf32(words[i]) : words[i];
+}
+
+/* Copies a tile of lhs to the scratch, dense and unswizzled. */
+CUBEMMI_DEVICE void cubemmi_bounce_lhs(cubemmi_tile_config tile, cubemmi_stage_memory memory, cubemmi_shared stage,
+                                       cubemmi_spot corner, cubemmi_shared scratch) {
+    const int size = cubemmi_size_of(memory.type), elements = tile.size.m * tile.size.k;
+    cubemmi_sync_plane();
+    CUBEMMI_UNROLL
+    for (int first = 0; first < elements; first += tile.plane_size * memory.vector) {
+        const int index = first + cubemmi_lane() * memory.vector;
+        const cubemmi_spot spot = cubemmi_spot_in((uint32_t)index, tile.size.m, tile.size.k, memory.k_major);
+        cubemmi_vector view = CUBEMM_ZERO;
+        if (index >= elements) break;
+        cubemmi_load_shared(view.words, cubemmi_address_at(memory, stage, cubemmi_moved(corner, spot.line, spot.depth)),
+                            memory.vector * size);
+        cubemmi_store_shared(scratch + (uint32_t)(index * size), view.words, memory.vector * size);
+    }
+    cubemmi_sync_plane();
+}
+
+CUBEMMI_DEVICE void cubemmi_cmma_multiply_tile(cubemmi_tile_config tile, cubemmi_cmma_form form,
+                                               cubemmi_accumulator *sums, int first, const uint32_t *lhs,
+                                               const uint32_t *rhs) {
+    uint32_t words[CUBEMMI_CMMA_WORDS], lhs_words[CUBEMMI_CMMA_WORDS], rhs_words[CUBEMMI_CMMA_WORDS];
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_CMMA_WORDS; i++) {
+        cubemmi_pack(words, i, tile.accumulator, cubemmi_get_sum(sums, tile.accumulator, first + i));
+        lhs_words[i] = i < cubemmi_fragment_words(tile, tile.size.m) ? lhs[i] : 0;
+        rhs_words[i] = i < cubemmi_fragment_words(tile, tile.size.n) ? rhs[i] : 0;
+    }
+    cubemmi_cmma_multiply(words, form, lhs_words, rhs_words);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_CMMA_WORDS; i++)
+        cubemmi_set_sum(sums, tile.accumulator, first + i, cubemmi_unpack(words, i, tile.accumulator));
+}
+
+/* To or from a row-major tile in the scratch. */
+CUBEMMI_DEVICE void cubemmi_cmma_move_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch,
+                                           bool stores) {
+    uint32_t words[CUBEMMI_CMMA_WORDS] = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (stores ? CUBEMMI_CMMA_WORDS : 0); i++)
+        cubemmi_pack(words, i, tile.accumulator, cubemmi_get_sum(sums, tile.accumulator, i));
+    cubemmi_cmma_move_sums(words, cubemmi_cmma_form_of(tile, true, true), scratch, stores);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (stores ? 0 : CUBEMMI_CMMA_WORDS); i++)
+        cubemmi_set_sum(sums, tile.accumulator, i, cubemmi_unpack(words, i, tile.accumulator));
+}
+
+/* ======== src/gpu/tile/matrix_core.h ======== */
+
+/* The MMA tile on AMD's matrix cores: a plane multiplies 16x16. Lane l holds line l % 16 of either input. With MFMA it
+ * has one of that line's four vectors, since any order of K will do if both inputs share it; with WMMA it has all. */
+
+/* Of a unit's sum in the tile. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_core_position(cubemmi_tile_config tile, int index) {
+    const int group = cubemmi_lane() / 16, groups = tile.plane_size / 16;
+    const bool in_runs = tile.cores == CUBEMMI_CORES_MFMA && tile.accumulator != CUBEMM_F64;
+    const cubemmi_position position = {in_runs ? 4 * group + index : groups * index + group, cubemmi_lane() % 16};
+    return position;
+}
+
+/* No load transposes, so a stage that runs across K is read element by element. */
+CUBEMMI_DEVICE void cubemmi_core_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                           cubemmi_shared stage, cubemmi_spot corner) {
+    const int size = cubemmi_size_of(memory.type), count = cubemmi_fragment_words(tile, 16) * 4 / size;
+    const int run = memory.k_major ? memory.vector : 1, bytes = run * size;
+    const cubemmi_spot first =
+        cubemmi_moved(corner, cubemmi_lane() % 16, tile.cores == CUBEMMI_CORES_MFMA ? cubemmi_lane() / 16 * count : 0);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count / run; i++) {
+        const cubemmi_shared address = cubemmi_address_at(memory, stage, cubemmi_moved(first, 0, i * run));
+        uint32_t *const words = &fragment[i * bytes / 4], piece = 0;
+        cubemmi_load_shared(i * bytes % 4 ? &piece : words, address, bytes);
+        *words |= piece << (i * bytes % 4 * 8);
+    }
+}
+
+/* ======== src/gpu/tile/tile.h ======== */
+
+/* What every flavor but the warpgroup's offers the algorithms that take loaders. A fragment is just registers, so there
+ * is nothing to allocate, and cubemmi_zero_sums serves them all. */
+
+/* With the stage's orientation a constant. */
+CUBEMMI_DEVICE void cubemmi_load_oriented_tile(uint32_t *fragment, cubemmi_tile_config tile,
+                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner,
+                                               bool is_lhs, cubemmi_shared scratch) {
+    if (tile.cores) {
+        cubemmi_core_load_tile(fragment, tile, memory, stage, corner);
+    } else if (tile.flavor == CUBEMM_FLAVOR_MMA) {
+        cubemmi_mma_load_tile(fragment, tile, memory, stage, corner);
+    } else if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
+        const bool bounces = is_lhs && tile.lhs_flavor == CUBEMM_FLAVOR_BOUNCE;
+        if (bounces) cubemmi_bounce_lhs(tile, memory, stage, corner, scratch);
+        cubemmi_cmma_load_input(fragment, tile, memory, bounces ? scratch : cubemmi_address_at(memory, stage, corner),
+                                bounces ? cubemmi_tile_inner_of(memory) : cubemmi_tile_stride(memory), is_lhs);
+    } else {
+        cubemmi_register_load_tile(fragment, tile, memory, stage, corner);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                      cubemmi_shared stage, cubemmi_spot corner, bool is_lhs, cubemmi_shared scratch) {
+    if (memory.k_major)
+        cubemmi_load_oriented_tile(fragment, tile, cubemmi_in_layout(memory, true), stage, corner, is_lhs, scratch);
+    else
+        cubemmi_load_oriented_tile(fragment, tile, cubemmi_in_layout(memory, false), stage, corner, is_lhs, scratch);
+}
+
+/* Adds to the sums from `first`. */
+CUBEMMI_DEVICE void cubemmi_multiply_tile(cubemmi_stage_config stage, cubemmi_accumulator *sums, int first,
+                                          const uint32_t *lhs, const uint32_t *rhs) {
+    const cubemmi_tile_config tile = stage.tile;
+    if (tile.flavor == CUBEMM_FLAVOR_MMA)
+        cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
+    else if (tile.flavor == CUBEMM_FLAVOR_CMMA)
+        cubemmi_cmma_multiply_tile(tile, cubemmi_cmma_form_of(tile, stage.lhs.k_major, stage.rhs.k_major), sums, first,
+                                   lhs, rhs);
+    else
+        cubemmi_register_multiply_tile(tile, sums, first, lhs, rhs);
+}
+
+/* Where a unit's sum lies in a row-major tile. */
+CUBEMMI_DEVICE cubemmi_shared cubemmi_sum_address(cubemmi_tile_config tile, cubemmi_shared scratch, int index) {
+    const cubemmi_position at = tile.cores ? cubemmi_core_position(tile, index) : cubemmi_mma_position(index);
+    const int element = tile.flavor == CUBEMM_FLAVOR_MMA ? at.row * tile.size.n + at.col : index;
+    return scratch + (uint32_t)(element * cubemmi_size_of(tile.accumulator));
+}
+
+/* A plane puts one tile's sums into its scratch, row-major. */
+CUBEMMI_DEVICE void cubemmi_stash_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch) {
+    const bool spread = cubemmi_splits_k_over_lanes(tile.flavor);
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
+        cubemmi_cmma_move_tile(tile, sums, scratch, true);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < tile.sums; i++) {
+        const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, i);
+        uint32_t words[2] = {0, 0};
+        cubemmi_pack(words, 0, tile.accumulator, spread ? cubemmi_plane_vec_total(tile, sum) : sum);
+        if (!spread || cubemmi_lane() == 0)
+            cubemmi_store_shared(cubemmi_sum_address(tile, scratch, i), words, cubemmi_size_of(tile.accumulator));
+    }
+}
+
+/* The reverse. Where lanes hold partial sums, the first takes all. */
+CUBEMMI_DEVICE void cubemmi_unstash_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch) {
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
+        cubemmi_cmma_move_tile(tile, sums, scratch, false);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < tile.sums; i++) {
+        uint32_t words[2] = {0, 0};
+        if (!cubemmi_splits_k_over_lanes(tile.flavor) || cubemmi_lane() == 0)
+            cubemmi_load_shared(words, cubemmi_sum_address(tile, scratch, i), cubemmi_size_of(tile.accumulator));
+        cubemmi_set_sum(sums, tile.accumulator, i, cubemmi_unpack(words, 0, tile.accumulator));
+    }
+}
+
+/* ======== src/gpu/global/write/tile_writer.h ======== */
+
+/* Between a partition's sums and the output, in either direction. A plane moves one tile at a time through its scratch,
+ * and a unit that has tiles of its own needs none. */
+
+typedef struct cubemmi_outlet {
+    const cubemmi_epilogue *epilogue;
+    cubemmi_target target;
+    int64_t row, col; /* of the partition */
+    cubemmi_shared scratch;
+} cubemmi_outlet;
+
+CUBEMMI_DEVICE cubemmi_outlet cubemmi_open_outlet(const cubemmi_epilogue *epilogue, const cubemmi_work *work,
+                                                  cubemmi_position origin, cubemmi_shared scratch) {
+    const cubemmi_outlet outlet = {epilogue, cubemmi_target_of(epilogue, work), work->row + origin.row,
+                                   work->col + origin.col, scratch};
+    return outlet;
+}
+
+/* `count` neighbours in a row, from a column that is a multiple of them. */
+CUBEMMI_DEVICE cubemmi_run cubemmi_run_along(const cubemmi_view *out, int64_t rows, int64_t place, int64_t col,
+                                             int count, bool checked) {
+    const int valid = !checked ? count : place < rows ? cubemmi_left_of(out->cols, col) : 0;
+    const cubemmi_run run = {cubemmi_row_at(out, place), col, 0, 1, valid, out->vectorized && valid >= count};
+    return run;
+}
+
+/* Of an element of the partition, counted tile after tile. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_position_of(cubemmi_global_config global, int element) {
+    const cubemm_size size = global.stage.tile.size;
+    const cubemmi_spot inside = cubemmi_spot_in((uint32_t)element % (uint32_t)(size.m * size.n), size.m, size.n, true);
+    const cubemmi_spot tile = cubemmi_spot_in((uint32_t)element / (uint32_t)(size.m * size.n), global.stage.partition.m,
+                                              global.stage.partition.n, true);
+    const cubemmi_position position = {tile.line * size.m + inside.line, tile.depth * size.n + inside.depth};
+    return position;
+}
+
+CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
+    const cubemmi_position at = cubemmi_position_of(global, element);
+    return cubemmi_run_along(&outlet.epilogue->out, outlet.target.rows, outlet.row + at.row, outlet.col + at.col,
+                             global.writer.run, global.bounds == CUBEMM_BOUNDS_CHECKED);
+}
+
+CUBEMMI_DEVICE bool cubemmi_preloads(cubemmi_writer_config writer, const cubemmi_epilogue *epilogue) {
+    return writer.preloads && epilogue->unscaled && (epilogue->reads_out || epilogue->bias.type);
+}
+
+CUBEMMI_DEVICE cubemmi_vector cubemmi_read_addends(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
+    const cubemm_type type = global.stage.tile.accumulator;
+    cubemmi_number values[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
+    cubemmi_vector vector = CUBEMM_ZERO;
+    cubemmi_add_addends(values, global.writer.run, type, outlet.epilogue, outlet.target,
+                        cubemmi_run_from(global, outlet, element));
+    CUBEMMI_UNROLL
+    for (int i = 0; i < global.writer.run; i++) cubemmi_pack(vector.words, i, type, values[i]);
+    return vector;
+}
+
+CUBEMMI_DEVICE void cubemmi_write_vector(cubemmi_global_config global, cubemmi_outlet outlet, int element,
+                                         cubemmi_vector vector) {
+    const cubemm_type type = global.stage.tile.accumulator;
+    const cubemmi_run run = cubemmi_run_from(global, outlet, element);
+    cubemmi_number values[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
+    if (run.valid == 0) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < global.writer.run; i++)
+        values[i] = cubemmi_multiply(type, outlet.epilogue->alpha, cubemmi_unpack(vector.words, i, type));
+    if (!global.writer.blind && !cubemmi_preloads(global.writer, outlet.epilogue))
+        cubemmi_add_addends(values, global.writer.run, type, outlet.epilogue, outlet.target, run);
+    cubemmi_finish_run(values, global.writer.run, type, outlet.epilogue, outlet.target, run);
+}
+
+/* The sums move in pieces: a plane's are tiles, and a unit's are runs. */
+CUBEMMI_DEVICE int cubemmi_piece_sums(cubemmi_global_config global) {
+    return global.stage.tile.units == 1 ? global.writer.run : global.stage.tile.sums;
+}
+
+CUBEMMI_DEVICE void cubemmi_preload_piece(cubemmi_global_config global, cubemmi_outlet outlet,
+                                          cubemmi_accumulator *piece, int index) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int run = global.writer.run, size = cubemmi_size_of(tile.accumulator), elements = tile.size.m * tile.size.n;
+    if (tile.units == 1) {
+        const cubemmi_vector vector = cubemmi_read_addends(global, outlet, index * run);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < run; i++)
+            cubemmi_set_sum(piece, tile.accumulator, i, cubemmi_unpack(vector.words, i, tile.accumulator));
+        return;
+    }
+    cubemmi_sync_plane();
+    CUBEMMI_ROLLED
+    for (int element = cubemmi_lane() * run; element < elements; element += tile.plane_size * run)
+        cubemmi_store_shared(outlet.scratch + (uint32_t)(element * size),
+                             cubemmi_read_addends(global, outlet, index * elements + element).words, run * size);
+    cubemmi_sync_plane();
+    cubemmi_unstash_tile(tile, piece, outlet.scratch);
+}
+
+CUBEMMI_DEVICE void cubemmi_write_piece(cubemmi_global_config global, cubemmi_outlet outlet, cubemmi_accumulator *piece,
+                                        int index) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int run = global.writer.run, size = cubemmi_size_of(tile.accumulator), elements = tile.size.m * tile.size.n;
+    cubemmi_vector vector = CUBEMM_ZERO;
+    if (tile.units == 1) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < run; i++)
+            cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_get_sum(piece, tile.accumulator, i));
+        cubemmi_write_vector(global, outlet, index * run, vector);
+        return;
+    }
+    cubemmi_sync_plane();
+    cubemmi_stash_tile(tile, piece, outlet.scratch);
+    cubemmi_sync_plane();
+    CUBEMMI_ROLLED
+    for (int element = cubemmi_lane() * run; element < elements; element += tile.plane_size * run) {
+        cubemmi_load_shared(vector.words, outlet.scratch + (uint32_t)(element * size), run * size);
+        cubemmi_write_vector(global, outlet, index * elements + element, vector);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_preload_sums(cubemmi_global_config global, cubemmi_outlet outlet,
+                                         cubemmi_accumulator *sums) {
+    const int count = cubemmi_piece_sums(global), pieces = global.stage.accumulators / count;
+    CUBEMMI_ROLLED
+    for (int index = 0; index < pieces; index++) {
+        cubemmi_accumulator piece;
+        cubemmi_preload_piece(global, outlet, &piece, index);
+        cubemmi_place_sums(sums, &piece, global.stage.tile.accumulator, count, pieces, index);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_write_tiles(cubemmi_global_config global, cubemmi_outlet outlet,
+                                        const cubemmi_accumulator *sums) {
+    const int count = cubemmi_piece_sums(global), pieces = global.stage.accumulators / count;
+    CUBEMMI_ROLLED
+    for (int index = 0; index < pieces; index++) {
+        cubemmi_accumulator piece;
+        cubemmi_pick_sums(&piece, sums, global.stage.tile.accumulator, count, pieces, index);
+        cubemmi_write_piece(global, outlet, &piece, index);
+    }
+}
+
+/* ======== src/gpu/global/loop/mending.h ======== */
+
+/* What narrowing.h leaves to do between the loop over K and the writer: a partition's sums are taken out of their
+ * lines' units, and those that are not finite are made again in f32. Each sum is judged alone, so no other row affects
+ * it. */
+
+typedef struct cubemmi_summed {
+    const cubemmi_arguments *arguments;
+    const cubemmi_work *work;
+    cubemmi_position origin; /* of the partition, in the block */
+    cubemmi_shared scratch;
+} cubemmi_summed;
+
+typedef void (*cubemmi_mender)(cubemmi_global_config global, cubemmi_summed summed, cubemmi_accumulator *sums);
+
+CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_side(cubemmi_summed summed, bool is_rhs) {
+    const cubemmi_arguments *const arguments = summed.arguments;
+    return cubemmi_coded_of(is_rhs ? &arguments->coded_rhs : &arguments->coded_lhs,
+                            cubemmi_matrix_of(is_rhs ? &arguments->rhs : &arguments->lhs, summed.work->batch),
+                            summed.work->batch);
+}
+
+/* A unit's sums in an MMA tile lie row after row, in two columns or, on matrix cores, in one. */
+CUBEMMI_DEVICE void cubemmi_apply_units(cubemmi_global_config global, cubemmi_summed summed, bool is_rhs,
+                                        cubemmi_accumulator *sums) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const cubemm_size tiles = global.stage.partition;
+    const cubemmi_narrowing narrowing = cubemmi_narrowing_of(global, is_rhs);
+    const cubemmi_view *const input = is_rhs ? &summed.arguments->rhs : &summed.arguments->lhs;
+    const int cols = tile.cores ? 1 : 2, lines = is_rhs ? cols : tile.sums / cols;
+    if (!narrowing.has_units ||
+        !(is_rhs ? &summed.arguments->coded_rhs : &summed.arguments->coded_lhs)->matrix.scale_type)
+        return;
+    const cubemmi_coded coded = cubemmi_coded_side(summed, is_rhs);
+    CUBEMMI_UNROLL
+    for (int line = 0; line < (is_rhs ? tiles.n : tiles.m) * lines; line++) {
+        const int outer = line / lines, first = is_rhs ? line % lines : line % lines * cols;
+        const cubemmi_position at = tile.cores ? cubemmi_core_position(tile, first) : cubemmi_mma_position(first);
+        const int64_t place = is_rhs ? summed.work->col + (summed.origin.col + outer * tile.size.n + at.col)
+                                     : summed.work->row + (summed.origin.row + outer * tile.size.m + at.row);
+        const int64_t inside = cubemmi_min64(place, input->rows - 1);
+        const float unit = cubemmi_unit_of(narrowing, coded, is_rhs ? inside : cubemmi_row_at(input, inside));
+        CUBEMMI_UNROLL
+        for (int i = 0; i < global.stage.accumulators / (is_rhs ? tiles.n : tiles.m) / lines; i++) {
+            const int each = tile.sums / lines, inner = i / each;
+            float *const sum = &sums->f32[(is_rhs ? inner * tiles.n + outer : outer * tiles.n + inner) * tile.sums +
+                                          first + i % each * (is_rhs ? cols : 1)];
+            *sum = cubemmi_mul_f32(*sum, unit);
+        }
+    }
+}
+
+/* Of all the units that share tiles. */
+CUBEMMI_DEVICE bool cubemmi_are_finite(cubemmi_stage_config stage, const cubemmi_accumulator *sums) {
+    uint32_t spoiled = 0;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < stage.accumulators; i++) spoiled |= !cubemmi_is_finite(sums->f32[i]);
+    CUBEMMI_UNROLL
+    for (int step = 1; step < stage.tile.plane_size; step *= 2)
+        if (stage.tile.units > 1) spoiled |= cubemmi_exchange(spoiled, step);
+    return !spoiled;
+}
+
+/* An element of out, by its place and its column. */
+typedef struct cubemmi_cell {
+    int64_t place, col;
+} cubemmi_cell;
+
+CUBEMMI_DEVICE cubemmi_cell cubemmi_cell_of(cubemmi_global_config global, cubemmi_summed summed, int element) {
+    const cubemmi_position at = cubemmi_position_of(global, (int)cubemmi_fresh(element));
+    const cubemmi_cell cell = {summed.work->row + (summed.origin.row + at.row),
+                               summed.work->col + (summed.origin.col + at.col)};
+    return cell;
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_line_of_element(cubemmi_global_config global, cubemmi_summed summed, int element,
+                                               bool is_rhs) {
+    const cubemmi_cell cell = cubemmi_cell_of(global, summed, element);
+    return is_rhs ? cell.col : cubemmi_row_at(&summed.arguments->lhs, cell.place);
+}
+
+/* The input that is not quantised has the stage's type. */
+CUBEMMI_DEVICE bool cubemmi_weights_are_rhs(cubemmi_global_config global, cubemmi_summed summed) {
+    return cubemmi_fresh(summed.arguments->coded_lhs.matrix.type == global.stage.lhs.global_type) != 0;
+}
+
+/* A term's weight without its scale, or that scale. The other sums fill most registers meanwhile, so each factor of a
+ * term works out all that it needs afresh. */
+CUBEMMI_DEVICE float cubemmi_coded_factor(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k,
+                                          bool is_scale) {
+    const bool is_rhs = cubemmi_weights_are_rhs(global, summed), k_major = cubemmi_narrowing_of(global, is_rhs).k_major;
+    const cubemmi_coded coded = cubemmi_coded_side(summed, is_rhs);
+    const int64_t line = cubemmi_line_of_element(global, summed, element, is_rhs), outer = k_major ? line : k,
+                  inner = k_major ? k : line;
+    return is_scale ? cubemmi_scale_of(coded, outer, inner) : cubemmi_unscaled_of(coded, outer, inner);
+}
+
+CUBEMMI_DEVICE float cubemmi_plain_factor(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k) {
+    const bool is_rhs = !cubemmi_weights_are_rhs(global, summed);
+    const cubemmi_view *const input = is_rhs ? &summed.arguments->rhs : &summed.arguments->lhs;
+    const int64_t offset =
+        cubemmi_line_of_element(global, summed, element, is_rhs) * input->row_stride + k * input->col_stride;
+    return cubemmi_decode_scale(global.stage.lhs.global_type,
+                                (const uint8_t *)cubemmi_matrix_of(input, summed.work->batch) + offset);
+}
+
+/* Of an element of the partition. */
+CUBEMMI_DEVICE float cubemmi_mended(cubemmi_global_config global, cubemmi_summed summed, int element, float sum) {
+    const cubemmi_epilogue *const epilogue = &summed.arguments->epilogue;
+    const cubemmi_work *const work = summed.work;
+    const cubemmi_cell cell = cubemmi_cell_of(global, summed, element);
+    cubemmi_number total = CUBEMM_ZERO;
+    if (cubemmi_is_finite(sum) || cell.place >= cubemmi_end_of(&epilogue->out, work) || cell.col >= epilogue->out.cols)
+        return sum;
+    if (cubemmi_preloads(global.writer, epilogue))
+        cubemmi_add_addends(&total, 1, CUBEMM_F32, epilogue, cubemmi_target_of(epilogue, work),
+                            cubemmi_run_along(&epilogue->out, 0, cell.place, cell.col, 1, false));
+    CUBEMMI_ROLLED
+    for (int64_t k = work->first_k + cubemmi_depth_of(global.stage, summed.arguments, work) - 1;
+         k >= work->first_k && !cubemmi_is_nan(total.f32); k--) {
+        const float code = cubemmi_coded_factor(global, summed, element, k, false);
+        const float weight = cubemmi_mul_f32(code, cubemmi_coded_factor(global, summed, element, k, true));
+        total.f32 = cubemmi_fma_f32(cubemmi_plain_factor(global, summed, element, k), weight, total.f32);
+    }
+    return total.f32;
+}
+
+/* A plane's tile goes through its scratch, where the places of its sums are known. */
+CUBEMMI_DEVICE void cubemmi_mend_tile(cubemmi_global_config global, cubemmi_summed summed, cubemmi_accumulator *piece,
+                                      int index) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int elements = tile.size.m * tile.size.n;
+    cubemmi_sync_plane();
+    cubemmi_stash_tile(tile, piece, summed.scratch);
+    cubemmi_sync_plane();
+    CUBEMMI_ROLLED
+    for (int element = cubemmi_lane(); element < elements; element += tile.plane_size) {
+        uint32_t word = 0;
+        cubemmi_load_shared(&word, summed.scratch + (uint32_t)element * 4, 4);
+        word =
+            cubemmi_word_of_f32(cubemmi_mended(global, summed, index * elements + element, cubemmi_f32_of_word(word)));
+        cubemmi_store_shared(summed.scratch + (uint32_t)element * 4, &word, 4);
+    }
+    cubemmi_sync_plane();
+    cubemmi_unstash_tile(tile, piece, summed.scratch);
+}
+
+/* The pieces go round, each leaving the front and joining the back, so the one in hand frees its registers. */
+CUBEMMI_DEVICE void cubemmi_mend_sums(cubemmi_global_config global, cubemmi_summed summed, cubemmi_accumulator *sums) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int count = tile.units == 1 ? 1 : tile.sums, pieces = global.stage.accumulators / count,
+              last = (pieces - 1) * count;
+    cubemmi_apply_units(global, summed, false, sums);
+    cubemmi_apply_units(global, summed, true, sums);
+    if (cubemmi_are_finite(global.stage, sums)) return;
+    CUBEMMI_ROLLED
+    for (int index = 0; index < pieces; index++) {
+        cubemmi_accumulator piece;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) piece.f32[i] = sums->f32[i];
+        if (tile.units == 1)
+            piece.f32[0] = cubemmi_mended(global, summed, index, piece.f32[0]);
+        else
+            cubemmi_mend_tile(global, summed, &piece, index);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < pieces * count; i++) sums->f32[i] = i < last ? sums->f32[i + count] : piece.f32[i - last];
+    }
+}
+
+/* ======== src/gpu/global/loop/ring.h ======== */
+
+/* A ring of stages, which some planes fill and others empty. It runs on from block to block, so the next block's loads
+ * overlap this one's epilogue.
+ *
+ * Each slot has two barriers. `full` ends a phase when the slot's bytes have landed, and `empty` when every plane that
+ * reads the slot, in every cube that shares the loads, has let go of it. */
+
+typedef struct cubemmi_ring {
+    cubemmi_shared memory, barriers;
+    int slot, phase;
+} cubemmi_ring;
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_full_barrier(const cubemmi_ring *ring, int slot) {
+    return ring->barriers + (uint32_t)(2 * slot * CUBEMMI_BARRIER_SIZE);
+}
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_empty_barrier(const cubemmi_ring *ring, int slot) {
+    return cubemmi_full_barrier(ring, slot) + CUBEMMI_BARRIER_SIZE;
+}
+
+CUBEMMI_DEVICE void cubemmi_next_slot(cubemmi_ring *ring, int stages) {
+    const bool wraps = ring->slot == stages - 1;
+    ring->slot = wraps ? 0 : ring->slot + 1;
+    ring->phase ^= wraps;
+}
+
+/* ======== src/gpu/stage/partition.h ======== */
+
+/* The stage level of the algorithms that take loaders: each plane or unit multiplies its own partition. For each tile
+ * along K it holds all its fragments of lhs, and takes those of rhs one by one. */
+
+typedef struct cubemmi_partition {
+    cubemmi_position origin; /* in the block */
+    cubemmi_shared lhs, rhs; /* the stages */
+    cubemmi_shared scratch;
+} cubemmi_partition;
+
+typedef struct cubemmi_tile_fragments {
+    uint32_t lhs[CUBEMMI_MAX_FRAGMENT_WORDS], rhs[CUBEMMI_MAX_FRAGMENT_WORDS];
+} cubemmi_tile_fragments;
+
+/* Partitions are numbered along the rows, by the plane or by the unit. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_partition_origin(cubemmi_stage_config stage, int plane) {
+    const uint32_t index = (uint32_t)(stage.tile.units == 1 ? plane * stage.tile.plane_size + cubemmi_lane() : plane);
+    const cubemmi_position origin = {
+        (int)(index / (uint32_t)stage.partitions.n * (uint32_t)(stage.partition.m * stage.tile.size.m)),
+        (int)(index % (uint32_t)stage.partitions.n) * stage.partition.n * stage.tile.size.n};
+    return origin;
+}
+
+CUBEMMI_DEVICE int cubemmi_count_products(cubemmi_stage_config stage) {
+    return stage.partition.m * stage.partition.n * stage.partition.k;
+}
+
+/* Does one of them, after loading what it needs. The caller's loop over them can put its own work in between. */
+CUBEMMI_DEVICE void cubemmi_do_product(cubemmi_stage_config stage, cubemmi_partition partition,
+                                       cubemmi_tile_fragments *fragments, cubemmi_accumulator *sums, int index) {
+    const cubemmi_tile_config tile = stage.tile;
+    const int rows = stage.partition.m, cols = stage.partition.n, held = stage.rhs_fragments;
+    const int m = index % rows, n = index / rows % cols, depth = index / (rows * cols) * tile.size.k;
+    const int lhs_words = cubemmi_fragment_words(tile, tile.size.m),
+              rhs_words = cubemmi_fragment_words(tile, tile.size.n);
+    CUBEMMI_UNROLL
+    for (int row = 0; row < rows; row++) {
+        const cubemmi_spot corner = {partition.origin.row + row * tile.size.m, depth};
+        if (m == 0 && n == 0)
+            cubemmi_load_tile(&fragments->lhs[row * lhs_words], tile, stage.lhs, partition.lhs, corner, true,
+                              partition.scratch);
+    }
+    CUBEMMI_UNROLL
+    for (int ahead = 0; ahead < held; ahead++) {
+        const cubemmi_spot corner = {partition.origin.col + (n + ahead) * tile.size.n, depth};
+        if (m == 0 && n + ahead < cols && (n == 0 || ahead == held - 1))
+            cubemmi_load_tile(&fragments->rhs[(n + ahead) % held * rhs_words], tile, stage.rhs, partition.rhs, corner,
+                              false, partition.scratch);
+    }
+    cubemmi_multiply_tile(stage, sums, (m * cols + n) * tile.sums, &fragments->lhs[m * lhs_words],
+                          &fragments->rhs[n % held * rhs_words]);
+}
+
+CUBEMMI_DEVICE void cubemmi_multiply_partition(cubemmi_stage_config stage, cubemmi_partition partition,
+                                               cubemmi_accumulator *sums) {
+    cubemmi_tile_fragments fragments = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int index = 0; index < cubemmi_count_products(stage); index++)
+        cubemmi_do_product(stage, partition, &fragments, sums, index);
+}
+
+/* ======== src/gpu/global/loop/team.h ======== */
+
+/* What the algorithms that take loaders have in common: a cube's roles, its ring, and its two loads. Load-only planes
+ * come first. Shared memory holds the stages, then each multiplying plane's scratch, then any barriers. */
+
+typedef struct cubemmi_team {
+    cubemmi_ring ring;
+    int plane; /* among those that multiply; negative for a load-only plane */
+    bool multiplies;
+} cubemmi_team;
+
+/* On a slot's `full` barrier. Only the specialized algorithm has no cube-wide barrier to cover the other loaders. */
+CUBEMMI_DEVICE int cubemmi_arrivals_of(cubemmi_global_config global, cubemmi_loader_config loader) {
+    return loader.kind == CUBEMM_LOADER_TMA ? 1 : global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED ? loader.units : 0;
+}
+
+CUBEMMI_DEVICE cubemmi_team cubemmi_form_team(cubemmi_batch_config batch) {
+    const cubemmi_global_config global = batch.global;
+    const cubemmi_team team = {{cubemmi_shared_memory(),
+                                cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0},
+                               cubemmi_plane() - global.load_planes,
+                               true};
+    if (!(global.features & CUBEMMI_FEATURE_BARRIER)) return team;
+    if (cubemmi_unit() == 0) {
+        CUBEMMI_ROLLED
+        for (int slot = 0; slot < global.stages; slot++) {
+            cubemmi_init_barrier(cubemmi_full_barrier(&team.ring, slot),
+                                 cubemmi_arrivals_of(global, global.lhs) + cubemmi_arrivals_of(global, global.rhs));
+            cubemmi_init_barrier(cubemmi_empty_barrier(&team.ring, slot), global.stage.planes);
+        }
+        cubemmi_publish_barriers();
+    }
+    cubemmi_sync_cube();
+    return team;
+}
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_stage_in(cubemmi_ring ring, cubemmi_loader_config loader,
+                                               cubemmi_stage_memory memory) {
+    return ring.memory + (uint32_t)(loader.start + (loader.buffers > 1 ? ring.slot * memory.bytes : 0));
+}
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_scratch_of(cubemmi_global_config global, const cubemmi_team *team) {
+    return team->ring.memory + (uint32_t)(global.ring_bytes + team->plane * global.writer.plane_bytes);
+}
+
+/* Of the ring's current slot. */
+CUBEMMI_DEVICE cubemmi_partition cubemmi_current_partition(cubemmi_global_config global, const cubemmi_team *team) {
+    const cubemmi_partition partition = {
+        cubemmi_partition_origin(global.stage, team->plane), cubemmi_stage_in(team->ring, global.lhs, global.stage.lhs),
+        cubemmi_stage_in(team->ring, global.rhs, global.stage.rhs), cubemmi_scratch_of(global, team)};
+    return partition;
+}
+
+/* Where a block's share of one input starts. */
+typedef struct cubemmi_source {
+    cubemmi_window window;
+    cubemmi_box box;
+    cubemmi_coded coded;
+} cubemmi_source;
+
+typedef struct cubemmi_sources {
+    cubemmi_source lhs, rhs;
+} cubemmi_sources;
+
+CUBEMMI_DEVICE cubemmi_source cubemmi_open_source(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                  const cubemmi_work *work, bool is_rhs) {
+    const cubemmi_window window = cubemmi_open_window(global, arguments, work, is_rhs);
+    const bool k_major = is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major;
+    const int line = (int)(is_rhs ? work->col : work->row), k = (int)work->first_k;
+    const cubemmi_source source = {
+        window,
+        cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input, work->batch,
+                       k_major ? k : line, k_major ? line : k),
+        cubemmi_coded_of(is_rhs ? &arguments->coded_rhs : &arguments->coded_lhs, window.matrix, work->batch)};
+    return source;
+}
+
+/* The job that brings one input's stage, from `depth` into the block's share of K, to the ring's current slot. */
+CUBEMMI_DEVICE cubemmi_load cubemmi_load_of(cubemmi_global_config global, cubemmi_sources sources,
+                                            const cubemmi_team *team, int64_t depth, bool is_rhs) {
+    const cubemmi_loader_config loader = is_rhs ? global.rhs : global.lhs;
+    const cubemmi_stage_memory memory = is_rhs ? global.stage.rhs : global.stage.lhs;
+    const cubemmi_source source = is_rhs ? sources.rhs : sources.lhs;
+    cubemmi_load load = {loader,
+                         memory,
+                         cubemmi_advanced(source.window, depth),
+                         source.box,
+                         cubemmi_unit() - (loader.load_only ? 0 : global.load_planes * global.stage.tile.plane_size),
+                         cubemmi_stage_in(team->ring, loader, memory),
+                         cubemmi_full_barrier(&team->ring, team->ring.slot)};
+    load.box.inner += memory.k_major ? (int)depth : 0;
+    load.box.outer += memory.k_major ? 0 : (int)depth;
+    return load;
+}
+
+/* This unit's whole part in filling the ring's current slot. */
+CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
+                                      int64_t depth) {
+    const cubemmi_load lhs = cubemmi_load_of(global, sources, team, depth, false),
+                       rhs = cubemmi_load_of(global, sources, team, depth, true);
+    const bool loads_lhs = lhs.loader.load_only != team->multiplies,
+               loads_rhs = rhs.loader.load_only != team->multiplies;
+    if (loads_lhs) cubemmi_start_copies(lhs);
+    if (loads_rhs) cubemmi_start_copies(rhs);
+    if (loads_lhs) cubemmi_run_tasks(lhs, 0);
+    if (loads_rhs) cubemmi_run_tasks(rhs, 0);
+}
+
+CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
+                                        int64_t depth) {
+    if (global.load_planes && team->multiplies) return;
+    cubemmi_decode_stages(global, cubemmi_load_of(global, sources, team, depth, false),
+                          cubemmi_load_of(global, sources, team, depth, true), sources.lhs.coded, sources.rhs.coded);
+}
+
+/* One of those two. */
+typedef void (*cubemmi_filler)(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
+                               int64_t depth);
+
+CUBEMMI_DEVICE void cubemmi_await_own_copies(cubemmi_global_config global) {
+    if (!(global.features & CUBEMMI_FEATURE_ASYNC_COPY) && !global.decodes) return;
+    cubemmi_commit_copies();
+    cubemmi_await_copies(0);
+}
+
+/* Between a unit's last read of a slot and the barrier after which it is refilled. */
+CUBEMMI_DEVICE void cubemmi_leave_slot(cubemmi_global_config global) {
+    if (global.features & CUBEMMI_FEATURE_TMA) cubemmi_yield_to_tma();
+}
+
+/* The whole cube waits until the ring's current slot is full. */
+CUBEMMI_DEVICE void cubemmi_await_slot(cubemmi_global_config global, const cubemmi_team *team) {
+    cubemmi_await_own_copies(global);
+    if (global.features & CUBEMMI_FEATURE_TMA)
+        cubemmi_await_phase(cubemmi_full_barrier(&team->ring, team->ring.slot), team->ring.phase);
+    cubemmi_sync_cube();
+}
+
+CUBEMMI_DEVICE cubemmi_outlet cubemmi_outlet_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                const cubemmi_work *work, const cubemmi_team *team) {
+    return cubemmi_open_outlet(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
+                               cubemmi_scratch_of(global, team));
+}
+
+/* A loop over K. */
+typedef void (*cubemmi_summer)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                               cubemmi_accumulator *sums, cubemmi_filler fill);
+
+CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum,
+                                         cubemmi_filler fill, cubemmi_mender mend) {
+    const cubemmi_global_config oriented = cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major);
+    const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
+                                     cubemmi_open_source(oriented, arguments, work, true)};
+    cubemmi_accumulator sums;
+    /* Each role has its own copy of the loop, so that no plane needs the registers of both. */
+    if (global.load_planes && team->plane < 0) {
+        team->multiplies = false;
+        sum(oriented, sources, team, &sums, fill);
+        return;
+    }
+    team->multiplies = true;
+    cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
+    if (cubemmi_preloads(global.writer, &arguments->epilogue))
+        cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
+    sum(oriented, sources, team, &sums, fill);
+    const cubemmi_summed summed = {arguments, work, cubemmi_partition_origin(global.stage, team->plane),
+                                   cubemmi_scratch_of(global, team)};
+    if (mend) mend(oriented, summed, &sums);
+    cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
+}
+
+/* ======== src/gpu/batch/parts.h ======== */
+
+/* The parts that a body is handed, by its global config. The compiler inlines every function that a kernel names before
+ * it folds any constant, so choosing among them inside the body would have each kernel pay the build time of all. */
+
+/* clang-format off */
+#define CUBEMMI_MULTISTAGE_SUMMER(global) \
+    ((global).stage.lhs.follows_global || (global).stage.rhs.follows_global ? cubemmi_multistage_sum_in_layouts \
+                                                                            : cubemmi_multistage_sum)
+#define CUBEMMI_CONSUMER(global) \
+    ((global).promotes                               ? cubemmi_consume_fp8_block \
+     : (global).stage.tile.flavor == CUBEMM_FLAVOR_MMA ? cubemmi_consume_block_by_planes \
+     : (global).writer.has_tma                         ? cubemmi_consume_block \
+                                                       : cubemmi_consume_block_in_strips)
+#define CUBEMMI_FILLER(global) ((global).decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
+#define CUBEMMI_MENDER(global) \
+    ((global).decodes && (global).stage.lhs.global_type != CUBEMM_F32 ? cubemmi_mend_sums : NULL)
+/* clang-format on */
+
+/* ======== src/gpu/batch/spans.h ======== */
+
+/* One to many: a cube walks the span of blocks that the schedule's mapping gives it, which may be one, or none. */
+
+/* Finds block `index` of the cube's span, or returns false after the last. The span is worked out again for each block,
+ * which keeps it out of the registers meanwhile. */
+CUBEMMI_DEVICE bool cubemmi_find_work(cubemmi_work *work, cubemm_size block, int plane_size, const cubemmi_grid *grid,
+                                      int64_t index) {
+    const cubemmi_cubes place = cubemmi_place_in_grid();
+    const cubemmi_span span = cubemmi_span_of(
+        &grid->mapper, cubemmi_make_cubes(cubemmi_fresh(place.x), cubemmi_fresh(place.y), cubemmi_fresh(place.z)));
+    if (index >= cubemmi_volume_of(span.extent)) return false;
+    cubemmi_cubes at = cubemmi_block_in_span(&grid->mapper, span, index);
+    work->row = at.x * block.m;
+    work->col = at.y * block.n;
+    work->split = cubemmi_peel(&at.z, &grid->workspace_splits, false);
+    work->first_k = work->split * grid->steps * block.k;
+    work->batch = cubemmi_unflatten(at.z, &grid->batch, false);
+    if (!grid->grouping.counts) return true;
+    const cubemmi_slice_group group = cubemmi_find_group(&grid->grouping, (int)at.x, plane_size);
+    work->row = group.first_place + (at.x - group.first_slice) * block.m;
+    work->batch.on[0] = group.index;
+    work->group_end = group.end;
+    return true;
+}
+
+/* Most spans are one block, and then nothing need be worked out to know that it was the last. */
+CUBEMMI_DEVICE int64_t cubemmi_longest_span(const cubemmi_grid *grid) {
+    return cubemmi_volume_of(grid->mapper.span);
+}
+
+CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                       cubemmi_summer sum, cubemmi_filler fill, cubemmi_mender mend) {
+    const cubemmi_grid *const grid = &arguments->grid;
+    cubemmi_team team = cubemmi_form_team(batch);
+    cubemmi_work work = CUBEMM_ZERO;
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    CUBEMMI_ROLLED
+    for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
+        if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
+        if (!cubemmi_is_surplus(grid, &work))
+            cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill, mend);
+    }
+    cubemmi_await_own_copies(batch.global);
+}
+
+typedef void (*cubemmi_block_function)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                       const cubemmi_work *work);
+
+CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                          cubemmi_block_function block) {
+    const cubemmi_grid *const grid = &arguments->grid;
+    cubemmi_work work = CUBEMM_ZERO;
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    CUBEMMI_ROLLED
+    for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
+        if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
+        if (!cubemmi_is_surplus(grid, &work)) block(batch.global, arguments, &work);
+    }
+}
+
+/* ======== src/gpu/global/loop/double.h ======== */
+
+/* The double and ordered algorithms: load one stage while multiplying the other, with one barrier between them. Ordered
+ * has a single stage of lhs. A plane loads only the rows that it multiplies, so it can replace them as soon as its last
+ * fragments of them are in registers. */
+
+/* The tasks that a multiplying unit puts down between its products. */
+CUBEMMI_DEVICE int cubemmi_interleaved_tasks(cubemmi_loader_config loader) {
+    return loader.load_only ? 0 : cubemmi_held_tasks(loader);
+}
+
+/* They follow the last products, one each and lhs's first, which gives them the longest to arrive. */
+CUBEMMI_DEVICE void cubemmi_multiply_and_load(cubemmi_global_config global, cubemmi_partition partition,
+                                              cubemmi_accumulator *sums, cubemmi_load lhs, cubemmi_load rhs,
+                                              bool loads) {
+    const cubemmi_stage_config stage = global.stage;
+    const bool ordered = global.algorithm == CUBEMM_ALGORITHM_ORDERED;
+    const int products = cubemmi_count_products(stage), lhs_tasks = cubemmi_interleaved_tasks(lhs.loader),
+              tasks = lhs_tasks + cubemmi_interleaved_tasks(rhs.loader);
+    const int first = products - cubemmi_min(tasks, ordered ? products / stage.partition.k : products);
+    cubemmi_vector lhs_held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO, rhs_held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO;
+    cubemmi_tile_fragments fragments = CUBEMM_ZERO;
+    const bool loads_lhs = loads && !lhs.loader.load_only, loads_rhs = loads && !rhs.loader.load_only;
+    const bool holds_lhs = loads_lhs && cubemmi_start_job(lhs, lhs_held),
+               holds_rhs = loads_rhs && cubemmi_start_job(rhs, rhs_held);
+    CUBEMMI_UNROLL
+    for (int index = 0; index < first + cubemmi_max(tasks, products - first); index++) {
+        const int task = index - first;
+        if (index < products) cubemmi_do_product(stage, partition, &fragments, sums, index);
+        if (ordered && task == 0) cubemmi_sync_plane();
+        if (holds_lhs && task >= 0 && task < lhs_tasks) cubemmi_put_task(lhs, lhs_held[task], task);
+        if (holds_rhs && task >= lhs_tasks) cubemmi_put_task(rhs, rhs_held[task - lhs_tasks], task - lhs_tasks);
+    }
+    if (loads_lhs) cubemmi_run_tasks(lhs, holds_lhs ? lhs_tasks : 0);
+    if (loads_rhs) cubemmi_run_tasks(rhs, holds_rhs ? tasks - lhs_tasks : 0);
+}
+
+/* The first round only loads. Its slot was last read two rounds ago, so the next block needs no barrier to start. */
+CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                       cubemmi_accumulator *sums, cubemmi_filler fill) {
+    const int64_t end = sources.lhs.window.depth;
+    if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) cubemmi_sync_plane();
+    CUBEMMI_ROLLED
+    for (int64_t depth = 0; depth < end + (depth ? global.stage.block.k : 0); depth += global.stage.block.k) {
+        const cubemmi_partition partition = cubemmi_current_partition(global, team);
+        if (depth) {
+            cubemmi_leave_slot(global);
+            cubemmi_await_slot(global, team);
+            cubemmi_next_slot(&team->ring, global.stages);
+        }
+        if (depth && team->multiplies)
+            cubemmi_multiply_and_load(global, partition, sums, cubemmi_load_of(global, sources, team, depth, false),
+                                      cubemmi_load_of(global, sources, team, depth, true), depth < end);
+        else if (depth < end)
+            fill(global, sources, team, depth);
+    }
+}
+
+/* ======== src/gpu/global/loop/naive.h ======== */
+
+/* The naive algorithm: each unit takes one dot product, a vector at a time. */
+
+CUBEMMI_DEVICE void cubemmi_naive_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemm_type type = stage.tile.accumulator;
+    const cubemmi_position at = cubemmi_partition_origin(stage, cubemmi_plane());
+    const cubemmi_spot row = {at.row, 0}, col = {at.col, 0};
+    const int count = stage.block.k;
+    cubemmi_window lhs = cubemmi_open_window(global, arguments, work, false),
+                   rhs = cubemmi_open_window(global, arguments, work, true);
+    cubemmi_number sum = CUBEMM_ZERO;
+    if (global.bounds != CUBEMM_BOUNDS_NONE && (at.row >= lhs.lines || at.col >= rhs.lines)) return;
+    CUBEMMI_ROLLED
+    for (; lhs.depth > 0; lhs = cubemmi_advanced(lhs, count), rhs = cubemmi_advanced(rhs, count)) {
+        const int valid = cubemmi_count_inside(lhs, row, true, count);
+        const cubemmi_vector a = cubemmi_fetch(lhs, row, true, stage.lhs.type, count, valid),
+                             b = cubemmi_fetch(rhs, col, true, stage.rhs.type, count, valid);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            sum = cubemmi_multiply_add(type, cubemmi_unpack(a.words, i, stage.lhs.type),
+                                       cubemmi_unpack(b.words, i, stage.rhs.type), sum);
+    }
+    cubemmi_write_element(sum, type, &arguments->epilogue, work, work->row + at.row, work->col + at.col);
+}
+
+/* ======== src/gpu/global/loop/perpendicular.h ======== */
+
+/* The perpendicular algorithm, for one row of lhs and a row-major rhs: each unit owns a vector of neighbouring outputs.
+ * For a segment of K each lane loads one vector of lhs, and these are handed round the plane in turn. */
+
+CUBEMMI_DEVICE void cubemmi_perpendicular_segment(cubemmi_stage_config stage, cubemmi_window lhs, cubemmi_window rhs,
+                                                  int col, cubemmi_accumulator *sums) {
+    const int count = stage.tile.size.n, lanes = (int)cubemmi_ceil_div(cubemmi_min64(lhs.depth, stage.block.k), count);
+    const cubemmi_spot own = {0, cubemmi_lane() * count};
+    const cubemmi_vector mine =
+        cubemmi_fetch(lhs, own, true, stage.lhs.type, count, cubemmi_count_inside(lhs, own, true, count));
+    CUBEMMI_ROLLED
+    for (int lane = 0; lane < lanes; lane++) {
+        cubemmi_vector factors, pieces[CUBEMMI_VECTOR_BYTES];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++) factors.words[i] = cubemmi_word_of_lane(mine.words[i], lane);
+        CUBEMMI_UNROLL
+        for (int k = 0; k < count; k++) {
+            const cubemmi_spot spot = {col, lane * count + k};
+            pieces[k] =
+                cubemmi_fetch(rhs, spot, false, stage.rhs.type, count, cubemmi_count_inside(rhs, spot, false, count));
+        }
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count * count; i++)
+            cubemmi_add_product(sums, stage.tile.accumulator, i % count,
+                                cubemmi_unpack(factors.words, i / count, stage.lhs.type),
+                                cubemmi_unpack(pieces[i / count].words, i % count, stage.rhs.type));
+    }
+}
+
+/* Each plane starts at another segment, so that they do not all wait for the same line of lhs. */
+CUBEMMI_DEVICE void cubemmi_perpendicular_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                const cubemmi_work *work) {
+    const cubemmi_stage_config stage = global.stage;
+    const int plane = cubemmi_plane();
+    const cubemmi_position origin = cubemmi_partition_origin(stage, plane);
+    const cubemmi_window lhs = cubemmi_open_window(global, arguments, work, false),
+                         rhs = cubemmi_open_window(global, arguments, work, true);
+    const int64_t end = cubemmi_round_up(cubemmi_max64(lhs.depth, 0), stage.block.k);
+    int64_t depth = (int64_t)plane * stage.block.k;
+    cubemmi_accumulator sums;
+    if (global.bounds != CUBEMM_BOUNDS_NONE && plane * (stage.block.n / stage.planes) >= rhs.lines) return;
+    cubemmi_zero_sums(&sums, stage.tile.accumulator, stage.accumulators);
+    CUBEMMI_ROLLED
+    for (int64_t done = 0; done < end; done += stage.block.k, depth += stage.block.k) {
+        if (depth >= end) depth = 0;
+        cubemmi_perpendicular_segment(stage, cubemmi_advanced(lhs, depth), cubemmi_advanced(rhs, depth), origin.col,
+                                      &sums);
+    }
+    cubemmi_write_tiles(global, cubemmi_open_outlet(&arguments->epilogue, work, origin, 0), &sums);
+}
+
+/* ======== src/gpu/global/loop/simple.h ======== */
+
+/* The simple algorithm: load a stage, then multiply it. Only other cubes can hide the wait. */
+
+CUBEMMI_DEVICE void cubemmi_simple_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                       cubemmi_accumulator *sums, cubemmi_filler fill) {
+    CUBEMMI_ROLLED
+    for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
+        cubemmi_leave_slot(global);
+        cubemmi_sync_cube();
+        fill(global, sources, team, depth);
+        cubemmi_await_slot(global, team);
+        cubemmi_multiply_partition(global.stage, cubemmi_current_partition(global, team), sums);
+        cubemmi_next_slot(&team->ring, global.stages);
+    }
+}
+
+/* ======== src/gpu/global/loop/specialized.h ======== */
+
+/* The specialized algorithm: load-only planes fill a ring and the others empty it, meeting only at its barriers. */
+
+CUBEMMI_DEVICE void cubemmi_announce_load(cubemmi_loader_config loader, cubemmi_shared full) {
+    if (cubemmi_loads_async(loader.kind)) cubemmi_arrive_after_copies(full);
+    if (cubemmi_loads_through_registers(loader.kind)) cubemmi_arrive(full);
+}
+
+CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                            cubemmi_accumulator *sums, cubemmi_filler fill) {
+    cubemmi_ring *const ring = &team->ring;
+    /* A unit that nobody waits for could fall two phases behind, and then wait for ever. */
+    const bool idle =
+        global.lhs.kind == CUBEMM_LOADER_TMA && global.rhs.kind == CUBEMM_LOADER_TMA && cubemmi_unit() != 0;
+    CUBEMMI_ROLLED
+    for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
+        const cubemmi_shared full = cubemmi_full_barrier(ring, ring->slot),
+                             empty = cubemmi_empty_barrier(ring, ring->slot);
+        if (team->multiplies) {
+            cubemmi_await_phase(full, ring->phase);
+            cubemmi_multiply_partition(global.stage, cubemmi_current_partition(global, team), sums);
+            cubemmi_leave_slot(global);
+            cubemmi_sync_plane();
+            if (cubemmi_lane() == 0) cubemmi_arrive(empty);
+        } else if (!idle) {
+            cubemmi_await_phase(empty, ring->phase ^ 1);
+            fill(global, sources, team, depth);
+            cubemmi_announce_load(global.lhs, full);
+            cubemmi_announce_load(global.rhs, full);
+        }
+        cubemmi_next_slot(ring, global.stages);
+    }
+}
+
+/* ======== src/gpu/global/loop/streaming.h ======== */
+
+/* The streaming algorithm, for a few rows of lhs and quantised weights. Each lane decodes one group of each of those
+ * rows, and then the same group of each of its plane's columns. All are one loop, so the decoders are compiled once. */
+
+typedef struct cubemmi_held_rows {
+    float values[4][CUBEMMI_GROUP];
+} cubemmi_held_rows;
+
+CUBEMMI_DEVICE void cubemmi_hold_row(cubemmi_held_rows *held, int rows, int row, const cubemmi_group *group) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < rows * CUBEMMI_GROUP; i++) {
+        float *const value = &held->values[i / CUBEMMI_GROUP][i % CUBEMMI_GROUP];
+        const float old = *value, fresh = cubemmi_value_in(group, i % CUBEMMI_GROUP);
+        *value = rows == 1 || i / CUBEMMI_GROUP == row ? fresh : old;
+    }
+}
+
+/* A scale multiplies its half's sum, not each value. */
+CUBEMMI_DEVICE float cubemmi_dot_by_halves(const float *row, const cubemmi_group *group) {
+    float halves[2] = {0, 0};
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP; i++)
+        halves[i / CUBEMMI_HALF_GROUP] = cubemmi_fma_f32(row[i], group->codes[i], halves[i / CUBEMMI_HALF_GROUP]);
+    return cubemmi_fma_f32(halves[0], group->scales[0], cubemmi_mul_f32(halves[1], group->scales[1]));
+}
+
+CUBEMMI_DEVICE float cubemmi_dot_by_values(const float *row, const cubemmi_group *group) {
+    float dot = 0;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP; i++) dot = cubemmi_fma_f32(row[i], cubemmi_value_in(group, i), dot);
+    return dot;
+}
+
+/* Products with codes may overflow before a small scale, or underflow before a large one. Both are rare. */
+CUBEMMI_DEVICE void cubemmi_stream_column(cubemm_size partition, cubemmi_accumulator *sums,
+                                          const cubemmi_held_rows *held, int col, const cubemmi_group *group) {
+    const bool magnifies = cubemmi_magnitude(group->scales[0]) > 1 || cubemmi_magnitude(group->scales[1]) > 1;
+    CUBEMMI_UNROLL
+    for (int row = 0; row < partition.m; row++) {
+        float dot = cubemmi_dot_by_halves(held->values[row], group);
+        if (magnifies || !cubemmi_is_finite(dot)) dot = cubemmi_dot_by_values(held->values[row], group);
+        CUBEMMI_UNROLL
+        for (int n = 0; n < partition.n; n++) sums->f32[row * partition.n + n] += n == col ? dot : 0;
+    }
+}
+
+/* The loop waits for each column in turn, so their bytes are asked for well before. */
+CUBEMMI_DEVICE void cubemmi_prefetch_columns(cubemmi_coded rhs, int64_t first_col, int cols, int64_t group) {
+    const cubemmi_coded_matrix *const matrix = &rhs.input->matrix;
+    const uint8_t *const first = rhs.data + first_col * matrix->line_stride + group * rhs.input->eight_groups_bytes / 8;
+    CUBEMMI_ROLLED
+    for (int col = 0; col < cols; col++) cubemmi_prefetch_near((const char *)first + col * matrix->line_stride);
+}
+
+CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                            const cubemmi_work *work) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, cubemmi_matrix_of(&arguments->lhs, work->batch),
+                                               work->batch),
+                        rhs = cubemmi_coded_of(&arguments->coded_rhs, cubemmi_matrix_of(&arguments->rhs, work->batch),
+                                               work->batch);
+    const int64_t first_col = work->col + cubemmi_plane() * stage.partition.n;
+    const int64_t first = work->first_k / CUBEMMI_GROUP + cubemmi_lane(),
+                  end = (work->first_k + cubemmi_depth_of(stage, arguments, work)) / CUBEMMI_GROUP;
+    const int rows = cubemmi_min(cubemmi_left_of(cubemmi_end_of(&arguments->lhs, work), work->row), stage.partition.m);
+    const int cols = cubemmi_min(cubemmi_left_of(arguments->rhs.rows, first_col), stage.partition.n);
+    cubemmi_held_rows held = CUBEMM_ZERO;
+    cubemmi_accumulator sums;
+    if (cols == 0) return;
+    cubemmi_zero_sums(&sums, CUBEMM_F32, stage.accumulators);
+    if (first < end) cubemmi_prefetch_columns(rhs, first_col, cols, first);
+    CUBEMMI_ROLLED
+    for (int64_t number = first; number < end; number += stage.tile.plane_size) {
+        if (number + stage.tile.plane_size < end)
+            cubemmi_prefetch_columns(rhs, first_col, cols, number + stage.tile.plane_size);
+        CUBEMMI_ROLLED
+        for (int turn = -rows; turn < cols; turn++) {
+            cubemmi_group group = CUBEMM_ZERO;
+            cubemmi_decode_group(&group, cubemmi_either(turn < 0, lhs, rhs),
+                                 turn < 0 ? cubemmi_row_at(&arguments->lhs, work->row + rows + turn) : first_col + turn,
+                                 number);
+            if (turn < 0)
+                cubemmi_hold_row(&held, stage.partition.m, rows + turn, &group);
+            else
+                cubemmi_stream_column(stage.partition, &sums, &held, turn, &group);
+        }
+    }
+    cubemmi_write_totals(stage, &arguments->epilogue, work, first_col, &sums, true);
+}
+
+/* ======== src/gpu/batch/kernels.h ======== */
+
+/* What a row becomes: a check at build time, a thin kernel, and an entry of the table. */
+
+#define CUBEMMI_ROW_CONFIG(...) cubemmi_expand(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__))
+
+/* Only a warpgroup tile has an instruction to spell out and hand down. */
+#define CUBEMMI_PRELUDE_reg(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_vec(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_mma(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_cmma(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_interleaved(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_bounce(instruction, inputs, n)
+#define CUBEMMI_PRELUDE_wgmma(instruction, inputs, n)                  \
+    CUBEMMI_DEVICE void instruction(cubemmi_wgmma_operands operands) { \
+        CUBEMMI_WGMMA_##inputs(operands, n);                           \
+    }
+#define CUBEMMI_INSTRUCTION_mma(instruction) NULL
+#define CUBEMMI_INSTRUCTION_wgmma(instruction) instruction
+#define CUBEMMI_ROW_PRELUDE(instruction, inputs, flavor, algorithm, m, n, ...) \
+    CUBEMMI_PRELUDE_##flavor(instruction, inputs, n)
+
+/* A kernel names its algorithm's body, for the reason in batch/parts.h. */
+#define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, CUBEMMI_ADDRESS_OF(arguments))
+#define CUBEMMI_BODY_multistage(instruction) \
+    cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_MULTISTAGE_SUMMER(config.global))
+#define CUBEMMI_BODY_persistent(instruction) \
+    cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER(config.global))
+#define CUBEMMI_STAGED_BODY(sum)                                                                  \
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), sum, CUBEMMI_FILLER(config.global), \
+                       CUBEMMI_MENDER(config.global))
+#define CUBEMMI_BODY_simple(instruction) CUBEMMI_STAGED_BODY(cubemmi_simple_sum)
+#define CUBEMMI_BODY_double(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)
+#define CUBEMMI_BODY_ordered(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)
+#define CUBEMMI_BODY_specialized(instruction) CUBEMMI_STAGED_BODY(cubemmi_specialized_sum)
+#define CUBEMMI_BODY_naive(instruction) \
+    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_naive_block)
+#define CUBEMMI_BODY_perpendicular(instruction) \
+    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_perpendicular_block)
+#define CUBEMMI_BODY_streaming(instruction) \
+    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_streaming_block)
+#define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) \
+    CUBEMMI_BODY_##algorithm(CUBEMMI_INSTRUCTION_##flavor(instruction))
+
+/* An invalid row fails the one assertion that names its rule. */
+#define CUBEMMI_ASSERT_RULE(row, name, status, message) \
+    CUBEMMI_STATIC_ASSERT(broken != CUBEMMI_RULE_##name, "row " row " breaks rule " #name);
+#define CUBEMMI_CHECK_ROW(...)                                                                                       \
+    CUBEMMI_HOST void CUBEMMI_ROW_SYMBOL(_check, __VA_ARGS__)(void) {                                                \
+        CUBEMMI_CONSTANT cubemmi_rule broken = cubemmi_validate_anywhere(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)).broken; \
+        CUBEMMI_RULES(CUBEMMI_ASSERT_RULE, CUBEMMI_ROW_NAME(__VA_ARGS__))                                            \
+    }
+
+/* The kernel is empty for a target that lacks its instructions, or has other planes. */
+#define CUBEMMI_DEFINE_ROW(...)                                                                              \
+    CUBEMMI_CHECK_ROW(__VA_ARGS__)                                                                           \
+    CUBEMMI_ROW_PRELUDE(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__)                          \
+    CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                             \
+                                          CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                         \
+        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                   \
+        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                      \
+        CUBEMMI_CONSTANT bool compiled = config.global.stage.tile.plane_size == CUBEMMI_TARGET_PLANE_SIZE && \
+                                         !((config.global.features | config.global.stage.tile.features) &    \
+                                           ~cubemmi_features_of_target(CUBEMMI_TARGET));                     \
+        if (compiled) CUBEMMI_ROW_BODY(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__);          \
+    }
+
+#define CUBEMMI_ROW_ENTRY(...)                                            \
+    {{CUBEMMI_ROW_NAME(__VA_ARGS__), CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)}, \
+     CUBEMMI_ROW_CONFIG(__VA_ARGS__),                                     \
+     CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)},
+
+/* ======== src/gpu/global/loop/persistent_ring.h ======== */
+
+/* What the persistent algorithm adds to a ring: teams that take turns at it, and cubes that fill each other's. */
+
+/* Two teams take turns at the ring; these barriers follow the slots'. */
+CUBEMMI_DEVICE cubemmi_shared cubemmi_turn_barrier(const cubemmi_ring *ring, int stages, int team) {
+    return cubemmi_full_barrier(ring, stages) + (uint32_t)(team * CUBEMMI_BARRIER_SIZE);
+}
+
+CUBEMMI_DEVICE void cubemmi_skip_slots(cubemmi_ring *ring, int stages, int count) {
+    const uint32_t position = (uint32_t)(ring->slot + count);
+    ring->slot = (int)(position % (uint32_t)stages);
+    ring->phase ^= (int)(position / (uint32_t)stages % 2);
+}
+
+CUBEMMI_DEVICE int cubemmi_sharing_cubes(const cubemmi_grid *grid) {
+    return grid->cluster_m * grid->cluster_n;
+}
+
+/* One unit starts every barrier, as the hardware would take a plane's lanes one by one. */
+CUBEMMI_DEVICE void cubemmi_init_ring(cubemmi_global_config global, const cubemmi_grid *grid, const cubemmi_ring *ring,
+                                      int plane) {
+    const int cubes = cubemmi_sharing_cubes(grid);
+    if (plane == 0 && cubemmi_elect()) {
+        CUBEMMI_UNROLL
+        for (int slot = 0; slot < global.stages; slot++) {
+            cubemmi_init_barrier(cubemmi_full_barrier(ring, slot), CUBEMMI_PRODUCERS);
+            cubemmi_init_barrier(cubemmi_empty_barrier(ring, slot), global.stage.planes * cubes);
+        }
+        cubemmi_init_barrier(cubemmi_turn_barrier(ring, global.stages, 0), global.stage.planes);
+        cubemmi_init_barrier(cubemmi_turn_barrier(ring, global.stages, 1), global.stage.planes);
+        cubemmi_publish_barriers();
+    }
+    cubemmi_sync_cube();
+    if (cubes > 1) cubemmi_meet_cluster();
+}
+
+/* A cube must outlive its neighbours' last arrivals on its barriers. */
+CUBEMMI_DEVICE void cubemmi_await_empty_ring(cubemmi_ring *ring, int stages) {
+    CUBEMMI_ROLLED
+    for (int i = 0; i < stages; i++) {
+        cubemmi_await_phase(cubemmi_empty_barrier(ring, ring->slot), ring->phase ^ 1);
+        cubemmi_next_slot(ring, stages);
+    }
+}
+
+/* ======== src/gpu/global/write/tma_writer.h ======== */
 
 /* The writer for aligned outputs on Hopper. A plane finishes its sums in registers and hands them to TMA a box at a
  * time, so the stores drain while it starts the next block. It rounds exactly as the strip writer does. */
@@ -5055,1658 +7030,54 @@ CUBEMMI_DEVICE void cubemmi_write_by_tma(cubemmi_global_config global, const cub
     cubemmi_store_boxes(global, whole, 0, corner, scratch, cubemmi_usual_out(global));
 }
 
-/* ======== src/gpu/global/tile_writer.h ======== */
+/* ======== src/gpu/tile/wgmma.h ======== */
 
-/* Between a partition's sums and the output, in either direction. A plane moves one tile at a time through its scratch,
- * and a unit that has tiles of its own needs none. */
+/* The warpgroup tile: four planes multiply 64 rows by up to 256 columns, straight from the stage and asynchronously. */
 
-typedef struct cubemmi_outlet {
-    const cubemmi_epilogue *epilogue;
-    cubemmi_target target;
-    int64_t row, col; /* of the partition */
-    cubemmi_shared scratch;
-} cubemmi_outlet;
-
-CUBEMMI_DEVICE cubemmi_outlet cubemmi_open_outlet(const cubemmi_epilogue *epilogue, const cubemmi_work *work,
-                                                  cubemmi_position origin, cubemmi_shared scratch) {
-    const cubemmi_outlet outlet = {epilogue, cubemmi_target_of(epilogue, work), work->row + origin.row,
-                                   work->col + origin.col, scratch};
-    return outlet;
+/* Stands where the other flavors have a fragment: a stage's rows or columns from `first`, a multiple of 64. */
+CUBEMMI_DEVICE uint64_t cubemmi_wgmma_window(cubemmi_stage_memory memory, cubemmi_shared stage, int first) {
+    return cubemmi_wgmma_descriptor(stage + (uint32_t)(first * CUBEMMI_SWIZZLE_BYTES),
+                                    memory.k_major ? 16 : memory.depth * CUBEMMI_SWIZZLE_BYTES);
 }
 
-/* `count` neighbours in a row, from a column that is a multiple of them. */
-CUBEMMI_DEVICE cubemmi_run cubemmi_run_along(const cubemmi_view *out, int64_t rows, int64_t place, int64_t col,
-                                             int count, bool checked) {
-    const int valid = !checked ? count : place < rows ? cubemmi_left_of(out->cols, col) : 0;
-    const cubemmi_run run = {cubemmi_row_at(out, place), col, 0, 1, valid, out->vectorized && valid >= count};
-    return run;
-}
-
-/* Of an element of the partition, counted tile after tile. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_position_of(cubemmi_global_config global, int element) {
-    const cubemm_size size = global.stage.tile.size;
-    const cubemmi_spot inside = cubemmi_spot_in((uint32_t)element % (uint32_t)(size.m * size.n), size.m, size.n, true);
-    const cubemmi_spot tile = cubemmi_spot_in((uint32_t)element / (uint32_t)(size.m * size.n), global.stage.partition.m,
-                                              global.stage.partition.n, true);
-    const cubemmi_position position = {tile.line * size.m + inside.line, tile.depth * size.n + inside.depth};
-    return position;
-}
-
-CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
-    const cubemmi_position at = cubemmi_position_of(global, element);
-    return cubemmi_run_along(&outlet.epilogue->out, outlet.target.rows, outlet.row + at.row, outlet.col + at.col,
-                             global.writer.run, global.bounds == CUBEMM_BOUNDS_CHECKED);
-}
-
-CUBEMMI_DEVICE bool cubemmi_preloads(cubemmi_writer_config writer, const cubemmi_epilogue *epilogue) {
-    return writer.preloads && epilogue->unscaled && (epilogue->reads_out || epilogue->bias.type);
-}
-
-CUBEMMI_DEVICE cubemmi_vector cubemmi_read_addends(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
-    const cubemm_type type = global.stage.tile.accumulator;
-    cubemmi_number values[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
-    cubemmi_vector vector = CUBEMM_ZERO;
-    cubemmi_add_addends(values, global.writer.run, type, outlet.epilogue, outlet.target,
-                        cubemmi_run_from(global, outlet, element));
+/* No arithmetic on these sums moves across this. It goes after the last wait. */
+CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first, int count) {
     CUBEMMI_UNROLL
-    for (int i = 0; i < global.writer.run; i++) cubemmi_pack(vector.words, i, type, values[i]);
-    return vector;
-}
-
-CUBEMMI_DEVICE void cubemmi_write_vector(cubemmi_global_config global, cubemmi_outlet outlet, int element,
-                                         cubemmi_vector vector) {
-    const cubemm_type type = global.stage.tile.accumulator;
-    const cubemmi_run run = cubemmi_run_from(global, outlet, element);
-    cubemmi_number values[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
-    if (run.valid == 0) return;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < global.writer.run; i++)
-        values[i] = cubemmi_multiply(type, outlet.epilogue->alpha, cubemmi_unpack(vector.words, i, type));
-    if (!global.writer.blind && !cubemmi_preloads(global.writer, outlet.epilogue))
-        cubemmi_add_addends(values, global.writer.run, type, outlet.epilogue, outlet.target, run);
-    cubemmi_finish_run(values, global.writer.run, type, outlet.epilogue, outlet.target, run);
-}
-
-/* The sums move in pieces: a plane's are tiles, and a unit's are runs. */
-CUBEMMI_DEVICE int cubemmi_piece_sums(cubemmi_global_config global) {
-    return global.stage.tile.units == 1 ? global.writer.run : global.stage.tile.sums;
-}
-
-CUBEMMI_DEVICE void cubemmi_preload_piece(cubemmi_global_config global, cubemmi_outlet outlet,
-                                          cubemmi_accumulator *piece, int index) {
-    const cubemmi_tile_config tile = global.stage.tile;
-    const int run = global.writer.run, size = cubemmi_size_of(tile.accumulator), elements = tile.size.m * tile.size.n;
-    if (tile.units == 1) {
-        const cubemmi_vector vector = cubemmi_read_addends(global, outlet, index * run);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < run; i++)
-            cubemmi_set_sum(piece, tile.accumulator, i, cubemmi_unpack(vector.words, i, tile.accumulator));
-        return;
-    }
-    cubemmi_sync_plane();
-    CUBEMMI_ROLLED
-    for (int element = cubemmi_lane() * run; element < elements; element += tile.plane_size * run)
-        cubemmi_store_shared(outlet.scratch + (uint32_t)(element * size),
-                             cubemmi_read_addends(global, outlet, index * elements + element).words, run * size);
-    cubemmi_sync_plane();
-    cubemmi_unstash_tile(tile, piece, outlet.scratch);
-}
-
-CUBEMMI_DEVICE void cubemmi_write_piece(cubemmi_global_config global, cubemmi_outlet outlet, cubemmi_accumulator *piece,
-                                        int index) {
-    const cubemmi_tile_config tile = global.stage.tile;
-    const int run = global.writer.run, size = cubemmi_size_of(tile.accumulator), elements = tile.size.m * tile.size.n;
-    cubemmi_vector vector = CUBEMM_ZERO;
-    if (tile.units == 1) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < run; i++)
-            cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_get_sum(piece, tile.accumulator, i));
-        cubemmi_write_vector(global, outlet, index * run, vector);
-        return;
-    }
-    cubemmi_sync_plane();
-    cubemmi_stash_tile(tile, piece, outlet.scratch);
-    cubemmi_sync_plane();
-    CUBEMMI_ROLLED
-    for (int element = cubemmi_lane() * run; element < elements; element += tile.plane_size * run) {
-        cubemmi_load_shared(vector.words, outlet.scratch + (uint32_t)(element * size), run * size);
-        cubemmi_write_vector(global, outlet, index * elements + element, vector);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_preload_sums(cubemmi_global_config global, cubemmi_outlet outlet,
-                                         cubemmi_accumulator *sums) {
-    const int count = cubemmi_piece_sums(global), pieces = global.stage.accumulators / count;
-    CUBEMMI_ROLLED
-    for (int index = 0; index < pieces; index++) {
-        cubemmi_accumulator piece;
-        cubemmi_preload_piece(global, outlet, &piece, index);
-        cubemmi_place_sums(sums, &piece, global.stage.tile.accumulator, count, pieces, index);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_write_tiles(cubemmi_global_config global, cubemmi_outlet outlet,
-                                        const cubemmi_accumulator *sums) {
-    const int count = cubemmi_piece_sums(global), pieces = global.stage.accumulators / count;
-    CUBEMMI_ROLLED
-    for (int index = 0; index < pieces; index++) {
-        cubemmi_accumulator piece;
-        cubemmi_pick_sums(&piece, sums, global.stage.tile.accumulator, count, pieces, index);
-        cubemmi_write_piece(global, outlet, &piece, index);
-    }
-}
-
-/* ======== src/gpu/global/window.h ======== */
-
-/* An input as a block sees it: from a corner that moves along K, with zeros beyond the edges. */
-
-typedef struct cubemmi_window {
-    const cubemmi_view *input;
-    const char *corner;
-    int lines;     /* that are inside, from the corner */
-    int64_t depth; /* likewise, within the block's share of K; it goes on falling below zero */
-    bool checked, narrow;
-    int64_t first_line, first_k; /* the corner's place */
-    const char *matrix;
-    bool gathers;
-} cubemmi_window;
-
-CUBEMMI_DEVICE int64_t cubemmi_depth_of(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
-                                        const cubemmi_work *work) {
-    return cubemmi_min64(arguments->lhs.cols - work->first_k, arguments->grid.steps * stage.block.k);
-}
-
-CUBEMMI_DEVICE cubemmi_window cubemmi_open_window(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                  const cubemmi_work *work, bool is_rhs) {
-    const cubemmi_view *const input = is_rhs ? &arguments->rhs : &arguments->lhs;
-    const int64_t first = is_rhs ? work->col : work->row;
-    const char *const matrix = cubemmi_matrix_of(input, work->batch);
-    const bool gathers = !is_rhs && input->order;
-    const cubemmi_window window = {input,
-                                   matrix + (gathers ? 0 : first) * input->row_stride +
-                                       work->first_k * input->col_stride,
-                                   cubemmi_left_of(is_rhs ? input->rows : cubemmi_end_of(input, work), first),
-                                   cubemmi_depth_of(global.stage, arguments, work),
-                                   global.bounds == CUBEMM_BOUNDS_CHECKED,
-                                   global.narrow_offsets,
-                                   first,
-                                   work->first_k,
-                                   matrix,
-                                   gathers};
-    return window;
-}
-
-CUBEMMI_DEVICE cubemmi_window cubemmi_advanced(cubemmi_window window, int64_t depth) {
-    window.corner += depth * window.input->col_stride;
-    window.depth -= depth;
-    window.first_k += depth;
-    return window;
-}
-
-/* A narrow offset may wrap, but only for an element outside the input, which is not read. */
-CUBEMMI_DEVICE const char *cubemmi_element_at(cubemmi_window window, cubemmi_spot spot) {
-    const int64_t down = window.input->row_stride, along = window.input->col_stride;
-    if (!window.narrow) return window.corner + spot.line * down + spot.depth * along;
-    return window.corner + (int32_t)((uint32_t)spot.line * (uint32_t)down + (uint32_t)spot.depth * (uint32_t)along);
-}
-
-/* A window that gathers has its corner in row 0, and lies along K. */
-CUBEMMI_DEVICE cubemmi_spot cubemmi_source_of(cubemmi_window window, cubemmi_spot spot) {
-    if (window.gathers) spot.line = cubemmi_ordered_row(window.input, (int)window.first_line + spot.line);
-    return spot;
-}
-
-/* How many of `count` neighbours are inside. */
-CUBEMMI_DEVICE int cubemmi_count_inside(cubemmi_window window, cubemmi_spot spot, bool k_major, int count) {
-    const int lines = window.lines - spot.line, depth = cubemmi_left_of(window.depth, spot.depth);
-    if (!window.checked) return count;
-    return (k_major ? lines : depth) > 0 ? cubemmi_max(cubemmi_min(k_major ? depth : lines, count), 0) : 0;
-}
-
-/* The same value, but the compiler cannot keep its multiples in registers throughout the loop over K. */
-CUBEMMI_DEVICE int64_t cubemmi_fresh(int64_t value) {
-    uint32_t low = (uint32_t)value;
-    cubemmi_pin_i32(&low);
-    return (int64_t)((uint64_t)value >> 32 << 32 | low);
-}
-
-/* `count` neighbours, of which `valid` are read: in one access if they allow it, and else from any strides. */
-CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_spot spot, bool k_major, cubemm_type type,
-                                            int count, int valid) {
-    const cubemmi_view *const input = window.input;
-    const char *const from = cubemmi_element_at(window, cubemmi_source_of(window, spot));
-    const int bytes = count * cubemmi_size_of(type);
-    if (count == 1 || (input->vector_bytes >= bytes && valid % count == 0))
-        return cubemmi_load_global(from, bytes, valid > 0);
-    return cubemmi_gather(from, cubemmi_fresh(k_major ? input->col_stride : input->row_stride), valid, type, type,
-                          bytes);
-}
-
-/* ======== src/gpu/global/multistage_loader.h ======== */
-
-/* The multistage algorithm's loader fills one input's stages with a team's own units, from any strides, with zeros
- * beyond the edges. It copies whole vectors if it can, else single elements of 4 bytes or more, which also transposes,
- * and else gathers through registers. */
-
-typedef struct cubemmi_loader {
-    const char *next; /* this unit's first element of the next stage; or, to gather rows, that stage's in row 0 */
-    int extent_left;  /* rows of lhs or columns of rhs, from the block's first */
-} cubemmi_loader;
-
-/* A team's units cover `outer` rows by `inner` elements of a stage at a time, and this unit starts at first_outer and
- * first_inner. */
-typedef struct cubemmi_load_pattern {
-    int outer, inner, first_outer, first_inner;
-} cubemmi_load_pattern;
-
-/* Neighbouring units take neighbouring runs of `bytes` along a row. */
-CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_run_pattern(cubemmi_stage_memory memory, int units, int bytes) {
-    const int width = bytes / cubemmi_size_of(memory.type), across = cubemmi_inner_of(memory) / width;
-    const int unit = cubemmi_unit() % units;
-    const cubemmi_load_pattern pattern = {units / across, across * width, unit / across, unit % across * width};
-    return pattern;
-}
-
-/* Runs of 8 lanes go across the stage's rows: whole sectors of a transposed input, and no bank twice. */
-CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_element_pattern(cubemmi_stage_memory memory, int units) {
-    const int inner = cubemmi_min(cubemmi_inner_of(memory), units / 8), unit = cubemmi_unit() % units;
-    const cubemmi_load_pattern pattern = {units / inner, inner, unit % 8 + unit / (8 * inner) * 8, unit / 8 % inner};
-    return pattern;
-}
-
-/* A 16-bit stage lies as its input does, so short runs let one load of a plane cover few cache lines. */
-CUBEMMI_DEVICE int cubemmi_gathered_bytes(cubemmi_stage_memory memory, int units) {
-    return cubemmi_size_of(memory.type) == 2 && cubemmi_inner_of(memory) <= 2 * units ? 4 : CUBEMMI_VECTOR_BYTES;
-}
-
-CUBEMMI_DEVICE bool cubemmi_copies_vectors(cubemmi_stage_memory memory, const cubemmi_view *input) {
-    return memory.type == memory.global_type && input->vectorized;
-}
-
-CUBEMMI_DEVICE bool cubemmi_copies_elements(cubemmi_stage_memory memory, const cubemmi_view *input) {
-    return cubemmi_size_of(memory.global_type) >= 4 && !input->vectorized;
-}
-
-CUBEMMI_DEVICE int64_t cubemmi_outer_stride(cubemmi_stage_memory memory, const cubemmi_view *input) {
-    return memory.k_major ? input->row_stride : input->col_stride;
-}
-
-CUBEMMI_DEVICE int64_t cubemmi_inner_stride(cubemmi_stage_memory memory, const cubemmi_view *input) {
-    return memory.k_major ? input->col_stride : input->row_stride;
-}
-
-CUBEMMI_DEVICE cubemmi_loader cubemmi_start_loader(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                                   const cubemmi_work *work, bool is_rhs) {
-    const int64_t first = is_rhs ? work->col : work->row;
-    const cubemmi_load_pattern pattern =
-        cubemmi_copies_vectors(memory, input) ? cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES)
-        : cubemmi_copies_elements(memory, input)
-            ? cubemmi_element_pattern(memory, units)
-            : cubemmi_run_pattern(memory, units, cubemmi_gathered_bytes(memory, units));
-    cubemmi_loader loader = {cubemmi_matrix_of(input, work->batch) + work->first_k * input->col_stride,
-                             cubemmi_left_of(is_rhs ? input->rows : cubemmi_end_of(input, work), first)};
-    if (is_rhs || !input->order)
-        loader.next += first * input->row_stride + pattern.first_outer * cubemmi_outer_stride(memory, input) +
-                       pattern.first_inner * cubemmi_inner_stride(memory, input);
-    return loader;
-}
-
-/* Each of the three ways takes the rows, and the elements of a row, that are in bounds from the stage's corner. */
-CUBEMMI_DEVICE void cubemmi_copy_vectors(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                         const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
-    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
-    const int valid = cubemmi_min(cubemmi_max(inner_left - pattern.first_inner, 0) * cubemmi_size_of(memory.type),
-                                  CUBEMMI_VECTOR_BYTES);
-    CUBEMMI_UNROLL
-    for (int outer = 0; outer < cubemmi_outer_of(memory); outer += pattern.outer) {
-        cubemmi_copy_async(stage + cubemmi_stage_offset(memory, pattern.first_outer + outer, pattern.first_inner), from,
-                           CUBEMMI_VECTOR_BYTES, outer < outer_left - pattern.first_outer ? valid : 0);
-        from += pattern.outer * cubemmi_outer_stride(memory, input);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_copy_elements(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                          const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
-    const cubemmi_load_pattern pattern = cubemmi_element_pattern(memory, units);
-    const int size = cubemmi_size_of(memory.type);
-    CUBEMMI_UNROLL
-    for (int outer = 0; outer < cubemmi_outer_of(memory); outer += pattern.outer) {
-        const int valid = outer < outer_left - pattern.first_outer ? inner_left - pattern.first_inner : 0;
-        const char *element = from;
-        CUBEMMI_UNROLL
-        for (int inner = 0; inner < cubemmi_inner_of(memory); inner += pattern.inner) {
-            cubemmi_copy_async(
-                stage + cubemmi_stage_offset(memory, pattern.first_outer + outer, pattern.first_inner + inner), element,
-                size, inner < valid ? size : 0);
-            element += pattern.inner * cubemmi_inner_stride(memory, input);
-        }
-        from += pattern.outer * cubemmi_outer_stride(memory, input);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_gather_runs(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                        const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
-    enum { MOST_RUNS = 8, MOST_LOADS = 16 }; /* in flight, which is all that the spare registers hold */
-    const int bytes = cubemmi_gathered_bytes(memory, units), size = cubemmi_size_of(memory.type);
-    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, bytes);
-    const int together =
-        cubemmi_min(size >= 4 ? 2 : MOST_LOADS * size / bytes, cubemmi_outer_of(memory) / pattern.outer);
-    CUBEMMI_ROLLED
-    for (int outer = pattern.first_outer; outer < cubemmi_outer_of(memory); outer += together * pattern.outer) {
-        cubemmi_vector runs[MOST_RUNS];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++) {
-            const int valid = outer + i * pattern.outer < outer_left ? inner_left - pattern.first_inner : 0;
-            runs[i] = cubemmi_gather(from, cubemmi_inner_stride(memory, input), valid, memory.global_type, memory.type,
-                                     bytes);
-            from += pattern.outer * cubemmi_outer_stride(memory, input);
-        }
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++)
-            cubemmi_store_shared(stage + cubemmi_stage_offset(memory, outer + i * pattern.outer, pattern.first_inner),
-                                 runs[i].words, bytes);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_load_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
-                                       const cubemmi_view *input, cubemmi_shared stage, int depth_left) {
-    const int outer_left = memory.k_major ? loader->extent_left : depth_left,
-              inner_left = memory.k_major ? depth_left : loader->extent_left;
-    if (cubemmi_copies_vectors(memory, input))
-        cubemmi_copy_vectors(memory, units, input, loader->next, stage, outer_left, inner_left);
-    else if (cubemmi_copies_elements(memory, input))
-        cubemmi_copy_elements(memory, units, input, loader->next, stage, outer_left, inner_left);
-    else
-        cubemmi_gather_runs(memory, units, input, loader->next, stage, outer_left, inner_left);
-    loader->next += memory.depth * input->col_stride;
-}
-
-/* ======== src/gpu/global/multistage_gather.h ======== */
-
-/* The multistage algorithm's loader for an lhs whose rows are gathered. It looks them up for every stage, since no
- * registers are left to keep them. */
-
-CUBEMMI_DEVICE void cubemmi_copy_ordered_vectors(cubemmi_loader loader, cubemmi_stage_memory memory, int units,
-                                                 const cubemmi_view *input, int place, cubemmi_shared stage,
-                                                 int depth_left) {
-    enum { MOST_ROWS = 4 }; /* in flight */
-    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
-    const int size = cubemmi_size_of(memory.type), turns = memory.extent / pattern.outer,
-              together = cubemmi_min(turns & -turns, MOST_ROWS);
-    const int valid = cubemmi_min(cubemmi_max(depth_left - pattern.first_inner, 0) * size, CUBEMMI_VECTOR_BYTES);
-    CUBEMMI_ROLLED
-    for (int line = pattern.first_outer; line < memory.extent; line += together * pattern.outer) {
-        int rows[MOST_ROWS] = CUBEMM_ZERO;
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++) rows[i] = cubemmi_ordered_row(input, place + line + i * pattern.outer);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++)
-            cubemmi_copy_async(stage + cubemmi_stage_offset(memory, line + i * pattern.outer, pattern.first_inner),
-                               loader.next + rows[i] * input->row_stride + pattern.first_inner * size,
-                               CUBEMMI_VECTOR_BYTES, line + i * pattern.outer < loader.extent_left ? valid : 0);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_copy_ordered_elements(cubemmi_loader loader, cubemmi_stage_memory memory, int units,
-                                                  const cubemmi_view *input, int place, cubemmi_shared stage,
-                                                  int depth_left) {
-    const int size = cubemmi_size_of(memory.type);
-    CUBEMMI_ROLLED
-    for (int index = cubemmi_unit() % units; index < memory.extent * memory.depth; index += units) {
-        const int line = (int)((uint32_t)index / (uint32_t)memory.depth), k = index - line * memory.depth;
-        const int valid = line < loader.extent_left && k < depth_left;
-        const char *const from =
-            loader.next + cubemmi_ordered_row(input, place + line) * input->row_stride + k * input->col_stride;
-        const cubemmi_shared to =
-            stage + cubemmi_stage_offset(memory, memory.k_major ? line : k, memory.k_major ? k : line);
-        if (cubemmi_size_of(memory.global_type) >= 4)
-            cubemmi_copy_async(to, from, size, valid * size);
+    for (int i = first; i < first + count; i++) {
+        if (tile.accumulator == CUBEMM_F32)
+            cubemmi_pin_f32(&sums->f32[i]);
         else
-            cubemmi_store_shared(to, cubemmi_gather(from, 0, valid, memory.global_type, memory.type, size).words, size);
+            cubemmi_pin_i32(&sums->i32[i]);
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_load_ordered_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
-                                               const cubemmi_view *input, int place, cubemmi_shared stage,
-                                               int depth_left) {
-    if (memory.k_major && cubemmi_copies_vectors(memory, input))
-        cubemmi_copy_ordered_vectors(*loader, memory, units, input, place, stage, depth_left);
-    else
-        cubemmi_copy_ordered_elements(*loader, memory, units, input, place, stage, depth_left);
-    loader->next += memory.depth * input->col_stride;
-}
+/* ======== src/gpu/stage/warpgroup.h ======== */
 
-/* ======== src/gpu/global/loader.h ======== */
-
-/* The loaders that a blueprint can name. A job fills one input's stage, and is a fixed number of tasks for each unit.
- * Copies and TMA are started all at once. A task that goes through registers is fetched and later put down, so that
- * other work can hide the wait. */
-
-enum { CUBEMMI_HELD_TASKS = 4 }; /* between the two */
-
-typedef struct cubemmi_load {
-    cubemmi_loader_config loader;
-    cubemmi_stage_memory memory;
-    cubemmi_window window;
-    cubemmi_box box; /* the same corner, for TMA */
-    int unit;        /* among those that load this input */
-    cubemmi_shared stage, barrier;
-} cubemmi_load;
-
-/* The first element of a task, in the stage's order, and whether the unit has that task. */
-typedef struct cubemmi_task {
-    uint32_t index;
-    bool exists;
-} cubemmi_task;
-
-CUBEMMI_DEVICE cubemmi_task cubemmi_find_task(cubemmi_load load, int number) {
-    const cubemmi_loader_config loader = load.loader;
-    const uint32_t unit = (uint32_t)load.unit, team_units = (uint32_t)loader.team_units;
-    const uint32_t team = loader.team_units == loader.units ? 0 : unit / team_units;
-    const uint32_t turn = unit - team * team_units + (uint32_t)number * team_units;
-    const cubemmi_task task = {(team * (uint32_t)loader.team_vectors + turn) * (uint32_t)loader.vector,
-                               loader.team_vectors % loader.team_units == 0 ? number < loader.tasks
-                                                                            : turn < (uint32_t)loader.team_vectors};
-    return task;
-}
-
-CUBEMMI_DEVICE int cubemmi_held_tasks(cubemmi_loader_config loader) {
-    return cubemmi_loads_through_registers(loader.kind) ? cubemmi_min(loader.tasks, CUBEMMI_HELD_TASKS) : 0;
-}
-
-/* From any strides, with zeros beyond the edges. */
-CUBEMMI_DEVICE void cubemmi_fetch_tasks(cubemmi_load load, cubemmi_vector *held, int first) {
+/* Starts the products of a warpgroup's partition, from `row` of the stage at `offset` in the ring, as one group. A
+ * block's first stage overwrites the sums, which spares zeroing them. */
+CUBEMMI_DEVICE void cubemmi_start_warpgroup_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage,
+                                                  cubemmi_wgmma wgmma, cubemmi_shared ring, int offset, int row,
+                                                  bool first) {
+    const cubemm_size tile = stage.tile.size;
+    const uint64_t lhs = cubemmi_advance_descriptor(cubemmi_wgmma_window(stage.lhs, ring, row), offset);
+    const uint64_t rhs =
+        cubemmi_advance_descriptor(cubemmi_wgmma_window(stage.rhs, ring + (uint32_t)stage.lhs.bytes, 0), offset);
+    cubemmi_begin_wgmmas();
     CUBEMMI_UNROLL
-    for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
-        const cubemmi_task task = cubemmi_find_task(load, first + i);
-        const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
-        held[i] = cubemmi_fetch(
-            load.window, spot, load.memory.k_major, load.memory.global_type, load.loader.vector,
-            task.exists ? cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector) : 0);
+    for (int m = 0; m < stage.partition.m; m++) {
+        const cubemmi_wgmma_operands operands = {&sums->f32[m * tile.n / 2],
+                                                 &sums->i32[m * tile.n / 2],
+                                                 cubemmi_advance_descriptor(lhs, m * tile.m * CUBEMMI_SWIZZLE_BYTES),
+                                                 rhs,
+                                                 !first,
+                                                 stage.lhs.k_major,
+                                                 stage.rhs.k_major};
+        wgmma(operands);
     }
+    cubemmi_commit_wgmmas();
 }
 
-CUBEMMI_DEVICE void cubemmi_put_task(cubemmi_load load, cubemmi_vector vector, int number) {
-    const cubemmi_stage_memory memory = load.memory;
-    const cubemmi_task task = cubemmi_find_task(load, number);
-    const int count = load.loader.vector, size = cubemmi_size_of(memory.type),
-              bytes = cubemmi_min(count, memory.vector) * size;
-    if (!task.exists) return;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < (memory.type == memory.global_type ? 0 : count); i += 2)
-        vector.words[i / 2] = cubemmi_narrow_pair(cubemmi_f32_of_word(vector.words[i]),
-                                                  cubemmi_f32_of_word(vector.words[i + 1]), memory.type);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count * size / bytes; i++)
-        cubemmi_store_shared(cubemmi_address_of(memory, load.stage, task.index) + (uint32_t)(i * bytes),
-                             cubemmi_piece_of(vector, i * bytes, bytes).words, bytes);
-}
-
-/* Fetches and puts down the tasks from `first` on. */
-CUBEMMI_DEVICE void cubemmi_run_tasks(cubemmi_load load, int first) {
-    const int together = cubemmi_held_tasks(load.loader);
-    CUBEMMI_ROLLED
-    for (; together && first < load.loader.tasks; first += together) {
-        cubemmi_vector held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO;
-        cubemmi_fetch_tasks(load, held, first);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++) cubemmi_put_task(load, held[i], first + i);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_copy_task(cubemmi_load load, int number) {
-    const cubemmi_task task = cubemmi_find_task(load, number);
-    const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
-    const int valid = cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector);
-    if (task.exists)
-        cubemmi_copy_async(cubemmi_address_of(load.memory, load.stage, task.index),
-                           cubemmi_element_at(load.window, cubemmi_source_of(load.window, spot)), CUBEMMI_VECTOR_BYTES,
-                           valid * cubemmi_size_of(load.memory.type));
-}
-
-CUBEMMI_DEVICE void cubemmi_load_panels(cubemmi_load load, cubemmi_stage_memory memory) {
-    const int size = cubemmi_size_of(memory.type), width = cubemmi_panel_bytes(memory) / size;
-    cubemmi_arrive_expecting(load.barrier, memory.extent * memory.depth * size);
-    CUBEMMI_ROLLED
-    for (int inner = 0; inner < cubemmi_inner_of(memory); inner += width) {
-        cubemmi_box panel = load.box;
-        panel.inner += inner;
-        cubemmi_load_box(load.stage + (uint32_t)(inner * cubemmi_outer_of(memory) * size), panel, load.barrier);
-    }
-}
-
-/* Starts all that does not go through registers. */
-CUBEMMI_DEVICE void cubemmi_start_copies(cubemmi_load load) {
-    load.window.gathers = false; /* validation saw to that, and now the compiler knows */
-    CUBEMMI_UNROLL
-    for (int number = 0; number < (cubemmi_loads_async(load.loader.kind) ? load.loader.tasks : 0); number++)
-        cubemmi_copy_task(load, number);
-    if (load.loader.kind != CUBEMM_LOADER_TMA || load.unit != 0) return;
-    if (load.memory.k_major)
-        cubemmi_load_panels(load, cubemmi_in_layout(load.memory, true));
-    else
-        cubemmi_load_panels(load, cubemmi_in_layout(load.memory, false));
-}
-
-/* Starts a job, and returns whether it fetched the first tasks. It does so only if each is one aligned load with
- * nothing to check. Lines beyond the edge repeat the last ones, as their sums are never stored. */
-CUBEMMI_DEVICE bool cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
-    const cubemmi_window window = load.window;
-    const int count = load.loader.vector, bytes = count * cubemmi_size_of(load.memory.global_type),
-              lines = load.memory.k_major ? 1 : count;
-    cubemmi_start_copies(load);
-    if (!cubemmi_held_tasks(load.loader) || (count > 1 && window.input->vector_bytes < bytes)) return false;
-    if (window.gathers) return false;
-    if (window.checked && (window.depth < load.memory.depth || window.lines % lines)) return false;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
-        const cubemmi_task task = cubemmi_find_task(load, i);
-        cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
-        if (window.checked) spot.line = cubemmi_min(spot.line, window.lines - lines);
-        held[i] = cubemmi_load_global(cubemmi_element_at(window, spot), bytes, task.exists);
-    }
-    return true;
-}
-
-/* ======== src/gpu/global/decode.h ======== */
-
-/* Reading an input of any decodable type. The type is a run-time value, so each kernel holds every decoder once. */
-
-/* One matrix of the input. */
-typedef struct cubemmi_coded {
-    const cubemmi_coded_input *input;
-    const uint8_t *data, *scales;
-} cubemmi_coded;
-
-CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_of(const cubemmi_coded_input *input, const char *data,
-                                              cubemmi_batch_index batch) {
-    int64_t scales = 0;
-    CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
-        scales += batch.on[axis] * input->matrix.scale_batch_strides[axis];
-    const cubemmi_coded coded = {input, (const uint8_t *)data,
-                                 input->matrix.scale_type ? input->matrix.scales + scales : NULL};
-    return coded;
-}
-
-/* Member by member, which keeps both in registers. */
-CUBEMMI_DEVICE cubemmi_coded cubemmi_either(bool first, cubemmi_coded a, cubemmi_coded b) {
-    const cubemmi_coded chosen = {first ? a.input : b.input, first ? a.data : b.data, first ? a.scales : b.scales};
-    return chosen;
-}
-
-/* As cubemmi_scale_at, but with no division. */
-CUBEMMI_DEVICE float cubemmi_scale_of(cubemmi_coded coded, int64_t line, int64_t index) {
-    const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
-    if (!coded.scales) return 1;
-    (void)cubemmi_peel(&line, &coded.input->block_lines, false);
-    (void)cubemmi_peel(&index, &coded.input->block_length, false);
-    return cubemmi_decode_scale(matrix->scale_type,
-                                coded.scales + line * matrix->scale_line_stride + index * matrix->scale_index_stride);
-}
-
-/* One element, before any scale that lies outside the data. */
-CUBEMMI_DEVICE float cubemmi_unscaled_of(cubemmi_coded coded, int64_t line, int64_t index) {
-    cubemmi_coded_matrix matrix = coded.input->matrix;
-    matrix.data = coded.data;
-    return cubemmi_decode_unscaled(&matrix, line, index);
-}
-
-enum { CUBEMMI_HALF_GROUP = CUBEMMI_GROUP / 2 };
-
-/* A value is its code times the scale of its half. */
-typedef struct cubemmi_group {
-    float codes[CUBEMMI_GROUP], scales[2];
-} cubemmi_group;
-
-/* A format with offsets gives finished values, as a sum of offsets could cancel the rest and leave only its error. */
-CUBEMMI_DEVICE void cubemmi_decode_run_into(cubemmi_group *group, int run, cubemm_type type, cubemmi_affine affine) {
-    group->scales[run * CUBEMMI_RUN / CUBEMMI_HALF_GROUP] = type == CUBEMM_Q4_K ? 1 : affine.scale;
-    CUBEMMI_UNROLL
-    for (int i = run * CUBEMMI_RUN; i < (type == CUBEMM_Q4_K ? run + 1 : run) * CUBEMMI_RUN; i++)
-        group->codes[i] = cubemmi_fma_f32(group->codes[i], affine.scale, affine.offset);
-}
-
-/* Group `number` of a line, of an input that has groups. */
-CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded coded, int64_t line, int64_t number) {
-    enum { ALIGNMENT = 8 };
-    const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
-    const uint8_t *const start = coded.data + line * matrix->line_stride;
-    const uint64_t first = (uint64_t)cubemmi_fresh(number) * CUBEMMI_GROUP;
-    switch (matrix->type) {
-#define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling)                                             \
-    case id:                                                                                                       \
-        CUBEMMI_UNROLL                                                                                             \
-        for (int run = 0; run < CUBEMMI_GROUP / CUBEMMI_RUN; run++)                                                \
-            cubemmi_decode_run_into(group, run, id,                                                                \
-                                    cubemmi_codes_of_##name(start, first | (uint64_t)run * CUBEMMI_RUN, ALIGNMENT, \
-                                                            &group->codes[run * CUBEMMI_RUN]));                    \
-        break;
-        CUBEMMI_DECODABLE_TYPES(CUBEMMI_DECODE_CASE)
-#undef CUBEMMI_DECODE_CASE
-    default: break;
-    }
-    if (!coded.scales) return;
-    group->scales[0] = group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first);
-    if (matrix->block_length % CUBEMMI_GROUP && matrix->scale_index_stride)
-        group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first + CUBEMMI_HALF_GROUP);
-}
-
-CUBEMMI_DEVICE float cubemmi_value_in(const cubemmi_group *group, int index) {
-    return cubemmi_mul_f32(group->codes[index], group->scales[index / CUBEMMI_HALF_GROUP]);
-}
-
-/* ======== src/gpu/global/decoding_loader.h ======== */
-
-/* The decoding loader. A task is a group of 32 neighbours, which is decoded, scaled and rounded once to the stage's
- * type. Both inputs' tasks are one loop, so that the decoders are compiled once. An aligned input of the stage's own
- * type is copied instead. */
-
-
-/* ======== src/gpu/global/narrowing.h ======== */
-
-/* Keeping weights within the range of a 16-bit stage. A line is a row of lhs or a column of rhs.
- *
- * In f16, a line with scales is staged in a unit of its own, which then multiplies its sums. A weight that is still too
- * large becomes infinite, and one that would lose bits below the normal numbers is staged as NaN. Either spoils the
- * sums of its line and no others, and mending.h makes those again. */
-
-typedef struct cubemmi_narrowing {
-    cubemm_type type; /* of the stage */
-    bool has_units, k_major;
-} cubemmi_narrowing;
-
-/* Units need sums that start from zero, and whose places in a tile are known. */
-CUBEMMI_DEVICE cubemmi_narrowing cubemmi_narrowing_of(cubemmi_global_config global, bool is_rhs) {
-    const cubemm_type type = global.stage.lhs.global_type;
-    const bool has_units =
-        type == CUBEMM_F16 && global.stage.tile.flavor == CUBEMM_FLAVOR_MMA && !global.writer.preloads;
-    const cubemmi_narrowing narrowing = {type, has_units, is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major};
-    return narrowing;
-}
-
-CUBEMMI_DEVICE bool cubemmi_scales_vary(cubemmi_narrowing narrowing, cubemmi_coded coded) {
-    return (narrowing.k_major ? coded.input->matrix.scale_index_stride : coded.input->matrix.scale_line_stride) != 0;
-}
-
-/* A line's one scale; or, of many, the power of two that leaves room on both sides of the first. */
-CUBEMMI_DEVICE float cubemmi_unit_of(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line) {
-    const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
-    if (!narrowing.has_units || !coded.scales) return 1;
-    (void)cubemmi_peel(&line, narrowing.k_major ? &coded.input->block_lines : &coded.input->block_length, false);
-    const int64_t stride = narrowing.k_major ? matrix->scale_line_stride : matrix->scale_index_stride;
-    const float first = cubemmi_decode_scale(matrix->scale_type, coded.scales + line * stride);
-    const int exponent = (int)(cubemmi_word_of_f32(first) >> 23 & 255), headroom = matrix->type == CUBEMM_E4M3 ? 0 : 5;
-    const float power = cubemmi_f32_of_word((uint32_t)(exponent ? cubemmi_min(exponent + headroom, 253) : 127) << 23);
-    return cubemmi_scales_vary(narrowing, coded) ? power : first;
-}
-
-/* Just under the least magnitude that is not zero, or NaN if there is none. */
-CUBEMMI_DEVICE float cubemmi_least_of(const float *codes, int count) {
-    uint32_t least = UINT32_MAX;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) {
-        const uint32_t doubled = cubemmi_word_of_f32(codes[i]) * 2 - 1;
-        least = doubled < least ? doubled : least;
-    }
-    return cubemmi_f32_of_word(least / 2);
-}
-
-/* Gives `parts` runs of `count` codes, which start on this line, the scales that they are staged with. Bare codes, and
- * multiples of an f16, are exact even as subnormals; so is MXFP4 down to the least of those. */
-CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line, float *scales,
-                                         const float *codes, int parts, int count) {
-    const cubemm_type type = coded.input->matrix.type;
-    if (!cubemmi_is_half(narrowing.type) || !(coded.scales || (narrowing.type == CUBEMM_F16 && type == CUBEMM_MXFP4)))
-        return;
-    if (narrowing.has_units && coded.scales && !cubemmi_scales_vary(narrowing, coded)) {
-        scales[0] = scales[parts - 1] = 1;
-        return;
-    }
-    const float floor = narrowing.type == CUBEMM_BF16 ? cubemmi_f32_of_word(1U << 23)
-                        : coded.scales                ? 1.0F / (1 << 14)
-                                                      : 1.0F / (1 << 24);
-    const float least_code = type == CUBEMM_E5M2 ? 1.0F / (1 << 16) : type == CUBEMM_E4M3 ? 1.0F / (1 << 9) : 0.5F;
-    float unit = 1;
-    CUBEMMI_UNROLL
-    for (int part = 0; part < parts; part++) {
-        if (part == 0 || !narrowing.k_major) unit = cubemmi_unit_of(narrowing, coded, line + part * count);
-        const float staged =
-            cubemmi_mul_f32(scales[part], cubemmi_f32_of_word((254U << 23) - cubemmi_word_of_f32(unit)));
-        const float size = cubemmi_magnitude(staged);
-        const bool loses = cubemmi_mul_f32(least_code, size) < floor && scales[part] != 0 &&
-                           cubemmi_mul_f32(cubemmi_least_of(codes + part * count, count), size) < floor;
-        scales[part] = loses ? cubemmi_f32_of_word(0x7FC00000) : staged;
-    }
-}
-
-
-/* ======== src/gpu/global/mending.h ======== */
-
-/* What narrowing.h leaves to do between the loop over K and the writer: a partition's sums are taken out of their
- * lines' units, and those that are not finite are made again in f32. Each sum is judged alone, so no other row affects
- * it. */
-
-typedef struct cubemmi_summed {
-    const cubemmi_arguments *arguments;
-    const cubemmi_work *work;
-    cubemmi_position origin; /* of the partition, in the block */
-    cubemmi_shared scratch;
-} cubemmi_summed;
-
-typedef void (*cubemmi_mender)(cubemmi_global_config global, cubemmi_summed summed, cubemmi_accumulator *sums);
-
-CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_side(cubemmi_summed summed, bool is_rhs) {
-    const cubemmi_arguments *const arguments = summed.arguments;
-    return cubemmi_coded_of(is_rhs ? &arguments->coded_rhs : &arguments->coded_lhs,
-                            cubemmi_matrix_of(is_rhs ? &arguments->rhs : &arguments->lhs, summed.work->batch),
-                            summed.work->batch);
-}
-
-/* A unit's sums in an MMA tile lie row after row, in two columns or, on matrix cores, in one. */
-CUBEMMI_DEVICE void cubemmi_apply_units(cubemmi_global_config global, cubemmi_summed summed, bool is_rhs,
-                                        cubemmi_accumulator *sums) {
-    const cubemmi_tile_config tile = global.stage.tile;
-    const cubemm_size tiles = global.stage.partition;
-    const cubemmi_narrowing narrowing = cubemmi_narrowing_of(global, is_rhs);
-    const cubemmi_view *const input = is_rhs ? &summed.arguments->rhs : &summed.arguments->lhs;
-    const int cols = tile.cores ? 1 : 2, lines = is_rhs ? cols : tile.sums / cols;
-    if (!narrowing.has_units ||
-        !(is_rhs ? &summed.arguments->coded_rhs : &summed.arguments->coded_lhs)->matrix.scale_type)
-        return;
-    const cubemmi_coded coded = cubemmi_coded_side(summed, is_rhs);
-    CUBEMMI_UNROLL
-    for (int line = 0; line < (is_rhs ? tiles.n : tiles.m) * lines; line++) {
-        const int outer = line / lines, first = is_rhs ? line % lines : line % lines * cols;
-        const cubemmi_position at = tile.cores ? cubemmi_core_position(tile, first) : cubemmi_mma_position(first);
-        const int64_t place = is_rhs ? summed.work->col + (summed.origin.col + outer * tile.size.n + at.col)
-                                     : summed.work->row + (summed.origin.row + outer * tile.size.m + at.row);
-        const int64_t inside = cubemmi_min64(place, input->rows - 1);
-        const float unit = cubemmi_unit_of(narrowing, coded, is_rhs ? inside : cubemmi_row_at(input, inside));
-        CUBEMMI_UNROLL
-        for (int i = 0; i < global.stage.accumulators / (is_rhs ? tiles.n : tiles.m) / lines; i++) {
-            const int each = tile.sums / lines, inner = i / each;
-            float *const sum = &sums->f32[(is_rhs ? inner * tiles.n + outer : outer * tiles.n + inner) * tile.sums +
-                                          first + i % each * (is_rhs ? cols : 1)];
-            *sum = cubemmi_mul_f32(*sum, unit);
-        }
-    }
-}
-
-/* Of all the units that share tiles. */
-CUBEMMI_DEVICE bool cubemmi_are_finite(cubemmi_stage_config stage, const cubemmi_accumulator *sums) {
-    uint32_t spoiled = 0;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < stage.accumulators; i++) spoiled |= !cubemmi_is_finite(sums->f32[i]);
-    CUBEMMI_UNROLL
-    for (int step = 1; step < stage.tile.plane_size; step *= 2)
-        if (stage.tile.units > 1) spoiled |= cubemmi_exchange(spoiled, step);
-    return !spoiled;
-}
-
-/* An element of out, by its place and its column. */
-typedef struct cubemmi_cell {
-    int64_t place, col;
-} cubemmi_cell;
-
-CUBEMMI_DEVICE cubemmi_cell cubemmi_cell_of(cubemmi_global_config global, cubemmi_summed summed, int element) {
-    const cubemmi_position at = cubemmi_position_of(global, (int)cubemmi_fresh(element));
-    const cubemmi_cell cell = {summed.work->row + (summed.origin.row + at.row),
-                               summed.work->col + (summed.origin.col + at.col)};
-    return cell;
-}
-
-CUBEMMI_DEVICE int64_t cubemmi_line_of_element(cubemmi_global_config global, cubemmi_summed summed, int element,
-                                               bool is_rhs) {
-    const cubemmi_cell cell = cubemmi_cell_of(global, summed, element);
-    return is_rhs ? cell.col : cubemmi_row_at(&summed.arguments->lhs, cell.place);
-}
-
-/* The input that is not quantised has the stage's type. */
-CUBEMMI_DEVICE bool cubemmi_weights_are_rhs(cubemmi_global_config global, cubemmi_summed summed) {
-    return cubemmi_fresh(summed.arguments->coded_lhs.matrix.type == global.stage.lhs.global_type) != 0;
-}
-
-/* A term's weight without its scale, or that scale. The other sums fill most registers meanwhile, so each factor of a
- * term works out all that it needs afresh. */
-CUBEMMI_DEVICE float cubemmi_coded_factor(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k,
-                                          bool is_scale) {
-    const bool is_rhs = cubemmi_weights_are_rhs(global, summed), k_major = cubemmi_narrowing_of(global, is_rhs).k_major;
-    const cubemmi_coded coded = cubemmi_coded_side(summed, is_rhs);
-    const int64_t line = cubemmi_line_of_element(global, summed, element, is_rhs), outer = k_major ? line : k,
-                  inner = k_major ? k : line;
-    return is_scale ? cubemmi_scale_of(coded, outer, inner) : cubemmi_unscaled_of(coded, outer, inner);
-}
-
-CUBEMMI_DEVICE float cubemmi_plain_factor(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k) {
-    const bool is_rhs = !cubemmi_weights_are_rhs(global, summed);
-    const cubemmi_view *const input = is_rhs ? &summed.arguments->rhs : &summed.arguments->lhs;
-    const int64_t offset =
-        cubemmi_line_of_element(global, summed, element, is_rhs) * input->row_stride + k * input->col_stride;
-    return cubemmi_decode_scale(global.stage.lhs.global_type,
-                                (const uint8_t *)cubemmi_matrix_of(input, summed.work->batch) + offset);
-}
-
-/* Of an element of the partition. */
-CUBEMMI_DEVICE float cubemmi_mended(cubemmi_global_config global, cubemmi_summed summed, int element, float sum) {
-    const cubemmi_epilogue *const epilogue = &summed.arguments->epilogue;
-    const cubemmi_work *const work = summed.work;
-    const cubemmi_cell cell = cubemmi_cell_of(global, summed, element);
-    cubemmi_number total = CUBEMM_ZERO;
-    if (cubemmi_is_finite(sum) || cell.place >= cubemmi_end_of(&epilogue->out, work) || cell.col >= epilogue->out.cols)
-        return sum;
-    if (cubemmi_preloads(global.writer, epilogue))
-        cubemmi_add_addends(&total, 1, CUBEMM_F32, epilogue, cubemmi_target_of(epilogue, work),
-                            cubemmi_run_along(&epilogue->out, 0, cell.place, cell.col, 1, false));
-    CUBEMMI_ROLLED
-    for (int64_t k = work->first_k + cubemmi_depth_of(global.stage, summed.arguments, work) - 1;
-         k >= work->first_k && !cubemmi_is_nan(total.f32); k--) {
-        const float code = cubemmi_coded_factor(global, summed, element, k, false);
-        const float weight = cubemmi_mul_f32(code, cubemmi_coded_factor(global, summed, element, k, true));
-        total.f32 = cubemmi_fma_f32(cubemmi_plain_factor(global, summed, element, k), weight, total.f32);
-    }
-    return total.f32;
-}
-
-/* A plane's tile goes through its scratch, where the places of its sums are known. */
-CUBEMMI_DEVICE void cubemmi_mend_tile(cubemmi_global_config global, cubemmi_summed summed, cubemmi_accumulator *piece,
-                                      int index) {
-    const cubemmi_tile_config tile = global.stage.tile;
-    const int elements = tile.size.m * tile.size.n;
-    cubemmi_sync_plane();
-    cubemmi_stash_tile(tile, piece, summed.scratch);
-    cubemmi_sync_plane();
-    CUBEMMI_ROLLED
-    for (int element = cubemmi_lane(); element < elements; element += tile.plane_size) {
-        uint32_t word = 0;
-        cubemmi_load_shared(&word, summed.scratch + (uint32_t)element * 4, 4);
-        word =
-            cubemmi_word_of_f32(cubemmi_mended(global, summed, index * elements + element, cubemmi_f32_of_word(word)));
-        cubemmi_store_shared(summed.scratch + (uint32_t)element * 4, &word, 4);
-    }
-    cubemmi_sync_plane();
-    cubemmi_unstash_tile(tile, piece, summed.scratch);
-}
-
-/* The pieces go round, each leaving the front and joining the back, so the one in hand frees its registers. */
-CUBEMMI_DEVICE void cubemmi_mend_sums(cubemmi_global_config global, cubemmi_summed summed, cubemmi_accumulator *sums) {
-    const cubemmi_tile_config tile = global.stage.tile;
-    const int count = tile.units == 1 ? 1 : tile.sums, pieces = global.stage.accumulators / count,
-              last = (pieces - 1) * count;
-    cubemmi_apply_units(global, summed, false, sums);
-    cubemmi_apply_units(global, summed, true, sums);
-    if (cubemmi_are_finite(global.stage, sums)) return;
-    CUBEMMI_ROLLED
-    for (int index = 0; index < pieces; index++) {
-        cubemmi_accumulator piece;
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) piece.f32[i] = sums->f32[i];
-        if (tile.units == 1)
-            piece.f32[0] = cubemmi_mended(global, summed, index, piece.f32[0]);
-        else
-            cubemmi_mend_tile(global, summed, &piece, index);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < pieces * count; i++) sums->f32[i] = i < last ? sums->f32[i + count] : piece.f32[i - last];
-    }
-}
-
-/* A group's place in its input: the line, the first index along it, and how many of its values are inside. */
-typedef struct cubemmi_group_place {
-    int64_t line, first;
-    int valid;
-} cubemmi_group_place;
-
-CUBEMMI_DEVICE cubemmi_group_place cubemmi_place_group(cubemmi_load load, uint32_t index) {
-    const cubemmi_spot spot = cubemmi_spot_of(load.memory, index);
-    const int64_t line = (load.window.gathers ? 0 : load.window.first_line) + cubemmi_source_of(load.window, spot).line,
-                  k = load.window.first_k + spot.depth;
-    const cubemmi_group_place place = {load.memory.k_major ? line : k, load.memory.k_major ? k : line,
-                                       cubemmi_count_inside(load.window, spot, load.memory.k_major, CUBEMMI_GROUP)};
-    return place;
-}
-
-CUBEMMI_DEVICE void cubemmi_put_group(cubemmi_stage_memory memory, cubemmi_shared stage, uint32_t index,
-                                      const cubemmi_group *group) {
-    const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type);
-    CUBEMMI_UNROLL
-    for (int part = 0; part < CUBEMMI_GROUP / count; part++) {
-        cubemmi_vector vector = CUBEMM_ZERO;
-        CUBEMMI_UNROLL
-        for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++)
-            vector.words[i] = memory.type == CUBEMM_F32
-                                  ? cubemmi_word_of_f32(cubemmi_value_in(group, part * count + i))
-                                  : cubemmi_narrow_pair(cubemmi_value_in(group, part * count + 2 * i),
-                                                        cubemmi_value_in(group, part * count + 2 * i + 1), memory.type);
-        cubemmi_store_shared(cubemmi_address_of(memory, stage, index + (uint32_t)(part * count)), vector.words,
-                             CUBEMMI_VECTOR_BYTES);
-    }
-}
-
-CUBEMMI_DEVICE float cubemmi_staged_value(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line,
-                                          int64_t index) {
-    const float code = cubemmi_unscaled_of(coded, line, index);
-    float scale = cubemmi_scale_of(coded, line, index);
-    cubemmi_stage_scales(narrowing, coded, narrowing.k_major ? line : index, &scale, &code, 1, 1);
-    return cubemmi_mul_f32(code, scale);
-}
-
-/* At an edge, or from any strides and scales. */
-CUBEMMI_DEVICE void cubemmi_put_elements(cubemmi_stage_memory memory, cubemmi_shared stage, uint32_t index,
-                                         cubemmi_narrowing narrowing, cubemmi_coded coded, cubemmi_group_place place) {
-    CUBEMMI_ROLLED
-    for (int i = 0; i < CUBEMMI_GROUP; i++) {
-        const float value = i < place.valid ? cubemmi_staged_value(narrowing, coded, place.line, place.first + i) : 0;
-        const uint32_t word =
-            memory.type == CUBEMM_F32 ? cubemmi_word_of_f32(value) : cubemmi_narrow_pair(value, value, memory.type);
-        cubemmi_store_shared(cubemmi_address_of(memory, stage, index + (uint32_t)i), &word,
-                             cubemmi_size_of(memory.type));
-    }
-}
-
-CUBEMMI_DEVICE int cubemmi_count_groups(cubemmi_load load) {
-    return load.window.input->vectorized ? 0 : load.memory.extent * load.memory.depth / CUBEMMI_GROUP;
-}
-
-/* Rolled, which leaves the registers to the decoders. */
-CUBEMMI_DEVICE void cubemmi_copy_if_plain(cubemmi_load load) {
-    CUBEMMI_ROLLED
-    for (int number = 0; number < (load.window.input->vectorized ? load.loader.tasks : 0); number++)
-        cubemmi_copy_task(load, number);
-}
-
-CUBEMMI_DEVICE void cubemmi_decode_stages(cubemmi_global_config global, cubemmi_load lhs, cubemmi_load rhs,
-                                          cubemmi_coded lhs_coded, cubemmi_coded rhs_coded) {
-    const int lhs_groups = cubemmi_count_groups(lhs), groups = lhs_groups + cubemmi_count_groups(rhs);
-    cubemmi_copy_if_plain(lhs);
-    cubemmi_copy_if_plain(rhs);
-    CUBEMMI_ROLLED
-    for (int task = lhs.unit; task < groups; task += lhs.loader.units) {
-        const bool is_rhs = task >= lhs_groups;
-        const uint32_t index = (uint32_t)(is_rhs ? task - lhs_groups : task) * CUBEMMI_GROUP;
-        const cubemmi_group_place place = is_rhs ? cubemmi_place_group(rhs, index) : cubemmi_place_group(lhs, index);
-        const cubemmi_coded coded = cubemmi_either(is_rhs, rhs_coded, lhs_coded);
-        const cubemmi_shared stage = is_rhs ? rhs.stage : lhs.stage;
-        cubemmi_group group = CUBEMM_ZERO;
-        const bool whole = place.valid == CUBEMMI_GROUP && coded.input->has_groups;
-        const cubemmi_narrowing narrowing = cubemmi_narrowing_of(global, is_rhs);
-        if (whole) {
-            cubemmi_decode_group(&group, coded, place.line, place.first / CUBEMMI_GROUP);
-            cubemmi_stage_scales(narrowing, coded, narrowing.k_major ? place.line : place.first, group.scales,
-                                 group.codes, 2, CUBEMMI_HALF_GROUP);
-        }
-        if (whole || place.valid == 0)
-            cubemmi_put_group(lhs.memory, stage, index, &group);
-        else
-            cubemmi_put_elements(lhs.memory, stage, index, narrowing, coded, place);
-    }
-}
-
-/* ======== src/gpu/global/direct.h ======== */
-
-/* The direct algorithm, for a few rows of lhs: each plane streams a few columns of rhs straight into registers. */
-
-/* This lane's first vector in row 0 of an input. */
-CUBEMMI_DEVICE const char *cubemmi_direct_start(const cubemmi_view *input, const cubemmi_work *work) {
-    return cubemmi_matrix_of(input, work->batch) + work->first_k * input->col_stride +
-           cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
-}
-
-/* Rows past the edge read the last one, and are never stored. */
-CUBEMMI_DEVICE int64_t cubemmi_direct_row(const cubemmi_view *input, int64_t index, bool checked) {
-    return checked ? cubemmi_min64(index, input->rows - 1) : index;
-}
-
-CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
-                                       const cubemmi_work *work, int64_t col, cubemmi_accumulator *sums, bool checked) {
-    const cubemm_size partition = stage.partition;
-    const int size = cubemmi_size_of(stage.lhs.type), tile_bytes = stage.tile.size.k * size;
-    const int64_t bytes = cubemmi_depth_of(stage, arguments, work) * size - cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
-    const char *lhs[CUBEMMI_MAX_DIRECT_VECTORS], *rhs[CUBEMMI_MAX_DIRECT_VECTORS];
-    const cubemmi_view *const a = &arguments->lhs, *const b = &arguments->rhs;
-    const char *const lhs_start = cubemmi_direct_start(a, work), *const rhs_start = cubemmi_direct_start(b, work);
-    CUBEMMI_UNROLL
-    for (int m = 0; m < partition.m; m++)
-        lhs[m] = lhs_start + cubemmi_row_at(a, cubemmi_direct_row(a, work->row + m, checked)) * a->row_stride;
-    CUBEMMI_UNROLL
-    for (int n = 0; n < partition.n; n++) {
-        rhs[n] = rhs_start + cubemmi_direct_row(b, col + n, checked) * b->row_stride;
-        CUBEMMI_ROLLED
-        for (int k = 0; k < arguments->rhs.prefetch_steps * partition.k && k * tile_bytes < bytes; k++)
-            cubemmi_prefetch(rhs[n] + k * tile_bytes);
-    }
-    cubemmi_await_earlier_kernels();
-    cubemmi_admit_next_kernel();
-
-    CUBEMMI_ROLLED
-    for (int64_t done = 0; done < bytes; done += partition.k * tile_bytes) {
-        const int left = cubemmi_left_of(bytes, done);
-        cubemmi_vector columns[CUBEMMI_MAX_DIRECT_VECTORS];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < partition.k * partition.n; i++) {
-            const int offset = i / partition.n * tile_bytes;
-            columns[i] = cubemmi_load_global(rhs[i % partition.n] + done + offset, CUBEMMI_VECTOR_BYTES,
-                                             !checked || offset < left);
-        }
-        CUBEMMI_UNROLL
-        for (int i = 0; i < partition.k * partition.m; i++) {
-            const int k = i / partition.m, m = i % partition.m;
-            const cubemmi_vector row = cubemmi_load_global(lhs[m] + done + k * tile_bytes, CUBEMMI_VECTOR_BYTES,
-                                                           !checked || k * tile_bytes < left);
-            CUBEMMI_UNROLL
-            for (int n = 0; n < partition.n; n++)
-                cubemmi_plane_vec_multiply(stage, sums, m * partition.n + n, row, columns[k * partition.n + n]);
-        }
-    }
-}
-
-/* Adds up the lanes' sums of a plane whose columns start at `first_col`, and has one lane write each. */
-CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_stage_config stage, const cubemmi_epilogue *epilogue,
-                                         const cubemmi_work *work, int64_t first_col, const cubemmi_accumulator *sums,
-                                         bool checked) {
-    const cubemm_type type = stage.tile.accumulator;
-    const int lane = cubemmi_lane();
-    const int64_t row = work->row + lane / stage.partition.n, col = first_col + lane % stage.partition.n;
-    cubemmi_number mine = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < stage.accumulators; i++) {
-        const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(sums, type, i));
-        if (lane == i) mine = total;
-    }
-    if (lane < stage.accumulators &&
-        (!checked || (row < cubemmi_end_of(&epilogue->out, work) && col < epilogue->out.cols)))
-        cubemmi_write_element(mine, type, epilogue, work, row, col);
-}
-
-CUBEMMI_DEVICE void cubemmi_direct_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         const cubemmi_work *work) {
-    const cubemmi_stage_config stage = global.stage;
-    const bool checked = global.bounds == CUBEMM_BOUNDS_CHECKED;
-    const int64_t first_col = work->col + cubemmi_unit() / stage.tile.plane_size * stage.partition.n;
-    cubemmi_accumulator sums;
-    if (global.bounds == CUBEMM_BOUNDS_TERMINATE && first_col >= arguments->rhs.rows) return;
-    cubemmi_zero_sums(&sums, stage.tile.accumulator, stage.accumulators);
-    cubemmi_direct_sum(stage, arguments, work, first_col, &sums, checked);
-    cubemmi_write_totals(stage, &arguments->epilogue, work, first_col, &sums, checked);
-}
-
-/* ======== src/gpu/global/streaming.h ======== */
-
-/* The streaming algorithm, for a few rows of lhs and quantised weights. Each lane decodes one group of each of those
- * rows, and then the same group of each of its plane's columns. All are one loop, so the decoders are compiled once. */
-
-typedef struct cubemmi_held_rows {
-    float values[4][CUBEMMI_GROUP];
-} cubemmi_held_rows;
-
-CUBEMMI_DEVICE void cubemmi_hold_row(cubemmi_held_rows *held, int rows, int row, const cubemmi_group *group) {
-    CUBEMMI_UNROLL
-    for (int i = 0; i < rows * CUBEMMI_GROUP; i++) {
-        float *const value = &held->values[i / CUBEMMI_GROUP][i % CUBEMMI_GROUP];
-        const float old = *value, fresh = cubemmi_value_in(group, i % CUBEMMI_GROUP);
-        *value = rows == 1 || i / CUBEMMI_GROUP == row ? fresh : old;
-    }
-}
-
-/* A scale multiplies its half's sum, not each value. */
-CUBEMMI_DEVICE float cubemmi_dot_by_halves(const float *row, const cubemmi_group *group) {
-    float halves[2] = {0, 0};
-    CUBEMMI_UNROLL
-    for (int i = 0; i < CUBEMMI_GROUP; i++)
-        halves[i / CUBEMMI_HALF_GROUP] = cubemmi_fma_f32(row[i], group->codes[i], halves[i / CUBEMMI_HALF_GROUP]);
-    return cubemmi_fma_f32(halves[0], group->scales[0], cubemmi_mul_f32(halves[1], group->scales[1]));
-}
-
-CUBEMMI_DEVICE float cubemmi_dot_by_values(const float *row, const cubemmi_group *group) {
-    float dot = 0;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < CUBEMMI_GROUP; i++) dot = cubemmi_fma_f32(row[i], cubemmi_value_in(group, i), dot);
-    return dot;
-}
-
-/* Products with codes may overflow before a small scale, or underflow before a large one. Both are rare. */
-CUBEMMI_DEVICE void cubemmi_stream_column(cubemm_size partition, cubemmi_accumulator *sums,
-                                          const cubemmi_held_rows *held, int col, const cubemmi_group *group) {
-    const bool magnifies = cubemmi_magnitude(group->scales[0]) > 1 || cubemmi_magnitude(group->scales[1]) > 1;
-    CUBEMMI_UNROLL
-    for (int row = 0; row < partition.m; row++) {
-        float dot = cubemmi_dot_by_halves(held->values[row], group);
-        if (magnifies || !cubemmi_is_finite(dot)) dot = cubemmi_dot_by_values(held->values[row], group);
-        CUBEMMI_UNROLL
-        for (int n = 0; n < partition.n; n++) sums->f32[row * partition.n + n] += n == col ? dot : 0;
-    }
-}
-
-/* The loop waits for each column in turn, so their bytes are asked for well before. */
-CUBEMMI_DEVICE void cubemmi_prefetch_columns(cubemmi_coded rhs, int64_t first_col, int cols, int64_t group) {
-    const cubemmi_coded_matrix *const matrix = &rhs.input->matrix;
-    const uint8_t *const first = rhs.data + first_col * matrix->line_stride + group * rhs.input->eight_groups_bytes / 8;
-    CUBEMMI_ROLLED
-    for (int col = 0; col < cols; col++) cubemmi_prefetch_near((const char *)first + col * matrix->line_stride);
-}
-
-CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                            const cubemmi_work *work) {
-    const cubemmi_stage_config stage = global.stage;
-    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, cubemmi_matrix_of(&arguments->lhs, work->batch),
-                                               work->batch),
-                        rhs = cubemmi_coded_of(&arguments->coded_rhs, cubemmi_matrix_of(&arguments->rhs, work->batch),
-                                               work->batch);
-    const int64_t first_col = work->col + cubemmi_plane() * stage.partition.n;
-    const int64_t first = work->first_k / CUBEMMI_GROUP + cubemmi_lane(),
-                  end = (work->first_k + cubemmi_depth_of(stage, arguments, work)) / CUBEMMI_GROUP;
-    const int rows = cubemmi_min(cubemmi_left_of(cubemmi_end_of(&arguments->lhs, work), work->row), stage.partition.m);
-    const int cols = cubemmi_min(cubemmi_left_of(arguments->rhs.rows, first_col), stage.partition.n);
-    cubemmi_held_rows held = CUBEMM_ZERO;
-    cubemmi_accumulator sums;
-    if (cols == 0) return;
-    cubemmi_zero_sums(&sums, CUBEMM_F32, stage.accumulators);
-    if (first < end) cubemmi_prefetch_columns(rhs, first_col, cols, first);
-    CUBEMMI_ROLLED
-    for (int64_t number = first; number < end; number += stage.tile.plane_size) {
-        if (number + stage.tile.plane_size < end)
-            cubemmi_prefetch_columns(rhs, first_col, cols, number + stage.tile.plane_size);
-        CUBEMMI_ROLLED
-        for (int turn = -rows; turn < cols; turn++) {
-            cubemmi_group group = CUBEMM_ZERO;
-            cubemmi_decode_group(&group, cubemmi_either(turn < 0, lhs, rhs),
-                                 turn < 0 ? cubemmi_row_at(&arguments->lhs, work->row + rows + turn) : first_col + turn,
-                                 number);
-            if (turn < 0)
-                cubemmi_hold_row(&held, stage.partition.m, rows + turn, &group);
-            else
-                cubemmi_stream_column(stage.partition, &sums, &held, turn, &group);
-        }
-    }
-    cubemmi_write_totals(stage, &arguments->epilogue, work, first_col, &sums, true);
-}
-
-/* ======== src/gpu/global/naive.h ======== */
-
-/* The naive algorithm: each unit takes one dot product, a vector at a time. */
-
-CUBEMMI_DEVICE void cubemmi_naive_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                        const cubemmi_work *work) {
-    const cubemmi_stage_config stage = global.stage;
-    const cubemm_type type = stage.tile.accumulator;
-    const cubemmi_position at = cubemmi_partition_origin(stage, cubemmi_plane());
-    const cubemmi_spot row = {at.row, 0}, col = {at.col, 0};
-    const int count = stage.block.k;
-    cubemmi_window lhs = cubemmi_open_window(global, arguments, work, false),
-                   rhs = cubemmi_open_window(global, arguments, work, true);
-    cubemmi_number sum = CUBEMM_ZERO;
-    if (global.bounds != CUBEMM_BOUNDS_NONE && (at.row >= lhs.lines || at.col >= rhs.lines)) return;
-    CUBEMMI_ROLLED
-    for (; lhs.depth > 0; lhs = cubemmi_advanced(lhs, count), rhs = cubemmi_advanced(rhs, count)) {
-        const int valid = cubemmi_count_inside(lhs, row, true, count);
-        const cubemmi_vector a = cubemmi_fetch(lhs, row, true, stage.lhs.type, count, valid),
-                             b = cubemmi_fetch(rhs, col, true, stage.rhs.type, count, valid);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            sum = cubemmi_multiply_add(type, cubemmi_unpack(a.words, i, stage.lhs.type),
-                                       cubemmi_unpack(b.words, i, stage.rhs.type), sum);
-    }
-    cubemmi_write_element(sum, type, &arguments->epilogue, work, work->row + at.row, work->col + at.col);
-}
-
-/* ======== src/gpu/global/perpendicular.h ======== */
-
-/* The perpendicular algorithm, for one row of lhs and a row-major rhs: each unit owns a vector of neighbouring outputs.
- * For a segment of K each lane loads one vector of lhs, and these are handed round the plane in turn. */
-
-CUBEMMI_DEVICE void cubemmi_perpendicular_segment(cubemmi_stage_config stage, cubemmi_window lhs, cubemmi_window rhs,
-                                                  int col, cubemmi_accumulator *sums) {
-    const int count = stage.tile.size.n, lanes = (int)cubemmi_ceil_div(cubemmi_min64(lhs.depth, stage.block.k), count);
-    const cubemmi_spot own = {0, cubemmi_lane() * count};
-    const cubemmi_vector mine =
-        cubemmi_fetch(lhs, own, true, stage.lhs.type, count, cubemmi_count_inside(lhs, own, true, count));
-    CUBEMMI_ROLLED
-    for (int lane = 0; lane < lanes; lane++) {
-        cubemmi_vector factors, pieces[CUBEMMI_VECTOR_BYTES];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++) factors.words[i] = cubemmi_word_of_lane(mine.words[i], lane);
-        CUBEMMI_UNROLL
-        for (int k = 0; k < count; k++) {
-            const cubemmi_spot spot = {col, lane * count + k};
-            pieces[k] =
-                cubemmi_fetch(rhs, spot, false, stage.rhs.type, count, cubemmi_count_inside(rhs, spot, false, count));
-        }
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count * count; i++)
-            cubemmi_add_product(sums, stage.tile.accumulator, i % count,
-                                cubemmi_unpack(factors.words, i / count, stage.lhs.type),
-                                cubemmi_unpack(pieces[i / count].words, i % count, stage.rhs.type));
-    }
-}
-
-/* Each plane starts at another segment, so that they do not all wait for the same line of lhs. */
-CUBEMMI_DEVICE void cubemmi_perpendicular_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                const cubemmi_work *work) {
-    const cubemmi_stage_config stage = global.stage;
-    const int plane = cubemmi_plane();
-    const cubemmi_position origin = cubemmi_partition_origin(stage, plane);
-    const cubemmi_window lhs = cubemmi_open_window(global, arguments, work, false),
-                         rhs = cubemmi_open_window(global, arguments, work, true);
-    const int64_t end = cubemmi_round_up(cubemmi_max64(lhs.depth, 0), stage.block.k);
-    int64_t depth = (int64_t)plane * stage.block.k;
-    cubemmi_accumulator sums;
-    if (global.bounds != CUBEMM_BOUNDS_NONE && plane * (stage.block.n / stage.planes) >= rhs.lines) return;
-    cubemmi_zero_sums(&sums, stage.tile.accumulator, stage.accumulators);
-    CUBEMMI_ROLLED
-    for (int64_t done = 0; done < end; done += stage.block.k, depth += stage.block.k) {
-        if (depth >= end) depth = 0;
-        cubemmi_perpendicular_segment(stage, cubemmi_advanced(lhs, depth), cubemmi_advanced(rhs, depth), origin.col,
-                                      &sums);
-    }
-    cubemmi_write_tiles(global, cubemmi_open_outlet(&arguments->epilogue, work, origin, 0), &sums);
-}
-
-/* ======== src/gpu/global/multistage.h ======== */
-
-/* The multistage algorithm: a team keeps all but one stage of a ring in flight while it multiplies that one. Fragments
- * are loaded a tile ahead, across the end of a stage too, so the one barrier per stage has products to hide behind. */
-
-CUBEMMI_DEVICE void cubemmi_sync_team(cubemmi_stage_config stage) {
-    if (stage.planes == 1)
-        cubemmi_sync_plane();
-    else
-        cubemmi_sync_cube();
-}
-
-typedef struct cubemmi_loaders {
-    cubemmi_loader lhs, rhs;
-    int64_t depth_left; /* of K, from the next stage; it goes on falling below zero */
-    int first_place;
-} cubemmi_loaders;
-
-/* Commits a group even after the end of K, so that a wait always counts the same. */
-CUBEMMI_DEVICE void cubemmi_load_next_stage(cubemmi_loaders *loaders, cubemmi_stage_config stage,
-                                            const cubemmi_arguments *arguments, cubemmi_shared slot) {
-    if (loaders->depth_left > 0) {
-        const int depth = (int)cubemmi_min64(loaders->depth_left, stage.block.k);
-        if ((stage.lhs.k_major || !stage.lhs.follows_global) && arguments->lhs.order)
-            cubemmi_load_ordered_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, loaders->first_place,
-                                       slot, depth);
-        else
-            cubemmi_load_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, slot, depth);
-        cubemmi_load_stage(&loaders->rhs, stage.rhs, stage.units, &arguments->rhs, slot + (uint32_t)stage.lhs.bytes,
-                           depth);
-    }
-    loaders->depth_left -= stage.block.k;
-    cubemmi_commit_copies();
-}
-
-CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                           const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
-                                           cubemmi_shared ring) {
-    const cubemmi_stage_config stage = global.stage;
-    const cubemmi_position origin = cubemmi_plane_origin(global, plane);
-    const cubemmi_shared last = ring + (uint32_t)(global.ring_bytes - global.stage_bytes);
-    cubemmi_loaders loaders = {cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, false),
-                               cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, true),
-                               cubemmi_depth_of(stage, arguments, work), (int)work->row};
-    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
-    cubemmi_shared current = ring, vacant = ring;
-    int filling = global.stages - 1; /* the first rounds only load; sharing the loop halves the loaders' code */
-    cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
-
-    CUBEMMI_ROLLED
-    while (filling || loaders.depth_left > (int64_t)(1 - global.stages) * stage.block.k) {
-        cubemmi_load_next_stage(&loaders, stage, arguments, vacant);
-        if (filling) {
-            vacant += (uint32_t)global.stage_bytes;
-            if (--filling) continue;
-            cubemmi_await_copies(global.stages - 2);
-            cubemmi_sync_team(stage);
-            cubemmi_load_fragments(&fragments[0], stage, current, origin, 0);
-            continue;
-        }
-        CUBEMMI_UNROLL
-        for (int k = 0; k < stage.partition.k; k++) {
-            if (k == stage.partition.k - 1) {
-                cubemmi_await_copies(global.stages - 2);
-                cubemmi_sync_team(stage);
-                vacant = current;
-                current = current == last ? ring : current + (uint32_t)global.stage_bytes;
-            }
-            cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, current, origin, (k + 1) % stage.partition.k);
-            cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
-        }
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_multistage_sum_in_layouts(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                      const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
-                                                      cubemmi_shared ring) {
-    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multistage_sum, global, arguments, work, sums, plane, ring);
-}
-
-/* One of those two. */
-typedef void (*cubemmi_multistage_summer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                          const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
-                                          cubemmi_shared ring);
-
-CUBEMMI_DEVICE void cubemmi_multistage_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                             const cubemmi_work *work, cubemmi_shared ring,
-                                             cubemmi_multistage_summer sum) {
-    const int plane = cubemmi_unit() % global.stage.units / global.stage.tile.plane_size;
-    cubemmi_accumulator sums;
-    sum(global, arguments, work, &sums, plane, ring);
-    cubemmi_sync_team(global.stage); /* the writer takes over the ring's memory */
-    cubemmi_write_strips(global, &arguments->epilogue, &sums, work, plane,
-                         ring + (uint32_t)(plane * global.writer.plane_bytes), 1);
-}
-
-/* ======== src/gpu/batch/groups.h ======== */
-
-/* Finding a slice of a grouped product. Only the device knows the counts, so every plane adds them up for itself, with
- * a few neighbouring groups for each lane. */
-
-typedef struct cubemmi_tally {
-    int groups, places, slices;
-} cubemmi_tally;
-
-CUBEMMI_DEVICE int cubemmi_slices_in(const cubemmi_grouping *grouping, int places) {
-    int64_t slices = places + (int)grouping->slice_places.value - 1;
-    (void)cubemmi_peel(&slices, &grouping->slice_places, true);
-    return (int)slices;
-}
-
-/* Of the groups that lie wholly before a slice. In the first pass no lane knows where its groups start, and so counts
- * them all; that tells each where they do. */
-CUBEMMI_DEVICE cubemmi_tally cubemmi_tally_before(const cubemmi_grouping *grouping, int slice, int plane_size) {
-    const int lane = cubemmi_lane(), each = (grouping->groups + plane_size - 1) / plane_size;
-    const int end = cubemmi_min((lane + 1) * each, grouping->groups);
-    cubemmi_tally tally = CUBEMM_ZERO;
-    int room = INT32_MAX;
-    CUBEMMI_ROLLED
-    for (int pass = 0; pass < 2; pass++) {
-        tally.groups = tally.places = tally.slices = 0;
-        CUBEMMI_ROLLED
-        for (int group = lane * each; group < end; group++) {
-            const int places = (int)cubemmi_entry_of(grouping->counts, group, true);
-            const int slices = tally.slices + cubemmi_slices_in(grouping, places);
-            if (slices > room) break;
-            tally.groups++;
-            tally.places += places;
-            tally.slices = slices;
-        }
-        room = slice;
-        CUBEMMI_ROLLED
-        for (int distance = 1; distance < plane_size; distance *= 2) {
-            const int slices = (int)cubemmi_exchange((uint32_t)tally.slices, distance);
-            room -= lane & distance ? slices : 0;
-            tally.slices += slices;
-            tally.groups += (int)cubemmi_exchange((uint32_t)tally.groups, distance);
-            tally.places += (int)cubemmi_exchange((uint32_t)tally.places, distance);
-        }
-    }
-    return tally;
-}
-
-/* The shuffle tells the compiler that every lane has the same. */
-CUBEMMI_DEVICE int cubemmi_uniform(int value) {
-    return (int)cubemmi_word_of_lane((uint32_t)value, 0);
-}
-
-typedef struct cubemmi_slice_group {
-    int index, first_place, first_slice;
-    int end; /* of its places; 0 if the slice lies beyond the last group */
-} cubemmi_slice_group;
-
-CUBEMMI_DEVICE cubemmi_slice_group cubemmi_find_group(const cubemmi_grouping *grouping, int slice, int plane_size) {
-    const cubemmi_tally before = cubemmi_tally_before(grouping, slice, plane_size);
-    const int places = (int)cubemmi_entry_of(grouping->counts, before.groups, before.groups < grouping->groups);
-    const cubemmi_slice_group group = {
-        cubemmi_uniform(before.groups), cubemmi_uniform(before.places), cubemmi_uniform(before.slices),
-        cubemmi_uniform(places ? cubemmi_min(before.places + places, grouping->places) : 0)};
-    return group;
-}
-
-/* The items that the counts make. */
-CUBEMMI_DEVICE int cubemmi_count_items(const cubemmi_grid *grid, int plane_size) {
-    if (!grid->grouping.counts) return (int)grid->items;
-    return cubemmi_uniform(cubemmi_tally_before(&grid->grouping, INT32_MAX, plane_size).slices) *
-           (int)grid->grouping.slice_items.value;
-}
-
-CUBEMMI_DEVICE bool cubemmi_is_surplus(const cubemmi_grid *grid, const cubemmi_work *work) {
-    return grid->grouping.counts && !work->group_end;
-}
-
-/* ======== src/gpu/batch/order.h ======== */
-
-/* Ranks run down a cluster's blocks and then across. Its sides are 1, 2 or 4, so half of one is its logarithm. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *grid, int rank) {
-    const cubemmi_position place = {rank & (grid->cluster_m - 1),
-                                    rank >> (grid->cluster_m / 2) & (grid->cluster_n - 1)};
-    return place;
-}
-
-/* Makes the row and column of an item those of this cube's block. A persistent kernel's counts all fit an int. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_place_block(cubemmi_global_config global, const cubemmi_grid *grid,
-                                                cubemmi_work work) {
-    const bool persistent = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
-    const int rank = persistent ? cubemmi_rank_in_cluster() : 0;
-    const cubemm_size block = global.stage.block;
-    const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
-    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, persistent);
-    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n, persistent);
-    work.first_k =
-        cubemmi_fit((work.split * grid->cluster_splits + (grid->cluster_splits > 1 ? rank : 0)) * grid->steps * block.k,
-                    persistent);
-    return work;
-}
-
-/* A band is walked column by column, and every other band backwards, so that the blocks in flight at one time cover few
- * rows and columns and the turn finds its columns still in cache. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global, const cubemmi_grid *grid,
-                                                    int64_t item) {
-    const bool narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
-    cubemmi_work work = CUBEMM_ZERO;
-    int64_t band = item;
-    if (grid->items > grid->matrix_items.value) {
-        band = cubemmi_peel(&item, &grid->matrix_items, narrow);
-        if (grid->workspace_splits.value > 1) work.split = cubemmi_peel(&item, &grid->workspace_splits, narrow);
-        work.batch = cubemmi_unflatten(item, &grid->batch, narrow);
-    }
-    if (narrow || grid->matrix_items.value > 1) {
-        work.col = cubemmi_peel(&band, &grid->band_items, narrow);
-        work.row = cubemmi_peel(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
-        work.row += band * grid->band_rows.value;
-        if (band & 1) work.col = grid->item_cols - 1 - work.col;
-    }
-    return cubemmi_place_block(global, grid, work);
-}
-
-/* Each group is one band. A whole plane must ask. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_groups(cubemmi_global_config global, const cubemmi_grid *grid, int item) {
-    const cubemmi_grouping *const grouping = &grid->grouping;
-    const bool swapped = global.writer.transposes, narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
-    int64_t slice = item;
-    (void)cubemmi_peel(&slice, &grouping->slice_items, true);
-    const cubemmi_slice_group group = cubemmi_find_group(grouping, (int)slice, global.stage.tile.plane_size);
-    const uint32_t index = (uint32_t)(item - group.first_slice * (int)grouping->slice_items.value);
-    const uint32_t slices = (uint32_t)cubemmi_slices_in(grouping, cubemmi_max(group.end - group.first_place, 1));
-    const uint32_t across = index / slices, down = index % slices;
-    cubemmi_work work = {swapped ? across : down, swapped ? down : across, 0, 0, {{group.index}}, group.end};
-    work = cubemmi_place_block(global, grid, work);
-    work.row = cubemmi_fit(work.row + (swapped ? 0 : group.first_place), narrow);
-    work.col = cubemmi_fit(work.col + (swapped ? group.first_place : 0), narrow);
-    return work;
-}
-
-/* Which block an item stands for. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
-    if (grid->grouping.counts) return cubemmi_locate_in_groups(global, grid, (int)item);
-    return cubemmi_locate_in_bands(global, grid, item);
-}
-
-/* ======== src/gpu/global/ring.h ======== */
-
-/* A ring of stages, which some planes fill and others empty. It runs on from block to block, so the next block's loads
- * overlap this one's epilogue.
- *
- * Each slot has two barriers. `full` ends a phase when the slot's bytes have landed, and `empty` when every plane that
- * reads the slot, in every cube that shares the loads, has let go of it. */
-
-typedef struct cubemmi_ring {
-    cubemmi_shared memory, barriers;
-    int slot, phase;
-} cubemmi_ring;
-
-CUBEMMI_DEVICE cubemmi_shared cubemmi_full_barrier(const cubemmi_ring *ring, int slot) {
-    return ring->barriers + (uint32_t)(2 * slot * CUBEMMI_BARRIER_SIZE);
-}
-
-CUBEMMI_DEVICE cubemmi_shared cubemmi_empty_barrier(const cubemmi_ring *ring, int slot) {
-    return cubemmi_full_barrier(ring, slot) + CUBEMMI_BARRIER_SIZE;
-}
-
-CUBEMMI_DEVICE void cubemmi_next_slot(cubemmi_ring *ring, int stages) {
-    const bool wraps = ring->slot == stages - 1;
-    ring->slot = wraps ? 0 : ring->slot + 1;
-    ring->phase ^= wraps;
-}
-
-/* ======== src/gpu/global/persistent_ring.h ======== */
-
-/* What the persistent algorithm adds to a ring: teams that take turns at it, and cubes that fill each other's. */
-
-/* Two teams take turns at the ring; these barriers follow the slots'. */
-CUBEMMI_DEVICE cubemmi_shared cubemmi_turn_barrier(const cubemmi_ring *ring, int stages, int team) {
-    return cubemmi_full_barrier(ring, stages) + (uint32_t)(team * CUBEMMI_BARRIER_SIZE);
-}
-
-CUBEMMI_DEVICE void cubemmi_skip_slots(cubemmi_ring *ring, int stages, int count) {
-    const uint32_t position = (uint32_t)(ring->slot + count);
-    ring->slot = (int)(position % (uint32_t)stages);
-    ring->phase ^= (int)(position / (uint32_t)stages % 2);
-}
-
-CUBEMMI_DEVICE int cubemmi_sharing_cubes(const cubemmi_grid *grid) {
-    return grid->cluster_m * grid->cluster_n;
-}
-
-/* One unit starts every barrier, as the hardware would take a plane's lanes one by one. */
-CUBEMMI_DEVICE void cubemmi_init_ring(cubemmi_global_config global, const cubemmi_grid *grid, const cubemmi_ring *ring,
-                                      int plane) {
-    const int cubes = cubemmi_sharing_cubes(grid);
-    if (plane == 0 && cubemmi_elect()) {
-        CUBEMMI_UNROLL
-        for (int slot = 0; slot < global.stages; slot++) {
-            cubemmi_init_barrier(cubemmi_full_barrier(ring, slot), CUBEMMI_PRODUCERS);
-            cubemmi_init_barrier(cubemmi_empty_barrier(ring, slot), global.stage.planes * cubes);
-        }
-        cubemmi_init_barrier(cubemmi_turn_barrier(ring, global.stages, 0), global.stage.planes);
-        cubemmi_init_barrier(cubemmi_turn_barrier(ring, global.stages, 1), global.stage.planes);
-        cubemmi_publish_barriers();
-    }
-    cubemmi_sync_cube();
-    if (cubes > 1) cubemmi_meet_cluster();
-}
-
-/* A cube must outlive its neighbours' last arrivals on its barriers. */
-CUBEMMI_DEVICE void cubemmi_await_empty_ring(cubemmi_ring *ring, int stages) {
-    CUBEMMI_ROLLED
-    for (int i = 0; i < stages; i++) {
-        cubemmi_await_phase(cubemmi_empty_barrier(ring, ring->slot), ring->phase ^ 1);
-        cubemmi_next_slot(ring, stages);
-    }
-}
-
-/* ======== src/gpu/global/producer.h ======== */
-
-/* Fills the ring with one input's stages. A lone unit is slow at arithmetic, and a small stage lasts about a hundred
- * clocks, so all that can be is worked out before the loop over K. */
-
-/* The cubes that need the same stage each load some of its rows, for all of them. A K-major stage is one panel. */
-typedef struct cubemmi_producer {
-    const cubemmi_tensor_map *map;
-    const cubemmi_view *input;
-    bool is_rhs, k_major;
-    int cube_bits; /* their ranks, or 0 for this cube alone */
-    int first_row, panels, bytes;
-    uint32_t offset; /* of this cube's rows in a slot */
-} cubemmi_producer;
-
-CUBEMMI_DEVICE cubemmi_producer cubemmi_make_producer(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
-                                                      bool is_rhs) {
-    const cubemmi_grid *const grid = &arguments->grid;
-    const cubemmi_position place = cubemmi_place_in_cluster(grid, cubemmi_rank_in_cluster());
-    const int extent = is_rhs ? stage.block.n : stage.block.m, size = cubemmi_size_of(stage.lhs.type);
-    const int cubes = is_rhs ? grid->cluster_m : grid->cluster_n;
-    const int column_bits = ((1 << grid->cluster_m) - 1) << (place.col * grid->cluster_m);
-    const int row_bits = (grid->cluster_m > 1 ? 1 | 1 << 2 : (1 << grid->cluster_n) - 1) << place.row;
-    cubemmi_producer producer = CUBEMM_ZERO;
-    producer.map = is_rhs ? &arguments->rhs_map : &arguments->lhs_map;
-    producer.input = is_rhs ? &arguments->rhs : &arguments->lhs;
-    producer.is_rhs = is_rhs;
-    producer.k_major = !(stage.lhs.follows_global || stage.rhs.follows_global) || producer.input->k_major;
-    producer.cube_bits = cubes == 1 ? 0 : is_rhs ? column_bits : row_bits;
-    producer.first_row = (is_rhs ? place.row : place.col) * (producer.k_major ? extent : stage.block.k) >> (cubes / 2);
-    producer.panels = producer.k_major ? 1 : extent * size / CUBEMMI_SWIZZLE_BYTES;
-    producer.bytes = is_rhs ? stage.rhs.bytes : stage.lhs.bytes;
-    producer.offset = (uint32_t)((is_rhs ? stage.lhs.bytes : 0) + producer.first_row * CUBEMMI_SWIZZLE_BYTES);
-    return producer;
-}
-
-CUBEMMI_DEVICE cubemmi_box cubemmi_first_box(const cubemmi_producer *producer, const cubemmi_work *work) {
-    const int first = (int)(producer->is_rhs ? work->col : work->row), k = (int)work->first_k;
-    return cubemmi_box_of(producer->map, producer->input, work->batch, producer->k_major ? k : first,
-                          (producer->k_major ? first : k) + producer->first_row);
-}
-
-/* Since a stage is one swizzled row deep, its depth is also the width of a panel. */
-CUBEMMI_DEVICE void cubemmi_prefetch_stages(cubemmi_stage_config stage, const cubemmi_producer *producer,
-                                            cubemmi_box box, int steps) {
-    CUBEMMI_ROLLED
-    for (int step = 0; step < steps; step++) {
-        cubemmi_box panel = box;
-        CUBEMMI_ROLLED
-        for (int i = 0; i < producer->panels; i++, panel.inner += stage.block.k) cubemmi_prefetch_box(panel);
-        box.inner += producer->k_major ? stage.block.k : 0;
-        box.outer += producer->k_major ? 0 : stage.block.k;
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_load_stages(cubemmi_global_config global, const cubemmi_producer *producer, cubemmi_box box,
-                                        int steps, cubemmi_ring *ring, bool k_major, bool shared) {
-    const int depth = global.stage.block.k;
-    CUBEMMI_ROLLED
-    for (int step = 0; step < steps; step++) {
-        const cubemmi_shared full = cubemmi_full_barrier(ring, ring->slot);
-        cubemmi_shared to = ring->memory + (uint32_t)(ring->slot * global.stage_bytes) + producer->offset;
-        cubemmi_box panel = box;
-        cubemmi_await_phase(cubemmi_empty_barrier(ring, ring->slot), ring->phase ^ 1);
-        cubemmi_arrive_expecting(full, producer->bytes);
-        CUBEMMI_ROLLED
-        for (int i = 0; i < (k_major ? 1 : producer->panels); i++) {
-            if (shared)
-                cubemmi_multicast_box(to, panel, full, producer->cube_bits);
-            else
-                cubemmi_load_box(to, panel, full);
-            to += (uint32_t)(depth * CUBEMMI_SWIZZLE_BYTES);
-            panel.inner += depth;
-        }
-        *(k_major ? &box.inner : &box.outer) += depth;
-        cubemmi_next_slot(ring, global.stages);
-    }
-}
-
-/* Each kind of load has its own copy of the loop. */
-CUBEMMI_DEVICE void cubemmi_produce_block(cubemmi_global_config global, const cubemmi_producer *producer,
-                                          cubemmi_box box, int steps, cubemmi_ring *ring) {
-    if (producer->k_major && producer->cube_bits)
-        cubemmi_load_stages(global, producer, box, steps, ring, true, true);
-    else if (producer->k_major)
-        cubemmi_load_stages(global, producer, box, steps, ring, true, false);
-    else if (producer->cube_bits)
-        cubemmi_load_stages(global, producer, box, steps, ring, false, true);
-    else
-        cubemmi_load_stages(global, producer, box, steps, ring, false, false);
-}
-
-/* ======== src/gpu/global/consumer.h ======== */
+/* ======== src/gpu/global/loop/consumer.h ======== */
 
 /* Multiplies the ring's stages, and writes the block. */
 
@@ -6846,382 +7217,96 @@ CUBEMMI_DEVICE void cubemmi_consume_block_by_planes(cubemmi_global_config global
     cubemmi_write_block_in_strips(global, arguments, &sums, &work, consumer);
 }
 
-/* ======== src/gpu/global/promotion.h ======== */
+/* ======== src/gpu/global/loop/producer.h ======== */
 
-/* Products of fp8. The tensor cores keep only about 13 bits of their sums, so each stage is summed on its own, and then
- * scaled and added in f32. While one warpgroup does that, the other has the tensor cores. */
+/* Fills the ring with one input's stages. A lone unit is slow at arithmetic, and a small stage lasts about a hundred
+ * clocks, so all that can be is worked out before the loop over K. */
 
-/* Rows, columns and steps beyond the edges are zeros or never stored, so any scale will do for them. */
-CUBEMMI_DEVICE float cubemmi_nearest_scale(cubemmi_coded coded, const cubemmi_view *input, int64_t line, int64_t k) {
-    return cubemmi_scale_of(coded, cubemmi_min64(line, input->rows - 1), cubemmi_min64(k, input->cols - 1));
+/* The cubes that need the same stage each load some of its rows, for all of them. A K-major stage is one panel. */
+typedef struct cubemmi_producer {
+    const cubemmi_tensor_map *map;
+    const cubemmi_view *input;
+    bool is_rhs, k_major;
+    int cube_bits; /* their ranks, or 0 for this cube alone */
+    int first_row, panels, bytes;
+    uint32_t offset; /* of this cube's rows in a slot */
+} cubemmi_producer;
+
+CUBEMMI_DEVICE cubemmi_producer cubemmi_make_producer(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
+                                                      bool is_rhs) {
+    const cubemmi_grid *const grid = &arguments->grid;
+    const cubemmi_position place = cubemmi_place_in_cluster(grid, cubemmi_rank_in_cluster());
+    const int extent = is_rhs ? stage.block.n : stage.block.m, size = cubemmi_size_of(stage.lhs.type);
+    const int cubes = is_rhs ? grid->cluster_m : grid->cluster_n;
+    const int column_bits = ((1 << grid->cluster_m) - 1) << (place.col * grid->cluster_m);
+    const int row_bits = (grid->cluster_m > 1 ? 1 | 1 << 2 : (1 << grid->cluster_n) - 1) << place.row;
+    cubemmi_producer producer = CUBEMM_ZERO;
+    producer.map = is_rhs ? &arguments->rhs_map : &arguments->lhs_map;
+    producer.input = is_rhs ? &arguments->rhs : &arguments->lhs;
+    producer.is_rhs = is_rhs;
+    producer.k_major = !(stage.lhs.follows_global || stage.rhs.follows_global) || producer.input->k_major;
+    producer.cube_bits = cubes == 1 ? 0 : is_rhs ? column_bits : row_bits;
+    producer.first_row = (is_rhs ? place.row : place.col) * (producer.k_major ? extent : stage.block.k) >> (cubes / 2);
+    producer.panels = producer.k_major ? 1 : extent * size / CUBEMMI_SWIZZLE_BYTES;
+    producer.bytes = is_rhs ? stage.rhs.bytes : stage.lhs.bytes;
+    producer.offset = (uint32_t)((is_rhs ? stage.lhs.bytes : 0) + producer.first_row * CUBEMMI_SWIZZLE_BYTES);
+    return producer;
 }
 
-CUBEMMI_DEVICE bool cubemmi_scales_columns(cubemmi_coded rhs) {
-    return rhs.input->matrix.scale_line_stride && rhs.input->matrix.block_lines == 1;
+CUBEMMI_DEVICE cubemmi_box cubemmi_first_box(const cubemmi_producer *producer, const cubemmi_work *work) {
+    const int first = (int)(producer->is_rhs ? work->col : work->row), k = (int)work->first_k;
+    return cubemmi_box_of(producer->map, producer->input, work->batch, producer->k_major ? k : first,
+                          (producer->k_major ? first : k) + producer->first_row);
 }
 
-CUBEMMI_DEVICE void cubemmi_scale_columns(cubemmi_stage_config stage, cubemmi_accumulator *sums, cubemmi_coded rhs,
-                                          int64_t first, int64_t cols) {
-    const int64_t stride = rhs.input->matrix.scale_line_stride;
-    const int left = cubemmi_left_of(cols, first + cubemmi_mma_position(0).col);
-    const char *const own = (const char *)rhs.scales + (first + cubemmi_mma_position(0).col) * stride;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < stage.tile.sums / 2; i++) {
-        const int col = i / 2 * 8 + i % 2;
-        const float scale = cubemmi_f32_of_word(cubemmi_load_global(own + col * stride, 4, col < left).words[0]);
-        CUBEMMI_UNROLL
-        for (int row = 0; row < 2 * stage.partition.m; row++) {
-            float *const sum = &sums->f32[row / 2 * stage.tile.sums + i / 2 * 4 + row % 2 * 2 + i % 2];
-            *sum = cubemmi_mul_f32(*sum, scale);
-        }
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_consume_fp8_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                              cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
-    enum { MOST_ROWS = 8 }; /* of a lane */
-    const cubemmi_stage_config stage = global.stage;
-    const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
-    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, NULL, work.batch),
-                        rhs = cubemmi_coded_of(&arguments->coded_rhs, NULL, work.batch);
-    const int64_t row = work.row + (cubemmi_plane_origin(global, consumer->plane).row + cubemmi_mma_position(0).row);
-    cubemmi_accumulator sums;
-    cubemmi_zero_sums(&sums, CUBEMM_F32, stage.accumulators);
+/* Since a stage is one swizzled row deep, its depth is also the width of a panel. */
+CUBEMMI_DEVICE void cubemmi_prefetch_stages(cubemmi_stage_config stage, const cubemmi_producer *producer,
+                                            cubemmi_box box, int steps) {
     CUBEMMI_ROLLED
-    for (int step = 0; step < (int)arguments->grid.steps; step++) {
-        const int64_t k = work.first_k + (int64_t)step * stage.block.k;
-        cubemmi_accumulator stage_sums;
-        float scales[MOST_ROWS];
-        cubemmi_start_slot(global, wgmma, &stage_sums, consumer, true);
-        const float block_scale =
-            cubemmi_scales_columns(rhs) ? 1 : cubemmi_nearest_scale(rhs, &arguments->rhs, work.col, k);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < 2 * stage.partition.m; i++)
-            scales[i] =
-                cubemmi_mul_f32(block_scale, cubemmi_nearest_scale(lhs, &arguments->lhs,
-                                                                   row + (i / 2 * stage.tile.size.m + i % 2 * 8), k));
-        cubemmi_await_all_wgmmas();
-        cubemmi_wgmma_pin(stage.tile, &stage_sums, 0, stage.accumulators);
-        cubemmi_release_slot(consumer, consumer->ring.slot);
-        cubemmi_next_slot(&consumer->ring, global.stages);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < stage.accumulators; i++)
-            sums.f32[i] = cubemmi_fma_f32(stage_sums.f32[i], scales[i / stage.tile.sums * 2 + i / 2 % 2], sums.f32[i]);
-    }
-    cubemmi_pass_turn(consumer);
-    if (cubemmi_scales_columns(rhs)) cubemmi_scale_columns(stage, &sums, rhs, work.col, arguments->rhs.rows);
-    cubemmi_write_block(global, arguments, &sums, &work, consumer);
-}
-
-/* ======== src/gpu/global/team.h ======== */
-
-/* What the algorithms that take loaders have in common: a cube's roles, its ring, and its two loads. Load-only planes
- * come first. Shared memory holds the stages, then each multiplying plane's scratch, then any barriers. */
-
-typedef struct cubemmi_team {
-    cubemmi_ring ring;
-    int plane; /* among those that multiply; negative for a load-only plane */
-    bool multiplies;
-} cubemmi_team;
-
-/* On a slot's `full` barrier. Only the specialized algorithm has no cube-wide barrier to cover the other loaders. */
-CUBEMMI_DEVICE int cubemmi_arrivals_of(cubemmi_global_config global, cubemmi_loader_config loader) {
-    return loader.kind == CUBEMM_LOADER_TMA ? 1 : global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED ? loader.units : 0;
-}
-
-CUBEMMI_DEVICE cubemmi_team cubemmi_form_team(cubemmi_batch_config batch) {
-    const cubemmi_global_config global = batch.global;
-    const cubemmi_team team = {{cubemmi_shared_memory(),
-                                cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0},
-                               cubemmi_plane() - global.load_planes,
-                               true};
-    if (!(global.features & CUBEMMI_FEATURE_BARRIER)) return team;
-    if (cubemmi_unit() == 0) {
+    for (int step = 0; step < steps; step++) {
+        cubemmi_box panel = box;
         CUBEMMI_ROLLED
-        for (int slot = 0; slot < global.stages; slot++) {
-            cubemmi_init_barrier(cubemmi_full_barrier(&team.ring, slot),
-                                 cubemmi_arrivals_of(global, global.lhs) + cubemmi_arrivals_of(global, global.rhs));
-            cubemmi_init_barrier(cubemmi_empty_barrier(&team.ring, slot), global.stage.planes);
-        }
-        cubemmi_publish_barriers();
+        for (int i = 0; i < producer->panels; i++, panel.inner += stage.block.k) cubemmi_prefetch_box(panel);
+        box.inner += producer->k_major ? stage.block.k : 0;
+        box.outer += producer->k_major ? 0 : stage.block.k;
     }
-    cubemmi_sync_cube();
-    return team;
 }
 
-CUBEMMI_DEVICE cubemmi_shared cubemmi_stage_in(cubemmi_ring ring, cubemmi_loader_config loader,
-                                               cubemmi_stage_memory memory) {
-    return ring.memory + (uint32_t)(loader.start + (loader.buffers > 1 ? ring.slot * memory.bytes : 0));
-}
-
-CUBEMMI_DEVICE cubemmi_shared cubemmi_scratch_of(cubemmi_global_config global, const cubemmi_team *team) {
-    return team->ring.memory + (uint32_t)(global.ring_bytes + team->plane * global.writer.plane_bytes);
-}
-
-/* Of the ring's current slot. */
-CUBEMMI_DEVICE cubemmi_partition cubemmi_current_partition(cubemmi_global_config global, const cubemmi_team *team) {
-    const cubemmi_partition partition = {
-        cubemmi_partition_origin(global.stage, team->plane), cubemmi_stage_in(team->ring, global.lhs, global.stage.lhs),
-        cubemmi_stage_in(team->ring, global.rhs, global.stage.rhs), cubemmi_scratch_of(global, team)};
-    return partition;
-}
-
-/* Where a block's share of one input starts. */
-typedef struct cubemmi_source {
-    cubemmi_window window;
-    cubemmi_box box;
-    cubemmi_coded coded;
-} cubemmi_source;
-
-typedef struct cubemmi_sources {
-    cubemmi_source lhs, rhs;
-} cubemmi_sources;
-
-CUBEMMI_DEVICE cubemmi_source cubemmi_open_source(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                  const cubemmi_work *work, bool is_rhs) {
-    const cubemmi_window window = cubemmi_open_window(global, arguments, work, is_rhs);
-    const bool k_major = is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major;
-    const int line = (int)(is_rhs ? work->col : work->row), k = (int)work->first_k;
-    const cubemmi_source source = {
-        window,
-        cubemmi_box_of(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, window.input, work->batch,
-                       k_major ? k : line, k_major ? line : k),
-        cubemmi_coded_of(is_rhs ? &arguments->coded_rhs : &arguments->coded_lhs, window.matrix, work->batch)};
-    return source;
-}
-
-/* The job that brings one input's stage, from `depth` into the block's share of K, to the ring's current slot. */
-CUBEMMI_DEVICE cubemmi_load cubemmi_load_of(cubemmi_global_config global, cubemmi_sources sources,
-                                            const cubemmi_team *team, int64_t depth, bool is_rhs) {
-    const cubemmi_loader_config loader = is_rhs ? global.rhs : global.lhs;
-    const cubemmi_stage_memory memory = is_rhs ? global.stage.rhs : global.stage.lhs;
-    const cubemmi_source source = is_rhs ? sources.rhs : sources.lhs;
-    cubemmi_load load = {loader,
-                         memory,
-                         cubemmi_advanced(source.window, depth),
-                         source.box,
-                         cubemmi_unit() - (loader.load_only ? 0 : global.load_planes * global.stage.tile.plane_size),
-                         cubemmi_stage_in(team->ring, loader, memory),
-                         cubemmi_full_barrier(&team->ring, team->ring.slot)};
-    load.box.inner += memory.k_major ? (int)depth : 0;
-    load.box.outer += memory.k_major ? 0 : (int)depth;
-    return load;
-}
-
-/* This unit's whole part in filling the ring's current slot. */
-CUBEMMI_DEVICE void cubemmi_fill_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
-                                      int64_t depth) {
-    const cubemmi_load lhs = cubemmi_load_of(global, sources, team, depth, false),
-                       rhs = cubemmi_load_of(global, sources, team, depth, true);
-    const bool loads_lhs = lhs.loader.load_only != team->multiplies,
-               loads_rhs = rhs.loader.load_only != team->multiplies;
-    if (loads_lhs) cubemmi_start_copies(lhs);
-    if (loads_rhs) cubemmi_start_copies(rhs);
-    if (loads_lhs) cubemmi_run_tasks(lhs, 0);
-    if (loads_rhs) cubemmi_run_tasks(rhs, 0);
-}
-
-CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
-                                        int64_t depth) {
-    if (global.load_planes && team->multiplies) return;
-    cubemmi_decode_stages(global, cubemmi_load_of(global, sources, team, depth, false),
-                          cubemmi_load_of(global, sources, team, depth, true), sources.lhs.coded, sources.rhs.coded);
-}
-
-/* One of those two. */
-typedef void (*cubemmi_filler)(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
-                               int64_t depth);
-
-CUBEMMI_DEVICE void cubemmi_await_own_copies(cubemmi_global_config global) {
-    if (!(global.features & CUBEMMI_FEATURE_ASYNC_COPY) && !global.decodes) return;
-    cubemmi_commit_copies();
-    cubemmi_await_copies(0);
-}
-
-/* Between a unit's last read of a slot and the barrier after which it is refilled. */
-CUBEMMI_DEVICE void cubemmi_leave_slot(cubemmi_global_config global) {
-    if (global.features & CUBEMMI_FEATURE_TMA) cubemmi_yield_to_tma();
-}
-
-/* The whole cube waits until the ring's current slot is full. */
-CUBEMMI_DEVICE void cubemmi_await_slot(cubemmi_global_config global, const cubemmi_team *team) {
-    cubemmi_await_own_copies(global);
-    if (global.features & CUBEMMI_FEATURE_TMA)
-        cubemmi_await_phase(cubemmi_full_barrier(&team->ring, team->ring.slot), team->ring.phase);
-    cubemmi_sync_cube();
-}
-
-CUBEMMI_DEVICE cubemmi_outlet cubemmi_outlet_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                const cubemmi_work *work, const cubemmi_team *team) {
-    return cubemmi_open_outlet(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
-                               cubemmi_scratch_of(global, team));
-}
-
-/* A loop over K. */
-typedef void (*cubemmi_summer)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                               cubemmi_accumulator *sums, cubemmi_filler fill);
-
-CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum,
-                                         cubemmi_filler fill, cubemmi_mender mend) {
-    const cubemmi_global_config oriented = cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major);
-    const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
-                                     cubemmi_open_source(oriented, arguments, work, true)};
-    cubemmi_accumulator sums;
-    /* Each role has its own copy of the loop, so that no plane needs the registers of both. */
-    if (global.load_planes && team->plane < 0) {
-        team->multiplies = false;
-        sum(oriented, sources, team, &sums, fill);
-        return;
-    }
-    team->multiplies = true;
-    cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
-    if (cubemmi_preloads(global.writer, &arguments->epilogue))
-        cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
-    sum(oriented, sources, team, &sums, fill);
-    const cubemmi_summed summed = {arguments, work, cubemmi_partition_origin(global.stage, team->plane),
-                                   cubemmi_scratch_of(global, team)};
-    if (mend) mend(oriented, summed, &sums);
-    cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
-}
-
-/* ======== src/gpu/global/simple.h ======== */
-
-/* The simple algorithm: load a stage, then multiply it. Only other cubes can hide the wait. */
-
-CUBEMMI_DEVICE void cubemmi_simple_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                       cubemmi_accumulator *sums, cubemmi_filler fill) {
+CUBEMMI_DEVICE void cubemmi_load_stages(cubemmi_global_config global, const cubemmi_producer *producer, cubemmi_box box,
+                                        int steps, cubemmi_ring *ring, bool k_major, bool shared) {
+    const int depth = global.stage.block.k;
     CUBEMMI_ROLLED
-    for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
-        cubemmi_leave_slot(global);
-        cubemmi_sync_cube();
-        fill(global, sources, team, depth);
-        cubemmi_await_slot(global, team);
-        cubemmi_multiply_partition(global.stage, cubemmi_current_partition(global, team), sums);
-        cubemmi_next_slot(&team->ring, global.stages);
-    }
-}
-
-/* ======== src/gpu/global/double.h ======== */
-
-/* The double and ordered algorithms: load one stage while multiplying the other, with one barrier between them. Ordered
- * has a single stage of lhs. A plane loads only the rows that it multiplies, so it can replace them as soon as its last
- * fragments of them are in registers. */
-
-/* The tasks that a multiplying unit puts down between its products. */
-CUBEMMI_DEVICE int cubemmi_interleaved_tasks(cubemmi_loader_config loader) {
-    return loader.load_only ? 0 : cubemmi_held_tasks(loader);
-}
-
-/* They follow the last products, one each and lhs's first, which gives them the longest to arrive. */
-CUBEMMI_DEVICE void cubemmi_multiply_and_load(cubemmi_global_config global, cubemmi_partition partition,
-                                              cubemmi_accumulator *sums, cubemmi_load lhs, cubemmi_load rhs,
-                                              bool loads) {
-    const cubemmi_stage_config stage = global.stage;
-    const bool ordered = global.algorithm == CUBEMM_ALGORITHM_ORDERED;
-    const int products = cubemmi_count_products(stage), lhs_tasks = cubemmi_interleaved_tasks(lhs.loader),
-              tasks = lhs_tasks + cubemmi_interleaved_tasks(rhs.loader);
-    const int first = products - cubemmi_min(tasks, ordered ? products / stage.partition.k : products);
-    cubemmi_vector lhs_held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO, rhs_held[CUBEMMI_HELD_TASKS] = CUBEMM_ZERO;
-    cubemmi_tile_fragments fragments = CUBEMM_ZERO;
-    const bool loads_lhs = loads && !lhs.loader.load_only, loads_rhs = loads && !rhs.loader.load_only;
-    const bool holds_lhs = loads_lhs && cubemmi_start_job(lhs, lhs_held),
-               holds_rhs = loads_rhs && cubemmi_start_job(rhs, rhs_held);
-    CUBEMMI_UNROLL
-    for (int index = 0; index < first + cubemmi_max(tasks, products - first); index++) {
-        const int task = index - first;
-        if (index < products) cubemmi_do_product(stage, partition, &fragments, sums, index);
-        if (ordered && task == 0) cubemmi_sync_plane();
-        if (holds_lhs && task >= 0 && task < lhs_tasks) cubemmi_put_task(lhs, lhs_held[task], task);
-        if (holds_rhs && task >= lhs_tasks) cubemmi_put_task(rhs, rhs_held[task - lhs_tasks], task - lhs_tasks);
-    }
-    if (loads_lhs) cubemmi_run_tasks(lhs, holds_lhs ? lhs_tasks : 0);
-    if (loads_rhs) cubemmi_run_tasks(rhs, holds_rhs ? tasks - lhs_tasks : 0);
-}
-
-/* The first round only loads. Its slot was last read two rounds ago, so the next block needs no barrier to start. */
-CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                       cubemmi_accumulator *sums, cubemmi_filler fill) {
-    const int64_t end = sources.lhs.window.depth;
-    if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) cubemmi_sync_plane();
-    CUBEMMI_ROLLED
-    for (int64_t depth = 0; depth < end + (depth ? global.stage.block.k : 0); depth += global.stage.block.k) {
-        const cubemmi_partition partition = cubemmi_current_partition(global, team);
-        if (depth) {
-            cubemmi_leave_slot(global);
-            cubemmi_await_slot(global, team);
-            cubemmi_next_slot(&team->ring, global.stages);
+    for (int step = 0; step < steps; step++) {
+        const cubemmi_shared full = cubemmi_full_barrier(ring, ring->slot);
+        cubemmi_shared to = ring->memory + (uint32_t)(ring->slot * global.stage_bytes) + producer->offset;
+        cubemmi_box panel = box;
+        cubemmi_await_phase(cubemmi_empty_barrier(ring, ring->slot), ring->phase ^ 1);
+        cubemmi_arrive_expecting(full, producer->bytes);
+        CUBEMMI_ROLLED
+        for (int i = 0; i < (k_major ? 1 : producer->panels); i++) {
+            if (shared)
+                cubemmi_multicast_box(to, panel, full, producer->cube_bits);
+            else
+                cubemmi_load_box(to, panel, full);
+            to += (uint32_t)(depth * CUBEMMI_SWIZZLE_BYTES);
+            panel.inner += depth;
         }
-        if (depth && team->multiplies)
-            cubemmi_multiply_and_load(global, partition, sums, cubemmi_load_of(global, sources, team, depth, false),
-                                      cubemmi_load_of(global, sources, team, depth, true), depth < end);
-        else if (depth < end)
-            fill(global, sources, team, depth);
-    }
-}
-
-/* ======== src/gpu/global/specialized.h ======== */
-
-/* The specialized algorithm: load-only planes fill a ring and the others empty it, meeting only at its barriers. */
-
-CUBEMMI_DEVICE void cubemmi_announce_load(cubemmi_loader_config loader, cubemmi_shared full) {
-    if (cubemmi_loads_async(loader.kind)) cubemmi_arrive_after_copies(full);
-    if (cubemmi_loads_through_registers(loader.kind)) cubemmi_arrive(full);
-}
-
-CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                            cubemmi_accumulator *sums, cubemmi_filler fill) {
-    cubemmi_ring *const ring = &team->ring;
-    /* A unit that nobody waits for could fall two phases behind, and then wait for ever. */
-    const bool idle =
-        global.lhs.kind == CUBEMM_LOADER_TMA && global.rhs.kind == CUBEMM_LOADER_TMA && cubemmi_unit() != 0;
-    CUBEMMI_ROLLED
-    for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
-        const cubemmi_shared full = cubemmi_full_barrier(ring, ring->slot),
-                             empty = cubemmi_empty_barrier(ring, ring->slot);
-        if (team->multiplies) {
-            cubemmi_await_phase(full, ring->phase);
-            cubemmi_multiply_partition(global.stage, cubemmi_current_partition(global, team), sums);
-            cubemmi_leave_slot(global);
-            cubemmi_sync_plane();
-            if (cubemmi_lane() == 0) cubemmi_arrive(empty);
-        } else if (!idle) {
-            cubemmi_await_phase(empty, ring->phase ^ 1);
-            fill(global, sources, team, depth);
-            cubemmi_announce_load(global.lhs, full);
-            cubemmi_announce_load(global.rhs, full);
-        }
+        *(k_major ? &box.inner : &box.outer) += depth;
         cubemmi_next_slot(ring, global.stages);
     }
 }
 
-/* ======== src/gpu/batch/one_to_one.h ======== */
-
-/* The batch level deals items to teams, and each cubemmi_run_* in this folder is the whole body of a kernel.
- *
- * One to one: a team does one item, and the hardware starts cubes as others end. */
-
-CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
-    const int64_t item = arguments->grid.first_cube + cubemmi_cube();
-    if (item >= arguments->grid.items) return;
-    if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
-    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
-    if (cubemmi_is_surplus(&arguments->grid, &work)) return;
-    cubemmi_direct_block(batch.global, arguments, &work);
-}
-
-CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                           cubemmi_multistage_summer sum) {
-    const int team = batch.teams > 1 ? cubemmi_plane() : 0;
-    const int64_t item = (arguments->grid.first_cube + cubemmi_cube()) * batch.teams + team;
-    if (item >= arguments->grid.items) return;
-    if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
-    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
-    if (cubemmi_is_surplus(&arguments->grid, &work)) return;
-    cubemmi_await_earlier_kernels();
-    cubemmi_admit_next_kernel();
-    cubemmi_multistage_block(batch.global, arguments, &work,
-                             cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes), sum);
+/* Each kind of load has its own copy of the loop. */
+CUBEMMI_DEVICE void cubemmi_produce_block(cubemmi_global_config global, const cubemmi_producer *producer,
+                                          cubemmi_box box, int steps, cubemmi_ring *ring) {
+    if (producer->k_major && producer->cube_bits)
+        cubemmi_load_stages(global, producer, box, steps, ring, true, true);
+    else if (producer->k_major)
+        cubemmi_load_stages(global, producer, box, steps, ring, true, false);
+    else if (producer->cube_bits)
+        cubemmi_load_stages(global, producer, box, steps, ring, false, true);
+    else
+        cubemmi_load_stages(global, producer, box, steps, ring, false, false);
 }
 
 /* ======== src/gpu/batch/persistent.h ======== */
@@ -7322,87 +7407,72 @@ CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cub
     }
 }
 
-/* ======== src/gpu/batch/spans.h ======== */
+/* ======== src/gpu/global/loop/promotion.h ======== */
 
-/* One to many: a cube walks the span of blocks that the schedule's mapping gives it, which may be one, or none. */
+/* Products of fp8. The tensor cores keep only about 13 bits of their sums, so each stage is summed on its own, and then
+ * scaled and added in f32. While one warpgroup does that, the other has the tensor cores. */
 
-/* Finds block `index` of the cube's span, or returns false after the last. The span is worked out again for each block,
- * which keeps it out of the registers meanwhile. */
-CUBEMMI_DEVICE bool cubemmi_find_work(cubemmi_work *work, cubemm_size block, int plane_size, const cubemmi_grid *grid,
-                                      int64_t index) {
-    const cubemmi_cubes place = cubemmi_place_in_grid();
-    const cubemmi_span span = cubemmi_span_of(
-        &grid->mapper, cubemmi_make_cubes(cubemmi_fresh(place.x), cubemmi_fresh(place.y), cubemmi_fresh(place.z)));
-    if (index >= cubemmi_volume_of(span.extent)) return false;
-    cubemmi_cubes at = cubemmi_block_in_span(&grid->mapper, span, index);
-    work->row = at.x * block.m;
-    work->col = at.y * block.n;
-    work->split = cubemmi_peel(&at.z, &grid->workspace_splits, false);
-    work->first_k = work->split * grid->steps * block.k;
-    work->batch = cubemmi_unflatten(at.z, &grid->batch, false);
-    if (!grid->grouping.counts) return true;
-    const cubemmi_slice_group group = cubemmi_find_group(&grid->grouping, (int)at.x, plane_size);
-    work->row = group.first_place + (at.x - group.first_slice) * block.m;
-    work->batch.on[0] = group.index;
-    work->group_end = group.end;
-    return true;
+/* Rows, columns and steps beyond the edges are zeros or never stored, so any scale will do for them. */
+CUBEMMI_DEVICE float cubemmi_nearest_scale(cubemmi_coded coded, const cubemmi_view *input, int64_t line, int64_t k) {
+    return cubemmi_scale_of(coded, cubemmi_min64(line, input->rows - 1), cubemmi_min64(k, input->cols - 1));
 }
 
-/* Most spans are one block, and then nothing need be worked out to know that it was the last. */
-CUBEMMI_DEVICE int64_t cubemmi_longest_span(const cubemmi_grid *grid) {
-    return cubemmi_volume_of(grid->mapper.span);
+CUBEMMI_DEVICE bool cubemmi_scales_columns(cubemmi_coded rhs) {
+    return rhs.input->matrix.scale_line_stride && rhs.input->matrix.block_lines == 1;
 }
 
-CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                       cubemmi_summer sum, cubemmi_filler fill, cubemmi_mender mend) {
-    const cubemmi_grid *const grid = &arguments->grid;
-    cubemmi_team team = cubemmi_form_team(batch);
-    cubemmi_work work = CUBEMM_ZERO;
-    cubemmi_await_earlier_kernels();
-    cubemmi_admit_next_kernel();
-    CUBEMMI_ROLLED
-    for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
-        if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
-        if (!cubemmi_is_surplus(grid, &work))
-            cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill, mend);
-    }
-    cubemmi_await_own_copies(batch.global);
-}
-
-typedef void (*cubemmi_block_function)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                       const cubemmi_work *work);
-
-CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                          cubemmi_block_function block) {
-    const cubemmi_grid *const grid = &arguments->grid;
-    cubemmi_work work = CUBEMM_ZERO;
-    cubemmi_await_earlier_kernels();
-    cubemmi_admit_next_kernel();
-    CUBEMMI_ROLLED
-    for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
-        if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
-        if (!cubemmi_is_surplus(grid, &work)) block(batch.global, arguments, &work);
+CUBEMMI_DEVICE void cubemmi_scale_columns(cubemmi_stage_config stage, cubemmi_accumulator *sums, cubemmi_coded rhs,
+                                          int64_t first, int64_t cols) {
+    const int64_t stride = rhs.input->matrix.scale_line_stride;
+    const int left = cubemmi_left_of(cols, first + cubemmi_mma_position(0).col);
+    const char *const own = (const char *)rhs.scales + (first + cubemmi_mma_position(0).col) * stride;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < stage.tile.sums / 2; i++) {
+        const int col = i / 2 * 8 + i % 2;
+        const float scale = cubemmi_f32_of_word(cubemmi_load_global(own + col * stride, 4, col < left).words[0]);
+        CUBEMMI_UNROLL
+        for (int row = 0; row < 2 * stage.partition.m; row++) {
+            float *const sum = &sums->f32[row / 2 * stage.tile.sums + i / 2 * 4 + row % 2 * 2 + i % 2];
+            *sum = cubemmi_mul_f32(*sum, scale);
+        }
     }
 }
 
-/* ======== src/gpu/batch/parts.h ======== */
-
-/* The parts that a body is handed, by its global config. The compiler inlines every function that a kernel names before
- * it folds any constant, so choosing among them inside the body would have each kernel pay the build time of all. */
-
-/* clang-format off */
-#define CUBEMMI_MULTISTAGE_SUMMER(global) \
-    ((global).stage.lhs.follows_global || (global).stage.rhs.follows_global ? cubemmi_multistage_sum_in_layouts \
-                                                                            : cubemmi_multistage_sum)
-#define CUBEMMI_CONSUMER(global) \
-    ((global).promotes                               ? cubemmi_consume_fp8_block \
-     : (global).stage.tile.flavor == CUBEMM_FLAVOR_MMA ? cubemmi_consume_block_by_planes \
-     : (global).writer.has_tma                         ? cubemmi_consume_block \
-                                                       : cubemmi_consume_block_in_strips)
-#define CUBEMMI_FILLER(global) ((global).decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
-#define CUBEMMI_MENDER(global) \
-    ((global).decodes && (global).stage.lhs.global_type != CUBEMM_F32 ? cubemmi_mend_sums : NULL)
-/* clang-format on */
+CUBEMMI_DEVICE void cubemmi_consume_fp8_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                              cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
+    enum { MOST_ROWS = 8 }; /* of a lane */
+    const cubemmi_stage_config stage = global.stage;
+    const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
+    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, NULL, work.batch),
+                        rhs = cubemmi_coded_of(&arguments->coded_rhs, NULL, work.batch);
+    const int64_t row = work.row + (cubemmi_plane_origin(global, consumer->plane).row + cubemmi_mma_position(0).row);
+    cubemmi_accumulator sums;
+    cubemmi_zero_sums(&sums, CUBEMM_F32, stage.accumulators);
+    CUBEMMI_ROLLED
+    for (int step = 0; step < (int)arguments->grid.steps; step++) {
+        const int64_t k = work.first_k + (int64_t)step * stage.block.k;
+        cubemmi_accumulator stage_sums;
+        float scales[MOST_ROWS];
+        cubemmi_start_slot(global, wgmma, &stage_sums, consumer, true);
+        const float block_scale =
+            cubemmi_scales_columns(rhs) ? 1 : cubemmi_nearest_scale(rhs, &arguments->rhs, work.col, k);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < 2 * stage.partition.m; i++)
+            scales[i] =
+                cubemmi_mul_f32(block_scale, cubemmi_nearest_scale(lhs, &arguments->lhs,
+                                                                   row + (i / 2 * stage.tile.size.m + i % 2 * 8), k));
+        cubemmi_await_all_wgmmas();
+        cubemmi_wgmma_pin(stage.tile, &stage_sums, 0, stage.accumulators);
+        cubemmi_release_slot(consumer, consumer->ring.slot);
+        cubemmi_next_slot(&consumer->ring, global.stages);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < stage.accumulators; i++)
+            sums.f32[i] = cubemmi_fma_f32(stage_sums.f32[i], scales[i / stage.tile.sums * 2 + i / 2 % 2], sums.f32[i]);
+    }
+    cubemmi_pass_turn(consumer);
+    if (cubemmi_scales_columns(rhs)) cubemmi_scale_columns(stage, &sums, rhs, work.col, arguments->rhs.rows);
+    cubemmi_write_block(global, arguments, &sums, &work, consumer);
+}
 
 /* ======== src/cuda/kernels.h ======== */
 
@@ -7419,79 +7489,6 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
 #define CUBEMMI_OWNS(group) ((group) % CUBEMM_CUDA_SHARDS == CUBEMM_CUDA_SHARD)
 #define CUBEMMI_KERNEL_LINKAGE extern "C"
 #endif
-
-
-/* ======== src/gpu/kernels.h ======== */
-
-/* What a row becomes: a check at build time, a thin kernel, and an entry of the table. */
-
-#define CUBEMMI_ROW_CONFIG(...) cubemmi_expand(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__))
-
-/* Only a warpgroup tile has an instruction to spell out and hand down. */
-#define CUBEMMI_PRELUDE_reg(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_vec(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_mma(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_cmma(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_interleaved(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_bounce(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_wgmma(instruction, inputs, n)                  \
-    CUBEMMI_DEVICE void instruction(cubemmi_wgmma_operands operands) { \
-        CUBEMMI_WGMMA_##inputs(operands, n);                           \
-    }
-#define CUBEMMI_INSTRUCTION_mma(instruction) NULL
-#define CUBEMMI_INSTRUCTION_wgmma(instruction) instruction
-#define CUBEMMI_ROW_PRELUDE(instruction, inputs, flavor, algorithm, m, n, ...) \
-    CUBEMMI_PRELUDE_##flavor(instruction, inputs, n)
-
-/* A kernel names its algorithm's body, for the reason in batch/parts.h. */
-#define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, CUBEMMI_ADDRESS_OF(arguments))
-#define CUBEMMI_BODY_multistage(instruction) \
-    cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_MULTISTAGE_SUMMER(config.global))
-#define CUBEMMI_BODY_persistent(instruction) \
-    cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER(config.global))
-#define CUBEMMI_STAGED_BODY(sum)                                                                  \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), sum, CUBEMMI_FILLER(config.global), \
-                       CUBEMMI_MENDER(config.global))
-#define CUBEMMI_BODY_simple(instruction) CUBEMMI_STAGED_BODY(cubemmi_simple_sum)
-#define CUBEMMI_BODY_double(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)
-#define CUBEMMI_BODY_ordered(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)
-#define CUBEMMI_BODY_specialized(instruction) CUBEMMI_STAGED_BODY(cubemmi_specialized_sum)
-#define CUBEMMI_BODY_naive(instruction) \
-    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_naive_block)
-#define CUBEMMI_BODY_perpendicular(instruction) \
-    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_perpendicular_block)
-#define CUBEMMI_BODY_streaming(instruction) \
-    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_streaming_block)
-#define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) \
-    CUBEMMI_BODY_##algorithm(CUBEMMI_INSTRUCTION_##flavor(instruction))
-
-/* An invalid row fails the one assertion that names its rule. */
-#define CUBEMMI_ASSERT_RULE(row, name, status, message) \
-    CUBEMMI_STATIC_ASSERT(broken != CUBEMMI_RULE_##name, "row " row " breaks rule " #name);
-#define CUBEMMI_CHECK_ROW(...)                                                                                       \
-    CUBEMMI_HOST void CUBEMMI_ROW_SYMBOL(_check, __VA_ARGS__)(void) {                                                \
-        CUBEMMI_CONSTANT cubemmi_rule broken = cubemmi_validate_anywhere(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)).broken; \
-        CUBEMMI_RULES(CUBEMMI_ASSERT_RULE, CUBEMMI_ROW_NAME(__VA_ARGS__))                                            \
-    }
-
-/* The kernel is empty for a target that lacks its instructions, or has other planes. */
-#define CUBEMMI_DEFINE_ROW(...)                                                                              \
-    CUBEMMI_CHECK_ROW(__VA_ARGS__)                                                                           \
-    CUBEMMI_ROW_PRELUDE(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__)                          \
-    CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                             \
-                                          CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                         \
-        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                   \
-        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                      \
-        CUBEMMI_CONSTANT bool compiled = config.global.stage.tile.plane_size == CUBEMMI_TARGET_PLANE_SIZE && \
-                                         !((config.global.features | config.global.stage.tile.features) &    \
-                                           ~cubemmi_features_of_target(CUBEMMI_TARGET));                     \
-        if (compiled) CUBEMMI_ROW_BODY(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__);          \
-    }
-
-#define CUBEMMI_ROW_ENTRY(...)                                            \
-    {{CUBEMMI_ROW_NAME(__VA_ARGS__), CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)}, \
-     CUBEMMI_ROW_CONFIG(__VA_ARGS__),                                     \
-     CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)},
 
 #define CUBEMMI_DECLARE_ROW(...)                                              \
     CUBEMMI_KERNEL_LINKAGE __global__ void CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)( \
@@ -7561,7 +7558,7 @@ CUBEMMI_GROUP_18(CUBEMMI_DEFINE_ROW)
 #if defined(CUBEMMI_SHARD) && CUBEMMI_SHARD == 0 && !defined(CUBEMM_CUDA_H_HOST)
 #define CUBEMM_CUDA_H_HOST
 
-/* ======== src/cuda/runtime.h ======== */
+/* ======== src/cuda/vendor/runtime.h ======== */
 
 /* The vendor layer's host side: facts about the device, tensor maps and launches. It goes by return values alone, since
  * the last error may be the caller's. */
@@ -7707,7 +7704,7 @@ CUBEMMI_HOST cubemm_status cubemmi_current_ordinal(int *ordinal, cubemm_error *e
 }
 
 
-/* ======== src/gpu/devices.h ======== */
+/* ======== src/gpu/plan/devices.inc ======== */
 
 /* Remembers what each device offers. */
 
@@ -7818,13 +7815,13 @@ CUBEMMI_HOST cubemm_status cubemmi_launch(cubemmi_function kernel, void *argumen
     return cubemmi_check(cudaLaunchKernelExC(&config, function, &argument), "to launch a kernel", options->error);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_launch_entry(const cubemmi_entry *entry, cubemmi_arguments *arguments,
+CUBEMMI_HOST cubemm_status cubemmi_launch_entry(const cubemmi_entry *entry, struct cubemmi_arguments *arguments,
                                                 cubemmi_launch_shape shape, const cubemmi_gpu *gpu,
                                                 const cubemm_options *options) {
     return cubemmi_launch((cubemmi_function)entry->function, arguments, shape, gpu, options);
 }
 
-/* ======== src/cuda/timing.h ======== */
+/* ======== src/cuda/vendor/timing.h ======== */
 
 /* What only a tuning call needs of the runtime: memory, events, and waiting. */
 
@@ -7899,7 +7896,68 @@ CUBEMMI_HOST cubemm_status cubemmi_pause(int microseconds, const cubemmi_gpu *gp
     return cubemmi_launch((cubemmi_function)cubemmi_idle, &clocks, one_unit, gpu, options);
 }
 
-/* ======== src/gpu/passes.h ======== */
+/* ======== src/gpu/host/encode_maps.h ======== */
+
+/* Describes a job's operands to TMA. */
+
+/* TMA never uses the stride of an axis of extent 1, but cuda.h asks that it span the axis before, and be below 2^40. */
+CUBEMMI_HOST uint64_t cubemmi_spanning_stride(uint64_t stride_before, uint64_t extent_before) {
+    const int64_t span = cubemmi_bounded_product((int64_t)stride_before, (int64_t)extent_before);
+    return (uint64_t)cubemmi_round_up(cubemmi_min64(span, ((int64_t)1 << 40) - CUBEMMI_VECTOR_BYTES),
+                                      CUBEMMI_VECTOR_BYTES);
+}
+
+/* A broadcast batch axis gets extent 1. */
+CUBEMMI_HOST cubemmi_map_shape cubemmi_make_map_shape(const cubemmi_problem *problem, const cubemmi_view *view,
+                                                      const cubemmi_rows *rows) {
+    const int size = cubemmi_size_of(view->type);
+    cubemmi_map_shape shape = CUBEMM_ZERO;
+    shape.data = view->data;
+    shape.element_size = size;
+    shape.extents[0] = (uint64_t)rows->length;
+    shape.extents[1] = (uint64_t)rows->count;
+    shape.byte_strides[0] =
+        rows->count > 1 ? (uint64_t)(rows->stride * size) : cubemmi_spanning_stride((uint64_t)size, shape.extents[0]);
+    for (int axis = 0; axis < CUBEMMI_TMA_BATCH_RANK; axis++) {
+        shape.extents[2 + axis] = view->batch_strides[axis] ? (uint64_t)problem->batch_shape[axis] : 1;
+        shape.byte_strides[1 + axis] = view->batch_strides[axis]
+                                           ? (uint64_t)view->batch_strides[axis]
+                                           : cubemmi_spanning_stride(shape.byte_strides[axis], shape.extents[1 + axis]);
+    }
+    return shape;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, const cubemmi_job *job,
+                                               const cubemmi_gpu *gpu, cubemm_error *error) {
+    const cubemmi_global_config *const global = &job->entry->config.global;
+    const cubemmi_problem *const problem = job->problem;
+    for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
+        const cubemmi_input *const input = is_rhs != job->entry->kernel.blueprint.swapped ? job->rhs : job->lhs;
+        const cubemmi_stage_memory memory =
+            cubemmi_in_layout(is_rhs ? global->stage.rhs : global->stage.lhs, input->k_major);
+        if (!cubemmi_loads_by_tma(global, is_rhs)) continue;
+        cubemmi_map_shape shape =
+            cubemmi_make_map_shape(problem, is_rhs ? &arguments->rhs : &arguments->lhs, &input->rows);
+        shape.to_tf32 = global->stage.tile.precision == CUBEMM_PRECISION_TF32;
+        shape.unswizzled = !memory.swizzle;
+        shape.box_bytes = cubemmi_panel_bytes(memory);
+        shape.box_rows = cubemmi_outer_of(memory) / (is_rhs ? arguments->grid.cluster_m : arguments->grid.cluster_n);
+        CUBEMMI_TRY(cubemmi_encode_map(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, &shape, gpu, error));
+    }
+    if (!arguments->epilogue.by_tma) return CUBEMM_OK;
+    for (int is_aux = 0; is_aux < (problem->aux_role == CUBEMM_AUX_SAVE ? 2 : 1); is_aux++) {
+        const cubemmi_rows rows =
+            cubemmi_rows_in(problem, is_aux ? problem->aux : problem->out, problem->m, problem->n);
+        cubemmi_map_shape shape =
+            cubemmi_make_map_shape(problem, is_aux ? &arguments->epilogue.aux : &arguments->epilogue.out, &rows);
+        shape.box_bytes = cubemmi_store_box_width(global->writer, problem->out.type);
+        shape.box_rows = CUBEMMI_PLANE_ROWS;
+        CUBEMMI_TRY(cubemmi_encode_map(is_aux ? &arguments->aux_map : &arguments->out_map, &shape, gpu, error));
+    }
+    return CUBEMM_OK;
+}
+
+/* ======== src/gpu/batch/passes.h ======== */
 
 /* The two passes over memory that may come before and after a product. Each unit takes every so-manyth task. */
 
@@ -8015,7 +8073,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
     if (arguments.accumulator == CUBEMM_I64) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_I64);
 }
 
-/* ======== src/gpu/encode.h ======== */
+/* ======== src/gpu/host/encode.h ======== */
 
 /* Translates a job into a kernel's arguments. */
 
@@ -8196,68 +8254,7 @@ CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *pro
     return repacking;
 }
 
-/* ======== src/gpu/encode_maps.h ======== */
-
-/* Describes a job's operands to TMA. */
-
-/* TMA never uses the stride of an axis of extent 1, but cuda.h asks that it span the axis before, and be below 2^40. */
-CUBEMMI_HOST uint64_t cubemmi_spanning_stride(uint64_t stride_before, uint64_t extent_before) {
-    const int64_t span = cubemmi_bounded_product((int64_t)stride_before, (int64_t)extent_before);
-    return (uint64_t)cubemmi_round_up(cubemmi_min64(span, ((int64_t)1 << 40) - CUBEMMI_VECTOR_BYTES),
-                                      CUBEMMI_VECTOR_BYTES);
-}
-
-/* A broadcast batch axis gets extent 1. */
-CUBEMMI_HOST cubemmi_map_shape cubemmi_make_map_shape(const cubemmi_problem *problem, const cubemmi_view *view,
-                                                      const cubemmi_rows *rows) {
-    const int size = cubemmi_size_of(view->type);
-    cubemmi_map_shape shape = CUBEMM_ZERO;
-    shape.data = view->data;
-    shape.element_size = size;
-    shape.extents[0] = (uint64_t)rows->length;
-    shape.extents[1] = (uint64_t)rows->count;
-    shape.byte_strides[0] =
-        rows->count > 1 ? (uint64_t)(rows->stride * size) : cubemmi_spanning_stride((uint64_t)size, shape.extents[0]);
-    for (int axis = 0; axis < CUBEMMI_TMA_BATCH_RANK; axis++) {
-        shape.extents[2 + axis] = view->batch_strides[axis] ? (uint64_t)problem->batch_shape[axis] : 1;
-        shape.byte_strides[1 + axis] = view->batch_strides[axis]
-                                           ? (uint64_t)view->batch_strides[axis]
-                                           : cubemmi_spanning_stride(shape.byte_strides[axis], shape.extents[1 + axis]);
-    }
-    return shape;
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_encode_maps(cubemmi_arguments *arguments, const cubemmi_job *job,
-                                               const cubemmi_gpu *gpu, cubemm_error *error) {
-    const cubemmi_global_config *const global = &job->entry->config.global;
-    const cubemmi_problem *const problem = job->problem;
-    for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
-        const cubemmi_input *const input = is_rhs != job->entry->kernel.blueprint.swapped ? job->rhs : job->lhs;
-        const cubemmi_stage_memory memory =
-            cubemmi_in_layout(is_rhs ? global->stage.rhs : global->stage.lhs, input->k_major);
-        if (!cubemmi_loads_by_tma(global, is_rhs)) continue;
-        cubemmi_map_shape shape =
-            cubemmi_make_map_shape(problem, is_rhs ? &arguments->rhs : &arguments->lhs, &input->rows);
-        shape.to_tf32 = global->stage.tile.precision == CUBEMM_PRECISION_TF32;
-        shape.unswizzled = !memory.swizzle;
-        shape.box_bytes = cubemmi_panel_bytes(memory);
-        shape.box_rows = cubemmi_outer_of(memory) / (is_rhs ? arguments->grid.cluster_m : arguments->grid.cluster_n);
-        CUBEMMI_TRY(cubemmi_encode_map(is_rhs ? &arguments->rhs_map : &arguments->lhs_map, &shape, gpu, error));
-    }
-    if (!arguments->epilogue.by_tma) return CUBEMM_OK;
-    for (int is_aux = 0; is_aux < (problem->aux_role == CUBEMM_AUX_SAVE ? 2 : 1); is_aux++) {
-        const cubemmi_rows rows =
-            cubemmi_rows_in(problem, is_aux ? problem->aux : problem->out, problem->m, problem->n);
-        cubemmi_map_shape shape =
-            cubemmi_make_map_shape(problem, is_aux ? &arguments->epilogue.aux : &arguments->epilogue.out, &rows);
-        shape.box_bytes = cubemmi_store_box_width(global->writer, problem->out.type);
-        shape.box_rows = CUBEMMI_PLANE_ROWS;
-        CUBEMMI_TRY(cubemmi_encode_map(is_aux ? &arguments->aux_map : &arguments->out_map, &shape, gpu, error));
-    }
-    return CUBEMM_OK;
-}
-
-/* ======== src/gpu/launch.h ======== */
+/* ======== src/gpu/host/launch.h ======== */
 
 /* Queues a plan's kernels: any repacking, the product, and the sum of its partial outputs. */
 
@@ -8381,7 +8378,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
     return cubemmi_launch_finish(problem, &data, workspace + layout.partials, schedule->workspace_splits, gpu, options);
 }
 
-/* ======== src/gpu/tune/track.h ======== */
+/* ======== src/gpu/host/track.h ======== */
 
 /* Where candidates are timed: on the caller's inputs and stream, but with outputs of the track's own. */
 
@@ -8516,7 +8513,7 @@ CUBEMMI_HOST cubemm_status cubemmi_take_turn(cubemmi_track *track, const cubemmi
     return cubemmi_seconds_between(&track->elapsed, marks[CUBEMMI_OPENED], marks[CUBEMMI_STOPPED], options->error);
 }
 
-/* ======== src/gpu/tune/race.h ======== */
+/* ======== src/gpu/host/race.h ======== */
 
 /* Finds the fastest of a shortlist in the time allowed: a warm-up, a heat for each candidate, heats for the leaders in
  * other orders, and a run-off. No turn starts unless it is expected to end in time. */
@@ -8655,7 +8652,7 @@ CUBEMMI_HOST cubemm_status cubemmi_run_race(cubemmi_race *race, const cubemmi_sh
     return CUBEMM_OK;
 }
 
-/* ======== src/gpu/calls.h ======== */
+/* ======== src/gpu/host/calls.h ======== */
 
 /* What a GPU back end's public functions do, given its table. */
 
@@ -8913,10 +8910,10 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
 #undef CUBEMMI_LHS_ALONG_K
 #undef CUBEMMI_PLANES_OF
 #undef CUBEMMI_IF_ALL
+#undef CUBEMMI_PER_THREAD
 #undef CUBEMMI_TUNING_PREFIX
 #undef CUBEMMI_EMPTY_HASH
 #undef CUBEMMI_UNUSED_TUNING
-#undef CUBEMMI_PER_THREAD
 #undef CUBEMMI_TENSOR_STRATEGIES
 #undef CUBEMMI_TENSOR_VARIANTS
 #undef CUBEMMI_PLAIN_STRATEGIES
@@ -9045,9 +9042,6 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
 #undef CUBEMMI_CONSUMER
 #undef CUBEMMI_FILLER
 #undef CUBEMMI_MENDER
-#undef CUBEMMI_SHARD
-#undef CUBEMMI_OWNS
-#undef CUBEMMI_KERNEL_LINKAGE
 #undef CUBEMMI_ROW_CONFIG
 #undef CUBEMMI_PRELUDE_reg
 #undef CUBEMMI_PRELUDE_vec
@@ -9075,6 +9069,9 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
 #undef CUBEMMI_CHECK_ROW
 #undef CUBEMMI_DEFINE_ROW
 #undef CUBEMMI_ROW_ENTRY
+#undef CUBEMMI_SHARD
+#undef CUBEMMI_OWNS
+#undef CUBEMMI_KERNEL_LINKAGE
 #undef CUBEMMI_DECLARE_ROW
 #undef CUBEMMI_PROBE_PLANES
 #undef CUBEMMI_READ_STATE

@@ -51,6 +51,7 @@ cubemm_test(conformance-cpu unit --filter "conformance/*")
 set_tests_properties(conformance-cpu PROPERTIES PROCESSORS 2)
 
 cubemm_test(headers-are-fresh ${PROJECT_SOURCE_DIR}/src/generate --check)
+cubemm_test(headers-stand-alone ${CMAKE_CURRENT_SOURCE_DIR}/builds/check-includes)
 if(NOT CUBEMM_SANITIZE)
     add_library(prebuilt STATIC conformance/main.c $<TARGET_OBJECTS:suite> $<TARGET_OBJECTS:cpu_adapter>
                                 $<TARGET_OBJECTS:cubemm_cpu>)

@@ -1,3 +1,7 @@
+#pragma once
+
+#include "api/options.h"
+
 /* For programs that call a BLAS. The values are CBLAS's, so its own constants serve too. So do cuBLAS's and hipBLAS's
  * operations, and with them 0 for no transposition and 1 for one. */
 enum { CUBEMM_ROW_MAJOR = 101, CUBEMM_COL_MAJOR = 102, CUBEMM_NO_TRANSPOSE = 111, CUBEMM_TRANSPOSE = 112 };

@@ -1,3 +1,7 @@
+#pragma once
+
+#include "api/linkage.h"
+
 /* What follows the product, in the same pass and for float outputs. With z = alpha * lhs * rhs + beta * out + bias,
  * out = f(z), where f is options.activation. */
 typedef enum cubemm_activation {

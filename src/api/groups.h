@@ -1,3 +1,7 @@
+#pragma once
+
+#include "api/linkage.h"
+
 /* A grouped product, as in a mixture of experts: lhs [rows, k] by rhs [groups, k, n] into out [m, n].
  *
  * Group g has the next counts[g] places, of m at most in all. Place p multiplies row gather[p] of lhs by matrix g of

@@ -1,3 +1,8 @@
+#pragma once
+
+#include "api/options.h"
+#include "api/plan.h"
+
 /* As cubemm_matmul and cubemm_gemm, on device memory. They return once the work is queued on options->stream. */
 CUBEMM_API cubemm_status cubemm_hip_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
                                            const cubemm_options *options);

@@ -1,3 +1,7 @@
+#pragma once
+
+#include "api/options.h"
+
 /* cubemm_hip_gemm with the arguments of hipBLAS's GemmEx and its batched forms, so matrices are column-major. The
  * options stand for the handle and the compute type, alpha and beta are values, and types are cubemm's. */
 CUBEMM_API cubemm_status cubemm_hip_gemm_ex(int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, double alpha,

@@ -1,5 +1,9 @@
 /* Words: a unit is a GPU thread, a plane a warp, and a cube a thread block. A team is the units of a cube that share
  * one block of the output. On the CPU, a thread is all of these. */
+#pragma once
+
+#include "api/instruction_set.h"
+#include "api/tensor.h"
 
 /* How far f32 inputs may be narrowed for speed, on tensor cores. Sums stay f32. */
 typedef enum cubemm_precision {

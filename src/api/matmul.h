@@ -1,3 +1,8 @@
+#pragma once
+
+#include "api/options.h"
+#include "api/plan.h"
+
 /* out = lhs * rhs, for lhs [..., m, k], rhs [..., k, n] and out [..., m, n]. out must not overlap an input. */
 CUBEMM_API cubemm_status cubemm_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
                                        const cubemm_options *options);

@@ -1,3 +1,9 @@
+#pragma once
+
+#include "api/epilogue.h"
+#include "api/groups.h"
+#include "api/schedule.h"
+
 typedef enum cubemm_status {
     CUBEMM_OK = 0,
     CUBEMM_INVALID_ARGUMENT = 1, /* the operands or options make no sense */

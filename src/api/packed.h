@@ -1,3 +1,7 @@
+#pragma once
+
+#include "api/options.h"
+
 /* Copies one k x n matrix, such as a layer's weights, into the form that this CPU multiplies fastest by an lhs of this
  * type with about this many rows. Any other number of rows works too.
  *

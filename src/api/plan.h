@@ -1,3 +1,8 @@
+#pragma once
+
+#include "api/epilogue.h"
+#include "api/schedule.h"
+
 /* These types are here only so that a plan has a size. Like every name that starts cubemmi_, they may change. */
 enum { CUBEMMI_MAX_BATCH_RANK = CUBEMM_MAX_RANK - 2 };
 

@@ -1,5 +1,8 @@
 /* Converting to and from quantised tensors, in the host's memory. The two tensors of a call have the same shape, and
  * do not overlap. Of the options, they read only error. */
+#pragma once
+
+#include "api/options.h"
 
 /* The bytes that this many neighbouring elements take, in whole blocks; 0 if the type or the count is invalid. */
 CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count);

@@ -1,4 +1,7 @@
 /* The batch level's choices, which are made per call. Only GPU kernels read them. */
+#pragma once
+
+#include "api/kernel.h"
 
 /* The shape of the grid. All but the first number their cubes, and find each one's place by the global order. */
 typedef enum cubemm_count_plan {

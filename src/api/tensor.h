@@ -1,3 +1,7 @@
+#pragma once
+
+#include "api/linkage.h"
+
 /* The values are far from other libraries' constants, so that a call refuses a CUDA_R_16F that C has let through. */
 typedef enum cubemm_type {
     CUBEMM_NO_TYPE = 0, /* an invalid operand, or an absent bias */

@@ -1,4 +1,8 @@
 /* Three ways to spare a CPU call the starting of threads: a pool, options.parallel_for, and cubemm_run_worker. */
+#pragma once
+
+#include "api/options.h"
+#include "api/plan.h"
 
 /* Starts options->threads threads for options.pool, counting the one that will call; 0 is as many as this process has
  * CPUs, by its affinity and its control group's quota. A call that finds the pool in use runs on its own thread alone.

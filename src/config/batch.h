@@ -1,4 +1,14 @@
 /* The batch level: the cube, or thread, that output blocks are dealt to. */
+#pragma once
+
+#include "config/blueprint.h"
+#include "config/device.h"
+#include "config/global.h"
+#include "config/rules.h"
+#include "config/stage.h"
+#include "config/tile.h"
+#include "config/writer.h"
+#include "problem/problem.h"
 
 enum { CUBEMMI_MULTIPROCESSOR_REGISTERS = 65536 };
 

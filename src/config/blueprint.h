@@ -1,4 +1,7 @@
 /* A blueprint as a list of fields, and the kinds of algorithm that it may name. */
+#pragma once
+
+#include "config/rules.h"
 
 /* X(field, kind, last value) for each setting that is 0 unless a row says otherwise. */
 /* clang-format off */

@@ -1,3 +1,7 @@
+#pragma once
+
+#include "base/base.h"
+
 /* What a device offers and this build has code for. */
 typedef enum cubemmi_feature {
     CUBEMMI_FEATURE_MMA_F16 = 1 << 1,          /* sm_75 */

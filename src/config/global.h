@@ -1,4 +1,14 @@
 /* The global level: one output block, from the loop over K to the epilogue. */
+#pragma once
+
+#include "config/blueprint.h"
+#include "config/device.h"
+#include "config/loader.h"
+#include "config/memory.h"
+#include "config/rules.h"
+#include "config/stage.h"
+#include "config/tile.h"
+#include "config/writer.h"
 
 enum {
     CUBEMMI_MAX_STAGES = 30,

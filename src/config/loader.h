@@ -1,6 +1,16 @@
 /* How a cube's units share the filling of one input's stage, and which of them do it. */
+#pragma once
 
-enum { CUBEMMI_MAX_BOX_ROWS = 256 };
+#include "config/device.h"
+#include "config/memory.h"
+#include "config/rules.h"
+#include "config/tile.h"
+
+enum {
+    CUBEMMI_MAX_BOX_ROWS = 256,
+    CUBEMMI_TMA_BATCH_RANK = 3,
+    CUBEMMI_TMA_MAX_EXTENT = 1 << 30 /* coordinates are 32-bit, and may run past the end */
+};
 
 typedef struct cubemmi_loader_config {
     cubemm_loader kind;

@@ -1,4 +1,9 @@
 /* How one input's part of a stage lies in shared memory. */
+#pragma once
+
+#include "config/blueprint.h"
+#include "config/rules.h"
+#include "config/tile.h"
 
 enum {
     CUBEMMI_SWIZZLE_BYTES = 128, /* the widest swizzle, and one row of shared memory's banks */

@@ -1,3 +1,7 @@
+#pragma once
+
+#include "base/base.h"
+
 /* Every reason to refuse a kernel: X(context, name, status, message). A message may show the verdict's two numbers. */
 /* clang-format off */
 #define CUBEMMI_RULES(X, c) \

@@ -1,4 +1,11 @@
 /* The stage level: the product of two staged blocks, partitioned over units, planes or warpgroups. */
+#pragma once
+
+#include "config/blueprint.h"
+#include "config/device.h"
+#include "config/memory.h"
+#include "config/rules.h"
+#include "config/tile.h"
 
 enum {
     CUBEMMI_LANE_ROWS = 4, /* a plane's banded register tiles form a grid with this many rows */

@@ -1,4 +1,7 @@
 /* CubeK's named strategies. Each stands for the kernels that have its algorithm, flavor and loaders. */
+#pragma once
+
+#include "config/blueprint.h"
 
 typedef struct cubemmi_named_strategy {
     const char *name;

@@ -1,9 +1,14 @@
 /* The tile level: one small product in registers. */
+#pragma once
+
+#include "config/blueprint.h"
+#include "config/device.h"
+#include "config/rules.h"
+#include "format/types.h"
 
 enum {
     CUBEMMI_VECTOR_BYTES = 16,    /* the widest access that a unit makes */
     CUBEMMI_MMA_DEPTH_BYTES = 32, /* a tensor-core instruction takes this much of K */
-    CUBEMMI_GROUP = 32,           /* values that a unit decodes together */
     CUBEMMI_WARPGROUP_PLANES = 4,
     CUBEMMI_PLANE_ROWS = 16 /* under a banded algorithm, a plane's sums form bands of this many rows */
 };

@@ -1,5 +1,11 @@
 /* How a block's sums reach the output. Most go through shared memory: a tile at a time, or under a banded algorithm a
  * strip of CUBEMMI_PLANE_ROWS rows. */
+#pragma once
+
+#include "config/memory.h"
+#include "config/rules.h"
+#include "config/stage.h"
+#include "config/tile.h"
 
 enum {
     CUBEMMI_STRIP_COLS = 32,

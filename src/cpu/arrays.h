@@ -1,5 +1,8 @@
 /* The arrays that a call follows: pointers to matrices, and the counts and rows of groups. Here they are in reach, so
  * all of them are checked before the first write. */
+#pragma once
+
+#include "cpu/pointees.h"
 
 static cubemm_status cubemmi_check_rows(const int32_t *rows, int64_t places, int64_t limit, const char *name,
                                         cubemm_error *error) {
@@ -26,8 +29,6 @@ static cubemm_status cubemmi_check_groups(const cubemmi_problem *problem, const 
         CUBEMMI_TRY(cubemmi_check_rows(groups->gather, places, problem->source_rows, "gather", error));
     return groups->scatter ? cubemmi_check_rows(groups->scatter, places, problem->m, "scatter", error) : CUBEMM_OK;
 }
-
-#include "pointees.h"
 
 static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const cubemmi_data *data,
                                           cubemm_error *error) {

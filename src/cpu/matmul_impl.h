@@ -1,4 +1,14 @@
 /* The CPU's public functions that multiply. */
+#pragma once
+
+#include "api/matmul.h"
+#include "api/threads.h"
+#include "cpu/arrays.h"
+#include "cpu/batch/groups.h"
+#include "cpu/batch/phases.h"
+#include "cpu/packed_impl.h"
+#include "cpu/plain.h"
+#include "problem/operands.h"
 
 /* The row that runs a plan. With no K the plan names none, but a tile still applies the epilogue. */
 static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) {

@@ -1,4 +1,10 @@
 /* An rhs that is packed once for many calls: as one slab, or as a dense copy where panels would be slower. */
+#pragma once
+
+#include "api/packed.h"
+#include "cpu/global/slab.h"
+#include "problem/footprint.h"
+#include "problem/problem.h"
 
 enum { CUBEMMI_FEWEST_ROWS_FOR_PANELS = 9, CUBEMMI_FEWEST_ROWS_FOR_WIDENING = 33 };
 

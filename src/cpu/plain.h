@@ -1,5 +1,10 @@
 /* Most small calls are two ordinary matrices. The general checks take longer than such a product, so this recognises
  * calls that would pass them all, and writes down the very problem that they would. It refuses nothing. */
+#pragma once
+
+#include "cpu/batch/labor.h"
+#include "cpu/config/select.h"
+#include "cpu/global/small.h"
 
 /* From sides and strides that exceed their least by no more, no sum or product below can overflow. */
 enum { CUBEMMI_MODEST_BITS = 24 };

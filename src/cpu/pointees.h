@@ -1,5 +1,10 @@
 /* The matrices behind a call's pointers. Each is compared with everything else that the call reads or writes. */
-#include "starts.h"
+#pragma once
+
+#include "cpu/stage/memory.h"
+#include "cpu/starts.h"
+#include "cpu/tile/matrix.h"
+#include "problem/footprint.h"
 
 enum { CUBEMMI_STACK_STARTS = 1024 };
 

@@ -1,7 +1,11 @@
 /* Where the matrices of a batch of pointers start, in rising order, and which of them another matrix overlaps.
  *
- * This is the search of config/overlap.h, with one more term: the start. Matrices that lie apart take one look-up.
+ * This is the search of problem/overlap.h, with one more term: the start. Matrices that lie apart take one look-up.
  * Those that interleave, as the tiles or the heads of a larger one do, take one for each row. */
+#pragma once
+
+#include "problem/regions.h"
+#include "problem/tensors.h"
 
 /* A sorted copy of some pointers, or the caller's own array if that is in either order. */
 typedef struct cubemmi_starts {

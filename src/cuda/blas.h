@@ -1,4 +1,9 @@
 /* The public functions in cuBLAS's shape. */
+#pragma once
+
+#include "api/cuda.h"
+#include "api/cuda_blas.h"
+#include "problem/blas.h"
 
 CUBEMM_API cubemm_status cubemm_cuda_gemm_ex(int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, double alpha,
                                              const void *a, cubemm_type a_type, int64_t lda, const void *b,

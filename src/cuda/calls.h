@@ -1,4 +1,10 @@
 /* The public functions. */
+#pragma once
+
+#include "api/cuda.h"
+#include "cuda/table.h"
+#include "gpu/batch/kernels.h"
+#include "gpu/host/calls.h"
 
 /* The last entry is empty, so that a build with every type left out still has an array. */
 static CUBEMMI_CONSTANT cubemmi_entry cubemmi_cuda_table[] = {CUBEMMI_CUDA_ROWS(CUBEMMI_ROW_ENTRY) CUBEMM_ZERO};

@@ -1,4 +1,7 @@
 /* The rows that CUBEMM_ALL_KERNELS adds: every strategy, and every setting at least once. */
+#pragma once
+
+#include "gpu/config/row.h"
 
 /* clang-format off */
 /* A contiguous tile of f16 has rows of 32 bytes, and a strided stage here has rows of 128. */

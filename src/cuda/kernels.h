@@ -1,4 +1,10 @@
 /* Turns this shard's rows into kernels. */
+#pragma once
+
+#include "cuda/table.h"
+#include "gpu/batch/kernels.h"
+#include "gpu/batch/persistent.h"
+#include "gpu/global/loop/promotion.h"
 
 #if !defined(CUBEMM_CUDA_SHARDS)
 #define CUBEMMI_SHARD 0
@@ -11,8 +17,6 @@
 #define CUBEMMI_OWNS(group) ((group) % CUBEMM_CUDA_SHARDS == CUBEMM_CUDA_SHARD)
 #define CUBEMMI_KERNEL_LINKAGE extern "C"
 #endif
-
-#include "../gpu/kernels.h"
 
 #define CUBEMMI_DECLARE_ROW(...)                                              \
     CUBEMMI_KERNEL_LINKAGE __global__ void CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)( \

@@ -1,14 +1,8 @@
-/* The CUDA kernels; config/row.h explains the columns. Rows come in groups, which are what shards divide among them. */
+/* The CUDA kernels; gpu/config/row.h explains the columns. Rows come in groups, which are what shards divide among
+ * them. */
+#pragma once
 
-enum { CUBEMMI_PLANE_SIZE = 32 };
-
-/* Of code compiled for a target such as 80; 91 stands for sm_90a. */
-CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
-    return (target >= 75 ? (uint32_t)(CUBEMMI_FEATURE_MMA_F16 | CUBEMMI_FEATURE_CMMA) : 0) |
-           (target >= 80 ? (uint32_t)(CUBEMMI_FEATURE_MMA | CUBEMMI_FEATURE_ASYNC_COPY | CUBEMMI_FEATURE_BARRIER) : 0) |
-           (target >= 90 ? (uint32_t)(CUBEMMI_FEATURE_DEPENDENT_LAUNCH | CUBEMMI_FEATURE_TMA) : 0) |
-           (target == 91 ? (uint32_t)CUBEMMI_FEATURE_WGMMA : 0);
-}
+#include "cuda/catalogue.h"
 
 /* clang-format off */
 #define CUBEMMI_HALF_LARGE(X, T) \

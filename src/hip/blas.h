@@ -1,4 +1,9 @@
 /* The public functions in hipBLAS's shape. */
+#pragma once
+
+#include "api/hip.h"
+#include "api/hip_blas.h"
+#include "problem/blas.h"
 
 CUBEMM_API cubemm_status cubemm_hip_gemm_ex(int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, double alpha,
                                             const void *a, cubemm_type a_type, int64_t lda, const void *b,

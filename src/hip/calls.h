@@ -1,4 +1,10 @@
 /* The public functions. */
+#pragma once
+
+#include "api/hip.h"
+#include "gpu/batch/kernels.h"
+#include "gpu/host/calls.h"
+#include "hip/table.h"
 
 /* The last entry is empty, so that a build with every type left out still has an array. */
 static CUBEMMI_CONSTANT cubemmi_entry cubemmi_hip_table[] = {CUBEMMI_HIP_ROWS(CUBEMMI_ROW_ENTRY) CUBEMM_ZERO};

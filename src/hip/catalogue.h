@@ -1,4 +1,7 @@
 /* The rows that CUBEMM_ALL_KERNELS adds: every strategy with synchronous loaders that the default table lacks. */
+#pragma once
+
+#include "gpu/config/row.h"
 
 /* clang-format off */
 #define CUBEMMI_CORE_STRATEGIES(X, L, ON) \

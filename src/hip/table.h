@@ -1,18 +1,9 @@
-/* The HIP kernels; config/row.h explains the columns. There are rows for planes of 64 units and of 32, and a target
+/* The HIP kernels; gpu/config/row.h explains the columns. There are rows for planes of 64 units and of 32, and a target
  * compiles only its own. With no asynchronous copies, the double algorithm hides the loads, by holding them in
  * registers. */
+#pragma once
 
-enum { CUBEMMI_PLANE_SIZE = 64 }; /* unless a row says otherwise */
-
-/* A target is 908, 910 (gfx90a), 942 or 1100 and its kin, or one without matrix cores that we know: 900 or 1030. */
-CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
-    if (target == 910 || target == 942) return CUBEMMI_FEATURE_MFMA | CUBEMMI_FEATURE_MFMA_F64;
-    return target == 908 ? (uint32_t)CUBEMMI_FEATURE_MFMA : target == 1100 ? (uint32_t)CUBEMMI_FEATURE_WMMA : 0;
-}
-
-CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
-    return target < 1000 ? 64 : 32;
-}
+#include "hip/catalogue.h"
 
 /* clang-format off */
 /* Nothing here reads a stage transposed quickly, so the loader does the turning. */

@@ -1,5 +1,10 @@
 /* The batch level: the jobs of each phase, and the workers that take them. The jobs of one phase never wait, and none
  * reads what another writes, so they may run in any order, on any number of threads. */
+#pragma once
+
+#include "cpu/batch/labor.h"
+#include "cpu/global/global.h"
+#include "cpu/global/small.h"
 
 enum { CUBEMMI_PACKING_JOBS_PER_WORKER = 2 };
 

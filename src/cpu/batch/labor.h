@@ -3,6 +3,12 @@
  * Where several jobs would each pack the same input, the workers pack it together instead. rhs is then taken a slab at
  * a time: each phase multiplies by one slab while it packs the next. lhs is shared only as a whole, and packed first.
  */
+#pragma once
+
+#include "cpu/batch/threads/cpu_count.h"
+#include "cpu/batch/threads/pool.h"
+#include "cpu/config/grid.h"
+#include "cpu/global/slab.h"
 
 enum {
     CUBEMMI_STACK_SCRATCH_BYTES = 20 * 1024, /* a worker that needs no more takes it from its stack */

@@ -1,4 +1,10 @@
 /* Running a call's phases, on whichever threads it has. */
+#pragma once
+
+#include "cpu/batch/batch.h"
+#include "cpu/batch/threads/float_state.h"
+#include "cpu/batch/threads/placement.h"
+#include "cpu/batch/threads/process.h"
 
 /* What the threads of a call share. */
 typedef struct cubemmi_shared_call {

@@ -2,6 +2,12 @@
  *
  * Each block of rhs is loaded once for a whole band of rows, which pass it a block at a time. Tiles read and write the
  * caller's memory where they can; any other operand goes through a stage. */
+#pragma once
+
+#include "cpu/global/activation.h"
+#include "cpu/global/slab.h"
+#include "cpu/global/walk.h"
+#include "problem/problem.h"
 
 /* One worker's state. It remembers which block of rhs is packed, so that jobs that share one pack it once. */
 typedef struct cubemmi_worker {

@@ -1,8 +1,7 @@
 /* A slab is a part of rhs that is packed ahead of its use: by all the workers together, or once for many calls. */
+#pragma once
 
-typedef struct cubemmi_interval {
-    int64_t first, end;
-} cubemmi_interval;
+#include "cpu/global/walk.h"
 
 /* For each block of K in turn, it holds the panels of all its columns. Its spans start at a tile and at a block. */
 typedef struct cubemmi_slab {

@@ -1,5 +1,10 @@
 /* A product of whole words that is one block needs no walk: planning one would take longer than multiplying. It gets
  * the same tiles in the same order. */
+#pragma once
+
+#include "cpu/global/activation.h"
+#include "cpu/global/walk.h"
+#include "problem/problem.h"
 
 enum {
     CUBEMMI_SMALL_DEPTH = 256,

@@ -1,6 +1,10 @@
 /* How a kernel walks a problem: its blocks, and the scratch memory that they need. The depth of a block depends on
  * nothing but the kernel and the problem, which is why K is summed alike on any number of threads, and with any caches.
  */
+#pragma once
+
+#include "cpu/global/activation.h"
+#include "cpu/stage/strays.h"
 
 enum {
     CUBEMMI_PAGE_BYTES = 4096,         /* hardware prefetches well along lines that are this long */

@@ -1,4 +1,8 @@
 /* The stage level: moving blocks in and out of scratch memory, and the product of two blocks. */
+#pragma once
+
+#include "cpu/stage/subnormals.h"
+#include "cpu/tile/matrix.h"
 
 static inline cubemm_type cubemmi_bits_like(cubemm_type type) {
     const int size = cubemmi_element_size(type);

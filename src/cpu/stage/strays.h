@@ -1,6 +1,10 @@
 /* The last few columns would leave most of a register tile's vector idle all along K. So where that costs more than
  * turning them, they are taken off the job and multiplied as the few rows of the transposed product, by dot products.
  */
+#pragma once
+
+#include "cpu/stage/memory.h"
+#include "cpu/stage/stage.h"
 
 enum {
     CUBEMMI_MOST_STRAY_BYTES = 16, /* side by side */

@@ -1,5 +1,8 @@
 /* A kernel whose instruction flushes subnormals must not meet small elements. Packing notes the least exponent of each
  * panel in the panel's last word, so the note goes wherever the panel does. */
+#pragma once
+
+#include "cpu/config/kernels.h"
 
 static inline int64_t cubemmi_note_bytes(const cubemmi_cpu_kernel *kernel) {
     return kernel->packer->flush_guard ? (int64_t)sizeof(int) : 0;

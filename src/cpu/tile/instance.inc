@@ -14,20 +14,20 @@
 
 #if !defined(CUBEMMI_ISA_TILE)
 #define CUBEMMI_ISA_TILE CUBEMMI_ISA
-#include "epilogue.inc"
+#include "cpu/tile/epilogue.inc"
 #if defined(CUBEMMI_CONVERSIONS)
-#include "stream.inc"
-#include "square.inc"
-#include "../stage/pack.inc"
-#include "../stage/unpack.inc"
+#include "cpu/tile/stream.inc"
+#include "cpu/tile/square.inc"
+#include "cpu/tile/pack.inc"
+#include "cpu/tile/unpack.inc"
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
 #endif
 #endif
-#include "register.inc"
-#include "patch.inc"
+#include "cpu/tile/register.inc"
+#include "cpu/tile/patch.inc"
 #if defined(CUBEMMI_PLANE_VEC)
-#include "plane_vec.inc"
+#include "cpu/tile/plane_vec.inc"
 #endif
 
 #undef CUBEMMI_BODY

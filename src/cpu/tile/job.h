@@ -1,4 +1,8 @@
 /* What the code for one instruction set is asked to do. On the CPU, every stride counts bytes. */
+#pragma once
+
+#include "cpu/tile/lookahead.h"
+#include "cpu/tile/word.h"
 
 typedef struct cubemmi_coefficients {
     cubemmi_word alpha, beta;

@@ -1,3 +1,7 @@
+#pragma once
+
+#include "cpu/tile/compiler.h"
+
 /* The block that will be loaded next, which tiles prefetch a little at a time while they multiply this one. Without
  * it, a product with one short side would wait for memory and compute in turns. */
 typedef struct cubemmi_lookahead {

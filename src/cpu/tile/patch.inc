@@ -52,7 +52,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 }
 
 #if defined(CUBEMMI_FLOAT_VECTORS)
-#include "float_patches.inc"
+#include "cpu/tile/float_patches.inc"
 #endif
 
 /* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */

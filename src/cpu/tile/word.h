@@ -1,5 +1,9 @@
 /* A word is one lane of a vector, with the size of the accumulator's type. A kernel converts its inputs to a staged
  * type. If that is narrower than a word, a word holds a group of elements that follow one another along K. */
+#pragma once
+
+#include "cpu/tile/compiler.h"
+#include "format/types.h"
 
 typedef union cubemmi_word {
     float f32;

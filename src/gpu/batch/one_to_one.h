@@ -1,6 +1,12 @@
 /* The batch level deals items to teams, and each cubemmi_run_* in this folder is the whole body of a kernel.
  *
  * One to one: a team does one item, and the hardware starts cubes as others end. */
+#pragma once
+
+#include "config/batch.h"
+#include "gpu/global/loop/direct.h"
+#include "gpu/global/loop/multistage.h"
+#include "gpu/global/order.h"
 
 CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
     const int64_t item = arguments->grid.first_cube + cubemmi_cube();

@@ -1,5 +1,9 @@
 /* The parts that a body is handed, by its global config. The compiler inlines every function that a kernel names before
  * it folds any constant, so choosing among them inside the body would have each kernel pay the build time of all. */
+#pragma once
+
+#include "gpu/global/loop/multistage.h"
+#include "gpu/global/loop/team.h"
 
 /* clang-format off */
 #define CUBEMMI_MULTISTAGE_SUMMER(global) \

@@ -1,4 +1,9 @@
 /* Persistent: there may be any number of clusters, and each takes every so-manyth item. */
+#pragma once
+
+#include "config/batch.h"
+#include "gpu/global/loop/consumer.h"
+#include "gpu/global/loop/producer.h"
 
 /* For a lone unit, whose arithmetic the compiler can then keep in the registers that TMA reads. */
 CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cubemmi_arguments *arguments,

@@ -1,4 +1,8 @@
 /* One to many: a cube walks the span of blocks that the schedule's mapping gives it, which may be one, or none. */
+#pragma once
+
+#include "gpu/global/groups.h"
+#include "gpu/global/loop/team.h"
 
 /* Finds block `index` of the cube's span, or returns false after the last. The span is worked out again for each block,
  * which keeps it out of the registers meanwhile. */

@@ -1,4 +1,9 @@
 /* An input as a block sees it: from a corner that moves along K, with zeros beyond the edges. */
+#pragma once
+
+#include "config/global.h"
+#include "gpu/global/arguments.h"
+#include "gpu/tile/memory.h"
 
 typedef struct cubemmi_window {
     const cubemmi_view *input;

@@ -1,5 +1,10 @@
 /* The stage level of the banded algorithms: each plane or warpgroup multiplies its own partition of a stage, tile by
  * tile. */
+#pragma once
+
+#include "config/global.h"
+#include "gpu/tile/mma.h"
+#include "gpu/tile/register.h"
 
 /* A partition's inputs for one tile along K. */
 typedef struct cubemmi_fragments {

@@ -1,5 +1,8 @@
 /* The stage level of the algorithms that take loaders: each plane or unit multiplies its own partition. For each tile
  * along K it holds all its fragments of lhs, and takes those of rhs one by one. */
+#pragma once
+
+#include "gpu/tile/tile.h"
 
 typedef struct cubemmi_partition {
     cubemmi_position origin; /* in the block */

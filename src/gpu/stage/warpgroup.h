@@ -1,3 +1,7 @@
+#pragma once
+
+#include "gpu/tile/wgmma.h"
+
 /* Starts the products of a warpgroup's partition, from `row` of the stage at `offset` in the ring, as one group. A
  * block's first stage overwrites the sums, which spares zeroing them. */
 CUBEMMI_DEVICE void cubemmi_start_warpgroup_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage,

@@ -1,3 +1,8 @@
+#pragma once
+
+#include "config/stage.h"
+#include "gpu/tile/number.h"
+
 /* A unit's sums. Every index is a constant after unrolling, so the ones in use become registers and the rest vanish.
  * They run tile after tile, along a partition's first row of tiles and then along the next. */
 typedef struct cubemmi_accumulator {

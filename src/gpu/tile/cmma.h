@@ -1,5 +1,10 @@
 /* The CMMA tile: a plane multiplies 16x16, 32x8 or 8x32 on tensor cores, from opaque fragments. To bounce is to see
  * such a fragment through the plane's scratch memory, where every element has a known place. */
+#pragma once
+
+#include "gpu/tile/accumulator.h"
+#include "gpu/tile/memory.h"
+#include "gpu/tile/number.h"
 
 enum { CUBEMMI_CMMA_WORDS = 8 }; /* in the sums, and the most in an input */
 

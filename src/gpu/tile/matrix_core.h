@@ -1,5 +1,9 @@
 /* The MMA tile on AMD's matrix cores: a plane multiplies 16x16. Lane l holds line l % 16 of either input. With MFMA it
  * has one of that line's four vectors, since any order of K will do if both inputs share it; with WMMA it has all. */
+#pragma once
+
+#include "gpu/tile/accumulator.h"
+#include "gpu/tile/memory.h"
 
 /* Of a unit's sum in the tile. */
 CUBEMMI_DEVICE cubemmi_position cubemmi_core_position(cubemmi_tile_config tile, int index) {

@@ -1,4 +1,8 @@
 /* The MMA tile: a plane multiplies 16x8 on tensor cores, from fragments whose place in each lane is known. */
+#pragma once
+
+#include "gpu/tile/accumulator.h"
+#include "gpu/tile/memory.h"
 
 /* Of a unit's sum in its plane's band. A warpgroup's planes hold theirs in the same way. */
 CUBEMMI_DEVICE cubemmi_position cubemmi_mma_position(int index) {

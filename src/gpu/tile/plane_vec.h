@@ -1,4 +1,8 @@
 /* The plane-vec tile: one dot product, with a vector of K in each lane. Lanes meet only once, at the end. */
+#pragma once
+
+#include "gpu/tile/accumulator.h"
+#include "gpu/tile/number.h"
 
 CUBEMMI_DEVICE void cubemmi_plane_vec_multiply(cubemmi_stage_config stage, cubemmi_accumulator *sums, int index,
                                                cubemmi_vector lhs, cubemmi_vector rhs) {

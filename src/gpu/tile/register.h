@@ -3,6 +3,11 @@
  *
  * Under a banded algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
  * load of either input is a handful of neighbouring vectors, each shared by many lanes. */
+#pragma once
+
+#include "gpu/tile/accumulator.h"
+#include "gpu/tile/memory.h"
+#include "gpu/tile/number.h"
 
 /* Of a unit's sum in its plane's band. */
 CUBEMMI_DEVICE cubemmi_position cubemmi_register_position(cubemmi_tile_config tile, int index) {

@@ -1,5 +1,15 @@
 /* What every flavor but the warpgroup's offers the algorithms that take loaders. A fragment is just registers, so there
  * is nothing to allocate, and cubemmi_zero_sums serves them all. */
+#pragma once
+
+#include "gpu/tile/accumulator.h"
+#include "gpu/tile/cmma.h"
+#include "gpu/tile/matrix_core.h"
+#include "gpu/tile/memory.h"
+#include "gpu/tile/mma.h"
+#include "gpu/tile/number.h"
+#include "gpu/tile/plane_vec.h"
+#include "gpu/tile/register.h"
 
 /* With the stage's orientation a constant. */
 CUBEMMI_DEVICE void cubemmi_load_oriented_tile(uint32_t *fragment, cubemmi_tile_config tile,

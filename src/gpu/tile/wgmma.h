@@ -1,4 +1,7 @@
 /* The warpgroup tile: four planes multiply 64 rows by up to 256 columns, straight from the stage and asynchronously. */
+#pragma once
+
+#include "gpu/tile/accumulator.h"
 
 /* Stands where the other flavors have a fragment: a stage's rows or columns from `first`, a multiple of 64. */
 CUBEMMI_DEVICE uint64_t cubemmi_wgmma_window(cubemmi_stage_memory memory, cubemmi_shared stage, int first) {

@@ -10,7 +10,7 @@
 #include <string.h>
 
 static const char usage[] = "usage: refit CSV...\n"
-                            "Fits the constants of src/config/costs.h to tables from the benchmark's --sweep.\n";
+                            "Fits the constants of src/gpu/plan/costs.h to tables from the benchmark's --sweep.\n";
 
 static const double greatest_doubt = 0.25; /* in the logarithm of a constant that counts as determined */
 static const double outlier_error = 0.2;   /* in the logarithm of a time; larger errors count less than their squares */

@@ -1,0 +1,26 @@
+/* Linux often queues a new thread behind the one that started it, and takes milliseconds to move it to an idle CPU. A
+ * call's own threads may not live that long, so they are kept off the caller's CPU. */
+#pragma once
+
+#include "cpu/batch/threads/cpu_count.h"
+#include "cpu/batch/threads/platform.h"
+
+#if defined(__linux__) && !defined(__ANDROID__) && !defined(CUBEMM_NO_THREADS)
+CUBEMMI_BEGIN_C
+extern int cubemmi_get_cpu(void) __asm__("sched_getcpu");
+extern int cubemmi_set_affinity(pthread_t thread, size_t size, const void *mask) __asm__("pthread_setaffinity_np");
+CUBEMMI_END_C
+
+/* The thread must not have ended. */
+static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
+    unsigned long mask[CUBEMMI_MASK_BYTES / sizeof(unsigned long)] = {0};
+    const size_t cpu = (size_t)cubemmi_get_cpu(), bits = 8 * sizeof *mask;
+    if (cpu >= 8 * sizeof mask || cubemmi_get_affinity(0, sizeof mask, mask) != 0) return;
+    mask[cpu / bits] &= ~(1UL << cpu % bits);
+    (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask); /* which refuses an empty mask */
+}
+#else
+static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
+    (void)thread;
+}
+#endif

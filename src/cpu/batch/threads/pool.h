@@ -1,0 +1,140 @@
+/* A pool runs tasks on its helper threads and on the thread that brings them. That one waits only for tasks that a
+ * helper has begun, so a helper that is late, asleep or could not be started costs nothing but its help.
+ *
+ * A call without a pool opens one on its stack, which is why a fork leaves nothing behind. */
+#pragma once
+
+#include "cpu/batch/threads/counter.h"
+#include "cpu/batch/threads/platform.h"
+
+enum {
+    CUBEMMI_SPINS_PER_YIELD = 64,
+    CUBEMMI_YIELDS_BEFORE_SLEEP = 256 /* some hundreds of microseconds, which covers the gap between two calls */
+};
+
+/* The helpers of a pool that one of them starts, itself included. */
+typedef struct cubemmi_crew {
+    cubemm_pool *pool;
+    int size;
+    cubemmi_thread thread;
+} cubemmi_crew;
+
+/* All that a call uses of a pool that it is given. Another copy of the library, built otherwise, may have made that. */
+typedef struct cubemmi_pool_face {
+    cubemm_parallel_for *run; /* its context is the pool */
+    void (*destroy)(cubemm_pool *pool);
+    const uint32_t *forks;
+    uint32_t forks_before;
+    int threads;
+} cubemmi_pool_face;
+
+struct cubemm_pool {
+    cubemmi_pool_face face;
+    cubemm_task *task;
+    void *argument;
+    cubemmi_counter unclaimed; /* below 0 if helpers raced for the last task */
+    cubemmi_counter unfinished, closing, sleepers, callers;
+    cubemmi_monitor monitor;
+    cubemmi_crew crew;
+    bool started;
+    void *allocator_context;
+};
+
+/* A forked child has only the memory of a pool, in whatever state the fork found it. */
+static inline bool cubemmi_has_its_threads(const cubemm_pool *pool) {
+    return pool && *pool->face.forks == pool->face.forks_before;
+}
+
+typedef bool cubemmi_pool_condition(cubemm_pool *pool);
+
+static bool cubemmi_has_news(cubemm_pool *pool) {
+    return cubemmi_read_counter(&pool->unclaimed) > 0 || cubemmi_read_counter(&pool->closing);
+}
+
+static bool cubemmi_has_finished(cubemm_pool *pool) {
+    return cubemmi_read_counter(&pool->unfinished) == 0;
+}
+
+/* Spins, and then sleeps. Yielding lets the awaited thread run if it has the same CPU. */
+static void cubemmi_await(cubemm_pool *pool, cubemmi_pool_condition *is_met) {
+    for (int spin = 1; spin <= CUBEMMI_SPINS_PER_YIELD * CUBEMMI_YIELDS_BEFORE_SLEEP; spin++) {
+        if (is_met(pool)) return;
+        cubemmi_relax();
+        if (spin % CUBEMMI_SPINS_PER_YIELD == 0) cubemmi_yield();
+    }
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_LOCK);
+    (void)cubemmi_add_to_counter(&pool->sleepers, 1);
+    while (!is_met(pool)) cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_SLEEP);
+    (void)cubemmi_add_to_counter(&pool->sleepers, -1);
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_UNLOCK);
+}
+
+/* Follows a change. A thread counts itself a sleeper before its last look, so it either sees that or is seen here. */
+static void cubemmi_wake_sleepers(cubemm_pool *pool) {
+    if (!cubemmi_read_counter(&pool->sleepers)) return;
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_LOCK);
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_UNLOCK);
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_WAKE);
+}
+
+static void cubemmi_claim_tasks(cubemm_pool *pool) {
+    while (cubemmi_read_counter(&pool->unclaimed) > 0) {
+        const int32_t index = cubemmi_add_to_counter(&pool->unclaimed, -1) - 1;
+        if (index < 0) return;
+        pool->task(pool->argument, index);
+        if (cubemmi_add_to_counter(&pool->unfinished, -1) == 1) cubemmi_wake_sleepers(pool);
+    }
+}
+
+static void cubemmi_lead_crew(void *argument);
+
+static bool cubemmi_start_crew(cubemmi_crew *crew, cubemm_pool *pool, int size) {
+    crew->pool = pool;
+    crew->size = size;
+    crew->thread.body = cubemmi_lead_crew;
+    crew->thread.argument = crew;
+    return size > 0 && cubemmi_start_thread(&crew->thread);
+}
+
+/* Each helper starts two more, so that n start in log n steps. */
+static void cubemmi_lead_crew(void *argument) {
+    const cubemmi_crew *const own = (const cubemmi_crew *)argument;
+    cubemmi_crew halves[2];
+    bool started[2];
+    for (int i = 0; i < 2; i++) started[i] = cubemmi_start_crew(&halves[i], own->pool, (own->size - i) / 2);
+    for (bool closing = false; !closing;) {
+        cubemmi_await(own->pool, cubemmi_has_news);
+        closing = cubemmi_read_counter(&own->pool->closing);
+        cubemmi_claim_tasks(own->pool);
+    }
+    for (int i = 0; i < 2; i++)
+        if (started[i]) cubemmi_join_thread(&halves[i].thread);
+}
+
+/* `threads` counts the caller. */
+static void cubemmi_open_pool(cubemm_pool *pool, int threads) {
+    cubemmi_counter *const counters[] = {&pool->unclaimed, &pool->unfinished, &pool->closing, &pool->sleepers,
+                                         &pool->callers};
+    for (size_t i = 0; i < sizeof counters / sizeof *counters; i++) cubemmi_open_counter(counters[i]);
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_OPEN);
+    pool->started = cubemmi_start_crew(&pool->crew, pool, threads - 1);
+}
+
+/* Runs task(argument, 0..count-1), for one caller at a time. After the `last` tasks, helpers end without being told. */
+static void cubemmi_run_on_pool(cubemm_pool *pool, cubemm_task *task, void *argument, int count, bool last) {
+    pool->task = task;
+    pool->argument = argument;
+    cubemmi_set_counter(&pool->unfinished, count);
+    cubemmi_set_counter(&pool->unclaimed, count);
+    if (last) cubemmi_set_counter(&pool->closing, 1);
+    cubemmi_wake_sleepers(pool);
+    cubemmi_claim_tasks(pool);
+    cubemmi_await(pool, cubemmi_has_finished);
+}
+
+static void cubemmi_close_pool(cubemm_pool *pool) {
+    cubemmi_set_counter(&pool->closing, 1);
+    cubemmi_wake_sleepers(pool);
+    if (pool->started) cubemmi_join_thread(&pool->crew.thread);
+    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_CLOSE);
+}

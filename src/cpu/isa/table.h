@@ -1,0 +1,218 @@
+/* The table of CPU kernels. */
+#pragma once
+
+#include "cpu/tile/compiler.h"
+
+/* How a kernel meets its operands, which is what selection chooses. */
+typedef enum cubemmi_route {
+    CUBEMMI_ROUTE_packed,   /* packs large blocks of rhs, each for many rows */
+    CUBEMMI_ROUTE_shallow,  /* packs a row-major rhs for a few rows, in blocks that the lookahead can cover */
+    CUBEMMI_ROUTE_swapped,  /* packs a short lhs instead, and reads a column-major rhs once, where it is */
+    CUBEMMI_ROUTE_direct,   /* reads a narrow row-major rhs where it is */
+    CUBEMMI_ROUTE_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
+    CUBEMMI_ROUTE_dot,      /* reads a column-major rhs once, as dot products */
+    CUBEMMI_ROUTE_COUNT
+} cubemmi_route;
+
+#define CUBEMMI_PACKS(route) ((route) <= CUBEMMI_ROUTE_swapped)
+
+/* Tiles, which kernels share: X(instruction set, in capitals, flavor, rhs's type as it is read, staged type, m, n, k).
+ */
+/* clang-format off */
+#define CUBEMMI_NARROW_TILES(X, isa, ISA, flavor, m, n, half_k, BYTES, byte_k) \
+    X(isa, ISA, flavor, F16,  F32,   m, n, half_k) \
+    X(isa, ISA, flavor, BF16, F32,   m, n, half_k) \
+    X(isa, ISA, flavor, I8,   BYTES, m, n, byte_k) \
+    X(isa, ISA, flavor, U8,   BYTES, m, n, byte_k)
+
+#define CUBEMMI_PORTABLE_TILES(X) \
+    X(portable, PORTABLE, register,  F32, F32, 4, 4, 1) \
+    X(portable, PORTABLE, register,  F64, F64, 4, 4, 1) \
+    X(portable, PORTABLE, register,  I32, I32, 4, 4, 1) \
+    X(portable, PORTABLE, register,  I64, I64, 4, 4, 1) \
+    X(portable, PORTABLE, plane_vec, F32, F32, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, F64, F64, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, I16, I32, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, U16, I32, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, I32, I32, 1, 4, 1) \
+    X(portable, PORTABLE, plane_vec, I64, I64, 1, 4, 1) \
+    CUBEMMI_NARROW_TILES(X, portable, PORTABLE, plane_vec, 1, 4, 1, I32, 1)
+
+#define CUBEMMI_AVX2_TILES(X) \
+    X(avx2, AVX2, register,  F32, F32, 6, 16,  1) \
+    X(avx2, AVX2, register,  F64, F64, 6,  8,  1) \
+    X(avx2, AVX2, register,  I16, I16, 6, 16,  2) \
+    X(avx2, AVX2, register,  I32, I32, 6, 16,  1) \
+    X(avx2, AVX2, plane_vec, F32, F32, 4,  3,  8) \
+    X(avx2, AVX2, plane_vec, F64, F64, 4,  3,  4) \
+    X(avx2, AVX2, plane_vec, I16, I16, 1,  3, 16) \
+    X(avx2, AVX2, plane_vec, U16, I32, 1,  3,  8) \
+    X(avx2, AVX2, plane_vec, I32, I32, 1,  3,  8) \
+    X(avx2, AVX2, stream,    F32, F32, 16, 16,  1) \
+    X(avx2, AVX2, stream,    F64, F64, 16,  8,  1) \
+    CUBEMMI_NARROW_TILES(X, avx2, AVX2, stream,   16, 16, 1, I16,  2) \
+    CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, I16, 16)
+
+#define CUBEMMI_AVX512_TILES(X) \
+    X(avx512,      AVX512,      register,  F32,  F32,  6, 64,  1) \
+    X(avx512,      AVX512,      register,  F64,  F64,  6, 32,  1) \
+    X(avx512,      AVX512,      register,  I16,  I16,  6, 64,  2) \
+    X(avx512,      AVX512,      plane_vec, F32,  F32,  4,  4, 16) \
+    X(avx512,      AVX512,      plane_vec, F64,  F64,  4,  4,  8) \
+    X(avx512_vnni, AVX512_VNNI, register,  I8,   I8,   6, 64,  4) \
+    X(avx512_vnni, AVX512_VNNI, register,  U8,   U8,   6, 64,  4) \
+    X(avx512_bf16, AVX512_BF16, register,  BF16, BF16, 6, 64,  2)
+
+#define CUBEMMI_NEON_TILES(X) \
+    X(neon,     NEON,     register,  F32, F32, 6, 16,  1) \
+    X(neon,     NEON,     register,  F64, F64, 6,  8,  1) \
+    X(neon,     NEON,     register,  I32, I32, 6, 16,  1) \
+    X(neon,     NEON,     plane_vec, F32, F32, 4,  4,  4) \
+    X(neon,     NEON,     plane_vec, F64, F64, 4,  4,  2) \
+    X(neon,     NEON,     plane_vec, I16, I32, 1,  4,  4) \
+    X(neon,     NEON,     plane_vec, U16, I32, 1,  4,  4) \
+    X(neon,     NEON,     plane_vec, I32, I32, 1,  4,  4) \
+    X(neon_dot, NEON_DOT, register,  I8,  I8,  6, 16,  4) \
+    X(neon_dot, NEON_DOT, register,  U8,  U8,  6, 16,  4) \
+    X(neon_dot, NEON_DOT, plane_vec, I8,  I8,  4,  4, 16) \
+    X(neon_dot, NEON_DOT, plane_vec, U8,  U8,  4,  4, 16) \
+    X(neon,     NEON,     stream,    F32, F32, 16,  8,  1) \
+    X(neon,     NEON,     stream,    F64, F64, 16,  4,  1) \
+    CUBEMMI_NARROW_TILES(X, neon, NEON, stream,   16, 8, 1, I32, 1) \
+    CUBEMMI_NARROW_TILES(X, neon, NEON, plane_vec, 4,  4, 4, I32, 4)
+
+/* Kernels: X(name of the types, lhs, rhs, route, the eight fields of its tile, partition n and k, stage m and n).
+ * A partition is one row of tiles. Its size and the stage's suit a level-2 cache of 512 KiB, and walk.h scales them.
+ * Below, `tiles` of a register tile's rows fill 512 bytes, and a swapped kernel may need another staged type. */
+#define CUBEMMI_PACKING_KERNELS(X, name, L, R, isa, ISA, STAGED, SWAPPED, n, k, tiles) \
+    X(name, L, R, packed,  isa, ISA, register, STAGED,  STAGED,  6, n, k,     tiles, 512, 8, 8) \
+    X(name, L, R, shallow, isa, ISA, register, STAGED,  STAGED,  6, n, k, 8 * tiles,  48, 8, 1) \
+    X(name, L, R, swapped, isa, ISA, register, SWAPPED, SWAPPED, 6, n, k,     tiles, 512, 8, 1)
+
+/* For types that tiles read as they are. */
+#define CUBEMMI_WORD_KERNELS(X, name, T, isa, ISA, n, tiles) \
+    X(name, T, T, direct, isa, ISA, register, T, T, 6, n, 1, 2 * tiles, 256, 8, 1) \
+    CUBEMMI_PACKING_KERNELS(X, name, T, T, isa, ISA, T, T, n, 1, tiles)
+
+#define CUBEMMI_STREAMED_KERNEL(X, name, L, R, isa, ISA, STAGED, n, k) \
+    X(name, L, R, streamed, isa, ISA, stream, R, STAGED, 16, n, k, 4096 / n, 4096, 1, 1)
+
+#define CUBEMMI_DOT_KERNEL(X, name, L, R, isa, ISA, STAGED, m, n, k) \
+    X(name, L, R, dot, isa, ISA, plane_vec, R, STAGED, m, n, k, 8, 8192 / k, 12 / m, 128)
+
+#define CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, STAGED, k) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, avx2, AVX2, STAGED, STAGED, 16, k, 8) \
+    CUBEMMI_STREAMED_KERNEL(X, name, L, R, avx2, AVX2, STAGED, 16, k)
+
+#define CUBEMMI_AVX2_BYTE_KERNELS(X, name, L, R) \
+    CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, I16, 2) \
+    CUBEMMI_DOT_KERNEL(X, name, L, R, avx2, AVX2, I16, 4, 3, 16)
+
+#define CUBEMMI_AVX2_HALF_KERNELS(X, name, T) \
+    CUBEMMI_AVX2_NARROW_KERNELS(X, name, T, T, F32, 1) \
+    CUBEMMI_DOT_KERNEL(X, name, T, T, avx2, AVX2, F32, 4, 3, 8)
+
+#define CUBEMMI_AVX2_WORD_KERNELS(X, name, T, n, dot_m, lanes) \
+    CUBEMMI_WORD_KERNELS(X, name, T, avx2, AVX2, n, 8) \
+    CUBEMMI_DOT_KERNEL(X, name, T, T, avx2, AVX2, T, dot_m, 3, lanes)
+
+#define CUBEMMI_FOR_BYTES(KERNELS, X) \
+    KERNELS(X, "i8", I8, I8) KERNELS(X, "u8", U8, U8) KERNELS(X, "i8u8", I8, U8) KERNELS(X, "u8i8", U8, I8)
+
+#define CUBEMMI_AVX2_KERNELS(X) \
+    CUBEMMI_AVX2_WORD_KERNELS(X, "f32", F32, 16, 4, 8) \
+    CUBEMMI_AVX2_WORD_KERNELS(X, "f64", F64,  8, 4, 4) \
+    CUBEMMI_AVX2_WORD_KERNELS(X, "i32", I32, 16, 1, 8) \
+    CUBEMMI_STREAMED_KERNEL(X, "f32", F32, F32, avx2, AVX2, F32, 16, 1) \
+    CUBEMMI_STREAMED_KERNEL(X, "f64", F64, F64, avx2, AVX2, F64,  8, 1) \
+    CUBEMMI_AVX2_HALF_KERNELS(X, "f16",  F16) \
+    CUBEMMI_AVX2_HALF_KERNELS(X, "bf16", BF16) \
+    CUBEMMI_FOR_BYTES(CUBEMMI_AVX2_BYTE_KERNELS, X) \
+    CUBEMMI_PACKING_KERNELS(X, "i16", I16, I16, avx2, AVX2, I16, I16, 16, 2, 8) \
+    CUBEMMI_PACKING_KERNELS(X, "u16", U16, U16, avx2, AVX2, I32, I32, 16, 1, 8) \
+    CUBEMMI_DOT_KERNEL(X, "i16", I16, I16, avx2, AVX2, I16, 1, 3, 16) \
+    CUBEMMI_DOT_KERNEL(X, "u16", U16, U16, avx2, AVX2, I32, 1, 3,  8)
+
+/* Floats are faster in narrower and deeper partitions, `across` of which make a block of rhs. */
+#define CUBEMMI_AVX512_FLOAT_KERNELS(X, name, T, STAGED, n, across) \
+    X(name, T, T, packed,  avx512, AVX512, register, STAGED, STAGED, 6, n, 1, 1, 1024, 8, across) \
+    X(name, T, T, shallow, avx512, AVX512, register, STAGED, STAGED, 6, n, 1, 8,   96, 8, 1) \
+    X(name, T, T, swapped, avx512, AVX512, register, STAGED, STAGED, 6, n, 1, 1, 1024, 8, 2)
+
+#define CUBEMMI_AVX512_WORD_KERNELS(X, name, T, n, lanes) \
+    X(name, T, T, direct, avx512, AVX512, register, T, T, 6, n, 1, 4, 256, 8, 1) \
+    CUBEMMI_AVX512_FLOAT_KERNELS(X, name, T, T, n, 8) \
+    CUBEMMI_DOT_KERNEL(X, name, T, T, avx512, AVX512, T, 4, 4, lanes)
+
+#define CUBEMMI_AVX512_BYTE_KERNELS(X, name, L, R) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, avx512,      AVX512,      I16, I16, 64, 2, 2) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, avx512_vnni, AVX512_VNNI, L,   R,   64, 4, 2)
+
+#define CUBEMMI_AVX512_KERNELS(X) \
+    CUBEMMI_AVX512_WORD_KERNELS(X, "f32", F32, 64, 16) \
+    CUBEMMI_AVX512_WORD_KERNELS(X, "f64", F64, 32,  8) \
+    CUBEMMI_AVX512_FLOAT_KERNELS(X, "f16",  F16,  F32, 64, 16) \
+    CUBEMMI_AVX512_FLOAT_KERNELS(X, "bf16", BF16, F32, 64, 16) \
+    CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512_bf16, AVX512_BF16, BF16, BF16, 64, 2, 2) \
+    CUBEMMI_PACKING_KERNELS(X, "i16",  I16,  I16,  avx512,      AVX512,      I16,  I16,  64, 2, 2) \
+    CUBEMMI_FOR_BYTES(CUBEMMI_AVX512_BYTE_KERNELS, X)
+
+#define CUBEMMI_NEON_NARROW_KERNELS(X, name, L, R, STAGED) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, neon, NEON, STAGED, STAGED, 16, 1, 8) \
+    CUBEMMI_STREAMED_KERNEL(X, name, L, R, neon, NEON, STAGED, 8, 1) \
+    CUBEMMI_DOT_KERNEL(X, name, L, R, neon, NEON, STAGED, 4, 4, 4)
+
+#define CUBEMMI_NEON_BYTE_KERNELS(X, name, L, R) \
+    CUBEMMI_NEON_NARROW_KERNELS(X, name, L, R, I32) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, neon_dot, NEON_DOT, L, R, 16, 4, 8)
+
+#define CUBEMMI_NEON_WORD_KERNELS(X, name, T, n, dot_m, lanes) \
+    CUBEMMI_WORD_KERNELS(X, name, T, neon, NEON, n, 8) \
+    CUBEMMI_DOT_KERNEL(X, name, T, T, neon, NEON, T, dot_m, 4, lanes)
+
+#define CUBEMMI_NEON_SHORT_KERNELS(X, name, T) \
+    CUBEMMI_PACKING_KERNELS(X, name, T, T, neon, NEON, I32, I32, 16, 1, 8) \
+    CUBEMMI_DOT_KERNEL(X, name, T, T, neon, NEON, I32, 1, 4, 4)
+
+#define CUBEMMI_NEON_KERNELS(X) \
+    CUBEMMI_NEON_WORD_KERNELS(X, "f32", F32, 16, 4, 4) \
+    CUBEMMI_NEON_WORD_KERNELS(X, "f64", F64,  8, 4, 2) \
+    CUBEMMI_NEON_WORD_KERNELS(X, "i32", I32, 16, 1, 4) \
+    CUBEMMI_STREAMED_KERNEL(X, "f32", F32, F32, neon, NEON, F32, 8, 1) \
+    CUBEMMI_STREAMED_KERNEL(X, "f64", F64, F64, neon, NEON, F64, 4, 1) \
+    CUBEMMI_NEON_NARROW_KERNELS(X, "f16",  F16,  F16,  F32) \
+    CUBEMMI_NEON_NARROW_KERNELS(X, "bf16", BF16, BF16, F32) \
+    CUBEMMI_FOR_BYTES(CUBEMMI_NEON_BYTE_KERNELS, X) \
+    CUBEMMI_NEON_SHORT_KERNELS(X, "i16", I16) \
+    CUBEMMI_NEON_SHORT_KERNELS(X, "u16", U16) \
+    CUBEMMI_DOT_KERNEL(X, "i8", I8, I8, neon_dot, NEON_DOT, I8, 4, 4, 16) \
+    CUBEMMI_DOT_KERNEL(X, "u8", U8, U8, neon_dot, NEON_DOT, U8, 4, 4, 16)
+
+#define CUBEMMI_PORTABLE_TYPE_KERNELS(X, name, L, R, WORD) \
+    X(name, L, R, packed, portable, PORTABLE, register,  WORD, WORD, 4, 4, 1, 32,  256, 12,   8) \
+    X(name, L, R, dot,    portable, PORTABLE, plane_vec, R,    WORD, 1, 4, 1,  4, 4096,  8, 128)
+
+#define CUBEMMI_PORTABLE_BYTE_KERNELS(X, name, L, R) CUBEMMI_PORTABLE_TYPE_KERNELS(X, name, L, R, I32)
+
+#define CUBEMMI_PORTABLE_KERNELS(X) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "f32",  F32,  F32,  F32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "f64",  F64,  F64,  F64) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "f16",  F16,  F16,  F32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "bf16", BF16, BF16, F32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i16",  I16,  I16,  I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u16",  U16,  U16,  I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i32",  I32,  I32,  I32) \
+    CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i64",  I64,  I64,  I64) \
+    CUBEMMI_FOR_BYTES(CUBEMMI_PORTABLE_BYTE_KERNELS, X)
+/* clang-format on */
+
+/* CUBEMMI_IN_BUILD(TILES, X) or (KERNELS, X) lists the rows of every instruction set that the compiler can build. */
+#if CUBEMMI_HAS_AVX512
+#define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_AVX2_##LIST(X) CUBEMMI_AVX512_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
+#elif CUBEMMI_HAS_AVX2
+#define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_AVX2_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
+#elif CUBEMMI_HAS_NEON
+#define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_NEON_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
+#else
+#define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_PORTABLE_##LIST(X)
+#endif

@@ -1,0 +1,91 @@
+/* An operand of any decodable type, as decoders see it: lines of values, each of which may have a scale. */
+#pragma once
+
+#include "api/plan.h"
+#include "format/codes.h"
+#include "format/table.h"
+#include "format/types.h"
+
+/* Strides count bytes. That of a packed axis is 0, since the index along it goes to the decoder. */
+typedef struct cubemmi_coded_matrix {
+    const uint8_t *data, *scales;
+    cubemm_type type, scale_type; /* scale_type is 0 for none */
+    int64_t line_stride, index_stride;
+    int64_t block_lines, block_length; /* that share a scale; never 0 */
+    int64_t scale_line_stride, scale_index_stride;
+    int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK], scale_batch_strides[CUBEMMI_MAX_BATCH_RANK];
+    bool has_runs; /* neighbours in a line are neighbours in memory; otherwise a packed axis runs across the lines */
+    int alignment; /* of every line that has runs, up to 16 */
+} cubemmi_coded_matrix;
+
+/* The operand's rows become the lines, so transpose rhs to have lines along K. */
+CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemmi_operand *operand, const void *data,
+                                                            const void *scales) {
+    const cubemmi_scale_layout *const layout = &operand->scales;
+    const int values = cubemmi_block_values(operand->type), bytes = cubemmi_block_bytes(operand->type);
+    const int scale_size = cubemmi_size_of(layout->type);
+    cubemmi_coded_matrix matrix = CUBEMM_ZERO;
+    matrix.data = (const uint8_t *)data;
+    matrix.scales = (const uint8_t *)scales;
+    matrix.type = operand->type;
+    matrix.scale_type = layout->type;
+    matrix.line_stride = operand->row_stride / values * bytes;
+    matrix.index_stride = operand->col_stride / values * bytes;
+    matrix.block_lines = cubemmi_max64(layout->block_rows, 1);
+    matrix.block_length = cubemmi_max64(layout->block_cols, 1);
+    matrix.scale_line_stride = layout->row_stride * scale_size;
+    matrix.scale_index_stride = layout->col_stride * scale_size;
+    matrix.has_runs = operand->col_stride == 1;
+    int64_t offsets = operand->alignment | matrix.line_stride;
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) {
+        matrix.batch_strides[axis] = operand->batch_strides[axis] / values * bytes;
+        matrix.scale_batch_strides[axis] = layout->batch_strides[axis] * scale_size;
+        offsets |= matrix.batch_strides[axis];
+    }
+    matrix.alignment = (int)(offsets & -offsets);
+    return matrix;
+}
+
+/* The scale of one element, or 1 if there are none. */
+CUBEMMI_SHARED float cubemmi_scale_at(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+    const uint8_t *scale = matrix->scales;
+    if (!matrix->scale_type) return 1;
+    if (matrix->scale_line_stride) scale += line / matrix->block_lines * matrix->scale_line_stride;
+    if (matrix->scale_index_stride) scale += index / matrix->block_length * matrix->scale_index_stride;
+    return cubemmi_decode_scale(matrix->scale_type, scale);
+}
+
+/* A whole run might reach beyond the operand, so the value is moved to the start of a run of its own. */
+CUBEMMI_SHARED float cubemmi_decode_in_byte(cubemm_type type, uint32_t values, const uint8_t *line, uint64_t index) {
+    const uint32_t byte = values == 1 ? *line : line[index / values];
+    const uint8_t alone[CUBEMMI_RUN] = {(uint8_t)(byte >> index % values * (8 / values))};
+    float run[CUBEMMI_RUN];
+    cubemmi_decode_run(type, alone, 0, 1, run);
+    return run[0];
+}
+
+/* Comparing keeps the run in a GPU's registers, where indexing would not. */
+CUBEMMI_SHARED float cubemmi_decode_in_block(cubemm_type type, int alignment, const uint8_t *line, int64_t index) {
+    float run[CUBEMMI_RUN], value = 0;
+    cubemmi_decode_run(type, line, index & -CUBEMMI_RUN, alignment, run);
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < CUBEMMI_RUN; i++) value = (index & (CUBEMMI_RUN - 1)) == i ? run[i] : value;
+    return value;
+}
+
+/* One element, without its scale. Nothing outside the element's own block is read. */
+CUBEMMI_SHARED_CHOICE float cubemmi_decode_unscaled(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+    const uint8_t *const start = matrix->data + line * matrix->line_stride + index * matrix->index_stride;
+    const int64_t along = matrix->has_runs ? index : line;
+#define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling)                     \
+    if (matrix->type == (id))                                                            \
+        return (bytes) == 1 ? cubemmi_decode_in_byte(id, values, start, (uint64_t)along) \
+                            : cubemmi_decode_in_block(id, natural, start, along);
+    CUBEMMI_FORMATS(CUBEMMI_DECODE_IF)
+#undef CUBEMMI_DECODE_IF
+    return matrix->type == CUBEMM_I8 ? (float)(int8_t)*start : cubemmi_decode_scale(matrix->type, start);
+}
+
+CUBEMMI_SHARED float cubemmi_decode_element(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+    return cubemmi_decode_unscaled(matrix, line, index) * cubemmi_scale_at(matrix, line, index);
+}

@@ -1,0 +1,88 @@
+/* Reading an input of any decodable type. The type is a run-time value, so each kernel holds every decoder once. */
+#pragma once
+
+#include "gpu/global/window.h"
+
+/* One matrix of the input. */
+typedef struct cubemmi_coded {
+    const cubemmi_coded_input *input;
+    const uint8_t *data, *scales;
+} cubemmi_coded;
+
+CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_of(const cubemmi_coded_input *input, const char *data,
+                                              cubemmi_batch_index batch) {
+    int64_t scales = 0;
+    CUBEMMI_UNROLL
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
+        scales += batch.on[axis] * input->matrix.scale_batch_strides[axis];
+    const cubemmi_coded coded = {input, (const uint8_t *)data,
+                                 input->matrix.scale_type ? input->matrix.scales + scales : NULL};
+    return coded;
+}
+
+/* Member by member, which keeps both in registers. */
+CUBEMMI_DEVICE cubemmi_coded cubemmi_either(bool first, cubemmi_coded a, cubemmi_coded b) {
+    const cubemmi_coded chosen = {first ? a.input : b.input, first ? a.data : b.data, first ? a.scales : b.scales};
+    return chosen;
+}
+
+/* As cubemmi_scale_at, but with no division. */
+CUBEMMI_DEVICE float cubemmi_scale_of(cubemmi_coded coded, int64_t line, int64_t index) {
+    const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
+    if (!coded.scales) return 1;
+    (void)cubemmi_peel(&line, &coded.input->block_lines, false);
+    (void)cubemmi_peel(&index, &coded.input->block_length, false);
+    return cubemmi_decode_scale(matrix->scale_type,
+                                coded.scales + line * matrix->scale_line_stride + index * matrix->scale_index_stride);
+}
+
+/* One element, before any scale that lies outside the data. */
+CUBEMMI_DEVICE float cubemmi_unscaled_of(cubemmi_coded coded, int64_t line, int64_t index) {
+    cubemmi_coded_matrix matrix = coded.input->matrix;
+    matrix.data = coded.data;
+    return cubemmi_decode_unscaled(&matrix, line, index);
+}
+
+enum { CUBEMMI_HALF_GROUP = CUBEMMI_GROUP / 2 };
+
+/* A value is its code times the scale of its half. */
+typedef struct cubemmi_group {
+    float codes[CUBEMMI_GROUP], scales[2];
+} cubemmi_group;
+
+/* A format with offsets gives finished values, as a sum of offsets could cancel the rest and leave only its error. */
+CUBEMMI_DEVICE void cubemmi_decode_run_into(cubemmi_group *group, int run, cubemm_type type, cubemmi_affine affine) {
+    group->scales[run * CUBEMMI_RUN / CUBEMMI_HALF_GROUP] = type == CUBEMM_Q4_K ? 1 : affine.scale;
+    CUBEMMI_UNROLL
+    for (int i = run * CUBEMMI_RUN; i < (type == CUBEMM_Q4_K ? run + 1 : run) * CUBEMMI_RUN; i++)
+        group->codes[i] = cubemmi_fma_f32(group->codes[i], affine.scale, affine.offset);
+}
+
+/* Group `number` of a line, of an input that has groups. */
+CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded coded, int64_t line, int64_t number) {
+    enum { ALIGNMENT = 8 };
+    const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
+    const uint8_t *const start = coded.data + line * matrix->line_stride;
+    const uint64_t first = (uint64_t)cubemmi_fresh(number) * CUBEMMI_GROUP;
+    switch (matrix->type) {
+#define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling)                                             \
+    case id:                                                                                                       \
+        CUBEMMI_UNROLL                                                                                             \
+        for (int run = 0; run < CUBEMMI_GROUP / CUBEMMI_RUN; run++)                                                \
+            cubemmi_decode_run_into(group, run, id,                                                                \
+                                    cubemmi_codes_of_##name(start, first | (uint64_t)run * CUBEMMI_RUN, ALIGNMENT, \
+                                                            &group->codes[run * CUBEMMI_RUN]));                    \
+        break;
+        CUBEMMI_DECODABLE_TYPES(CUBEMMI_DECODE_CASE)
+#undef CUBEMMI_DECODE_CASE
+    default: break;
+    }
+    if (!coded.scales) return;
+    group->scales[0] = group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first);
+    if (matrix->block_length % CUBEMMI_GROUP && matrix->scale_index_stride)
+        group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first + CUBEMMI_HALF_GROUP);
+}
+
+CUBEMMI_DEVICE float cubemmi_value_in(const cubemmi_group *group, int index) {
+    return cubemmi_mul_f32(group->codes[index], group->scales[index / CUBEMMI_HALF_GROUP]);
+}

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "config/global.h"
+#include "gpu/global/arguments.h"
+#include "gpu/global/groups.h"
+#include "gpu/tile/accumulator.h"
+
+/* Ranks run down a cluster's blocks and then across. Its sides are 1, 2 or 4, so half of one is its logarithm. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *grid, int rank) {
+    const cubemmi_position place = {rank & (grid->cluster_m - 1),
+                                    rank >> (grid->cluster_m / 2) & (grid->cluster_n - 1)};
+    return place;
+}
+
+/* Makes the row and column of an item those of this cube's block. A persistent kernel's counts all fit an int. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_place_block(cubemmi_global_config global, const cubemmi_grid *grid,
+                                                cubemmi_work work) {
+    const bool persistent = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    const int rank = persistent ? cubemmi_rank_in_cluster() : 0;
+    const cubemm_size block = global.stage.block;
+    const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
+    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, persistent);
+    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n, persistent);
+    work.first_k =
+        cubemmi_fit((work.split * grid->cluster_splits + (grid->cluster_splits > 1 ? rank : 0)) * grid->steps * block.k,
+                    persistent);
+    return work;
+}
+
+/* A band is walked column by column, and every other band backwards, so that the blocks in flight at one time cover few
+ * rows and columns and the turn finds its columns still in cache. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global, const cubemmi_grid *grid,
+                                                    int64_t item) {
+    const bool narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    cubemmi_work work = CUBEMM_ZERO;
+    int64_t band = item;
+    if (grid->items > grid->matrix_items.value) {
+        band = cubemmi_peel(&item, &grid->matrix_items, narrow);
+        if (grid->workspace_splits.value > 1) work.split = cubemmi_peel(&item, &grid->workspace_splits, narrow);
+        work.batch = cubemmi_unflatten(item, &grid->batch, narrow);
+    }
+    if (narrow || grid->matrix_items.value > 1) {
+        work.col = cubemmi_peel(&band, &grid->band_items, narrow);
+        work.row = cubemmi_peel(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
+        work.row += band * grid->band_rows.value;
+        if (band & 1) work.col = grid->item_cols - 1 - work.col;
+    }
+    return cubemmi_place_block(global, grid, work);
+}
+
+/* Each group is one band. A whole plane must ask. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_groups(cubemmi_global_config global, const cubemmi_grid *grid, int item) {
+    const cubemmi_grouping *const grouping = &grid->grouping;
+    const bool swapped = global.writer.transposes, narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    int64_t slice = item;
+    (void)cubemmi_peel(&slice, &grouping->slice_items, true);
+    const cubemmi_slice_group group = cubemmi_find_group(grouping, (int)slice, global.stage.tile.plane_size);
+    const uint32_t index = (uint32_t)(item - group.first_slice * (int)grouping->slice_items.value);
+    const uint32_t slices = (uint32_t)cubemmi_slices_in(grouping, cubemmi_max(group.end - group.first_place, 1));
+    const uint32_t across = index / slices, down = index % slices;
+    cubemmi_work work = {swapped ? across : down, swapped ? down : across, 0, 0, {{group.index}}, group.end};
+    work = cubemmi_place_block(global, grid, work);
+    work.row = cubemmi_fit(work.row + (swapped ? 0 : group.first_place), narrow);
+    work.col = cubemmi_fit(work.col + (swapped ? group.first_place : 0), narrow);
+    return work;
+}
+
+/* Which block an item stands for. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
+    if (grid->grouping.counts) return cubemmi_locate_in_groups(global, grid, (int)item);
+    return cubemmi_locate_in_bands(global, grid, item);
+}

@@ -1,0 +1,143 @@
+/* The writer that takes any output. A plane stashes a strip of its sums in shared memory, then drains it with its lanes
+ * along the output's rows. Draining is a rolled loop, and is also where the cubes of a split add up their sums. */
+#pragma once
+
+#include "gpu/global/write/epilogue.h"
+#include "gpu/stage/bands.h"
+
+/* Swizzled so that the stash and both widths of drain are all free of bank conflicts. */
+CUBEMMI_DEVICE uint32_t cubemmi_strip_offset(int element, cubemm_type type) {
+    const uint32_t byte = (uint32_t)(element * cubemmi_size_of(type)), line = byte / CUBEMMI_SWIZZLE_BYTES;
+    return byte ^ (line % 4 * 2 | line % 2) * CUBEMMI_VECTOR_BYTES;
+}
+
+/* In the output's orientation. */
+CUBEMMI_DEVICE int cubemmi_strip_width(cubemmi_writer_config writer) {
+    return writer.transposes ? CUBEMMI_PLANE_ROWS : writer.strip_cols;
+}
+
+CUBEMMI_DEVICE void cubemmi_stash_strip(cubemmi_global_config global, const cubemmi_accumulator *sums, int strip,
+                                        cubemmi_shared scratch) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int size = cubemmi_size_of(tile.accumulator), width = cubemmi_strip_width(global.writer);
+    const int count = global.stage.accumulators / global.writer.strips;
+    const int neighbours =
+        tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_min(tile.size.n, CUBEMMI_VECTOR_BYTES / size) : 2;
+    const int run = global.writer.transposes ? 1 : neighbours;
+    CUBEMMI_UNROLL
+    for (int first = 0; first < count; first += run) {
+        const cubemmi_position at = cubemmi_sum_position(tile, first);
+        const int element = global.writer.transposes ? at.col * width + at.row : at.row * width + at.col;
+        cubemmi_vector vector = CUBEMM_ZERO;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < run; i++)
+            cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_take_sum(tile, sums, strip * count + first + i));
+        cubemmi_store_shared(scratch + cubemmi_strip_offset(element, tile.accumulator), vector.words, run * size);
+    }
+}
+
+/* A stashed strip, and its place in the output. */
+typedef struct cubemmi_strip {
+    cubemmi_shared scratch;
+    int cubes; /* of the cluster, that each hold a partial sum there; 1 is this cube alone */
+    int64_t row, col;
+} cubemmi_strip;
+
+/* A vector's worth of sums from `element` on: neighbours, or else one in every plane's width. */
+CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_number *values, cubemmi_tile_config tile, cubemmi_strip strip,
+                                       int element, bool neighbours) {
+    const cubemm_type type = tile.accumulator;
+    const int size = cubemmi_size_of(type), count = CUBEMMI_VECTOR_BYTES / size;
+    const cubemmi_shared address = strip.scratch + cubemmi_strip_offset(element, type);
+    cubemmi_vector parts[CUBEMMI_MAX_CLUSTER] = CUBEMM_ZERO;
+    if (strip.cubes > 1) {
+        CUBEMMI_UNROLL
+        for (int rank = 0; rank < CUBEMMI_MAX_CLUSTER; rank++)
+            if (rank < strip.cubes) cubemmi_load_from_cube(parts[rank].words, address, rank, CUBEMMI_VECTOR_BYTES);
+    } else if (neighbours) {
+        cubemmi_load_shared(parts[0].words, address, CUBEMMI_VECTOR_BYTES);
+    } else {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            cubemmi_load_shared(&parts[0].words[i * size / 4],
+                                strip.scratch + cubemmi_strip_offset(element + i * tile.plane_size, type), size);
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        values[i] = cubemmi_unpack(parts[0].words, i, type);
+        CUBEMMI_UNROLL
+        for (int rank = 1; rank < (strip.cubes > 1 ? CUBEMMI_MAX_CLUSTER : 0); rank++)
+            values[i] = cubemmi_add(type, values[i], cubemmi_unpack(parts[rank].words, i, type));
+    }
+}
+
+/* A lane takes neighbours if it can store them at once, or must. Otherwise its run goes down a column, so that each
+ * store of the plane still covers neighbours. */
+CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                        cubemmi_target target, cubemmi_strip strip) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.accumulator),
+              width = cubemmi_strip_width(global.writer);
+    const int rows =
+        cubemmi_min(CUBEMMI_PLANE_ROWS * global.writer.strip_cols / width, cubemmi_left_of(target.rows, strip.row));
+    const int cols = cubemmi_min(width, cubemmi_left_of(epilogue->out.cols, strip.col)), down = tile.plane_size / width;
+    const bool vectorized = epilogue->out.vectorized && cols % count == 0,
+               neighbours = vectorized || strip.cubes > 1 || epilogue->out.order;
+    const int first = cubemmi_lane() * (neighbours ? count : 1), col = first % width;
+    if (col >= cols) return;
+    CUBEMMI_ROLLED
+    for (int row = first / width; row < rows; row += count * down) {
+        const cubemmi_run run = {cubemmi_row_at(&epilogue->out, strip.row + row),
+                                 strip.col + col,
+                                 neighbours ? 0 : down,
+                                 neighbours,
+                                 neighbours ? cols - col : (rows - row + down - 1) / down,
+                                 vectorized};
+        cubemmi_number values[CUBEMMI_MAX_RUN];
+        cubemmi_read_strip(values, tile, strip, row * width + col, neighbours);
+        cubemmi_write_run(values, count, tile.accumulator, epilogue, target, run);
+    }
+}
+
+/* The strip numbered `index` of the plane whose sums start at `origin` in the block. */
+CUBEMMI_DEVICE cubemmi_strip cubemmi_place_strip(cubemmi_global_config global, const cubemmi_work *work,
+                                                 cubemmi_position origin, int index, cubemmi_shared scratch,
+                                                 int cubes) {
+    const cubemmi_writer_config writer = global.writer;
+    const int across = writer.plane_cols / writer.strip_cols;
+    const int64_t row = work->row + (origin.row + index / across * cubemmi_band_stride(global.stage.tile));
+    const int64_t col = work->col + (origin.col + index % across * writer.strip_cols);
+    const cubemmi_strip strip = {scratch, cubes, writer.transposes ? col : row, writer.transposes ? row : col};
+    return strip;
+}
+
+/* Writes a plane's sums. Alone, it needs scratch for one strip. As one of several cubes that split K, it needs scratch
+ * for all of them, and each cube drains its share. */
+CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                         const cubemmi_accumulator *sums, const cubemmi_work *work, int plane,
+                                         cubemmi_shared scratch, int cubes) {
+    const cubemmi_writer_config writer = global.writer;
+    const cubemmi_target target = cubemmi_target_of(epilogue, work);
+    int first = 0;
+    if (cubes > 1) {
+        CUBEMMI_UNROLL
+        for (int strip = 0; strip < writer.strips; strip++)
+            cubemmi_stash_strip(global, sums, strip, scratch + (uint32_t)(strip * writer.strip_bytes));
+        first = (int)((uint32_t)(cubemmi_rank_in_cluster() + plane * writer.strips) % (uint32_t)cubes);
+        cubemmi_sync_cluster();
+    }
+    CUBEMMI_ROLLED
+    for (int strip = first; strip < writer.strips; strip += cubes) {
+        /* Registers cannot be indexed at run time, so every strip has its own stash. */
+        CUBEMMI_UNROLL
+        for (int candidate = 0; candidate < writer.strips; candidate++)
+            if (cubes == 1 && strip == candidate) cubemmi_stash_strip(global, sums, candidate, scratch);
+        cubemmi_sync_plane();
+        cubemmi_drain_strip(global, epilogue, target,
+                            cubemmi_place_strip(global, work, cubemmi_plane_origin(global, plane), strip,
+                                                scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0),
+                                                cubes));
+        cubemmi_sync_plane();
+    }
+    if (cubes > 1) cubemmi_meet_cluster(); /* no cube may leave while another reads its memory */
+}

@@ -1,0 +1,168 @@
+/* How a GPU kernel would read each input of a problem, and whether it can. */
+#pragma once
+
+#include "config/global.h"
+#include "format/matrix.h"
+#include "problem/simplify.h"
+#include "problem/tensors.h"
+
+/* An operand as rows of elements that are meant to be contiguous. */
+typedef struct cubemmi_rows {
+    int64_t count, length;
+    int64_t stride, element_stride;
+    int alignment; /* of every row's start, in bytes, up to 16 */
+    bool vectorized;
+    bool tma;
+} cubemmi_rows;
+
+CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemmi_problem *problem, cubemmi_operand operand, int64_t rows,
+                                          int64_t cols) {
+    const int size = cubemmi_max(cubemmi_size_of(operand.type), 1); /* a packed type is only ever decoded */
+    const int64_t tma_limit = ((int64_t)1 << 40) / size;
+    cubemmi_rows result = {rows,  cols, rows > 1 ? operand.row_stride : 0, cols > 1 ? operand.col_stride : 1, 0,
+                           false, false};
+    int64_t low_bits = operand.alignment | result.stride * size;
+    result.tma = (rows == 1 || result.stride >= cols) && result.stride < tma_limit && !operand.indirect;
+    for (int axis = 0; axis < problem->batch_rank && !operand.indirect; axis++) {
+        low_bits |= operand.batch_strides[axis] * size;
+        result.tma = result.tma && operand.batch_strides[axis] >= 0 && operand.batch_strides[axis] < tma_limit;
+    }
+    result.alignment = (int)(low_bits & -low_bits);
+    result.vectorized = result.element_stride == 1 && result.alignment == CUBEMMI_VECTOR_BYTES;
+    result.tma = result.tma && result.vectorized;
+    return result;
+}
+
+/* One of the problem's inputs, as a kernel would read it. */
+typedef struct cubemmi_input {
+    cubemmi_operand operand; /* turned so that its rows run along M or N, and its columns along K */
+    int64_t extent;
+    bool k_major;
+    cubemmi_rows rows;
+    bool grouped, gathered; /* its blocks start at any row; its rows are looked up */
+} cubemmi_input;
+
+CUBEMMI_HOST cubemmi_input cubemmi_orient_input(const cubemmi_problem *problem, cubemmi_operand operand, int64_t extent,
+                                                bool k_major) {
+    const cubemmi_input input = {
+        operand,
+        extent,
+        k_major,
+        k_major ? cubemmi_rows_in(problem, operand, extent, problem->k)
+                : cubemmi_rows_in(problem, cubemmi_transposed_operand(operand), problem->k, extent),
+        false,
+        false};
+    return input;
+}
+
+/* Vectors cannot run down the columns of a grouped lhs, and TMA cannot gather. */
+CUBEMMI_HOST cubemmi_input cubemmi_grouped_input(const cubemmi_problem *problem, bool k_major) {
+    const int64_t rows = cubemmi_max64(problem->m, problem->source_rows);
+    cubemmi_input input = cubemmi_orient_input(problem, problem->lhs, k_major ? rows : problem->m, k_major);
+    input.extent = problem->m;
+    input.rows.count = k_major ? problem->m : problem->k;
+    input.grouped = true;
+    input.gathered = problem->gathers;
+    input.rows.vectorized = input.rows.vectorized && k_major;
+    input.rows.tma = input.rows.tma && k_major && !input.gathered;
+    return input;
+}
+
+/* Whether a stage that follows the operand's own layout would run along K. */
+CUBEMMI_HOST bool cubemmi_lies_along_k(const cubemmi_problem *problem, bool rhs) {
+    const int64_t along = rhs ? problem->rhs.row_stride : problem->lhs.col_stride,
+                  across = rhs ? problem->rhs.col_stride : problem->lhs.row_stride;
+    return (problem->grouped && !rhs) || along == 1 || across == 0 ||
+           (across != 1 && cubemmi_abs64(across) >= cubemmi_abs64(along));
+}
+
+CUBEMMI_HOST cubemmi_input cubemmi_input_of(const cubemmi_problem *problem, bool rhs, bool k_major) {
+    if (rhs) return cubemmi_orient_input(problem, cubemmi_transposed_operand(problem->rhs), problem->n, k_major);
+    return problem->grouped ? cubemmi_grouped_input(problem, k_major)
+                            : cubemmi_orient_input(problem, problem->lhs, problem->m, k_major);
+}
+
+/* A copy keeps neither a packed type nor, when it gathers, the rows' scales. */
+CUBEMMI_HOST bool cubemmi_can_repack(const cubemmi_input *input) {
+    return !cubemmi_is_packed(input->operand.type) && (!input->grouped || input->k_major) &&
+           !(input->gathered && input->operand.scales.type && input->operand.scales.row_stride);
+}
+
+/* The same input after a copy into rows that start on cache lines. Broadcast batch axes stay broadcast. */
+CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemmi_problem *problem, const cubemmi_input *input) {
+    const int size = cubemmi_size_of(input->operand.type);
+    const int64_t pitch = cubemmi_round_up(input->rows.length, CUBEMMI_SWIZZLE_BYTES / size);
+    cubemmi_operand operand = input->operand;
+    int64_t elements = cubemmi_bounded_product(input->rows.count, pitch);
+    operand.alignment = CUBEMMI_VECTOR_BYTES;
+    operand.indirect = false;
+    operand.row_stride = input->k_major ? pitch : 1;
+    operand.col_stride = input->k_major ? 1 : pitch;
+    for (int axis = 0; axis < problem->batch_rank; axis++) {
+        if (!operand.batch_strides[axis]) continue;
+        operand.batch_strides[axis] = elements;
+        elements = cubemmi_bounded_product(elements, problem->batch_shape[axis]);
+    }
+    operand.first_byte = 0;
+    operand.end_byte = cubemmi_bounded_product(elements, size);
+    return cubemmi_orient_input(problem, operand, input->extent, input->k_major);
+}
+
+/* Its lines run along the input's contiguous axis. */
+CUBEMMI_HOST cubemmi_coded_matrix cubemmi_coded_matrix_of(const cubemmi_input *input, const void *data,
+                                                          const void *scales) {
+    cubemmi_operand lines = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
+    if (lines.indirect) memset(lines.batch_strides, 0, sizeof lines.batch_strides);
+    return cubemmi_make_coded_matrix(&lines, data, scales);
+}
+
+/* Whether whole groups can be decoded by wide loads, with one scale for each half. ggml's odd blocks have no such
+ * loads. */
+CUBEMMI_HOST bool cubemmi_has_groups(const cubemmi_input *input) {
+    const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, NULL, NULL);
+    const int bytes = cubemmi_block_bytes(matrix.type);
+    return matrix.has_runs && (matrix.alignment >= 8 || (bytes > 8 && bytes % 8)) &&
+           (!matrix.scale_index_stride || matrix.block_length % (CUBEMMI_GROUP / 2) == 0);
+}
+
+CUBEMMI_HOST bool cubemmi_is_copied(const cubemmi_global_config *global, const cubemmi_input *input) {
+    return input->rows.vectorized && (!global->decodes || input->operand.type == global->stage.lhs.type);
+}
+
+/* fp8's scales hold for a whole stage. Those of rhs hold for the whole block too, or else are an f32 for each column.
+ */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(cubemm_size block, const cubemmi_scale_layout *scales, bool rhs) {
+    const bool by_column = scales->type == CUBEMM_F32 && scales->block_rows == 1 && !scales->col_stride;
+    CUBEMMI_REQUIRE((!scales->col_stride || scales->block_cols % block.k == 0) &&
+                        (!rhs || !scales->row_stride || scales->block_rows % block.n == 0 || by_column),
+                    PROBLEM_SCALES, scales->block_rows, scales->block_cols);
+    return cubemmi_passes();
+}
+
+CUBEMMI_HOST bool cubemmi_loads_by_tma(const cubemmi_global_config *global, bool rhs) {
+    return global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ||
+           (rhs ? global->rhs : global->lhs).kind == CUBEMM_LOADER_TMA;
+}
+
+/* Whatever goes through registers can be gathered from any strides, except in the direct algorithm. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config *global, const cubemmi_input *input,
+                                                    bool rhs) {
+    const cubemmi_rows *const rows = &input->rows;
+    const bool direct = global->algorithm == CUBEMM_ALGORITHM_DIRECT, by_tma = cubemmi_loads_by_tma(global, rhs);
+    const int64_t ends = rows->alignment | rows->length * cubemmi_size_of(input->operand.type);
+    const int64_t span = input->operand.end_byte - input->operand.first_byte;
+    CUBEMMI_REQUIRE(!global->narrow_offsets || span <= INT32_MAX, PROBLEM_OFFSETS, span, 0);
+    if (global->algorithm == CUBEMM_ALGORITHM_STREAMING)
+        CUBEMMI_REQUIRE(cubemmi_has_groups(input) && rows->length % CUBEMMI_GROUP == 0, PROBLEM_DECODING, 0, 0);
+    if (global->promotes) CUBEMMI_VALIDATE(cubemmi_validate_scales(global->stage.block, &input->operand.scales, rhs));
+    const bool copies = by_tma || cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind);
+    CUBEMMI_REQUIRE(!input->grouped || input->k_major || global->algorithm == CUBEMM_ALGORITHM_MULTISTAGE,
+                    PROBLEM_GROUPED, 0, 0);
+    CUBEMMI_REQUIRE(!(copies && input->gathered) && !(by_tma && input->operand.indirect), PROBLEM_LOOKUP, 0, 0);
+    if (!direct && !copies) return cubemmi_passes();
+    CUBEMMI_REQUIRE(rows->element_stride == 1, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
+    CUBEMMI_REQUIRE(rows->vectorized, PROBLEM_ALIGNMENT, rows->alignment, CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_REQUIRE(!direct || ends % CUBEMMI_VECTOR_BYTES == 0, PROBLEM_ALIGNMENT, ends & -ends, CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_REQUIRE(!by_tma || rows->tma, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
+    return cubemmi_passes();
+}

@@ -1,0 +1,147 @@
+/* A GPU kernel meets a problem: the rules of the pair, and the job that comes of it. */
+#pragma once
+
+#include "gpu/plan/entry.h"
+#include "gpu/plan/input.h"
+
+CUBEMMI_HOST bool cubemmi_has_addends(const cubemmi_problem *problem) {
+    return problem->beta != 0 || problem->bias.type;
+}
+
+/* All that a device can object to in a valid row, at a fraction of the validators' cost. */
+CUBEMMI_HOST bool cubemmi_fits(const cubemmi_batch_config *config, const cubemmi_device *device) {
+    const cubemmi_tile_config *const tile = &config->global.stage.tile;
+    return !((config->global.features | tile->features) & ~device->features) &&
+           tile->plane_size == device->plane_size && config->units <= device->max_cube_units &&
+           config->shared_bytes <= device->max_shared_bytes;
+}
+
+/* MI200's f16 and bf16 instructions flush subnormals, which is a loss of range like flex32's. */
+CUBEMMI_HOST bool cubemmi_may_not_flush(const cubemmi_problem *problem, const cubemmi_device *device) {
+    return device->architecture == 910 && problem->precision < CUBEMM_PRECISION_FLEX32;
+}
+
+CUBEMMI_HOST bool cubemmi_flushes_unasked(const cubemmi_entry *entry, const cubemmi_problem *problem,
+                                          const cubemmi_device *device) {
+    const cubemmi_tile_config *const tile = &entry->config.global.stage.tile;
+    return tile->cores && cubemmi_is_half(tile->lhs) && cubemmi_may_not_flush(problem, device);
+}
+
+/* The rules that no schedule can get round. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, const cubemmi_problem *problem,
+                                                    const cubemmi_device *device) {
+    const cubemmi_global_config *const global = &entry->config.global;
+    const cubemm_size granule = global->granule;
+    CUBEMMI_VALIDATE(cubemmi_validate_match(&entry->kernel.blueprint, problem));
+    if (!cubemmi_fits(&entry->config, device)) CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
+    CUBEMMI_REQUIRE(!cubemmi_flushes_unasked(entry, problem, device), PROBLEM_SUBNORMALS, 0, 0);
+    CUBEMMI_REQUIRE(!problem->grouped || granule.m == 1, PROBLEM_GROUPED, 0, 0);
+    CUBEMMI_REQUIRE(problem->m % granule.m == 0, PROBLEM_BOUNDS, problem->m, granule.m);
+    CUBEMMI_REQUIRE(problem->n % granule.n == 0, PROBLEM_BOUNDS, problem->n, granule.n);
+    CUBEMMI_REQUIRE(problem->k % granule.k == 0, PROBLEM_BOUNDS, problem->k, granule.k);
+    CUBEMMI_REQUIRE(!global->writer.blind || problem->alpha == 1 || !cubemmi_has_addends(problem), PROBLEM_EPILOGUE, 0,
+                    0);
+    const bool by_tma = cubemmi_loads_by_tma(global, false) || cubemmi_loads_by_tma(global, true);
+    if (!by_tma && !problem->grouped) return cubemmi_passes();
+    int64_t longest = by_tma ? cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k) : 0;
+    for (int axis = 0; axis < problem->batch_rank; axis++) longest = cubemmi_max64(longest, problem->batch_shape[axis]);
+    longest = cubemmi_max64(longest, cubemmi_count_blocks(entry, problem, true));
+    CUBEMMI_REQUIRE(longest <= CUBEMMI_TMA_MAX_EXTENT, PROBLEM_EXTENT, longest, CUBEMMI_TMA_MAX_EXTENT);
+    CUBEMMI_REQUIRE(problem->batch_rank <= CUBEMMI_TMA_BATCH_RANK, PROBLEM_EXTENT, problem->batch_rank,
+                    CUBEMMI_TMA_BATCH_RANK);
+    return cubemmi_passes();
+}
+
+/* Whether the TMA writer can read a bias or an aux. */
+CUBEMMI_HOST bool cubemmi_has_pairs(const cubemmi_problem *problem, const cubemmi_operand *operand) {
+    if (!operand->type || operand->col_stride == 0) return true;
+    const cubemmi_rows rows = cubemmi_rows_in(problem, *operand, problem->m, problem->n);
+    return rows.element_stride == 1 && rows.alignment >= 2 * cubemmi_size_of(operand->type) &&
+           (!cubemmi_is_half(operand->type) || operand->type == cubemmi_usual_out_of(problem->lhs.type));
+}
+
+/* Whether TMA can store the output, with the epilogue applied in registers. */
+CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemmi_problem *problem, const cubemmi_rows *out_rows) {
+    const cubemm_type out = problem->out.type;
+    /* TMA writes whole vectors, even past the end of a row. */
+    if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES || problem->scatters) return false;
+    if (cubemmi_is_half(out) && out != cubemmi_usual_out_of(problem->lhs.type)) return false;
+    if (!cubemmi_has_pairs(problem, &problem->bias)) return false;
+    if (!problem->aux_role) return true;
+    if (problem->aux_role != CUBEMM_AUX_SAVE)
+        return problem->aux.type == cubemmi_usual_out_of(problem->lhs.type) && problem->aux.col_stride == 1 &&
+               cubemmi_has_pairs(problem, &problem->aux);
+    return problem->aux.type == out && cubemmi_rows_in(problem, problem->aux, problem->m, problem->n).tma;
+}
+
+/* What every kernel's job for one problem shares. Each form of an input is worked out when it is first asked for. */
+typedef struct cubemmi_workload {
+    const cubemmi_problem *problem;
+    bool decoded, along_k[2];
+    bool writes_vectors, suits_tma_writer;
+    int forms; /* that are known */
+    bool known[2][2][2];
+    cubemmi_input inputs[2][2][2]; /* by whether it is rhs, k-major and repacked */
+} cubemmi_workload;
+
+CUBEMMI_HOST void cubemmi_open_workload(cubemmi_workload *workload, const cubemmi_problem *problem) {
+    const cubemmi_rows out = cubemmi_rows_in(problem, problem->out, problem->m, problem->n);
+    workload->problem = problem;
+    workload->decoded = cubemmi_is_decoded(problem);
+    workload->along_k[0] = cubemmi_lies_along_k(problem, false);
+    workload->along_k[1] = cubemmi_lies_along_k(problem, true);
+    workload->writes_vectors = out.vectorized;
+    workload->suits_tma_writer = cubemmi_suits_tma_writer(problem, &out);
+    workload->forms = 0;
+    memset(workload->known, 0, sizeof workload->known);
+}
+
+/* Only for an input that can be, if `repacked`, and after its own form is known. */
+CUBEMMI_HOST void cubemmi_learn_input(cubemmi_workload *workload, bool rhs, bool k_major, bool repacked) {
+    cubemmi_input *const forms = workload->inputs[rhs][k_major];
+    forms[repacked] =
+        repacked ? cubemmi_repacked(workload->problem, &forms[0]) : cubemmi_input_of(workload->problem, rhs, k_major);
+    workload->known[rhs][k_major][repacked] = true;
+    workload->forms++;
+}
+
+CUBEMMI_HOST const cubemmi_input *cubemmi_find_input(cubemmi_workload *workload, const cubemmi_entry *entry, bool rhs,
+                                                     bool repacked) {
+    const cubemmi_stage_config *const stage = &entry->config.global.stage;
+    const cubemmi_stage_memory *const memory = rhs != entry->kernel.blueprint.swapped ? &stage->rhs : &stage->lhs;
+    const bool k_major = memory->follows_global ? workload->along_k[rhs] : memory->k_major;
+    if (!workload->known[rhs][k_major][repacked]) cubemmi_learn_input(workload, rhs, k_major, repacked);
+    return &workload->inputs[rhs][k_major][repacked];
+}
+
+/* A kernel, a problem, and the inputs as the kernel will find them after any repacking. */
+typedef struct cubemmi_job {
+    const cubemmi_entry *entry;
+    const cubemmi_problem *problem;
+    const cubemmi_input *lhs, *rhs;        /* in the workload */
+    int64_t block_rows, block_cols, steps; /* in the kernel's orientation */
+    int64_t blocks;                        /* in all matrices */
+    bool writes_vectors, writes_by_tma;    /* unless K is split */
+} cubemmi_job;
+
+CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry, cubemmi_workload *workload) {
+    const cubemmi_cubes blocks = cubemmi_items_of(entry, workload->problem, 1, 1, false);
+    job->entry = entry;
+    job->problem = workload->problem;
+    job->lhs = cubemmi_find_input(workload, entry, false, false);
+    job->rhs = cubemmi_find_input(workload, entry, true, false);
+    job->block_rows = blocks.x;
+    job->block_cols = blocks.y;
+    job->steps = cubemmi_ceil_div(workload->problem->k, entry->config.global.stage.block.k);
+    job->blocks = cubemmi_volume_of(blocks);
+    job->writes_vectors = workload->writes_vectors;
+    job->writes_by_tma = entry->config.global.writer.has_tma && workload->suits_tma_writer;
+}
+
+CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, cubemmi_workload *workload,
+                                          const cubemm_schedule *schedule) {
+    if (schedule->repack_lhs && cubemmi_can_repack(job->lhs))
+        job->lhs = cubemmi_find_input(workload, job->entry, false, true);
+    if (schedule->repack_rhs && cubemmi_can_repack(job->rhs))
+        job->rhs = cubemmi_find_input(workload, job->entry, true, true);
+}

@@ -1,0 +1,155 @@
+/* Estimating every row under every schedule would take longer than a small product does. So each row first gets a
+ * guess, from the largest terms of the cost model, and only the most promising are estimated. */
+#pragma once
+
+#include "gpu/plan/cost.h"
+#include "gpu/plan/costs.h"
+#include "gpu/plan/entry.h"
+#include "gpu/plan/input.h"
+#include "gpu/plan/job.h"
+#include "gpu/plan/schedule.h"
+
+enum { CUBEMMI_RANKED_ROWS = 5 };
+
+typedef struct cubemmi_ranking {
+    const cubemmi_entry *entries[CUBEMMI_RANKED_ROWS];
+    double guesses[CUBEMMI_RANKED_ROWS]; /* from the lowest up */
+    int count;
+    int guessed; /* rows, ranked or not */
+} cubemmi_ranking;
+
+/* A full ranking loses its last, and a guess that is twice the best has no chance. */
+CUBEMMI_HOST void cubemmi_rank(cubemmi_ranking *ranking, const cubemmi_entry *entry, double guess) {
+    if (ranking->count && guess > 2 * ranking->guesses[0]) return;
+    if (ranking->count == CUBEMMI_RANKED_ROWS && guess >= ranking->guesses[ranking->count - 1]) return;
+    int place = ranking->count < CUBEMMI_RANKED_ROWS ? ranking->count++ : ranking->count - 1;
+    for (; place > 0 && guess < ranking->guesses[place - 1]; place--) {
+        ranking->entries[place] = ranking->entries[place - 1];
+        ranking->guesses[place] = ranking->guesses[place - 1];
+    }
+    ranking->entries[place] = entry;
+    ranking->guesses[place] = guess;
+}
+
+/* Whether the row is meant for such inputs and such planes. */
+CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemmi_workload *workload,
+                                const cubemmi_device *device) {
+    const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
+    return (entry->config.global.decodes || cubemmi_is_fp8(blueprint->lhs)) == workload->decoded &&
+           blueprint->plane_size == device->plane_size && cubemmi_takes_types(blueprint, workload->problem);
+}
+
+/* Tensor cores sum in another order than units do, and nothing promises that a warpgroup's is a plane's. So for batch
+ * invariance the same kind must win at every size. */
+CUBEMMI_HOST double cubemmi_handicap(const cubemmi_entry *entry, const cubemmi_problem *problem) {
+    const cubemm_flavor flavor = entry->kernel.blueprint.flavor;
+    if (!problem->batch_invariant || flavor == CUBEMM_FLAVOR_WGMMA) return 1;
+    return cubemmi_uses_tensor_cores(flavor) ? 1e6 : 1e12;
+}
+
+/* How a row would get at its inputs. Most rows orient them alike. */
+typedef struct cubemmi_access {
+    const cubemmi_input *lhs, *rhs;
+    bool by_vectors, by_tma; /* as they lie */
+    double repacking;        /* its time; 0 if it cannot be done */
+} cubemmi_access;
+
+CUBEMMI_HOST void cubemmi_update_access(cubemmi_access *access, const cubemmi_model *model, cubemmi_workload *workload,
+                                        const cubemmi_entry *entry, size_t workspace_size) {
+    const cubemmi_input *const lhs = cubemmi_find_input(workload, entry, false, false), *const rhs = cubemmi_find_input(
+                                                                                            workload, entry, true,
+                                                                                            false);
+    if (lhs == access->lhs && rhs == access->rhs) return;
+    const cubemmi_access fresh = {lhs, rhs, lhs->rows.vectorized && rhs->rows.vectorized,
+                                  lhs->rows.tma && rhs->rows.tma, 0};
+    double bytes = CUBEMMI_WORKSPACE_ALIGNMENT;
+    *access = fresh;
+    if (access->by_tma || !workspace_size) return;
+    for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
+        if ((is_rhs ? rhs : lhs)->rows.tma) continue;
+        if (!cubemmi_can_repack(is_rhs ? rhs : lhs)) return;
+        bytes += (double)cubemmi_find_input(workload, entry, is_rhs, true)->operand.end_byte;
+    }
+    if (bytes <= (double)workspace_size) access->repacking = cubemmi_estimate_repacking(model, bytes);
+}
+
+/* Gives 0 for a row that cannot read the inputs. */
+CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_workload *workload,
+                                  const cubemmi_entry *entry, const cubemmi_access *access, bool has_workspace) {
+    const cubemmi_costs *const costs = model->costs;
+    const cubemmi_problem *const problem = workload->problem;
+    const cubemmi_batch_config *const config = &entry->config;
+    const cubemmi_global_config *const global = &config->global;
+    const cubemm_size block = global->stage.block;
+    const bool stageless = cubemmi_is_stageless(global->algorithm), persistent = config->persistent;
+    if (global->algorithm == CUBEMM_ALGORITHM_DIRECT && problem->k * (int)model->lhs_size % CUBEMMI_VECTOR_BYTES)
+        return 0;
+    const double m = block.m, n = block.n, bytes = (m * model->lhs_size + n * model->rhs_size) * block.k;
+    double busy = block.k / cubemmi_peak_rate(model, &global->stage.tile), start = 0;
+    busy *= stageless ? m * n + costs->widening * (m * global->stage.planes + n) : m * n;
+    if (!stageless && !persistent) busy += bytes * (1 / costs->fragment_rate + costs->vector_copy / 16);
+    const int multiprocessors = model->device->multiprocessors,
+              held = config->residency * (persistent ? 1 : config->teams);
+    const int64_t blocks = cubemmi_count_blocks(entry, problem, false), steps = cubemmi_ceil_div(problem->k, block.k);
+    const double share = (double)cubemmi_ceil_div(blocks, multiprocessors),
+                 waves = (double)cubemmi_ceil_div(blocks, (int64_t)multiprocessors * held);
+    if (!global->decodes && !(persistent ? access->by_tma : access->by_vectors)) {
+        const double gathering = stageless || persistent ? 0 : bytes * costs->gather / 32;
+        if (access->repacking && (!gathering || access->repacking < gathering * (double)steps * share))
+            start = access->repacking;
+        else if (gathering)
+            busy += gathering;
+        else
+            return 0;
+    }
+    busy = cubemmi_at_once(model, busy, bytes / (blocks < multiprocessors ? costs->port_rate : model->cache_rate));
+    const double alone = model->latency / cubemmi_max(global->stages - 1, 1);
+    double clocks = (double)steps * cubemmi_larger(busy * share, alone * waves);
+    if (waves == 1 && !problem->batch_invariant && (has_workspace || global->writer.sums_splits)) {
+        const int64_t most = cubemmi_min64(has_workspace ? steps : CUBEMMI_MAX_CLUSTER, steps / 2 + 1);
+        const double splits = (double)cubemmi_min64((int64_t)multiprocessors * held / blocks, most);
+        const double split =
+            (double)steps *
+                cubemmi_larger(busy * cubemmi_larger((double)blocks / multiprocessors, 1 / splits), alone / splits) +
+            (global->writer.sums_splits ? costs->split_start : costs->pass_start) + m * n * 4 * costs->split_sum;
+        if (split < clocks) clocks = split;
+    }
+    const bool by_tma = persistent && workload->suits_tma_writer;
+    clocks += share * m * n * model->out_size *
+              (by_tma                     ? costs->tma_write
+               : workload->writes_vectors ? costs->strip_write
+                                          : costs->narrow_write);
+    return clocks + start +
+           (persistent ? costs->persistent_block + costs->persistent_start
+                       : waves * (stageless ? costs->direct_block : costs->multistage_block));
+}
+
+/* Once a warpgroup can do the problem, planes have a chance only with tiny blocks, several to a cube. */
+CUBEMMI_HOST bool cubemmi_yields_to_warpgroups(const cubemmi_entry *entry) {
+    return entry->kernel.blueprint.algorithm == CUBEMM_ALGORITHM_MULTISTAGE && entry->config.teams == 1;
+}
+
+CUBEMMI_HOST void cubemmi_rank_rows(cubemmi_ranking *ranking, cubemmi_table table, const cubemmi_model *model,
+                                    cubemmi_workload *workload, size_t workspace_size) {
+    const cubemmi_problem *const problem = workload->problem;
+    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
+    const cubemmi_entry *const end = table.entries + table.count - table.catalogued;
+    const bool decoded = workload->decoded;
+    cubemmi_access access = CUBEMM_ZERO;
+    bool warpgroups = false;
+    ranking->count = ranking->guessed = 0;
+    for (const cubemmi_entry *entry = table.entries; entry < end; entry++) {
+        const cubemm_blueprint *const row = &entry->kernel.blueprint;
+        if (decoded ? !cubemmi_suits(entry, workload, model->device)
+                    : row->lhs != lhs || row->rhs != rhs || entry->config.global.decodes)
+            continue;
+        if ((warpgroups && cubemmi_yields_to_warpgroups(entry)) || row->precision > problem->precision ||
+            !cubemmi_fits(&entry->config, model->device) || cubemmi_flushes_unasked(entry, problem, model->device))
+            continue;
+        cubemmi_update_access(&access, model, workload, entry, workspace_size);
+        const double guess = cubemmi_guess(model, workload, entry, &access, workspace_size > 0);
+        ranking->guessed++;
+        if (guess > 0) cubemmi_rank(ranking, entry, guess * cubemmi_handicap(entry, problem));
+        warpgroups = warpgroups || (row->flavor == CUBEMM_FLAVOR_WGMMA && access.by_tma && !decoded);
+    }
+}

@@ -1,0 +1,59 @@
+/* Spells a valid blueprint as the row that would compile it. */
+#pragma once
+
+#include "gpu/config/row.h"
+
+typedef struct cubemmi_row_text {
+    char text[1280]; /* enough for every setting at once */
+} cubemmi_row_text;
+
+/* A value is a number if it has no names, or else `kind` and the name at its index. */
+CUBEMMI_HOST void cubemmi_spell_setting(cubemmi_text *row, const char *field, int value, int usual, const char *kind,
+                                        const char *const *names) {
+    if (value == usual) return;
+    cubemmi_append(row, "%srow.%s = ", row->start[row->length - 1] == '(' ? "" : ", ", field);
+    if (names)
+        cubemmi_append(row, "CUBEMM_%s_%s", kind, names[value]);
+    else
+        cubemmi_append(row, "%d", value);
+}
+
+CUBEMMI_HOST const char *cubemmi_inputs_word(const cubemm_blueprint *blueprint) {
+#define CUBEMMI_WORD_IF(word, l, r, allowed)                                                                           \
+    blueprint->lhs == CUBEMM_##l && blueprint->rhs == CUBEMM_##r && blueprint->precision == CUBEMM_PRECISION_##allowed \
+        ? #word                                                                                                        \
+        :
+    return CUBEMMI_ROW_INPUTS(CUBEMMI_WORD_IF) "";
+#undef CUBEMMI_WORD_IF
+}
+
+CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprint, int usual_plane_size) {
+#define CUBEMMI_WORD(word, name) #word,
+#define CUBEMMI_NAME(word, name) #name,
+    static const char *const flavors[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_WORD)};
+    static const char *const algorithms[] = {"", CUBEMMI_ROW_ALGORITHMS(CUBEMMI_WORD)};
+    static const char *const FLAVOR[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_NAME)};
+#undef CUBEMMI_WORD
+#undef CUBEMMI_NAME
+    static const char *const LOADER[] = {"CYCLIC",       "STRIDED",       "TILEWISE", "ORDERED",
+                                         "ASYNC_CYCLIC", "ASYNC_STRIDED", "TMA",      "DECODING"};
+    static const char *const ORIENTATION[] = {"AS_INPUT", "ALONG_K", "ACROSS_K"}, *const ORDER[] = {"ROW_MAJOR",
+                                                                                                    "COL_MAJOR"};
+    static const char *const BOUNDS[] = {"CHECKED", "NONE", "TERMINATE"}, *const *const NUMBER = NULL;
+    const cubemm_size block = cubemmi_block_of(blueprint->tiling), natural = cubemmi_natural_tile(*blueprint, block);
+    cubemmi_row_text spelled;
+    cubemmi_text row = {spelled.text, sizeof spelled.text, 0};
+    cubemmi_append(&row, "X(%s, %s, %s, %d, %d, %d, %d, %d, %d, mine, (", cubemmi_inputs_word(blueprint),
+                   flavors[blueprint->flavor], algorithms[blueprint->algorithm], block.m, block.n, block.k,
+                   blueprint->tiling.stage.m, blueprint->tiling.stage.n, blueprint->stages);
+    cubemmi_spell_setting(&row, "tiling.tile.m", blueprint->tiling.tile.m, natural.m, "", NUMBER);
+    cubemmi_spell_setting(&row, "tiling.tile.n", blueprint->tiling.tile.n, natural.n, "", NUMBER);
+    cubemmi_spell_setting(&row, "tiling.tile.k", blueprint->tiling.tile.k, natural.k, "", NUMBER);
+    cubemmi_spell_setting(&row, "plane_size", blueprint->plane_size, usual_plane_size, "", NUMBER);
+    cubemmi_spell_setting(&row, "teams", blueprint->teams, 1, "", NUMBER);
+#define CUBEMMI_SPELL(field, kind, last) cubemmi_spell_setting(&row, #field, (int)blueprint->field, 0, #kind, kind);
+    CUBEMMI_SETTINGS(CUBEMMI_SPELL)
+#undef CUBEMMI_SPELL
+    cubemmi_append(&row, "))");
+    return spelled;
+}

@@ -95,9 +95,9 @@ CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_work
                  waves = (double)cubemmi_ceil_div(blocks, (int64_t)multiprocessors * held);
     if (!global->decodes && !(persistent ? access->by_tma : access->by_vectors)) {
         const double gathering = stageless || persistent ? 0 : bytes * costs->gather / 32;
-        if (access->repacking && (!gathering || access->repacking < gathering * (double)steps * share))
+        if (access->repacking > 0 && (gathering == 0 || access->repacking < gathering * (double)steps * share))
             start = access->repacking;
-        else if (gathering)
+        else if (gathering > 0)
             busy += gathering;
         else
             return 0;
@@ -106,7 +106,7 @@ CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_work
     const double alone = model->latency / cubemmi_max(global->stages - 1, 1);
     double clocks = (double)steps * cubemmi_larger(busy * share, alone * waves);
     if (waves == 1 && !problem->batch_invariant && (has_workspace || global->writer.sums_splits)) {
-        const int64_t most = cubemmi_min64(has_workspace ? steps : CUBEMMI_MAX_CLUSTER, steps / 2 + 1);
+        const int64_t most = cubemmi_min64(has_workspace ? steps : (int64_t)CUBEMMI_MAX_CLUSTER, steps / 2 + 1);
         const double splits = (double)cubemmi_min64((int64_t)multiprocessors * held / blocks, most);
         const double split =
             (double)steps *

@@ -2,10 +2,10 @@
  * has a flaw that can be switched on. Without the flaw it must be right under every seed. */
 #define CUBEMMI_INTERNALS
 #include "cubemm_cuda.h"
-#include "vendor/cuda/unit.h"
-#include "vendor/cuda/wgmma.h"
-#include "vendor/cuda/barrier.h"
-#include "vendor/cuda/tma.h"
+#include "twins/cuda/vendor/unit.h"
+#include "twins/cuda/vendor/wgmma.h"
+#include "twins/cuda/vendor/barrier.h"
+#include "twins/cuda/vendor/tma.h"
 #include "machine/matrix_core.h"
 #include "tests/conformance/report.h"
 #include <stdlib.h>

@@ -4482,7 +4482,7 @@ struct cubemm_pool {
 
 /* A forked child has only the memory of a pool, in whatever state the fork found it. */
 static inline bool cubemmi_has_its_threads(const cubemm_pool *pool) {
-    return pool && *pool->face.forks == pool->face.forks_before;
+    return *pool->face.forks == pool->face.forks_before;
 }
 
 typedef bool cubemmi_pool_condition(cubemm_pool *pool);
@@ -15523,7 +15523,7 @@ static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const
                                          const cubemm_options *options) {
     const int given = options->pool ? options->pool->face.threads : options->workers;
     if (options->threads == 1 || given == 1) return 1;
-    const bool running = options->workers || cubemmi_has_its_threads(options->pool);
+    const bool running = options->workers || (options->pool && cubemmi_has_its_threads(options->pool));
     const double repaid = cubemmi_estimate_cycles(kernel, problem) /
                           (double)(running ? CUBEMMI_CYCLES_PER_JOB : CUBEMMI_CYCLES_PER_THREAD);
     if (repaid < 2) return 1;
@@ -16150,7 +16150,7 @@ static int64_t cubemmi_find_repeat(const int32_t *rows, int64_t places, int64_t 
 static cubemm_status cubemmi_check_scattered_once(const cubemmi_call *call, int worker, cubemm_error *error) {
     const cubemm_groups *const groups = &call->data.groups;
     int64_t places = 0;
-    if (!call->problem->scatters) return CUBEMM_OK;
+    if (!call->problem->scatters || !call->workspace) return CUBEMM_OK; /* only a call with no rows has none */
     uint8_t *const marks = (uint8_t *)call->workspace + worker * call->walk.scratch_bytes;
     for (int64_t group = 0; group < call->problem->batches; group++) places += groups->counts[group];
     for (int64_t first = 0; first < call->problem->m; first += CUBEMMI_MARKED_ROWS) {
@@ -18074,7 +18074,7 @@ static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) 
     const int cancellation = cubemmi_defer_cancellation();
     if (options->parallel_for)
         cubemmi_run_phases(call, options->parallel_for, options->parallel_context);
-    else if (cubemmi_has_its_threads(options->pool))
+    else if (options->pool && cubemmi_has_its_threads(options->pool))
         cubemmi_run_phases(call, options->pool->face.run, options->pool);
     else
         cubemmi_start_threads_and_run(call);
@@ -18480,7 +18480,7 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
 
 static const cubemmi_cpu_kernel *cubemmi_select_for_plan(const cubemm_plan *plan, const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
-    if (plan->packed.has_panels) return cubemmi_kernel_of_panels(options->packed_rhs);
+    if (options->packed_rhs && plan->packed.has_panels) return cubemmi_kernel_of_panels(options->packed_rhs);
     return problem->grouped ? cubemmi_select_for_mean_group(problem) : cubemmi_select_any_kernel(problem);
 }
 

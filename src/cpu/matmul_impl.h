@@ -70,7 +70,7 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
 
 static const cubemmi_cpu_kernel *cubemmi_select_for_plan(const cubemm_plan *plan, const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
-    if (plan->packed.has_panels) return cubemmi_kernel_of_panels(options->packed_rhs);
+    if (options->packed_rhs && plan->packed.has_panels) return cubemmi_kernel_of_panels(options->packed_rhs);
     return problem->grouped ? cubemmi_select_for_mean_group(problem) : cubemmi_select_any_kernel(problem);
 }
 

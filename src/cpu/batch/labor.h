@@ -46,7 +46,7 @@ static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const
                                          const cubemm_options *options) {
     const int given = options->pool ? options->pool->face.threads : options->workers;
     if (options->threads == 1 || given == 1) return 1;
-    const bool running = options->workers || cubemmi_has_its_threads(options->pool);
+    const bool running = options->workers || (options->pool && cubemmi_has_its_threads(options->pool));
     const double repaid = cubemmi_estimate_cycles(kernel, problem) /
                           (double)(running ? CUBEMMI_CYCLES_PER_JOB : CUBEMMI_CYCLES_PER_THREAD);
     if (repaid < 2) return 1;

@@ -71,7 +71,7 @@ static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) 
     const int cancellation = cubemmi_defer_cancellation();
     if (options->parallel_for)
         cubemmi_run_phases(call, options->parallel_for, options->parallel_context);
-    else if (cubemmi_has_its_threads(options->pool))
+    else if (options->pool && cubemmi_has_its_threads(options->pool))
         cubemmi_run_phases(call, options->pool->face.run, options->pool);
     else
         cubemmi_start_threads_and_run(call);

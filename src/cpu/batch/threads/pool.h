@@ -42,7 +42,7 @@ struct cubemm_pool {
 
 /* A forked child has only the memory of a pool, in whatever state the fork found it. */
 static inline bool cubemmi_has_its_threads(const cubemm_pool *pool) {
-    return pool && *pool->face.forks == pool->face.forks_before;
+    return *pool->face.forks == pool->face.forks_before;
 }
 
 typedef bool cubemmi_pool_condition(cubemm_pool *pool);

@@ -32,6 +32,9 @@
  * Define before including:
  *     CUBEMM_STATIC                    keep every function private to this file
  *     CUBEMM_NO_THREADS                never start a thread
+ *     CUBEMM_ONLY_F32                  leave out every other type of input, and half of the build time
+ *     CUBEMM_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8, _NO_INT, _NO_QUANTIZED
+ *                                      leave out one family, on GPUs too; INT is the integers above 8 bits
  *     CUBEMM_NO_AVX512                 leave out those kernels, and their build time
  *     CUBEMM_CUSTOM_ACTIVATION(z, aux, parameter)    the expression for CUBEMM_ACTIVATION_CUSTOM
  *     CUBEMM_MALLOC(size, context)     with CUBEMM_FREE(pointer, context), replaces malloc and free;
@@ -1343,34 +1346,6 @@ CUBEMMI_SHARED float cubemmi_decode_element(const cubemmi_coded_matrix *matrix, 
     return cubemmi_decode_unscaled(matrix, line, index) * cubemmi_scale_at(matrix, line, index);
 }
 
-/* ======== src/problem/data.h ======== */
-
-/* The data that one run of a problem works on. */
-
-typedef struct cubemmi_data {
-    const char *lhs, *rhs, *bias; /* in the problem's order, which may not be the caller's */
-    char *out;
-    const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
-    char *aux;
-    cubemm_groups groups;
-    const cubemm_options *options; /* for the checks */
-} cubemmi_data;
-
-CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemmi_problem *problem, const int64_t *strides, int64_t batch) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < problem->batch_rank; axis++) {
-        offset += batch % problem->batch_shape[axis] * strides[axis];
-        batch /= problem->batch_shape[axis];
-    }
-    return offset;
-}
-
-/* Where a batch starts, in elements; or which pointer is its own. */
-CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemmi_problem *problem, const cubemmi_operand *operand,
-                                          int64_t batch) {
-    return cubemmi_offset_by_strides(problem, operand->batch_strides, batch);
-}
-
 /* ======== src/problem/activation.h ======== */
 
 /* Every built-in activation is f(x) = x * gate(x), with a gate that rises to 1. ReLU's is a step. In f32 the others are
@@ -1478,157 +1453,6 @@ CUBEMMI_SHARED double cubemmi_gate_f64(cubemm_activation activation, double para
                  gate = normal && x > 0 ? 1 - tail : tail;
     const double bell = normal ? power * 0.3989422804014327 : gate * (1 - gate);
     return derivative && bell != 0 ? gate + x * bell * (normal ? 1 : linear + 3 * cubic) : gate;
-}
-
-/* ======== src/problem/overlap.h ======== */
-
-/* Two elements share memory when a sum of index-times-stride terms falls in a small range. The search below takes the
- * largest stride first; in views of a dense array that leaves each index only a few candidates. */
-
-enum { CUBEMMI_MAX_TERMS = 2 * CUBEMM_MAX_RANK, CUBEMMI_OVERLAP_BUDGET = 1 << 20 };
-
-/* The sum of stride[i] * x[i], with 0 <= x[i] <= last[i]. Strides are positive, distinct and in falling order. */
-typedef struct cubemmi_terms {
-    int count;
-    int64_t stride[CUBEMMI_MAX_TERMS], last[CUBEMMI_MAX_TERMS];
-} cubemmi_terms;
-
-CUBEMMI_HOST void cubemmi_add_term(cubemmi_terms *terms, int64_t stride, int64_t last) {
-    int at = 0;
-    if (stride == 0 || last == 0) return;
-    while (at < terms->count && terms->stride[at] > stride) at++;
-    if (at < terms->count && terms->stride[at] == stride) {
-        terms->last[at] += last;
-        return;
-    }
-    for (int i = terms->count++; i > at; i--) {
-        terms->stride[i] = terms->stride[i - 1];
-        terms->last[i] = terms->last[i - 1];
-    }
-    terms->stride[at] = stride;
-    terms->last[at] = last;
-}
-
-/* Whether the terms from `first` on can sum to a value in [low, high]. A spent budget answers yes, the safe answer. */
-static CUBEMMI_MAYBE_UNUSED bool cubemmi_can_sum_to(const cubemmi_terms *terms, int first, int64_t low, int64_t high,
-                                                    int *budget) {
-    int64_t reach = 0, divisor = 0;
-    if (high < 0) return false;
-    if (low <= 0) return true;
-    if (first == terms->count) return false;
-    const int64_t stride = terms->stride[first];
-    for (int i = first + 1; i < terms->count; i++) {
-        reach += terms->stride[i] * terms->last[i];
-        divisor = cubemmi_gcd(terms->stride[i], divisor);
-    }
-    if (high - high % cubemmi_gcd(stride, divisor) < low) return false;
-    const int64_t last = cubemmi_min64(terms->last[first], high / stride);
-    for (int64_t x = low > reach ? cubemmi_ceil_div(low - reach, stride) : 0; x <= last; x++)
-        if (--*budget < 0 || cubemmi_can_sum_to(terms, first + 1, low - x * stride, high - x * stride, budget))
-            return true;
-    return false;
-}
-
-/* Whether two different indices of a tensor, whose sizes have been checked, can name one element. */
-CUBEMMI_HOST bool cubemmi_overlaps_itself(const cubemm_tensor *tensor) {
-    int budget = CUBEMMI_OVERLAP_BUDGET;
-    /* Take each axis as the one of largest stride on which the indices differ: by 1 or more there, by anything below.
-     */
-    for (int axis = 0; axis < tensor->rank; axis++) {
-        cubemmi_terms terms;
-        int64_t reach = 0;
-        if (tensor->shape[axis] < 2) continue;
-        const int64_t stride = cubemmi_abs64(tensor->strides[axis]);
-        terms.count = 0;
-        for (int other = 0; other < tensor->rank; other++) {
-            if (other == axis || tensor->shape[other] < 2 || cubemmi_abs64(tensor->strides[other]) > stride) continue;
-            reach += cubemmi_abs64(tensor->strides[other]) * (tensor->shape[other] - 1);
-            cubemmi_add_term(&terms, cubemmi_abs64(tensor->strides[other]), 2 * (tensor->shape[other] - 1));
-        }
-        if (reach < stride) continue;
-        cubemmi_add_term(&terms, stride, tensor->shape[axis] - 2);
-        if (cubemmi_can_sum_to(&terms, 0, reach - stride, reach - stride, &budget)) return true;
-    }
-    return false;
-}
-
-/* ======== src/problem/regions.h ======== */
-
-/* The pieces of memory that a run reads or writes, and whether two of them share a byte. */
-
-typedef struct cubemmi_region {
-    const char *name;
-    const cubemmi_operand *operand;
-    const void *data;
-    int64_t rows, cols;
-} cubemmi_region;
-
-/* A packed operand counts as a matrix of whole blocks. */
-CUBEMMI_HOST void cubemmi_add_region_terms(cubemmi_terms *terms, const cubemmi_problem *problem,
-                                           const cubemmi_region *region) {
-    const cubemmi_operand *const operand = region->operand;
-    const int values = cubemmi_block_values(operand->type), size = cubemmi_block_bytes(operand->type);
-    const int64_t strides[] = {operand->row_stride, operand->col_stride}, extents[] = {region->rows, region->cols};
-    for (int i = 0; i < 2; i++) {
-        if (strides[i] == 1)
-            cubemmi_add_term(terms, size, (extents[i] - 1) / values);
-        else
-            cubemmi_add_term(terms, cubemmi_abs64(strides[i]) / values * size, extents[i] - 1);
-    }
-    for (int axis = 0; axis < problem->batch_rank; axis++)
-        cubemmi_add_term(terms, cubemmi_abs64(operand->batch_strides[axis]) / values * size,
-                         problem->batch_shape[axis] - 1);
-}
-
-/* Walks up from a's first element and down from b's last: together they must cover the distance. */
-static CUBEMMI_MAYBE_UNUSED bool cubemmi_can_cover(const cubemmi_problem *problem, const cubemmi_region *a,
-                                                   const cubemmi_region *b, int64_t distance) {
-    const int sizes = cubemmi_block_bytes(a->operand->type) + cubemmi_block_bytes(b->operand->type);
-    cubemmi_terms terms = CUBEMM_ZERO;
-    int budget = CUBEMMI_OVERLAP_BUDGET;
-    cubemmi_add_region_terms(&terms, problem, a);
-    cubemmi_add_region_terms(&terms, problem, b);
-    return cubemmi_can_sum_to(&terms, 0, distance - sizes + 1, distance - 1, &budget);
-}
-
-CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemmi_problem *problem, const cubemmi_region *a,
-                                          const cubemmi_region *b) {
-    const uint64_t a_start = (uint64_t)(uintptr_t)a->data + (uint64_t)a->operand->first_byte;
-    const uint64_t b_end = (uint64_t)(uintptr_t)b->data + (uint64_t)b->operand->end_byte;
-    const int64_t spans = a->operand->end_byte - a->operand->first_byte + b->operand->end_byte - b->operand->first_byte;
-    return b_end - a_start - 1 < (uint64_t)spans - 1 && cubemmi_can_cover(problem, a, b, (int64_t)(b_end - a_start));
-}
-
-/* Neighbouring elements, which every batch shares. */
-CUBEMMI_HOST cubemmi_operand cubemmi_list_as_operand(cubemm_type type, int64_t count) {
-    cubemmi_operand list = CUBEMM_ZERO;
-    list.type = type;
-    list.col_stride = 1;
-    list.end_byte = count * cubemmi_size_of(type);
-    return list;
-}
-
-CUBEMMI_HOST cubemmi_operand cubemmi_scales_as_operand(const cubemmi_scale_layout *scales) {
-    cubemmi_operand grid = CUBEMM_ZERO;
-    grid.type = scales->type;
-    grid.row_stride = scales->row_stride;
-    grid.col_stride = scales->col_stride;
-    memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
-    grid.first_byte = scales->first_byte;
-    grid.end_byte = scales->end_byte;
-    return grid;
-}
-
-/* The array of a batch of pointers, with one element for each matrix. */
-CUBEMMI_HOST cubemmi_operand cubemmi_pointers_as_operand(const cubemmi_problem *problem, const cubemmi_operand *batch) {
-    cubemmi_operand array = cubemmi_list_as_operand(sizeof(void *) == 8 ? CUBEMM_U64 : CUBEMM_U32, 1);
-    array.indirect = true;
-    for (int axis = 0; axis < problem->batch_rank; axis++) {
-        const int64_t reach = batch->batch_strides[axis] * (problem->batch_shape[axis] - 1) * (int64_t)sizeof(void *);
-        array.batch_strides[axis] = batch->batch_strides[axis];
-        *(reach < 0 ? &array.first_byte : &array.end_byte) += reach;
-    }
-    return array;
 }
 
 /* ======== src/problem/simplify.h ======== */
@@ -1770,6 +1594,78 @@ CUBEMMI_HOST void cubemmi_simplify(cubemmi_problem *problem) {
     cubemmi_claim_unit_axis(&problem->out, problem->m, problem->n);
     problem->batches = 1;
     for (int axis = 0; axis < problem->batch_rank; axis++) problem->batches *= problem->batch_shape[axis];
+}
+
+/* ======== src/problem/overlap.h ======== */
+
+/* Two elements share memory when a sum of index-times-stride terms falls in a small range. The search below takes the
+ * largest stride first; in views of a dense array that leaves each index only a few candidates. */
+
+enum { CUBEMMI_MAX_TERMS = 2 * CUBEMM_MAX_RANK, CUBEMMI_OVERLAP_BUDGET = 1 << 20 };
+
+/* The sum of stride[i] * x[i], with 0 <= x[i] <= last[i]. Strides are positive, distinct and in falling order. */
+typedef struct cubemmi_terms {
+    int count;
+    int64_t stride[CUBEMMI_MAX_TERMS], last[CUBEMMI_MAX_TERMS];
+} cubemmi_terms;
+
+CUBEMMI_HOST void cubemmi_add_term(cubemmi_terms *terms, int64_t stride, int64_t last) {
+    int at = 0;
+    if (stride == 0 || last == 0) return;
+    while (at < terms->count && terms->stride[at] > stride) at++;
+    if (at < terms->count && terms->stride[at] == stride) {
+        terms->last[at] += last;
+        return;
+    }
+    for (int i = terms->count++; i > at; i--) {
+        terms->stride[i] = terms->stride[i - 1];
+        terms->last[i] = terms->last[i - 1];
+    }
+    terms->stride[at] = stride;
+    terms->last[at] = last;
+}
+
+/* Whether the terms from `first` on can sum to a value in [low, high]. A spent budget answers yes, the safe answer. */
+static CUBEMMI_MAYBE_UNUSED bool cubemmi_can_sum_to(const cubemmi_terms *terms, int first, int64_t low, int64_t high,
+                                                    int *budget) {
+    int64_t reach = 0, divisor = 0;
+    if (high < 0) return false;
+    if (low <= 0) return true;
+    if (first == terms->count) return false;
+    const int64_t stride = terms->stride[first];
+    for (int i = first + 1; i < terms->count; i++) {
+        reach += terms->stride[i] * terms->last[i];
+        divisor = cubemmi_gcd(terms->stride[i], divisor);
+    }
+    if (high - high % cubemmi_gcd(stride, divisor) < low) return false;
+    const int64_t last = cubemmi_min64(terms->last[first], high / stride);
+    for (int64_t x = low > reach ? cubemmi_ceil_div(low - reach, stride) : 0; x <= last; x++)
+        if (--*budget < 0 || cubemmi_can_sum_to(terms, first + 1, low - x * stride, high - x * stride, budget))
+            return true;
+    return false;
+}
+
+/* Whether two different indices of a tensor, whose sizes have been checked, can name one element. */
+CUBEMMI_HOST bool cubemmi_overlaps_itself(const cubemm_tensor *tensor) {
+    int budget = CUBEMMI_OVERLAP_BUDGET;
+    /* Take each axis as the one of largest stride on which the indices differ: by 1 or more there, by anything below.
+     */
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        cubemmi_terms terms;
+        int64_t reach = 0;
+        if (tensor->shape[axis] < 2) continue;
+        const int64_t stride = cubemmi_abs64(tensor->strides[axis]);
+        terms.count = 0;
+        for (int other = 0; other < tensor->rank; other++) {
+            if (other == axis || tensor->shape[other] < 2 || cubemmi_abs64(tensor->strides[other]) > stride) continue;
+            reach += cubemmi_abs64(tensor->strides[other]) * (tensor->shape[other] - 1);
+            cubemmi_add_term(&terms, cubemmi_abs64(tensor->strides[other]), 2 * (tensor->shape[other] - 1));
+        }
+        if (reach < stride) continue;
+        cubemmi_add_term(&terms, stride, tensor->shape[axis] - 2);
+        if (cubemmi_can_sum_to(&terms, 0, reach - stride, reach - stride, &budget)) return true;
+    }
+    return false;
 }
 
 /* ======== src/problem/tensors.h ======== */
@@ -1989,6 +1885,382 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemmi_operand *operand, cons
     layout->first_byte = measured.first_byte;
     layout->end_byte = measured.end_byte;
     return CUBEMM_OK;
+}
+
+/* ======== src/problem/problem.h ======== */
+
+/* From a caller's tensors to a cubemmi_problem: check everything that needs no data, then simplify. */
+
+enum { CUBEMMI_MAX_GROUPED_ROWS = 1 << 29 }; /* so that kernels can count places and their blocks in an int */
+
+/* Whether the epilogue does more than add. */
+CUBEMMI_HOST bool cubemmi_activates(const cubemmi_problem *problem) {
+    return problem->activation || problem->aux_role;
+}
+
+/* Whether an operand must be decoded to f32: it is quantised, or the two are floats of different types. */
+CUBEMMI_FORCE_INLINE bool cubemmi_is_decoded(const cubemmi_problem *problem) {
+    return problem->lhs.scales.type || problem->rhs.scales.type ||
+           !cubemmi_can_multiply(problem->lhs.type, problem->rhs.type);
+}
+
+CUBEMMI_HOST cubemm_type cubemmi_accumulator_for(const cubemmi_problem *problem) {
+    return cubemmi_is_decoded(problem) ? CUBEMM_F32 : cubemmi_accumulator_of(problem->lhs.type);
+}
+
+CUBEMMI_HOST bool cubemmi_lacks_scales(const cubemmi_operand *operand) {
+    return cubemmi_scaling_of(operand->type) == CUBEMMI_SCALES_REQUIRED && !operand->scales.type;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemmi_problem *problem, cubemm_error *error) {
+    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, out = problem->out.type;
+    const bool decoded = cubemmi_is_decoded(problem);
+    if (decoded ? !cubemmi_scaling_of(lhs) || !cubemmi_scaling_of(rhs) || !cubemmi_is_f32_or_half(out)
+                : !cubemmi_can_output(lhs, out))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s into %s", cubemmi_name_of(lhs), cubemmi_name_of(rhs),
+                              cubemmi_name_of(out));
+    if (decoded && (cubemmi_lacks_scales(&problem->lhs) || cubemmi_lacks_scales(&problem->rhs)))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s, unless %s has scales", cubemmi_name_of(lhs),
+                              cubemmi_name_of(rhs), cubemmi_lacks_scales(&problem->lhs) ? "lhs" : "rhs");
+    return CUBEMM_OK;
+}
+
+/* Gives alpha or beta as a value of the accumulator's type: for an unsigned out, the signed one with the same bits. */
+CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cubemm_type out, const char *name,
+                                                cubemm_error *error) {
+    *result = out == CUBEMM_F64 ? value : (double)(float)value;
+    if (!cubemmi_is_integer(out)) return CUBEMM_OK;
+    const double half = cubemmi_size_of(out) == 4 ? 2147483648.0 : 9223372036854775808.0;
+    const double least = cubemmi_kernel_type(out) == out ? -half : 0;
+    *result = value >= half ? value - 2 * half : value;
+    if (value >= least && value < least + 2 * half && *result == (double)(int64_t)*result) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "an output of type %s needs an integral %s within its range, not %.17g",
+                          cubemmi_name_of(out), name, value);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, cubemm_error *error) {
+    const int precision = cubemmi_enum_number(&options->precision);
+    if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
+    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_INT8)
+        return CUBEMMI_REFUSE(error, "options.precision has the invalid value %d", precision);
+    if (!options->groups.counts && (options->groups.gather || options->groups.scatter))
+        return CUBEMMI_REFUSE(error, "options.groups has a gather or a scatter, but no counts");
+    const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
+    if (choices > 1) return CUBEMMI_REFUSE(error, "options.kernel, blueprint and strategy exclude each other");
+    if (options->schedule && !choices)
+        return CUBEMMI_REFUSE(error, "options.schedule needs options.kernel, blueprint or strategy");
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemmi_problem *problem, const cubemm_tensor *lhs,
+                                                 const cubemm_tensor *rhs, const cubemm_tensor *out,
+                                                 cubemm_error *error) {
+    CUBEMMI_TRY(cubemmi_measure(&problem->lhs, lhs, "lhs", error));
+    CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
+    CUBEMMI_TRY(cubemmi_measure(&problem->out, out, "out", error));
+    if (cubemmi_has_scales(lhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->lhs, lhs, "lhs", error));
+    if (cubemmi_has_scales(rhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->rhs, rhs, "rhs", error));
+    if (cubemmi_has_scales(out)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
+    CUBEMMI_TRY(cubemmi_check_types(problem, error));
+    problem->m = cubemmi_rows_of(problem->gathers ? out : lhs);
+    problem->n = cubemmi_cols_of(rhs);
+    problem->k = cubemmi_cols_of(lhs);
+    if (cubemmi_rows_of(rhs) != problem->k || cubemmi_rows_of(out) != problem->m || cubemmi_cols_of(out) != problem->n)
+        return CUBEMMI_REFUSE(error, "shapes do not match: lhs is %lldx%lld, rhs %lldx%lld and out %lldx%lld",
+                              (long long)cubemmi_rows_of(lhs), (long long)problem->k, (long long)cubemmi_rows_of(rhs),
+                              (long long)problem->n, (long long)cubemmi_rows_of(out), (long long)cubemmi_cols_of(out));
+    return CUBEMM_OK;
+}
+
+/* Gives the shape that a grouped product's tensors broadcast to: out's, under an axis for the groups. */
+CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemmi_problem *problem, cubemm_tensor *whole, const cubemm_tensor *lhs,
+                                               const cubemm_tensor *rhs, const cubemm_tensor *out,
+                                               cubemm_error *error) {
+    if (lhs->rank != 2 || rhs->rank != 3 || out->rank != 2)
+        return CUBEMMI_REFUSE(error, "a grouped product needs lhs, rhs and out of ranks 2, 3 and 2, not %d, %d and %d",
+                              lhs->rank, rhs->rank, out->rank);
+    const int64_t shape[3] = {rhs->shape[0], problem->m, problem->n};
+    const int64_t most = cubemmi_max64(cubemmi_max64(shape[0], shape[1]), lhs->shape[0]);
+    if (most > CUBEMMI_MAX_GROUPED_ROWS)
+        return CUBEMMI_REFUSE(error, "a grouped product has at most 2^29 groups and rows, not %lld", (long long)most);
+    if (problem->gathers && lhs->shape[0] == 0 && problem->m && problem->k)
+        return CUBEMMI_REFUSE(error, "lhs has no rows to gather");
+    problem->source_rows = problem->gathers ? lhs->shape[0] : 0;
+    *whole = cubemm_strided(NULL, out->type, 3, shape, NULL);
+    return CUBEMM_OK;
+}
+
+/* The bias or aux, if there is one. */
+CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemmi_problem *problem, cubemmi_operand *operand,
+                                                  const cubemm_tensor *tensor, const cubemm_tensor *whole,
+                                                  const char *name, cubemm_error *error) {
+    if (!cubemmi_enum_number(&tensor->type)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_measure(operand, tensor, name, error));
+    if (cubemmi_has_scales(tensor)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
+    if (operand->indirect) return CUBEMMI_REFUSE(error, "only lhs, rhs and out can be batches of pointers");
+    if (cubemmi_is_decoded(problem) ? !cubemmi_is_f32_or_half(tensor->type)
+                                    : !cubemmi_can_output(problem->lhs.type, tensor->type))
+        return CUBEMMI_REFUSE(error, "unsupported types: %s %s with %s inputs", cubemmi_name_of(tensor->type), name,
+                              cubemmi_name_of(problem->lhs.type));
+    return cubemmi_broadcast(operand, tensor, 0, whole, name, error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemmi_problem *problem, const cubemm_options *options) {
+    cubemm_error *const error = options->error;
+    const int activation = cubemmi_enum_number(&options->activation), role = cubemmi_enum_number(&options->aux_role);
+    const bool custom = activation == CUBEMM_ACTIVATION_CUSTOM;
+    if (!activation && !role && !problem->aux.type) return CUBEMM_OK;
+    if (activation < CUBEMM_ACTIVATION_NONE || activation > CUBEMM_ACTIVATION_CUSTOM)
+        return CUBEMMI_REFUSE(error, "options.activation has the invalid value %d", activation);
+    if (role < CUBEMM_AUX_NONE || role > CUBEMM_AUX_ARGUMENT)
+        return CUBEMMI_REFUSE(error, "options.aux_role has the invalid value %d", role);
+    if (!role != !problem->aux.type) return CUBEMMI_REFUSE(error, "options.aux and options.aux_role need each other");
+    if (cubemmi_is_integer(problem->out.type))
+        return CUBEMMI_REFUSE(error, "an activation or aux needs an output of floats, not %s",
+                              cubemmi_name_of(problem->out.type));
+    if (role == CUBEMM_AUX_ARGUMENT && !custom)
+        return CUBEMMI_REFUSE(error, "only a custom activation takes aux as its argument");
+    if (role == CUBEMM_AUX_DERIVATIVE && (custom || !activation))
+        return CUBEMMI_REFUSE(error, "only a built-in activation has a derivative");
+    if (custom && !CUBEMMI_HAS_CUSTOM_ACTIVATION)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this back end was compiled without CUBEMM_CUSTOM_ACTIVATION");
+    problem->activation = options->activation;
+    problem->aux_role = options->aux_role;
+    return cubemmi_round_scalar(&problem->activation_parameter, options->activation_parameter, problem->out.type,
+                                "activation_parameter", error);
+}
+
+/* A tensor that is written must have a place of its own for every element of out. */
+CUBEMMI_HOST cubemm_status cubemmi_check_written(const cubemm_tensor *tensor, const cubemm_tensor *out,
+                                                 const char *name, cubemm_error *error) {
+    const int rows = tensor->rank - 2;
+    if (cubemmi_count_elements(tensor) != cubemmi_count_elements(out))
+        return CUBEMMI_REFUSE(error, "%s is written, so it needs out's %lld elements, not %lld", name,
+                              (long long)cubemmi_count_elements(out), (long long)cubemmi_count_elements(tensor));
+    if (!cubemmi_repeats_elements(tensor)) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "%s overlaps itself: it is %lldx%lld with strides %lld and %lld, in %d axes", name,
+                          (long long)tensor->shape[rows], (long long)tensor->shape[rows + 1],
+                          (long long)tensor->strides[rows], (long long)tensor->strides[rows + 1], tensor->rank);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
+                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                                const cubemm_options *options) {
+    cubemm_error *const error = options->error;
+    const cubemm_tensor *whole = out;
+    cubemm_tensor grouped;
+    memset(problem, 0, sizeof *problem);
+    problem->grouped = options->groups.counts != NULL;
+    problem->gathers = options->groups.gather != NULL;
+    problem->scatters = options->groups.scatter != NULL;
+    CUBEMMI_TRY(cubemmi_check_options(options, error));
+    CUBEMMI_TRY(cubemmi_read_matrices(problem, lhs, rhs, out, error));
+    if (problem->grouped) {
+        CUBEMMI_TRY(cubemmi_read_groups(problem, &grouped, lhs, rhs, out, error));
+        whole = &grouped;
+    }
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->lhs, lhs, 2, whole, "lhs", error));
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, whole, "rhs", error));
+    CUBEMMI_TRY(cubemmi_broadcast(&problem->out, out, 2, whole, "out", error));
+    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->bias, &options->bias, whole, "bias", error));
+    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->aux, &options->aux, out, "aux", error));
+    CUBEMMI_TRY(cubemmi_read_activation(problem, options));
+    CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, out->type, "alpha", error));
+    CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, out->type, "beta", error));
+    problem->precision = options->precision;
+    problem->batch_invariant = options->batch_invariant;
+    if (cubemmi_is_empty(whole)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_check_written(out, out, "out", error));
+    if (problem->aux_role == CUBEMM_AUX_SAVE) CUBEMMI_TRY(cubemmi_check_written(&options->aux, out, "aux", error));
+    if (problem->alpha == 0) problem->k = 0;
+    if (problem->k == 0) problem->alpha = 0;
+    problem->batch_rank = whole->rank - 2;
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
+        problem->batch_shape[axis] = axis < problem->batch_rank ? whole->shape[whole->rank - 3 - axis] : 1;
+    cubemmi_simplify(problem);
+    return CUBEMM_OK;
+}
+
+/* ======== src/problem/families.h ======== */
+
+/* The families of types that a build can leave out, on every back end. A product belongs to one, by its inputs. */
+
+#if defined(CUBEMM_NO_F32)
+#define CUBEMMI_HAS_F32 0
+#else
+#define CUBEMMI_HAS_F32 1
+#endif
+#if defined(CUBEMM_NO_F64) || defined(CUBEMM_ONLY_F32)
+#define CUBEMMI_HAS_F64 0
+#else
+#define CUBEMMI_HAS_F64 1
+#endif
+#if defined(CUBEMM_NO_F16) || defined(CUBEMM_ONLY_F32)
+#define CUBEMMI_HAS_F16 0
+#else
+#define CUBEMMI_HAS_F16 1
+#endif
+#if defined(CUBEMM_NO_BF16) || defined(CUBEMM_ONLY_F32)
+#define CUBEMMI_HAS_BF16 0
+#else
+#define CUBEMMI_HAS_BF16 1
+#endif
+#if defined(CUBEMM_NO_I8) || defined(CUBEMM_ONLY_F32)
+#define CUBEMMI_HAS_I8 0
+#else
+#define CUBEMMI_HAS_I8 1
+#endif
+#if defined(CUBEMM_NO_INT) || defined(CUBEMM_ONLY_F32)
+#define CUBEMMI_HAS_INT 0
+#else
+#define CUBEMMI_HAS_INT 1
+#endif
+#if defined(CUBEMM_NO_QUANTIZED) || defined(CUBEMM_ONLY_F32)
+#define CUBEMMI_HAS_QUANTIZED 0
+#else
+#define CUBEMMI_HAS_QUANTIZED 1
+#endif
+
+#if !(CUBEMMI_HAS_F32 || CUBEMMI_HAS_F64 || CUBEMMI_HAS_F16 || CUBEMMI_HAS_BF16 || CUBEMMI_HAS_I8 || \
+      CUBEMMI_HAS_INT || CUBEMMI_HAS_QUANTIZED)
+#error "CUBEMM_NO_F32, with CUBEMM_ONLY_F32 or all the other CUBEMM_NO_ switches, leaves no type to multiply"
+#undef CUBEMMI_HAS_F32 /* so that this is the only error */
+#define CUBEMMI_HAS_F32 1
+#endif
+
+#if defined(CUBEMM_ONLY_F32)
+#define CUBEMMI_SWITCH_OF(FAMILY) (CUBEMMI_HAS_##FAMILY ? NULL : "CUBEMM_ONLY_F32")
+#else
+#define CUBEMMI_SWITCH_OF(FAMILY) (CUBEMMI_HAS_##FAMILY ? NULL : "CUBEMM_NO_" #FAMILY)
+#endif
+
+/* The switch that left out the family of these inputs, or NULL if the build has it. */
+CUBEMMI_FORCE_INLINE const char *cubemmi_switch_against(cubemm_type lhs, bool decoded) {
+    if (decoded) return CUBEMMI_SWITCH_OF(QUANTIZED);
+    if (lhs == CUBEMM_F32) return CUBEMMI_SWITCH_OF(F32);
+    if (lhs == CUBEMM_F64) return CUBEMMI_SWITCH_OF(F64);
+    if (lhs == CUBEMM_F16) return CUBEMMI_SWITCH_OF(F16);
+    if (lhs == CUBEMM_BF16) return CUBEMMI_SWITCH_OF(BF16);
+    if (cubemmi_is_byte(lhs)) return CUBEMMI_SWITCH_OF(I8);
+    return CUBEMMI_SWITCH_OF(INT);
+}
+
+/* Of a problem whose types go together. It is no code at all in a build that has every family. */
+CUBEMMI_FORCE_INLINE cubemm_status cubemmi_check_family(const cubemmi_problem *problem, cubemm_error *error) {
+    const bool decoded = cubemmi_is_decoded(problem), transposed = problem->transposed;
+    const char *const name = cubemmi_switch_against(problem->lhs.type, decoded);
+    if (!name) return CUBEMM_OK;
+    return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "%s leaves %s by %s out of this build%s", name,
+                        cubemmi_name_of(transposed ? problem->rhs.type : problem->lhs.type),
+                        cubemmi_name_of(transposed ? problem->lhs.type : problem->rhs.type),
+                        decoded ? ", with all quantised and mixed inputs" : "");
+}
+
+/* ======== src/problem/data.h ======== */
+
+/* The data that one run of a problem works on. */
+
+typedef struct cubemmi_data {
+    const char *lhs, *rhs, *bias; /* in the problem's order, which may not be the caller's */
+    char *out;
+    const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
+    char *aux;
+    cubemm_groups groups;
+    const cubemm_options *options; /* for the checks */
+} cubemmi_data;
+
+CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemmi_problem *problem, const int64_t *strides, int64_t batch) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < problem->batch_rank; axis++) {
+        offset += batch % problem->batch_shape[axis] * strides[axis];
+        batch /= problem->batch_shape[axis];
+    }
+    return offset;
+}
+
+/* Where a batch starts, in elements; or which pointer is its own. */
+CUBEMMI_HOST int64_t cubemmi_batch_offset(const cubemmi_problem *problem, const cubemmi_operand *operand,
+                                          int64_t batch) {
+    return cubemmi_offset_by_strides(problem, operand->batch_strides, batch);
+}
+
+/* ======== src/problem/regions.h ======== */
+
+/* The pieces of memory that a run reads or writes, and whether two of them share a byte. */
+
+typedef struct cubemmi_region {
+    const char *name;
+    const cubemmi_operand *operand;
+    const void *data;
+    int64_t rows, cols;
+} cubemmi_region;
+
+/* A packed operand counts as a matrix of whole blocks. */
+CUBEMMI_HOST void cubemmi_add_region_terms(cubemmi_terms *terms, const cubemmi_problem *problem,
+                                           const cubemmi_region *region) {
+    const cubemmi_operand *const operand = region->operand;
+    const int values = cubemmi_block_values(operand->type), size = cubemmi_block_bytes(operand->type);
+    const int64_t strides[] = {operand->row_stride, operand->col_stride}, extents[] = {region->rows, region->cols};
+    for (int i = 0; i < 2; i++) {
+        if (strides[i] == 1)
+            cubemmi_add_term(terms, size, (extents[i] - 1) / values);
+        else
+            cubemmi_add_term(terms, cubemmi_abs64(strides[i]) / values * size, extents[i] - 1);
+    }
+    for (int axis = 0; axis < problem->batch_rank; axis++)
+        cubemmi_add_term(terms, cubemmi_abs64(operand->batch_strides[axis]) / values * size,
+                         problem->batch_shape[axis] - 1);
+}
+
+/* Walks up from a's first element and down from b's last: together they must cover the distance. */
+static CUBEMMI_MAYBE_UNUSED bool cubemmi_can_cover(const cubemmi_problem *problem, const cubemmi_region *a,
+                                                   const cubemmi_region *b, int64_t distance) {
+    const int sizes = cubemmi_block_bytes(a->operand->type) + cubemmi_block_bytes(b->operand->type);
+    cubemmi_terms terms = CUBEMM_ZERO;
+    int budget = CUBEMMI_OVERLAP_BUDGET;
+    cubemmi_add_region_terms(&terms, problem, a);
+    cubemmi_add_region_terms(&terms, problem, b);
+    return cubemmi_can_sum_to(&terms, 0, distance - sizes + 1, distance - 1, &budget);
+}
+
+CUBEMMI_HOST bool cubemmi_regions_overlap(const cubemmi_problem *problem, const cubemmi_region *a,
+                                          const cubemmi_region *b) {
+    const uint64_t a_start = (uint64_t)(uintptr_t)a->data + (uint64_t)a->operand->first_byte;
+    const uint64_t b_end = (uint64_t)(uintptr_t)b->data + (uint64_t)b->operand->end_byte;
+    const int64_t spans = a->operand->end_byte - a->operand->first_byte + b->operand->end_byte - b->operand->first_byte;
+    return b_end - a_start - 1 < (uint64_t)spans - 1 && cubemmi_can_cover(problem, a, b, (int64_t)(b_end - a_start));
+}
+
+/* Neighbouring elements, which every batch shares. */
+CUBEMMI_HOST cubemmi_operand cubemmi_list_as_operand(cubemm_type type, int64_t count) {
+    cubemmi_operand list = CUBEMM_ZERO;
+    list.type = type;
+    list.col_stride = 1;
+    list.end_byte = count * cubemmi_size_of(type);
+    return list;
+}
+
+CUBEMMI_HOST cubemmi_operand cubemmi_scales_as_operand(const cubemmi_scale_layout *scales) {
+    cubemmi_operand grid = CUBEMM_ZERO;
+    grid.type = scales->type;
+    grid.row_stride = scales->row_stride;
+    grid.col_stride = scales->col_stride;
+    memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
+    grid.first_byte = scales->first_byte;
+    grid.end_byte = scales->end_byte;
+    return grid;
+}
+
+/* The array of a batch of pointers, with one element for each matrix. */
+CUBEMMI_HOST cubemmi_operand cubemmi_pointers_as_operand(const cubemmi_problem *problem, const cubemmi_operand *batch) {
+    cubemmi_operand array = cubemmi_list_as_operand(sizeof(void *) == 8 ? CUBEMM_U64 : CUBEMM_U32, 1);
+    array.indirect = true;
+    for (int axis = 0; axis < problem->batch_rank; axis++) {
+        const int64_t reach = batch->batch_strides[axis] * (problem->batch_shape[axis] - 1) * (int64_t)sizeof(void *);
+        array.batch_strides[axis] = batch->batch_strides[axis];
+        *(reach < 0 ? &array.first_byte : &array.end_byte) += reach;
+    }
+    return array;
 }
 
 /* ======== src/problem/footprint.h ======== */
@@ -3486,200 +3758,6 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config globa
     return cubemmi_validate_features(global.features, device);
 }
 
-/* ======== src/problem/problem.h ======== */
-
-/* From a caller's tensors to a cubemmi_problem: check everything that needs no data, then simplify. */
-
-enum { CUBEMMI_MAX_GROUPED_ROWS = 1 << 29 }; /* so that kernels can count places and their blocks in an int */
-
-/* Whether the epilogue does more than add. */
-CUBEMMI_HOST bool cubemmi_activates(const cubemmi_problem *problem) {
-    return problem->activation || problem->aux_role;
-}
-
-/* Whether an operand must be decoded to f32: it is quantised, or the two are floats of different types. */
-CUBEMMI_FORCE_INLINE bool cubemmi_is_decoded(const cubemmi_problem *problem) {
-    return problem->lhs.scales.type || problem->rhs.scales.type ||
-           !cubemmi_can_multiply(problem->lhs.type, problem->rhs.type);
-}
-
-CUBEMMI_HOST cubemm_type cubemmi_accumulator_for(const cubemmi_problem *problem) {
-    return cubemmi_is_decoded(problem) ? CUBEMM_F32 : cubemmi_accumulator_of(problem->lhs.type);
-}
-
-CUBEMMI_HOST bool cubemmi_lacks_scales(const cubemmi_operand *operand) {
-    return cubemmi_scaling_of(operand->type) == CUBEMMI_SCALES_REQUIRED && !operand->scales.type;
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemmi_problem *problem, cubemm_error *error) {
-    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type, out = problem->out.type;
-    const bool decoded = cubemmi_is_decoded(problem);
-    if (decoded ? !cubemmi_scaling_of(lhs) || !cubemmi_scaling_of(rhs) || !cubemmi_is_f32_or_half(out)
-                : !cubemmi_can_output(lhs, out))
-        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s into %s", cubemmi_name_of(lhs), cubemmi_name_of(rhs),
-                              cubemmi_name_of(out));
-    if (decoded && (cubemmi_lacks_scales(&problem->lhs) || cubemmi_lacks_scales(&problem->rhs)))
-        return CUBEMMI_REFUSE(error, "unsupported types: %s by %s, unless %s has scales", cubemmi_name_of(lhs),
-                              cubemmi_name_of(rhs), cubemmi_lacks_scales(&problem->lhs) ? "lhs" : "rhs");
-    return CUBEMM_OK;
-}
-
-/* Gives alpha or beta as a value of the accumulator's type: for an unsigned out, the signed one with the same bits. */
-CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cubemm_type out, const char *name,
-                                                cubemm_error *error) {
-    *result = out == CUBEMM_F64 ? value : (double)(float)value;
-    if (!cubemmi_is_integer(out)) return CUBEMM_OK;
-    const double half = cubemmi_size_of(out) == 4 ? 2147483648.0 : 9223372036854775808.0;
-    const double least = cubemmi_kernel_type(out) == out ? -half : 0;
-    *result = value >= half ? value - 2 * half : value;
-    if (value >= least && value < least + 2 * half && *result == (double)(int64_t)*result) return CUBEMM_OK;
-    return CUBEMMI_REFUSE(error, "an output of type %s needs an integral %s within its range, not %.17g",
-                          cubemmi_name_of(out), name, value);
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, cubemm_error *error) {
-    const int precision = cubemmi_enum_number(&options->precision);
-    if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
-    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_INT8)
-        return CUBEMMI_REFUSE(error, "options.precision has the invalid value %d", precision);
-    if (!options->groups.counts && (options->groups.gather || options->groups.scatter))
-        return CUBEMMI_REFUSE(error, "options.groups has a gather or a scatter, but no counts");
-    const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
-    if (choices > 1) return CUBEMMI_REFUSE(error, "options.kernel, blueprint and strategy exclude each other");
-    if (options->schedule && !choices)
-        return CUBEMMI_REFUSE(error, "options.schedule needs options.kernel, blueprint or strategy");
-    return CUBEMM_OK;
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemmi_problem *problem, const cubemm_tensor *lhs,
-                                                 const cubemm_tensor *rhs, const cubemm_tensor *out,
-                                                 cubemm_error *error) {
-    CUBEMMI_TRY(cubemmi_measure(&problem->lhs, lhs, "lhs", error));
-    CUBEMMI_TRY(cubemmi_measure(&problem->rhs, rhs, "rhs", error));
-    CUBEMMI_TRY(cubemmi_measure(&problem->out, out, "out", error));
-    if (cubemmi_has_scales(lhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->lhs, lhs, "lhs", error));
-    if (cubemmi_has_scales(rhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->rhs, rhs, "rhs", error));
-    if (cubemmi_has_scales(out)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
-    CUBEMMI_TRY(cubemmi_check_types(problem, error));
-    problem->m = cubemmi_rows_of(problem->gathers ? out : lhs);
-    problem->n = cubemmi_cols_of(rhs);
-    problem->k = cubemmi_cols_of(lhs);
-    if (cubemmi_rows_of(rhs) != problem->k || cubemmi_rows_of(out) != problem->m || cubemmi_cols_of(out) != problem->n)
-        return CUBEMMI_REFUSE(error, "shapes do not match: lhs is %lldx%lld, rhs %lldx%lld and out %lldx%lld",
-                              (long long)cubemmi_rows_of(lhs), (long long)problem->k, (long long)cubemmi_rows_of(rhs),
-                              (long long)problem->n, (long long)cubemmi_rows_of(out), (long long)cubemmi_cols_of(out));
-    return CUBEMM_OK;
-}
-
-/* Gives the shape that a grouped product's tensors broadcast to: out's, under an axis for the groups. */
-CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemmi_problem *problem, cubemm_tensor *whole, const cubemm_tensor *lhs,
-                                               const cubemm_tensor *rhs, const cubemm_tensor *out,
-                                               cubemm_error *error) {
-    if (lhs->rank != 2 || rhs->rank != 3 || out->rank != 2)
-        return CUBEMMI_REFUSE(error, "a grouped product needs lhs, rhs and out of ranks 2, 3 and 2, not %d, %d and %d",
-                              lhs->rank, rhs->rank, out->rank);
-    const int64_t shape[3] = {rhs->shape[0], problem->m, problem->n};
-    const int64_t most = cubemmi_max64(cubemmi_max64(shape[0], shape[1]), lhs->shape[0]);
-    if (most > CUBEMMI_MAX_GROUPED_ROWS)
-        return CUBEMMI_REFUSE(error, "a grouped product has at most 2^29 groups and rows, not %lld", (long long)most);
-    if (problem->gathers && lhs->shape[0] == 0 && problem->m && problem->k)
-        return CUBEMMI_REFUSE(error, "lhs has no rows to gather");
-    problem->source_rows = problem->gathers ? lhs->shape[0] : 0;
-    *whole = cubemm_strided(NULL, out->type, 3, shape, NULL);
-    return CUBEMM_OK;
-}
-
-/* The bias or aux, if there is one. */
-CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemmi_problem *problem, cubemmi_operand *operand,
-                                                  const cubemm_tensor *tensor, const cubemm_tensor *whole,
-                                                  const char *name, cubemm_error *error) {
-    if (!cubemmi_enum_number(&tensor->type)) return CUBEMM_OK;
-    CUBEMMI_TRY(cubemmi_measure(operand, tensor, name, error));
-    if (cubemmi_has_scales(tensor)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
-    if (operand->indirect) return CUBEMMI_REFUSE(error, "only lhs, rhs and out can be batches of pointers");
-    if (cubemmi_is_decoded(problem) ? !cubemmi_is_f32_or_half(tensor->type)
-                                    : !cubemmi_can_output(problem->lhs.type, tensor->type))
-        return CUBEMMI_REFUSE(error, "unsupported types: %s %s with %s inputs", cubemmi_name_of(tensor->type), name,
-                              cubemmi_name_of(problem->lhs.type));
-    return cubemmi_broadcast(operand, tensor, 0, whole, name, error);
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemmi_problem *problem, const cubemm_options *options) {
-    cubemm_error *const error = options->error;
-    const int activation = cubemmi_enum_number(&options->activation), role = cubemmi_enum_number(&options->aux_role);
-    const bool custom = activation == CUBEMM_ACTIVATION_CUSTOM;
-    if (!activation && !role && !problem->aux.type) return CUBEMM_OK;
-    if (activation < CUBEMM_ACTIVATION_NONE || activation > CUBEMM_ACTIVATION_CUSTOM)
-        return CUBEMMI_REFUSE(error, "options.activation has the invalid value %d", activation);
-    if (role < CUBEMM_AUX_NONE || role > CUBEMM_AUX_ARGUMENT)
-        return CUBEMMI_REFUSE(error, "options.aux_role has the invalid value %d", role);
-    if (!role != !problem->aux.type) return CUBEMMI_REFUSE(error, "options.aux and options.aux_role need each other");
-    if (cubemmi_is_integer(problem->out.type))
-        return CUBEMMI_REFUSE(error, "an activation or aux needs an output of floats, not %s",
-                              cubemmi_name_of(problem->out.type));
-    if (role == CUBEMM_AUX_ARGUMENT && !custom)
-        return CUBEMMI_REFUSE(error, "only a custom activation takes aux as its argument");
-    if (role == CUBEMM_AUX_DERIVATIVE && (custom || !activation))
-        return CUBEMMI_REFUSE(error, "only a built-in activation has a derivative");
-    if (custom && !CUBEMMI_HAS_CUSTOM_ACTIVATION)
-        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this back end was compiled without CUBEMM_CUSTOM_ACTIVATION");
-    problem->activation = options->activation;
-    problem->aux_role = options->aux_role;
-    return cubemmi_round_scalar(&problem->activation_parameter, options->activation_parameter, problem->out.type,
-                                "activation_parameter", error);
-}
-
-/* A tensor that is written must have a place of its own for every element of out. */
-CUBEMMI_HOST cubemm_status cubemmi_check_written(const cubemm_tensor *tensor, const cubemm_tensor *out,
-                                                 const char *name, cubemm_error *error) {
-    const int rows = tensor->rank - 2;
-    if (cubemmi_count_elements(tensor) != cubemmi_count_elements(out))
-        return CUBEMMI_REFUSE(error, "%s is written, so it needs out's %lld elements, not %lld", name,
-                              (long long)cubemmi_count_elements(out), (long long)cubemmi_count_elements(tensor));
-    if (!cubemmi_repeats_elements(tensor)) return CUBEMM_OK;
-    return CUBEMMI_REFUSE(error, "%s overlaps itself: it is %lldx%lld with strides %lld and %lld, in %d axes", name,
-                          (long long)tensor->shape[rows], (long long)tensor->shape[rows + 1],
-                          (long long)tensor->strides[rows], (long long)tensor->strides[rows + 1], tensor->rank);
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
-                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                                const cubemm_options *options) {
-    cubemm_error *const error = options->error;
-    const cubemm_tensor *whole = out;
-    cubemm_tensor grouped;
-    memset(problem, 0, sizeof *problem);
-    problem->grouped = options->groups.counts != NULL;
-    problem->gathers = options->groups.gather != NULL;
-    problem->scatters = options->groups.scatter != NULL;
-    CUBEMMI_TRY(cubemmi_check_options(options, error));
-    CUBEMMI_TRY(cubemmi_read_matrices(problem, lhs, rhs, out, error));
-    if (problem->grouped) {
-        CUBEMMI_TRY(cubemmi_read_groups(problem, &grouped, lhs, rhs, out, error));
-        whole = &grouped;
-    }
-    CUBEMMI_TRY(cubemmi_broadcast(&problem->lhs, lhs, 2, whole, "lhs", error));
-    CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, whole, "rhs", error));
-    CUBEMMI_TRY(cubemmi_broadcast(&problem->out, out, 2, whole, "out", error));
-    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->bias, &options->bias, whole, "bias", error));
-    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->aux, &options->aux, out, "aux", error));
-    CUBEMMI_TRY(cubemmi_read_activation(problem, options));
-    CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, out->type, "alpha", error));
-    CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, out->type, "beta", error));
-    problem->precision = options->precision;
-    problem->batch_invariant = options->batch_invariant;
-    if (cubemmi_is_empty(whole)) return CUBEMM_OK;
-    CUBEMMI_TRY(cubemmi_check_written(out, out, "out", error));
-    if (problem->aux_role == CUBEMM_AUX_SAVE) CUBEMMI_TRY(cubemmi_check_written(&options->aux, out, "aux", error));
-    if (problem->alpha == 0) problem->k = 0;
-    if (problem->k == 0) problem->alpha = 0;
-    problem->batch_rank = whole->rank - 2;
-    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
-        problem->batch_shape[axis] = axis < problem->batch_rank ? whole->shape[whole->rank - 3 - axis] : 1;
-    cubemmi_simplify(problem);
-    return CUBEMM_OK;
-}
-
 /* ======== src/config/batch.h ======== */
 
 /* The batch level: the cube, or thread, that output blocks are dealt to. */
@@ -3813,6 +3891,14 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 #pragma pop_macro("CUBEMMI_SERIES")
 #pragma pop_macro("CUBEMMI_MAX_EXTENT")
 #pragma pop_macro("CUBEMMI_USE_OURS")
+#pragma pop_macro("CUBEMMI_HAS_F32")
+#pragma pop_macro("CUBEMMI_HAS_F64")
+#pragma pop_macro("CUBEMMI_HAS_F16")
+#pragma pop_macro("CUBEMMI_HAS_BF16")
+#pragma pop_macro("CUBEMMI_HAS_I8")
+#pragma pop_macro("CUBEMMI_HAS_INT")
+#pragma pop_macro("CUBEMMI_HAS_QUANTIZED")
+#pragma pop_macro("CUBEMMI_SWITCH_OF")
 #pragma pop_macro("CUBEMMI_RULES")
 #pragma pop_macro("CUBEMMI_REQUIRE")
 #pragma pop_macro("CUBEMMI_VALIDATE")
@@ -3852,6 +3938,14 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 #pragma push_macro("CUBEMMI_SERIES")
 #pragma push_macro("CUBEMMI_MAX_EXTENT")
 #pragma push_macro("CUBEMMI_USE_OURS")
+#pragma push_macro("CUBEMMI_HAS_F32")
+#pragma push_macro("CUBEMMI_HAS_F64")
+#pragma push_macro("CUBEMMI_HAS_F16")
+#pragma push_macro("CUBEMMI_HAS_BF16")
+#pragma push_macro("CUBEMMI_HAS_I8")
+#pragma push_macro("CUBEMMI_HAS_INT")
+#pragma push_macro("CUBEMMI_HAS_QUANTIZED")
+#pragma push_macro("CUBEMMI_SWITCH_OF")
 #pragma push_macro("CUBEMMI_RULES")
 #pragma push_macro("CUBEMMI_REQUIRE")
 #pragma push_macro("CUBEMMI_VALIDATE")
@@ -4707,6 +4801,50 @@ CUBEMM_API void cubemm_pool_destroy(cubemm_pool *pool) {
     if (pool) pool->face.destroy(pool);
 }
 
+/* ======== src/cpu/tile/built.h ======== */
+
+/* What the CPU builds for the families in config/families.h. Each condition is a constant that stands first in its
+ * test: compilers then drop the code behind it before they inline any, which is where the build's time goes. */
+
+/* The rows for each type of lhs. Decoding multiplies with those of f32, and strays with those of the staged type. */
+#if CUBEMMI_HAS_F32 || CUBEMMI_HAS_F16 || CUBEMMI_HAS_BF16 || CUBEMMI_HAS_QUANTIZED
+#define CUBEMMI_BUILDS_F32 1
+#else
+#define CUBEMMI_BUILDS_F32 0
+#endif
+#if CUBEMMI_HAS_INT || (CUBEMMI_HAS_I8 && CUBEMMI_HAS_NEON)
+#define CUBEMMI_BUILDS_I32 1
+#else
+#define CUBEMMI_BUILDS_I32 0
+#endif
+#define CUBEMMI_BUILDS_F64 CUBEMMI_HAS_F64
+#define CUBEMMI_BUILDS_F16 CUBEMMI_HAS_F16
+#define CUBEMMI_BUILDS_BF16 CUBEMMI_HAS_BF16
+#define CUBEMMI_BUILDS_I8 CUBEMMI_HAS_I8
+#define CUBEMMI_BUILDS_U8 CUBEMMI_HAS_I8
+#define CUBEMMI_BUILDS_I16 CUBEMMI_HAS_INT
+#define CUBEMMI_BUILDS_U16 CUBEMMI_HAS_INT
+#define CUBEMMI_BUILDS_I64 CUBEMMI_HAS_INT
+
+/* The types that stages are copied from or to. Bits that are only moved count as signed integers, and either half may
+ * be the output of the other. */
+#define CUBEMMI_COPIES_F16 (CUBEMMI_HAS_F16 || CUBEMMI_HAS_BF16 || CUBEMMI_HAS_QUANTIZED)
+#define CUBEMMI_COPIES_BF16 CUBEMMI_COPIES_F16
+#define CUBEMMI_COPIES_I8 CUBEMMI_HAS_I8
+#define CUBEMMI_COPIES_U8 CUBEMMI_HAS_I8
+#define CUBEMMI_COPIES_I16 (CUBEMMI_HAS_INT || CUBEMMI_HAS_BF16)
+#define CUBEMMI_COPIES_U16 CUBEMMI_HAS_INT
+#define CUBEMMI_COPIES_I32 (CUBEMMI_BUILDS_F32 || CUBEMMI_HAS_I8 || CUBEMMI_HAS_INT)
+#define CUBEMMI_COPIES_I64 (CUBEMMI_HAS_F64 || CUBEMMI_HAS_INT)
+
+#define CUBEMMI_DECODES(problem) (CUBEMMI_HAS_QUANTIZED && cubemmi_is_decoded(problem))
+
+/* What follows the flag, if that expands to 1; nothing, if to 0. */
+#define CUBEMMI_WHEN(flag, ...) CUBEMMI_WHEN_DIGIT(flag, __VA_ARGS__)
+#define CUBEMMI_WHEN_DIGIT(digit, ...) CUBEMMI_WHEN_##digit(__VA_ARGS__)
+#define CUBEMMI_WHEN_0(...)
+#define CUBEMMI_WHEN_1(...) __VA_ARGS__
+
 /* ======== src/cpu/tile/lookahead.h ======== */
 
 /* The block that will be loaded next, which tiles prefetch a little at a time while they multiply this one. Without
@@ -5270,12 +5408,14 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
                                                                    const cubemmi_tile_epilogue *epilogue,
                                                                    const CUBEMMI_VECTOR *sums, int row, int rows,
                                                                    int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
@@ -5424,9 +5564,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
                                                           bool by_columns) {
-    if (word == CUBEMM_F32)
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
         CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
+    else if (CUBEMMI_BUILDS_F64)
         CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
 }
 
@@ -5508,9 +5648,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemm
 
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
+    else if (CUBEMMI_COPIES_I32)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
 }
 
@@ -5543,8 +5683,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, c
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
+    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
         CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
@@ -5591,12 +5731,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
+    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
+    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -5797,9 +5939,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
         cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
+        else if (CUBEMMI_BUILDS_F64)                                                          \
             CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
     }
 CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
@@ -6567,12 +6709,14 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
                                                                    const cubemmi_tile_epilogue *epilogue,
                                                                    const CUBEMMI_VECTOR *sums, int row, int rows,
                                                                    int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
@@ -6721,9 +6865,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
                                                           bool by_columns) {
-    if (word == CUBEMM_F32)
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
         CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
+    else if (CUBEMMI_BUILDS_F64)
         CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
 }
 
@@ -6805,9 +6949,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemm
 
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
+    else if (CUBEMMI_COPIES_I32)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
 }
 
@@ -6840,8 +6984,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, c
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
+    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
         CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
@@ -6888,12 +7032,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
+    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
+    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -7094,9 +7240,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
         cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
+        else if (CUBEMMI_BUILDS_F64)                                                          \
             CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
     }
 CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
@@ -7471,12 +7617,14 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
                                                                    const cubemmi_tile_epilogue *epilogue,
                                                                    const CUBEMMI_VECTOR *sums, int row, int rows,
                                                                    int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
@@ -7625,9 +7773,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
                                                           bool by_columns) {
-    if (word == CUBEMM_F32)
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
         CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
+    else if (CUBEMMI_BUILDS_F64)
         CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
 }
 
@@ -7709,9 +7857,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemm
 
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
+    else if (CUBEMMI_COPIES_I32)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
 }
 
@@ -7744,8 +7892,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, c
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
+    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
         CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
@@ -7792,12 +7940,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
+    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
+    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -7998,9 +8148,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
         cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
+        else if (CUBEMMI_BUILDS_F64)                                                          \
             CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
     }
 CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
@@ -8664,12 +8814,14 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
                                                                    const cubemmi_tile_epilogue *epilogue,
                                                                    const CUBEMMI_VECTOR *sums, int row, int rows,
                                                                    int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
@@ -8818,9 +8970,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
                                                           bool by_columns) {
-    if (word == CUBEMM_F32)
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
         CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
+    else if (CUBEMMI_BUILDS_F64)
         CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
 }
 
@@ -8902,9 +9054,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemm
 
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
+    else if (CUBEMMI_COPIES_I32)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
 }
 
@@ -8937,8 +9089,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, c
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
+    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
         CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
@@ -8985,12 +9137,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
+    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
+    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -9191,9 +9345,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
         cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
+        else if (CUBEMMI_BUILDS_F64)                                                          \
             CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
     }
 CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
@@ -9853,12 +10007,14 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
                                                                    const cubemmi_tile_epilogue *epilogue,
                                                                    const CUBEMMI_VECTOR *sums, int row, int rows,
                                                                    int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
@@ -10007,9 +10163,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
                                                           bool by_columns) {
-    if (word == CUBEMM_F32)
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
         CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
+    else if (CUBEMMI_BUILDS_F64)
         CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
 }
 
@@ -10091,9 +10247,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemm
 
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
+    else if (CUBEMMI_COPIES_I32)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
 }
 
@@ -10126,8 +10282,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, c
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
+    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
         CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
@@ -10174,12 +10330,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
+    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
+    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -10380,9 +10538,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
         cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
+        else if (CUBEMMI_BUILDS_F64)                                                          \
             CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
     }
 CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
@@ -10740,12 +10898,14 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
                                                                    const cubemmi_tile_epilogue *epilogue,
                                                                    const CUBEMMI_VECTOR *sums, int row, int rows,
                                                                    int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
@@ -10894,9 +11054,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
                                                           bool by_columns) {
-    if (word == CUBEMM_F32)
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
         CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
+    else if (CUBEMMI_BUILDS_F64)
         CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
 }
 
@@ -10978,9 +11138,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemm
 
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
+    else if (CUBEMMI_COPIES_I32)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
 }
 
@@ -11013,8 +11173,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, c
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
+    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
         CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
@@ -11061,12 +11221,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
+    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
+    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -11267,9 +11429,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
         cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
+        else if (CUBEMMI_BUILDS_F64)                                                          \
             CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
     }
 CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
@@ -11635,12 +11797,14 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
                                                                    const cubemmi_tile_epilogue *epilogue,
                                                                    const CUBEMMI_VECTOR *sums, int row, int rows,
                                                                    int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
@@ -11789,9 +11953,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
                                                           bool by_columns) {
-    if (word == CUBEMM_F32)
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
         CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
+    else if (CUBEMMI_BUILDS_F64)
         CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
 }
 
@@ -11873,9 +12037,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemm
 
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
+    else if (CUBEMMI_COPIES_I32)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
 }
 
@@ -11908,8 +12072,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, c
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
+    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
         CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
@@ -11956,12 +12120,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
+    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
+    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -12162,9 +12328,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
         cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
+        else if (CUBEMMI_BUILDS_F64)                                                          \
             CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
     }
 CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
@@ -12528,12 +12694,14 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
                                                                    const cubemmi_tile_epilogue *epilogue,
                                                                    const CUBEMMI_VECTOR *sums, int row, int rows,
                                                                    int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
@@ -12682,9 +12850,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
                                                           bool by_columns) {
-    if (word == CUBEMM_F32)
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
         CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
+    else if (CUBEMMI_BUILDS_F64)
         CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
 }
 
@@ -12766,9 +12934,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemm
 
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
+    else if (CUBEMMI_COPIES_I32)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
 }
 
@@ -12801,8 +12969,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, c
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
+    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
         CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
@@ -12849,12 +13017,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
+    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
+    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -13055,9 +13225,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
         cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
+        else if (CUBEMMI_BUILDS_F64)                                                          \
             CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
     }
 CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
@@ -13710,11 +13880,12 @@ typedef struct cubemmi_cpu_kernel {
 #define CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k) \
     cubemmi_##isa##_##flavor##_##TYPE##_##STAGED##_##m##x##n##x##k
 
-#define CUBEMMI_DEFINE_TILE(isa, ISA, flavor, TYPE, STAGED, m, n, k)                     \
-    static CUBEMMI_TARGET_##ISA void CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n,  \
-                                                       k)(const cubemmi_tile_job *job) { \
-        const cubemm_size tile = {m, n, k};                                              \
-        cubemmi_##isa##_##flavor(CUBEMM_##TYPE, CUBEMM_##STAGED, tile, job);             \
+/* It is inline so that, if no row of this build names it, no compiler builds it. */
+#define CUBEMMI_DEFINE_TILE(isa, ISA, flavor, TYPE, STAGED, m, n, k)                                                 \
+    static inline CUBEMMI_MAYBE_UNUSED CUBEMMI_TARGET_##ISA void CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n,  \
+                                                                                   k)(const cubemmi_tile_job *job) { \
+        const cubemm_size tile = {m, n, k};                                                                          \
+        cubemmi_##isa##_##flavor(CUBEMM_##TYPE, CUBEMM_##STAGED, tile, job);                                         \
     }
 CUBEMMI_IN_BUILD(TILES, CUBEMMI_DEFINE_TILE)
 
@@ -13723,23 +13894,27 @@ CUBEMMI_IN_BUILD(TILES, CUBEMMI_DEFINE_TILE)
 #define CUBEMMI_FLAVOR_plane_vec CUBEMM_FLAVOR_PLANE_VEC
 /* clang-format off */
 #define CUBEMMI_CPU_ROW(name, L, R, route, isa, ISA, flavor, TYPE, STAGED, m, n, k, partition_n, partition_k, stage_m, stage_n) \
+    CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, \
     {{name "_" #isa "_" #route "_" #flavor "_" #m "x" #n "x" #k, \
       {CUBEMM_##L, CUBEMM_##R, CUBEMM_PRECISION_FULL, CUBEMMI_FLAVOR_##flavor, \
        CUBEMMI_PACKS(CUBEMMI_ROUTE_##route) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
        {{m, n, k}, {1, partition_n, partition_k}, {stage_m, stage_n, 1}}, 1, 1, 1, \
        CUBEMMI_ROUTE_##route == CUBEMMI_ROUTE_swapped, CUBEMM_ISA_##ISA, CUBEMMI_NO_SETTINGS}}, \
-     CUBEMMI_ROUTE_##route, CUBEMM_##STAGED, CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k), &CUBEMMI_PACKER_##ISA},
+     CUBEMMI_ROUTE_##route, CUBEMM_##STAGED, CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k), &CUBEMMI_PACKER_##ISA},)
 /* clang-format on */
 static const cubemmi_cpu_kernel cubemmi_cpu_kernels[] = {CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_ROW)};
 
-#define CUBEMMI_CPU_INDEX(name, L, R, route, isa, ...) CUBEMMI_INDEX_##isa##_##route##_##L##_##R,
+#define CUBEMMI_CPU_INDEX(name, L, R, route, isa, ...) \
+    CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, CUBEMMI_INDEX_##isa##_##route##_##L##_##R, )
 enum { CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_INDEX) CUBEMMI_CPU_KERNEL_COUNT };
 
 #define CUBEMMI_CPU_KEY(isa, route, lhs, rhs) \
     ((((int)(isa)*CUBEMMI_ROUTE_COUNT + (int)(route)) * 32 + (int)(lhs)) * 32 + (int)(rhs))
-#define CUBEMMI_CPU_CASE(name, L, R, route, isa, ISA, ...)                                 \
+/* clang-format off */
+#define CUBEMMI_CPU_CASE(name, L, R, route, isa, ISA, ...) CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, \
     case CUBEMMI_CPU_KEY(CUBEMM_ISA_##ISA, CUBEMMI_ROUTE_##route, CUBEMM_##L, CUBEMM_##R): \
-        return &cubemmi_cpu_kernels[CUBEMMI_INDEX_##isa##_##route##_##L##_##R];
+        return &cubemmi_cpu_kernels[CUBEMMI_INDEX_##isa##_##route##_##L##_##R];)
+/* clang-format on */
 
 /* NULL if there is none. A search of the array would take longer than a small product. */
 static const cubemmi_cpu_kernel *cubemmi_find_cpu_kernel(int instruction_set, cubemmi_route route, cubemm_type lhs,
@@ -13767,9 +13942,10 @@ static const cubemmi_cpu_kernel *cubemmi_newest_kernel(uint32_t features, cubemm
         features, route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, lhs, rhs);
 }
 
-#define CUBEMMI_DIRECT_KERNEL(isa, type)                                             \
-    &cubemmi_cpu_kernels[(type) == CUBEMM_F32 ? CUBEMMI_INDEX_##isa##_direct_F32_F32 \
-                                              : CUBEMMI_INDEX_##isa##_direct_F64_F64]
+#define CUBEMMI_DIRECT_INDEX_IF(isa, type, T) \
+    CUBEMMI_WHEN(CUBEMMI_BUILDS_##T, (type) == CUBEMM_##T ? CUBEMMI_INDEX_##isa##_direct_##T##_##T :)
+#define CUBEMMI_DIRECT_KERNEL(isa, type) \
+    &cubemmi_cpu_kernels[CUBEMMI_DIRECT_INDEX_IF(isa, type, F32) CUBEMMI_DIRECT_INDEX_IF(isa, type, F64) 0]
 
 /* The direct kernel for f32 or f64, with no search. NULL if the CPU has no vectors. */
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_direct_kernel(cubemm_type type, bool may_be_wide) {
@@ -13980,7 +14156,7 @@ CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemmi_problem *problem, cons
         void *const out = cubemmi_block_at(&job->out, row, 0).data;
         const void *const z = cubemmi_block_at(&job->z, row, 0).data;
         const void *const aux = cubemmi_reads_aux(job->role) ? cubemmi_block_at(&job->aux, row, 0).data : z;
-        for (int col = 0; job->out.type == CUBEMM_F64 && col < job->cols; col++)
+        for (int col = 0; CUBEMMI_BUILDS_F64 && job->out.type == CUBEMM_F64 && col < job->cols; col++)
             ((double *)out)[col] = cubemmi_activate_f64(problem, ((const double *)z)[col], ((const double *)aux)[col]);
         for (int col = 0; job->out.type == CUBEMM_F32 && col < job->cols; col++)
             ((float *)out)[col] = cubemmi_custom_f32(problem, ((const float *)z)[col], ((const float *)aux)[col]);
@@ -14032,7 +14208,7 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, con
             if (job.role) cubemmi_exchange_with_aux(&job, packer, &stage);
             if (word == CUBEMM_F64 || problem->activation == CUBEMM_ACTIVATION_CUSTOM)
                 cubemmi_activate_each(problem, &job);
-            else
+            else if (CUBEMMI_BUILDS_F32)
                 cubemmi_best_activator()(&job);
         }
     }
@@ -14835,6 +15011,9 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemmi_operand *operand
                               cubemmi_name_of(plain->type));
     if (!cubemmi_scaling_of(coded->type) || !cubemmi_is_quantized(operand))
         return CUBEMMI_REFUSE(error, "%s is %s, which is not a quantised type", name, cubemmi_name_of(coded->type));
+    if (!CUBEMMI_HAS_QUANTIZED)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "%s is %s, which %s leaves out of this build", name,
+                            cubemmi_name_of(coded->type), cubemmi_switch_against(coded->type, true));
     if (cubemmi_lacks_scales(operand))
         return CUBEMMI_REFUSE(error, "%s is %s, which needs scales", name, cubemmi_name_of(coded->type));
     if (coded->rank != plain->rank ||
@@ -14950,7 +15129,7 @@ CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, c
     cubemmi_index corner = origin;
     cubemmi_operand operand = CUBEMM_ZERO;
     CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, options));
-    if (cubemmi_is_empty(&to)) return CUBEMM_OK;
+    if (!CUBEMMI_HAS_QUANTIZED || cubemmi_is_empty(&to)) return CUBEMM_OK;
     cubemm_error *const error = options ? options->error : NULL;
     if (to.scales.type) CUBEMMI_TRY(cubemmi_check_target_scales(&to, &operand, error));
     CUBEMMI_TRY(cubemmi_check_range(&from, &to, error));
@@ -14966,7 +15145,7 @@ CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to,
     cubemmi_index at = origin, steps = {{1, 1, 1, 1, 1, 1}};
     cubemmi_operand operand = CUBEMM_ZERO;
     CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, options));
-    if (cubemmi_is_empty(&to)) return CUBEMM_OK;
+    if (!CUBEMMI_HAS_QUANTIZED || cubemmi_is_empty(&to)) return CUBEMM_OK;
     const cubemmi_coded_matrix first = cubemmi_make_coded_matrix(&operand, from.data, from.scales.data);
     const int rows = to.rank - 2, cols = rows + 1, size = cubemmi_size_of(to.type);
     steps.on[cols] = CUBEMMI_CHUNK;
@@ -16217,7 +16396,7 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *prob
 CUBEMMI_FOLDED bool cubemmi_repays_turning(const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
     if (n > 64 || m < n || k < 16 || cubemmi_is_tiny(problem)) return false;
-    if (problem->batch_invariant || problem->grouped || cubemmi_is_decoded(problem)) return false;
+    if (problem->batch_invariant || problem->grouped || CUBEMMI_DECODES(problem)) return false;
     const int64_t products = cubemmi_min64(m, 1 << 15) * n * cubemmi_min64(k, 1 << 15);
     const bool rhs_by_columns = problem->rhs.row_stride == 1;
     if (problem->lhs.col_stride == 1)
@@ -16266,7 +16445,7 @@ CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_pro
 }
 
 static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemmi_problem *problem) {
-    CUBEMMI_REQUIRE(!cubemmi_is_decoded(problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(!CUBEMMI_DECODES(problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_VALIDATE(cubemmi_validate_match(&row->kernel.blueprint, problem));
     CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->route, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
                     problem->rhs.col_stride);
@@ -17322,7 +17501,7 @@ static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemmi_pr
 }
 
 static inline const cubemmi_cpu_kernel *cubemmi_select_any_kernel(const cubemmi_problem *problem) {
-    return cubemmi_is_decoded(problem) ? cubemmi_select_decoding_kernel(problem) : cubemmi_select_kernel(problem);
+    return CUBEMMI_DECODES(problem) ? cubemmi_select_decoding_kernel(problem) : cubemmi_select_kernel(problem);
 }
 
 /* ======== src/cpu/batch/decoding.h ======== */
@@ -17584,7 +17763,7 @@ typedef struct cubemmi_slice {
 
 /* A quantised lhs is decoded on its way into the stage, since a slice may start anywhere in its blocks. */
 static inline bool cubemmi_has_coded_rows(const cubemmi_problem *problem) {
-    return cubemmi_is_decoded(problem) && cubemmi_is_quantized(&problem->lhs);
+    return CUBEMMI_DECODES(problem) && cubemmi_is_quantized(&problem->lhs);
 }
 
 static inline int64_t cubemmi_row_bytes_to_gather(const cubemmi_problem *problem) {
@@ -17602,8 +17781,8 @@ static inline bool cubemmi_decodes_rows(const cubemmi_problem *problem) {
 }
 
 static int64_t cubemmi_most_slice_rows(const cubemmi_problem *problem) {
-    const bool may_quantize = problem->precision == CUBEMM_PRECISION_INT8 && cubemmi_is_decoded(problem) &&
-                              problem->k <= CUBEMMI_DEEPEST_BYTES;
+    const bool may_quantize =
+        problem->precision == CUBEMM_PRECISION_INT8 && CUBEMMI_DECODES(problem) && problem->k <= CUBEMMI_DEEPEST_BYTES;
     const int64_t row_bytes =
         cubemmi_row_bytes_to_gather(problem) + (may_quantize ? cubemmi_byte_row_size(problem->k) : 0);
     const int64_t fitting = CUBEMMI_GATHERED_BYTES / cubemmi_max64(row_bytes, 1);
@@ -17664,7 +17843,7 @@ static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemmi_problem *whol
     slice->call.problem = &slice->problem;
     walk->kernel = forced ? forced : cubemmi_select_any_kernel(&slice->problem);
     cubemmi_stage_slice(slice, whole);
-    if (cubemmi_is_decoded(whole)) {
+    if (CUBEMMI_DECODES(whole)) {
         cubemmi_plan_decoding(&slice->decoding, (const cubemmi_decoding_kernel *)walk->kernel, &slice->problem);
         walk->scratch_bytes = slice->decoding.scratch_bytes + slice->decoding.byte_matrix_bytes;
     } else {
@@ -17716,7 +17895,7 @@ static void cubemmi_find_slice_lhs(cubemmi_slice *slice, const cubemmi_call *who
     if (!depth.end || stays_coded) return;
     lhs.data = (char *)(uintptr_t)whole->data.lhs;
     slice->call.data.lhs = slice->gathered.rows ? stage : cubemmi_block_at(&lhs, row, 0).data;
-    if (cubemmi_decodes_rows(whole->problem))
+    if (CUBEMMI_HAS_QUANTIZED && cubemmi_decodes_rows(whole->problem))
         cubemmi_decode_rows(slice, whole, stage);
     else if (slice->gathered.rows)
         cubemmi_copy_rows(slice, &lhs, whole->data.groups.gather, depth, stage, slice->gathered.stride, false);
@@ -17788,7 +17967,7 @@ static void cubemmi_multiply_slice(cubemmi_slice *slice, const cubemmi_call *who
         data->out = cubemmi_move_companion(slice, whole, 0, cols, scratch, false);
         data->bias = cubemmi_move_companion(slice, whole, 1, cols, scratch, false);
         data->aux = cubemmi_move_companion(slice, whole, 2, cols, scratch, false);
-        if (cubemmi_is_decoded(whole->problem))
+        if (CUBEMMI_DECODES(whole->problem))
             cubemmi_multiply_slice_decoding(slice, cols, scratch + slice->walk_offset, col == all.first);
         else
             cubemmi_multiply_slice_plainly(slice, cols, scratch + slice->walk_offset);
@@ -18153,13 +18332,13 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
         return CUBEMMI_REFUSE(
             options->error, "options.packed_rhs is for %s by one %lldx%lld matrix of %s, which this call is not",
             cubemmi_name_of(packing->lhs), (long long)packing->k, (long long)packing->n, cubemmi_name_of(packing->rhs));
-    return packing->has_panels ? cubemmi_check_panels(options) : CUBEMM_OK;
+    return CUBEMM_OK;
 }
 
 /* The kernel to pack panels for, or NULL for a dense copy. A few rows read rhs at the speed of memory in any case, so
  * panels would gain nothing, and lose if they are wider. Kernels that decode take no panels. */
 static const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem *problem) {
-    if (problem->k == 0 || problem->n < 2 || cubemmi_is_decoded(problem)) return NULL;
+    if (problem->k == 0 || problem->n < 2 || CUBEMMI_DECODES(problem)) return NULL;
     const cubemmi_cpu_kernel *const kernel =
         cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_packed,
                               cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
@@ -18182,6 +18361,7 @@ static cubemm_status cubemmi_pose_packing(cubemmi_problem *problem, cubemm_type 
         !(cubemmi_scaling_of(lhs_type) && cubemmi_is_f32_or_half(rhs->type)))
         return CUBEMMI_REFUSE(error, "unsupported types: %s by %s", cubemmi_name_of(lhs_type),
                               cubemmi_name_of(rhs->type));
+    CUBEMMI_TRY(cubemmi_check_family(problem, error));
     CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, rhs, "rhs", error));
     problem->m = cubemmi_max64(rows, 1);
     problem->n = rhs->shape[1];
@@ -18408,12 +18588,14 @@ CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor
     const int type = cubemmi_enum_number(&lhs->type);
     const bool transposed = cubemmi_is_plainly_transposed(out);
     if (options->packed_rhs || options->workers || options->parallel_for) return false;
-    if (type == CUBEMM_F32 && !transposed)
+    if (CUBEMMI_HAS_F32 && type == CUBEMM_F32 && !transposed)
         return cubemmi_multiply_plain(CUBEMM_F32, false, alpha, lhs, rhs, beta, out, options);
-    if (type == CUBEMM_F32) return cubemmi_multiply_plain(CUBEMM_F32, true, alpha, lhs, rhs, beta, out, options);
-    if (type == CUBEMM_F64 && !transposed)
+    if (CUBEMMI_HAS_F32 && type == CUBEMM_F32)
+        return cubemmi_multiply_plain(CUBEMM_F32, true, alpha, lhs, rhs, beta, out, options);
+    if (CUBEMMI_HAS_F64 && type == CUBEMM_F64 && !transposed)
         return cubemmi_multiply_plain(CUBEMM_F64, false, alpha, lhs, rhs, beta, out, options);
-    return type == CUBEMM_F64 && cubemmi_multiply_plain(CUBEMM_F64, true, alpha, lhs, rhs, beta, out, options);
+    return CUBEMMI_HAS_F64 && type == CUBEMM_F64 &&
+           cubemmi_multiply_plain(CUBEMM_F64, true, alpha, lhs, rhs, beta, out, options);
 }
 
 /* ======== src/cpu/matmul_impl.h ======== */
@@ -18426,7 +18608,7 @@ static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) 
 }
 
 static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
-    return plan->kernel && plan->threads == 1 && !cubemmi_is_decoded(&plan->problem) && !plan->packed.has_panels &&
+    return plan->kernel && plan->threads == 1 && !CUBEMMI_DECODES(&plan->problem) && !plan->packed.has_panels &&
            plan->problem.batch_rank <= 1 && !plan->problem.grouped &&
            cubemmi_is_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem);
 }
@@ -18438,7 +18620,7 @@ static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
         cubemmi_prepare_grouped_call(call, plan);
         return;
     }
-    if (cubemmi_is_decoded(&plan->problem)) {
+    if (CUBEMMI_DECODES(&plan->problem)) {
         cubemmi_prepare_decoding_call(call, cubemmi_row_of(plan), plan->threads);
         return;
     }
@@ -18473,6 +18655,8 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
     }
     if (!cubemmi_make_plain_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
         CUBEMMI_TRY(cubemmi_make_problem(&plan->problem, alpha, lhs, rhs, beta, out, options));
+    CUBEMMI_TRY(cubemmi_check_family(&plan->problem, options->error));
+    if (plan->packed.has_panels) CUBEMMI_TRY(cubemmi_check_panels(options));
     if (plan->packed.has_panels ? plan->problem.transposed : !options->kernel && cubemmi_repays_turning(&plan->problem))
         cubemmi_transpose_problem(&plan->problem);
     return CUBEMM_OK;
@@ -18491,7 +18675,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     const cubemmi_problem *const problem = &plan->problem;
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     CUBEMMI_TRY(cubemmi_pose_on_cpu(plan, alpha, lhs, rhs, beta, out, options));
-    if (options->kernel && !options->schedule && cubemmi_is_decoding_kernel(options->kernel))
+    if (CUBEMMI_HAS_QUANTIZED && options->kernel && !options->schedule && cubemmi_is_decoding_kernel(options->kernel))
         CUBEMMI_TRY(cubemmi_check_decoding_kernel(problem, options));
     else if (options->kernel || options->blueprint || options->strategy)
         CUBEMMI_TRY(cubemmi_check_cpu_choice(problem, options));
@@ -18599,11 +18783,17 @@ CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubem
     return status;
 }
 
+/* Another copy of the library, with more types, may have made it. */
+static inline cubemm_status cubemmi_check_cpu_plan(const cubemm_plan *plan, cubemm_error *error) {
+    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, error));
+    return cubemmi_check_family(&plan->problem, error);
+}
+
 CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                     const cubemm_options *options) {
     cubemmi_call call;
     options = cubemmi_begin_call(options);
-    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, options->error));
+    CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options->error));
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     return cubemmi_run_on_cpu(&call, false, plan, lhs, rhs, out, options);
 }
@@ -18612,7 +18802,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
                                            const void *lhs, const void *rhs, void *out, const cubemm_options *options) {
     cubemmi_call call;
     options = cubemmi_begin_call(options);
-    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, options->error));
+    CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options->error));
     if (worker < 0 || worker >= workers)
         return CUBEMMI_REFUSE(options->error, "there is no worker %d of %d", worker, workers);
     if (phase < 0 || phase >= plan->phases)
@@ -18637,14 +18827,22 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
     return CUBEMM_OK;
 }
 
+/* Rows that are built only for another family's kernels to use are not offered. */
+static inline bool cubemmi_offers_row(int row) {
+    return !cubemmi_switch_against(cubemmi_cpu_kernels[row].kernel.blueprint.lhs, false);
+}
+
 CUBEMM_API int cubemm_cpu_kernel_count(void) {
-    return (int)CUBEMMI_CPU_KERNEL_COUNT + (int)CUBEMMI_DECODING_KERNEL_COUNT;
+    int count = CUBEMMI_HAS_QUANTIZED ? (int)CUBEMMI_DECODING_KERNEL_COUNT : 0;
+    for (int row = 0; row < CUBEMMI_CPU_KERNEL_COUNT; row++) count += cubemmi_offers_row(row);
+    return count;
 }
 
 CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
     if (index < 0 || index >= cubemm_cpu_kernel_count()) return NULL;
-    if (index < CUBEMMI_CPU_KERNEL_COUNT) return &cubemmi_cpu_kernels[index].kernel;
-    return &cubemmi_decoding_kernels[index - CUBEMMI_CPU_KERNEL_COUNT].row.kernel;
+    for (int row = 0; row < CUBEMMI_CPU_KERNEL_COUNT; row++)
+        if (cubemmi_offers_row(row) && index-- == 0) return &cubemmi_cpu_kernels[row].kernel;
+    return CUBEMMI_HAS_QUANTIZED ? &cubemmi_decoding_kernels[index].row.kernel : NULL;
 }
 #if defined(__NVCC__)
 #pragma nv_diagnostic pop
@@ -18679,6 +18877,14 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_SERIES
 #undef CUBEMMI_MAX_EXTENT
 #undef CUBEMMI_USE_OURS
+#undef CUBEMMI_HAS_F32
+#undef CUBEMMI_HAS_F64
+#undef CUBEMMI_HAS_F16
+#undef CUBEMMI_HAS_BF16
+#undef CUBEMMI_HAS_I8
+#undef CUBEMMI_HAS_INT
+#undef CUBEMMI_HAS_QUANTIZED
+#undef CUBEMMI_SWITCH_OF
 #undef CUBEMMI_RULES
 #undef CUBEMMI_REQUIRE
 #undef CUBEMMI_VALIDATE
@@ -18697,6 +18903,29 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_RARELY
 #undef CUBEMMI_CALL
 #undef CUBEMMI_CALL_TILE
+#undef CUBEMMI_BUILDS_F32
+#undef CUBEMMI_BUILDS_I32
+#undef CUBEMMI_BUILDS_F64
+#undef CUBEMMI_BUILDS_F16
+#undef CUBEMMI_BUILDS_BF16
+#undef CUBEMMI_BUILDS_I8
+#undef CUBEMMI_BUILDS_U8
+#undef CUBEMMI_BUILDS_I16
+#undef CUBEMMI_BUILDS_U16
+#undef CUBEMMI_BUILDS_I64
+#undef CUBEMMI_COPIES_F16
+#undef CUBEMMI_COPIES_BF16
+#undef CUBEMMI_COPIES_I8
+#undef CUBEMMI_COPIES_U8
+#undef CUBEMMI_COPIES_I16
+#undef CUBEMMI_COPIES_U16
+#undef CUBEMMI_COPIES_I32
+#undef CUBEMMI_COPIES_I64
+#undef CUBEMMI_DECODES
+#undef CUBEMMI_WHEN
+#undef CUBEMMI_WHEN_DIGIT
+#undef CUBEMMI_WHEN_0
+#undef CUBEMMI_WHEN_1
 #undef CUBEMMI_TARGET_AVX2
 #undef CUBEMMI_PACKER_AVX2
 #undef CUBEMMI_AVX2
@@ -18753,6 +18982,7 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_CPU_INDEX
 #undef CUBEMMI_CPU_KEY
 #undef CUBEMMI_CPU_CASE
+#undef CUBEMMI_DIRECT_INDEX_IF
 #undef CUBEMMI_DIRECT_KERNEL
 #undef CUBEMMI_INTEGER_FORMATS
 #undef CUBEMMI_FLOAT_FORMATS

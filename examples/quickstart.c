@@ -3,6 +3,7 @@
  *     cc -O2 -I. examples/quickstart.c -lm -o quickstart && ./quickstart
  */
 #define _POSIX_C_SOURCE 200809L /* for this program's clock; cubemm does not need it */
+#define CUBEMM_ONLY_F32         /* which builds in half the time */
 #define CUBEMM_IMPLEMENTATION
 #include "cubemm.h"
 #include <math.h>

@@ -16,7 +16,7 @@ static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) 
 }
 
 static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
-    return plan->kernel && plan->threads == 1 && !cubemmi_is_decoded(&plan->problem) && !plan->packed.has_panels &&
+    return plan->kernel && plan->threads == 1 && !CUBEMMI_DECODES(&plan->problem) && !plan->packed.has_panels &&
            plan->problem.batch_rank <= 1 && !plan->problem.grouped &&
            cubemmi_is_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem);
 }
@@ -28,7 +28,7 @@ static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
         cubemmi_prepare_grouped_call(call, plan);
         return;
     }
-    if (cubemmi_is_decoded(&plan->problem)) {
+    if (CUBEMMI_DECODES(&plan->problem)) {
         cubemmi_prepare_decoding_call(call, cubemmi_row_of(plan), plan->threads);
         return;
     }
@@ -63,6 +63,8 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
     }
     if (!cubemmi_make_plain_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
         CUBEMMI_TRY(cubemmi_make_problem(&plan->problem, alpha, lhs, rhs, beta, out, options));
+    CUBEMMI_TRY(cubemmi_check_family(&plan->problem, options->error));
+    if (plan->packed.has_panels) CUBEMMI_TRY(cubemmi_check_panels(options));
     if (plan->packed.has_panels ? plan->problem.transposed : !options->kernel && cubemmi_repays_turning(&plan->problem))
         cubemmi_transpose_problem(&plan->problem);
     return CUBEMM_OK;
@@ -81,7 +83,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     const cubemmi_problem *const problem = &plan->problem;
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     CUBEMMI_TRY(cubemmi_pose_on_cpu(plan, alpha, lhs, rhs, beta, out, options));
-    if (options->kernel && !options->schedule && cubemmi_is_decoding_kernel(options->kernel))
+    if (CUBEMMI_HAS_QUANTIZED && options->kernel && !options->schedule && cubemmi_is_decoding_kernel(options->kernel))
         CUBEMMI_TRY(cubemmi_check_decoding_kernel(problem, options));
     else if (options->kernel || options->blueprint || options->strategy)
         CUBEMMI_TRY(cubemmi_check_cpu_choice(problem, options));
@@ -189,11 +191,17 @@ CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubem
     return status;
 }
 
+/* Another copy of the library, with more types, may have made it. */
+static inline cubemm_status cubemmi_check_cpu_plan(const cubemm_plan *plan, cubemm_error *error) {
+    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, error));
+    return cubemmi_check_family(&plan->problem, error);
+}
+
 CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                     const cubemm_options *options) {
     cubemmi_call call;
     options = cubemmi_begin_call(options);
-    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, options->error));
+    CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options->error));
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     return cubemmi_run_on_cpu(&call, false, plan, lhs, rhs, out, options);
 }
@@ -202,7 +210,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
                                            const void *lhs, const void *rhs, void *out, const cubemm_options *options) {
     cubemmi_call call;
     options = cubemmi_begin_call(options);
-    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, options->error));
+    CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options->error));
     if (worker < 0 || worker >= workers)
         return CUBEMMI_REFUSE(options->error, "there is no worker %d of %d", worker, workers);
     if (phase < 0 || phase >= plan->phases)
@@ -227,12 +235,20 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
     return CUBEMM_OK;
 }
 
+/* Rows that are built only for another family's kernels to use are not offered. */
+static inline bool cubemmi_offers_row(int row) {
+    return !cubemmi_switch_against(cubemmi_cpu_kernels[row].kernel.blueprint.lhs, false);
+}
+
 CUBEMM_API int cubemm_cpu_kernel_count(void) {
-    return (int)CUBEMMI_CPU_KERNEL_COUNT + (int)CUBEMMI_DECODING_KERNEL_COUNT;
+    int count = CUBEMMI_HAS_QUANTIZED ? (int)CUBEMMI_DECODING_KERNEL_COUNT : 0;
+    for (int row = 0; row < CUBEMMI_CPU_KERNEL_COUNT; row++) count += cubemmi_offers_row(row);
+    return count;
 }
 
 CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
     if (index < 0 || index >= cubemm_cpu_kernel_count()) return NULL;
-    if (index < CUBEMMI_CPU_KERNEL_COUNT) return &cubemmi_cpu_kernels[index].kernel;
-    return &cubemmi_decoding_kernels[index - CUBEMMI_CPU_KERNEL_COUNT].row.kernel;
+    for (int row = 0; row < CUBEMMI_CPU_KERNEL_COUNT; row++)
+        if (cubemmi_offers_row(row) && index-- == 0) return &cubemmi_cpu_kernels[row].kernel;
+    return CUBEMMI_HAS_QUANTIZED ? &cubemmi_decoding_kernels[index].row.kernel : NULL;
 }

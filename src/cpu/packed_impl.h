@@ -4,7 +4,6 @@
 #include "api/packed.h"
 #include "cpu/global/slab.h"
 #include "problem/footprint.h"
-#include "problem/problem.h"
 
 enum { CUBEMMI_FEWEST_ROWS_FOR_PANELS = 9, CUBEMMI_FEWEST_ROWS_FOR_WIDENING = 33 };
 
@@ -74,13 +73,13 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
         return CUBEMMI_REFUSE(
             options->error, "options.packed_rhs is for %s by one %lldx%lld matrix of %s, which this call is not",
             cubemmi_name_of(packing->lhs), (long long)packing->k, (long long)packing->n, cubemmi_name_of(packing->rhs));
-    return packing->has_panels ? cubemmi_check_panels(options) : CUBEMM_OK;
+    return CUBEMM_OK;
 }
 
 /* The kernel to pack panels for, or NULL for a dense copy. A few rows read rhs at the speed of memory in any case, so
  * panels would gain nothing, and lose if they are wider. Kernels that decode take no panels. */
 static const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem *problem) {
-    if (problem->k == 0 || problem->n < 2 || cubemmi_is_decoded(problem)) return NULL;
+    if (problem->k == 0 || problem->n < 2 || CUBEMMI_DECODES(problem)) return NULL;
     const cubemmi_cpu_kernel *const kernel =
         cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_packed,
                               cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
@@ -103,6 +102,7 @@ static cubemm_status cubemmi_pose_packing(cubemmi_problem *problem, cubemm_type 
         !(cubemmi_scaling_of(lhs_type) && cubemmi_is_f32_or_half(rhs->type)))
         return CUBEMMI_REFUSE(error, "unsupported types: %s by %s", cubemmi_name_of(lhs_type),
                               cubemmi_name_of(rhs->type));
+    CUBEMMI_TRY(cubemmi_check_family(problem, error));
     CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, rhs, "rhs", error));
     problem->m = cubemmi_max64(rows, 1);
     problem->n = rhs->shape[1];

@@ -165,10 +165,12 @@ CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor
     const int type = cubemmi_enum_number(&lhs->type);
     const bool transposed = cubemmi_is_plainly_transposed(out);
     if (options->packed_rhs || options->workers || options->parallel_for) return false;
-    if (type == CUBEMM_F32 && !transposed)
+    if (CUBEMMI_HAS_F32 && type == CUBEMM_F32 && !transposed)
         return cubemmi_multiply_plain(CUBEMM_F32, false, alpha, lhs, rhs, beta, out, options);
-    if (type == CUBEMM_F32) return cubemmi_multiply_plain(CUBEMM_F32, true, alpha, lhs, rhs, beta, out, options);
-    if (type == CUBEMM_F64 && !transposed)
+    if (CUBEMMI_HAS_F32 && type == CUBEMM_F32)
+        return cubemmi_multiply_plain(CUBEMM_F32, true, alpha, lhs, rhs, beta, out, options);
+    if (CUBEMMI_HAS_F64 && type == CUBEMM_F64 && !transposed)
         return cubemmi_multiply_plain(CUBEMM_F64, false, alpha, lhs, rhs, beta, out, options);
-    return type == CUBEMM_F64 && cubemmi_multiply_plain(CUBEMM_F64, true, alpha, lhs, rhs, beta, out, options);
+    return CUBEMMI_HAS_F64 && type == CUBEMM_F64 &&
+           cubemmi_multiply_plain(CUBEMM_F64, true, alpha, lhs, rhs, beta, out, options);
 }

@@ -5,7 +5,6 @@
 #include "cpu/global/decoding_walk.h"
 #include "format/encode.h"
 #include "problem/footprint.h"
-#include "problem/problem.h"
 
 typedef struct cubemmi_index {
     int64_t on[CUBEMM_MAX_RANK];
@@ -52,6 +51,9 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemmi_operand *operand
                               cubemmi_name_of(plain->type));
     if (!cubemmi_scaling_of(coded->type) || !cubemmi_is_quantized(operand))
         return CUBEMMI_REFUSE(error, "%s is %s, which is not a quantised type", name, cubemmi_name_of(coded->type));
+    if (!CUBEMMI_HAS_QUANTIZED)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "%s is %s, which %s leaves out of this build", name,
+                            cubemmi_name_of(coded->type), cubemmi_switch_against(coded->type, true));
     if (cubemmi_lacks_scales(operand))
         return CUBEMMI_REFUSE(error, "%s is %s, which needs scales", name, cubemmi_name_of(coded->type));
     if (coded->rank != plain->rank ||
@@ -167,7 +169,7 @@ CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, c
     cubemmi_index corner = origin;
     cubemmi_operand operand = CUBEMM_ZERO;
     CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, options));
-    if (cubemmi_is_empty(&to)) return CUBEMM_OK;
+    if (!CUBEMMI_HAS_QUANTIZED || cubemmi_is_empty(&to)) return CUBEMM_OK;
     cubemm_error *const error = options ? options->error : NULL;
     if (to.scales.type) CUBEMMI_TRY(cubemmi_check_target_scales(&to, &operand, error));
     CUBEMMI_TRY(cubemmi_check_range(&from, &to, error));
@@ -183,7 +185,7 @@ CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to,
     cubemmi_index at = origin, steps = {{1, 1, 1, 1, 1, 1}};
     cubemmi_operand operand = CUBEMM_ZERO;
     CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, options));
-    if (cubemmi_is_empty(&to)) return CUBEMM_OK;
+    if (!CUBEMMI_HAS_QUANTIZED || cubemmi_is_empty(&to)) return CUBEMM_OK;
     const cubemmi_coded_matrix first = cubemmi_make_coded_matrix(&operand, from.data, from.scales.data);
     const int rows = to.rank - 2, cols = rows + 1, size = cubemmi_size_of(to.type);
     steps.on[cols] = CUBEMMI_CHUNK;

@@ -27,7 +27,7 @@ typedef struct cubemmi_slice {
 
 /* A quantised lhs is decoded on its way into the stage, since a slice may start anywhere in its blocks. */
 static inline bool cubemmi_has_coded_rows(const cubemmi_problem *problem) {
-    return cubemmi_is_decoded(problem) && cubemmi_is_quantized(&problem->lhs);
+    return CUBEMMI_DECODES(problem) && cubemmi_is_quantized(&problem->lhs);
 }
 
 static inline int64_t cubemmi_row_bytes_to_gather(const cubemmi_problem *problem) {
@@ -45,8 +45,8 @@ static inline bool cubemmi_decodes_rows(const cubemmi_problem *problem) {
 }
 
 static int64_t cubemmi_most_slice_rows(const cubemmi_problem *problem) {
-    const bool may_quantize = problem->precision == CUBEMM_PRECISION_INT8 && cubemmi_is_decoded(problem) &&
-                              problem->k <= CUBEMMI_DEEPEST_BYTES;
+    const bool may_quantize =
+        problem->precision == CUBEMM_PRECISION_INT8 && CUBEMMI_DECODES(problem) && problem->k <= CUBEMMI_DEEPEST_BYTES;
     const int64_t row_bytes =
         cubemmi_row_bytes_to_gather(problem) + (may_quantize ? cubemmi_byte_row_size(problem->k) : 0);
     const int64_t fitting = CUBEMMI_GATHERED_BYTES / cubemmi_max64(row_bytes, 1);
@@ -107,7 +107,7 @@ static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemmi_problem *whol
     slice->call.problem = &slice->problem;
     walk->kernel = forced ? forced : cubemmi_select_any_kernel(&slice->problem);
     cubemmi_stage_slice(slice, whole);
-    if (cubemmi_is_decoded(whole)) {
+    if (CUBEMMI_DECODES(whole)) {
         cubemmi_plan_decoding(&slice->decoding, (const cubemmi_decoding_kernel *)walk->kernel, &slice->problem);
         walk->scratch_bytes = slice->decoding.scratch_bytes + slice->decoding.byte_matrix_bytes;
     } else {
@@ -159,7 +159,7 @@ static void cubemmi_find_slice_lhs(cubemmi_slice *slice, const cubemmi_call *who
     if (!depth.end || stays_coded) return;
     lhs.data = (char *)(uintptr_t)whole->data.lhs;
     slice->call.data.lhs = slice->gathered.rows ? stage : cubemmi_block_at(&lhs, row, 0).data;
-    if (cubemmi_decodes_rows(whole->problem))
+    if (CUBEMMI_HAS_QUANTIZED && cubemmi_decodes_rows(whole->problem))
         cubemmi_decode_rows(slice, whole, stage);
     else if (slice->gathered.rows)
         cubemmi_copy_rows(slice, &lhs, whole->data.groups.gather, depth, stage, slice->gathered.stride, false);
@@ -231,7 +231,7 @@ static void cubemmi_multiply_slice(cubemmi_slice *slice, const cubemmi_call *who
         data->out = cubemmi_move_companion(slice, whole, 0, cols, scratch, false);
         data->bias = cubemmi_move_companion(slice, whole, 1, cols, scratch, false);
         data->aux = cubemmi_move_companion(slice, whole, 2, cols, scratch, false);
-        if (cubemmi_is_decoded(whole->problem))
+        if (CUBEMMI_DECODES(whole->problem))
             cubemmi_multiply_slice_decoding(slice, cols, scratch + slice->walk_offset, col == all.first);
         else
             cubemmi_multiply_slice_plainly(slice, cols, scratch + slice->walk_offset);

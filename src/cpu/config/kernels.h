@@ -20,11 +20,12 @@ typedef struct cubemmi_cpu_kernel {
 #define CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k) \
     cubemmi_##isa##_##flavor##_##TYPE##_##STAGED##_##m##x##n##x##k
 
-#define CUBEMMI_DEFINE_TILE(isa, ISA, flavor, TYPE, STAGED, m, n, k)                     \
-    static CUBEMMI_TARGET_##ISA void CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n,  \
-                                                       k)(const cubemmi_tile_job *job) { \
-        const cubemm_size tile = {m, n, k};                                              \
-        cubemmi_##isa##_##flavor(CUBEMM_##TYPE, CUBEMM_##STAGED, tile, job);             \
+/* It is inline so that, if no row of this build names it, no compiler builds it. */
+#define CUBEMMI_DEFINE_TILE(isa, ISA, flavor, TYPE, STAGED, m, n, k)                                                 \
+    static inline CUBEMMI_MAYBE_UNUSED CUBEMMI_TARGET_##ISA void CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n,  \
+                                                                                   k)(const cubemmi_tile_job *job) { \
+        const cubemm_size tile = {m, n, k};                                                                          \
+        cubemmi_##isa##_##flavor(CUBEMM_##TYPE, CUBEMM_##STAGED, tile, job);                                         \
     }
 CUBEMMI_IN_BUILD(TILES, CUBEMMI_DEFINE_TILE)
 
@@ -33,23 +34,27 @@ CUBEMMI_IN_BUILD(TILES, CUBEMMI_DEFINE_TILE)
 #define CUBEMMI_FLAVOR_plane_vec CUBEMM_FLAVOR_PLANE_VEC
 /* clang-format off */
 #define CUBEMMI_CPU_ROW(name, L, R, route, isa, ISA, flavor, TYPE, STAGED, m, n, k, partition_n, partition_k, stage_m, stage_n) \
+    CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, \
     {{name "_" #isa "_" #route "_" #flavor "_" #m "x" #n "x" #k, \
       {CUBEMM_##L, CUBEMM_##R, CUBEMM_PRECISION_FULL, CUBEMMI_FLAVOR_##flavor, \
        CUBEMMI_PACKS(CUBEMMI_ROUTE_##route) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
        {{m, n, k}, {1, partition_n, partition_k}, {stage_m, stage_n, 1}}, 1, 1, 1, \
        CUBEMMI_ROUTE_##route == CUBEMMI_ROUTE_swapped, CUBEMM_ISA_##ISA, CUBEMMI_NO_SETTINGS}}, \
-     CUBEMMI_ROUTE_##route, CUBEMM_##STAGED, CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k), &CUBEMMI_PACKER_##ISA},
+     CUBEMMI_ROUTE_##route, CUBEMM_##STAGED, CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k), &CUBEMMI_PACKER_##ISA},)
 /* clang-format on */
 static const cubemmi_cpu_kernel cubemmi_cpu_kernels[] = {CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_ROW)};
 
-#define CUBEMMI_CPU_INDEX(name, L, R, route, isa, ...) CUBEMMI_INDEX_##isa##_##route##_##L##_##R,
+#define CUBEMMI_CPU_INDEX(name, L, R, route, isa, ...) \
+    CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, CUBEMMI_INDEX_##isa##_##route##_##L##_##R, )
 enum { CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_INDEX) CUBEMMI_CPU_KERNEL_COUNT };
 
 #define CUBEMMI_CPU_KEY(isa, route, lhs, rhs) \
     ((((int)(isa)*CUBEMMI_ROUTE_COUNT + (int)(route)) * 32 + (int)(lhs)) * 32 + (int)(rhs))
-#define CUBEMMI_CPU_CASE(name, L, R, route, isa, ISA, ...)                                 \
+/* clang-format off */
+#define CUBEMMI_CPU_CASE(name, L, R, route, isa, ISA, ...) CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, \
     case CUBEMMI_CPU_KEY(CUBEMM_ISA_##ISA, CUBEMMI_ROUTE_##route, CUBEMM_##L, CUBEMM_##R): \
-        return &cubemmi_cpu_kernels[CUBEMMI_INDEX_##isa##_##route##_##L##_##R];
+        return &cubemmi_cpu_kernels[CUBEMMI_INDEX_##isa##_##route##_##L##_##R];)
+/* clang-format on */
 
 /* NULL if there is none. A search of the array would take longer than a small product. */
 static const cubemmi_cpu_kernel *cubemmi_find_cpu_kernel(int instruction_set, cubemmi_route route, cubemm_type lhs,
@@ -77,9 +82,10 @@ static const cubemmi_cpu_kernel *cubemmi_newest_kernel(uint32_t features, cubemm
         features, route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, lhs, rhs);
 }
 
-#define CUBEMMI_DIRECT_KERNEL(isa, type)                                             \
-    &cubemmi_cpu_kernels[(type) == CUBEMM_F32 ? CUBEMMI_INDEX_##isa##_direct_F32_F32 \
-                                              : CUBEMMI_INDEX_##isa##_direct_F64_F64]
+#define CUBEMMI_DIRECT_INDEX_IF(isa, type, T) \
+    CUBEMMI_WHEN(CUBEMMI_BUILDS_##T, (type) == CUBEMM_##T ? CUBEMMI_INDEX_##isa##_direct_##T##_##T :)
+#define CUBEMMI_DIRECT_KERNEL(isa, type) \
+    &cubemmi_cpu_kernels[CUBEMMI_DIRECT_INDEX_IF(isa, type, F32) CUBEMMI_DIRECT_INDEX_IF(isa, type, F64) 0]
 
 /* The direct kernel for f32 or f64, with no search. NULL if the CPU has no vectors. */
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_direct_kernel(cubemm_type type, bool may_be_wide) {

@@ -56,7 +56,7 @@ CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *prob
 CUBEMMI_FOLDED bool cubemmi_repays_turning(const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
     if (n > 64 || m < n || k < 16 || cubemmi_is_tiny(problem)) return false;
-    if (problem->batch_invariant || problem->grouped || cubemmi_is_decoded(problem)) return false;
+    if (problem->batch_invariant || problem->grouped || CUBEMMI_DECODES(problem)) return false;
     const int64_t products = cubemmi_min64(m, 1 << 15) * n * cubemmi_min64(k, 1 << 15);
     const bool rhs_by_columns = problem->rhs.row_stride == 1;
     if (problem->lhs.col_stride == 1)
@@ -105,7 +105,7 @@ CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_pro
 }
 
 static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemmi_problem *problem) {
-    CUBEMMI_REQUIRE(!cubemmi_is_decoded(problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(!CUBEMMI_DECODES(problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_VALIDATE(cubemmi_validate_match(&row->kernel.blueprint, problem));
     CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->route, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
                     problem->rhs.col_stride);

@@ -61,7 +61,7 @@ CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemmi_problem *problem, cons
         void *const out = cubemmi_block_at(&job->out, row, 0).data;
         const void *const z = cubemmi_block_at(&job->z, row, 0).data;
         const void *const aux = cubemmi_reads_aux(job->role) ? cubemmi_block_at(&job->aux, row, 0).data : z;
-        for (int col = 0; job->out.type == CUBEMM_F64 && col < job->cols; col++)
+        for (int col = 0; CUBEMMI_BUILDS_F64 && job->out.type == CUBEMM_F64 && col < job->cols; col++)
             ((double *)out)[col] = cubemmi_activate_f64(problem, ((const double *)z)[col], ((const double *)aux)[col]);
         for (int col = 0; job->out.type == CUBEMM_F32 && col < job->cols; col++)
             ((float *)out)[col] = cubemmi_custom_f32(problem, ((const float *)z)[col], ((const float *)aux)[col]);
@@ -113,7 +113,7 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, con
             if (job.role) cubemmi_exchange_with_aux(&job, packer, &stage);
             if (word == CUBEMM_F64 || problem->activation == CUBEMM_ACTIVATION_CUSTOM)
                 cubemmi_activate_each(problem, &job);
-            else
+            else if (CUBEMMI_BUILDS_F32)
                 cubemmi_best_activator()(&job);
         }
     }

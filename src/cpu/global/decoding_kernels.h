@@ -113,5 +113,5 @@ static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemmi_pr
 }
 
 static inline const cubemmi_cpu_kernel *cubemmi_select_any_kernel(const cubemmi_problem *problem) {
-    return cubemmi_is_decoded(problem) ? cubemmi_select_decoding_kernel(problem) : cubemmi_select_kernel(problem);
+    return CUBEMMI_DECODES(problem) ? cubemmi_select_decoding_kernel(problem) : cubemmi_select_kernel(problem);
 }

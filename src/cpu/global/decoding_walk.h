@@ -4,7 +4,6 @@
 
 #include "cpu/global/walk.h"
 #include "cpu/tile/line.h"
-#include "problem/simplify.h"
 
 typedef enum cubemmi_method {
     CUBEMMI_METHOD_panels,      /* decodes a few lines of weights, for an f32 register tile and many activations */

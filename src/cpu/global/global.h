@@ -7,7 +7,6 @@
 #include "cpu/global/activation.h"
 #include "cpu/global/slab.h"
 #include "cpu/global/walk.h"
-#include "problem/problem.h"
 
 /* One worker's state. It remembers which block of rhs is packed, so that jobs that share one pack it once. */
 typedef struct cubemmi_worker {

@@ -4,7 +4,6 @@
 
 #include "cpu/global/activation.h"
 #include "cpu/global/walk.h"
-#include "problem/problem.h"
 
 enum {
     CUBEMMI_SMALL_DEPTH = 256,

@@ -4,6 +4,7 @@
  * saturate. This file also packs for AVX-512, which is why it can stage more than it can multiply. */
 #pragma once
 
+#include "cpu/tile/built.h"
 #include "cpu/tile/job.h"
 
 #if CUBEMMI_HAS_AVX2

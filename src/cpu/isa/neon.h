@@ -1,6 +1,7 @@
 /* NEON on 64-bit Arm: the operations of portable.h on 16 bytes. It has no masks, so edges move lane by lane. */
 #pragma once
 
+#include "cpu/tile/built.h"
 #include "cpu/tile/job.h"
 
 #if CUBEMMI_HAS_NEON

@@ -2,6 +2,7 @@
  * instance.inc builds its kernels from them. A `type` is always a constant, and a `count` is in elements. */
 #pragma once
 
+#include "cpu/tile/built.h"
 #include "cpu/tile/job.h"
 
 /* Only the member for the type at hand is live. Integers are unsigned so that they wrap. */

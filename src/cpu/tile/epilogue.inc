@@ -80,10 +80,12 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
                                                                    const cubemmi_tile_epilogue *epilogue,
                                                                    const CUBEMMI_VECTOR *sums, int row, int rows,
                                                                    int col, int cols) {
-    switch (word) {
-    case CUBEMM_F32: CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_F64: CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols); break;
-    case CUBEMM_I64: CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols); break;
-    default: CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols); break;
-    }
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }

@@ -15,9 +15,9 @@
 #define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
     CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
         cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (word == CUBEMM_F32)                                                               \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
             CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else                                                                                  \
+        else if (CUBEMMI_BUILDS_F64)                                                          \
             CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
     }
 CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)

@@ -74,9 +74,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemm
 
 CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
                                                               int height, int width, int line, int word) {
-    if (job->type == CUBEMM_I64)
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
-    else
+    else if (CUBEMMI_COPIES_I32)
         CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
 }
 
@@ -109,8 +109,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, c
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                 \
-    if (job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
+    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
         CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)

@@ -40,8 +40,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
                                                           bool by_columns) {
-    if (word == CUBEMM_F32)
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
         CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
-    else
+    else if (CUBEMMI_BUILDS_F64)
         CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
 }

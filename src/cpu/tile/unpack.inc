@@ -35,10 +35,12 @@ CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job
 }
 
 static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    switch (job->type) {
-    case CUBEMM_I64: CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job); break;
-    case CUBEMM_F16: CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job); break;
-    case CUBEMM_BF16: CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job); break;
-    default: CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job); break;
-    }
+    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
+    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
+    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
 }

@@ -4803,7 +4803,7 @@ CUBEMM_API void cubemm_pool_destroy(cubemm_pool *pool) {
 
 /* ======== src/cpu/tile/built.h ======== */
 
-/* What the CPU builds for the families in config/families.h. Each condition is a constant that stands first in its
+/* What the CPU builds for the families in problem/families.h. Each condition is a constant that stands first in its
  * test: compilers then drop the code behind it before they inline any, which is where the build's time goes. */
 
 /* The rows for each type of lhs. Decoding multiplies with those of f32, and strays with those of the staged type. */
@@ -16004,6 +16004,7 @@ enum {
     CUBEMMI_SMALL_DEPTH = 256,
     CUBEMMI_SMALL_INPUT = 8192 /* elements */,
     CUBEMMI_SMALL_OUTPUT = 1 << 16,
+    CUBEMMI_SMALL_STRIDED_BIAS = 512, /* elements; a walk repays itself by transposing more with vectors */
     CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024
 };
 
@@ -16014,10 +16015,17 @@ CUBEMMI_FOLDED bool cubemmi_has_small_sides(const cubemmi_problem *problem) {
            n * k <= (m <= 4 ? 4 : 1) * CUBEMMI_SMALL_INPUT && m * n <= CUBEMMI_SMALL_OUTPUT;
 }
 
+/* Tiles take a bias only as rows of words. Any other is added after them, which rounds as they would. It cannot be out
+ * itself, whose rows are contiguous. */
+CUBEMMI_FOLDED bool cubemmi_has_late_bias(const cubemmi_problem *problem) {
+    return problem->bias.type && problem->bias.col_stride != 1 && problem->n > 1;
+}
+
 CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const int64_t n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
     if (cubemmi_group_size(problem->lhs.type) > 1 || !cubemmi_has_small_sides(problem) ||
-        problem->out.col_stride != 1 || (problem->bias.type && problem->bias.col_stride != 1) ||
+        problem->out.col_stride != 1 ||
+        (cubemmi_has_late_bias(problem) && problem->bias.col_stride && problem->m * n > CUBEMMI_SMALL_STRIDED_BIAS) ||
         cubemmi_may_read_out_last(problem))
         return false;
     if (kernel->route == CUBEMMI_ROUTE_dot) return problem->lhs.col_stride == 1;
@@ -16070,7 +16078,6 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
     tile->rhs_prefetch = CUBEMMI_PREFETCHED_ROWS * tile->rhs_stride;
     tile->rhs_flipped = tile->prefetches_out = false;
-    tile->epilogue.bias = NULL;
     tile->epilogue.out_stride = problem->out.row_stride * size;
     tile->epilogue.bias_stride = problem->bias.row_stride * size;
     tile->epilogue.coefficients = &job->coefficients;
@@ -16092,9 +16099,45 @@ static void cubemmi_multiply_small_packed(const cubemmi_small_job *job, char *pa
     cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_INPUT, job->strays);
 }
 
-CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_job *job, char *panels, bool packed) {
+/* All the loads come before the stores, so that compilers can make one vector of up to four words. */
+CUBEMMI_FOLDED void cubemmi_add_words(cubemm_type word, char *out, const char *bias, int64_t step, int count) {
+    const int size = cubemmi_word_size(word);
+    cubemmi_portable_vector sums[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_portable_add(word, cubemmi_portable_load(word, out + i * size, 1),
+                                       cubemmi_portable_load(word, bias + i * step, 1));
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_portable_store(word, out + i * size, sums[i], 1);
+}
+
+CUBEMMI_FOLDED void cubemmi_add_rows(cubemm_type word, const cubemmi_tile_job *tile, const char *bias, int64_t step) {
+    const int64_t rows = tile->rows, cols = tile->cols, size = cubemmi_word_size(word);
+    const cubemmi_tile_epilogue epilogue = tile->epilogue; /* which the stores cannot be taken to change */
+    for (int64_t row = 0; row < rows; row++) {
+        char *const out = epilogue.out + row * epilogue.out_stride;
+        const char *const addends = bias + row * epilogue.bias_stride;
+        int64_t col = 0;
+        for (; step == 0 && col + 4 <= cols; col += 4) cubemmi_add_words(word, out + col * size, addends, 0, 4);
+        for (; col < cols; col++) cubemmi_add_words(word, out + col * size, addends + col * step, 0, 1);
+    }
+}
+
+CUBEMMI_OUTLINED void cubemmi_add_late_bias(cubemm_type word, const cubemmi_tile_job *tile, const char *bias,
+                                            int64_t step) {
+    if (CUBEMMI_HAS_F32 && word == CUBEMM_F32) cubemmi_add_rows(CUBEMM_F32, tile, bias, step);
+    if (CUBEMMI_HAS_F64 && word == CUBEMM_F64) cubemmi_add_rows(CUBEMM_F64, tile, bias, step);
+    if (CUBEMMI_HAS_INT && word == CUBEMM_I32) cubemmi_add_rows(CUBEMM_I32, tile, bias, step);
+    if (CUBEMMI_HAS_INT && word == CUBEMM_I64) cubemmi_add_rows(CUBEMM_I64, tile, bias, step);
+}
+
+/* The job has its lhs, rhs and out. `bias` is NULL if the problem has none. */
+CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_job *job, const cubemmi_problem *problem, const char *bias,
+                                      char *panels, bool packed) {
     const cubemmi_cpu_kernel *const kernel = job->kernel;
     const int cols = job->tile.cols;
+    const bool is_late = bias && cubemmi_has_late_bias(problem);
+    job->tile.epilogue.bias = is_late ? NULL : bias;
     if (job->is_square) {
         kernel->packer->multiply_square(kernel->staged, &job->tile,
                                         job->rhs_col_stride != cubemmi_word_size(kernel->staged));
@@ -16105,6 +16148,9 @@ CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_job *job, char *panels, bool
         if (job->tile.cols) kernel->multiply(&job->tile);
         job->tile.cols = cols;
     }
+    if (is_late)
+        cubemmi_add_late_bias(kernel->staged, &job->tile, bias,
+                              problem->bias.col_stride * cubemmi_word_size(kernel->staged));
 }
 
 CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const cubemmi_problem *problem,
@@ -16132,8 +16178,8 @@ static void cubemmi_multiply_small_in(char *panels, const cubemmi_cpu_kernel *ke
         tile->lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
         tile->rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);
         tile->epilogue.out = cubemmi_matrix_at(out, first->out, batch * out->batch_strides[0], size);
-        if (first->bias) tile->epilogue.bias = first->bias + batch * problem->bias.batch_strides[0] * size;
-        cubemmi_run_small(&job, panels, batch && !rhs->batch_strides[0]);
+        const char *const bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
+        cubemmi_run_small(&job, problem, bias, panels, batch && !rhs->batch_strides[0]);
         if (cubemmi_activates(problem)) cubemmi_activate_small(&job, problem, first, batch);
     }
 }
@@ -18426,8 +18472,9 @@ CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed) {
 
 /* ======== src/cpu/plain.h ======== */
 
-/* Most small calls are two ordinary matrices. The general checks take longer than such a product, so this recognises
- * calls that would pass them all, and writes down the very problem that they would. It refuses nothing. */
+/* Most small calls are two ordinary matrices, and perhaps a bias. The general checks take longer than such a product,
+ * so this recognises calls that would pass them all, and writes down the very problem that they would. It refuses
+ * nothing. */
 
 /* From sides and strides that exceed their least by no more, no sum or product below can overflow. */
 enum { CUBEMMI_MODEST_BITS = 24 };
@@ -18452,22 +18499,41 @@ CUBEMMI_FOLDED void cubemmi_set_plain_operand(cubemmi_operand *operand, cubemm_t
     operand->indirect = false;
 }
 
+/* Zero for one matrix of this type, with no scales. */
+CUBEMMI_FOLDED uintptr_t cubemmi_oddities_of(const cubemm_tensor *tensor, cubemm_type type) {
+    const int numbers = (tensor->rank ^ 2) | tensor->pointee_alignment | cubemmi_enum_number(&tensor->scales.type) |
+                        (cubemmi_enum_number(&tensor->type) ^ (int)type);
+    return (unsigned)numbers | (uintptr_t)tensor->scales.data;
+}
+
 /* One matrix of this type, with two or more columns, and with those or its rows contiguous. */
 CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemmi_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
                                               bool transposed) {
     const int64_t rows = tensor->shape[transposed], cols = tensor->shape[!transposed];
     const int64_t pitch = tensor->strides[transposed], down = rows == 1 ? 0 : pitch,
                   across = tensor->strides[!transposed];
-    const int oddities = (tensor->rank ^ 2) | tensor->pointee_alignment | cubemmi_enum_number(&tensor->scales.type) |
-                         (cubemmi_enum_number(&tensor->type) ^ (int)type);
     const bool by_rows = across == 1;
     const uint64_t excess = cubemmi_excess(rows, 1) | cubemmi_excess(cols, 2) |
                             (by_rows ? cubemmi_excess(pitch, rows == 1 ? 0 : cols) : cubemmi_excess(across, rows));
-    if (CUBEMMI_RARELY(oddities || tensor->scales.data || excess >> CUBEMMI_MODEST_BITS || (!by_rows && down != 1)))
+    if (CUBEMMI_RARELY(cubemmi_oddities_of(tensor, type) || excess >> CUBEMMI_MODEST_BITS || (!by_rows && down != 1)))
         return false;
     cubemmi_set_plain_operand(operand, type, down, across);
     operand->alignment = cubemmi_alignment_of(tensor->data);
     operand->end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
+    return true;
+}
+
+/* One matrix of this type that broadcasts to out, with no negative stride. */
+CUBEMMI_FOLDED bool cubemmi_read_plain_bias(cubemmi_problem *problem, const cubemm_tensor *bias, cubemm_type type,
+                                            bool transposed) {
+    const int64_t rows = bias->shape[transposed], cols = bias->shape[!transposed];
+    const int64_t down = rows == 1 ? 0 : bias->strides[transposed], across = cols == 1 ? 0 : bias->strides[!transposed];
+    if (CUBEMMI_RARELY(cubemmi_oddities_of(bias, type) || (rows != 1 && rows != problem->m) ||
+                       (cols != 1 && cols != problem->n) || (uint64_t)(down | across) >> CUBEMMI_MODEST_BITS))
+        return false;
+    cubemmi_set_plain_operand(&problem->bias, type, down, across);
+    problem->bias.alignment = cubemmi_alignment_of(bias->data);
+    problem->bias.end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
     return true;
 }
 
@@ -18476,19 +18542,24 @@ CUBEMMI_FOLDED bool cubemmi_is_plainly_transposed(const cubemm_tensor *out) {
     return out->strides[1] != 1 || out->shape[1] == 1;
 }
 
-/* `type` is f32 or f64. */
-CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transposed, cubemmi_problem *problem,
-                                                  double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
-                                                  double beta, const cubemm_tensor *out,
+/* Zero if there are none. */
+CUBEMMI_FOLDED uintptr_t cubemmi_lists_of(const cubemm_groups *groups) {
+    return (uintptr_t)groups->counts | (uintptr_t)groups->gather | (uintptr_t)groups->scatter;
+}
+
+/* `type` is f32 or f64. Unless the call is `biased`, options.bias is not read. */
+CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transposed, bool biased,
+                                                  cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
+                                                  const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                   const cubemm_options *options) {
-    const int extras = cubemmi_enum_number(&options->bias.type) | cubemmi_enum_number(&options->precision) |
-                       cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
+    const int extras = cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
                        cubemmi_enum_number(&options->aux.type);
-    const uintptr_t pointers = (uintptr_t)options->groups.counts | (uintptr_t)options->groups.gather |
-                               (uintptr_t)options->groups.scatter | (uintptr_t)options->kernel |
+    const uintptr_t pointers = cubemmi_lists_of(&options->groups) | (uintptr_t)options->kernel |
                                (uintptr_t)options->schedule | (uintptr_t)options->blueprint |
                                (uintptr_t)options->strategy;
-    if (CUBEMMI_RARELY(extras || pointers || options->threads < 0)) return false;
+    const unsigned precision = (unsigned)cubemmi_enum_number(&options->precision);
+    if (CUBEMMI_RARELY(extras || pointers || options->threads < 0 || precision > (unsigned)CUBEMM_PRECISION_INT8))
+        return false;
     if (!cubemmi_read_plain_matrix(&problem->lhs, transposed ? rhs : lhs, type, transposed) ||
         !cubemmi_read_plain_matrix(&problem->rhs, transposed ? lhs : rhs, type, transposed) ||
         !cubemmi_read_plain_matrix(&problem->out, out, type, transposed))
@@ -18510,14 +18581,15 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transpo
     problem->batch_rank = 0;
     CUBEMMI_CPU_UNROLL
     for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) problem->batch_shape[axis] = 1;
-    cubemmi_set_plain_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
-    problem->precision = CUBEMM_PRECISION_FULL;
+    problem->precision = options->precision;
     problem->batch_invariant = options->batch_invariant;
     problem->transposed = transposed;
     problem->grouped = problem->gathers = problem->scatters = false;
     problem->activation = CUBEMM_ACTIVATION_NONE;
     problem->aux_role = CUBEMM_AUX_NONE;
     problem->aux.type = CUBEMM_NO_TYPE;
+    if (biased) return cubemmi_read_plain_bias(problem, &options->bias, type, transposed);
+    cubemmi_set_plain_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
     return true;
 }
 
@@ -18526,24 +18598,53 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemmi_problem *problem, double 
                                                const cubemm_options *options) {
     const int type = cubemmi_enum_number(&lhs->type);
     return (type == CUBEMM_F32 || type == CUBEMM_F64) &&
-           cubemmi_make_plain_problem_of(lhs->type, cubemmi_is_plainly_transposed(out), problem, alpha, lhs, rhs, beta,
+           cubemmi_make_plain_problem_of(lhs->type, cubemmi_is_plainly_transposed(out),
+                                         cubemmi_enum_number(&options->bias.type) != 0, problem, alpha, lhs, rhs, beta,
                                          out, options);
 }
 
-/* Likewise for cubemmi_bind. */
+/* Whether a span shares no byte with the workspace, all of which counts as written. */
+CUBEMMI_FOLDED bool cubemmi_avoids_workspace(const void *data, const cubemmi_operand *span,
+                                             const cubemm_options *options) {
+    const uint64_t first = (uint64_t)(uintptr_t)data + (uint64_t)span->first_byte,
+                   end = (uint64_t)(uintptr_t)data + (uint64_t)span->end_byte;
+    const uint64_t workspace = (uintptr_t)options->workspace;
+    return end <= workspace || workspace + (uint64_t)cubemmi_workspace_extent(options) <= first;
+}
+
+CUBEMMI_FOLDED bool cubemmi_has_plain_workspace(const cubemmi_data *data, const cubemmi_problem *problem,
+                                                const cubemm_options *options) {
+    return options->workspace && cubemmi_avoids_workspace(data->out, &problem->out, options) &&
+           cubemmi_avoids_workspace(data->lhs, &problem->lhs, options) &&
+           cubemmi_avoids_workspace(data->rhs, &problem->rhs, options) &&
+           (!problem->bias.type || cubemmi_avoids_workspace(data->bias, &problem->bias, options));
+}
+
+/* It lies apart from out, or is out itself. */
+CUBEMMI_FOLDED bool cubemmi_has_plain_bias(const cubemmi_data *data, const cubemmi_problem *problem) {
+    const cubemmi_operand *const bias = &problem->bias, *const out = &problem->out;
+    if (data->bias != data->out) return data->bias && cubemmi_lie_apart(data->out, out, data->bias, bias);
+    return problem->batch_rank == 0 && bias->type == out->type && bias->row_stride == out->row_stride &&
+           bias->col_stride == out->col_stride;
+}
+
+/* Likewise for cubemmi_bind, given options with no groups. */
 CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
                                          const void *rhs, void *out, const cubemm_options *options) {
-    const uintptr_t misalignment =
-        ((uintptr_t)lhs | (uintptr_t)rhs | (uintptr_t)out) & (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
+    const void *const bias = problem->bias.type ? options->bias.data : NULL;
+    const uintptr_t misalignment = ((uintptr_t)lhs | (uintptr_t)rhs | (uintptr_t)out | (uintptr_t)bias) &
+                                   (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
     data->lhs = (const char *)(problem->transposed ? rhs : lhs);
     data->rhs = (const char *)(problem->transposed ? lhs : rhs);
-    data->bias = data->lhs_scales = data->rhs_scales = data->aux = NULL;
+    data->bias = (const char *)bias;
+    data->lhs_scales = data->rhs_scales = data->aux = NULL;
     data->out = (char *)out;
-    return lhs && rhs && out && !misalignment && !problem->bias.type && !problem->aux.type && !problem->grouped &&
-           !options->groups.counts && !cubemmi_has_pointers(problem) && !problem->lhs.scales.type &&
-           !problem->rhs.scales.type && (options->workspace || !options->workspace_size) &&
+    return lhs && rhs && out && !misalignment && !problem->aux.type && !problem->grouped &&
+           !cubemmi_has_pointers(problem) && !problem->lhs.scales.type && !problem->rhs.scales.type &&
            cubemmi_lie_apart(out, &problem->out, data->lhs, &problem->lhs) &&
-           cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs);
+           cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs) &&
+           (!problem->bias.type || cubemmi_has_plain_bias(data, problem)) &&
+           (!CUBEMMI_RARELY(options->workspace_size) || cubemmi_has_plain_workspace(data, problem, options));
 }
 
 CUBEMMI_FOLDED bool cubemmi_multiply_once(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
@@ -18553,19 +18654,19 @@ CUBEMMI_FOLDED bool cubemmi_multiply_once(const cubemmi_cpu_kernel *kernel, cons
     job.tile.lhs = data->lhs;
     job.tile.rhs = data->rhs;
     job.tile.epilogue.out = data->out;
-    cubemmi_run_small(&job, panels, false);
+    cubemmi_run_small(&job, problem, data->bias, panels, false);
     return true;
 }
 
 /* Does a whole call if it is plain and small. All its steps are inlined, so that the problem never leaves the
  * registers. */
-CUBEMMI_FOLDED bool cubemmi_multiply_plain(cubemm_type type, bool transposed, double alpha, const cubemm_tensor *lhs,
-                                           const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                           const cubemm_options *options) {
+CUBEMMI_FOLDED bool cubemmi_multiply_plain(cubemm_type type, bool transposed, bool biased, double alpha,
+                                           const cubemm_tensor *lhs, const cubemm_tensor *rhs, double beta,
+                                           const cubemm_tensor *out, const cubemm_options *options) {
     cubemmi_problem problem;
     cubemmi_data data;
     char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    if (!cubemmi_make_plain_problem_of(type, transposed, &problem, alpha, lhs, rhs, beta, out, options) ||
+    if (!cubemmi_make_plain_problem_of(type, transposed, biased, &problem, alpha, lhs, rhs, beta, out, options) ||
         CUBEMMI_RARELY(!cubemmi_bind_plainly(&data, &problem, lhs->data, rhs->data, out->data, options)))
         return false;
     /* Selection takes as long as these products, and any kernel that it might choose gives the same bits. */
@@ -18583,19 +18684,37 @@ CUBEMMI_FOLDED bool cubemmi_multiply_plain(cubemm_type type, bool transposed, do
 }
 
 /* Constants save a third of the instructions, so the usual calls have copies of their own. */
-CUBEMMI_OUTLINED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
-                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
+CUBEMMI_OUTLINED bool cubemmi_multiply_bare(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                            double beta, const cubemm_tensor *out, const cubemm_options *options) {
     const int type = cubemmi_enum_number(&lhs->type);
     const bool transposed = cubemmi_is_plainly_transposed(out);
-    if (options->packed_rhs || options->workers || options->parallel_for) return false;
     if (CUBEMMI_HAS_F32 && type == CUBEMM_F32 && !transposed)
-        return cubemmi_multiply_plain(CUBEMM_F32, false, alpha, lhs, rhs, beta, out, options);
+        return cubemmi_multiply_plain(CUBEMM_F32, false, false, alpha, lhs, rhs, beta, out, options);
     if (CUBEMMI_HAS_F32 && type == CUBEMM_F32)
-        return cubemmi_multiply_plain(CUBEMM_F32, true, alpha, lhs, rhs, beta, out, options);
+        return cubemmi_multiply_plain(CUBEMM_F32, true, false, alpha, lhs, rhs, beta, out, options);
     if (CUBEMMI_HAS_F64 && type == CUBEMM_F64 && !transposed)
-        return cubemmi_multiply_plain(CUBEMM_F64, false, alpha, lhs, rhs, beta, out, options);
+        return cubemmi_multiply_plain(CUBEMM_F64, false, false, alpha, lhs, rhs, beta, out, options);
     return CUBEMMI_HAS_F64 && type == CUBEMM_F64 &&
-           cubemmi_multiply_plain(CUBEMM_F64, true, alpha, lhs, rhs, beta, out, options);
+           cubemmi_multiply_plain(CUBEMM_F64, true, false, alpha, lhs, rhs, beta, out, options);
+}
+
+CUBEMMI_OUTLINED bool cubemmi_multiply_biased(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                              double beta, const cubemm_tensor *out, const cubemm_options *options) {
+    const int type = cubemmi_enum_number(&lhs->type);
+    const bool transposed = cubemmi_is_plainly_transposed(out);
+    if (CUBEMMI_HAS_F32 && type == CUBEMM_F32)
+        return cubemmi_multiply_plain(CUBEMM_F32, transposed, true, alpha, lhs, rhs, beta, out, options);
+    return CUBEMMI_HAS_F64 && type == CUBEMM_F64 &&
+           cubemmi_multiply_plain(CUBEMM_F64, transposed, true, alpha, lhs, rhs, beta, out, options);
+}
+
+/* To a call, as in cubemmi_options_with_scales, a bias with no data is none. */
+CUBEMMI_FOLDED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                             double beta, const cubemm_tensor *out, const cubemm_options *options) {
+    if ((uintptr_t)options->packed_rhs | (unsigned)options->workers | (uintptr_t)options->parallel_for) return false;
+    if (options->bias.data && cubemmi_enum_number(&options->bias.type))
+        return cubemmi_multiply_biased(alpha, lhs, rhs, beta, out, options);
+    return cubemmi_multiply_bare(alpha, lhs, rhs, beta, out, options);
 }
 
 /* ======== src/cpu/matmul_impl.h ======== */
@@ -18717,7 +18836,9 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
     } else if (options->packed_rhs) {
         return CUBEMMI_REFUSE(options->error, "the plan was made without options.packed_rhs");
     }
-    if (cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
+    if (!cubemmi_lists_of(&options->groups) &&
+        cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options))
+        return CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options));
     return cubemmi_check_arrays(&plan->problem, &call->data, options->error);
 }

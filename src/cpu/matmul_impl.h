@@ -125,7 +125,9 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
     } else if (options->packed_rhs) {
         return CUBEMMI_REFUSE(options->error, "the plan was made without options.packed_rhs");
     }
-    if (cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
+    if (!cubemmi_lists_of(&options->groups) &&
+        cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options))
+        return CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options));
     return cubemmi_check_arrays(&plan->problem, &call->data, options->error);
 }

@@ -3,6 +3,9 @@
 #define CUBEMM_IMPLEMENTATION
 #define CUBEMM_STATIC
 #define CUBEMM_NO_AVX512 /* which builds faster, and makes the tiles alike on most machines */
+#define CUBEMM_NO_I8
+#define CUBEMM_NO_INT
+#define CUBEMM_NO_QUANTIZED
 #define CUBEMMI_PRETENDED_CACHES level_2_bytes, 32 << 20
 static int level_2_bytes = 512 << 10;
 #include "views.h"
@@ -172,19 +175,66 @@ static cubemm_tensor random_matrix(int64_t rows, int64_t cols) {
                           random_below(2) ? EXTENTS(pitch, 1) : EXTENTS(1, pitch));
 }
 
+/* Every field that a shortcut reads is sometimes one that it must not take. */
+static cubemm_options random_options(int64_t m, int64_t n) {
+    cubemm_options options = {.precision = (cubemm_precision)(random_below(CUBEMM_PRECISION_INT8 + 3) - 1)};
+    if (random_below(3)) options.bias = random_matrix(random_below(2) ? m : 1, random_below(2) ? n : 1);
+    switch (random_below(30)) {
+    case 0: options.bias.shape[1]++; break;
+    case 1: options.bias.rank++; break;
+    case 2: options.bias.pointee_alignment = 4; break;
+    case 3: options.bias.scales.type = CUBEMM_F32; break;
+    case 4: options.bias.scales.data = &level_2_bytes; break;
+    default: break;
+    }
+    return options;
+}
+
+/* Near enough to each other to overlap at times, and seldom NULL or misaligned. */
+static void *random_address(void) {
+    return (void *)(uintptr_t)(random_below(30) ? 8 * random_below(150) : 2 * random_below(8));
+}
+
+static bool bind_both_ways(const cubemmi_problem *problem, cubemm_options options) {
+    void *const lhs = random_address(), *const rhs = random_address(), *const out = random_address();
+    cubemmi_data quick, general;
+    options.bias.data = random_below(8) ? random_address() : out;
+    options.workspace = random_address();
+    options.workspace_size = (size_t)(random_below(2) * random_below(100));
+    if (!cubemmi_bind_plainly(&quick, problem, lhs, rhs, out, &options)) return false;
+    cr_assert(cubemmi_bind(&general, problem, lhs, rhs, out, &options) == CUBEMM_OK);
+    cr_assert(quick.lhs == general.lhs && quick.rhs == general.rhs && quick.out == general.out &&
+              quick.bias == general.bias);
+    return true;
+}
+
 Test(cpu_planning, the_shortcut_for_plain_calls_agrees_with_the_general_checks) {
-    const cubemm_options options = CUBEMM_ZERO;
-    int taken = 0;
-    for (int i = 0; i < 100000; i++) {
+    int taken[2] = {0, 0}; /* with no bias, and with one */
+    for (int i = 0; i < 300000; i++) {
         const int64_t m = random_below(5), n = random_below(5), k = random_below(5);
         const cubemm_tensor lhs = random_matrix(m, k), rhs = random_matrix(k, n), out = random_matrix(m, n);
+        const cubemm_options options = random_options(m, n);
         const double alpha = 0.1 * (double)random_below(5);
         cubemmi_problem quick, general;
         memset(&quick, 0, sizeof quick);
         if (!cubemmi_make_plain_problem(&quick, alpha, &lhs, &rhs, 0.3, &out, &options)) continue;
         cr_assert(cubemmi_make_problem(&general, alpha, &lhs, &rhs, 0.3, &out, &options) == CUBEMM_OK);
         cr_assert_arr_eq(&quick, &general, sizeof quick);
-        taken++;
+        for (int j = 0; j < 4; j++) taken[options.bias.type != CUBEMM_NO_TYPE] += bind_both_ways(&general, options);
     }
-    cr_expect(taken > 1000, "only %d calls were plain", taken);
+    cr_expect(taken[0] > 1000 && taken[1] > 1000, "only %d and %d calls were plain", taken[0], taken[1]);
+}
+
+Test(cpu_planning, a_bias_or_a_precision_keeps_a_small_call_on_the_shortcut) {
+    static double x[64], y[64], addends[64];
+    for (int i = 0; i < 4 * 6 * (CUBEMM_PRECISION_INT8 + 1); i++) {
+        const cubemm_type type = i % 2 ? CUBEMM_F64 : CUBEMM_F32;
+        const cubemm_tensor input = cubemm_row_major(x, type, 8, 8), by_rows = cubemm_row_major(y, type, 8, 8);
+        const cubemm_tensor out = i / 2 % 2 ? cubemm_transposed(by_rows) : by_rows;
+        const cubemm_tensor biases[] = {cubemm_row_major(addends, type, 1, 8), cubemm_row_major(addends, type, 8, 1),
+                                        cubemm_row_major(addends, type, 1, 1), cubemm_row_major(addends, type, 8, 8),
+                                        cubemm_row_major(NULL, type, 1, 8),    out};
+        const cubemm_options options = {.bias = biases[i / 4 % 6], .precision = (cubemm_precision)(i / 24)};
+        cr_expect(cubemmi_multiply_plainly(1, &input, &input, 0, &out, &options), "call %d takes the long way", i);
+    }
 }

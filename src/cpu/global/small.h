@@ -9,6 +9,7 @@ enum {
     CUBEMMI_SMALL_DEPTH = 256,
     CUBEMMI_SMALL_INPUT = 8192 /* elements */,
     CUBEMMI_SMALL_OUTPUT = 1 << 16,
+    CUBEMMI_SMALL_STRIDED_BIAS = 512, /* elements; a walk repays itself by transposing more with vectors */
     CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024
 };
 
@@ -19,10 +20,17 @@ CUBEMMI_FOLDED bool cubemmi_has_small_sides(const cubemmi_problem *problem) {
            n * k <= (m <= 4 ? 4 : 1) * CUBEMMI_SMALL_INPUT && m * n <= CUBEMMI_SMALL_OUTPUT;
 }
 
+/* Tiles take a bias only as rows of words. Any other is added after them, which rounds as they would. It cannot be out
+ * itself, whose rows are contiguous. */
+CUBEMMI_FOLDED bool cubemmi_has_late_bias(const cubemmi_problem *problem) {
+    return problem->bias.type && problem->bias.col_stride != 1 && problem->n > 1;
+}
+
 CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const int64_t n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
     if (cubemmi_group_size(problem->lhs.type) > 1 || !cubemmi_has_small_sides(problem) ||
-        problem->out.col_stride != 1 || (problem->bias.type && problem->bias.col_stride != 1) ||
+        problem->out.col_stride != 1 ||
+        (cubemmi_has_late_bias(problem) && problem->bias.col_stride && problem->m * n > CUBEMMI_SMALL_STRIDED_BIAS) ||
         cubemmi_may_read_out_last(problem))
         return false;
     if (kernel->route == CUBEMMI_ROUTE_dot) return problem->lhs.col_stride == 1;
@@ -75,7 +83,6 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu
     tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
     tile->rhs_prefetch = CUBEMMI_PREFETCHED_ROWS * tile->rhs_stride;
     tile->rhs_flipped = tile->prefetches_out = false;
-    tile->epilogue.bias = NULL;
     tile->epilogue.out_stride = problem->out.row_stride * size;
     tile->epilogue.bias_stride = problem->bias.row_stride * size;
     tile->epilogue.coefficients = &job->coefficients;
@@ -97,9 +104,45 @@ static void cubemmi_multiply_small_packed(const cubemmi_small_job *job, char *pa
     cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_INPUT, job->strays);
 }
 
-CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_job *job, char *panels, bool packed) {
+/* All the loads come before the stores, so that compilers can make one vector of up to four words. */
+CUBEMMI_FOLDED void cubemmi_add_words(cubemm_type word, char *out, const char *bias, int64_t step, int count) {
+    const int size = cubemmi_word_size(word);
+    cubemmi_portable_vector sums[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_portable_add(word, cubemmi_portable_load(word, out + i * size, 1),
+                                       cubemmi_portable_load(word, bias + i * step, 1));
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_portable_store(word, out + i * size, sums[i], 1);
+}
+
+CUBEMMI_FOLDED void cubemmi_add_rows(cubemm_type word, const cubemmi_tile_job *tile, const char *bias, int64_t step) {
+    const int64_t rows = tile->rows, cols = tile->cols, size = cubemmi_word_size(word);
+    const cubemmi_tile_epilogue epilogue = tile->epilogue; /* which the stores cannot be taken to change */
+    for (int64_t row = 0; row < rows; row++) {
+        char *const out = epilogue.out + row * epilogue.out_stride;
+        const char *const addends = bias + row * epilogue.bias_stride;
+        int64_t col = 0;
+        for (; step == 0 && col + 4 <= cols; col += 4) cubemmi_add_words(word, out + col * size, addends, 0, 4);
+        for (; col < cols; col++) cubemmi_add_words(word, out + col * size, addends + col * step, 0, 1);
+    }
+}
+
+CUBEMMI_OUTLINED void cubemmi_add_late_bias(cubemm_type word, const cubemmi_tile_job *tile, const char *bias,
+                                            int64_t step) {
+    if (CUBEMMI_HAS_F32 && word == CUBEMM_F32) cubemmi_add_rows(CUBEMM_F32, tile, bias, step);
+    if (CUBEMMI_HAS_F64 && word == CUBEMM_F64) cubemmi_add_rows(CUBEMM_F64, tile, bias, step);
+    if (CUBEMMI_HAS_INT && word == CUBEMM_I32) cubemmi_add_rows(CUBEMM_I32, tile, bias, step);
+    if (CUBEMMI_HAS_INT && word == CUBEMM_I64) cubemmi_add_rows(CUBEMM_I64, tile, bias, step);
+}
+
+/* The job has its lhs, rhs and out. `bias` is NULL if the problem has none. */
+CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_job *job, const cubemmi_problem *problem, const char *bias,
+                                      char *panels, bool packed) {
     const cubemmi_cpu_kernel *const kernel = job->kernel;
     const int cols = job->tile.cols;
+    const bool is_late = bias && cubemmi_has_late_bias(problem);
+    job->tile.epilogue.bias = is_late ? NULL : bias;
     if (job->is_square) {
         kernel->packer->multiply_square(kernel->staged, &job->tile,
                                         job->rhs_col_stride != cubemmi_word_size(kernel->staged));
@@ -110,6 +153,9 @@ CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_job *job, char *panels, bool
         if (job->tile.cols) kernel->multiply(&job->tile);
         job->tile.cols = cols;
     }
+    if (is_late)
+        cubemmi_add_late_bias(kernel->staged, &job->tile, bias,
+                              problem->bias.col_stride * cubemmi_word_size(kernel->staged));
 }
 
 CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const cubemmi_problem *problem,
@@ -137,8 +183,8 @@ static void cubemmi_multiply_small_in(char *panels, const cubemmi_cpu_kernel *ke
         tile->lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
         tile->rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);
         tile->epilogue.out = cubemmi_matrix_at(out, first->out, batch * out->batch_strides[0], size);
-        if (first->bias) tile->epilogue.bias = first->bias + batch * problem->bias.batch_strides[0] * size;
-        cubemmi_run_small(&job, panels, batch && !rhs->batch_strides[0]);
+        const char *const bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
+        cubemmi_run_small(&job, problem, bias, panels, batch && !rhs->batch_strides[0]);
         if (cubemmi_activates(problem)) cubemmi_activate_small(&job, problem, first, batch);
     }
 }

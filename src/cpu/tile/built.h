@@ -1,4 +1,4 @@
-/* What the CPU builds for the families in config/families.h. Each condition is a constant that stands first in its
+/* What the CPU builds for the families in problem/families.h. Each condition is a constant that stands first in its
  * test: compilers then drop the code behind it before they inline any, which is where the build's time goes. */
 #pragma once
 

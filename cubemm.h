@@ -16004,7 +16004,7 @@ enum {
     CUBEMMI_SMALL_DEPTH = 256,
     CUBEMMI_SMALL_INPUT = 8192 /* elements */,
     CUBEMMI_SMALL_OUTPUT = 1 << 16,
-    CUBEMMI_SMALL_STRIDED_BIAS = 512, /* elements; a walk repays itself by transposing more with vectors */
+    CUBEMMI_SMALL_LATE_BIAS = 1024, /* elements of out; for more, a walk that stages the bias is faster */
     CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024
 };
 
@@ -16024,8 +16024,7 @@ CUBEMMI_FOLDED bool cubemmi_has_late_bias(const cubemmi_problem *problem) {
 CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const int64_t n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
     if (cubemmi_group_size(problem->lhs.type) > 1 || !cubemmi_has_small_sides(problem) ||
-        problem->out.col_stride != 1 ||
-        (cubemmi_has_late_bias(problem) && problem->bias.col_stride && problem->m * n > CUBEMMI_SMALL_STRIDED_BIAS) ||
+        problem->out.col_stride != 1 || (cubemmi_has_late_bias(problem) && problem->m * n > CUBEMMI_SMALL_LATE_BIAS) ||
         cubemmi_may_read_out_last(problem))
         return false;
     if (kernel->route == CUBEMMI_ROUTE_dot) return problem->lhs.col_stride == 1;
@@ -18620,10 +18619,13 @@ CUBEMMI_FOLDED bool cubemmi_has_plain_workspace(const cubemmi_data *data, const 
            (!problem->bias.type || cubemmi_avoids_workspace(data->bias, &problem->bias, options));
 }
 
-/* It lies apart from out, or is out itself. */
-CUBEMMI_FOLDED bool cubemmi_has_plain_bias(const cubemmi_data *data, const cubemmi_problem *problem) {
+/* It lies apart from out, or is out itself. `low_bits` are those that no element's address has. */
+CUBEMMI_FOLDED bool cubemmi_bind_plain_bias(cubemmi_data *data, const cubemmi_problem *problem, const void *start,
+                                            uintptr_t low_bits) {
     const cubemmi_operand *const bias = &problem->bias, *const out = &problem->out;
-    if (data->bias != data->out) return data->bias && cubemmi_lie_apart(data->out, out, data->bias, bias);
+    data->bias = (const char *)start;
+    if (start != data->out)
+        return start && !((uintptr_t)start & low_bits) && cubemmi_lie_apart(data->out, out, start, bias);
     return problem->batch_rank == 0 && bias->type == out->type && bias->row_stride == out->row_stride &&
            bias->col_stride == out->col_stride;
 }
@@ -18631,19 +18633,18 @@ CUBEMMI_FOLDED bool cubemmi_has_plain_bias(const cubemmi_data *data, const cubem
 /* Likewise for cubemmi_bind, given options with no groups. */
 CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
                                          const void *rhs, void *out, const cubemm_options *options) {
-    const void *const bias = problem->bias.type ? options->bias.data : NULL;
-    const uintptr_t misalignment = ((uintptr_t)lhs | (uintptr_t)rhs | (uintptr_t)out | (uintptr_t)bias) &
-                                   (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
+    const uintptr_t low_bits = (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
+    const uintptr_t misalignment = ((uintptr_t)lhs | (uintptr_t)rhs | (uintptr_t)out) & low_bits;
+    const int extras = (int)problem->aux.type | (int)problem->lhs.scales.type | (int)problem->rhs.scales.type;
+    const int indirections = problem->grouped | problem->lhs.indirect | problem->rhs.indirect | problem->out.indirect;
     data->lhs = (const char *)(problem->transposed ? rhs : lhs);
     data->rhs = (const char *)(problem->transposed ? lhs : rhs);
-    data->bias = (const char *)bias;
-    data->lhs_scales = data->rhs_scales = data->aux = NULL;
+    data->bias = data->lhs_scales = data->rhs_scales = data->aux = NULL;
     data->out = (char *)out;
-    return lhs && rhs && out && !misalignment && !problem->aux.type && !problem->grouped &&
-           !cubemmi_has_pointers(problem) && !problem->lhs.scales.type && !problem->rhs.scales.type &&
+    return lhs && rhs && out && !misalignment && !extras && !indirections &&
            cubemmi_lie_apart(out, &problem->out, data->lhs, &problem->lhs) &&
            cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs) &&
-           (!problem->bias.type || cubemmi_has_plain_bias(data, problem)) &&
+           (!problem->bias.type || cubemmi_bind_plain_bias(data, problem, options->bias.data, low_bits)) &&
            (!CUBEMMI_RARELY(options->workspace_size) || cubemmi_has_plain_workspace(data, problem, options));
 }
 

@@ -9,7 +9,7 @@ enum {
     CUBEMMI_SMALL_DEPTH = 256,
     CUBEMMI_SMALL_INPUT = 8192 /* elements */,
     CUBEMMI_SMALL_OUTPUT = 1 << 16,
-    CUBEMMI_SMALL_STRIDED_BIAS = 512, /* elements; a walk repays itself by transposing more with vectors */
+    CUBEMMI_SMALL_LATE_BIAS = 1024, /* elements of out; for more, a walk that stages the bias is faster */
     CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024
 };
 
@@ -29,8 +29,7 @@ CUBEMMI_FOLDED bool cubemmi_has_late_bias(const cubemmi_problem *problem) {
 CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const int64_t n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
     if (cubemmi_group_size(problem->lhs.type) > 1 || !cubemmi_has_small_sides(problem) ||
-        problem->out.col_stride != 1 ||
-        (cubemmi_has_late_bias(problem) && problem->bias.col_stride && problem->m * n > CUBEMMI_SMALL_STRIDED_BIAS) ||
+        problem->out.col_stride != 1 || (cubemmi_has_late_bias(problem) && problem->m * n > CUBEMMI_SMALL_LATE_BIAS) ||
         cubemmi_may_read_out_last(problem))
         return false;
     if (kernel->route == CUBEMMI_ROUTE_dot) return problem->lhs.col_stride == 1;

@@ -1,6 +1,7 @@
 /* A library that holds cubemm. Its one function can be renamed, so that a program can have two such libraries. */
 #define CUBEMM_IMPLEMENTATION
-#define CUBEMM_NO_AVX512 /* only to build sooner */
+#define CUBEMM_NO_AVX512 /* these two only to build sooner */
+#define CUBEMM_ONLY_F32
 #include <cubemm.h>
 
 bool square(const float matrix[4], float result[4]) {

@@ -220,25 +220,25 @@ CUBEMM_API float cubemm_f32_from_bf16(uint16_t bits);
 /* ======== src/api/epilogue.h ======== */
 
 /* What follows the product, in the same pass and for float outputs. With z = alpha * lhs * rhs + beta * out + bias,
- * out = f(z), where f is options.activation. */
+ * out = f(z), where f is options.activation. No value in this file is one of cuBLASLt's epilogues. */
 typedef enum cubemm_activation {
     CUBEMM_ACTIVATION_NONE = 0,
-    CUBEMM_ACTIVATION_RELU = 1,
-    CUBEMM_ACTIVATION_LEAKY_RELU = 2, /* options.activation_parameter is the slope below zero */
-    CUBEMM_ACTIVATION_GELU_TANH = 3,
-    CUBEMM_ACTIVATION_GELU_ERF = 4,
-    CUBEMM_ACTIVATION_SILU = 5,
+    CUBEMM_ACTIVATION_RELU = 2561,
+    CUBEMM_ACTIVATION_LEAKY_RELU = 2562, /* options.activation_parameter is the slope below zero */
+    CUBEMM_ACTIVATION_GELU_TANH = 2563,
+    CUBEMM_ACTIVATION_GELU_ERF = 2564,
+    CUBEMM_ACTIVATION_SILU = 2565,
     /* The expression CUBEMM_CUSTOM_ACTIVATION(z, aux, parameter), which you define beside the implementation. */
-    CUBEMM_ACTIVATION_CUSTOM = 6
+    CUBEMM_ACTIVATION_CUSTOM = 2566
 } cubemm_activation;
 
 /* The part that options.aux plays. */
 typedef enum cubemm_aux_role {
     CUBEMM_AUX_NONE = 0,
-    CUBEMM_AUX_SAVE = 1,       /* an output: aux = z, and out = f(aux), of the value as it was stored */
-    CUBEMM_AUX_GATE = 2,       /* out = f(z) * aux, as in SwiGLU */
-    CUBEMM_AUX_DERIVATIVE = 3, /* out = z * f'(aux), for a backward pass */
-    CUBEMM_AUX_ARGUMENT = 4    /* for a custom activation, which otherwise gets 0 */
+    CUBEMM_AUX_SAVE = 2817,       /* an output: aux = z, and out = f(aux), of the value as it was stored */
+    CUBEMM_AUX_GATE = 2818,       /* out = f(z) * aux, as in SwiGLU */
+    CUBEMM_AUX_DERIVATIVE = 2819, /* out = z * f'(aux), for a backward pass */
+    CUBEMM_AUX_ARGUMENT = 2820    /* for a custom activation, which otherwise gets 0 */
 } cubemm_aux_role;
 
 /* ======== src/api/groups.h ======== */
@@ -272,12 +272,13 @@ typedef enum cubemm_instruction_set {
 /* Words: a unit is a GPU thread, a plane a warp, and a cube a thread block. A team is the units of a cube that share
  * one block of the output. On the CPU, a thread is all of these. */
 
-/* How far f32 inputs may be narrowed for speed, on tensor cores. Sums stay f32. */
+/* How far f32 inputs may be narrowed for speed, on tensor cores. Sums stay f32. No value but 0 is one of
+ * cuBLAS's or hipBLAS's compute types or math modes. */
 typedef enum cubemm_precision {
     CUBEMM_PRECISION_FULL = 0,
-    CUBEMM_PRECISION_TF32 = 1,   /* to 10 fraction bits */
-    CUBEMM_PRECISION_FLEX32 = 2, /* to tf32, or to f16, whose range is narrower too; an MI200 may flush subnormals */
-    CUBEMM_PRECISION_INT8 = 3    /* to those; and opposite quantised weights, any float to blocks of 8-bit integers */
+    CUBEMM_PRECISION_TF32 = 2305,   /* to 10 fraction bits */
+    CUBEMM_PRECISION_FLEX32 = 2306, /* to tf32, or to f16, whose range is narrower too; an MI200 may flush subnormals */
+    CUBEMM_PRECISION_INT8 = 2307 /* to those; and opposite quantised weights, any float to blocks of 8-bit integers */
 } cubemm_precision;
 
 /* The tile level: what multiplies two small matrices. */
@@ -1941,8 +1942,9 @@ CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cu
 CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, cubemm_error *error) {
     const int precision = cubemmi_enum_number(&options->precision);
     if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
-    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_INT8)
-        return CUBEMMI_REFUSE(error, "options.precision has the invalid value %d", precision);
+    if (precision && (precision < CUBEMM_PRECISION_TF32 || precision > CUBEMM_PRECISION_INT8))
+        return CUBEMMI_REFUSE(
+            error, "options.precision has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_PRECISION_TF32"), precision);
     if (!options->groups.counts && (options->groups.gather || options->groups.scatter))
         return CUBEMMI_REFUSE(error, "options.groups has a gather or a scatter, but no counts");
     const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
@@ -2010,10 +2012,13 @@ CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemmi_problem *problem, con
     const int activation = cubemmi_enum_number(&options->activation), role = cubemmi_enum_number(&options->aux_role);
     const bool custom = activation == CUBEMM_ACTIVATION_CUSTOM;
     if (!activation && !role && !problem->aux.type) return CUBEMM_OK;
-    if (activation < CUBEMM_ACTIVATION_NONE || activation > CUBEMM_ACTIVATION_CUSTOM)
-        return CUBEMMI_REFUSE(error, "options.activation has the invalid value %d", activation);
-    if (role < CUBEMM_AUX_NONE || role > CUBEMM_AUX_ARGUMENT)
-        return CUBEMMI_REFUSE(error, "options.aux_role has the invalid value %d", role);
+    if (activation && (activation < CUBEMM_ACTIVATION_RELU || activation > CUBEMM_ACTIVATION_CUSTOM))
+        return CUBEMMI_REFUSE(
+            error, "options.activation has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_ACTIVATION_RELU"),
+            activation);
+    if (role && (role < CUBEMM_AUX_SAVE || role > CUBEMM_AUX_ARGUMENT))
+        return CUBEMMI_REFUSE(error, "options.aux_role has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_AUX_SAVE"),
+                              role);
     if (!role != !problem->aux.type) return CUBEMMI_REFUSE(error, "options.aux and options.aux_role need each other");
     if (cubemmi_is_integer(problem->out.type))
         return CUBEMMI_REFUSE(error, "an activation or aux needs an output of floats, not %s",
@@ -2775,6 +2780,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprin
     const cubemm_algorithm algorithm = blueprint.algorithm;
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
         CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], SETTING_RANGE, ranges[i][0], ranges[i][1]);
+    CUBEMMI_REQUIRE(!blueprint.precision || blueprint.precision >= CUBEMM_PRECISION_TF32, TILE_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(cubemmi_takes_loaders(algorithm) || !staged, SETTING_UNUSED, algorithm, 0);
     CUBEMMI_REQUIRE(cubemmi_takes_mapping(algorithm) || !blueprint.narrow_offsets, SETTING_UNUSED, algorithm, 0);
     CUBEMMI_REQUIRE(!cubemmi_is_banded(algorithm) || !blueprint.bounds, SETTING_UNUSED, algorithm, 0);

@@ -5,12 +5,13 @@
 #include "api/instruction_set.h"
 #include "api/tensor.h"
 
-/* How far f32 inputs may be narrowed for speed, on tensor cores. Sums stay f32. */
+/* How far f32 inputs may be narrowed for speed, on tensor cores. Sums stay f32. No value but 0 is one of
+ * cuBLAS's or hipBLAS's compute types or math modes. */
 typedef enum cubemm_precision {
     CUBEMM_PRECISION_FULL = 0,
-    CUBEMM_PRECISION_TF32 = 1,   /* to 10 fraction bits */
-    CUBEMM_PRECISION_FLEX32 = 2, /* to tf32, or to f16, whose range is narrower too; an MI200 may flush subnormals */
-    CUBEMM_PRECISION_INT8 = 3    /* to those; and opposite quantised weights, any float to blocks of 8-bit integers */
+    CUBEMM_PRECISION_TF32 = 2305,   /* to 10 fraction bits */
+    CUBEMM_PRECISION_FLEX32 = 2306, /* to tf32, or to f16, whose range is narrower too; an MI200 may flush subnormals */
+    CUBEMM_PRECISION_INT8 = 2307 /* to those; and opposite quantised weights, any float to blocks of 8-bit integers */
 } cubemm_precision;
 
 /* The tile level: what multiplies two small matrices. */

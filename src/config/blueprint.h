@@ -98,6 +98,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprin
     const cubemm_algorithm algorithm = blueprint.algorithm;
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
         CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], SETTING_RANGE, ranges[i][0], ranges[i][1]);
+    CUBEMMI_REQUIRE(!blueprint.precision || blueprint.precision >= CUBEMM_PRECISION_TF32, TILE_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(cubemmi_takes_loaders(algorithm) || !staged, SETTING_UNUSED, algorithm, 0);
     CUBEMMI_REQUIRE(cubemmi_takes_mapping(algorithm) || !blueprint.narrow_offsets, SETTING_UNUSED, algorithm, 0);
     CUBEMMI_REQUIRE(!cubemmi_is_banded(algorithm) || !blueprint.bounds, SETTING_UNUSED, algorithm, 0);

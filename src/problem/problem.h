@@ -55,8 +55,9 @@ CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cu
 CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, cubemm_error *error) {
     const int precision = cubemmi_enum_number(&options->precision);
     if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
-    if (precision < CUBEMM_PRECISION_FULL || precision > CUBEMM_PRECISION_INT8)
-        return CUBEMMI_REFUSE(error, "options.precision has the invalid value %d", precision);
+    if (precision && (precision < CUBEMM_PRECISION_TF32 || precision > CUBEMM_PRECISION_INT8))
+        return CUBEMMI_REFUSE(
+            error, "options.precision has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_PRECISION_TF32"), precision);
     if (!options->groups.counts && (options->groups.gather || options->groups.scatter))
         return CUBEMMI_REFUSE(error, "options.groups has a gather or a scatter, but no counts");
     const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
@@ -124,10 +125,13 @@ CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemmi_problem *problem, con
     const int activation = cubemmi_enum_number(&options->activation), role = cubemmi_enum_number(&options->aux_role);
     const bool custom = activation == CUBEMM_ACTIVATION_CUSTOM;
     if (!activation && !role && !problem->aux.type) return CUBEMM_OK;
-    if (activation < CUBEMM_ACTIVATION_NONE || activation > CUBEMM_ACTIVATION_CUSTOM)
-        return CUBEMMI_REFUSE(error, "options.activation has the invalid value %d", activation);
-    if (role < CUBEMM_AUX_NONE || role > CUBEMM_AUX_ARGUMENT)
-        return CUBEMMI_REFUSE(error, "options.aux_role has the invalid value %d", role);
+    if (activation && (activation < CUBEMM_ACTIVATION_RELU || activation > CUBEMM_ACTIVATION_CUSTOM))
+        return CUBEMMI_REFUSE(
+            error, "options.activation has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_ACTIVATION_RELU"),
+            activation);
+    if (role && (role < CUBEMM_AUX_SAVE || role > CUBEMM_AUX_ARGUMENT))
+        return CUBEMMI_REFUSE(error, "options.aux_role has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_AUX_SAVE"),
+                              role);
     if (!role != !problem->aux.type) return CUBEMMI_REFUSE(error, "options.aux and options.aux_role need each other");
     if (cubemmi_is_integer(problem->out.type))
         return CUBEMMI_REFUSE(error, "an activation or aux needs an output of floats, not %s",

@@ -1,3 +1,4 @@
+#include "activation.h"
 #include "decoding.h"
 #include "activation.h"
 #include "backend.h"
@@ -253,8 +254,8 @@ static void visit_edges(const visitor *to) {
 /* An activation and an aux that go together. */
 static void pick_activation(decoding_case *test, uint64_t *state) {
     epilogue *const form = &test->epilogue;
-    form->activation = (cubemm_activation)(1 + pick(state, CUBEMM_ACTIVATION_CUSTOM));
-    form->role = (cubemm_aux_role)pick(state, CUBEMM_AUX_ARGUMENT);
+    form->activation = nth_activation(1 + pick(state, ACTIVATIONS - 1));
+    form->role = nth_aux_role(pick(state, AUX_ROLES - 1));
     if (form->activation == CUBEMM_ACTIVATION_CUSTOM && form->role == CUBEMM_AUX_DERIVATIVE)
         form->role = CUBEMM_AUX_ARGUMENT;
     form->aux_type = pick(state, 2) ? test->out_type : floats[pick(state, 3)];

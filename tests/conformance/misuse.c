@@ -181,6 +181,19 @@ static void expect_types_refused(job *work, int number) {
            "a call in cuBLAS's shape took type %d", number);
 }
 
+/* Compute types and math modes lie below 128, and cuBLASLt's and hipBLASLt's epilogues below 2048 or from 65536 on. */
+static void expect_options_refused(job *work, int number) {
+    const call good = work->call;
+    cubemm_options *const options = &work->call.options;
+    options->precision = (cubemm_precision)number;
+    expect_refused(work, &good, "such as CUBEMM_PRECISION_TF32");
+    options->activation = (cubemm_activation)number;
+    expect_refused(work, &good, "such as CUBEMM_ACTIVATION_RELU");
+    options->aux = options->bias;
+    options->aux_role = (cubemm_aux_role)number;
+    expect_refused(work, &good, "such as CUBEMM_AUX_SAVE");
+}
+
 void check_foreign_constants(void) {
     test_case test = plain_case(CUBEMM_F32, 8, 8, 8);
     job work;
@@ -189,5 +202,7 @@ void check_foreign_constants(void) {
     for (int i = 0; i < COUNT(foreign_types); i++)
         for (int number = foreign_types[i].first; number <= foreign_types[i].last; number++)
             expect_types_refused(&work, number);
+    for (int number = 1; number < 2048; number++) expect_options_refused(&work, number);
+    expect_options_refused(&work, 65536);
     finish(&work);
 }

@@ -1,4 +1,5 @@
 #include "draw.h"
+#include "tests/conformance/activation.h"
 #include "tests/conformance/element.h"
 #include "tests/conformance/routes.h"
 #include <string.h>
@@ -115,7 +116,9 @@ cubemm_blueprint draw_blueprint(const outline *given) {
     blueprint.lhs = (cubemm_type)(CUBEMM_F32 + draw_below(CUBEMM_U64 - CUBEMM_F32 + 1));
     if (algorithm == CUBEMM_ALGORITHM_STREAMING) blueprint.lhs = CUBEMM_F32;
     blueprint.rhs = cubemm_type_size(blueprint.lhs) == 1 ? (cubemm_type)ONE_OF(CUBEMM_I8, CUBEMM_U8) : blueprint.lhs;
-    if (blueprint.lhs == CUBEMM_F32 || one_in(16)) blueprint.precision = (cubemm_precision)draw_below(3);
+    if (blueprint.lhs == CUBEMM_F32 || one_in(16))
+        blueprint.precision =
+            (cubemm_precision)ONE_OF(CUBEMM_PRECISION_FULL, CUBEMM_PRECISION_TF32, CUBEMM_PRECISION_FLEX32);
     draw_tiling(&blueprint, given->amd);
     blueprint.stages = ONE_OF(1, 1, 1, 2, 2, 2, 3, 4, 5, 13);
     blueprint.teams = one_in(4) ? 2 + draw_below(3) : 1;
@@ -227,9 +230,9 @@ static cubemm_type draw_out_type(cubemm_type input) {
 }
 
 static epilogue draw_epilogue(const test_case *test) {
-    epilogue form = {.activation = (cubemm_activation)draw_below(CUBEMM_ACTIVATION_CUSTOM + 1)};
+    epilogue form = {.activation = nth_activation(draw_below(ACTIVATIONS))};
     const bool custom = form.activation == CUBEMM_ACTIVATION_CUSTOM;
-    form.role = (cubemm_aux_role)draw_below(form.activation ? CUBEMM_AUX_DERIVATIVE + 1 : CUBEMM_AUX_DERIVATIVE);
+    form.role = nth_aux_role(draw_below(AUX_ROLES - (form.activation ? 1 : 2)));
     if (custom && form.role == CUBEMM_AUX_DERIVATIVE) form.role = CUBEMM_AUX_ARGUMENT;
     form.aux = draw_placement(one_in(3), form.role != CUBEMM_AUX_SAVE && one_in(2));
     form.aux_type = one_in(2) ? test->out_type : draw_out_type(test->lhs_type);

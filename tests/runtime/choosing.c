@@ -31,7 +31,7 @@ int main(void) {
         const cubemm_tensor lhs = matrix(type, m, k, !draw_below(6)),
                             rhs = matrix(quantised ? CUBEMM_Q4_0 : type, k, n, quantised || draw_below(3)),
                             out = matrix(type == CUBEMM_I8 ? CUBEMM_I32 : type, m, n, false);
-        const cubemm_options options = {.precision = (cubemm_precision)draw_below(2),
+        const cubemm_options options = {.precision = draw_below(2) ? CUBEMM_PRECISION_TF32 : CUBEMM_PRECISION_FULL,
                                         .workspace_size = (size_t)draw_below(2) << 25};
         cubemm_plan plan;
         for (int round = 0; round < 2; round++)

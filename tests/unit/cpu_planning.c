@@ -177,7 +177,7 @@ static cubemm_tensor random_matrix(int64_t rows, int64_t cols) {
 
 /* Every field that a shortcut reads is sometimes one that it must not take. */
 static cubemm_options random_options(int64_t m, int64_t n) {
-    cubemm_options options = {.precision = (cubemm_precision)(random_below(CUBEMM_PRECISION_INT8 + 3) - 1)};
+    cubemm_options options = {.precision = nth_precision(random_below(PRECISIONS + 2) - 1)};
     if (random_below(3)) options.bias = random_matrix(random_below(2) ? m : 1, random_below(2) ? n : 1);
     switch (random_below(30)) {
     case 0: options.bias.shape[1]++; break;
@@ -227,14 +227,14 @@ Test(cpu_planning, the_shortcut_for_plain_calls_agrees_with_the_general_checks) 
 
 Test(cpu_planning, a_bias_or_a_precision_keeps_a_small_call_on_the_shortcut) {
     static double x[64], y[64], addends[64];
-    for (int i = 0; i < 4 * 6 * (CUBEMM_PRECISION_INT8 + 1); i++) {
+    for (int i = 0; i < 4 * 6 * PRECISIONS; i++) {
         const cubemm_type type = i % 2 ? CUBEMM_F64 : CUBEMM_F32;
         const cubemm_tensor input = cubemm_row_major(x, type, 8, 8), by_rows = cubemm_row_major(y, type, 8, 8);
         const cubemm_tensor out = i / 2 % 2 ? cubemm_transposed(by_rows) : by_rows;
         const cubemm_tensor biases[] = {cubemm_row_major(addends, type, 1, 8), cubemm_row_major(addends, type, 8, 1),
                                         cubemm_row_major(addends, type, 1, 1), cubemm_row_major(addends, type, 8, 8),
                                         cubemm_row_major(NULL, type, 1, 8),    out};
-        const cubemm_options options = {.bias = biases[i / 4 % 6], .precision = (cubemm_precision)(i / 24)};
+        const cubemm_options options = {.bias = biases[i / 4 % 6], .precision = nth_precision(i / 24)};
         cr_expect(cubemmi_multiply_plainly(1, &input, &input, 0, &out, &options), "call %d takes the long way", i);
     }
 }

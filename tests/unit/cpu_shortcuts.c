@@ -39,7 +39,7 @@ static product random_product(void *out, bool biased) {
     made.rhs = random_layout(input(type, 1), type, k, n);
     made.out = random_layout(out, type, m, n);
     made.options.batch_invariant = !random_below(8);
-    made.options.precision = (cubemm_precision)random_below(CUBEMM_PRECISION_INT8 + 1);
+    made.options.precision = nth_precision(random_below(PRECISIONS));
     if (biased)
         made.options.bias = random_layout(input(type, 2), type, random_below(2) ? m : 1, random_below(2) ? n : 1);
     return made;

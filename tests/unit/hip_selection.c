@@ -106,7 +106,7 @@ Test(hip_selection, an_mi200_flushes_subnormals_only_if_allowed) {
     operands call = linear_layer(CUBEMM_BF16, 4096, 4096, 4096);
     cubemm_plan plan;
     for (int i = 0; i < 8; i++) {
-        const cubemm_precision precision = (cubemm_precision)(i % 4);
+        const cubemm_precision precision = nth_precision(i % PRECISIONS);
         const bool allowed = precision >= CUBEMM_PRECISION_FLEX32;
         if (i == 4) call.rhs.type = CUBEMM_Q4_0;
         cr_assert(!try_plan(&plan, &mi210, &call, (cubemm_options){.precision = precision}), "%s", error.message);

@@ -12,4 +12,11 @@
 #define VIEW(type, strides, ...) \
     cubemm_strided(NULL, CUBEMM_##type, (int)COUNT(EXTENTS(__VA_ARGS__)), EXTENTS(__VA_ARGS__), strides)
 #define DENSE(type, ...) VIEW(type, NULL, __VA_ARGS__)
+
+/* Counts from full precision, at 0. Numbers outside 0..PRECISIONS - 1 give invalid ones. */
+enum { PRECISIONS = 4 };
+
+static inline cubemm_precision nth_precision(int64_t number) {
+    return number ? (cubemm_precision)(CUBEMM_PRECISION_TF32 + number - 1) : CUBEMM_PRECISION_FULL;
+}
 #endif

@@ -73,6 +73,11 @@ CUBEMMI_HOST uint32_t cubemmi_fingerprint_operand(const cubemmi_operand *operand
     return operand->type ? cubemmi_hash_facts(facts, sizeof facts / sizeof *facts) : 0;
 }
 
+/* Counts an option's constants from 1, as saved tunings do. */
+CUBEMMI_HOST int64_t cubemmi_number_of(int64_t constant) {
+    return constant % 256;
+}
+
 /* Of alpha and beta, only what changes the work. */
 CUBEMMI_HOST uint32_t cubemmi_fingerprint_problem(const cubemmi_problem *problem) {
     const int64_t facts[] = {problem->m,
@@ -86,10 +91,10 @@ CUBEMMI_HOST uint32_t cubemmi_fingerprint_problem(const cubemmi_problem *problem
                              cubemmi_fingerprint_operand(&problem->aux),
                              problem->alpha != 1,
                              problem->beta != 0,
-                             problem->precision,
+                             cubemmi_number_of(problem->precision),
                              problem->batch_invariant,
-                             problem->activation,
-                             problem->aux_role,
+                             cubemmi_number_of(problem->activation),
+                             cubemmi_number_of(problem->aux_role),
                              problem->grouped,
                              problem->gathers,
                              problem->scatters};

@@ -1,4 +1,5 @@
 #include "sample.h"
+#include "../activation.h"
 #include "../element.h"
 #include "../report.h"
 #include <math.h>
@@ -63,10 +64,10 @@ static cubemm_tensor draw_quantized(dice *d, int64_t k, int64_t n, double value)
 static void draw_epilogue(dice *d, call *c, int64_t batches, int64_t m, int64_t n, double aux, bool wide) {
     cubemm_options *const options = &c->options;
     if (roll(d, 2)) options->bias = draw_operand(d, BIAS, c->out.type, 1, roll(d, 2) ? m : 1, n, 1);
-    if (roll(d, 2)) options->activation = (cubemm_activation)(1 + roll(d, CUBEMM_ACTIVATION_CUSTOM - wide));
+    if (roll(d, 2)) options->activation = nth_activation(1 + roll(d, ACTIVATIONS - 1 - wide));
     options->activation_parameter = 1.5;
     if (options->activation != CUBEMM_ACTIVATION_CUSTOM && options->activation)
-        options->aux_role = (cubemm_aux_role)roll(d, CUBEMM_AUX_ARGUMENT);
+        options->aux_role = nth_aux_role(roll(d, AUX_ROLES - 1));
     if (options->aux_role)
         options->aux =
             draw_operand(d, AUX, c->out.type, batches, m, n, options->aux_role == CUBEMM_AUX_DERIVATIVE ? aux : 1);

@@ -88,7 +88,7 @@ CUBEMMI_BEGIN_C
 
 /* The values are far from other libraries' constants, so that a call refuses a CUDA_R_16F that C has let through. */
 typedef enum cubemm_type {
-    CUBEMM_NO_TYPE = 0, /* an invalid operand, or an absent bias */
+    CUBEMM_NO_TYPE = 0, /* an invalid operand; or with NULL data, an absent bias or aux */
     CUBEMM_F32 = 2049,
     CUBEMM_F64 = 2050,
     CUBEMM_F16 = 2051,
@@ -474,7 +474,7 @@ typedef struct cubemm_options {
     cubemm_error *error; /* receives the message, unless NULL */
 
     /* What is computed. */
-    cubemm_tensor bias; /* broadcast to the output's shape; it has any type that the output may have */
+    cubemm_tensor bias; /* broadcast to out's shape, of any type that out may have; in one call, NULL data is none */
     cubemm_activation activation;
     double activation_parameter; /* rounded to the accumulator's type */
     cubemm_aux_role aux_role;
@@ -482,7 +482,7 @@ typedef struct cubemm_options {
     cubemm_groups groups;
     cubemm_precision precision;
     bool batch_invariant;                /* sum K in an order that does not depend on M or the batch size */
-    const void *lhs_scales, *rhs_scales; /* running a plan: the data of the operands' scales */
+    const void *lhs_scales, *rhs_scales; /* the data of the operands' scales, which a plan does not hold */
 
     /* Scratch memory for one call at a time; it needs no zeroing. A GPU call is faster with it on some shapes, and a
      * CPU call allocates what it lacks. To learn how much a call can use, plan it with a size of SIZE_MAX. */
@@ -552,6 +552,7 @@ typedef struct cubemmi_problem {
     double activation_parameter;
     cubemmi_operand aux;
     bool grouped, gathers, scatters; /* a grouped problem has the groups as its one batch axis, and is not transposed */
+    uint64_t bias_view, aux_view;    /* fingerprints of their shapes and strides, as the caller gave them */
     int64_t source_rows;             /* of an lhs that is gathered from */
 } cubemmi_problem;
 
@@ -611,7 +612,8 @@ CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubem
                                           double beta, cubemm_tensor out, const cubemm_options *options);
 
 /* Runs a plan on this data. Of the options it reads bias.data, aux.data, groups, lhs_scales, rhs_scales, packed_rhs,
- * the pool or parallel_for, the workspace, the allocator's context and error. */
+ * threads, the pool or parallel_for, the workspace, the allocator's context and error. Those that say what is computed,
+ * or by which kernel, must be zero or as they were for the plan. */
 CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                     const cubemm_options *options);
 
@@ -1717,6 +1719,18 @@ CUBEMMI_HOST int64_t cubemmi_count_elements(const cubemm_tensor *tensor) {
     return count;
 }
 
+/* A fingerprint of where each index leads, for a tensor of a valid rank. Axes that broadcast leave no trace. */
+CUBEMMI_HOST uint64_t cubemmi_view_of(const cubemm_tensor *tensor) {
+    const uint64_t odd = UINT64_C(0x9E3779B97F4A7C15);
+    uint64_t view = 0;
+    for (int back = 0, axis = tensor->rank - 1; axis >= 0; back++, axis--) {
+        if (tensor->shape[axis] == 1 || tensor->strides[axis] == 0) continue;
+        view = (view + (uint64_t)tensor->shape[axis] * CUBEMM_MAX_RANK + (uint64_t)back) * odd;
+        view = ((view ^ view >> 32) + (uint64_t)tensor->strides[axis]) * odd;
+    }
+    return view;
+}
+
 /* A batch of pointers is two tensors: its array, and the matrix that each pointer leads to. */
 CUBEMMI_HOST cubemm_tensor cubemmi_part_of(const cubemm_tensor *tensor, bool matrix) {
     cubemm_tensor part = *tensor;
@@ -1939,10 +1953,14 @@ CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cu
                           cubemmi_name_of(out), name, value);
 }
 
+CUBEMMI_FORCE_INLINE bool cubemmi_is_precision(int number) {
+    return !number || (number >= CUBEMM_PRECISION_TF32 && number <= CUBEMM_PRECISION_INT8);
+}
+
 CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, cubemm_error *error) {
     const int precision = cubemmi_enum_number(&options->precision);
     if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
-    if (precision && (precision < CUBEMM_PRECISION_TF32 || precision > CUBEMM_PRECISION_INT8))
+    if (!cubemmi_is_precision(precision))
         return CUBEMMI_REFUSE(
             error, "options.precision has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_PRECISION_TF32"), precision);
     if (!options->groups.counts && (options->groups.gather || options->groups.scatter))
@@ -1996,7 +2014,9 @@ CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemmi_problem *problem, cubemm_
 CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemmi_problem *problem, cubemmi_operand *operand,
                                                   const cubemm_tensor *tensor, const cubemm_tensor *whole,
                                                   const char *name, cubemm_error *error) {
-    if (!cubemmi_enum_number(&tensor->type)) return CUBEMM_OK;
+    if (!cubemmi_enum_number(&tensor->type))
+        return tensor->data ? CUBEMMI_REFUSE(error, "%s has data but no type; " CUBEMMI_USE_OURS("CUBEMM_F32"), name)
+                            : CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_measure(operand, tensor, name, error));
     if (cubemmi_has_scales(tensor)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
     if (operand->indirect) return CUBEMMI_REFUSE(error, "only lhs, rhs and out can be batches of pointers");
@@ -2069,6 +2089,8 @@ CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double
     CUBEMMI_TRY(cubemmi_broadcast(&problem->out, out, 2, whole, "out", error));
     CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->bias, &options->bias, whole, "bias", error));
     CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->aux, &options->aux, out, "aux", error));
+    if (problem->bias.type) problem->bias_view = cubemmi_view_of(&options->bias);
+    if (problem->aux.type) problem->aux_view = cubemmi_view_of(&options->aux);
     CUBEMMI_TRY(cubemmi_read_activation(problem, options));
     CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, out->type, "alpha", error));
     CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, out->type, "beta", error));
@@ -2171,7 +2193,6 @@ typedef struct cubemmi_data {
     const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
     char *aux;
     cubemm_groups groups;
-    const cubemm_options *options; /* for the checks */
 } cubemmi_data;
 
 CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemmi_problem *problem, const int64_t *strides, int64_t batch) {
@@ -2409,27 +2430,54 @@ CUBEMMI_HOST cubemm_status cubemmi_check_footprint(const cubemmi_footprint *foot
 
 /* Binding a problem to the data of one run, with the checks that need it. */
 
-/* A plan takes NULL data for data to come, and a run takes scales from its options. So a call with tensors plans and
- * runs with a copy of its options that has the tensors' scales, and no bias if that has no data. */
-CUBEMMI_HOST const cubemm_options *cubemmi_options_with_scales(cubemm_options *copy, const cubemm_options *options,
-                                                               const cubemm_tensor *lhs, const cubemm_tensor *rhs) {
-    options = cubemmi_begin_call(options);
-    const bool lacks_bias = cubemmi_enum_number(&options->bias.type) && !options->bias.data;
-    if (!lhs->scales.data && !rhs->scales.data && !lacks_bias) return options;
-    *copy = *options;
-    if (lhs->scales.data) copy->lhs_scales = lhs->scales.data;
-    if (rhs->scales.data) copy->rhs_scales = rhs->scales.data;
-    if (lacks_bias) copy->bias.type = CUBEMM_NO_TYPE;
-    return copy;
+/* A one-call product's scales may be in the tensor, in the options or in both, if they are the same. */
+CUBEMMI_HOST cubemm_status cubemmi_adopt_scales(const void **scales, const cubemm_tensor *tensor, const char *name,
+                                                cubemm_error *error) {
+    if (!*scales) *scales = tensor->scales.data;
+    if (!tensor->scales.data || tensor->scales.data == *scales) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "options.%s_scales points elsewhere than %s.scales.data; give only one", name, name);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_check_lists_are_planned(const cubemmi_problem *problem, const cubemm_groups *groups,
-                                                           cubemm_error *error) {
-    const char *const extra = groups->counts && !problem->grouped     ? "counts"
-                              : groups->gather && !problem->gathers   ? "gather"
-                              : groups->scatter && !problem->scatters ? "scatter"
-                                                                      : NULL;
-    return extra ? CUBEMMI_REFUSE(error, "the plan was made without groups.%s", extra) : CUBEMM_OK;
+/* A plan takes NULL data for data to come, and a run takes scales from its options. So a call with tensors plans and
+ * runs with a copy of its options that has the tensors' scales, and no bias if that has no data. */
+CUBEMMI_HOST cubemm_status cubemmi_begin_one_call(const cubemm_options **options, cubemm_options *copy,
+                                                  const cubemm_tensor *lhs, const cubemm_tensor *rhs) {
+    const cubemm_options *const given = *options = cubemmi_begin_call(*options);
+    const bool lacks_bias = cubemmi_enum_number(&given->bias.type) && !given->bias.data;
+    if (!lhs->scales.data && !rhs->scales.data && !lacks_bias) return CUBEMM_OK;
+    *copy = *given;
+    *options = copy;
+    if (lacks_bias) copy->bias.type = CUBEMM_NO_TYPE;
+    CUBEMMI_TRY(cubemmi_adopt_scales(&copy->lhs_scales, lhs, "lhs", copy->error));
+    return cubemmi_adopt_scales(&copy->rhs_scales, rhs, "rhs", copy->error);
+}
+
+/* Zero if the options point to nothing that a product reads or writes, but the workspace and, if `biased`, a bias. */
+CUBEMMI_FORCE_INLINE uintptr_t cubemmi_further_data(const cubemm_options *options, bool biased) {
+    return (biased ? 0 : (uintptr_t)options->bias.data) | (uintptr_t)options->aux.data |
+           (uintptr_t)options->lhs_scales | (uintptr_t)options->rhs_scales | (uintptr_t)options->groups.counts |
+           (uintptr_t)options->groups.gather | (uintptr_t)options->groups.scatter;
+}
+
+/* All such data must have a place in the problem. */
+CUBEMMI_HOST cubemm_status cubemmi_check_all_is_used(const cubemmi_problem *problem, const cubemm_options *options) {
+    const cubemm_groups *const groups = &options->groups;
+    const char *const extra = options->bias.data && !problem->bias.type ? "bias"
+                              : options->aux.data && !problem->aux.type ? "aux"
+                              : groups->counts && !problem->grouped     ? "groups.counts"
+                              : groups->gather && !problem->gathers     ? "groups.gather"
+                              : groups->scatter && !problem->scatters   ? "groups.scatter"
+                                                                        : NULL;
+    const cubemmi_operand *const lhs = problem->transposed ? &problem->rhs : &problem->lhs;
+    const cubemmi_operand *const rhs = problem->transposed ? &problem->lhs : &problem->rhs;
+    const char *const unscaled = options->lhs_scales && !lhs->scales.type   ? "lhs"
+                                 : options->rhs_scales && !rhs->scales.type ? "rhs"
+                                                                            : NULL;
+    if (extra) return CUBEMMI_REFUSE(options->error, "the plan was made without %s, so a run cannot take any", extra);
+    if (!unscaled) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(options->error,
+                          "options.%s_scales is given, but %s has no scales; describe them with cubemm_scaled",
+                          unscaled, unscaled);
 }
 
 /* Checks the caller's pointers and puts them in the problem's order. An empty problem accepts any. */
@@ -2444,7 +2492,6 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemmi_proble
     data->out = (char *)out;
     data->aux = problem->aux.type ? (char *)options->aux.data : NULL;
     data->groups = options->groups;
-    data->options = options;
     data->lhs_scales =
         problem->lhs.scales.type ? (const char *)(transposed ? options->rhs_scales : options->lhs_scales) : NULL;
     data->rhs_scales =
@@ -2455,14 +2502,9 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemmi_proble
                               (unsigned long long)options->workspace_size);
     cubemmi_list_footprint(&footprint, problem, data, options);
     CUBEMMI_TRY(cubemmi_check_footprint(&footprint, error));
-    return cubemmi_check_lists_are_planned(problem, &options->groups, error);
-}
-
-/* The first step of running a plan on any back end. */
-CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_backend backend, cubemm_error *error) {
-    if (!plan) return CUBEMMI_REFUSE(error, "the plan is NULL");
-    if (plan->backend != backend) return CUBEMMI_REFUSE(error, "the plan failed, or was made for another back end");
-    return CUBEMM_OK;
+    return cubemmi_further_data(options, problem->bias.type != CUBEMM_NO_TYPE)
+               ? cubemmi_check_all_is_used(problem, options)
+               : CUBEMM_OK;
 }
 
 /* ======== src/problem/blas.h ======== */
@@ -2874,6 +2916,77 @@ CUBEMMI_HOST bool cubemmi_follows_strategy(const cubemm_blueprint *blueprint, co
            (strategy->lhs == CUBEMMI_ANY || ((int)blueprint->lhs_staging.loader == strategy->lhs &&
                                              (int)blueprint->rhs_staging.loader == strategy->rhs)) &&
            (strategy->rows == CUBEMMI_ANY || cubemmi_min(cubemmi_block_of(blueprint->tiling).m, 2) == strategy->rows);
+}
+
+/* ======== src/config/agreement.h ======== */
+
+/* A plan has settled what is computed, and by which kernel. A run's options may leave that out or repeat it, but
+ * anything else would be ignored, and so is refused. */
+
+/* The bias or aux. Data that the plan has no place for is refused with the rest of the data. */
+CUBEMMI_HOST bool cubemmi_repeats_companion(const cubemm_tensor *tensor, const cubemmi_operand *planned,
+                                            uint64_t view) {
+    const int type = cubemmi_enum_number(&tensor->type);
+    if (!planned->type || !type) return true;
+    if (type != (int)planned->type || tensor->pointee_alignment || cubemmi_has_scales(tensor)) return false;
+    return !tensor->rank || (tensor->rank >= 2 && tensor->rank <= CUBEMM_MAX_RANK && cubemmi_view_of(tensor) == view);
+}
+
+CUBEMMI_FORCE_INLINE bool cubemmi_repeats_constant(const void *given, int planned) {
+    return !cubemmi_enum_number(given) || cubemmi_enum_number(given) == planned;
+}
+
+CUBEMMI_HOST bool cubemmi_repeats_parameter(double given, const cubemmi_problem *problem) {
+    double rounded = 0;
+    if (problem->activation != CUBEMM_ACTIVATION_LEAKY_RELU && problem->activation != CUBEMM_ACTIVATION_CUSTOM)
+        return true;
+    (void)cubemmi_round_scalar(&rounded, given, problem->out.type, "", NULL);
+    return given == 0 || !(rounded < problem->activation_parameter || rounded > problem->activation_parameter);
+}
+
+/* These return the name of the first option that differs from the plan, or NULL. */
+CUBEMMI_HOST const char *cubemmi_find_other_result(const cubemmi_problem *problem, const cubemm_options *options) {
+    if (!cubemmi_repeats_companion(&options->bias, &problem->bias, problem->bias_view)) return "bias";
+    if (!cubemmi_repeats_companion(&options->aux, &problem->aux, problem->aux_view)) return "aux";
+    if (!cubemmi_repeats_constant(&options->activation, (int)problem->activation)) return "activation";
+    if (!cubemmi_repeats_parameter(options->activation_parameter, problem)) return "activation_parameter";
+    if (!cubemmi_repeats_constant(&options->aux_role, (int)problem->aux_role)) return "aux_role";
+    if (!cubemmi_repeats_constant(&options->precision, (int)problem->precision)) return "precision";
+    return options->batch_invariant && !problem->batch_invariant ? "batch_invariant" : NULL;
+}
+
+CUBEMMI_HOST const char *cubemmi_find_other_choice(const cubemm_plan *plan, const cubemm_options *options) {
+    const cubemmi_named_strategy *strategy = NULL;
+    if (!plan->kernel) return NULL;
+    if (options->kernel && options->kernel != plan->kernel) return "kernel";
+    if (options->blueprint && !plan->forced) return "blueprint";
+    if (options->strategy && (cubemmi_find_strategy(&strategy, options->strategy, NULL) != CUBEMM_OK ||
+                              !cubemmi_follows_strategy(&plan->kernel->blueprint, strategy)))
+        return "strategy";
+    return options->schedule && !plan->forced ? "schedule" : NULL;
+}
+
+static CUBEMMI_MAYBE_UNUSED cubemm_status cubemmi_check_agreement(const cubemm_plan *plan,
+                                                                  const cubemm_options *options) {
+    const char *other = cubemmi_find_other_result(&plan->problem, options);
+    if (!other) other = cubemmi_find_other_choice(plan, options);
+    if (!other) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(options->error, "options.%s is not as the plan was made; leave it out, or plan with it",
+                          other);
+}
+
+/* The first step of running a plan on any back end. */
+CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_backend backend,
+                                              const cubemm_options *options) {
+    if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
+    if (plan->backend != backend)
+        return CUBEMMI_REFUSE(options->error, "the plan failed, or was made for another back end");
+    const int constants = (int)plan->problem.bias.type | (int)plan->problem.aux.type | (int)plan->problem.activation |
+                          cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
+                          cubemmi_enum_number(&options->precision) | (int)options->batch_invariant;
+    const uintptr_t choices = (uintptr_t)options->kernel | (uintptr_t)options->blueprint |
+                              (uintptr_t)options->strategy | (uintptr_t)options->schedule;
+    return constants || choices ? cubemmi_check_agreement(plan, options) : CUBEMM_OK;
 }
 
 /* ======== src/config/device.h ======== */
@@ -15539,11 +15652,10 @@ static cubemm_status cubemmi_check_groups(const cubemmi_problem *problem, const 
 }
 
 static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const cubemmi_data *data,
-                                          cubemm_error *error) {
+                                          const cubemm_options *options, bool may_allocate) {
     if (problem->batches == 0) return CUBEMM_OK;
-    if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, error));
-    if (!cubemmi_has_pointers(problem)) return CUBEMM_OK;
-    return cubemmi_check_pointees(problem, data, data->options, !data->options->workers || data->options->parallel_for);
+    if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, options->error));
+    return cubemmi_has_pointers(problem) ? cubemmi_check_pointees(problem, data, options, may_allocate) : CUBEMM_OK;
 }
 
 /* ======== src/cpu/config/grid.h ======== */
@@ -18242,6 +18354,7 @@ static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
 /* What the threads of a call share. */
 typedef struct cubemmi_shared_call {
     cubemmi_call *call;
+    int threads;
     cubemmi_float_state floats; /* the caller's */
     int32_t raised_before;
     cubemmi_counter tickets, raised;
@@ -18253,15 +18366,16 @@ static void cubemmi_work_for_caller(void *argument, int index) {
     cubemmi_float_state own;
     cubemmi_get_float_state(&own);
     cubemmi_set_float_state(&shared->floats);
-    shared->call->work(shared->call, index);
+    for (; index < shared->call->labor.workers; index += shared->threads) shared->call->work(shared->call, index);
     const int32_t raised = cubemmi_raised_exceptions() & ~shared->raised_before;
     cubemmi_set_float_state(&own);
     if (raised) cubemmi_set_bits_of_counter(&shared->raised, raised);
 }
 
-static void cubemmi_run_phases(cubemmi_call *call, cubemm_parallel_for *parallel_for, void *context) {
+static void cubemmi_run_phases(cubemmi_call *call, int threads, cubemm_parallel_for *parallel_for, void *context) {
     cubemmi_shared_call shared;
     shared.call = call;
+    shared.threads = threads;
     cubemmi_get_float_state(&shared.floats);
     shared.raised_before = cubemmi_raised_exceptions();
     cubemmi_open_counter(&shared.tickets);
@@ -18269,7 +18383,7 @@ static void cubemmi_run_phases(cubemmi_call *call, cubemm_parallel_for *parallel
     call->tickets = CUBEMMI_COUNTERS_ARE_SHARED ? &shared.tickets : NULL;
     for (call->phase = 0; call->phase < call->labor.phases; call->phase++) {
         cubemmi_set_counter(&shared.tickets, 0);
-        parallel_for(context, cubemmi_work_for_caller, &shared, call->labor.workers);
+        parallel_for(context, cubemmi_work_for_caller, &shared, threads);
     }
     call->tickets = NULL;
     const int32_t raised = cubemmi_read_counter(&shared.raised);
@@ -18287,12 +18401,12 @@ static void cubemmi_run_on_own_threads(void *context, cubemm_task *task, void *a
     cubemmi_run_on_pool(&own->pool, task, argument, count, --own->phases_left == 0);
 }
 
-static void cubemmi_start_threads_and_run(cubemmi_call *call) {
+static void cubemmi_start_threads_and_run(cubemmi_call *call, int threads) {
     cubemmi_own_threads own;
     own.phases_left = call->labor.phases;
-    cubemmi_open_pool(&own.pool, call->labor.workers);
+    cubemmi_open_pool(&own.pool, threads);
     if (own.pool.started) cubemmi_send_elsewhere(&own.pool.crew.thread);
-    cubemmi_run_phases(call, cubemmi_run_on_own_threads, &own);
+    cubemmi_run_phases(call, threads, cubemmi_run_on_own_threads, &own);
     cubemmi_close_pool(&own.pool);
 }
 
@@ -18301,13 +18415,17 @@ static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) 
         for (call->phase = 0; call->phase < call->labor.phases; call->phase++) call->work(call, 0);
         return;
     }
+    /* A run may be allowed fewer threads than its plan was. */
+    int threads = call->labor.workers;
+    if (options->threads > 0) threads = cubemmi_min(threads, options->threads);
+    if (options->workers) threads = cubemmi_min(threads, options->workers);
     const int cancellation = cubemmi_defer_cancellation();
     if (options->parallel_for)
-        cubemmi_run_phases(call, options->parallel_for, options->parallel_context);
+        cubemmi_run_phases(call, threads, options->parallel_for, options->parallel_context);
     else if (options->pool && cubemmi_has_its_threads(options->pool))
-        cubemmi_run_phases(call, options->pool->face.run, options->pool);
+        cubemmi_run_phases(call, threads, options->pool->face.run, options->pool);
     else
-        cubemmi_start_threads_and_run(call);
+        cubemmi_start_threads_and_run(call, threads);
     cubemmi_restore_cancellation(cancellation);
 }
 
@@ -18547,24 +18665,18 @@ CUBEMMI_FOLDED bool cubemmi_is_plainly_transposed(const cubemm_tensor *out) {
     return out->strides[1] != 1 || out->shape[1] == 1;
 }
 
-/* Zero if there are none. */
-CUBEMMI_FOLDED uintptr_t cubemmi_lists_of(const cubemm_groups *groups) {
-    return (uintptr_t)groups->counts | (uintptr_t)groups->gather | (uintptr_t)groups->scatter;
-}
-
-/* `type` is f32 or f64. Unless the call is `biased`, options.bias is not read. */
+/* `type` is f32 or f64. Unless the call is `biased`, options.bias must have no data. */
 CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transposed, bool biased,
                                                   cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
                                                   const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                   const cubemm_options *options) {
     const int extras = cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
                        cubemmi_enum_number(&options->aux.type);
-    const uintptr_t pointers = cubemmi_lists_of(&options->groups) | (uintptr_t)options->kernel |
+    const uintptr_t pointers = cubemmi_further_data(options, biased) | (uintptr_t)options->kernel |
                                (uintptr_t)options->schedule | (uintptr_t)options->blueprint |
                                (uintptr_t)options->strategy;
-    const unsigned precision = (unsigned)cubemmi_enum_number(&options->precision);
-    if (CUBEMMI_RARELY(extras || pointers || options->threads < 0 || precision > (unsigned)CUBEMM_PRECISION_INT8))
-        return false;
+    const int precision = cubemmi_enum_number(&options->precision);
+    if (CUBEMMI_RARELY(extras || pointers || options->threads < 0 || !cubemmi_is_precision(precision))) return false;
     if (!cubemmi_read_plain_matrix(&problem->lhs, transposed ? rhs : lhs, type, transposed) ||
         !cubemmi_read_plain_matrix(&problem->rhs, transposed ? lhs : rhs, type, transposed) ||
         !cubemmi_read_plain_matrix(&problem->out, out, type, transposed))
@@ -18602,10 +18714,12 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemmi_problem *problem, double 
                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                const cubemm_options *options) {
     const int type = cubemmi_enum_number(&lhs->type);
-    return (type == CUBEMM_F32 || type == CUBEMM_F64) &&
-           cubemmi_make_plain_problem_of(lhs->type, cubemmi_is_plainly_transposed(out),
-                                         cubemmi_enum_number(&options->bias.type) != 0, problem, alpha, lhs, rhs, beta,
-                                         out, options);
+    const bool biased = cubemmi_enum_number(&options->bias.type) != 0;
+    const bool plain = (type == CUBEMM_F32 || type == CUBEMM_F64) &&
+                       cubemmi_make_plain_problem_of(lhs->type, cubemmi_is_plainly_transposed(out), biased, problem,
+                                                     alpha, lhs, rhs, beta, out, options);
+    if (plain && biased) problem->bias_view = cubemmi_view_of(&options->bias);
+    return plain;
 }
 
 /* Whether a span shares no byte with the workspace, all of which counts as written. */
@@ -18636,7 +18750,7 @@ CUBEMMI_FOLDED bool cubemmi_bind_plain_bias(cubemmi_data *data, const cubemmi_pr
            bias->col_stride == out->col_stride;
 }
 
-/* Likewise for cubemmi_bind, given options with no groups. */
+/* Likewise for cubemmi_bind. */
 CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
                                          const void *rhs, void *out, const cubemm_options *options) {
     const uintptr_t low_bits = (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
@@ -18648,6 +18762,7 @@ CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_probl
     data->bias = data->lhs_scales = data->rhs_scales = data->aux = NULL;
     data->out = (char *)out;
     return lhs && rhs && out && !misalignment && !extras && !indirections &&
+           !cubemmi_further_data(options, problem->bias.type != CUBEMM_NO_TYPE) &&
            cubemmi_lie_apart(out, &problem->out, data->lhs, &problem->lhs) &&
            cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs) &&
            (!problem->bias.type || cubemmi_bind_plain_bias(data, problem, options->bias.data, low_bits)) &&
@@ -18715,7 +18830,7 @@ CUBEMMI_OUTLINED bool cubemmi_multiply_biased(double alpha, const cubemm_tensor 
            cubemmi_multiply_plain(CUBEMM_F64, transposed, true, alpha, lhs, rhs, beta, out, options);
 }
 
-/* To a call, as in cubemmi_options_with_scales, a bias with no data is none. */
+/* To a call, as in cubemmi_begin_one_call, a bias with no data is none. */
 CUBEMMI_FOLDED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                              double beta, const cubemm_tensor *out, const cubemm_options *options) {
     if ((uintptr_t)options->packed_rhs | (unsigned)options->workers | (uintptr_t)options->parallel_for) return false;
@@ -18831,7 +18946,8 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
 }
 
 static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm_plan *plan, const void *lhs,
-                                                const void *rhs, void *out, const cubemm_options *options) {
+                                                const void *rhs, void *out, const cubemm_options *options,
+                                                bool may_allocate) {
     call->panels = NULL;
     if (plan->packed.rhs) {
         const cubemm_packed *const packed = options->packed_rhs;
@@ -18843,18 +18959,16 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
     } else if (options->packed_rhs) {
         return CUBEMMI_REFUSE(options->error, "the plan was made without options.packed_rhs");
     }
-    if (!cubemmi_lists_of(&options->groups) &&
-        cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options))
-        return CUBEMM_OK;
+    if (cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options));
-    return cubemmi_check_arrays(&plan->problem, &call->data, options->error);
+    return cubemmi_check_arrays(&plan->problem, &call->data, options, may_allocate);
 }
 
 /* Everything that can fail comes before the first write to out. */
 static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const cubemm_plan *plan, const void *lhs,
                                         const void *rhs, void *out, const cubemm_options *options) {
     void *allocated = NULL;
-    CUBEMMI_TRY(cubemmi_bind_on_cpu(call, plan, lhs, rhs, out, options));
+    CUBEMMI_TRY(cubemmi_bind_on_cpu(call, plan, lhs, rhs, out, options, true));
     if (plan->problem.batches == 0) return CUBEMM_OK;
     if (plan->is_small) {
         cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call->data);
@@ -18878,8 +18992,8 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_plan_and_run(double alpha, const cubemm_t
                                                     const cubemm_options *options) {
     cubemm_plan plan;
     cubemmi_call call;
-    cubemm_options scaled;
-    options = cubemmi_options_with_scales(&scaled, options, lhs, rhs);
+    cubemm_options completed;
+    CUBEMMI_TRY(cubemmi_begin_one_call(&options, &completed, lhs, rhs));
     CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call, alpha, lhs, rhs, beta, out, options));
     return cubemmi_run_on_cpu(&call, true, &plan, lhs->data, rhs->data, out->data, options);
 }
@@ -18907,21 +19021,22 @@ CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubem
     if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
     memset(plan, 0, sizeof *plan);
     const cubemm_status status = cubemmi_plan_on_cpu(plan, &call, alpha, &lhs, &rhs, beta, &out, options);
+    if (options->tuning && *options->tuning) plan->advice = "options.tuning is for a GPU, so it was not used";
     if (status != CUBEMM_OK) memset(plan, 0, sizeof *plan);
     return status;
 }
 
 /* Another copy of the library, with more types, may have made it. */
-static inline cubemm_status cubemmi_check_cpu_plan(const cubemm_plan *plan, cubemm_error *error) {
-    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, error));
-    return cubemmi_check_family(&plan->problem, error);
+static inline cubemm_status cubemmi_check_cpu_plan(const cubemm_plan *plan, const cubemm_options *options) {
+    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, options));
+    return cubemmi_check_family(&plan->problem, options->error);
 }
 
 CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                     const cubemm_options *options) {
     cubemmi_call call;
     options = cubemmi_begin_call(options);
-    CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options->error));
+    CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options));
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     return cubemmi_run_on_cpu(&call, false, plan, lhs, rhs, out, options);
 }
@@ -18930,7 +19045,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
                                            const void *lhs, const void *rhs, void *out, const cubemm_options *options) {
     cubemmi_call call;
     options = cubemmi_begin_call(options);
-    CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options->error));
+    CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options));
     if (worker < 0 || worker >= workers)
         return CUBEMMI_REFUSE(options->error, "there is no worker %d of %d", worker, workers);
     if (phase < 0 || phase >= plan->phases)
@@ -18939,7 +19054,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
     if (plan->workspace_size > options->workspace_size)
         return CUBEMMI_REFUSE(options->error, "the workers need a workspace of %llu bytes, but it has %llu",
                               (unsigned long long)plan->workspace_size, (unsigned long long)options->workspace_size);
-    CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options));
+    CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options, false));
     if (plan->problem.batches == 0 || worker >= plan->threads) return CUBEMM_OK;
     if (plan->is_small) {
         cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call.data);

@@ -7192,7 +7192,7 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_run(cubemmi_table table, const cubemm_pla
     cubemmi_data data;
     cubemmi_gpu gpu;
     options = cubemmi_begin_call(options);
-    CUBEMMI_TRY(cubemmi_check_plan(plan, table.backend, options->error));
+    CUBEMMI_TRY(cubemmi_check_plan(plan, table.backend, options));
     CUBEMMI_TRY(cubemmi_bind(&data, &plan->problem, lhs, rhs, out, options));
     cubemmi_inherit(&again, plan);
     CUBEMMI_TRY(cubemmi_allowed_gpu(&gpu, &again, options));
@@ -7213,8 +7213,8 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_run(cubemmi_table table, const cubemm_pla
 CUBEMMI_HOST cubemm_status cubemmi_gpu_gemm(cubemmi_table table, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                             double beta, cubemm_tensor out, const cubemm_options *options) {
     cubemm_plan plan;
-    cubemm_options scaled;
-    options = cubemmi_options_with_scales(&scaled, options, &lhs, &rhs);
+    cubemm_options completed;
+    CUBEMMI_TRY(cubemmi_begin_one_call(&options, &completed, &lhs, &rhs));
     CUBEMMI_TRY(cubemmi_gpu_plan(table, &plan, alpha, lhs, rhs, beta, out, options));
     return cubemmi_gpu_run(table, &plan, lhs.data, rhs.data, out.data, options);
 }
@@ -7248,7 +7248,7 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_tune(cubemmi_table table, cubemm_plan *pl
     cubemmi_gpu gpu;
     bool captured = false;
     options = cubemmi_begin_call(options);
-    CUBEMMI_TRY(cubemmi_check_plan(plan, table.backend, options->error));
+    CUBEMMI_TRY(cubemmi_check_plan(plan, table.backend, options));
     if (plan->forced) return CUBEMMI_REFUSE(options->error, "a plan with a forced kernel or schedule cannot be tuned");
     if (!(seconds > 0)) return CUBEMMI_REFUSE(options->error, "tuning needs more than %g seconds", seconds);
     cubemmi_inherit(&tuned, plan);

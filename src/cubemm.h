@@ -64,7 +64,7 @@ CUBEMMI_END_C
 #include "problem/families.h"
 #include "problem/operands.h"
 #include "problem/blas.h"
-#include "config/strategy.h"
+#include "config/agreement.h"
 #include "config/batch.h"
 #elif defined(CUBEMM_H_CONFIG)
 /* For each private macro: #pragma pop_macro("NAME") */

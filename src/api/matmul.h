@@ -18,7 +18,8 @@ CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubem
                                           double beta, cubemm_tensor out, const cubemm_options *options);
 
 /* Runs a plan on this data. Of the options it reads bias.data, aux.data, groups, lhs_scales, rhs_scales, packed_rhs,
- * the pool or parallel_for, the workspace, the allocator's context and error. */
+ * threads, the pool or parallel_for, the workspace, the allocator's context and error. Those that say what is computed,
+ * or by which kernel, must be zero or as they were for the plan. */
 CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                     const cubemm_options *options);
 

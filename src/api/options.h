@@ -33,7 +33,7 @@ typedef struct cubemm_options {
     cubemm_error *error; /* receives the message, unless NULL */
 
     /* What is computed. */
-    cubemm_tensor bias; /* broadcast to the output's shape; it has any type that the output may have */
+    cubemm_tensor bias; /* broadcast to out's shape, of any type that out may have; in one call, NULL data is none */
     cubemm_activation activation;
     double activation_parameter; /* rounded to the accumulator's type */
     cubemm_aux_role aux_role;
@@ -41,7 +41,7 @@ typedef struct cubemm_options {
     cubemm_groups groups;
     cubemm_precision precision;
     bool batch_invariant;                /* sum K in an order that does not depend on M or the batch size */
-    const void *lhs_scales, *rhs_scales; /* running a plan: the data of the operands' scales */
+    const void *lhs_scales, *rhs_scales; /* the data of the operands' scales, which a plan does not hold */
 
     /* Scratch memory for one call at a time; it needs no zeroing. A GPU call is faster with it on some shapes, and a
      * CPU call allocates what it lacks. To learn how much a call can use, plan it with a size of SIZE_MAX. */

@@ -44,6 +44,7 @@ typedef struct cubemmi_problem {
     double activation_parameter;
     cubemmi_operand aux;
     bool grouped, gathers, scatters; /* a grouped problem has the groups as its one batch axis, and is not transposed */
+    uint64_t bias_view, aux_view;    /* fingerprints of their shapes and strides, as the caller gave them */
     int64_t source_rows;             /* of an lhs that is gathered from */
 } cubemmi_problem;
 

@@ -4,7 +4,7 @@
 
 /* The values are far from other libraries' constants, so that a call refuses a CUDA_R_16F that C has let through. */
 typedef enum cubemm_type {
-    CUBEMM_NO_TYPE = 0, /* an invalid operand, or an absent bias */
+    CUBEMM_NO_TYPE = 0, /* an invalid operand; or with NULL data, an absent bias or aux */
     CUBEMM_F32 = 2049,
     CUBEMM_F64 = 2050,
     CUBEMM_F16 = 2051,

@@ -31,9 +31,8 @@ static cubemm_status cubemmi_check_groups(const cubemmi_problem *problem, const 
 }
 
 static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const cubemmi_data *data,
-                                          cubemm_error *error) {
+                                          const cubemm_options *options, bool may_allocate) {
     if (problem->batches == 0) return CUBEMM_OK;
-    if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, error));
-    if (!cubemmi_has_pointers(problem)) return CUBEMM_OK;
-    return cubemmi_check_pointees(problem, data, data->options, !data->options->workers || data->options->parallel_for);
+    if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, options->error));
+    return cubemmi_has_pointers(problem) ? cubemmi_check_pointees(problem, data, options, may_allocate) : CUBEMM_OK;
 }

@@ -3,12 +3,12 @@
 
 #include "api/matmul.h"
 #include "api/threads.h"
+#include "config/agreement.h"
 #include "cpu/arrays.h"
 #include "cpu/batch/groups.h"
 #include "cpu/batch/phases.h"
 #include "cpu/packed_impl.h"
 #include "cpu/plain.h"
-#include "problem/operands.h"
 
 /* The row that runs a plan. With no K the plan names none, but a tile still applies the epilogue. */
 static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) {
@@ -113,7 +113,8 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
 }
 
 static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm_plan *plan, const void *lhs,
-                                                const void *rhs, void *out, const cubemm_options *options) {
+                                                const void *rhs, void *out, const cubemm_options *options,
+                                                bool may_allocate) {
     call->panels = NULL;
     if (plan->packed.rhs) {
         const cubemm_packed *const packed = options->packed_rhs;
@@ -125,18 +126,16 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
     } else if (options->packed_rhs) {
         return CUBEMMI_REFUSE(options->error, "the plan was made without options.packed_rhs");
     }
-    if (!cubemmi_lists_of(&options->groups) &&
-        cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options))
-        return CUBEMM_OK;
+    if (cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options));
-    return cubemmi_check_arrays(&plan->problem, &call->data, options->error);
+    return cubemmi_check_arrays(&plan->problem, &call->data, options, may_allocate);
 }
 
 /* Everything that can fail comes before the first write to out. */
 static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const cubemm_plan *plan, const void *lhs,
                                         const void *rhs, void *out, const cubemm_options *options) {
     void *allocated = NULL;
-    CUBEMMI_TRY(cubemmi_bind_on_cpu(call, plan, lhs, rhs, out, options));
+    CUBEMMI_TRY(cubemmi_bind_on_cpu(call, plan, lhs, rhs, out, options, true));
     if (plan->problem.batches == 0) return CUBEMM_OK;
     if (plan->is_small) {
         cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call->data);
@@ -160,8 +159,8 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_plan_and_run(double alpha, const cubemm_t
                                                     const cubemm_options *options) {
     cubemm_plan plan;
     cubemmi_call call;
-    cubemm_options scaled;
-    options = cubemmi_options_with_scales(&scaled, options, lhs, rhs);
+    cubemm_options completed;
+    CUBEMMI_TRY(cubemmi_begin_one_call(&options, &completed, lhs, rhs));
     CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call, alpha, lhs, rhs, beta, out, options));
     return cubemmi_run_on_cpu(&call, true, &plan, lhs->data, rhs->data, out->data, options);
 }
@@ -189,21 +188,22 @@ CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubem
     if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
     memset(plan, 0, sizeof *plan);
     const cubemm_status status = cubemmi_plan_on_cpu(plan, &call, alpha, &lhs, &rhs, beta, &out, options);
+    if (options->tuning && *options->tuning) plan->advice = "options.tuning is for a GPU, so it was not used";
     if (status != CUBEMM_OK) memset(plan, 0, sizeof *plan);
     return status;
 }
 
 /* Another copy of the library, with more types, may have made it. */
-static inline cubemm_status cubemmi_check_cpu_plan(const cubemm_plan *plan, cubemm_error *error) {
-    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, error));
-    return cubemmi_check_family(&plan->problem, error);
+static inline cubemm_status cubemmi_check_cpu_plan(const cubemm_plan *plan, const cubemm_options *options) {
+    CUBEMMI_TRY(cubemmi_check_plan(plan, CUBEMM_BACKEND_CPU, options));
+    return cubemmi_check_family(&plan->problem, options->error);
 }
 
 CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                     const cubemm_options *options) {
     cubemmi_call call;
     options = cubemmi_begin_call(options);
-    CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options->error));
+    CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options));
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     return cubemmi_run_on_cpu(&call, false, plan, lhs, rhs, out, options);
 }
@@ -212,7 +212,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
                                            const void *lhs, const void *rhs, void *out, const cubemm_options *options) {
     cubemmi_call call;
     options = cubemmi_begin_call(options);
-    CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options->error));
+    CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options));
     if (worker < 0 || worker >= workers)
         return CUBEMMI_REFUSE(options->error, "there is no worker %d of %d", worker, workers);
     if (phase < 0 || phase >= plan->phases)
@@ -221,7 +221,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
     if (plan->workspace_size > options->workspace_size)
         return CUBEMMI_REFUSE(options->error, "the workers need a workspace of %llu bytes, but it has %llu",
                               (unsigned long long)plan->workspace_size, (unsigned long long)options->workspace_size);
-    CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options));
+    CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options, false));
     if (plan->problem.batches == 0 || worker >= plan->threads) return CUBEMM_OK;
     if (plan->is_small) {
         cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call.data);

@@ -6,7 +6,7 @@
 #include "cpu/batch/labor.h"
 #include "cpu/config/select.h"
 #include "cpu/global/small.h"
-#include "problem/footprint.h"
+#include "problem/operands.h"
 
 /* From sides and strides that exceed their least by no more, no sum or product below can overflow. */
 enum { CUBEMMI_MODEST_BITS = 24 };
@@ -74,24 +74,18 @@ CUBEMMI_FOLDED bool cubemmi_is_plainly_transposed(const cubemm_tensor *out) {
     return out->strides[1] != 1 || out->shape[1] == 1;
 }
 
-/* Zero if there are none. */
-CUBEMMI_FOLDED uintptr_t cubemmi_lists_of(const cubemm_groups *groups) {
-    return (uintptr_t)groups->counts | (uintptr_t)groups->gather | (uintptr_t)groups->scatter;
-}
-
-/* `type` is f32 or f64. Unless the call is `biased`, options.bias is not read. */
+/* `type` is f32 or f64. Unless the call is `biased`, options.bias must have no data. */
 CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transposed, bool biased,
                                                   cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
                                                   const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                   const cubemm_options *options) {
     const int extras = cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
                        cubemmi_enum_number(&options->aux.type);
-    const uintptr_t pointers = cubemmi_lists_of(&options->groups) | (uintptr_t)options->kernel |
+    const uintptr_t pointers = cubemmi_further_data(options, biased) | (uintptr_t)options->kernel |
                                (uintptr_t)options->schedule | (uintptr_t)options->blueprint |
                                (uintptr_t)options->strategy;
-    const unsigned precision = (unsigned)cubemmi_enum_number(&options->precision);
-    if (CUBEMMI_RARELY(extras || pointers || options->threads < 0 || precision > (unsigned)CUBEMM_PRECISION_INT8))
-        return false;
+    const int precision = cubemmi_enum_number(&options->precision);
+    if (CUBEMMI_RARELY(extras || pointers || options->threads < 0 || !cubemmi_is_precision(precision))) return false;
     if (!cubemmi_read_plain_matrix(&problem->lhs, transposed ? rhs : lhs, type, transposed) ||
         !cubemmi_read_plain_matrix(&problem->rhs, transposed ? lhs : rhs, type, transposed) ||
         !cubemmi_read_plain_matrix(&problem->out, out, type, transposed))
@@ -129,10 +123,12 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemmi_problem *problem, double 
                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                const cubemm_options *options) {
     const int type = cubemmi_enum_number(&lhs->type);
-    return (type == CUBEMM_F32 || type == CUBEMM_F64) &&
-           cubemmi_make_plain_problem_of(lhs->type, cubemmi_is_plainly_transposed(out),
-                                         cubemmi_enum_number(&options->bias.type) != 0, problem, alpha, lhs, rhs, beta,
-                                         out, options);
+    const bool biased = cubemmi_enum_number(&options->bias.type) != 0;
+    const bool plain = (type == CUBEMM_F32 || type == CUBEMM_F64) &&
+                       cubemmi_make_plain_problem_of(lhs->type, cubemmi_is_plainly_transposed(out), biased, problem,
+                                                     alpha, lhs, rhs, beta, out, options);
+    if (plain && biased) problem->bias_view = cubemmi_view_of(&options->bias);
+    return plain;
 }
 
 /* Whether a span shares no byte with the workspace, all of which counts as written. */
@@ -163,7 +159,7 @@ CUBEMMI_FOLDED bool cubemmi_bind_plain_bias(cubemmi_data *data, const cubemmi_pr
            bias->col_stride == out->col_stride;
 }
 
-/* Likewise for cubemmi_bind, given options with no groups. */
+/* Likewise for cubemmi_bind. */
 CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
                                          const void *rhs, void *out, const cubemm_options *options) {
     const uintptr_t low_bits = (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
@@ -175,6 +171,7 @@ CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_probl
     data->bias = data->lhs_scales = data->rhs_scales = data->aux = NULL;
     data->out = (char *)out;
     return lhs && rhs && out && !misalignment && !extras && !indirections &&
+           !cubemmi_further_data(options, problem->bias.type != CUBEMM_NO_TYPE) &&
            cubemmi_lie_apart(out, &problem->out, data->lhs, &problem->lhs) &&
            cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs) &&
            (!problem->bias.type || cubemmi_bind_plain_bias(data, problem, options->bias.data, low_bits)) &&
@@ -242,7 +239,7 @@ CUBEMMI_OUTLINED bool cubemmi_multiply_biased(double alpha, const cubemm_tensor 
            cubemmi_multiply_plain(CUBEMM_F64, transposed, true, alpha, lhs, rhs, beta, out, options);
 }
 
-/* To a call, as in cubemmi_options_with_scales, a bias with no data is none. */
+/* To a call, as in cubemmi_begin_one_call, a bias with no data is none. */
 CUBEMMI_FOLDED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                              double beta, const cubemm_tensor *out, const cubemm_options *options) {
     if ((uintptr_t)options->packed_rhs | (unsigned)options->workers | (uintptr_t)options->parallel_for) return false;

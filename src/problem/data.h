@@ -10,7 +10,6 @@ typedef struct cubemmi_data {
     const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
     char *aux;
     cubemm_groups groups;
-    const cubemm_options *options; /* for the checks */
 } cubemmi_data;
 
 CUBEMMI_HOST int64_t cubemmi_offset_by_strides(const cubemmi_problem *problem, const int64_t *strides, int64_t batch) {

@@ -5,27 +5,54 @@
 #include "problem/footprint.h"
 #include "problem/tensors.h"
 
-/* A plan takes NULL data for data to come, and a run takes scales from its options. So a call with tensors plans and
- * runs with a copy of its options that has the tensors' scales, and no bias if that has no data. */
-CUBEMMI_HOST const cubemm_options *cubemmi_options_with_scales(cubemm_options *copy, const cubemm_options *options,
-                                                               const cubemm_tensor *lhs, const cubemm_tensor *rhs) {
-    options = cubemmi_begin_call(options);
-    const bool lacks_bias = cubemmi_enum_number(&options->bias.type) && !options->bias.data;
-    if (!lhs->scales.data && !rhs->scales.data && !lacks_bias) return options;
-    *copy = *options;
-    if (lhs->scales.data) copy->lhs_scales = lhs->scales.data;
-    if (rhs->scales.data) copy->rhs_scales = rhs->scales.data;
-    if (lacks_bias) copy->bias.type = CUBEMM_NO_TYPE;
-    return copy;
+/* A one-call product's scales may be in the tensor, in the options or in both, if they are the same. */
+CUBEMMI_HOST cubemm_status cubemmi_adopt_scales(const void **scales, const cubemm_tensor *tensor, const char *name,
+                                                cubemm_error *error) {
+    if (!*scales) *scales = tensor->scales.data;
+    if (!tensor->scales.data || tensor->scales.data == *scales) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "options.%s_scales points elsewhere than %s.scales.data; give only one", name, name);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_check_lists_are_planned(const cubemmi_problem *problem, const cubemm_groups *groups,
-                                                           cubemm_error *error) {
-    const char *const extra = groups->counts && !problem->grouped     ? "counts"
-                              : groups->gather && !problem->gathers   ? "gather"
-                              : groups->scatter && !problem->scatters ? "scatter"
-                                                                      : NULL;
-    return extra ? CUBEMMI_REFUSE(error, "the plan was made without groups.%s", extra) : CUBEMM_OK;
+/* A plan takes NULL data for data to come, and a run takes scales from its options. So a call with tensors plans and
+ * runs with a copy of its options that has the tensors' scales, and no bias if that has no data. */
+CUBEMMI_HOST cubemm_status cubemmi_begin_one_call(const cubemm_options **options, cubemm_options *copy,
+                                                  const cubemm_tensor *lhs, const cubemm_tensor *rhs) {
+    const cubemm_options *const given = *options = cubemmi_begin_call(*options);
+    const bool lacks_bias = cubemmi_enum_number(&given->bias.type) && !given->bias.data;
+    if (!lhs->scales.data && !rhs->scales.data && !lacks_bias) return CUBEMM_OK;
+    *copy = *given;
+    *options = copy;
+    if (lacks_bias) copy->bias.type = CUBEMM_NO_TYPE;
+    CUBEMMI_TRY(cubemmi_adopt_scales(&copy->lhs_scales, lhs, "lhs", copy->error));
+    return cubemmi_adopt_scales(&copy->rhs_scales, rhs, "rhs", copy->error);
+}
+
+/* Zero if the options point to nothing that a product reads or writes, but the workspace and, if `biased`, a bias. */
+CUBEMMI_FORCE_INLINE uintptr_t cubemmi_further_data(const cubemm_options *options, bool biased) {
+    return (biased ? 0 : (uintptr_t)options->bias.data) | (uintptr_t)options->aux.data |
+           (uintptr_t)options->lhs_scales | (uintptr_t)options->rhs_scales | (uintptr_t)options->groups.counts |
+           (uintptr_t)options->groups.gather | (uintptr_t)options->groups.scatter;
+}
+
+/* All such data must have a place in the problem. */
+CUBEMMI_HOST cubemm_status cubemmi_check_all_is_used(const cubemmi_problem *problem, const cubemm_options *options) {
+    const cubemm_groups *const groups = &options->groups;
+    const char *const extra = options->bias.data && !problem->bias.type ? "bias"
+                              : options->aux.data && !problem->aux.type ? "aux"
+                              : groups->counts && !problem->grouped     ? "groups.counts"
+                              : groups->gather && !problem->gathers     ? "groups.gather"
+                              : groups->scatter && !problem->scatters   ? "groups.scatter"
+                                                                        : NULL;
+    const cubemmi_operand *const lhs = problem->transposed ? &problem->rhs : &problem->lhs;
+    const cubemmi_operand *const rhs = problem->transposed ? &problem->lhs : &problem->rhs;
+    const char *const unscaled = options->lhs_scales && !lhs->scales.type   ? "lhs"
+                                 : options->rhs_scales && !rhs->scales.type ? "rhs"
+                                                                            : NULL;
+    if (extra) return CUBEMMI_REFUSE(options->error, "the plan was made without %s, so a run cannot take any", extra);
+    if (!unscaled) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(options->error,
+                          "options.%s_scales is given, but %s has no scales; describe them with cubemm_scaled",
+                          unscaled, unscaled);
 }
 
 /* Checks the caller's pointers and puts them in the problem's order. An empty problem accepts any. */
@@ -40,7 +67,6 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemmi_proble
     data->out = (char *)out;
     data->aux = problem->aux.type ? (char *)options->aux.data : NULL;
     data->groups = options->groups;
-    data->options = options;
     data->lhs_scales =
         problem->lhs.scales.type ? (const char *)(transposed ? options->rhs_scales : options->lhs_scales) : NULL;
     data->rhs_scales =
@@ -51,12 +77,7 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemmi_proble
                               (unsigned long long)options->workspace_size);
     cubemmi_list_footprint(&footprint, problem, data, options);
     CUBEMMI_TRY(cubemmi_check_footprint(&footprint, error));
-    return cubemmi_check_lists_are_planned(problem, &options->groups, error);
-}
-
-/* The first step of running a plan on any back end. */
-CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_backend backend, cubemm_error *error) {
-    if (!plan) return CUBEMMI_REFUSE(error, "the plan is NULL");
-    if (plan->backend != backend) return CUBEMMI_REFUSE(error, "the plan failed, or was made for another back end");
-    return CUBEMM_OK;
+    return cubemmi_further_data(options, problem->bias.type != CUBEMM_NO_TYPE)
+               ? cubemmi_check_all_is_used(problem, options)
+               : CUBEMM_OK;
 }

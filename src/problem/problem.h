@@ -52,10 +52,14 @@ CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cu
                           cubemmi_name_of(out), name, value);
 }
 
+CUBEMMI_FORCE_INLINE bool cubemmi_is_precision(int number) {
+    return !number || (number >= CUBEMM_PRECISION_TF32 && number <= CUBEMM_PRECISION_INT8);
+}
+
 CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, cubemm_error *error) {
     const int precision = cubemmi_enum_number(&options->precision);
     if (options->threads < 0) return CUBEMMI_REFUSE(error, "options.threads is negative: %d", options->threads);
-    if (precision && (precision < CUBEMM_PRECISION_TF32 || precision > CUBEMM_PRECISION_INT8))
+    if (!cubemmi_is_precision(precision))
         return CUBEMMI_REFUSE(
             error, "options.precision has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_PRECISION_TF32"), precision);
     if (!options->groups.counts && (options->groups.gather || options->groups.scatter))
@@ -109,7 +113,9 @@ CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemmi_problem *problem, cubemm_
 CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemmi_problem *problem, cubemmi_operand *operand,
                                                   const cubemm_tensor *tensor, const cubemm_tensor *whole,
                                                   const char *name, cubemm_error *error) {
-    if (!cubemmi_enum_number(&tensor->type)) return CUBEMM_OK;
+    if (!cubemmi_enum_number(&tensor->type))
+        return tensor->data ? CUBEMMI_REFUSE(error, "%s has data but no type; " CUBEMMI_USE_OURS("CUBEMM_F32"), name)
+                            : CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_measure(operand, tensor, name, error));
     if (cubemmi_has_scales(tensor)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
     if (operand->indirect) return CUBEMMI_REFUSE(error, "only lhs, rhs and out can be batches of pointers");
@@ -182,6 +188,8 @@ CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double
     CUBEMMI_TRY(cubemmi_broadcast(&problem->out, out, 2, whole, "out", error));
     CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->bias, &options->bias, whole, "bias", error));
     CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->aux, &options->aux, out, "aux", error));
+    if (problem->bias.type) problem->bias_view = cubemmi_view_of(&options->bias);
+    if (problem->aux.type) problem->aux_view = cubemmi_view_of(&options->aux);
     CUBEMMI_TRY(cubemmi_read_activation(problem, options));
     CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, out->type, "alpha", error));
     CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, out->type, "beta", error));

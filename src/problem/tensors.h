@@ -49,6 +49,18 @@ CUBEMMI_HOST int64_t cubemmi_count_elements(const cubemm_tensor *tensor) {
     return count;
 }
 
+/* A fingerprint of where each index leads, for a tensor of a valid rank. Axes that broadcast leave no trace. */
+CUBEMMI_HOST uint64_t cubemmi_view_of(const cubemm_tensor *tensor) {
+    const uint64_t odd = UINT64_C(0x9E3779B97F4A7C15);
+    uint64_t view = 0;
+    for (int back = 0, axis = tensor->rank - 1; axis >= 0; back++, axis--) {
+        if (tensor->shape[axis] == 1 || tensor->strides[axis] == 0) continue;
+        view = (view + (uint64_t)tensor->shape[axis] * CUBEMM_MAX_RANK + (uint64_t)back) * odd;
+        view = ((view ^ view >> 32) + (uint64_t)tensor->strides[axis]) * odd;
+    }
+    return view;
+}
+
 /* A batch of pointers is two tensors: its array, and the matrix that each pointer leads to. */
 CUBEMMI_HOST cubemm_tensor cubemmi_part_of(const cubemm_tensor *tensor, bool matrix) {
     cubemm_tensor part = *tensor;

@@ -166,7 +166,7 @@ static void expect_unfused_bits(test_case test, cubemm_activation activation) {
     operand_upload(&work.data.out);
     c->lhs.shape[1] = c->rhs.shape[0] = 0;
     c->options.bias = c->options.aux;
-    c->options.aux.type = CUBEMM_NO_TYPE;
+    c->options.aux = (cubemm_tensor){0};
     c->options.aux_role = CUBEMM_AUX_NONE;
     c->options.kernel = NULL;
     expect_same_bits(&work, bits, work.plan.kernel->name);

@@ -51,14 +51,20 @@ static void workspace_on_each_operand(bool planned) {
     finish(&work);
 }
 
-static void workspace_between_rows(void) {
-    const test_case test = plain_case(CUBEMM_F32, 8, 8, 8);
+/* A small product of f32 takes a path of its own on the CPU. The padding between its rows is free. */
+static void workspace_in_a_plain_call(bool planned) {
+    test_case test = plain_case(CUBEMM_F32, 8, 8, 8);
     job work;
+    test.planned = planned;
     job_start(&work, &test);
-    call padded = work.call;
-    padded.options.workspace = (float *)padded.lhs.data + test.k;
-    padded.options.workspace_size = (size_t)(padded.lhs.strides[0] - test.k) * sizeof(float);
-    expect(!backend.matmul(padded.lhs, padded.rhs, padded.out, &padded.options), "%s", work.error.message);
+    const call good = work.call;
+    expect_workspace_refused(&work, good.out.data, "out overlaps the workspace");
+    expect_workspace_refused(&work, good.lhs.data, "the workspace overlaps lhs");
+    expect_workspace_refused(&work, good.rhs.data, "the workspace overlaps rhs");
+    work.call.options.workspace = (float *)good.lhs.data + test.k;
+    work.call.options.workspace_size = (size_t)(good.lhs.strides[0] - test.k) * sizeof(float);
+    expect(job_call(&work) == CUBEMM_OK, "%s", work.error.message);
+    work.call = good;
     job_check(&work, CUBEMM_OK);
     job_release(&work);
 }
@@ -85,8 +91,8 @@ void check_overlap(void) {
         workspace_on_each_operand(planned);
         arrays_of_pointers(planned, false);
         arrays_of_pointers(planned, true);
+        workspace_in_a_plain_call(planned);
     }
-    workspace_between_rows();
 }
 
 /* llm.c's way to say that there is none. A plan takes it for data to come, so its run must bring some. */
@@ -127,6 +133,9 @@ static void scales_in_the_options(void) {
     c->options.lhs_scales = scales.memory;
     c->options.rhs_scales = scales.memory + sizeof(float);
     expect_workspace_refused(&work, c->options.lhs_scales, "the workspace overlaps lhs_scales");
+    const call good = *c;
+    c->rhs.scales.data = scales.memory;
+    expect_refused(&work, &good, "options.rhs_scales points elsewhere than rhs.scales.data");
     expect(job_call(&work) == CUBEMM_OK, "%s", work.error.message);
     operand_download(&work.data.out);
     const double found = load_element(CUBEMM_F32, operand_element(&work.data.out, no_batch, 0, 7, 8));
@@ -135,24 +144,113 @@ static void scales_in_the_options(void) {
     job_release(&work);
 }
 
-static void lists_that_the_plan_lacks(void) {
-    test_case test = plain_case(CUBEMM_BF16, 8, 9, 10);
+/* Small products of f32 take a path of their own on the CPU. */
+static void data_that_has_no_place(cubemm_type type, bool planned) {
+    test_case test = plain_case(type, 8, 9, 10);
     job work;
-    test.planned = true;
-    test.bias_kind = BIAS_OWN;
+    test.planned = planned;
     job_start(&work, &test);
     const call good = work.call;
-    work.call.options.groups.gather = good.lhs.data;
-    expect_refused(&work, &good, "without groups.gather");
-    work.call.options.groups.scatter = good.lhs.data;
-    expect_refused(&work, &good, "without groups.scatter");
+    cubemm_options *const options = &work.call.options;
+    options->bias.data = good.lhs.data;
+    expect_refused(&work, &good, planned ? "made without bias" : "bias has data but no type");
+    options->bias = cubemm_row_major(good.lhs.data, CUBEMM_F32, 1, test.n);
+    if (planned) expect_refused(&work, &good, "made without bias");
+    work.call = good;
+    options->aux.data = good.lhs.data;
+    expect_refused(&work, &good, planned ? "made without aux" : "aux has data but no type");
+    options->lhs_scales = good.lhs.data;
+    expect_refused(&work, &good, "options.lhs_scales is given, but lhs has no scales");
+    options->rhs_scales = good.lhs.data;
+    expect_refused(&work, &good, "options.rhs_scales is given, but rhs has no scales");
+    options->groups.gather = good.lhs.data;
+    expect_refused(&work, &good, planned ? "without groups.gather" : "but no counts");
+    options->groups.scatter = good.lhs.data;
+    expect_refused(&work, &good, planned ? "without groups.scatter" : "but no counts");
     finish(&work);
 }
 
+/* Changes one thing that a plan settles, and returns its name; NULL after the last. */
+static const char *unsettle(cubemm_options *options, const cubemm_plan *plan, int way) {
+    static const cubemm_schedule schedule;
+    switch (way) {
+    case 0: options->activation = CUBEMM_ACTIVATION_SILU; return "options.activation is";
+    case 1: options->aux_role = CUBEMM_AUX_DERIVATIVE; return "options.aux_role is";
+    case 2: options->precision = CUBEMM_PRECISION_TF32; return "options.precision is";
+    case 3: options->batch_invariant = true; return "options.batch_invariant is";
+    case 4: options->kernel = backend.kernel(plan->kernel == backend.kernel(0)); return "options.kernel is";
+    case 5: options->blueprint = &backend.kernel(0)->blueprint; return "options.blueprint is";
+    case 6: options->strategy = "simple_unit"; return "options.strategy is";
+    case 7: options->schedule = &schedule; return "options.schedule is";
+    default: break;
+    }
+    if (!options->activation) return NULL;
+    switch (way) {
+    case 8: options->activation_parameter = 0.5; return "options.activation_parameter is";
+    case 9: options->bias.type = CUBEMM_F16; return "options.bias is";
+    case 10: options->bias = cubemm_transposed(options->bias); return "options.bias is";
+    case 11: options->bias.shape[1]--; return "options.bias is";
+    case 12: options->aux.strides[0]--; return "options.aux is";
+    case 13: options->aux.pointee_alignment = 16; return "options.aux is";
+    default: return NULL;
+    }
+}
+
+static void options_that_the_plan_settled(bool fused) {
+    test_case test = plain_case(CUBEMM_F32, 8, 8, 8);
+    job work;
+    test.planned = true;
+    test.bias_kind = fused ? BIAS_OWN : BIAS_NONE;
+    test.bias.broadcast = ROWS;
+    if (fused) test.epilogue = (epilogue){.activation = CUBEMM_ACTIVATION_LEAKY_RELU, .role = CUBEMM_AUX_GATE};
+    job_start(&work, &test);
+    const call good = work.call;
+    const char *words = NULL;
+    for (int way = 0; (words = unsettle(&work.call.options, &work.plan, way)); way++)
+        expect_refused(&work, &good, words);
+    /* A run needs only the data. */
+    work.call.options = (cubemm_options){.error = &work.error, .strategy = "auto", .kernel = work.plan.kernel};
+    work.call.options.bias.data = good.options.bias.data;
+    work.call.options.aux.data = good.options.aux.data;
+    finish(&work);
+}
+
+static void run_and_count(void *most, cubemm_task *task, void *argument, int count) {
+    if (count > *(int *)most) *(int *)most = count;
+    for (int i = 0; i < count; i++) task(argument, i);
+}
+
+/* A run keeps to fewer threads than were planned, and a plan says that a GPU's tuning is of no use to it. */
+static void options_of_the_cpu(void) {
+    const test_case test = plain_case(CUBEMM_F32, 130, 140, 300);
+    job work;
+    job_start(&work, &test);
+    call *const c = &work.call;
+    c->options.workers = 4;
+    c->options.tuning = "a GPU's";
+    expect(!backend.plan(&work.plan, 1, c->lhs, c->rhs, 0, c->out, &c->options) && work.plan.threads == 4 &&
+               work.plan.advice && strstr(work.plan.advice, "options.tuning"),
+           "the plan has %d threads, or no advice", work.plan.threads);
+    work.test.planned = true;
+    for (int limit = 2; limit <= 3; limit++) {
+        int most = 0;
+        c->options.parallel_for = run_and_count;
+        c->options.parallel_context = &most;
+        c->options.threads = limit == 2 ? limit : 0;
+        c->options.workers = 3;
+        job_check(&work, job_call(&work));
+        expect(most == limit, "a run that was allowed %d threads took %d", limit, most);
+    }
+    job_release(&work);
+}
+
 void check_nothing_is_ignored(void) {
+    if (backend.is_host) options_of_the_cpu();
     bias_without_data();
     scales_in_the_options();
-    lists_that_the_plan_lacks();
+    for (int i = 0; i < 4; i++) data_that_has_no_place(i / 2 ? CUBEMM_BF16 : CUBEMM_F32, i % 2);
+    options_that_the_plan_settled(false);
+    options_that_the_plan_settled(true);
 }
 
 typedef struct constants {
@@ -168,7 +266,7 @@ static void expect_types_refused(job *work, int number) {
     const cubemm_type foreign = (cubemm_type)number;
     call *const c = &work->call;
     cubemm_type *const places[] = {&c->lhs.type, &c->rhs.type, &c->out.type, &c->options.bias.type};
-    for (int i = 0; i < COUNT(places) - !number; i++) {
+    for (int i = 0; i < COUNT(places); i++) {
         *places[i] = foreign;
         expect_refused(work, &good, "use cubemm's own constants, such as CUBEMM_F32");
     }

@@ -56,7 +56,7 @@ static load count_grouped_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tens
     const cubemmi_packer packer = {count_packing, skip_unpacking, kernel.packer->vector_bytes, NULL, NULL};
     kernel.multiply = count_tiles;
     kernel.packer = &packer;
-    plan.kernel = &kernel.kernel;
+    plan.kernel = options.kernel = &kernel.kernel;
     load result = {.workers = plan.threads};
     for (int64_t phase = 0; phase < plan.phases; phase++) {
         effort most = {0};
@@ -199,6 +199,7 @@ static bool bind_both_ways(const cubemmi_problem *problem, cubemm_options option
     void *const lhs = random_address(), *const rhs = random_address(), *const out = random_address();
     cubemmi_data quick, general;
     options.bias.data = random_below(8) ? random_address() : out;
+    if (!problem->bias.type && random_below(4)) options.bias.data = NULL;
     options.workspace = random_address();
     options.workspace_size = (size_t)(random_below(2) * random_below(100));
     if (!cubemmi_bind_plainly(&quick, problem, lhs, rhs, out, &options)) return false;

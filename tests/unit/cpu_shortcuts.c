@@ -93,7 +93,7 @@ static float x[64], y[65], row[9];
 /* By a call, and by a plan that was made with only a sound bias. */
 static void expect_refusal(const char *words, cubemm_options options) {
     const cubemm_tensor square = cubemm_row_major(x, CUBEMM_F32, 8, 8), out = cubemm_row_major(y, CUBEMM_F32, 8, 8);
-    const cubemm_options planned = {.bias = cubemm_row_major(row, options.bias.type, 1, 8)};
+    const cubemm_options planned = {.bias = cubemm_row_major(NULL, options.bias.type, 1, 8)};
     cubemm_error error;
     cubemm_plan plan;
     options.error = &error;

@@ -111,7 +111,7 @@ Test(pointer_overlap, of_out_with_the_bias_or_an_array) {
 /* A call, or else the one phase of its one worker, which may not allocate. */
 static cubemm_status square_each(const float **inputs, float **outs, int64_t count, int64_t pitch, bool as_worker,
                                  cubemm_error *error) {
-    const cubemm_options options = {.error = error, .threads = 1, .workers = as_worker};
+    const cubemm_options options = {.error = error, .threads = 1};
     const cubemm_tensor tile = VIEW(F32, EXTENTS(pitch, 1), 2, 2), tiles = cubemm_pointer_batch(tile, count, 0);
     cubemm_plan plan;
     cr_assert(!cubemm_plan_gemm(&plan, 1, tiles, tiles, 0, tiles, &options) && plan.phases == 1);

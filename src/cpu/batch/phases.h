@@ -9,6 +9,7 @@
 /* What the threads of a call share. */
 typedef struct cubemmi_shared_call {
     cubemmi_call *call;
+    int threads;
     cubemmi_float_state floats; /* the caller's */
     int32_t raised_before;
     cubemmi_counter tickets, raised;
@@ -20,15 +21,16 @@ static void cubemmi_work_for_caller(void *argument, int index) {
     cubemmi_float_state own;
     cubemmi_get_float_state(&own);
     cubemmi_set_float_state(&shared->floats);
-    shared->call->work(shared->call, index);
+    for (; index < shared->call->labor.workers; index += shared->threads) shared->call->work(shared->call, index);
     const int32_t raised = cubemmi_raised_exceptions() & ~shared->raised_before;
     cubemmi_set_float_state(&own);
     if (raised) cubemmi_set_bits_of_counter(&shared->raised, raised);
 }
 
-static void cubemmi_run_phases(cubemmi_call *call, cubemm_parallel_for *parallel_for, void *context) {
+static void cubemmi_run_phases(cubemmi_call *call, int threads, cubemm_parallel_for *parallel_for, void *context) {
     cubemmi_shared_call shared;
     shared.call = call;
+    shared.threads = threads;
     cubemmi_get_float_state(&shared.floats);
     shared.raised_before = cubemmi_raised_exceptions();
     cubemmi_open_counter(&shared.tickets);
@@ -36,7 +38,7 @@ static void cubemmi_run_phases(cubemmi_call *call, cubemm_parallel_for *parallel
     call->tickets = CUBEMMI_COUNTERS_ARE_SHARED ? &shared.tickets : NULL;
     for (call->phase = 0; call->phase < call->labor.phases; call->phase++) {
         cubemmi_set_counter(&shared.tickets, 0);
-        parallel_for(context, cubemmi_work_for_caller, &shared, call->labor.workers);
+        parallel_for(context, cubemmi_work_for_caller, &shared, threads);
     }
     call->tickets = NULL;
     const int32_t raised = cubemmi_read_counter(&shared.raised);
@@ -54,12 +56,12 @@ static void cubemmi_run_on_own_threads(void *context, cubemm_task *task, void *a
     cubemmi_run_on_pool(&own->pool, task, argument, count, --own->phases_left == 0);
 }
 
-static void cubemmi_start_threads_and_run(cubemmi_call *call) {
+static void cubemmi_start_threads_and_run(cubemmi_call *call, int threads) {
     cubemmi_own_threads own;
     own.phases_left = call->labor.phases;
-    cubemmi_open_pool(&own.pool, call->labor.workers);
+    cubemmi_open_pool(&own.pool, threads);
     if (own.pool.started) cubemmi_send_elsewhere(&own.pool.crew.thread);
-    cubemmi_run_phases(call, cubemmi_run_on_own_threads, &own);
+    cubemmi_run_phases(call, threads, cubemmi_run_on_own_threads, &own);
     cubemmi_close_pool(&own.pool);
 }
 
@@ -68,12 +70,16 @@ static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) 
         for (call->phase = 0; call->phase < call->labor.phases; call->phase++) call->work(call, 0);
         return;
     }
+    /* A run may be allowed fewer threads than its plan was. */
+    int threads = call->labor.workers;
+    if (options->threads > 0) threads = cubemmi_min(threads, options->threads);
+    if (options->workers) threads = cubemmi_min(threads, options->workers);
     const int cancellation = cubemmi_defer_cancellation();
     if (options->parallel_for)
-        cubemmi_run_phases(call, options->parallel_for, options->parallel_context);
+        cubemmi_run_phases(call, threads, options->parallel_for, options->parallel_context);
     else if (options->pool && cubemmi_has_its_threads(options->pool))
-        cubemmi_run_phases(call, options->pool->face.run, options->pool);
+        cubemmi_run_phases(call, threads, options->pool->face.run, options->pool);
     else
-        cubemmi_start_threads_and_run(call);
+        cubemmi_start_threads_and_run(call, threads);
     cubemmi_restore_cancellation(cancellation);
 }

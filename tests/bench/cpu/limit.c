@@ -62,7 +62,7 @@ bool has_limit(const bench_work *work) {
 static void multiply_without_epilogue(const bench_run *run) {
     bench_call call = call_of(run->work);
     call.options.threads = 1;
-    call.options.bias.type = CUBEMM_NO_TYPE;
+    call.options.bias.data = NULL;
     call.options.activation = CUBEMM_ACTIVATION_NONE;
     for (int64_t launch = 0; launch < run->launches; launch++) {
         aim_call(&call, launch_pointers(run->work, launch));

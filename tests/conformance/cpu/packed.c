@@ -156,6 +156,7 @@ void bad_packed_rhs(void) {
     expect(!cubemm_plan_gemm(&work.plan, 1, c->lhs, absent, 0, c->out, options), "%s", work.error.message);
     options->kernel = cubemm_cpu_kernel(work.plan.kernel == cubemm_cpu_kernel(0));
     expect_invalid(job_call(&work), &work.error, "which options.kernel is not");
+    options->kernel = NULL;
     for (int i = 0; i < 2; i++) {
         options->packed_rhs = i ? other : NULL;
         expect_invalid(cubemm_run(&work.plan, c->lhs.data, c->rhs.data, c->out.data, options), &work.error,

@@ -1493,12 +1493,12 @@ CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemmi_worklo
            blueprint->plane_size == device->plane_size && cubemmi_takes_types(blueprint, workload->problem);
 }
 
-/* Tensor cores sum in another order than units do, and nothing promises that a warpgroup's is a plane's. So for batch
- * invariance the same kind must win at every size. */
+/* Tensor cores sum in another order than units do, and nothing promises that a warpgroup's is a plane's. tf32 also
+ * rounds a weight otherwise than 16-bit floats do. So for batch invariance the same kind must win at every size. */
 CUBEMMI_HOST double cubemmi_handicap(const cubemmi_entry *entry, const cubemmi_problem *problem) {
     const cubemm_flavor flavor = entry->kernel.blueprint.flavor;
     if (!problem->batch_invariant || flavor == CUBEMM_FLAVOR_WGMMA) return 1;
-    return cubemmi_uses_tensor_cores(flavor) ? 1e6 : 1e12;
+    return !cubemmi_uses_tensor_cores(flavor) ? 1e18 : entry->kernel.blueprint.precision ? 1e12 : 1e6;
 }
 
 /* How a row would get at its inputs. Most rows orient them alike. */

@@ -1434,6 +1434,7 @@ CUBEMMI_HOST cubemm_status cubemmi_report_no_row(cubemmi_table table, const cube
                                                  cubemm_error *error) {
     const char *const lhs = cubemmi_name_of(problem->lhs.type), *const rhs = cubemmi_name_of(problem->rhs.type);
     bool compiled = false;
+    CUBEMMI_TRY(cubemmi_check_family(problem, error));
     if (!strategy->algorithm || cubemmi_is_decoded(problem))
         return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no %s kernel for %s by %s",
                             strategy->algorithm ? strategy->name : "GPU", lhs, rhs);
@@ -1950,8 +1951,8 @@ CUBEMMI_HOST uint64_t cubemmi_memo_key(const cubemmi_problem *problem, const cub
                              problem->n,
                              problem->k,
                              problem->source_rows,
-                             problem->batch_rank << 24 | (int)problem->precision << 16 | (int)problem->activation << 8 |
-                                 (int)problem->aux_role,
+                             (int64_t)problem->batch_rank << 48 | (int64_t)problem->precision << 32 |
+                                 (int64_t)problem->activation << 16 | problem->aux_role,
                              (problem->alpha == 1) | (problem->beta == 0) << 1 | problem->batch_invariant << 2 |
                                  problem->grouped << 3 | problem->gathers << 4 | problem->scatters << 5 |
                                  device->slow_float_sums << 6 | device->capped << 7 | !tuning << 8,
@@ -2322,7 +2323,8 @@ CUBEMMI_HOST cubemm_status cubemmi_complete_plan(cubemm_plan *plan, cubemmi_tabl
     if (plan->forced || !cubemmi_recall(key, &choice, table, &plan->advice)) {
         cubemmi_selector selector;
         cubemmi_open_selector(&selector, &plan->problem, device, options->workspace_size);
-        CUBEMMI_TRY(cubemmi_select(&selector, table, &wishes, options->error));
+        const cubemm_status status = cubemmi_select(&selector, table, &wishes, options->error);
+        if (!selector.best.entry) return status;
         if (tuned) plan->advice = cubemmi_restore_tuning(&selector, table, plan->tuning);
         choice = selector.best;
         if (!plan->forced) cubemmi_remember(key, &choice, table, plan->advice);

@@ -3,6 +3,7 @@
  *
  *     cc -O2 -I. examples/attention.c -lm -o attention && ./attention
  */
+#define CUBEMM_ONLY_F32
 #define CUBEMM_IMPLEMENTATION
 #include "cubemm.h"
 #include <math.h>

@@ -72,6 +72,7 @@ CUBEMMI_HOST cubemm_status cubemmi_report_no_row(cubemmi_table table, const cube
                                                  cubemm_error *error) {
     const char *const lhs = cubemmi_name_of(problem->lhs.type), *const rhs = cubemmi_name_of(problem->rhs.type);
     bool compiled = false;
+    CUBEMMI_TRY(cubemmi_check_family(problem, error));
     if (!strategy->algorithm || cubemmi_is_decoded(problem))
         return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "this build has no %s kernel for %s by %s",
                             strategy->algorithm ? strategy->name : "GPU", lhs, rhs);

@@ -67,8 +67,8 @@ CUBEMMI_HOST uint64_t cubemmi_memo_key(const cubemmi_problem *problem, const cub
                              problem->n,
                              problem->k,
                              problem->source_rows,
-                             problem->batch_rank << 24 | (int)problem->precision << 16 | (int)problem->activation << 8 |
-                                 (int)problem->aux_role,
+                             (int64_t)problem->batch_rank << 48 | (int64_t)problem->precision << 32 |
+                                 (int64_t)problem->activation << 16 | problem->aux_role,
                              (problem->alpha == 1) | (problem->beta == 0) << 1 | problem->batch_invariant << 2 |
                                  problem->grouped << 3 | problem->gathers << 4 | problem->scatters << 5 |
                                  device->slow_float_sums << 6 | device->capped << 7 | !tuning << 8,

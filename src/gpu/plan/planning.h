@@ -26,7 +26,8 @@ CUBEMMI_HOST cubemm_status cubemmi_complete_plan(cubemm_plan *plan, cubemmi_tabl
     if (plan->forced || !cubemmi_recall(key, &choice, table, &plan->advice)) {
         cubemmi_selector selector;
         cubemmi_open_selector(&selector, &plan->problem, device, options->workspace_size);
-        CUBEMMI_TRY(cubemmi_select(&selector, table, &wishes, options->error));
+        const cubemm_status status = cubemmi_select(&selector, table, &wishes, options->error);
+        if (!selector.best.entry) return status;
         if (tuned) plan->advice = cubemmi_restore_tuning(&selector, table, plan->tuning);
         choice = selector.best;
         if (!plan->forced) cubemmi_remember(key, &choice, table, plan->advice);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/linkage.h"
+#include "cpu/batch/threads/platform.h"
 
 /* What a program may do while our threads exist: cancel the thread that they work for, or fork without them. */
 #if !defined(CUBEMM_NO_THREADS) && defined(PTHREAD_CANCEL_DISABLE)

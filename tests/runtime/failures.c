@@ -42,8 +42,13 @@ static void *address(int index) {
     return (void *)((uintptr_t)index << 28);
 }
 
+/* The precision lets an MI210 use its matrix cores. */
 static cubemm_options usual_options(void) {
-    return (cubemm_options){.stream = mock.stream, .workspace = address(4), .workspace_size = 1 << 27, .error = &error};
+    return (cubemm_options){.precision = CUBEMM_PRECISION_FLEX32,
+                            .stream = mock.stream,
+                            .workspace = address(4),
+                            .workspace_size = 1 << 27,
+                            .error = &error};
 }
 
 static cubemm_status plan_layer(int64_t m, int64_t n, int64_t k, int64_t pointers, const cubemm_options *options) {
@@ -176,7 +181,12 @@ int main(void) {
     fail_each_call("nothing to multiply", run);
     prepare(16, 16, 16, 600);
     fail_each_call("tuning for a batch of pointers", tune);
-#if !defined(TEST_HIP)
+#if defined(TEST_HIP)
+    report_begin("advice on an MI210");
+    expect(plan_layer(256, 256, 256, 0, NULL) == CUBEMM_OK && plan.advice && strstr(plan.advice, "FLEX32"),
+           "nothing says how to get matrix cores");
+    report_end();
+#else
     check_cuda_rules();
 #endif
     report_begin("every function");

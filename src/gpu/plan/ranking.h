@@ -124,9 +124,15 @@ CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_work
                        : waves * (stageless ? costs->direct_block : costs->multistage_block));
 }
 
-/* Once a warpgroup can do the problem, planes have a chance only with tiny blocks, several to a cube. */
-CUBEMMI_HOST bool cubemmi_yields_to_warpgroups(const cubemmi_entry *entry) {
-    return entry->kernel.blueprint.algorithm == CUBEMM_ALGORITHM_MULTISTAGE && entry->config.teams == 1;
+/* Once a warpgroup can read the inputs, planes have a chance only with tiny blocks, several to a cube. If it needs them
+ * repacked, they also have one with small blocks, which suit products that do not repay a copy. */
+CUBEMMI_HOST int cubemmi_tallest_rival(const cubemmi_access *access) {
+    return access->by_tma ? 0 : access->repacking > 0 ? 64 : INT32_MAX;
+}
+
+CUBEMMI_HOST bool cubemmi_is_outclassed(const cubemmi_entry *entry, int tallest_rival) {
+    return entry->config.global.stage.block.m > tallest_rival && entry->config.teams == 1 &&
+           entry->kernel.blueprint.algorithm == CUBEMM_ALGORITHM_MULTISTAGE;
 }
 
 CUBEMMI_HOST void cubemmi_rank_rows(cubemmi_ranking *ranking, cubemmi_table table, const cubemmi_model *model,
@@ -136,20 +142,20 @@ CUBEMMI_HOST void cubemmi_rank_rows(cubemmi_ranking *ranking, cubemmi_table tabl
     const cubemmi_entry *const end = table.entries + table.count - table.catalogued;
     const bool decoded = workload->decoded;
     cubemmi_access access = CUBEMM_ZERO;
-    bool warpgroups = false;
+    int tallest_rival = INT32_MAX;
     ranking->count = ranking->guessed = 0;
     for (const cubemmi_entry *entry = table.entries; entry < end; entry++) {
         const cubemm_blueprint *const row = &entry->kernel.blueprint;
         if (decoded ? !cubemmi_suits(entry, workload, model->device)
                     : row->lhs != lhs || row->rhs != rhs || entry->config.global.decodes)
             continue;
-        if ((warpgroups && cubemmi_yields_to_warpgroups(entry)) || row->precision > problem->precision ||
+        if (cubemmi_is_outclassed(entry, tallest_rival) || row->precision > problem->precision ||
             !cubemmi_fits(&entry->config, model->device) || cubemmi_flushes_unasked(entry, problem, model->device))
             continue;
         cubemmi_update_access(&access, model, workload, entry, workspace_size);
         const double guess = cubemmi_guess(model, workload, entry, &access, workspace_size > 0);
         ranking->guessed++;
         if (guess > 0) cubemmi_rank(ranking, entry, guess * cubemmi_handicap(entry, problem));
-        warpgroups = warpgroups || (row->flavor == CUBEMM_FLAVOR_WGMMA && access.by_tma && !decoded);
+        if (row->flavor == CUBEMM_FLAVOR_WGMMA) tallest_rival = cubemmi_tallest_rival(&access);
     }
 }

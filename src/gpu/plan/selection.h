@@ -220,10 +220,10 @@ CUBEMMI_HOST void cubemmi_try_strategy(cubemmi_selector *selector, cubemmi_table
 
 /* The most promising rows, for as long as the host's budget allows: about 20,000 instructions for a whole plan. */
 CUBEMMI_HOST void cubemmi_try_likeliest(cubemmi_selector *selector, cubemmi_table table) {
-    enum { PATIENCE = 29, LEAST_PATIENCE = 7 };
+    enum { PATIENCE = 31, LEAST_PATIENCE = 7 };
     cubemmi_ranking ranking;
     cubemmi_rank_rows(&ranking, table, &selector->model, &selector->workload, selector->workspace_size);
-    selector->patience = PATIENCE - ranking.guessed * 3 / 4 - selector->workload.forms;
+    selector->patience = PATIENCE - ranking.guessed * 3 / 4 - 2 * selector->workload.forms;
     for (int i = 0; i < ranking.count && cubemmi_has_chance(selector, 0); i++) {
         if (!selector->best.entry) selector->patience = cubemmi_max(selector->patience, LEAST_PATIENCE);
         cubemmi_try_entry(selector, ranking.entries[i], NULL);

@@ -589,7 +589,7 @@ typedef struct cubemm_plan {
     /* Private. */
     cubemmi_problem problem;
     cubemmi_packing packed; /* the packed rhs that it needs */
-    bool is_small;          /* it runs on the CPU with no walk */
+    bool is_small;          /* it runs on the CPU as one block */
 } cubemm_plan;
 
 /* Puts the plan into words. Like snprintf, it writes at most `size` bytes and returns the whole text's length. */
@@ -2011,9 +2011,9 @@ CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemmi_problem *problem, cubemm_
 }
 
 /* The bias or aux, if there is one. */
-CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemmi_problem *problem, cubemmi_operand *operand,
-                                                  const cubemm_tensor *tensor, const cubemm_tensor *whole,
-                                                  const char *name, cubemm_error *error) {
+CUBEMMI_HOST cubemm_status cubemmi_read_epilogue_operand(const cubemmi_problem *problem, cubemmi_operand *operand,
+                                                         const cubemm_tensor *tensor, const cubemm_tensor *whole,
+                                                         const char *name, cubemm_error *error) {
     if (!cubemmi_enum_number(&tensor->type))
         return tensor->data ? CUBEMMI_REFUSE(error, "%s has data but no type; " CUBEMMI_USE_OURS("CUBEMM_F32"), name)
                             : CUBEMM_OK;
@@ -2087,8 +2087,8 @@ CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double
     CUBEMMI_TRY(cubemmi_broadcast(&problem->lhs, lhs, 2, whole, "lhs", error));
     CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, whole, "rhs", error));
     CUBEMMI_TRY(cubemmi_broadcast(&problem->out, out, 2, whole, "out", error));
-    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->bias, &options->bias, whole, "bias", error));
-    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->aux, &options->aux, out, "aux", error));
+    CUBEMMI_TRY(cubemmi_read_epilogue_operand(problem, &problem->bias, &options->bias, whole, "bias", error));
+    CUBEMMI_TRY(cubemmi_read_epilogue_operand(problem, &problem->aux, &options->aux, out, "aux", error));
     if (problem->bias.type) problem->bias_view = cubemmi_view_of(&options->bias);
     if (problem->aux.type) problem->aux_view = cubemmi_view_of(&options->aux);
     CUBEMMI_TRY(cubemmi_read_activation(problem, options));
@@ -2355,8 +2355,8 @@ CUBEMMI_HOST bool cubemmi_is_laid_out_as_out(const cubemmi_problem *problem, con
 }
 
 /* The bias, or an aux that is read. Either may be out itself. */
-CUBEMMI_HOST void cubemmi_add_companion(cubemmi_footprint *footprint, const char *name, const cubemmi_operand *operand,
-                                        const void *data) {
+CUBEMMI_HOST void cubemmi_add_epilogue_operand(cubemmi_footprint *footprint, const char *name,
+                                               const cubemmi_operand *operand, const void *data) {
     const cubemmi_problem *const problem = footprint->problem;
     if (data != footprint->regions[0].data || problem->out.indirect || !cubemmi_is_laid_out_as_out(problem, operand) ||
         memcmp(operand->batch_strides, problem->out.batch_strides, sizeof operand->batch_strides) != 0)
@@ -2383,8 +2383,8 @@ CUBEMMI_HOST void cubemmi_list_footprint(cubemmi_footprint *footprint, const cub
     footprint->written = footprint->count;
     if (problem->k) cubemmi_add_factor(footprint, data, false);
     if (problem->k) cubemmi_add_factor(footprint, data, true);
-    if (problem->bias.type) cubemmi_add_companion(footprint, "bias", &problem->bias, data->bias);
-    if (cubemmi_reads_aux(problem->aux_role)) cubemmi_add_companion(footprint, "aux", &problem->aux, data->aux);
+    if (problem->bias.type) cubemmi_add_epilogue_operand(footprint, "bias", &problem->bias, data->bias);
+    if (cubemmi_reads_aux(problem->aux_role)) cubemmi_add_epilogue_operand(footprint, "aux", &problem->aux, data->aux);
     if (problem->grouped)
         cubemmi_add_list(footprint, "groups.counts", CUBEMM_I32, data->groups.counts, problem->batches);
     if (problem->gathers) cubemmi_add_list(footprint, "groups.gather", CUBEMM_I32, data->groups.gather, m);
@@ -2760,12 +2760,12 @@ CUBEMMI_HOST cubemm_status cubemmi_enforce(cubemmi_verdict verdict, const char *
     CUBEMMI_NO_STAGING, CUBEMMI_NO_STAGING, (cubemm_flavor)0, CUBEMM_BOUNDS_CHECKED, false, false, false, false, false
 
 /* These two have loaders and a writer of their own, tuned to tiles that form bands of rows. */
-CUBEMMI_PURE bool cubemmi_is_banded(cubemm_algorithm algorithm) {
+CUBEMMI_PURE bool cubemmi_is_pipelined(cubemm_algorithm algorithm) {
     return algorithm == CUBEMM_ALGORITHM_MULTISTAGE || algorithm == CUBEMM_ALGORITHM_PERSISTENT;
 }
 
 /* These take any loader and any tile but a warpgroup's. */
-CUBEMMI_PURE bool cubemmi_takes_loaders(cubemm_algorithm algorithm) {
+CUBEMMI_PURE bool cubemmi_is_staged(cubemm_algorithm algorithm) {
     return algorithm >= CUBEMM_ALGORITHM_SIMPLE && algorithm <= CUBEMM_ALGORITHM_SPECIALIZED;
 }
 
@@ -2823,9 +2823,9 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprin
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
         CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], SETTING_RANGE, ranges[i][0], ranges[i][1]);
     CUBEMMI_REQUIRE(!blueprint.precision || blueprint.precision >= CUBEMM_PRECISION_TF32, TILE_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(cubemmi_takes_loaders(algorithm) || !staged, SETTING_UNUSED, algorithm, 0);
+    CUBEMMI_REQUIRE(cubemmi_is_staged(algorithm) || !staged, SETTING_UNUSED, algorithm, 0);
     CUBEMMI_REQUIRE(cubemmi_takes_mapping(algorithm) || !blueprint.narrow_offsets, SETTING_UNUSED, algorithm, 0);
-    CUBEMMI_REQUIRE(!cubemmi_is_banded(algorithm) || !blueprint.bounds, SETTING_UNUSED, algorithm, 0);
+    CUBEMMI_REQUIRE(!cubemmi_is_pipelined(algorithm) || !blueprint.bounds, SETTING_UNUSED, algorithm, 0);
     return cubemmi_passes();
 }
 
@@ -2924,8 +2924,8 @@ CUBEMMI_HOST bool cubemmi_follows_strategy(const cubemm_blueprint *blueprint, co
  * anything else would be ignored, and so is refused. */
 
 /* The bias or aux. Data that the plan has no place for is refused with the rest of the data. */
-CUBEMMI_HOST bool cubemmi_repeats_companion(const cubemm_tensor *tensor, const cubemmi_operand *planned,
-                                            uint64_t view) {
+CUBEMMI_HOST bool cubemmi_repeats_epilogue_operand(const cubemm_tensor *tensor, const cubemmi_operand *planned,
+                                                   uint64_t view) {
     const int type = cubemmi_enum_number(&tensor->type);
     if (!planned->type || !type) return true;
     if (type != (int)planned->type || tensor->pointee_alignment || cubemmi_has_scales(tensor)) return false;
@@ -2946,8 +2946,8 @@ CUBEMMI_HOST bool cubemmi_repeats_parameter(double given, const cubemmi_problem 
 
 /* These return the name of the first option that differs from the plan, or NULL. */
 CUBEMMI_HOST const char *cubemmi_find_other_result(const cubemmi_problem *problem, const cubemm_options *options) {
-    if (!cubemmi_repeats_companion(&options->bias, &problem->bias, problem->bias_view)) return "bias";
-    if (!cubemmi_repeats_companion(&options->aux, &problem->aux, problem->aux_view)) return "aux";
+    if (!cubemmi_repeats_epilogue_operand(&options->bias, &problem->bias, problem->bias_view)) return "bias";
+    if (!cubemmi_repeats_epilogue_operand(&options->aux, &problem->aux, problem->aux_view)) return "aux";
     if (!cubemmi_repeats_constant(&options->activation, (int)problem->activation)) return "activation";
     if (!cubemmi_repeats_parameter(options->activation_parameter, problem)) return "activation_parameter";
     if (!cubemmi_repeats_constant(&options->aux_role, (int)problem->aux_role)) return "aux_role";
@@ -3073,7 +3073,7 @@ enum {
     CUBEMMI_VECTOR_BYTES = 16,    /* the widest access that a unit makes */
     CUBEMMI_MMA_DEPTH_BYTES = 32, /* a tensor-core instruction takes this much of K */
     CUBEMMI_WARPGROUP_PLANES = 4,
-    CUBEMMI_PLANE_ROWS = 16 /* under a banded algorithm, a plane's sums form bands of this many rows */
+    CUBEMMI_PLANE_ROWS = 16 /* under a pipelined algorithm, a plane's sums form bands of this many rows */
 };
 
 /* Whose instructions an MMA tile is, as its shape and plane size tell. */
@@ -3090,7 +3090,7 @@ typedef struct cubemmi_tile_config {
     cubemm_type lhs, rhs, accumulator; /* in registers */
     cubemm_precision precision;
     bool narrows; /* it must, as its inputs are f32 */
-    bool banded, inner_product;
+    bool pipelined, inner_product;
     int plane_size;
     int units;      /* that compute one tile together */
     int lane_depth; /* the part of K that one unit sees, if it multiplies on its own */
@@ -3128,14 +3128,14 @@ CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint)
     tile.rhs_flavor = blueprint.rhs_staging.flavor ? blueprint.rhs_staging.flavor : tile.flavor;
     tile.sums_flavor = blueprint.sums_flavor ? blueprint.sums_flavor : tile.flavor;
     tile.size = blueprint.tiling.tile;
-    if (tile.flavor == CUBEMM_FLAVOR_MMA && tile.size.n == 16 && cubemmi_takes_loaders(blueprint.algorithm))
+    if (tile.flavor == CUBEMM_FLAVOR_MMA && tile.size.n == 16 && cubemmi_is_staged(blueprint.algorithm))
         tile.cores = blueprint.plane_size == 64 ? CUBEMMI_CORES_MFMA : CUBEMMI_CORES_WMMA;
     tile.accumulator = cubemmi_accumulator_of(blueprint.lhs);
     tile.lhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.lhs;
     tile.rhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.rhs;
     tile.narrows = native && blueprint.lhs == CUBEMM_F32 && (flexible || tile.cores != CUBEMMI_CORES_MFMA);
     tile.precision = blueprint.precision;
-    tile.banded = cubemmi_is_banded(blueprint.algorithm);
+    tile.pipelined = cubemmi_is_pipelined(blueprint.algorithm);
     tile.inner_product = blueprint.inner_product || spread;
     tile.plane_size = blueprint.plane_size;
     tile.units = tile.flavor == CUBEMM_FLAVOR_REGISTER ? 1 : blueprint.plane_size;
@@ -3173,19 +3173,19 @@ CUBEMMI_PURE bool cubemmi_flavor_has_shape(cubemmi_tile_config tile) {
         return m == 64 && n <= 256 && (n % 32 == 0 || n == 16 || (n == 8 && !cubemmi_is_byte(tile.lhs))) &&
                tile.plane_size == 32;
     case CUBEMM_FLAVOR_PLANE_VEC: return m == 1 || tile.plane_size == 1;
-    default: return !tile.banded || (m == 4 && (n == 2 || n == 4));
+    default: return !tile.pipelined || (m == 4 && (n == 2 || n == 4));
     }
 }
 
 /* The k that the flavor insists on, or else the tile's own. */
 CUBEMMI_PURE int cubemmi_flavor_depth(cubemmi_tile_config tile) {
     const bool turing_shape =
-        tile.flavor == CUBEMM_FLAVOR_MMA && cubemmi_is_half(tile.lhs) && !tile.banded && tile.size.k == 8;
+        tile.flavor == CUBEMM_FLAVOR_MMA && cubemmi_is_half(tile.lhs) && !tile.pipelined && tile.size.k == 8;
     if (tile.cores == CUBEMMI_CORES_MFMA) return 4 * CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.lhs);
     if (tile.cores == CUBEMMI_CORES_WMMA || (tile.flavor == CUBEMM_FLAVOR_CMMA && tile.lhs != CUBEMM_F32)) return 16;
     if (cubemmi_uses_tensor_cores(tile.flavor) && !turing_shape)
         return CUBEMMI_MMA_DEPTH_BYTES / cubemmi_size_of(tile.lhs);
-    return tile.banded ? 1 : tile.size.k;
+    return tile.pipelined ? 1 : tile.size.k;
 }
 
 CUBEMMI_PURE bool cubemmi_can_stand_for(cubemm_flavor fragment, cubemm_flavor tile) {
@@ -3201,7 +3201,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_tile(cubemmi_tile_config tile, cub
     CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.sums_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.sums_flavor);
     CUBEMMI_REQUIRE(cubemmi_flavor_has_types(tile), TILE_TYPES, tile.lhs, tile.rhs);
     CUBEMMI_REQUIRE(tile.narrows == (tile.precision != CUBEMM_PRECISION_FULL) &&
-                        !(tile.banded && tile.precision == CUBEMM_PRECISION_FLEX32),
+                        !(tile.pipelined && tile.precision == CUBEMM_PRECISION_FLEX32),
                     TILE_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(cubemmi_flavor_has_shape(tile), TILE_SHAPE, tile.size.m, tile.size.n);
     CUBEMMI_REQUIRE(tile.size.k == cubemmi_flavor_depth(tile), TILE_DEPTH, tile.size.k, cubemmi_flavor_depth(tile));
@@ -3281,7 +3281,7 @@ CUBEMMI_PURE int cubemmi_widest_vector(int row, cubemm_type type) {
     return (int)cubemmi_gcd(row, CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
 }
 
-/* For the banded algorithms, and the CPU's panels. */
+/* For the pipelined algorithms, and the CPU's panels. */
 CUBEMMI_PURE cubemmi_stage_memory cubemmi_prescribe_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
                                                            cubemm_algorithm algorithm) {
     if (tile.flavor == CUBEMM_FLAVOR_REGISTER) {
@@ -3337,7 +3337,7 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint bluepri
     memory.tile_extent = is_rhs ? tile.size.n : tile.size.m;
     memory.tile_depth = tile.size.k;
     memory.k_major = !is_rhs || blueprint.algorithm != CUBEMM_ALGORITHM_PERPENDICULAR;
-    if (cubemmi_takes_loaders(blueprint.algorithm))
+    if (cubemmi_is_staged(blueprint.algorithm))
         return cubemmi_arrange_memory(memory, tile, is_rhs ? blueprint.rhs_staging : blueprint.lhs_staging, is_rhs);
     return cubemmi_is_stageless(blueprint.algorithm) ? memory
                                                      : cubemmi_prescribe_memory(memory, tile, blueprint.algorithm);
@@ -3495,8 +3495,8 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loader(cubemmi_loader_config loade
 }
 
 /* With powers of two, every unit's tasks lie at the same offsets from its first. */
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded_loader(cubemm_algorithm algorithm, cubemmi_stage_memory memory,
-                                                            int units) {
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_pipelined_loader(cubemm_algorithm algorithm, cubemmi_stage_memory memory,
+                                                               int units) {
     const int vectors = memory.extent * memory.depth * cubemmi_size_of(memory.type) / CUBEMMI_VECTOR_BYTES;
     if (algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
         CUBEMMI_REQUIRE(memory.extent <= CUBEMMI_MAX_BOX_ROWS, GLOBAL_BOX, memory.extent, CUBEMMI_MAX_BOX_ROWS);
@@ -3515,9 +3515,9 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded_loader(cubemm_algorithm alg
 /* The stage level: the product of two staged blocks, partitioned over units, planes or warpgroups. */
 
 enum {
-    CUBEMMI_LANE_ROWS = 4, /* a plane's banded register tiles form a grid with this many rows */
+    CUBEMMI_LANE_ROWS = 4, /* a plane's pipelined register tiles form a grid with this many rows */
     CUBEMMI_MAX_ACCUMULATOR_REGISTERS = 192,
-    CUBEMMI_MAX_BANDED_WORDS = 32, /* of one input's fragments, as is the next */
+    CUBEMMI_MAX_PIPELINED_WORDS = 32, /* of one input's fragments, as is the next */
     CUBEMMI_MAX_FRAGMENT_WORDS = 64
 };
 
@@ -3542,7 +3542,7 @@ CUBEMMI_PURE cubemmi_stage_config cubemmi_expand_stage(cubemm_blueprint blueprin
     stage.units = stage.tile.units * tiling.stage.m * tiling.stage.n;
     stage.planes = cubemmi_max(stage.units / blueprint.plane_size, 1);
     stage.accumulators = stage.tile.sums * tiling.partition.m * tiling.partition.n;
-    stage.rhs_fragments = stage.tile.banded ? tiling.partition.n : blueprint.double_partition ? 2 : 1;
+    stage.rhs_fragments = stage.tile.pipelined ? tiling.partition.n : blueprint.double_partition ? 2 : 1;
     stage.lhs = cubemmi_expand_memory(blueprint, stage.tile, false);
     stage.rhs = cubemmi_expand_memory(blueprint, stage.tile, true);
     return stage;
@@ -3556,7 +3556,7 @@ CUBEMMI_PURE int cubemmi_accumulator_registers(cubemmi_stage_config stage) {
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_fragments(cubemmi_stage_config stage) {
     const int words = cubemmi_max(stage.partition.m * cubemmi_fragment_words(stage.tile, stage.tile.size.m),
                                   stage.rhs_fragments * cubemmi_fragment_words(stage.tile, stage.tile.size.n));
-    const int most = stage.tile.banded ? (int)CUBEMMI_MAX_BANDED_WORDS : (int)CUBEMMI_MAX_FRAGMENT_WORDS;
+    const int most = stage.tile.pipelined ? (int)CUBEMMI_MAX_PIPELINED_WORDS : (int)CUBEMMI_MAX_FRAGMENT_WORDS;
     CUBEMMI_REQUIRE(words <= most || stage.tile.flavor == CUBEMM_FLAVOR_WGMMA, STAGE_FRAGMENTS, words, most);
     CUBEMMI_REQUIRE(stage.rhs_fragments <= stage.partition.n, STAGE_DOUBLE_PARTITION, 0, 0);
     return cubemmi_passes();
@@ -3585,10 +3585,10 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, 
     CUBEMMI_REQUIRE(stage.partitions.k == 1, STAGE_DEPTH, stage.partitions.k, 0);
     if (tile.plane_size == 1) return cubemmi_passes();
     CUBEMMI_REQUIRE(stage.units % tile.plane_size == 0, STAGE_LANES, stage.partitions.m, stage.partitions.n);
-    if (tile.banded) CUBEMMI_VALIDATE(cubemmi_validate_bands(stage));
+    if (tile.pipelined) CUBEMMI_VALIDATE(cubemmi_validate_bands(stage));
     CUBEMMI_REQUIRE(cubemmi_accumulator_registers(stage) <= CUBEMMI_MAX_ACCUMULATOR_REGISTERS, STAGE_ACCUMULATORS,
                     cubemmi_accumulator_registers(stage), CUBEMMI_MAX_ACCUMULATOR_REGISTERS);
-    if (cubemmi_takes_loaders(algorithm)) {
+    if (cubemmi_is_staged(algorithm)) {
         CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.lhs, tile, tile.lhs_flavor));
         CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.rhs, tile, tile.rhs_flavor));
     }
@@ -3597,8 +3597,8 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, 
 
 /* ======== src/config/writer.h ======== */
 
-/* How a block's sums reach the output. Most go through shared memory: a tile at a time, or under a banded algorithm a
- * strip of CUBEMMI_PLANE_ROWS rows. */
+/* How a block's sums reach the output. Most go through shared memory: a tile at a time, or under a pipelined algorithm
+ * a strip of CUBEMMI_PLANE_ROWS rows. */
 
 enum {
     CUBEMMI_STRIP_COLS = 32,
@@ -3754,10 +3754,10 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint bluepr
     global.promotes = cubemmi_is_fp8(blueprint.lhs);
     global.stage_bytes = global.stage.lhs.bytes + global.stage.rhs.bytes;
     global.ring_bytes = global.stages * global.stage_bytes;
-    if (cubemmi_takes_loaders(global.algorithm)) return cubemmi_add_loaders(global, blueprint);
+    if (cubemmi_is_staged(global.algorithm)) return cubemmi_add_loaders(global, blueprint);
     if (global.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR)
         global.writer = cubemmi_expand_tile_writer(blueprint, global.stage.tile);
-    if (cubemmi_is_banded(global.algorithm))
+    if (cubemmi_is_pipelined(global.algorithm))
         global.writer = cubemmi_expand_strip_writer(blueprint, global.stage, global.ring_bytes);
     if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
         /* Registers change hands between whole warpgroups, so it takes one to give the teams more. */
@@ -3780,13 +3780,13 @@ CUBEMMI_PURE bool cubemmi_can_feed(cubemm_algorithm algorithm, cubemmi_tile_conf
     case CUBEMM_ALGORITHM_STREAMING: return gpu && tile.flavor == CUBEMM_FLAVOR_PLANE_VEC;
     case CUBEMM_ALGORITHM_NAIVE:
     case CUBEMM_ALGORITHM_PERPENDICULAR: return gpu && registers;
-    default: return gpu && cubemmi_takes_loaders(algorithm) && tile.flavor != CUBEMM_FLAVOR_WGMMA;
+    default: return gpu && cubemmi_is_staged(algorithm) && tile.flavor != CUBEMM_FLAVOR_WGMMA;
     }
 }
 
 CUBEMMI_PURE bool cubemmi_can_have_stages(cubemm_algorithm algorithm, int stages) {
     if (algorithm == CUBEMM_ALGORITHM_DOUBLE || algorithm == CUBEMM_ALGORITHM_ORDERED) return stages == 2;
-    if (algorithm == CUBEMM_ALGORITHM_SPECIALIZED || cubemmi_is_banded(algorithm))
+    if (algorithm == CUBEMM_ALGORITHM_SPECIALIZED || cubemmi_is_pipelined(algorithm))
         return stages >= 2 && stages <= CUBEMMI_MAX_STAGES;
     return stages == 1;
 }
@@ -3832,12 +3832,12 @@ CUBEMMI_PURE bool cubemmi_can_decode(cubemmi_global_config global) {
             (global.algorithm == CUBEMM_ALGORITHM_DOUBLE && global.lhs.load_only && global.rhs.load_only));
 }
 
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded(cubemmi_global_config global) {
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_pipelined(cubemmi_global_config global) {
     const cubemmi_stage_config stage = global.stage;
     CUBEMMI_REQUIRE(stage.partition.k % 2 == 0, GLOBAL_FRAGMENTS, stage.partition.k, 0);
     CUBEMMI_VALIDATE(cubemmi_validate_strips(global.writer, stage.tile.flavor));
-    CUBEMMI_VALIDATE(cubemmi_validate_banded_loader(global.algorithm, stage.lhs, stage.units));
-    return cubemmi_validate_banded_loader(global.algorithm, stage.rhs, stage.units);
+    CUBEMMI_VALIDATE(cubemmi_validate_pipelined_loader(global.algorithm, stage.lhs, stage.units));
+    return cubemmi_validate_pipelined_loader(global.algorithm, stage.rhs, stage.units);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loaders(cubemmi_global_config global) {
@@ -3872,8 +3872,8 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config globa
     CUBEMMI_REQUIRE(cubemmi_can_have_stages(global.algorithm, global.stages), GLOBAL_STAGES, global.stages, 0);
     if (cubemmi_is_stageless(global.algorithm) && tile.plane_size > 1)
         CUBEMMI_VALIDATE(global.decodes ? cubemmi_validate_streaming(global) : cubemmi_validate_stageless(global));
-    if (cubemmi_is_banded(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_banded(global));
-    if (cubemmi_takes_loaders(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));
+    if (cubemmi_is_pipelined(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_pipelined(global));
+    if (cubemmi_is_staged(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));
     return cubemmi_validate_features(global.features, device);
 }
 
@@ -3900,7 +3900,7 @@ CUBEMMI_PURE int cubemmi_unit_registers(cubemmi_global_config global) {
     if (global.algorithm == CUBEMM_ALGORITHM_DIRECT) return accumulators > 4 ? 168 : 128;
     if (cubemmi_is_stageless(global.algorithm)) return global.stage.partition.m > 1 ? 256 : global.decodes ? 168 : 128;
     if (global.decodes && accumulators <= 16) return 168;
-    return accumulators > 32 || cubemmi_takes_loaders(global.algorithm) ? 256 : 168;
+    return accumulators > 32 || cubemmi_is_staged(global.algorithm) ? 256 : 168;
 }
 
 CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
@@ -4666,11 +4666,11 @@ enum {
 };
 
 /* The helpers of a pool that one of them starts, itself included. */
-typedef struct cubemmi_crew {
+typedef struct cubemmi_workers {
     cubemm_pool *pool;
     int size;
     cubemmi_thread thread;
-} cubemmi_crew;
+} cubemmi_workers;
 
 /* All that a call uses of a pool that it is given. Another copy of the library, built otherwise, may have made that. */
 typedef struct cubemmi_pool_face {
@@ -4688,7 +4688,7 @@ struct cubemm_pool {
     cubemmi_counter unclaimed; /* below 0 if helpers raced for the last task */
     cubemmi_counter unfinished, closing, sleepers, callers;
     cubemmi_monitor monitor;
-    cubemmi_crew crew;
+    cubemmi_workers workers;
     bool started;
     void *allocator_context;
 };
@@ -4739,22 +4739,22 @@ static void cubemmi_claim_tasks(cubemm_pool *pool) {
     }
 }
 
-static void cubemmi_lead_crew(void *argument);
+static void cubemmi_lead_workers(void *argument);
 
-static bool cubemmi_start_crew(cubemmi_crew *crew, cubemm_pool *pool, int size) {
-    crew->pool = pool;
-    crew->size = size;
-    crew->thread.body = cubemmi_lead_crew;
-    crew->thread.argument = crew;
-    return size > 0 && cubemmi_start_thread(&crew->thread);
+static bool cubemmi_start_workers(cubemmi_workers *workers, cubemm_pool *pool, int size) {
+    workers->pool = pool;
+    workers->size = size;
+    workers->thread.body = cubemmi_lead_workers;
+    workers->thread.argument = workers;
+    return size > 0 && cubemmi_start_thread(&workers->thread);
 }
 
 /* Each helper starts two more, so that n start in log n steps. */
-static void cubemmi_lead_crew(void *argument) {
-    const cubemmi_crew *const own = (const cubemmi_crew *)argument;
-    cubemmi_crew halves[2];
+static void cubemmi_lead_workers(void *argument) {
+    const cubemmi_workers *const own = (const cubemmi_workers *)argument;
+    cubemmi_workers halves[2];
     bool started[2];
-    for (int i = 0; i < 2; i++) started[i] = cubemmi_start_crew(&halves[i], own->pool, (own->size - i) / 2);
+    for (int i = 0; i < 2; i++) started[i] = cubemmi_start_workers(&halves[i], own->pool, (own->size - i) / 2);
     for (bool closing = false; !closing;) {
         cubemmi_await(own->pool, cubemmi_has_news);
         closing = cubemmi_read_counter(&own->pool->closing);
@@ -4770,7 +4770,7 @@ static void cubemmi_open_pool(cubemm_pool *pool, int threads) {
                                          &pool->callers};
     for (size_t i = 0; i < sizeof counters / sizeof *counters; i++) cubemmi_open_counter(counters[i]);
     cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_OPEN);
-    pool->started = cubemmi_start_crew(&pool->crew, pool, threads - 1);
+    pool->started = cubemmi_start_workers(&pool->workers, pool, threads - 1);
 }
 
 /* Runs task(argument, 0..count-1), for one caller at a time. After the `last` tasks, helpers end without being told. */
@@ -4788,7 +4788,7 @@ static void cubemmi_run_on_pool(cubemm_pool *pool, cubemm_task *task, void *argu
 static void cubemmi_close_pool(cubemm_pool *pool) {
     cubemmi_set_counter(&pool->closing, 1);
     cubemmi_wake_sleepers(pool);
-    if (pool->started) cubemmi_join_thread(&pool->crew.thread);
+    if (pool->started) cubemmi_join_thread(&pool->workers.thread);
     cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_CLOSE);
 }
 
@@ -4925,7 +4925,8 @@ CUBEMM_API void cubemm_pool_destroy(cubemm_pool *pool) {
 /* What the CPU builds for the families in problem/families.h. Each condition is a constant that stands first in its
  * test: compilers then drop the code behind it before they inline any, which is where the build's time goes. */
 
-/* The rows for each type of lhs. Decoding multiplies with those of f32, and strays with those of the staged type. */
+/* The rows for each type of lhs. Decoding multiplies with those of f32, and tail columns with those of the staged type.
+ */
 #if CUBEMMI_HAS_F32 || CUBEMMI_HAS_F16 || CUBEMMI_HAS_BF16 || CUBEMMI_HAS_QUANTIZED
 #define CUBEMMI_BUILDS_F32 1
 #else
@@ -4969,9 +4970,9 @@ CUBEMM_API void cubemm_pool_destroy(cubemm_pool *pool) {
 /* The block that will be loaded next, which tiles prefetch a little at a time while they multiply this one. Without
  * it, a product with one short side would wait for memory and compute in turns. */
 typedef struct cubemmi_lookahead {
-    uintptr_t band;   /* the first of the lines that are being fetched side by side */
-    uintptr_t stride; /* from line to line */
-    int lines;        /* left, from `band` on */
+    uintptr_t row_block; /* the first of the lines that are being fetched side by side */
+    uintptr_t stride;    /* from line to line */
+    int lines;           /* left, from `band` on */
     int offset, line_bytes;
 } cubemmi_lookahead;
 
@@ -4987,11 +4988,11 @@ CUBEMMI_FOLDED void cubemmi_prefetch_lines(uintptr_t address, uintptr_t stride, 
 /* Prefetches a little more. It returns false once there is nothing left. */
 CUBEMMI_FOLDED bool cubemmi_look_ahead(cubemmi_lookahead *ahead) {
     if (ahead->lines <= 0) return false;
-    cubemmi_prefetch_lines(ahead->band + (uintptr_t)ahead->offset, ahead->stride, CUBEMMI_LOOKAHEAD_LINES);
+    cubemmi_prefetch_lines(ahead->row_block + (uintptr_t)ahead->offset, ahead->stride, CUBEMMI_LOOKAHEAD_LINES);
     ahead->offset += CUBEMMI_CACHE_LINE_BYTES;
     if (ahead->offset >= ahead->line_bytes) {
         ahead->offset = 0;
-        ahead->band += CUBEMMI_LOOKAHEAD_LINES * ahead->stride;
+        ahead->row_block += CUBEMMI_LOOKAHEAD_LINES * ahead->stride;
         ahead->lines -= CUBEMMI_LOOKAHEAD_LINES;
     }
     return true;
@@ -5023,13 +5024,13 @@ CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
     return 4 << (CUBEMMI_LONG_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1);
 }
 
-CUBEMMI_FOLDED int cubemmi_group_size(cubemm_type staged) {
+CUBEMMI_FOLDED int cubemmi_k_group(cubemm_type staged) {
     return 1 + (CUBEMMI_SHORT_TYPES >> CUBEMMI_TYPE_NUMBER(staged) & 1) +
            3 * (CUBEMMI_BYTE_TYPES >> CUBEMMI_TYPE_NUMBER(staged) & 1);
 }
 
 CUBEMMI_FOLDED int cubemmi_element_size(cubemm_type type) {
-    return cubemmi_word_size(type) >> (cubemmi_group_size(type) >> 1);
+    return cubemmi_word_size(type) >> (cubemmi_k_group(type) >> 1);
 }
 
 CUBEMMI_FOLDED bool cubemmi_is_float_word(cubemm_type type) {
@@ -5062,7 +5063,7 @@ CUBEMMI_OUTLINED cubemmi_few_bytes cubemmi_load_few_bytes(const char *source, in
     return few;
 }
 
-/* ======== src/cpu/tile/job.h ======== */
+/* ======== src/cpu/tile/args.h ======== */
 
 /* What the code for one instruction set is asked to do. On the CPU, every stride counts bytes. */
 
@@ -5097,7 +5098,7 @@ typedef struct cubemmi_tile_epilogue {
 } cubemmi_tile_epilogue;
 
 /* A partition: rows of tiles, over one block of K. */
-typedef struct cubemmi_tile_job {
+typedef struct cubemmi_tile_args {
     int rows, cols, depth;        /* in elements */
     const char *lhs;              /* rows of words along K */
     int64_t lhs_stride, lhs_step; /* from row to row, and for a register tile from word to word */
@@ -5110,14 +5111,14 @@ typedef struct cubemmi_tile_job {
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
     char *sums; /* room for all of them, for a streaming tile */
-} cubemmi_tile_job;
+} cubemmi_tile_args;
 
-typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
+typedef void cubemmi_tile_function(const cubemmi_tile_args *args);
 
 enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8 };
 
 /* A tile of floats that has only half of its width may have this many rows, to have enough sums in flight. */
-enum { CUBEMMI_SLENDER_TILE_ROWS = 8 };
+enum { CUBEMMI_NARROW_TILE_ROWS = 8 };
 
 /* Rows beyond the live ones repeat the last, and only the last vector of a row may have lanes that are not live. */
 typedef struct cubemmi_tile_shape {
@@ -5129,25 +5130,25 @@ CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_shape_of(int rows, int vectors, int li
     return shape;
 }
 
-/* A part of a job whose tiles all have `height` rows. */
-typedef struct cubemmi_tile_patch {
+/* A part of a block whose tiles all have `height` rows. */
+typedef struct cubemmi_tile_run {
     int row, rows, height;
     int col, cols;
     const char *rhs; /* at its first column */
-} cubemmi_tile_patch;
+} cubemmi_tile_run;
 
-/* Moves down to the next patch, if any of `rows` are left. The last two tiles share their rows: a low one has too few
+/* Moves down to the next run, if any of `rows` are left. The last two tiles share their rows: a low one has too few
  * sums to hide the multiplier's latency. */
-CUBEMMI_FOLDED bool cubemmi_next_patch(cubemmi_tile_patch *patch, int rows, int highest) {
-    patch->row += patch->rows;
-    const int left = rows - patch->row, over = (int)((unsigned)left % (unsigned)highest);
+CUBEMMI_FOLDED bool cubemmi_next_run(cubemmi_tile_run *run, int rows, int highest) {
+    run->row += run->rows;
+    const int left = rows - run->row, over = (int)((unsigned)left % (unsigned)highest);
     if (left <= highest)
-        patch->rows = left;
+        run->rows = left;
     else if (left < 2 * highest)
-        patch->rows = cubemmi_min((left + 3) >> 2 << 1, highest);
+        run->rows = cubemmi_min((left + 3) >> 2 << 1, highest);
     else
-        patch->rows = over ? left - over - highest : left;
-    patch->height = cubemmi_min(patch->rows, highest);
+        run->rows = over ? left - over - highest : left;
+    run->height = cubemmi_min(run->rows, highest);
     return left > 0;
 }
 
@@ -5161,7 +5162,7 @@ CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {
 /* Where a register tile is on its way along K. */
 typedef struct cubemmi_tile_cursor {
     const char *lhs, *rhs;
-    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_SLENDER_TILE_ROWS];
+    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_NARROW_TILE_ROWS];
 } cubemmi_tile_cursor;
 
 enum {
@@ -5173,7 +5174,7 @@ enum {
 
 /* A word of several elements takes a line for each, and more than 8 lines may evict each other. */
 CUBEMMI_FOLDED int cubemmi_count_streams(cubemm_type staged) {
-    return cubemmi_group_size(staged) > 1 ? 4 : CUBEMMI_MAX_STREAMS;
+    return cubemmi_k_group(staged) > 1 ? 4 : CUBEMMI_MAX_STREAMS;
 }
 
 /* The same for a streaming tile, which is in each of several parts of K. */
@@ -5191,7 +5192,7 @@ static inline int64_t cubemmi_even_block(int64_t extent, int64_t limit, int64_t 
 }
 
 /* A copy between lines of the caller's elements and rows of words in a stage. */
-typedef struct cubemmi_copy_job {
+typedef struct cubemmi_copy_args {
     cubemm_type type, staged; /* bits that are only moved count as signed integers */
     char *elements;
     int lines, length;
@@ -5202,23 +5203,23 @@ typedef struct cubemmi_copy_job {
     int64_t row_stride;
     int panel_vectors;     /* a row is cut into panels of this many vectors, a power of two... */
     int64_t vector_stride; /* ...and a panel starts at its first vector's index times this */
-} cubemmi_copy_job;
+} cubemmi_copy_args;
 
-typedef void cubemmi_copy_function(const cubemmi_copy_job *job);
+typedef void cubemmi_copy_function(const cubemmi_copy_args *args);
 
 /* For an instruction set that flushes subnormals. */
 typedef struct cubemmi_flush_guard {
     /* The least exponent field in rows of `count` staged words, zeros aside. */
     int (*least_exponent)(const char *words, int64_t stride, int rows, int count);
     bool (*is_exact)(int lhs_exponent, int rhs_exponent);
-    cubemmi_tile_function *multiply; /* for the jobs for which it is not */
+    cubemmi_tile_function *multiply; /* for the blocks for which it is not */
 } cubemmi_flush_guard;
 
 /* What the kernels of an instruction set share. */
 typedef struct cubemmi_packer {
     cubemmi_copy_function *pack, *unpack;
     int vector_bytes; /* 0 if a vector is one word of any size */
-    void (*multiply_square)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns);
+    void (*multiply_square)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns);
     const cubemmi_flush_guard *flush_guard; /* NULL for most */
 } cubemmi_packer;
 
@@ -5304,13 +5305,13 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_load_along(cubemm_type type, cubemm_type staged
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
                                              int64_t stride, int lines) {
-    if (cubemmi_group_size(staged) == 1) return cubemmi_avx2_load_along(type, staged, source, count);
+    if (cubemmi_k_group(staged) == 1) return cubemmi_avx2_load_along(type, staged, source, count);
     const int bytes = count * cubemmi_element_size(type);
     const __m128i none = _mm_setzero_si128();
     __m128i first = cubemmi_avx2_load_bytes(source, bytes);
     __m128i second = lines > 1 ? cubemmi_avx2_load_bytes(source + stride, bytes) : none;
     if (type != staged) return cubemmi_avx2_widen(type, _mm_unpacklo_epi8(first, second));
-    if (cubemmi_group_size(staged) == 4) {
+    if (cubemmi_k_group(staged) == 4) {
         first = _mm_unpacklo_epi8(first, second);
         second = _mm_unpacklo_epi8(lines > 2 ? cubemmi_avx2_load_bytes(source + 2 * stride, bytes) : none,
                                    lines > 3 ? cubemmi_avx2_load_bytes(source + 3 * stride, bytes) : none);
@@ -5547,12 +5548,12 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
                                            int word, int parts, int spacing) {
     for (int row = 0; row < at->rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
                    (size_t)cubemmi_word_size(staged));
     }
 }
@@ -5571,7 +5572,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
+                                   cubemmi_k_group(staged));
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -5588,24 +5589,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 }
 
 /* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
                                               CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
+    at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
         at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - whole * size;
@@ -5616,27 +5616,27 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
     }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
     const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -5644,14 +5644,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 /* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
  * rows of lhs pass it. Sums take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
-                                           int depth, int cols, int64_t step) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = job->epilogue;
-    const char *lhs = job->lhs;
-    const int64_t stride = job->lhs_stride;
-    const int rows = job->rows;
+    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = args->epilogue;
+    const char *lhs = args->lhs;
+    const int64_t stride = args->lhs_stride;
+    const int rows = args->rows;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
@@ -5665,28 +5665,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
     const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
-    const char *rhs = job->rhs;
+    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
+    const char *rhs = args->rhs;
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
         square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && job->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    if (lines == lanes && length == lanes && args->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
     else
-        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
                                                           bool by_columns) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -5694,117 +5694,119 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, cons
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
 
 /* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
-    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (job->panel_vectors - 1);
-    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
+    const int row = args->transposes ? word : line,
+              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (args->panel_vectors - 1);
+    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
            within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
 }
 
 /* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
                                                  const char *source, int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
                                : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
 }
 
 /* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_element_size(job->type);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
+                                                int lines) {
+    const int size = cubemmi_element_size(args->type);
     CUBEMMI_VECTOR gathered;
-    if (job->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+    if (args->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
         source = (const char *)&gathered;
     }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
+                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
 }
 
 /* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
-    const int count = cubemmi_min(job->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
+    const int count = cubemmi_min(args->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     int rows = 0;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
     for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
-    if (job->transposes) {
+        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
+    if (args->transposes) {
         CUBEMMI_ISA(transpose)(type, square);
         rows = (count + width - 1) / width;
     }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
 /* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                   int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
-    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
+    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
         square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
                                                               int height, int width, int line, int word) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
                                             int height, int width) {
-    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < job.lines; line += lanes) {
-        const char *const source = job.elements + line * job.line_stride * height;
+    const int64_t word_stride = args.element_stride * width;
+    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < args.lines; line += lanes) {
+        const char *const source = args.elements + line * args.line_stride * height;
         int word = 0;
-        if (contiguous && (line + lanes) * height <= job.lines)
-            for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+        if (contiguous && (line + lanes) * height <= args.lines)
+            for (; (word + lanes) * width <= args.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
                              word);
-        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < job.length; word += lanes)
+        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < args.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
-    const int group = cubemmi_group_size(staged);
-    if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
+    const int group = cubemmi_k_group(staged);
+    if (group > 1 && args->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
-    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
+    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
     CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
@@ -5815,49 +5817,49 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
 
 /* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
     if (size == 2 && count < lanes)
         vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
         CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < job.lines; line += lanes) {
-        for (int word = 0; word < job.length; word += lanes) {
-            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
-            const int rows = job.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
-            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+    for (int line = 0; line < args.lines; line += lanes) {
+        for (int word = 0; word < args.length; word += lanes) {
+            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
+            const int rows = args.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
+            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
             CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
                                      : CUBEMMI_ISA(zero)();
-            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
             for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
         }
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
-    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
-    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
+    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
+    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -5924,22 +5926,23 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
+                                                  cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
         steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
+        for (; is_full && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
@@ -5950,28 +5953,28 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
 }
 
 /* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
+        sums[i] = cubemmi_k_group(staged) == 4
                       ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
                       : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
         CUBEMMI_CPU_UNROLL
         for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -5982,19 +5985,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     }
 }
 
-/* ======== src/cpu/tile/patch.inc ======== */
+/* ======== src/cpu/tile/run.inc ======== */
 
-/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
                                                 cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
     for (int row = 0; row < rows; row++) {
-        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -6007,39 +6010,38 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
-                                                   bool at_edge) {
+/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
-                                      at_edge ? patch->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
+                                      at_edge ? run->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
-    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
-        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
-        at.lhs = job->lhs + row * job->lhs_stride;
-        at.rhs = patch->rhs;
-        int col = patch->col;
+    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
+        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
+        at.lhs = args->lhs + row * args->lhs_stride;
+        at.rhs = run->rhs;
+        int col = run->col;
         do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
-            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
-        } while (!at_edge && (col += width) < patch->cols);
+            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
+            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
+        } while (!at_edge && (col += width) < run->cols);
     }
 }
 
 #if defined(CUBEMMI_FLOAT_VECTORS)
 
-/* ======== src/cpu/tile/float_patches.inc ======== */
+/* ======== src/cpu/tile/float_runs.inc ======== */
 
 /* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
  * all in one, gcc spills the registers of their loops. */
@@ -6047,87 +6049,87 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 /* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
 /* clang-format off */
 #if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
 #else
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
     X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
 #endif
-#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
 /* clang-format on */
 
-#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
-            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else if (CUBEMMI_BUILDS_F64)                                                          \
-            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
+            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
+        else if (CUBEMMI_BUILDS_F64)                                                        \
+            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
     }
-CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
 
-#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
-                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
+                                         int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
-        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
     default: break;
     }
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
-                                             const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
+                                          const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
     while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
-                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
+                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
 }
 
-#undef CUBEMMI_LIST_PATCH
-#undef CUBEMMI_DEFINE_PATCH
-#undef CUBEMMI_PATCHES
-#undef CUBEMMI_WIDER_PATCHES
+#undef CUBEMMI_LIST_RUN
+#undef CUBEMMI_DEFINE_RUN
+#undef CUBEMMI_RUNS
+#undef CUBEMMI_WIDER_RUNS
 #endif
 
 /* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_job *job) {
+                                             const cubemmi_tile_args *args) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
+    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
         return;
     }
 #endif
-    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
-        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
+        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
         else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
-        else if (patch.height <= 2)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
-        else if (patch.height <= 4)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
+        else if (run.height <= 2)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
+        else if (run.height <= 4)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
         else
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_tile_patch strip = {
-            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_patch(&strip, job->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    for (int col = whole; col < args->cols; col += lanes) {
+        cubemmi_tile_run strip = {
+            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -6147,7 +6149,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
                                                    int64_t lhs_stride, const char *const *columns, int64_t offset,
                                                    CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_group_size(staged);
+    const int group = cubemmi_k_group(staged);
     CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
@@ -6163,26 +6165,26 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type
 
 /* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
 CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
 }
 
 /* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
  * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
                                                    int spacing, CUBEMMI_SHARE *shares, int slot) {
     const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
     const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
@@ -6202,17 +6204,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
 
 /* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
                                                    int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
+    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
+    const int64_t k = args->depth - count;
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
         const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
             const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
             shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
@@ -6234,58 +6236,59 @@ CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const C
 
 /* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
- * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
- * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+ * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
+ * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_job *job, int row, int rows) {
+                                                  const cubemmi_tile_args *args, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const int part = job->cols / width * lanes;
-    const char *const lhs = job->lhs + row * job->lhs_stride;
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const int part = args->cols / width * lanes;
+    const char *const lhs = args->lhs + row * args->lhs_stride;
     CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < job->cols; done += lanes) {
+    for (int done = 0; done * wide < args->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
+                  spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
                               tiles);
-        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(job->cols - col, lanes);
+        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(args->cols - col, lanes);
             const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
                 for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
         }
     }
 }
 
 /* `type` is that of rhs. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
-    for (int row = 0, rows; row < job->rows; row += rows) {
-        const int left = job->rows - row;
+                                              const cubemmi_tile_args *args) {
+    for (int row = 0, rows; row < args->rows; row += rows) {
+        const int left = args->rows - row;
         rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
         if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
         else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
         else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
         else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
     }
 }
 
@@ -6356,13 +6359,13 @@ static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
 }
 
 /* Points the lookahead at a block, unless neither its rows nor its columns are contiguous. */
-static inline void cubemmi_aim(cubemmi_lookahead *ahead, cubemmi_matrix block, int64_t rows, int64_t cols) {
+static inline void cubemmi_set_prefetch(cubemmi_lookahead *ahead, cubemmi_matrix block, int64_t rows, int64_t cols) {
     const int size = cubemmi_element_size(block.type);
     const bool by_rows = block.col_stride == size;
-    ahead->band = (uintptr_t)block.data;
+    ahead->row_block = (uintptr_t)block.data;
     ahead->stride = (uintptr_t)(by_rows ? block.row_stride : block.col_stride);
     ahead->lines = (int)(by_rows ? rows : block.row_stride == size ? cols : 0);
-    ahead->line_bytes = (int)((by_rows ? cols : rows) * size + (int64_t)(ahead->band % CUBEMMI_CACHE_LINE_BYTES));
+    ahead->line_bytes = (int)((by_rows ? cols : rows) * size + (int64_t)(ahead->row_block % CUBEMMI_CACHE_LINE_BYTES));
     ahead->offset = 0;
 }
 
@@ -6370,15 +6373,15 @@ static inline void cubemmi_aim(cubemmi_lookahead *ahead, cubemmi_matrix block, i
 
 /* What the activation code for one instruction set is asked to do. Its matrices are rows of words. */
 
-typedef struct cubemmi_activation_job {
+typedef struct cubemmi_activation_args {
     cubemmi_curve curve;
     cubemm_aux_role role;
     int rows, cols;
     cubemmi_matrix out, z;
     cubemmi_matrix aux; /* unless it is saved, or there is none */
-} cubemmi_activation_job;
+} cubemmi_activation_args;
 
-typedef void cubemmi_activator(const cubemmi_activation_job *job);
+typedef void cubemmi_activator(const cubemmi_activation_args *args);
 
 enum {
     CUBEMMI_CURVE_VECTORS = 4,   /* are worked on together, since each step of one waits for the last */
@@ -6545,17 +6548,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool
     }
 }
 
-static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_job *job) {
-    const bool derivative = job->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(job->role);
-    const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
-    const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
-    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_args *args) {
+    const bool derivative = args->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(args->role);
+    const cubemmi_matrix *const arguments = derivative ? &args->aux : &args->z;
+    const cubemmi_matrix *const factors = derivative || !multiplies ? &args->z : &args->aux;
+    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = args->cols;
     /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
-    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && job->curve.terms && job->curve.terms <= 2;
-    cubemmi_curve common = job->curve;
+    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && args->curve.terms && args->curve.terms <= 2;
+    cubemmi_curve common = args->curve;
     common.terms = 2;
-    for (int row = 0; row < job->rows; row++) {
-        char *const out = cubemmi_block_at(&job->out, row, 0).data;
+    for (int row = 0; row < args->rows; row++) {
+        char *const out = cubemmi_block_at(&args->out, row, 0).data;
         const char *const argument = cubemmi_block_at(arguments, row, 0).data;
         const char *const factor = cubemmi_block_at(factors, row, 0).data;
         int col = 0;
@@ -6563,7 +6566,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
             CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
         for (; col < cols; col += width) {
             const int at = col * 4;
-            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
+            CUBEMMI_CALL(activate_vectors, &args->curve, derivative, out + at, argument + at,
                          multiplies ? factor + at : NULL, cols - col);
         }
     }
@@ -6640,7 +6643,7 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_along(cubemm_type type, cubemm_type 
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
                                                    int64_t stride, int lines) {
     uint8x16_t line[4];
-    if (cubemmi_group_size(staged) == 1) return cubemmi_neon_load_along(type, staged, source, count);
+    if (cubemmi_k_group(staged) == 1) return cubemmi_neon_load_along(type, staged, source, count);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < 4; i++)
         line[i] =
@@ -6848,12 +6851,12 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
                                            int word, int parts, int spacing) {
     for (int row = 0; row < at->rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
                    (size_t)cubemmi_word_size(staged));
     }
 }
@@ -6872,7 +6875,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
+                                   cubemmi_k_group(staged));
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -6889,24 +6892,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 }
 
 /* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
                                               CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
+    at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
         at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - whole * size;
@@ -6917,27 +6919,27 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
     }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
     const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -6945,14 +6947,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 /* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
  * rows of lhs pass it. Sums take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
-                                           int depth, int cols, int64_t step) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = job->epilogue;
-    const char *lhs = job->lhs;
-    const int64_t stride = job->lhs_stride;
-    const int rows = job->rows;
+    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = args->epilogue;
+    const char *lhs = args->lhs;
+    const int64_t stride = args->lhs_stride;
+    const int rows = args->rows;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
@@ -6966,28 +6968,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
     const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
-    const char *rhs = job->rhs;
+    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
+    const char *rhs = args->rhs;
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
         square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && job->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    if (lines == lanes && length == lanes && args->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
     else
-        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
                                                           bool by_columns) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -6995,117 +6997,119 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, cons
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
 
 /* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
-    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (job->panel_vectors - 1);
-    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
+    const int row = args->transposes ? word : line,
+              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (args->panel_vectors - 1);
+    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
            within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
 }
 
 /* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
                                                  const char *source, int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
                                : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
 }
 
 /* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_element_size(job->type);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
+                                                int lines) {
+    const int size = cubemmi_element_size(args->type);
     CUBEMMI_VECTOR gathered;
-    if (job->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+    if (args->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
         source = (const char *)&gathered;
     }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
+                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
 }
 
 /* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
-    const int count = cubemmi_min(job->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
+    const int count = cubemmi_min(args->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     int rows = 0;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
     for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
-    if (job->transposes) {
+        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
+    if (args->transposes) {
         CUBEMMI_ISA(transpose)(type, square);
         rows = (count + width - 1) / width;
     }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
 /* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                   int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
-    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
+    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
         square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
                                                               int height, int width, int line, int word) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
                                             int height, int width) {
-    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < job.lines; line += lanes) {
-        const char *const source = job.elements + line * job.line_stride * height;
+    const int64_t word_stride = args.element_stride * width;
+    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < args.lines; line += lanes) {
+        const char *const source = args.elements + line * args.line_stride * height;
         int word = 0;
-        if (contiguous && (line + lanes) * height <= job.lines)
-            for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+        if (contiguous && (line + lanes) * height <= args.lines)
+            for (; (word + lanes) * width <= args.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
                              word);
-        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < job.length; word += lanes)
+        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < args.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
-    const int group = cubemmi_group_size(staged);
-    if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
+    const int group = cubemmi_k_group(staged);
+    if (group > 1 && args->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
-    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
+    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
     CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
@@ -7116,49 +7120,49 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
 
 /* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
     if (size == 2 && count < lanes)
         vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
         CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < job.lines; line += lanes) {
-        for (int word = 0; word < job.length; word += lanes) {
-            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
-            const int rows = job.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
-            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+    for (int line = 0; line < args.lines; line += lanes) {
+        for (int word = 0; word < args.length; word += lanes) {
+            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
+            const int rows = args.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
+            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
             CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
                                      : CUBEMMI_ISA(zero)();
-            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
             for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
         }
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
-    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
-    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
+    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
+    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -7225,22 +7229,23 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
+                                                  cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
         steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
+        for (; is_full && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
@@ -7251,28 +7256,28 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
 }
 
 /* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
+        sums[i] = cubemmi_k_group(staged) == 4
                       ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
                       : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
         CUBEMMI_CPU_UNROLL
         for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -7283,19 +7288,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     }
 }
 
-/* ======== src/cpu/tile/patch.inc ======== */
+/* ======== src/cpu/tile/run.inc ======== */
 
-/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
                                                 cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
     for (int row = 0; row < rows; row++) {
-        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -7308,39 +7313,38 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
-                                                   bool at_edge) {
+/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
-                                      at_edge ? patch->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
+                                      at_edge ? run->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
-    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
-        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
-        at.lhs = job->lhs + row * job->lhs_stride;
-        at.rhs = patch->rhs;
-        int col = patch->col;
+    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
+        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
+        at.lhs = args->lhs + row * args->lhs_stride;
+        at.rhs = run->rhs;
+        int col = run->col;
         do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
-            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
-        } while (!at_edge && (col += width) < patch->cols);
+            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
+            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
+        } while (!at_edge && (col += width) < run->cols);
     }
 }
 
 #if defined(CUBEMMI_FLOAT_VECTORS)
 
-/* ======== src/cpu/tile/float_patches.inc ======== */
+/* ======== src/cpu/tile/float_runs.inc ======== */
 
 /* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
  * all in one, gcc spills the registers of their loops. */
@@ -7348,87 +7352,87 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 /* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
 /* clang-format off */
 #if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
 #else
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
     X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
 #endif
-#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
 /* clang-format on */
 
-#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
-            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else if (CUBEMMI_BUILDS_F64)                                                          \
-            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
+            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
+        else if (CUBEMMI_BUILDS_F64)                                                        \
+            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
     }
-CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
 
-#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
-                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
+                                         int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
-        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
     default: break;
     }
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
-                                             const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
+                                          const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
     while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
-                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
+                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
 }
 
-#undef CUBEMMI_LIST_PATCH
-#undef CUBEMMI_DEFINE_PATCH
-#undef CUBEMMI_PATCHES
-#undef CUBEMMI_WIDER_PATCHES
+#undef CUBEMMI_LIST_RUN
+#undef CUBEMMI_DEFINE_RUN
+#undef CUBEMMI_RUNS
+#undef CUBEMMI_WIDER_RUNS
 #endif
 
 /* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_job *job) {
+                                             const cubemmi_tile_args *args) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
+    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
         return;
     }
 #endif
-    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
-        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
+        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
         else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
-        else if (patch.height <= 2)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
-        else if (patch.height <= 4)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
+        else if (run.height <= 2)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
+        else if (run.height <= 4)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
         else
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_tile_patch strip = {
-            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_patch(&strip, job->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    for (int col = whole; col < args->cols; col += lanes) {
+        cubemmi_tile_run strip = {
+            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -7448,7 +7452,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
                                                    int64_t lhs_stride, const char *const *columns, int64_t offset,
                                                    CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_group_size(staged);
+    const int group = cubemmi_k_group(staged);
     CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
@@ -7464,26 +7468,26 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type
 
 /* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
 CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
 }
 
 /* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
  * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
                                                    int spacing, CUBEMMI_SHARE *shares, int slot) {
     const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
     const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
@@ -7503,17 +7507,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
 
 /* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
                                                    int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
+    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
+    const int64_t k = args->depth - count;
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
         const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
             const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
             shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
@@ -7535,58 +7539,59 @@ CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const C
 
 /* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
- * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
- * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+ * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
+ * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_job *job, int row, int rows) {
+                                                  const cubemmi_tile_args *args, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const int part = job->cols / width * lanes;
-    const char *const lhs = job->lhs + row * job->lhs_stride;
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const int part = args->cols / width * lanes;
+    const char *const lhs = args->lhs + row * args->lhs_stride;
     CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < job->cols; done += lanes) {
+    for (int done = 0; done * wide < args->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
+                  spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
                               tiles);
-        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(job->cols - col, lanes);
+        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(args->cols - col, lanes);
             const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
                 for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
         }
     }
 }
 
 /* `type` is that of rhs. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
-    for (int row = 0, rows; row < job->rows; row += rows) {
-        const int left = job->rows - row;
+                                              const cubemmi_tile_args *args) {
+    for (int row = 0, rows; row < args->rows; row += rows) {
+        const int left = args->rows - row;
         rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
         if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
         else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
         else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
         else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
     }
 }
 
@@ -7756,12 +7761,12 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
                                            int word, int parts, int spacing) {
     for (int row = 0; row < at->rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
                    (size_t)cubemmi_word_size(staged));
     }
 }
@@ -7780,7 +7785,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
+                                   cubemmi_k_group(staged));
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -7797,24 +7802,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 }
 
 /* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
                                               CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
+    at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
         at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - whole * size;
@@ -7825,27 +7829,27 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
     }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
     const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -7853,14 +7857,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 /* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
  * rows of lhs pass it. Sums take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
-                                           int depth, int cols, int64_t step) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = job->epilogue;
-    const char *lhs = job->lhs;
-    const int64_t stride = job->lhs_stride;
-    const int rows = job->rows;
+    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = args->epilogue;
+    const char *lhs = args->lhs;
+    const int64_t stride = args->lhs_stride;
+    const int rows = args->rows;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
@@ -7874,28 +7878,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
     const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
-    const char *rhs = job->rhs;
+    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
+    const char *rhs = args->rhs;
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
         square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && job->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    if (lines == lanes && length == lanes && args->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
     else
-        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
                                                           bool by_columns) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -7903,117 +7907,119 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, cons
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
 
 /* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
-    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (job->panel_vectors - 1);
-    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
+    const int row = args->transposes ? word : line,
+              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (args->panel_vectors - 1);
+    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
            within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
 }
 
 /* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
                                                  const char *source, int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
                                : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
 }
 
 /* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_element_size(job->type);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
+                                                int lines) {
+    const int size = cubemmi_element_size(args->type);
     CUBEMMI_VECTOR gathered;
-    if (job->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+    if (args->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
         source = (const char *)&gathered;
     }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
+                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
 }
 
 /* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
-    const int count = cubemmi_min(job->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
+    const int count = cubemmi_min(args->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     int rows = 0;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
     for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
-    if (job->transposes) {
+        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
+    if (args->transposes) {
         CUBEMMI_ISA(transpose)(type, square);
         rows = (count + width - 1) / width;
     }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
 /* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                   int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
-    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
+    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
         square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
                                                               int height, int width, int line, int word) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
                                             int height, int width) {
-    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < job.lines; line += lanes) {
-        const char *const source = job.elements + line * job.line_stride * height;
+    const int64_t word_stride = args.element_stride * width;
+    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < args.lines; line += lanes) {
+        const char *const source = args.elements + line * args.line_stride * height;
         int word = 0;
-        if (contiguous && (line + lanes) * height <= job.lines)
-            for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+        if (contiguous && (line + lanes) * height <= args.lines)
+            for (; (word + lanes) * width <= args.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
                              word);
-        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < job.length; word += lanes)
+        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < args.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
-    const int group = cubemmi_group_size(staged);
-    if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
+    const int group = cubemmi_k_group(staged);
+    if (group > 1 && args->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
-    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
+    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
     CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
@@ -8024,49 +8030,49 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
 
 /* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
     if (size == 2 && count < lanes)
         vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
         CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < job.lines; line += lanes) {
-        for (int word = 0; word < job.length; word += lanes) {
-            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
-            const int rows = job.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
-            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+    for (int line = 0; line < args.lines; line += lanes) {
+        for (int word = 0; word < args.length; word += lanes) {
+            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
+            const int rows = args.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
+            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
             CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
                                      : CUBEMMI_ISA(zero)();
-            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
             for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
         }
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
-    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
-    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
+    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
+    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -8133,22 +8139,23 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
+                                                  cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
         steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
+        for (; is_full && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
@@ -8159,28 +8166,28 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
 }
 
 /* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
+        sums[i] = cubemmi_k_group(staged) == 4
                       ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
                       : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
         CUBEMMI_CPU_UNROLL
         for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -8191,19 +8198,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     }
 }
 
-/* ======== src/cpu/tile/patch.inc ======== */
+/* ======== src/cpu/tile/run.inc ======== */
 
-/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
                                                 cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
     for (int row = 0; row < rows; row++) {
-        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -8216,39 +8223,38 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
-                                                   bool at_edge) {
+/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
-                                      at_edge ? patch->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
+                                      at_edge ? run->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
-    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
-        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
-        at.lhs = job->lhs + row * job->lhs_stride;
-        at.rhs = patch->rhs;
-        int col = patch->col;
+    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
+        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
+        at.lhs = args->lhs + row * args->lhs_stride;
+        at.rhs = run->rhs;
+        int col = run->col;
         do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
-            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
-        } while (!at_edge && (col += width) < patch->cols);
+            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
+            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
+        } while (!at_edge && (col += width) < run->cols);
     }
 }
 
 #if defined(CUBEMMI_FLOAT_VECTORS)
 
-/* ======== src/cpu/tile/float_patches.inc ======== */
+/* ======== src/cpu/tile/float_runs.inc ======== */
 
 /* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
  * all in one, gcc spills the registers of their loops. */
@@ -8256,87 +8262,87 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 /* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
 /* clang-format off */
 #if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
 #else
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
     X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
 #endif
-#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
 /* clang-format on */
 
-#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
-            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else if (CUBEMMI_BUILDS_F64)                                                          \
-            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
+            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
+        else if (CUBEMMI_BUILDS_F64)                                                        \
+            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
     }
-CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
 
-#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
-                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
+                                         int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
-        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
     default: break;
     }
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
-                                             const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
+                                          const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
     while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
-                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
+                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
 }
 
-#undef CUBEMMI_LIST_PATCH
-#undef CUBEMMI_DEFINE_PATCH
-#undef CUBEMMI_PATCHES
-#undef CUBEMMI_WIDER_PATCHES
+#undef CUBEMMI_LIST_RUN
+#undef CUBEMMI_DEFINE_RUN
+#undef CUBEMMI_RUNS
+#undef CUBEMMI_WIDER_RUNS
 #endif
 
 /* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_job *job) {
+                                             const cubemmi_tile_args *args) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
+    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
         return;
     }
 #endif
-    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
-        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
+        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
         else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
-        else if (patch.height <= 2)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
-        else if (patch.height <= 4)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
+        else if (run.height <= 2)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
+        else if (run.height <= 4)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
         else
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_tile_patch strip = {
-            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_patch(&strip, job->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    for (int col = whole; col < args->cols; col += lanes) {
+        cubemmi_tile_run strip = {
+            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -8356,7 +8362,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
                                                    int64_t lhs_stride, const char *const *columns, int64_t offset,
                                                    CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_group_size(staged);
+    const int group = cubemmi_k_group(staged);
     CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
@@ -8372,26 +8378,26 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type
 
 /* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
 CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
 }
 
 /* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
  * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
                                                    int spacing, CUBEMMI_SHARE *shares, int slot) {
     const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
     const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
@@ -8411,17 +8417,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
 
 /* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
                                                    int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
+    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
+    const int64_t k = args->depth - count;
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
         const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
             const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
             shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
@@ -8443,58 +8449,59 @@ CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const C
 
 /* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
- * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
- * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+ * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
+ * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_job *job, int row, int rows) {
+                                                  const cubemmi_tile_args *args, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const int part = job->cols / width * lanes;
-    const char *const lhs = job->lhs + row * job->lhs_stride;
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const int part = args->cols / width * lanes;
+    const char *const lhs = args->lhs + row * args->lhs_stride;
     CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < job->cols; done += lanes) {
+    for (int done = 0; done * wide < args->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
+                  spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
                               tiles);
-        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(job->cols - col, lanes);
+        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(args->cols - col, lanes);
             const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
                 for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
         }
     }
 }
 
 /* `type` is that of rhs. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
-    for (int row = 0, rows; row < job->rows; row += rows) {
-        const int left = job->rows - row;
+                                              const cubemmi_tile_args *args) {
+    for (int row = 0, rows; row < args->rows; row += rows) {
+        const int left = args->rows - row;
         rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
         if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
         else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
         else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
         else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
     }
 }
 
@@ -8666,17 +8673,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool
     }
 }
 
-static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_job *job) {
-    const bool derivative = job->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(job->role);
-    const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
-    const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
-    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_args *args) {
+    const bool derivative = args->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(args->role);
+    const cubemmi_matrix *const arguments = derivative ? &args->aux : &args->z;
+    const cubemmi_matrix *const factors = derivative || !multiplies ? &args->z : &args->aux;
+    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = args->cols;
     /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
-    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && job->curve.terms && job->curve.terms <= 2;
-    cubemmi_curve common = job->curve;
+    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && args->curve.terms && args->curve.terms <= 2;
+    cubemmi_curve common = args->curve;
     common.terms = 2;
-    for (int row = 0; row < job->rows; row++) {
-        char *const out = cubemmi_block_at(&job->out, row, 0).data;
+    for (int row = 0; row < args->rows; row++) {
+        char *const out = cubemmi_block_at(&args->out, row, 0).data;
         const char *const argument = cubemmi_block_at(arguments, row, 0).data;
         const char *const factor = cubemmi_block_at(factors, row, 0).data;
         int col = 0;
@@ -8684,7 +8691,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
             CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
         for (; col < cols; col += width) {
             const int at = col * 4;
-            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
+            CUBEMMI_CALL(activate_vectors, &args->curve, derivative, out + at, argument + at,
                          multiplies ? factor + at : NULL, cols - col);
         }
     }
@@ -8953,12 +8960,12 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
                                            int word, int parts, int spacing) {
     for (int row = 0; row < at->rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
                    (size_t)cubemmi_word_size(staged));
     }
 }
@@ -8977,7 +8984,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
+                                   cubemmi_k_group(staged));
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -8994,24 +9001,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 }
 
 /* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
                                               CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
+    at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
         at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - whole * size;
@@ -9022,27 +9028,27 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
     }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
     const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -9050,14 +9056,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 /* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
  * rows of lhs pass it. Sums take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
-                                           int depth, int cols, int64_t step) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = job->epilogue;
-    const char *lhs = job->lhs;
-    const int64_t stride = job->lhs_stride;
-    const int rows = job->rows;
+    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = args->epilogue;
+    const char *lhs = args->lhs;
+    const int64_t stride = args->lhs_stride;
+    const int rows = args->rows;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
@@ -9071,28 +9077,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
     const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
-    const char *rhs = job->rhs;
+    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
+    const char *rhs = args->rhs;
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
         square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && job->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    if (lines == lanes && length == lanes && args->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
     else
-        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
                                                           bool by_columns) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -9100,117 +9106,119 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, cons
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
 
 /* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
-    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (job->panel_vectors - 1);
-    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
+    const int row = args->transposes ? word : line,
+              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (args->panel_vectors - 1);
+    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
            within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
 }
 
 /* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
                                                  const char *source, int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
                                : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
 }
 
 /* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_element_size(job->type);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
+                                                int lines) {
+    const int size = cubemmi_element_size(args->type);
     CUBEMMI_VECTOR gathered;
-    if (job->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+    if (args->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
         source = (const char *)&gathered;
     }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
+                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
 }
 
 /* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
-    const int count = cubemmi_min(job->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
+    const int count = cubemmi_min(args->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     int rows = 0;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
     for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
-    if (job->transposes) {
+        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
+    if (args->transposes) {
         CUBEMMI_ISA(transpose)(type, square);
         rows = (count + width - 1) / width;
     }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
 /* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                   int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
-    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
+    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
         square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
                                                               int height, int width, int line, int word) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
                                             int height, int width) {
-    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < job.lines; line += lanes) {
-        const char *const source = job.elements + line * job.line_stride * height;
+    const int64_t word_stride = args.element_stride * width;
+    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < args.lines; line += lanes) {
+        const char *const source = args.elements + line * args.line_stride * height;
         int word = 0;
-        if (contiguous && (line + lanes) * height <= job.lines)
-            for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+        if (contiguous && (line + lanes) * height <= args.lines)
+            for (; (word + lanes) * width <= args.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
                              word);
-        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < job.length; word += lanes)
+        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < args.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
-    const int group = cubemmi_group_size(staged);
-    if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
+    const int group = cubemmi_k_group(staged);
+    if (group > 1 && args->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
-    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
+    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
     CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
@@ -9221,49 +9229,49 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
 
 /* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
     if (size == 2 && count < lanes)
         vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
         CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < job.lines; line += lanes) {
-        for (int word = 0; word < job.length; word += lanes) {
-            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
-            const int rows = job.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
-            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+    for (int line = 0; line < args.lines; line += lanes) {
+        for (int word = 0; word < args.length; word += lanes) {
+            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
+            const int rows = args.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
+            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
             CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
                                      : CUBEMMI_ISA(zero)();
-            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
             for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
         }
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
-    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
-    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
+    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
+    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -9330,22 +9338,23 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
+                                                  cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
         steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
+        for (; is_full && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
@@ -9356,28 +9365,28 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
 }
 
 /* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
+        sums[i] = cubemmi_k_group(staged) == 4
                       ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
                       : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
         CUBEMMI_CPU_UNROLL
         for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -9388,19 +9397,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     }
 }
 
-/* ======== src/cpu/tile/patch.inc ======== */
+/* ======== src/cpu/tile/run.inc ======== */
 
-/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
                                                 cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
     for (int row = 0; row < rows; row++) {
-        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -9413,39 +9422,38 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
-                                                   bool at_edge) {
+/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
-                                      at_edge ? patch->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
+                                      at_edge ? run->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
-    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
-        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
-        at.lhs = job->lhs + row * job->lhs_stride;
-        at.rhs = patch->rhs;
-        int col = patch->col;
+    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
+        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
+        at.lhs = args->lhs + row * args->lhs_stride;
+        at.rhs = run->rhs;
+        int col = run->col;
         do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
-            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
-        } while (!at_edge && (col += width) < patch->cols);
+            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
+            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
+        } while (!at_edge && (col += width) < run->cols);
     }
 }
 
 #if defined(CUBEMMI_FLOAT_VECTORS)
 
-/* ======== src/cpu/tile/float_patches.inc ======== */
+/* ======== src/cpu/tile/float_runs.inc ======== */
 
 /* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
  * all in one, gcc spills the registers of their loops. */
@@ -9453,87 +9461,87 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 /* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
 /* clang-format off */
 #if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
 #else
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
     X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
 #endif
-#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
 /* clang-format on */
 
-#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
-            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else if (CUBEMMI_BUILDS_F64)                                                          \
-            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
+            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
+        else if (CUBEMMI_BUILDS_F64)                                                        \
+            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
     }
-CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
 
-#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
-                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
+                                         int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
-        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
     default: break;
     }
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
-                                             const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
+                                          const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
     while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
-                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
+                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
 }
 
-#undef CUBEMMI_LIST_PATCH
-#undef CUBEMMI_DEFINE_PATCH
-#undef CUBEMMI_PATCHES
-#undef CUBEMMI_WIDER_PATCHES
+#undef CUBEMMI_LIST_RUN
+#undef CUBEMMI_DEFINE_RUN
+#undef CUBEMMI_RUNS
+#undef CUBEMMI_WIDER_RUNS
 #endif
 
 /* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_job *job) {
+                                             const cubemmi_tile_args *args) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
+    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
         return;
     }
 #endif
-    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
-        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
+        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
         else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
-        else if (patch.height <= 2)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
-        else if (patch.height <= 4)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
+        else if (run.height <= 2)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
+        else if (run.height <= 4)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
         else
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_tile_patch strip = {
-            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_patch(&strip, job->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    for (int col = whole; col < args->cols; col += lanes) {
+        cubemmi_tile_run strip = {
+            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -9553,7 +9561,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
                                                    int64_t lhs_stride, const char *const *columns, int64_t offset,
                                                    CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_group_size(staged);
+    const int group = cubemmi_k_group(staged);
     CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
@@ -9569,26 +9577,26 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type
 
 /* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
 CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
 }
 
 /* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
  * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
                                                    int spacing, CUBEMMI_SHARE *shares, int slot) {
     const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
     const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
@@ -9608,17 +9616,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
 
 /* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
                                                    int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
+    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
+    const int64_t k = args->depth - count;
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
         const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
             const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
             shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
@@ -9640,58 +9648,59 @@ CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const C
 
 /* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
- * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
- * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+ * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
+ * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_job *job, int row, int rows) {
+                                                  const cubemmi_tile_args *args, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const int part = job->cols / width * lanes;
-    const char *const lhs = job->lhs + row * job->lhs_stride;
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const int part = args->cols / width * lanes;
+    const char *const lhs = args->lhs + row * args->lhs_stride;
     CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < job->cols; done += lanes) {
+    for (int done = 0; done * wide < args->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
+                  spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
                               tiles);
-        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(job->cols - col, lanes);
+        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(args->cols - col, lanes);
             const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
                 for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
         }
     }
 }
 
 /* `type` is that of rhs. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
-    for (int row = 0, rows; row < job->rows; row += rows) {
-        const int left = job->rows - row;
+                                              const cubemmi_tile_args *args) {
+    for (int row = 0, rows; row < args->rows; row += rows) {
+        const int left = args->rows - row;
         rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
         if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
         else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
         else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
         else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
     }
 }
 
@@ -9878,17 +9887,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool
     }
 }
 
-static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_job *job) {
-    const bool derivative = job->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(job->role);
-    const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
-    const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
-    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_args *args) {
+    const bool derivative = args->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(args->role);
+    const cubemmi_matrix *const arguments = derivative ? &args->aux : &args->z;
+    const cubemmi_matrix *const factors = derivative || !multiplies ? &args->z : &args->aux;
+    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = args->cols;
     /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
-    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && job->curve.terms && job->curve.terms <= 2;
-    cubemmi_curve common = job->curve;
+    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && args->curve.terms && args->curve.terms <= 2;
+    cubemmi_curve common = args->curve;
     common.terms = 2;
-    for (int row = 0; row < job->rows; row++) {
-        char *const out = cubemmi_block_at(&job->out, row, 0).data;
+    for (int row = 0; row < args->rows; row++) {
+        char *const out = cubemmi_block_at(&args->out, row, 0).data;
         const char *const argument = cubemmi_block_at(arguments, row, 0).data;
         const char *const factor = cubemmi_block_at(factors, row, 0).data;
         int col = 0;
@@ -9896,7 +9905,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
             CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
         for (; col < cols; col += width) {
             const int at = col * 4;
-            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
+            CUBEMMI_CALL(activate_vectors, &args->curve, derivative, out + at, argument + at,
                          multiplies ? factor + at : NULL, cols - col);
         }
     }
@@ -10146,12 +10155,12 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
                                            int word, int parts, int spacing) {
     for (int row = 0; row < at->rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
                    (size_t)cubemmi_word_size(staged));
     }
 }
@@ -10170,7 +10179,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
+                                   cubemmi_k_group(staged));
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -10187,24 +10196,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 }
 
 /* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
                                               CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
+    at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
         at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - whole * size;
@@ -10215,27 +10223,27 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
     }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
     const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -10243,14 +10251,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 /* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
  * rows of lhs pass it. Sums take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
-                                           int depth, int cols, int64_t step) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = job->epilogue;
-    const char *lhs = job->lhs;
-    const int64_t stride = job->lhs_stride;
-    const int rows = job->rows;
+    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = args->epilogue;
+    const char *lhs = args->lhs;
+    const int64_t stride = args->lhs_stride;
+    const int rows = args->rows;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
@@ -10264,28 +10272,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
     const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
-    const char *rhs = job->rhs;
+    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
+    const char *rhs = args->rhs;
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
         square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && job->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    if (lines == lanes && length == lanes && args->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
     else
-        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
                                                           bool by_columns) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -10293,117 +10301,119 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, cons
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
 
 /* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
-    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (job->panel_vectors - 1);
-    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
+    const int row = args->transposes ? word : line,
+              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (args->panel_vectors - 1);
+    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
            within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
 }
 
 /* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
                                                  const char *source, int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
                                : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
 }
 
 /* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_element_size(job->type);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
+                                                int lines) {
+    const int size = cubemmi_element_size(args->type);
     CUBEMMI_VECTOR gathered;
-    if (job->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+    if (args->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
         source = (const char *)&gathered;
     }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
+                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
 }
 
 /* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
-    const int count = cubemmi_min(job->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
+    const int count = cubemmi_min(args->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     int rows = 0;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
     for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
-    if (job->transposes) {
+        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
+    if (args->transposes) {
         CUBEMMI_ISA(transpose)(type, square);
         rows = (count + width - 1) / width;
     }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
 /* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                   int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
-    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
+    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
         square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
                                                               int height, int width, int line, int word) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
                                             int height, int width) {
-    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < job.lines; line += lanes) {
-        const char *const source = job.elements + line * job.line_stride * height;
+    const int64_t word_stride = args.element_stride * width;
+    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < args.lines; line += lanes) {
+        const char *const source = args.elements + line * args.line_stride * height;
         int word = 0;
-        if (contiguous && (line + lanes) * height <= job.lines)
-            for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+        if (contiguous && (line + lanes) * height <= args.lines)
+            for (; (word + lanes) * width <= args.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
                              word);
-        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < job.length; word += lanes)
+        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < args.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
-    const int group = cubemmi_group_size(staged);
-    if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
+    const int group = cubemmi_k_group(staged);
+    if (group > 1 && args->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
-    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
+    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
     CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
@@ -10414,49 +10424,49 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
 
 /* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
     if (size == 2 && count < lanes)
         vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
         CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < job.lines; line += lanes) {
-        for (int word = 0; word < job.length; word += lanes) {
-            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
-            const int rows = job.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
-            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+    for (int line = 0; line < args.lines; line += lanes) {
+        for (int word = 0; word < args.length; word += lanes) {
+            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
+            const int rows = args.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
+            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
             CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
                                      : CUBEMMI_ISA(zero)();
-            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
             for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
         }
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
-    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
-    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
+    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
+    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -10523,22 +10533,23 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
+                                                  cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
         steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
+        for (; is_full && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
@@ -10549,28 +10560,28 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
 }
 
 /* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
+        sums[i] = cubemmi_k_group(staged) == 4
                       ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
                       : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
         CUBEMMI_CPU_UNROLL
         for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -10581,19 +10592,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     }
 }
 
-/* ======== src/cpu/tile/patch.inc ======== */
+/* ======== src/cpu/tile/run.inc ======== */
 
-/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
                                                 cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
     for (int row = 0; row < rows; row++) {
-        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -10606,39 +10617,38 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
-                                                   bool at_edge) {
+/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
-                                      at_edge ? patch->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
+                                      at_edge ? run->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
-    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
-        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
-        at.lhs = job->lhs + row * job->lhs_stride;
-        at.rhs = patch->rhs;
-        int col = patch->col;
+    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
+        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
+        at.lhs = args->lhs + row * args->lhs_stride;
+        at.rhs = run->rhs;
+        int col = run->col;
         do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
-            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
-        } while (!at_edge && (col += width) < patch->cols);
+            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
+            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
+        } while (!at_edge && (col += width) < run->cols);
     }
 }
 
 #if defined(CUBEMMI_FLOAT_VECTORS)
 
-/* ======== src/cpu/tile/float_patches.inc ======== */
+/* ======== src/cpu/tile/float_runs.inc ======== */
 
 /* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
  * all in one, gcc spills the registers of their loops. */
@@ -10646,87 +10656,87 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 /* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
 /* clang-format off */
 #if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
 #else
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
     X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
 #endif
-#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
 /* clang-format on */
 
-#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
-            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else if (CUBEMMI_BUILDS_F64)                                                          \
-            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
+            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
+        else if (CUBEMMI_BUILDS_F64)                                                        \
+            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
     }
-CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
 
-#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
-                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
+                                         int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
-        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
     default: break;
     }
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
-                                             const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
+                                          const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
     while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
-                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
+                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
 }
 
-#undef CUBEMMI_LIST_PATCH
-#undef CUBEMMI_DEFINE_PATCH
-#undef CUBEMMI_PATCHES
-#undef CUBEMMI_WIDER_PATCHES
+#undef CUBEMMI_LIST_RUN
+#undef CUBEMMI_DEFINE_RUN
+#undef CUBEMMI_RUNS
+#undef CUBEMMI_WIDER_RUNS
 #endif
 
 /* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_job *job) {
+                                             const cubemmi_tile_args *args) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
+    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
         return;
     }
 #endif
-    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
-        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
+        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
         else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
-        else if (patch.height <= 2)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
-        else if (patch.height <= 4)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
+        else if (run.height <= 2)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
+        else if (run.height <= 4)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
         else
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_tile_patch strip = {
-            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_patch(&strip, job->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    for (int col = whole; col < args->cols; col += lanes) {
+        cubemmi_tile_run strip = {
+            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -10746,7 +10756,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
                                                    int64_t lhs_stride, const char *const *columns, int64_t offset,
                                                    CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_group_size(staged);
+    const int group = cubemmi_k_group(staged);
     CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
@@ -10762,26 +10772,26 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type
 
 /* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
 CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
 }
 
 /* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
  * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
                                                    int spacing, CUBEMMI_SHARE *shares, int slot) {
     const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
     const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
@@ -10801,17 +10811,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
 
 /* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
                                                    int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
+    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
+    const int64_t k = args->depth - count;
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
         const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
             const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
             shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
@@ -10833,58 +10843,59 @@ CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const C
 
 /* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
- * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
- * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+ * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
+ * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_job *job, int row, int rows) {
+                                                  const cubemmi_tile_args *args, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const int part = job->cols / width * lanes;
-    const char *const lhs = job->lhs + row * job->lhs_stride;
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const int part = args->cols / width * lanes;
+    const char *const lhs = args->lhs + row * args->lhs_stride;
     CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < job->cols; done += lanes) {
+    for (int done = 0; done * wide < args->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
+                  spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
                               tiles);
-        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(job->cols - col, lanes);
+        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(args->cols - col, lanes);
             const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
                 for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
         }
     }
 }
 
 /* `type` is that of rhs. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
-    for (int row = 0, rows; row < job->rows; row += rows) {
-        const int left = job->rows - row;
+                                              const cubemmi_tile_args *args) {
+    for (int row = 0, rows; row < args->rows; row += rows) {
+        const int left = args->rows - row;
         rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
         if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
         else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
         else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
         else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
     }
 }
 
@@ -11037,12 +11048,12 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
                                            int word, int parts, int spacing) {
     for (int row = 0; row < at->rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
                    (size_t)cubemmi_word_size(staged));
     }
 }
@@ -11061,7 +11072,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
+                                   cubemmi_k_group(staged));
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -11078,24 +11089,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 }
 
 /* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
                                               CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
+    at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
         at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - whole * size;
@@ -11106,27 +11116,27 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
     }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
     const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -11134,14 +11144,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 /* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
  * rows of lhs pass it. Sums take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
-                                           int depth, int cols, int64_t step) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = job->epilogue;
-    const char *lhs = job->lhs;
-    const int64_t stride = job->lhs_stride;
-    const int rows = job->rows;
+    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = args->epilogue;
+    const char *lhs = args->lhs;
+    const int64_t stride = args->lhs_stride;
+    const int rows = args->rows;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
@@ -11155,28 +11165,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
     const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
-    const char *rhs = job->rhs;
+    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
+    const char *rhs = args->rhs;
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
         square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && job->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    if (lines == lanes && length == lanes && args->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
     else
-        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
                                                           bool by_columns) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -11184,117 +11194,119 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, cons
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
 
 /* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
-    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (job->panel_vectors - 1);
-    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
+    const int row = args->transposes ? word : line,
+              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (args->panel_vectors - 1);
+    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
            within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
 }
 
 /* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
                                                  const char *source, int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
                                : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
 }
 
 /* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_element_size(job->type);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
+                                                int lines) {
+    const int size = cubemmi_element_size(args->type);
     CUBEMMI_VECTOR gathered;
-    if (job->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+    if (args->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
         source = (const char *)&gathered;
     }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
+                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
 }
 
 /* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
-    const int count = cubemmi_min(job->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
+    const int count = cubemmi_min(args->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     int rows = 0;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
     for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
-    if (job->transposes) {
+        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
+    if (args->transposes) {
         CUBEMMI_ISA(transpose)(type, square);
         rows = (count + width - 1) / width;
     }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
 /* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                   int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
-    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
+    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
         square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
                                                               int height, int width, int line, int word) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
                                             int height, int width) {
-    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < job.lines; line += lanes) {
-        const char *const source = job.elements + line * job.line_stride * height;
+    const int64_t word_stride = args.element_stride * width;
+    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < args.lines; line += lanes) {
+        const char *const source = args.elements + line * args.line_stride * height;
         int word = 0;
-        if (contiguous && (line + lanes) * height <= job.lines)
-            for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+        if (contiguous && (line + lanes) * height <= args.lines)
+            for (; (word + lanes) * width <= args.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
                              word);
-        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < job.length; word += lanes)
+        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < args.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
-    const int group = cubemmi_group_size(staged);
-    if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
+    const int group = cubemmi_k_group(staged);
+    if (group > 1 && args->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
-    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
+    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
     CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
@@ -11305,49 +11317,49 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
 
 /* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
     if (size == 2 && count < lanes)
         vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
         CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < job.lines; line += lanes) {
-        for (int word = 0; word < job.length; word += lanes) {
-            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
-            const int rows = job.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
-            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+    for (int line = 0; line < args.lines; line += lanes) {
+        for (int word = 0; word < args.length; word += lanes) {
+            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
+            const int rows = args.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
+            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
             CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
                                      : CUBEMMI_ISA(zero)();
-            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
             for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
         }
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
-    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
-    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
+    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
+    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -11414,22 +11426,23 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
+                                                  cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
         steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
+        for (; is_full && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
@@ -11440,28 +11453,28 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
 }
 
 /* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
+        sums[i] = cubemmi_k_group(staged) == 4
                       ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
                       : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
         CUBEMMI_CPU_UNROLL
         for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -11472,19 +11485,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     }
 }
 
-/* ======== src/cpu/tile/patch.inc ======== */
+/* ======== src/cpu/tile/run.inc ======== */
 
-/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
                                                 cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
     for (int row = 0; row < rows; row++) {
-        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -11497,39 +11510,38 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
-                                                   bool at_edge) {
+/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
-                                      at_edge ? patch->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
+                                      at_edge ? run->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
-    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
-        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
-        at.lhs = job->lhs + row * job->lhs_stride;
-        at.rhs = patch->rhs;
-        int col = patch->col;
+    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
+        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
+        at.lhs = args->lhs + row * args->lhs_stride;
+        at.rhs = run->rhs;
+        int col = run->col;
         do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
-            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
-        } while (!at_edge && (col += width) < patch->cols);
+            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
+            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
+        } while (!at_edge && (col += width) < run->cols);
     }
 }
 
 #if defined(CUBEMMI_FLOAT_VECTORS)
 
-/* ======== src/cpu/tile/float_patches.inc ======== */
+/* ======== src/cpu/tile/float_runs.inc ======== */
 
 /* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
  * all in one, gcc spills the registers of their loops. */
@@ -11537,87 +11549,87 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 /* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
 /* clang-format off */
 #if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
 #else
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
     X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
 #endif
-#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
 /* clang-format on */
 
-#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
-            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else if (CUBEMMI_BUILDS_F64)                                                          \
-            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
+            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
+        else if (CUBEMMI_BUILDS_F64)                                                        \
+            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
     }
-CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
 
-#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
-                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
+                                         int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
-        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
     default: break;
     }
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
-                                             const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
+                                          const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
     while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
-                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
+                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
 }
 
-#undef CUBEMMI_LIST_PATCH
-#undef CUBEMMI_DEFINE_PATCH
-#undef CUBEMMI_PATCHES
-#undef CUBEMMI_WIDER_PATCHES
+#undef CUBEMMI_LIST_RUN
+#undef CUBEMMI_DEFINE_RUN
+#undef CUBEMMI_RUNS
+#undef CUBEMMI_WIDER_RUNS
 #endif
 
 /* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_job *job) {
+                                             const cubemmi_tile_args *args) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
+    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
         return;
     }
 #endif
-    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
-        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
+        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
         else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
-        else if (patch.height <= 2)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
-        else if (patch.height <= 4)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
+        else if (run.height <= 2)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
+        else if (run.height <= 4)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
         else
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_tile_patch strip = {
-            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_patch(&strip, job->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    for (int col = whole; col < args->cols; col += lanes) {
+        cubemmi_tile_run strip = {
+            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -11637,7 +11649,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
                                                    int64_t lhs_stride, const char *const *columns, int64_t offset,
                                                    CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_group_size(staged);
+    const int group = cubemmi_k_group(staged);
     CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
@@ -11653,26 +11665,26 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type
 
 /* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
 CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
 }
 
 /* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
  * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
                                                    int spacing, CUBEMMI_SHARE *shares, int slot) {
     const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
     const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
@@ -11692,17 +11704,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
 
 /* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
                                                    int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
+    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
+    const int64_t k = args->depth - count;
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
         const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
             const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
             shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
@@ -11724,58 +11736,59 @@ CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const C
 
 /* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
- * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
- * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+ * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
+ * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_job *job, int row, int rows) {
+                                                  const cubemmi_tile_args *args, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const int part = job->cols / width * lanes;
-    const char *const lhs = job->lhs + row * job->lhs_stride;
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const int part = args->cols / width * lanes;
+    const char *const lhs = args->lhs + row * args->lhs_stride;
     CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < job->cols; done += lanes) {
+    for (int done = 0; done * wide < args->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
+                  spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
                               tiles);
-        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(job->cols - col, lanes);
+        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(args->cols - col, lanes);
             const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
                 for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
         }
     }
 }
 
 /* `type` is that of rhs. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
-    for (int row = 0, rows; row < job->rows; row += rows) {
-        const int left = job->rows - row;
+                                              const cubemmi_tile_args *args) {
+    for (int row = 0, rows; row < args->rows; row += rows) {
+        const int left = args->rows - row;
         rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
         if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
         else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
         else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
         else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
     }
 }
 
@@ -11936,12 +11949,12 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
                                            int word, int parts, int spacing) {
     for (int row = 0; row < at->rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
                    (size_t)cubemmi_word_size(staged));
     }
 }
@@ -11960,7 +11973,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
+                                   cubemmi_k_group(staged));
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -11977,24 +11990,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 }
 
 /* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
                                               CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
+    at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
         at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - whole * size;
@@ -12005,27 +12017,27 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
     }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
     const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -12033,14 +12045,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 /* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
  * rows of lhs pass it. Sums take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
-                                           int depth, int cols, int64_t step) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = job->epilogue;
-    const char *lhs = job->lhs;
-    const int64_t stride = job->lhs_stride;
-    const int rows = job->rows;
+    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = args->epilogue;
+    const char *lhs = args->lhs;
+    const int64_t stride = args->lhs_stride;
+    const int rows = args->rows;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
@@ -12054,28 +12066,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
     const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
-    const char *rhs = job->rhs;
+    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
+    const char *rhs = args->rhs;
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
         square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && job->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    if (lines == lanes && length == lanes && args->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
     else
-        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
                                                           bool by_columns) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -12083,117 +12095,119 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, cons
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
 
 /* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
-    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (job->panel_vectors - 1);
-    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
+    const int row = args->transposes ? word : line,
+              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (args->panel_vectors - 1);
+    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
            within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
 }
 
 /* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
                                                  const char *source, int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
                                : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
 }
 
 /* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_element_size(job->type);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
+                                                int lines) {
+    const int size = cubemmi_element_size(args->type);
     CUBEMMI_VECTOR gathered;
-    if (job->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+    if (args->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
         source = (const char *)&gathered;
     }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
+                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
 }
 
 /* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
-    const int count = cubemmi_min(job->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
+    const int count = cubemmi_min(args->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     int rows = 0;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
     for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
-    if (job->transposes) {
+        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
+    if (args->transposes) {
         CUBEMMI_ISA(transpose)(type, square);
         rows = (count + width - 1) / width;
     }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
 /* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                   int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
-    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
+    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
         square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
                                                               int height, int width, int line, int word) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
                                             int height, int width) {
-    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < job.lines; line += lanes) {
-        const char *const source = job.elements + line * job.line_stride * height;
+    const int64_t word_stride = args.element_stride * width;
+    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < args.lines; line += lanes) {
+        const char *const source = args.elements + line * args.line_stride * height;
         int word = 0;
-        if (contiguous && (line + lanes) * height <= job.lines)
-            for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+        if (contiguous && (line + lanes) * height <= args.lines)
+            for (; (word + lanes) * width <= args.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
                              word);
-        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < job.length; word += lanes)
+        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < args.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
-    const int group = cubemmi_group_size(staged);
-    if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
+    const int group = cubemmi_k_group(staged);
+    if (group > 1 && args->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
-    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
+    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
     CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
@@ -12204,49 +12218,49 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
 
 /* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
     if (size == 2 && count < lanes)
         vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
         CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < job.lines; line += lanes) {
-        for (int word = 0; word < job.length; word += lanes) {
-            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
-            const int rows = job.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
-            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+    for (int line = 0; line < args.lines; line += lanes) {
+        for (int word = 0; word < args.length; word += lanes) {
+            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
+            const int rows = args.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
+            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
             CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
                                      : CUBEMMI_ISA(zero)();
-            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
             for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
         }
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
-    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
-    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
+    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
+    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -12313,22 +12327,23 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
+                                                  cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
         steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
+        for (; is_full && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
@@ -12339,28 +12354,28 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
 }
 
 /* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
+        sums[i] = cubemmi_k_group(staged) == 4
                       ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
                       : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
         CUBEMMI_CPU_UNROLL
         for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -12371,19 +12386,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     }
 }
 
-/* ======== src/cpu/tile/patch.inc ======== */
+/* ======== src/cpu/tile/run.inc ======== */
 
-/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
                                                 cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
     for (int row = 0; row < rows; row++) {
-        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -12396,39 +12411,38 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
-                                                   bool at_edge) {
+/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
-                                      at_edge ? patch->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
+                                      at_edge ? run->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
-    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
-        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
-        at.lhs = job->lhs + row * job->lhs_stride;
-        at.rhs = patch->rhs;
-        int col = patch->col;
+    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
+        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
+        at.lhs = args->lhs + row * args->lhs_stride;
+        at.rhs = run->rhs;
+        int col = run->col;
         do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
-            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
-        } while (!at_edge && (col += width) < patch->cols);
+            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
+            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
+        } while (!at_edge && (col += width) < run->cols);
     }
 }
 
 #if defined(CUBEMMI_FLOAT_VECTORS)
 
-/* ======== src/cpu/tile/float_patches.inc ======== */
+/* ======== src/cpu/tile/float_runs.inc ======== */
 
 /* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
  * all in one, gcc spills the registers of their loops. */
@@ -12436,87 +12450,87 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 /* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
 /* clang-format off */
 #if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
 #else
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
     X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
 #endif
-#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
 /* clang-format on */
 
-#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
-            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else if (CUBEMMI_BUILDS_F64)                                                          \
-            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
+            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
+        else if (CUBEMMI_BUILDS_F64)                                                        \
+            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
     }
-CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
 
-#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
-                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
+                                         int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
-        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
     default: break;
     }
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
-                                             const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
+                                          const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
     while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
-                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
+                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
 }
 
-#undef CUBEMMI_LIST_PATCH
-#undef CUBEMMI_DEFINE_PATCH
-#undef CUBEMMI_PATCHES
-#undef CUBEMMI_WIDER_PATCHES
+#undef CUBEMMI_LIST_RUN
+#undef CUBEMMI_DEFINE_RUN
+#undef CUBEMMI_RUNS
+#undef CUBEMMI_WIDER_RUNS
 #endif
 
 /* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_job *job) {
+                                             const cubemmi_tile_args *args) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
+    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
         return;
     }
 #endif
-    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
-        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
+        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
         else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
-        else if (patch.height <= 2)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
-        else if (patch.height <= 4)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
+        else if (run.height <= 2)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
+        else if (run.height <= 4)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
         else
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_tile_patch strip = {
-            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_patch(&strip, job->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    for (int col = whole; col < args->cols; col += lanes) {
+        cubemmi_tile_run strip = {
+            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -12536,7 +12550,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
                                                    int64_t lhs_stride, const char *const *columns, int64_t offset,
                                                    CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_group_size(staged);
+    const int group = cubemmi_k_group(staged);
     CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
@@ -12552,26 +12566,26 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type
 
 /* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
 CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
 }
 
 /* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
  * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
                                                    int spacing, CUBEMMI_SHARE *shares, int slot) {
     const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
     const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
@@ -12591,17 +12605,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
 
 /* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
                                                    int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
+    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
+    const int64_t k = args->depth - count;
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
         const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
             const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
             shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
@@ -12623,58 +12637,59 @@ CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const C
 
 /* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
- * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
- * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+ * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
+ * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_job *job, int row, int rows) {
+                                                  const cubemmi_tile_args *args, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const int part = job->cols / width * lanes;
-    const char *const lhs = job->lhs + row * job->lhs_stride;
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const int part = args->cols / width * lanes;
+    const char *const lhs = args->lhs + row * args->lhs_stride;
     CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < job->cols; done += lanes) {
+    for (int done = 0; done * wide < args->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
+                  spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
                               tiles);
-        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(job->cols - col, lanes);
+        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(args->cols - col, lanes);
             const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
                 for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
         }
     }
 }
 
 /* `type` is that of rhs. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
-    for (int row = 0, rows; row < job->rows; row += rows) {
-        const int left = job->rows - row;
+                                              const cubemmi_tile_args *args) {
+    for (int row = 0, rows; row < args->rows; row += rows) {
+        const int left = args->rows - row;
         rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
         if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
         else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
         else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
         else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
     }
 }
 
@@ -12833,12 +12848,12 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
  * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
                                            int word, int parts, int spacing) {
     for (int row = 0; row < at->rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
                    (size_t)cubemmi_word_size(staged));
     }
 }
@@ -12857,7 +12872,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
+                                   cubemmi_k_group(staged));
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -12874,24 +12889,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 }
 
 /* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
                                               CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
+    at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
         at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - whole * size;
@@ -12902,27 +12916,27 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
     }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
     const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
 }
 
 /* ======== src/cpu/tile/square.inc ======== */
@@ -12930,14 +12944,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
 /* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
  * rows of lhs pass it. Sums take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_job *job, const CUBEMMI_VECTOR *square,
-                                           int depth, int cols, int64_t step) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *job->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = job->epilogue;
-    const char *lhs = job->lhs;
-    const int64_t stride = job->lhs_stride;
-    const int rows = job->rows;
+    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = args->epilogue;
+    const char *lhs = args->lhs;
+    const int64_t stride = args->lhs_stride;
+    const int rows = args->rows;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
     epilogue.coefficients = &coefficients;
     for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
@@ -12951,28 +12965,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns) {
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
     const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? job->cols : job->depth, length = by_columns ? job->depth : job->cols;
-    const char *rhs = job->rhs;
+    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
+    const char *rhs = args->rhs;
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     /* A square that overhangs repeats the last line. */
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? job->rhs_stride : 0)
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
         square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
     if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && job->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, job, square, lanes, lanes, size);
+    if (lines == lanes && length == lanes && args->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
     else
-        CUBEMMI_ISA(pass_square)(word, job, square, job->depth, job->cols, job->lhs_step);
+        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_job *job,
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
                                                           bool by_columns) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, job, by_columns);
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -12980,117 +12994,119 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, cons
 /* Packing converts the caller's elements into a stage, one square of words at a time. */
 
 /* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_job *job, int line, int word) {
-    const int row = job->transposes ? word : line, vector = (job->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (job->panel_vectors - 1);
-    return job->words + row * job->row_stride + (vector - within) * job->vector_stride +
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
+    const int row = args->transposes ? word : line,
+              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (args->panel_vectors - 1);
+    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
            within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
 }
 
 /* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
                                                  const char *source, int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * job->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, job->line_stride, height)
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
                                : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * job->row_stride, square[i], lanes);
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
 }
 
 /* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_job *job, const char *source, int count, int lines) {
-    const int size = cubemmi_element_size(job->type);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
+                                                int lines) {
+    const int size = cubemmi_element_size(args->type);
     CUBEMMI_VECTOR gathered;
-    if (job->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, job->element_stride, count, size);
+    if (args->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
         source = (const char *)&gathered;
     }
-    return job->across_k ? CUBEMMI_ISA(load_across)(job->type, job->staged, source, count, job->line_stride, lines)
-                         : CUBEMMI_ISA(load_along)(job->type, job->staged, source, count);
+    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
+                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
 }
 
 /* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                int height, int width, int line, int word) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(job->lines - line * height, lanes * height);
-    const int count = cubemmi_min(job->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
+    const int count = cubemmi_min(args->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     int rows = 0;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
     for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(job, source + i * job->line_stride, count, lines - i);
-    if (job->transposes) {
+        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
+    if (args->transposes) {
         CUBEMMI_ISA(transpose)(type, square);
         rows = (count + width - 1) / width;
     }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
 /* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_job *job, const char *source,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
                                                   int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(job->lines - line, lanes);
-    const int count = cubemmi_min(job->length - word, lanes), rows = job->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, job, line, word);
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
+    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
     CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? job->line_stride : 0)
+    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
         square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (job->transposes) CUBEMMI_ISA(transpose)(type, square);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * job->row_stride, square[i], lanes);
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_job *job, const char *source,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
                                                               int height, int width, int line, int word) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, job, source, height, width, line, word);
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, job, source, height, width, line, word);
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *given,
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
                                             int height, int width) {
-    const cubemmi_copy_job job = *given; /* which the stores cannot be taken to change */
+    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = job.element_stride * width;
-    const bool contiguous = lanes * width == 1 || job.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < job.lines; line += lanes) {
-        const char *const source = job.elements + line * job.line_stride * height;
+    const int64_t word_stride = args.element_stride * width;
+    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < args.lines; line += lanes) {
+        const char *const source = args.elements + line * args.line_stride * height;
         int word = 0;
-        if (contiguous && (line + lanes) * height <= job.lines)
-            for (; (word + lanes) * width <= job.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &job, source + word * word_stride, height, width, line,
+        if (contiguous && (line + lanes) * height <= args.lines)
+            for (; (word + lanes) * width <= args.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
                              word);
-        for (; lanes > 1 && contiguous && cubemmi_group_size(type) == 1 && word < job.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &job, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < job.length; word += lanes)
+        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < args.length; word += lanes)
             CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_job *job) {
-    const int group = cubemmi_group_size(staged);
-    if (group > 1 && job->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, job, group, 1);
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
+    const int group = cubemmi_k_group(staged);
+    if (group > 1 && args->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
     else
-        CUBEMMI_ISA(pack_squares)(type, staged, job, 1, group);
+        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                          \
-    if (CUBEMMI_COPIES_##TYPE && job->type == CUBEMM_##TYPE && job->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
+    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
     CUBEMMI_PACK_IF(I32, I32)
     CUBEMMI_PACK_IF(I64, I64)
     CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
@@ -13101,49 +13117,49 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_job *job) {
 
 /* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_job *job, char *target,
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
                                        CUBEMMI_VECTOR vector, int count) {
     const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
     CUBEMMI_VECTOR narrowed;
-    const bool whole = job->element_stride == size && (size > 2 || count == lanes);
+    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
     if (size == 2 && count < lanes)
         vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
     if (size == 2)
         CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
     else
         CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, job->element_stride, (const char *)&narrowed, size, count, size);
+    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_job job) {
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
     const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < job.lines; line += lanes) {
-        for (int word = 0; word < job.length; word += lanes) {
-            const int lines = cubemmi_min(job.lines - line, lanes), count = cubemmi_min(job.length - word, lanes);
-            const int rows = job.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &job, line, word);
-            char *const target = job.elements + line * job.line_stride + word * job.element_stride;
+    for (int line = 0; line < args.lines; line += lanes) {
+        for (int word = 0; word < args.length; word += lanes) {
+            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
+            const int rows = args.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
+            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
             CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * job.row_stride, lanes)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
                                      : CUBEMMI_ISA(zero)();
-            if (job.transposes) CUBEMMI_ISA(transpose)(type, square);
+            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
             for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &job, target + i * job.line_stride, square[i], count);
+                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
         }
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_job *job) {
-    if (CUBEMMI_COPIES_I64 && job->type == CUBEMM_I64)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *job);
-    else if (CUBEMMI_COPIES_F16 && job->type == CUBEMM_F16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *job);
-    else if (CUBEMMI_COPIES_BF16 && job->type == CUBEMM_BF16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *job);
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
+    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
+    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
     else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *job);
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
 }
 static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
                                                    CUBEMMI_ISA(multiply_square), NULL};
@@ -13210,22 +13226,23 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
+                                                  cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
         steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
+        for (; is_full && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
@@ -13236,28 +13253,28 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
 }
 
 /* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
+        sums[i] = cubemmi_k_group(staged) == 4
                       ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
                       : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
         CUBEMMI_CPU_UNROLL
         for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -13268,19 +13285,19 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
     }
 }
 
-/* ======== src/cpu/tile/patch.inc ======== */
+/* ======== src/cpu/tile/run.inc ======== */
 
-/* Covering a job with register tiles: first the whole ones, then the strip of columns at the edge. */
+/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
 
 /* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
  * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_job *job, int first, int rows,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
                                                 cubemmi_word *starts) {
     const uint32_t flipped_zeros = 0x80808080;
     const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (job->depth + 3) / 4;
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
     for (int row = 0; row < rows; row++) {
-        const char *const lhs = job->lhs + (first + row) * job->lhs_stride;
+        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
         CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
         uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
         for (int i = 0; i < words; i += lanes) {
@@ -13293,39 +13310,38 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
     }
 }
 
-/* A patch of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cubemmi_tile_job *job,
-                                                   const cubemmi_tile_patch *patch, int rows, int vectors,
-                                                   bool at_edge) {
+/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_fullest = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_fullest || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : patch->height,
-                                      at_edge ? patch->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, job->lhs_step, job->rhs_stride, job->rhs_prefetch, {0}};
+    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
+                                      at_edge ? run->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? job->lhs_stride : 0);
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
         at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
     }
-    for (int row = patch->row; row < patch->row + patch->rows; row += shape.live_rows) {
-        if (cubemmi_group_size(staged) == 4 && job->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, job, row, shape.live_rows, starts);
-        at.lhs = job->lhs + row * job->lhs_stride;
-        at.rhs = patch->rhs;
-        int col = patch->col;
+    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
+        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
+        at.lhs = args->lhs + row * args->lhs_stride;
+        at.rhs = run->rhs;
+        int col = run->col;
         do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, job, at, starts, shape, is_fullest, row, col);
-            at.rhs = cubemmi_advance(at.rhs, job->rhs_tile_stride);
-        } while (!at_edge && (col += width) < patch->cols);
+            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
+            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
+        } while (!at_edge && (col += width) < run->cols);
     }
 }
 
 #if defined(CUBEMMI_FLOAT_VECTORS)
 
-/* ======== src/cpu/tile/float_patches.inc ======== */
+/* ======== src/cpu/tile/float_runs.inc ======== */
 
 /* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
  * all in one, gcc spills the registers of their loops. */
@@ -13333,87 +13349,87 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_patch)(cubemm_type staged, const cub
 /* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
 /* clang-format off */
 #if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
 #else
-#define CUBEMMI_WIDER_PATCHES(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
     X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
 #endif
-#define CUBEMMI_PATCHES(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_PATCHES(X)
+#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
 /* clang-format on */
 
-#define CUBEMMI_DEFINE_PATCH(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(patch_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_job *job, const cubemmi_tile_patch *patch) {     \
-        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                         \
-            CUBEMMI_CALL(register_patch, CUBEMM_F32, job, patch, rows, vectors, at_edge);     \
-        else if (CUBEMMI_BUILDS_F64)                                                          \
-            CUBEMMI_CALL(register_patch, CUBEMM_F64, job, patch, rows, vectors, at_edge);     \
+#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
+            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
+        else if (CUBEMMI_BUILDS_F64)                                                        \
+            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
     }
-CUBEMMI_PATCHES(CUBEMMI_DEFINE_PATCH)
+CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
 
-#define CUBEMMI_LIST_PATCH(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(patch_##rows##_##vectors##_##at_edge, word, job, patch); break;
+#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
 
 /* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patch)(cubemm_type word, const cubemmi_tile_job *job,
-                                           const cubemmi_tile_patch *patch, int rows, int edge_vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
+                                         int rows, int edge_vectors) {
     switch (edge_vectors * 8 + rows) {
-        CUBEMMI_PATCHES(CUBEMMI_LIST_PATCH)
+        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
     default: break;
     }
 }
 
 /* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_patches)(cubemm_type word, const cubemmi_tile_job *job, cubemmi_tile_patch *whole,
-                                             const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = job->cols - whole->cols;
+CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
+                                          const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
     const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_patch strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_patch(whole, job->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_patch)(word, job, whole, whole->height, 0);
+    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
     while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_patch(&strip, job->rows, CUBEMMI_SLENDER_TILE_ROWS)
-                                                 : cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_patch)(word, job, &strip, (strip.height + 1) & ~1, vectors);
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
+                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
 }
 
-#undef CUBEMMI_LIST_PATCH
-#undef CUBEMMI_DEFINE_PATCH
-#undef CUBEMMI_PATCHES
-#undef CUBEMMI_WIDER_PATCHES
+#undef CUBEMMI_LIST_RUN
+#undef CUBEMMI_DEFINE_RUN
+#undef CUBEMMI_RUNS
+#undef CUBEMMI_WIDER_RUNS
 #endif
 
 /* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_job *job) {
+                                             const cubemmi_tile_args *args) {
     const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)job->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = job->rhs + tiles * job->rhs_tile_stride;
-    cubemmi_tile_patch patch = {0, 0, 0, 0, whole, job->rhs};
+    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
+    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
     (void)type; /* it is the staged one */
 #if defined(CUBEMMI_FLOAT_VECTORS)
     if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_patches)(staged, job, &patch, edge);
+        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
         return;
     }
 #endif
-    while (whole && cubemmi_next_patch(&patch, job->rows, tile.m)) {
-        if (patch.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, tile.m, vectors, false);
+    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
+        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
         else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 1, vectors, false);
-        else if (patch.height <= 2)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 2, vectors, false);
-        else if (patch.height <= 4)
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 4, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
+        else if (run.height <= 2)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
+        else if (run.height <= 4)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
         else
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &patch, 5, vectors, false);
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < job->cols; col += lanes) {
-        cubemmi_tile_patch strip = {
-            0, 0, 0, col, cubemmi_min(job->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_patch(&strip, job->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_patch)(staged, job, &strip, tile.m, 1, true);
+    for (int col = whole; col < args->cols; col += lanes) {
+        cubemmi_tile_run strip = {
+            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -13433,7 +13449,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
                                                    int64_t lhs_stride, const char *const *columns, int64_t offset,
                                                    CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_group_size(staged);
+    const int group = cubemmi_k_group(staged);
     CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
@@ -13449,26 +13465,26 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type
 
 /* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
 CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_group_size(type) == 1;
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
 }
 
 /* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
  * that are `width` long. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int col,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
                                                    int spacing, CUBEMMI_SHARE *shares, int slot) {
     const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
     const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = job->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)job->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)job->depth % (unsigned)tile.k);
+    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < cols; j++)
-        columns[j] = job->rhs + cubemmi_min(col + j * spacing, job->cols - 1) * job->rhs_stride;
+        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
     /* Given offsets that it can see through, gcc keeps two pointers for each column. */
@@ -13488,17 +13504,17 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
 
 /* Adds what is left of K after its whole vectors, where the tile did not. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_job *job, const char *lhs, int rows, int first,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
                                                    int cols, CUBEMMI_SHARE *shares, int width) {
     const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_group_size(staged), count = job->depth % tile.k;
-    const int64_t k = job->depth - count;
+    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
+    const int64_t k = args->depth - count;
     lhs += k / group * cubemmi_word_size(type);
     for (int j = 0; j < cols; j++) {
-        const char *const rhs = job->rhs + (first + j) * job->rhs_stride + k * cubemmi_element_size(type);
+        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
         const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
         for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * job->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
             const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
             shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
         }
@@ -13520,58 +13536,59 @@ CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const C
 
 /* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
  *
- * Each column of a tile lies in its own part of the job and goes on with its neighbour, so that memory is read in a few
- * long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+ * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
+ * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_job *job, int row, int rows) {
+                                                  const cubemmi_tile_args *args, int row, int rows) {
     const cubemm_type word = cubemmi_word_type(type);
     const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    job = (const cubemmi_tile_job *)cubemmi_unhoisted((uintptr_t)job);
-    const int part = job->cols / width * lanes;
-    const char *const lhs = job->lhs + row * job->lhs_stride;
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const int part = args->cols / width * lanes;
+    const char *const lhs = args->lhs + row * args->lhs_stride;
     CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
     CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < job->cols; done += lanes) {
+    for (int done = 0; done * wide < args->cols; done += lanes) {
         const bool left_over = done == part;
         const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (job->cols - first + wide - 1) / wide : lanes, spacing = left_over ? tiles : part;
+        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
+                  spacing = left_over ? tiles : part;
         for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, job, lhs, rows, first + i, spacing, shares + i,
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
                               tiles);
-        for (int at = 0, col = first; at < width && col < job->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(job->cols - col, lanes);
+        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(args->cols - col, lanes);
             const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
             for (int i = cols; i < lanes; i++) {
                 CUBEMMI_CPU_UNROLL
                 for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
             }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && job->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, job, lhs, rows, col, cols, shares + at, width);
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &job->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &job->epilogue, sums, row, rows, col, cols);
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
         }
     }
 }
 
 /* `type` is that of rhs. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_job *job) {
-    for (int row = 0, rows; row < job->rows; row += rows) {
-        const int left = job->rows - row;
+                                              const cubemmi_tile_args *args) {
+    for (int row = 0, rows; row < args->rows; row += rows) {
+        const int left = args->rows - row;
         rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
         if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 1);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
         else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 2);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
         else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 3);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
         else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, job, row, 4);
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
     }
 }
 
@@ -13589,13 +13606,13 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA
 
 /* It is seldom needed, so it has only the tile that is one vector wide. */
-static CUBEMMI_TARGET_AVX512 void cubemmi_avx512_multiply_unflushed(const cubemmi_tile_job *job) {
+static CUBEMMI_TARGET_AVX512 void cubemmi_avx512_multiply_unflushed(const cubemmi_tile_args *args) {
     const int lanes = cubemmi_avx512_lanes(CUBEMM_F32), panel_cols = CUBEMMI_MAX_TILE_VECTORS * lanes;
-    for (int col = 0; col < job->cols; col += lanes) {
-        const char *const rhs = job->rhs + col / panel_cols * job->rhs_tile_stride + col % panel_cols * 4;
-        cubemmi_tile_patch strip = {0, 0, 0, col, cubemmi_min(job->cols - col, lanes), rhs};
-        while (cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS))
-            cubemmi_avx512_unflushed_register_patch(CUBEMM_BF16, job, &strip, CUBEMMI_MAX_TILE_ROWS, 1, true);
+    for (int col = 0; col < args->cols; col += lanes) {
+        const char *const rhs = args->rhs + col / panel_cols * args->rhs_tile_stride + col % panel_cols * 4;
+        cubemmi_tile_run strip = {0, 0, 0, col, cubemmi_min(args->cols - col, lanes), rhs};
+        while (cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS))
+            cubemmi_avx512_unflushed_register_run(CUBEMM_BF16, args, &strip, CUBEMMI_MAX_TILE_ROWS, 1, true);
     }
 }
 
@@ -13733,7 +13750,7 @@ CUBEMMI_OUTLINED uint32_t cubemmi_detect(cubemmi_cpu_fact fact) {
 }
 
 /* Asking takes microseconds in a virtual machine, so answers are kept. Cores may differ, and the first one's stands. */
-CUBEMMI_FOLDED uint32_t cubemmi_recall(cubemmi_cpu_fact fact) {
+CUBEMMI_FOLDED uint32_t cubemmi_cpu_info(cubemmi_cpu_fact fact) {
 #if CUBEMMI_HAS_AVX2 || CUBEMMI_HAS_NEON
     static uint32_t kept[CUBEMMI_FACT_LEVEL_3 + 1]; /* the answer plus 1 */
     uint32_t answer = __atomic_load_n(&kept[fact], __ATOMIC_RELAXED);
@@ -13753,15 +13770,15 @@ static inline cubemmi_caches cubemmi_cpu_caches(void) {
 #if defined(CUBEMMI_PRETENDED_CACHES) /* a test's, so that it plans alike on every machine */
     const cubemmi_caches caches = {CUBEMMI_PRETENDED_CACHES};
 #else
-    const cubemmi_caches caches = {(int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_2) * 1024,
-                                   (int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_3) * 1024};
+    const cubemmi_caches caches = {(int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_2) * 1024,
+                                   (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024};
 #endif
     return caches;
 }
 
 static inline cubemmi_device cubemmi_cpu_device(void) {
     cubemmi_device device = cubemmi_unlimited_device(1);
-    device.features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
+    device.features = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
     return device;
 }
 
@@ -13770,17 +13787,17 @@ static inline cubemmi_device cubemmi_cpu_device(void) {
 /* The table of CPU kernels. */
 
 /* How a kernel meets its operands, which is what selection chooses. */
-typedef enum cubemmi_route {
-    CUBEMMI_ROUTE_packed,   /* packs large blocks of rhs, each for many rows */
-    CUBEMMI_ROUTE_shallow,  /* packs a row-major rhs for a few rows, in blocks that the lookahead can cover */
-    CUBEMMI_ROUTE_swapped,  /* packs a short lhs instead, and reads a column-major rhs once, where it is */
-    CUBEMMI_ROUTE_direct,   /* reads a narrow row-major rhs where it is */
-    CUBEMMI_ROUTE_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
-    CUBEMMI_ROUTE_dot,      /* reads a column-major rhs once, as dot products */
-    CUBEMMI_ROUTE_COUNT
-} cubemmi_route;
+typedef enum cubemmi_kernel_kind {
+    CUBEMMI_KIND_packed,   /* packs large blocks of rhs, each for many rows */
+    CUBEMMI_KIND_shallow,  /* packs a row-major rhs for a few rows, in blocks that the lookahead can cover */
+    CUBEMMI_KIND_swapped,  /* packs a short lhs instead, and reads a column-major rhs once, where it is */
+    CUBEMMI_KIND_direct,   /* reads a narrow row-major rhs where it is */
+    CUBEMMI_KIND_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
+    CUBEMMI_KIND_dot,      /* reads a column-major rhs once, as dot products */
+    CUBEMMI_KIND_COUNT
+} cubemmi_kernel_kind;
 
-#define CUBEMMI_PACKS(route) ((route) <= CUBEMMI_ROUTE_swapped)
+#define CUBEMMI_PACKS(kind) ((kind) <= CUBEMMI_KIND_swapped)
 
 /* Tiles, which kernels share: X(instruction set, in capitals, flavor, rhs's type as it is read, staged type, m, n, k).
  */
@@ -13847,8 +13864,8 @@ typedef enum cubemmi_route {
     CUBEMMI_NARROW_TILES(X, neon, NEON, stream,   16, 8, 1, I32, 1) \
     CUBEMMI_NARROW_TILES(X, neon, NEON, plane_vec, 4,  4, 4, I32, 4)
 
-/* Kernels: X(name of the types, lhs, rhs, route, the eight fields of its tile, partition n and k, stage m and n).
- * A partition is one row of tiles. Its size and the stage's suit a level-2 cache of 512 KiB, and walk.h scales them.
+/* Kernels: X(name of the types, lhs, rhs, kind, the eight fields of its tile, partition n and k, stage m and n).
+ * A partition is one row of tiles. Its size and the stage's suit a level-2 cache of 512 KiB, and global/config.h scales them.
  * Below, `tiles` of a register tile's rows fill 512 bytes, and a swapped kernel may need another staged type. */
 #define CUBEMMI_PACKING_KERNELS(X, name, L, R, isa, ISA, STAGED, SWAPPED, n, k, tiles) \
     X(name, L, R, packed,  isa, ISA, register, STAGED,  STAGED,  6, n, k,     tiles, 512, 8, 8) \
@@ -13989,7 +14006,7 @@ typedef enum cubemmi_route {
 
 typedef struct cubemmi_cpu_kernel {
     cubemm_kernel kernel; /* first, so that a pointer to it is a pointer to the row */
-    cubemmi_route route;
+    cubemmi_kernel_kind kind;
     cubemm_type staged;
     cubemmi_tile_function *multiply;
     const cubemmi_packer *packer;
@@ -14000,11 +14017,11 @@ typedef struct cubemmi_cpu_kernel {
     cubemmi_##isa##_##flavor##_##TYPE##_##STAGED##_##m##x##n##x##k
 
 /* It is inline so that, if no row of this build names it, no compiler builds it. */
-#define CUBEMMI_DEFINE_TILE(isa, ISA, flavor, TYPE, STAGED, m, n, k)                                                 \
-    static inline CUBEMMI_MAYBE_UNUSED CUBEMMI_TARGET_##ISA void CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n,  \
-                                                                                   k)(const cubemmi_tile_job *job) { \
-        const cubemm_size tile = {m, n, k};                                                                          \
-        cubemmi_##isa##_##flavor(CUBEMM_##TYPE, CUBEMM_##STAGED, tile, job);                                         \
+#define CUBEMMI_DEFINE_TILE(isa, ISA, flavor, TYPE, STAGED, m, n, k)                                                   \
+    static inline CUBEMMI_MAYBE_UNUSED CUBEMMI_TARGET_##ISA void CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n,    \
+                                                                                   k)(const cubemmi_tile_args *args) { \
+        const cubemm_size tile = {m, n, k};                                                                            \
+        cubemmi_##isa##_##flavor(CUBEMM_##TYPE, CUBEMM_##STAGED, tile, args);                                          \
     }
 CUBEMMI_IN_BUILD(TILES, CUBEMMI_DEFINE_TILE)
 
@@ -14012,40 +14029,40 @@ CUBEMMI_IN_BUILD(TILES, CUBEMMI_DEFINE_TILE)
 #define CUBEMMI_FLAVOR_stream CUBEMM_FLAVOR_REGISTER
 #define CUBEMMI_FLAVOR_plane_vec CUBEMM_FLAVOR_PLANE_VEC
 /* clang-format off */
-#define CUBEMMI_CPU_ROW(name, L, R, route, isa, ISA, flavor, TYPE, STAGED, m, n, k, partition_n, partition_k, stage_m, stage_n) \
+#define CUBEMMI_CPU_ROW(name, L, R, kind, isa, ISA, flavor, TYPE, STAGED, m, n, k, partition_n, partition_k, stage_m, stage_n) \
     CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, \
-    {{name "_" #isa "_" #route "_" #flavor "_" #m "x" #n "x" #k, \
+    {{name "_" #isa "_" #kind "_" #flavor "_" #m "x" #n "x" #k, \
       {CUBEMM_##L, CUBEMM_##R, CUBEMM_PRECISION_FULL, CUBEMMI_FLAVOR_##flavor, \
-       CUBEMMI_PACKS(CUBEMMI_ROUTE_##route) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
+       CUBEMMI_PACKS(CUBEMMI_KIND_##kind) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
        {{m, n, k}, {1, partition_n, partition_k}, {stage_m, stage_n, 1}}, 1, 1, 1, \
-       CUBEMMI_ROUTE_##route == CUBEMMI_ROUTE_swapped, CUBEMM_ISA_##ISA, CUBEMMI_NO_SETTINGS}}, \
-     CUBEMMI_ROUTE_##route, CUBEMM_##STAGED, CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k), &CUBEMMI_PACKER_##ISA},)
+       CUBEMMI_KIND_##kind == CUBEMMI_KIND_swapped, CUBEMM_ISA_##ISA, CUBEMMI_NO_SETTINGS}}, \
+     CUBEMMI_KIND_##kind, CUBEMM_##STAGED, CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k), &CUBEMMI_PACKER_##ISA},)
 /* clang-format on */
 static const cubemmi_cpu_kernel cubemmi_cpu_kernels[] = {CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_ROW)};
 
-#define CUBEMMI_CPU_INDEX(name, L, R, route, isa, ...) \
-    CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, CUBEMMI_INDEX_##isa##_##route##_##L##_##R, )
+#define CUBEMMI_CPU_INDEX(name, L, R, kind, isa, ...) \
+    CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, CUBEMMI_INDEX_##isa##_##kind##_##L##_##R, )
 enum { CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_INDEX) CUBEMMI_CPU_KERNEL_COUNT };
 
-#define CUBEMMI_CPU_KEY(isa, route, lhs, rhs) \
-    ((((int)(isa)*CUBEMMI_ROUTE_COUNT + (int)(route)) * 32 + (int)(lhs)) * 32 + (int)(rhs))
+#define CUBEMMI_CPU_KEY(isa, kind, lhs, rhs) \
+    ((((int)(isa)*CUBEMMI_KIND_COUNT + (int)(kind)) * 32 + (int)(lhs)) * 32 + (int)(rhs))
 /* clang-format off */
-#define CUBEMMI_CPU_CASE(name, L, R, route, isa, ISA, ...) CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, \
-    case CUBEMMI_CPU_KEY(CUBEMM_ISA_##ISA, CUBEMMI_ROUTE_##route, CUBEMM_##L, CUBEMM_##R): \
-        return &cubemmi_cpu_kernels[CUBEMMI_INDEX_##isa##_##route##_##L##_##R];)
+#define CUBEMMI_CPU_CASE(name, L, R, kind, isa, ISA, ...) CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, \
+    case CUBEMMI_CPU_KEY(CUBEMM_ISA_##ISA, CUBEMMI_KIND_##kind, CUBEMM_##L, CUBEMM_##R): \
+        return &cubemmi_cpu_kernels[CUBEMMI_INDEX_##isa##_##kind##_##L##_##R];)
 /* clang-format on */
 
 /* NULL if there is none. A search of the array would take longer than a small product. */
-static const cubemmi_cpu_kernel *cubemmi_find_cpu_kernel(int instruction_set, cubemmi_route route, cubemm_type lhs,
+static const cubemmi_cpu_kernel *cubemmi_find_cpu_kernel(int instruction_set, cubemmi_kernel_kind kind, cubemm_type lhs,
                                                          cubemm_type rhs) {
-    switch (CUBEMMI_CPU_KEY(instruction_set, route, lhs, rhs)) {
+    switch (CUBEMMI_CPU_KEY(instruction_set, kind, lhs, rhs)) {
         CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_CASE)
     default: return NULL;
     }
 }
 
-/* The kernel of the newest instruction set that has this route, or else the nearest one. */
-static const cubemmi_cpu_kernel *cubemmi_newest_kernel(uint32_t features, cubemmi_route route, cubemm_type lhs,
+/* The kernel of the newest instruction set that has this kind, or else the nearest one. */
+static const cubemmi_cpu_kernel *cubemmi_newest_kernel(uint32_t features, cubemmi_kernel_kind kind, cubemm_type lhs,
                                                        cubemm_type rhs) {
     const cubemmi_cpu_kernel *kernel = NULL;
     CUBEMMI_CPU_UNROLL
@@ -14053,12 +14070,12 @@ static const cubemmi_cpu_kernel *cubemmi_newest_kernel(uint32_t features, cubemm
         const uint32_t needed = cubemmi_feature_of((cubemm_instruction_set)set);
         const bool is_extension =
             set == CUBEMM_ISA_AVX512_VNNI || set == CUBEMM_ISA_AVX512_BF16 || set == CUBEMM_ISA_NEON_DOT;
-        if (is_extension && cubemmi_group_size(lhs) == 1) continue;
-        if (!kernel && (features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, route, lhs, rhs);
+        if (is_extension && cubemmi_k_group(lhs) == 1) continue;
+        if (!kernel && (features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, kind, lhs, rhs);
     }
-    if (kernel || route == CUBEMMI_ROUTE_packed) return kernel;
-    return cubemmi_newest_kernel(
-        features, route == CUBEMMI_ROUTE_streamed ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed, lhs, rhs);
+    if (kernel || kind == CUBEMMI_KIND_packed) return kernel;
+    return cubemmi_newest_kernel(features, kind == CUBEMMI_KIND_streamed ? CUBEMMI_KIND_shallow : CUBEMMI_KIND_packed,
+                                 lhs, rhs);
 }
 
 #define CUBEMMI_DIRECT_INDEX_IF(isa, type, T) \
@@ -14068,7 +14085,7 @@ static const cubemmi_cpu_kernel *cubemmi_newest_kernel(uint32_t features, cubemm
 
 /* The direct kernel for f32 or f64, with no search. NULL if the CPU has no vectors. */
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_direct_kernel(cubemm_type type, bool may_be_wide) {
-    const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
+    const uint32_t features = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
     (void)type, (void)may_be_wide, (void)features;
 #if CUBEMMI_HAS_AVX512
     if (may_be_wide && features & cubemmi_feature_of(CUBEMM_ISA_AVX512)) return CUBEMMI_DIRECT_KERNEL(avx512, type);
@@ -14085,7 +14102,7 @@ CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_direct_kernel(cubemm_type type,
  * rhs into the other type's range. */
 static inline bool cubemmi_flips_rhs(const cubemmi_cpu_kernel *kernel) {
     const cubemm_blueprint *const blueprint = &kernel->kernel.blueprint;
-    return cubemmi_group_size(kernel->staged) == 4 &&
+    return cubemmi_k_group(kernel->staged) == 4 &&
            (blueprint->lhs == blueprint->rhs) == (blueprint->instruction_set == CUBEMM_ISA_AVX512_VNNI);
 }
 
@@ -14115,16 +14132,16 @@ static void cubemmi_note_exponents(const cubemmi_cpu_kernel *kernel, int depth, 
     }
 }
 
-/* The tile for a job whose blocks are both staged. */
-static cubemmi_tile_function *cubemmi_guard_tile(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *job) {
+/* The tile for inputs that are both staged. */
+static cubemmi_tile_function *cubemmi_guard_tile(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_args *args) {
     const cubemmi_flush_guard *const guard = kernel->packer->flush_guard;
-    if (job->depth == 0) return kernel->multiply;
+    if (args->depth == 0) return kernel->multiply;
     const int lhs =
-        guard->least_exponent(job->lhs, job->lhs_stride, job->rows, cubemmi_words_along(kernel, job->depth));
+        guard->least_exponent(args->lhs, args->lhs_stride, args->rows, cubemmi_words_along(kernel, args->depth));
     int rhs = INT32_MAX;
-    for (int panel = 0; panel * kernel->kernel.blueprint.tiling.tile.n < job->cols; panel++) {
+    for (int panel = 0; panel * kernel->kernel.blueprint.tiling.tile.n < args->cols; panel++) {
         int noted;
-        memcpy(&noted, job->rhs + (panel + 1) * job->rhs_tile_stride - sizeof noted, sizeof noted);
+        memcpy(&noted, args->rhs + (panel + 1) * args->rhs_tile_stride - sizeof noted, sizeof noted);
         rhs = cubemmi_min(rhs, noted);
     }
     return guard->is_exact(lhs, rhs) ? kernel->multiply : guard->multiply;
@@ -14140,39 +14157,40 @@ static inline cubemm_type cubemmi_bits_like(cubemm_type type) {
 }
 
 /* Describes a copy between a block and a stage of whole rows. K runs down the rows of rhs, and along all others. */
-static inline cubemmi_copy_job cubemmi_plan_copy(const cubemmi_packer *packer, cubemmi_matrix block, cubemm_type staged,
-                                                 int rows, int cols, bool k_down, char *words, int64_t row_stride) {
+static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_packer *packer, cubemmi_matrix block,
+                                                  cubemm_type staged, int rows, int cols, bool k_down, char *words,
+                                                  int64_t row_stride) {
     const int size = cubemmi_element_size(block.type);
     const bool converts = size != cubemmi_element_size(staged);
-    cubemmi_copy_job job;
+    cubemmi_copy_args args;
     /* Lines follow the contiguous axis, or else K. */
-    job.transposes = k_down ? block.col_stride != size : block.row_stride == size && block.col_stride != size;
-    job.across_k = job.transposes != k_down;
-    job.type = converts ? block.type : cubemmi_bits_like(staged);
-    job.staged = converts ? staged : job.type;
-    job.elements = block.data;
-    job.lines = job.transposes ? cols : rows;
-    job.length = job.transposes ? rows : cols;
-    job.line_stride = job.transposes ? block.col_stride : block.row_stride;
-    job.element_stride = job.transposes ? block.row_stride : block.col_stride;
-    job.words = words;
-    job.row_stride = row_stride;
-    job.panel_vectors = 1;
-    job.vector_stride = (int64_t)cubemmi_packed_lanes(packer, block.type) * cubemmi_word_size(block.type);
-    return job;
+    args.transposes = k_down ? block.col_stride != size : block.row_stride == size && block.col_stride != size;
+    args.across_k = args.transposes != k_down;
+    args.type = converts ? block.type : cubemmi_bits_like(staged);
+    args.staged = converts ? staged : args.type;
+    args.elements = block.data;
+    args.lines = args.transposes ? cols : rows;
+    args.length = args.transposes ? rows : cols;
+    args.line_stride = args.transposes ? block.col_stride : block.row_stride;
+    args.element_stride = args.transposes ? block.row_stride : block.col_stride;
+    args.words = words;
+    args.row_stride = row_stride;
+    args.panel_vectors = 1;
+    args.vector_stride = (int64_t)cubemmi_packed_lanes(packer, block.type) * cubemmi_word_size(block.type);
+    return args;
 }
 
 static void cubemmi_pack_rows(const cubemmi_packer *packer, cubemmi_matrix block, cubemm_type staged, int rows,
                               int cols, char *words, int64_t row_stride) {
-    const cubemmi_copy_job job = cubemmi_plan_copy(packer, block, staged, rows, cols, false, words, row_stride);
-    packer->pack(&job);
+    const cubemmi_copy_args args = cubemmi_plan_copy(packer, block, staged, rows, cols, false, words, row_stride);
+    packer->pack(&args);
 }
 
 static void cubemmi_unpack_rows(const cubemmi_packer *packer, cubemmi_matrix block, int rows, int cols, char *words,
                                 int64_t row_stride) {
-    const cubemmi_copy_job job =
+    const cubemmi_copy_args args =
         cubemmi_plan_copy(packer, block, cubemmi_word_type(block.type), rows, cols, false, words, row_stride);
-    packer->unpack(&job);
+    packer->unpack(&args);
 }
 
 /* The bytes in one row of a panel, for an rhs of `cols` columns in all. Lines that it left idle would leave most of the
@@ -14192,27 +14210,27 @@ static void cubemmi_flip_top_bits(char *bytes, int64_t count) {
 static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int depth, int cols,
                                 char *words, int64_t width, int64_t panel_stride) {
     const int tile_n = kernel->kernel.blueprint.tiling.tile.n;
-    cubemmi_copy_job job = cubemmi_plan_copy(kernel->packer, block, kernel->staged, depth, cols, true, words, width);
-    job.panel_vectors = tile_n / cubemmi_packed_lanes(kernel->packer, block.type);
-    job.vector_stride = panel_stride / job.panel_vectors;
-    kernel->packer->pack(&job);
+    cubemmi_copy_args args = cubemmi_plan_copy(kernel->packer, block, kernel->staged, depth, cols, true, words, width);
+    args.panel_vectors = tile_n / cubemmi_packed_lanes(kernel->packer, block.type);
+    args.vector_stride = panel_stride / args.panel_vectors;
+    kernel->packer->pack(&args);
     if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
     if (kernel->packer->flush_guard) cubemmi_note_exponents(kernel, depth, cols, words, width, panel_stride);
 }
 
-/* Cuts a job of any size into partitions that are `tiles` wide. It leaves the job changed. */
-CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles) {
+/* Cuts a block of any size into partitions that are `tiles` wide. It leaves the arguments changed. */
+CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args, int tiles) {
     const int width = kernel->kernel.blueprint.tiling.tile.n * tiles;
     const int64_t row_bytes = (int64_t)width * cubemmi_word_size(kernel->staged);
     cubemmi_tile_function *const multiply =
-        kernel->packer->flush_guard ? cubemmi_guard_tile(kernel, job) : kernel->multiply;
-    for (int left = job->cols; left > 0; left -= width) {
-        job->cols = cubemmi_min(left, width);
-        multiply(job);
+        kernel->packer->flush_guard ? cubemmi_guard_tile(kernel, args) : kernel->multiply;
+    for (int left = args->cols; left > 0; left -= width) {
+        args->cols = cubemmi_min(left, width);
+        multiply(args);
         if (left <= width) return;
-        job->rhs += tiles * job->rhs_tile_stride;
-        job->epilogue.out += row_bytes;
-        if (job->epilogue.bias) job->epilogue.bias += row_bytes;
+        args->rhs += tiles * args->rhs_tile_stride;
+        args->epilogue.out += row_bytes;
+        if (args->epilogue.bias) args->epilogue.bias += row_bytes;
     }
 }
 
@@ -14225,7 +14243,7 @@ enum { CUBEMMI_AUX_STAGE_ROWS = 16, CUBEMMI_AUX_STAGE_COLS = 64 };
 
 static inline cubemmi_activator *cubemmi_best_activator(void) {
 #if CUBEMMI_HAS_AVX2
-    const bool has_avx2 = cubemmi_recall(CUBEMMI_FACT_FEATURES) & cubemmi_feature_of(CUBEMM_ISA_AVX2);
+    const bool has_avx2 = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_feature_of(CUBEMM_ISA_AVX2);
     return has_avx2 ? cubemmi_avx2_activate : cubemmi_portable_activate;
 #elif CUBEMMI_HAS_NEON
     return cubemmi_neon_activate;
@@ -14270,38 +14288,38 @@ static inline double cubemmi_activate_f64(const cubemmi_problem *problem, double
 }
 
 /* For f64, and for the user's expression. */
-CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemmi_problem *problem, const cubemmi_activation_job *job) {
-    for (int row = 0; row < job->rows; row++) {
-        void *const out = cubemmi_block_at(&job->out, row, 0).data;
-        const void *const z = cubemmi_block_at(&job->z, row, 0).data;
-        const void *const aux = cubemmi_reads_aux(job->role) ? cubemmi_block_at(&job->aux, row, 0).data : z;
-        for (int col = 0; CUBEMMI_BUILDS_F64 && job->out.type == CUBEMM_F64 && col < job->cols; col++)
+CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemmi_problem *problem, const cubemmi_activation_args *args) {
+    for (int row = 0; row < args->rows; row++) {
+        void *const out = cubemmi_block_at(&args->out, row, 0).data;
+        const void *const z = cubemmi_block_at(&args->z, row, 0).data;
+        const void *const aux = cubemmi_reads_aux(args->role) ? cubemmi_block_at(&args->aux, row, 0).data : z;
+        for (int col = 0; CUBEMMI_BUILDS_F64 && args->out.type == CUBEMM_F64 && col < args->cols; col++)
             ((double *)out)[col] = cubemmi_activate_f64(problem, ((const double *)z)[col], ((const double *)aux)[col]);
-        for (int col = 0; job->out.type == CUBEMM_F32 && col < job->cols; col++)
+        for (int col = 0; args->out.type == CUBEMM_F32 && col < args->cols; col++)
             ((float *)out)[col] = cubemmi_custom_f32(problem, ((const float *)z)[col], ((const float *)aux)[col]);
     }
 }
 
 /* An aux that is not rows of words goes through the stage. Saving to it may round z, so z is then read back. */
-static inline void cubemmi_exchange_with_aux(cubemmi_activation_job *job, const cubemmi_packer *packer,
+static inline void cubemmi_exchange_with_aux(cubemmi_activation_args *args, const cubemmi_packer *packer,
                                              const cubemmi_matrix *stage) {
-    const cubemmi_matrix aux = job->aux;
-    const bool saves = job->role == CUBEMM_AUX_SAVE;
+    const cubemmi_matrix aux = args->aux;
+    const bool saves = args->role == CUBEMM_AUX_SAVE;
     if (cubemmi_holds_words(aux)) {
-        for (int row = 0; saves && row < job->rows; row++)
-            memcpy(cubemmi_block_at(&aux, row, 0).data, cubemmi_block_at(&job->z, row, 0).data,
-                   (size_t)(job->cols * aux.col_stride));
+        for (int row = 0; saves && row < args->rows; row++)
+            memcpy(cubemmi_block_at(&aux, row, 0).data, cubemmi_block_at(&args->z, row, 0).data,
+                   (size_t)(args->cols * aux.col_stride));
         return;
     }
     if (saves) {
         /* Unpacking reads whole vectors, which the caller's out may not have. */
-        for (int row = 0; row < job->rows; row++)
-            memcpy(cubemmi_block_at(stage, row, 0).data, cubemmi_block_at(&job->z, row, 0).data,
-                   (size_t)(job->cols * stage->col_stride));
-        cubemmi_unpack_rows(packer, aux, job->rows, job->cols, stage->data, stage->row_stride);
+        for (int row = 0; row < args->rows; row++)
+            memcpy(cubemmi_block_at(stage, row, 0).data, cubemmi_block_at(&args->z, row, 0).data,
+                   (size_t)(args->cols * stage->col_stride));
+        cubemmi_unpack_rows(packer, aux, args->rows, args->cols, stage->data, stage->row_stride);
     }
-    cubemmi_pack_rows(packer, aux, stage->type, job->rows, job->cols, stage->data, stage->row_stride);
-    *(saves ? &job->z : &job->aux) = *stage;
+    cubemmi_pack_rows(packer, aux, stage->type, args->rows, args->cols, stage->data, stage->row_stride);
+    *(saves ? &args->z : &args->aux) = *stage;
 }
 
 /* Turns z, in rows of words, into out. `aux` is the same block of that, or anything if there is none. */
@@ -14315,20 +14333,20 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, con
     cubemmi_word words[CUBEMMI_AUX_STAGE_ROWS * CUBEMMI_AUX_STAGE_COLS];
     const cubemmi_matrix block = {sums, word, stride, size};
     const cubemmi_matrix stage = {(char *)words, word, CUBEMMI_AUX_STAGE_COLS * size, size};
-    cubemmi_activation_job job;
-    if (word == CUBEMM_F32) job.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
-    job.role = problem->aux_role;
+    cubemmi_activation_args args;
+    if (word == CUBEMM_F32) args.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
+    args.role = problem->aux_role;
     for (int row = 0; row < rows; row += high) {
         for (int col = 0; col < cols; col += wide) {
-            job.rows = cubemmi_min(rows - row, high);
-            job.cols = cubemmi_min(cols - col, wide);
-            job.out = job.z = cubemmi_block_at(&block, row, col);
-            job.aux = job.role ? cubemmi_block_at(aux, row, col) : job.z;
-            if (job.role) cubemmi_exchange_with_aux(&job, packer, &stage);
+            args.rows = cubemmi_min(rows - row, high);
+            args.cols = cubemmi_min(cols - col, wide);
+            args.out = args.z = cubemmi_block_at(&block, row, col);
+            args.aux = args.role ? cubemmi_block_at(aux, row, col) : args.z;
+            if (args.role) cubemmi_exchange_with_aux(&args, packer, &stage);
             if (word == CUBEMM_F64 || problem->activation == CUBEMM_ACTIVATION_CUSTOM)
-                cubemmi_activate_each(problem, &job);
+                cubemmi_activate_each(problem, &args);
             else if (CUBEMMI_BUILDS_F32)
-                cubemmi_best_activator()(&job);
+                cubemmi_best_activator()(&args);
         }
     }
 }
@@ -14339,54 +14357,56 @@ CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemmi_problem *problem) {
            (problem->m == 1 || problem->aux.row_stride == problem->out.row_stride);
 }
 
-/* ======== src/cpu/stage/strays.h ======== */
+/* ======== src/cpu/stage/tail_columns.h ======== */
 
 /* The last few columns would leave most of a register tile's vector idle all along K. So where that costs more than
- * turning them, they are taken off the job and multiplied as the few rows of the transposed product, by dot products.
+ * transposing them, they are taken off the block and multiplied as the few rows of the transposed product, by dot
+ * products.
  */
 
 enum {
-    CUBEMMI_MOST_STRAY_BYTES = 16, /* side by side */
-    CUBEMMI_LEAST_STRAY_DEPTH = 24,
-    CUBEMMI_STRAY_STAGE_BYTES = 8192,
-    CUBEMMI_STRAY_ROWS = 96 /* at a time */
+    CUBEMMI_MOST_TAIL_BYTES = 16, /* side by side */
+    CUBEMMI_LEAST_TAIL_DEPTH = 24,
+    CUBEMMI_TAIL_STAGE_BYTES = 8192,
+    CUBEMMI_TAIL_ROWS = 96 /* at a time */
 };
 
-static inline int64_t cubemmi_stray_stride(int depth, int size) {
+static inline int64_t cubemmi_tail_stride(int depth, int size) {
     return cubemmi_round_up((int64_t)depth * size, CUBEMMI_CACHE_LINE_BYTES);
 }
 
 /* Compares the cycles that each way takes, for a block of rows. */
-CUBEMMI_OUTLINED int cubemmi_weigh_strays(const cubemmi_cpu_kernel *kernel, int rows, int64_t cols, int depth) {
+CUBEMMI_OUTLINED int cubemmi_weigh_tail_cols(const cubemmi_cpu_kernel *kernel, int rows, int64_t cols, int depth) {
     const int size = cubemmi_word_size(kernel->staged), tile_n = kernel->kernel.blueprint.tiling.tile.n;
     const bool is_wide = kernel->kernel.blueprint.instruction_set == CUBEMM_ISA_AVX512;
     const int lanes = is_wide ? 64 / size : cubemmi_packed_lanes(kernel->packer, kernel->staged);
-    const int edge = (int)(cols & (tile_n - 1)), strays = edge & (lanes - 1);
-    if (strays * size > CUBEMMI_MOST_STRAY_BYTES ||
-        strays * cubemmi_stray_stride(depth, size) > CUBEMMI_STRAY_STAGE_BYTES)
+    const int edge = (int)(cols & (tile_n - 1)), tail_cols = edge & (lanes - 1);
+    if (tail_cols * size > CUBEMMI_MOST_TAIL_BYTES ||
+        tail_cols * cubemmi_tail_stride(depth, size) > CUBEMMI_TAIL_STAGE_BYTES)
         return 0;
     /* A vector that is alone in its tile waits for its loads, or for the sums before. */
     const int by_vector =
         depth * (edge < lanes ? cubemmi_max(rows * (is_wide ? 4 : 3), 16) : rows * (is_wide ? 3 : 2)) / 4;
-    const int by_dots = 300 + strays * (depth + rows * (5 + depth * size / 48));
-    return by_dots < by_vector ? strays : 0;
+    const int by_dots = 300 + tail_cols * (depth + rows * (5 + depth * size / 48));
+    return by_dots < by_vector ? tail_cols : 0;
 }
 
 /* Dot products sum in another order, so this must not depend on a worker's share, or on whether lhs happens to be
  * staged. And for batch invariance, a row of the caller's may be a column here. */
-CUBEMMI_FOLDED int cubemmi_count_strays(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem, int depth) {
-    if (depth < CUBEMMI_LEAST_STRAY_DEPTH) return 0;
+CUBEMMI_FOLDED int cubemmi_count_tail_cols(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
+                                           int depth) {
+    if (depth < CUBEMMI_LEAST_TAIL_DEPTH) return 0;
     const bool swapped = kernel->kernel.blueprint.swapped;
     const int64_t rows = swapped ? problem->n : problem->m, cols = swapped ? problem->m : problem->n;
-    if (cols % CUBEMMI_MAX_LANES == 0 || problem->batch_invariant || kernel->route > CUBEMMI_ROUTE_direct ||
-        cubemmi_group_size(kernel->staged) > 1 || (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) != 1)
+    if (cols % CUBEMMI_MAX_LANES == 0 || problem->batch_invariant || kernel->kind > CUBEMMI_KIND_direct ||
+        cubemmi_k_group(kernel->staged) > 1 || (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) != 1)
         return 0;
-    return cubemmi_weigh_strays(kernel, (int)cubemmi_min64(rows, CUBEMMI_STRAY_ROWS / 2), cols, depth);
+    return cubemmi_weigh_tail_cols(kernel, (int)cubemmi_min64(rows, CUBEMMI_TAIL_ROWS / 2), cols, depth);
 }
 
 /* Copies `count` neighbouring columns of words into rows, or back. */
-static void cubemmi_turn_columns(char *rows, int64_t row_stride, const char *columns, int64_t stride, int count,
-                                 int length, int size, bool back) {
+static void cubemmi_transpose_columns(char *rows, int64_t row_stride, const char *columns, int64_t stride, int count,
+                                      int length, int size, bool back) {
     for (int i = 0; i < count; i++, rows += row_stride, columns += size) {
         if (back)
             cubemmi_move_elements((char *)(uintptr_t)columns, stride, rows, size, length, size);
@@ -14395,53 +14415,57 @@ static void cubemmi_turn_columns(char *rows, int64_t row_stride, const char *col
     }
 }
 
-CUBEMMI_OUTLINED void cubemmi_multiply_strays(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int strays) {
-    enum { WORDS = CUBEMMI_MOST_STRAY_BYTES / sizeof(cubemmi_word) };
-    const cubemmi_cpu_kernel *const dot =
-        cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_dot, kernel->staged, kernel->staged);
+CUBEMMI_OUTLINED void cubemmi_multiply_tail_cols(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args,
+                                                 int tail_cols) {
+    enum { WORDS = CUBEMMI_MOST_TAIL_BYTES / sizeof(cubemmi_word) };
+    const cubemmi_cpu_kernel *const dot = cubemmi_newest_kernel(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES),
+                                                                CUBEMMI_KIND_dot, kernel->staged, kernel->staged);
     const int size = cubemmi_element_size(kernel->staged);
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
-    const int64_t lhs_stride = cubemmi_stray_stride(job->depth, size), stride = (int64_t)CUBEMMI_STRAY_ROWS * size;
-    char stage[(int)CUBEMMI_STRAY_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const lhs = cubemmi_align_to_line(stage);
-    cubemmi_word out[(int)WORDS * CUBEMMI_STRAY_ROWS], bias[(int)WORDS * CUBEMMI_STRAY_ROWS];
-    job->cols -= strays;
-    const int col = job->cols, tile_n = kernel->kernel.blueprint.tiling.tile.n;
-    cubemmi_turn_columns(lhs, lhs_stride, job->rhs + col / tile_n * job->rhs_tile_stride + col % tile_n * size,
-                         job->rhs_stride, strays, job->depth, size, false);
-    for (int row = 0; row < job->rows; row += CUBEMMI_STRAY_ROWS) {
-        const int count = cubemmi_min(job->rows - row, CUBEMMI_STRAY_ROWS);
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
+    const int64_t lhs_stride = cubemmi_tail_stride(args->depth, size), stride = (int64_t)CUBEMMI_TAIL_ROWS * size;
+    char stage[(int)CUBEMMI_TAIL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const lhs = cubemmi_align_to_line(stage);
+    cubemmi_word out[(int)WORDS * CUBEMMI_TAIL_ROWS], bias[(int)WORDS * CUBEMMI_TAIL_ROWS];
+    args->cols -= tail_cols;
+    const int col = args->cols, tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    cubemmi_transpose_columns(lhs, lhs_stride, args->rhs + col / tile_n * args->rhs_tile_stride + col % tile_n * size,
+                              args->rhs_stride, tail_cols, args->depth, size, false);
+    for (int row = 0; row < args->rows; row += CUBEMMI_TAIL_ROWS) {
+        const int count = cubemmi_min(args->rows - row, CUBEMMI_TAIL_ROWS);
         const char *const target = epilogue->out + row * epilogue->out_stride + col * size;
-        const cubemmi_tile_epilogue turned = {(char *)out, epilogue->bias ? (const char *)bias : NULL, stride, stride,
-                                              epilogue->coefficients};
-        cubemmi_tile_job dots = *job;
-        dots.rows = strays;
+        const cubemmi_tile_epilogue transposed = {(char *)out, epilogue->bias ? (const char *)bias : NULL, stride,
+                                                  stride, epilogue->coefficients};
+        cubemmi_tile_args dots = *args;
+        dots.rows = tail_cols;
         dots.cols = count;
         dots.lhs = lhs;
         dots.lhs_stride = lhs_stride;
-        dots.rhs = job->lhs + row * job->lhs_stride;
-        dots.rhs_stride = job->lhs_stride;
-        dots.epilogue = turned;
-        if (turned.coefficients->has_beta)
-            cubemmi_turn_columns(turned.out, stride, target, epilogue->out_stride, strays, count, size, false);
-        if (turned.bias)
-            cubemmi_turn_columns((char *)bias, stride, epilogue->bias + row * epilogue->bias_stride + col * size,
-                                 epilogue->bias_stride, strays, count, size, false);
+        dots.rhs = args->lhs + row * args->lhs_stride;
+        dots.rhs_stride = args->lhs_stride;
+        dots.epilogue = transposed;
+        if (transposed.coefficients->has_beta)
+            cubemmi_transpose_columns(transposed.out, stride, target, epilogue->out_stride, tail_cols, count, size,
+                                      false);
+        if (transposed.bias)
+            cubemmi_transpose_columns((char *)bias, stride, epilogue->bias + row * epilogue->bias_stride + col * size,
+                                      epilogue->bias_stride, tail_cols, count, size, false);
         dot->multiply(&dots);
-        cubemmi_turn_columns(turned.out, stride, target, epilogue->out_stride, strays, count, size, true);
+        cubemmi_transpose_columns(transposed.out, stride, target, epilogue->out_stride, tail_cols, count, size, true);
     }
 }
 
-/* Only the job that has the last column has the strays, since the others are whole tiles wide. */
-CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles,
-                                            int strays) {
-    if (strays && job->cols % kernel->kernel.blueprint.tiling.tile.n) cubemmi_multiply_strays(kernel, job, strays);
-    cubemmi_multiply_blocks(kernel, job, tiles);
+/* Only the block that has the last column has the tail columns, since the others are whole tiles wide. */
+CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args, int tiles,
+                                            int tail_cols) {
+    if (tail_cols && args->cols % kernel->kernel.blueprint.tiling.tile.n)
+        cubemmi_multiply_tail_cols(kernel, args, tail_cols);
+    cubemmi_multiply_blocks(kernel, args, tiles);
 }
 
-/* ======== src/cpu/global/walk.h ======== */
+/* ======== src/cpu/global/config.h ======== */
 
-/* How a kernel walks a problem: its blocks, and the scratch memory that they need. The depth of a block depends on
- * nothing but the kernel and the problem, which is why K is summed alike on any number of threads, and with any caches.
+/* The global config, which is how a kernel covers a problem: its blocks, and the scratch memory that they need. The
+ * depth of a block depends on nothing but the kernel and the problem, which is why K is summed alike on any number of
+ * threads, and with any caches.
  */
 
 enum {
@@ -14466,7 +14490,7 @@ typedef struct cubemmi_stage {
     int64_t stride, offset;
 } cubemmi_stage;
 
-typedef struct cubemmi_walk {
+typedef struct cubemmi_cpu_global_config {
     const cubemmi_cpu_kernel *kernel;
     const cubemmi_problem *problem;
     int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
@@ -14474,13 +14498,13 @@ typedef struct cubemmi_walk {
     cubemm_size block;
     int partition_tiles;
     int64_t panel_width;
-    int64_t band; /* rows that pass one block of rhs */
+    int64_t row_block; /* rows that pass one block of rhs */
     cubemmi_stage lhs, rhs, out, bias, streamed_sums;
     int64_t scratch_bytes;
-    int strays;
+    int tail_cols;
     bool prefetches_lhs, prefetches_rhs, prefetches_out;
     cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
-} cubemmi_walk;
+} cubemmi_cpu_global_config;
 
 /* A count that suits a cache of the nominal size, for the real one. It follows within limits, since a virtual machine
  * may claim anything. */
@@ -14492,43 +14516,43 @@ static inline int cubemmi_follow_cache(int count, int64_t cache, int64_t nominal
 
 /* Whether rhs has whole lines in even a narrow block, and lhs is cheap to read again for each: as it is, or because the
  * batch level will pack all of it once. */
-static inline bool cubemmi_streams_columns(const cubemmi_walk *walk) {
-    const cubemmi_matrix *const rhs = &walk->strides.rhs;
-    if (walk->m > cubemmi_min64(CUBEMMI_MOST_REREAD_ROWS, walk->n) ||
+static inline bool cubemmi_streams_columns(const cubemmi_cpu_global_config *global) {
+    const cubemmi_matrix *const rhs = &global->strides.rhs;
+    if (global->m > cubemmi_min64(CUBEMMI_MOST_REREAD_ROWS, global->n) ||
         rhs->row_stride != cubemmi_element_size(rhs->type))
         return false;
     const bool is_packed_once =
-        walk->problem->batches == 1 && !walk->problem->grouped && walk->n >= CUBEMMI_REUSED_LHS_COLS &&
-        walk->k <= CUBEMMI_REREAD_LHS_BYTES / (walk->m * cubemmi_element_size(walk->kernel->staged));
-    return is_packed_once || cubemmi_holds_words(walk->strides.lhs);
+        global->problem->batches == 1 && !global->problem->grouped && global->n >= CUBEMMI_REUSED_LHS_COLS &&
+        global->k <= CUBEMMI_REREAD_LHS_BYTES / (global->m * cubemmi_element_size(global->kernel->staged));
+    return is_packed_once || cubemmi_holds_words(global->strides.lhs);
 }
 
 /* A partition's part of rhs fills half of the level-2 cache, a block of lhs most of the rest, and a whole block of rhs
  * a part of level 3. What one side of a partition does not use, the other gets. But with few rows, rhs comes from
  * memory as fast as it is used, so its blocks are those that the lookahead can cover. */
-static inline void cubemmi_choose_blocks(cubemmi_walk *walk, cubemmi_caches caches, bool has_panels) {
-    const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
+static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, cubemmi_caches caches, bool has_panels) {
+    const cubemm_blueprint *const blueprint = &global->kernel->kernel.blueprint;
     const cubemm_tiling *const tiling = &blueprint->tiling;
     int depth = tiling->tile.k * tiling->partition.k;
     int high = tiling->stage.m, wide = tiling->partition.n * tiling->stage.n, tiles = tiling->partition.n;
-    if (walk->kernel->route == CUBEMMI_ROUTE_packed) {
+    if (global->kernel->kind == CUBEMMI_KIND_packed) {
         tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
-        if (has_panels ? walk->m <= (int64_t)tiling->tile.m * high : cubemmi_streams_columns(walk))
+        if (has_panels ? global->m <= (int64_t)tiling->tile.m * high : cubemmi_streams_columns(global))
             wide = cubemmi_max(tiles / 2, 1);
     }
-    if (walk->kernel->route == CUBEMMI_ROUTE_streamed && walk->m < tiling->tile.m)
-        wide *= tiling->tile.m / (int)walk->m;   /* the same room for sums, and longer runs */
-    if (walk->m <= tiling->tile.m) tiles = wide; /* one row of tiles comes back to nothing */
+    if (global->kernel->kind == CUBEMMI_KIND_streamed && global->m < tiling->tile.m)
+        wide *= tiling->tile.m / (int)global->m;   /* the same room for sums, and longer runs */
+    if (global->m <= tiling->tile.m) tiles = wide; /* one row of tiles comes back to nothing */
     const int width = tiling->tile.n * tiling->partition.n;
-    walk->block.m = (int)cubemmi_even_block(walk->m, (int64_t)tiling->tile.m * high, tiling->tile.m);
-    walk->block.n = (int)cubemmi_even_block(walk->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
-    if (blueprint->swapped && !walk->problem->batch_invariant)
-        depth *= cubemmi_max(width / cubemmi_max(walk->block.n, tiling->tile.n), 1);
-    walk->block.k = (int)cubemmi_even_block(walk->k, depth, cubemmi_min(depth, CUBEMMI_LOOKAHEAD_STEPS));
-    walk->partition_tiles = tiles;
-    if (walk->block.n > tiles * tiling->tile.n && walk->k) walk->partition_tiles *= depth / walk->block.k;
+    global->block.m = (int)cubemmi_even_block(global->m, (int64_t)tiling->tile.m * high, tiling->tile.m);
+    global->block.n = (int)cubemmi_even_block(global->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
+    if (blueprint->swapped && !global->problem->batch_invariant)
+        depth *= cubemmi_max(width / cubemmi_max(global->block.n, tiling->tile.n), 1);
+    global->block.k = (int)cubemmi_even_block(global->k, depth, cubemmi_min(depth, CUBEMMI_LOOKAHEAD_STEPS));
+    global->partition_tiles = tiles;
+    if (global->block.n > tiles * tiling->tile.n && global->k) global->partition_tiles *= depth / global->block.k;
 }
 
 /* `rows` of at least `bytes` each. An odd number of cache lines apart, rows do not evict each other. */
@@ -14537,50 +14561,51 @@ static inline cubemmi_stage cubemmi_stage_for(int64_t rows, int64_t bytes) {
     return stage;
 }
 
-static inline void cubemmi_stage_inputs(cubemmi_walk *walk, cubemmi_caches caches) {
-    const cubemmi_cpu_kernel *const kernel = walk->kernel;
+static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, cubemmi_caches caches) {
+    const cubemmi_cpu_kernel *const kernel = global->kernel;
     const cubemm_blueprint *const blueprint = &kernel->kernel.blueprint;
-    const cubemmi_matrix lhs = walk->strides.lhs;
-    const cubemm_size block = walk->block;
+    const cubemmi_matrix lhs = global->strides.lhs;
+    const cubemm_size block = global->block;
     const int tile_n = blueprint->tiling.tile.n, size = cubemmi_element_size(kernel->staged);
     const int64_t depth_bytes = cubemmi_round_up((int64_t)block.k * size, 4);
-    const bool packs_rhs = walk->k && CUBEMMI_PACKS(kernel->route);
+    const bool packs_rhs = global->k && CUBEMMI_PACKS(kernel->kind);
     const bool reads_lhs =
-        kernel->route == CUBEMMI_ROUTE_direct
+        kernel->kind == CUBEMMI_KIND_direct
             ? cubemmi_holds_words(lhs) || lhs.row_stride == size ||
-                  walk->m * walk->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
+                  global->m * global->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
             : cubemmi_holds_words(lhs) &&
                   !(packs_rhs && block.n >= cubemmi_max(CUBEMMI_REUSED_LHS_COLS, CUBEMMI_REUSED_LHS_TILES * tile_n));
     const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
-    walk->panel_width = cubemmi_panel_width(kernel, walk->n);
-    walk->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0,
-                                  depth_bytes / cubemmi_word_size(kernel->staged) * walk->panel_width +
-                                      cubemmi_note_bytes(kernel));
-    walk->lhs = cubemmi_stage_for(walk->k && !reads_lhs ? block.m : 0, depth_bytes);
+    global->panel_width = cubemmi_panel_width(kernel, global->n);
+    global->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0,
+                                    depth_bytes / cubemmi_word_size(kernel->staged) * global->panel_width +
+                                        cubemmi_note_bytes(kernel));
+    global->lhs = cubemmi_stage_for(global->k && !reads_lhs ? block.m : 0, depth_bytes);
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
-    walk->prefetches_rhs = packs_rhs && walk->m <= walk->n && block.n * depth_bytes <= lookahead_bytes;
-    walk->prefetches_lhs = !walk->prefetches_rhs && walk->m * walk->k * size > lookahead_bytes &&
-                           (!reads_lhs || depth_bytes < CUBEMMI_PAGE_BYTES);
+    global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;
+    global->prefetches_lhs = !global->prefetches_rhs && global->m * global->k * size > lookahead_bytes &&
+                             (!reads_lhs || depth_bytes < CUBEMMI_PAGE_BYTES);
 }
 
 /* Partial sums that out cannot hold wait in a stage for the next block of K, and its size bounds the band. */
-static inline void cubemmi_stage_outputs(cubemmi_walk *walk) {
-    const cubemmi_matrix out = walk->strides.out, bias = walk->strides.bias;
-    const cubemm_size block = walk->block;
+static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global) {
+    const cubemmi_matrix out = global->strides.out, bias = global->strides.bias;
+    const cubemm_size block = global->block;
     const int64_t row_bytes = (int64_t)block.n * cubemmi_word_size(out.type);
-    const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(walk->problem);
-    const bool keeps_sums = packs_out && walk->k > block.k;
+    const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(global->problem);
+    const bool keeps_sums = packs_out && global->k > block.k;
     const bool packs_bias = bias.type && !cubemmi_holds_words(bias);
     /* With a short K, a tile that is several lines wide has too many to prefetch for its work. */
-    walk->prefetches_out = block.k >= 64 || cubemmi_panel_width(walk->kernel, walk->n) <= CUBEMMI_CACHE_LINE_BYTES;
-    walk->band = walk->m;
+    global->prefetches_out =
+        block.k >= 64 || cubemmi_panel_width(global->kernel, global->n) <= CUBEMMI_CACHE_LINE_BYTES;
+    global->row_block = global->m;
     if (keeps_sums) {
         const int64_t fitting = CUBEMMI_PARTIAL_SUM_BYTES / cubemmi_round_up(row_bytes, CUBEMMI_CACHE_LINE_BYTES);
-        walk->band = cubemmi_min64(walk->m, cubemmi_round_up(fitting, block.m));
+        global->row_block = cubemmi_min64(global->m, cubemmi_round_up(fitting, block.m));
     }
-    walk->out = cubemmi_stage_for(keeps_sums ? walk->band : packs_out ? block.m : 0, row_bytes);
-    walk->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
-    walk->streamed_sums = cubemmi_stage_for(walk->kernel->route == CUBEMMI_ROUTE_streamed ? block.m : 0, row_bytes);
+    global->out = cubemmi_stage_for(keeps_sums ? global->row_block : packs_out ? block.m : 0, row_bytes);
+    global->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
+    global->streamed_sums = cubemmi_stage_for(global->kernel->kind == CUBEMMI_KIND_streamed ? block.m : 0, row_bytes);
 }
 
 /* Gives the stages their offsets, and returns the bytes of all. */
@@ -14594,31 +14619,31 @@ static inline int64_t cubemmi_line_up(cubemmi_stage *const *stages, size_t count
 }
 
 /* The last step, once the batch level has taken away the stages that workers share. */
-static inline void cubemmi_place_stages(cubemmi_walk *walk) {
-    cubemmi_stage *const stages[] = {&walk->rhs, &walk->lhs, &walk->out, &walk->bias, &walk->streamed_sums};
-    walk->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
+static inline void cubemmi_place_stages(cubemmi_cpu_global_config *global) {
+    cubemmi_stage *const stages[] = {&global->rhs, &global->lhs, &global->out, &global->bias, &global->streamed_sums};
+    global->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
 }
 
-static void cubemmi_plan_walk(cubemmi_walk *walk, const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                              cubemmi_caches caches, bool has_panels) {
+static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cubemmi_cpu_kernel *kernel,
+                                     const cubemmi_problem *problem, cubemmi_caches caches, bool has_panels) {
     const bool swapped = kernel->kernel.blueprint.swapped;
-    walk->kernel = kernel;
-    walk->problem = problem;
-    walk->m = swapped ? problem->n : problem->m;
-    walk->n = swapped ? problem->m : problem->n;
-    walk->k = problem->k;
-    walk->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
-    walk->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
-    walk->strides.out = cubemmi_strides_of(&problem->out, swapped);
-    walk->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
-    walk->strides.aux = cubemmi_strides_of(problem->aux_role ? &problem->aux : &problem->out, swapped);
-    cubemmi_set_coefficients(&walk->first, problem->lhs.type, problem->alpha, problem->beta);
-    cubemmi_set_coefficients(&walk->later, problem->lhs.type, problem->alpha, 1);
-    cubemmi_choose_blocks(walk, caches, has_panels);
-    walk->strays = cubemmi_count_strays(kernel, problem, walk->block.k);
-    cubemmi_stage_inputs(walk, caches);
-    cubemmi_stage_outputs(walk);
-    if (has_panels) walk->rhs.rows = 0;
+    global->kernel = kernel;
+    global->problem = problem;
+    global->m = swapped ? problem->n : problem->m;
+    global->n = swapped ? problem->m : problem->n;
+    global->k = problem->k;
+    global->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
+    global->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
+    global->strides.out = cubemmi_strides_of(&problem->out, swapped);
+    global->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
+    global->strides.aux = cubemmi_strides_of(problem->aux_role ? &problem->aux : &problem->out, swapped);
+    cubemmi_set_coefficients(&global->first, problem->lhs.type, problem->alpha, problem->beta);
+    cubemmi_set_coefficients(&global->later, problem->lhs.type, problem->alpha, 1);
+    cubemmi_choose_blocks(global, caches, has_panels);
+    global->tail_cols = cubemmi_count_tail_cols(kernel, problem, global->block.k);
+    cubemmi_stage_inputs(global, caches);
+    cubemmi_stage_outputs(global);
+    if (has_panels) global->rhs.rows = 0;
 }
 
 /* ======== src/cpu/tile/line.h ======== */
@@ -14679,26 +14704,26 @@ CUBEMMI_OUTLINED void cubemmi_decode_line(cubemmi_line_decoder *decode, const cu
     for (int i = whole; i < count; i++) values[i] = cubemmi_decode_element(matrix, index, first + i);
 }
 
-/* ======== src/cpu/global/decoding_walk.h ======== */
+/* ======== src/cpu/global/decoding_config.h ======== */
 
 /* How a product with decoding is walked. Both inputs are seen as lines along K. The weights are the quantised one,
  * and are read once for each block of the other, which is called the activations. */
 
-typedef enum cubemmi_method {
-    CUBEMMI_METHOD_panels,      /* decodes a few lines of weights, for an f32 register tile and many activations */
-    CUBEMMI_METHOD_lines,       /* the same for a plane-vec tile and a few */
-    CUBEMMI_METHOD_registers,   /* decodes weights in registers, for one line of activations at a time */
-    CUBEMMI_METHOD_byte_lines,  /* the same with quantised activations */
-    CUBEMMI_METHOD_byte_panels, /* repacks the weights' codes, for many quantised activations */
-    CUBEMMI_METHOD_COUNT
-} cubemmi_method;
+typedef enum cubemmi_decoding_kind {
+    CUBEMMI_DECODING_KIND_panels,    /* decodes a few lines of weights, for an f32 register tile and many activations */
+    CUBEMMI_DECODING_KIND_lines,     /* the same for a plane-vec tile and a few */
+    CUBEMMI_DECODING_KIND_registers, /* decodes weights in registers, for one line of activations at a time */
+    CUBEMMI_DECODING_KIND_byte_lines,  /* the same with quantised activations */
+    CUBEMMI_DECODING_KIND_byte_panels, /* repacks the weights' codes, for many quantised activations */
+    CUBEMMI_DECODING_KIND_COUNT
+} cubemmi_decoding_kind;
 
 enum {
     CUBEMMI_CROSSING_LINES = 96, /* decoded together where runs cross the lines: whole groups, and whole tiles */
     CUBEMMI_MOST_ACTIVATIONS = 256,
     CUBEMMI_MOST_WEIGHTS = 4 * CUBEMMI_CROSSING_LINES,
     CUBEMMI_STAGED_ACTIVATIONS = 1 << 16, /* floats, in half of a small level-2 cache */
-    CUBEMMI_BAND_BYTES = 1 << 24,         /* of activations that are quantised at a time */
+    CUBEMMI_ROW_BLOCK_BYTES = 1 << 24,    /* of activations that are quantised at a time */
     CUBEMMI_DEEPEST_BYTES = 1 << 18       /* the longest K for that, of which a band still holds a group of rows */
 };
 
@@ -14708,10 +14733,10 @@ typedef struct cubemmi_side {
     cubemmi_coded_matrix columns; /* the transpose */
 } cubemmi_side;
 
-typedef struct cubemmi_decoding_walk {
+typedef struct cubemmi_decoding_config {
     const cubemmi_cpu_kernel *tile; /* for f32; its packer also serves the epilogue */
     cubemmi_line_decoder *decode;
-    cubemmi_method method;
+    cubemmi_decoding_kind kind;
     bool weights_are_lhs;
     int64_t activations, weights, k; /* the first two count lines */
     int block_activations, block_weights, depth;
@@ -14723,23 +14748,23 @@ typedef struct cubemmi_decoding_walk {
     /* A band of quantised activations, which workers share: some whole matrices, or some rows of one. */
     int64_t byte_rows, byte_matrices, byte_matrix_bytes;
     bool bytes_are_broadcast; /* one matrix serves every batch */
-} cubemmi_decoding_walk;
+} cubemmi_decoding_config;
 
 /* One block of sums, from all of K. */
-typedef struct cubemmi_decoding_job {
-    const cubemmi_decoding_walk *walk;
+typedef struct cubemmi_decoding_args {
+    const cubemmi_decoding_config *global;
     cubemmi_side activations, weights;
     int64_t first_activation, first_weight, first_byte_row;
     int activation_count, weight_count;
     char *scratch, *bytes;
-} cubemmi_decoding_job;
+} cubemmi_decoding_args;
 
 static inline bool cubemmi_is_quantized(const cubemmi_operand *operand) {
     return !cubemmi_is_f32_or_half(operand->type);
 }
 
-static inline bool cubemmi_uses_tiles(cubemmi_method method) {
-    return method <= CUBEMMI_METHOD_lines;
+static inline bool cubemmi_uses_tiles(cubemmi_decoding_kind kind) {
+    return kind <= CUBEMMI_DECODING_KIND_lines;
 }
 
 /* Of two quantised inputs, the caller's rhs is the weights. Of two that are not, the longer is. In a grouped
@@ -14774,49 +14799,51 @@ static void cubemmi_find_side(cubemmi_side *side, const cubemmi_problem *problem
 }
 
 /* The depth follows from the problem alone, and not even from its M if the caller asks for that. */
-static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_walk *walk, const cubemmi_problem *problem) {
-    const cubemm_size tile = walk->tile->kernel.blueprint.tiling.tile;
-    const bool panels = walk->method == CUBEMMI_METHOD_panels || walk->method == CUBEMMI_METHOD_byte_panels;
+static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_config *global, const cubemmi_problem *problem) {
+    const cubemm_size tile = global->tile->kernel.blueprint.tiling.tile;
+    const bool panels =
+        global->kind == CUBEMMI_DECODING_KIND_panels || global->kind == CUBEMMI_DECODING_KIND_byte_panels;
     const int64_t most = panels ? (int)CUBEMMI_MOST_ACTIVATIONS : (int)CUBEMMI_GROUP;
-    walk->block_activations = (int)cubemmi_even_block(walk->activations, most, CUBEMMI_GROUP);
-    walk->block_weights = (int)cubemmi_min64(
-        walk->weights, walk->method == CUBEMMI_METHOD_byte_panels ? 2 * CUBEMMI_GROUP : CUBEMMI_MOST_WEIGHTS);
+    global->block_activations = (int)cubemmi_even_block(global->activations, most, CUBEMMI_GROUP);
+    global->block_weights = (int)cubemmi_min64(
+        global->weights, global->kind == CUBEMMI_DECODING_KIND_byte_panels ? 2 * CUBEMMI_GROUP : CUBEMMI_MOST_WEIGHTS);
     const int64_t fitting =
-        (int)CUBEMMI_STAGED_ACTIVATIONS / CUBEMMI_CHUNK / cubemmi_round_up(walk->block_activations, tile.n);
-    int64_t chunks = walk->method == CUBEMMI_METHOD_registers ? 64 : cubemmi_min64(cubemmi_max64(fitting, 1), 4);
+        (int)CUBEMMI_STAGED_ACTIVATIONS / CUBEMMI_CHUNK / cubemmi_round_up(global->block_activations, tile.n);
+    int64_t chunks = global->kind == CUBEMMI_DECODING_KIND_registers ? 64 : cubemmi_min64(cubemmi_max64(fitting, 1), 4);
     if (problem->batch_invariant) chunks = 1;
-    walk->depth = (int)cubemmi_min64(chunks * CUBEMMI_CHUNK, walk->k);
-    walk->strip = cubemmi_lines_of(problem, walk->weights_are_lhs).col_stride == 1 ? tile.m : CUBEMMI_CROSSING_LINES;
+    global->depth = (int)cubemmi_min64(chunks * CUBEMMI_CHUNK, global->k);
+    global->strip =
+        cubemmi_lines_of(problem, global->weights_are_lhs).col_stride == 1 ? tile.m : CUBEMMI_CROSSING_LINES;
 }
 
-static void cubemmi_plan_decoding_stages(cubemmi_decoding_walk *walk, const cubemmi_problem *problem,
+static void cubemmi_plan_decoding_stages(cubemmi_decoding_config *global, const cubemmi_problem *problem,
                                          int64_t panel_bytes) {
-    const int tile_n = walk->tile->kernel.blueprint.tiling.tile.n;
-    const int64_t line_bytes = (int64_t)walk->depth * 4;
-    const bool tiles = cubemmi_uses_tiles(walk->method), bytes = walk->method >= CUBEMMI_METHOD_byte_lines;
-    const bool decodes_twice = cubemmi_is_quantized(walk->weights_are_lhs ? &problem->rhs : &problem->lhs) ||
-                               walk->strip == CUBEMMI_CROSSING_LINES;
-    const int64_t rows = cubemmi_round_up(tiles ? walk->block_weights : walk->block_activations, CUBEMMI_RUN);
-    cubemmi_stage *const stages[] = {&walk->staged_activations, &walk->staged_weights, &walk->decoded,
-                                     &walk->panel_sums,         &walk->sums,           &walk->addend};
-    walk->staged_activations =
-        walk->method == CUBEMMI_METHOD_panels
-            ? cubemmi_stage_for(cubemmi_ceil_div(walk->block_activations, tile_n), walk->depth * walk->panel_width)
-            : cubemmi_stage_for(bytes ? 0 : walk->block_activations, line_bytes);
-    walk->staged_weights = tiles ? cubemmi_stage_for(walk->strip, line_bytes)
-                                 : cubemmi_stage_for(walk->method == CUBEMMI_METHOD_byte_panels, panel_bytes);
-    walk->decoded =
-        cubemmi_stage_for(!bytes && decodes_twice ? cubemmi_max(walk->block_activations, walk->strip) : 0, line_bytes);
-    walk->panel_sums =
-        cubemmi_stage_for(walk->method == CUBEMMI_METHOD_byte_panels ? rows : 0, CUBEMMI_CACHE_LINE_BYTES);
-    walk->sums = cubemmi_stage_for(rows, (int64_t)(tiles ? walk->block_activations : walk->block_weights) * 4);
-    walk->addend = walk->sums;
-    if (problem->beta == 0 && !problem->bias.type) walk->addend.rows = 0;
-    walk->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
+    const int tile_n = global->tile->kernel.blueprint.tiling.tile.n;
+    const int64_t line_bytes = (int64_t)global->depth * 4;
+    const bool tiles = cubemmi_uses_tiles(global->kind), bytes = global->kind >= CUBEMMI_DECODING_KIND_byte_lines;
+    const bool decodes_twice = cubemmi_is_quantized(global->weights_are_lhs ? &problem->rhs : &problem->lhs) ||
+                               global->strip == CUBEMMI_CROSSING_LINES;
+    const int64_t rows = cubemmi_round_up(tiles ? global->block_weights : global->block_activations, CUBEMMI_RUN);
+    cubemmi_stage *const stages[] = {&global->staged_activations, &global->staged_weights, &global->decoded,
+                                     &global->panel_sums,         &global->sums,           &global->addend};
+    global->staged_activations = global->kind == CUBEMMI_DECODING_KIND_panels
+                                     ? cubemmi_stage_for(cubemmi_ceil_div(global->block_activations, tile_n),
+                                                         global->depth * global->panel_width)
+                                     : cubemmi_stage_for(bytes ? 0 : global->block_activations, line_bytes);
+    global->staged_weights = tiles ? cubemmi_stage_for(global->strip, line_bytes)
+                                   : cubemmi_stage_for(global->kind == CUBEMMI_DECODING_KIND_byte_panels, panel_bytes);
+    global->decoded = cubemmi_stage_for(
+        !bytes && decodes_twice ? cubemmi_max(global->block_activations, global->strip) : 0, line_bytes);
+    global->panel_sums =
+        cubemmi_stage_for(global->kind == CUBEMMI_DECODING_KIND_byte_panels ? rows : 0, CUBEMMI_CACHE_LINE_BYTES);
+    global->sums = cubemmi_stage_for(rows, (int64_t)(tiles ? global->block_activations : global->block_weights) * 4);
+    global->addend = global->sums;
+    if (problem->beta == 0 && !problem->bias.type) global->addend.rows = 0;
+    global->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
 }
 
-static inline float *cubemmi_stage_row(const cubemmi_decoding_job *job, const cubemmi_stage *stage, int64_t row) {
-    return (float *)(void *)(job->scratch + stage->offset + row * stage->stride);
+static inline float *cubemmi_stage_row(const cubemmi_decoding_args *args, const cubemmi_stage *stage, int64_t row) {
+    return (float *)(void *)(args->scratch + stage->offset + row * stage->stride);
 }
 
 /* ======== src/format/range.h ======== */
@@ -15667,15 +15694,15 @@ enum { CUBEMMI_JOBS_PER_WORKER = 16 }; /* at most; a worker that starts late or 
 /* An axis, cut at multiples of `grain` into `spans` nearly equal parts. */
 typedef struct cubemmi_cut {
     int64_t extent, grain, spans;
-    int64_t ample; /* the extent from which a job's own packing and loading hardly show */
+    int64_t min_extent; /* the extent from which a job's own packing and loading hardly show */
 } cubemmi_cut;
 
 typedef struct cubemmi_job_grid {
     cubemmi_cut batches, rows, cols;
 } cubemmi_job_grid;
 
-static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain, int64_t ample) {
-    const cubemmi_cut cut = {extent, grain, 1, ample};
+static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain, int64_t min_extent) {
+    const cubemmi_cut cut = {extent, grain, 1, min_extent};
     return cut;
 }
 
@@ -15698,10 +15725,10 @@ static inline cubemmi_interval cubemmi_interval_of(const cubemmi_cut *cut, int64
     return span;
 }
 
-/* How many times over each span is ample, and 0 if it has too few grains to be cut `factor` ways. */
+/* How many times its least extent each span has, and 0 if it has too few grains to be cut `factor` ways. */
 static inline double cubemmi_slack_of(const cubemmi_cut *cut, int64_t factor) {
     if (cut->spans * factor > cubemmi_ceil_div(cut->extent, cut->grain)) return 0;
-    return (double)cut->extent / (double)(cut->spans * cut->ample);
+    return (double)cut->extent / (double)(cut->spans * cut->min_extent);
 }
 
 /* Cuts the axis with more slack, if that has more than the least. */
@@ -15727,7 +15754,7 @@ static void cubemmi_cut_into(cubemmi_job_grid *grid, int64_t parts) {
 }
 
 /* Batches are cut first, which repeats no work. Matrices are cut until every worker can have as many jobs as the
- * others, and then further while jobs stay ample and there are at most `most_jobs`. */
+ * others, and then further while jobs keep their least extents and there are at most `most_jobs`. */
 static void cubemmi_cut_grid(cubemmi_job_grid *grid, int workers, int64_t most_jobs) {
     const int64_t batches = grid->batches.extent, many = (int64_t)workers * CUBEMMI_JOBS_PER_WORKER;
     if (workers == 1) return;
@@ -15737,51 +15764,55 @@ static void cubemmi_cut_grid(cubemmi_job_grid *grid, int workers, int64_t most_j
         if (!cubemmi_cut_again(grid, 2, 15 / 8.0)) break;
 }
 
-/* ======== src/cpu/global/slab.h ======== */
+/* ======== src/cpu/global/shared_panels.h ======== */
 
-/* A slab is a part of rhs that is packed ahead of its use: by all the workers together, or once for many calls. */
+/* Shared panels are a part of rhs that is packed ahead of its use: by all the workers together, or once for many calls.
+ */
 
 /* For each block of K in turn, it holds the panels of all its columns. Its spans start at a tile and at a block. */
-typedef struct cubemmi_slab {
+typedef struct cubemmi_shared_panels {
     char *panels;
     cubemmi_interval cols, depth;
-} cubemmi_slab;
+} cubemmi_shared_panels;
 
-static inline int64_t cubemmi_panels_across(const cubemmi_walk *walk, int64_t cols) {
-    return cubemmi_ceil_div(cols, walk->kernel->kernel.blueprint.tiling.tile.n);
+static inline int64_t cubemmi_panels_across(const cubemmi_cpu_global_config *global, int64_t cols) {
+    return cubemmi_ceil_div(cols, global->kernel->kernel.blueprint.tiling.tile.n);
 }
 
-static inline int64_t cubemmi_count_panels(const cubemmi_walk *walk, int64_t cols, int64_t depth) {
-    return cubemmi_panels_across(walk, cols) * cubemmi_ceil_div(depth, walk->block.k);
+static inline int64_t cubemmi_count_panels(const cubemmi_cpu_global_config *global, int64_t cols, int64_t depth) {
+    return cubemmi_panels_across(global, cols) * cubemmi_ceil_div(depth, global->block.k);
 }
 
-static inline char *cubemmi_find_panel(const cubemmi_walk *walk, const cubemmi_slab *slab, int64_t k, int64_t col) {
-    const int64_t above = cubemmi_count_panels(walk, slab->cols.end - slab->cols.first, k - slab->depth.first);
-    return slab->panels + (above + cubemmi_panels_across(walk, col - slab->cols.first)) * walk->rhs.stride;
+static inline char *cubemmi_find_panel(const cubemmi_cpu_global_config *global, const cubemmi_shared_panels *shared,
+                                       int64_t k, int64_t col) {
+    const int64_t above = cubemmi_count_panels(global, shared->cols.end - shared->cols.first, k - shared->depth.first);
+    return shared->panels + (above + cubemmi_panels_across(global, col - shared->cols.first)) * global->rhs.stride;
 }
 
-/* Packs some of a slab's panels, counted in the order in which they lie. */
-static void cubemmi_fill_slab(const cubemmi_walk *walk, const cubemmi_slab *slab, const cubemmi_matrix *rhs,
-                              cubemmi_interval panels) {
-    const int tile_n = walk->kernel->kernel.blueprint.tiling.tile.n;
-    const int64_t across = cubemmi_panels_across(walk, slab->cols.end - slab->cols.first);
+/* Packs some of the shared panels, counted in the order in which they lie. */
+static void cubemmi_fill_shared_panels(const cubemmi_cpu_global_config *global, const cubemmi_shared_panels *shared,
+                                       const cubemmi_matrix *rhs, cubemmi_interval panels) {
+    const int tile_n = global->kernel->kernel.blueprint.tiling.tile.n;
+    const int64_t across = cubemmi_panels_across(global, shared->cols.end - shared->cols.first);
     for (int64_t panel = panels.first; panel < panels.end;) {
-        const int64_t k = slab->depth.first + panel / across * walk->block.k;
-        const int64_t col = slab->cols.first + panel % across * tile_n;
+        const int64_t k = shared->depth.first + panel / across * global->block.k;
+        const int64_t col = shared->cols.first + panel % across * tile_n;
         const int64_t cols =
-            cubemmi_min64(cubemmi_min64((panels.end - panel) * tile_n, slab->cols.end - col), walk->block.n);
-        cubemmi_pack_panels(walk->kernel, cubemmi_block_at(rhs, k, col), (int)cubemmi_min64(walk->k - k, walk->block.k),
-                            (int)cols, slab->panels + panel * walk->rhs.stride, walk->panel_width, walk->rhs.stride);
-        panel += cubemmi_panels_across(walk, cols);
+            cubemmi_min64(cubemmi_min64((panels.end - panel) * tile_n, shared->cols.end - col), global->block.n);
+        cubemmi_pack_panels(global->kernel, cubemmi_block_at(rhs, k, col),
+                            (int)cubemmi_min64(global->k - k, global->block.k), (int)cols,
+                            shared->panels + panel * global->rhs.stride, global->panel_width, global->rhs.stride);
+        panel += cubemmi_panels_across(global, cols);
     }
 }
 
-/* ======== src/cpu/batch/labor.h ======== */
+/* ======== src/cpu/batch/config.h ======== */
 
 /* How a call is divided among workers, and over phases with a barrier between them.
  *
- * Where several jobs would each pack the same input, the workers pack it together instead. rhs is then taken a slab at
- * a time: each phase multiplies by one slab while it packs the next. lhs is shared only as a whole, and packed first.
+ * Where several jobs would each pack the same input, the workers pack it together instead. rhs is then taken a part at
+ * a time: each phase multiplies by one part's shared panels while it packs the next. lhs is shared only as a whole, and
+ * packed first.
  */
 
 enum {
@@ -15789,26 +15820,28 @@ enum {
     CUBEMMI_CYCLES_PER_THREAD = 300000,      /* the least work that repays starting a thread... */
     CUBEMMI_CYCLES_PER_JOB = 10000,          /* ...and handing it to one that is running */
     CUBEMMI_MAX_WORKERS = 1 << 16,
-    CUBEMMI_AMPLE_PACKED_ROWS = 256,
-    CUBEMMI_SLAB_BYTES_PER_WORKER = 1 << 18,
-    CUBEMMI_LEAST_SLAB_BYTES = 1 << 22
+    CUBEMMI_MIN_PACKED_ROWS = 256,
+    CUBEMMI_SHARED_PANEL_BYTES_PER_WORKER = 1 << 18,
+    CUBEMMI_LEAST_SHARED_PANEL_BYTES = 1 << 22
 };
 
-typedef struct cubemmi_labor {
+typedef struct cubemmi_cpu_batch_config {
     int workers;
     int64_t phases;
-    cubemmi_job_grid grid; /* of the output that one slab reaches */
-    /* Slabs follow one another along K, then N, then the batches. There are none if each job packs for itself. */
-    int64_t slabs, slab_cols, slab_depth, slab_bytes;
+    cubemmi_job_grid grid; /* of the output that one shared part of rhs reaches */
+    /* The shared parts of rhs follow one another along K, then N, then the batches. There are none if each job packs
+     * for itself. */
+    int64_t shared_count, shared_cols, shared_depth, shared_bytes;
     int64_t lhs_stride, lhs_bytes; /* of a shared lhs */
-    int64_t workspace_bytes;       /* shared lhs, up to two slabs, and the scratch memory that is not on stacks */
-} cubemmi_labor;
+    int64_t
+        workspace_bytes; /* shared lhs, up to two shared parts of rhs, and the scratch memory that is not on stacks */
+} cubemmi_cpu_batch_config;
 
 static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const double m = (double)problem->m, n = (double)problem->n, k = (double)problem->k;
     const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
     const int lanes_per_cycle = tile.n > 16 ? tile.n * 3 / 8 : tile.n; /* AVX-512 has one or two multipliers */
-    const int per_cycle = (kernel->route == CUBEMMI_ROUTE_dot ? 2 : lanes_per_cycle) * tile.k;
+    const int per_cycle = (kernel->kind == CUBEMMI_KIND_dot ? 2 : lanes_per_cycle) * tile.k;
     const double traffic = ((m + n) * k + m * n) * cubemmi_element_size(problem->lhs.type) / 16;
     const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
     if (problem->grouped) return m * n * k / per_cycle + traffic + further_groups * (n * k / 8 + 1000);
@@ -15842,95 +15875,110 @@ static inline int64_t cubemmi_follow_level_2(int count) {
 
 /* Every span of rows loads rhs again, and every span of columns lhs: dearly if that means packing, or reading a large
  * operand from memory for a few rows. */
-static void cubemmi_plan_jobs(cubemmi_labor *labor, const cubemmi_walk *walk, int64_t batches, int64_t cols,
-                              double cycles) {
-    const cubemmi_route route = walk->kernel->route;
-    const cubemm_tiling *const tiling = &walk->kernel->kernel.blueprint.tiling;
-    const bool streams = route == CUBEMMI_ROUTE_shallow || route == CUBEMMI_ROUTE_streamed;
-    const bool is_packed = route == CUBEMMI_ROUTE_packed;
+static void cubemmi_plan_jobs(cubemmi_cpu_batch_config *batch_config, const cubemmi_cpu_global_config *global,
+                              int64_t batches, int64_t cols, double cycles) {
+    const cubemmi_kernel_kind kind = global->kernel->kind;
+    const cubemm_tiling *const tiling = &global->kernel->kernel.blueprint.tiling;
+    const bool streams = kind == CUBEMMI_KIND_shallow || kind == CUBEMMI_KIND_streamed;
+    const bool is_packed = kind == CUBEMMI_KIND_packed;
     const int64_t partition_cols =
         is_packed ? cubemmi_follow_level_2(tiling->tile.n * tiling->partition.n) : tiling->tile.n * tiling->partition.n;
     /* A job's last block of rows may be nearly empty, and an rhs that is one partition stays cached for all of them. */
     const int64_t passing_rows =
-        !is_packed ? walk->block.m : 2 * cubemmi_max64(walk->block.m, walk->n <= partition_cols ? walk->n : 0);
-    const int64_t ample_rows =
-        streams ? INT32_MAX : cubemmi_max64(walk->rhs.rows ? CUBEMMI_AMPLE_PACKED_ROWS : 0, passing_rows);
-    const int64_t ample_cols = cubemmi_max64(walk->lhs.rows ? CUBEMMI_REUSED_LHS_COLS : 0, partition_cols);
+        !is_packed ? global->block.m : 2 * cubemmi_max64(global->block.m, global->n <= partition_cols ? global->n : 0);
+    const int64_t min_rows =
+        streams ? INT32_MAX : cubemmi_max64(global->rhs.rows ? CUBEMMI_MIN_PACKED_ROWS : 0, passing_rows);
+    const int64_t min_cols = cubemmi_max64(global->lhs.rows ? CUBEMMI_REUSED_LHS_COLS : 0, partition_cols);
     const double jobs = cycles / (double)CUBEMMI_CYCLES_PER_JOB;
-    labor->grid.batches = cubemmi_uncut(batches, 1, 1);
-    labor->grid.rows = cubemmi_uncut(walk->m, streams ? walk->block.m : tiling->tile.m, ample_rows);
-    labor->grid.cols = cubemmi_uncut(cols, tiling->tile.n, ample_cols);
-    cubemmi_cut_grid(&labor->grid, labor->workers, jobs < INT32_MAX ? (int64_t)jobs : INT32_MAX);
+    batch_config->grid.batches = cubemmi_uncut(batches, 1, 1);
+    batch_config->grid.rows = cubemmi_uncut(global->m, streams ? global->block.m : tiling->tile.m, min_rows);
+    batch_config->grid.cols = cubemmi_uncut(cols, tiling->tile.n, min_cols);
+    cubemmi_cut_grid(&batch_config->grid, batch_config->workers, jobs < INT32_MAX ? (int64_t)jobs : INT32_MAX);
 }
 
 /* Each worker's part is a partition at least, which fills half of its level-2 cache. */
-static inline int64_t cubemmi_slab_capacity(int workers) {
-    return cubemmi_max64(CUBEMMI_LEAST_SLAB_BYTES, workers * cubemmi_follow_level_2(CUBEMMI_SLAB_BYTES_PER_WORKER));
+static inline int64_t cubemmi_shared_capacity(int workers) {
+    return cubemmi_max64(CUBEMMI_LEAST_SHARED_PANEL_BYTES,
+                         workers * cubemmi_follow_level_2(CUBEMMI_SHARED_PANEL_BYTES_PER_WORKER));
 }
 
-/* Slabs are as wide as they can be, so that lhs passes by seldom. But partial sums that out cannot hold do not outlast
- * a job, and a slab must then hold all of K; it may be twice as large for that. */
-static bool cubemmi_size_slabs(cubemmi_labor *labor, const cubemmi_walk *walk) {
-    const int64_t tile_n = walk->kernel->kernel.blueprint.tiling.tile.n,
-                  blocks = cubemmi_ceil_div(walk->k, walk->block.k);
-    const int64_t least_blocks = walk->out.rows ? blocks : 1;
-    const int64_t panels = (least_blocks > 1 ? 2 : 1) * cubemmi_slab_capacity(labor->workers) / walk->rhs.stride;
+/* Shared parts are as wide as they can be, so that lhs passes by seldom. But partial sums that out cannot hold do not
+ * outlast a job, and a part must then hold all of K; it may be twice as large for that. */
+static bool cubemmi_size_shared_panels(cubemmi_cpu_batch_config *batch_config,
+                                       const cubemmi_cpu_global_config *global) {
+    const int64_t tile_n = global->kernel->kernel.blueprint.tiling.tile.n,
+                  blocks = cubemmi_ceil_div(global->k, global->block.k);
+    const int64_t least_blocks = global->out.rows ? blocks : 1;
+    const int64_t panels =
+        (least_blocks > 1 ? 2 : 1) * cubemmi_shared_capacity(batch_config->workers) / global->rhs.stride;
     const int64_t widest = panels / least_blocks * tile_n;
-    if (widest < cubemmi_min64(walk->n, CUBEMMI_REUSED_LHS_COLS / 2)) return false;
-    labor->slab_cols = cubemmi_even_block(walk->n, widest, tile_n);
-    labor->slab_depth =
-        walk->block.k * cubemmi_even_block(blocks, panels / cubemmi_panels_across(walk, labor->slab_cols), 1);
-    labor->slab_bytes = cubemmi_count_panels(walk, labor->slab_cols, labor->slab_depth) * walk->rhs.stride;
-    labor->slabs = cubemmi_ceil_div(walk->n, labor->slab_cols) * cubemmi_ceil_div(walk->k, labor->slab_depth);
+    if (widest < cubemmi_min64(global->n, CUBEMMI_REUSED_LHS_COLS / 2)) return false;
+    batch_config->shared_cols = cubemmi_even_block(global->n, widest, tile_n);
+    batch_config->shared_depth =
+        global->block.k *
+        cubemmi_even_block(blocks, panels / cubemmi_panels_across(global, batch_config->shared_cols), 1);
+    batch_config->shared_bytes =
+        cubemmi_count_panels(global, batch_config->shared_cols, batch_config->shared_depth) * global->rhs.stride;
+    batch_config->shared_count = cubemmi_ceil_div(global->n, batch_config->shared_cols) *
+                                 cubemmi_ceil_div(global->k, batch_config->shared_depth);
     return true;
 }
 
-static void cubemmi_share_rhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemmi_problem *problem, double cycles) {
+static void cubemmi_share_rhs(cubemmi_cpu_batch_config *batch_config, cubemmi_cpu_global_config *global,
+                              const cubemmi_problem *problem, double cycles) {
     const bool broadcast =
-        cubemmi_is_broadcast(problem, walk->kernel->kernel.blueprint.swapped ? &problem->lhs : &problem->rhs);
+        cubemmi_is_broadcast(problem, global->kernel->kernel.blueprint.swapped ? &problem->lhs : &problem->rhs);
     const int64_t matrices = broadcast ? 1 : problem->batches, batches = problem->batches / matrices;
-    const bool is_one_block = walk->n <= walk->block.n && walk->k <= walk->block.k;
+    const bool is_one_block = global->n <= global->block.n && global->k <= global->block.k;
     /* A lone worker remembers one block, and a barrier for each of many matrices would cost more than it saves. */
-    if (labor->workers == 1 ? batches == 1 || is_one_block : labor->grid.rows.spans * batches == 1) return;
-    if (matrices > 1 && cycles < (double)matrices * labor->workers * (double)CUBEMMI_CYCLES_PER_THREAD) return;
-    if (!cubemmi_size_slabs(labor, walk)) return;
-    labor->slabs *= matrices;
-    walk->rhs.rows = 0;
-    walk->prefetches_rhs = false;
-    cubemmi_plan_jobs(labor, walk, batches, labor->slab_cols, cycles / (double)labor->slabs);
-}
-
-static void cubemmi_share_lhs(cubemmi_labor *labor, cubemmi_walk *walk, const cubemmi_problem *problem) {
-    const cubemmi_operand *const lhs = walk->kernel->kernel.blueprint.swapped ? &problem->rhs : &problem->lhs;
-    const int64_t stride = cubemmi_stage_for(walk->m, walk->k * cubemmi_element_size(walk->kernel->staged)).stride;
-    const int64_t passes = cubemmi_max64(labor->grid.cols.spans, cubemmi_ceil_div(walk->n, walk->block.n));
-    if (problem->batches * passes < 4 || !cubemmi_is_broadcast(problem, lhs) ||
-        stride > cubemmi_slab_capacity(labor->workers) / walk->m)
+    if (batch_config->workers == 1 ? batches == 1 || is_one_block : batch_config->grid.rows.spans * batches == 1)
         return;
-    labor->lhs_stride = stride;
-    labor->lhs_bytes = walk->m * stride;
-    walk->lhs.rows = 0;
+    if (matrices > 1 && cycles < (double)matrices * batch_config->workers * (double)CUBEMMI_CYCLES_PER_THREAD) return;
+    if (!cubemmi_size_shared_panels(batch_config, global)) return;
+    batch_config->shared_count *= matrices;
+    global->rhs.rows = 0;
+    global->prefetches_rhs = false;
+    cubemmi_plan_jobs(batch_config, global, batches, batch_config->shared_cols,
+                      cycles / (double)batch_config->shared_count);
 }
 
-/* Completes the walk too. */
-static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const cubemm_plan *plan) {
+static void cubemmi_share_lhs(cubemmi_cpu_batch_config *batch_config, cubemmi_cpu_global_config *global,
+                              const cubemmi_problem *problem) {
+    const cubemmi_operand *const lhs = global->kernel->kernel.blueprint.swapped ? &problem->rhs : &problem->lhs;
+    const int64_t stride =
+        cubemmi_stage_for(global->m, global->k * cubemmi_element_size(global->kernel->staged)).stride;
+    const int64_t passes = cubemmi_max64(batch_config->grid.cols.spans, cubemmi_ceil_div(global->n, global->block.n));
+    if (problem->batches * passes < 4 || !cubemmi_is_broadcast(problem, lhs) ||
+        stride > cubemmi_shared_capacity(batch_config->workers) / global->m)
+        return;
+    batch_config->lhs_stride = stride;
+    batch_config->lhs_bytes = global->m * stride;
+    global->lhs.rows = 0;
+}
+
+/* Completes the global config too. */
+static void cubemmi_configure_batch(cubemmi_cpu_batch_config *batch_config, cubemmi_cpu_global_config *global,
+                                    const cubemm_plan *plan) {
     const cubemmi_problem *const problem = &plan->problem;
-    labor->workers = plan->threads;
-    labor->slabs = labor->slab_bytes = labor->lhs_stride = labor->lhs_bytes = 0;
-    const double cycles = cubemmi_estimate_cycles(walk->kernel, problem);
-    cubemmi_plan_jobs(labor, walk, problem->batches, walk->n, cycles);
-    if (walk->rhs.rows) cubemmi_share_rhs(labor, walk, problem, cycles);
-    if (walk->lhs.rows) cubemmi_share_lhs(labor, walk, problem);
+    batch_config->workers = plan->threads;
+    batch_config->shared_count = batch_config->shared_bytes = batch_config->lhs_stride = batch_config->lhs_bytes = 0;
+    const double cycles = cubemmi_estimate_cycles(global->kernel, problem);
+    cubemmi_plan_jobs(batch_config, global, problem->batches, global->n, cycles);
+    if (global->rhs.rows) cubemmi_share_rhs(batch_config, global, problem, cycles);
+    if (global->lhs.rows) cubemmi_share_lhs(batch_config, global, problem);
     /* Jobs may have come out too narrow to repay packing an lhs that they can read. */
-    if (cubemmi_holds_words(walk->strides.lhs) &&
-        labor->grid.cols.extent < labor->grid.cols.spans * CUBEMMI_REUSED_LHS_COLS)
-        walk->lhs.rows = 0;
-    labor->phases = labor->slabs ? labor->slabs + 1 : labor->lhs_bytes ? 2 : 1;
-    cubemmi_place_stages(walk);
-    labor->workspace_bytes = labor->lhs_bytes + cubemmi_min64(labor->slabs, 2) * labor->slab_bytes;
-    if (walk->scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES)
-        labor->workspace_bytes += labor->workers * walk->scratch_bytes;
-    if (labor->workspace_bytes) labor->workspace_bytes += CUBEMMI_CACHE_LINE_BYTES; /* to align it */
+    if (cubemmi_holds_words(global->strides.lhs) &&
+        batch_config->grid.cols.extent < batch_config->grid.cols.spans * CUBEMMI_REUSED_LHS_COLS)
+        global->lhs.rows = 0;
+    batch_config->phases = batch_config->shared_count ? batch_config->shared_count + 1
+                           : batch_config->lhs_bytes  ? 2
+                                                      : 1;
+    cubemmi_place_stages(global);
+    batch_config->workspace_bytes =
+        batch_config->lhs_bytes + cubemmi_min64(batch_config->shared_count, 2) * batch_config->shared_bytes;
+    if (global->scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES)
+        batch_config->workspace_bytes += batch_config->workers * global->scratch_bytes;
+    if (batch_config->workspace_bytes) batch_config->workspace_bytes += CUBEMMI_CACHE_LINE_BYTES; /* to align it */
 }
 
 /* ======== src/cpu/global/global.h ======== */
@@ -15942,16 +15990,17 @@ static void cubemmi_divide_labor(cubemmi_labor *labor, cubemmi_walk *walk, const
 
 /* One worker's state. It remembers which block of rhs is packed, so that jobs that share one pack it once. */
 typedef struct cubemmi_worker {
-    const cubemmi_walk *walk;
+    const cubemmi_cpu_global_config *global;
     char *scratch;
-    cubemmi_slab slab; /* the part of rhs at hand, with no panels unless it is packed already */
+    cubemmi_shared_panels shared; /* the part of rhs at hand, with no panels unless it is packed already */
     const char *packed_rhs;
     int packed_cols, packed_depth;
     cubemmi_lookahead ahead;
 } cubemmi_worker;
 
-static inline void cubemmi_start_worker(cubemmi_worker *worker, const cubemmi_walk *walk, char *scratch) {
-    worker->walk = walk;
+static inline void cubemmi_start_worker(cubemmi_worker *worker, const cubemmi_cpu_global_config *global,
+                                        char *scratch) {
+    worker->global = global;
     worker->scratch = scratch;
     worker->packed_rhs = NULL;
     worker->packed_cols = worker->packed_depth = worker->ahead.lines = 0;
@@ -15967,19 +16016,19 @@ typedef struct cubemmi_loaded_rhs {
 
 static inline void cubemmi_load_rhs(cubemmi_worker *worker, cubemmi_loaded_rhs *loaded, const cubemmi_matrix *rhs,
                                     int64_t col) {
-    const cubemmi_walk *const walk = worker->walk;
-    const cubemm_blueprint *const blueprint = &walk->kernel->kernel.blueprint;
+    const cubemmi_cpu_global_config *const global = worker->global;
+    const cubemm_blueprint *const blueprint = &global->kernel->kernel.blueprint;
     const cubemmi_matrix block = cubemmi_block_at(rhs, loaded->k, col);
-    loaded->stride = walk->panel_width;
-    loaded->tile_stride = walk->rhs.stride;
-    if (worker->slab.panels) {
-        loaded->data = cubemmi_find_panel(walk, &worker->slab, loaded->k, col);
-    } else if (walk->rhs.rows) {
-        char *const words = worker->scratch + walk->rhs.offset;
+    loaded->stride = global->panel_width;
+    loaded->tile_stride = global->rhs.stride;
+    if (worker->shared.panels) {
+        loaded->data = cubemmi_find_panel(global, &worker->shared, loaded->k, col);
+    } else if (global->rhs.rows) {
+        char *const words = worker->scratch + global->rhs.offset;
         if (worker->packed_rhs != block.data || worker->packed_cols != loaded->cols ||
             worker->packed_depth != loaded->depth)
-            cubemmi_pack_panels(walk->kernel, block, loaded->depth, loaded->cols, words, walk->panel_width,
-                                walk->rhs.stride);
+            cubemmi_pack_panels(global->kernel, block, loaded->depth, loaded->cols, words, global->panel_width,
+                                global->rhs.stride);
         loaded->data = words;
         worker->packed_rhs = block.data;
         worker->packed_cols = loaded->cols;
@@ -15997,116 +16046,119 @@ static inline cubemmi_matrix cubemmi_load_rows(const cubemmi_worker *worker, con
     if (!stage->rows) return block;
     const cubemmi_matrix words = {worker->scratch + stage->offset, staged, block.row_stride ? stage->stride : 0,
                                   cubemmi_element_size(staged)};
-    cubemmi_pack_rows(worker->walk->kernel->packer, block, staged, block.row_stride ? rows : 1, cols, words.data,
+    cubemmi_pack_rows(worker->global->kernel->packer, block, staged, block.row_stride ? rows : 1, cols, words.data,
                       stage->stride);
     return words;
 }
 
 /* Says where the sums of a block of rows go, and what is added to them. */
-static inline void cubemmi_prepare_epilogue(const cubemmi_worker *worker, cubemmi_tile_job *job,
-                                            const cubemmi_matrices *band, int64_t row, bool first) {
-    const cubemmi_walk *const walk = worker->walk;
-    const cubemm_type word = cubemmi_word_type(band->out.type);
-    const cubemmi_matrix out = cubemmi_block_at(&band->out, row, 0);
-    const cubemmi_tile_epilogue in_place = {out.data, NULL, out.row_stride, 0, first ? &walk->first : &walk->later};
-    cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+static inline void cubemmi_prepare_epilogue(const cubemmi_worker *worker, cubemmi_tile_args *args,
+                                            const cubemmi_matrices *row_block, int64_t row, bool first) {
+    const cubemmi_cpu_global_config *const global = worker->global;
+    const cubemm_type word = cubemmi_word_type(row_block->out.type);
+    const cubemmi_matrix out = cubemmi_block_at(&row_block->out, row, 0);
+    const cubemmi_tile_epilogue in_place = {out.data, NULL, out.row_stride, 0, first ? &global->first : &global->later};
+    cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     *epilogue = in_place;
     /* The bias goes in first, while one that is out still holds its values. */
-    if (first && band->bias.type) {
-        const cubemmi_matrix bias =
-            cubemmi_load_rows(worker, &walk->bias, word, cubemmi_block_at(&band->bias, row, 0), job->rows, job->cols);
+    if (first && row_block->bias.type) {
+        const cubemmi_matrix bias = cubemmi_load_rows(
+            worker, &global->bias, word, cubemmi_block_at(&row_block->bias, row, 0), args->rows, args->cols);
         epilogue->bias = bias.data;
         epilogue->bias_stride = bias.row_stride;
     }
-    if (!walk->out.rows) return;
-    epilogue->out = worker->scratch + walk->out.offset + (walk->k > walk->block.k ? row * walk->out.stride : 0);
-    epilogue->out_stride = walk->out.stride;
-    if (first && walk->first.has_beta)
-        cubemmi_pack_rows(walk->kernel->packer, out, word, job->rows, job->cols, epilogue->out, walk->out.stride);
+    if (!global->out.rows) return;
+    epilogue->out = worker->scratch + global->out.offset + (global->k > global->block.k ? row * global->out.stride : 0);
+    epilogue->out_stride = global->out.stride;
+    if (first && global->first.has_beta)
+        cubemmi_pack_rows(global->kernel->packer, out, word, args->rows, args->cols, epilogue->out, global->out.stride);
 }
 
 /* What follows the last block of K. */
-static inline void cubemmi_finish_rows(const cubemmi_walk *walk, const cubemmi_matrices *band, int64_t row, int rows,
-                                       int cols, char *sums, int64_t stride) {
-    const cubemmi_packer *const packer = walk->kernel->packer;
-    const cubemmi_matrix aux = cubemmi_block_at(&band->aux, row, 0);
-    if (cubemmi_activates(walk->problem)) cubemmi_activate_block(walk->problem, packer, sums, stride, &aux, rows, cols);
-    if (walk->out.rows) cubemmi_unpack_rows(packer, cubemmi_block_at(&band->out, row, 0), rows, cols, sums, stride);
+static inline void cubemmi_finish_rows(const cubemmi_cpu_global_config *global, const cubemmi_matrices *row_block,
+                                       int64_t row, int rows, int cols, char *sums, int64_t stride) {
+    const cubemmi_packer *const packer = global->kernel->packer;
+    const cubemmi_matrix aux = cubemmi_block_at(&row_block->aux, row, 0);
+    if (cubemmi_activates(global->problem))
+        cubemmi_activate_block(global->problem, packer, sums, stride, &aux, rows, cols);
+    if (global->out.rows)
+        cubemmi_unpack_rows(packer, cubemmi_block_at(&row_block->out, row, 0), rows, cols, sums, stride);
 }
 
 /* Adds one block of K to a band of rows. The matrices start at the band's corner. */
-static inline void cubemmi_multiply_band(cubemmi_worker *worker, const cubemmi_loaded_rhs *rhs,
-                                         const cubemmi_matrices *band, int64_t rows) {
-    const cubemmi_walk *const walk = worker->walk;
-    const cubemmi_cpu_kernel *const kernel = walk->kernel;
-    cubemmi_tile_job job;
-    job.depth = rhs->depth;
-    job.rhs_stride = rhs->stride;
-    job.rhs_tile_stride = rhs->tile_stride;
-    job.rhs_prefetch =
-        CUBEMMI_PACKS(kernel->route) ? (int64_t)CUBEMMI_PANEL_PREFETCH_BYTES : CUBEMMI_PREFETCHED_ROWS * rhs->stride;
-    job.rhs_flipped = cubemmi_flips_rhs(kernel);
-    job.prefetches_out = walk->prefetches_out;
-    job.ahead = &worker->ahead;
-    job.sums = worker->scratch + walk->streamed_sums.offset;
-    for (int64_t row = 0; row < rows; row += walk->block.m) {
-        const int high = (int)cubemmi_min64(rows - row, walk->block.m);
-        const cubemmi_matrix lhs = cubemmi_load_rows(worker, &walk->lhs, kernel->staged,
-                                                     cubemmi_block_at(&band->lhs, row, rhs->k), high, rhs->depth);
-        job.rows = high;
-        job.cols = rhs->cols;
-        job.lhs = lhs.data;
-        job.lhs_stride = lhs.row_stride;
-        job.lhs_step = lhs.col_stride * cubemmi_group_size(kernel->staged);
-        job.rhs = rhs->data;
-        cubemmi_prepare_epilogue(worker, &job, band, row, rhs->k == 0);
-        char *const sums = job.epilogue.out;
-        if (walk->prefetches_lhs && row + high < rows)
-            cubemmi_aim(job.ahead, cubemmi_block_at(&band->lhs, row + high, rhs->k),
-                        cubemmi_min64(rows - row - high, walk->block.m), rhs->depth);
-        cubemmi_multiply_loaded(kernel, &job, walk->partition_tiles, walk->strays);
-        if (rhs->k + rhs->depth == walk->k)
-            cubemmi_finish_rows(walk, band, row, high, rhs->cols, sums, job.epilogue.out_stride);
+static inline void cubemmi_multiply_row_block(cubemmi_worker *worker, const cubemmi_loaded_rhs *rhs,
+                                              const cubemmi_matrices *row_block, int64_t rows) {
+    const cubemmi_cpu_global_config *const global = worker->global;
+    const cubemmi_cpu_kernel *const kernel = global->kernel;
+    cubemmi_tile_args args;
+    args.depth = rhs->depth;
+    args.rhs_stride = rhs->stride;
+    args.rhs_tile_stride = rhs->tile_stride;
+    args.rhs_prefetch =
+        CUBEMMI_PACKS(kernel->kind) ? (int64_t)CUBEMMI_PANEL_PREFETCH_BYTES : CUBEMMI_PREFETCHED_ROWS * rhs->stride;
+    args.rhs_flipped = cubemmi_flips_rhs(kernel);
+    args.prefetches_out = global->prefetches_out;
+    args.ahead = &worker->ahead;
+    args.sums = worker->scratch + global->streamed_sums.offset;
+    for (int64_t row = 0; row < rows; row += global->block.m) {
+        const int high = (int)cubemmi_min64(rows - row, global->block.m);
+        const cubemmi_matrix lhs = cubemmi_load_rows(worker, &global->lhs, kernel->staged,
+                                                     cubemmi_block_at(&row_block->lhs, row, rhs->k), high, rhs->depth);
+        args.rows = high;
+        args.cols = rhs->cols;
+        args.lhs = lhs.data;
+        args.lhs_stride = lhs.row_stride;
+        args.lhs_step = lhs.col_stride * cubemmi_k_group(kernel->staged);
+        args.rhs = rhs->data;
+        cubemmi_prepare_epilogue(worker, &args, row_block, row, rhs->k == 0);
+        char *const sums = args.epilogue.out;
+        if (global->prefetches_lhs && row + high < rows)
+            cubemmi_set_prefetch(args.ahead, cubemmi_block_at(&row_block->lhs, row + high, rhs->k),
+                                 cubemmi_min64(rows - row - high, global->block.m), rhs->depth);
+        cubemmi_multiply_loaded(kernel, &args, global->partition_tiles, global->tail_cols);
+        if (rhs->k + rhs->depth == global->k)
+            cubemmi_finish_rows(global, row_block, row, high, rhs->cols, sums, args.epilogue.out_stride);
     }
 }
 
-static inline void cubemmi_aim_at_rhs(cubemmi_worker *worker, const cubemmi_matrix *rhs, int64_t k, int64_t col,
-                                      int64_t end) {
-    const cubemmi_walk *const walk = worker->walk;
-    const int64_t cols = cubemmi_min64(end - col, walk->block.n);
-    if (worker->slab.panels) {
-        const int64_t part = cubemmi_panels_across(walk, cols) * walk->rhs.stride / CUBEMMI_LOOKAHEAD_LINES;
-        const cubemmi_matrix bytes = {cubemmi_find_panel(walk, &worker->slab, k, col), CUBEMM_I8, part, 1};
-        cubemmi_aim(&worker->ahead, bytes, CUBEMMI_LOOKAHEAD_LINES, part);
+static inline void cubemmi_set_rhs_prefetch(cubemmi_worker *worker, const cubemmi_matrix *rhs, int64_t k, int64_t col,
+                                            int64_t end) {
+    const cubemmi_cpu_global_config *const global = worker->global;
+    const int64_t cols = cubemmi_min64(end - col, global->block.n);
+    if (worker->shared.panels) {
+        const int64_t part = cubemmi_panels_across(global, cols) * global->rhs.stride / CUBEMMI_LOOKAHEAD_LINES;
+        const cubemmi_matrix bytes = {cubemmi_find_panel(global, &worker->shared, k, col), CUBEMM_I8, part, 1};
+        cubemmi_set_prefetch(&worker->ahead, bytes, CUBEMMI_LOOKAHEAD_LINES, part);
     } else {
-        cubemmi_aim(&worker->ahead, cubemmi_block_at(rhs, k, col), cubemmi_min64(walk->k - k, walk->block.k), cols);
+        cubemmi_set_prefetch(&worker->ahead, cubemmi_block_at(rhs, k, col),
+                             cubemmi_min64(global->k - k, global->block.k), cols);
     }
 }
 
-/* Adds the slab's part of K to these rows and columns. */
+/* Adds the shared panels' part of K to these rows and columns. */
 static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices *matrices, cubemmi_interval rows,
                                  cubemmi_interval cols) {
-    const cubemmi_walk *const walk = worker->walk;
-    const cubemmi_interval depth = worker->slab.depth;
-    for (int64_t col = cols.first; col < cols.end; col += walk->block.n) {
-        for (int64_t row = rows.first; row < rows.end; row += walk->band) {
-            cubemmi_matrices band;
+    const cubemmi_cpu_global_config *const global = worker->global;
+    const cubemmi_interval depth = worker->shared.depth;
+    for (int64_t col = cols.first; col < cols.end; col += global->block.n) {
+        for (int64_t row = rows.first; row < rows.end; row += global->row_block) {
+            cubemmi_matrices row_block;
             cubemmi_loaded_rhs rhs;
-            band.lhs = cubemmi_block_at(&matrices->lhs, row, 0);
-            band.out = cubemmi_block_at(&matrices->out, row, col);
-            band.bias = cubemmi_block_at(&matrices->bias, row, col);
-            band.aux = cubemmi_block_at(&matrices->aux, row, col);
-            rhs.cols = (int)cubemmi_min64(cols.end - col, walk->block.n);
+            row_block.lhs = cubemmi_block_at(&matrices->lhs, row, 0);
+            row_block.out = cubemmi_block_at(&matrices->out, row, col);
+            row_block.bias = cubemmi_block_at(&matrices->bias, row, col);
+            row_block.aux = cubemmi_block_at(&matrices->aux, row, col);
+            rhs.cols = (int)cubemmi_min64(cols.end - col, global->block.n);
             rhs.k = depth.first;
             do { /* even with no K, for the epilogue */
-                rhs.depth = (int)cubemmi_min64(depth.end - rhs.k, walk->block.k);
+                rhs.depth = (int)cubemmi_min64(depth.end - rhs.k, global->block.k);
                 const int64_t next = rhs.k + rhs.depth;
                 cubemmi_load_rhs(worker, &rhs, &matrices->rhs, col);
-                if (walk->prefetches_rhs && next < depth.end)
-                    cubemmi_aim_at_rhs(worker, &matrices->rhs, next, col, cols.end);
-                else if (walk->prefetches_rhs && col + rhs.cols < cols.end)
-                    cubemmi_aim_at_rhs(worker, &matrices->rhs, depth.first, col + rhs.cols, cols.end);
-                cubemmi_multiply_band(worker, &rhs, &band, cubemmi_min64(rows.end - row, walk->band));
+                if (global->prefetches_rhs && next < depth.end)
+                    cubemmi_set_rhs_prefetch(worker, &matrices->rhs, next, col, cols.end);
+                else if (global->prefetches_rhs && col + rhs.cols < cols.end)
+                    cubemmi_set_rhs_prefetch(worker, &matrices->rhs, depth.first, col + rhs.cols, cols.end);
+                cubemmi_multiply_row_block(worker, &rhs, &row_block, cubemmi_min64(rows.end - row, global->row_block));
                 rhs.k = next;
             } while (rhs.k < depth.end);
         }
@@ -16115,14 +16167,14 @@ static void cubemmi_compute_span(cubemmi_worker *worker, const cubemmi_matrices 
 
 /* ======== src/cpu/global/small.h ======== */
 
-/* A product of whole words that is one block needs no walk: planning one would take longer than multiplying. It gets
- * the same tiles in the same order. */
+/* A product of whole words that is one block needs no global config: making one would take longer than multiplying. It
+ * gets the same tiles in the same order. */
 
 enum {
     CUBEMMI_SMALL_DEPTH = 256,
     CUBEMMI_SMALL_INPUT = 8192 /* elements */,
     CUBEMMI_SMALL_OUTPUT = 1 << 16,
-    CUBEMMI_SMALL_LATE_BIAS = 1024, /* elements of out; for more, a walk that stages the bias is faster */
+    CUBEMMI_SMALL_LATE_BIAS = 1024, /* elements of out; for more, the general path, which stages the bias, is faster */
     CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024
 };
 
@@ -16141,15 +16193,15 @@ CUBEMMI_FOLDED bool cubemmi_has_late_bias(const cubemmi_problem *problem) {
 
 CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const int64_t n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
-    if (cubemmi_group_size(problem->lhs.type) > 1 || !cubemmi_has_small_sides(problem) ||
-        problem->out.col_stride != 1 || (cubemmi_has_late_bias(problem) && problem->m * n > CUBEMMI_SMALL_LATE_BIAS) ||
+    if (cubemmi_k_group(problem->lhs.type) > 1 || !cubemmi_has_small_sides(problem) || problem->out.col_stride != 1 ||
+        (cubemmi_has_late_bias(problem) && problem->m * n > CUBEMMI_SMALL_LATE_BIAS) ||
         cubemmi_may_read_out_last(problem))
         return false;
-    if (kernel->route == CUBEMMI_ROUTE_dot) return problem->lhs.col_stride == 1;
+    if (kernel->kind == CUBEMMI_KIND_dot) return problem->lhs.col_stride == 1;
     if (k > CUBEMMI_SMALL_DEPTH) return false;
-    if (kernel->route == CUBEMMI_ROUTE_direct) return true;
+    if (kernel->kind == CUBEMMI_KIND_direct) return true;
     const int64_t width = cubemmi_panel_width(kernel, n);
-    return kernel->route == CUBEMMI_ROUTE_packed &&
+    return kernel->kind == CUBEMMI_KIND_packed &&
            (n * size > width ? n * size + width : width) * k <= CUBEMMI_SMALL_PANEL_BYTES;
 }
 
@@ -16158,62 +16210,62 @@ CUBEMMI_FOLDED bool cubemmi_is_square(const cubemmi_cpu_kernel *kernel, const cu
     const int64_t lanes = cubemmi_packed_lanes(kernel->packer, problem->lhs.type);
     const bool is_full = problem->n == lanes && problem->k == lanes;
     return problem->n <= lanes && problem->k <= lanes && problem->m <= (is_full ? 8 * lanes : 8) &&
-           cubemmi_is_float_word(problem->lhs.type) && kernel->route != CUBEMMI_ROUTE_dot &&
+           cubemmi_is_float_word(problem->lhs.type) && kernel->kind != CUBEMMI_KIND_dot &&
            (problem->rhs.col_stride == 1 || problem->rhs.row_stride == 1);
 }
 
-/* A small product's job, and how its rhs is met. */
-typedef struct cubemmi_small_job {
+/* A small product's arguments, and how its rhs is met. */
+typedef struct cubemmi_small_args {
     const cubemmi_cpu_kernel *kernel;
-    cubemmi_tile_job tile;
+    cubemmi_tile_args tile;
     cubemmi_coefficients coefficients;
     cubemmi_lookahead ahead;
     int64_t rhs_row_stride, rhs_col_stride;
-    int strays;
+    int tail_cols;
     bool is_square;
-} cubemmi_small_job;
+} cubemmi_small_args;
 
 /* All but the data. */
-CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_job *job, const cubemmi_cpu_kernel *kernel,
+CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_args *args, const cubemmi_cpu_kernel *kernel,
                                        const cubemmi_problem *problem) {
     const cubemm_type word = problem->lhs.type;
     const int64_t size = cubemmi_word_size(word), across = problem->rhs.col_stride, down = problem->rhs.row_stride;
-    cubemmi_tile_job *const tile = &job->tile;
-    job->kernel = kernel;
-    job->rhs_row_stride = down * size;
-    job->rhs_col_stride = across * size;
-    job->is_square = cubemmi_is_square(kernel, problem);
-    job->strays = cubemmi_count_strays(kernel, problem, (int)problem->k);
-    job->ahead.lines = 0;
-    cubemmi_set_coefficients(&job->coefficients, word, problem->alpha, problem->beta);
+    cubemmi_tile_args *const tile = &args->tile;
+    args->kernel = kernel;
+    args->rhs_row_stride = down * size;
+    args->rhs_col_stride = across * size;
+    args->is_square = cubemmi_is_square(kernel, problem);
+    args->tail_cols = cubemmi_count_tail_cols(kernel, problem, (int)problem->k);
+    args->ahead.lines = 0;
+    cubemmi_set_coefficients(&args->coefficients, word, problem->alpha, problem->beta);
     tile->rows = (int)problem->m;
     tile->cols = (int)problem->n;
     tile->depth = (int)problem->k;
     tile->lhs_stride = problem->lhs.row_stride * size;
     tile->lhs_step = problem->lhs.col_stride * size;
-    tile->rhs_stride = (kernel->route == CUBEMMI_ROUTE_dot || (job->is_square && across != 1) ? across : down) * size;
+    tile->rhs_stride = (kernel->kind == CUBEMMI_KIND_dot || (args->is_square && across != 1) ? across : down) * size;
     tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
     tile->rhs_prefetch = CUBEMMI_PREFETCHED_ROWS * tile->rhs_stride;
     tile->rhs_flipped = tile->prefetches_out = false;
     tile->epilogue.out_stride = problem->out.row_stride * size;
     tile->epilogue.bias_stride = problem->bias.row_stride * size;
-    tile->epilogue.coefficients = &job->coefficients;
-    tile->ahead = &job->ahead;
+    tile->epilogue.coefficients = &args->coefficients;
+    tile->ahead = &args->ahead;
 }
 
 /* Packs rhs into `panels`, unless they hold it already. */
-static void cubemmi_multiply_small_packed(const cubemmi_small_job *job, char *panels, bool packed) {
-    const cubemmi_cpu_kernel *const kernel = job->kernel;
-    cubemmi_tile_job tile = job->tile;
-    const cubemmi_matrix source = {(char *)(uintptr_t)tile.rhs, kernel->staged, job->rhs_row_stride,
-                                   job->rhs_col_stride};
+static void cubemmi_multiply_small_packed(const cubemmi_small_args *args, char *panels, bool packed) {
+    const cubemmi_cpu_kernel *const kernel = args->kernel;
+    cubemmi_tile_args tile = args->tile;
+    const cubemmi_matrix source = {(char *)(uintptr_t)tile.rhs, kernel->staged, args->rhs_row_stride,
+                                   args->rhs_col_stride};
     tile.rhs = panels = cubemmi_align_to_line(panels);
     tile.rhs_stride = cubemmi_panel_width(kernel, tile.cols);
     tile.rhs_tile_stride = tile.rhs_stride * tile.depth;
     tile.rhs_prefetch = 0;
     if (!packed)
         cubemmi_pack_panels(kernel, source, tile.depth, tile.cols, panels, tile.rhs_stride, tile.rhs_tile_stride);
-    cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_INPUT, job->strays);
+    cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_INPUT, args->tail_cols);
 }
 
 /* All the loads come before the stores, so that compilers can make one vector of up to four words. */
@@ -16228,7 +16280,7 @@ CUBEMMI_FOLDED void cubemmi_add_words(cubemm_type word, char *out, const char *b
     for (int i = 0; i < count; i++) cubemmi_portable_store(word, out + i * size, sums[i], 1);
 }
 
-CUBEMMI_FOLDED void cubemmi_add_rows(cubemm_type word, const cubemmi_tile_job *tile, const char *bias, int64_t step) {
+CUBEMMI_FOLDED void cubemmi_add_rows(cubemm_type word, const cubemmi_tile_args *tile, const char *bias, int64_t step) {
     const int64_t rows = tile->rows, cols = tile->cols, size = cubemmi_word_size(word);
     const cubemmi_tile_epilogue epilogue = tile->epilogue; /* which the stores cannot be taken to change */
     for (int64_t row = 0; row < rows; row++) {
@@ -16240,7 +16292,7 @@ CUBEMMI_FOLDED void cubemmi_add_rows(cubemm_type word, const cubemmi_tile_job *t
     }
 }
 
-CUBEMMI_OUTLINED void cubemmi_add_late_bias(cubemm_type word, const cubemmi_tile_job *tile, const char *bias,
+CUBEMMI_OUTLINED void cubemmi_add_late_bias(cubemm_type word, const cubemmi_tile_args *tile, const char *bias,
                                             int64_t step) {
     if (CUBEMMI_HAS_F32 && word == CUBEMM_F32) cubemmi_add_rows(CUBEMM_F32, tile, bias, step);
     if (CUBEMMI_HAS_F64 && word == CUBEMM_F64) cubemmi_add_rows(CUBEMM_F64, tile, bias, step);
@@ -16248,37 +16300,37 @@ CUBEMMI_OUTLINED void cubemmi_add_late_bias(cubemm_type word, const cubemmi_tile
     if (CUBEMMI_HAS_INT && word == CUBEMM_I64) cubemmi_add_rows(CUBEMM_I64, tile, bias, step);
 }
 
-/* The job has its lhs, rhs and out. `bias` is NULL if the problem has none. */
-CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_job *job, const cubemmi_problem *problem, const char *bias,
+/* The arguments have their lhs, rhs and out. `bias` is NULL if the problem has none. */
+CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_args *args, const cubemmi_problem *problem, const char *bias,
                                       char *panels, bool packed) {
-    const cubemmi_cpu_kernel *const kernel = job->kernel;
-    const int cols = job->tile.cols;
+    const cubemmi_cpu_kernel *const kernel = args->kernel;
+    const int cols = args->tile.cols;
     const bool is_late = bias && cubemmi_has_late_bias(problem);
-    job->tile.epilogue.bias = is_late ? NULL : bias;
-    if (job->is_square) {
-        kernel->packer->multiply_square(kernel->staged, &job->tile,
-                                        job->rhs_col_stride != cubemmi_word_size(kernel->staged));
-    } else if (kernel->route == CUBEMMI_ROUTE_packed) {
-        cubemmi_multiply_small_packed(job, panels, packed);
+    args->tile.epilogue.bias = is_late ? NULL : bias;
+    if (args->is_square) {
+        kernel->packer->multiply_square(kernel->staged, &args->tile,
+                                        args->rhs_col_stride != cubemmi_word_size(kernel->staged));
+    } else if (kernel->kind == CUBEMMI_KIND_packed) {
+        cubemmi_multiply_small_packed(args, panels, packed);
     } else {
-        if (job->strays) cubemmi_multiply_strays(kernel, &job->tile, job->strays);
-        if (job->tile.cols) kernel->multiply(&job->tile);
-        job->tile.cols = cols;
+        if (args->tail_cols) cubemmi_multiply_tail_cols(kernel, &args->tile, args->tail_cols);
+        if (args->tile.cols) kernel->multiply(&args->tile);
+        args->tile.cols = cols;
     }
     if (is_late)
-        cubemmi_add_late_bias(kernel->staged, &job->tile, bias,
+        cubemmi_add_late_bias(kernel->staged, &args->tile, bias,
                               problem->bias.col_stride * cubemmi_word_size(kernel->staged));
 }
 
-CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_job *job, const cubemmi_problem *problem,
+CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_args *args, const cubemmi_problem *problem,
                                              const cubemmi_data *first, int64_t batch) {
-    const cubemmi_tile_job *const tile = &job->tile;
+    const cubemmi_tile_args *const tile = &args->tile;
     cubemmi_matrix aux = CUBEMM_ZERO;
     if (problem->aux_role) {
         aux = cubemmi_strides_of(&problem->aux, false);
         aux.data = first->aux + batch * problem->aux.batch_strides[0] * cubemmi_word_size(aux.type);
     }
-    cubemmi_activate_block(problem, job->kernel->packer, tile->epilogue.out, tile->epilogue.out_stride, &aux,
+    cubemmi_activate_block(problem, args->kernel->packer, tile->epilogue.out, tile->epilogue.out_stride, &aux,
                            tile->rows, tile->cols);
 }
 
@@ -16287,17 +16339,17 @@ static void cubemmi_multiply_small_in(char *panels, const cubemmi_cpu_kernel *ke
                                       const cubemmi_data *first, int64_t count) {
     const int64_t size = cubemmi_word_size(kernel->staged);
     const cubemmi_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
-    cubemmi_small_job job;
-    cubemmi_tile_job *const tile = &job.tile;
-    cubemmi_plan_small(&job, kernel, problem);
+    cubemmi_small_args args;
+    cubemmi_tile_args *const tile = &args.tile;
+    cubemmi_plan_small(&args, kernel, problem);
     if (!rhs->indirect && rhs->batch_strides[0]) tile->rhs_prefetch = rhs->batch_strides[0] * size;
     for (int64_t batch = 0; batch < count; batch++) {
         tile->lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
         tile->rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);
         tile->epilogue.out = cubemmi_matrix_at(out, first->out, batch * out->batch_strides[0], size);
         const char *const bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
-        cubemmi_run_small(&job, problem, bias, panels, batch && !rhs->batch_strides[0]);
-        if (cubemmi_activates(problem)) cubemmi_activate_small(&job, problem, first, batch);
+        cubemmi_run_small(&args, problem, bias, panels, batch && !rhs->batch_strides[0]);
+        if (cubemmi_activates(problem)) cubemmi_activate_small(&args, problem, first, batch);
     }
 }
 
@@ -16318,13 +16370,13 @@ enum { CUBEMMI_PACKING_JOBS_PER_WORKER = 2 };
 typedef struct cubemmi_call {
     const cubemmi_problem *problem;
     cubemmi_data data;
-    cubemmi_walk walk;
-    cubemmi_labor labor;
+    cubemmi_cpu_global_config global;
+    cubemmi_cpu_batch_config batch_config;
     char *workspace;
     char *panels; /* of all of rhs, if the caller has packed it */
     int64_t phase;
-    cubemmi_counter *tickets; /* deals out the jobs; if NULL, each worker takes a fixed share */
-    cubemm_task *work;        /* one worker's part of the phase */
+    cubemmi_counter *task_counter; /* deals out the jobs; if NULL, each worker takes a fixed share */
+    cubemm_task *work;             /* one worker's part of the phase */
 } cubemmi_call;
 
 /* An operand that is not read may be NULL, so its matrix rests on out, with no strides. */
@@ -16336,9 +16388,9 @@ static inline void cubemmi_find_matrix(cubemmi_matrix *matrix, const cubemmi_cal
 
 static void cubemmi_find_batch(cubemmi_matrices *matrices, const cubemmi_call *call, int64_t batch) {
     const cubemmi_problem *const problem = call->problem;
-    const bool swapped = call->walk.kernel->kernel.blueprint.swapped;
+    const bool swapped = call->global.kernel->kernel.blueprint.swapped;
     const char *const lhs = problem->k ? call->data.lhs : NULL, *const rhs = problem->k ? call->data.rhs : NULL;
-    *matrices = call->walk.strides;
+    *matrices = call->global.strides;
     cubemmi_find_matrix(swapped ? &matrices->rhs : &matrices->lhs, call, &problem->lhs, lhs, batch);
     cubemmi_find_matrix(swapped ? &matrices->lhs : &matrices->rhs, call, &problem->rhs, rhs, batch);
     cubemmi_find_matrix(&matrices->out, call, &problem->out, call->data.out, batch);
@@ -16346,39 +16398,39 @@ static void cubemmi_find_batch(cubemmi_matrices *matrices, const cubemmi_call *c
     cubemmi_find_matrix(&matrices->aux, call, &problem->aux, call->data.aux, batch);
 }
 
-/* Returns the first batch that the slab is for. Where nothing is shared, all of rhs counts as one. */
-static int64_t cubemmi_find_slab(cubemmi_slab *slab, const cubemmi_call *call, int64_t index) {
-    const cubemmi_labor *const labor = &call->labor;
-    const cubemmi_walk *const walk = &call->walk;
-    const cubemmi_slab whole = {call->panels, {0, walk->n}, {0, walk->k}};
-    *slab = whole;
-    if (!labor->slabs) return 0;
-    const int64_t down = cubemmi_ceil_div(walk->k, labor->slab_depth),
-                  across = cubemmi_ceil_div(walk->n, labor->slab_cols);
-    slab->panels = call->workspace + labor->lhs_bytes + index % 2 * labor->slab_bytes;
-    slab->depth.first = index % down * labor->slab_depth;
-    slab->depth.end = cubemmi_min64(slab->depth.first + labor->slab_depth, walk->k);
-    slab->cols.first = index / down % across * labor->slab_cols;
-    slab->cols.end = cubemmi_min64(slab->cols.first + labor->slab_cols, walk->n);
+/* Returns the first batch that the shared panels are for. Where nothing is shared, all of rhs counts as one. */
+static int64_t cubemmi_find_shared_panels(cubemmi_shared_panels *shared, const cubemmi_call *call, int64_t index) {
+    const cubemmi_cpu_batch_config *const batch_config = &call->batch_config;
+    const cubemmi_cpu_global_config *const global = &call->global;
+    const cubemmi_shared_panels whole = {call->panels, {0, global->n}, {0, global->k}};
+    *shared = whole;
+    if (!batch_config->shared_count) return 0;
+    const int64_t down = cubemmi_ceil_div(global->k, batch_config->shared_depth),
+                  across = cubemmi_ceil_div(global->n, batch_config->shared_cols);
+    shared->panels = call->workspace + batch_config->lhs_bytes + index % 2 * batch_config->shared_bytes;
+    shared->depth.first = index % down * batch_config->shared_depth;
+    shared->depth.end = cubemmi_min64(shared->depth.first + batch_config->shared_depth, global->k);
+    shared->cols.first = index / down % across * batch_config->shared_cols;
+    shared->cols.end = cubemmi_min64(shared->cols.first + batch_config->shared_cols, global->n);
     return index / down / across;
 }
 
 static void cubemmi_pack_shared(const cubemmi_call *call, int64_t job, int64_t jobs) {
-    const cubemmi_labor *const labor = &call->labor;
-    const cubemmi_walk *const walk = &call->walk;
+    const cubemmi_cpu_batch_config *const batch_config = &call->batch_config;
+    const cubemmi_cpu_global_config *const global = &call->global;
     cubemmi_matrices matrices;
-    cubemmi_slab slab;
-    cubemmi_find_batch(&matrices, call, cubemmi_find_slab(&slab, call, call->phase));
-    if (labor->slabs) {
+    cubemmi_shared_panels shared;
+    cubemmi_find_batch(&matrices, call, cubemmi_find_shared_panels(&shared, call, call->phase));
+    if (batch_config->shared_count) {
         const int64_t panels =
-            cubemmi_count_panels(walk, slab.cols.end - slab.cols.first, slab.depth.end - slab.depth.first);
-        cubemmi_fill_slab(walk, &slab, &matrices.rhs, cubemmi_share_of(panels, jobs, job));
+            cubemmi_count_panels(global, shared.cols.end - shared.cols.first, shared.depth.end - shared.depth.first);
+        cubemmi_fill_shared_panels(global, &shared, &matrices.rhs, cubemmi_share_of(panels, jobs, job));
     }
-    const cubemmi_interval rows = cubemmi_share_of(walk->m, jobs, job);
-    if (labor->lhs_bytes && call->phase == 0 && rows.first < rows.end)
-        cubemmi_pack_rows(walk->kernel->packer, cubemmi_block_at(&matrices.lhs, rows.first, 0), walk->kernel->staged,
-                          (int)(rows.end - rows.first), (int)walk->k, call->workspace + rows.first * labor->lhs_stride,
-                          labor->lhs_stride);
+    const cubemmi_interval rows = cubemmi_share_of(global->m, jobs, job);
+    if (batch_config->lhs_bytes && call->phase == 0 && rows.first < rows.end)
+        cubemmi_pack_rows(global->kernel->packer, cubemmi_block_at(&matrices.lhs, rows.first, 0),
+                          global->kernel->staged, (int)(rows.end - rows.first), (int)global->k,
+                          call->workspace + rows.first * batch_config->lhs_stride, batch_config->lhs_stride);
 }
 
 /* Moves an operand's data on to a batch. An array of pointers stays one. */
@@ -16401,36 +16453,37 @@ static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_int
         first.out = cubemmi_skip_batches(problem, &problem->out, first.out, batch);
         first.bias = cubemmi_skip_batches(problem, &problem->bias, first.bias, batch);
         first.aux = cubemmi_skip_batches(problem, &problem->aux, first.aux, batch);
-        cubemmi_multiply_small_in(scratch, call->walk.kernel, problem, &first, count);
+        cubemmi_multiply_small_in(scratch, call->global.kernel, problem, &first, count);
         batch += count;
     }
 }
 
 static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worker, int64_t job) {
-    const cubemmi_labor *const labor = &call->labor;
-    const cubemmi_job_grid *const grid = &labor->grid;
-    const cubemm_type staged = call->walk.kernel->staged;
-    const int64_t first_batch = cubemmi_find_slab(&worker->slab, call, call->phase - 1);
-    cubemmi_interval batches = {0, grid->batches.extent}, rows = {0, grid->rows.extent}, cols = worker->slab.cols;
-    if (labor->workers > 1) {
-        cubemmi_cut across = grid->cols; /* the last slab may be narrower than the others */
+    const cubemmi_cpu_batch_config *const batch_config = &call->batch_config;
+    const cubemmi_job_grid *const grid = &batch_config->grid;
+    const cubemm_type staged = call->global.kernel->staged;
+    const int64_t first_batch = cubemmi_find_shared_panels(&worker->shared, call, call->phase - 1);
+    cubemmi_interval batches = {0, grid->batches.extent}, rows = {0, grid->rows.extent}, cols = worker->shared.cols;
+    if (batch_config->workers > 1) {
+        cubemmi_cut across = grid->cols; /* the last part may be narrower than the others */
         across.extent = cols.end - cols.first;
         batches = cubemmi_interval_of(&grid->batches, job / grid->rows.spans / across.spans);
         rows = cubemmi_interval_of(&grid->rows, job % grid->rows.spans);
         cols = cubemmi_interval_of(&across, job / grid->rows.spans % across.spans);
-        cols.first += worker->slab.cols.first;
-        cols.end += worker->slab.cols.first;
+        cols.first += worker->shared.cols.first;
+        cols.end += worker->shared.cols.first;
     }
-    if (grid->rows.spans * grid->cols.spans == 1 && !worker->slab.panels &&
-        cubemmi_is_small(call->walk.kernel, call->problem)) {
+    if (grid->rows.spans * grid->cols.spans == 1 && !worker->shared.panels &&
+        cubemmi_is_small(call->global.kernel, call->problem)) {
         cubemmi_multiply_small_batches(call, batches, worker->scratch);
         return;
     }
     for (int64_t batch = batches.first; batch < batches.end; batch++) {
-        const cubemmi_matrix shared_lhs = {call->workspace, staged, labor->lhs_stride, cubemmi_element_size(staged)};
+        const cubemmi_matrix shared_lhs = {call->workspace, staged, batch_config->lhs_stride,
+                                           cubemmi_element_size(staged)};
         cubemmi_matrices matrices;
         cubemmi_find_batch(&matrices, call, first_batch + batch);
-        if (labor->lhs_bytes) matrices.lhs = shared_lhs;
+        if (batch_config->lhs_bytes) matrices.lhs = shared_lhs;
         cubemmi_compute_span(worker, &matrices, rows, cols);
     }
 }
@@ -16438,21 +16491,25 @@ static void cubemmi_multiply_job(const cubemmi_call *call, cubemmi_worker *worke
 /* One worker's part of the call's phase. The short jobs that pack come last, where they even out the finish. */
 static void cubemmi_work_on_words(void *argument, int index) {
     const cubemmi_call *const call = (const cubemmi_call *)argument;
-    const cubemmi_labor *const labor = &call->labor;
-    const int64_t multiplying = call->phase > 0 || labor->phases == 1 ? cubemmi_count_jobs(&labor->grid) : 0;
-    const int64_t packing = call->phase + 1 < labor->phases ? labor->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : 0;
+    const cubemmi_cpu_batch_config *const batch_config = &call->batch_config;
+    const int64_t multiplying =
+        call->phase > 0 || batch_config->phases == 1 ? cubemmi_count_jobs(&batch_config->grid) : 0;
+    const int64_t packing =
+        call->phase + 1 < batch_config->phases ? batch_config->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : 0;
     char stack[(int)CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES];
     cubemmi_worker worker;
-    cubemmi_start_worker(&worker, &call->walk, cubemmi_align_to_line(stack));
-    if (call->walk.scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES)
-        worker.scratch = call->workspace + labor->lhs_bytes + cubemmi_min64(labor->slabs, 2) * labor->slab_bytes +
-                         index * call->walk.scratch_bytes;
-    if (!call->tickets) {
-        for (int64_t job = index; job < multiplying; job += labor->workers) cubemmi_multiply_job(call, &worker, job);
-        for (int64_t job = index; job < packing; job += labor->workers) cubemmi_pack_shared(call, job, packing);
+    cubemmi_start_worker(&worker, &call->global, cubemmi_align_to_line(stack));
+    if (call->global.scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES)
+        worker.scratch = call->workspace + batch_config->lhs_bytes +
+                         cubemmi_min64(batch_config->shared_count, 2) * batch_config->shared_bytes +
+                         index * call->global.scratch_bytes;
+    if (!call->task_counter) {
+        for (int64_t job = index; job < multiplying; job += batch_config->workers)
+            cubemmi_multiply_job(call, &worker, job);
+        for (int64_t job = index; job < packing; job += batch_config->workers) cubemmi_pack_shared(call, job, packing);
         return;
     }
-    for (int64_t job; (job = cubemmi_add_to_counter(call->tickets, 1)) < multiplying + packing;) {
+    for (int64_t job; (job = cubemmi_add_to_counter(call->task_counter, 1)) < multiplying + packing;) {
         if (job < multiplying)
             cubemmi_multiply_job(call, &worker, job);
         else
@@ -16493,7 +16550,7 @@ static cubemm_status cubemmi_check_scattered_once(const cubemmi_call *call, int 
     const cubemm_groups *const groups = &call->data.groups;
     int64_t places = 0;
     if (!call->problem->scatters || !call->workspace) return CUBEMM_OK; /* only a call with no rows has none */
-    uint8_t *const marks = (uint8_t *)call->workspace + worker * call->walk.scratch_bytes;
+    uint8_t *const marks = (uint8_t *)call->workspace + worker * call->global.scratch_bytes;
     for (int64_t group = 0; group < call->problem->batches; group++) places += groups->counts[group];
     for (int64_t first = 0; first < call->problem->m; first += CUBEMMI_MARKED_ROWS) {
         const int64_t place = cubemmi_find_repeat(groups->scatter, places, first, marks);
@@ -16507,16 +16564,17 @@ static cubemm_status cubemmi_check_scattered_once(const cubemmi_call *call, int 
 /* ======== src/cpu/config/select.h ======== */
 
 /* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result.
- * Its thresholds were fitted to the times of every route on some thousands of random shapes, on AVX2 and AVX-512. */
+ * Its thresholds were fitted to the times of every kind of kernel on some thousands of random shapes, on AVX2 and
+ * AVX-512. */
 
 /* A tile that reads rhs where it is needs its lines to be contiguous. */
-CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_route route, const cubemmi_problem *problem) {
-    if (CUBEMMI_PACKS(route)) return true;
-    if (route == CUBEMMI_ROUTE_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
+CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_kernel_kind kind, const cubemmi_problem *problem) {
+    if (CUBEMMI_PACKS(kind)) return true;
+    if (kind == CUBEMMI_KIND_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
     return problem->rhs.col_stride == 1 || problem->n == 1;
 }
 
-/* No other route could repay its setting up. */
+/* No other kind could repay its setting up. */
 CUBEMMI_FOLDED bool cubemmi_is_tiny(const cubemmi_problem *problem) {
     return problem->m <= 32 && problem->n <= 32 && problem->k <= 32 && problem->rhs.col_stride == 1 &&
            cubemmi_is_float_word(problem->lhs.type);
@@ -16528,35 +16586,36 @@ CUBEMMI_FOLDED bool cubemmi_repays_swapping(const cubemmi_problem *problem) {
 }
 
 /* For a column-major rhs, which packing would have to transpose. Dot products have a sum of lanes to repay. */
-CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_columns(const cubemmi_problem *problem) {
+CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_columns(const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
     const int64_t vectors = k / (32 / size), most_dot_rows = 2 + 32 / size;
     const bool fills_no_tile = m <= most_dot_rows || (m <= 32 && n <= 32);
-    if (m > 1 && problem->lhs.col_stride != 1 && n <= 2048 / k) return CUBEMMI_ROUTE_packed;
+    if (m > 1 && problem->lhs.col_stride != 1 && n <= 2048 / k) return CUBEMMI_KIND_packed;
     if (m == 1 || (m <= 4 && vectors >= 3) || (n <= 4 && vectors >= 8) || (fills_no_tile && vectors >= 16))
-        return CUBEMMI_ROUTE_dot;
-    return vectors >= 12 && cubemmi_repays_swapping(problem) ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
+        return CUBEMMI_KIND_dot;
+    return vectors >= 12 && cubemmi_repays_swapping(problem) ? CUBEMMI_KIND_swapped : CUBEMMI_KIND_packed;
 }
 
 /* For a row-major rhs, which packing only moves and widens. Read in place, it has to stay in the cache from one row of
  * tiles to the next, and rows that lie a large power of two apart can use little of that. */
-CUBEMMI_FOLDED cubemmi_route cubemmi_choose_for_rows(const cubemmi_problem *problem) {
+CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_rows(const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
     const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), n) * size;
     const int64_t bytes = cubemmi_min64(k, 1 << 24) * cubemmi_min64(row_bytes, 1 << 24);
     const bool stays = size >= 4 && (k <= 32 || bytes <= (row_bytes % 2048 ? 1 << 20 : 1 << 16));
-    if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_ROUTE_streamed;
-    if (m <= 2 && n * size >= 256 && k >= 64 && bytes > 1 << 18) return CUBEMMI_ROUTE_streamed;
-    if (m <= CUBEMMI_MAX_STREAM_ROWS && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_ROUTE_streamed;
+    if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_KIND_streamed;
+    if (m <= 2 && n * size >= 256 && k >= 64 && bytes > 1 << 18) return CUBEMMI_KIND_streamed;
+    if (m <= CUBEMMI_MAX_STREAM_ROWS && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_KIND_streamed;
     const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
-    if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_ROUTE_direct;
+    if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_KIND_direct;
     const bool has_wide_tiles =
-        size >= 4 && cubemmi_recall(CUBEMMI_FACT_FEATURES) & cubemmi_feature_of(CUBEMM_ISA_AVX512);
-    return m <= (has_wide_tiles && n > 64 ? 128 : 48) ? CUBEMMI_ROUTE_shallow : CUBEMMI_ROUTE_packed;
+        size >= 4 && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_feature_of(CUBEMM_ISA_AVX512);
+    return m <= (has_wide_tiles && n > 64 ? 128 : 48) ? CUBEMMI_KIND_shallow : CUBEMMI_KIND_packed;
 }
 
-/* A few columns are better met as the few rows of the transposed product, if K is long enough to repay turning out. */
-CUBEMMI_FOLDED bool cubemmi_repays_turning(const cubemmi_problem *problem) {
+/* A few columns are better met as the few rows of the transposed product, if K is long enough to repay transposing out.
+ */
+CUBEMMI_FOLDED bool cubemmi_should_transpose(const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
     if (n > 64 || m < n || k < 16 || cubemmi_is_tiny(problem)) return false;
     if (problem->batch_invariant || problem->grouped || CUBEMMI_DECODES(problem)) return false;
@@ -16568,49 +16627,49 @@ CUBEMMI_FOLDED bool cubemmi_repays_turning(const cubemmi_problem *problem) {
            (rhs_by_columns ? n * size <= 256 && k >= 3 * n : n * size <= 128 && k >= 8 * n);
 }
 
-/* These two routes cut K alike, and take each block's terms in order. */
-CUBEMMI_FOLDED cubemmi_route cubemmi_choose_invariantly(const cubemmi_problem *problem) {
+/* These two kinds cut K alike, and take each block's terms in order. */
+CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_invariantly(const cubemmi_problem *problem) {
     const bool swaps = problem->rhs.row_stride == 1 && problem->k >= 16 && cubemmi_repays_swapping(problem);
-    return swaps ? CUBEMMI_ROUTE_swapped : CUBEMMI_ROUTE_packed;
+    return swaps ? CUBEMMI_KIND_swapped : CUBEMMI_KIND_packed;
 }
 
-CUBEMMI_FOLDED cubemmi_route cubemmi_choose_route(const cubemmi_problem *problem) {
-    if (problem->k == 0) return CUBEMMI_ROUTE_packed;
+CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_kind(const cubemmi_problem *problem) {
+    if (problem->k == 0) return CUBEMMI_KIND_packed;
     if (problem->batch_invariant) return cubemmi_choose_invariantly(problem);
-    if (cubemmi_is_tiny(problem)) return CUBEMMI_ROUTE_direct;
+    if (cubemmi_is_tiny(problem)) return CUBEMMI_KIND_direct;
     const bool is_row_of_words =
-        problem->m == 1 && problem->n > 16 && problem->k > 1 && cubemmi_group_size(problem->lhs.type) == 1;
+        problem->m == 1 && problem->n > 16 && problem->k > 1 && cubemmi_k_group(problem->lhs.type) == 1;
     if (problem->rhs.row_stride == 1 && (problem->k >= 16 || is_row_of_words))
         return cubemmi_choose_for_columns(problem);
-    if (cubemmi_can_read_rhs(CUBEMMI_ROUTE_direct, problem)) return cubemmi_choose_for_rows(problem);
-    return CUBEMMI_ROUTE_packed;
+    if (cubemmi_can_read_rhs(CUBEMMI_KIND_direct, problem)) return cubemmi_choose_for_rows(problem);
+    return CUBEMMI_KIND_packed;
 }
 
 /* Whether AVX2 is faster than AVX-512, whose vectors would be half empty, or whose sums of lanes would not be repaid.
  * They cut K differently, so batch invariance leaves no choice. */
-CUBEMMI_FOLDED bool cubemmi_is_narrow(cubemmi_route route, const cubemmi_problem *problem) {
+CUBEMMI_FOLDED bool cubemmi_is_narrow(cubemmi_kernel_kind kind, const cubemmi_problem *problem) {
     if (!cubemmi_is_float_word(problem->lhs.type) || problem->batch_invariant) return false;
     const int64_t lanes = problem->lhs.type == CUBEMM_F32 ? 8 : 4, k = problem->k;
-    const int64_t cols = route == CUBEMMI_ROUTE_swapped ? problem->m : problem->n;
-    if (route == CUBEMMI_ROUTE_dot) return problem->m > 2 && (k < 16 * lanes || (cols < 7 && cols != 4));
+    const int64_t cols = kind == CUBEMMI_KIND_swapped ? problem->m : problem->n;
+    if (kind == CUBEMMI_KIND_dot) return problem->m > 2 && (k < 16 * lanes || (cols < 7 && cols != 4));
     return cols == lanes || (cols < lanes && k >= 8); /* AVX2 stores part of a vector in pieces */
 }
 
-CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_route route, const cubemmi_problem *problem) {
+CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_kernel_kind kind, const cubemmi_problem *problem) {
     const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
-    const bool is_narrow = cubemmi_is_narrow(route, problem);
-    const uint32_t features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
-    return cubemmi_newest_kernel(features & ~(is_narrow ? cubemmi_feature_of(CUBEMM_ISA_AVX512) : 0), route, lhs, rhs);
+    const bool is_narrow = cubemmi_is_narrow(kind, problem);
+    const uint32_t features = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
+    return cubemmi_newest_kernel(features & ~(is_narrow ? cubemmi_feature_of(CUBEMM_ISA_AVX512) : 0), kind, lhs, rhs);
 }
 
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem) {
-    return cubemmi_best_kernel(cubemmi_choose_route(problem), problem);
+    return cubemmi_best_kernel(cubemmi_choose_kind(problem), problem);
 }
 
 static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemmi_problem *problem) {
     CUBEMMI_REQUIRE(!CUBEMMI_DECODES(problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_VALIDATE(cubemmi_validate_match(&row->kernel.blueprint, problem));
-    CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->route, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
+    CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->kind, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
                     problem->rhs.col_stride);
     return cubemmi_validate(row->kernel.blueprint, cubemmi_cpu_device());
 }
@@ -16950,81 +17009,82 @@ static void cubemmi_avx2_decode_line(const cubemmi_line *line, int64_t first, in
 
 /* ======== src/cpu/global/decoding_floats.h ======== */
 
-/* The methods that keep activations as floats. Each adds a job's products to its sums. */
+/* The kernels that keep activations as floats. Each adds a block's products to its sums. */
 
 /* Gives some lines, over one block of K, in a form that packers can read. */
-static cubemmi_matrix cubemmi_make_plain(const cubemmi_decoding_job *job, const cubemmi_side *side, int64_t first,
+static cubemmi_matrix cubemmi_make_dense(const cubemmi_decoding_args *args, const cubemmi_side *side, int64_t first,
                                          int count, int64_t k, int depth) {
     const cubemmi_coded_matrix *const lines = &side->lines;
     const cubemmi_matrix in_place = {(char *)(uintptr_t)lines->data, lines->type, lines->line_stride,
                                      lines->index_stride};
     if (cubemmi_is_f32_or_half(lines->type)) return cubemmi_block_at(&in_place, first, k);
-    float *const values = cubemmi_stage_row(job, &job->walk->decoded, 0);
+    float *const values = cubemmi_stage_row(args, &args->global->decoded, 0);
     const bool across = !lines->has_runs && side->columns.has_runs;
     const cubemmi_matrix decoded = {(char *)values, CUBEMM_F32, across ? 4 : (int64_t)depth * 4,
                                     across ? (int64_t)count * 4 : 4};
     for (int i = 0; across && i < depth; i++)
-        cubemmi_decode_line(job->walk->decode, &side->columns, k + i, CUBEMMI_RUN * side->columns.line_stride, first,
+        cubemmi_decode_line(args->global->decode, &side->columns, k + i, CUBEMMI_RUN * side->columns.line_stride, first,
                             count, values + i * count);
     for (int i = 0; !across && i < count; i++)
-        cubemmi_decode_line(job->walk->decode, lines, first + i, lines->line_stride, k, depth, values + i * depth);
+        cubemmi_decode_line(args->global->decode, lines, first + i, lines->line_stride, k, depth, values + i * depth);
     return decoded;
 }
 
-static void cubemmi_stage_lines(const cubemmi_decoding_job *job, const cubemmi_side *side, const cubemmi_stage *stage,
+static void cubemmi_stage_lines(const cubemmi_decoding_args *args, const cubemmi_side *side, const cubemmi_stage *stage,
                                 int64_t first, int count, int64_t k, int depth) {
     if (!side->lines.has_runs) {
-        cubemmi_pack_rows(job->walk->tile->packer, cubemmi_make_plain(job, side, first, count, k, depth), CUBEMM_F32,
-                          count, depth, job->scratch + stage->offset, stage->stride);
+        cubemmi_pack_rows(args->global->tile->packer, cubemmi_make_dense(args, side, first, count, k, depth),
+                          CUBEMM_F32, count, depth, args->scratch + stage->offset, stage->stride);
         return;
     }
     for (int i = 0; i < count; i++)
-        cubemmi_decode_line(job->walk->decode, &side->lines, first + i, count * side->lines.line_stride, k, depth,
-                            cubemmi_stage_row(job, stage, i));
+        cubemmi_decode_line(args->global->decode, &side->lines, first + i, count * side->lines.line_stride, k, depth,
+                            cubemmi_stage_row(args, stage, i));
 }
 
-static void cubemmi_stage_activations(const cubemmi_decoding_job *job, int64_t k, int depth) {
-    const cubemmi_stage *const stage = &job->walk->staged_activations;
-    if (job->walk->method != CUBEMMI_METHOD_panels) {
-        cubemmi_stage_lines(job, &job->activations, stage, job->first_activation, job->activation_count, k, depth);
+static void cubemmi_stage_activations(const cubemmi_decoding_args *args, int64_t k, int depth) {
+    const cubemmi_stage *const stage = &args->global->staged_activations;
+    if (args->global->kind != CUBEMMI_DECODING_KIND_panels) {
+        cubemmi_stage_lines(args, &args->activations, stage, args->first_activation, args->activation_count, k, depth);
         return;
     }
     cubemmi_matrix block =
-        cubemmi_make_plain(job, &job->activations, job->first_activation, job->activation_count, k, depth);
+        cubemmi_make_dense(args, &args->activations, args->first_activation, args->activation_count, k, depth);
     cubemmi_swap_counts(&block.row_stride, &block.col_stride);
-    cubemmi_pack_panels(job->walk->tile, block, depth, job->activation_count, job->scratch + stage->offset,
-                        job->walk->panel_width, stage->stride);
+    cubemmi_pack_panels(args->global->tile, block, depth, args->activation_count, args->scratch + stage->offset,
+                        args->global->panel_width, stage->stride);
 }
 
 /* The weights are the tiles' lhs, which runs along K as they do, so decoding them needs no transposing. */
-static void cubemmi_sum_by_tiles(const cubemmi_decoding_job *job) {
-    const cubemmi_decoding_walk *const walk = job->walk;
-    const bool panels = walk->method == CUBEMMI_METHOD_panels;
+static void cubemmi_sum_by_tiles(const cubemmi_decoding_args *args) {
+    const cubemmi_decoding_config *const global = args->global;
+    const bool panels = global->kind == CUBEMMI_DECODING_KIND_panels;
     cubemmi_lookahead idle = CUBEMM_ZERO;
     cubemmi_coefficients adding;
-    cubemmi_tile_job strip = CUBEMM_ZERO;
+    cubemmi_tile_args strip = CUBEMM_ZERO;
     cubemmi_set_coefficients(&adding, CUBEMM_F32, 1, 1);
-    strip.lhs_stride = walk->staged_weights.stride;
+    strip.lhs_stride = global->staged_weights.stride;
     strip.lhs_step = sizeof(float);
-    strip.rhs_stride = panels ? walk->panel_width : walk->staged_activations.stride;
-    strip.rhs_tile_stride = walk->staged_activations.stride * (panels ? 1 : walk->tile->kernel.blueprint.tiling.tile.n);
+    strip.rhs_stride = panels ? global->panel_width : global->staged_activations.stride;
+    strip.rhs_tile_stride =
+        global->staged_activations.stride * (panels ? 1 : global->tile->kernel.blueprint.tiling.tile.n);
     strip.rhs_prefetch = 8 * CUBEMMI_CACHE_LINE_BYTES;
-    strip.epilogue.out_stride = walk->sums.stride;
+    strip.epilogue.out_stride = global->sums.stride;
     strip.epilogue.coefficients = &adding;
     strip.prefetches_out = true;
     strip.ahead = &idle;
-    for (int64_t k = 0; k < walk->k; k += walk->depth) {
-        strip.depth = (int)cubemmi_min64(walk->k - k, walk->depth);
-        cubemmi_stage_activations(job, k, strip.depth);
-        for (int line = 0; line < job->weight_count; line += walk->strip) {
-            strip.rows = cubemmi_min(job->weight_count - line, walk->strip);
-            strip.cols = job->activation_count;
-            strip.lhs = job->scratch + walk->staged_weights.offset;
-            strip.rhs = job->scratch + walk->staged_activations.offset;
-            strip.epilogue.out = (char *)cubemmi_stage_row(job, &walk->sums, line);
-            cubemmi_stage_lines(job, &job->weights, &walk->staged_weights, job->first_weight + line, strip.rows, k,
+    for (int64_t k = 0; k < global->k; k += global->depth) {
+        strip.depth = (int)cubemmi_min64(global->k - k, global->depth);
+        cubemmi_stage_activations(args, k, strip.depth);
+        for (int line = 0; line < args->weight_count; line += global->strip) {
+            strip.rows = cubemmi_min(args->weight_count - line, global->strip);
+            strip.cols = args->activation_count;
+            strip.lhs = args->scratch + global->staged_weights.offset;
+            strip.rhs = args->scratch + global->staged_activations.offset;
+            strip.epilogue.out = (char *)cubemmi_stage_row(args, &global->sums, line);
+            cubemmi_stage_lines(args, &args->weights, &global->staged_weights, args->first_weight + line, strip.rows, k,
                                 strip.depth);
-            cubemmi_multiply_blocks(walk->tile, &strip, CUBEMMI_MOST_ACTIVATIONS);
+            cubemmi_multiply_blocks(global->tile, &strip, CUBEMMI_MOST_ACTIVATIONS);
         }
     }
 }
@@ -17032,20 +17092,20 @@ static void cubemmi_sum_by_tiles(const cubemmi_decoding_job *job) {
 #if CUBEMMI_HAS_AVX2
 enum { CUBEMMI_STREAM_AHEAD = 2048 }; /* bytes */
 
-static void cubemmi_sum_in_registers(const cubemmi_decoding_job *job) {
-    const cubemmi_decoding_walk *const walk = job->walk;
-    for (int64_t k = 0; k < walk->k; k += walk->depth) {
-        const int depth = (int)cubemmi_min64(walk->k - k, walk->depth), whole = depth - depth % CUBEMMI_GROUP;
-        cubemmi_stage_activations(job, k, depth);
-        for (int col = 0; col < job->weight_count; col++) {
+static void cubemmi_sum_in_registers(const cubemmi_decoding_args *args) {
+    const cubemmi_decoding_config *const global = args->global;
+    for (int64_t k = 0; k < global->k; k += global->depth) {
+        const int depth = (int)cubemmi_min64(global->k - k, global->depth), whole = depth - depth % CUBEMMI_GROUP;
+        cubemmi_stage_activations(args, k, depth);
+        for (int col = 0; col < args->weight_count; col++) {
             const cubemmi_line line =
-                cubemmi_line_of(&job->weights.lines, job->first_weight + col, CUBEMMI_STREAM_AHEAD);
-            for (int row = 0; row < job->activation_count; row++) {
-                float *const values = cubemmi_stage_row(job, &walk->staged_activations, row);
+                cubemmi_line_of(&args->weights.lines, args->first_weight + col, CUBEMMI_STREAM_AHEAD);
+            for (int row = 0; row < args->activation_count; row++) {
+                float *const values = cubemmi_stage_row(args, &global->staged_activations, row);
                 float sum = cubemmi_avx2_walk_any_line(false, &line, k, whole, values);
                 for (int i = whole; i < depth; i++)
-                    sum += values[i] * cubemmi_decode_element(&job->weights.lines, job->first_weight + col, k + i);
-                cubemmi_stage_row(job, &walk->sums, row)[col] += sum;
+                    sum += values[i] * cubemmi_decode_element(&args->weights.lines, args->first_weight + col, k + i);
+                cubemmi_stage_row(args, &global->sums, row)[col] += sum;
             }
         }
     }
@@ -17409,25 +17469,26 @@ static CUBEMMI_TARGET_AVX512_VNNI void cubemmi_avx512_vnni_multiply_bytes(const 
 
 /* ======== src/cpu/global/decoding_bytes.h ======== */
 
-/* The methods that quantise activations, which all the workers do together before any of them multiplies. */
+/* The kernels that quantise activations, which all the workers do together before any of them multiplies. */
 
 #if CUBEMMI_HAS_AVX2
-static inline cubemmi_byte_chunk *cubemmi_find_byte_chunk(const cubemmi_decoding_job *job, int64_t row, int64_t chunk) {
-    return (cubemmi_byte_chunk *)(void *)job->bytes +
-           cubemmi_byte_chunk_index(job->walk->byte_rows, row - job->first_byte_row, chunk);
+static inline cubemmi_byte_chunk *cubemmi_find_byte_chunk(const cubemmi_decoding_args *args, int64_t row,
+                                                          int64_t chunk) {
+    return (cubemmi_byte_chunk *)(void *)args->bytes +
+           cubemmi_byte_chunk_index(args->global->byte_rows, row - args->first_byte_row, chunk);
 }
 
 /* Zeros fill a row's last chunk, and the rows of the last tile. */
-static void cubemmi_quantize_row(const cubemmi_decoding_job *job, int64_t row) {
-    const cubemmi_decoding_walk *const walk = job->walk;
-    const bool paired = walk->method == CUBEMMI_METHOD_byte_lines && job->weights.lines.type == CUBEMM_Q4_0;
+static void cubemmi_quantize_row(const cubemmi_decoding_args *args, int64_t row) {
+    const cubemmi_decoding_config *const global = args->global;
+    const bool paired = global->kind == CUBEMMI_DECODING_KIND_byte_lines && args->weights.lines.type == CUBEMM_Q4_0;
     float values[CUBEMMI_CHUNK];
-    for (int64_t k = 0; k < walk->k; k += CUBEMMI_CHUNK) {
-        const int count = row < walk->activations ? (int)cubemmi_min64(walk->k - k, CUBEMMI_CHUNK) : 0;
+    for (int64_t k = 0; k < global->k; k += CUBEMMI_CHUNK) {
+        const int count = row < global->activations ? (int)cubemmi_min64(global->k - k, CUBEMMI_CHUNK) : 0;
         if (count)
-            cubemmi_decode_line(walk->decode, &job->activations.lines, row, CUBEMMI_STREAM_AHEAD, k, count, values);
+            cubemmi_decode_line(global->decode, &args->activations.lines, row, CUBEMMI_STREAM_AHEAD, k, count, values);
         memset(values + count, 0, (size_t)(CUBEMMI_CHUNK - count) * sizeof *values);
-        cubemmi_avx2_quantize_chunk(cubemmi_find_byte_chunk(job, row, k / CUBEMMI_CHUNK), values, paired);
+        cubemmi_avx2_quantize_chunk(cubemmi_find_byte_chunk(args, row, k / CUBEMMI_CHUNK), values, paired);
     }
 }
 
@@ -17448,29 +17509,29 @@ static CUBEMMI_TARGET_AVX2 bool cubemmi_avx2_has_doubtful(const float *sums, int
     return col < count || _mm256_movemask_epi8(doubts);
 }
 
-static bool cubemmi_is_zero_row(const cubemmi_decoding_job *job, int64_t row) {
+static bool cubemmi_is_zero_row(const cubemmi_decoding_args *args, int64_t row) {
     uint32_t bits = 0;
-    for (int64_t chunk = 0; !bits && chunk * CUBEMMI_CHUNK < job->walk->k; chunk++)
+    for (int64_t chunk = 0; !bits && chunk * CUBEMMI_CHUNK < args->global->k; chunk++)
         for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++)
-            bits |= cubemmi_bits_of(cubemmi_find_byte_chunk(job, row, chunk)->scales[group]);
+            bits |= cubemmi_bits_of(cubemmi_find_byte_chunk(args, row, chunk)->scales[group]);
     return !bits;
 }
 
 /* Makes the doubtful ones of a row's sums again, from activations that stay floats. */
-static void cubemmi_mend_row(const cubemmi_decoding_job *job, int64_t row, float *sums, uint32_t least) {
-    const cubemmi_decoding_walk *const walk = job->walk;
+static void cubemmi_mend_row(const cubemmi_decoding_args *args, int64_t row, float *sums, uint32_t least) {
+    const cubemmi_decoding_config *const global = args->global;
     float values[CUBEMMI_CHUNK];
     int cols[CUBEMMI_MOST_WEIGHTS], count = 0;
-    for (int col = 0; col < job->weight_count; col++) {
+    for (int col = 0; col < args->weight_count; col++) {
         if (!cubemmi_is_doubtful(sums[col], least)) continue;
         cols[count++] = col;
         sums[col] = 0;
     }
-    for (int64_t k = 0; count && k < walk->k; k += CUBEMMI_CHUNK) {
-        const int depth = (int)cubemmi_min64(walk->k - k, CUBEMMI_CHUNK);
-        cubemmi_decode_line(walk->decode, &job->activations.lines, row, 0, k, depth, values);
+    for (int64_t k = 0; count && k < global->k; k += CUBEMMI_CHUNK) {
+        const int depth = (int)cubemmi_min64(global->k - k, CUBEMMI_CHUNK);
+        cubemmi_decode_line(global->decode, &args->activations.lines, row, 0, k, depth, values);
         for (int i = 0; i < count; i++) {
-            const cubemmi_line line = cubemmi_line_of(&job->weights.lines, job->first_weight + cols[i], 0);
+            const cubemmi_line line = cubemmi_line_of(&args->weights.lines, args->first_weight + cols[i], 0);
             sums[cols[i]] += cubemmi_avx2_walk_any_line(false, &line, k, depth, values);
         }
     }
@@ -17478,78 +17539,79 @@ static void cubemmi_mend_row(const cubemmi_decoding_job *job, int64_t row, float
 
 /* Products of scales, and of biased codes, can leave f32's range where no product of values does. A sum is then not
  * finite, or tiny; but no f16 scale is small enough for that. Each sum is judged alone, so no other row affects it. */
-static void cubemmi_mend_byte_sums(const cubemmi_decoding_job *job) {
-    const cubemm_type type = job->weights.lines.type;
+static void cubemmi_mend_byte_sums(const cubemmi_decoding_args *args) {
+    const cubemm_type type = args->weights.lines.type;
     const bool has_f16_scales = cubemmi_scaling_of(type) == CUBEMMI_SCALES_NEVER && type != CUBEMM_MXFP4;
     const uint32_t least = has_f16_scales ? 0 : (uint32_t)CUBEMMI_LEAST_PEAK;
-    for (int i = 0; i < job->activation_count; i++) {
-        float *const sums = cubemmi_stage_row(job, &job->walk->sums, i);
-        const int64_t row = job->first_activation + i;
-        if (cubemmi_avx2_has_doubtful(sums, job->weight_count, least))
-            cubemmi_mend_row(job, row, sums, cubemmi_is_zero_row(job, row) ? 0 : least);
+    for (int i = 0; i < args->activation_count; i++) {
+        float *const sums = cubemmi_stage_row(args, &args->global->sums, i);
+        const int64_t row = args->first_activation + i;
+        if (cubemmi_avx2_has_doubtful(sums, args->weight_count, least))
+            cubemmi_mend_row(args, row, sums, cubemmi_is_zero_row(args, row) ? 0 : least);
     }
 }
 
-/* Each line lies in its own part of the job and goes on with its neighbour, so that memory is read in a few long runs.
+/* Each line lies in its own part of the block and goes on with its neighbour, so that memory is read in a few long
+ * runs.
  */
-static void cubemmi_sum_byte_lines(const cubemmi_decoding_job *job) {
-    const cubemmi_decoding_walk *const walk = job->walk;
-    const int part = (int)cubemmi_ceil_div(job->weight_count, CUBEMMI_DOT_LINES);
+static void cubemmi_sum_byte_lines(const cubemmi_decoding_args *args) {
+    const cubemmi_decoding_config *const global = args->global;
+    const int part = (int)cubemmi_ceil_div(args->weight_count, CUBEMMI_DOT_LINES);
     for (int first = 0; first < part; first++) {
         cubemmi_line lines[CUBEMMI_DOT_LINES];
         float totals[CUBEMMI_DOT_LINES] = {0};
         int count = 0;
-        for (int col = first; col < job->weight_count; col += part)
-            lines[count++] = cubemmi_line_of(&job->weights.lines, job->first_weight + col, 0);
-        for (int row = 0; count && row < job->activation_count; row++) {
-            cubemmi_avx2_dot_bytes(lines, count, walk->k / CUBEMMI_GROUP,
-                                   cubemmi_find_byte_chunk(job, job->first_activation + row, 0), walk->byte_rows,
+        for (int col = first; col < args->weight_count; col += part)
+            lines[count++] = cubemmi_line_of(&args->weights.lines, args->first_weight + col, 0);
+        for (int row = 0; count && row < args->activation_count; row++) {
+            cubemmi_avx2_dot_bytes(lines, count, global->k / CUBEMMI_GROUP,
+                                   cubemmi_find_byte_chunk(args, args->first_activation + row, 0), global->byte_rows,
                                    totals);
-            for (int i = 0; i < count; i++) cubemmi_stage_row(job, &walk->sums, row)[first + i * part] = totals[i];
+            for (int i = 0; i < count; i++) cubemmi_stage_row(args, &global->sums, row)[first + i * part] = totals[i];
         }
     }
-    cubemmi_mend_byte_sums(job);
+    cubemmi_mend_byte_sums(args);
 }
 
 typedef void cubemmi_byte_tile(const cubemmi_byte_panel *panel, int groups, int layers, const cubemmi_byte_chunk *rows,
                                __m256 *sums);
 
-static void cubemmi_sum_by_byte_tiles(const cubemmi_decoding_job *job, cubemmi_byte_tile *multiply, int tile_rows,
+static void cubemmi_sum_by_byte_tiles(const cubemmi_decoding_args *args, cubemmi_byte_tile *multiply, int tile_rows,
                                       bool in_layers) {
-    const cubemmi_decoding_walk *const walk = job->walk;
-    const cubemmi_coded_matrix *const weights = &job->weights.lines;
+    const cubemmi_decoding_config *const global = args->global;
+    const cubemmi_coded_matrix *const weights = &args->weights.lines;
     const int layers = cubemmi_count_layers(weights->type);
-    cubemmi_byte_panel *const panel = (cubemmi_byte_panel *)(void *)(job->scratch + walk->staged_weights.offset);
-    __m256(*const sums)[2] = (__m256(*)[2])(void *)(job->scratch + walk->panel_sums.offset);
-    for (int col = 0; col < job->weight_count; col += CUBEMMI_PANEL_LINES) {
+    cubemmi_byte_panel *const panel = (cubemmi_byte_panel *)(void *)(args->scratch + global->staged_weights.offset);
+    __m256(*const sums)[2] = (__m256(*)[2])(void *)(args->scratch + global->panel_sums.offset);
+    for (int col = 0; col < args->weight_count; col += CUBEMMI_PANEL_LINES) {
         cubemmi_line lines[CUBEMMI_PANEL_LINES];
         /* A panel that overhangs repeats the last line. */
         for (int i = 0; i < CUBEMMI_PANEL_LINES; i++)
-            lines[i] = cubemmi_line_of(weights, job->first_weight + cubemmi_min(col + i, job->weight_count - 1),
+            lines[i] = cubemmi_line_of(weights, args->first_weight + cubemmi_min(col + i, args->weight_count - 1),
                                        CUBEMMI_PANEL_LINES * weights->line_stride);
-        memset(sums, 0, (size_t)cubemmi_round_up(job->activation_count, tile_rows) * sizeof *sums);
-        for (int64_t chunk = 0; chunk * CUBEMMI_CHUNK < walk->k; chunk += CUBEMMI_PANEL_CHUNKS) {
+        memset(sums, 0, (size_t)cubemmi_round_up(args->activation_count, tile_rows) * sizeof *sums);
+        for (int64_t chunk = 0; chunk * CUBEMMI_CHUNK < global->k; chunk += CUBEMMI_PANEL_CHUNKS) {
             const int groups =
-                (int)cubemmi_min64((walk->k - chunk * CUBEMMI_CHUNK) / CUBEMMI_GROUP, CUBEMMI_PANEL_GROUPS);
+                (int)cubemmi_min64((global->k - chunk * CUBEMMI_CHUNK) / CUBEMMI_GROUP, CUBEMMI_PANEL_GROUPS);
             cubemmi_avx2_pack_bytes(panel, lines, chunk, groups, in_layers);
-            for (int row = 0; row < job->activation_count; row += tile_rows)
-                multiply(panel, groups, layers, cubemmi_find_byte_chunk(job, job->first_activation + row, chunk),
+            for (int row = 0; row < args->activation_count; row += tile_rows)
+                multiply(panel, groups, layers, cubemmi_find_byte_chunk(args, args->first_activation + row, chunk),
                          sums[row]);
         }
-        for (int row = 0; row < job->activation_count; row++)
-            memcpy(cubemmi_stage_row(job, &walk->sums, row) + col, sums[row], sizeof *sums);
+        for (int row = 0; row < args->activation_count; row++)
+            memcpy(cubemmi_stage_row(args, &global->sums, row) + col, sums[row], sizeof *sums);
     }
-    cubemmi_mend_byte_sums(job);
+    cubemmi_mend_byte_sums(args);
 }
 
-static void cubemmi_sum_byte_panels(const cubemmi_decoding_job *job) {
-    cubemmi_sum_by_byte_tiles(job, cubemmi_avx2_multiply_bytes, CUBEMMI_BYTE_TILE_ROWS, true);
+static void cubemmi_sum_byte_panels(const cubemmi_decoding_args *args) {
+    cubemmi_sum_by_byte_tiles(args, cubemmi_avx2_multiply_bytes, CUBEMMI_BYTE_TILE_ROWS, true);
 }
 #endif
 
 #if CUBEMMI_HAS_AVX512
-static void cubemmi_sum_vnni_panels(const cubemmi_decoding_job *job) {
-    cubemmi_sum_by_byte_tiles(job, cubemmi_avx512_vnni_multiply_bytes, CUBEMMI_VNNI_TILE_ROWS, false);
+static void cubemmi_sum_vnni_panels(const cubemmi_decoding_args *args) {
+    cubemmi_sum_by_byte_tiles(args, cubemmi_avx512_vnni_multiply_bytes, CUBEMMI_VNNI_TILE_ROWS, false);
 }
 #endif
 
@@ -17560,12 +17622,12 @@ static void cubemmi_sum_vnni_panels(const cubemmi_decoding_job *job) {
 
 typedef struct cubemmi_decoding_kernel {
     cubemmi_cpu_kernel row; /* first, and with no tile of its own */
-    cubemmi_method method;
+    cubemmi_decoding_kind kind;
     cubemmi_line_decoder *decode;
-    void (*sum)(const cubemmi_decoding_job *job);
+    void (*sum)(const cubemmi_decoding_args *args);
 } cubemmi_decoding_kernel;
 
-/* X(instruction set, in capitals, method, its function, precision, flavor, algorithm, the tile's m, n and k),
+/* X(instruction set, in capitals, kind, its function, precision, flavor, algorithm, the tile's m, n and k),
  * in order of preference. The last of each list takes everything. */
 /* clang-format off */
 #define CUBEMMI_PORTABLE_DECODING(X) \
@@ -17588,13 +17650,13 @@ typedef struct cubemmi_decoding_kernel {
     X(avx2,     AVX2,     lines,       sum_by_tiles,     FULL, PLANE_VEC, PACKED, 3,  4,  8) \
     X(avx2,     AVX2,     panels,      sum_by_tiles,     FULL, REGISTER,  PACKED, 16, 6,  1)
 
-#define CUBEMMI_DECODING_ROW(isa, ISA, method, sum, precision, flavor, algorithm, m, n, k) \
-    {{{"decoded_" #isa "_" #method, \
+#define CUBEMMI_DECODING_ROW(isa, ISA, kind, sum, precision, flavor, algorithm, m, n, k) \
+    {{{"decoded_" #isa "_" #kind, \
        {CUBEMM_NO_TYPE, CUBEMM_NO_TYPE, CUBEMM_PRECISION_##precision, CUBEMM_FLAVOR_##flavor, \
         CUBEMM_ALGORITHM_##algorithm, {{m, n, k}, {1, 1, 1}, {1, 1, 1}}, 1, 1, 1, false, CUBEMM_ISA_##ISA, \
         CUBEMMI_NO_SETTINGS}}, \
-      CUBEMMI_ROUTE_packed, CUBEMM_F32, NULL, NULL}, \
-     CUBEMMI_METHOD_##method, cubemmi_##isa##_decode_line, cubemmi_##sum},
+      CUBEMMI_KIND_packed, CUBEMM_F32, NULL, NULL}, \
+     CUBEMMI_DECODING_KIND_##kind, cubemmi_##isa##_decode_line, cubemmi_##sum},
 
 static const cubemmi_decoding_kernel cubemmi_decoding_kernels[] = {
 #if CUBEMMI_HAS_AVX2
@@ -17616,7 +17678,7 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decodin
                                                            const cubemmi_problem *problem) {
     const cubemm_blueprint *const blueprint = &kernel->row.kernel.blueprint;
     const uint32_t needed = cubemmi_feature_of(blueprint->instruction_set),
-                   present = cubemmi_recall(CUBEMMI_FACT_FEATURES);
+                   present = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
     CUBEMMI_REQUIRE(cubemmi_is_decoded(problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(!problem->batch_invariant || blueprint->flavor == CUBEMM_FLAVOR_REGISTER, PROBLEM_INVARIANCE, 0, 0);
@@ -17624,10 +17686,10 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decodin
     const cubemmi_operand weights = cubemmi_lines_of(problem, cubemmi_weights_are_lhs(problem));
     const bool bytes = blueprint->precision == CUBEMM_PRECISION_INT8;
     CUBEMMI_REQUIRE(!bytes || (cubemmi_largest_code(weights.type) &&
-                               (weights.type != CUBEMM_Q6_K || kernel->method == CUBEMMI_METHOD_byte_lines)),
+                               (weights.type != CUBEMM_Q6_K || kernel->kind == CUBEMMI_DECODING_KIND_byte_lines)),
                     PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(!bytes || problem->k % CUBEMMI_GROUP == 0, PROBLEM_BOUNDS, problem->k, CUBEMMI_GROUP);
-    if (!cubemmi_uses_tiles(kernel->method)) {
+    if (!cubemmi_uses_tiles(kernel->kind)) {
         CUBEMMI_REQUIRE(weights.col_stride == 1, PROBLEM_LAYOUT, weights.row_stride, weights.col_stride);
         CUBEMMI_REQUIRE(cubemmi_scales_whole_groups(weights.scales.block_cols, weights.scales.col_stride),
                         PROBLEM_BOUNDS, weights.scales.block_cols, CUBEMMI_GROUP);
@@ -17653,13 +17715,13 @@ static inline bool cubemmi_may_choose_bytes(const cubemmi_problem *problem) {
 }
 
 static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemmi_problem *problem) {
-    /* For each method, the most lines of activations that it is the fastest for. */
-    const int64_t most_lines[CUBEMMI_METHOD_COUNT] = {INT64_MAX, 9, 1, 2, INT64_MAX};
+    /* For each kind, the most lines of activations that it is the fastest for. */
+    const int64_t most_lines[CUBEMMI_DECODING_KIND_COUNT] = {INT64_MAX, 9, 1, 2, INT64_MAX};
     const int64_t lines = cubemmi_weights_are_lhs(problem) ? problem->n : problem->m;
     const cubemmi_decoding_kernel *kernel = cubemmi_decoding_kernels;
     if (problem->k == 0) return &kernel[CUBEMMI_DECODING_KERNEL_COUNT - 1].row;
-    while (kernel->method >= CUBEMMI_METHOD_byte_lines && !cubemmi_may_choose_bytes(problem)) kernel++;
-    while (lines > most_lines[kernel->method] || cubemmi_validate_decoding(kernel, problem).broken) kernel++;
+    while (kernel->kind >= CUBEMMI_DECODING_KIND_byte_lines && !cubemmi_may_choose_bytes(problem)) kernel++;
+    while (lines > most_lines[kernel->kind] || cubemmi_validate_decoding(kernel, problem).broken) kernel++;
     return &kernel->row;
 }
 
@@ -17672,143 +17734,145 @@ static inline const cubemmi_cpu_kernel *cubemmi_select_any_kernel(const cubemmi_
 /* A product with decoding, as the jobs of a call: blocks of sums, and their epilogue. */
 
 #if CUBEMMI_HAS_AVX2
-static void cubemmi_plan_bands(cubemmi_decoding_walk *walk, const cubemmi_problem *problem, int tile_rows) {
-    const cubemmi_operand *const activations = walk->weights_are_lhs ? &problem->rhs : &problem->lhs;
-    const int64_t row_bytes = cubemmi_byte_row_size(cubemmi_max64(walk->k, 1)),
-                  fitting = CUBEMMI_BAND_BYTES / row_bytes;
-    const int64_t rows = cubemmi_even_block(walk->activations, fitting - fitting % CUBEMMI_GROUP, CUBEMMI_GROUP);
-    walk->bytes_are_broadcast = cubemmi_is_broadcast(problem, activations) && !activations->scales.type;
-    walk->byte_rows = cubemmi_round_up(rows, tile_rows);
-    walk->byte_matrix_bytes = walk->byte_rows * row_bytes;
-    walk->byte_matrices = walk->bytes_are_broadcast || rows < walk->activations
-                              ? 1
-                              : cubemmi_even_block(problem->batches, fitting / walk->byte_rows, 1);
+static void cubemmi_plan_row_blocks(cubemmi_decoding_config *global, const cubemmi_problem *problem, int tile_rows) {
+    const cubemmi_operand *const activations = global->weights_are_lhs ? &problem->rhs : &problem->lhs;
+    const int64_t row_bytes = cubemmi_byte_row_size(cubemmi_max64(global->k, 1)),
+                  fitting = CUBEMMI_ROW_BLOCK_BYTES / row_bytes;
+    const int64_t rows = cubemmi_even_block(global->activations, fitting - fitting % CUBEMMI_GROUP, CUBEMMI_GROUP);
+    global->bytes_are_broadcast = cubemmi_is_broadcast(problem, activations) && !activations->scales.type;
+    global->byte_rows = cubemmi_round_up(rows, tile_rows);
+    global->byte_matrix_bytes = global->byte_rows * row_bytes;
+    global->byte_matrices = global->bytes_are_broadcast || rows < global->activations
+                                ? 1
+                                : cubemmi_even_block(problem->batches, fitting / global->byte_rows, 1);
 }
 #endif
 
-static void cubemmi_plan_decoding(cubemmi_decoding_walk *walk, const cubemmi_decoding_kernel *kernel,
+static void cubemmi_plan_decoding(cubemmi_decoding_config *global, const cubemmi_decoding_kernel *kernel,
                                   const cubemmi_problem *problem) {
     cubemmi_problem floats = CUBEMM_ZERO;
     int64_t panel_bytes = 0;
     floats.lhs.type = floats.rhs.type = CUBEMM_F32;
-    walk->decode = kernel->decode;
-    walk->method = kernel->method;
-    walk->weights_are_lhs = cubemmi_weights_are_lhs(problem);
-    walk->activations = walk->weights_are_lhs ? problem->n : problem->m;
-    walk->weights = walk->weights_are_lhs ? problem->m : problem->n;
-    walk->k = problem->k;
-    floats.n = walk->activations;
-    floats.k = walk->k;
+    global->decode = kernel->decode;
+    global->kind = kernel->kind;
+    global->weights_are_lhs = cubemmi_weights_are_lhs(problem);
+    global->activations = global->weights_are_lhs ? problem->n : problem->m;
+    global->weights = global->weights_are_lhs ? problem->m : problem->n;
+    global->k = problem->k;
+    floats.n = global->activations;
+    floats.k = global->k;
     floats.batch_invariant = problem->batch_invariant;
-    walk->tile =
-        cubemmi_best_kernel(kernel->method == CUBEMMI_METHOD_lines ? CUBEMMI_ROUTE_dot : CUBEMMI_ROUTE_packed, &floats);
-    walk->panel_width = cubemmi_panel_width(walk->tile, walk->activations);
-    walk->byte_rows = walk->byte_matrices = walk->byte_matrix_bytes = 0;
-    walk->bytes_are_broadcast = false;
+    global->tile = cubemmi_best_kernel(
+        kernel->kind == CUBEMMI_DECODING_KIND_lines ? CUBEMMI_KIND_dot : CUBEMMI_KIND_packed, &floats);
+    global->panel_width = cubemmi_panel_width(global->tile, global->activations);
+    global->byte_rows = global->byte_matrices = global->byte_matrix_bytes = 0;
+    global->bytes_are_broadcast = false;
 #if CUBEMMI_HAS_AVX2
-    if (kernel->method >= CUBEMMI_METHOD_byte_lines) {
-        cubemmi_plan_bands(walk, problem, kernel->row.kernel.blueprint.tiling.tile.m);
+    if (kernel->kind >= CUBEMMI_DECODING_KIND_byte_lines) {
+        cubemmi_plan_row_blocks(global, problem, kernel->row.kernel.blueprint.tiling.tile.m);
         panel_bytes = sizeof(cubemmi_byte_panel);
     }
 #endif
-    cubemmi_choose_decoding_blocks(walk, problem);
-    cubemmi_plan_decoding_stages(walk, problem, panel_bytes);
+    cubemmi_choose_decoding_blocks(global, problem);
+    cubemmi_plan_decoding_stages(global, problem, panel_bytes);
 }
 
-/* The part of out, the bias or aux that a job's sums are for, turned as they are. */
-static cubemmi_matrix cubemmi_block_for_sums(const cubemmi_decoding_job *job, const cubemmi_problem *problem,
+/* The part of out, the bias or aux that a job's sums are for, transposed as they are. */
+static cubemmi_matrix cubemmi_block_for_sums(const cubemmi_decoding_args *args, const cubemmi_problem *problem,
                                              const cubemmi_operand *operand, const char *data, int64_t batch) {
-    cubemmi_matrix block = cubemmi_strides_of(operand, job->walk->weights_are_lhs);
+    cubemmi_matrix block = cubemmi_strides_of(operand, args->global->weights_are_lhs);
     block.data = cubemmi_start_of_batch(problem, operand, data, batch);
-    block = cubemmi_block_at(&block, job->first_activation, job->first_weight);
-    if (cubemmi_uses_tiles(job->walk->method)) cubemmi_swap_counts(&block.row_stride, &block.col_stride);
+    block = cubemmi_block_at(&block, args->first_activation, args->first_weight);
+    if (cubemmi_uses_tiles(args->global->kind)) cubemmi_swap_counts(&block.row_stride, &block.col_stride);
     return block;
 }
 
 /* sums = alpha * sums + beta * addend, where the addend may be absent. */
-static void cubemmi_combine_sums(const cubemmi_decoding_job *job, int rows, int cols, float alpha, float beta,
+static void cubemmi_combine_sums(const cubemmi_decoding_args *args, int rows, int cols, float alpha, float beta,
                                  const cubemmi_matrix *addend) {
-    const cubemmi_decoding_walk *const walk = job->walk;
+    const cubemmi_decoding_config *const global = args->global;
     if (addend)
-        cubemmi_pack_rows(walk->tile->packer, *addend, CUBEMM_F32, rows, cols, job->scratch + walk->addend.offset,
-                          walk->addend.stride);
+        cubemmi_pack_rows(global->tile->packer, *addend, CUBEMM_F32, rows, cols, args->scratch + global->addend.offset,
+                          global->addend.stride);
     for (int row = 0; row < rows; row++) {
-        float *const sums = cubemmi_stage_row(job, &walk->sums, row);
+        float *const sums = cubemmi_stage_row(args, &global->sums, row);
         for (int col = 0; col < cols; col++)
-            sums[col] =
-                addend ? alpha * sums[col] + beta * cubemmi_stage_row(job, &walk->addend, row)[col] : alpha * sums[col];
+            sums[col] = addend ? alpha * sums[col] + beta * cubemmi_stage_row(args, &global->addend, row)[col]
+                               : alpha * sums[col];
     }
 }
 
-static void cubemmi_finish_sums(const cubemmi_decoding_job *job, const cubemmi_call *call, int64_t batch) {
+static void cubemmi_finish_sums(const cubemmi_decoding_args *args, const cubemmi_call *call, int64_t batch) {
     const cubemmi_problem *const problem = call->problem;
-    const cubemmi_decoding_walk *const walk = job->walk;
-    const bool turned = cubemmi_uses_tiles(walk->method);
-    const int rows = turned ? job->weight_count : job->activation_count,
-              cols = turned ? job->activation_count : job->weight_count;
-    const cubemmi_matrix out = cubemmi_block_for_sums(job, problem, &problem->out, call->data.out, batch);
+    const cubemmi_decoding_config *const global = args->global;
+    const bool transposed = cubemmi_uses_tiles(global->kind);
+    const int rows = transposed ? args->weight_count : args->activation_count,
+              cols = transposed ? args->activation_count : args->weight_count;
+    const cubemmi_matrix out = cubemmi_block_for_sums(args, problem, &problem->out, call->data.out, batch);
     if (problem->alpha != 1 || problem->beta != 0)
-        cubemmi_combine_sums(job, rows, cols, (float)problem->alpha, (float)problem->beta,
+        cubemmi_combine_sums(args, rows, cols, (float)problem->alpha, (float)problem->beta,
                              problem->beta != 0 ? &out : NULL);
     if (problem->bias.type) {
-        const cubemmi_matrix bias = cubemmi_block_for_sums(job, problem, &problem->bias, call->data.bias, batch);
-        cubemmi_combine_sums(job, rows, cols, 1, 1, &bias);
+        const cubemmi_matrix bias = cubemmi_block_for_sums(args, problem, &problem->bias, call->data.bias, batch);
+        cubemmi_combine_sums(args, rows, cols, 1, 1, &bias);
     }
-    char *const sums = job->scratch + walk->sums.offset;
+    char *const sums = args->scratch + global->sums.offset;
     if (cubemmi_activates(problem)) {
         const cubemmi_matrix aux =
-            problem->aux_role ? cubemmi_block_for_sums(job, problem, &problem->aux, call->data.aux, batch) : out;
-        cubemmi_activate_block(problem, walk->tile->packer, sums, walk->sums.stride, &aux, rows, cols);
+            problem->aux_role ? cubemmi_block_for_sums(args, problem, &problem->aux, call->data.aux, batch) : out;
+        cubemmi_activate_block(problem, global->tile->packer, sums, global->sums.stride, &aux, rows, cols);
     }
-    cubemmi_unpack_rows(walk->tile->packer, out, rows, cols, sums, walk->sums.stride);
+    cubemmi_unpack_rows(global->tile->packer, out, rows, cols, sums, global->sums.stride);
 }
 
-static void cubemmi_enter_batch(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t batch) {
-    const cubemmi_decoding_walk *const walk = job->walk;
-    if (walk->k == 0) return;
-    cubemmi_find_side(&job->activations, call->problem, &call->data, !walk->weights_are_lhs, batch);
-    cubemmi_find_side(&job->weights, call->problem, &call->data, walk->weights_are_lhs, batch);
-    if (walk->byte_matrices) job->bytes = call->workspace + batch % walk->byte_matrices * walk->byte_matrix_bytes;
+static void cubemmi_enter_batch(cubemmi_decoding_args *args, const cubemmi_call *call, int64_t batch) {
+    const cubemmi_decoding_config *const global = args->global;
+    if (global->k == 0) return;
+    cubemmi_find_side(&args->activations, call->problem, &call->data, !global->weights_are_lhs, batch);
+    cubemmi_find_side(&args->weights, call->problem, &call->data, global->weights_are_lhs, batch);
+    if (global->byte_matrices)
+        args->bytes = call->workspace + batch % global->byte_matrices * global->byte_matrix_bytes;
 }
 
-static void cubemmi_decode_span(cubemmi_decoding_job *job, const cubemmi_call *call, int64_t batch,
+static void cubemmi_decode_span(cubemmi_decoding_args *args, const cubemmi_call *call, int64_t batch,
                                 cubemmi_interval rows, cubemmi_interval cols) {
-    const cubemmi_decoding_walk *const walk = job->walk;
-    cubemmi_enter_batch(job, call, batch);
-    for (job->first_activation = rows.first; job->first_activation < rows.end;
-         job->first_activation += walk->block_activations) {
-        for (job->first_weight = cols.first; job->first_weight < cols.end; job->first_weight += walk->block_weights) {
-            job->activation_count = (int)cubemmi_min64(rows.end - job->first_activation, walk->block_activations);
-            job->weight_count = (int)cubemmi_min64(cols.end - job->first_weight, walk->block_weights);
-            memset(job->scratch + walk->sums.offset, 0, (size_t)(walk->sums.rows * walk->sums.stride));
-            ((const cubemmi_decoding_kernel *)call->walk.kernel)->sum(job);
-            cubemmi_finish_sums(job, call, batch);
+    const cubemmi_decoding_config *const global = args->global;
+    cubemmi_enter_batch(args, call, batch);
+    for (args->first_activation = rows.first; args->first_activation < rows.end;
+         args->first_activation += global->block_activations) {
+        for (args->first_weight = cols.first; args->first_weight < cols.end;
+             args->first_weight += global->block_weights) {
+            args->activation_count = (int)cubemmi_min64(rows.end - args->first_activation, global->block_activations);
+            args->weight_count = (int)cubemmi_min64(cols.end - args->first_weight, global->block_weights);
+            memset(args->scratch + global->sums.offset, 0, (size_t)(global->sums.rows * global->sums.stride));
+            ((const cubemmi_decoding_kernel *)call->global.kernel)->sum(args);
+            cubemmi_finish_sums(args, call, batch);
         }
     }
 }
 
 /* The part of out that one phase multiplies. Where activations are quantised, the phase before does that for it. */
-typedef struct cubemmi_band {
+typedef struct cubemmi_row_block {
     cubemmi_interval batches, rows;
-} cubemmi_band;
+} cubemmi_row_block;
 
 /* The grid is that of the first band. */
-static int64_t cubemmi_count_bands(const cubemmi_call *call, const cubemmi_decoding_walk *walk) {
-    const cubemmi_job_grid *const grid = &call->labor.grid;
+static int64_t cubemmi_count_row_blocks(const cubemmi_call *call, const cubemmi_decoding_config *global) {
+    const cubemmi_job_grid *const grid = &call->batch_config.grid;
     return cubemmi_ceil_div(call->problem->batches, grid->batches.extent) *
-           cubemmi_ceil_div(walk->activations, grid->rows.extent);
+           cubemmi_ceil_div(global->activations, grid->rows.extent);
 }
 
-static cubemmi_band cubemmi_band_of_phase(const cubemmi_call *call, const cubemmi_decoding_walk *walk) {
-    const int64_t batches = call->labor.grid.batches.extent, rows = call->labor.grid.rows.extent;
-    cubemmi_band band = {{0, batches}, {0, rows}};
-    if (call->phase < 2) return band;
-    const int64_t down = cubemmi_ceil_div(walk->activations, rows), index = call->phase / 2;
-    band.batches.first = index / down * batches;
-    band.batches.end = cubemmi_min64(band.batches.first + batches, call->problem->batches);
-    band.rows.first = index % down * rows;
-    band.rows.end = cubemmi_min64(band.rows.first + rows, walk->activations);
-    return band;
+static cubemmi_row_block cubemmi_row_block_of_phase(const cubemmi_call *call, const cubemmi_decoding_config *global) {
+    const int64_t batches = call->batch_config.grid.batches.extent, rows = call->batch_config.grid.rows.extent;
+    cubemmi_row_block row_block = {{0, batches}, {0, rows}};
+    if (call->phase < 2) return row_block;
+    const int64_t down = cubemmi_ceil_div(global->activations, rows), index = call->phase / 2;
+    row_block.batches.first = index / down * batches;
+    row_block.batches.end = cubemmi_min64(row_block.batches.first + batches, call->problem->batches);
+    row_block.rows.first = index % down * rows;
+    row_block.rows.end = cubemmi_min64(row_block.rows.first + rows, global->activations);
+    return row_block;
 }
 
 /* A span of a cut that is stretched over this interval. It may be empty. */
@@ -17819,84 +17883,86 @@ static cubemmi_interval cubemmi_span_within(cubemmi_cut cut, cubemmi_interval wh
     return span;
 }
 
-static void cubemmi_multiply_decoding(cubemmi_decoding_job *job, const cubemmi_call *call, const cubemmi_band *band,
-                                      int64_t index) {
-    const cubemmi_job_grid *const grid = &call->labor.grid;
+static void cubemmi_multiply_decoding(cubemmi_decoding_args *args, const cubemmi_call *call,
+                                      const cubemmi_row_block *row_block, int64_t index) {
+    const cubemmi_job_grid *const grid = &call->batch_config.grid;
     const cubemmi_interval batches =
-        cubemmi_span_within(grid->batches, band->batches, index / grid->rows.spans / grid->cols.spans);
+        cubemmi_span_within(grid->batches, row_block->batches, index / grid->rows.spans / grid->cols.spans);
     const cubemmi_interval rows =
-        cubemmi_span_within(grid->rows, band->rows, index / grid->cols.spans % grid->rows.spans);
+        cubemmi_span_within(grid->rows, row_block->rows, index / grid->cols.spans % grid->rows.spans);
     const cubemmi_interval cols = cubemmi_interval_of(&grid->cols, index % grid->cols.spans);
-    for (int64_t batch = batches.first; batch < batches.end; batch++) cubemmi_decode_span(job, call, batch, rows, cols);
+    for (int64_t batch = batches.first; batch < batches.end; batch++)
+        cubemmi_decode_span(args, call, batch, rows, cols);
 }
 
-static void cubemmi_quantize_rows(const cubemmi_decoding_job *job, int64_t first, int64_t end) {
+static void cubemmi_quantize_rows(const cubemmi_decoding_args *args, int64_t first, int64_t end) {
 #if CUBEMMI_HAS_AVX2
-    for (int64_t row = first; row < end; row++) cubemmi_quantize_row(job, row);
+    for (int64_t row = first; row < end; row++) cubemmi_quantize_row(args, row);
 #else
-    (void)job, (void)first, (void)end;
+    (void)args, (void)first, (void)end;
 #endif
 }
 
-static void cubemmi_quantize_share(cubemmi_decoding_job *job, const cubemmi_call *call, const cubemmi_band *band,
-                                   int64_t index, int64_t shares) {
-    const int64_t rows =
-        cubemmi_round_up(band->rows.end - band->rows.first, call->walk.kernel->kernel.blueprint.tiling.tile.m);
-    const int64_t matrices = job->walk->bytes_are_broadcast ? 1 : band->batches.end - band->batches.first;
+static void cubemmi_quantize_share(cubemmi_decoding_args *args, const cubemmi_call *call,
+                                   const cubemmi_row_block *row_block, int64_t index, int64_t shares) {
+    const int64_t rows = cubemmi_round_up(row_block->rows.end - row_block->rows.first,
+                                          call->global.kernel->kernel.blueprint.tiling.tile.m);
+    const int64_t matrices = args->global->bytes_are_broadcast ? 1 : row_block->batches.end - row_block->batches.first;
     const cubemmi_interval share = cubemmi_share_of(matrices * rows, shares, index);
     for (int64_t matrix = share.first / rows; matrix * rows < share.end; matrix++) {
-        cubemmi_enter_batch(job, call, band->batches.first + matrix);
-        cubemmi_quantize_rows(job, band->rows.first + cubemmi_max64(share.first - matrix * rows, 0),
-                              band->rows.first + cubemmi_min64(share.end - matrix * rows, rows));
+        cubemmi_enter_batch(args, call, row_block->batches.first + matrix);
+        cubemmi_quantize_rows(args, row_block->rows.first + cubemmi_max64(share.first - matrix * rows, 0),
+                              row_block->rows.first + cubemmi_min64(share.end - matrix * rows, rows));
     }
 }
 
 /* One worker's part of the call's phase. */
 static void cubemmi_work_on_codes(void *argument, int index) {
     const cubemmi_call *const call = (const cubemmi_call *)argument;
-    const cubemmi_labor *const labor = &call->labor;
-    const bool quantizes = labor->phases > 1 && call->phase % 2 == 0;
+    const cubemmi_cpu_batch_config *const batch_config = &call->batch_config;
+    const bool quantizes = batch_config->phases > 1 && call->phase % 2 == 0;
     const int64_t jobs =
-        quantizes ? labor->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : cubemmi_count_jobs(&labor->grid);
-    cubemmi_decoding_walk walk;
-    cubemmi_decoding_job job;
-    cubemmi_plan_decoding(&walk, (const cubemmi_decoding_kernel *)call->walk.kernel, call->problem);
-    const cubemmi_band band = cubemmi_band_of_phase(call, &walk);
-    job.walk = &walk;
-    job.first_byte_row = band.rows.first;
-    job.scratch = call->workspace + labor->lhs_bytes + index * walk.scratch_bytes;
-    for (int64_t next = index;; next += labor->workers) {
-        if (call->tickets) next = cubemmi_add_to_counter(call->tickets, 1);
+        quantizes ? batch_config->workers * CUBEMMI_PACKING_JOBS_PER_WORKER : cubemmi_count_jobs(&batch_config->grid);
+    cubemmi_decoding_config global;
+    cubemmi_decoding_args args;
+    cubemmi_plan_decoding(&global, (const cubemmi_decoding_kernel *)call->global.kernel, call->problem);
+    const cubemmi_row_block row_block = cubemmi_row_block_of_phase(call, &global);
+    args.global = &global;
+    args.first_byte_row = row_block.rows.first;
+    args.scratch = call->workspace + batch_config->lhs_bytes + index * global.scratch_bytes;
+    for (int64_t next = index;; next += batch_config->workers) {
+        if (call->task_counter) next = cubemmi_add_to_counter(call->task_counter, 1);
         if (next >= jobs) return;
         if (quantizes)
-            cubemmi_quantize_share(&job, call, &band, next, jobs);
+            cubemmi_quantize_share(&args, call, &row_block, next, jobs);
         else
-            cubemmi_multiply_decoding(&job, call, &band, next);
+            cubemmi_multiply_decoding(&args, call, &row_block, next);
     }
 }
 
 /* Cuts fall on whole groups, since a packed axis may run across the lines. */
 static void cubemmi_prepare_decoding_call(cubemmi_call *call, const cubemmi_cpu_kernel *kernel, int workers) {
     const cubemmi_problem *const problem = call->problem;
-    cubemmi_labor *const labor = &call->labor;
-    cubemmi_decoding_walk walk;
-    cubemmi_plan_decoding(&walk, (const cubemmi_decoding_kernel *)kernel, problem);
+    cubemmi_cpu_batch_config *const batch_config = &call->batch_config;
+    cubemmi_decoding_config global;
+    cubemmi_plan_decoding(&global, (const cubemmi_decoding_kernel *)kernel, problem);
     call->work = cubemmi_work_on_codes;
-    call->walk.kernel = kernel;
-    memset(labor, 0, sizeof *labor);
-    labor->workers = workers;
-    const bool holds_every_batch = !walk.byte_matrices || walk.bytes_are_broadcast;
-    const int64_t rows = walk.byte_matrices ? cubemmi_min64(walk.byte_rows, walk.activations) : walk.activations;
-    labor->grid.batches = cubemmi_uncut(holds_every_batch ? problem->batches : walk.byte_matrices, 1, 1);
-    labor->grid.rows = cubemmi_uncut(rows, CUBEMMI_GROUP, CUBEMMI_MOST_ACTIVATIONS);
-    labor->grid.cols = cubemmi_uncut(walk.weights, CUBEMMI_GROUP,
-                                     cubemmi_uses_tiles(walk.method) ? CUBEMMI_MOST_WEIGHTS : 4 * CUBEMMI_GROUP);
-    const int64_t bands = cubemmi_count_bands(call, &walk);
-    const double jobs = cubemmi_estimate_cycles(kernel, problem) / (double)CUBEMMI_CYCLES_PER_JOB / (double)bands;
-    labor->phases = walk.byte_matrices ? 2 * bands : 1;
-    cubemmi_cut_grid(&labor->grid, workers, jobs < INT32_MAX ? (int64_t)jobs : INT32_MAX);
-    labor->lhs_bytes = walk.byte_matrices * walk.byte_matrix_bytes;
-    labor->workspace_bytes = labor->lhs_bytes + workers * walk.scratch_bytes + CUBEMMI_CACHE_LINE_BYTES;
+    call->global.kernel = kernel;
+    memset(batch_config, 0, sizeof *batch_config);
+    batch_config->workers = workers;
+    const bool holds_every_batch = !global.byte_matrices || global.bytes_are_broadcast;
+    const int64_t rows =
+        global.byte_matrices ? cubemmi_min64(global.byte_rows, global.activations) : global.activations;
+    batch_config->grid.batches = cubemmi_uncut(holds_every_batch ? problem->batches : global.byte_matrices, 1, 1);
+    batch_config->grid.rows = cubemmi_uncut(rows, CUBEMMI_GROUP, CUBEMMI_MOST_ACTIVATIONS);
+    batch_config->grid.cols = cubemmi_uncut(global.weights, CUBEMMI_GROUP,
+                                            cubemmi_uses_tiles(global.kind) ? CUBEMMI_MOST_WEIGHTS : 4 * CUBEMMI_GROUP);
+    const int64_t row_blocks = cubemmi_count_row_blocks(call, &global);
+    const double jobs = cubemmi_estimate_cycles(kernel, problem) / (double)CUBEMMI_CYCLES_PER_JOB / (double)row_blocks;
+    batch_config->phases = global.byte_matrices ? 2 * row_blocks : 1;
+    cubemmi_cut_grid(&batch_config->grid, workers, jobs < INT32_MAX ? (int64_t)jobs : INT32_MAX);
+    batch_config->lhs_bytes = global.byte_matrices * global.byte_matrix_bytes;
+    batch_config->workspace_bytes = batch_config->lhs_bytes + workers * global.scratch_bytes + CUBEMMI_CACHE_LINE_BYTES;
 }
 
 /* ======== src/cpu/batch/slice.h ======== */
@@ -17904,8 +17970,8 @@ static void cubemmi_prepare_decoding_call(cubemmi_call *call, const cubemmi_cpu_
 /* A slice is some of the rows of one group, posed as an ordinary product for one worker. Rows that are gathered or
  * scattered are copied to and from stages, where they follow one another.
  *
- * Its kernel and its walk are those for its height: the number of its rows, rounded up to a power of two. So a plan can
- * know the scratch memory of every slice without the counts. */
+ * Its kernel and its global config are those for its height: the number of its rows, rounded up to a power of two. So a
+ * plan can know the scratch memory of every slice without the counts. */
 
 enum {
     CUBEMMI_MOST_SLICE_ROWS = 512,
@@ -17917,9 +17983,9 @@ enum {
 typedef struct cubemmi_slice {
     cubemmi_problem problem;
     cubemmi_call call;
-    cubemmi_decoding_walk decoding; /* in place of the call's walk, if the kernel decodes */
+    cubemmi_decoding_config decoding; /* in place of the call's global config, if the kernel decodes */
     cubemmi_stage gathered, scattered[CUBEMMI_COMPANIONS];
-    int64_t walk_offset, scratch_bytes;
+    int64_t global_offset, scratch_bytes;
     int64_t group, first_place, rows;
     int64_t first_row; /* in the slice's own lhs: 0, unless that is all of a quantised one */
 } cubemmi_slice;
@@ -17969,8 +18035,8 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemmi_pro
 static cubemmi_stage cubemmi_stage_operand(cubemmi_slice *slice, cubemmi_operand *operand, int64_t row_bytes) {
     cubemmi_stage stage = cubemmi_stage_for(row_bytes ? slice->problem.m : 0, row_bytes);
     if (!row_bytes) return stage;
-    stage.offset = slice->walk_offset;
-    slice->walk_offset += stage.rows * stage.stride;
+    stage.offset = slice->global_offset;
+    slice->global_offset += stage.rows * stage.stride;
     operand->row_stride = stage.stride / cubemmi_element_size(operand->type);
     operand->col_stride = 1;
     operand->batch_strides[0] = 0;
@@ -17980,7 +18046,7 @@ static cubemmi_stage cubemmi_stage_operand(cubemmi_slice *slice, cubemmi_operand
 static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemmi_problem *whole) {
     cubemmi_problem *const problem = &slice->problem;
     cubemmi_operand *const companions[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
-    slice->walk_offset = 0;
+    slice->global_offset = 0;
     if (cubemmi_decodes_rows(whole)) {
         memset(&problem->lhs, 0, sizeof problem->lhs);
         problem->lhs.type = CUBEMM_F32;
@@ -18000,20 +18066,20 @@ static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemmi_problem *who
 /* `forced` may be NULL, unless rhs is packed in panels. */
 static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemmi_problem *whole, const cubemmi_cpu_kernel *forced,
                                bool has_panels, int64_t height) {
-    cubemmi_walk *const walk = &slice->call.walk;
+    cubemmi_cpu_global_config *const global = &slice->call.global;
     slice->problem = *whole;
     slice->problem.m = height;
     slice->call.problem = &slice->problem;
-    walk->kernel = forced ? forced : cubemmi_select_any_kernel(&slice->problem);
+    global->kernel = forced ? forced : cubemmi_select_any_kernel(&slice->problem);
     cubemmi_stage_slice(slice, whole);
     if (CUBEMMI_DECODES(whole)) {
-        cubemmi_plan_decoding(&slice->decoding, (const cubemmi_decoding_kernel *)walk->kernel, &slice->problem);
-        walk->scratch_bytes = slice->decoding.scratch_bytes + slice->decoding.byte_matrix_bytes;
+        cubemmi_plan_decoding(&slice->decoding, (const cubemmi_decoding_kernel *)global->kernel, &slice->problem);
+        global->scratch_bytes = slice->decoding.scratch_bytes + slice->decoding.byte_matrix_bytes;
     } else {
-        cubemmi_plan_walk(walk, walk->kernel, &slice->problem, cubemmi_cpu_caches(), has_panels);
-        cubemmi_place_stages(walk);
+        cubemmi_configure_global(global, global->kernel, &slice->problem, cubemmi_cpu_caches(), has_panels);
+        cubemmi_place_stages(global);
     }
-    slice->scratch_bytes = cubemmi_round_up(slice->walk_offset + walk->scratch_bytes, CUBEMMI_CACHE_LINE_BYTES);
+    slice->scratch_bytes = cubemmi_round_up(slice->global_offset + global->scratch_bytes, CUBEMMI_CACHE_LINE_BYTES);
 }
 
 static inline int64_t cubemmi_row_of_place(const int32_t *rows, int64_t place) {
@@ -18066,8 +18132,8 @@ static void cubemmi_find_slice_lhs(cubemmi_slice *slice, const cubemmi_call *who
 
 /* Gives the slice's out, bias or aux, for these columns. A stage of it is filled if it is `read`, and, with `back`,
  * emptied instead. */
-static char *cubemmi_move_companion(const cubemmi_slice *slice, const cubemmi_call *whole, int index,
-                                    cubemmi_interval cols, char *scratch, bool back) {
+static char *cubemmi_move_epilogue_operand(const cubemmi_slice *slice, const cubemmi_call *whole, int index,
+                                           cubemmi_interval cols, char *scratch, bool back) {
     const cubemmi_problem *const problem = whole->problem;
     const cubemmi_operand *const operands[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
     const char *const data[CUBEMMI_COMPANIONS] = {whole->data.out, whole->data.bias, whole->data.aux};
@@ -18086,15 +18152,15 @@ static char *cubemmi_move_companion(const cubemmi_slice *slice, const cubemmi_ca
     return (char *)((uintptr_t)(scratch + stage->offset) - (uintptr_t)(cols.first * cubemmi_element_size(matrix.type)));
 }
 
-static void cubemmi_multiply_slice_plainly(const cubemmi_slice *slice, cubemmi_interval cols, char *scratch) {
-    const cubemmi_walk *const walk = &slice->call.walk;
-    const bool swapped = walk->kernel->kernel.blueprint.swapped;
+static void cubemmi_multiply_dense_slice(const cubemmi_slice *slice, cubemmi_interval cols, char *scratch) {
+    const cubemmi_cpu_global_config *const global = &slice->call.global;
+    const bool swapped = global->kernel->kernel.blueprint.swapped;
     const cubemmi_interval rows = {0, slice->rows};
-    const cubemmi_slab whole = {slice->call.panels, {0, walk->n}, {0, walk->k}};
+    const cubemmi_shared_panels whole = {slice->call.panels, {0, global->n}, {0, global->k}};
     cubemmi_matrices matrices;
     cubemmi_worker worker;
-    cubemmi_start_worker(&worker, walk, scratch);
-    worker.slab = whole;
+    cubemmi_start_worker(&worker, global, scratch);
+    worker.shared = whole;
     cubemmi_find_batch(&matrices, &slice->call, slice->group);
     cubemmi_compute_span(&worker, &matrices, swapped ? cols : rows, swapped ? rows : cols);
 }
@@ -18102,18 +18168,18 @@ static void cubemmi_multiply_slice_plainly(const cubemmi_slice *slice, cubemmi_i
 /* The first columns also quantise the activations, if the kernel wants that. */
 static void cubemmi_multiply_slice_decoding(cubemmi_slice *slice, cubemmi_interval cols, char *scratch, bool first) {
     const cubemmi_interval rows = {slice->first_row, slice->first_row + slice->rows};
-    cubemmi_decoding_job job;
-    job.first_byte_row = 0;
-    job.walk = &slice->decoding;
-    job.scratch = scratch;
+    cubemmi_decoding_args args;
+    args.first_byte_row = 0;
+    args.global = &slice->decoding;
+    args.scratch = scratch;
     slice->call.workspace = scratch + slice->decoding.scratch_bytes;
     slice->decoding.activations = slice->rows;
     if (first && slice->decoding.byte_matrices) {
-        cubemmi_enter_batch(&job, &slice->call, slice->group);
-        cubemmi_quantize_rows(&job, 0,
-                              cubemmi_round_up(slice->rows, slice->call.walk.kernel->kernel.blueprint.tiling.tile.m));
+        cubemmi_enter_batch(&args, &slice->call, slice->group);
+        cubemmi_quantize_rows(&args, 0,
+                              cubemmi_round_up(slice->rows, slice->call.global.kernel->kernel.blueprint.tiling.tile.m));
     }
-    cubemmi_decode_span(&job, &slice->call, slice->group, rows, cols);
+    cubemmi_decode_span(&args, &slice->call, slice->group, rows, cols);
 }
 
 /* Computes these columns of a slice that has been planned and given its rows. */
@@ -18127,21 +18193,22 @@ static void cubemmi_multiply_slice(cubemmi_slice *slice, const cubemmi_call *who
     if (cubemmi_decodes_rows(whole->problem)) data->lhs_scales = NULL;
     for (int64_t col = all.first; col < all.end; col += width) {
         const cubemmi_interval cols = {col, cubemmi_min64(col + width, all.end)};
-        data->out = cubemmi_move_companion(slice, whole, 0, cols, scratch, false);
-        data->bias = cubemmi_move_companion(slice, whole, 1, cols, scratch, false);
-        data->aux = cubemmi_move_companion(slice, whole, 2, cols, scratch, false);
+        data->out = cubemmi_move_epilogue_operand(slice, whole, 0, cols, scratch, false);
+        data->bias = cubemmi_move_epilogue_operand(slice, whole, 1, cols, scratch, false);
+        data->aux = cubemmi_move_epilogue_operand(slice, whole, 2, cols, scratch, false);
         if (CUBEMMI_DECODES(whole->problem))
-            cubemmi_multiply_slice_decoding(slice, cols, scratch + slice->walk_offset, col == all.first);
+            cubemmi_multiply_slice_decoding(slice, cols, scratch + slice->global_offset, col == all.first);
         else
-            cubemmi_multiply_slice_plainly(slice, cols, scratch + slice->walk_offset);
-        for (int i = 0; i < CUBEMMI_COMPANIONS; i++) (void)cubemmi_move_companion(slice, whole, i, cols, scratch, true);
+            cubemmi_multiply_dense_slice(slice, cols, scratch + slice->global_offset);
+        for (int i = 0; i < CUBEMMI_COMPANIONS; i++)
+            (void)cubemmi_move_epilogue_operand(slice, whole, i, cols, scratch, true);
     }
 }
 
 /* ======== src/cpu/batch/groups.h ======== */
 
 /* A grouped product, as the jobs of one phase. The slices of all the groups are laid end to end, each as long as it is
- * costly, and every job takes an equal stretch. A slice that two jobs share is cut between its columns, so neither
+ * costly, and every job takes an equal range. A slice that two jobs share is cut between its columns, so neither
  * loads a part of rhs that the other does. */
 
 enum {
@@ -18176,25 +18243,25 @@ static inline int64_t cubemmi_column_at(const cubemmi_problem *problem, int64_t 
     return cubemmi_min64(stripe * CUBEMMI_STRIPE_COLS, problem->n);
 }
 
-static void cubemmi_multiply_stretch(const cubemmi_call *call, cubemmi_interval stretch, char *scratch) {
+static void cubemmi_multiply_range(const cubemmi_call *call, cubemmi_interval range, char *scratch) {
     const cubemmi_problem *const problem = call->problem;
     const int64_t most_rows = cubemmi_most_slice_rows(problem), stripes = cubemmi_count_stripes(problem);
     int64_t passed = 0, planned_height = 0;
     cubemmi_slice slice;
     slice.first_place = 0;
-    for (slice.group = 0; slice.group < problem->batches && passed < stretch.end; slice.group++) {
+    for (slice.group = 0; slice.group < problem->batches && passed < range.end; slice.group++) {
         const int64_t count = call->data.groups.counts[slice.group];
         const int64_t each = cubemmi_even_block(count, most_rows, 1);
         for (int64_t left = count; left > 0; left -= slice.rows, slice.first_place += slice.rows) {
             slice.rows = cubemmi_min64(left, each);
             const int64_t cost = cubemmi_cost_of_rows(slice.rows, 1);
-            const cubemmi_interval cols = {cubemmi_column_at(problem, stretch.first - passed, cost),
-                                           cubemmi_column_at(problem, stretch.end - passed, cost)};
+            const cubemmi_interval cols = {cubemmi_column_at(problem, range.first - passed, cost),
+                                           cubemmi_column_at(problem, range.end - passed, cost)};
             passed += cost * stripes;
             if (cols.first == cols.end) continue;
             const int64_t height = cubemmi_height_of(problem, slice.rows);
             if (height != planned_height)
-                cubemmi_plan_slice(&slice, problem, call->walk.kernel, call->panels != NULL, height);
+                cubemmi_plan_slice(&slice, problem, call->global.kernel, call->panels != NULL, height);
             planned_height = height;
             cubemmi_multiply_slice(&slice, call, cols, scratch);
         }
@@ -18205,39 +18272,39 @@ static void cubemmi_multiply_stretch(const cubemmi_call *call, cubemmi_interval 
 static void cubemmi_work_on_groups(void *argument, int index) {
     const cubemmi_call *const call = (const cubemmi_call *)argument;
     const int64_t cost = cubemmi_cost_of_groups(call);
-    const int64_t jobs = call->tickets ? cubemmi_count_jobs(&call->labor.grid) : call->labor.workers;
+    const int64_t jobs = call->task_counter ? cubemmi_count_jobs(&call->batch_config.grid) : call->batch_config.workers;
     for (int64_t job = index;; job += jobs) {
-        if (call->tickets) job = cubemmi_add_to_counter(call->tickets, 1);
+        if (call->task_counter) job = cubemmi_add_to_counter(call->task_counter, 1);
         if (job >= jobs) return;
-        cubemmi_multiply_stretch(call, cubemmi_share_of(cost, jobs, job),
-                                 call->workspace + index * call->walk.scratch_bytes);
+        cubemmi_multiply_range(call, cubemmi_share_of(cost, jobs, job),
+                               call->workspace + index * call->global.scratch_bytes);
     }
 }
 
-/* Of the call's own walk, only the scratch memory and the kernel count. That is NULL unless it is forced, or rhs is in
- * panels. */
+/* Of the call's own global config, only the scratch memory and the kernel count. That is NULL unless it is forced, or
+ * rhs is in panels. */
 static void cubemmi_prepare_grouped_call(cubemmi_call *call, const cubemm_plan *plan) {
     const cubemmi_problem *const problem = call->problem;
-    cubemmi_labor *const labor = &call->labor;
+    cubemmi_cpu_batch_config *const batch_config = &call->batch_config;
     const bool has_panels = plan->packed.has_panels && problem->k;
     cubemmi_slice slice;
     call->work = cubemmi_work_on_groups;
-    call->walk.kernel = plan->forced || has_panels ? (const cubemmi_cpu_kernel *)plan->kernel : NULL;
-    call->walk.scratch_bytes = cubemmi_bytes_of_marks(problem);
+    call->global.kernel = plan->forced || has_panels ? (const cubemmi_cpu_kernel *)plan->kernel : NULL;
+    call->global.scratch_bytes = cubemmi_bytes_of_marks(problem);
     for (int64_t rows = 1; rows < 2 * cubemmi_most_slice_rows(problem); rows *= 2) {
-        cubemmi_plan_slice(&slice, problem, call->walk.kernel, has_panels, cubemmi_height_of(problem, rows));
-        call->walk.scratch_bytes = cubemmi_max64(call->walk.scratch_bytes, slice.scratch_bytes);
+        cubemmi_plan_slice(&slice, problem, call->global.kernel, has_panels, cubemmi_height_of(problem, rows));
+        call->global.scratch_bytes = cubemmi_max64(call->global.scratch_bytes, slice.scratch_bytes);
     }
-    memset(labor, 0, sizeof *labor);
-    labor->workers = plan->threads;
-    labor->phases = 1;
-    labor->grid.batches = labor->grid.rows = labor->grid.cols = cubemmi_uncut(1, 1, 1);
-    labor->grid.batches.spans =
+    memset(batch_config, 0, sizeof *batch_config);
+    batch_config->workers = plan->threads;
+    batch_config->phases = 1;
+    batch_config->grid.batches = batch_config->grid.rows = batch_config->grid.cols = cubemmi_uncut(1, 1, 1);
+    batch_config->grid.batches.spans =
         cubemmi_min64(cubemmi_min64(problem->batches + problem->m / cubemmi_most_slice_rows(problem), problem->m) *
                           cubemmi_count_stripes(problem),
                       (int64_t)plan->threads * CUBEMMI_GROUPED_JOBS_PER_WORKER);
-    labor->workspace_bytes =
-        cubemmi_bounded_product(plan->threads, call->walk.scratch_bytes) + CUBEMMI_CACHE_LINE_BYTES;
+    batch_config->workspace_bytes =
+        cubemmi_bounded_product(plan->threads, call->global.scratch_bytes) + CUBEMMI_CACHE_LINE_BYTES;
 }
 
 /* ======== src/cpu/batch/threads/float_state.h ======== */
@@ -18357,7 +18424,7 @@ typedef struct cubemmi_shared_call {
     int threads;
     cubemmi_float_state floats; /* the caller's */
     int32_t raised_before;
-    cubemmi_counter tickets, raised;
+    cubemmi_counter task_counter, raised;
 } cubemmi_shared_call;
 
 /* Any thread computes as the caller would have, and is then as it was. */
@@ -18366,7 +18433,8 @@ static void cubemmi_work_for_caller(void *argument, int index) {
     cubemmi_float_state own;
     cubemmi_get_float_state(&own);
     cubemmi_set_float_state(&shared->floats);
-    for (; index < shared->call->labor.workers; index += shared->threads) shared->call->work(shared->call, index);
+    for (; index < shared->call->batch_config.workers; index += shared->threads)
+        shared->call->work(shared->call, index);
     const int32_t raised = cubemmi_raised_exceptions() & ~shared->raised_before;
     cubemmi_set_float_state(&own);
     if (raised) cubemmi_set_bits_of_counter(&shared->raised, raised);
@@ -18378,14 +18446,14 @@ static void cubemmi_run_phases(cubemmi_call *call, int threads, cubemm_parallel_
     shared.threads = threads;
     cubemmi_get_float_state(&shared.floats);
     shared.raised_before = cubemmi_raised_exceptions();
-    cubemmi_open_counter(&shared.tickets);
+    cubemmi_open_counter(&shared.task_counter);
     cubemmi_open_counter(&shared.raised);
-    call->tickets = CUBEMMI_COUNTERS_ARE_SHARED ? &shared.tickets : NULL;
-    for (call->phase = 0; call->phase < call->labor.phases; call->phase++) {
-        cubemmi_set_counter(&shared.tickets, 0);
+    call->task_counter = CUBEMMI_COUNTERS_ARE_SHARED ? &shared.task_counter : NULL;
+    for (call->phase = 0; call->phase < call->batch_config.phases; call->phase++) {
+        cubemmi_set_counter(&shared.task_counter, 0);
         parallel_for(context, cubemmi_work_for_caller, &shared, threads);
     }
-    call->tickets = NULL;
+    call->task_counter = NULL;
     const int32_t raised = cubemmi_read_counter(&shared.raised);
     if (raised) cubemmi_record_exceptions(raised);
 }
@@ -18403,20 +18471,20 @@ static void cubemmi_run_on_own_threads(void *context, cubemm_task *task, void *a
 
 static void cubemmi_start_threads_and_run(cubemmi_call *call, int threads) {
     cubemmi_own_threads own;
-    own.phases_left = call->labor.phases;
+    own.phases_left = call->batch_config.phases;
     cubemmi_open_pool(&own.pool, threads);
-    if (own.pool.started) cubemmi_send_elsewhere(&own.pool.crew.thread);
+    if (own.pool.started) cubemmi_send_elsewhere(&own.pool.workers.thread);
     cubemmi_run_phases(call, threads, cubemmi_run_on_own_threads, &own);
     cubemmi_close_pool(&own.pool);
 }
 
 static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
-    if (call->labor.workers == 1) {
-        for (call->phase = 0; call->phase < call->labor.phases; call->phase++) call->work(call, 0);
+    if (call->batch_config.workers == 1) {
+        for (call->phase = 0; call->phase < call->batch_config.phases; call->phase++) call->work(call, 0);
         return;
     }
     /* A run may be allowed fewer threads than its plan was. */
-    int threads = call->labor.workers;
+    int threads = call->batch_config.workers;
     if (options->threads > 0) threads = cubemmi_min(threads, options->threads);
     if (options->workers) threads = cubemmi_min(threads, options->workers);
     const int cancellation = cubemmi_defer_cancellation();
@@ -18431,7 +18499,7 @@ static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) 
 
 /* ======== src/cpu/packed_impl.h ======== */
 
-/* An rhs that is packed once for many calls: as one slab, or as a dense copy where panels would be slower. */
+/* An rhs that is packed once for many calls: as shared panels, or as a dense copy where panels would be slower. */
 
 enum { CUBEMMI_FEWEST_ROWS_FOR_PANELS = 9, CUBEMMI_FEWEST_ROWS_FOR_WIDENING = 33 };
 
@@ -18459,8 +18527,8 @@ static cubemm_tensor cubemmi_tensor_of_packed(const cubemm_packed *packed, const
 /* NULL if this build lacks it. */
 static const cubemmi_cpu_kernel *cubemmi_kernel_of_panels(const cubemm_packed *packed) {
     const uint32_t needed = cubemmi_feature_of(packed->instruction_set);
-    if ((cubemmi_recall(CUBEMMI_FACT_FEATURES) & needed) != needed) return NULL;
-    return cubemmi_find_cpu_kernel((int)packed->instruction_set, CUBEMMI_ROUTE_packed,
+    if ((cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & needed) != needed) return NULL;
+    return cubemmi_find_cpu_kernel((int)packed->instruction_set, CUBEMMI_KIND_packed,
                                    cubemmi_kernel_type(packed->packing.lhs), cubemmi_kernel_type(packed->packing.rhs));
 }
 
@@ -18509,7 +18577,7 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
 static const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem *problem) {
     if (problem->k == 0 || problem->n < 2 || CUBEMMI_DECODES(problem)) return NULL;
     const cubemmi_cpu_kernel *const kernel =
-        cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_packed,
+        cubemmi_newest_kernel(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), CUBEMMI_KIND_packed,
                               cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
     const bool widens = cubemmi_element_size(kernel->staged) > cubemmi_element_size(problem->rhs.type);
     const int64_t fewest_rows = widens ? CUBEMMI_FEWEST_ROWS_FOR_WIDENING : CUBEMMI_FEWEST_ROWS_FOR_PANELS;
@@ -18517,8 +18585,8 @@ static const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem
 }
 
 /* Checks the arguments of cubemm_pack_rhs, and gives them as a problem that has no output. */
-static cubemm_status cubemmi_pose_packing(cubemmi_problem *problem, cubemm_type lhs_type, int64_t rows,
-                                          const cubemm_tensor *rhs, const cubemm_options *options) {
+static cubemm_status cubemmi_make_packing_problem(cubemmi_problem *problem, cubemm_type lhs_type, int64_t rows,
+                                                  const cubemm_tensor *rhs, const cubemm_options *options) {
     cubemm_error *const error = options->error;
     const cubemm_tensor lhs = cubemm_row_major(NULL, lhs_type, rows, 0);
     memset(problem, 0, sizeof *problem);
@@ -18553,11 +18621,11 @@ static void cubemmi_destroy_packed(cubemm_packed *packed) {
 CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs_type, int64_t rows, cubemm_tensor rhs,
                                          const cubemm_options *options) {
     cubemmi_problem problem;
-    cubemmi_walk walk;
+    cubemmi_cpu_global_config global;
     options = cubemmi_begin_call(options);
     if (!packed) return CUBEMMI_REFUSE(options->error, "the place for the packed rhs is NULL");
     *packed = NULL;
-    CUBEMMI_TRY(cubemmi_pose_packing(&problem, lhs_type, rows, &rhs, options));
+    CUBEMMI_TRY(cubemmi_make_packing_problem(&problem, lhs_type, rows, &rhs, options));
     const cubemmi_cpu_kernel *const kernel = cubemmi_kernel_for_panels(&problem);
     const cubemmi_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1], kernel != NULL};
     cubemmi_matrix source = cubemmi_strides_of(&problem.rhs, false);
@@ -18566,9 +18634,9 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     if (kernel) {
         problem.m = 1; /* panels do not depend on it, and it may be any number */
         problem.out.type = cubemmi_word_type(rhs.type);
-        cubemmi_plan_walk(&walk, kernel, &problem, cubemmi_cpu_caches(), false);
-        panels.end = cubemmi_count_panels(&walk, walk.n, walk.k);
-        bytes = cubemmi_bounded_product(panels.end, walk.rhs.stride);
+        cubemmi_configure_global(&global, kernel, &problem, cubemmi_cpu_caches(), false);
+        panels.end = cubemmi_count_panels(&global, global.n, global.k);
+        bytes = cubemmi_bounded_product(panels.end, global.rhs.stride);
     }
     cubemm_packed *const made = (cubemm_packed *)cubemmi_allocate(
         bytes + (int64_t)sizeof *made + CUBEMMI_CACHE_LINE_BYTES, "a packed rhs", options);
@@ -18580,9 +18648,9 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     made->data = cubemmi_align_to_line(made + 1);
     made->allocator_context = options->allocator_context;
     source.data = (char *)rhs.data;
-    const cubemmi_slab whole = {made->data, {0, problem.n}, {0, problem.k}};
+    const cubemmi_shared_panels whole = {made->data, {0, problem.n}, {0, problem.k}};
     if (kernel)
-        cubemmi_fill_slab(&walk, &whole, &source, panels);
+        cubemmi_fill_shared_panels(&global, &whole, &source, panels);
     else
         cubemmi_copy_columns(made->data, &source, problem.k, problem.n);
     *packed = made;
@@ -18593,7 +18661,7 @@ CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed) {
     if (packed) packed->destroy(packed);
 }
 
-/* ======== src/cpu/plain.h ======== */
+/* ======== src/cpu/dense.h ======== */
 
 /* Most small calls are two ordinary matrices, and perhaps a bias. The general checks take longer than such a product,
  * so this recognises calls that would pass them all, and writes down the very problem that they would. It refuses
@@ -18609,7 +18677,7 @@ CUBEMMI_FOLDED uint64_t cubemmi_excess(int64_t count, int64_t least) {
 
 /* It leaves out the layout of the scales that there are not: clearing a whole operand takes longer than all else here.
  */
-CUBEMMI_FOLDED void cubemmi_set_plain_operand(cubemmi_operand *operand, cubemm_type type, int64_t down,
+CUBEMMI_FOLDED void cubemmi_set_dense_operand(cubemmi_operand *operand, cubemm_type type, int64_t down,
                                               int64_t across) {
     operand->type = type;
     operand->row_stride = down;
@@ -18623,14 +18691,14 @@ CUBEMMI_FOLDED void cubemmi_set_plain_operand(cubemmi_operand *operand, cubemm_t
 }
 
 /* Zero for one matrix of this type, with no scales. */
-CUBEMMI_FOLDED uintptr_t cubemmi_oddities_of(const cubemm_tensor *tensor, cubemm_type type) {
+CUBEMMI_FOLDED uintptr_t cubemmi_flags_of(const cubemm_tensor *tensor, cubemm_type type) {
     const int numbers = (tensor->rank ^ 2) | tensor->pointee_alignment | cubemmi_enum_number(&tensor->scales.type) |
                         (cubemmi_enum_number(&tensor->type) ^ (int)type);
     return (unsigned)numbers | (uintptr_t)tensor->scales.data;
 }
 
 /* One matrix of this type, with two or more columns, and with those or its rows contiguous. */
-CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemmi_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
+CUBEMMI_FOLDED bool cubemmi_read_dense_matrix(cubemmi_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
                                               bool transposed) {
     const int64_t rows = tensor->shape[transposed], cols = tensor->shape[!transposed];
     const int64_t pitch = tensor->strides[transposed], down = rows == 1 ? 0 : pitch,
@@ -18638,35 +18706,35 @@ CUBEMMI_FOLDED bool cubemmi_read_plain_matrix(cubemmi_operand *operand, const cu
     const bool by_rows = across == 1;
     const uint64_t excess = cubemmi_excess(rows, 1) | cubemmi_excess(cols, 2) |
                             (by_rows ? cubemmi_excess(pitch, rows == 1 ? 0 : cols) : cubemmi_excess(across, rows));
-    if (CUBEMMI_RARELY(cubemmi_oddities_of(tensor, type) || excess >> CUBEMMI_MODEST_BITS || (!by_rows && down != 1)))
+    if (CUBEMMI_RARELY(cubemmi_flags_of(tensor, type) || excess >> CUBEMMI_MODEST_BITS || (!by_rows && down != 1)))
         return false;
-    cubemmi_set_plain_operand(operand, type, down, across);
+    cubemmi_set_dense_operand(operand, type, down, across);
     operand->alignment = cubemmi_alignment_of(tensor->data);
     operand->end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
     return true;
 }
 
 /* One matrix of this type that broadcasts to out, with no negative stride. */
-CUBEMMI_FOLDED bool cubemmi_read_plain_bias(cubemmi_problem *problem, const cubemm_tensor *bias, cubemm_type type,
+CUBEMMI_FOLDED bool cubemmi_read_dense_bias(cubemmi_problem *problem, const cubemm_tensor *bias, cubemm_type type,
                                             bool transposed) {
     const int64_t rows = bias->shape[transposed], cols = bias->shape[!transposed];
     const int64_t down = rows == 1 ? 0 : bias->strides[transposed], across = cols == 1 ? 0 : bias->strides[!transposed];
-    if (CUBEMMI_RARELY(cubemmi_oddities_of(bias, type) || (rows != 1 && rows != problem->m) ||
+    if (CUBEMMI_RARELY(cubemmi_flags_of(bias, type) || (rows != 1 && rows != problem->m) ||
                        (cols != 1 && cols != problem->n) || (uint64_t)(down | across) >> CUBEMMI_MODEST_BITS))
         return false;
-    cubemmi_set_plain_operand(&problem->bias, type, down, across);
+    cubemmi_set_dense_operand(&problem->bias, type, down, across);
     problem->bias.alignment = cubemmi_alignment_of(bias->data);
     problem->bias.end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
     return true;
 }
 
 /* Kernels want out to have rows that are contiguous, and longer than 1. */
-CUBEMMI_FOLDED bool cubemmi_is_plainly_transposed(const cubemm_tensor *out) {
+CUBEMMI_FOLDED bool cubemmi_is_dense_transposed(const cubemm_tensor *out) {
     return out->strides[1] != 1 || out->shape[1] == 1;
 }
 
 /* `type` is f32 or f64. Unless the call is `biased`, options.bias must have no data. */
-CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transposed, bool biased,
+CUBEMMI_FOLDED bool cubemmi_make_dense_problem_of(cubemm_type type, bool transposed, bool biased,
                                                   cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
                                                   const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                   const cubemm_options *options) {
@@ -18677,9 +18745,9 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transpo
                                (uintptr_t)options->strategy;
     const int precision = cubemmi_enum_number(&options->precision);
     if (CUBEMMI_RARELY(extras || pointers || options->threads < 0 || !cubemmi_is_precision(precision))) return false;
-    if (!cubemmi_read_plain_matrix(&problem->lhs, transposed ? rhs : lhs, type, transposed) ||
-        !cubemmi_read_plain_matrix(&problem->rhs, transposed ? lhs : rhs, type, transposed) ||
-        !cubemmi_read_plain_matrix(&problem->out, out, type, transposed))
+    if (!cubemmi_read_dense_matrix(&problem->lhs, transposed ? rhs : lhs, type, transposed) ||
+        !cubemmi_read_dense_matrix(&problem->rhs, transposed ? lhs : rhs, type, transposed) ||
+        !cubemmi_read_dense_matrix(&problem->out, out, type, transposed))
         return false;
     problem->m = out->shape[transposed];
     problem->n = out->shape[!transposed];
@@ -18705,21 +18773,21 @@ CUBEMMI_FOLDED bool cubemmi_make_plain_problem_of(cubemm_type type, bool transpo
     problem->activation = CUBEMM_ACTIVATION_NONE;
     problem->aux_role = CUBEMM_AUX_NONE;
     problem->aux.type = CUBEMM_NO_TYPE;
-    if (biased) return cubemmi_read_plain_bias(problem, &options->bias, type, transposed);
-    cubemmi_set_plain_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
+    if (biased) return cubemmi_read_dense_bias(problem, &options->bias, type, transposed);
+    cubemmi_set_dense_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
     return true;
 }
 
-CUBEMMI_FOLDED bool cubemmi_make_plain_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
+CUBEMMI_FOLDED bool cubemmi_make_dense_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
                                                const cubemm_options *options) {
     const int type = cubemmi_enum_number(&lhs->type);
     const bool biased = cubemmi_enum_number(&options->bias.type) != 0;
-    const bool plain = (type == CUBEMM_F32 || type == CUBEMM_F64) &&
-                       cubemmi_make_plain_problem_of(lhs->type, cubemmi_is_plainly_transposed(out), biased, problem,
+    const bool dense = (type == CUBEMM_F32 || type == CUBEMM_F64) &&
+                       cubemmi_make_dense_problem_of(lhs->type, cubemmi_is_dense_transposed(out), biased, problem,
                                                      alpha, lhs, rhs, beta, out, options);
-    if (plain && biased) problem->bias_view = cubemmi_view_of(&options->bias);
-    return plain;
+    if (dense && biased) problem->bias_view = cubemmi_view_of(&options->bias);
+    return dense;
 }
 
 /* Whether a span shares no byte with the workspace, all of which counts as written. */
@@ -18731,7 +18799,7 @@ CUBEMMI_FOLDED bool cubemmi_avoids_workspace(const void *data, const cubemmi_ope
     return end <= workspace || workspace + (uint64_t)cubemmi_workspace_extent(options) <= first;
 }
 
-CUBEMMI_FOLDED bool cubemmi_has_plain_workspace(const cubemmi_data *data, const cubemmi_problem *problem,
+CUBEMMI_FOLDED bool cubemmi_has_dense_workspace(const cubemmi_data *data, const cubemmi_problem *problem,
                                                 const cubemm_options *options) {
     return options->workspace && cubemmi_avoids_workspace(data->out, &problem->out, options) &&
            cubemmi_avoids_workspace(data->lhs, &problem->lhs, options) &&
@@ -18740,7 +18808,7 @@ CUBEMMI_FOLDED bool cubemmi_has_plain_workspace(const cubemmi_data *data, const 
 }
 
 /* It lies apart from out, or is out itself. `low_bits` are those that no element's address has. */
-CUBEMMI_FOLDED bool cubemmi_bind_plain_bias(cubemmi_data *data, const cubemmi_problem *problem, const void *start,
+CUBEMMI_FOLDED bool cubemmi_bind_dense_bias(cubemmi_data *data, const cubemmi_problem *problem, const void *start,
                                             uintptr_t low_bits) {
     const cubemmi_operand *const bias = &problem->bias, *const out = &problem->out;
     data->bias = (const char *)start;
@@ -18751,8 +18819,8 @@ CUBEMMI_FOLDED bool cubemmi_bind_plain_bias(cubemmi_data *data, const cubemmi_pr
 }
 
 /* Likewise for cubemmi_bind. */
-CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
-                                         const void *rhs, void *out, const cubemm_options *options) {
+CUBEMMI_FOLDED bool cubemmi_bind_dense(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
+                                       const void *rhs, void *out, const cubemm_options *options) {
     const uintptr_t low_bits = (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
     const uintptr_t misalignment = ((uintptr_t)lhs | (uintptr_t)rhs | (uintptr_t)out) & low_bits;
     const int extras = (int)problem->aux.type | (int)problem->lhs.scales.type | (int)problem->rhs.scales.type;
@@ -18765,43 +18833,43 @@ CUBEMMI_FOLDED bool cubemmi_bind_plainly(cubemmi_data *data, const cubemmi_probl
            !cubemmi_further_data(options, problem->bias.type != CUBEMM_NO_TYPE) &&
            cubemmi_lie_apart(out, &problem->out, data->lhs, &problem->lhs) &&
            cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs) &&
-           (!problem->bias.type || cubemmi_bind_plain_bias(data, problem, options->bias.data, low_bits)) &&
-           (!CUBEMMI_RARELY(options->workspace_size) || cubemmi_has_plain_workspace(data, problem, options));
+           (!problem->bias.type || cubemmi_bind_dense_bias(data, problem, options->bias.data, low_bits)) &&
+           (!CUBEMMI_RARELY(options->workspace_size) || cubemmi_has_dense_workspace(data, problem, options));
 }
 
 CUBEMMI_FOLDED bool cubemmi_multiply_once(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
                                           const cubemmi_data *data, char *panels) {
-    cubemmi_small_job job;
-    cubemmi_plan_small(&job, kernel, problem);
-    job.tile.lhs = data->lhs;
-    job.tile.rhs = data->rhs;
-    job.tile.epilogue.out = data->out;
-    cubemmi_run_small(&job, problem, data->bias, panels, false);
+    cubemmi_small_args args;
+    cubemmi_plan_small(&args, kernel, problem);
+    args.tile.lhs = data->lhs;
+    args.tile.rhs = data->rhs;
+    args.tile.epilogue.out = data->out;
+    cubemmi_run_small(&args, problem, data->bias, panels, false);
     return true;
 }
 
-/* Does a whole call if it is plain and small. All its steps are inlined, so that the problem never leaves the
+/* Does a whole call if it is dense and small. All its steps are inlined, so that the problem never leaves the
  * registers. */
-CUBEMMI_FOLDED bool cubemmi_multiply_plain(cubemm_type type, bool transposed, bool biased, double alpha,
-                                           const cubemm_tensor *lhs, const cubemm_tensor *rhs, double beta,
-                                           const cubemm_tensor *out, const cubemm_options *options) {
+CUBEMMI_FOLDED bool cubemmi_multiply_dense_of(cubemm_type type, bool transposed, bool biased, double alpha,
+                                              const cubemm_tensor *lhs, const cubemm_tensor *rhs, double beta,
+                                              const cubemm_tensor *out, const cubemm_options *options) {
     cubemmi_problem problem;
     cubemmi_data data;
     char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    if (!cubemmi_make_plain_problem_of(type, transposed, biased, &problem, alpha, lhs, rhs, beta, out, options) ||
-        CUBEMMI_RARELY(!cubemmi_bind_plainly(&data, &problem, lhs->data, rhs->data, out->data, options)))
+    if (!cubemmi_make_dense_problem_of(type, transposed, biased, &problem, alpha, lhs, rhs, beta, out, options) ||
+        CUBEMMI_RARELY(!cubemmi_bind_dense(&data, &problem, lhs->data, rhs->data, out->data, options)))
         return false;
     /* Selection takes as long as these products, and any kernel that it might choose gives the same bits. */
     const cubemmi_cpu_kernel *kernel = cubemmi_direct_kernel(type, false);
     if (kernel && cubemmi_is_square(kernel, &problem)) return cubemmi_multiply_once(kernel, &problem, &data, panels);
     if (kernel && cubemmi_is_tiny(&problem))
-        return cubemmi_multiply_once(cubemmi_direct_kernel(type, !cubemmi_is_narrow(CUBEMMI_ROUTE_direct, &problem)),
+        return cubemmi_multiply_once(cubemmi_direct_kernel(type, !cubemmi_is_narrow(CUBEMMI_KIND_direct, &problem)),
                                      &problem, &data, panels);
     if (CUBEMMI_RARELY(!cubemmi_has_small_sides(&problem) ||
                        (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_JOB)))
         return false;
     kernel = cubemmi_select_kernel(&problem);
-    if (CUBEMMI_RARELY(!cubemmi_is_small(kernel, &problem) || cubemmi_repays_turning(&problem))) return false;
+    if (CUBEMMI_RARELY(!cubemmi_is_small(kernel, &problem) || cubemmi_should_transpose(&problem))) return false;
     return cubemmi_multiply_once(kernel, &problem, &data, panels);
 }
 
@@ -18809,30 +18877,30 @@ CUBEMMI_FOLDED bool cubemmi_multiply_plain(cubemm_type type, bool transposed, bo
 CUBEMMI_OUTLINED bool cubemmi_multiply_bare(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                             double beta, const cubemm_tensor *out, const cubemm_options *options) {
     const int type = cubemmi_enum_number(&lhs->type);
-    const bool transposed = cubemmi_is_plainly_transposed(out);
+    const bool transposed = cubemmi_is_dense_transposed(out);
     if (CUBEMMI_HAS_F32 && type == CUBEMM_F32 && !transposed)
-        return cubemmi_multiply_plain(CUBEMM_F32, false, false, alpha, lhs, rhs, beta, out, options);
+        return cubemmi_multiply_dense_of(CUBEMM_F32, false, false, alpha, lhs, rhs, beta, out, options);
     if (CUBEMMI_HAS_F32 && type == CUBEMM_F32)
-        return cubemmi_multiply_plain(CUBEMM_F32, true, false, alpha, lhs, rhs, beta, out, options);
+        return cubemmi_multiply_dense_of(CUBEMM_F32, true, false, alpha, lhs, rhs, beta, out, options);
     if (CUBEMMI_HAS_F64 && type == CUBEMM_F64 && !transposed)
-        return cubemmi_multiply_plain(CUBEMM_F64, false, false, alpha, lhs, rhs, beta, out, options);
+        return cubemmi_multiply_dense_of(CUBEMM_F64, false, false, alpha, lhs, rhs, beta, out, options);
     return CUBEMMI_HAS_F64 && type == CUBEMM_F64 &&
-           cubemmi_multiply_plain(CUBEMM_F64, true, false, alpha, lhs, rhs, beta, out, options);
+           cubemmi_multiply_dense_of(CUBEMM_F64, true, false, alpha, lhs, rhs, beta, out, options);
 }
 
 CUBEMMI_OUTLINED bool cubemmi_multiply_biased(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
     const int type = cubemmi_enum_number(&lhs->type);
-    const bool transposed = cubemmi_is_plainly_transposed(out);
+    const bool transposed = cubemmi_is_dense_transposed(out);
     if (CUBEMMI_HAS_F32 && type == CUBEMM_F32)
-        return cubemmi_multiply_plain(CUBEMM_F32, transposed, true, alpha, lhs, rhs, beta, out, options);
+        return cubemmi_multiply_dense_of(CUBEMM_F32, transposed, true, alpha, lhs, rhs, beta, out, options);
     return CUBEMMI_HAS_F64 && type == CUBEMM_F64 &&
-           cubemmi_multiply_plain(CUBEMM_F64, transposed, true, alpha, lhs, rhs, beta, out, options);
+           cubemmi_multiply_dense_of(CUBEMM_F64, transposed, true, alpha, lhs, rhs, beta, out, options);
 }
 
 /* To a call, as in cubemmi_begin_one_call, a bias with no data is none. */
-CUBEMMI_FOLDED bool cubemmi_multiply_plainly(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
-                                             double beta, const cubemm_tensor *out, const cubemm_options *options) {
+CUBEMMI_FOLDED bool cubemmi_multiply_dense(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                           double beta, const cubemm_tensor *out, const cubemm_options *options) {
     if ((uintptr_t)options->packed_rhs | (unsigned)options->workers | (uintptr_t)options->parallel_for) return false;
     if (options->bias.data && cubemmi_enum_number(&options->bias.type))
         return cubemmi_multiply_biased(alpha, lhs, rhs, beta, out, options);
@@ -18856,7 +18924,7 @@ static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
 
 static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
     call->problem = &plan->problem;
-    call->tickets = NULL;
+    call->task_counter = NULL;
     if (plan->problem.grouped) {
         cubemmi_prepare_grouped_call(call, plan);
         return;
@@ -18866,8 +18934,9 @@ static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
         return;
     }
     call->work = cubemmi_work_on_words;
-    cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches(), plan->packed.has_panels);
-    cubemmi_divide_labor(&call->labor, &call->walk, plan);
+    cubemmi_configure_global(&call->global, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches(),
+                             plan->packed.has_panels);
+    cubemmi_configure_batch(&call->batch_config, &call->global, plan);
 }
 
 static inline cubemm_status cubemmi_check_thread_options(const cubemm_options *options) {
@@ -18882,9 +18951,9 @@ static inline cubemm_status cubemmi_check_thread_options(const cubemm_options *o
 }
 
 /* Gives a plan its problem and its packing. */
-static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha, const cubemm_tensor *lhs,
-                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                                const cubemm_options *options) {
+static inline cubemm_status cubemmi_make_cpu_problem(cubemm_plan *plan, double alpha, const cubemm_tensor *lhs,
+                                                     const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                                     const cubemm_options *options) {
     const cubemmi_packing unpacked = CUBEMM_ZERO;
     plan->packed = unpacked;
     cubemm_tensor packed;
@@ -18894,11 +18963,12 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
         packed = cubemmi_tensor_of_packed(options->packed_rhs, rhs);
         rhs = &packed;
     }
-    if (!cubemmi_make_plain_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
+    if (!cubemmi_make_dense_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
         CUBEMMI_TRY(cubemmi_make_problem(&plan->problem, alpha, lhs, rhs, beta, out, options));
     CUBEMMI_TRY(cubemmi_check_family(&plan->problem, options->error));
     if (plan->packed.has_panels) CUBEMMI_TRY(cubemmi_check_panels(options));
-    if (plan->packed.has_panels ? plan->problem.transposed : !options->kernel && cubemmi_repays_turning(&plan->problem))
+    if (plan->packed.has_panels ? plan->problem.transposed
+                                : !options->kernel && cubemmi_should_transpose(&plan->problem))
         cubemmi_transpose_problem(&plan->problem);
     return CUBEMM_OK;
 }
@@ -18915,7 +18985,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
                                          const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
-    CUBEMMI_TRY(cubemmi_pose_on_cpu(plan, alpha, lhs, rhs, beta, out, options));
+    CUBEMMI_TRY(cubemmi_make_cpu_problem(plan, alpha, lhs, rhs, beta, out, options));
     if (CUBEMMI_HAS_QUANTIZED && options->kernel && !options->schedule && cubemmi_is_decoding_kernel(options->kernel))
         CUBEMMI_TRY(cubemmi_check_decoding_kernel(problem, options));
     else if (options->kernel || options->blueprint || options->strategy)
@@ -18934,14 +19004,14 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     if (plan->is_small) return CUBEMM_OK;
     cubemmi_prepare_call(call, plan);
     /* An output with few tiles cannot occupy them all. */
-    while (cubemmi_count_jobs(&call->labor.grid) < plan->threads) {
-        plan->threads = (int)cubemmi_count_jobs(&call->labor.grid);
+    while (cubemmi_count_jobs(&call->batch_config.grid) < plan->threads) {
+        plan->threads = (int)cubemmi_count_jobs(&call->batch_config.grid);
         plan->is_small = cubemmi_is_small_plan(plan);
         if (plan->is_small) return CUBEMM_OK;
         cubemmi_prepare_call(call, plan);
     }
-    plan->phases = call->labor.phases;
-    plan->workspace_size = (size_t)call->labor.workspace_bytes;
+    plan->phases = call->batch_config.phases;
+    plan->workspace_size = (size_t)call->batch_config.workspace_bytes;
     return CUBEMM_OK;
 }
 
@@ -18959,7 +19029,7 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
     } else if (options->packed_rhs) {
         return CUBEMMI_REFUSE(options->error, "the plan was made without options.packed_rhs");
     }
-    if (cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
+    if (cubemmi_bind_dense(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options));
     return cubemmi_check_arrays(&plan->problem, &call->data, options, may_allocate);
 }
@@ -18975,7 +19045,8 @@ static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const
         return CUBEMM_OK;
     }
     if (!prepared) cubemmi_prepare_call(call, plan);
-    const int64_t bytes = call->labor.workspace_bytes; /* the plan's, unless another copy of the library made that */
+    const int64_t bytes =
+        call->batch_config.workspace_bytes; /* the plan's, unless another copy of the library made that */
     if ((uint64_t)bytes > options->workspace_size) {
         allocated = cubemmi_allocate(bytes, "scratch memory", options);
         if (!allocated) return CUBEMM_OUT_OF_MEMORY;
@@ -19000,7 +19071,7 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_plan_and_run(double alpha, const cubemm_t
 
 static inline cubemm_status cubemmi_gemm_on_cpu(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                                 double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    if (cubemmi_multiply_plainly(alpha, lhs, rhs, beta, out, cubemmi_begin_call(options))) return CUBEMM_OK;
+    if (cubemmi_multiply_dense(alpha, lhs, rhs, beta, out, cubemmi_begin_call(options))) return CUBEMM_OK;
     return cubemmi_plan_and_run(alpha, lhs, rhs, beta, out, options);
 }
 
@@ -19061,7 +19132,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
         return CUBEMM_OK;
     }
     cubemmi_prepare_call(&call, plan);
-    if (call.labor.phases != plan->phases || (size_t)call.labor.workspace_bytes != plan->workspace_size)
+    if (call.batch_config.phases != plan->phases || (size_t)call.batch_config.workspace_bytes != plan->workspace_size)
         return CUBEMMI_REFUSE(options->error, "the plan was made by a copy of the library that divides work otherwise");
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
     CUBEMMI_TRY(cubemmi_check_scattered_once(&call, worker, options->error));

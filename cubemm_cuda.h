@@ -455,7 +455,7 @@ CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemmi_problem *problem, cubemm
 
 /* One of the problem's inputs, as a kernel would read it. */
 typedef struct cubemmi_input {
-    cubemmi_operand operand; /* turned so that its rows run along M or N, and its columns along K */
+    cubemmi_operand operand; /* transposed so that its rows run along M or N, and its columns along K */
     int64_t extent;
     bool k_major;
     cubemmi_rows rows;
@@ -996,10 +996,10 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_model *model, cons
     }
     /* Each plane or warpgroup reads its own rows and columns of the stage. */
     const bool by_warpgroups = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA;
-    const double cols = stage->tile.banded ? global->writer.plane_cols : n / stage->partitions.n,
-                 rows = by_warpgroups        ? stage->tile.size.m
-                        : stage->tile.banded ? m * n / cols / stage->planes
-                                             : m / stage->partitions.m;
+    const double cols = stage->tile.pipelined ? global->writer.plane_cols : n / stage->partitions.n,
+                 rows = by_warpgroups           ? stage->tile.size.m
+                        : stage->tile.pipelined ? m * n / cols / stage->planes
+                                                : m / stage->partitions.m;
     const double fragment_bytes =
         m * n / (rows * cols) * (rows + cols) * stage->block.k * cubemmi_size_of(stage->lhs.type);
     effort.busy = cubemmi_at_once(model, m * n * per_output,
@@ -1200,7 +1200,7 @@ CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size 
     const int size = row.precision == CUBEMM_PRECISION_FLEX32 ? 2 : cubemmi_size_of(row.lhs);
     const int vector = CUBEMMI_VECTOR_BYTES / size, depth = CUBEMMI_MMA_DEPTH_BYTES / size;
     const int cols = block.n / cubemmi_max(row.tiling.stage.n, 1);
-    const cubemm_size banded = {4, size == 8 || cols < 4 ? 2 : 4, 1}, cube = {4, 4, 4}, dot = {1, 1, vector},
+    const cubemm_size pipelined = {4, size == 8 || cols < 4 ? 2 : 4, 1}, cube = {4, 4, 4}, dot = {1, 1, vector},
                       line = {1, vector, 1};
     const cubemm_size plane_dot = {1, 1,
                                    row.plane_size *
@@ -1218,7 +1218,7 @@ CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size 
     }
     if (row.algorithm == CUBEMM_ALGORITHM_NAIVE) return dot;
     if (row.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) return line;
-    return cubemmi_is_banded(row.algorithm) ? banded : cube;
+    return cubemmi_is_pipelined(row.algorithm) ? pipelined : cube;
 }
 
 CUBEMMI_PURE cubemm_blueprint cubemmi_start_row(int lhs, int rhs, int precision, int flavor, int algorithm, int down,
@@ -3529,7 +3529,7 @@ CUBEMMI_DEVICE int64_t cubemmi_fit(int64_t count, bool narrow) {
 }
 
 /* Returns index % divisor, and leaves the quotient in index. */
-CUBEMMI_DEVICE int64_t cubemmi_peel(int64_t *index, const cubemmi_divisor *divisor, bool narrow) {
+CUBEMMI_DEVICE int64_t cubemmi_divmod(int64_t *index, const cubemmi_divisor *divisor, bool narrow) {
     const uint64_t whole = (uint64_t)cubemmi_fit(*index, narrow);
     if (narrow)
         *index = (uint32_t)((whole * ((uint32_t)(divisor->magic >> 32) + 1) >> 32) + whole) >> divisor->shift;
@@ -3552,7 +3552,7 @@ CUBEMMI_DEVICE cubemmi_batch_index cubemmi_unflatten(int64_t batch, const cubemm
     CUBEMMI_UNROLL
     for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK - 1; axis++) {
         if (axis + 1 >= shape->rank) break;
-        index.on[axis] = cubemmi_peel(&batch, &shape->extents[axis], narrow);
+        index.on[axis] = cubemmi_divmod(&batch, &shape->extents[axis], narrow);
         index.on[axis + 1] = batch;
     }
     return index;
@@ -3695,7 +3695,7 @@ CUBEMMI_DEVICE uint32_t cubemmi_swizzled(int row, int byte, int width) {
     return (uint32_t)(row * width) + ((uint32_t)byte ^ cubemmi_swizzle_mask((uint32_t)(row * width), width));
 }
 
-/* Where element `inner` of row `outer` lies under a banded algorithm: in swizzled panels, or in padded rows. */
+/* Where element `inner` of row `outer` lies under a pipelined algorithm: in swizzled panels, or in padded rows. */
 CUBEMMI_DEVICE uint32_t cubemmi_stage_offset(cubemmi_stage_memory memory, int outer, int inner) {
     const int size = cubemmi_size_of(memory.type), width = cubemmi_panel_bytes(memory);
     const uint32_t byte = (uint32_t)(inner * size);
@@ -3705,49 +3705,49 @@ CUBEMMI_DEVICE uint32_t cubemmi_stage_offset(cubemmi_stage_memory memory, int ou
 }
 
 /* An element of a stage: its row of lhs or column of rhs, and its place along K. */
-typedef struct cubemmi_spot {
+typedef struct cubemmi_coord {
     int line, depth;
-} cubemmi_spot;
+} cubemmi_coord;
 
-CUBEMMI_DEVICE cubemmi_spot cubemmi_moved(cubemmi_spot spot, int lines, int depth) {
-    const cubemmi_spot moved = {spot.line + lines, spot.depth + depth};
+CUBEMMI_DEVICE cubemmi_coord cubemmi_moved(cubemmi_coord coord, int lines, int depth) {
+    const cubemmi_coord moved = {coord.line + lines, coord.depth + depth};
     return moved;
 }
 
 /* Element `index` of a dense matrix of `extent` lines by `depth`. */
-CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_in(uint32_t index, int extent, int depth, bool k_major) {
-    const cubemmi_spot along = {(int)(index / (uint32_t)depth), (int)(index % (uint32_t)depth)},
-                       across = {(int)(index % (uint32_t)extent), (int)(index / (uint32_t)extent)};
+CUBEMMI_DEVICE cubemmi_coord cubemmi_coord_in(uint32_t index, int extent, int depth, bool k_major) {
+    const cubemmi_coord along = {(int)(index / (uint32_t)depth), (int)(index % (uint32_t)depth)},
+                        across = {(int)(index % (uint32_t)extent), (int)(index / (uint32_t)extent)};
     return k_major ? along : across;
 }
 
 /* In panels as wide as the swizzle, of `rows` rows each. */
-CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_in_panels(cubemmi_stage_memory memory, uint32_t index, int rows,
-                                                   bool k_major) {
+CUBEMMI_DEVICE cubemmi_coord cubemmi_coord_in_panels(cubemmi_stage_memory memory, uint32_t index, int rows,
+                                                     bool k_major) {
     const uint32_t width = (uint32_t)(memory.swizzle / cubemmi_size_of(memory.type));
     const int outer = (int)(index / width % (uint32_t)rows),
               inner = (int)(index / width / (uint32_t)rows * width + index % width);
-    const cubemmi_spot spot = {k_major ? outer : inner, k_major ? inner : outer};
-    return spot;
+    const cubemmi_coord coord = {k_major ? outer : inner, k_major ? inner : outer};
+    return coord;
 }
 
 /* Element `index` of a stage, before swizzling. */
-CUBEMMI_DEVICE cubemmi_spot cubemmi_spot_of(cubemmi_stage_memory memory, uint32_t index) {
+CUBEMMI_DEVICE cubemmi_coord cubemmi_coord_of(cubemmi_stage_memory memory, uint32_t index) {
     if (memory.layout == CUBEMMI_LAYOUT_STRIDED)
-        return cubemmi_spot_in(index, memory.extent, memory.depth, memory.k_major);
+        return cubemmi_coord_in(index, memory.extent, memory.depth, memory.k_major);
     if (memory.layout == CUBEMMI_LAYOUT_PANELS)
-        return memory.k_major ? cubemmi_spot_in_panels(memory, index, memory.extent, true)
-                              : cubemmi_spot_in_panels(memory, index, memory.depth, false);
+        return memory.k_major ? cubemmi_coord_in_panels(memory, index, memory.extent, true)
+                              : cubemmi_coord_in_panels(memory, index, memory.depth, false);
     const uint32_t elements = (uint32_t)(memory.tile_extent * memory.tile_depth), tile = index / elements;
     const uint32_t group = (uint32_t)memory.tile_group, deep = (uint32_t)(memory.depth / memory.tile_depth);
-    return cubemmi_moved(cubemmi_spot_in(index % elements, memory.tile_extent, memory.tile_depth, memory.k_major),
+    return cubemmi_moved(cubemmi_coord_in(index % elements, memory.tile_extent, memory.tile_depth, memory.k_major),
                          (int)(tile / (group * deep) * group + tile % group) * memory.tile_extent,
                          (int)(tile / group % deep) * memory.tile_depth);
 }
 
 /* The reverse. */
-CUBEMMI_DEVICE uint32_t cubemmi_index_of(cubemmi_stage_memory memory, cubemmi_spot spot) {
-    const uint32_t line = (uint32_t)spot.line, depth = (uint32_t)spot.depth;
+CUBEMMI_DEVICE uint32_t cubemmi_index_of(cubemmi_stage_memory memory, cubemmi_coord coord) {
+    const uint32_t line = (uint32_t)coord.line, depth = (uint32_t)coord.depth;
     const uint32_t outer = memory.k_major ? line : depth, inner = memory.k_major ? depth : line;
     if (memory.layout == CUBEMMI_LAYOUT_STRIDED) return outer * (uint32_t)cubemmi_inner_of(memory) + inner;
     if (memory.layout == CUBEMMI_LAYOUT_PANELS) {
@@ -3768,8 +3768,9 @@ CUBEMMI_DEVICE cubemmi_shared cubemmi_address_of(cubemmi_stage_memory memory, cu
 }
 
 /* In memory that the blueprint arranged. */
-CUBEMMI_DEVICE cubemmi_shared cubemmi_address_at(cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot spot) {
-    return cubemmi_address_of(memory, stage, cubemmi_index_of(memory, spot));
+CUBEMMI_DEVICE cubemmi_shared cubemmi_address_at(cubemmi_stage_memory memory, cubemmi_shared stage,
+                                                 cubemmi_coord coord) {
+    return cubemmi_address_of(memory, stage, cubemmi_index_of(memory, coord));
 }
 
 /* ======== src/gpu/global/window.h ======== */
@@ -3820,42 +3821,42 @@ CUBEMMI_DEVICE cubemmi_window cubemmi_advanced(cubemmi_window window, int64_t de
 }
 
 /* A narrow offset may wrap, but only for an element outside the input, which is not read. */
-CUBEMMI_DEVICE const char *cubemmi_element_at(cubemmi_window window, cubemmi_spot spot) {
+CUBEMMI_DEVICE const char *cubemmi_element_at(cubemmi_window window, cubemmi_coord coord) {
     const int64_t down = window.input->row_stride, along = window.input->col_stride;
-    if (!window.narrow) return window.corner + spot.line * down + spot.depth * along;
-    return window.corner + (int32_t)((uint32_t)spot.line * (uint32_t)down + (uint32_t)spot.depth * (uint32_t)along);
+    if (!window.narrow) return window.corner + coord.line * down + coord.depth * along;
+    return window.corner + (int32_t)((uint32_t)coord.line * (uint32_t)down + (uint32_t)coord.depth * (uint32_t)along);
 }
 
 /* A window that gathers has its corner in row 0, and lies along K. */
-CUBEMMI_DEVICE cubemmi_spot cubemmi_source_of(cubemmi_window window, cubemmi_spot spot) {
-    if (window.gathers) spot.line = cubemmi_ordered_row(window.input, (int)window.first_line + spot.line);
-    return spot;
+CUBEMMI_DEVICE cubemmi_coord cubemmi_source_of(cubemmi_window window, cubemmi_coord coord) {
+    if (window.gathers) coord.line = cubemmi_ordered_row(window.input, (int)window.first_line + coord.line);
+    return coord;
 }
 
 /* How many of `count` neighbours are inside. */
-CUBEMMI_DEVICE int cubemmi_count_inside(cubemmi_window window, cubemmi_spot spot, bool k_major, int count) {
-    const int lines = window.lines - spot.line, depth = cubemmi_left_of(window.depth, spot.depth);
+CUBEMMI_DEVICE int cubemmi_count_inside(cubemmi_window window, cubemmi_coord coord, bool k_major, int count) {
+    const int lines = window.lines - coord.line, depth = cubemmi_left_of(window.depth, coord.depth);
     if (!window.checked) return count;
     return (k_major ? lines : depth) > 0 ? cubemmi_max(cubemmi_min(k_major ? depth : lines, count), 0) : 0;
 }
 
 /* The same value, but the compiler cannot keep its multiples in registers throughout the loop over K. */
-CUBEMMI_DEVICE int64_t cubemmi_fresh(int64_t value) {
+CUBEMMI_DEVICE int64_t cubemmi_opaque_index(int64_t value) {
     uint32_t low = (uint32_t)value;
     cubemmi_pin_i32(&low);
     return (int64_t)((uint64_t)value >> 32 << 32 | low);
 }
 
 /* `count` neighbours, of which `valid` are read: in one access if they allow it, and else from any strides. */
-CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_spot spot, bool k_major, cubemm_type type,
+CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_coord coord, bool k_major, cubemm_type type,
                                             int count, int valid) {
     const cubemmi_view *const input = window.input;
-    const char *const from = cubemmi_element_at(window, cubemmi_source_of(window, spot));
+    const char *const from = cubemmi_element_at(window, cubemmi_source_of(window, coord));
     const int bytes = count * cubemmi_size_of(type);
     if (count == 1 || (input->vector_bytes >= bytes && valid % count == 0))
         return cubemmi_load_global(from, bytes, valid > 0);
-    return cubemmi_gather(from, cubemmi_fresh(k_major ? input->col_stride : input->row_stride), valid, type, type,
-                          bytes);
+    return cubemmi_gather(from, cubemmi_opaque_index(k_major ? input->col_stride : input->row_stride), valid, type,
+                          type, bytes);
 }
 
 /* ======== src/gpu/global/write/activation.h ======== */
@@ -4480,8 +4481,8 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_mma_position(int index) {
     return position;
 }
 
-/* For a banded algorithm. Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at tile
- * k of the stage. */
+/* For a pipelined algorithm. Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at
+ * tile k of the stage. */
 CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
                                      cubemmi_shared stage, int first, int k, bool is_lhs) {
     const int lane = cubemmi_lane();
@@ -4511,7 +4512,7 @@ CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config til
 }
 
 /* A fragment is matrices of 8 lines by 16 bytes, which go down and then along K. This is where one starts. */
-CUBEMMI_DEVICE cubemmi_spot cubemmi_mma_matrix(cubemmi_stage_memory memory, cubemmi_spot corner, int matrix) {
+CUBEMMI_DEVICE cubemmi_coord cubemmi_mma_matrix(cubemmi_stage_memory memory, cubemmi_coord corner, int matrix) {
     const int down = memory.tile_extent / 8;
     return cubemmi_moved(corner, matrix % down * 8,
                          matrix / down * cubemmi_max(CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type), 4));
@@ -4519,21 +4520,21 @@ CUBEMMI_DEVICE cubemmi_spot cubemmi_mma_matrix(cubemmi_stage_memory memory, cube
 
 /* One tile. Whatever the matrix loads cannot move or transpose goes element by element, through the lanes' map. */
 CUBEMMI_DEVICE void cubemmi_mma_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                          cubemmi_shared stage, cubemmi_spot corner) {
+                                          cubemmi_shared stage, cubemmi_coord corner) {
     const int size = cubemmi_size_of(memory.type), words = cubemmi_fragment_words(tile, memory.tile_extent),
               lane = cubemmi_lane();
     if (size == 2 || (memory.k_major && size < 8)) {
-        const cubemmi_spot matrix = cubemmi_mma_matrix(memory, corner, lane / 8 % words);
-        const cubemmi_spot row = cubemmi_moved(matrix, memory.k_major ? lane % 8 : 0, memory.k_major ? 0 : lane % 8);
+        const cubemmi_coord matrix = cubemmi_mma_matrix(memory, corner, lane / 8 % words);
+        const cubemmi_coord row = cubemmi_moved(matrix, memory.k_major ? lane % 8 : 0, memory.k_major ? 0 : lane % 8);
         cubemmi_load_matrices(fragment, words, cubemmi_address_at(memory, stage, row), !memory.k_major);
     } else {
         const int run = size == 1 ? 4 : 1; /* of a lane's elements in a matrix */
         CUBEMMI_UNROLL
         for (int i = 0; i < words * 4 / size; i++) {
-            const cubemmi_spot spot =
+            const cubemmi_coord coord =
                 cubemmi_moved(cubemmi_mma_matrix(memory, corner, i / run), lane / 4, lane % 4 * run + i % run);
             uint32_t element[2] = {0, 0};
-            cubemmi_load_shared(element, cubemmi_address_at(memory, stage, spot), size);
+            cubemmi_load_shared(element, cubemmi_address_at(memory, stage, coord), size);
             fragment[i * size / 4] = (i % run ? fragment[i * size / 4] : 0) | element[0] << (i % run * 8);
             if (size == 8) fragment[2 * i + 1] = element[1];
         }
@@ -4556,7 +4557,7 @@ CUBEMMI_DEVICE void cubemmi_mma_multiply(cubemmi_tile_config tile, cubemmi_accum
 /* The register tile: a unit multiplies on its own, in the accumulator's type. The plane-vec and interleaved tiles are
  * the same in each lane, over that lane's part of K.
  *
- * Under a banded algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
+ * Under a pipelined algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
  * load of either input is a handful of neighbouring vectors, each shared by many lanes. */
 
 /* Of a unit's sum in its plane's band. */
@@ -4590,17 +4591,19 @@ CUBEMMI_DEVICE void cubemmi_register_multiply(cubemmi_tile_config tile, cubemmi_
 
 /* From a stage of either orientation, into a fragment that runs along K for inner products and across it for outer. */
 CUBEMMI_DEVICE void cubemmi_register_load_tile(uint32_t *fragment, cubemmi_tile_config tile,
-                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner) {
+                                               cubemmi_stage_memory memory, cubemmi_shared stage,
+                                               cubemmi_coord corner) {
     const int extent = memory.tile_extent, depth = tile.lane_depth, own = tile.units > 1 ? cubemmi_lane() * depth : 0;
     cubemmi_vector vector = CUBEMM_ZERO;
     CUBEMMI_UNROLL
     for (int i = 0; i < extent * depth; i++) {
-        const cubemmi_spot spot = cubemmi_spot_in((uint32_t)i, extent, depth, memory.k_major);
+        const cubemmi_coord coord = cubemmi_coord_in((uint32_t)i, extent, depth, memory.k_major);
         if (i % memory.vector == 0)
             cubemmi_load_shared(vector.words,
-                                cubemmi_address_at(memory, stage, cubemmi_moved(corner, spot.line, own + spot.depth)),
+                                cubemmi_address_at(memory, stage, cubemmi_moved(corner, coord.line, own + coord.depth)),
                                 memory.vector * cubemmi_size_of(memory.type));
-        cubemmi_pack(fragment, tile.inner_product ? spot.line * depth + spot.depth : spot.depth * extent + spot.line,
+        cubemmi_pack(fragment,
+                     tile.inner_product ? coord.line * depth + coord.depth : coord.depth * extent + coord.line,
                      tile.accumulator, cubemmi_unpack(vector.words, i % memory.vector, memory.type));
     }
 }
@@ -4623,12 +4626,12 @@ CUBEMMI_DEVICE void cubemmi_register_multiply_tile(cubemmi_tile_config tile, cub
 
 /* ======== src/gpu/stage/bands.h ======== */
 
-/* The stage level of the banded algorithms: each plane or warpgroup multiplies its own partition of a stage, tile by
+/* The stage level of the pipelined algorithms: each plane or warpgroup multiplies its own partition of a stage, tile by
  * tile. */
 
 /* A partition's inputs for one tile along K. */
 typedef struct cubemmi_fragments {
-    uint32_t lhs[CUBEMMI_MAX_BANDED_WORDS], rhs[CUBEMMI_MAX_BANDED_WORDS];
+    uint32_t lhs[CUBEMMI_MAX_PIPELINED_WORDS], rhs[CUBEMMI_MAX_PIPELINED_WORDS];
 } cubemmi_fragments;
 
 /* Rows from one of a plane's bands to its next: a warpgroup's four planes take turns. */
@@ -4726,18 +4729,18 @@ CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config 
 }
 
 /* Calls function(global, ...) in the copy that suits the inputs. */
-#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                    \
-    do {                                                                                        \
-        const bool lhs_turned = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
-        const bool rhs_turned = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
-        if (lhs_turned && rhs_turned)                                                           \
-            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                  \
-        else if (lhs_turned)                                                                    \
-            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                   \
-        else if (rhs_turned)                                                                    \
-            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                   \
-        else                                                                                    \
-            function(global, __VA_ARGS__);                                                      \
+#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                        \
+    do {                                                                                            \
+        const bool lhs_transposed = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
+        const bool rhs_transposed = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
+        if (lhs_transposed && rhs_transposed)                                                       \
+            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                      \
+        else if (lhs_transposed)                                                                    \
+            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                       \
+        else if (rhs_transposed)                                                                    \
+            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                       \
+        else                                                                                        \
+            function(global, __VA_ARGS__);                                                          \
     } while (0)
 
 /* ======== src/gpu/global/write/strip_writer.h ======== */
@@ -4963,13 +4966,13 @@ CUBEMMI_DEVICE void cubemmi_multistage_sum_in_layouts(cubemmi_global_config glob
 }
 
 /* One of those two. */
-typedef void (*cubemmi_multistage_summer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                          const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
-                                          cubemmi_shared ring);
+typedef void (*cubemmi_multistage_loop)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
+                                        cubemmi_shared ring);
 
 CUBEMMI_DEVICE void cubemmi_multistage_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                              const cubemmi_work *work, cubemmi_shared ring,
-                                             cubemmi_multistage_summer sum) {
+                                             cubemmi_multistage_loop sum) {
     const int plane = cubemmi_unit() % global.stage.units / global.stage.tile.plane_size;
     cubemmi_accumulator sums;
     sum(global, arguments, work, &sums, plane, ring);
@@ -4989,7 +4992,7 @@ typedef struct cubemmi_tally {
 
 CUBEMMI_DEVICE int cubemmi_slices_in(const cubemmi_grouping *grouping, int places) {
     int64_t slices = places + (int)grouping->slice_places.value - 1;
-    (void)cubemmi_peel(&slices, &grouping->slice_places, true);
+    (void)cubemmi_divmod(&slices, &grouping->slice_places, true);
     return (int)slices;
 }
 
@@ -5087,13 +5090,14 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global
     cubemmi_work work = CUBEMM_ZERO;
     int64_t band = item;
     if (grid->items > grid->matrix_items.value) {
-        band = cubemmi_peel(&item, &grid->matrix_items, narrow);
-        if (grid->workspace_splits.value > 1) work.split = cubemmi_peel(&item, &grid->workspace_splits, narrow);
+        band = cubemmi_divmod(&item, &grid->matrix_items, narrow);
+        if (grid->workspace_splits.value > 1) work.split = cubemmi_divmod(&item, &grid->workspace_splits, narrow);
         work.batch = cubemmi_unflatten(item, &grid->batch, narrow);
     }
     if (narrow || grid->matrix_items.value > 1) {
-        work.col = cubemmi_peel(&band, &grid->band_items, narrow);
-        work.row = cubemmi_peel(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
+        work.col = cubemmi_divmod(&band, &grid->band_items, narrow);
+        work.row =
+            cubemmi_divmod(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
         work.row += band * grid->band_rows.value;
         if (band & 1) work.col = grid->item_cols - 1 - work.col;
     }
@@ -5105,7 +5109,7 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_groups(cubemmi_global_config globa
     const cubemmi_grouping *const grouping = &grid->grouping;
     const bool swapped = global.writer.transposes, narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
     int64_t slice = item;
-    (void)cubemmi_peel(&slice, &grouping->slice_items, true);
+    (void)cubemmi_divmod(&slice, &grouping->slice_items, true);
     const cubemmi_slice_group group = cubemmi_find_group(grouping, (int)slice, global.stage.tile.plane_size);
     const uint32_t index = (uint32_t)(item - group.first_slice * (int)grouping->slice_items.value);
     const uint32_t slices = (uint32_t)cubemmi_slices_in(grouping, cubemmi_max(group.end - group.first_place, 1));
@@ -5139,7 +5143,7 @@ CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi
 }
 
 CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                           cubemmi_multistage_summer sum) {
+                                           cubemmi_multistage_loop sum) {
     const int team = batch.teams > 1 ? cubemmi_plane() : 0;
     const int64_t item = (arguments->grid.first_cube + cubemmi_cube()) * batch.teams + team;
     if (item >= arguments->grid.items) return;
@@ -5183,8 +5187,8 @@ CUBEMMI_DEVICE cubemmi_coded cubemmi_either(bool first, cubemmi_coded a, cubemmi
 CUBEMMI_DEVICE float cubemmi_scale_of(cubemmi_coded coded, int64_t line, int64_t index) {
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
     if (!coded.scales) return 1;
-    (void)cubemmi_peel(&line, &coded.input->block_lines, false);
-    (void)cubemmi_peel(&index, &coded.input->block_length, false);
+    (void)cubemmi_divmod(&line, &coded.input->block_lines, false);
+    (void)cubemmi_divmod(&index, &coded.input->block_length, false);
     return cubemmi_decode_scale(matrix->scale_type,
                                 coded.scales + line * matrix->scale_line_stride + index * matrix->scale_index_stride);
 }
@@ -5216,7 +5220,7 @@ CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded cod
     enum { ALIGNMENT = 8 };
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
     const uint8_t *const start = coded.data + line * matrix->line_stride;
-    const uint64_t first = (uint64_t)cubemmi_fresh(number) * CUBEMMI_GROUP;
+    const uint64_t first = (uint64_t)cubemmi_opaque_index(number) * CUBEMMI_GROUP;
     switch (matrix->type) {
 #define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling)                                             \
     case id:                                                                                                       \
@@ -5283,10 +5287,10 @@ CUBEMMI_DEVICE void cubemmi_fetch_tasks(cubemmi_load load, cubemmi_vector *held,
     CUBEMMI_UNROLL
     for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
         const cubemmi_task task = cubemmi_find_task(load, first + i);
-        const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+        const cubemmi_coord coord = cubemmi_coord_of(load.memory, task.index);
         held[i] = cubemmi_fetch(
-            load.window, spot, load.memory.k_major, load.memory.global_type, load.loader.vector,
-            task.exists ? cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector) : 0);
+            load.window, coord, load.memory.k_major, load.memory.global_type, load.loader.vector,
+            task.exists ? cubemmi_count_inside(load.window, coord, load.memory.k_major, load.loader.vector) : 0);
     }
 }
 
@@ -5320,11 +5324,11 @@ CUBEMMI_DEVICE void cubemmi_run_tasks(cubemmi_load load, int first) {
 
 CUBEMMI_DEVICE void cubemmi_copy_task(cubemmi_load load, int number) {
     const cubemmi_task task = cubemmi_find_task(load, number);
-    const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
-    const int valid = cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector);
+    const cubemmi_coord coord = cubemmi_coord_of(load.memory, task.index);
+    const int valid = cubemmi_count_inside(load.window, coord, load.memory.k_major, load.loader.vector);
     if (task.exists)
         cubemmi_copy_async(cubemmi_address_of(load.memory, load.stage, task.index),
-                           cubemmi_element_at(load.window, cubemmi_source_of(load.window, spot)), CUBEMMI_VECTOR_BYTES,
+                           cubemmi_element_at(load.window, cubemmi_source_of(load.window, coord)), CUBEMMI_VECTOR_BYTES,
                            valid * cubemmi_size_of(load.memory.type));
 }
 
@@ -5365,9 +5369,9 @@ CUBEMMI_DEVICE bool cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
     CUBEMMI_UNROLL
     for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
         const cubemmi_task task = cubemmi_find_task(load, i);
-        cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
-        if (window.checked) spot.line = cubemmi_min(spot.line, window.lines - lines);
-        held[i] = cubemmi_load_global(cubemmi_element_at(window, spot), bytes, task.exists);
+        cubemmi_coord coord = cubemmi_coord_of(load.memory, task.index);
+        if (window.checked) coord.line = cubemmi_min(coord.line, window.lines - lines);
+        held[i] = cubemmi_load_global(cubemmi_element_at(window, coord), bytes, task.exists);
     }
     return true;
 }
@@ -5402,7 +5406,7 @@ CUBEMMI_DEVICE bool cubemmi_scales_vary(cubemmi_narrowing narrowing, cubemmi_cod
 CUBEMMI_DEVICE float cubemmi_unit_of(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line) {
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
     if (!narrowing.has_units || !coded.scales) return 1;
-    (void)cubemmi_peel(&line, narrowing.k_major ? &coded.input->block_lines : &coded.input->block_length, false);
+    (void)cubemmi_divmod(&line, narrowing.k_major ? &coded.input->block_lines : &coded.input->block_length, false);
     const int64_t stride = narrowing.k_major ? matrix->scale_line_stride : matrix->scale_index_stride;
     const float first = cubemmi_decode_scale(matrix->scale_type, coded.scales + line * stride);
     const int exponent = (int)(cubemmi_word_of_f32(first) >> 23 & 255), headroom = matrix->type == CUBEMM_E4M3 ? 0 : 5;
@@ -5462,11 +5466,12 @@ typedef struct cubemmi_group_place {
 } cubemmi_group_place;
 
 CUBEMMI_DEVICE cubemmi_group_place cubemmi_place_group(cubemmi_load load, uint32_t index) {
-    const cubemmi_spot spot = cubemmi_spot_of(load.memory, index);
-    const int64_t line = (load.window.gathers ? 0 : load.window.first_line) + cubemmi_source_of(load.window, spot).line,
-                  k = load.window.first_k + spot.depth;
+    const cubemmi_coord coord = cubemmi_coord_of(load.memory, index);
+    const int64_t line =
+                      (load.window.gathers ? 0 : load.window.first_line) + cubemmi_source_of(load.window, coord).line,
+                  k = load.window.first_k + coord.depth;
     const cubemmi_group_place place = {load.memory.k_major ? line : k, load.memory.k_major ? k : line,
-                                       cubemmi_count_inside(load.window, spot, load.memory.k_major, CUBEMMI_GROUP)};
+                                       cubemmi_count_inside(load.window, coord, load.memory.k_major, CUBEMMI_GROUP)};
     return place;
 }
 
@@ -5569,16 +5574,17 @@ CUBEMMI_DEVICE void cubemmi_cmma_load_input(uint32_t *fragment, cubemmi_tile_con
 
 /* Copies a tile of lhs to the scratch, dense and unswizzled. */
 CUBEMMI_DEVICE void cubemmi_bounce_lhs(cubemmi_tile_config tile, cubemmi_stage_memory memory, cubemmi_shared stage,
-                                       cubemmi_spot corner, cubemmi_shared scratch) {
+                                       cubemmi_coord corner, cubemmi_shared scratch) {
     const int size = cubemmi_size_of(memory.type), elements = tile.size.m * tile.size.k;
     cubemmi_sync_plane();
     CUBEMMI_UNROLL
     for (int first = 0; first < elements; first += tile.plane_size * memory.vector) {
         const int index = first + cubemmi_lane() * memory.vector;
-        const cubemmi_spot spot = cubemmi_spot_in((uint32_t)index, tile.size.m, tile.size.k, memory.k_major);
+        const cubemmi_coord coord = cubemmi_coord_in((uint32_t)index, tile.size.m, tile.size.k, memory.k_major);
         cubemmi_vector view = CUBEMM_ZERO;
         if (index >= elements) break;
-        cubemmi_load_shared(view.words, cubemmi_address_at(memory, stage, cubemmi_moved(corner, spot.line, spot.depth)),
+        cubemmi_load_shared(view.words,
+                            cubemmi_address_at(memory, stage, cubemmi_moved(corner, coord.line, coord.depth)),
                             memory.vector * size);
         cubemmi_store_shared(scratch + (uint32_t)(index * size), view.words, memory.vector * size);
     }
@@ -5629,10 +5635,10 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_core_position(cubemmi_tile_config tile, 
 
 /* No load transposes, so a stage that runs across K is read element by element. */
 CUBEMMI_DEVICE void cubemmi_core_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                           cubemmi_shared stage, cubemmi_spot corner) {
+                                           cubemmi_shared stage, cubemmi_coord corner) {
     const int size = cubemmi_size_of(memory.type), count = cubemmi_fragment_words(tile, 16) * 4 / size;
     const int run = memory.k_major ? memory.vector : 1, bytes = run * size;
-    const cubemmi_spot first =
+    const cubemmi_coord first =
         cubemmi_moved(corner, cubemmi_lane() % 16, tile.cores == CUBEMMI_CORES_MFMA ? cubemmi_lane() / 16 * count : 0);
     CUBEMMI_UNROLL
     for (int i = 0; i < count / run; i++) {
@@ -5650,7 +5656,7 @@ CUBEMMI_DEVICE void cubemmi_core_load_tile(uint32_t *fragment, cubemmi_tile_conf
 
 /* With the stage's orientation a constant. */
 CUBEMMI_DEVICE void cubemmi_load_oriented_tile(uint32_t *fragment, cubemmi_tile_config tile,
-                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner,
+                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_coord corner,
                                                bool is_lhs, cubemmi_shared scratch) {
     if (tile.cores) {
         cubemmi_core_load_tile(fragment, tile, memory, stage, corner);
@@ -5667,7 +5673,7 @@ CUBEMMI_DEVICE void cubemmi_load_oriented_tile(uint32_t *fragment, cubemmi_tile_
 }
 
 CUBEMMI_DEVICE void cubemmi_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                      cubemmi_shared stage, cubemmi_spot corner, bool is_lhs, cubemmi_shared scratch) {
+                                      cubemmi_shared stage, cubemmi_coord corner, bool is_lhs, cubemmi_shared scratch) {
     if (memory.k_major)
         cubemmi_load_oriented_tile(fragment, tile, cubemmi_in_layout(memory, true), stage, corner, is_lhs, scratch);
     else
@@ -5731,18 +5737,18 @@ CUBEMMI_DEVICE void cubemmi_unstash_tile(cubemmi_tile_config tile, cubemmi_accum
 /* Between a partition's sums and the output, in either direction. A plane moves one tile at a time through its scratch,
  * and a unit that has tiles of its own needs none. */
 
-typedef struct cubemmi_outlet {
+typedef struct cubemmi_output {
     const cubemmi_epilogue *epilogue;
     cubemmi_target target;
     int64_t row, col; /* of the partition */
     cubemmi_shared scratch;
-} cubemmi_outlet;
+} cubemmi_output;
 
-CUBEMMI_DEVICE cubemmi_outlet cubemmi_open_outlet(const cubemmi_epilogue *epilogue, const cubemmi_work *work,
+CUBEMMI_DEVICE cubemmi_output cubemmi_open_output(const cubemmi_epilogue *epilogue, const cubemmi_work *work,
                                                   cubemmi_position origin, cubemmi_shared scratch) {
-    const cubemmi_outlet outlet = {epilogue, cubemmi_target_of(epilogue, work), work->row + origin.row,
+    const cubemmi_output output = {epilogue, cubemmi_target_of(epilogue, work), work->row + origin.row,
                                    work->col + origin.col, scratch};
-    return outlet;
+    return output;
 }
 
 /* `count` neighbours in a row, from a column that is a multiple of them. */
@@ -5756,16 +5762,17 @@ CUBEMMI_DEVICE cubemmi_run cubemmi_run_along(const cubemmi_view *out, int64_t ro
 /* Of an element of the partition, counted tile after tile. */
 CUBEMMI_DEVICE cubemmi_position cubemmi_position_of(cubemmi_global_config global, int element) {
     const cubemm_size size = global.stage.tile.size;
-    const cubemmi_spot inside = cubemmi_spot_in((uint32_t)element % (uint32_t)(size.m * size.n), size.m, size.n, true);
-    const cubemmi_spot tile = cubemmi_spot_in((uint32_t)element / (uint32_t)(size.m * size.n), global.stage.partition.m,
-                                              global.stage.partition.n, true);
+    const cubemmi_coord inside =
+        cubemmi_coord_in((uint32_t)element % (uint32_t)(size.m * size.n), size.m, size.n, true);
+    const cubemmi_coord tile = cubemmi_coord_in((uint32_t)element / (uint32_t)(size.m * size.n),
+                                                global.stage.partition.m, global.stage.partition.n, true);
     const cubemmi_position position = {tile.line * size.m + inside.line, tile.depth * size.n + inside.depth};
     return position;
 }
 
-CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
+CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemmi_output output, int element) {
     const cubemmi_position at = cubemmi_position_of(global, element);
-    return cubemmi_run_along(&outlet.epilogue->out, outlet.target.rows, outlet.row + at.row, outlet.col + at.col,
+    return cubemmi_run_along(&output.epilogue->out, output.target.rows, output.row + at.row, output.col + at.col,
                              global.writer.run, global.bounds == CUBEMM_BOUNDS_CHECKED);
 }
 
@@ -5773,29 +5780,29 @@ CUBEMMI_DEVICE bool cubemmi_preloads(cubemmi_writer_config writer, const cubemmi
     return writer.preloads && epilogue->unscaled && (epilogue->reads_out || epilogue->bias.type);
 }
 
-CUBEMMI_DEVICE cubemmi_vector cubemmi_read_addends(cubemmi_global_config global, cubemmi_outlet outlet, int element) {
+CUBEMMI_DEVICE cubemmi_vector cubemmi_read_addends(cubemmi_global_config global, cubemmi_output output, int element) {
     const cubemm_type type = global.stage.tile.accumulator;
     cubemmi_number values[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
     cubemmi_vector vector = CUBEMM_ZERO;
-    cubemmi_add_addends(values, global.writer.run, type, outlet.epilogue, outlet.target,
-                        cubemmi_run_from(global, outlet, element));
+    cubemmi_add_addends(values, global.writer.run, type, output.epilogue, output.target,
+                        cubemmi_run_from(global, output, element));
     CUBEMMI_UNROLL
     for (int i = 0; i < global.writer.run; i++) cubemmi_pack(vector.words, i, type, values[i]);
     return vector;
 }
 
-CUBEMMI_DEVICE void cubemmi_write_vector(cubemmi_global_config global, cubemmi_outlet outlet, int element,
+CUBEMMI_DEVICE void cubemmi_write_vector(cubemmi_global_config global, cubemmi_output output, int element,
                                          cubemmi_vector vector) {
     const cubemm_type type = global.stage.tile.accumulator;
-    const cubemmi_run run = cubemmi_run_from(global, outlet, element);
+    const cubemmi_run run = cubemmi_run_from(global, output, element);
     cubemmi_number values[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
     if (run.valid == 0) return;
     CUBEMMI_UNROLL
     for (int i = 0; i < global.writer.run; i++)
-        values[i] = cubemmi_multiply(type, outlet.epilogue->alpha, cubemmi_unpack(vector.words, i, type));
-    if (!global.writer.blind && !cubemmi_preloads(global.writer, outlet.epilogue))
-        cubemmi_add_addends(values, global.writer.run, type, outlet.epilogue, outlet.target, run);
-    cubemmi_finish_run(values, global.writer.run, type, outlet.epilogue, outlet.target, run);
+        values[i] = cubemmi_multiply(type, output.epilogue->alpha, cubemmi_unpack(vector.words, i, type));
+    if (!global.writer.blind && !cubemmi_preloads(global.writer, output.epilogue))
+        cubemmi_add_addends(values, global.writer.run, type, output.epilogue, output.target, run);
+    cubemmi_finish_run(values, global.writer.run, type, output.epilogue, output.target, run);
 }
 
 /* The sums move in pieces: a plane's are tiles, and a unit's are runs. */
@@ -5803,12 +5810,12 @@ CUBEMMI_DEVICE int cubemmi_piece_sums(cubemmi_global_config global) {
     return global.stage.tile.units == 1 ? global.writer.run : global.stage.tile.sums;
 }
 
-CUBEMMI_DEVICE void cubemmi_preload_piece(cubemmi_global_config global, cubemmi_outlet outlet,
+CUBEMMI_DEVICE void cubemmi_preload_piece(cubemmi_global_config global, cubemmi_output output,
                                           cubemmi_accumulator *piece, int index) {
     const cubemmi_tile_config tile = global.stage.tile;
     const int run = global.writer.run, size = cubemmi_size_of(tile.accumulator), elements = tile.size.m * tile.size.n;
     if (tile.units == 1) {
-        const cubemmi_vector vector = cubemmi_read_addends(global, outlet, index * run);
+        const cubemmi_vector vector = cubemmi_read_addends(global, output, index * run);
         CUBEMMI_UNROLL
         for (int i = 0; i < run; i++)
             cubemmi_set_sum(piece, tile.accumulator, i, cubemmi_unpack(vector.words, i, tile.accumulator));
@@ -5817,13 +5824,13 @@ CUBEMMI_DEVICE void cubemmi_preload_piece(cubemmi_global_config global, cubemmi_
     cubemmi_sync_plane();
     CUBEMMI_ROLLED
     for (int element = cubemmi_lane() * run; element < elements; element += tile.plane_size * run)
-        cubemmi_store_shared(outlet.scratch + (uint32_t)(element * size),
-                             cubemmi_read_addends(global, outlet, index * elements + element).words, run * size);
+        cubemmi_store_shared(output.scratch + (uint32_t)(element * size),
+                             cubemmi_read_addends(global, output, index * elements + element).words, run * size);
     cubemmi_sync_plane();
-    cubemmi_unstash_tile(tile, piece, outlet.scratch);
+    cubemmi_unstash_tile(tile, piece, output.scratch);
 }
 
-CUBEMMI_DEVICE void cubemmi_write_piece(cubemmi_global_config global, cubemmi_outlet outlet, cubemmi_accumulator *piece,
+CUBEMMI_DEVICE void cubemmi_write_piece(cubemmi_global_config global, cubemmi_output output, cubemmi_accumulator *piece,
                                         int index) {
     const cubemmi_tile_config tile = global.stage.tile;
     const int run = global.writer.run, size = cubemmi_size_of(tile.accumulator), elements = tile.size.m * tile.size.n;
@@ -5832,38 +5839,38 @@ CUBEMMI_DEVICE void cubemmi_write_piece(cubemmi_global_config global, cubemmi_ou
         CUBEMMI_UNROLL
         for (int i = 0; i < run; i++)
             cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_get_sum(piece, tile.accumulator, i));
-        cubemmi_write_vector(global, outlet, index * run, vector);
+        cubemmi_write_vector(global, output, index * run, vector);
         return;
     }
     cubemmi_sync_plane();
-    cubemmi_stash_tile(tile, piece, outlet.scratch);
+    cubemmi_stash_tile(tile, piece, output.scratch);
     cubemmi_sync_plane();
     CUBEMMI_ROLLED
     for (int element = cubemmi_lane() * run; element < elements; element += tile.plane_size * run) {
-        cubemmi_load_shared(vector.words, outlet.scratch + (uint32_t)(element * size), run * size);
-        cubemmi_write_vector(global, outlet, index * elements + element, vector);
+        cubemmi_load_shared(vector.words, output.scratch + (uint32_t)(element * size), run * size);
+        cubemmi_write_vector(global, output, index * elements + element, vector);
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_preload_sums(cubemmi_global_config global, cubemmi_outlet outlet,
+CUBEMMI_DEVICE void cubemmi_preload_sums(cubemmi_global_config global, cubemmi_output output,
                                          cubemmi_accumulator *sums) {
     const int count = cubemmi_piece_sums(global), pieces = global.stage.accumulators / count;
     CUBEMMI_ROLLED
     for (int index = 0; index < pieces; index++) {
         cubemmi_accumulator piece;
-        cubemmi_preload_piece(global, outlet, &piece, index);
+        cubemmi_preload_piece(global, output, &piece, index);
         cubemmi_place_sums(sums, &piece, global.stage.tile.accumulator, count, pieces, index);
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_write_tiles(cubemmi_global_config global, cubemmi_outlet outlet,
+CUBEMMI_DEVICE void cubemmi_write_tiles(cubemmi_global_config global, cubemmi_output output,
                                         const cubemmi_accumulator *sums) {
     const int count = cubemmi_piece_sums(global), pieces = global.stage.accumulators / count;
     CUBEMMI_ROLLED
     for (int index = 0; index < pieces; index++) {
         cubemmi_accumulator piece;
         cubemmi_pick_sums(&piece, sums, global.stage.tile.accumulator, count, pieces, index);
-        cubemmi_write_piece(global, outlet, &piece, index);
+        cubemmi_write_piece(global, output, &piece, index);
     }
 }
 
@@ -5936,7 +5943,7 @@ typedef struct cubemmi_cell {
 } cubemmi_cell;
 
 CUBEMMI_DEVICE cubemmi_cell cubemmi_cell_of(cubemmi_global_config global, cubemmi_summed summed, int element) {
-    const cubemmi_position at = cubemmi_position_of(global, (int)cubemmi_fresh(element));
+    const cubemmi_position at = cubemmi_position_of(global, (int)cubemmi_opaque_index(element));
     const cubemmi_cell cell = {summed.work->row + (summed.origin.row + at.row),
                                summed.work->col + (summed.origin.col + at.col)};
     return cell;
@@ -5950,7 +5957,7 @@ CUBEMMI_DEVICE int64_t cubemmi_line_of_element(cubemmi_global_config global, cub
 
 /* The input that is not quantised has the stage's type. */
 CUBEMMI_DEVICE bool cubemmi_weights_are_rhs(cubemmi_global_config global, cubemmi_summed summed) {
-    return cubemmi_fresh(summed.arguments->coded_lhs.matrix.type == global.stage.lhs.global_type) != 0;
+    return cubemmi_opaque_index(summed.arguments->coded_lhs.matrix.type == global.stage.lhs.global_type) != 0;
 }
 
 /* A term's weight without its scale, or that scale. The other sums fill most registers meanwhile, so each factor of a
@@ -6101,14 +6108,14 @@ CUBEMMI_DEVICE void cubemmi_do_product(cubemmi_stage_config stage, cubemmi_parti
               rhs_words = cubemmi_fragment_words(tile, tile.size.n);
     CUBEMMI_UNROLL
     for (int row = 0; row < rows; row++) {
-        const cubemmi_spot corner = {partition.origin.row + row * tile.size.m, depth};
+        const cubemmi_coord corner = {partition.origin.row + row * tile.size.m, depth};
         if (m == 0 && n == 0)
             cubemmi_load_tile(&fragments->lhs[row * lhs_words], tile, stage.lhs, partition.lhs, corner, true,
                               partition.scratch);
     }
     CUBEMMI_UNROLL
     for (int ahead = 0; ahead < held; ahead++) {
-        const cubemmi_spot corner = {partition.origin.col + (n + ahead) * tile.size.n, depth};
+        const cubemmi_coord corner = {partition.origin.col + (n + ahead) * tile.size.n, depth};
         if (m == 0 && n + ahead < cols && (n == 0 || ahead == held - 1))
             cubemmi_load_tile(&fragments->rhs[(n + ahead) % held * rhs_words], tile, stage.rhs, partition.rhs, corner,
                               false, partition.scratch);
@@ -6241,8 +6248,8 @@ CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_so
 }
 
 /* One of those two. */
-typedef void (*cubemmi_filler)(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
-                               int64_t depth);
+typedef void (*cubemmi_slot_loader)(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
+                                    int64_t depth);
 
 CUBEMMI_DEVICE void cubemmi_await_own_copies(cubemmi_global_config global) {
     if (!(global.features & CUBEMMI_FEATURE_ASYNC_COPY) && !global.decodes) return;
@@ -6263,19 +6270,19 @@ CUBEMMI_DEVICE void cubemmi_await_slot(cubemmi_global_config global, const cubem
     cubemmi_sync_cube();
 }
 
-CUBEMMI_DEVICE cubemmi_outlet cubemmi_outlet_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
+CUBEMMI_DEVICE cubemmi_output cubemmi_output_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                                 const cubemmi_work *work, const cubemmi_team *team) {
-    return cubemmi_open_outlet(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
+    return cubemmi_open_output(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
                                cubemmi_scratch_of(global, team));
 }
 
 /* A loop over K. */
-typedef void (*cubemmi_summer)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                               cubemmi_accumulator *sums, cubemmi_filler fill);
+typedef void (*cubemmi_main_loop)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                  cubemmi_accumulator *sums, cubemmi_slot_loader fill);
 
 CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum,
-                                         cubemmi_filler fill, cubemmi_mender mend) {
+                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_main_loop sum,
+                                         cubemmi_slot_loader fill, cubemmi_mender mend) {
     const cubemmi_global_config oriented = cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major);
     const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
                                      cubemmi_open_source(oriented, arguments, work, true)};
@@ -6289,12 +6296,12 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
     team->multiplies = true;
     cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
     if (cubemmi_preloads(global.writer, &arguments->epilogue))
-        cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
+        cubemmi_preload_sums(global, cubemmi_output_of(global, arguments, work, team), &sums);
     sum(oriented, sources, team, &sums, fill);
     const cubemmi_summed summed = {arguments, work, cubemmi_partition_origin(global.stage, team->plane),
                                    cubemmi_scratch_of(global, team)};
     if (mend) mend(oriented, summed, &sums);
-    cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
+    cubemmi_write_tiles(global, cubemmi_output_of(global, arguments, work, team), &sums);
 }
 
 /* ======== src/gpu/batch/parts.h ======== */
@@ -6303,7 +6310,7 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
  * it folds any constant, so choosing among them inside the body would have each kernel pay the build time of all. */
 
 /* clang-format off */
-#define CUBEMMI_MULTISTAGE_SUMMER(global) \
+#define CUBEMMI_MULTISTAGE_LOOP(global) \
     ((global).stage.lhs.follows_global || (global).stage.rhs.follows_global ? cubemmi_multistage_sum_in_layouts \
                                                                             : cubemmi_multistage_sum)
 #define CUBEMMI_CONSUMER(global) \
@@ -6311,7 +6318,7 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
      : (global).stage.tile.flavor == CUBEMM_FLAVOR_MMA ? cubemmi_consume_block_by_planes \
      : (global).writer.has_tma                         ? cubemmi_consume_block \
                                                        : cubemmi_consume_block_in_strips)
-#define CUBEMMI_FILLER(global) ((global).decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
+#define CUBEMMI_SLOT_LOADER(global) ((global).decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
 #define CUBEMMI_MENDER(global) \
     ((global).decodes && (global).stage.lhs.global_type != CUBEMM_F32 ? cubemmi_mend_sums : NULL)
 /* clang-format on */
@@ -6325,13 +6332,14 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
 CUBEMMI_DEVICE bool cubemmi_find_work(cubemmi_work *work, cubemm_size block, int plane_size, const cubemmi_grid *grid,
                                       int64_t index) {
     const cubemmi_cubes place = cubemmi_place_in_grid();
-    const cubemmi_span span = cubemmi_span_of(
-        &grid->mapper, cubemmi_make_cubes(cubemmi_fresh(place.x), cubemmi_fresh(place.y), cubemmi_fresh(place.z)));
+    const cubemmi_span span =
+        cubemmi_span_of(&grid->mapper, cubemmi_make_cubes(cubemmi_opaque_index(place.x), cubemmi_opaque_index(place.y),
+                                                          cubemmi_opaque_index(place.z)));
     if (index >= cubemmi_volume_of(span.extent)) return false;
     cubemmi_cubes at = cubemmi_block_in_span(&grid->mapper, span, index);
     work->row = at.x * block.m;
     work->col = at.y * block.n;
-    work->split = cubemmi_peel(&at.z, &grid->workspace_splits, false);
+    work->split = cubemmi_divmod(&at.z, &grid->workspace_splits, false);
     work->first_k = work->split * grid->steps * block.k;
     work->batch = cubemmi_unflatten(at.z, &grid->batch, false);
     if (!grid->grouping.counts) return true;
@@ -6348,7 +6356,7 @@ CUBEMMI_DEVICE int64_t cubemmi_longest_span(const cubemmi_grid *grid) {
 }
 
 CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                       cubemmi_summer sum, cubemmi_filler fill, cubemmi_mender mend) {
+                                       cubemmi_main_loop sum, cubemmi_slot_loader fill, cubemmi_mender mend) {
     const cubemmi_grid *const grid = &arguments->grid;
     cubemmi_team team = cubemmi_form_team(batch);
     cubemmi_work work = CUBEMM_ZERO;
@@ -6418,7 +6426,7 @@ CUBEMMI_DEVICE void cubemmi_multiply_and_load(cubemmi_global_config global, cube
 
 /* The first round only loads. Its slot was last read two rounds ago, so the next block needs no barrier to start. */
 CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                       cubemmi_accumulator *sums, cubemmi_filler fill) {
+                                       cubemmi_accumulator *sums, cubemmi_slot_loader fill) {
     const int64_t end = sources.lhs.window.depth;
     if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) cubemmi_sync_plane();
     CUBEMMI_ROLLED
@@ -6446,7 +6454,7 @@ CUBEMMI_DEVICE void cubemmi_naive_block(cubemmi_global_config global, const cube
     const cubemmi_stage_config stage = global.stage;
     const cubemm_type type = stage.tile.accumulator;
     const cubemmi_position at = cubemmi_partition_origin(stage, cubemmi_plane());
-    const cubemmi_spot row = {at.row, 0}, col = {at.col, 0};
+    const cubemmi_coord row = {at.row, 0}, col = {at.col, 0};
     const int count = stage.block.k;
     cubemmi_window lhs = cubemmi_open_window(global, arguments, work, false),
                    rhs = cubemmi_open_window(global, arguments, work, true);
@@ -6473,7 +6481,7 @@ CUBEMMI_DEVICE void cubemmi_naive_block(cubemmi_global_config global, const cube
 CUBEMMI_DEVICE void cubemmi_perpendicular_segment(cubemmi_stage_config stage, cubemmi_window lhs, cubemmi_window rhs,
                                                   int col, cubemmi_accumulator *sums) {
     const int count = stage.tile.size.n, lanes = (int)cubemmi_ceil_div(cubemmi_min64(lhs.depth, stage.block.k), count);
-    const cubemmi_spot own = {0, cubemmi_lane() * count};
+    const cubemmi_coord own = {0, cubemmi_lane() * count};
     const cubemmi_vector mine =
         cubemmi_fetch(lhs, own, true, stage.lhs.type, count, cubemmi_count_inside(lhs, own, true, count));
     CUBEMMI_ROLLED
@@ -6483,9 +6491,9 @@ CUBEMMI_DEVICE void cubemmi_perpendicular_segment(cubemmi_stage_config stage, cu
         for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++) factors.words[i] = cubemmi_word_of_lane(mine.words[i], lane);
         CUBEMMI_UNROLL
         for (int k = 0; k < count; k++) {
-            const cubemmi_spot spot = {col, lane * count + k};
+            const cubemmi_coord coord = {col, lane * count + k};
             pieces[k] =
-                cubemmi_fetch(rhs, spot, false, stage.rhs.type, count, cubemmi_count_inside(rhs, spot, false, count));
+                cubemmi_fetch(rhs, coord, false, stage.rhs.type, count, cubemmi_count_inside(rhs, coord, false, count));
         }
         CUBEMMI_UNROLL
         for (int i = 0; i < count * count; i++)
@@ -6514,7 +6522,7 @@ CUBEMMI_DEVICE void cubemmi_perpendicular_block(cubemmi_global_config global, co
         cubemmi_perpendicular_segment(stage, cubemmi_advanced(lhs, depth), cubemmi_advanced(rhs, depth), origin.col,
                                       &sums);
     }
-    cubemmi_write_tiles(global, cubemmi_open_outlet(&arguments->epilogue, work, origin, 0), &sums);
+    cubemmi_write_tiles(global, cubemmi_open_output(&arguments->epilogue, work, origin, 0), &sums);
 }
 
 /* ======== src/gpu/global/loop/simple.h ======== */
@@ -6522,7 +6530,7 @@ CUBEMMI_DEVICE void cubemmi_perpendicular_block(cubemmi_global_config global, co
 /* The simple algorithm: load a stage, then multiply it. Only other cubes can hide the wait. */
 
 CUBEMMI_DEVICE void cubemmi_simple_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                       cubemmi_accumulator *sums, cubemmi_filler fill) {
+                                       cubemmi_accumulator *sums, cubemmi_slot_loader fill) {
     CUBEMMI_ROLLED
     for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
         cubemmi_leave_slot(global);
@@ -6544,7 +6552,7 @@ CUBEMMI_DEVICE void cubemmi_announce_load(cubemmi_loader_config loader, cubemmi_
 }
 
 CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                            cubemmi_accumulator *sums, cubemmi_filler fill) {
+                                            cubemmi_accumulator *sums, cubemmi_slot_loader fill) {
     cubemmi_ring *const ring = &team->ring;
     /* A unit that nobody waits for could fall two phases behind, and then wait for ever. */
     const bool idle =
@@ -6685,11 +6693,11 @@ CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const 
 /* A kernel names its algorithm's body, for the reason in batch/parts.h. */
 #define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, CUBEMMI_ADDRESS_OF(arguments))
 #define CUBEMMI_BODY_multistage(instruction) \
-    cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_MULTISTAGE_SUMMER(config.global))
+    cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_MULTISTAGE_LOOP(config.global))
 #define CUBEMMI_BODY_persistent(instruction) \
     cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER(config.global))
-#define CUBEMMI_STAGED_BODY(sum)                                                                  \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), sum, CUBEMMI_FILLER(config.global), \
+#define CUBEMMI_STAGED_BODY(sum)                                                                       \
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), sum, CUBEMMI_SLOT_LOADER(config.global), \
                        CUBEMMI_MENDER(config.global))
 #define CUBEMMI_BODY_simple(instruction) CUBEMMI_STAGED_BODY(cubemmi_simple_sum)
 #define CUBEMMI_BODY_double(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)
@@ -6784,18 +6792,18 @@ CUBEMMI_DEVICE void cubemmi_await_empty_ring(cubemmi_ring *ring, int stages) {
  * time, so the stores drain while it starts the next block. It rounds exactly as the strip writer does. */
 
 /* Some of a plane's sums: `bands` bands of `cols` columns, from `origin` in the block. */
-typedef struct cubemmi_patch {
+typedef struct cubemmi_sums_fragment {
     cubemmi_accumulator *sums;
     int bands, cols;
     cubemmi_position origin;
-} cubemmi_patch;
+} cubemmi_sums_fragment;
 
-/* Adds scale times an addend of `type`, whose pairs of elements are aligned, and in or out together. Either the patch
- * is one band, or the addend's rows are all the same. */
-CUBEMMI_DEVICE void cubemmi_add_pairs(cubemmi_patch patch, cubemmi_number scale, const char *upper, const char *lower,
-                                      int cols_left, cubemm_type type, bool rows_repeat) {
+/* Adds scale times an addend of `type`, whose pairs of elements are aligned, and in or out together. Either the
+ * fragment is one band, or the addend's rows are all the same. */
+CUBEMMI_DEVICE void cubemmi_add_pairs(cubemmi_sums_fragment fragment, cubemmi_number scale, const char *upper,
+                                      const char *lower, int cols_left, cubemm_type type, bool rows_repeat) {
     enum { MOST_LOADS = 16 }; /* in flight */
-    const int size = cubemmi_size_of(type), rows = rows_repeat ? 1 : 2, loads = patch.cols / 8 * rows;
+    const int size = cubemmi_size_of(type), rows = rows_repeat ? 1 : 2, loads = fragment.cols / 8 * rows;
     const int together = size == 2 ? MOST_LOADS : MOST_LOADS / 2;
     CUBEMMI_UNROLL
     for (int start = 0; start < loads; start += together) {
@@ -6809,11 +6817,11 @@ CUBEMMI_DEVICE void cubemmi_add_pairs(cubemmi_patch patch, cubemmi_number scale,
             loaded[i] = cubemmi_load_global((i % rows ? lower : upper) + col * size, 2 * size, col < cols_left);
         }
         CUBEMMI_UNROLL
-        for (int band = 0; band < patch.bands; band++) {
+        for (int band = 0; band < fragment.bands; band++) {
             CUBEMMI_UNROLL
             for (int i = 0; i < 4 * count / rows; i++)
-                cubemmi_add_product(patch.sums, cubemmi_accumulator_of(type),
-                                    band * patch.cols / 2 + 4 * start / rows + i, scale,
+                cubemmi_add_product(fragment.sums, cubemmi_accumulator_of(type),
+                                    band * fragment.cols / 2 + 4 * start / rows + i, scale,
                                     cubemmi_unpack(loaded[i * rows / 4].words, i % 2, type));
         }
     }
@@ -6823,17 +6831,19 @@ CUBEMMI_DEVICE cubemm_type cubemmi_usual_out(cubemmi_global_config global) {
     return cubemmi_usual_out_of(global.stage.lhs.global_type);
 }
 
-/* Where a lane's two rows of a patch start in a view. Rows below the output read its last row, and are never stored. */
+/* Where a lane's two rows of a fragment start in a view. Rows below the output read its last row, and are never stored.
+ */
 typedef struct cubemmi_lane_rows {
     const char *upper, *lower;
     const char *first; /* row 0, for a view whose rows are all the same */
     int cols_left;
 } cubemmi_lane_rows;
 
-CUBEMMI_DEVICE cubemmi_lane_rows cubemmi_lane_rows_of(const cubemmi_view *view, cubemmi_patch patch,
+CUBEMMI_DEVICE cubemmi_lane_rows cubemmi_lane_rows_of(const cubemmi_view *view, cubemmi_sums_fragment fragment,
                                                       const cubemmi_work *work) {
     const cubemmi_position lane = cubemmi_mma_position(0);
-    const int64_t row = work->row + (patch.origin.row + lane.row), col = work->col + (patch.origin.col + lane.col);
+    const int64_t row = work->row + (fragment.origin.row + lane.row),
+                  col = work->col + (fragment.origin.col + lane.col);
     const char *const column = cubemmi_batch_of(view, work->batch) + col * view->col_stride;
     const cubemmi_lane_rows rows = {column + cubemmi_min64(row, view->rows - 1) * view->row_stride,
                                     column + cubemmi_min64(row + 8, view->rows - 1) * view->row_stride, column,
@@ -6841,22 +6851,22 @@ CUBEMMI_DEVICE cubemmi_lane_rows cubemmi_lane_rows_of(const cubemmi_view *view, 
     return rows;
 }
 
-CUBEMMI_DEVICE void cubemmi_add_view(cubemmi_global_config global, cubemmi_patch patch, cubemmi_number scale,
+CUBEMMI_DEVICE void cubemmi_add_view(cubemmi_global_config global, cubemmi_sums_fragment fragment, cubemmi_number scale,
                                      const cubemmi_view *view, const cubemmi_work *work, bool usual) {
     const cubemm_type accumulator = global.stage.tile.accumulator;
-    const cubemmi_lane_rows rows = cubemmi_lane_rows_of(view, patch, work);
+    const cubemmi_lane_rows rows = cubemmi_lane_rows_of(view, fragment, work);
     if (usual) {
-        cubemmi_add_pairs(patch, scale, rows.first, rows.first, rows.cols_left, cubemmi_usual_out(global), true);
+        cubemmi_add_pairs(fragment, scale, rows.first, rows.first, rows.cols_left, cubemmi_usual_out(global), true);
     } else if (view->col_stride == 0) {
         cubemmi_number by_row[2] = CUBEMM_ZERO;
         cubemmi_add_elements(by_row, 2, 2, accumulator, cubemmi_one(), view->type, rows.upper, rows.lower - rows.upper);
         CUBEMMI_UNROLL
-        for (int i = 0; i < patch.cols / 2; i++)
-            cubemmi_add_product(patch.sums, accumulator, i, scale, by_row[i / 2 % 2]);
+        for (int i = 0; i < fragment.cols / 2; i++)
+            cubemmi_add_product(fragment.sums, accumulator, i, scale, by_row[i / 2 % 2]);
     } else if (cubemmi_is_half(cubemmi_usual_out(global)) && view->type != accumulator) {
-        cubemmi_add_pairs(patch, scale, rows.upper, rows.lower, rows.cols_left, cubemmi_usual_out(global), false);
+        cubemmi_add_pairs(fragment, scale, rows.upper, rows.lower, rows.cols_left, cubemmi_usual_out(global), false);
     } else {
-        cubemmi_add_pairs(patch, scale, rows.upper, rows.lower, rows.cols_left, accumulator, false);
+        cubemmi_add_pairs(fragment, scale, rows.upper, rows.lower, rows.cols_left, accumulator, false);
     }
 }
 
@@ -6919,25 +6929,25 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
 }
 
 /* The boxes of a block take turns at the scratch's buffers; `earlier` of its columns, over all bands, have gone. */
-CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_patch patch, int earlier,
+CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_sums_fragment fragment, int earlier,
                                         cubemmi_box corner, cubemmi_shared scratch, cubemm_type type) {
     const int width = cubemmi_store_box_width(global.writer, type), cols = width / cubemmi_size_of(type);
-    const int across = patch.cols / cols, buffers = global.writer.plane_bytes / (CUBEMMI_PLANE_ROWS * width);
+    const int across = fragment.cols / cols, buffers = global.writer.plane_bytes / (CUBEMMI_PLANE_ROWS * width);
     CUBEMMI_UNROLL
-    for (int index = 0; index < patch.bands * across; index++) {
+    for (int index = 0; index < fragment.bands * across; index++) {
         const int turn = (int)((uint32_t)earlier / (uint32_t)cols) + index;
         const cubemmi_shared buffer =
             scratch + (uint32_t)turn % (uint32_t)buffers * (uint32_t)(CUBEMMI_PLANE_ROWS * width);
         cubemmi_box box = corner;
-        box.inner += patch.origin.col + index % across * cols;
-        box.outer += patch.origin.row + index / across * cubemmi_band_stride(global.stage.tile);
+        box.inner += fragment.origin.col + index % across * cols;
+        box.outer += fragment.origin.row + index / across * cubemmi_band_stride(global.stage.tile);
         if (turn == 0) cubemmi_await_stores(0);
         if (turn >= buffers) cubemmi_await_stores(buffers - 1);
         if (turn == 0 || turn >= buffers) cubemmi_sync_plane();
         if (cubemmi_is_half(type))
-            cubemmi_fill_narrow_box(buffer, width, patch.sums, index * cols / 2, type);
+            cubemmi_fill_narrow_box(buffer, width, fragment.sums, index * cols / 2, type);
         else
-            cubemmi_fill_wide_box(buffer, patch.sums, index * cols / 2, type);
+            cubemmi_fill_wide_box(buffer, fragment.sums, index * cols / 2, type);
         cubemmi_yield_to_tma();
         cubemmi_sync_plane();
         if (cubemmi_elect()) cubemmi_store_box(box, buffer);
@@ -6946,15 +6956,15 @@ CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_pa
 
 /* An aux that is read has the usual output type, and stays packed until its turn for want of registers. The loop is
  * rolled: it works on the first few sums, and then moves all of them round. */
-CUBEMMI_DEVICE void cubemmi_activate_patch(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
-                                           cubemmi_patch patch, const cubemmi_work *work, bool rounds) {
+CUBEMMI_DEVICE void cubemmi_activate_fragment(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                              cubemmi_sums_fragment fragment, const cubemmi_work *work, bool rounds) {
     enum { MOST_PAIRS = 16, TOGETHER = 8 };
     const cubemm_type type = cubemmi_usual_out(global);
-    const int size = cubemmi_size_of(type), count = patch.cols / 2;
-    float *const sums = patch.sums->f32;
+    const int size = cubemmi_size_of(type), count = fragment.cols / 2;
+    float *const sums = fragment.sums->f32;
     cubemmi_vector pairs[MOST_PAIRS] = CUBEMM_ZERO;
     if (epilogue->reads_aux) {
-        const cubemmi_lane_rows rows = cubemmi_lane_rows_of(&epilogue->aux, patch, work);
+        const cubemmi_lane_rows rows = cubemmi_lane_rows_of(&epilogue->aux, fragment, work);
         CUBEMMI_UNROLL
         for (int i = 0; i < count / 2; i++)
             pairs[i] = cubemmi_load_global((i % 2 ? rows.lower : rows.upper) + i / 2 * 8 * size, 2 * size,
@@ -6982,9 +6992,9 @@ CUBEMMI_DEVICE void cubemmi_activate_patch(cubemmi_global_config global, const c
 
 /* Any epilogue, a box's columns at a time. A rolled loop over copies of the sums keeps all its variants small. An aux
  * that is saved has out's type, and goes first. */
-CUBEMMI_DEVICE void cubemmi_write_patches(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                          cubemmi_patch whole, const cubemmi_work *work, cubemmi_box corner,
-                                          cubemmi_shared scratch) {
+CUBEMMI_DEVICE void cubemmi_write_fragments(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                            cubemmi_sums_fragment whole, const cubemmi_work *work, cubemmi_box corner,
+                                            cubemmi_shared scratch) {
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
     const cubemm_type accumulator = global.stage.tile.accumulator, usual = cubemmi_usual_out(global);
     const int cols = cubemmi_store_box_width(global.writer, usual) / cubemmi_size_of(usual), across = whole.cols / cols;
@@ -6993,11 +7003,12 @@ CUBEMMI_DEVICE void cubemmi_write_patches(cubemmi_global_config global, const cu
     CUBEMMI_ROLLED
     for (int index = 0, stored = 0; index < whole.bands * across; index++) {
         cubemmi_accumulator sums;
-        const cubemmi_patch patch = {&sums,
-                                     1,
-                                     cols,
-                                     {whole.origin.row + index / across * cubemmi_band_stride(global.stage.tile),
-                                      whole.origin.col + index % across * cols}};
+        const cubemmi_sums_fragment fragment = {
+            &sums,
+            1,
+            cols,
+            {whole.origin.row + index / across * cubemmi_band_stride(global.stage.tile),
+             whole.origin.col + index % across * cols}};
         cubemmi_pick_sums(&sums, whole.sums, accumulator, cols / 2, whole.bands * across, index);
         CUBEMMI_UNROLL
         for (int i = 0; i < cols / 2; i++)
@@ -7005,17 +7016,17 @@ CUBEMMI_DEVICE void cubemmi_write_patches(cubemmi_global_config global, const cu
                             cubemmi_multiply(accumulator, epilogue->alpha, cubemmi_get_sum(&sums, accumulator, i)));
         CUBEMMI_ROLLED
         for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++)
-            cubemmi_add_view(global, patch, is_bias ? cubemmi_one() : epilogue->beta,
+            cubemmi_add_view(global, fragment, is_bias ? cubemmi_one() : epilogue->beta,
                              is_bias ? &epilogue->bias : &epilogue->out, work, false);
         CUBEMMI_ROLLED
         for (int is_out = !saves; is_out < 2; is_out++, stored += cols) {
             if (accumulator == CUBEMM_F32 && is_out && epilogue->activates)
-                cubemmi_activate_patch(global, epilogue, patch, work, saves && narrows);
+                cubemmi_activate_fragment(global, epilogue, fragment, work, saves && narrows);
             corner.map = is_out ? &arguments->out_map : &arguments->aux_map;
             if (narrows)
-                cubemmi_store_boxes(global, patch, stored, corner, scratch, usual);
+                cubemmi_store_boxes(global, fragment, stored, corner, scratch, usual);
             else
-                cubemmi_store_boxes(global, patch, stored, corner, scratch, accumulator);
+                cubemmi_store_boxes(global, fragment, stored, corner, scratch, accumulator);
         }
     }
 }
@@ -7031,12 +7042,12 @@ CUBEMMI_DEVICE void cubemmi_write_by_tma(cubemmi_global_config global, const cub
                                          cubemmi_accumulator *sums, const cubemmi_work *work, int plane,
                                          cubemmi_shared scratch) {
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
-    const cubemmi_patch whole = {sums, global.stage.partition.m, global.writer.plane_cols,
-                                 cubemmi_plane_origin(global, plane)};
+    const cubemmi_sums_fragment whole = {sums, global.stage.partition.m, global.writer.plane_cols,
+                                         cubemmi_plane_origin(global, plane)};
     const cubemmi_box corner =
         cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch, (int)work->col, (int)work->row);
     if (!epilogue->usual) {
-        cubemmi_write_patches(global, arguments, whole, work, corner, scratch);
+        cubemmi_write_fragments(global, arguments, whole, work, corner, scratch);
         return;
     }
     if (epilogue->bias.type) cubemmi_add_view(global, whole, cubemmi_one(), &epilogue->bias, work, true);
@@ -8005,8 +8016,8 @@ typedef struct cubemmi_finish_arguments {
 
 CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repacking *input, int64_t task, cubemm_type type) {
     const cubemmi_view *const from = &input->from, *const to = &input->to;
-    const int64_t in_run = cubemmi_peel(&task, &input->run, false), row = cubemmi_peel(&task, &input->rows, false);
-    const int64_t vector = cubemmi_peel(&task, &input->runs, false) * input->run.value + in_run;
+    const int64_t in_run = cubemmi_divmod(&task, &input->run, false), row = cubemmi_divmod(&task, &input->rows, false);
+    const int64_t vector = cubemmi_divmod(&task, &input->runs, false) * input->run.value + in_run;
     const int64_t col = vector * (CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
     const cubemmi_batch_index batch = cubemmi_unflatten(task, &input->batch, false);
     const char *const source =
@@ -8031,8 +8042,8 @@ CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *argum
         CUBEMMI_UNROLL
         for (int i = 0; i < TOGETHER; i++) sum = cubemmi_add(type, sum, cubemmi_unpack(parts[i].words, 0, type));
     }
-    const int64_t col = cubemmi_peel(&task, &arguments->cols, false),
-                  row = cubemmi_peel(&task, &arguments->rows, false);
+    const int64_t col = cubemmi_divmod(&task, &arguments->cols, false),
+                  row = cubemmi_divmod(&task, &arguments->rows, false);
     int end = 0;
     CUBEMMI_ROLLED
     for (int group = 0; group < arguments->groups && end <= row; group++) {
@@ -8391,23 +8402,23 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
     return cubemmi_launch_finish(problem, &data, workspace + layout.partials, schedule->workspace_splits, gpu, options);
 }
 
-/* ======== src/gpu/host/track.h ======== */
+/* ======== src/gpu/host/timing_buffers.h ======== */
 
-/* Where candidates are timed: on the caller's inputs and stream, but with outputs of the track's own. */
+/* Where candidates are timed: on the caller's inputs and stream, but with outputs of their own. */
 
 enum {
     CUBEMMI_COLD_CACHES = 3,           /* that copies of the weights fill, since caches do not evict in strict order */
     CUBEMMI_QUEUEING_MICROSECONDS = 20 /* more than the host takes to queue a plan's kernels */
 };
 
-/* Copies of an operand in the track's memory, laid out and aligned as the caller's is. */
+/* Copies of an operand in the buffers' memory, laid out and aligned as the caller's is. */
 typedef struct cubemmi_stand_in {
     int64_t first, stride, copies; /* the first two in bytes */
 } cubemmi_stand_in;
 
 typedef enum cubemmi_mark { CUBEMMI_OPENED, CUBEMMI_STARTED, CUBEMMI_STOPPED, CUBEMMI_MARKS } cubemmi_mark;
 
-typedef struct cubemmi_track {
+typedef struct cubemmi_timing_buffers {
     const cubemmi_gpu *gpu;
     cubemm_options options;
     cubemm_plan plan; /* the candidate's */
@@ -8418,118 +8429,120 @@ typedef struct cubemmi_track {
     cubemmi_event marks[CUBEMMI_MARKS];
     int64_t launches;
     double elapsed; /* seconds from the opening to the end of the last turn */
-} cubemmi_track;
+} cubemmi_timing_buffers;
 
-CUBEMMI_HOST cubemmi_stand_in cubemmi_reserve(cubemmi_track *track, const cubemmi_operand *operand, int64_t copies) {
+CUBEMMI_HOST cubemmi_stand_in cubemmi_reserve(cubemmi_timing_buffers *buffers, const cubemmi_operand *operand,
+                                              int64_t copies) {
     const int64_t before =
         cubemmi_round_up(-operand->first_byte, CUBEMMI_WORKSPACE_ALIGNMENT) + operand->alignment % CUBEMMI_VECTOR_BYTES;
     const cubemmi_stand_in stand_in = {
-        track->bytes + before, cubemmi_round_up(before + operand->end_byte, CUBEMMI_WORKSPACE_ALIGNMENT), copies};
-    track->bytes += cubemmi_bounded_product(stand_in.stride, copies);
+        buffers->bytes + before, cubemmi_round_up(before + operand->end_byte, CUBEMMI_WORKSPACE_ALIGNMENT), copies};
+    buffers->bytes += cubemmi_bounded_product(stand_in.stride, copies);
     return stand_in;
 }
 
-CUBEMMI_HOST char *cubemmi_copy_of(const cubemmi_track *track, cubemmi_stand_in stand_in, int64_t index) {
-    return track->memory + stand_in.first + index % stand_in.copies * stand_in.stride;
+CUBEMMI_HOST char *cubemmi_copy_of(const cubemmi_timing_buffers *buffers, cubemmi_stand_in stand_in, int64_t index) {
+    return buffers->memory + stand_in.first + index % stand_in.copies * stand_in.stride;
 }
 
 /* A model's other layers evict the weights of a few rows between two uses, so launches take turns over copies. These
  * hold zeros, which are as slow to fetch. */
-CUBEMMI_HOST void cubemmi_reserve_weights(cubemmi_track *track) {
-    const cubemmi_problem *const problem = &track->plan.problem;
+CUBEMMI_HOST void cubemmi_reserve_weights(cubemmi_timing_buffers *buffers) {
+    const cubemmi_problem *const problem = &buffers->plan.problem;
     const cubemmi_operand *const weights = problem->n >= problem->m ? &problem->rhs : &problem->lhs;
     const int64_t span = cubemmi_round_up(weights->end_byte - weights->first_byte, CUBEMMI_WORKSPACE_ALIGNMENT);
-    const int64_t copies = cubemmi_ceil_div(CUBEMMI_COLD_CACHES * track->gpu->device.cache_bytes, span);
+    const int64_t copies = cubemmi_ceil_div(CUBEMMI_COLD_CACHES * buffers->gpu->device.cache_bytes, span);
     if (cubemmi_is_skinny(problem) && !weights->indirect && copies > 1)
-        track->weights = cubemmi_reserve(track, weights, copies);
+        buffers->weights = cubemmi_reserve(buffers, weights, copies);
 }
 
-/* Gives out an array at the start of the track's memory, with a pointer for each batch. */
-CUBEMMI_HOST cubemm_status cubemmi_point_at_copies(cubemmi_track *track, cubemmi_stand_in out) {
+/* Gives out an array at the start of the buffers' memory, with a pointer for each batch. */
+CUBEMMI_HOST cubemm_status cubemmi_point_at_copies(cubemmi_timing_buffers *buffers, cubemmi_stand_in out) {
     enum { AT_ONCE = 512 };
-    cubemmi_problem *const problem = &track->plan.problem;
+    cubemmi_problem *const problem = &buffers->plan.problem;
     char *pointers[AT_ONCE];
     int64_t stride = 1;
     for (int axis = 0; axis < problem->batch_rank; stride *= problem->batch_shape[axis++])
         problem->out.batch_strides[axis] = stride;
     for (int64_t first = 0; first < out.copies; first += AT_ONCE) {
         const int64_t count = cubemmi_min64(out.copies - first, AT_ONCE);
-        for (int64_t i = 0; i < count; i++) pointers[i] = cubemmi_copy_of(track, out, first + i);
-        CUBEMMI_TRY(cubemmi_upload(track->memory + (size_t)first * sizeof *pointers, pointers,
-                                   (size_t)count * sizeof *pointers, &track->options));
+        for (int64_t i = 0; i < count; i++) pointers[i] = cubemmi_copy_of(buffers, out, first + i);
+        CUBEMMI_TRY(cubemmi_upload(buffers->memory + (size_t)first * sizeof *pointers, pointers,
+                                   (size_t)count * sizeof *pointers, &buffers->options));
     }
     return CUBEMM_OK;
 }
 
-/* Whatever the result, a track that starts as zeros must be closed. Its gpu, options and problem are set. */
-CUBEMMI_HOST cubemm_status cubemmi_open_track(cubemmi_track *track, const void *lhs, const void *rhs) {
-    cubemmi_problem *const problem = &track->plan.problem;
-    cubemm_options *const options = &track->options;
+/* Whatever the result, buffers that start as zeros must be closed. Their gpu, options and problem are set. */
+CUBEMMI_HOST cubemm_status cubemmi_open_buffers(cubemmi_timing_buffers *buffers, const void *lhs, const void *rhs) {
+    cubemmi_problem *const problem = &buffers->plan.problem;
+    cubemm_options *const options = &buffers->options;
     const bool saves = problem->aux_role == CUBEMM_AUX_SAVE, indirect = problem->out.indirect;
     if (indirect)
-        track->bytes = cubemmi_round_up(problem->batches * (int64_t)sizeof(void *), CUBEMMI_WORKSPACE_ALIGNMENT);
-    const cubemmi_stand_in out = cubemmi_reserve(track, &problem->out, indirect ? problem->batches : 1);
-    const cubemmi_stand_in aux = cubemmi_reserve(track, &problem->aux, saves);
-    cubemmi_reserve_weights(track);
+        buffers->bytes = cubemmi_round_up(problem->batches * (int64_t)sizeof(void *), CUBEMMI_WORKSPACE_ALIGNMENT);
+    const cubemmi_stand_in out = cubemmi_reserve(buffers, &problem->out, indirect ? problem->batches : 1);
+    const cubemmi_stand_in aux = cubemmi_reserve(buffers, &problem->aux, saves);
+    cubemmi_reserve_weights(buffers);
     for (int mark = 0; mark < CUBEMMI_MARKS; mark++)
-        CUBEMMI_TRY(cubemmi_create_event(&track->marks[mark], options->error));
-    CUBEMMI_TRY(cubemmi_record_event(track->marks[CUBEMMI_OPENED], options));
-    CUBEMMI_TRY(cubemmi_allocate_zeros(&track->memory, (size_t)track->bytes, options));
-    if (indirect) CUBEMMI_TRY(cubemmi_point_at_copies(track, out));
-    if (saves) options->aux.data = cubemmi_copy_of(track, aux, 0);
-    return cubemmi_bind(&track->data, problem, lhs, rhs, indirect ? track->memory : cubemmi_copy_of(track, out, 0),
-                        options);
+        CUBEMMI_TRY(cubemmi_create_event(&buffers->marks[mark], options->error));
+    CUBEMMI_TRY(cubemmi_record_event(buffers->marks[CUBEMMI_OPENED], options));
+    CUBEMMI_TRY(cubemmi_allocate_zeros(&buffers->memory, (size_t)buffers->bytes, options));
+    if (indirect) CUBEMMI_TRY(cubemmi_point_at_copies(buffers, out));
+    if (saves) options->aux.data = cubemmi_copy_of(buffers, aux, 0);
+    return cubemmi_bind(&buffers->data, problem, lhs, rhs,
+                        indirect ? buffers->memory : cubemmi_copy_of(buffers, out, 0), options);
 }
 
 /* Gives back all that it can, and returns the first failure, starting with the tuning's own. */
-CUBEMMI_HOST cubemm_status cubemmi_close_track(cubemmi_track *track, cubemm_status status) {
-    cubemm_error *const error = track->options.error;
-    cubemm_status next = cubemmi_synchronize(track->options.stream, status ? NULL : error);
+CUBEMMI_HOST cubemm_status cubemmi_close_buffers(cubemmi_timing_buffers *buffers, cubemm_status status) {
+    cubemm_error *const error = buffers->options.error;
+    cubemm_status next = cubemmi_synchronize(buffers->options.stream, status ? NULL : error);
     for (int mark = 0; mark < CUBEMMI_MARKS; mark++) {
         if (!status) status = next;
-        if (track->marks[mark]) next = cubemmi_destroy_event(track->marks[mark], status ? NULL : error);
+        if (buffers->marks[mark]) next = cubemmi_destroy_event(buffers->marks[mark], status ? NULL : error);
     }
     if (!status) status = next;
-    if (track->memory) next = cubemmi_release_memory(track->memory, status ? NULL : error);
+    if (buffers->memory) next = cubemmi_release_memory(buffers->memory, status ? NULL : error);
     return status ? status : next;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_launch_on_track(cubemmi_track *track) {
-    const cubemmi_problem *const problem = &track->plan.problem;
-    if (track->weights.copies)
-        *(problem->n >= problem->m ? &track->data.rhs : &track->data.lhs) =
-            cubemmi_copy_of(track, track->weights, track->launches++);
-    return cubemmi_launch_plan(&track->plan, track->data, track->gpu, &track->options);
+CUBEMMI_HOST cubemm_status cubemmi_launch_in_buffers(cubemmi_timing_buffers *buffers) {
+    const cubemmi_problem *const problem = &buffers->plan.problem;
+    if (buffers->weights.copies)
+        *(problem->n >= problem->m ? &buffers->data.rhs : &buffers->data.lhs) =
+            cubemmi_copy_of(buffers, buffers->weights, buffers->launches++);
+    return cubemmi_launch_plan(&buffers->plan, buffers->data, buffers->gpu, &buffers->options);
 }
 
-/* How long a turn takes, if one launch takes `pace`. */
-CUBEMMI_HOST double cubemmi_turn_seconds(int launches, double pace) {
-    return (launches + 1) * (pace + CUBEMMI_QUEUEING_MICROSECONDS * 1e-6);
+/* How long a turn takes, if one launch takes `launch_seconds`. */
+CUBEMMI_HOST double cubemmi_turn_seconds(int launches, double launch_seconds) {
+    return (launches + 1) * (launch_seconds + CUBEMMI_QUEUEING_MICROSECONDS * 1e-6);
 }
 
 /* Finds the seconds that one launch takes, from several back to back. The device pauses until the host has queued them
  * all, or it would be the host that is timed. One launch before them loads the kernel, and leaves the cache as this
  * candidate does. */
-CUBEMMI_HOST cubemm_status cubemmi_take_turn(cubemmi_track *track, const cubemmi_choice *choice, int launches,
-                                             double *pace) {
-    const cubemm_options *const options = &track->options;
-    const cubemmi_event *const marks = track->marks;
-    cubemmi_adopt_choice(&track->plan, choice, &track->gpu->device, true);
-    CUBEMMI_TRY(cubemmi_pause((launches + 1) * CUBEMMI_QUEUEING_MICROSECONDS, track->gpu, options));
-    CUBEMMI_TRY(cubemmi_launch_on_track(track));
+CUBEMMI_HOST cubemm_status cubemmi_take_turn(cubemmi_timing_buffers *buffers, const cubemmi_choice *choice,
+                                             int launches, double *launch_seconds) {
+    const cubemm_options *const options = &buffers->options;
+    const cubemmi_event *const marks = buffers->marks;
+    cubemmi_adopt_choice(&buffers->plan, choice, &buffers->gpu->device, true);
+    CUBEMMI_TRY(cubemmi_pause((launches + 1) * CUBEMMI_QUEUEING_MICROSECONDS, buffers->gpu, options));
+    CUBEMMI_TRY(cubemmi_launch_in_buffers(buffers));
     CUBEMMI_TRY(cubemmi_record_event(marks[CUBEMMI_STARTED], options));
-    for (int i = 0; i < launches; i++) CUBEMMI_TRY(cubemmi_launch_on_track(track));
+    for (int i = 0; i < launches; i++) CUBEMMI_TRY(cubemmi_launch_in_buffers(buffers));
     CUBEMMI_TRY(cubemmi_record_event(marks[CUBEMMI_STOPPED], options));
     CUBEMMI_TRY(cubemmi_synchronize(options->stream, options->error));
-    CUBEMMI_TRY(cubemmi_seconds_between(pace, marks[CUBEMMI_STARTED], marks[CUBEMMI_STOPPED], options->error));
-    *pace /= launches;
-    return cubemmi_seconds_between(&track->elapsed, marks[CUBEMMI_OPENED], marks[CUBEMMI_STOPPED], options->error);
+    CUBEMMI_TRY(
+        cubemmi_seconds_between(launch_seconds, marks[CUBEMMI_STARTED], marks[CUBEMMI_STOPPED], options->error));
+    *launch_seconds /= launches;
+    return cubemmi_seconds_between(&buffers->elapsed, marks[CUBEMMI_OPENED], marks[CUBEMMI_STOPPED], options->error);
 }
 
-/* ======== src/gpu/host/race.h ======== */
+/* ======== src/gpu/host/autotune.h ======== */
 
-/* Finds the fastest of a shortlist in the time allowed: a warm-up, a heat for each candidate, heats for the leaders in
- * other orders, and a run-off. No turn starts unless it is expected to end in time. */
+/* Finds the fastest of a shortlist in the time allowed: a warm-up, a trial for each candidate, trials for the leaders
+ * in other orders, and a run-off. No turn starts unless it is expected to end in time. */
 
 enum {
     CUBEMMI_MOST_LAUNCHES = 32, /* in a turn */
@@ -8539,128 +8552,141 @@ enum {
     CUBEMMI_MOST_ROUNDS = 9
 };
 
-static const double cubemmi_race_turn = 200e-6;    /* seconds of launches, which drown the error of two events */
-static const double cubemmi_race_overhead = 20e-6; /* the most that a lone launch's time is too long by */
-static const double cubemmi_race_hopeless = 2;     /* times the best pace */
-static const double cubemmi_race_implausible = 8;  /* times the best estimate */
-static const double cubemmi_race_margin = 0.99;    /* of automatic selection's time, that a winner must be under */
+static const double cubemmi_autotune_turn = 200e-6;    /* seconds of launches, which drown the error of two events */
+static const double cubemmi_autotune_overhead = 20e-6; /* the most that a lone launch's time is too long by */
+static const double cubemmi_autotune_hopeless = 2;     /* times the best time */
+static const double cubemmi_autotune_implausible = 8;  /* times the best estimate */
+static const double cubemmi_autotune_margin = 0.99;    /* of automatic selection's time, that a winner must be under */
 /* Shares of the time, by which each part ends. */
-static const double cubemmi_race_warm_up = 0.1, cubemmi_race_heats = 0.6, cubemmi_race_orders = 0.75;
+static const double cubemmi_autotune_warm_up = 0.1, cubemmi_autotune_trials = 0.6, cubemmi_autotune_orders = 0.75;
 
-typedef struct cubemmi_runner {
+typedef struct cubemmi_timed_candidate {
     cubemmi_choice choice;
-    double pace; /* seconds for one launch */
-} cubemmi_runner;
+    double launch_seconds; /* seconds for one launch */
+} cubemmi_timed_candidate;
 
-typedef struct cubemmi_race {
-    cubemmi_track *track;
+typedef struct cubemmi_autotune {
+    cubemmi_timing_buffers *buffers;
     double seconds;
-    int launches;                                /* in every turn, so that all have the same share of its overhead */
-    cubemmi_runner runners[1 + CUBEMMI_LEADERS]; /* automatic selection's choice, then the others from the fastest */
+    int launches; /* in every turn, so that all have the same share of its overhead */
+    cubemmi_timed_candidate
+        runners[1 + CUBEMMI_LEADERS]; /* automatic selection's choice, then the others from the fastest */
     int count;
     bool hurried; /* something was left out for lack of time */
-} cubemmi_race;
+} cubemmi_autotune;
 
-CUBEMMI_HOST bool cubemmi_has_time(const cubemmi_race *race, double seconds, double share) {
-    return race->track->elapsed + seconds <= share * race->seconds;
+CUBEMMI_HOST bool cubemmi_has_time(const cubemmi_autotune *autotune, double seconds, double share) {
+    return autotune->buffers->elapsed + seconds <= share * autotune->seconds;
 }
 
 /* An idle GPU takes a while to raise its clocks. */
-CUBEMMI_HOST cubemm_status cubemmi_warm_up(cubemmi_race *race) {
-    cubemmi_runner *const automatic = &race->runners[0];
-    race->launches = 1;
+CUBEMMI_HOST cubemm_status cubemmi_warm_up(cubemmi_autotune *autotune) {
+    cubemmi_timed_candidate *const automatic = &autotune->runners[0];
+    autotune->launches = 1;
     for (int turn = 0; turn < CUBEMMI_MOST_WARM_UPS; turn++) {
-        CUBEMMI_TRY(cubemmi_take_turn(race->track, &automatic->choice, race->launches, &automatic->pace));
+        CUBEMMI_TRY(
+            cubemmi_take_turn(autotune->buffers, &automatic->choice, autotune->launches, &automatic->launch_seconds));
         int launches = 1;
-        while (launches < CUBEMMI_MOST_LAUNCHES && launches * automatic->pace < cubemmi_race_turn) launches *= 2;
-        if (!cubemmi_has_time(race, cubemmi_turn_seconds(launches, automatic->pace), cubemmi_race_warm_up)) break;
-        if (turn + 1 < CUBEMMI_MOST_WARM_UPS) race->launches = launches;
+        while (launches < CUBEMMI_MOST_LAUNCHES && launches * automatic->launch_seconds < cubemmi_autotune_turn)
+            launches *= 2;
+        if (!cubemmi_has_time(autotune, cubemmi_turn_seconds(launches, automatic->launch_seconds),
+                              cubemmi_autotune_warm_up))
+            break;
+        if (turn + 1 < CUBEMMI_MOST_WARM_UPS) autotune->launches = launches;
     }
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST void cubemmi_rank_runner(cubemmi_race *race, const cubemmi_runner *runner) {
-    int place = race->count;
-    for (; place > 1 && runner->pace < race->runners[place - 1].pace; place--)
-        if (place <= CUBEMMI_LEADERS) race->runners[place] = race->runners[place - 1];
-    if (place <= CUBEMMI_LEADERS) race->runners[place] = *runner;
-    race->count = cubemmi_min(race->count + 1, 1 + CUBEMMI_LEADERS);
+CUBEMMI_HOST void cubemmi_rank_candidate(cubemmi_autotune *autotune, const cubemmi_timed_candidate *candidate) {
+    int place = autotune->count;
+    for (; place > 1 && candidate->launch_seconds < autotune->runners[place - 1].launch_seconds; place--)
+        if (place <= CUBEMMI_LEADERS) autotune->runners[place] = autotune->runners[place - 1];
+    if (place <= CUBEMMI_LEADERS) autotune->runners[place] = *candidate;
+    autotune->count = cubemmi_min(autotune->count + 1, 1 + CUBEMMI_LEADERS);
 }
 
 /* The fastest so far. */
-CUBEMMI_HOST const cubemmi_runner *cubemmi_leader(const cubemmi_race *race) {
-    return &race->runners[race->count > 1 && race->runners[1].pace < race->runners[0].pace];
+CUBEMMI_HOST const cubemmi_timed_candidate *cubemmi_leader(const cubemmi_autotune *autotune) {
+    return &autotune->runners[autotune->count > 1 &&
+                              autotune->runners[1].launch_seconds < autotune->runners[0].launch_seconds];
 }
 
-/* `pace` is only expected, so a lone launch comes first. */
-CUBEMMI_HOST cubemm_status cubemmi_run_heat(cubemmi_race *race, const cubemmi_choice *choice, double pace,
-                                            double share) {
-    cubemmi_runner runner = {*choice, pace};
-    for (int launches = 1;; launches = race->launches) {
-        if (!cubemmi_has_time(race, cubemmi_turn_seconds(launches, runner.pace), share)) {
-            race->hurried = true;
+/* `launch_seconds` is only expected, so a lone launch comes first. */
+CUBEMMI_HOST cubemm_status cubemmi_run_trial(cubemmi_autotune *autotune, const cubemmi_choice *choice,
+                                             double launch_seconds, double share) {
+    cubemmi_timed_candidate candidate = {*choice, launch_seconds};
+    for (int launches = 1;; launches = autotune->launches) {
+        if (!cubemmi_has_time(autotune, cubemmi_turn_seconds(launches, candidate.launch_seconds), share)) {
+            autotune->hurried = true;
             return CUBEMM_OK;
         }
-        CUBEMMI_TRY(cubemmi_take_turn(race->track, choice, launches, &runner.pace));
-        if (runner.pace > cubemmi_race_hopeless * cubemmi_leader(race)->pace + cubemmi_race_overhead) return CUBEMM_OK;
-        if (launches == race->launches) break;
+        CUBEMMI_TRY(cubemmi_take_turn(autotune->buffers, choice, launches, &candidate.launch_seconds));
+        if (candidate.launch_seconds >
+            cubemmi_autotune_hopeless * cubemmi_leader(autotune)->launch_seconds + cubemmi_autotune_overhead)
+            return CUBEMM_OK;
+        if (launches == autotune->launches) break;
     }
-    cubemmi_rank_runner(race, &runner);
+    cubemmi_rank_candidate(autotune, &candidate);
     return CUBEMM_OK;
 }
 
-/* The runner is a copy, because heats reorder the leaders. */
-CUBEMMI_HOST cubemm_status cubemmi_try_orders(cubemmi_race *race, cubemmi_runner runner) {
-    const int64_t tallest = cubemmi_tallest_band(&runner.choice, &race->track->plan.problem);
-    const int64_t timed = cubemmi_min64(runner.choice.schedule.band, tallest);
+/* The candidate is a copy, because trials reorder the leaders. */
+CUBEMMI_HOST cubemm_status cubemmi_try_orders(cubemmi_autotune *autotune, cubemmi_timed_candidate candidate) {
+    const int64_t tallest = cubemmi_tallest_band(&candidate.choice, &autotune->buffers->plan.problem);
+    const int64_t timed = cubemmi_min64(candidate.choice.schedule.band, tallest);
     for (int band = 1; band <= CUBEMMI_WIDEST_BAND && band < 2 * tallest; band *= 2) {
-        runner.choice.schedule.band = band;
+        candidate.choice.schedule.band = band;
         if (cubemmi_min64(band, tallest) != timed)
-            CUBEMMI_TRY(cubemmi_run_heat(race, &runner.choice, runner.pace, cubemmi_race_orders));
+            CUBEMMI_TRY(
+                cubemmi_run_trial(autotune, &candidate.choice, candidate.launch_seconds, cubemmi_autotune_orders));
     }
     return CUBEMM_OK;
 }
 
-/* A heat can be won by luck, so the leaders are timed afresh, and each gets its median. Every other round goes
+/* A trial can be won by luck, so the leaders are timed afresh, and each gets its median. Every other round goes
  * backwards, so that a drifting clock favours nobody. */
-CUBEMMI_HOST cubemm_status cubemmi_run_off(cubemmi_race *race) {
+CUBEMMI_HOST cubemm_status cubemmi_run_off(cubemmi_autotune *autotune) {
     double sorted[1 + CUBEMMI_LEADERS][CUBEMMI_MOST_ROUNDS], round_seconds = 0;
     int rounds = 0;
-    for (int i = 0; i < race->count; i++) round_seconds += cubemmi_turn_seconds(race->launches, race->runners[i].pace);
-    for (; rounds < CUBEMMI_MOST_ROUNDS && cubemmi_has_time(race, round_seconds, 1); rounds++) {
-        const double start = race->track->elapsed;
-        for (int turn = 0; turn < race->count; turn++) {
-            const int i = rounds % 2 ? race->count - 1 - turn : turn;
+    for (int i = 0; i < autotune->count; i++)
+        round_seconds += cubemmi_turn_seconds(autotune->launches, autotune->runners[i].launch_seconds);
+    for (; rounds < CUBEMMI_MOST_ROUNDS && cubemmi_has_time(autotune, round_seconds, 1); rounds++) {
+        const double start = autotune->buffers->elapsed;
+        for (int turn = 0; turn < autotune->count; turn++) {
+            const int i = rounds % 2 ? autotune->count - 1 - turn : turn;
             int place = rounds;
-            double pace = 0;
-            CUBEMMI_TRY(cubemmi_take_turn(race->track, &race->runners[i].choice, race->launches, &pace));
-            for (; place > 0 && pace < sorted[i][place - 1]; place--) sorted[i][place] = sorted[i][place - 1];
-            sorted[i][place] = pace;
+            double launch_seconds = 0;
+            CUBEMMI_TRY(cubemmi_take_turn(autotune->buffers, &autotune->runners[i].choice, autotune->launches,
+                                          &launch_seconds));
+            for (; place > 0 && launch_seconds < sorted[i][place - 1]; place--) sorted[i][place] = sorted[i][place - 1];
+            sorted[i][place] = launch_seconds;
         }
-        round_seconds = race->track->elapsed - start;
+        round_seconds = autotune->buffers->elapsed - start;
     }
-    race->hurried |= rounds == 0;
-    for (int i = 0; rounds && i < race->count; i++)
-        race->runners[i].pace = (sorted[i][(rounds - 1) / 2] + sorted[i][rounds / 2]) / 2;
+    autotune->hurried |= rounds == 0;
+    for (int i = 0; rounds && i < autotune->count; i++)
+        autotune->runners[i].launch_seconds = (sorted[i][(rounds - 1) / 2] + sorted[i][rounds / 2]) / 2;
     return CUBEMM_OK;
 }
 
-/* The race's track and seconds are set, and the rest is zeros. */
-CUBEMMI_HOST cubemm_status cubemmi_run_race(cubemmi_race *race, const cubemmi_shortlist *list, cubemmi_choice *winner) {
-    const cubemmi_runner *const automatic = &race->runners[0];
-    *winner = race->runners[race->count++].choice = list->choices[0];
-    CUBEMMI_TRY(cubemmi_warm_up(race));
-    for (int i = 1; i < list->count && list->choices[i].cost < cubemmi_race_implausible * automatic->choice.cost; i++)
-        CUBEMMI_TRY(cubemmi_run_heat(race, &list->choices[i],
-                                     automatic->pace * list->choices[i].cost / automatic->choice.cost,
-                                     cubemmi_race_heats));
-    CUBEMMI_TRY(cubemmi_try_orders(race, *cubemmi_leader(race)));
-    if (race->count > 1) CUBEMMI_TRY(cubemmi_run_off(race));
-    double to_beat = cubemmi_race_margin * automatic->pace;
-    for (int i = 1; i < race->count; i++) {
-        if (race->runners[i].pace >= to_beat) continue;
-        to_beat = race->runners[i].pace;
-        *winner = race->runners[i].choice;
+/* Its buffers and seconds are set, and the rest is zeros. */
+CUBEMMI_HOST cubemm_status cubemmi_run_autotune(cubemmi_autotune *autotune, const cubemmi_shortlist *list,
+                                                cubemmi_choice *winner) {
+    const cubemmi_timed_candidate *const automatic = &autotune->runners[0];
+    *winner = autotune->runners[autotune->count++].choice = list->choices[0];
+    CUBEMMI_TRY(cubemmi_warm_up(autotune));
+    for (int i = 1; i < list->count && list->choices[i].cost < cubemmi_autotune_implausible * automatic->choice.cost;
+         i++)
+        CUBEMMI_TRY(cubemmi_run_trial(autotune, &list->choices[i],
+                                      automatic->launch_seconds * list->choices[i].cost / automatic->choice.cost,
+                                      cubemmi_autotune_trials));
+    CUBEMMI_TRY(cubemmi_try_orders(autotune, *cubemmi_leader(autotune)));
+    if (autotune->count > 1) CUBEMMI_TRY(cubemmi_run_off(autotune));
+    double to_beat = cubemmi_autotune_margin * automatic->launch_seconds;
+    for (int i = 1; i < autotune->count; i++) {
+        if (autotune->runners[i].launch_seconds >= to_beat) continue;
+        to_beat = autotune->runners[i].launch_seconds;
+        *winner = autotune->runners[i].choice;
     }
     return CUBEMM_OK;
 }
@@ -8769,23 +8795,23 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_gemm(cubemmi_table table, double alpha, c
 }
 
 /* Completes `tuned`, of which only the problem and the limits are set. */
-CUBEMMI_HOST cubemm_status cubemmi_tune_on_track(cubemmi_table table, cubemm_plan *tuned, cubemmi_track *track,
-                                                 double seconds) {
-    const cubemmi_device *const device = &track->gpu->device;
+CUBEMMI_HOST cubemm_status cubemmi_tune_in_buffers(cubemmi_table table, cubemm_plan *tuned,
+                                                   cubemmi_timing_buffers *buffers, double seconds) {
+    const cubemmi_device *const device = &buffers->gpu->device;
     cubemmi_shortlist list;
-    cubemmi_race race = CUBEMM_ZERO;
+    cubemmi_autotune autotune = CUBEMM_ZERO;
     cubemmi_choice winner;
-    race.track = track;
-    race.seconds = seconds;
-    cubemmi_realign_problem(&track->plan.problem, &track->data);
-    cubemmi_realign_problem(&tuned->problem, &track->data);
-    CUBEMMI_TRY(cubemmi_make_shortlist(&list, table, &tuned->problem, device, &track->options));
-    CUBEMMI_TRY(cubemmi_run_race(&race, &list, &winner));
+    autotune.buffers = buffers;
+    autotune.seconds = seconds;
+    cubemmi_realign_problem(&buffers->plan.problem, &buffers->data);
+    cubemmi_realign_problem(&tuned->problem, &buffers->data);
+    CUBEMMI_TRY(cubemmi_make_shortlist(&list, table, &tuned->problem, device, &buffers->options));
+    CUBEMMI_TRY(cubemmi_run_autotune(&autotune, &list, &winner));
     cubemmi_adopt_choice(tuned, &winner, device, true);
     cubemmi_save_tuning(tuned, table, device);
-    tuned->advice = cubemmi_advice(&tuned->problem, track->gpu);
-    if (!tuned->advice && race.hurried) tuned->advice = "with more time, tuning would try more candidates";
-    tuned->device = track->gpu->ordinal;
+    tuned->advice = cubemmi_advice(&tuned->problem, buffers->gpu);
+    if (!tuned->advice && autotune.hurried) tuned->advice = "with more time, tuning would try more candidates";
+    tuned->device = buffers->gpu->ordinal;
     tuned->backend = table.backend;
     return CUBEMM_OK;
 }
@@ -8793,7 +8819,7 @@ CUBEMMI_HOST cubemm_status cubemmi_tune_on_track(cubemmi_table table, cubemm_pla
 CUBEMMI_HOST cubemm_status cubemmi_gpu_tune(cubemmi_table table, cubemm_plan *plan, const void *lhs, const void *rhs,
                                             double seconds, const cubemm_options *options) {
     cubemm_plan tuned = CUBEMM_ZERO;
-    cubemmi_track track = CUBEMM_ZERO;
+    cubemmi_timing_buffers buffers = CUBEMM_ZERO;
     cubemmi_gpu gpu;
     bool captured = false;
     options = cubemmi_begin_call(options);
@@ -8805,12 +8831,12 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_tune(cubemmi_table table, cubemm_plan *pl
     CUBEMMI_TRY(cubemmi_is_captured(&captured, options));
     if (captured) return CUBEMMI_REFUSE(options->error, "tuning waits for the stream, which is being captured");
     if (!plan->kernel) return CUBEMM_OK;
-    track.gpu = &gpu;
-    track.options = *options;
-    track.plan.problem = plan->problem;
-    cubemm_status status = cubemmi_open_track(&track, lhs, rhs);
-    if (status == CUBEMM_OK) status = cubemmi_tune_on_track(table, &tuned, &track, seconds);
-    CUBEMMI_TRY(cubemmi_close_track(&track, status));
+    buffers.gpu = &gpu;
+    buffers.options = *options;
+    buffers.plan.problem = plan->problem;
+    cubemm_status status = cubemmi_open_buffers(&buffers, lhs, rhs);
+    if (status == CUBEMM_OK) status = cubemmi_tune_in_buffers(table, &tuned, &buffers, seconds);
+    CUBEMMI_TRY(cubemmi_close_buffers(&buffers, status));
     *plan = tuned;
     return CUBEMM_OK;
 }
@@ -9051,9 +9077,9 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
 #undef CUBEMMI_WGMMA_i8u8
 #undef CUBEMMI_WGMMA_u8i8
 #undef CUBEMMI_IN_LAYOUTS
-#undef CUBEMMI_MULTISTAGE_SUMMER
+#undef CUBEMMI_MULTISTAGE_LOOP
 #undef CUBEMMI_CONSUMER
-#undef CUBEMMI_FILLER
+#undef CUBEMMI_SLOT_LOADER
 #undef CUBEMMI_MENDER
 #undef CUBEMMI_ROW_CONFIG
 #undef CUBEMMI_PRELUDE_reg

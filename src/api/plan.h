@@ -81,7 +81,7 @@ typedef struct cubemm_plan {
     /* Private. */
     cubemmi_problem problem;
     cubemmi_packing packed; /* the packed rhs that it needs */
-    bool is_small;          /* it runs on the CPU with no walk */
+    bool is_small;          /* it runs on the CPU as one block */
 } cubemm_plan;
 
 /* Puts the plan into words. Like snprintf, it writes at most `size` bytes and returns the whole text's length. */

@@ -6,8 +6,8 @@
 #include "problem/problem.h"
 
 /* The bias or aux. Data that the plan has no place for is refused with the rest of the data. */
-CUBEMMI_HOST bool cubemmi_repeats_companion(const cubemm_tensor *tensor, const cubemmi_operand *planned,
-                                            uint64_t view) {
+CUBEMMI_HOST bool cubemmi_repeats_epilogue_operand(const cubemm_tensor *tensor, const cubemmi_operand *planned,
+                                                   uint64_t view) {
     const int type = cubemmi_enum_number(&tensor->type);
     if (!planned->type || !type) return true;
     if (type != (int)planned->type || tensor->pointee_alignment || cubemmi_has_scales(tensor)) return false;
@@ -28,8 +28,8 @@ CUBEMMI_HOST bool cubemmi_repeats_parameter(double given, const cubemmi_problem 
 
 /* These return the name of the first option that differs from the plan, or NULL. */
 CUBEMMI_HOST const char *cubemmi_find_other_result(const cubemmi_problem *problem, const cubemm_options *options) {
-    if (!cubemmi_repeats_companion(&options->bias, &problem->bias, problem->bias_view)) return "bias";
-    if (!cubemmi_repeats_companion(&options->aux, &problem->aux, problem->aux_view)) return "aux";
+    if (!cubemmi_repeats_epilogue_operand(&options->bias, &problem->bias, problem->bias_view)) return "bias";
+    if (!cubemmi_repeats_epilogue_operand(&options->aux, &problem->aux, problem->aux_view)) return "aux";
     if (!cubemmi_repeats_constant(&options->activation, (int)problem->activation)) return "activation";
     if (!cubemmi_repeats_parameter(options->activation_parameter, problem)) return "activation_parameter";
     if (!cubemmi_repeats_constant(&options->aux_role, (int)problem->aux_role)) return "aux_role";

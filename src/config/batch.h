@@ -29,7 +29,7 @@ CUBEMMI_PURE int cubemmi_unit_registers(cubemmi_global_config global) {
     if (global.algorithm == CUBEMM_ALGORITHM_DIRECT) return accumulators > 4 ? 168 : 128;
     if (cubemmi_is_stageless(global.algorithm)) return global.stage.partition.m > 1 ? 256 : global.decodes ? 168 : 128;
     if (global.decodes && accumulators <= 16) return 168;
-    return accumulators > 32 || cubemmi_takes_loaders(global.algorithm) ? 256 : 168;
+    return accumulators > 32 || cubemmi_is_staged(global.algorithm) ? 256 : 168;
 }
 
 CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {

@@ -36,12 +36,12 @@
     CUBEMMI_NO_STAGING, CUBEMMI_NO_STAGING, (cubemm_flavor)0, CUBEMM_BOUNDS_CHECKED, false, false, false, false, false
 
 /* These two have loaders and a writer of their own, tuned to tiles that form bands of rows. */
-CUBEMMI_PURE bool cubemmi_is_banded(cubemm_algorithm algorithm) {
+CUBEMMI_PURE bool cubemmi_is_pipelined(cubemm_algorithm algorithm) {
     return algorithm == CUBEMM_ALGORITHM_MULTISTAGE || algorithm == CUBEMM_ALGORITHM_PERSISTENT;
 }
 
 /* These take any loader and any tile but a warpgroup's. */
-CUBEMMI_PURE bool cubemmi_takes_loaders(cubemm_algorithm algorithm) {
+CUBEMMI_PURE bool cubemmi_is_staged(cubemm_algorithm algorithm) {
     return algorithm >= CUBEMM_ALGORITHM_SIMPLE && algorithm <= CUBEMM_ALGORITHM_SPECIALIZED;
 }
 
@@ -99,9 +99,9 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprin
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
         CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], SETTING_RANGE, ranges[i][0], ranges[i][1]);
     CUBEMMI_REQUIRE(!blueprint.precision || blueprint.precision >= CUBEMM_PRECISION_TF32, TILE_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(cubemmi_takes_loaders(algorithm) || !staged, SETTING_UNUSED, algorithm, 0);
+    CUBEMMI_REQUIRE(cubemmi_is_staged(algorithm) || !staged, SETTING_UNUSED, algorithm, 0);
     CUBEMMI_REQUIRE(cubemmi_takes_mapping(algorithm) || !blueprint.narrow_offsets, SETTING_UNUSED, algorithm, 0);
-    CUBEMMI_REQUIRE(!cubemmi_is_banded(algorithm) || !blueprint.bounds, SETTING_UNUSED, algorithm, 0);
+    CUBEMMI_REQUIRE(!cubemmi_is_pipelined(algorithm) || !blueprint.bounds, SETTING_UNUSED, algorithm, 0);
     return cubemmi_passes();
 }
 

@@ -77,10 +77,10 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint bluepr
     global.promotes = cubemmi_is_fp8(blueprint.lhs);
     global.stage_bytes = global.stage.lhs.bytes + global.stage.rhs.bytes;
     global.ring_bytes = global.stages * global.stage_bytes;
-    if (cubemmi_takes_loaders(global.algorithm)) return cubemmi_add_loaders(global, blueprint);
+    if (cubemmi_is_staged(global.algorithm)) return cubemmi_add_loaders(global, blueprint);
     if (global.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR)
         global.writer = cubemmi_expand_tile_writer(blueprint, global.stage.tile);
-    if (cubemmi_is_banded(global.algorithm))
+    if (cubemmi_is_pipelined(global.algorithm))
         global.writer = cubemmi_expand_strip_writer(blueprint, global.stage, global.ring_bytes);
     if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
         /* Registers change hands between whole warpgroups, so it takes one to give the teams more. */
@@ -103,13 +103,13 @@ CUBEMMI_PURE bool cubemmi_can_feed(cubemm_algorithm algorithm, cubemmi_tile_conf
     case CUBEMM_ALGORITHM_STREAMING: return gpu && tile.flavor == CUBEMM_FLAVOR_PLANE_VEC;
     case CUBEMM_ALGORITHM_NAIVE:
     case CUBEMM_ALGORITHM_PERPENDICULAR: return gpu && registers;
-    default: return gpu && cubemmi_takes_loaders(algorithm) && tile.flavor != CUBEMM_FLAVOR_WGMMA;
+    default: return gpu && cubemmi_is_staged(algorithm) && tile.flavor != CUBEMM_FLAVOR_WGMMA;
     }
 }
 
 CUBEMMI_PURE bool cubemmi_can_have_stages(cubemm_algorithm algorithm, int stages) {
     if (algorithm == CUBEMM_ALGORITHM_DOUBLE || algorithm == CUBEMM_ALGORITHM_ORDERED) return stages == 2;
-    if (algorithm == CUBEMM_ALGORITHM_SPECIALIZED || cubemmi_is_banded(algorithm))
+    if (algorithm == CUBEMM_ALGORITHM_SPECIALIZED || cubemmi_is_pipelined(algorithm))
         return stages >= 2 && stages <= CUBEMMI_MAX_STAGES;
     return stages == 1;
 }
@@ -155,12 +155,12 @@ CUBEMMI_PURE bool cubemmi_can_decode(cubemmi_global_config global) {
             (global.algorithm == CUBEMM_ALGORITHM_DOUBLE && global.lhs.load_only && global.rhs.load_only));
 }
 
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded(cubemmi_global_config global) {
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_pipelined(cubemmi_global_config global) {
     const cubemmi_stage_config stage = global.stage;
     CUBEMMI_REQUIRE(stage.partition.k % 2 == 0, GLOBAL_FRAGMENTS, stage.partition.k, 0);
     CUBEMMI_VALIDATE(cubemmi_validate_strips(global.writer, stage.tile.flavor));
-    CUBEMMI_VALIDATE(cubemmi_validate_banded_loader(global.algorithm, stage.lhs, stage.units));
-    return cubemmi_validate_banded_loader(global.algorithm, stage.rhs, stage.units);
+    CUBEMMI_VALIDATE(cubemmi_validate_pipelined_loader(global.algorithm, stage.lhs, stage.units));
+    return cubemmi_validate_pipelined_loader(global.algorithm, stage.rhs, stage.units);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loaders(cubemmi_global_config global) {
@@ -195,7 +195,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config globa
     CUBEMMI_REQUIRE(cubemmi_can_have_stages(global.algorithm, global.stages), GLOBAL_STAGES, global.stages, 0);
     if (cubemmi_is_stageless(global.algorithm) && tile.plane_size > 1)
         CUBEMMI_VALIDATE(global.decodes ? cubemmi_validate_streaming(global) : cubemmi_validate_stageless(global));
-    if (cubemmi_is_banded(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_banded(global));
-    if (cubemmi_takes_loaders(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));
+    if (cubemmi_is_pipelined(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_pipelined(global));
+    if (cubemmi_is_staged(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));
     return cubemmi_validate_features(global.features, device);
 }

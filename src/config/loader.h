@@ -139,8 +139,8 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loader(cubemmi_loader_config loade
 }
 
 /* With powers of two, every unit's tasks lie at the same offsets from its first. */
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_banded_loader(cubemm_algorithm algorithm, cubemmi_stage_memory memory,
-                                                            int units) {
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_pipelined_loader(cubemm_algorithm algorithm, cubemmi_stage_memory memory,
+                                                               int units) {
     const int vectors = memory.extent * memory.depth * cubemmi_size_of(memory.type) / CUBEMMI_VECTOR_BYTES;
     if (algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
         CUBEMMI_REQUIRE(memory.extent <= CUBEMMI_MAX_BOX_ROWS, GLOBAL_BOX, memory.extent, CUBEMMI_MAX_BOX_ROWS);

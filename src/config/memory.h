@@ -67,7 +67,7 @@ CUBEMMI_PURE int cubemmi_widest_vector(int row, cubemm_type type) {
     return (int)cubemmi_gcd(row, CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
 }
 
-/* For the banded algorithms, and the CPU's panels. */
+/* For the pipelined algorithms, and the CPU's panels. */
 CUBEMMI_PURE cubemmi_stage_memory cubemmi_prescribe_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
                                                            cubemm_algorithm algorithm) {
     if (tile.flavor == CUBEMM_FLAVOR_REGISTER) {
@@ -123,7 +123,7 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint bluepri
     memory.tile_extent = is_rhs ? tile.size.n : tile.size.m;
     memory.tile_depth = tile.size.k;
     memory.k_major = !is_rhs || blueprint.algorithm != CUBEMM_ALGORITHM_PERPENDICULAR;
-    if (cubemmi_takes_loaders(blueprint.algorithm))
+    if (cubemmi_is_staged(blueprint.algorithm))
         return cubemmi_arrange_memory(memory, tile, is_rhs ? blueprint.rhs_staging : blueprint.lhs_staging, is_rhs);
     return cubemmi_is_stageless(blueprint.algorithm) ? memory
                                                      : cubemmi_prescribe_memory(memory, tile, blueprint.algorithm);

@@ -8,9 +8,9 @@
 #include "config/tile.h"
 
 enum {
-    CUBEMMI_LANE_ROWS = 4, /* a plane's banded register tiles form a grid with this many rows */
+    CUBEMMI_LANE_ROWS = 4, /* a plane's pipelined register tiles form a grid with this many rows */
     CUBEMMI_MAX_ACCUMULATOR_REGISTERS = 192,
-    CUBEMMI_MAX_BANDED_WORDS = 32, /* of one input's fragments, as is the next */
+    CUBEMMI_MAX_PIPELINED_WORDS = 32, /* of one input's fragments, as is the next */
     CUBEMMI_MAX_FRAGMENT_WORDS = 64
 };
 
@@ -35,7 +35,7 @@ CUBEMMI_PURE cubemmi_stage_config cubemmi_expand_stage(cubemm_blueprint blueprin
     stage.units = stage.tile.units * tiling.stage.m * tiling.stage.n;
     stage.planes = cubemmi_max(stage.units / blueprint.plane_size, 1);
     stage.accumulators = stage.tile.sums * tiling.partition.m * tiling.partition.n;
-    stage.rhs_fragments = stage.tile.banded ? tiling.partition.n : blueprint.double_partition ? 2 : 1;
+    stage.rhs_fragments = stage.tile.pipelined ? tiling.partition.n : blueprint.double_partition ? 2 : 1;
     stage.lhs = cubemmi_expand_memory(blueprint, stage.tile, false);
     stage.rhs = cubemmi_expand_memory(blueprint, stage.tile, true);
     return stage;
@@ -49,7 +49,7 @@ CUBEMMI_PURE int cubemmi_accumulator_registers(cubemmi_stage_config stage) {
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_fragments(cubemmi_stage_config stage) {
     const int words = cubemmi_max(stage.partition.m * cubemmi_fragment_words(stage.tile, stage.tile.size.m),
                                   stage.rhs_fragments * cubemmi_fragment_words(stage.tile, stage.tile.size.n));
-    const int most = stage.tile.banded ? (int)CUBEMMI_MAX_BANDED_WORDS : (int)CUBEMMI_MAX_FRAGMENT_WORDS;
+    const int most = stage.tile.pipelined ? (int)CUBEMMI_MAX_PIPELINED_WORDS : (int)CUBEMMI_MAX_FRAGMENT_WORDS;
     CUBEMMI_REQUIRE(words <= most || stage.tile.flavor == CUBEMM_FLAVOR_WGMMA, STAGE_FRAGMENTS, words, most);
     CUBEMMI_REQUIRE(stage.rhs_fragments <= stage.partition.n, STAGE_DOUBLE_PARTITION, 0, 0);
     return cubemmi_passes();
@@ -78,10 +78,10 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, 
     CUBEMMI_REQUIRE(stage.partitions.k == 1, STAGE_DEPTH, stage.partitions.k, 0);
     if (tile.plane_size == 1) return cubemmi_passes();
     CUBEMMI_REQUIRE(stage.units % tile.plane_size == 0, STAGE_LANES, stage.partitions.m, stage.partitions.n);
-    if (tile.banded) CUBEMMI_VALIDATE(cubemmi_validate_bands(stage));
+    if (tile.pipelined) CUBEMMI_VALIDATE(cubemmi_validate_bands(stage));
     CUBEMMI_REQUIRE(cubemmi_accumulator_registers(stage) <= CUBEMMI_MAX_ACCUMULATOR_REGISTERS, STAGE_ACCUMULATORS,
                     cubemmi_accumulator_registers(stage), CUBEMMI_MAX_ACCUMULATOR_REGISTERS);
-    if (cubemmi_takes_loaders(algorithm)) {
+    if (cubemmi_is_staged(algorithm)) {
         CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.lhs, tile, tile.lhs_flavor));
         CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.rhs, tile, tile.rhs_flavor));
     }

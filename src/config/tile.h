@@ -10,7 +10,7 @@ enum {
     CUBEMMI_VECTOR_BYTES = 16,    /* the widest access that a unit makes */
     CUBEMMI_MMA_DEPTH_BYTES = 32, /* a tensor-core instruction takes this much of K */
     CUBEMMI_WARPGROUP_PLANES = 4,
-    CUBEMMI_PLANE_ROWS = 16 /* under a banded algorithm, a plane's sums form bands of this many rows */
+    CUBEMMI_PLANE_ROWS = 16 /* under a pipelined algorithm, a plane's sums form bands of this many rows */
 };
 
 /* Whose instructions an MMA tile is, as its shape and plane size tell. */
@@ -27,7 +27,7 @@ typedef struct cubemmi_tile_config {
     cubemm_type lhs, rhs, accumulator; /* in registers */
     cubemm_precision precision;
     bool narrows; /* it must, as its inputs are f32 */
-    bool banded, inner_product;
+    bool pipelined, inner_product;
     int plane_size;
     int units;      /* that compute one tile together */
     int lane_depth; /* the part of K that one unit sees, if it multiplies on its own */
@@ -65,14 +65,14 @@ CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint)
     tile.rhs_flavor = blueprint.rhs_staging.flavor ? blueprint.rhs_staging.flavor : tile.flavor;
     tile.sums_flavor = blueprint.sums_flavor ? blueprint.sums_flavor : tile.flavor;
     tile.size = blueprint.tiling.tile;
-    if (tile.flavor == CUBEMM_FLAVOR_MMA && tile.size.n == 16 && cubemmi_takes_loaders(blueprint.algorithm))
+    if (tile.flavor == CUBEMM_FLAVOR_MMA && tile.size.n == 16 && cubemmi_is_staged(blueprint.algorithm))
         tile.cores = blueprint.plane_size == 64 ? CUBEMMI_CORES_MFMA : CUBEMMI_CORES_WMMA;
     tile.accumulator = cubemmi_accumulator_of(blueprint.lhs);
     tile.lhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.lhs;
     tile.rhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.rhs;
     tile.narrows = native && blueprint.lhs == CUBEMM_F32 && (flexible || tile.cores != CUBEMMI_CORES_MFMA);
     tile.precision = blueprint.precision;
-    tile.banded = cubemmi_is_banded(blueprint.algorithm);
+    tile.pipelined = cubemmi_is_pipelined(blueprint.algorithm);
     tile.inner_product = blueprint.inner_product || spread;
     tile.plane_size = blueprint.plane_size;
     tile.units = tile.flavor == CUBEMM_FLAVOR_REGISTER ? 1 : blueprint.plane_size;
@@ -110,19 +110,19 @@ CUBEMMI_PURE bool cubemmi_flavor_has_shape(cubemmi_tile_config tile) {
         return m == 64 && n <= 256 && (n % 32 == 0 || n == 16 || (n == 8 && !cubemmi_is_byte(tile.lhs))) &&
                tile.plane_size == 32;
     case CUBEMM_FLAVOR_PLANE_VEC: return m == 1 || tile.plane_size == 1;
-    default: return !tile.banded || (m == 4 && (n == 2 || n == 4));
+    default: return !tile.pipelined || (m == 4 && (n == 2 || n == 4));
     }
 }
 
 /* The k that the flavor insists on, or else the tile's own. */
 CUBEMMI_PURE int cubemmi_flavor_depth(cubemmi_tile_config tile) {
     const bool turing_shape =
-        tile.flavor == CUBEMM_FLAVOR_MMA && cubemmi_is_half(tile.lhs) && !tile.banded && tile.size.k == 8;
+        tile.flavor == CUBEMM_FLAVOR_MMA && cubemmi_is_half(tile.lhs) && !tile.pipelined && tile.size.k == 8;
     if (tile.cores == CUBEMMI_CORES_MFMA) return 4 * CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.lhs);
     if (tile.cores == CUBEMMI_CORES_WMMA || (tile.flavor == CUBEMM_FLAVOR_CMMA && tile.lhs != CUBEMM_F32)) return 16;
     if (cubemmi_uses_tensor_cores(tile.flavor) && !turing_shape)
         return CUBEMMI_MMA_DEPTH_BYTES / cubemmi_size_of(tile.lhs);
-    return tile.banded ? 1 : tile.size.k;
+    return tile.pipelined ? 1 : tile.size.k;
 }
 
 CUBEMMI_PURE bool cubemmi_can_stand_for(cubemm_flavor fragment, cubemm_flavor tile) {
@@ -138,7 +138,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_tile(cubemmi_tile_config tile, cub
     CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.sums_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.sums_flavor);
     CUBEMMI_REQUIRE(cubemmi_flavor_has_types(tile), TILE_TYPES, tile.lhs, tile.rhs);
     CUBEMMI_REQUIRE(tile.narrows == (tile.precision != CUBEMM_PRECISION_FULL) &&
-                        !(tile.banded && tile.precision == CUBEMM_PRECISION_FLEX32),
+                        !(tile.pipelined && tile.precision == CUBEMM_PRECISION_FLEX32),
                     TILE_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(cubemmi_flavor_has_shape(tile), TILE_SHAPE, tile.size.m, tile.size.n);
     CUBEMMI_REQUIRE(tile.size.k == cubemmi_flavor_depth(tile), TILE_DEPTH, tile.size.k, cubemmi_flavor_depth(tile));

@@ -1,5 +1,5 @@
-/* How a block's sums reach the output. Most go through shared memory: a tile at a time, or under a banded algorithm a
- * strip of CUBEMMI_PLANE_ROWS rows. */
+/* How a block's sums reach the output. Most go through shared memory: a tile at a time, or under a pipelined algorithm
+ * a strip of CUBEMMI_PLANE_ROWS rows. */
 #pragma once
 
 #include "config/memory.h"

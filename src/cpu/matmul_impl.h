@@ -8,7 +8,7 @@
 #include "cpu/batch/groups.h"
 #include "cpu/batch/phases.h"
 #include "cpu/packed_impl.h"
-#include "cpu/plain.h"
+#include "cpu/dense.h"
 
 /* The row that runs a plan. With no K the plan names none, but a tile still applies the epilogue. */
 static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) {
@@ -23,7 +23,7 @@ static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
 
 static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
     call->problem = &plan->problem;
-    call->tickets = NULL;
+    call->task_counter = NULL;
     if (plan->problem.grouped) {
         cubemmi_prepare_grouped_call(call, plan);
         return;
@@ -33,8 +33,9 @@ static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
         return;
     }
     call->work = cubemmi_work_on_words;
-    cubemmi_plan_walk(&call->walk, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches(), plan->packed.has_panels);
-    cubemmi_divide_labor(&call->labor, &call->walk, plan);
+    cubemmi_configure_global(&call->global, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches(),
+                             plan->packed.has_panels);
+    cubemmi_configure_batch(&call->batch_config, &call->global, plan);
 }
 
 static inline cubemm_status cubemmi_check_thread_options(const cubemm_options *options) {
@@ -49,9 +50,9 @@ static inline cubemm_status cubemmi_check_thread_options(const cubemm_options *o
 }
 
 /* Gives a plan its problem and its packing. */
-static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha, const cubemm_tensor *lhs,
-                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                                const cubemm_options *options) {
+static inline cubemm_status cubemmi_make_cpu_problem(cubemm_plan *plan, double alpha, const cubemm_tensor *lhs,
+                                                     const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                                     const cubemm_options *options) {
     const cubemmi_packing unpacked = CUBEMM_ZERO;
     plan->packed = unpacked;
     cubemm_tensor packed;
@@ -61,11 +62,12 @@ static inline cubemm_status cubemmi_pose_on_cpu(cubemm_plan *plan, double alpha,
         packed = cubemmi_tensor_of_packed(options->packed_rhs, rhs);
         rhs = &packed;
     }
-    if (!cubemmi_make_plain_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
+    if (!cubemmi_make_dense_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
         CUBEMMI_TRY(cubemmi_make_problem(&plan->problem, alpha, lhs, rhs, beta, out, options));
     CUBEMMI_TRY(cubemmi_check_family(&plan->problem, options->error));
     if (plan->packed.has_panels) CUBEMMI_TRY(cubemmi_check_panels(options));
-    if (plan->packed.has_panels ? plan->problem.transposed : !options->kernel && cubemmi_repays_turning(&plan->problem))
+    if (plan->packed.has_panels ? plan->problem.transposed
+                                : !options->kernel && cubemmi_should_transpose(&plan->problem))
         cubemmi_transpose_problem(&plan->problem);
     return CUBEMM_OK;
 }
@@ -82,7 +84,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
                                          const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
-    CUBEMMI_TRY(cubemmi_pose_on_cpu(plan, alpha, lhs, rhs, beta, out, options));
+    CUBEMMI_TRY(cubemmi_make_cpu_problem(plan, alpha, lhs, rhs, beta, out, options));
     if (CUBEMMI_HAS_QUANTIZED && options->kernel && !options->schedule && cubemmi_is_decoding_kernel(options->kernel))
         CUBEMMI_TRY(cubemmi_check_decoding_kernel(problem, options));
     else if (options->kernel || options->blueprint || options->strategy)
@@ -101,14 +103,14 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, 
     if (plan->is_small) return CUBEMM_OK;
     cubemmi_prepare_call(call, plan);
     /* An output with few tiles cannot occupy them all. */
-    while (cubemmi_count_jobs(&call->labor.grid) < plan->threads) {
-        plan->threads = (int)cubemmi_count_jobs(&call->labor.grid);
+    while (cubemmi_count_jobs(&call->batch_config.grid) < plan->threads) {
+        plan->threads = (int)cubemmi_count_jobs(&call->batch_config.grid);
         plan->is_small = cubemmi_is_small_plan(plan);
         if (plan->is_small) return CUBEMM_OK;
         cubemmi_prepare_call(call, plan);
     }
-    plan->phases = call->labor.phases;
-    plan->workspace_size = (size_t)call->labor.workspace_bytes;
+    plan->phases = call->batch_config.phases;
+    plan->workspace_size = (size_t)call->batch_config.workspace_bytes;
     return CUBEMM_OK;
 }
 
@@ -126,7 +128,7 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
     } else if (options->packed_rhs) {
         return CUBEMMI_REFUSE(options->error, "the plan was made without options.packed_rhs");
     }
-    if (cubemmi_bind_plainly(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
+    if (cubemmi_bind_dense(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options));
     return cubemmi_check_arrays(&plan->problem, &call->data, options, may_allocate);
 }
@@ -142,7 +144,8 @@ static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const
         return CUBEMM_OK;
     }
     if (!prepared) cubemmi_prepare_call(call, plan);
-    const int64_t bytes = call->labor.workspace_bytes; /* the plan's, unless another copy of the library made that */
+    const int64_t bytes =
+        call->batch_config.workspace_bytes; /* the plan's, unless another copy of the library made that */
     if ((uint64_t)bytes > options->workspace_size) {
         allocated = cubemmi_allocate(bytes, "scratch memory", options);
         if (!allocated) return CUBEMM_OUT_OF_MEMORY;
@@ -167,7 +170,7 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_plan_and_run(double alpha, const cubemm_t
 
 static inline cubemm_status cubemmi_gemm_on_cpu(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                                 double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    if (cubemmi_multiply_plainly(alpha, lhs, rhs, beta, out, cubemmi_begin_call(options))) return CUBEMM_OK;
+    if (cubemmi_multiply_dense(alpha, lhs, rhs, beta, out, cubemmi_begin_call(options))) return CUBEMM_OK;
     return cubemmi_plan_and_run(alpha, lhs, rhs, beta, out, options);
 }
 
@@ -228,7 +231,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
         return CUBEMM_OK;
     }
     cubemmi_prepare_call(&call, plan);
-    if (call.labor.phases != plan->phases || (size_t)call.labor.workspace_bytes != plan->workspace_size)
+    if (call.batch_config.phases != plan->phases || (size_t)call.batch_config.workspace_bytes != plan->workspace_size)
         return CUBEMMI_REFUSE(options->error, "the plan was made by a copy of the library that divides work otherwise");
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
     CUBEMMI_TRY(cubemmi_check_scattered_once(&call, worker, options->error));

@@ -1,8 +1,8 @@
-/* An rhs that is packed once for many calls: as one slab, or as a dense copy where panels would be slower. */
+/* An rhs that is packed once for many calls: as shared panels, or as a dense copy where panels would be slower. */
 #pragma once
 
 #include "api/packed.h"
-#include "cpu/global/slab.h"
+#include "cpu/global/shared_panels.h"
 #include "problem/footprint.h"
 
 enum { CUBEMMI_FEWEST_ROWS_FOR_PANELS = 9, CUBEMMI_FEWEST_ROWS_FOR_WIDENING = 33 };
@@ -31,8 +31,8 @@ static cubemm_tensor cubemmi_tensor_of_packed(const cubemm_packed *packed, const
 /* NULL if this build lacks it. */
 static const cubemmi_cpu_kernel *cubemmi_kernel_of_panels(const cubemm_packed *packed) {
     const uint32_t needed = cubemmi_feature_of(packed->instruction_set);
-    if ((cubemmi_recall(CUBEMMI_FACT_FEATURES) & needed) != needed) return NULL;
-    return cubemmi_find_cpu_kernel((int)packed->instruction_set, CUBEMMI_ROUTE_packed,
+    if ((cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & needed) != needed) return NULL;
+    return cubemmi_find_cpu_kernel((int)packed->instruction_set, CUBEMMI_KIND_packed,
                                    cubemmi_kernel_type(packed->packing.lhs), cubemmi_kernel_type(packed->packing.rhs));
 }
 
@@ -81,7 +81,7 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
 static const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem *problem) {
     if (problem->k == 0 || problem->n < 2 || CUBEMMI_DECODES(problem)) return NULL;
     const cubemmi_cpu_kernel *const kernel =
-        cubemmi_newest_kernel(cubemmi_recall(CUBEMMI_FACT_FEATURES), CUBEMMI_ROUTE_packed,
+        cubemmi_newest_kernel(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), CUBEMMI_KIND_packed,
                               cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
     const bool widens = cubemmi_element_size(kernel->staged) > cubemmi_element_size(problem->rhs.type);
     const int64_t fewest_rows = widens ? CUBEMMI_FEWEST_ROWS_FOR_WIDENING : CUBEMMI_FEWEST_ROWS_FOR_PANELS;
@@ -89,8 +89,8 @@ static const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem
 }
 
 /* Checks the arguments of cubemm_pack_rhs, and gives them as a problem that has no output. */
-static cubemm_status cubemmi_pose_packing(cubemmi_problem *problem, cubemm_type lhs_type, int64_t rows,
-                                          const cubemm_tensor *rhs, const cubemm_options *options) {
+static cubemm_status cubemmi_make_packing_problem(cubemmi_problem *problem, cubemm_type lhs_type, int64_t rows,
+                                                  const cubemm_tensor *rhs, const cubemm_options *options) {
     cubemm_error *const error = options->error;
     const cubemm_tensor lhs = cubemm_row_major(NULL, lhs_type, rows, 0);
     memset(problem, 0, sizeof *problem);
@@ -125,11 +125,11 @@ static void cubemmi_destroy_packed(cubemm_packed *packed) {
 CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs_type, int64_t rows, cubemm_tensor rhs,
                                          const cubemm_options *options) {
     cubemmi_problem problem;
-    cubemmi_walk walk;
+    cubemmi_cpu_global_config global;
     options = cubemmi_begin_call(options);
     if (!packed) return CUBEMMI_REFUSE(options->error, "the place for the packed rhs is NULL");
     *packed = NULL;
-    CUBEMMI_TRY(cubemmi_pose_packing(&problem, lhs_type, rows, &rhs, options));
+    CUBEMMI_TRY(cubemmi_make_packing_problem(&problem, lhs_type, rows, &rhs, options));
     const cubemmi_cpu_kernel *const kernel = cubemmi_kernel_for_panels(&problem);
     const cubemmi_packing packing = {lhs_type, rhs.type, rhs.shape[0], rhs.shape[1], kernel != NULL};
     cubemmi_matrix source = cubemmi_strides_of(&problem.rhs, false);
@@ -138,9 +138,9 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     if (kernel) {
         problem.m = 1; /* panels do not depend on it, and it may be any number */
         problem.out.type = cubemmi_word_type(rhs.type);
-        cubemmi_plan_walk(&walk, kernel, &problem, cubemmi_cpu_caches(), false);
-        panels.end = cubemmi_count_panels(&walk, walk.n, walk.k);
-        bytes = cubemmi_bounded_product(panels.end, walk.rhs.stride);
+        cubemmi_configure_global(&global, kernel, &problem, cubemmi_cpu_caches(), false);
+        panels.end = cubemmi_count_panels(&global, global.n, global.k);
+        bytes = cubemmi_bounded_product(panels.end, global.rhs.stride);
     }
     cubemm_packed *const made = (cubemm_packed *)cubemmi_allocate(
         bytes + (int64_t)sizeof *made + CUBEMMI_CACHE_LINE_BYTES, "a packed rhs", options);
@@ -152,9 +152,9 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     made->data = cubemmi_align_to_line(made + 1);
     made->allocator_context = options->allocator_context;
     source.data = (char *)rhs.data;
-    const cubemmi_slab whole = {made->data, {0, problem.n}, {0, problem.k}};
+    const cubemmi_shared_panels whole = {made->data, {0, problem.n}, {0, problem.k}};
     if (kernel)
-        cubemmi_fill_slab(&walk, &whole, &source, panels);
+        cubemmi_fill_shared_panels(&global, &whole, &source, panels);
     else
         cubemmi_copy_columns(made->data, &source, problem.k, problem.n);
     *packed = made;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/quantize.h"
-#include "cpu/global/decoding_walk.h"
+#include "cpu/global/decoding_config.h"
 #include "format/encode.h"
 #include "problem/footprint.h"
 

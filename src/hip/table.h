@@ -7,7 +7,7 @@
 #include "problem/families.h"
 
 /* clang-format off */
-/* Nothing here reads a stage transposed quickly, so the loader does the turning. */
+/* Nothing here reads a stage transposed quickly, so the loader does the transposing. */
 #define CUBEMMI_ALONG_K CUBEMMI_BOTH_INPUTS(orientation, CUBEMM_ORIENTATION_ALONG_K), row.rhs_staging.tile_order = CUBEMM_ORDER_COL_MAJOR
 #define CUBEMMI_ON_MFMA CUBEMMI_ALONG_K, CUBEMMI_SWIZZLED(128)
 #define CUBEMMI_ON_WMMA CUBEMMI_ALONG_K, CUBEMMI_PLANES_OF(32), CUBEMMI_TILE(16, 16, 16), CUBEMMI_SWIZZLED(32)

@@ -69,8 +69,8 @@ CUBEMMI_HOST bool cubemmi_is_laid_out_as_out(const cubemmi_problem *problem, con
 }
 
 /* The bias, or an aux that is read. Either may be out itself. */
-CUBEMMI_HOST void cubemmi_add_companion(cubemmi_footprint *footprint, const char *name, const cubemmi_operand *operand,
-                                        const void *data) {
+CUBEMMI_HOST void cubemmi_add_epilogue_operand(cubemmi_footprint *footprint, const char *name,
+                                               const cubemmi_operand *operand, const void *data) {
     const cubemmi_problem *const problem = footprint->problem;
     if (data != footprint->regions[0].data || problem->out.indirect || !cubemmi_is_laid_out_as_out(problem, operand) ||
         memcmp(operand->batch_strides, problem->out.batch_strides, sizeof operand->batch_strides) != 0)
@@ -97,8 +97,8 @@ CUBEMMI_HOST void cubemmi_list_footprint(cubemmi_footprint *footprint, const cub
     footprint->written = footprint->count;
     if (problem->k) cubemmi_add_factor(footprint, data, false);
     if (problem->k) cubemmi_add_factor(footprint, data, true);
-    if (problem->bias.type) cubemmi_add_companion(footprint, "bias", &problem->bias, data->bias);
-    if (cubemmi_reads_aux(problem->aux_role)) cubemmi_add_companion(footprint, "aux", &problem->aux, data->aux);
+    if (problem->bias.type) cubemmi_add_epilogue_operand(footprint, "bias", &problem->bias, data->bias);
+    if (cubemmi_reads_aux(problem->aux_role)) cubemmi_add_epilogue_operand(footprint, "aux", &problem->aux, data->aux);
     if (problem->grouped)
         cubemmi_add_list(footprint, "groups.counts", CUBEMM_I32, data->groups.counts, problem->batches);
     if (problem->gathers) cubemmi_add_list(footprint, "groups.gather", CUBEMM_I32, data->groups.gather, m);

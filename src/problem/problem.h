@@ -110,9 +110,9 @@ CUBEMMI_HOST cubemm_status cubemmi_read_groups(cubemmi_problem *problem, cubemm_
 }
 
 /* The bias or aux, if there is one. */
-CUBEMMI_HOST cubemm_status cubemmi_read_companion(const cubemmi_problem *problem, cubemmi_operand *operand,
-                                                  const cubemm_tensor *tensor, const cubemm_tensor *whole,
-                                                  const char *name, cubemm_error *error) {
+CUBEMMI_HOST cubemm_status cubemmi_read_epilogue_operand(const cubemmi_problem *problem, cubemmi_operand *operand,
+                                                         const cubemm_tensor *tensor, const cubemm_tensor *whole,
+                                                         const char *name, cubemm_error *error) {
     if (!cubemmi_enum_number(&tensor->type))
         return tensor->data ? CUBEMMI_REFUSE(error, "%s has data but no type; " CUBEMMI_USE_OURS("CUBEMM_F32"), name)
                             : CUBEMM_OK;
@@ -186,8 +186,8 @@ CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double
     CUBEMMI_TRY(cubemmi_broadcast(&problem->lhs, lhs, 2, whole, "lhs", error));
     CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, whole, "rhs", error));
     CUBEMMI_TRY(cubemmi_broadcast(&problem->out, out, 2, whole, "out", error));
-    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->bias, &options->bias, whole, "bias", error));
-    CUBEMMI_TRY(cubemmi_read_companion(problem, &problem->aux, &options->aux, out, "aux", error));
+    CUBEMMI_TRY(cubemmi_read_epilogue_operand(problem, &problem->bias, &options->bias, whole, "bias", error));
+    CUBEMMI_TRY(cubemmi_read_epilogue_operand(problem, &problem->aux, &options->aux, out, "aux", error));
     if (problem->bias.type) problem->bias_view = cubemmi_view_of(&options->bias);
     if (problem->aux.type) problem->aux_view = cubemmi_view_of(&options->aux);
     CUBEMMI_TRY(cubemmi_read_activation(problem, options));

@@ -17,18 +17,18 @@ typedef struct effort {
 
 static effort counted;
 
-static void count_tiles(const cubemmi_tile_job *job) {
+static void count_tiles(const cubemmi_tile_args *job) {
     static const char *last_rhs;
     counted.products += (double)job->rows * job->cols * job->depth;
     counted.read += (double)(job->rows + (job->rhs == last_rhs ? 0 : job->cols)) * job->depth;
     last_rhs = job->rhs;
 }
 
-static void count_packing(const cubemmi_copy_job *job) {
+static void count_packing(const cubemmi_copy_args *job) {
     counted.packed += (double)job->lines * job->length;
 }
 
-static void skip_unpacking(const cubemmi_copy_job *job) {
+static void skip_unpacking(const cubemmi_copy_args *job) {
     (void)job;
 }
 
@@ -50,7 +50,7 @@ static load count_grouped_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tens
         .workers = workers, .workspace = nowhere, .workspace_size = SIZE_MAX, .groups.counts = counts};
     cubemm_plan plan;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
-    options.kernel = counts ? &cubemmi_best_kernel(CUBEMMI_ROUTE_packed, &plan.problem)->kernel : NULL;
+    options.kernel = counts ? &cubemmi_best_kernel(CUBEMMI_KIND_packed, &plan.problem)->kernel : NULL;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
     cubemmi_cpu_kernel kernel = *cubemmi_row_of(&plan);
     const cubemmi_packer packer = {count_packing, skip_unpacking, kernel.packer->vector_bytes, NULL, NULL};
@@ -153,12 +153,12 @@ Test(cpu_planning, blocks_follow_the_caches_but_keep_their_depth) {
     const cubemm_tensor square = DENSE(F32, 4096, 4096);
     const cubemmi_caches small = {256 << 10, 4 << 20}, large = {2 << 20, 64 << 20}, unknown = {0, 0};
     const cubemmi_caches caches[] = {small, unknown, large};
-    cubemmi_walk walks[COUNT(caches)];
+    cubemmi_cpu_global_config walks[COUNT(caches)];
     cubemm_plan plan;
     cr_assert(!cubemm_plan_gemm(&plan, 1, square, square, 0, square, NULL));
     for (size_t i = 0; i < COUNT(caches); i++) {
-        const cubemmi_walk *const walk = &walks[i];
-        cubemmi_plan_walk(&walks[i], cubemmi_row_of(&plan), &plan.problem, caches[i], false);
+        const cubemmi_cpu_global_config *const walk = &walks[i];
+        cubemmi_configure_global(&walks[i], cubemmi_row_of(&plan), &plan.problem, caches[i], false);
         const int64_t held = walk->partition_tiles * walk->rhs.stride + walk->lhs.rows * walk->lhs.stride;
         cr_expect(!caches[i].level_2 || (held <= caches[i].level_2 && held > caches[i].level_2 / 4));
         cr_expect(walk->block.k == walks[0].block.k);
@@ -202,7 +202,7 @@ static bool bind_both_ways(const cubemmi_problem *problem, cubemm_options option
     if (!problem->bias.type && random_below(4)) options.bias.data = NULL;
     options.workspace = random_address();
     options.workspace_size = (size_t)(random_below(2) * random_below(100));
-    if (!cubemmi_bind_plainly(&quick, problem, lhs, rhs, out, &options)) return false;
+    if (!cubemmi_bind_dense(&quick, problem, lhs, rhs, out, &options)) return false;
     cr_assert(cubemmi_bind(&general, problem, lhs, rhs, out, &options) == CUBEMM_OK);
     cr_assert(quick.lhs == general.lhs && quick.rhs == general.rhs && quick.out == general.out &&
               quick.bias == general.bias);
@@ -218,7 +218,7 @@ Test(cpu_planning, the_shortcut_for_plain_calls_agrees_with_the_general_checks) 
         const double alpha = 0.1 * (double)random_below(5);
         cubemmi_problem quick, general;
         memset(&quick, 0, sizeof quick);
-        if (!cubemmi_make_plain_problem(&quick, alpha, &lhs, &rhs, 0.3, &out, &options)) continue;
+        if (!cubemmi_make_dense_problem(&quick, alpha, &lhs, &rhs, 0.3, &out, &options)) continue;
         cr_assert(cubemmi_make_problem(&general, alpha, &lhs, &rhs, 0.3, &out, &options) == CUBEMM_OK);
         cr_assert_arr_eq(&quick, &general, sizeof quick);
         for (int j = 0; j < 4; j++) taken[options.bias.type != CUBEMM_NO_TYPE] += bind_both_ways(&general, options);
@@ -236,6 +236,6 @@ Test(cpu_planning, a_bias_or_a_precision_keeps_a_small_call_on_the_shortcut) {
                                         cubemm_row_major(addends, type, 1, 1), cubemm_row_major(addends, type, 8, 8),
                                         cubemm_row_major(NULL, type, 1, 8),    out};
         const cubemm_options options = {.bias = biases[i / 4 % 6], .precision = nth_precision(i / 24)};
-        cr_expect(cubemmi_multiply_plainly(1, &input, &input, 0, &out, &options), "call %d takes the long way", i);
+        cr_expect(cubemmi_multiply_dense(1, &input, &input, 0, &out, &options), "call %d takes the long way", i);
     }
 }

@@ -1,10 +1,10 @@
 /* A grouped product, as the jobs of one phase. The slices of all the groups are laid end to end, each as long as it is
- * costly, and every job takes an equal stretch. A slice that two jobs share is cut between its columns, so neither
+ * costly, and every job takes an equal range. A slice that two jobs share is cut between its columns, so neither
  * loads a part of rhs that the other does. */
 #pragma once
 
 #include "cpu/batch/batch.h"
-#include "cpu/batch/labor.h"
+#include "cpu/batch/config.h"
 #include "cpu/batch/scatter.h"
 #include "cpu/batch/slice.h"
 
@@ -40,25 +40,25 @@ static inline int64_t cubemmi_column_at(const cubemmi_problem *problem, int64_t 
     return cubemmi_min64(stripe * CUBEMMI_STRIPE_COLS, problem->n);
 }
 
-static void cubemmi_multiply_stretch(const cubemmi_call *call, cubemmi_interval stretch, char *scratch) {
+static void cubemmi_multiply_range(const cubemmi_call *call, cubemmi_interval range, char *scratch) {
     const cubemmi_problem *const problem = call->problem;
     const int64_t most_rows = cubemmi_most_slice_rows(problem), stripes = cubemmi_count_stripes(problem);
     int64_t passed = 0, planned_height = 0;
     cubemmi_slice slice;
     slice.first_place = 0;
-    for (slice.group = 0; slice.group < problem->batches && passed < stretch.end; slice.group++) {
+    for (slice.group = 0; slice.group < problem->batches && passed < range.end; slice.group++) {
         const int64_t count = call->data.groups.counts[slice.group];
         const int64_t each = cubemmi_even_block(count, most_rows, 1);
         for (int64_t left = count; left > 0; left -= slice.rows, slice.first_place += slice.rows) {
             slice.rows = cubemmi_min64(left, each);
             const int64_t cost = cubemmi_cost_of_rows(slice.rows, 1);
-            const cubemmi_interval cols = {cubemmi_column_at(problem, stretch.first - passed, cost),
-                                           cubemmi_column_at(problem, stretch.end - passed, cost)};
+            const cubemmi_interval cols = {cubemmi_column_at(problem, range.first - passed, cost),
+                                           cubemmi_column_at(problem, range.end - passed, cost)};
             passed += cost * stripes;
             if (cols.first == cols.end) continue;
             const int64_t height = cubemmi_height_of(problem, slice.rows);
             if (height != planned_height)
-                cubemmi_plan_slice(&slice, problem, call->walk.kernel, call->panels != NULL, height);
+                cubemmi_plan_slice(&slice, problem, call->global.kernel, call->panels != NULL, height);
             planned_height = height;
             cubemmi_multiply_slice(&slice, call, cols, scratch);
         }
@@ -69,37 +69,37 @@ static void cubemmi_multiply_stretch(const cubemmi_call *call, cubemmi_interval 
 static void cubemmi_work_on_groups(void *argument, int index) {
     const cubemmi_call *const call = (const cubemmi_call *)argument;
     const int64_t cost = cubemmi_cost_of_groups(call);
-    const int64_t jobs = call->tickets ? cubemmi_count_jobs(&call->labor.grid) : call->labor.workers;
+    const int64_t jobs = call->task_counter ? cubemmi_count_jobs(&call->batch_config.grid) : call->batch_config.workers;
     for (int64_t job = index;; job += jobs) {
-        if (call->tickets) job = cubemmi_add_to_counter(call->tickets, 1);
+        if (call->task_counter) job = cubemmi_add_to_counter(call->task_counter, 1);
         if (job >= jobs) return;
-        cubemmi_multiply_stretch(call, cubemmi_share_of(cost, jobs, job),
-                                 call->workspace + index * call->walk.scratch_bytes);
+        cubemmi_multiply_range(call, cubemmi_share_of(cost, jobs, job),
+                               call->workspace + index * call->global.scratch_bytes);
     }
 }
 
-/* Of the call's own walk, only the scratch memory and the kernel count. That is NULL unless it is forced, or rhs is in
- * panels. */
+/* Of the call's own global config, only the scratch memory and the kernel count. That is NULL unless it is forced, or
+ * rhs is in panels. */
 static void cubemmi_prepare_grouped_call(cubemmi_call *call, const cubemm_plan *plan) {
     const cubemmi_problem *const problem = call->problem;
-    cubemmi_labor *const labor = &call->labor;
+    cubemmi_cpu_batch_config *const batch_config = &call->batch_config;
     const bool has_panels = plan->packed.has_panels && problem->k;
     cubemmi_slice slice;
     call->work = cubemmi_work_on_groups;
-    call->walk.kernel = plan->forced || has_panels ? (const cubemmi_cpu_kernel *)plan->kernel : NULL;
-    call->walk.scratch_bytes = cubemmi_bytes_of_marks(problem);
+    call->global.kernel = plan->forced || has_panels ? (const cubemmi_cpu_kernel *)plan->kernel : NULL;
+    call->global.scratch_bytes = cubemmi_bytes_of_marks(problem);
     for (int64_t rows = 1; rows < 2 * cubemmi_most_slice_rows(problem); rows *= 2) {
-        cubemmi_plan_slice(&slice, problem, call->walk.kernel, has_panels, cubemmi_height_of(problem, rows));
-        call->walk.scratch_bytes = cubemmi_max64(call->walk.scratch_bytes, slice.scratch_bytes);
+        cubemmi_plan_slice(&slice, problem, call->global.kernel, has_panels, cubemmi_height_of(problem, rows));
+        call->global.scratch_bytes = cubemmi_max64(call->global.scratch_bytes, slice.scratch_bytes);
     }
-    memset(labor, 0, sizeof *labor);
-    labor->workers = plan->threads;
-    labor->phases = 1;
-    labor->grid.batches = labor->grid.rows = labor->grid.cols = cubemmi_uncut(1, 1, 1);
-    labor->grid.batches.spans =
+    memset(batch_config, 0, sizeof *batch_config);
+    batch_config->workers = plan->threads;
+    batch_config->phases = 1;
+    batch_config->grid.batches = batch_config->grid.rows = batch_config->grid.cols = cubemmi_uncut(1, 1, 1);
+    batch_config->grid.batches.spans =
         cubemmi_min64(cubemmi_min64(problem->batches + problem->m / cubemmi_most_slice_rows(problem), problem->m) *
                           cubemmi_count_stripes(problem),
                       (int64_t)plan->threads * CUBEMMI_GROUPED_JOBS_PER_WORKER);
-    labor->workspace_bytes =
-        cubemmi_bounded_product(plan->threads, call->walk.scratch_bytes) + CUBEMMI_CACHE_LINE_BYTES;
+    batch_config->workspace_bytes =
+        cubemmi_bounded_product(plan->threads, call->global.scratch_bytes) + CUBEMMI_CACHE_LINE_BYTES;
 }

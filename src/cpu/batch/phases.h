@@ -12,7 +12,7 @@ typedef struct cubemmi_shared_call {
     int threads;
     cubemmi_float_state floats; /* the caller's */
     int32_t raised_before;
-    cubemmi_counter tickets, raised;
+    cubemmi_counter task_counter, raised;
 } cubemmi_shared_call;
 
 /* Any thread computes as the caller would have, and is then as it was. */
@@ -21,7 +21,8 @@ static void cubemmi_work_for_caller(void *argument, int index) {
     cubemmi_float_state own;
     cubemmi_get_float_state(&own);
     cubemmi_set_float_state(&shared->floats);
-    for (; index < shared->call->labor.workers; index += shared->threads) shared->call->work(shared->call, index);
+    for (; index < shared->call->batch_config.workers; index += shared->threads)
+        shared->call->work(shared->call, index);
     const int32_t raised = cubemmi_raised_exceptions() & ~shared->raised_before;
     cubemmi_set_float_state(&own);
     if (raised) cubemmi_set_bits_of_counter(&shared->raised, raised);
@@ -33,14 +34,14 @@ static void cubemmi_run_phases(cubemmi_call *call, int threads, cubemm_parallel_
     shared.threads = threads;
     cubemmi_get_float_state(&shared.floats);
     shared.raised_before = cubemmi_raised_exceptions();
-    cubemmi_open_counter(&shared.tickets);
+    cubemmi_open_counter(&shared.task_counter);
     cubemmi_open_counter(&shared.raised);
-    call->tickets = CUBEMMI_COUNTERS_ARE_SHARED ? &shared.tickets : NULL;
-    for (call->phase = 0; call->phase < call->labor.phases; call->phase++) {
-        cubemmi_set_counter(&shared.tickets, 0);
+    call->task_counter = CUBEMMI_COUNTERS_ARE_SHARED ? &shared.task_counter : NULL;
+    for (call->phase = 0; call->phase < call->batch_config.phases; call->phase++) {
+        cubemmi_set_counter(&shared.task_counter, 0);
         parallel_for(context, cubemmi_work_for_caller, &shared, threads);
     }
-    call->tickets = NULL;
+    call->task_counter = NULL;
     const int32_t raised = cubemmi_read_counter(&shared.raised);
     if (raised) cubemmi_record_exceptions(raised);
 }
@@ -58,20 +59,20 @@ static void cubemmi_run_on_own_threads(void *context, cubemm_task *task, void *a
 
 static void cubemmi_start_threads_and_run(cubemmi_call *call, int threads) {
     cubemmi_own_threads own;
-    own.phases_left = call->labor.phases;
+    own.phases_left = call->batch_config.phases;
     cubemmi_open_pool(&own.pool, threads);
-    if (own.pool.started) cubemmi_send_elsewhere(&own.pool.crew.thread);
+    if (own.pool.started) cubemmi_send_elsewhere(&own.pool.workers.thread);
     cubemmi_run_phases(call, threads, cubemmi_run_on_own_threads, &own);
     cubemmi_close_pool(&own.pool);
 }
 
 static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
-    if (call->labor.workers == 1) {
-        for (call->phase = 0; call->phase < call->labor.phases; call->phase++) call->work(call, 0);
+    if (call->batch_config.workers == 1) {
+        for (call->phase = 0; call->phase < call->batch_config.phases; call->phase++) call->work(call, 0);
         return;
     }
     /* A run may be allowed fewer threads than its plan was. */
-    int threads = call->labor.workers;
+    int threads = call->batch_config.workers;
     if (options->threads > 0) threads = cubemmi_min(threads, options->threads);
     if (options->workers) threads = cubemmi_min(threads, options->workers);
     const int cancellation = cubemmi_defer_cancellation();

@@ -32,7 +32,7 @@ static cubemm_status cubemmi_check_scattered_once(const cubemmi_call *call, int 
     const cubemm_groups *const groups = &call->data.groups;
     int64_t places = 0;
     if (!call->problem->scatters || !call->workspace) return CUBEMM_OK; /* only a call with no rows has none */
-    uint8_t *const marks = (uint8_t *)call->workspace + worker * call->walk.scratch_bytes;
+    uint8_t *const marks = (uint8_t *)call->workspace + worker * call->global.scratch_bytes;
     for (int64_t group = 0; group < call->problem->batches; group++) places += groups->counts[group];
     for (int64_t first = 0; first < call->problem->m; first += CUBEMMI_MARKED_ROWS) {
         const int64_t place = cubemmi_find_repeat(groups->scatter, places, first, marks);

@@ -1,8 +1,8 @@
 /* A slice is some of the rows of one group, posed as an ordinary product for one worker. Rows that are gathered or
  * scattered are copied to and from stages, where they follow one another.
  *
- * Its kernel and its walk are those for its height: the number of its rows, rounded up to a power of two. So a plan can
- * know the scratch memory of every slice without the counts. */
+ * Its kernel and its global config are those for its height: the number of its rows, rounded up to a power of two. So a
+ * plan can know the scratch memory of every slice without the counts. */
 #pragma once
 
 #include "cpu/batch/batch.h"
@@ -18,9 +18,9 @@ enum {
 typedef struct cubemmi_slice {
     cubemmi_problem problem;
     cubemmi_call call;
-    cubemmi_decoding_walk decoding; /* in place of the call's walk, if the kernel decodes */
+    cubemmi_decoding_config decoding; /* in place of the call's global config, if the kernel decodes */
     cubemmi_stage gathered, scattered[CUBEMMI_COMPANIONS];
-    int64_t walk_offset, scratch_bytes;
+    int64_t global_offset, scratch_bytes;
     int64_t group, first_place, rows;
     int64_t first_row; /* in the slice's own lhs: 0, unless that is all of a quantised one */
 } cubemmi_slice;
@@ -70,8 +70,8 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemmi_pro
 static cubemmi_stage cubemmi_stage_operand(cubemmi_slice *slice, cubemmi_operand *operand, int64_t row_bytes) {
     cubemmi_stage stage = cubemmi_stage_for(row_bytes ? slice->problem.m : 0, row_bytes);
     if (!row_bytes) return stage;
-    stage.offset = slice->walk_offset;
-    slice->walk_offset += stage.rows * stage.stride;
+    stage.offset = slice->global_offset;
+    slice->global_offset += stage.rows * stage.stride;
     operand->row_stride = stage.stride / cubemmi_element_size(operand->type);
     operand->col_stride = 1;
     operand->batch_strides[0] = 0;
@@ -81,7 +81,7 @@ static cubemmi_stage cubemmi_stage_operand(cubemmi_slice *slice, cubemmi_operand
 static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemmi_problem *whole) {
     cubemmi_problem *const problem = &slice->problem;
     cubemmi_operand *const companions[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
-    slice->walk_offset = 0;
+    slice->global_offset = 0;
     if (cubemmi_decodes_rows(whole)) {
         memset(&problem->lhs, 0, sizeof problem->lhs);
         problem->lhs.type = CUBEMM_F32;
@@ -101,20 +101,20 @@ static void cubemmi_stage_slice(cubemmi_slice *slice, const cubemmi_problem *who
 /* `forced` may be NULL, unless rhs is packed in panels. */
 static void cubemmi_plan_slice(cubemmi_slice *slice, const cubemmi_problem *whole, const cubemmi_cpu_kernel *forced,
                                bool has_panels, int64_t height) {
-    cubemmi_walk *const walk = &slice->call.walk;
+    cubemmi_cpu_global_config *const global = &slice->call.global;
     slice->problem = *whole;
     slice->problem.m = height;
     slice->call.problem = &slice->problem;
-    walk->kernel = forced ? forced : cubemmi_select_any_kernel(&slice->problem);
+    global->kernel = forced ? forced : cubemmi_select_any_kernel(&slice->problem);
     cubemmi_stage_slice(slice, whole);
     if (CUBEMMI_DECODES(whole)) {
-        cubemmi_plan_decoding(&slice->decoding, (const cubemmi_decoding_kernel *)walk->kernel, &slice->problem);
-        walk->scratch_bytes = slice->decoding.scratch_bytes + slice->decoding.byte_matrix_bytes;
+        cubemmi_plan_decoding(&slice->decoding, (const cubemmi_decoding_kernel *)global->kernel, &slice->problem);
+        global->scratch_bytes = slice->decoding.scratch_bytes + slice->decoding.byte_matrix_bytes;
     } else {
-        cubemmi_plan_walk(walk, walk->kernel, &slice->problem, cubemmi_cpu_caches(), has_panels);
-        cubemmi_place_stages(walk);
+        cubemmi_configure_global(global, global->kernel, &slice->problem, cubemmi_cpu_caches(), has_panels);
+        cubemmi_place_stages(global);
     }
-    slice->scratch_bytes = cubemmi_round_up(slice->walk_offset + walk->scratch_bytes, CUBEMMI_CACHE_LINE_BYTES);
+    slice->scratch_bytes = cubemmi_round_up(slice->global_offset + global->scratch_bytes, CUBEMMI_CACHE_LINE_BYTES);
 }
 
 static inline int64_t cubemmi_row_of_place(const int32_t *rows, int64_t place) {
@@ -167,8 +167,8 @@ static void cubemmi_find_slice_lhs(cubemmi_slice *slice, const cubemmi_call *who
 
 /* Gives the slice's out, bias or aux, for these columns. A stage of it is filled if it is `read`, and, with `back`,
  * emptied instead. */
-static char *cubemmi_move_companion(const cubemmi_slice *slice, const cubemmi_call *whole, int index,
-                                    cubemmi_interval cols, char *scratch, bool back) {
+static char *cubemmi_move_epilogue_operand(const cubemmi_slice *slice, const cubemmi_call *whole, int index,
+                                           cubemmi_interval cols, char *scratch, bool back) {
     const cubemmi_problem *const problem = whole->problem;
     const cubemmi_operand *const operands[CUBEMMI_COMPANIONS] = {&problem->out, &problem->bias, &problem->aux};
     const char *const data[CUBEMMI_COMPANIONS] = {whole->data.out, whole->data.bias, whole->data.aux};
@@ -187,15 +187,15 @@ static char *cubemmi_move_companion(const cubemmi_slice *slice, const cubemmi_ca
     return (char *)((uintptr_t)(scratch + stage->offset) - (uintptr_t)(cols.first * cubemmi_element_size(matrix.type)));
 }
 
-static void cubemmi_multiply_slice_plainly(const cubemmi_slice *slice, cubemmi_interval cols, char *scratch) {
-    const cubemmi_walk *const walk = &slice->call.walk;
-    const bool swapped = walk->kernel->kernel.blueprint.swapped;
+static void cubemmi_multiply_dense_slice(const cubemmi_slice *slice, cubemmi_interval cols, char *scratch) {
+    const cubemmi_cpu_global_config *const global = &slice->call.global;
+    const bool swapped = global->kernel->kernel.blueprint.swapped;
     const cubemmi_interval rows = {0, slice->rows};
-    const cubemmi_slab whole = {slice->call.panels, {0, walk->n}, {0, walk->k}};
+    const cubemmi_shared_panels whole = {slice->call.panels, {0, global->n}, {0, global->k}};
     cubemmi_matrices matrices;
     cubemmi_worker worker;
-    cubemmi_start_worker(&worker, walk, scratch);
-    worker.slab = whole;
+    cubemmi_start_worker(&worker, global, scratch);
+    worker.shared = whole;
     cubemmi_find_batch(&matrices, &slice->call, slice->group);
     cubemmi_compute_span(&worker, &matrices, swapped ? cols : rows, swapped ? rows : cols);
 }
@@ -203,18 +203,18 @@ static void cubemmi_multiply_slice_plainly(const cubemmi_slice *slice, cubemmi_i
 /* The first columns also quantise the activations, if the kernel wants that. */
 static void cubemmi_multiply_slice_decoding(cubemmi_slice *slice, cubemmi_interval cols, char *scratch, bool first) {
     const cubemmi_interval rows = {slice->first_row, slice->first_row + slice->rows};
-    cubemmi_decoding_job job;
-    job.first_byte_row = 0;
-    job.walk = &slice->decoding;
-    job.scratch = scratch;
+    cubemmi_decoding_args args;
+    args.first_byte_row = 0;
+    args.global = &slice->decoding;
+    args.scratch = scratch;
     slice->call.workspace = scratch + slice->decoding.scratch_bytes;
     slice->decoding.activations = slice->rows;
     if (first && slice->decoding.byte_matrices) {
-        cubemmi_enter_batch(&job, &slice->call, slice->group);
-        cubemmi_quantize_rows(&job, 0,
-                              cubemmi_round_up(slice->rows, slice->call.walk.kernel->kernel.blueprint.tiling.tile.m));
+        cubemmi_enter_batch(&args, &slice->call, slice->group);
+        cubemmi_quantize_rows(&args, 0,
+                              cubemmi_round_up(slice->rows, slice->call.global.kernel->kernel.blueprint.tiling.tile.m));
     }
-    cubemmi_decode_span(&job, &slice->call, slice->group, rows, cols);
+    cubemmi_decode_span(&args, &slice->call, slice->group, rows, cols);
 }
 
 /* Computes these columns of a slice that has been planned and given its rows. */
@@ -228,13 +228,14 @@ static void cubemmi_multiply_slice(cubemmi_slice *slice, const cubemmi_call *who
     if (cubemmi_decodes_rows(whole->problem)) data->lhs_scales = NULL;
     for (int64_t col = all.first; col < all.end; col += width) {
         const cubemmi_interval cols = {col, cubemmi_min64(col + width, all.end)};
-        data->out = cubemmi_move_companion(slice, whole, 0, cols, scratch, false);
-        data->bias = cubemmi_move_companion(slice, whole, 1, cols, scratch, false);
-        data->aux = cubemmi_move_companion(slice, whole, 2, cols, scratch, false);
+        data->out = cubemmi_move_epilogue_operand(slice, whole, 0, cols, scratch, false);
+        data->bias = cubemmi_move_epilogue_operand(slice, whole, 1, cols, scratch, false);
+        data->aux = cubemmi_move_epilogue_operand(slice, whole, 2, cols, scratch, false);
         if (CUBEMMI_DECODES(whole->problem))
-            cubemmi_multiply_slice_decoding(slice, cols, scratch + slice->walk_offset, col == all.first);
+            cubemmi_multiply_slice_decoding(slice, cols, scratch + slice->global_offset, col == all.first);
         else
-            cubemmi_multiply_slice_plainly(slice, cols, scratch + slice->walk_offset);
-        for (int i = 0; i < CUBEMMI_COMPANIONS; i++) (void)cubemmi_move_companion(slice, whole, i, cols, scratch, true);
+            cubemmi_multiply_dense_slice(slice, cols, scratch + slice->global_offset);
+        for (int i = 0; i < CUBEMMI_COMPANIONS; i++)
+            (void)cubemmi_move_epilogue_operand(slice, whole, i, cols, scratch, true);
     }
 }

@@ -8,15 +8,15 @@ enum { CUBEMMI_JOBS_PER_WORKER = 16 }; /* at most; a worker that starts late or 
 /* An axis, cut at multiples of `grain` into `spans` nearly equal parts. */
 typedef struct cubemmi_cut {
     int64_t extent, grain, spans;
-    int64_t ample; /* the extent from which a job's own packing and loading hardly show */
+    int64_t min_extent; /* the extent from which a job's own packing and loading hardly show */
 } cubemmi_cut;
 
 typedef struct cubemmi_job_grid {
     cubemmi_cut batches, rows, cols;
 } cubemmi_job_grid;
 
-static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain, int64_t ample) {
-    const cubemmi_cut cut = {extent, grain, 1, ample};
+static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain, int64_t min_extent) {
+    const cubemmi_cut cut = {extent, grain, 1, min_extent};
     return cut;
 }
 
@@ -39,10 +39,10 @@ static inline cubemmi_interval cubemmi_interval_of(const cubemmi_cut *cut, int64
     return span;
 }
 
-/* How many times over each span is ample, and 0 if it has too few grains to be cut `factor` ways. */
+/* How many times its least extent each span has, and 0 if it has too few grains to be cut `factor` ways. */
 static inline double cubemmi_slack_of(const cubemmi_cut *cut, int64_t factor) {
     if (cut->spans * factor > cubemmi_ceil_div(cut->extent, cut->grain)) return 0;
-    return (double)cut->extent / (double)(cut->spans * cut->ample);
+    return (double)cut->extent / (double)(cut->spans * cut->min_extent);
 }
 
 /* Cuts the axis with more slack, if that has more than the least. */
@@ -68,7 +68,7 @@ static void cubemmi_cut_into(cubemmi_job_grid *grid, int64_t parts) {
 }
 
 /* Batches are cut first, which repeats no work. Matrices are cut until every worker can have as many jobs as the
- * others, and then further while jobs stay ample and there are at most `most_jobs`. */
+ * others, and then further while jobs keep their least extents and there are at most `most_jobs`. */
 static void cubemmi_cut_grid(cubemmi_job_grid *grid, int workers, int64_t most_jobs) {
     const int64_t batches = grid->batches.extent, many = (int64_t)workers * CUBEMMI_JOBS_PER_WORKER;
     if (workers == 1) return;

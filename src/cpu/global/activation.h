@@ -11,7 +11,7 @@ enum { CUBEMMI_AUX_STAGE_ROWS = 16, CUBEMMI_AUX_STAGE_COLS = 64 };
 
 static inline cubemmi_activator *cubemmi_best_activator(void) {
 #if CUBEMMI_HAS_AVX2
-    const bool has_avx2 = cubemmi_recall(CUBEMMI_FACT_FEATURES) & cubemmi_feature_of(CUBEMM_ISA_AVX2);
+    const bool has_avx2 = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_feature_of(CUBEMM_ISA_AVX2);
     return has_avx2 ? cubemmi_avx2_activate : cubemmi_portable_activate;
 #elif CUBEMMI_HAS_NEON
     return cubemmi_neon_activate;
@@ -56,38 +56,38 @@ static inline double cubemmi_activate_f64(const cubemmi_problem *problem, double
 }
 
 /* For f64, and for the user's expression. */
-CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemmi_problem *problem, const cubemmi_activation_job *job) {
-    for (int row = 0; row < job->rows; row++) {
-        void *const out = cubemmi_block_at(&job->out, row, 0).data;
-        const void *const z = cubemmi_block_at(&job->z, row, 0).data;
-        const void *const aux = cubemmi_reads_aux(job->role) ? cubemmi_block_at(&job->aux, row, 0).data : z;
-        for (int col = 0; CUBEMMI_BUILDS_F64 && job->out.type == CUBEMM_F64 && col < job->cols; col++)
+CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemmi_problem *problem, const cubemmi_activation_args *args) {
+    for (int row = 0; row < args->rows; row++) {
+        void *const out = cubemmi_block_at(&args->out, row, 0).data;
+        const void *const z = cubemmi_block_at(&args->z, row, 0).data;
+        const void *const aux = cubemmi_reads_aux(args->role) ? cubemmi_block_at(&args->aux, row, 0).data : z;
+        for (int col = 0; CUBEMMI_BUILDS_F64 && args->out.type == CUBEMM_F64 && col < args->cols; col++)
             ((double *)out)[col] = cubemmi_activate_f64(problem, ((const double *)z)[col], ((const double *)aux)[col]);
-        for (int col = 0; job->out.type == CUBEMM_F32 && col < job->cols; col++)
+        for (int col = 0; args->out.type == CUBEMM_F32 && col < args->cols; col++)
             ((float *)out)[col] = cubemmi_custom_f32(problem, ((const float *)z)[col], ((const float *)aux)[col]);
     }
 }
 
 /* An aux that is not rows of words goes through the stage. Saving to it may round z, so z is then read back. */
-static inline void cubemmi_exchange_with_aux(cubemmi_activation_job *job, const cubemmi_packer *packer,
+static inline void cubemmi_exchange_with_aux(cubemmi_activation_args *args, const cubemmi_packer *packer,
                                              const cubemmi_matrix *stage) {
-    const cubemmi_matrix aux = job->aux;
-    const bool saves = job->role == CUBEMM_AUX_SAVE;
+    const cubemmi_matrix aux = args->aux;
+    const bool saves = args->role == CUBEMM_AUX_SAVE;
     if (cubemmi_holds_words(aux)) {
-        for (int row = 0; saves && row < job->rows; row++)
-            memcpy(cubemmi_block_at(&aux, row, 0).data, cubemmi_block_at(&job->z, row, 0).data,
-                   (size_t)(job->cols * aux.col_stride));
+        for (int row = 0; saves && row < args->rows; row++)
+            memcpy(cubemmi_block_at(&aux, row, 0).data, cubemmi_block_at(&args->z, row, 0).data,
+                   (size_t)(args->cols * aux.col_stride));
         return;
     }
     if (saves) {
         /* Unpacking reads whole vectors, which the caller's out may not have. */
-        for (int row = 0; row < job->rows; row++)
-            memcpy(cubemmi_block_at(stage, row, 0).data, cubemmi_block_at(&job->z, row, 0).data,
-                   (size_t)(job->cols * stage->col_stride));
-        cubemmi_unpack_rows(packer, aux, job->rows, job->cols, stage->data, stage->row_stride);
+        for (int row = 0; row < args->rows; row++)
+            memcpy(cubemmi_block_at(stage, row, 0).data, cubemmi_block_at(&args->z, row, 0).data,
+                   (size_t)(args->cols * stage->col_stride));
+        cubemmi_unpack_rows(packer, aux, args->rows, args->cols, stage->data, stage->row_stride);
     }
-    cubemmi_pack_rows(packer, aux, stage->type, job->rows, job->cols, stage->data, stage->row_stride);
-    *(saves ? &job->z : &job->aux) = *stage;
+    cubemmi_pack_rows(packer, aux, stage->type, args->rows, args->cols, stage->data, stage->row_stride);
+    *(saves ? &args->z : &args->aux) = *stage;
 }
 
 /* Turns z, in rows of words, into out. `aux` is the same block of that, or anything if there is none. */
@@ -101,20 +101,20 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, con
     cubemmi_word words[CUBEMMI_AUX_STAGE_ROWS * CUBEMMI_AUX_STAGE_COLS];
     const cubemmi_matrix block = {sums, word, stride, size};
     const cubemmi_matrix stage = {(char *)words, word, CUBEMMI_AUX_STAGE_COLS * size, size};
-    cubemmi_activation_job job;
-    if (word == CUBEMM_F32) job.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
-    job.role = problem->aux_role;
+    cubemmi_activation_args args;
+    if (word == CUBEMM_F32) args.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
+    args.role = problem->aux_role;
     for (int row = 0; row < rows; row += high) {
         for (int col = 0; col < cols; col += wide) {
-            job.rows = cubemmi_min(rows - row, high);
-            job.cols = cubemmi_min(cols - col, wide);
-            job.out = job.z = cubemmi_block_at(&block, row, col);
-            job.aux = job.role ? cubemmi_block_at(aux, row, col) : job.z;
-            if (job.role) cubemmi_exchange_with_aux(&job, packer, &stage);
+            args.rows = cubemmi_min(rows - row, high);
+            args.cols = cubemmi_min(cols - col, wide);
+            args.out = args.z = cubemmi_block_at(&block, row, col);
+            args.aux = args.role ? cubemmi_block_at(aux, row, col) : args.z;
+            if (args.role) cubemmi_exchange_with_aux(&args, packer, &stage);
             if (word == CUBEMM_F64 || problem->activation == CUBEMM_ACTIVATION_CUSTOM)
-                cubemmi_activate_each(problem, &job);
+                cubemmi_activate_each(problem, &args);
             else if (CUBEMMI_BUILDS_F32)
-                cubemmi_best_activator()(&job);
+                cubemmi_best_activator()(&args);
         }
     }
 }

@@ -5,16 +5,16 @@
 #include "cpu/config/select.h"
 #include "cpu/global/decoding_bytes.h"
 #include "cpu/global/decoding_floats.h"
-#include "cpu/global/decoding_walk.h"
+#include "cpu/global/decoding_config.h"
 
 typedef struct cubemmi_decoding_kernel {
     cubemmi_cpu_kernel row; /* first, and with no tile of its own */
-    cubemmi_method method;
+    cubemmi_decoding_kind kind;
     cubemmi_line_decoder *decode;
-    void (*sum)(const cubemmi_decoding_job *job);
+    void (*sum)(const cubemmi_decoding_args *args);
 } cubemmi_decoding_kernel;
 
-/* X(instruction set, in capitals, method, its function, precision, flavor, algorithm, the tile's m, n and k),
+/* X(instruction set, in capitals, kind, its function, precision, flavor, algorithm, the tile's m, n and k),
  * in order of preference. The last of each list takes everything. */
 /* clang-format off */
 #define CUBEMMI_PORTABLE_DECODING(X) \
@@ -37,13 +37,13 @@ typedef struct cubemmi_decoding_kernel {
     X(avx2,     AVX2,     lines,       sum_by_tiles,     FULL, PLANE_VEC, PACKED, 3,  4,  8) \
     X(avx2,     AVX2,     panels,      sum_by_tiles,     FULL, REGISTER,  PACKED, 16, 6,  1)
 
-#define CUBEMMI_DECODING_ROW(isa, ISA, method, sum, precision, flavor, algorithm, m, n, k) \
-    {{{"decoded_" #isa "_" #method, \
+#define CUBEMMI_DECODING_ROW(isa, ISA, kind, sum, precision, flavor, algorithm, m, n, k) \
+    {{{"decoded_" #isa "_" #kind, \
        {CUBEMM_NO_TYPE, CUBEMM_NO_TYPE, CUBEMM_PRECISION_##precision, CUBEMM_FLAVOR_##flavor, \
         CUBEMM_ALGORITHM_##algorithm, {{m, n, k}, {1, 1, 1}, {1, 1, 1}}, 1, 1, 1, false, CUBEMM_ISA_##ISA, \
         CUBEMMI_NO_SETTINGS}}, \
-      CUBEMMI_ROUTE_packed, CUBEMM_F32, NULL, NULL}, \
-     CUBEMMI_METHOD_##method, cubemmi_##isa##_decode_line, cubemmi_##sum},
+      CUBEMMI_KIND_packed, CUBEMM_F32, NULL, NULL}, \
+     CUBEMMI_DECODING_KIND_##kind, cubemmi_##isa##_decode_line, cubemmi_##sum},
 
 static const cubemmi_decoding_kernel cubemmi_decoding_kernels[] = {
 #if CUBEMMI_HAS_AVX2
@@ -65,7 +65,7 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decodin
                                                            const cubemmi_problem *problem) {
     const cubemm_blueprint *const blueprint = &kernel->row.kernel.blueprint;
     const uint32_t needed = cubemmi_feature_of(blueprint->instruction_set),
-                   present = cubemmi_recall(CUBEMMI_FACT_FEATURES);
+                   present = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
     CUBEMMI_REQUIRE(cubemmi_is_decoded(problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
     CUBEMMI_REQUIRE(!problem->batch_invariant || blueprint->flavor == CUBEMM_FLAVOR_REGISTER, PROBLEM_INVARIANCE, 0, 0);
@@ -73,10 +73,10 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decodin
     const cubemmi_operand weights = cubemmi_lines_of(problem, cubemmi_weights_are_lhs(problem));
     const bool bytes = blueprint->precision == CUBEMM_PRECISION_INT8;
     CUBEMMI_REQUIRE(!bytes || (cubemmi_largest_code(weights.type) &&
-                               (weights.type != CUBEMM_Q6_K || kernel->method == CUBEMMI_METHOD_byte_lines)),
+                               (weights.type != CUBEMM_Q6_K || kernel->kind == CUBEMMI_DECODING_KIND_byte_lines)),
                     PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(!bytes || problem->k % CUBEMMI_GROUP == 0, PROBLEM_BOUNDS, problem->k, CUBEMMI_GROUP);
-    if (!cubemmi_uses_tiles(kernel->method)) {
+    if (!cubemmi_uses_tiles(kernel->kind)) {
         CUBEMMI_REQUIRE(weights.col_stride == 1, PROBLEM_LAYOUT, weights.row_stride, weights.col_stride);
         CUBEMMI_REQUIRE(cubemmi_scales_whole_groups(weights.scales.block_cols, weights.scales.col_stride),
                         PROBLEM_BOUNDS, weights.scales.block_cols, CUBEMMI_GROUP);
@@ -102,13 +102,13 @@ static inline bool cubemmi_may_choose_bytes(const cubemmi_problem *problem) {
 }
 
 static const cubemmi_cpu_kernel *cubemmi_select_decoding_kernel(const cubemmi_problem *problem) {
-    /* For each method, the most lines of activations that it is the fastest for. */
-    const int64_t most_lines[CUBEMMI_METHOD_COUNT] = {INT64_MAX, 9, 1, 2, INT64_MAX};
+    /* For each kind, the most lines of activations that it is the fastest for. */
+    const int64_t most_lines[CUBEMMI_DECODING_KIND_COUNT] = {INT64_MAX, 9, 1, 2, INT64_MAX};
     const int64_t lines = cubemmi_weights_are_lhs(problem) ? problem->n : problem->m;
     const cubemmi_decoding_kernel *kernel = cubemmi_decoding_kernels;
     if (problem->k == 0) return &kernel[CUBEMMI_DECODING_KERNEL_COUNT - 1].row;
-    while (kernel->method >= CUBEMMI_METHOD_byte_lines && !cubemmi_may_choose_bytes(problem)) kernel++;
-    while (lines > most_lines[kernel->method] || cubemmi_validate_decoding(kernel, problem).broken) kernel++;
+    while (kernel->kind >= CUBEMMI_DECODING_KIND_byte_lines && !cubemmi_may_choose_bytes(problem)) kernel++;
+    while (lines > most_lines[kernel->kind] || cubemmi_validate_decoding(kernel, problem).broken) kernel++;
     return &kernel->row;
 }
 

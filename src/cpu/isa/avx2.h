@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cpu/tile/built.h"
-#include "cpu/tile/job.h"
+#include "cpu/tile/args.h"
 
 #if CUBEMMI_HAS_AVX2
 #include <immintrin.h>
@@ -78,13 +78,13 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_load_along(cubemm_type type, cubemm_type staged
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
                                              int64_t stride, int lines) {
-    if (cubemmi_group_size(staged) == 1) return cubemmi_avx2_load_along(type, staged, source, count);
+    if (cubemmi_k_group(staged) == 1) return cubemmi_avx2_load_along(type, staged, source, count);
     const int bytes = count * cubemmi_element_size(type);
     const __m128i none = _mm_setzero_si128();
     __m128i first = cubemmi_avx2_load_bytes(source, bytes);
     __m128i second = lines > 1 ? cubemmi_avx2_load_bytes(source + stride, bytes) : none;
     if (type != staged) return cubemmi_avx2_widen(type, _mm_unpacklo_epi8(first, second));
-    if (cubemmi_group_size(staged) == 4) {
+    if (cubemmi_k_group(staged) == 4) {
         first = _mm_unpacklo_epi8(first, second);
         second = _mm_unpacklo_epi8(lines > 2 ? cubemmi_avx2_load_bytes(source + 2 * stride, bytes) : none,
                                    lines > 3 ? cubemmi_avx2_load_bytes(source + 3 * stride, bytes) : none);

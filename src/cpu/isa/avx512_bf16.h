@@ -42,13 +42,13 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_unflushed_accumulate(cubemm_type staged, __
 #include "cpu/tile/instance.inc"
 
 /* It is seldom needed, so it has only the tile that is one vector wide. */
-static CUBEMMI_TARGET_AVX512 void cubemmi_avx512_multiply_unflushed(const cubemmi_tile_job *job) {
+static CUBEMMI_TARGET_AVX512 void cubemmi_avx512_multiply_unflushed(const cubemmi_tile_args *args) {
     const int lanes = cubemmi_avx512_lanes(CUBEMM_F32), panel_cols = CUBEMMI_MAX_TILE_VECTORS * lanes;
-    for (int col = 0; col < job->cols; col += lanes) {
-        const char *const rhs = job->rhs + col / panel_cols * job->rhs_tile_stride + col % panel_cols * 4;
-        cubemmi_tile_patch strip = {0, 0, 0, col, cubemmi_min(job->cols - col, lanes), rhs};
-        while (cubemmi_next_patch(&strip, job->rows, CUBEMMI_MAX_TILE_ROWS))
-            cubemmi_avx512_unflushed_register_patch(CUBEMM_BF16, job, &strip, CUBEMMI_MAX_TILE_ROWS, 1, true);
+    for (int col = 0; col < args->cols; col += lanes) {
+        const char *const rhs = args->rhs + col / panel_cols * args->rhs_tile_stride + col % panel_cols * 4;
+        cubemmi_tile_run strip = {0, 0, 0, col, cubemmi_min(args->cols - col, lanes), rhs};
+        while (cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS))
+            cubemmi_avx512_unflushed_register_run(CUBEMM_BF16, args, &strip, CUBEMMI_MAX_TILE_ROWS, 1, true);
     }
 }
 

@@ -90,7 +90,7 @@ CUBEMMI_OUTLINED uint32_t cubemmi_detect(cubemmi_cpu_fact fact) {
 }
 
 /* Asking takes microseconds in a virtual machine, so answers are kept. Cores may differ, and the first one's stands. */
-CUBEMMI_FOLDED uint32_t cubemmi_recall(cubemmi_cpu_fact fact) {
+CUBEMMI_FOLDED uint32_t cubemmi_cpu_info(cubemmi_cpu_fact fact) {
 #if CUBEMMI_HAS_AVX2 || CUBEMMI_HAS_NEON
     static uint32_t kept[CUBEMMI_FACT_LEVEL_3 + 1]; /* the answer plus 1 */
     uint32_t answer = __atomic_load_n(&kept[fact], __ATOMIC_RELAXED);
@@ -110,14 +110,14 @@ static inline cubemmi_caches cubemmi_cpu_caches(void) {
 #if defined(CUBEMMI_PRETENDED_CACHES) /* a test's, so that it plans alike on every machine */
     const cubemmi_caches caches = {CUBEMMI_PRETENDED_CACHES};
 #else
-    const cubemmi_caches caches = {(int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_2) * 1024,
-                                   (int64_t)cubemmi_recall(CUBEMMI_FACT_LEVEL_3) * 1024};
+    const cubemmi_caches caches = {(int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_2) * 1024,
+                                   (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024};
 #endif
     return caches;
 }
 
 static inline cubemmi_device cubemmi_cpu_device(void) {
     cubemmi_device device = cubemmi_unlimited_device(1);
-    device.features = cubemmi_recall(CUBEMMI_FACT_FEATURES);
+    device.features = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
     return device;
 }

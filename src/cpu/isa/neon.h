@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/tile/built.h"
-#include "cpu/tile/job.h"
+#include "cpu/tile/args.h"
 
 #if CUBEMMI_HAS_NEON
 #include <arm_neon.h>
@@ -63,7 +63,7 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_along(cubemm_type type, cubemm_type 
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
                                                    int64_t stride, int lines) {
     uint8x16_t line[4];
-    if (cubemmi_group_size(staged) == 1) return cubemmi_neon_load_along(type, staged, source, count);
+    if (cubemmi_k_group(staged) == 1) return cubemmi_neon_load_along(type, staged, source, count);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < 4; i++)
         line[i] =

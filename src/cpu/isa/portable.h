@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/tile/built.h"
-#include "cpu/tile/job.h"
+#include "cpu/tile/args.h"
 
 /* Only the member for the type at hand is live. Integers are unsigned so that they wrap. */
 typedef struct cubemmi_portable_vector {

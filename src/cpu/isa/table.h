@@ -4,17 +4,17 @@
 #include "cpu/tile/compiler.h"
 
 /* How a kernel meets its operands, which is what selection chooses. */
-typedef enum cubemmi_route {
-    CUBEMMI_ROUTE_packed,   /* packs large blocks of rhs, each for many rows */
-    CUBEMMI_ROUTE_shallow,  /* packs a row-major rhs for a few rows, in blocks that the lookahead can cover */
-    CUBEMMI_ROUTE_swapped,  /* packs a short lhs instead, and reads a column-major rhs once, where it is */
-    CUBEMMI_ROUTE_direct,   /* reads a narrow row-major rhs where it is */
-    CUBEMMI_ROUTE_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
-    CUBEMMI_ROUTE_dot,      /* reads a column-major rhs once, as dot products */
-    CUBEMMI_ROUTE_COUNT
-} cubemmi_route;
+typedef enum cubemmi_kernel_kind {
+    CUBEMMI_KIND_packed,   /* packs large blocks of rhs, each for many rows */
+    CUBEMMI_KIND_shallow,  /* packs a row-major rhs for a few rows, in blocks that the lookahead can cover */
+    CUBEMMI_KIND_swapped,  /* packs a short lhs instead, and reads a column-major rhs once, where it is */
+    CUBEMMI_KIND_direct,   /* reads a narrow row-major rhs where it is */
+    CUBEMMI_KIND_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
+    CUBEMMI_KIND_dot,      /* reads a column-major rhs once, as dot products */
+    CUBEMMI_KIND_COUNT
+} cubemmi_kernel_kind;
 
-#define CUBEMMI_PACKS(route) ((route) <= CUBEMMI_ROUTE_swapped)
+#define CUBEMMI_PACKS(kind) ((kind) <= CUBEMMI_KIND_swapped)
 
 /* Tiles, which kernels share: X(instruction set, in capitals, flavor, rhs's type as it is read, staged type, m, n, k).
  */
@@ -81,8 +81,8 @@ typedef enum cubemmi_route {
     CUBEMMI_NARROW_TILES(X, neon, NEON, stream,   16, 8, 1, I32, 1) \
     CUBEMMI_NARROW_TILES(X, neon, NEON, plane_vec, 4,  4, 4, I32, 4)
 
-/* Kernels: X(name of the types, lhs, rhs, route, the eight fields of its tile, partition n and k, stage m and n).
- * A partition is one row of tiles. Its size and the stage's suit a level-2 cache of 512 KiB, and walk.h scales them.
+/* Kernels: X(name of the types, lhs, rhs, kind, the eight fields of its tile, partition n and k, stage m and n).
+ * A partition is one row of tiles. Its size and the stage's suit a level-2 cache of 512 KiB, and global/config.h scales them.
  * Below, `tiles` of a register tile's rows fill 512 bytes, and a swapped kernel may need another staged type. */
 #define CUBEMMI_PACKING_KERNELS(X, name, L, R, isa, ISA, STAGED, SWAPPED, n, k, tiles) \
     X(name, L, R, packed,  isa, ISA, register, STAGED,  STAGED,  6, n, k,     tiles, 512, 8, 8) \

@@ -10,39 +10,40 @@ static inline cubemm_type cubemmi_bits_like(cubemm_type type) {
 }
 
 /* Describes a copy between a block and a stage of whole rows. K runs down the rows of rhs, and along all others. */
-static inline cubemmi_copy_job cubemmi_plan_copy(const cubemmi_packer *packer, cubemmi_matrix block, cubemm_type staged,
-                                                 int rows, int cols, bool k_down, char *words, int64_t row_stride) {
+static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_packer *packer, cubemmi_matrix block,
+                                                  cubemm_type staged, int rows, int cols, bool k_down, char *words,
+                                                  int64_t row_stride) {
     const int size = cubemmi_element_size(block.type);
     const bool converts = size != cubemmi_element_size(staged);
-    cubemmi_copy_job job;
+    cubemmi_copy_args args;
     /* Lines follow the contiguous axis, or else K. */
-    job.transposes = k_down ? block.col_stride != size : block.row_stride == size && block.col_stride != size;
-    job.across_k = job.transposes != k_down;
-    job.type = converts ? block.type : cubemmi_bits_like(staged);
-    job.staged = converts ? staged : job.type;
-    job.elements = block.data;
-    job.lines = job.transposes ? cols : rows;
-    job.length = job.transposes ? rows : cols;
-    job.line_stride = job.transposes ? block.col_stride : block.row_stride;
-    job.element_stride = job.transposes ? block.row_stride : block.col_stride;
-    job.words = words;
-    job.row_stride = row_stride;
-    job.panel_vectors = 1;
-    job.vector_stride = (int64_t)cubemmi_packed_lanes(packer, block.type) * cubemmi_word_size(block.type);
-    return job;
+    args.transposes = k_down ? block.col_stride != size : block.row_stride == size && block.col_stride != size;
+    args.across_k = args.transposes != k_down;
+    args.type = converts ? block.type : cubemmi_bits_like(staged);
+    args.staged = converts ? staged : args.type;
+    args.elements = block.data;
+    args.lines = args.transposes ? cols : rows;
+    args.length = args.transposes ? rows : cols;
+    args.line_stride = args.transposes ? block.col_stride : block.row_stride;
+    args.element_stride = args.transposes ? block.row_stride : block.col_stride;
+    args.words = words;
+    args.row_stride = row_stride;
+    args.panel_vectors = 1;
+    args.vector_stride = (int64_t)cubemmi_packed_lanes(packer, block.type) * cubemmi_word_size(block.type);
+    return args;
 }
 
 static void cubemmi_pack_rows(const cubemmi_packer *packer, cubemmi_matrix block, cubemm_type staged, int rows,
                               int cols, char *words, int64_t row_stride) {
-    const cubemmi_copy_job job = cubemmi_plan_copy(packer, block, staged, rows, cols, false, words, row_stride);
-    packer->pack(&job);
+    const cubemmi_copy_args args = cubemmi_plan_copy(packer, block, staged, rows, cols, false, words, row_stride);
+    packer->pack(&args);
 }
 
 static void cubemmi_unpack_rows(const cubemmi_packer *packer, cubemmi_matrix block, int rows, int cols, char *words,
                                 int64_t row_stride) {
-    const cubemmi_copy_job job =
+    const cubemmi_copy_args args =
         cubemmi_plan_copy(packer, block, cubemmi_word_type(block.type), rows, cols, false, words, row_stride);
-    packer->unpack(&job);
+    packer->unpack(&args);
 }
 
 /* The bytes in one row of a panel, for an rhs of `cols` columns in all. Lines that it left idle would leave most of the
@@ -62,26 +63,26 @@ static void cubemmi_flip_top_bits(char *bytes, int64_t count) {
 static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int depth, int cols,
                                 char *words, int64_t width, int64_t panel_stride) {
     const int tile_n = kernel->kernel.blueprint.tiling.tile.n;
-    cubemmi_copy_job job = cubemmi_plan_copy(kernel->packer, block, kernel->staged, depth, cols, true, words, width);
-    job.panel_vectors = tile_n / cubemmi_packed_lanes(kernel->packer, block.type);
-    job.vector_stride = panel_stride / job.panel_vectors;
-    kernel->packer->pack(&job);
+    cubemmi_copy_args args = cubemmi_plan_copy(kernel->packer, block, kernel->staged, depth, cols, true, words, width);
+    args.panel_vectors = tile_n / cubemmi_packed_lanes(kernel->packer, block.type);
+    args.vector_stride = panel_stride / args.panel_vectors;
+    kernel->packer->pack(&args);
     if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
     if (kernel->packer->flush_guard) cubemmi_note_exponents(kernel, depth, cols, words, width, panel_stride);
 }
 
-/* Cuts a job of any size into partitions that are `tiles` wide. It leaves the job changed. */
-CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cubemmi_tile_job *job, int tiles) {
+/* Cuts a block of any size into partitions that are `tiles` wide. It leaves the arguments changed. */
+CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args, int tiles) {
     const int width = kernel->kernel.blueprint.tiling.tile.n * tiles;
     const int64_t row_bytes = (int64_t)width * cubemmi_word_size(kernel->staged);
     cubemmi_tile_function *const multiply =
-        kernel->packer->flush_guard ? cubemmi_guard_tile(kernel, job) : kernel->multiply;
-    for (int left = job->cols; left > 0; left -= width) {
-        job->cols = cubemmi_min(left, width);
-        multiply(job);
+        kernel->packer->flush_guard ? cubemmi_guard_tile(kernel, args) : kernel->multiply;
+    for (int left = args->cols; left > 0; left -= width) {
+        args->cols = cubemmi_min(left, width);
+        multiply(args);
         if (left <= width) return;
-        job->rhs += tiles * job->rhs_tile_stride;
-        job->epilogue.out += row_bytes;
-        if (job->epilogue.bias) job->epilogue.bias += row_bytes;
+        args->rhs += tiles * args->rhs_tile_stride;
+        args->epilogue.out += row_bytes;
+        if (args->epilogue.bias) args->epilogue.bias += row_bytes;
     }
 }

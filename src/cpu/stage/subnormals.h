@@ -25,16 +25,16 @@ static void cubemmi_note_exponents(const cubemmi_cpu_kernel *kernel, int depth, 
     }
 }
 
-/* The tile for a job whose blocks are both staged. */
-static cubemmi_tile_function *cubemmi_guard_tile(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_job *job) {
+/* The tile for inputs that are both staged. */
+static cubemmi_tile_function *cubemmi_guard_tile(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_args *args) {
     const cubemmi_flush_guard *const guard = kernel->packer->flush_guard;
-    if (job->depth == 0) return kernel->multiply;
+    if (args->depth == 0) return kernel->multiply;
     const int lhs =
-        guard->least_exponent(job->lhs, job->lhs_stride, job->rows, cubemmi_words_along(kernel, job->depth));
+        guard->least_exponent(args->lhs, args->lhs_stride, args->rows, cubemmi_words_along(kernel, args->depth));
     int rhs = INT32_MAX;
-    for (int panel = 0; panel * kernel->kernel.blueprint.tiling.tile.n < job->cols; panel++) {
+    for (int panel = 0; panel * kernel->kernel.blueprint.tiling.tile.n < args->cols; panel++) {
         int noted;
-        memcpy(&noted, job->rhs + (panel + 1) * job->rhs_tile_stride - sizeof noted, sizeof noted);
+        memcpy(&noted, args->rhs + (panel + 1) * args->rhs_tile_stride - sizeof noted, sizeof noted);
         rhs = cubemmi_min(rhs, noted);
     }
     return guard->is_exact(lhs, rhs) ? kernel->multiply : guard->multiply;

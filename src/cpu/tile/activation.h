@@ -4,15 +4,15 @@
 #include "cpu/tile/matrix.h"
 #include "problem/activation.h"
 
-typedef struct cubemmi_activation_job {
+typedef struct cubemmi_activation_args {
     cubemmi_curve curve;
     cubemm_aux_role role;
     int rows, cols;
     cubemmi_matrix out, z;
     cubemmi_matrix aux; /* unless it is saved, or there is none */
-} cubemmi_activation_job;
+} cubemmi_activation_args;
 
-typedef void cubemmi_activator(const cubemmi_activation_job *job);
+typedef void cubemmi_activator(const cubemmi_activation_args *args);
 
 enum {
     CUBEMMI_CURVE_VECTORS = 4,   /* are worked on together, since each step of one waits for the last */

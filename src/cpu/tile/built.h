@@ -5,7 +5,8 @@
 #include "cpu/tile/compiler.h"
 #include "problem/families.h"
 
-/* The rows for each type of lhs. Decoding multiplies with those of f32, and strays with those of the staged type. */
+/* The rows for each type of lhs. Decoding multiplies with those of f32, and tail columns with those of the staged type.
+ */
 #if CUBEMMI_HAS_F32 || CUBEMMI_HAS_F16 || CUBEMMI_HAS_BF16 || CUBEMMI_HAS_QUANTIZED
 #define CUBEMMI_BUILDS_F32 1
 #else

@@ -100,17 +100,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool
     }
 }
 
-static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_job *job) {
-    const bool derivative = job->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(job->role);
-    const cubemmi_matrix *const arguments = derivative ? &job->aux : &job->z;
-    const cubemmi_matrix *const factors = derivative || !multiplies ? &job->z : &job->aux;
-    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = job->cols;
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_args *args) {
+    const bool derivative = args->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(args->role);
+    const cubemmi_matrix *const arguments = derivative ? &args->aux : &args->z;
+    const cubemmi_matrix *const factors = derivative || !multiplies ? &args->z : &args->aux;
+    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = args->cols;
     /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
-    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && job->curve.terms && job->curve.terms <= 2;
-    cubemmi_curve common = job->curve;
+    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && args->curve.terms && args->curve.terms <= 2;
+    cubemmi_curve common = args->curve;
     common.terms = 2;
-    for (int row = 0; row < job->rows; row++) {
-        char *const out = cubemmi_block_at(&job->out, row, 0).data;
+    for (int row = 0; row < args->rows; row++) {
+        char *const out = cubemmi_block_at(&args->out, row, 0).data;
         const char *const argument = cubemmi_block_at(arguments, row, 0).data;
         const char *const factor = cubemmi_block_at(factors, row, 0).data;
         int col = 0;
@@ -118,7 +118,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
             CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
         for (; col < cols; col += width) {
             const int at = col * 4;
-            CUBEMMI_CALL(activate_vectors, &job->curve, derivative, out + at, argument + at,
+            CUBEMMI_CALL(activate_vectors, &args->curve, derivative, out + at, argument + at,
                          multiplies ? factor + at : NULL, cols - col);
         }
     }

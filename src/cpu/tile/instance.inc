@@ -25,7 +25,7 @@ static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_IS
 #endif
 #endif
 #include "cpu/tile/register.inc"
-#include "cpu/tile/patch.inc"
+#include "cpu/tile/run.inc"
 #if defined(CUBEMMI_PLANE_VEC)
 #include "cpu/tile/plane_vec.inc"
 #endif

@@ -56,22 +56,23 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
 
-/* All of a job's K, for one tile. The fullest has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_job *job,
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_fullest) {
+                                                  cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     /* A narrow tile's step is so short that the loop's own instructions would show. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_fullest ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int stint = (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
     const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (job->depth + cubemmi_group_size(staged) - 1) / cubemmi_group_size(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(job->ahead) ? cubemmi_min(steps, stint) : steps;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
         steps -= run;
-        for (; is_fullest && in_panel && run >= 4; run -= 4)
+        for (; is_full && in_panel && run >= 4; run -= 4)
             CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
         for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
             CUBEMMI_CPU_UNROLL
@@ -82,28 +83,28 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
 }
 
 /* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
                                                   cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_fullest, int row, int col) {
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
     const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &job->epilogue;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_group_size(staged) == 4
+        sums[i] = cubemmi_k_group(staged) == 4
                       ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
                       : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_fullest && job->prefetches_out) { /* each line that the next tile will write */
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
         const uintptr_t next =
             (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
         CUBEMMI_CPU_UNROLL
         for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
-    CUBEMMI_ISA_TILE(register_sums)(staged, job, at, sums, shape, is_fullest);
-    if (is_fullest || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];

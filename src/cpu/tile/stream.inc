@@ -5,12 +5,12 @@
  * costs if they outgrow the level-1 cache. */
 
 /* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
                                            int word, int parts, int spacing) {
     for (int row = 0; row < at->rows; row++) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], job->lhs + row * job->lhs_stride + (word + i * spacing) * job->lhs_step,
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
                    (size_t)cubemmi_word_size(staged));
     }
 }
@@ -29,7 +29,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
         if (i % vectors == 0)
             cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_group_size(staged));
+                                   cubemmi_k_group(staged));
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -46,24 +46,23 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 }
 
 /* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_job *job,
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
                                               CUBEMMI_VECTOR *sums) {
-    const int cols = job->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_group_size(staged),
-              width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = job->depth / group / parts, rows = job->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * job->rhs_stride;
-    const char *const rhs = job->rhs;
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
-    at.rhs_stride = job->rhs_stride;
+    at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, pass, parts, spacing);
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
         at.prefetch = ahead * size;
         for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
             if (col == turn) at.prefetch += rhs_step - whole * size;
@@ -74,25 +73,25 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
                          cubemmi_min(cols - col, lanes), group);
     }
-    for (int word = spacing * parts; word * group < job->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, job, word, 1, 0);
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
         for (int col = 0; col < cols; col += lanes)
             CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), job->depth - word * group);
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
     }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_job *job) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)job->sums;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = job->rows, vectors = (job->cols + lanes - 1) / lanes;
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->sums;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
     const cubemm_type word = cubemmi_word_type(type);
     (void)tile;
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], job->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, job, sums);
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
     for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &job->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(job->cols - i * lanes, lanes));
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
 }

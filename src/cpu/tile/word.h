@@ -26,13 +26,13 @@ CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
     return 4 << (CUBEMMI_LONG_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1);
 }
 
-CUBEMMI_FOLDED int cubemmi_group_size(cubemm_type staged) {
+CUBEMMI_FOLDED int cubemmi_k_group(cubemm_type staged) {
     return 1 + (CUBEMMI_SHORT_TYPES >> CUBEMMI_TYPE_NUMBER(staged) & 1) +
            3 * (CUBEMMI_BYTE_TYPES >> CUBEMMI_TYPE_NUMBER(staged) & 1);
 }
 
 CUBEMMI_FOLDED int cubemmi_element_size(cubemm_type type) {
-    return cubemmi_word_size(type) >> (cubemmi_group_size(type) >> 1);
+    return cubemmi_word_size(type) >> (cubemmi_k_group(type) >> 1);
 }
 
 CUBEMMI_FOLDED bool cubemmi_is_float_word(cubemm_type type) {

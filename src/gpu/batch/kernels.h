@@ -33,11 +33,11 @@
 /* A kernel names its algorithm's body, for the reason in batch/parts.h. */
 #define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, CUBEMMI_ADDRESS_OF(arguments))
 #define CUBEMMI_BODY_multistage(instruction) \
-    cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_MULTISTAGE_SUMMER(config.global))
+    cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_MULTISTAGE_LOOP(config.global))
 #define CUBEMMI_BODY_persistent(instruction) \
     cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER(config.global))
-#define CUBEMMI_STAGED_BODY(sum)                                                                  \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), sum, CUBEMMI_FILLER(config.global), \
+#define CUBEMMI_STAGED_BODY(sum)                                                                       \
+    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), sum, CUBEMMI_SLOT_LOADER(config.global), \
                        CUBEMMI_MENDER(config.global))
 #define CUBEMMI_BODY_simple(instruction) CUBEMMI_STAGED_BODY(cubemmi_simple_sum)
 #define CUBEMMI_BODY_double(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)

@@ -18,7 +18,7 @@ CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi
 }
 
 CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                           cubemmi_multistage_summer sum) {
+                                           cubemmi_multistage_loop sum) {
     const int team = batch.teams > 1 ? cubemmi_plane() : 0;
     const int64_t item = (arguments->grid.first_cube + cubemmi_cube()) * batch.teams + team;
     if (item >= arguments->grid.items) return;

@@ -6,7 +6,7 @@
 #include "gpu/global/loop/team.h"
 
 /* clang-format off */
-#define CUBEMMI_MULTISTAGE_SUMMER(global) \
+#define CUBEMMI_MULTISTAGE_LOOP(global) \
     ((global).stage.lhs.follows_global || (global).stage.rhs.follows_global ? cubemmi_multistage_sum_in_layouts \
                                                                             : cubemmi_multistage_sum)
 #define CUBEMMI_CONSUMER(global) \
@@ -14,7 +14,7 @@
      : (global).stage.tile.flavor == CUBEMM_FLAVOR_MMA ? cubemmi_consume_block_by_planes \
      : (global).writer.has_tma                         ? cubemmi_consume_block \
                                                        : cubemmi_consume_block_in_strips)
-#define CUBEMMI_FILLER(global) ((global).decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
+#define CUBEMMI_SLOT_LOADER(global) ((global).decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
 #define CUBEMMI_MENDER(global) \
     ((global).decodes && (global).stage.lhs.global_type != CUBEMM_F32 ? cubemmi_mend_sums : NULL)
 /* clang-format on */

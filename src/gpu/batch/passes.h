@@ -34,8 +34,8 @@ typedef struct cubemmi_finish_arguments {
 
 CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repacking *input, int64_t task, cubemm_type type) {
     const cubemmi_view *const from = &input->from, *const to = &input->to;
-    const int64_t in_run = cubemmi_peel(&task, &input->run, false), row = cubemmi_peel(&task, &input->rows, false);
-    const int64_t vector = cubemmi_peel(&task, &input->runs, false) * input->run.value + in_run;
+    const int64_t in_run = cubemmi_divmod(&task, &input->run, false), row = cubemmi_divmod(&task, &input->rows, false);
+    const int64_t vector = cubemmi_divmod(&task, &input->runs, false) * input->run.value + in_run;
     const int64_t col = vector * (CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
     const cubemmi_batch_index batch = cubemmi_unflatten(task, &input->batch, false);
     const char *const source =
@@ -60,8 +60,8 @@ CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *argum
         CUBEMMI_UNROLL
         for (int i = 0; i < TOGETHER; i++) sum = cubemmi_add(type, sum, cubemmi_unpack(parts[i].words, 0, type));
     }
-    const int64_t col = cubemmi_peel(&task, &arguments->cols, false),
-                  row = cubemmi_peel(&task, &arguments->rows, false);
+    const int64_t col = cubemmi_divmod(&task, &arguments->cols, false),
+                  row = cubemmi_divmod(&task, &arguments->rows, false);
     int end = 0;
     CUBEMMI_ROLLED
     for (int group = 0; group < arguments->groups && end <= row; group++) {

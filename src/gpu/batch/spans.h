@@ -9,13 +9,14 @@
 CUBEMMI_DEVICE bool cubemmi_find_work(cubemmi_work *work, cubemm_size block, int plane_size, const cubemmi_grid *grid,
                                       int64_t index) {
     const cubemmi_cubes place = cubemmi_place_in_grid();
-    const cubemmi_span span = cubemmi_span_of(
-        &grid->mapper, cubemmi_make_cubes(cubemmi_fresh(place.x), cubemmi_fresh(place.y), cubemmi_fresh(place.z)));
+    const cubemmi_span span =
+        cubemmi_span_of(&grid->mapper, cubemmi_make_cubes(cubemmi_opaque_index(place.x), cubemmi_opaque_index(place.y),
+                                                          cubemmi_opaque_index(place.z)));
     if (index >= cubemmi_volume_of(span.extent)) return false;
     cubemmi_cubes at = cubemmi_block_in_span(&grid->mapper, span, index);
     work->row = at.x * block.m;
     work->col = at.y * block.n;
-    work->split = cubemmi_peel(&at.z, &grid->workspace_splits, false);
+    work->split = cubemmi_divmod(&at.z, &grid->workspace_splits, false);
     work->first_k = work->split * grid->steps * block.k;
     work->batch = cubemmi_unflatten(at.z, &grid->batch, false);
     if (!grid->grouping.counts) return true;
@@ -32,7 +33,7 @@ CUBEMMI_DEVICE int64_t cubemmi_longest_span(const cubemmi_grid *grid) {
 }
 
 CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                       cubemmi_summer sum, cubemmi_filler fill, cubemmi_mender mend) {
+                                       cubemmi_main_loop sum, cubemmi_slot_loader fill, cubemmi_mender mend) {
     const cubemmi_grid *const grid = &arguments->grid;
     cubemmi_team team = cubemmi_form_team(batch);
     cubemmi_work work = CUBEMM_ZERO;

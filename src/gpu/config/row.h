@@ -47,7 +47,7 @@ CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size 
     const int size = row.precision == CUBEMM_PRECISION_FLEX32 ? 2 : cubemmi_size_of(row.lhs);
     const int vector = CUBEMMI_VECTOR_BYTES / size, depth = CUBEMMI_MMA_DEPTH_BYTES / size;
     const int cols = block.n / cubemmi_max(row.tiling.stage.n, 1);
-    const cubemm_size banded = {4, size == 8 || cols < 4 ? 2 : 4, 1}, cube = {4, 4, 4}, dot = {1, 1, vector},
+    const cubemm_size pipelined = {4, size == 8 || cols < 4 ? 2 : 4, 1}, cube = {4, 4, 4}, dot = {1, 1, vector},
                       line = {1, vector, 1};
     const cubemm_size plane_dot = {1, 1,
                                    row.plane_size *
@@ -65,7 +65,7 @@ CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size 
     }
     if (row.algorithm == CUBEMM_ALGORITHM_NAIVE) return dot;
     if (row.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) return line;
-    return cubemmi_is_banded(row.algorithm) ? banded : cube;
+    return cubemmi_is_pipelined(row.algorithm) ? pipelined : cube;
 }
 
 CUBEMMI_PURE cubemm_blueprint cubemmi_start_row(int lhs, int rhs, int precision, int flavor, int algorithm, int down,

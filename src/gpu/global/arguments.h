@@ -35,7 +35,7 @@ CUBEMMI_DEVICE int64_t cubemmi_fit(int64_t count, bool narrow) {
 }
 
 /* Returns index % divisor, and leaves the quotient in index. */
-CUBEMMI_DEVICE int64_t cubemmi_peel(int64_t *index, const cubemmi_divisor *divisor, bool narrow) {
+CUBEMMI_DEVICE int64_t cubemmi_divmod(int64_t *index, const cubemmi_divisor *divisor, bool narrow) {
     const uint64_t whole = (uint64_t)cubemmi_fit(*index, narrow);
     if (narrow)
         *index = (uint32_t)((whole * ((uint32_t)(divisor->magic >> 32) + 1) >> 32) + whole) >> divisor->shift;
@@ -58,7 +58,7 @@ CUBEMMI_DEVICE cubemmi_batch_index cubemmi_unflatten(int64_t batch, const cubemm
     CUBEMMI_UNROLL
     for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK - 1; axis++) {
         if (axis + 1 >= shape->rank) break;
-        index.on[axis] = cubemmi_peel(&batch, &shape->extents[axis], narrow);
+        index.on[axis] = cubemmi_divmod(&batch, &shape->extents[axis], narrow);
         index.on[axis + 1] = batch;
     }
     return index;

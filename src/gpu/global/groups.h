@@ -10,7 +10,7 @@ typedef struct cubemmi_tally {
 
 CUBEMMI_DEVICE int cubemmi_slices_in(const cubemmi_grouping *grouping, int places) {
     int64_t slices = places + (int)grouping->slice_places.value - 1;
-    (void)cubemmi_peel(&slices, &grouping->slice_places, true);
+    (void)cubemmi_divmod(&slices, &grouping->slice_places, true);
     return (int)slices;
 }
 

@@ -35,13 +35,14 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global
     cubemmi_work work = CUBEMM_ZERO;
     int64_t band = item;
     if (grid->items > grid->matrix_items.value) {
-        band = cubemmi_peel(&item, &grid->matrix_items, narrow);
-        if (grid->workspace_splits.value > 1) work.split = cubemmi_peel(&item, &grid->workspace_splits, narrow);
+        band = cubemmi_divmod(&item, &grid->matrix_items, narrow);
+        if (grid->workspace_splits.value > 1) work.split = cubemmi_divmod(&item, &grid->workspace_splits, narrow);
         work.batch = cubemmi_unflatten(item, &grid->batch, narrow);
     }
     if (narrow || grid->matrix_items.value > 1) {
-        work.col = cubemmi_peel(&band, &grid->band_items, narrow);
-        work.row = cubemmi_peel(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
+        work.col = cubemmi_divmod(&band, &grid->band_items, narrow);
+        work.row =
+            cubemmi_divmod(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
         work.row += band * grid->band_rows.value;
         if (band & 1) work.col = grid->item_cols - 1 - work.col;
     }
@@ -53,7 +54,7 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_groups(cubemmi_global_config globa
     const cubemmi_grouping *const grouping = &grid->grouping;
     const bool swapped = global.writer.transposes, narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
     int64_t slice = item;
-    (void)cubemmi_peel(&slice, &grouping->slice_items, true);
+    (void)cubemmi_divmod(&slice, &grouping->slice_items, true);
     const cubemmi_slice_group group = cubemmi_find_group(grouping, (int)slice, global.stage.tile.plane_size);
     const uint32_t index = (uint32_t)(item - group.first_slice * (int)grouping->slice_items.value);
     const uint32_t slices = (uint32_t)cubemmi_slices_in(grouping, cubemmi_max(group.end - group.first_place, 1));

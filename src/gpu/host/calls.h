@@ -3,8 +3,8 @@
 
 #include "config/agreement.h"
 #include "gpu/host/launch.h"
-#include "gpu/host/race.h"
-#include "gpu/host/track.h"
+#include "gpu/host/autotune.h"
+#include "gpu/host/timing_buffers.h"
 #include "gpu/plan/planning.h"
 
 CUBEMMI_HOST cubemm_status cubemmi_check_gpu_options(const cubemm_options *options) {
@@ -107,23 +107,23 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_gemm(cubemmi_table table, double alpha, c
 }
 
 /* Completes `tuned`, of which only the problem and the limits are set. */
-CUBEMMI_HOST cubemm_status cubemmi_tune_on_track(cubemmi_table table, cubemm_plan *tuned, cubemmi_track *track,
-                                                 double seconds) {
-    const cubemmi_device *const device = &track->gpu->device;
+CUBEMMI_HOST cubemm_status cubemmi_tune_in_buffers(cubemmi_table table, cubemm_plan *tuned,
+                                                   cubemmi_timing_buffers *buffers, double seconds) {
+    const cubemmi_device *const device = &buffers->gpu->device;
     cubemmi_shortlist list;
-    cubemmi_race race = CUBEMM_ZERO;
+    cubemmi_autotune autotune = CUBEMM_ZERO;
     cubemmi_choice winner;
-    race.track = track;
-    race.seconds = seconds;
-    cubemmi_realign_problem(&track->plan.problem, &track->data);
-    cubemmi_realign_problem(&tuned->problem, &track->data);
-    CUBEMMI_TRY(cubemmi_make_shortlist(&list, table, &tuned->problem, device, &track->options));
-    CUBEMMI_TRY(cubemmi_run_race(&race, &list, &winner));
+    autotune.buffers = buffers;
+    autotune.seconds = seconds;
+    cubemmi_realign_problem(&buffers->plan.problem, &buffers->data);
+    cubemmi_realign_problem(&tuned->problem, &buffers->data);
+    CUBEMMI_TRY(cubemmi_make_shortlist(&list, table, &tuned->problem, device, &buffers->options));
+    CUBEMMI_TRY(cubemmi_run_autotune(&autotune, &list, &winner));
     cubemmi_adopt_choice(tuned, &winner, device, true);
     cubemmi_save_tuning(tuned, table, device);
-    tuned->advice = cubemmi_advice(&tuned->problem, track->gpu);
-    if (!tuned->advice && race.hurried) tuned->advice = "with more time, tuning would try more candidates";
-    tuned->device = track->gpu->ordinal;
+    tuned->advice = cubemmi_advice(&tuned->problem, buffers->gpu);
+    if (!tuned->advice && autotune.hurried) tuned->advice = "with more time, tuning would try more candidates";
+    tuned->device = buffers->gpu->ordinal;
     tuned->backend = table.backend;
     return CUBEMM_OK;
 }
@@ -131,7 +131,7 @@ CUBEMMI_HOST cubemm_status cubemmi_tune_on_track(cubemmi_table table, cubemm_pla
 CUBEMMI_HOST cubemm_status cubemmi_gpu_tune(cubemmi_table table, cubemm_plan *plan, const void *lhs, const void *rhs,
                                             double seconds, const cubemm_options *options) {
     cubemm_plan tuned = CUBEMM_ZERO;
-    cubemmi_track track = CUBEMM_ZERO;
+    cubemmi_timing_buffers buffers = CUBEMM_ZERO;
     cubemmi_gpu gpu;
     bool captured = false;
     options = cubemmi_begin_call(options);
@@ -143,12 +143,12 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_tune(cubemmi_table table, cubemm_plan *pl
     CUBEMMI_TRY(cubemmi_is_captured(&captured, options));
     if (captured) return CUBEMMI_REFUSE(options->error, "tuning waits for the stream, which is being captured");
     if (!plan->kernel) return CUBEMM_OK;
-    track.gpu = &gpu;
-    track.options = *options;
-    track.plan.problem = plan->problem;
-    cubemm_status status = cubemmi_open_track(&track, lhs, rhs);
-    if (status == CUBEMM_OK) status = cubemmi_tune_on_track(table, &tuned, &track, seconds);
-    CUBEMMI_TRY(cubemmi_close_track(&track, status));
+    buffers.gpu = &gpu;
+    buffers.options = *options;
+    buffers.plan.problem = plan->problem;
+    cubemm_status status = cubemmi_open_buffers(&buffers, lhs, rhs);
+    if (status == CUBEMM_OK) status = cubemmi_tune_in_buffers(table, &tuned, &buffers, seconds);
+    CUBEMMI_TRY(cubemmi_close_buffers(&buffers, status));
     *plan = tuned;
     return CUBEMM_OK;
 }

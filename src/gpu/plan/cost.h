@@ -132,10 +132,10 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_model *model, cons
     }
     /* Each plane or warpgroup reads its own rows and columns of the stage. */
     const bool by_warpgroups = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA;
-    const double cols = stage->tile.banded ? global->writer.plane_cols : n / stage->partitions.n,
-                 rows = by_warpgroups        ? stage->tile.size.m
-                        : stage->tile.banded ? m * n / cols / stage->planes
-                                             : m / stage->partitions.m;
+    const double cols = stage->tile.pipelined ? global->writer.plane_cols : n / stage->partitions.n,
+                 rows = by_warpgroups           ? stage->tile.size.m
+                        : stage->tile.pipelined ? m * n / cols / stage->planes
+                                                : m / stage->partitions.m;
     const double fragment_bytes =
         m * n / (rows * cols) * (rows + cols) * stage->block.k * cubemmi_size_of(stage->lhs.type);
     effort.busy = cubemmi_at_once(model, m * n * per_output,

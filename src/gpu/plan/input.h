@@ -35,7 +35,7 @@ CUBEMMI_HOST cubemmi_rows cubemmi_rows_in(const cubemmi_problem *problem, cubemm
 
 /* One of the problem's inputs, as a kernel would read it. */
 typedef struct cubemmi_input {
-    cubemmi_operand operand; /* turned so that its rows run along M or N, and its columns along K */
+    cubemmi_operand operand; /* transposed so that its rows run along M or N, and its columns along K */
     int64_t extent;
     bool k_major;
     cubemmi_rows rows;

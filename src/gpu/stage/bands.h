@@ -1,4 +1,4 @@
-/* The stage level of the banded algorithms: each plane or warpgroup multiplies its own partition of a stage, tile by
+/* The stage level of the pipelined algorithms: each plane or warpgroup multiplies its own partition of a stage, tile by
  * tile. */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 /* A partition's inputs for one tile along K. */
 typedef struct cubemmi_fragments {
-    uint32_t lhs[CUBEMMI_MAX_BANDED_WORDS], rhs[CUBEMMI_MAX_BANDED_WORDS];
+    uint32_t lhs[CUBEMMI_MAX_PIPELINED_WORDS], rhs[CUBEMMI_MAX_PIPELINED_WORDS];
 } cubemmi_fragments;
 
 /* Rows from one of a plane's bands to its next: a warpgroup's four planes take turns. */
@@ -106,16 +106,16 @@ CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config 
 }
 
 /* Calls function(global, ...) in the copy that suits the inputs. */
-#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                    \
-    do {                                                                                        \
-        const bool lhs_turned = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
-        const bool rhs_turned = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
-        if (lhs_turned && rhs_turned)                                                           \
-            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                  \
-        else if (lhs_turned)                                                                    \
-            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                   \
-        else if (rhs_turned)                                                                    \
-            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                   \
-        else                                                                                    \
-            function(global, __VA_ARGS__);                                                      \
+#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                        \
+    do {                                                                                            \
+        const bool lhs_transposed = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
+        const bool rhs_transposed = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
+        if (lhs_transposed && rhs_transposed)                                                       \
+            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                      \
+        else if (lhs_transposed)                                                                    \
+            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                       \
+        else if (rhs_transposed)                                                                    \
+            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                       \
+        else                                                                                        \
+            function(global, __VA_ARGS__);                                                          \
     } while (0)

@@ -37,14 +37,14 @@ CUBEMMI_DEVICE void cubemmi_do_product(cubemmi_stage_config stage, cubemmi_parti
               rhs_words = cubemmi_fragment_words(tile, tile.size.n);
     CUBEMMI_UNROLL
     for (int row = 0; row < rows; row++) {
-        const cubemmi_spot corner = {partition.origin.row + row * tile.size.m, depth};
+        const cubemmi_coord corner = {partition.origin.row + row * tile.size.m, depth};
         if (m == 0 && n == 0)
             cubemmi_load_tile(&fragments->lhs[row * lhs_words], tile, stage.lhs, partition.lhs, corner, true,
                               partition.scratch);
     }
     CUBEMMI_UNROLL
     for (int ahead = 0; ahead < held; ahead++) {
-        const cubemmi_spot corner = {partition.origin.col + (n + ahead) * tile.size.n, depth};
+        const cubemmi_coord corner = {partition.origin.col + (n + ahead) * tile.size.n, depth};
         if (m == 0 && n + ahead < cols && (n == 0 || ahead == held - 1))
             cubemmi_load_tile(&fragments->rhs[(n + ahead) % held * rhs_words], tile, stage.rhs, partition.rhs, corner,
                               false, partition.scratch);

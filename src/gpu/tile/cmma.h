@@ -24,16 +24,17 @@ CUBEMMI_DEVICE void cubemmi_cmma_load_input(uint32_t *fragment, cubemmi_tile_con
 
 /* Copies a tile of lhs to the scratch, dense and unswizzled. */
 CUBEMMI_DEVICE void cubemmi_bounce_lhs(cubemmi_tile_config tile, cubemmi_stage_memory memory, cubemmi_shared stage,
-                                       cubemmi_spot corner, cubemmi_shared scratch) {
+                                       cubemmi_coord corner, cubemmi_shared scratch) {
     const int size = cubemmi_size_of(memory.type), elements = tile.size.m * tile.size.k;
     cubemmi_sync_plane();
     CUBEMMI_UNROLL
     for (int first = 0; first < elements; first += tile.plane_size * memory.vector) {
         const int index = first + cubemmi_lane() * memory.vector;
-        const cubemmi_spot spot = cubemmi_spot_in((uint32_t)index, tile.size.m, tile.size.k, memory.k_major);
+        const cubemmi_coord coord = cubemmi_coord_in((uint32_t)index, tile.size.m, tile.size.k, memory.k_major);
         cubemmi_vector view = CUBEMM_ZERO;
         if (index >= elements) break;
-        cubemmi_load_shared(view.words, cubemmi_address_at(memory, stage, cubemmi_moved(corner, spot.line, spot.depth)),
+        cubemmi_load_shared(view.words,
+                            cubemmi_address_at(memory, stage, cubemmi_moved(corner, coord.line, coord.depth)),
                             memory.vector * size);
         cubemmi_store_shared(scratch + (uint32_t)(index * size), view.words, memory.vector * size);
     }

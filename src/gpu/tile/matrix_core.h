@@ -15,10 +15,10 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_core_position(cubemmi_tile_config tile, 
 
 /* No load transposes, so a stage that runs across K is read element by element. */
 CUBEMMI_DEVICE void cubemmi_core_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                           cubemmi_shared stage, cubemmi_spot corner) {
+                                           cubemmi_shared stage, cubemmi_coord corner) {
     const int size = cubemmi_size_of(memory.type), count = cubemmi_fragment_words(tile, 16) * 4 / size;
     const int run = memory.k_major ? memory.vector : 1, bytes = run * size;
-    const cubemmi_spot first =
+    const cubemmi_coord first =
         cubemmi_moved(corner, cubemmi_lane() % 16, tile.cores == CUBEMMI_CORES_MFMA ? cubemmi_lane() / 16 * count : 0);
     CUBEMMI_UNROLL
     for (int i = 0; i < count / run; i++) {

@@ -11,8 +11,8 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_mma_position(int index) {
     return position;
 }
 
-/* For a banded algorithm. Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at tile
- * k of the stage. */
+/* For a pipelined algorithm. Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at
+ * tile k of the stage. */
 CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
                                      cubemmi_shared stage, int first, int k, bool is_lhs) {
     const int lane = cubemmi_lane();
@@ -42,7 +42,7 @@ CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config til
 }
 
 /* A fragment is matrices of 8 lines by 16 bytes, which go down and then along K. This is where one starts. */
-CUBEMMI_DEVICE cubemmi_spot cubemmi_mma_matrix(cubemmi_stage_memory memory, cubemmi_spot corner, int matrix) {
+CUBEMMI_DEVICE cubemmi_coord cubemmi_mma_matrix(cubemmi_stage_memory memory, cubemmi_coord corner, int matrix) {
     const int down = memory.tile_extent / 8;
     return cubemmi_moved(corner, matrix % down * 8,
                          matrix / down * cubemmi_max(CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type), 4));
@@ -50,21 +50,21 @@ CUBEMMI_DEVICE cubemmi_spot cubemmi_mma_matrix(cubemmi_stage_memory memory, cube
 
 /* One tile. Whatever the matrix loads cannot move or transpose goes element by element, through the lanes' map. */
 CUBEMMI_DEVICE void cubemmi_mma_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                          cubemmi_shared stage, cubemmi_spot corner) {
+                                          cubemmi_shared stage, cubemmi_coord corner) {
     const int size = cubemmi_size_of(memory.type), words = cubemmi_fragment_words(tile, memory.tile_extent),
               lane = cubemmi_lane();
     if (size == 2 || (memory.k_major && size < 8)) {
-        const cubemmi_spot matrix = cubemmi_mma_matrix(memory, corner, lane / 8 % words);
-        const cubemmi_spot row = cubemmi_moved(matrix, memory.k_major ? lane % 8 : 0, memory.k_major ? 0 : lane % 8);
+        const cubemmi_coord matrix = cubemmi_mma_matrix(memory, corner, lane / 8 % words);
+        const cubemmi_coord row = cubemmi_moved(matrix, memory.k_major ? lane % 8 : 0, memory.k_major ? 0 : lane % 8);
         cubemmi_load_matrices(fragment, words, cubemmi_address_at(memory, stage, row), !memory.k_major);
     } else {
         const int run = size == 1 ? 4 : 1; /* of a lane's elements in a matrix */
         CUBEMMI_UNROLL
         for (int i = 0; i < words * 4 / size; i++) {
-            const cubemmi_spot spot =
+            const cubemmi_coord coord =
                 cubemmi_moved(cubemmi_mma_matrix(memory, corner, i / run), lane / 4, lane % 4 * run + i % run);
             uint32_t element[2] = {0, 0};
-            cubemmi_load_shared(element, cubemmi_address_at(memory, stage, spot), size);
+            cubemmi_load_shared(element, cubemmi_address_at(memory, stage, coord), size);
             fragment[i * size / 4] = (i % run ? fragment[i * size / 4] : 0) | element[0] << (i % run * 8);
             if (size == 8) fragment[2 * i + 1] = element[1];
         }

@@ -1,7 +1,7 @@
 /* The register tile: a unit multiplies on its own, in the accumulator's type. The plane-vec and interleaved tiles are
  * the same in each lane, over that lane's part of K.
  *
- * Under a banded algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
+ * Under a pipelined algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
  * load of either input is a handful of neighbouring vectors, each shared by many lanes. */
 #pragma once
 
@@ -40,17 +40,19 @@ CUBEMMI_DEVICE void cubemmi_register_multiply(cubemmi_tile_config tile, cubemmi_
 
 /* From a stage of either orientation, into a fragment that runs along K for inner products and across it for outer. */
 CUBEMMI_DEVICE void cubemmi_register_load_tile(uint32_t *fragment, cubemmi_tile_config tile,
-                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner) {
+                                               cubemmi_stage_memory memory, cubemmi_shared stage,
+                                               cubemmi_coord corner) {
     const int extent = memory.tile_extent, depth = tile.lane_depth, own = tile.units > 1 ? cubemmi_lane() * depth : 0;
     cubemmi_vector vector = CUBEMM_ZERO;
     CUBEMMI_UNROLL
     for (int i = 0; i < extent * depth; i++) {
-        const cubemmi_spot spot = cubemmi_spot_in((uint32_t)i, extent, depth, memory.k_major);
+        const cubemmi_coord coord = cubemmi_coord_in((uint32_t)i, extent, depth, memory.k_major);
         if (i % memory.vector == 0)
             cubemmi_load_shared(vector.words,
-                                cubemmi_address_at(memory, stage, cubemmi_moved(corner, spot.line, own + spot.depth)),
+                                cubemmi_address_at(memory, stage, cubemmi_moved(corner, coord.line, own + coord.depth)),
                                 memory.vector * cubemmi_size_of(memory.type));
-        cubemmi_pack(fragment, tile.inner_product ? spot.line * depth + spot.depth : spot.depth * extent + spot.line,
+        cubemmi_pack(fragment,
+                     tile.inner_product ? coord.line * depth + coord.depth : coord.depth * extent + coord.line,
                      tile.accumulator, cubemmi_unpack(vector.words, i % memory.vector, memory.type));
     }
 }

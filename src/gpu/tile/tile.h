@@ -13,7 +13,7 @@
 
 /* With the stage's orientation a constant. */
 CUBEMMI_DEVICE void cubemmi_load_oriented_tile(uint32_t *fragment, cubemmi_tile_config tile,
-                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_spot corner,
+                                               cubemmi_stage_memory memory, cubemmi_shared stage, cubemmi_coord corner,
                                                bool is_lhs, cubemmi_shared scratch) {
     if (tile.cores) {
         cubemmi_core_load_tile(fragment, tile, memory, stage, corner);
@@ -30,7 +30,7 @@ CUBEMMI_DEVICE void cubemmi_load_oriented_tile(uint32_t *fragment, cubemmi_tile_
 }
 
 CUBEMMI_DEVICE void cubemmi_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                      cubemmi_shared stage, cubemmi_spot corner, bool is_lhs, cubemmi_shared scratch) {
+                                      cubemmi_shared stage, cubemmi_coord corner, bool is_lhs, cubemmi_shared scratch) {
     if (memory.k_major)
         cubemmi_load_oriented_tile(fragment, tile, cubemmi_in_layout(memory, true), stage, corner, is_lhs, scratch);
     else

@@ -13,11 +13,11 @@ enum {
 };
 
 /* The helpers of a pool that one of them starts, itself included. */
-typedef struct cubemmi_crew {
+typedef struct cubemmi_workers {
     cubemm_pool *pool;
     int size;
     cubemmi_thread thread;
-} cubemmi_crew;
+} cubemmi_workers;
 
 /* All that a call uses of a pool that it is given. Another copy of the library, built otherwise, may have made that. */
 typedef struct cubemmi_pool_face {
@@ -35,7 +35,7 @@ struct cubemm_pool {
     cubemmi_counter unclaimed; /* below 0 if helpers raced for the last task */
     cubemmi_counter unfinished, closing, sleepers, callers;
     cubemmi_monitor monitor;
-    cubemmi_crew crew;
+    cubemmi_workers workers;
     bool started;
     void *allocator_context;
 };
@@ -86,22 +86,22 @@ static void cubemmi_claim_tasks(cubemm_pool *pool) {
     }
 }
 
-static void cubemmi_lead_crew(void *argument);
+static void cubemmi_lead_workers(void *argument);
 
-static bool cubemmi_start_crew(cubemmi_crew *crew, cubemm_pool *pool, int size) {
-    crew->pool = pool;
-    crew->size = size;
-    crew->thread.body = cubemmi_lead_crew;
-    crew->thread.argument = crew;
-    return size > 0 && cubemmi_start_thread(&crew->thread);
+static bool cubemmi_start_workers(cubemmi_workers *workers, cubemm_pool *pool, int size) {
+    workers->pool = pool;
+    workers->size = size;
+    workers->thread.body = cubemmi_lead_workers;
+    workers->thread.argument = workers;
+    return size > 0 && cubemmi_start_thread(&workers->thread);
 }
 
 /* Each helper starts two more, so that n start in log n steps. */
-static void cubemmi_lead_crew(void *argument) {
-    const cubemmi_crew *const own = (const cubemmi_crew *)argument;
-    cubemmi_crew halves[2];
+static void cubemmi_lead_workers(void *argument) {
+    const cubemmi_workers *const own = (const cubemmi_workers *)argument;
+    cubemmi_workers halves[2];
     bool started[2];
-    for (int i = 0; i < 2; i++) started[i] = cubemmi_start_crew(&halves[i], own->pool, (own->size - i) / 2);
+    for (int i = 0; i < 2; i++) started[i] = cubemmi_start_workers(&halves[i], own->pool, (own->size - i) / 2);
     for (bool closing = false; !closing;) {
         cubemmi_await(own->pool, cubemmi_has_news);
         closing = cubemmi_read_counter(&own->pool->closing);
@@ -117,7 +117,7 @@ static void cubemmi_open_pool(cubemm_pool *pool, int threads) {
                                          &pool->callers};
     for (size_t i = 0; i < sizeof counters / sizeof *counters; i++) cubemmi_open_counter(counters[i]);
     cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_OPEN);
-    pool->started = cubemmi_start_crew(&pool->crew, pool, threads - 1);
+    pool->started = cubemmi_start_workers(&pool->workers, pool, threads - 1);
 }
 
 /* Runs task(argument, 0..count-1), for one caller at a time. After the `last` tasks, helpers end without being told. */
@@ -135,6 +135,6 @@ static void cubemmi_run_on_pool(cubemm_pool *pool, cubemm_task *task, void *argu
 static void cubemmi_close_pool(cubemm_pool *pool) {
     cubemmi_set_counter(&pool->closing, 1);
     cubemmi_wake_sleepers(pool);
-    if (pool->started) cubemmi_join_thread(&pool->crew.thread);
+    if (pool->started) cubemmi_join_thread(&pool->workers.thread);
     cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_CLOSE);
 }

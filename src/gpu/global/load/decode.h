@@ -30,8 +30,8 @@ CUBEMMI_DEVICE cubemmi_coded cubemmi_either(bool first, cubemmi_coded a, cubemmi
 CUBEMMI_DEVICE float cubemmi_scale_of(cubemmi_coded coded, int64_t line, int64_t index) {
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
     if (!coded.scales) return 1;
-    (void)cubemmi_peel(&line, &coded.input->block_lines, false);
-    (void)cubemmi_peel(&index, &coded.input->block_length, false);
+    (void)cubemmi_divmod(&line, &coded.input->block_lines, false);
+    (void)cubemmi_divmod(&index, &coded.input->block_length, false);
     return cubemmi_decode_scale(matrix->scale_type,
                                 coded.scales + line * matrix->scale_line_stride + index * matrix->scale_index_stride);
 }
@@ -63,7 +63,7 @@ CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded cod
     enum { ALIGNMENT = 8 };
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
     const uint8_t *const start = coded.data + line * matrix->line_stride;
-    const uint64_t first = (uint64_t)cubemmi_fresh(number) * CUBEMMI_GROUP;
+    const uint64_t first = (uint64_t)cubemmi_opaque_index(number) * CUBEMMI_GROUP;
     switch (matrix->type) {
 #define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling)                                             \
     case id:                                                                                                       \

@@ -14,11 +14,12 @@ typedef struct cubemmi_group_place {
 } cubemmi_group_place;
 
 CUBEMMI_DEVICE cubemmi_group_place cubemmi_place_group(cubemmi_load load, uint32_t index) {
-    const cubemmi_spot spot = cubemmi_spot_of(load.memory, index);
-    const int64_t line = (load.window.gathers ? 0 : load.window.first_line) + cubemmi_source_of(load.window, spot).line,
-                  k = load.window.first_k + spot.depth;
+    const cubemmi_coord coord = cubemmi_coord_of(load.memory, index);
+    const int64_t line =
+                      (load.window.gathers ? 0 : load.window.first_line) + cubemmi_source_of(load.window, coord).line,
+                  k = load.window.first_k + coord.depth;
     const cubemmi_group_place place = {load.memory.k_major ? line : k, load.memory.k_major ? k : line,
-                                       cubemmi_count_inside(load.window, spot, load.memory.k_major, CUBEMMI_GROUP)};
+                                       cubemmi_count_inside(load.window, coord, load.memory.k_major, CUBEMMI_GROUP)};
     return place;
 }
 

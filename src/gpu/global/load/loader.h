@@ -42,10 +42,10 @@ CUBEMMI_DEVICE void cubemmi_fetch_tasks(cubemmi_load load, cubemmi_vector *held,
     CUBEMMI_UNROLL
     for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
         const cubemmi_task task = cubemmi_find_task(load, first + i);
-        const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
+        const cubemmi_coord coord = cubemmi_coord_of(load.memory, task.index);
         held[i] = cubemmi_fetch(
-            load.window, spot, load.memory.k_major, load.memory.global_type, load.loader.vector,
-            task.exists ? cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector) : 0);
+            load.window, coord, load.memory.k_major, load.memory.global_type, load.loader.vector,
+            task.exists ? cubemmi_count_inside(load.window, coord, load.memory.k_major, load.loader.vector) : 0);
     }
 }
 
@@ -79,11 +79,11 @@ CUBEMMI_DEVICE void cubemmi_run_tasks(cubemmi_load load, int first) {
 
 CUBEMMI_DEVICE void cubemmi_copy_task(cubemmi_load load, int number) {
     const cubemmi_task task = cubemmi_find_task(load, number);
-    const cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
-    const int valid = cubemmi_count_inside(load.window, spot, load.memory.k_major, load.loader.vector);
+    const cubemmi_coord coord = cubemmi_coord_of(load.memory, task.index);
+    const int valid = cubemmi_count_inside(load.window, coord, load.memory.k_major, load.loader.vector);
     if (task.exists)
         cubemmi_copy_async(cubemmi_address_of(load.memory, load.stage, task.index),
-                           cubemmi_element_at(load.window, cubemmi_source_of(load.window, spot)), CUBEMMI_VECTOR_BYTES,
+                           cubemmi_element_at(load.window, cubemmi_source_of(load.window, coord)), CUBEMMI_VECTOR_BYTES,
                            valid * cubemmi_size_of(load.memory.type));
 }
 
@@ -124,9 +124,9 @@ CUBEMMI_DEVICE bool cubemmi_start_job(cubemmi_load load, cubemmi_vector *held) {
     CUBEMMI_UNROLL
     for (int i = 0; i < cubemmi_held_tasks(load.loader); i++) {
         const cubemmi_task task = cubemmi_find_task(load, i);
-        cubemmi_spot spot = cubemmi_spot_of(load.memory, task.index);
-        if (window.checked) spot.line = cubemmi_min(spot.line, window.lines - lines);
-        held[i] = cubemmi_load_global(cubemmi_element_at(window, spot), bytes, task.exists);
+        cubemmi_coord coord = cubemmi_coord_of(load.memory, task.index);
+        if (window.checked) coord.line = cubemmi_min(coord.line, window.lines - lines);
+        held[i] = cubemmi_load_global(cubemmi_element_at(window, coord), bytes, task.exists);
     }
     return true;
 }

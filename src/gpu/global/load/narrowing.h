@@ -29,7 +29,7 @@ CUBEMMI_DEVICE bool cubemmi_scales_vary(cubemmi_narrowing narrowing, cubemmi_cod
 CUBEMMI_DEVICE float cubemmi_unit_of(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line) {
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
     if (!narrowing.has_units || !coded.scales) return 1;
-    (void)cubemmi_peel(&line, narrowing.k_major ? &coded.input->block_lines : &coded.input->block_length, false);
+    (void)cubemmi_divmod(&line, narrowing.k_major ? &coded.input->block_lines : &coded.input->block_length, false);
     const int64_t stride = narrowing.k_major ? matrix->scale_line_stride : matrix->scale_index_stride;
     const float first = cubemmi_decode_scale(matrix->scale_type, coded.scales + line * stride);
     const int exponent = (int)(cubemmi_word_of_f32(first) >> 23 & 255), headroom = matrix->type == CUBEMM_E4M3 ? 0 : 5;

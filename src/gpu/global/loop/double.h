@@ -39,7 +39,7 @@ CUBEMMI_DEVICE void cubemmi_multiply_and_load(cubemmi_global_config global, cube
 
 /* The first round only loads. Its slot was last read two rounds ago, so the next block needs no barrier to start. */
 CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                       cubemmi_accumulator *sums, cubemmi_filler fill) {
+                                       cubemmi_accumulator *sums, cubemmi_slot_loader fill) {
     const int64_t end = sources.lhs.window.depth;
     if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) cubemmi_sync_plane();
     CUBEMMI_ROLLED

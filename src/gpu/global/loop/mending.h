@@ -69,7 +69,7 @@ typedef struct cubemmi_cell {
 } cubemmi_cell;
 
 CUBEMMI_DEVICE cubemmi_cell cubemmi_cell_of(cubemmi_global_config global, cubemmi_summed summed, int element) {
-    const cubemmi_position at = cubemmi_position_of(global, (int)cubemmi_fresh(element));
+    const cubemmi_position at = cubemmi_position_of(global, (int)cubemmi_opaque_index(element));
     const cubemmi_cell cell = {summed.work->row + (summed.origin.row + at.row),
                                summed.work->col + (summed.origin.col + at.col)};
     return cell;
@@ -83,7 +83,7 @@ CUBEMMI_DEVICE int64_t cubemmi_line_of_element(cubemmi_global_config global, cub
 
 /* The input that is not quantised has the stage's type. */
 CUBEMMI_DEVICE bool cubemmi_weights_are_rhs(cubemmi_global_config global, cubemmi_summed summed) {
-    return cubemmi_fresh(summed.arguments->coded_lhs.matrix.type == global.stage.lhs.global_type) != 0;
+    return cubemmi_opaque_index(summed.arguments->coded_lhs.matrix.type == global.stage.lhs.global_type) != 0;
 }
 
 /* A term's weight without its scale, or that scale. The other sums fill most registers meanwhile, so each factor of a

@@ -82,13 +82,13 @@ CUBEMMI_DEVICE void cubemmi_multistage_sum_in_layouts(cubemmi_global_config glob
 }
 
 /* One of those two. */
-typedef void (*cubemmi_multistage_summer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                          const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
-                                          cubemmi_shared ring);
+typedef void (*cubemmi_multistage_loop)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
+                                        cubemmi_shared ring);
 
 CUBEMMI_DEVICE void cubemmi_multistage_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                              const cubemmi_work *work, cubemmi_shared ring,
-                                             cubemmi_multistage_summer sum) {
+                                             cubemmi_multistage_loop sum) {
     const int plane = cubemmi_unit() % global.stage.units / global.stage.tile.plane_size;
     cubemmi_accumulator sums;
     sum(global, arguments, work, &sums, plane, ring);

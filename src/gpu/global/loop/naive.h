@@ -10,7 +10,7 @@ CUBEMMI_DEVICE void cubemmi_naive_block(cubemmi_global_config global, const cube
     const cubemmi_stage_config stage = global.stage;
     const cubemm_type type = stage.tile.accumulator;
     const cubemmi_position at = cubemmi_partition_origin(stage, cubemmi_plane());
-    const cubemmi_spot row = {at.row, 0}, col = {at.col, 0};
+    const cubemmi_coord row = {at.row, 0}, col = {at.col, 0};
     const int count = stage.block.k;
     cubemmi_window lhs = cubemmi_open_window(global, arguments, work, false),
                    rhs = cubemmi_open_window(global, arguments, work, true);

@@ -9,7 +9,7 @@
 CUBEMMI_DEVICE void cubemmi_perpendicular_segment(cubemmi_stage_config stage, cubemmi_window lhs, cubemmi_window rhs,
                                                   int col, cubemmi_accumulator *sums) {
     const int count = stage.tile.size.n, lanes = (int)cubemmi_ceil_div(cubemmi_min64(lhs.depth, stage.block.k), count);
-    const cubemmi_spot own = {0, cubemmi_lane() * count};
+    const cubemmi_coord own = {0, cubemmi_lane() * count};
     const cubemmi_vector mine =
         cubemmi_fetch(lhs, own, true, stage.lhs.type, count, cubemmi_count_inside(lhs, own, true, count));
     CUBEMMI_ROLLED
@@ -19,9 +19,9 @@ CUBEMMI_DEVICE void cubemmi_perpendicular_segment(cubemmi_stage_config stage, cu
         for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++) factors.words[i] = cubemmi_word_of_lane(mine.words[i], lane);
         CUBEMMI_UNROLL
         for (int k = 0; k < count; k++) {
-            const cubemmi_spot spot = {col, lane * count + k};
+            const cubemmi_coord coord = {col, lane * count + k};
             pieces[k] =
-                cubemmi_fetch(rhs, spot, false, stage.rhs.type, count, cubemmi_count_inside(rhs, spot, false, count));
+                cubemmi_fetch(rhs, coord, false, stage.rhs.type, count, cubemmi_count_inside(rhs, coord, false, count));
         }
         CUBEMMI_UNROLL
         for (int i = 0; i < count * count; i++)
@@ -50,5 +50,5 @@ CUBEMMI_DEVICE void cubemmi_perpendicular_block(cubemmi_global_config global, co
         cubemmi_perpendicular_segment(stage, cubemmi_advanced(lhs, depth), cubemmi_advanced(rhs, depth), origin.col,
                                       &sums);
     }
-    cubemmi_write_tiles(global, cubemmi_open_outlet(&arguments->epilogue, work, origin, 0), &sums);
+    cubemmi_write_tiles(global, cubemmi_open_output(&arguments->epilogue, work, origin, 0), &sums);
 }

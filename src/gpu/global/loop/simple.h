@@ -5,7 +5,7 @@
 #include "gpu/global/loop/team.h"
 
 CUBEMMI_DEVICE void cubemmi_simple_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                       cubemmi_accumulator *sums, cubemmi_filler fill) {
+                                       cubemmi_accumulator *sums, cubemmi_slot_loader fill) {
     CUBEMMI_ROLLED
     for (int64_t depth = 0; depth < sources.lhs.window.depth; depth += global.stage.block.k) {
         cubemmi_leave_slot(global);

@@ -10,7 +10,7 @@ CUBEMMI_DEVICE void cubemmi_announce_load(cubemmi_loader_config loader, cubemmi_
 }
 
 CUBEMMI_DEVICE void cubemmi_specialized_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                            cubemmi_accumulator *sums, cubemmi_filler fill) {
+                                            cubemmi_accumulator *sums, cubemmi_slot_loader fill) {
     cubemmi_ring *const ring = &team->ring;
     /* A unit that nobody waits for could fall two phases behind, and then wait for ever. */
     const bool idle =

@@ -120,8 +120,8 @@ CUBEMMI_DEVICE void cubemmi_decode_slot(cubemmi_global_config global, cubemmi_so
 }
 
 /* One of those two. */
-typedef void (*cubemmi_filler)(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
-                               int64_t depth);
+typedef void (*cubemmi_slot_loader)(cubemmi_global_config global, cubemmi_sources sources, const cubemmi_team *team,
+                                    int64_t depth);
 
 CUBEMMI_DEVICE void cubemmi_await_own_copies(cubemmi_global_config global) {
     if (!(global.features & CUBEMMI_FEATURE_ASYNC_COPY) && !global.decodes) return;
@@ -142,19 +142,19 @@ CUBEMMI_DEVICE void cubemmi_await_slot(cubemmi_global_config global, const cubem
     cubemmi_sync_cube();
 }
 
-CUBEMMI_DEVICE cubemmi_outlet cubemmi_outlet_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
+CUBEMMI_DEVICE cubemmi_output cubemmi_output_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                                 const cubemmi_work *work, const cubemmi_team *team) {
-    return cubemmi_open_outlet(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
+    return cubemmi_open_output(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
                                cubemmi_scratch_of(global, team));
 }
 
 /* A loop over K. */
-typedef void (*cubemmi_summer)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                               cubemmi_accumulator *sums, cubemmi_filler fill);
+typedef void (*cubemmi_main_loop)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                  cubemmi_accumulator *sums, cubemmi_slot_loader fill);
 
 CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_summer sum,
-                                         cubemmi_filler fill, cubemmi_mender mend) {
+                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_main_loop sum,
+                                         cubemmi_slot_loader fill, cubemmi_mender mend) {
     const cubemmi_global_config oriented = cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major);
     const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
                                      cubemmi_open_source(oriented, arguments, work, true)};
@@ -168,10 +168,10 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
     team->multiplies = true;
     cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
     if (cubemmi_preloads(global.writer, &arguments->epilogue))
-        cubemmi_preload_sums(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
+        cubemmi_preload_sums(global, cubemmi_output_of(global, arguments, work, team), &sums);
     sum(oriented, sources, team, &sums, fill);
     const cubemmi_summed summed = {arguments, work, cubemmi_partition_origin(global.stage, team->plane),
                                    cubemmi_scratch_of(global, team)};
     if (mend) mend(oriented, summed, &sums);
-    cubemmi_write_tiles(global, cubemmi_outlet_of(global, arguments, work, team), &sums);
+    cubemmi_write_tiles(global, cubemmi_output_of(global, arguments, work, team), &sums);
 }

@@ -19,12 +19,12 @@ static void emulator_run_product(const void *argument) {
     const emulated_product *const product = argument;
     const cubemmi_batch_config *const config = &product->entry->config;
     const cubemmi_arguments *const arguments = product->arguments;
-    const cubemmi_filler fill = CUBEMMI_FILLER(config->global);
+    const cubemmi_slot_loader fill = CUBEMMI_SLOT_LOADER(config->global);
     const cubemmi_mender mend = CUBEMMI_MENDER(config->global);
     switch (config->global.algorithm) {
     case CUBEMM_ALGORITHM_DIRECT: cubemmi_run_direct(*config, arguments); break;
     case CUBEMM_ALGORITHM_MULTISTAGE:
-        cubemmi_run_multistage(*config, arguments, CUBEMMI_MULTISTAGE_SUMMER(config->global));
+        cubemmi_run_multistage(*config, arguments, CUBEMMI_MULTISTAGE_LOOP(config->global));
         break;
 #if !defined(TEST_HIP)
     case CUBEMM_ALGORITHM_PERSISTENT:

@@ -35,7 +35,7 @@ typedef struct cubemmi_tile_epilogue {
 } cubemmi_tile_epilogue;
 
 /* A partition: rows of tiles, over one block of K. */
-typedef struct cubemmi_tile_job {
+typedef struct cubemmi_tile_args {
     int rows, cols, depth;        /* in elements */
     const char *lhs;              /* rows of words along K */
     int64_t lhs_stride, lhs_step; /* from row to row, and for a register tile from word to word */
@@ -48,14 +48,14 @@ typedef struct cubemmi_tile_job {
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
     char *sums; /* room for all of them, for a streaming tile */
-} cubemmi_tile_job;
+} cubemmi_tile_args;
 
-typedef void cubemmi_tile_function(const cubemmi_tile_job *job);
+typedef void cubemmi_tile_function(const cubemmi_tile_args *args);
 
 enum { CUBEMMI_MAX_TILE_ROWS = 6, CUBEMMI_MAX_TILE_VECTORS = 4, CUBEMMI_MAX_LANES = 8 };
 
 /* A tile of floats that has only half of its width may have this many rows, to have enough sums in flight. */
-enum { CUBEMMI_SLENDER_TILE_ROWS = 8 };
+enum { CUBEMMI_NARROW_TILE_ROWS = 8 };
 
 /* Rows beyond the live ones repeat the last, and only the last vector of a row may have lanes that are not live. */
 typedef struct cubemmi_tile_shape {
@@ -67,25 +67,25 @@ CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_shape_of(int rows, int vectors, int li
     return shape;
 }
 
-/* A part of a job whose tiles all have `height` rows. */
-typedef struct cubemmi_tile_patch {
+/* A part of a block whose tiles all have `height` rows. */
+typedef struct cubemmi_tile_run {
     int row, rows, height;
     int col, cols;
     const char *rhs; /* at its first column */
-} cubemmi_tile_patch;
+} cubemmi_tile_run;
 
-/* Moves down to the next patch, if any of `rows` are left. The last two tiles share their rows: a low one has too few
+/* Moves down to the next run, if any of `rows` are left. The last two tiles share their rows: a low one has too few
  * sums to hide the multiplier's latency. */
-CUBEMMI_FOLDED bool cubemmi_next_patch(cubemmi_tile_patch *patch, int rows, int highest) {
-    patch->row += patch->rows;
-    const int left = rows - patch->row, over = (int)((unsigned)left % (unsigned)highest);
+CUBEMMI_FOLDED bool cubemmi_next_run(cubemmi_tile_run *run, int rows, int highest) {
+    run->row += run->rows;
+    const int left = rows - run->row, over = (int)((unsigned)left % (unsigned)highest);
     if (left <= highest)
-        patch->rows = left;
+        run->rows = left;
     else if (left < 2 * highest)
-        patch->rows = cubemmi_min((left + 3) >> 2 << 1, highest);
+        run->rows = cubemmi_min((left + 3) >> 2 << 1, highest);
     else
-        patch->rows = over ? left - over - highest : left;
-    patch->height = cubemmi_min(patch->rows, highest);
+        run->rows = over ? left - over - highest : left;
+    run->height = cubemmi_min(run->rows, highest);
     return left > 0;
 }
 
@@ -99,7 +99,7 @@ CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {
 /* Where a register tile is on its way along K. */
 typedef struct cubemmi_tile_cursor {
     const char *lhs, *rhs;
-    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_SLENDER_TILE_ROWS];
+    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_NARROW_TILE_ROWS];
 } cubemmi_tile_cursor;
 
 enum {
@@ -111,7 +111,7 @@ enum {
 
 /* A word of several elements takes a line for each, and more than 8 lines may evict each other. */
 CUBEMMI_FOLDED int cubemmi_count_streams(cubemm_type staged) {
-    return cubemmi_group_size(staged) > 1 ? 4 : CUBEMMI_MAX_STREAMS;
+    return cubemmi_k_group(staged) > 1 ? 4 : CUBEMMI_MAX_STREAMS;
 }
 
 /* The same for a streaming tile, which is in each of several parts of K. */
@@ -129,7 +129,7 @@ static inline int64_t cubemmi_even_block(int64_t extent, int64_t limit, int64_t 
 }
 
 /* A copy between lines of the caller's elements and rows of words in a stage. */
-typedef struct cubemmi_copy_job {
+typedef struct cubemmi_copy_args {
     cubemm_type type, staged; /* bits that are only moved count as signed integers */
     char *elements;
     int lines, length;
@@ -140,23 +140,23 @@ typedef struct cubemmi_copy_job {
     int64_t row_stride;
     int panel_vectors;     /* a row is cut into panels of this many vectors, a power of two... */
     int64_t vector_stride; /* ...and a panel starts at its first vector's index times this */
-} cubemmi_copy_job;
+} cubemmi_copy_args;
 
-typedef void cubemmi_copy_function(const cubemmi_copy_job *job);
+typedef void cubemmi_copy_function(const cubemmi_copy_args *args);
 
 /* For an instruction set that flushes subnormals. */
 typedef struct cubemmi_flush_guard {
     /* The least exponent field in rows of `count` staged words, zeros aside. */
     int (*least_exponent)(const char *words, int64_t stride, int rows, int count);
     bool (*is_exact)(int lhs_exponent, int rhs_exponent);
-    cubemmi_tile_function *multiply; /* for the jobs for which it is not */
+    cubemmi_tile_function *multiply; /* for the blocks for which it is not */
 } cubemmi_flush_guard;
 
 /* What the kernels of an instruction set share. */
 typedef struct cubemmi_packer {
     cubemmi_copy_function *pack, *unpack;
     int vector_bytes; /* 0 if a vector is one word of any size */
-    void (*multiply_square)(cubemm_type word, const cubemmi_tile_job *job, bool by_columns);
+    void (*multiply_square)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns);
     const cubemmi_flush_guard *flush_guard; /* NULL for most */
 } cubemmi_packer;
 

@@ -1,0 +1,186 @@
+/* The global config, which is how a kernel covers a problem: its blocks, and the scratch memory that they need. The
+ * depth of a block depends on nothing but the kernel and the problem, which is why K is summed alike on any number of
+ * threads, and with any caches.
+ */
+#pragma once
+
+#include "cpu/global/activation.h"
+#include "cpu/stage/tail_columns.h"
+
+enum {
+    CUBEMMI_PAGE_BYTES = 4096,         /* hardware prefetches well along lines that are this long */
+    CUBEMMI_REUSED_LHS_COLS = 512,     /* this many columns repay packing an lhs that could be read in place... */
+    CUBEMMI_REUSED_LHS_TILES = 32,     /* ...if they are as many tiles */
+    CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
+    CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
+    CUBEMMI_MOST_REREAD_ROWS = 384,
+    CUBEMMI_REREAD_LHS_BYTES = 3 << 20,
+    CUBEMMI_PREFETCHED_ROWS = 8, /* of an rhs that is read in place */
+    CUBEMMI_PARTIAL_SUM_BYTES = 1 << 21
+};
+
+typedef struct cubemmi_matrices {
+    cubemmi_matrix lhs, rhs, out, bias, aux;
+} cubemmi_matrices;
+
+/* A part of a worker's scratch memory. */
+typedef struct cubemmi_stage {
+    int64_t rows; /* 0 if it is not used */
+    int64_t stride, offset;
+} cubemmi_stage;
+
+typedef struct cubemmi_cpu_global_config {
+    const cubemmi_cpu_kernel *kernel;
+    const cubemmi_problem *problem;
+    int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
+    cubemmi_matrices strides; /* without data */
+    cubemm_size block;
+    int partition_tiles;
+    int64_t panel_width;
+    int64_t row_block; /* rows that pass one block of rhs */
+    cubemmi_stage lhs, rhs, out, bias, streamed_sums;
+    int64_t scratch_bytes;
+    int tail_cols;
+    bool prefetches_lhs, prefetches_rhs, prefetches_out;
+    cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
+} cubemmi_cpu_global_config;
+
+/* A count that suits a cache of the nominal size, for the real one. It follows within limits, since a virtual machine
+ * may claim anything. */
+static inline int cubemmi_follow_cache(int count, int64_t cache, int64_t nominal, int most_growth) {
+    if (!cache) return count;
+    return (int)cubemmi_max64(count * cubemmi_min64(cubemmi_max64(cache, nominal / 2), most_growth * nominal) / nominal,
+                              1);
+}
+
+/* Whether rhs has whole lines in even a narrow block, and lhs is cheap to read again for each: as it is, or because the
+ * batch level will pack all of it once. */
+static inline bool cubemmi_streams_columns(const cubemmi_cpu_global_config *global) {
+    const cubemmi_matrix *const rhs = &global->strides.rhs;
+    if (global->m > cubemmi_min64(CUBEMMI_MOST_REREAD_ROWS, global->n) ||
+        rhs->row_stride != cubemmi_element_size(rhs->type))
+        return false;
+    const bool is_packed_once =
+        global->problem->batches == 1 && !global->problem->grouped && global->n >= CUBEMMI_REUSED_LHS_COLS &&
+        global->k <= CUBEMMI_REREAD_LHS_BYTES / (global->m * cubemmi_element_size(global->kernel->staged));
+    return is_packed_once || cubemmi_holds_words(global->strides.lhs);
+}
+
+/* A partition's part of rhs fills half of the level-2 cache, a block of lhs most of the rest, and a whole block of rhs
+ * a part of level 3. What one side of a partition does not use, the other gets. But with few rows, rhs comes from
+ * memory as fast as it is used, so its blocks are those that the lookahead can cover. */
+static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, cubemmi_caches caches, bool has_panels) {
+    const cubemm_blueprint *const blueprint = &global->kernel->kernel.blueprint;
+    const cubemm_tiling *const tiling = &blueprint->tiling;
+    int depth = tiling->tile.k * tiling->partition.k;
+    int high = tiling->stage.m, wide = tiling->partition.n * tiling->stage.n, tiles = tiling->partition.n;
+    if (global->kernel->kind == CUBEMMI_KIND_packed) {
+        tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+        high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+        wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
+        if (has_panels ? global->m <= (int64_t)tiling->tile.m * high : cubemmi_streams_columns(global))
+            wide = cubemmi_max(tiles / 2, 1);
+    }
+    if (global->kernel->kind == CUBEMMI_KIND_streamed && global->m < tiling->tile.m)
+        wide *= tiling->tile.m / (int)global->m;   /* the same room for sums, and longer runs */
+    if (global->m <= tiling->tile.m) tiles = wide; /* one row of tiles comes back to nothing */
+    const int width = tiling->tile.n * tiling->partition.n;
+    global->block.m = (int)cubemmi_even_block(global->m, (int64_t)tiling->tile.m * high, tiling->tile.m);
+    global->block.n = (int)cubemmi_even_block(global->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
+    if (blueprint->swapped && !global->problem->batch_invariant)
+        depth *= cubemmi_max(width / cubemmi_max(global->block.n, tiling->tile.n), 1);
+    global->block.k = (int)cubemmi_even_block(global->k, depth, cubemmi_min(depth, CUBEMMI_LOOKAHEAD_STEPS));
+    global->partition_tiles = tiles;
+    if (global->block.n > tiles * tiling->tile.n && global->k) global->partition_tiles *= depth / global->block.k;
+}
+
+/* `rows` of at least `bytes` each. An odd number of cache lines apart, rows do not evict each other. */
+static inline cubemmi_stage cubemmi_stage_for(int64_t rows, int64_t bytes) {
+    const cubemmi_stage stage = {rows, cubemmi_round_up(bytes, CUBEMMI_CACHE_LINE_BYTES) | CUBEMMI_CACHE_LINE_BYTES, 0};
+    return stage;
+}
+
+static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, cubemmi_caches caches) {
+    const cubemmi_cpu_kernel *const kernel = global->kernel;
+    const cubemm_blueprint *const blueprint = &kernel->kernel.blueprint;
+    const cubemmi_matrix lhs = global->strides.lhs;
+    const cubemm_size block = global->block;
+    const int tile_n = blueprint->tiling.tile.n, size = cubemmi_element_size(kernel->staged);
+    const int64_t depth_bytes = cubemmi_round_up((int64_t)block.k * size, 4);
+    const bool packs_rhs = global->k && CUBEMMI_PACKS(kernel->kind);
+    const bool reads_lhs =
+        kernel->kind == CUBEMMI_KIND_direct
+            ? cubemmi_holds_words(lhs) || lhs.row_stride == size ||
+                  global->m * global->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
+            : cubemmi_holds_words(lhs) &&
+                  !(packs_rhs && block.n >= cubemmi_max(CUBEMMI_REUSED_LHS_COLS, CUBEMMI_REUSED_LHS_TILES * tile_n));
+    const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
+    global->panel_width = cubemmi_panel_width(kernel, global->n);
+    global->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0,
+                                    depth_bytes / cubemmi_word_size(kernel->staged) * global->panel_width +
+                                        cubemmi_note_bytes(kernel));
+    global->lhs = cubemmi_stage_for(global->k && !reads_lhs ? block.m : 0, depth_bytes);
+    /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
+    global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;
+    global->prefetches_lhs = !global->prefetches_rhs && global->m * global->k * size > lookahead_bytes &&
+                             (!reads_lhs || depth_bytes < CUBEMMI_PAGE_BYTES);
+}
+
+/* Partial sums that out cannot hold wait in a stage for the next block of K, and its size bounds the band. */
+static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global) {
+    const cubemmi_matrix out = global->strides.out, bias = global->strides.bias;
+    const cubemm_size block = global->block;
+    const int64_t row_bytes = (int64_t)block.n * cubemmi_word_size(out.type);
+    const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(global->problem);
+    const bool keeps_sums = packs_out && global->k > block.k;
+    const bool packs_bias = bias.type && !cubemmi_holds_words(bias);
+    /* With a short K, a tile that is several lines wide has too many to prefetch for its work. */
+    global->prefetches_out =
+        block.k >= 64 || cubemmi_panel_width(global->kernel, global->n) <= CUBEMMI_CACHE_LINE_BYTES;
+    global->row_block = global->m;
+    if (keeps_sums) {
+        const int64_t fitting = CUBEMMI_PARTIAL_SUM_BYTES / cubemmi_round_up(row_bytes, CUBEMMI_CACHE_LINE_BYTES);
+        global->row_block = cubemmi_min64(global->m, cubemmi_round_up(fitting, block.m));
+    }
+    global->out = cubemmi_stage_for(keeps_sums ? global->row_block : packs_out ? block.m : 0, row_bytes);
+    global->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
+    global->streamed_sums = cubemmi_stage_for(global->kernel->kind == CUBEMMI_KIND_streamed ? block.m : 0, row_bytes);
+}
+
+/* Gives the stages their offsets, and returns the bytes of all. */
+static inline int64_t cubemmi_line_up(cubemmi_stage *const *stages, size_t count) {
+    int64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        stages[i]->offset = bytes;
+        bytes += stages[i]->rows * stages[i]->stride;
+    }
+    return bytes;
+}
+
+/* The last step, once the batch level has taken away the stages that workers share. */
+static inline void cubemmi_place_stages(cubemmi_cpu_global_config *global) {
+    cubemmi_stage *const stages[] = {&global->rhs, &global->lhs, &global->out, &global->bias, &global->streamed_sums};
+    global->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
+}
+
+static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cubemmi_cpu_kernel *kernel,
+                                     const cubemmi_problem *problem, cubemmi_caches caches, bool has_panels) {
+    const bool swapped = kernel->kernel.blueprint.swapped;
+    global->kernel = kernel;
+    global->problem = problem;
+    global->m = swapped ? problem->n : problem->m;
+    global->n = swapped ? problem->m : problem->n;
+    global->k = problem->k;
+    global->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
+    global->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
+    global->strides.out = cubemmi_strides_of(&problem->out, swapped);
+    global->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
+    global->strides.aux = cubemmi_strides_of(problem->aux_role ? &problem->aux : &problem->out, swapped);
+    cubemmi_set_coefficients(&global->first, problem->lhs.type, problem->alpha, problem->beta);
+    cubemmi_set_coefficients(&global->later, problem->lhs.type, problem->alpha, 1);
+    cubemmi_choose_blocks(global, caches, has_panels);
+    global->tail_cols = cubemmi_count_tail_cols(kernel, problem, global->block.k);
+    cubemmi_stage_inputs(global, caches);
+    cubemmi_stage_outputs(global);
+    if (has_panels) global->rhs.rows = 0;
+}

@@ -928,51 +928,16 @@ CUBEMMI_SHARED_CHOICE float cubemmi_decode_scale(cubemm_type type, const uint8_t
     }
 }
 
-/* ======== src/format/table.h ======== */
+/* ======== src/format/run.h ======== */
 
-/* The formats that are decoded on their way to a multiplication. A block is the fewest values that fill whole bytes.
- * X(type, name, values in a block, its bytes, their alignment, whether scales are NEVER, OPTIONAL or REQUIRED)
- * Each has one function, cubemmi_codes_of_<name>, which every back end uses. */
-
-enum { CUBEMMI_GROUP = 32 }; /* values that are decoded together */
-/* clang-format off */
-#define CUBEMMI_FORMATS(X) \
-    X(CUBEMM_E4M3,  e4m3,    1,   1, 1, OPTIONAL) \
-    X(CUBEMM_E5M2,  e5m2,    1,   1, 1, OPTIONAL) \
-    X(CUBEMM_E2M1,  e2m1,    2,   1, 1, OPTIONAL) \
-    X(CUBEMM_I4,    i4,      2,   1, 1, REQUIRED) \
-    X(CUBEMM_I2,    i2,      4,   1, 1, REQUIRED) \
-    X(CUBEMM_Q8_0,  q8_0,   32,  34, 2, NEVER) \
-    X(CUBEMM_Q4_0,  q4_0,   32,  18, 2, NEVER) \
-    X(CUBEMM_Q4_K,  q4_k,  256, 144, 2, NEVER) \
-    X(CUBEMM_Q6_K,  q6_k,  256, 210, 2, NEVER) \
-    X(CUBEMM_MXFP4, mxfp4,  32,  17, 1, NEVER)
-
-/* With the ordinary types that such a product can have. */
-#define CUBEMMI_DECODABLE_TYPES(X) \
-    X(CUBEMM_F32,   f32,     1,   4, 4, NEVER) \
-    X(CUBEMM_F16,   f16,     1,   2, 2, NEVER) \
-    X(CUBEMM_BF16,  bf16,    1,   2, 2, NEVER) \
-    X(CUBEMM_I8,    i8,      1,   1, 1, REQUIRED) \
-    CUBEMMI_FORMATS(X)
-/* clang-format on */
-
-typedef enum cubemmi_scaling {
-    CUBEMMI_NOT_DECODABLE,
-    CUBEMMI_SCALES_NEVER,
-    CUBEMMI_SCALES_OPTIONAL,
-    CUBEMMI_SCALES_REQUIRED
-} cubemmi_scaling;
-
-/* ======== src/format/codes.h ======== */
-
-/* One function for each format. It reads the run of 8 neighbours that starts at value `first`, a multiple of 8, of a
- * line that is aligned to `alignment` bytes: at least the format's own, and best a constant. It gives their codes,
- * which are exact in f16 and bf16 unless the type is wider, and returns what a block makes of them. */
+/* What a format's decoder, cubemmi_codes_of_<name>, does on every back end. It reads the run of 8 neighbours that
+ * starts at value `first`, a multiple of 8, of a line that is aligned to `alignment` bytes: at least the format's own,
+ * and best a constant. It gives their codes, which are exact in f16 and bf16 unless the type is wider, and returns what
+ * a block makes of them. */
 
 enum { CUBEMMI_RUN = 8 };
 
-/* value = code * scale + offset. It holds for the aligned 32 values around the run, or 16 of Q6_K. */
+/* value = code * scale + offset. It holds for all the values under one scale. */
 typedef struct cubemmi_affine {
     float scale, offset;
 } cubemmi_affine;
@@ -994,6 +959,10 @@ CUBEMMI_SHARED void cubemmi_codes_in_f16s(uint32_t pair, float factor, int apart
     codes[0] = cubemmi_f16_value(pair) * factor;
     codes[apart] = cubemmi_f16_value(pair >> 16) * factor;
 }
+
+/* ======== src/format/floats.h ======== */
+
+/* The ordinary floats, for products that decode. */
 
 CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_f32(const uint8_t *line, uint64_t first, int alignment, float *codes) {
     CUBEMMI_SHARED_UNROLL
@@ -1022,6 +991,10 @@ CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_bf16(const uint8_t *line, uint64_
     return cubemmi_make_affine(1, 0);
 }
 
+/* ======== src/format/integers.h ======== */
+
+/* Integers of up to a byte, whose scales lie outside the data. */
+
 /* Flipping the sign bit of a two's complement field turns it into a biased one. */
 CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_i8(const uint8_t *line, uint64_t first, int alignment, float *codes) {
     cubemmi_codes_in_bytes(cubemmi_read_64(line + first, alignment) ^ UINT64_C(0x8080808080808080), 8, 128, codes);
@@ -1041,6 +1014,10 @@ CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_i2(const uint8_t *line, uint64_t 
     for (int i = 0; i < CUBEMMI_RUN; i++) codes[i] = cubemmi_field_value(biased, 2 * i, 2, 2);
     return cubemmi_make_affine(1, 0);
 }
+
+/* ======== src/format/minifloats.h ======== */
+
+/* Floats of up to a byte, whose scales, if any, lie outside the data. */
 
 CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e4m3(const uint8_t *line, uint64_t first, int alignment, float *codes) {
     const uint64_t bytes = cubemmi_read_64(line + first, alignment);
@@ -1070,134 +1047,146 @@ CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e2m1(const uint8_t *line, uint64_
     return cubemmi_make_affine(1, 0);
 }
 
-/* An f16 scale, then 32 signed bytes. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q8_0(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    const uint8_t *const block = line + first / 32 * 34;
-    (void)alignment;
-    (void)cubemmi_codes_of_i8(block + 2, first % 32, 2, codes);
-    return cubemmi_make_affine(cubemmi_f16_value(cubemmi_read_16(block, 2)), 0);
+/* ======== src/base/half.h ======== */
+
+/* Rounding to 16-bit floats. It works on the bits, so that neither the rounding mode nor -ffast-math can change a
+ * result. */
+
+CUBEMMI_HOST uint32_t cubemmi_shift_to_nearest_even(uint32_t bits, uint32_t shift) {
+    return (bits + (1U << (shift - 1)) - 1 + ((bits >> shift) & 1)) >> shift;
 }
 
-/* An f16 scale, then 16 bytes, whose low nibbles hold the first 16 codes plus 8. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q4_0(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    const uint8_t *const block = line + first / 32 * 18;
-    (void)alignment;
-    cubemmi_codes_in_bytes(cubemmi_read_64(block + 2 + first % 16, 2) >> first % 32 / 16 * 4, 4, 8, codes);
-    return cubemmi_make_affine(cubemmi_f16_value(cubemmi_read_16(block, 2)), 0);
+CUBEMMI_HOST uint16_t cubemmi_round_to_f16(float value) {
+    const uint32_t sign = (cubemmi_bits_of(value) >> 16) & 0x8000, magnitude = cubemmi_bits_of(value) & 0x7FFFFFFF;
+    const uint32_t exponent = magnitude >> 23;
+    if (magnitude > 0x7F800000) return (uint16_t)(sign | 0x7E00 | ((magnitude >> 13) & 0x3FF));
+    if (exponent > 127 + 15) return (uint16_t)(sign | 0x7C00);
+    if (exponent >= 127 - 14) return (uint16_t)(sign | cubemmi_shift_to_nearest_even(magnitude - (112U << 23), 13));
+    if (exponent < 127 - 25) return (uint16_t)sign;
+    return (uint16_t)(sign | cubemmi_shift_to_nearest_even((magnitude & 0x7FFFFF) | 0x800000, 126 - exponent));
 }
 
-/* An exponent, then e2m1 values in the order of Q4_0. As in ggml, codes are doubled and no exponent is NaN. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_mxfp4(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    const uint8_t *const block = line + first / 32 * 17;
-    const uint64_t bytes = cubemmi_read_64(block + 1 + first % 16, 1) >> first % 32 / 16 * 4;
-    const uint32_t exponent = *block;
-    (void)alignment;
-    CUBEMMI_SHARED_UNROLL
-    for (int pair = 0; pair < 4; pair++) {
-        const int i = pair / 2 * 4 + pair % 2;
-        cubemmi_codes_in_f16s(cubemmi_e2m1_as_f16s((uint32_t)(bytes >> 8 * i)), 32768, 2, codes + i);
-    }
-    return cubemmi_make_affine(cubemmi_float_of(exponent < 2 ? 1U << (21 + exponent) : (exponent - 1) << 23), 0);
+CUBEMMI_HOST uint16_t cubemmi_round_to_bf16(float value) {
+    const uint32_t bits = cubemmi_bits_of(value);
+    if ((bits & 0x7FFFFFFF) > 0x7F800000) return (uint16_t)((bits >> 16) | 0x40);
+    return (uint16_t)cubemmi_shift_to_nearest_even(bits, 16);
 }
 
-/* Q4_K gives each group of 32 a 6-bit scale and a 6-bit minimum. This gathers either kind, a group in each byte. */
-CUBEMMI_SHARED uint64_t cubemmi_q4_k_factors(const uint8_t *block, int alignment, bool minima) {
-    const uint32_t whole = cubemmi_read_32(block + (minima ? 8 : 4), alignment);
-    const uint32_t nibbles = cubemmi_read_32(block + 12, alignment) >> (minima ? 4 : 0) & 0x0F0F0F0F;
-    return (whole & 0x3F3F3F3F) | (uint64_t)(nibbles | (whole >> 2 & 0x30303030)) << 32;
-}
+/* ======== src/format/table.h ======== */
 
-/* An f16 unit for the scales and one for the minima, those factors, then 32 bytes of nibbles for each two groups. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q4_k(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    const uint8_t *const block = line + first / 256 * 144;
-    const uint32_t group = (uint32_t)first % 256 / 32, units = cubemmi_read_32(block, alignment);
-    const uint32_t scale = (uint32_t)(cubemmi_q4_k_factors(block, alignment, false) >> 8 * group) & 63;
-    const uint32_t minimum = (uint32_t)(cubemmi_q4_k_factors(block, alignment, true) >> 8 * group) & 63;
-    cubemmi_codes_in_bytes(cubemmi_read_64(block + 16 + group / 2 * 32 + first % 32, alignment) >> group % 2 * 4, 4, 0,
-                           codes);
-    return cubemmi_make_affine(cubemmi_f16_value(units) * (float)scale,
-                               -cubemmi_f16_value(units >> 16) * (float)minimum);
-}
+/* The formats that are decoded on their way to a multiplication. Code outside this folder asks a format's row, through
+ * types.h, and needs no change for a new one.
+ *
+ *   values, bytes, align   of a block, which is the fewest values that fill whole bytes
+ *   outer                  whether scales outside the data are NEVER, OPTIONAL or REQUIRED
+ *   own, under             the type of a block's own scale, and the values that share one after any factors: 16 or 32
+ *   offsets                whether value = code * scale has an offset too
+ *   tiny                   no code but zero has a smaller magnitude
+ *   top                    the code that an outer scale gives to the peak
+ *   least, most            what still rounds to a value, in units of the scale
+ */
 
-/* The codes plus 32, as 128 bytes of low nibbles and 64 of high bit pairs; a signed scale for each 16; an f16 unit. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q6_k(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    const uint8_t *const block = line + first / 256 * 210;
-    const uint32_t at = (uint32_t)first % 256, half = at / 128, quarter = at % 128 / 32;
-    const uint64_t low = cubemmi_read_64(block + 64 * half + at % 64, 2) >> quarter / 2 * 4;
-    const uint64_t high = cubemmi_read_64(block + 128 + 32 * half + at % 32, 2) >> 2 * quarter << 4;
-    (void)alignment;
-    cubemmi_codes_in_bytes((low & UINT64_C(0x0F0F0F0F0F0F0F0F)) | (high & UINT64_C(0x3030303030303030)), 6, 32, codes);
-    return cubemmi_make_affine(cubemmi_f16_value(cubemmi_read_16(block + 208, 2)) * (float)(int8_t)block[192 + at / 16],
-                               0);
-}
+enum { CUBEMMI_GROUP = 32 }; /* values that are decoded together */
 
-/* The function for the type. With a constant type, nothing else remains. */
-CUBEMMI_SHARED_CHOICE cubemmi_affine cubemmi_decode_codes(cubemm_type type, const uint8_t *line, int64_t first,
-                                                          int alignment, float *codes) {
-#define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling) \
-    if (type == (id)) return cubemmi_codes_of_##name(line, (uint64_t)first, alignment, codes);
-    CUBEMMI_DECODABLE_TYPES(CUBEMMI_DECODE_IF)
-#undef CUBEMMI_DECODE_IF
-    CUBEMMI_SHARED_UNROLL
-    for (int i = 0; i < CUBEMMI_RUN; i++) codes[i] = 0;
-    return cubemmi_make_affine(0, 0);
-}
+/* clang-format off */
+/*    type          name   values bytes align outer  own    under offsets tiny  top    least   most */
+#define CUBEMMI_ELEMENT_FORMATS(X) \
+    X(CUBEMM_E4M3,  e4m3,    1,   1, 1, OPTIONAL, NO_TYPE, 32, false, 1.0F / 512,   448,   -464,   464) \
+    X(CUBEMM_E5M2,  e5m2,    1,   1, 1, OPTIONAL, NO_TYPE, 32, false, 1.0F / 65536, 57344, -61440, 61440) \
+    X(CUBEMM_E2M1,  e2m1,    2,   1, 1, OPTIONAL, NO_TYPE, 32, false, 0.5F,         6,     -7,     7) \
+    X(CUBEMM_I4,    i4,      2,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         7,     -7.5,   7.5) \
+    X(CUBEMM_I2,    i2,      4,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         1,     -1.5,   1.5)
 
-/* The values of a run, before any scales that lie outside the data. A code times its scale is exact. */
-CUBEMMI_SHARED void cubemmi_decode_run(cubemm_type type, const uint8_t *line, int64_t first, int alignment,
-                                       float *values) {
-    const cubemmi_affine affine = cubemmi_decode_codes(type, line, first, alignment, values);
-    CUBEMMI_SHARED_UNROLL
-    for (int i = 0; i < CUBEMMI_RUN; i++)
-        values[i] = type == CUBEMM_Q4_K ? values[i] * affine.scale + affine.offset : values[i] * affine.scale;
-}
+/* Each has a file, with cubemmi_codes_of_<name> and cubemmi_encode_<name>. */
+#define CUBEMMI_BLOCK_FORMATS(X) \
+    X(CUBEMM_Q8_0,  q8_0,   32,  34, 2, NEVER,    F16,     32, false, 0.5F,         0,     -127.5, 127.5) \
+    X(CUBEMM_Q4_0,  q4_0,   32,  18, 2, NEVER,    F16,     32, false, 0.5F,         0,     -8.5,   8.5) \
+    X(CUBEMM_Q4_K,  q4_k,  256, 144, 2, NEVER,    F16,     32, true,  0.5F,         0,     -63.5,  15.5 * 63) \
+    X(CUBEMM_Q6_K,  q6_k,  256, 210, 2, NEVER,    F16,     16, false, 0.5F,         0,     -4160,  4160) \
+    X(CUBEMM_MXFP4, mxfp4,  32,  17, 1, NEVER,    UE8M0,   32, false, 0.5F,         0,     -8,     8)
+
+#define CUBEMMI_FORMATS(X) CUBEMMI_ELEMENT_FORMATS(X) CUBEMMI_BLOCK_FORMATS(X)
+
+/* With the ordinary types that such a product can have. The floats are never quantised, so their last columns are idle. */
+#define CUBEMMI_DECODABLE_TYPES(X) \
+    X(CUBEMM_F32,   f32,     1,   4, 4, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     0,      0) \
+    X(CUBEMM_F16,   f16,     1,   2, 2, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     0,      0) \
+    X(CUBEMM_BF16,  bf16,    1,   2, 2, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     0,      0) \
+    X(CUBEMM_I8,    i8,      1,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         127,   -127.5, 127.5) \
+    CUBEMMI_FORMATS(X)
+/* clang-format on */
+
+typedef enum cubemmi_scaling {
+    CUBEMMI_NOT_DECODABLE,
+    CUBEMMI_SCALES_NEVER,
+    CUBEMMI_SCALES_OPTIONAL,
+    CUBEMMI_SCALES_REQUIRED
+} cubemmi_scaling;
 
 /* ======== src/format/types.h ======== */
 
-/* X(type, name, bytes, the accumulator for inputs of this type) */
-#define CUBEMMI_TYPES(X)                        \
-    X(CUBEMM_F32, "f32", 4, CUBEMM_F32)         \
-    X(CUBEMM_F64, "f64", 8, CUBEMM_F64)         \
-    X(CUBEMM_F16, "f16", 2, CUBEMM_F32)         \
-    X(CUBEMM_BF16, "bf16", 2, CUBEMM_F32)       \
-    X(CUBEMM_I8, "i8", 1, CUBEMM_I32)           \
-    X(CUBEMM_U8, "u8", 1, CUBEMM_I32)           \
-    X(CUBEMM_I32, "i32", 4, CUBEMM_I32)         \
-    X(CUBEMM_I16, "i16", 2, CUBEMM_I32)         \
-    X(CUBEMM_U16, "u16", 2, CUBEMM_I32)         \
-    X(CUBEMM_U32, "u32", 4, CUBEMM_I32)         \
-    X(CUBEMM_I64, "i64", 8, CUBEMM_I64)         \
-    X(CUBEMM_U64, "u64", 8, CUBEMM_I64)         \
-    X(CUBEMM_UE8M0, "ue8m0", 1, CUBEMM_NO_TYPE) \
-    X(CUBEMM_UE4M3, "ue4m3", 1, CUBEMM_NO_TYPE)
+/* What each type is, from the table here and that of the formats. */
+
+/* X(context, type, name, bytes, the accumulator for inputs of this type) */
+#define CUBEMMI_TYPES(X, c)                        \
+    X(c, CUBEMM_F32, "f32", 4, CUBEMM_F32)         \
+    X(c, CUBEMM_F64, "f64", 8, CUBEMM_F64)         \
+    X(c, CUBEMM_F16, "f16", 2, CUBEMM_F32)         \
+    X(c, CUBEMM_BF16, "bf16", 2, CUBEMM_F32)       \
+    X(c, CUBEMM_I8, "i8", 1, CUBEMM_I32)           \
+    X(c, CUBEMM_U8, "u8", 1, CUBEMM_I32)           \
+    X(c, CUBEMM_I32, "i32", 4, CUBEMM_I32)         \
+    X(c, CUBEMM_I16, "i16", 2, CUBEMM_I32)         \
+    X(c, CUBEMM_U16, "u16", 2, CUBEMM_I32)         \
+    X(c, CUBEMM_U32, "u32", 4, CUBEMM_I32)         \
+    X(c, CUBEMM_I64, "i64", 8, CUBEMM_I64)         \
+    X(c, CUBEMM_U64, "u64", 8, CUBEMM_I64)         \
+    X(c, CUBEMM_UE8M0, "ue8m0", 1, CUBEMM_NO_TYPE) \
+    X(c, CUBEMM_UE4M3, "ue4m3", 1, CUBEMM_NO_TYPE)
 
 /* Counts types from 1, with 0 for none. Saved tunings hold these numbers. */
 #define CUBEMMI_TYPE_NUMBER(type) ((uint32_t)(type) % 256)
 
-#define CUBEMMI_NAME_IF(id, name, bytes, accumulator) type == (id) ? (name):
-#define CUBEMMI_SIZE_CODE(id, name, bytes, accumulator) \
-    | (uint64_t)((bytes) == 8 ? 4 : (bytes) / 2 + 1) << 3 * CUBEMMI_TYPE_NUMBER(id)
-#define CUBEMMI_ACCUMULATOR_IF(id, name, bytes, accumulator) type == (id) ? (accumulator):
-#define CUBEMMI_FORMAT_NAME_IF(id, name, values, bytes, alignment, scaling) type == (id) ? #name:
-#define CUBEMMI_VALUES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (values):
-#define CUBEMMI_BYTES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (bytes):
-#define CUBEMMI_ALIGNMENT_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (alignment):
-#define CUBEMMI_SCALING_IF(id, name, values, bytes, alignment, scaling) type == (id) ? CUBEMMI_SCALES_##scaling:
+/* clang-format off */
+#define CUBEMMI_NAME_IF(c, id, name, ...)                    type == (id) ? (name) :
+#define CUBEMMI_ACCUMULATOR_IF(c, id, name, bytes, sums)     type == (id) ? (sums) :
+#define CUBEMMI_ORDINARY_BIT(c, id, name, bytes, sums)       | (uint64_t)((sums) != CUBEMM_NO_TYPE) << CUBEMMI_TYPE_NUMBER(id)
+#define CUBEMMI_FORMAT_NAME_IF(id, name, ...)                type == (id) ? #name :
+#define CUBEMMI_VALUES_IF(id, n, values, ...)                type == (id) ? (values) :
+#define CUBEMMI_BYTES_IF(id, n, v, bytes, ...)               type == (id) ? (bytes) :
+#define CUBEMMI_ALIGNMENT_IF(id, n, v, b, align, ...)        type == (id) ? (align) :
+#define CUBEMMI_SCALING_IF(id, n, v, b, a, outer, ...)       type == (id) ? CUBEMMI_SCALES_##outer :
+#define CUBEMMI_OWN_IF(id, n, v, b, a, o, own, ...)          type == (id) ? CUBEMM_##own :
+/* In these three, a row with the usual answer folds away, so a kernel pays only for the exceptions. */
+#define CUBEMMI_UNDER_IF(id, n, v, b, a, o, w, under, ...)   (under) != CUBEMMI_GROUP && type == (id) ? (under) :
+#define CUBEMMI_OFFSETS_IF(id, n, v, b, a, o, w, u, on, ...) (on) && type == (id) ? true :
+#define CUBEMMI_TINY_IF(id, n, v, b, a, o, w, u, f, tiny, ...) (tiny) < 0.5F && type == (id) ? (tiny) :
+#define CUBEMMI_ONE_TYPE(...) + 1
+
+/* Three bits for each type, and 21 types to a word: one more than the logarithm of its size. */
+#define CUBEMMI_SIZE_CODE(word, id, name, bytes, sums) \
+    | (uint64_t)(CUBEMMI_TYPE_NUMBER(id) / 21 != (word) ? 0 : (bytes) < 8 ? (bytes) / 2 + 1 : (bytes) / 8 + 3) \
+          << CUBEMMI_TYPE_NUMBER(id) % 21 * 3
+/* clang-format on */
+
+enum { CUBEMMI_TYPE_COUNT = CUBEMMI_TYPES(CUBEMMI_ONE_TYPE, 0) CUBEMMI_FORMATS(CUBEMMI_ONE_TYPE) };
 
 CUBEMMI_PURE bool cubemmi_is_fp8(cubemm_type type) {
     return type == CUBEMM_E4M3 || type == CUBEMM_E5M2;
 }
 CUBEMMI_HOST const char *cubemmi_name_of(cubemm_type type) {
-    return CUBEMMI_TYPES(CUBEMMI_NAME_IF) CUBEMMI_FORMATS(CUBEMMI_FORMAT_NAME_IF) "invalid";
+    return CUBEMMI_TYPES(CUBEMMI_NAME_IF, 0) CUBEMMI_FORMATS(CUBEMMI_FORMAT_NAME_IF) "invalid";
 }
 /* 0 for a packed type. Kernels ask so often that a chain of tests would slow their build, so it reads 3 bits of a word.
  */
 CUBEMMI_PURE int cubemmi_size_of(cubemm_type type) {
-    const uint64_t codes =
-        0 CUBEMMI_SIZE_CODE(CUBEMM_E4M3, , 1, ) CUBEMMI_SIZE_CODE(CUBEMM_E5M2, , 1, ) CUBEMMI_TYPES(CUBEMMI_SIZE_CODE);
-    return (uint32_t)type - CUBEMM_F32 > CUBEMM_UE4M3 - CUBEMM_F32
-               ? 0
-               : 1 << (codes >> 3 * CUBEMMI_TYPE_NUMBER(type) & 7) >> 1;
+    const uint64_t fp8 = 0 CUBEMMI_SIZE_CODE(0, CUBEMM_E4M3, , 1, ) CUBEMMI_SIZE_CODE(0, CUBEMM_E5M2, , 1, );
+    const uint64_t first = fp8 CUBEMMI_TYPES(CUBEMMI_SIZE_CODE, 0), second = 0 CUBEMMI_TYPES(CUBEMMI_SIZE_CODE, 1),
+                   third = 0 CUBEMMI_TYPES(CUBEMMI_SIZE_CODE, 2);
+    const uint32_t number = (uint32_t)type - (CUBEMM_F32 - 1);
+    if (number < 21) return 1 << (first >> 3 * number & 7) >> 1;
+    if (!(second | third) || number >= 63) return 0;
+    return 1 << ((number < 42 ? second : third) >> number % 21 * 3 & 7) >> 1;
 }
 CUBEMMI_PURE int cubemmi_block_values(cubemm_type type) {
     return CUBEMMI_FORMATS(CUBEMMI_VALUES_IF) 1;
@@ -1212,10 +1201,34 @@ CUBEMMI_PURE cubemmi_scaling cubemmi_scaling_of(cubemm_type type) {
     return CUBEMMI_DECODABLE_TYPES(CUBEMMI_SCALING_IF) CUBEMMI_NOT_DECODABLE;
 }
 CUBEMMI_PURE cubemm_type cubemmi_accumulator_of(cubemm_type type) {
-    return CUBEMMI_TYPES(CUBEMMI_ACCUMULATOR_IF) cubemmi_scaling_of(type) ? CUBEMM_F32 : CUBEMM_NO_TYPE;
+    return CUBEMMI_TYPES(CUBEMMI_ACCUMULATOR_IF, 0) cubemmi_scaling_of(type) ? CUBEMM_F32 : CUBEMM_NO_TYPE;
+}
+CUBEMMI_PURE cubemm_type cubemmi_own_scale_of(cubemm_type type) {
+    return CUBEMMI_FORMATS(CUBEMMI_OWN_IF) CUBEMM_NO_TYPE;
+}
+CUBEMMI_PURE int cubemmi_values_under_scale(cubemm_type type) {
+    const int usual = CUBEMMI_GROUP;
+    return CUBEMMI_FORMATS(CUBEMMI_UNDER_IF) usual;
+}
+CUBEMMI_PURE bool cubemmi_has_offsets(cubemm_type type) {
+    return CUBEMMI_FORMATS(CUBEMMI_OFFSETS_IF) false;
+}
+CUBEMMI_PURE float cubemmi_tiniest_code(cubemm_type type) {
+    return CUBEMMI_FORMATS(CUBEMMI_TINY_IF) 0.5F;
+}
+/* Whether the type is one that C has, or f16 or bf16. */
+CUBEMMI_PURE bool cubemmi_is_ordinary(cubemm_type type) {
+    const uint32_t number = (uint32_t)type - (CUBEMM_F32 - 1);
+    return number < 64 && (0 CUBEMMI_TYPES(CUBEMMI_ORDINARY_BIT, 0)) >> number & 1;
 }
 
 #undef CUBEMMI_NAME_IF
+#undef CUBEMMI_ORDINARY_BIT
+#undef CUBEMMI_ONE_TYPE
+#undef CUBEMMI_OWN_IF
+#undef CUBEMMI_UNDER_IF
+#undef CUBEMMI_OFFSETS_IF
+#undef CUBEMMI_TINY_IF
 #undef CUBEMMI_SIZE_CODE
 #undef CUBEMMI_ACCUMULATOR_IF
 #undef CUBEMMI_FORMAT_NAME_IF
@@ -1224,10 +1237,6 @@ CUBEMMI_PURE cubemm_type cubemmi_accumulator_of(cubemm_type type) {
 #undef CUBEMMI_ALIGNMENT_IF
 #undef CUBEMMI_SCALING_IF
 
-/* Whether the type is one that C has, or f16 or bf16. */
-CUBEMMI_PURE bool cubemmi_is_ordinary(cubemm_type type) {
-    return type >= CUBEMM_F32 && type <= CUBEMM_U64;
-}
 CUBEMMI_PURE bool cubemmi_is_packed(cubemm_type type) {
     return !cubemmi_is_ordinary(type) && cubemmi_block_values(type) > 1;
 }
@@ -1259,6 +1268,309 @@ CUBEMMI_PURE bool cubemmi_can_multiply(cubemm_type lhs, cubemm_type rhs) {
 CUBEMMI_PURE bool cubemmi_can_output(cubemm_type input, cubemm_type out) {
     if (cubemmi_kernel_type(input) != input) return out == input;
     return out == cubemmi_accumulator_of(input) || (cubemmi_is_half(input) && cubemmi_is_half(out));
+}
+
+/* ======== src/format/rounding.h ======== */
+
+/* What encoders share: the nearest code or number, and a scale that reaches a block's peak. Nothing here needs to be
+ * fast, since weights are quantised once. */
+
+#include <float.h>
+
+/* A format of tiny floats, by its width, the bits of its fraction, its bias, and the codes of its largest number and of
+ * what infinity and NaN become. */
+typedef struct cubemmi_minifloat {
+    uint32_t width, fraction, bias, largest, infinity, nan;
+} cubemmi_minifloat;
+
+CUBEMMI_OUTLINED uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
+    const cubemmi_minifloat e4m3 = {8, 3, 7, 0x7E, 0x7F, 0x7F}, e5m2 = {8, 2, 15, 0x7B, 0x7C, 0x7E},
+                            e2m1 = {4, 1, 1, 7, 7, 0};
+    const cubemmi_minifloat format = type == CUBEMM_E5M2 ? e5m2 : type == CUBEMM_E2M1 ? e2m1 : e4m3;
+    const uint32_t magnitude = cubemmi_bits_of(value) & INT32_MAX, exponent = magnitude >> 23,
+                   lowest = 128 - format.bias, sign = cubemmi_bits_of(value) >> 31 << (format.width - 1);
+    uint32_t code = 0;
+    if (exponent == 255) return magnitude > 0x7F800000 ? format.nan : format.infinity | sign;
+    if (exponent >= lowest)
+        code = cubemmi_shift_to_nearest_even(magnitude - ((lowest - 1) << 23), 23 - format.fraction);
+    else if (lowest - exponent <= format.fraction + 1)
+        code =
+            cubemmi_shift_to_nearest_even((magnitude & 0x7FFFFF) | 0x800000, 23 - format.fraction + lowest - exponent);
+    return (code < format.largest ? code : format.largest) | sign;
+}
+
+/* The bits of the nearest number of any type that scales can have. A ue8m0 is rounded down. */
+CUBEMMI_HOST uint32_t cubemmi_encode_number(cubemm_type type, float value) {
+    switch (type) {
+    case CUBEMM_F16: return cubemmi_round_to_f16(value);
+    case CUBEMM_BF16: return cubemmi_round_to_bf16(value);
+    case CUBEMM_UE8M0: return cubemmi_bits_of(value) >> 23;
+    case CUBEMM_UE4M3: return cubemmi_encode_minifloat(type, value);
+    default: return cubemmi_bits_of(value);
+    }
+}
+
+/* Returns the value of those bits. */
+CUBEMMI_OUTLINED float cubemmi_store_bits(cubemm_type type, uint8_t *target, uint32_t bits) {
+    memcpy(target, &bits, (size_t)cubemmi_size_of(type));
+    return cubemmi_decode_scale(type, target);
+}
+
+CUBEMMI_HOST float cubemmi_largest_scale(cubemm_type type) {
+    switch (type) {
+    case CUBEMM_F16: return 65504;
+    case CUBEMM_BF16: return cubemmi_float_of(0x7F7F0000);
+    case CUBEMM_UE8M0: return cubemmi_float_of(0x7F000000);
+    case CUBEMM_UE4M3: return 448;
+    default: return FLT_MAX;
+    }
+}
+
+/* The code that a block's peak is meant to get, and the largest magnitude that still rounds to it. */
+typedef struct cubemmi_top {
+    float code, reach;
+} cubemmi_top;
+
+CUBEMMI_HOST cubemmi_top cubemmi_integer_top(int code) {
+    const cubemmi_top top = {(float)code, (float)cubemmi_abs64(code) + 0.5F};
+    return top;
+}
+
+/* Stores and returns the scale that gives the peak the top code. That is the nearest, unless the peak would then be out
+ * of reach, as it may be among subnormal scales. Types of one byte are so coarse that they always round up. */
+CUBEMMI_OUTLINED float cubemmi_store_scale(cubemm_type type, uint8_t *target, float peak, cubemmi_top top) {
+    if (!cubemmi_is_finite(peak)) return cubemmi_store_bits(type, target, cubemmi_encode_number(type, peak));
+    const float wanted = peak / top.code, largest = cubemmi_largest_scale(type);
+    const double reach = (double)(cubemmi_size_of(type) == 1 ? top.code : top.reach);
+    const double least = (double)cubemmi_magnitude(peak) / reach;
+    if (cubemmi_magnitude(wanted) >= largest)
+        return cubemmi_store_bits(type, target, cubemmi_encode_number(type, wanted < 0 ? -largest : largest));
+    const uint32_t nearest = cubemmi_encode_number(type, wanted);
+    for (uint32_t bits = nearest; bits <= nearest + 1; bits++) {
+        const float scale = cubemmi_store_bits(type, target, bits);
+        if ((double)cubemmi_magnitude(scale) >= least) return scale;
+    }
+    return cubemmi_store_bits(type, target, cubemmi_encode_number(type, FLT_MIN)); /* subnormals are being flushed */
+}
+
+/* The one of larger magnitude, or a NaN if either is not finite. */
+CUBEMMI_HOST float cubemmi_peak(float a, float b) {
+    const float larger = (cubemmi_bits_of(b) & INT32_MAX) > (cubemmi_bits_of(a) & INT32_MAX) ? b : a;
+    return cubemmi_is_finite(larger) ? larger : cubemmi_float_of(0x7FC00000);
+}
+
+CUBEMMI_OUTLINED float cubemmi_peak_of(const float *values, int count) {
+    float peak = 0;
+    for (int i = 0; i < count; i++) peak = cubemmi_peak(peak, values[i]);
+    return peak;
+}
+
+/* The nearest integer to value / scale within a range that holds 0, with ties away from zero. */
+CUBEMMI_OUTLINED int cubemmi_nearest_code(float value, float scale, int least, int most) {
+    const double ratio = scale != 0 ? (double)(value / scale) : 0;
+    if (ratio >= least && ratio <= most) return (int)(ratio + (ratio < 0 ? -0.5 : 0.5));
+    return ratio > most ? most : ratio < least ? least : 0;
+}
+
+/* ======== src/format/mxfp4.h ======== */
+
+/* ggml's MXFP4. */
+
+/* An exponent, then e2m1 values in the order of Q4_0. As in ggml, codes are doubled and no exponent is NaN. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_mxfp4(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint8_t *const block = line + first / 32 * 17;
+    const uint64_t bytes = cubemmi_read_64(block + 1 + first % 16, 1) >> first % 32 / 16 * 4;
+    const uint32_t exponent = *block;
+    (void)alignment;
+    CUBEMMI_SHARED_UNROLL
+    for (int pair = 0; pair < 4; pair++) {
+        const int i = pair / 2 * 4 + pair % 2;
+        cubemmi_codes_in_f16s(cubemmi_e2m1_as_f16s((uint32_t)(bytes >> 8 * i)), 32768, 2, codes + i);
+    }
+    return cubemmi_make_affine(cubemmi_float_of(exponent < 2 ? 1U << (21 + exponent) : (exponent - 1) << 23), 0);
+}
+
+/* The peak falls in the top binade of e2m1, from 4 up. */
+CUBEMMI_HOST void cubemmi_encode_mxfp4(uint8_t *block, const float *values) {
+    const int exponent = (int)(cubemmi_bits_of(cubemmi_peak_of(values, 32)) >> 23 & 255);
+    block[0] = (uint8_t)(exponent == 255 ? 255 : cubemmi_max(exponent - 2, 0));
+    const float scale = cubemmi_decode_scale(CUBEMM_UE8M0, block);
+    for (int i = 0; i < 16; i++)
+        block[1 + i] =
+            (uint8_t)(exponent == 255 ? 0x77 /* the format has no NaN, but this is infinite */
+                                      : cubemmi_encode_minifloat(CUBEMM_E2M1, values[i] / scale) |
+                                            cubemmi_encode_minifloat(CUBEMM_E2M1, values[i + 16] / scale) << 4);
+}
+
+/* ======== src/format/q4_0.h ======== */
+
+/* ggml's Q4_0. */
+
+/* An f16 scale, then 16 bytes, whose low nibbles hold the first 16 codes plus 8. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q4_0(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint8_t *const block = line + first / 32 * 18;
+    (void)alignment;
+    cubemmi_codes_in_bytes(cubemmi_read_64(block + 2 + first % 16, 2) >> first % 32 / 16 * 4, 4, 8, codes);
+    return cubemmi_make_affine(cubemmi_f16_value(cubemmi_read_16(block, 2)), 0);
+}
+
+/* The peak gets the one code that has no opposite. */
+CUBEMMI_HOST void cubemmi_encode_q4_0(uint8_t *block, const float *values) {
+    const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(values, 32), cubemmi_integer_top(-8));
+    for (int i = 0; i < 16; i++)
+        block[2 + i] = (uint8_t)(cubemmi_nearest_code(values[i], scale, -8, 7) + 8 +
+                                 16 * (cubemmi_nearest_code(values[i + 16], scale, -8, 7) + 8));
+}
+
+/* ======== src/format/q4_k.h ======== */
+
+/* ggml's Q4_K. */
+
+/* Q4_K gives each group of 32 a 6-bit scale and a 6-bit minimum. This gathers either kind, a group in each byte. */
+CUBEMMI_SHARED uint64_t cubemmi_q4_k_factors(const uint8_t *block, int alignment, bool minima) {
+    const uint32_t whole = cubemmi_read_32(block + (minima ? 8 : 4), alignment);
+    const uint32_t nibbles = cubemmi_read_32(block + 12, alignment) >> (minima ? 4 : 0) & 0x0F0F0F0F;
+    return (whole & 0x3F3F3F3F) | (uint64_t)(nibbles | (whole >> 2 & 0x30303030)) << 32;
+}
+
+/* An f16 unit for the scales and one for the minima, those factors, then 32 bytes of nibbles for each two groups. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q4_k(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint8_t *const block = line + first / 256 * 144;
+    const uint32_t group = (uint32_t)first % 256 / 32, units = cubemmi_read_32(block, alignment);
+    const uint32_t scale = (uint32_t)(cubemmi_q4_k_factors(block, alignment, false) >> 8 * group) & 63;
+    const uint32_t minimum = (uint32_t)(cubemmi_q4_k_factors(block, alignment, true) >> 8 * group) & 63;
+    cubemmi_codes_in_bytes(cubemmi_read_64(block + 16 + group / 2 * 32 + first % 32, alignment) >> group % 2 * 4, 4, 0,
+                           codes);
+    return cubemmi_make_affine(cubemmi_f16_value(units) * (float)scale,
+                               -cubemmi_f16_value(units >> 16) * (float)minimum);
+}
+
+/* The codes of a group span its values, and 0 if they are all positive. */
+CUBEMMI_HOST void cubemmi_encode_q4_k(uint8_t *block, const float *values) {
+    float steps[8], depths[8];
+    for (int group = 0; group < 8; group++) {
+        const float *const own = values + 32 * group;
+        const float peak = cubemmi_peak_of(own, 32);
+        float least = 0, most = own[0];
+        for (int i = 0; i < 32; i++) {
+            least = own[i] < least ? own[i] : least;
+            most = own[i] > most ? own[i] : most;
+        }
+        depths[group] = -least;
+        steps[group] = cubemmi_is_finite(peak) ? (most - least) / 15 : peak;
+    }
+    const float step_unit = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(steps, 8), cubemmi_integer_top(63));
+    const float depth_unit =
+        cubemmi_store_scale(CUBEMM_F16, block + 2, cubemmi_peak_of(depths, 8), cubemmi_integer_top(63));
+    memset(block + 4, 0, 140);
+    for (int group = 0; group < 8; group++) {
+        const int step = cubemmi_nearest_code(steps[group] + step_unit / 2, step_unit, 0, 63);
+        const int depth = cubemmi_nearest_code(depths[group], depth_unit, 0, 63);
+        block[4 + group % 4] |= (uint8_t)(group < 4 ? step : step >> 4 << 6);
+        block[8 + group % 4] |= (uint8_t)(group < 4 ? depth : depth >> 4 << 6);
+        if (group >= 4) block[8 + group] = (uint8_t)((step & 15) | (depth & 15) << 4);
+        for (int i = 0; i < 32; i++) {
+            const int code = cubemmi_nearest_code(values[32 * group + i] + depth_unit * (float)depth,
+                                                  step_unit * (float)step, 0, 15);
+            block[16 + group / 2 * 32 + i] |= (uint8_t)(code << group % 2 * 4);
+        }
+    }
+}
+
+/* ======== src/format/q6_k.h ======== */
+
+/* ggml's Q6_K. */
+
+/* The codes plus 32, as 128 bytes of low nibbles and 64 of high bit pairs; a signed scale for each 16; an f16 unit. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q6_k(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint8_t *const block = line + first / 256 * 210;
+    const uint32_t at = (uint32_t)first % 256, half = at / 128, quarter = at % 128 / 32;
+    const uint64_t low = cubemmi_read_64(block + 64 * half + at % 64, 2) >> quarter / 2 * 4;
+    const uint64_t high = cubemmi_read_64(block + 128 + 32 * half + at % 32, 2) >> 2 * quarter << 4;
+    (void)alignment;
+    cubemmi_codes_in_bytes((low & UINT64_C(0x0F0F0F0F0F0F0F0F)) | (high & UINT64_C(0x3030303030303030)), 6, 32, codes);
+    return cubemmi_make_affine(cubemmi_f16_value(cubemmi_read_16(block + 208, 2)) * (float)(int8_t)block[192 + at / 16],
+                               0);
+}
+
+CUBEMMI_HOST double cubemmi_q6_k_squared_error(const float *values, float scale) {
+    double total = 0;
+    for (int i = 0; i < 16; i++) {
+        const double error = (double)values[i] - (double)scale * cubemmi_nearest_code(values[i], scale, -32, 31);
+        total += error * error;
+    }
+    return total;
+}
+
+/* The scale of 16 values, in units. Once the unit is among f16's least numbers it cannot shrink with the values, and
+ * the nearest multiple may fall far short of them. So a few larger ones are tried too. */
+CUBEMMI_HOST int cubemmi_choose_q6_k_step(const float *values, float wanted, float unit) {
+    const int nearest = cubemmi_nearest_code(wanted, unit, -128, 127), away = (wanted < 0) == (unit < 0) ? 1 : -1;
+    int best = nearest;
+    if (unit == 0 || !(cubemmi_magnitude(unit) <= 1.0F / (1 << 20))) return best;
+    for (int step = nearest + away; step != nearest + 8 * away && step >= -128 && step <= 127; step += away)
+        if (cubemmi_q6_k_squared_error(values, unit * (float)step) <
+            cubemmi_q6_k_squared_error(values, unit * (float)best))
+            best = step;
+    return best;
+}
+
+CUBEMMI_HOST void cubemmi_encode_q6_k(uint8_t *block, const float *values) {
+    float steps[16];
+    for (int i = 0; i < 16; i++) steps[i] = cubemmi_peak_of(values + 16 * i, 16) / -32;
+    const float unit =
+        cubemmi_store_scale(CUBEMM_F16, block + 208, cubemmi_peak_of(steps, 16), cubemmi_integer_top(-128));
+    memset(block, 0, 192);
+    for (int i = 0; i < 16; i++) block[192 + i] = (uint8_t)cubemmi_choose_q6_k_step(values + 16 * i, steps[i], unit);
+    for (int i = 0; i < 256; i++) {
+        const int quarter = i % 128 / 32;
+        const int code = cubemmi_nearest_code(values[i], unit * (float)(int8_t)block[192 + i / 16], -32, 31) + 32;
+        block[i / 128 * 64 + i % 64] |= (uint8_t)((code & 15) << quarter / 2 * 4);
+        block[128 + i / 128 * 32 + i % 32] |= (uint8_t)(code >> 4 << 2 * quarter);
+    }
+}
+
+/* ======== src/format/q8_0.h ======== */
+
+/* ggml's Q8_0. */
+
+/* An f16 scale, then 32 signed bytes. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q8_0(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint8_t *const block = line + first / 32 * 34;
+    (void)alignment;
+    (void)cubemmi_codes_of_i8(block + 2, first % 32, 2, codes);
+    return cubemmi_make_affine(cubemmi_f16_value(cubemmi_read_16(block, 2)), 0);
+}
+
+CUBEMMI_HOST void cubemmi_encode_q8_0(uint8_t *block, const float *values) {
+    const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_magnitude(cubemmi_peak_of(values, 32)),
+                                            cubemmi_integer_top(127));
+    for (int i = 0; i < 32; i++) block[2 + i] = (uint8_t)cubemmi_nearest_code(values[i], scale, -127, 127);
+}
+
+/* ======== src/format/codes.h ======== */
+
+/* Decoding any type. */
+
+/* The function for the type. With a constant type, nothing else remains. */
+CUBEMMI_SHARED_CHOICE cubemmi_affine cubemmi_decode_codes(cubemm_type type, const uint8_t *line, int64_t first,
+                                                          int alignment, float *codes) {
+#define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling, ...) \
+    if (type == (id)) return cubemmi_codes_of_##name(line, (uint64_t)first, alignment, codes);
+    CUBEMMI_DECODABLE_TYPES(CUBEMMI_DECODE_IF)
+#undef CUBEMMI_DECODE_IF
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < CUBEMMI_RUN; i++) codes[i] = 0;
+    return cubemmi_make_affine(0, 0);
+}
+
+/* The values of a run, before any scales that lie outside the data. A code times its scale is exact. */
+CUBEMMI_SHARED void cubemmi_decode_run(cubemm_type type, const uint8_t *line, int64_t first, int alignment,
+                                       float *values) {
+    const cubemmi_affine affine = cubemmi_decode_codes(type, line, first, alignment, values);
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < CUBEMMI_RUN; i++)
+        values[i] = cubemmi_has_offsets(type) ? values[i] * affine.scale + affine.offset : values[i] * affine.scale;
 }
 
 /* ======== src/format/matrix.h ======== */
@@ -1336,7 +1648,7 @@ CUBEMMI_SHARED float cubemmi_decode_in_block(cubemm_type type, int alignment, co
 CUBEMMI_SHARED_CHOICE float cubemmi_decode_unscaled(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
     const uint8_t *const start = matrix->data + line * matrix->line_stride + index * matrix->index_stride;
     const int64_t along = matrix->has_runs ? index : line;
-#define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling)                     \
+#define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling, ...)                \
     if (matrix->type == (id))                                                            \
         return (bytes) == 1 ? cubemmi_decode_in_byte(id, values, start, (uint64_t)along) \
                             : cubemmi_decode_in_block(id, natural, start, along);
@@ -1824,7 +2136,7 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_pointer_batch(cubemmi_operand *operan
 CUBEMMI_HOST cubemm_status cubemmi_measure(cubemmi_operand *operand, const cubemm_tensor *tensor, const char *name,
                                            cubemm_error *error) {
     const int type = cubemmi_enum_number(&tensor->type);
-    if (type < CUBEMM_F32 || type > CUBEMM_MXFP4)
+    if (type < CUBEMM_F32 || type >= (int)CUBEMM_F32 + CUBEMMI_TYPE_COUNT)
         return CUBEMMI_REFUSE(error, "%s has the invalid type %d; " CUBEMMI_USE_OURS("CUBEMM_F32"), name, type);
     if (tensor->rank < 2 || tensor->rank > CUBEMM_MAX_RANK)
         return CUBEMMI_REFUSE(error, "%s has rank %d, outside 2..%d", name, tensor->rank, CUBEMM_MAX_RANK);
@@ -4001,6 +4313,8 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 #pragma pop_macro("CUBEMMI_COPY_BITS")
 #pragma pop_macro("CUBEMMI_SHARED_UNROLL")
 #pragma pop_macro("CUBEMMI_READ_ALIGNED")
+#pragma pop_macro("CUBEMMI_ELEMENT_FORMATS")
+#pragma pop_macro("CUBEMMI_BLOCK_FORMATS")
 #pragma pop_macro("CUBEMMI_FORMATS")
 #pragma pop_macro("CUBEMMI_DECODABLE_TYPES")
 #pragma pop_macro("CUBEMMI_TYPES")
@@ -4048,6 +4362,8 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 #pragma push_macro("CUBEMMI_COPY_BITS")
 #pragma push_macro("CUBEMMI_SHARED_UNROLL")
 #pragma push_macro("CUBEMMI_READ_ALIGNED")
+#pragma push_macro("CUBEMMI_ELEMENT_FORMATS")
+#pragma push_macro("CUBEMMI_BLOCK_FORMATS")
 #pragma push_macro("CUBEMMI_FORMATS")
 #pragma push_macro("CUBEMMI_DECODABLE_TYPES")
 #pragma push_macro("CUBEMMI_TYPES")
@@ -4084,26 +4400,12 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blue
 
 /* ======== src/base/half_impl.h ======== */
 
-/* These work on the bits, so that neither the rounding mode nor -ffast-math can change a result. */
-
-static inline uint32_t cubemmi_shift_to_nearest_even(uint32_t bits, uint32_t shift) {
-    return (bits + (1U << (shift - 1)) - 1 + ((bits >> shift) & 1)) >> shift;
-}
-
 CUBEMM_API uint16_t cubemm_f16_from_f32(float value) {
-    const uint32_t sign = (cubemmi_bits_of(value) >> 16) & 0x8000, magnitude = cubemmi_bits_of(value) & 0x7FFFFFFF;
-    const uint32_t exponent = magnitude >> 23;
-    if (magnitude > 0x7F800000) return (uint16_t)(sign | 0x7E00 | ((magnitude >> 13) & 0x3FF));
-    if (exponent > 127 + 15) return (uint16_t)(sign | 0x7C00);
-    if (exponent >= 127 - 14) return (uint16_t)(sign | cubemmi_shift_to_nearest_even(magnitude - (112U << 23), 13));
-    if (exponent < 127 - 25) return (uint16_t)sign;
-    return (uint16_t)(sign | cubemmi_shift_to_nearest_even((magnitude & 0x7FFFFF) | 0x800000, 126 - exponent));
+    return cubemmi_round_to_f16(value);
 }
 
 CUBEMM_API uint16_t cubemm_bf16_from_f32(float value) {
-    const uint32_t bits = cubemmi_bits_of(value);
-    if ((bits & 0x7FFFFFFF) > 0x7F800000) return (uint16_t)((bits >> 16) | 0x40);
-    return (uint16_t)cubemmi_shift_to_nearest_even(bits, 16);
+    return cubemmi_round_to_bf16(value);
 }
 
 CUBEMM_API float cubemm_f32_from_f16(uint16_t bits) {
@@ -5010,23 +5312,18 @@ typedef union cubemmi_word {
     int64_t i64;
 } cubemmi_word;
 
-/* Kernels inline these thousands of times, and as tests of bits they cost the compiler far less than config/'s. */
-#define CUBEMMI_BIT(TYPE) (1 << CUBEMMI_TYPE_NUMBER(CUBEMM_##TYPE))
-enum {
-    CUBEMMI_BYTE_TYPES = CUBEMMI_BIT(I8) | CUBEMMI_BIT(U8),
-    CUBEMMI_SHORT_TYPES = CUBEMMI_BIT(I16) | CUBEMMI_BIT(U16) | CUBEMMI_BIT(F16) | CUBEMMI_BIT(BF16),
-    CUBEMMI_LONG_TYPES = CUBEMMI_BIT(I64) | CUBEMMI_BIT(U64) | CUBEMMI_BIT(F64),
-    CUBEMMI_FLOAT_TYPES = CUBEMMI_BIT(F16) | CUBEMMI_BIT(BF16) | CUBEMMI_BIT(F32) | CUBEMMI_BIT(F64)
-};
-#undef CUBEMMI_BIT
+/* Kernels inline these thousands of times, and as tests of bits they cost the compiler far less than format/'s. */
+#define CUBEMMI_SIZE_BIT(size, id, name, bytes, sums) | (uint64_t)((bytes) == (size)) << CUBEMMI_TYPE_NUMBER(id)
+#define CUBEMMI_SUMS_BIT(wanted, id, name, bytes, sums) | (uint64_t)((sums) == (wanted)) << CUBEMMI_TYPE_NUMBER(id)
+#define CUBEMMI_HAS(FACT, value, type) \
+    ((int)((0 CUBEMMI_TYPES(CUBEMMI_##FACT##_BIT, value)) >> CUBEMMI_TYPE_NUMBER(type) & 1))
 
 CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
-    return 4 << (CUBEMMI_LONG_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1);
+    return 4 << CUBEMMI_HAS(SIZE, 8, type);
 }
 
 CUBEMMI_FOLDED int cubemmi_k_group(cubemm_type staged) {
-    return 1 + (CUBEMMI_SHORT_TYPES >> CUBEMMI_TYPE_NUMBER(staged) & 1) +
-           3 * (CUBEMMI_BYTE_TYPES >> CUBEMMI_TYPE_NUMBER(staged) & 1);
+    return 1 + CUBEMMI_HAS(SIZE, 2, staged) + 3 * CUBEMMI_HAS(SIZE, 1, staged);
 }
 
 CUBEMMI_FOLDED int cubemmi_element_size(cubemm_type type) {
@@ -5038,8 +5335,9 @@ CUBEMMI_FOLDED bool cubemmi_is_float_word(cubemm_type type) {
 }
 
 CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
-    if (CUBEMMI_FLOAT_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1) return type == CUBEMM_F64 ? CUBEMM_F64 : CUBEMM_F32;
-    return CUBEMMI_LONG_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1 ? CUBEMM_I64 : CUBEMM_I32;
+    if (CUBEMMI_HAS(SUMS, CUBEMM_F32, type)) return CUBEMM_F32;
+    if (type == CUBEMM_F64) return CUBEMM_F64;
+    return CUBEMMI_HAS(SIZE, 8, type) ? CUBEMM_I64 : CUBEMM_I32;
 }
 
 /* Copies elements one by one, for the edges and strides that vectors cannot reach. */
@@ -14846,97 +15144,18 @@ static inline float *cubemmi_stage_row(const cubemmi_decoding_args *args, const 
     return (float *)(void *)(args->scratch + stage->offset + row * stage->stride);
 }
 
-/* ======== src/format/range.h ======== */
+/* ======== src/format/encode.h ======== */
 
-/* What each format can hold, and scales that reach a block's peak. */
+/* Encoding any type, and what each can hold. */
 
-#include <float.h>
-
-/* A format of tiny floats, by its width, the bits of its fraction, its bias, and the codes of its largest number and of
- * what infinity and NaN become. */
-typedef struct cubemmi_minifloat {
-    uint32_t width, fraction, bias, largest, infinity, nan;
-} cubemmi_minifloat;
-
-CUBEMMI_OUTLINED uint32_t cubemmi_encode_minifloat(cubemm_type type, float value) {
-    const cubemmi_minifloat e4m3 = {8, 3, 7, 0x7E, 0x7F, 0x7F}, e5m2 = {8, 2, 15, 0x7B, 0x7C, 0x7E},
-                            e2m1 = {4, 1, 1, 7, 7, 0};
-    const cubemmi_minifloat format = type == CUBEMM_E5M2 ? e5m2 : type == CUBEMM_E2M1 ? e2m1 : e4m3;
-    const uint32_t magnitude = cubemmi_bits_of(value) & INT32_MAX, exponent = magnitude >> 23,
-                   lowest = 128 - format.bias, sign = cubemmi_bits_of(value) >> 31 << (format.width - 1);
-    uint32_t code = 0;
-    if (exponent == 255) return magnitude > 0x7F800000 ? format.nan : format.infinity | sign;
-    if (exponent >= lowest)
-        code = cubemmi_shift_to_nearest_even(magnitude - ((lowest - 1) << 23), 23 - format.fraction);
-    else if (lowest - exponent <= format.fraction + 1)
-        code =
-            cubemmi_shift_to_nearest_even((magnitude & 0x7FFFFF) | 0x800000, 23 - format.fraction + lowest - exponent);
-    return (code < format.largest ? code : format.largest) | sign;
-}
-
-/* The bits of the nearest number of any type that scales can have. A ue8m0 is rounded down. */
-static uint32_t cubemmi_encode_number(cubemm_type type, float value) {
-    switch (type) {
-    case CUBEMM_F16: return cubemm_f16_from_f32(value);
-    case CUBEMM_BF16: return cubemm_bf16_from_f32(value);
-    case CUBEMM_UE8M0: return cubemmi_bits_of(value) >> 23;
-    case CUBEMM_UE4M3: return cubemmi_encode_minifloat(type, value);
-    default: return cubemmi_bits_of(value);
-    }
-}
-
-/* Returns the value of those bits. */
-CUBEMMI_OUTLINED float cubemmi_store_bits(cubemm_type type, uint8_t *target, uint32_t bits) {
-    memcpy(target, &bits, (size_t)cubemmi_size_of(type));
-    return cubemmi_decode_scale(type, target);
-}
-
-static float cubemmi_largest_scale(cubemm_type type) {
-    switch (type) {
-    case CUBEMM_F16: return 65504;
-    case CUBEMM_BF16: return cubemmi_float_of(0x7F7F0000);
-    case CUBEMM_UE8M0: return cubemmi_float_of(0x7F000000);
-    case CUBEMM_UE4M3: return 448;
-    default: return FLT_MAX;
-    }
-}
-
-/* The code that a block's peak is meant to get, and the largest magnitude that still rounds to it. */
-typedef struct cubemmi_top {
-    float code, reach;
-} cubemmi_top;
-
-static cubemmi_top cubemmi_integer_top(int code) {
-    const cubemmi_top top = {(float)code, (float)cubemmi_abs64(code) + 0.5F};
-    return top;
-}
-
-/* Of a type whose elements are at most a byte. */
+/* Of a type whose scales lie outside the data. */
 static cubemmi_top cubemmi_top_of(cubemm_type type) {
-    const cubemmi_top e4m3 = {448, 464}, e5m2 = {57344, 61440}, e2m1 = {6, 7};
-    switch (type) {
-    case CUBEMM_E4M3: return e4m3;
-    case CUBEMM_E5M2: return e5m2;
-    case CUBEMM_E2M1: return e2m1;
-    default: return cubemmi_integer_top((128 >> (8 - 8 / cubemmi_block_values(type))) - 1);
-    }
-}
-
-/* Stores and returns the scale that gives the peak the top code. That is the nearest, unless the peak would then be out
- * of reach, as it may be among subnormal scales. Types of one byte are so coarse that they always round up. */
-CUBEMMI_OUTLINED float cubemmi_store_scale(cubemm_type type, uint8_t *target, float peak, cubemmi_top top) {
-    if (!cubemmi_is_finite(peak)) return cubemmi_store_bits(type, target, cubemmi_encode_number(type, peak));
-    const float wanted = peak / top.code, largest = cubemmi_largest_scale(type);
-    const double reach = (double)(cubemmi_size_of(type) == 1 ? top.code : top.reach);
-    const double least = (double)cubemmi_magnitude(peak) / reach;
-    if (cubemmi_magnitude(wanted) >= largest)
-        return cubemmi_store_bits(type, target, cubemmi_encode_number(type, wanted < 0 ? -largest : largest));
-    const uint32_t nearest = cubemmi_encode_number(type, wanted);
-    for (uint32_t bits = nearest; bits <= nearest + 1; bits++) {
-        const float scale = cubemmi_store_bits(type, target, bits);
-        if ((double)cubemmi_magnitude(scale) >= least) return scale;
-    }
-    return cubemmi_store_bits(type, target, cubemmi_encode_number(type, FLT_MIN)); /* subnormals are being flushed */
+#define CUBEMMI_TOP_IF(id, name, values, bytes, alignment, outer, own, under, offsets, least_code, top, least, most) \
+    if (type == (id)) result.code = (float)(top), result.reach = (float)(most);
+    cubemmi_top result = {0, 0};
+    CUBEMMI_DECODABLE_TYPES(CUBEMMI_TOP_IF)
+#undef CUBEMMI_TOP_IF
+    return result;
 }
 
 /* The finite values that a format can round to one of its own. */
@@ -14944,40 +15163,15 @@ typedef struct cubemmi_range {
     double least, most;
 } cubemmi_range;
 
-static cubemmi_range cubemmi_range_of(cubemm_type type, cubemm_type scale_type) {
-    const double unit = (double)cubemmi_largest_scale(CUBEMM_F16);
-    double most = (double)FLT_MAX;
-    if (cubemmi_scaling_of(type) != CUBEMMI_SCALES_NEVER)
-        most = (double)cubemmi_top_of(type).reach * (double)(scale_type ? cubemmi_largest_scale(scale_type) : 1);
-    if (type == CUBEMM_Q8_0) most = 127.5 * unit;
-    if (type == CUBEMM_Q4_0) most = 8.5 * unit;
-    if (type == CUBEMM_Q4_K) most = 15.5 * 63 * unit;
-    if (type == CUBEMM_Q6_K) most = 32.5 * 128 * unit;
-    const cubemmi_range range = {type == CUBEMM_Q4_K ? -63.5 * unit : -most, most};
+static cubemmi_range cubemmi_range_of(cubemm_type type, cubemm_type outer_scale) {
+    const cubemm_type scale_type = outer_scale ? outer_scale : cubemmi_own_scale_of(type);
+    const double scale = scale_type ? (double)cubemmi_largest_scale(scale_type) : 1;
+    cubemmi_range range = {0, 0};
+#define CUBEMMI_RANGE_IF(id, name, values, bytes, alignment, outer, own, under, offsets, least_code, top, low, high) \
+    if (type == (id)) range.least = (low)*scale, range.most = (high)*scale;
+    CUBEMMI_DECODABLE_TYPES(CUBEMMI_RANGE_IF)
+#undef CUBEMMI_RANGE_IF
     return range;
-}
-
-/* ======== src/format/encode.h ======== */
-
-/* Choosing codes and scales. Nothing here needs to be fast, since weights are quantised once. */
-
-/* The one of larger magnitude, or a NaN if either is not finite. */
-CUBEMMI_HOST float cubemmi_peak(float a, float b) {
-    const float larger = (cubemmi_bits_of(b) & INT32_MAX) > (cubemmi_bits_of(a) & INT32_MAX) ? b : a;
-    return cubemmi_is_finite(larger) ? larger : cubemmi_float_of(0x7FC00000);
-}
-
-CUBEMMI_OUTLINED float cubemmi_peak_of(const float *values, int count) {
-    float peak = 0;
-    for (int i = 0; i < count; i++) peak = cubemmi_peak(peak, values[i]);
-    return peak;
-}
-
-/* The nearest integer to value / scale within a range that holds 0, with ties away from zero. */
-CUBEMMI_OUTLINED int cubemmi_nearest_code(float value, float scale, int least, int most) {
-    const double ratio = scale != 0 ? (double)(value / scale) : 0;
-    if (ratio >= least && ratio <= most) return (int)(ratio + (ratio < 0 ? -0.5 : 0.5));
-    return ratio > most ? most : ratio < least ? least : 0;
 }
 
 /* The code of an element of at most a byte: the nearest, of those whose value is a finite f32. Inlined,
@@ -15003,109 +15197,11 @@ static void cubemmi_encode_element(cubemm_type type, uint8_t *data, int64_t offs
     *byte = (uint8_t)((*byte & ~mask) | (code << position * width & mask));
 }
 
-static void cubemmi_encode_q8_0(uint8_t *block, const float *values) {
-    const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_magnitude(cubemmi_peak_of(values, 32)),
-                                            cubemmi_integer_top(127));
-    for (int i = 0; i < 32; i++) block[2 + i] = (uint8_t)cubemmi_nearest_code(values[i], scale, -127, 127);
-}
-
-/* The peak gets the one code that has no opposite. */
-static void cubemmi_encode_q4_0(uint8_t *block, const float *values) {
-    const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(values, 32), cubemmi_integer_top(-8));
-    for (int i = 0; i < 16; i++)
-        block[2 + i] = (uint8_t)(cubemmi_nearest_code(values[i], scale, -8, 7) + 8 +
-                                 16 * (cubemmi_nearest_code(values[i + 16], scale, -8, 7) + 8));
-}
-
-/* The peak falls in the top binade of e2m1, from 4 up. */
-static void cubemmi_encode_mxfp4(uint8_t *block, const float *values) {
-    const int exponent = (int)(cubemmi_bits_of(cubemmi_peak_of(values, 32)) >> 23 & 255);
-    block[0] = (uint8_t)(exponent == 255 ? 255 : cubemmi_max(exponent - 2, 0));
-    const float scale = cubemmi_decode_scale(CUBEMM_UE8M0, block);
-    for (int i = 0; i < 16; i++)
-        block[1 + i] =
-            (uint8_t)(exponent == 255 ? 0x77 /* the format has no NaN, but this is infinite */
-                                      : cubemmi_encode_minifloat(CUBEMM_E2M1, values[i] / scale) |
-                                            cubemmi_encode_minifloat(CUBEMM_E2M1, values[i + 16] / scale) << 4);
-}
-
-/* The codes of a group span its values, and 0 if they are all positive. */
-static void cubemmi_encode_q4_k(uint8_t *block, const float *values) {
-    float steps[8], depths[8];
-    for (int group = 0; group < 8; group++) {
-        const float *const own = values + 32 * group;
-        const float peak = cubemmi_peak_of(own, 32);
-        float least = 0, most = own[0];
-        for (int i = 0; i < 32; i++) {
-            least = own[i] < least ? own[i] : least;
-            most = own[i] > most ? own[i] : most;
-        }
-        depths[group] = -least;
-        steps[group] = cubemmi_is_finite(peak) ? (most - least) / 15 : peak;
-    }
-    const float step_unit = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(steps, 8), cubemmi_integer_top(63));
-    const float depth_unit =
-        cubemmi_store_scale(CUBEMM_F16, block + 2, cubemmi_peak_of(depths, 8), cubemmi_integer_top(63));
-    memset(block + 4, 0, 140);
-    for (int group = 0; group < 8; group++) {
-        const int step = cubemmi_nearest_code(steps[group] + step_unit / 2, step_unit, 0, 63);
-        const int depth = cubemmi_nearest_code(depths[group], depth_unit, 0, 63);
-        block[4 + group % 4] |= (uint8_t)(group < 4 ? step : step >> 4 << 6);
-        block[8 + group % 4] |= (uint8_t)(group < 4 ? depth : depth >> 4 << 6);
-        if (group >= 4) block[8 + group] = (uint8_t)((step & 15) | (depth & 15) << 4);
-        for (int i = 0; i < 32; i++) {
-            const int code = cubemmi_nearest_code(values[32 * group + i] + depth_unit * (float)depth,
-                                                  step_unit * (float)step, 0, 15);
-            block[16 + group / 2 * 32 + i] |= (uint8_t)(code << group % 2 * 4);
-        }
-    }
-}
-
-static double cubemmi_q6_k_squared_error(const float *values, float scale) {
-    double total = 0;
-    for (int i = 0; i < 16; i++) {
-        const double error = (double)values[i] - (double)scale * cubemmi_nearest_code(values[i], scale, -32, 31);
-        total += error * error;
-    }
-    return total;
-}
-
-/* The scale of 16 values, in units. Once the unit is among f16's least numbers it cannot shrink with the values, and
- * the nearest multiple may fall far short of them. So a few larger ones are tried too. */
-static int cubemmi_choose_q6_k_step(const float *values, float wanted, float unit) {
-    const int nearest = cubemmi_nearest_code(wanted, unit, -128, 127), away = (wanted < 0) == (unit < 0) ? 1 : -1;
-    int best = nearest;
-    if (unit == 0 || !(cubemmi_magnitude(unit) <= 1.0F / (1 << 20))) return best;
-    for (int step = nearest + away; step != nearest + 8 * away && step >= -128 && step <= 127; step += away)
-        if (cubemmi_q6_k_squared_error(values, unit * (float)step) <
-            cubemmi_q6_k_squared_error(values, unit * (float)best))
-            best = step;
-    return best;
-}
-
-static void cubemmi_encode_q6_k(uint8_t *block, const float *values) {
-    float steps[16];
-    for (int i = 0; i < 16; i++) steps[i] = cubemmi_peak_of(values + 16 * i, 16) / -32;
-    const float unit =
-        cubemmi_store_scale(CUBEMM_F16, block + 208, cubemmi_peak_of(steps, 16), cubemmi_integer_top(-128));
-    memset(block, 0, 192);
-    for (int i = 0; i < 16; i++) block[192 + i] = (uint8_t)cubemmi_choose_q6_k_step(values + 16 * i, steps[i], unit);
-    for (int i = 0; i < 256; i++) {
-        const int quarter = i % 128 / 32;
-        const int code = cubemmi_nearest_code(values[i], unit * (float)(int8_t)block[192 + i / 16], -32, 31) + 32;
-        block[i / 128 * 64 + i % 64] |= (uint8_t)((code & 15) << quarter / 2 * 4);
-        block[128 + i / 128 * 32 + i % 32] |= (uint8_t)(code >> 4 << 2 * quarter);
-    }
-}
-
 static void cubemmi_encode_block(cubemm_type type, uint8_t *block, const float *values) {
-    switch (type) {
-    case CUBEMM_Q8_0: cubemmi_encode_q8_0(block, values); break;
-    case CUBEMM_Q4_0: cubemmi_encode_q4_0(block, values); break;
-    case CUBEMM_Q4_K: cubemmi_encode_q4_k(block, values); break;
-    case CUBEMM_Q6_K: cubemmi_encode_q6_k(block, values); break;
-    default: cubemmi_encode_mxfp4(block, values); break;
-    }
+#define CUBEMMI_ENCODE_IF(id, name, ...) \
+    if (type == (id)) cubemmi_encode_##name(block, values);
+    CUBEMMI_BLOCK_FORMATS(CUBEMMI_ENCODE_IF)
+#undef CUBEMMI_ENCODE_IF
 }
 
 /* ======== src/cpu/quantize_impl.h ======== */
@@ -16701,7 +16797,7 @@ static cubemm_status cubemmi_check_cpu_choice(const cubemmi_problem *problem, co
 
 /* ======== src/cpu/isa/avx2_codes.h ======== */
 
-/* The formats of format/codes.h, a group at a time in AVX2. */
+/* Formats, a group at a time in AVX2. Any that is not listed here is left to its own decoder. */
 
 #if CUBEMMI_HAS_AVX2
 /* Formats whose codes are small integers: X(type, what is added to make a code unsigned, the largest such sum) */
@@ -16721,10 +16817,15 @@ CUBEMMI_FOLDED int cubemmi_code_bias(cubemm_type type) {
 CUBEMMI_FOLDED int cubemmi_largest_code(cubemm_type type) {
     return CUBEMMI_INTEGER_FORMATS(CUBEMMI_LARGEST_IF) 0;
 }
+#define CUBEMMI_OR_IS(TYPE, bias, largest) || type == CUBEMM_##TYPE
+CUBEMMI_FOLDED bool cubemmi_avx2_unpacks(cubemm_type type) {
+    return false CUBEMMI_INTEGER_FORMATS(CUBEMMI_OR_IS) CUBEMMI_FLOAT_FORMATS(CUBEMMI_OR_IS);
+}
+#undef CUBEMMI_OR_IS
 #undef CUBEMMI_BIAS_IF
 #undef CUBEMMI_LARGEST_IF
 
-#define CUBEMMI_CHUNK_BYTES_IF(id, name, values, bytes, alignment, scaling) \
+#define CUBEMMI_CHUNK_BYTES_IF(id, name, values, bytes, alignment, scaling, ...) \
     type == (id) ? CUBEMMI_CHUNK / (values) * (bytes):
 CUBEMMI_FOLDED int cubemmi_chunk_bytes(cubemm_type type) {
     return CUBEMMI_DECODABLE_TYPES(CUBEMMI_CHUNK_BYTES_IF) 0;
@@ -16799,9 +16900,10 @@ CUBEMMI_AVX2 __m256i cubemmi_avx2_biased_codes(cubemm_type type, const uint8_t *
     case CUBEMM_Q4_0: return cubemmi_avx2_split_nibbles(chunk + group * 18 + 2);
     case CUBEMM_MXFP4: return cubemmi_avx2_e2m1_codes(cubemmi_avx2_split_nibbles(chunk + group * 17 + 1));
     case CUBEMM_Q6_K: return cubemmi_avx2_q6_k_codes(chunk, group);
-    default:
+    case CUBEMM_Q4_K:
         return cubemmi_avx2_low_bits(
             _mm256_srli_epi16(cubemmi_avx2_read_32(chunk + 16 + (group & 6) * 16), (group & 1) * 4), 4);
+    default: return _mm256_setzero_si256();
     }
 }
 
@@ -16951,10 +17053,11 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_run(cubemm_type type, const uint8_t *chunk, con
         const __m128i half = run < 2 ? _mm256_castsi256_si128(bytes) : _mm256_extracti128_si256(bytes, 1);
         codes = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(run % 2 ? _mm_unpackhi_epi64(half, half) : half));
     }
-    const __m256 scale =
-        cubemmi_avx2_lane(type == CUBEMM_Q6_K && run >= 2 ? &factors->later_scales : &factors->scales, group);
-    return type == CUBEMM_Q4_K ? _mm256_fmadd_ps(codes, scale, cubemmi_avx2_lane(&factors->offsets, group))
-                               : _mm256_mul_ps(codes, scale);
+    const __m256 scale = cubemmi_avx2_lane(
+        cubemmi_values_under_scale(type) < CUBEMMI_GROUP && run >= 2 ? &factors->later_scales : &factors->scales,
+        group);
+    return cubemmi_has_offsets(type) ? _mm256_fmadd_ps(codes, scale, cubemmi_avx2_lane(&factors->offsets, group))
+                                     : _mm256_mul_ps(codes, scale);
 }
 
 /* Walks whole groups of a line, and either stores their values or returns their dot product with `floats`. */
@@ -16998,6 +17101,10 @@ CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 float cubemmi_avx2_walk_any_line(bool store
 }
 
 static void cubemmi_avx2_decode_line(const cubemmi_line *line, int64_t first, int count, float *values) {
+    if (!cubemmi_avx2_unpacks(line->type)) {
+        cubemmi_portable_decode_line(line, first, count, values);
+        return;
+    }
     const bool fused = cubemmi_scales_whole_groups(line->block_length, line->scale_stride);
     cubemmi_line bare = *line;
     bare.scale_type = CUBEMM_NO_TYPE;
@@ -17192,8 +17299,8 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_add_pairs(__m256i shorts) {
 
 /* value = biased code * scale + this. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_biased_offsets(cubemm_type type, const cubemmi_avx2_factors *factors) {
-    return type == CUBEMM_Q4_K ? factors->offsets
-                               : _mm256_mul_ps(factors->scales, _mm256_set1_ps((float)-cubemmi_code_bias(type)));
+    return cubemmi_has_offsets(type) ? factors->offsets
+                                     : _mm256_mul_ps(factors->scales, _mm256_set1_ps((float)-cubemmi_code_bias(type)));
 }
 
 /* Narrow codes stay biased, and the activations' sums correct that. Wide ones give their signs to the activations. */
@@ -17210,18 +17317,23 @@ CUBEMMI_AVX2 void cubemmi_avx2_dot_chunk(cubemm_type type, const cubemmi_line *l
     if (!wide) sums[1] = _mm256_mul_ps(cubemmi_avx2_biased_offsets(type, &factors), _mm256_loadu_ps(row->sums));
     CUBEMMI_CPU_UNROLL
     for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++) {
-        if (type != CUBEMM_Q4_K && type != CUBEMM_Q6_K && group == groups) break;
+        if (cubemmi_block_values(type) < CUBEMMI_CHUNK && group == groups) break;
         const __m256i bytes = cubemmi_avx2_read_32(row->codes + group * CUBEMMI_GROUP);
         const __m256i codes =
             wide ? cubemmi_avx2_signed_codes(type, chunk, group) : cubemmi_avx2_biased_codes(type, chunk, group);
         const __m256i products = wide ? _mm256_maddubs_epi16(_mm256_abs_epi8(codes), _mm256_sign_epi8(bytes, codes))
                                       : _mm256_maddubs_epi16(codes, bytes);
         __m256 scale = _mm256_broadcast_ss(numbers + group);
-        if (type == CUBEMM_Q6_K)
+        if (cubemmi_values_under_scale(type) < CUBEMMI_GROUP)
             scale = _mm256_blend_ps(scale, _mm256_broadcast_ss(numbers + CUBEMMI_CHUNK_GROUPS + group), 0xF0);
         sums[group % 2] = _mm256_fmadd_ps(cubemmi_avx2_add_pairs(products), scale, sums[group % 2]);
     }
     *total = _mm256_add_ps(sums[0], sums[1]);
+}
+
+/* Whether the format's dot product wants its activations in pairs of groups. */
+CUBEMMI_FOLDED bool cubemmi_avx2_dots_in_pairs(cubemm_type type) {
+    return type == CUBEMM_Q4_0;
 }
 
 /* The same for a whole chunk of Q4_0. The products of a group fit 16 bits, so all come down to one vector before they
@@ -17351,8 +17463,8 @@ CUBEMMI_AVX2 void cubemmi_avx2_pack_chunk(cubemm_type type, cubemmi_byte_panel *
 /* Q6_K has no panels, since its groups have two scales. */
 static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_pack_bytes(cubemmi_byte_panel *panel, const cubemmi_line *lines,
                                                         int64_t index, int groups, bool in_layers) {
-#define CUBEMMI_PACK_IF(TYPE, bias, largest)                          \
-    if (CUBEMM_##TYPE != CUBEMM_Q6_K && lines->type == CUBEMM_##TYPE) \
+#define CUBEMMI_PACK_IF(TYPE, bias, largest)                                                        \
+    if (cubemmi_values_under_scale(CUBEMM_##TYPE) == CUBEMMI_GROUP && lines->type == CUBEMM_##TYPE) \
         cubemmi_avx2_pack_chunk(CUBEMM_##TYPE, panel, first, half, lines + 8 * half, index, count, in_layers);
     for (int first = 0; first < groups; first += CUBEMMI_CHUNK_GROUPS, index++) {
         const int count = cubemmi_min(groups - first, CUBEMMI_CHUNK_GROUPS);
@@ -17481,7 +17593,8 @@ static inline cubemmi_byte_chunk *cubemmi_find_byte_chunk(const cubemmi_decoding
 /* Zeros fill a row's last chunk, and the rows of the last tile. */
 static void cubemmi_quantize_row(const cubemmi_decoding_args *args, int64_t row) {
     const cubemmi_decoding_config *const global = args->global;
-    const bool paired = global->kind == CUBEMMI_DECODING_KIND_byte_lines && args->weights.lines.type == CUBEMM_Q4_0;
+    const bool paired =
+        global->kind == CUBEMMI_DECODING_KIND_byte_lines && cubemmi_avx2_dots_in_pairs(args->weights.lines.type);
     float values[CUBEMMI_CHUNK];
     for (int64_t k = 0; k < global->k; k += CUBEMMI_CHUNK) {
         const int count = row < global->activations ? (int)cubemmi_min64(global->k - k, CUBEMMI_CHUNK) : 0;
@@ -17541,7 +17654,7 @@ static void cubemmi_mend_row(const cubemmi_decoding_args *args, int64_t row, flo
  * finite, or tiny; but no f16 scale is small enough for that. Each sum is judged alone, so no other row affects it. */
 static void cubemmi_mend_byte_sums(const cubemmi_decoding_args *args) {
     const cubemm_type type = args->weights.lines.type;
-    const bool has_f16_scales = cubemmi_scaling_of(type) == CUBEMMI_SCALES_NEVER && type != CUBEMM_MXFP4;
+    const bool has_f16_scales = cubemmi_own_scale_of(type) == CUBEMM_F16;
     const uint32_t least = has_f16_scales ? 0 : (uint32_t)CUBEMMI_LEAST_PEAK;
     for (int i = 0; i < args->activation_count; i++) {
         float *const sums = cubemmi_stage_row(args, &args->global->sums, i);
@@ -17685,11 +17798,13 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decodin
 #if CUBEMMI_HAS_AVX2
     const cubemmi_operand weights = cubemmi_lines_of(problem, cubemmi_weights_are_lhs(problem));
     const bool bytes = blueprint->precision == CUBEMM_PRECISION_INT8;
-    CUBEMMI_REQUIRE(!bytes || (cubemmi_largest_code(weights.type) &&
-                               (weights.type != CUBEMM_Q6_K || kernel->kind == CUBEMMI_DECODING_KIND_byte_lines)),
-                    PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(
+        !bytes || (cubemmi_largest_code(weights.type) && (cubemmi_values_under_scale(weights.type) == CUBEMMI_GROUP ||
+                                                          kernel->kind == CUBEMMI_DECODING_KIND_byte_lines)),
+        PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(!bytes || problem->k % CUBEMMI_GROUP == 0, PROBLEM_BOUNDS, problem->k, CUBEMMI_GROUP);
     if (!cubemmi_uses_tiles(kernel->kind)) {
+        CUBEMMI_REQUIRE(cubemmi_avx2_unpacks(weights.type), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
         CUBEMMI_REQUIRE(weights.col_stride == 1, PROBLEM_LAYOUT, weights.row_stride, weights.col_stride);
         CUBEMMI_REQUIRE(cubemmi_scales_whole_groups(weights.scales.block_cols, weights.scales.col_stride),
                         PROBLEM_BOUNDS, weights.scales.block_cols, CUBEMMI_GROUP);
@@ -19182,6 +19297,8 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_COPY_BITS
 #undef CUBEMMI_SHARED_UNROLL
 #undef CUBEMMI_READ_ALIGNED
+#undef CUBEMMI_ELEMENT_FORMATS
+#undef CUBEMMI_BLOCK_FORMATS
 #undef CUBEMMI_FORMATS
 #undef CUBEMMI_DECODABLE_TYPES
 #undef CUBEMMI_TYPES
@@ -19240,6 +19357,9 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_WHEN_DIGIT
 #undef CUBEMMI_WHEN_0
 #undef CUBEMMI_WHEN_1
+#undef CUBEMMI_SIZE_BIT
+#undef CUBEMMI_SUMS_BIT
+#undef CUBEMMI_HAS
 #undef CUBEMMI_TARGET_AVX2
 #undef CUBEMMI_PACKER_AVX2
 #undef CUBEMMI_AVX2

@@ -5209,9 +5209,9 @@ typedef struct cubemmi_group {
 
 /* A format with offsets gives finished values, as a sum of offsets could cancel the rest and leave only its error. */
 CUBEMMI_DEVICE void cubemmi_decode_run_into(cubemmi_group *group, int run, cubemm_type type, cubemmi_affine affine) {
-    group->scales[run * CUBEMMI_RUN / CUBEMMI_HALF_GROUP] = type == CUBEMM_Q4_K ? 1 : affine.scale;
+    group->scales[run * CUBEMMI_RUN / CUBEMMI_HALF_GROUP] = cubemmi_has_offsets(type) ? 1 : affine.scale;
     CUBEMMI_UNROLL
-    for (int i = run * CUBEMMI_RUN; i < (type == CUBEMM_Q4_K ? run + 1 : run) * CUBEMMI_RUN; i++)
+    for (int i = run * CUBEMMI_RUN; i < (cubemmi_has_offsets(type) ? run + 1 : run) * CUBEMMI_RUN; i++)
         group->codes[i] = cubemmi_fma_f32(group->codes[i], affine.scale, affine.offset);
 }
 
@@ -5222,7 +5222,7 @@ CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded cod
     const uint8_t *const start = coded.data + line * matrix->line_stride;
     const uint64_t first = (uint64_t)cubemmi_opaque_index(number) * CUBEMMI_GROUP;
     switch (matrix->type) {
-#define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling)                                             \
+#define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling, ...)                                        \
     case id:                                                                                                       \
         CUBEMMI_UNROLL                                                                                             \
         for (int run = 0; run < CUBEMMI_GROUP / CUBEMMI_RUN; run++)                                                \
@@ -5430,7 +5430,8 @@ CUBEMMI_DEVICE float cubemmi_least_of(const float *codes, int count) {
 CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line, float *scales,
                                          const float *codes, int parts, int count) {
     const cubemm_type type = coded.input->matrix.type;
-    if (!cubemmi_is_half(narrowing.type) || !(coded.scales || (narrowing.type == CUBEMM_F16 && type == CUBEMM_MXFP4)))
+    if (!cubemmi_is_half(narrowing.type) ||
+        !(coded.scales || (narrowing.type == CUBEMM_F16 && cubemmi_own_scale_of(type) == CUBEMM_UE8M0)))
         return;
     if (narrowing.has_units && coded.scales && !cubemmi_scales_vary(narrowing, coded)) {
         scales[0] = scales[parts - 1] = 1;
@@ -5439,7 +5440,7 @@ CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_co
     const float floor = narrowing.type == CUBEMM_BF16 ? cubemmi_f32_of_word(1U << 23)
                         : coded.scales                ? 1.0F / (1 << 14)
                                                       : 1.0F / (1 << 24);
-    const float least_code = type == CUBEMM_E5M2 ? 1.0F / (1 << 16) : type == CUBEMM_E4M3 ? 1.0F / (1 << 9) : 0.5F;
+    const float least_code = cubemmi_tiniest_code(type);
     float unit = 1;
     CUBEMMI_UNROLL
     for (int part = 0; part < parts; part++) {

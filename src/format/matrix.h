@@ -77,7 +77,7 @@ CUBEMMI_SHARED float cubemmi_decode_in_block(cubemm_type type, int alignment, co
 CUBEMMI_SHARED_CHOICE float cubemmi_decode_unscaled(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
     const uint8_t *const start = matrix->data + line * matrix->line_stride + index * matrix->index_stride;
     const int64_t along = matrix->has_runs ? index : line;
-#define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling)                     \
+#define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling, ...)                \
     if (matrix->type == (id))                                                            \
         return (bytes) == 1 ? cubemmi_decode_in_byte(id, values, start, (uint64_t)along) \
                             : cubemmi_decode_in_block(id, natural, start, along);

@@ -1,30 +1,45 @@
-/* The formats that are decoded on their way to a multiplication. A block is the fewest values that fill whole bytes.
- * X(type, name, values in a block, its bytes, their alignment, whether scales are NEVER, OPTIONAL or REQUIRED)
- * Each has one function, cubemmi_codes_of_<name>, which every back end uses. */
+/* The formats that are decoded on their way to a multiplication. Code outside this folder asks a format's row, through
+ * types.h, and needs no change for a new one.
+ *
+ *   values, bytes, align   of a block, which is the fewest values that fill whole bytes
+ *   outer                  whether scales outside the data are NEVER, OPTIONAL or REQUIRED
+ *   own, under             the type of a block's own scale, and the values that share one after any factors: 16 or 32
+ *   offsets                whether value = code * scale has an offset too
+ *   tiny                   no code but zero has a smaller magnitude
+ *   top                    the code that an outer scale gives to the peak
+ *   least, most            what still rounds to a value, in units of the scale
+ */
 #pragma once
 
 #include "api/tensor.h"
 
 enum { CUBEMMI_GROUP = 32 }; /* values that are decoded together */
-/* clang-format off */
-#define CUBEMMI_FORMATS(X) \
-    X(CUBEMM_E4M3,  e4m3,    1,   1, 1, OPTIONAL) \
-    X(CUBEMM_E5M2,  e5m2,    1,   1, 1, OPTIONAL) \
-    X(CUBEMM_E2M1,  e2m1,    2,   1, 1, OPTIONAL) \
-    X(CUBEMM_I4,    i4,      2,   1, 1, REQUIRED) \
-    X(CUBEMM_I2,    i2,      4,   1, 1, REQUIRED) \
-    X(CUBEMM_Q8_0,  q8_0,   32,  34, 2, NEVER) \
-    X(CUBEMM_Q4_0,  q4_0,   32,  18, 2, NEVER) \
-    X(CUBEMM_Q4_K,  q4_k,  256, 144, 2, NEVER) \
-    X(CUBEMM_Q6_K,  q6_k,  256, 210, 2, NEVER) \
-    X(CUBEMM_MXFP4, mxfp4,  32,  17, 1, NEVER)
 
-/* With the ordinary types that such a product can have. */
+/* clang-format off */
+/*    type          name   values bytes align outer  own    under offsets tiny  top    least   most */
+#define CUBEMMI_ELEMENT_FORMATS(X) \
+    X(CUBEMM_E4M3,  e4m3,    1,   1, 1, OPTIONAL, NO_TYPE, 32, false, 1.0F / 512,   448,   -464,   464) \
+    X(CUBEMM_E5M2,  e5m2,    1,   1, 1, OPTIONAL, NO_TYPE, 32, false, 1.0F / 65536, 57344, -61440, 61440) \
+    X(CUBEMM_E2M1,  e2m1,    2,   1, 1, OPTIONAL, NO_TYPE, 32, false, 0.5F,         6,     -7,     7) \
+    X(CUBEMM_I4,    i4,      2,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         7,     -7.5,   7.5) \
+    X(CUBEMM_I2,    i2,      4,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         1,     -1.5,   1.5)
+
+/* Each has a file, with cubemmi_codes_of_<name> and cubemmi_encode_<name>. */
+#define CUBEMMI_BLOCK_FORMATS(X) \
+    X(CUBEMM_Q8_0,  q8_0,   32,  34, 2, NEVER,    F16,     32, false, 0.5F,         0,     -127.5, 127.5) \
+    X(CUBEMM_Q4_0,  q4_0,   32,  18, 2, NEVER,    F16,     32, false, 0.5F,         0,     -8.5,   8.5) \
+    X(CUBEMM_Q4_K,  q4_k,  256, 144, 2, NEVER,    F16,     32, true,  0.5F,         0,     -63.5,  15.5 * 63) \
+    X(CUBEMM_Q6_K,  q6_k,  256, 210, 2, NEVER,    F16,     16, false, 0.5F,         0,     -4160,  4160) \
+    X(CUBEMM_MXFP4, mxfp4,  32,  17, 1, NEVER,    UE8M0,   32, false, 0.5F,         0,     -8,     8)
+
+#define CUBEMMI_FORMATS(X) CUBEMMI_ELEMENT_FORMATS(X) CUBEMMI_BLOCK_FORMATS(X)
+
+/* With the ordinary types that such a product can have. The floats are never quantised, so their last columns are idle. */
 #define CUBEMMI_DECODABLE_TYPES(X) \
-    X(CUBEMM_F32,   f32,     1,   4, 4, NEVER) \
-    X(CUBEMM_F16,   f16,     1,   2, 2, NEVER) \
-    X(CUBEMM_BF16,  bf16,    1,   2, 2, NEVER) \
-    X(CUBEMM_I8,    i8,      1,   1, 1, REQUIRED) \
+    X(CUBEMM_F32,   f32,     1,   4, 4, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     0,      0) \
+    X(CUBEMM_F16,   f16,     1,   2, 2, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     0,      0) \
+    X(CUBEMM_BF16,  bf16,    1,   2, 2, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     0,      0) \
+    X(CUBEMM_I8,    i8,      1,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         127,   -127.5, 127.5) \
     CUBEMMI_FORMATS(X)
 /* clang-format on */
 

@@ -1,52 +1,69 @@
+/* What each type is, from the table here and that of the formats. */
 #pragma once
 
 #include "base/base.h"
 #include "format/table.h"
 
-/* X(type, name, bytes, the accumulator for inputs of this type) */
-#define CUBEMMI_TYPES(X)                        \
-    X(CUBEMM_F32, "f32", 4, CUBEMM_F32)         \
-    X(CUBEMM_F64, "f64", 8, CUBEMM_F64)         \
-    X(CUBEMM_F16, "f16", 2, CUBEMM_F32)         \
-    X(CUBEMM_BF16, "bf16", 2, CUBEMM_F32)       \
-    X(CUBEMM_I8, "i8", 1, CUBEMM_I32)           \
-    X(CUBEMM_U8, "u8", 1, CUBEMM_I32)           \
-    X(CUBEMM_I32, "i32", 4, CUBEMM_I32)         \
-    X(CUBEMM_I16, "i16", 2, CUBEMM_I32)         \
-    X(CUBEMM_U16, "u16", 2, CUBEMM_I32)         \
-    X(CUBEMM_U32, "u32", 4, CUBEMM_I32)         \
-    X(CUBEMM_I64, "i64", 8, CUBEMM_I64)         \
-    X(CUBEMM_U64, "u64", 8, CUBEMM_I64)         \
-    X(CUBEMM_UE8M0, "ue8m0", 1, CUBEMM_NO_TYPE) \
-    X(CUBEMM_UE4M3, "ue4m3", 1, CUBEMM_NO_TYPE)
+/* X(context, type, name, bytes, the accumulator for inputs of this type) */
+#define CUBEMMI_TYPES(X, c)                        \
+    X(c, CUBEMM_F32, "f32", 4, CUBEMM_F32)         \
+    X(c, CUBEMM_F64, "f64", 8, CUBEMM_F64)         \
+    X(c, CUBEMM_F16, "f16", 2, CUBEMM_F32)         \
+    X(c, CUBEMM_BF16, "bf16", 2, CUBEMM_F32)       \
+    X(c, CUBEMM_I8, "i8", 1, CUBEMM_I32)           \
+    X(c, CUBEMM_U8, "u8", 1, CUBEMM_I32)           \
+    X(c, CUBEMM_I32, "i32", 4, CUBEMM_I32)         \
+    X(c, CUBEMM_I16, "i16", 2, CUBEMM_I32)         \
+    X(c, CUBEMM_U16, "u16", 2, CUBEMM_I32)         \
+    X(c, CUBEMM_U32, "u32", 4, CUBEMM_I32)         \
+    X(c, CUBEMM_I64, "i64", 8, CUBEMM_I64)         \
+    X(c, CUBEMM_U64, "u64", 8, CUBEMM_I64)         \
+    X(c, CUBEMM_UE8M0, "ue8m0", 1, CUBEMM_NO_TYPE) \
+    X(c, CUBEMM_UE4M3, "ue4m3", 1, CUBEMM_NO_TYPE)
 
 /* Counts types from 1, with 0 for none. Saved tunings hold these numbers. */
 #define CUBEMMI_TYPE_NUMBER(type) ((uint32_t)(type) % 256)
 
-#define CUBEMMI_NAME_IF(id, name, bytes, accumulator) type == (id) ? (name):
-#define CUBEMMI_SIZE_CODE(id, name, bytes, accumulator) \
-    | (uint64_t)((bytes) == 8 ? 4 : (bytes) / 2 + 1) << 3 * CUBEMMI_TYPE_NUMBER(id)
-#define CUBEMMI_ACCUMULATOR_IF(id, name, bytes, accumulator) type == (id) ? (accumulator):
-#define CUBEMMI_FORMAT_NAME_IF(id, name, values, bytes, alignment, scaling) type == (id) ? #name:
-#define CUBEMMI_VALUES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (values):
-#define CUBEMMI_BYTES_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (bytes):
-#define CUBEMMI_ALIGNMENT_IF(id, name, values, bytes, alignment, scaling) type == (id) ? (alignment):
-#define CUBEMMI_SCALING_IF(id, name, values, bytes, alignment, scaling) type == (id) ? CUBEMMI_SCALES_##scaling:
+/* clang-format off */
+#define CUBEMMI_NAME_IF(c, id, name, ...)                    type == (id) ? (name) :
+#define CUBEMMI_ACCUMULATOR_IF(c, id, name, bytes, sums)     type == (id) ? (sums) :
+#define CUBEMMI_ORDINARY_BIT(c, id, name, bytes, sums)       | (uint64_t)((sums) != CUBEMM_NO_TYPE) << CUBEMMI_TYPE_NUMBER(id)
+#define CUBEMMI_FORMAT_NAME_IF(id, name, ...)                type == (id) ? #name :
+#define CUBEMMI_VALUES_IF(id, n, values, ...)                type == (id) ? (values) :
+#define CUBEMMI_BYTES_IF(id, n, v, bytes, ...)               type == (id) ? (bytes) :
+#define CUBEMMI_ALIGNMENT_IF(id, n, v, b, align, ...)        type == (id) ? (align) :
+#define CUBEMMI_SCALING_IF(id, n, v, b, a, outer, ...)       type == (id) ? CUBEMMI_SCALES_##outer :
+#define CUBEMMI_OWN_IF(id, n, v, b, a, o, own, ...)          type == (id) ? CUBEMM_##own :
+/* In these three, a row with the usual answer folds away, so a kernel pays only for the exceptions. */
+#define CUBEMMI_UNDER_IF(id, n, v, b, a, o, w, under, ...)   (under) != CUBEMMI_GROUP && type == (id) ? (under) :
+#define CUBEMMI_OFFSETS_IF(id, n, v, b, a, o, w, u, on, ...) (on) && type == (id) ? true :
+#define CUBEMMI_TINY_IF(id, n, v, b, a, o, w, u, f, tiny, ...) (tiny) < 0.5F && type == (id) ? (tiny) :
+#define CUBEMMI_ONE_TYPE(...) + 1
+
+/* Three bits for each type, and 21 types to a word: one more than the logarithm of its size. */
+#define CUBEMMI_SIZE_CODE(word, id, name, bytes, sums) \
+    | (uint64_t)(CUBEMMI_TYPE_NUMBER(id) / 21 != (word) ? 0 : (bytes) < 8 ? (bytes) / 2 + 1 : (bytes) / 8 + 3) \
+          << CUBEMMI_TYPE_NUMBER(id) % 21 * 3
+/* clang-format on */
+
+enum { CUBEMMI_TYPE_COUNT = CUBEMMI_TYPES(CUBEMMI_ONE_TYPE, 0) CUBEMMI_FORMATS(CUBEMMI_ONE_TYPE) };
 
 CUBEMMI_PURE bool cubemmi_is_fp8(cubemm_type type) {
     return type == CUBEMM_E4M3 || type == CUBEMM_E5M2;
 }
 CUBEMMI_HOST const char *cubemmi_name_of(cubemm_type type) {
-    return CUBEMMI_TYPES(CUBEMMI_NAME_IF) CUBEMMI_FORMATS(CUBEMMI_FORMAT_NAME_IF) "invalid";
+    return CUBEMMI_TYPES(CUBEMMI_NAME_IF, 0) CUBEMMI_FORMATS(CUBEMMI_FORMAT_NAME_IF) "invalid";
 }
 /* 0 for a packed type. Kernels ask so often that a chain of tests would slow their build, so it reads 3 bits of a word.
  */
 CUBEMMI_PURE int cubemmi_size_of(cubemm_type type) {
-    const uint64_t codes =
-        0 CUBEMMI_SIZE_CODE(CUBEMM_E4M3, , 1, ) CUBEMMI_SIZE_CODE(CUBEMM_E5M2, , 1, ) CUBEMMI_TYPES(CUBEMMI_SIZE_CODE);
-    return (uint32_t)type - CUBEMM_F32 > CUBEMM_UE4M3 - CUBEMM_F32
-               ? 0
-               : 1 << (codes >> 3 * CUBEMMI_TYPE_NUMBER(type) & 7) >> 1;
+    const uint64_t fp8 = 0 CUBEMMI_SIZE_CODE(0, CUBEMM_E4M3, , 1, ) CUBEMMI_SIZE_CODE(0, CUBEMM_E5M2, , 1, );
+    const uint64_t first = fp8 CUBEMMI_TYPES(CUBEMMI_SIZE_CODE, 0), second = 0 CUBEMMI_TYPES(CUBEMMI_SIZE_CODE, 1),
+                   third = 0 CUBEMMI_TYPES(CUBEMMI_SIZE_CODE, 2);
+    const uint32_t number = (uint32_t)type - (CUBEMM_F32 - 1);
+    if (number < 21) return 1 << (first >> 3 * number & 7) >> 1;
+    if (!(second | third) || number >= 63) return 0;
+    return 1 << ((number < 42 ? second : third) >> number % 21 * 3 & 7) >> 1;
 }
 CUBEMMI_PURE int cubemmi_block_values(cubemm_type type) {
     return CUBEMMI_FORMATS(CUBEMMI_VALUES_IF) 1;
@@ -61,10 +78,34 @@ CUBEMMI_PURE cubemmi_scaling cubemmi_scaling_of(cubemm_type type) {
     return CUBEMMI_DECODABLE_TYPES(CUBEMMI_SCALING_IF) CUBEMMI_NOT_DECODABLE;
 }
 CUBEMMI_PURE cubemm_type cubemmi_accumulator_of(cubemm_type type) {
-    return CUBEMMI_TYPES(CUBEMMI_ACCUMULATOR_IF) cubemmi_scaling_of(type) ? CUBEMM_F32 : CUBEMM_NO_TYPE;
+    return CUBEMMI_TYPES(CUBEMMI_ACCUMULATOR_IF, 0) cubemmi_scaling_of(type) ? CUBEMM_F32 : CUBEMM_NO_TYPE;
+}
+CUBEMMI_PURE cubemm_type cubemmi_own_scale_of(cubemm_type type) {
+    return CUBEMMI_FORMATS(CUBEMMI_OWN_IF) CUBEMM_NO_TYPE;
+}
+CUBEMMI_PURE int cubemmi_values_under_scale(cubemm_type type) {
+    const int usual = CUBEMMI_GROUP;
+    return CUBEMMI_FORMATS(CUBEMMI_UNDER_IF) usual;
+}
+CUBEMMI_PURE bool cubemmi_has_offsets(cubemm_type type) {
+    return CUBEMMI_FORMATS(CUBEMMI_OFFSETS_IF) false;
+}
+CUBEMMI_PURE float cubemmi_tiniest_code(cubemm_type type) {
+    return CUBEMMI_FORMATS(CUBEMMI_TINY_IF) 0.5F;
+}
+/* Whether the type is one that C has, or f16 or bf16. */
+CUBEMMI_PURE bool cubemmi_is_ordinary(cubemm_type type) {
+    const uint32_t number = (uint32_t)type - (CUBEMM_F32 - 1);
+    return number < 64 && (0 CUBEMMI_TYPES(CUBEMMI_ORDINARY_BIT, 0)) >> number & 1;
 }
 
 #undef CUBEMMI_NAME_IF
+#undef CUBEMMI_ORDINARY_BIT
+#undef CUBEMMI_ONE_TYPE
+#undef CUBEMMI_OWN_IF
+#undef CUBEMMI_UNDER_IF
+#undef CUBEMMI_OFFSETS_IF
+#undef CUBEMMI_TINY_IF
 #undef CUBEMMI_SIZE_CODE
 #undef CUBEMMI_ACCUMULATOR_IF
 #undef CUBEMMI_FORMAT_NAME_IF
@@ -73,10 +114,6 @@ CUBEMMI_PURE cubemm_type cubemmi_accumulator_of(cubemm_type type) {
 #undef CUBEMMI_ALIGNMENT_IF
 #undef CUBEMMI_SCALING_IF
 
-/* Whether the type is one that C has, or f16 or bf16. */
-CUBEMMI_PURE bool cubemmi_is_ordinary(cubemm_type type) {
-    return type >= CUBEMM_F32 && type <= CUBEMM_U64;
-}
 CUBEMMI_PURE bool cubemmi_is_packed(cubemm_type type) {
     return !cubemmi_is_ordinary(type) && cubemmi_block_values(type) > 1;
 }

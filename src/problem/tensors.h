@@ -154,7 +154,7 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_pointer_batch(cubemmi_operand *operan
 CUBEMMI_HOST cubemm_status cubemmi_measure(cubemmi_operand *operand, const cubemm_tensor *tensor, const char *name,
                                            cubemm_error *error) {
     const int type = cubemmi_enum_number(&tensor->type);
-    if (type < CUBEMM_F32 || type > CUBEMM_MXFP4)
+    if (type < CUBEMM_F32 || type >= (int)CUBEMM_F32 + CUBEMMI_TYPE_COUNT)
         return CUBEMMI_REFUSE(error, "%s has the invalid type %d; " CUBEMMI_USE_OURS("CUBEMM_F32"), name, type);
     if (tensor->rank < 2 || tensor->rank > CUBEMM_MAX_RANK)
         return CUBEMMI_REFUSE(error, "%s has rank %d, outside 2..%d", name, tensor->rank, CUBEMM_MAX_RANK);

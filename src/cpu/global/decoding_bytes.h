@@ -15,7 +15,8 @@ static inline cubemmi_byte_chunk *cubemmi_find_byte_chunk(const cubemmi_decoding
 /* Zeros fill a row's last chunk, and the rows of the last tile. */
 static void cubemmi_quantize_row(const cubemmi_decoding_args *args, int64_t row) {
     const cubemmi_decoding_config *const global = args->global;
-    const bool paired = global->kind == CUBEMMI_DECODING_KIND_byte_lines && args->weights.lines.type == CUBEMM_Q4_0;
+    const bool paired =
+        global->kind == CUBEMMI_DECODING_KIND_byte_lines && cubemmi_avx2_dots_in_pairs(args->weights.lines.type);
     float values[CUBEMMI_CHUNK];
     for (int64_t k = 0; k < global->k; k += CUBEMMI_CHUNK) {
         const int count = row < global->activations ? (int)cubemmi_min64(global->k - k, CUBEMMI_CHUNK) : 0;
@@ -75,7 +76,7 @@ static void cubemmi_mend_row(const cubemmi_decoding_args *args, int64_t row, flo
  * finite, or tiny; but no f16 scale is small enough for that. Each sum is judged alone, so no other row affects it. */
 static void cubemmi_mend_byte_sums(const cubemmi_decoding_args *args) {
     const cubemm_type type = args->weights.lines.type;
-    const bool has_f16_scales = cubemmi_scaling_of(type) == CUBEMMI_SCALES_NEVER && type != CUBEMM_MXFP4;
+    const bool has_f16_scales = cubemmi_own_scale_of(type) == CUBEMM_F16;
     const uint32_t least = has_f16_scales ? 0 : (uint32_t)CUBEMMI_LEAST_PEAK;
     for (int i = 0; i < args->activation_count; i++) {
         float *const sums = cubemmi_stage_row(args, &args->global->sums, i);

@@ -72,11 +72,13 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_decoding(const cubemmi_decodin
 #if CUBEMMI_HAS_AVX2
     const cubemmi_operand weights = cubemmi_lines_of(problem, cubemmi_weights_are_lhs(problem));
     const bool bytes = blueprint->precision == CUBEMM_PRECISION_INT8;
-    CUBEMMI_REQUIRE(!bytes || (cubemmi_largest_code(weights.type) &&
-                               (weights.type != CUBEMM_Q6_K || kernel->kind == CUBEMMI_DECODING_KIND_byte_lines)),
-                    PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(
+        !bytes || (cubemmi_largest_code(weights.type) && (cubemmi_values_under_scale(weights.type) == CUBEMMI_GROUP ||
+                                                          kernel->kind == CUBEMMI_DECODING_KIND_byte_lines)),
+        PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(!bytes || problem->k % CUBEMMI_GROUP == 0, PROBLEM_BOUNDS, problem->k, CUBEMMI_GROUP);
     if (!cubemmi_uses_tiles(kernel->kind)) {
+        CUBEMMI_REQUIRE(cubemmi_avx2_unpacks(weights.type), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
         CUBEMMI_REQUIRE(weights.col_stride == 1, PROBLEM_LAYOUT, weights.row_stride, weights.col_stride);
         CUBEMMI_REQUIRE(cubemmi_scales_whole_groups(weights.scales.block_cols, weights.scales.col_stride),
                         PROBLEM_BOUNDS, weights.scales.block_cols, CUBEMMI_GROUP);

@@ -80,8 +80,8 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_add_pairs(__m256i shorts) {
 
 /* value = biased code * scale + this. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_biased_offsets(cubemm_type type, const cubemmi_avx2_factors *factors) {
-    return type == CUBEMM_Q4_K ? factors->offsets
-                               : _mm256_mul_ps(factors->scales, _mm256_set1_ps((float)-cubemmi_code_bias(type)));
+    return cubemmi_has_offsets(type) ? factors->offsets
+                                     : _mm256_mul_ps(factors->scales, _mm256_set1_ps((float)-cubemmi_code_bias(type)));
 }
 
 /* Narrow codes stay biased, and the activations' sums correct that. Wide ones give their signs to the activations. */
@@ -98,18 +98,23 @@ CUBEMMI_AVX2 void cubemmi_avx2_dot_chunk(cubemm_type type, const cubemmi_line *l
     if (!wide) sums[1] = _mm256_mul_ps(cubemmi_avx2_biased_offsets(type, &factors), _mm256_loadu_ps(row->sums));
     CUBEMMI_CPU_UNROLL
     for (int group = 0; group < CUBEMMI_CHUNK_GROUPS; group++) {
-        if (type != CUBEMM_Q4_K && type != CUBEMM_Q6_K && group == groups) break;
+        if (cubemmi_block_values(type) < CUBEMMI_CHUNK && group == groups) break;
         const __m256i bytes = cubemmi_avx2_read_32(row->codes + group * CUBEMMI_GROUP);
         const __m256i codes =
             wide ? cubemmi_avx2_signed_codes(type, chunk, group) : cubemmi_avx2_biased_codes(type, chunk, group);
         const __m256i products = wide ? _mm256_maddubs_epi16(_mm256_abs_epi8(codes), _mm256_sign_epi8(bytes, codes))
                                       : _mm256_maddubs_epi16(codes, bytes);
         __m256 scale = _mm256_broadcast_ss(numbers + group);
-        if (type == CUBEMM_Q6_K)
+        if (cubemmi_values_under_scale(type) < CUBEMMI_GROUP)
             scale = _mm256_blend_ps(scale, _mm256_broadcast_ss(numbers + CUBEMMI_CHUNK_GROUPS + group), 0xF0);
         sums[group % 2] = _mm256_fmadd_ps(cubemmi_avx2_add_pairs(products), scale, sums[group % 2]);
     }
     *total = _mm256_add_ps(sums[0], sums[1]);
+}
+
+/* Whether the format's dot product wants its activations in pairs of groups. */
+CUBEMMI_FOLDED bool cubemmi_avx2_dots_in_pairs(cubemm_type type) {
+    return type == CUBEMM_Q4_0;
 }
 
 /* The same for a whole chunk of Q4_0. The products of a group fit 16 bits, so all come down to one vector before they
@@ -239,8 +244,8 @@ CUBEMMI_AVX2 void cubemmi_avx2_pack_chunk(cubemm_type type, cubemmi_byte_panel *
 /* Q6_K has no panels, since its groups have two scales. */
 static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_pack_bytes(cubemmi_byte_panel *panel, const cubemmi_line *lines,
                                                         int64_t index, int groups, bool in_layers) {
-#define CUBEMMI_PACK_IF(TYPE, bias, largest)                          \
-    if (CUBEMM_##TYPE != CUBEMM_Q6_K && lines->type == CUBEMM_##TYPE) \
+#define CUBEMMI_PACK_IF(TYPE, bias, largest)                                                        \
+    if (cubemmi_values_under_scale(CUBEMM_##TYPE) == CUBEMMI_GROUP && lines->type == CUBEMM_##TYPE) \
         cubemmi_avx2_pack_chunk(CUBEMM_##TYPE, panel, first, half, lines + 8 * half, index, count, in_layers);
     for (int first = 0; first < groups; first += CUBEMMI_CHUNK_GROUPS, index++) {
         const int count = cubemmi_min(groups - first, CUBEMMI_CHUNK_GROUPS);

@@ -1,4 +1,4 @@
-/* The formats of format/codes.h, a group at a time in AVX2. */
+/* Formats, a group at a time in AVX2. Any that is not listed here is left to its own decoder. */
 #pragma once
 
 #include "cpu/isa/avx2.h"
@@ -22,10 +22,15 @@ CUBEMMI_FOLDED int cubemmi_code_bias(cubemm_type type) {
 CUBEMMI_FOLDED int cubemmi_largest_code(cubemm_type type) {
     return CUBEMMI_INTEGER_FORMATS(CUBEMMI_LARGEST_IF) 0;
 }
+#define CUBEMMI_OR_IS(TYPE, bias, largest) || type == CUBEMM_##TYPE
+CUBEMMI_FOLDED bool cubemmi_avx2_unpacks(cubemm_type type) {
+    return false CUBEMMI_INTEGER_FORMATS(CUBEMMI_OR_IS) CUBEMMI_FLOAT_FORMATS(CUBEMMI_OR_IS);
+}
+#undef CUBEMMI_OR_IS
 #undef CUBEMMI_BIAS_IF
 #undef CUBEMMI_LARGEST_IF
 
-#define CUBEMMI_CHUNK_BYTES_IF(id, name, values, bytes, alignment, scaling) \
+#define CUBEMMI_CHUNK_BYTES_IF(id, name, values, bytes, alignment, scaling, ...) \
     type == (id) ? CUBEMMI_CHUNK / (values) * (bytes):
 CUBEMMI_FOLDED int cubemmi_chunk_bytes(cubemm_type type) {
     return CUBEMMI_DECODABLE_TYPES(CUBEMMI_CHUNK_BYTES_IF) 0;
@@ -100,9 +105,10 @@ CUBEMMI_AVX2 __m256i cubemmi_avx2_biased_codes(cubemm_type type, const uint8_t *
     case CUBEMM_Q4_0: return cubemmi_avx2_split_nibbles(chunk + group * 18 + 2);
     case CUBEMM_MXFP4: return cubemmi_avx2_e2m1_codes(cubemmi_avx2_split_nibbles(chunk + group * 17 + 1));
     case CUBEMM_Q6_K: return cubemmi_avx2_q6_k_codes(chunk, group);
-    default:
+    case CUBEMM_Q4_K:
         return cubemmi_avx2_low_bits(
             _mm256_srli_epi16(cubemmi_avx2_read_32(chunk + 16 + (group & 6) * 16), (group & 1) * 4), 4);
+    default: return _mm256_setzero_si256();
     }
 }
 

@@ -37,10 +37,11 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_run(cubemm_type type, const uint8_t *chunk, con
         const __m128i half = run < 2 ? _mm256_castsi256_si128(bytes) : _mm256_extracti128_si256(bytes, 1);
         codes = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(run % 2 ? _mm_unpackhi_epi64(half, half) : half));
     }
-    const __m256 scale =
-        cubemmi_avx2_lane(type == CUBEMM_Q6_K && run >= 2 ? &factors->later_scales : &factors->scales, group);
-    return type == CUBEMM_Q4_K ? _mm256_fmadd_ps(codes, scale, cubemmi_avx2_lane(&factors->offsets, group))
-                               : _mm256_mul_ps(codes, scale);
+    const __m256 scale = cubemmi_avx2_lane(
+        cubemmi_values_under_scale(type) < CUBEMMI_GROUP && run >= 2 ? &factors->later_scales : &factors->scales,
+        group);
+    return cubemmi_has_offsets(type) ? _mm256_fmadd_ps(codes, scale, cubemmi_avx2_lane(&factors->offsets, group))
+                                     : _mm256_mul_ps(codes, scale);
 }
 
 /* Walks whole groups of a line, and either stores their values or returns their dot product with `floats`. */
@@ -84,6 +85,10 @@ CUBEMMI_OUTLINED CUBEMMI_TARGET_AVX2 float cubemmi_avx2_walk_any_line(bool store
 }
 
 static void cubemmi_avx2_decode_line(const cubemmi_line *line, int64_t first, int count, float *values) {
+    if (!cubemmi_avx2_unpacks(line->type)) {
+        cubemmi_portable_decode_line(line, first, count, values);
+        return;
+    }
     const bool fused = cubemmi_scales_whole_groups(line->block_length, line->scale_stride);
     cubemmi_line bare = *line;
     bare.scale_type = CUBEMM_NO_TYPE;

@@ -12,23 +12,18 @@ typedef union cubemmi_word {
     int64_t i64;
 } cubemmi_word;
 
-/* Kernels inline these thousands of times, and as tests of bits they cost the compiler far less than config/'s. */
-#define CUBEMMI_BIT(TYPE) (1 << CUBEMMI_TYPE_NUMBER(CUBEMM_##TYPE))
-enum {
-    CUBEMMI_BYTE_TYPES = CUBEMMI_BIT(I8) | CUBEMMI_BIT(U8),
-    CUBEMMI_SHORT_TYPES = CUBEMMI_BIT(I16) | CUBEMMI_BIT(U16) | CUBEMMI_BIT(F16) | CUBEMMI_BIT(BF16),
-    CUBEMMI_LONG_TYPES = CUBEMMI_BIT(I64) | CUBEMMI_BIT(U64) | CUBEMMI_BIT(F64),
-    CUBEMMI_FLOAT_TYPES = CUBEMMI_BIT(F16) | CUBEMMI_BIT(BF16) | CUBEMMI_BIT(F32) | CUBEMMI_BIT(F64)
-};
-#undef CUBEMMI_BIT
+/* Kernels inline these thousands of times, and as tests of bits they cost the compiler far less than format/'s. */
+#define CUBEMMI_SIZE_BIT(size, id, name, bytes, sums) | (uint64_t)((bytes) == (size)) << CUBEMMI_TYPE_NUMBER(id)
+#define CUBEMMI_SUMS_BIT(wanted, id, name, bytes, sums) | (uint64_t)((sums) == (wanted)) << CUBEMMI_TYPE_NUMBER(id)
+#define CUBEMMI_HAS(FACT, value, type) \
+    ((int)((0 CUBEMMI_TYPES(CUBEMMI_##FACT##_BIT, value)) >> CUBEMMI_TYPE_NUMBER(type) & 1))
 
 CUBEMMI_FOLDED int cubemmi_word_size(cubemm_type type) {
-    return 4 << (CUBEMMI_LONG_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1);
+    return 4 << CUBEMMI_HAS(SIZE, 8, type);
 }
 
 CUBEMMI_FOLDED int cubemmi_k_group(cubemm_type staged) {
-    return 1 + (CUBEMMI_SHORT_TYPES >> CUBEMMI_TYPE_NUMBER(staged) & 1) +
-           3 * (CUBEMMI_BYTE_TYPES >> CUBEMMI_TYPE_NUMBER(staged) & 1);
+    return 1 + CUBEMMI_HAS(SIZE, 2, staged) + 3 * CUBEMMI_HAS(SIZE, 1, staged);
 }
 
 CUBEMMI_FOLDED int cubemmi_element_size(cubemm_type type) {
@@ -40,8 +35,9 @@ CUBEMMI_FOLDED bool cubemmi_is_float_word(cubemm_type type) {
 }
 
 CUBEMMI_FOLDED cubemm_type cubemmi_word_type(cubemm_type type) {
-    if (CUBEMMI_FLOAT_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1) return type == CUBEMM_F64 ? CUBEMM_F64 : CUBEMM_F32;
-    return CUBEMMI_LONG_TYPES >> CUBEMMI_TYPE_NUMBER(type) & 1 ? CUBEMM_I64 : CUBEMM_I32;
+    if (CUBEMMI_HAS(SUMS, CUBEMM_F32, type)) return CUBEMM_F32;
+    if (type == CUBEMM_F64) return CUBEMM_F64;
+    return CUBEMMI_HAS(SIZE, 8, type) ? CUBEMM_I64 : CUBEMM_I32;
 }
 
 /* Copies elements one by one, for the edges and strides that vectors cannot reach. */

@@ -52,9 +52,9 @@ typedef struct cubemmi_group {
 
 /* A format with offsets gives finished values, as a sum of offsets could cancel the rest and leave only its error. */
 CUBEMMI_DEVICE void cubemmi_decode_run_into(cubemmi_group *group, int run, cubemm_type type, cubemmi_affine affine) {
-    group->scales[run * CUBEMMI_RUN / CUBEMMI_HALF_GROUP] = type == CUBEMM_Q4_K ? 1 : affine.scale;
+    group->scales[run * CUBEMMI_RUN / CUBEMMI_HALF_GROUP] = cubemmi_has_offsets(type) ? 1 : affine.scale;
     CUBEMMI_UNROLL
-    for (int i = run * CUBEMMI_RUN; i < (type == CUBEMM_Q4_K ? run + 1 : run) * CUBEMMI_RUN; i++)
+    for (int i = run * CUBEMMI_RUN; i < (cubemmi_has_offsets(type) ? run + 1 : run) * CUBEMMI_RUN; i++)
         group->codes[i] = cubemmi_fma_f32(group->codes[i], affine.scale, affine.offset);
 }
 
@@ -65,7 +65,7 @@ CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded cod
     const uint8_t *const start = coded.data + line * matrix->line_stride;
     const uint64_t first = (uint64_t)cubemmi_opaque_index(number) * CUBEMMI_GROUP;
     switch (matrix->type) {
-#define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling)                                             \
+#define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling, ...)                                        \
     case id:                                                                                                       \
         CUBEMMI_UNROLL                                                                                             \
         for (int run = 0; run < CUBEMMI_GROUP / CUBEMMI_RUN; run++)                                                \

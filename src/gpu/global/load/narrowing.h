@@ -53,7 +53,8 @@ CUBEMMI_DEVICE float cubemmi_least_of(const float *codes, int count) {
 CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line, float *scales,
                                          const float *codes, int parts, int count) {
     const cubemm_type type = coded.input->matrix.type;
-    if (!cubemmi_is_half(narrowing.type) || !(coded.scales || (narrowing.type == CUBEMM_F16 && type == CUBEMM_MXFP4)))
+    if (!cubemmi_is_half(narrowing.type) ||
+        !(coded.scales || (narrowing.type == CUBEMM_F16 && cubemmi_own_scale_of(type) == CUBEMM_UE8M0)))
         return;
     if (narrowing.has_units && coded.scales && !cubemmi_scales_vary(narrowing, coded)) {
         scales[0] = scales[parts - 1] = 1;
@@ -62,7 +63,7 @@ CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_co
     const float floor = narrowing.type == CUBEMM_BF16 ? cubemmi_f32_of_word(1U << 23)
                         : coded.scales                ? 1.0F / (1 << 14)
                                                       : 1.0F / (1 << 24);
-    const float least_code = type == CUBEMM_E5M2 ? 1.0F / (1 << 16) : type == CUBEMM_E4M3 ? 1.0F / (1 << 9) : 0.5F;
+    const float least_code = cubemmi_tiniest_code(type);
     float unit = 1;
     CUBEMMI_UNROLL
     for (int part = 0; part < parts; part++) {

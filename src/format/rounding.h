@@ -1,8 +1,8 @@
-/* What each format can hold, and scales that reach a block's peak. */
+/* What encoders share: the nearest code or number, and a scale that reaches a block's peak. Nothing here needs to be
+ * fast, since weights are quantised once. */
 #pragma once
 
-#include "base/half_impl.h"
-#include "format/table.h"
+#include "base/half.h"
 #include "format/types.h"
 
 #include <float.h>
@@ -30,10 +30,10 @@ CUBEMMI_OUTLINED uint32_t cubemmi_encode_minifloat(cubemm_type type, float value
 }
 
 /* The bits of the nearest number of any type that scales can have. A ue8m0 is rounded down. */
-static uint32_t cubemmi_encode_number(cubemm_type type, float value) {
+CUBEMMI_HOST uint32_t cubemmi_encode_number(cubemm_type type, float value) {
     switch (type) {
-    case CUBEMM_F16: return cubemm_f16_from_f32(value);
-    case CUBEMM_BF16: return cubemm_bf16_from_f32(value);
+    case CUBEMM_F16: return cubemmi_round_to_f16(value);
+    case CUBEMM_BF16: return cubemmi_round_to_bf16(value);
     case CUBEMM_UE8M0: return cubemmi_bits_of(value) >> 23;
     case CUBEMM_UE4M3: return cubemmi_encode_minifloat(type, value);
     default: return cubemmi_bits_of(value);
@@ -46,7 +46,7 @@ CUBEMMI_OUTLINED float cubemmi_store_bits(cubemm_type type, uint8_t *target, uin
     return cubemmi_decode_scale(type, target);
 }
 
-static float cubemmi_largest_scale(cubemm_type type) {
+CUBEMMI_HOST float cubemmi_largest_scale(cubemm_type type) {
     switch (type) {
     case CUBEMM_F16: return 65504;
     case CUBEMM_BF16: return cubemmi_float_of(0x7F7F0000);
@@ -61,20 +61,9 @@ typedef struct cubemmi_top {
     float code, reach;
 } cubemmi_top;
 
-static cubemmi_top cubemmi_integer_top(int code) {
+CUBEMMI_HOST cubemmi_top cubemmi_integer_top(int code) {
     const cubemmi_top top = {(float)code, (float)cubemmi_abs64(code) + 0.5F};
     return top;
-}
-
-/* Of a type whose elements are at most a byte. */
-static cubemmi_top cubemmi_top_of(cubemm_type type) {
-    const cubemmi_top e4m3 = {448, 464}, e5m2 = {57344, 61440}, e2m1 = {6, 7};
-    switch (type) {
-    case CUBEMM_E4M3: return e4m3;
-    case CUBEMM_E5M2: return e5m2;
-    case CUBEMM_E2M1: return e2m1;
-    default: return cubemmi_integer_top((128 >> (8 - 8 / cubemmi_block_values(type))) - 1);
-    }
 }
 
 /* Stores and returns the scale that gives the peak the top code. That is the nearest, unless the peak would then be out
@@ -94,20 +83,21 @@ CUBEMMI_OUTLINED float cubemmi_store_scale(cubemm_type type, uint8_t *target, fl
     return cubemmi_store_bits(type, target, cubemmi_encode_number(type, FLT_MIN)); /* subnormals are being flushed */
 }
 
-/* The finite values that a format can round to one of its own. */
-typedef struct cubemmi_range {
-    double least, most;
-} cubemmi_range;
+/* The one of larger magnitude, or a NaN if either is not finite. */
+CUBEMMI_HOST float cubemmi_peak(float a, float b) {
+    const float larger = (cubemmi_bits_of(b) & INT32_MAX) > (cubemmi_bits_of(a) & INT32_MAX) ? b : a;
+    return cubemmi_is_finite(larger) ? larger : cubemmi_float_of(0x7FC00000);
+}
 
-static cubemmi_range cubemmi_range_of(cubemm_type type, cubemm_type scale_type) {
-    const double unit = (double)cubemmi_largest_scale(CUBEMM_F16);
-    double most = (double)FLT_MAX;
-    if (cubemmi_scaling_of(type) != CUBEMMI_SCALES_NEVER)
-        most = (double)cubemmi_top_of(type).reach * (double)(scale_type ? cubemmi_largest_scale(scale_type) : 1);
-    if (type == CUBEMM_Q8_0) most = 127.5 * unit;
-    if (type == CUBEMM_Q4_0) most = 8.5 * unit;
-    if (type == CUBEMM_Q4_K) most = 15.5 * 63 * unit;
-    if (type == CUBEMM_Q6_K) most = 32.5 * 128 * unit;
-    const cubemmi_range range = {type == CUBEMM_Q4_K ? -63.5 * unit : -most, most};
-    return range;
+CUBEMMI_OUTLINED float cubemmi_peak_of(const float *values, int count) {
+    float peak = 0;
+    for (int i = 0; i < count; i++) peak = cubemmi_peak(peak, values[i]);
+    return peak;
+}
+
+/* The nearest integer to value / scale within a range that holds 0, with ties away from zero. */
+CUBEMMI_OUTLINED int cubemmi_nearest_code(float value, float scale, int least, int most) {
+    const double ratio = scale != 0 ? (double)(value / scale) : 0;
+    if (ratio >= least && ratio <= most) return (int)(ratio + (ratio < 0 ? -0.5 : 0.5));
+    return ratio > most ? most : ratio < least ? least : 0;
 }

@@ -39,25 +39,25 @@ static void show_progress(const bench_shapes *shapes, int index, double seconds)
                 terminal ? "\033[K\r" : "\n");
 }
 
-typedef struct bench_session {
+typedef struct bench_request {
     const bench_settings *settings;
     const bench_shapes *shapes;
     bench_report *report;
     double start;
-} bench_session;
+} bench_request;
 
 static void measure_shapes(int first, void *context) {
     static bench_answer answer;
-    const bench_session *const session = context;
-    const bench_settings *const settings = session->settings;
-    const bench_shapes *const shapes = session->shapes;
+    const bench_request *const request = context;
+    const bench_settings *const settings = request->settings;
+    const bench_shapes *const shapes = request->shapes;
     const bench_machine machine = backend_open(settings);
     require_peers(&machine, settings->peers);
     if (settings->tuning_seconds > 0 && !machine.tune) die("only a GPU can be tuned");
     char *const arena = allocate_arena(&machine, shapes, settings->tiny);
-    report_machine(session->report, &machine);
+    report_machine(request->report, &machine);
     for (int i = first; i < shapes->count; i++) {
-        show_progress(shapes, i, clock_seconds() - session->start);
+        show_progress(shapes, i, clock_seconds() - request->start);
         watch_shape(i, &shapes->items[i]);
         bench_work work = size_work(&shapes->items[i], machine.cache_bytes, settings->tiny);
         place_work(&work, arena);
@@ -66,17 +66,17 @@ static void measure_shapes(int first, void *context) {
         const bench_field field = gather_field(&machine, settings, &answer);
         race(&machine, &work, field.contenders, field.count, settings->seconds);
         watch_nothing();
-        report_field(session->report, &work.shape, &field);
+        report_field(request->report, &work.shape, &field);
         finish_shape();
         free(field.contenders);
     }
 }
 
 static int run_benchmark(const bench_settings *settings, const bench_shapes *shapes) {
-    bench_session session = {settings, shapes, open_report(settings), clock_seconds()};
-    const bench_course course = supervise(settings, measure_shapes, &session);
-    close_report(session.report, shapes->count, &course);
-    if (session.report->faults || course.culprits) return EXIT_WRONG_RESULT;
+    bench_request request = {settings, shapes, open_report(settings), clock_seconds()};
+    const bench_course course = supervise(settings, measure_shapes, &request);
+    close_report(request.report, shapes->count, &course);
+    if (request.report->faults || course.culprits) return EXIT_WRONG_RESULT;
     return course.ending == ENDING_STUCK      ? EXIT_CANNOT_RUN
            : course.ending == ENDING_DEADLINE ? EXIT_CUT_SHORT
                                               : EXIT_SUCCESS;

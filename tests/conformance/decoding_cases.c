@@ -1,4 +1,3 @@
-#include "activation.h"
 #include "decoding.h"
 #include "activation.h"
 #include "backend.h"

@@ -123,7 +123,7 @@ Test(quantised_limits, tiny_values_survive_where_subnormals_are_flushed) {
 
 Test(quantised_limits, an_infinite_activation_gives_infinities_with_int8_precision) {
     float x[3][32] = {{1}, {2, -INFINITY}, {3}}, weights[32] = {127, 127}, y[3];
-    uint16_t block[17];
+    uint16_t block[17] = {0};
     const cubemm_options options = {.precision = CUBEMM_PRECISION_INT8};
     cr_assert(!cubemm_quantize(weights_of(weights, CUBEMM_F32, 1, 32), weights_of(block, CUBEMM_Q8_0, 1, 32), NULL));
     for (int rows = 2; rows <= 3; rows++) {

@@ -102,8 +102,11 @@ CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_work
         else
             return 0;
     }
-    busy = cubemmi_at_once(model, busy, bytes / (blocks < multiprocessors ? costs->port_rate : model->cache_rate));
-    const double alone = model->latency / cubemmi_max(global->stages - 1, 1);
+    double alone = model->latency / cubemmi_max(global->stages - 1, 1);
+    if (!stageless && !persistent)
+        alone = cubemmi_larger(alone, busy * 4 / global->stage.planes * costs->lone_plane + costs->barrier);
+    const double read = steps > 1 ? bytes : bytes * (double)problem->k / block.k;
+    busy = cubemmi_at_once(model, busy, read / (blocks < multiprocessors ? costs->port_rate : model->cache_rate));
     double clocks = (double)steps * cubemmi_larger(busy * share, alone * waves);
     if (waves == 1 && !problem->batch_invariant && (has_workspace || global->writer.sums_splits)) {
         const int64_t most = cubemmi_min64(has_workspace ? steps : (int64_t)CUBEMMI_MAX_CLUSTER, steps / 2 + 1);

@@ -4,6 +4,7 @@
 #include "config/strategy.h"
 #include "gpu/plan/entry.h"
 #include "gpu/plan/row_text.h"
+#include "problem/families.h"
 
 CUBEMMI_HOST const char *cubemmi_rows_macro(cubemmi_table table) {
     return table.backend == CUBEMM_BACKEND_HIP ? "CUBEMM_HIP_ROWS(X)" : "CUBEMM_CUDA_ROWS(X)";

@@ -5,12 +5,12 @@
  * On an H100 or H200, replace -arch=native with -gencode arch=compute_90a,code=sm_90a.
  */
 #define CUBEMM_IMPLEMENTATION
-#define CUBEMM_CUDA_NO_F32 /* types that the program does not use cost it no build time */
-#define CUBEMM_CUDA_NO_F64
-#define CUBEMM_CUDA_NO_BF16
-#define CUBEMM_CUDA_NO_I8
-#define CUBEMM_CUDA_NO_INT
-#define CUBEMM_CUDA_NO_QUANTIZED
+#define CUBEMM_NO_F32 /* types that the program does not use cost it no build time */
+#define CUBEMM_NO_F64
+#define CUBEMM_NO_BF16
+#define CUBEMM_NO_I8
+#define CUBEMM_NO_INT
+#define CUBEMM_NO_QUANTIZED
 #include "cubemm_cuda.h"
 #include <stdio.h>
 #include <stdlib.h>

@@ -5,12 +5,12 @@
  * That builds for the GPUs in this machine. For another, add its target, as in --offload-arch=gfx942.
  */
 #define CUBEMM_IMPLEMENTATION
-#define CUBEMM_HIP_NO_F32 /* types that the program does not use cost it no build time */
-#define CUBEMM_HIP_NO_F64
-#define CUBEMM_HIP_NO_BF16
-#define CUBEMM_HIP_NO_I8
-#define CUBEMM_HIP_NO_INT
-#define CUBEMM_HIP_NO_QUANTIZED
+#define CUBEMM_NO_F32 /* types that the program does not use cost it no build time */
+#define CUBEMM_NO_F64
+#define CUBEMM_NO_BF16
+#define CUBEMM_NO_I8
+#define CUBEMM_NO_INT
+#define CUBEMM_NO_QUANTIZED
 #include "cubemm_hip.h"
 #include <stdio.h>
 #include <stdlib.h>

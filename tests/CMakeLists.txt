@@ -46,6 +46,10 @@ target_link_libraries(unit PRIVATE suite cpu_adapter PkgConfig::criterion)
 target_compile_definitions(unit PRIVATE CONFORMANCE_LEVEL=LEVEL_${level})
 target_link_options(unit PRIVATE LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create,--wrap=pthread_join) # failures.c
 set_source_files_properties(unit/hooks.c unit/cpu_planning.c PROPERTIES COMPILE_OPTIONS -O0) # they copy the library
+# Each of these holds a copy of the GPU's planner, which takes longer to optimise than to run.
+file(GLOB planner_tests CONFIGURE_DEPENDS unit/gpu_*.c unit/hip_*.c)
+set_source_files_properties(${planner_tests} unit/growth.c unit/released_tunings.c unit/strategies.c unit/tuning.c
+                            PROPERTIES COMPILE_OPTIONS -O0)
 cubemm_test(unit unit --filter "!(conformance)/*")
 cubemm_test(conformance-cpu unit --filter "conformance/*")
 set_tests_properties(conformance-cpu PROPERTIES PROCESSORS 2)

@@ -16,6 +16,7 @@
  * Types, fusion and errors are as in cubemm.h. A call runs on the current device, asynchronously on options.stream, and
  * never allocates or synchronises. options.workspace is optional: it speeds up unaligned operands, and small outputs
  * with a long K. gfx908, gfx90a, gfx94x and gfx11 use their matrix cores, and other targets ordinary multiply-adds.
+ * gfx90a's flush 16-bit subnormals, so f16 and bf16 get them only if options.precision is CUBEMM_PRECISION_FLEX32.
  *
  * cubemm_hip_gemm_ex and its batched forms take the arguments of hipBLAS's GemmEx.
  * Kernels are chosen by a model. cubemm_hip_tune times them instead, and options.tuning restores what it found.

@@ -101,6 +101,1092 @@ CUBEMMI_END_C
 #if (defined(CUBEMM_CUDA_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_CONFIG)
 #define CUBEMM_H_GPU_CONFIG
 
+/* ======== src/gpu/config/blueprint.h ======== */
+
+/* A blueprint as a list of fields, and the kinds of algorithm that it may name. */
+
+/* X(field, kind, last value) for each setting that is 0 unless a row says otherwise. */
+/* clang-format off */
+#define CUBEMMI_STAGING_SETTINGS(X, staging) \
+    X(staging.loader, LOADER, CUBEMM_LOADER_DECODING) \
+    X(staging.orientation, ORIENTATION, CUBEMM_ORIENTATION_ACROSS_K) \
+    X(staging.tile_order, ORDER, CUBEMM_ORDER_COL_MAJOR) \
+    X(staging.swizzle, NUMBER, 128) \
+    X(staging.global_vector, NUMBER, 1024) \
+    X(staging.stage_vector, NUMBER, 1024) \
+    X(staging.load_only, NUMBER, 1) \
+    X(staging.flavor, FLAVOR, CUBEMM_FLAVOR_BOUNCE)
+#define CUBEMMI_STAGED_SETTINGS(X) \
+    CUBEMMI_STAGING_SETTINGS(X, lhs_staging) \
+    CUBEMMI_STAGING_SETTINGS(X, rhs_staging) \
+    X(sums_flavor, FLAVOR, CUBEMM_FLAVOR_BOUNCE) \
+    X(inner_product, NUMBER, 1) \
+    X(double_partition, NUMBER, 1) \
+    X(strict, NUMBER, 1) \
+    X(preloads, NUMBER, 1)
+#define CUBEMMI_SETTINGS(X) \
+    CUBEMMI_STAGED_SETTINGS(X) \
+    X(bounds, BOUNDS, CUBEMM_BOUNDS_TERMINATE) \
+    X(narrow_offsets, NUMBER, 1) \
+    X(swapped, NUMBER, 1)
+/* clang-format on */
+
+/* These two have loaders and a writer of their own, tuned to tiles that form bands of rows. */
+CUBEMMI_PURE bool cubemmi_is_pipelined(cubemm_algorithm algorithm) {
+    return algorithm == CUBEMM_ALGORITHM_MULTISTAGE || algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+}
+
+/* These take any loader and any tile but a warpgroup's. */
+CUBEMMI_PURE bool cubemmi_is_staged(cubemm_algorithm algorithm) {
+    return algorithm >= CUBEMM_ALGORITHM_SIMPLE && algorithm <= CUBEMM_ALGORITHM_SPECIALIZED;
+}
+
+CUBEMMI_PURE bool cubemmi_takes_mapping(cubemm_algorithm algorithm) {
+    return algorithm >= CUBEMM_ALGORITHM_SIMPLE;
+}
+
+CUBEMMI_PURE bool cubemmi_is_stageless(cubemm_algorithm algorithm) {
+    return algorithm == CUBEMM_ALGORITHM_DIRECT || algorithm >= CUBEMM_ALGORITHM_NAIVE;
+}
+
+/* Such a kernel takes inputs of any decodable type, and the blueprint's type is what it multiplies in. */
+CUBEMMI_PURE bool cubemmi_decodes(cubemm_algorithm algorithm, cubemm_loader loader) {
+    return algorithm == CUBEMM_ALGORITHM_STREAMING || loader == CUBEMM_LOADER_DECODING;
+}
+
+/* Within these limits, expanding a blueprint cannot overflow. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_sizes(cubemm_blueprint blueprint) {
+    const cubemm_size tile = blueprint.tiling.tile, partition = blueprint.tiling.partition,
+                      stage = blueprint.tiling.stage;
+    const int64_t side = 8192, few = 64, partitions = 4096, area = 1 << 20;
+    const int64_t sizes[] = {tile.m,  tile.n,  tile.k,  partition.m,          partition.n,      partition.k,
+                             stage.m, stage.n, stage.k, blueprint.plane_size, blueprint.stages, blueprint.teams};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+        CUBEMMI_REQUIRE(sizes[i] >= 1 && sizes[i] <= (i < 9 ? side : few), SIZE_RANGE, sizes[i], i < 9 ? side : few);
+    for (int axis = 0; axis < 3; axis++) {
+        const int64_t extent = sizes[axis] * sizes[3 + axis] * sizes[6 + axis];
+        CUBEMMI_REQUIRE(extent <= side, SIZE_RANGE, extent, side);
+    }
+    const cubemm_size block = cubemmi_block_of(blueprint.tiling);
+    const int largest = cubemmi_max(block.m * block.n, cubemmi_max(block.m, block.n) * block.k);
+    CUBEMMI_REQUIRE(largest <= area, SIZE_RANGE, largest, area);
+    CUBEMMI_REQUIRE(sizes[6] * sizes[7] <= partitions, SIZE_RANGE, sizes[6] * sizes[7], partitions);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprint) {
+#define CUBEMMI_RANGE(field, kind, last) {(int)blueprint.field, last},
+#define CUBEMMI_OR(field, kind, last) | (int)blueprint.field
+    const int ranges[][2] = {CUBEMMI_SETTINGS(CUBEMMI_RANGE){(int)blueprint.precision, CUBEMM_PRECISION_FLEX32},
+                             {(int)blueprint.algorithm, CUBEMM_ALGORITHM_STREAMING},
+                             {(int)blueprint.instruction_set, 0}};
+    const int staged = 0 CUBEMMI_STAGED_SETTINGS(CUBEMMI_OR);
+#undef CUBEMMI_RANGE
+#undef CUBEMMI_OR
+    const cubemm_algorithm algorithm = blueprint.algorithm;
+    for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
+        CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], SETTING_RANGE, ranges[i][0], ranges[i][1]);
+    CUBEMMI_REQUIRE(!blueprint.precision || blueprint.precision >= CUBEMM_PRECISION_TF32, TILE_PRECISION, 0, 0);
+    CUBEMMI_REQUIRE(cubemmi_is_staged(algorithm) || !staged, SETTING_UNUSED, algorithm, 0);
+    CUBEMMI_REQUIRE(cubemmi_takes_mapping(algorithm) || !blueprint.narrow_offsets, SETTING_UNUSED, algorithm, 0);
+    CUBEMMI_REQUIRE(!cubemmi_is_pipelined(algorithm) || !blueprint.bounds, SETTING_UNUSED, algorithm, 0);
+    return cubemmi_passes();
+}
+
+CUBEMMI_HOST bool cubemmi_same_blueprint(const cubemm_blueprint *a, const cubemm_blueprint *b) {
+#define CUBEMMI_AND_SAME(field, kind, last) &&a->field == b->field
+    return a->lhs == b->lhs && a->rhs == b->rhs && a->precision == b->precision && a->flavor == b->flavor &&
+           a->algorithm == b->algorithm && memcmp(&a->tiling, &b->tiling, sizeof a->tiling) == 0 &&
+           a->plane_size == b->plane_size && a->stages == b->stages && a->teams == b->teams &&
+           a->instruction_set == b->instruction_set CUBEMMI_SETTINGS(CUBEMMI_AND_SAME);
+#undef CUBEMMI_AND_SAME
+}
+
+/* ======== src/gpu/config/device.h ======== */
+
+/* What a device offers and this build has code for. */
+typedef enum cubemmi_feature {
+    CUBEMMI_FEATURE_MMA_F16 = 1 << 1,          /* sm_75 */
+    CUBEMMI_FEATURE_MMA = 1 << 2,              /* sm_80: bf16, tf32, 8-bit integers and f64 too */
+    CUBEMMI_FEATURE_DEPENDENT_LAUNCH = 1 << 3, /* sm_90: a kernel may start while the one before it drains */
+    CUBEMMI_FEATURE_WGMMA = 1 << 4,            /* sm_90a, with multicast in clusters */
+    CUBEMMI_FEATURE_CMMA = 1 << 5,             /* opaque fragments; bf16 and tf32 need the MMA feature too */
+    CUBEMMI_FEATURE_ASYNC_COPY = 1 << 6,       /* sm_80 */
+    CUBEMMI_FEATURE_BARRIER = 1 << 7,          /* sm_80: barriers in shared memory */
+    CUBEMMI_FEATURE_TMA = 1 << 8,              /* sm_90 */
+    CUBEMMI_FEATURE_MFMA = 1 << 9,             /* gfx908: f16, bf16, f32 and i8 */
+    CUBEMMI_FEATURE_MFMA_F64 = 1 << 10,        /* gfx90a */
+    CUBEMMI_FEATURE_WMMA = 1 << 11             /* gfx11: f16, bf16 and 8-bit integers */
+} cubemmi_feature;
+
+/* Cubes along each axis of a grid, or one cube's place in it. */
+typedef struct cubemmi_cubes {
+    int64_t x, y, z;
+} cubemmi_cubes;
+
+enum { CUBEMMI_MAX_CLUSTER = 8 };
+
+struct cubemmi_costs;
+
+/* All that validation and selection know of a device, so that tests can describe any. */
+typedef struct cubemmi_device {
+    uint32_t features;
+    int plane_size;
+    int max_cube_units;
+    int max_shared_bytes; /* for one cube */
+    /* The rest feeds the cost model. */
+    int architecture; /* such as 90 for sm_90, or 942 for gfx942; gfx90a is 910 */
+    int multiprocessors;
+    int multiprocessor_shared_bytes;
+    int64_t cache_bytes;
+    int memory_bytes_per_microsecond;
+    int megahertz;
+    cubemmi_cubes max_cubes;
+    int clusters[CUBEMMI_MAX_CLUSTER +
+                 1];                   /* of each size from 2, that run at once with a cube on each multiprocessor */
+    bool slow_float_sums;              /* a GeForce's tensor cores sum in f32 at half their rate */
+    bool capped;                       /* a launch may have only a cube for each of the multiprocessors above */
+    const struct cubemmi_costs *costs; /* NULL for the usual ones */
+} cubemmi_device;
+
+/* Refuses nothing that some device could run: what a blueprint fails here, it fails everywhere. */
+CUBEMMI_PURE cubemmi_device cubemmi_unlimited_device(int plane_size) {
+    cubemmi_device device = CUBEMM_ZERO;
+    device.features = UINT32_MAX;
+    device.plane_size = plane_size;
+    device.max_cube_units = INT32_MAX;
+    device.max_shared_bytes = INT32_MAX;
+    return device;
+}
+
+CUBEMMI_HOST int cubemmi_clusters_of(const cubemmi_device *device, int cubes) {
+    return cubes == 1 ? device->multiprocessors : device->clusters[cubes];
+}
+
+/* The part of a device that a call may use. Two kernels that overlap would take twice the cap. */
+CUBEMMI_HOST void cubemmi_limit_device(cubemmi_device *device, int multiprocessors, bool no_dependent_launch) {
+    device->capped = multiprocessors && multiprocessors < device->multiprocessors;
+    if (device->capped || no_dependent_launch) device->features &= ~(uint32_t)CUBEMMI_FEATURE_DEPENDENT_LAUNCH;
+    if (!device->capped) return;
+    device->multiprocessors = multiprocessors;
+    for (int cubes = 2; cubes <= CUBEMMI_MAX_CLUSTER; cubes++)
+        device->clusters[cubes] = cubemmi_min(device->clusters[cubes], multiprocessors / cubes);
+}
+
+/* ======== src/gpu/config/tile.h ======== */
+
+/* The tile level: one small product in registers. */
+
+enum {
+    CUBEMMI_VECTOR_BYTES = 16,    /* the widest access that a unit makes */
+    CUBEMMI_MMA_DEPTH_BYTES = 32, /* a tensor-core instruction takes this much of K */
+    CUBEMMI_WARPGROUP_PLANES = 4,
+    CUBEMMI_PLANE_ROWS = 16 /* under a pipelined algorithm, a plane's sums form bands of this many rows */
+};
+
+/* Whose instructions an MMA tile is, as its shape and plane size tell. */
+typedef enum cubemmi_cores {
+    CUBEMMI_CORES_NVIDIA, /* 16x8 */
+    CUBEMMI_CORES_MFMA,   /* AMD's CDNA: 16x16, by 64 lanes that each hold one vector of a line */
+    CUBEMMI_CORES_WMMA    /* AMD's RDNA 3: 16x16, by 32 lanes that each hold a whole line */
+} cubemmi_cores;
+
+typedef struct cubemmi_tile_config {
+    cubemmi_cores cores;
+    cubemm_flavor flavor, lhs_flavor, rhs_flavor, sums_flavor;
+    cubemm_size size;
+    cubemm_type lhs, rhs, accumulator; /* in registers */
+    cubemm_precision precision;
+    bool narrows; /* it must, as its inputs are f32 */
+    bool pipelined, inner_product;
+    int plane_size;
+    int units;      /* that compute one tile together */
+    int lane_depth; /* the part of K that one unit sees, if it multiplies on its own */
+    int sums;       /* in each unit */
+    uint32_t features;
+} cubemmi_tile_config;
+
+CUBEMMI_PURE bool cubemmi_uses_tensor_cores(cubemm_flavor flavor) {
+    return flavor == CUBEMM_FLAVOR_MMA || flavor == CUBEMM_FLAVOR_WGMMA || flavor == CUBEMM_FLAVOR_CMMA;
+}
+
+/* Every lane holds a partial sum of every output. */
+CUBEMMI_PURE bool cubemmi_splits_k_over_lanes(cubemm_flavor flavor) {
+    return flavor == CUBEMM_FLAVOR_PLANE_VEC || flavor == CUBEMM_FLAVOR_INTERLEAVED;
+}
+
+CUBEMMI_PURE uint32_t cubemmi_tile_features(cubemm_flavor flavor, cubemmi_cores cores, cubemm_type type) {
+    const uint32_t turing = CUBEMMI_FEATURE_MMA_F16, ampere = CUBEMMI_FEATURE_MMA;
+    if (cores == CUBEMMI_CORES_MFMA) return type == CUBEMM_F64 ? CUBEMMI_FEATURE_MFMA_F64 : CUBEMMI_FEATURE_MFMA;
+    if (cores == CUBEMMI_CORES_WMMA) return CUBEMMI_FEATURE_WMMA;
+    if (flavor == CUBEMM_FLAVOR_WGMMA) return CUBEMMI_FEATURE_WGMMA;
+    if (flavor == CUBEMM_FLAVOR_MMA) return type == CUBEMM_F16 ? turing : ampere;
+    if (flavor == CUBEMM_FLAVOR_CMMA)
+        return CUBEMMI_FEATURE_CMMA | (type == CUBEMM_F16 || cubemmi_is_byte(type) ? 0 : ampere);
+    return 0;
+}
+
+CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint) {
+    const bool native = cubemmi_uses_tensor_cores(blueprint.flavor),
+               spread = cubemmi_splits_k_over_lanes(blueprint.flavor);
+    const bool flexible = blueprint.precision == CUBEMM_PRECISION_FLEX32;
+    cubemmi_tile_config tile = CUBEMM_ZERO;
+    tile.flavor = blueprint.flavor;
+    tile.lhs_flavor = blueprint.lhs_staging.flavor ? blueprint.lhs_staging.flavor : tile.flavor;
+    tile.rhs_flavor = blueprint.rhs_staging.flavor ? blueprint.rhs_staging.flavor : tile.flavor;
+    tile.sums_flavor = blueprint.sums_flavor ? blueprint.sums_flavor : tile.flavor;
+    tile.size = blueprint.tiling.tile;
+    if (tile.flavor == CUBEMM_FLAVOR_MMA && tile.size.n == 16 && cubemmi_is_staged(blueprint.algorithm))
+        tile.cores = blueprint.plane_size == 64 ? CUBEMMI_CORES_MFMA : CUBEMMI_CORES_WMMA;
+    tile.accumulator = cubemmi_accumulator_of(blueprint.lhs);
+    tile.lhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.lhs;
+    tile.rhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.rhs;
+    tile.narrows = native && blueprint.lhs == CUBEMM_F32 && (flexible || tile.cores != CUBEMMI_CORES_MFMA);
+    tile.precision = blueprint.precision;
+    tile.pipelined = cubemmi_is_pipelined(blueprint.algorithm);
+    tile.inner_product = blueprint.inner_product || spread;
+    tile.plane_size = blueprint.plane_size;
+    tile.units = tile.flavor == CUBEMM_FLAVOR_REGISTER ? 1 : blueprint.plane_size;
+    if (tile.flavor == CUBEMM_FLAVOR_WGMMA) tile.units *= CUBEMMI_WARPGROUP_PLANES;
+    tile.lane_depth = spread ? cubemmi_max(tile.size.k / tile.plane_size, 1) : tile.size.k;
+    tile.sums = tile.size.m * tile.size.n / (spread ? 1 : tile.units);
+    tile.features = cubemmi_tile_features(tile.flavor, tile.cores, tile.lhs);
+    return tile;
+}
+
+/* Registers in a unit's fragment of `extent` rows of lhs or columns of rhs. */
+CUBEMMI_PURE int cubemmi_fragment_words(cubemmi_tile_config tile, int extent) {
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA && tile.lhs == CUBEMM_F16) return 8; /* whatever the shape */
+    if (tile.cores == CUBEMMI_CORES_WMMA) return tile.size.k * cubemmi_size_of(tile.lhs) / 4;
+    return extent * tile.size.k * cubemmi_size_of(tile.lhs) / (4 * tile.units);
+}
+
+CUBEMMI_PURE bool cubemmi_flavor_has_types(cubemmi_tile_config tile) {
+    const bool common = cubemmi_is_half(tile.lhs) || tile.lhs == CUBEMM_F32 || cubemmi_is_byte(tile.lhs);
+    if (tile.cores == CUBEMMI_CORES_MFMA && (tile.lhs == CUBEMM_U8 || tile.rhs == CUBEMM_U8)) return false;
+    if (tile.cores == CUBEMMI_CORES_WMMA) return common && tile.lhs != CUBEMM_F32;
+    if (tile.flavor == CUBEMM_FLAVOR_MMA) return common || tile.lhs == CUBEMM_F64;
+    if (tile.flavor == CUBEMM_FLAVOR_CMMA) return common && tile.lhs == tile.rhs;
+    return common || cubemmi_is_fp8(tile.lhs) || tile.flavor != CUBEMM_FLAVOR_WGMMA;
+}
+
+CUBEMMI_PURE bool cubemmi_flavor_has_shape(cubemmi_tile_config tile) {
+    const int m = tile.size.m, n = tile.size.n;
+    switch (tile.flavor) {
+    case CUBEMM_FLAVOR_MMA:
+        return m == 16 && (tile.cores == CUBEMMI_CORES_MFMA || (tile.plane_size == 32 && (n == 8 || tile.cores)));
+    case CUBEMM_FLAVOR_CMMA: return m * n == 256 && (m == 16 || (tile.lhs != CUBEMM_F32 && (m == 8 || m == 32)));
+    case CUBEMM_FLAVOR_WGMMA:
+        return m == 64 && n <= 256 && (n % 32 == 0 || n == 16 || (n == 8 && !cubemmi_is_byte(tile.lhs))) &&
+               tile.plane_size == 32;
+    case CUBEMM_FLAVOR_PLANE_VEC: return m == 1;
+    default: return !tile.pipelined || (m == 4 && (n == 2 || n == 4));
+    }
+}
+
+/* The k that the flavor insists on, or else the tile's own. */
+CUBEMMI_PURE int cubemmi_flavor_depth(cubemmi_tile_config tile) {
+    const bool turing_shape =
+        tile.flavor == CUBEMM_FLAVOR_MMA && cubemmi_is_half(tile.lhs) && !tile.pipelined && tile.size.k == 8;
+    if (tile.cores == CUBEMMI_CORES_MFMA) return 4 * CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.lhs);
+    if (tile.cores == CUBEMMI_CORES_WMMA || (tile.flavor == CUBEMM_FLAVOR_CMMA && tile.lhs != CUBEMM_F32)) return 16;
+    if (cubemmi_uses_tensor_cores(tile.flavor) && !turing_shape)
+        return CUBEMMI_MMA_DEPTH_BYTES / cubemmi_size_of(tile.lhs);
+    return tile.pipelined ? 1 : tile.size.k;
+}
+
+CUBEMMI_PURE bool cubemmi_can_stand_for(cubemm_flavor fragment, cubemm_flavor tile) {
+    return fragment == tile || (fragment == CUBEMM_FLAVOR_BOUNCE && tile == CUBEMM_FLAVOR_CMMA);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_tile(cubemmi_tile_config tile, cubemmi_device device) {
+    CUBEMMI_REQUIRE(tile.flavor >= CUBEMM_FLAVOR_REGISTER && tile.flavor <= CUBEMM_FLAVOR_BOUNCE, TILE_FLAVOR,
+                    tile.flavor, 0);
+    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_BOUNCE && tile.rhs_flavor != CUBEMM_FLAVOR_BOUNCE, TILE_ROLE, 0, 0);
+    CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.lhs_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.lhs_flavor);
+    CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.rhs_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.rhs_flavor);
+    CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.sums_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.sums_flavor);
+    CUBEMMI_REQUIRE(cubemmi_flavor_has_types(tile), TILE_TYPES, tile.lhs, tile.rhs);
+    CUBEMMI_REQUIRE(tile.narrows == (tile.precision != CUBEMM_PRECISION_FULL) &&
+                        !(tile.pipelined && tile.precision == CUBEMM_PRECISION_FLEX32),
+                    TILE_PRECISION, 0, 0);
+    CUBEMMI_REQUIRE(cubemmi_flavor_has_shape(tile), TILE_SHAPE, tile.size.m, tile.size.n);
+    CUBEMMI_REQUIRE(tile.size.k == cubemmi_flavor_depth(tile), TILE_DEPTH, tile.size.k, cubemmi_flavor_depth(tile));
+    CUBEMMI_REQUIRE(!cubemmi_splits_k_over_lanes(tile.flavor) || tile.size.k % tile.plane_size == 0, TILE_LANES,
+                    tile.size.k, tile.plane_size);
+    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_CMMA ||
+                        (tile.plane_size == 32 && device.features & CUBEMMI_FEATURE_CMMA),
+                    CMMA, 0, 0);
+    CUBEMMI_REQUIRE((device.features & tile.features) == tile.features, FEATURE, tile.features, device.features);
+    CUBEMMI_REQUIRE(tile.plane_size == device.plane_size, PLANE_SIZE, tile.plane_size, device.plane_size);
+    return cubemmi_passes();
+}
+
+/* ======== src/gpu/config/memory.h ======== */
+
+/* How one input's part of a stage lies in shared memory. */
+
+enum {
+    CUBEMMI_SWIZZLE_BYTES = 128, /* the widest swizzle, and one row of shared memory's banks */
+    CUBEMMI_SWIZZLE_PERIOD = 8 * CUBEMMI_SWIZZLE_BYTES
+};
+
+typedef enum cubemmi_layout {
+    CUBEMMI_LAYOUT_STRIDED,    /* one matrix */
+    CUBEMMI_LAYOUT_CONTIGUOUS, /* dense tiles, one after another */
+    CUBEMMI_LAYOUT_PANELS      /* what TMA writes: every row's first bytes, then every row's next */
+} cubemmi_layout;
+
+/* `extent` rows of lhs or columns of rhs, by `depth` of K. */
+typedef struct cubemmi_stage_memory {
+    cubemm_type global_type, type;
+    int extent, depth;
+    int tile_extent, tile_depth;
+    int tile_group;      /* contiguous tiles run over this many along the extent, then along K */
+    bool k_major;        /* K is the contiguous axis */
+    bool follows_global; /* the tile reads either orientation, so k_major is set at run time to match the input */
+    cubemmi_layout layout;
+    int swizzle; /* 16-byte vectors are permuted within this many bytes, as TMA does it */
+    int padding; /* bytes after each strided row */
+    int vector;  /* elements in an access */
+    int bytes;
+} cubemmi_stage_memory;
+
+/* A stage has `outer` rows of `inner` contiguous elements. */
+CUBEMMI_PURE int cubemmi_inner_of(cubemmi_stage_memory memory) {
+    return memory.k_major ? memory.depth : memory.extent;
+}
+CUBEMMI_PURE int cubemmi_outer_of(cubemmi_stage_memory memory) {
+    return memory.k_major ? memory.extent : memory.depth;
+}
+CUBEMMI_PURE int cubemmi_tile_inner_of(cubemmi_stage_memory memory) {
+    return memory.k_major ? memory.tile_depth : memory.tile_extent;
+}
+
+CUBEMMI_PURE int cubemmi_panel_bytes(cubemmi_stage_memory memory) {
+    const int size = cubemmi_size_of(memory.type);
+    return memory.swizzle ? cubemmi_min(cubemmi_inner_of(memory) * size, memory.swizzle)
+                          : cubemmi_tile_inner_of(memory) * size;
+}
+
+/* Elements from one row of a tile to the next. */
+CUBEMMI_PURE int cubemmi_tile_stride(cubemmi_stage_memory memory) {
+    return memory.layout == CUBEMMI_LAYOUT_STRIDED ? cubemmi_inner_of(memory) : cubemmi_tile_inner_of(memory);
+}
+
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_in_layout(cubemmi_stage_memory memory, bool k_major) {
+    if (memory.follows_global) memory.k_major = k_major;
+    return memory;
+}
+
+/* The most elements that divide a row in each orientation that the stage can have, given the rows' lengths. */
+CUBEMMI_PURE int cubemmi_common_row(cubemmi_stage_memory memory, int along_k, int across_k) {
+    return memory.follows_global ? (int)cubemmi_gcd(along_k, across_k) : memory.k_major ? along_k : across_k;
+}
+
+CUBEMMI_PURE int cubemmi_widest_vector(int row, cubemm_type type) {
+    return (int)cubemmi_gcd(row, CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
+}
+
+/* For the pipelined algorithms. */
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_prescribe_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
+                                                           cubemm_algorithm algorithm) {
+    if (tile.flavor == CUBEMM_FLAVOR_REGISTER) {
+        memory.type = tile.accumulator;
+        memory.k_major = false;
+        memory.padding = CUBEMMI_VECTOR_BYTES; /* spreads a transposing load over the banks */
+    }
+    if (cubemmi_uses_tensor_cores(tile.flavor)) {
+        memory.layout = CUBEMMI_LAYOUT_PANELS;
+        memory.swizzle = CUBEMMI_SWIZZLE_BYTES;
+        /* Tensor cores can transpose only 16-bit elements, and a warpgroup only whole panels of them. An f64 fragment
+         * is loaded element by element, from either layout, which spares TMA a transposition that it cannot do. */
+        if (cubemmi_is_half(memory.type))
+            memory.follows_global =
+                memory.extent % 64 == 0 || (tile.flavor == CUBEMM_FLAVOR_MMA && memory.extent <= 32);
+        if (memory.type == CUBEMM_F64)
+            memory.follows_global = algorithm == CUBEMM_ALGORITHM_PERSISTENT && memory.extent % 16 == 0;
+    }
+    memory.bytes = (memory.extent * cubemmi_size_of(memory.type) + memory.padding) * memory.depth;
+    return memory;
+}
+
+/* As the blueprint asks. The ordered loader's tile group is left to it. */
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_arrange_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
+                                                         cubemm_staging staging, bool is_rhs) {
+    const bool strided = staging.loader == CUBEMM_LOADER_STRIDED || staging.loader == CUBEMM_LOADER_ASYNC_STRIDED;
+    const bool k_first = (staging.tile_order == CUBEMM_ORDER_ROW_MAJOR) != is_rhs;
+    if (tile.precision == CUBEMM_PRECISION_FLEX32) memory.type = CUBEMM_F16;
+    memory.tile_group = k_first ? 1 : memory.extent / memory.tile_extent;
+    memory.k_major = staging.orientation != CUBEMM_ORIENTATION_ACROSS_K;
+    memory.follows_global =
+        staging.orientation == CUBEMM_ORIENTATION_AS_INPUT && tile.flavor != CUBEMM_FLAVOR_PLANE_VEC;
+    memory.layout = staging.loader >= CUBEMM_LOADER_TMA ? CUBEMMI_LAYOUT_PANELS
+                    : strided                           ? CUBEMMI_LAYOUT_STRIDED
+                                                        : CUBEMMI_LAYOUT_CONTIGUOUS;
+    memory.swizzle = staging.swizzle;
+    memory.vector =
+        staging.stage_vector
+            ? staging.stage_vector
+            : cubemmi_widest_vector(cubemmi_common_row(memory, tile.lane_depth, memory.tile_extent), memory.type);
+    memory.bytes = (int)cubemmi_round_up((int64_t)memory.extent * memory.depth * cubemmi_size_of(memory.type),
+                                         memory.swizzle ? (int)CUBEMMI_SWIZZLE_PERIOD : (int)CUBEMMI_SWIZZLE_BYTES);
+    return memory;
+}
+
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint blueprint, cubemmi_tile_config tile,
+                                                        bool is_rhs) {
+    const cubemm_size block = cubemmi_block_of(blueprint.tiling);
+    cubemmi_stage_memory memory = CUBEMM_ZERO;
+    memory.type = memory.global_type = is_rhs != blueprint.swapped ? blueprint.rhs : blueprint.lhs;
+    memory.extent = is_rhs ? block.n : block.m;
+    memory.depth = block.k;
+    memory.tile_extent = is_rhs ? tile.size.n : tile.size.m;
+    memory.tile_depth = tile.size.k;
+    memory.k_major = !is_rhs || blueprint.algorithm != CUBEMM_ALGORITHM_PERPENDICULAR;
+    if (cubemmi_is_staged(blueprint.algorithm))
+        return cubemmi_arrange_memory(memory, tile, is_rhs ? blueprint.rhs_staging : blueprint.lhs_staging, is_rhs);
+    return cubemmi_is_stageless(blueprint.algorithm) ? memory
+                                                     : cubemmi_prescribe_memory(memory, tile, blueprint.algorithm);
+}
+
+/* For memory that the blueprint arranged. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
+                                                     cubemm_flavor fragment) {
+    const int row = cubemmi_common_row(memory, tile.lane_depth, memory.tile_extent), swizzle = memory.swizzle;
+    const int row_bytes = row * cubemmi_size_of(memory.type);
+    const int alignment = fragment == CUBEMM_FLAVOR_CMMA && memory.layout == CUBEMMI_LAYOUT_STRIDED ? 32 : 16;
+    CUBEMMI_REQUIRE(swizzle == 0 || swizzle == 32 || swizzle == 64 || swizzle == 128, STAGE_SWIZZLE, swizzle, 0);
+    CUBEMMI_REQUIRE(memory.k_major || fragment != CUBEMM_FLAVOR_PLANE_VEC, STAGE_ORIENTATION, 0, 0);
+    CUBEMMI_REQUIRE(cubemmi_widest_vector(row, memory.type) % memory.vector == 0, STAGE_VECTOR, memory.vector, row);
+    CUBEMMI_REQUIRE(!swizzle || fragment != CUBEMM_FLAVOR_CMMA, STAGE_CMMA_SWIZZLE, 0, 0);
+    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_CMMA || row_bytes % alignment == 0, STAGE_CMMA_ALIGNMENT, row_bytes,
+                    alignment);
+    return cubemmi_passes();
+}
+
+/* ======== src/gpu/config/loader.h ======== */
+
+/* How a cube's units share the filling of one input's stage, and which of them do it. */
+
+enum {
+    CUBEMMI_MAX_BOX_ROWS = 256,
+    CUBEMMI_TMA_BATCH_RANK = 3,
+    CUBEMMI_TMA_MAX_EXTENT = 1 << 30 /* coordinates are 32-bit, and may run past the end */
+};
+
+typedef struct cubemmi_loader_config {
+    cubemm_loader kind;
+    bool load_only;
+    bool strict;
+    int vector;  /* elements in a task */
+    int vectors; /* in the stage */
+    int planes, units;
+    int team_units;     /* that take turns over one span of the vectors: a plane, or all */
+    int team_vectors;   /* in that span */
+    int tasks;          /* for each unit */
+    int buffers, start; /* the input's stages, and their place in shared memory */
+} cubemmi_loader_config;
+
+CUBEMMI_PURE bool cubemmi_loads_async(cubemm_loader kind) {
+    return kind == CUBEMM_LOADER_ASYNC_CYCLIC || kind == CUBEMM_LOADER_ASYNC_STRIDED;
+}
+
+CUBEMMI_PURE bool cubemmi_loads_tilewise(cubemm_loader kind) {
+    return kind == CUBEMM_LOADER_TILEWISE || kind == CUBEMM_LOADER_ORDERED;
+}
+
+CUBEMMI_PURE bool cubemmi_loads_through_registers(cubemm_loader kind) {
+    return kind < CUBEMM_LOADER_ASYNC_CYCLIC;
+}
+
+/* What a task's vector must divide. */
+CUBEMMI_PURE int cubemmi_loaded_row(cubemmi_stage_memory memory) {
+    return memory.layout == CUBEMMI_LAYOUT_CONTIGUOUS
+               ? cubemmi_common_row(memory, memory.tile_depth, memory.tile_extent)
+               : cubemmi_common_row(memory, memory.depth, memory.extent);
+}
+
+CUBEMMI_PURE int cubemmi_tiles_in(cubemmi_stage_memory memory) {
+    return memory.extent / memory.tile_extent * (memory.depth / memory.tile_depth);
+}
+
+/* All but who does the work. */
+CUBEMMI_PURE cubemmi_loader_config cubemmi_expand_loader(cubemm_blueprint blueprint, cubemm_staging staging,
+                                                         cubemmi_stage_memory memory) {
+    cubemmi_loader_config loader = CUBEMM_ZERO;
+    loader.kind = staging.loader;
+    loader.load_only = staging.load_only || blueprint.algorithm == CUBEMM_ALGORITHM_SPECIALIZED;
+    loader.strict = blueprint.strict;
+    loader.vector = staging.global_vector ? staging.global_vector
+                                          : cubemmi_widest_vector(cubemmi_loaded_row(memory), memory.global_type);
+    loader.vectors = memory.extent * memory.depth / loader.vector;
+    loader.buffers = blueprint.stages;
+    return loader;
+}
+
+/* The most planes that could share the work evenly, as could any divisor of them. 0 if the input takes none. */
+CUBEMMI_PURE int cubemmi_max_round_plane_count(cubemmi_loader_config loader, cubemmi_stage_memory memory,
+                                               int plane_size) {
+    if (!loader.load_only) return 0;
+    if (loader.kind == CUBEMM_LOADER_TMA) return 4;
+    return cubemmi_loads_tilewise(loader.kind) ? cubemmi_tiles_in(memory)
+                                               : (int)cubemmi_ceil_div(cubemmi_max(loader.vectors, 1), plane_size);
+}
+
+/* Of the counts that suit both inputs, the nearest to the planes that multiply, and the larger of two as near. */
+CUBEMMI_PURE int cubemmi_count_load_planes(int lhs_most, int rhs_most, int planes) {
+    const int ideal = (int)cubemmi_gcd(lhs_most, rhs_most);
+    int best = 0;
+    for (int count = 1; count <= cubemmi_min(ideal, 2 * planes); count++)
+        if (ideal % count == 0 && cubemmi_abs64(count - planes) <= cubemmi_abs64(best - planes)) best = count;
+    return best;
+}
+
+CUBEMMI_PURE cubemmi_loader_config cubemmi_share_load(cubemmi_loader_config loader, int planes, int plane_size) {
+    const bool tilewise = cubemmi_loads_tilewise(loader.kind);
+    loader.planes = planes;
+    loader.units = planes * plane_size;
+    loader.team_units = tilewise ? plane_size : loader.units;
+    loader.team_vectors = tilewise ? loader.vectors / planes : loader.vectors;
+    loader.tasks = (int)cubemmi_ceil_div(loader.team_vectors, loader.team_units);
+    return loader;
+}
+
+CUBEMMI_PURE uint32_t cubemmi_loader_features(cubemm_loader kind) {
+    return kind == CUBEMM_LOADER_TMA   ? (uint32_t)CUBEMMI_FEATURE_TMA
+           : cubemmi_loads_async(kind) ? (uint32_t)CUBEMMI_FEATURE_ASYNC_COPY
+                                       : 0;
+}
+
+/* A box is one panel. It must start on a swizzle's period, or on 128 bytes without one. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_boxes(cubemmi_stage_memory memory) {
+    const int size = cubemmi_size_of(memory.type), rows = cubemmi_outer_of(memory),
+              row_bytes = cubemmi_inner_of(memory) * size;
+    const int width = memory.swizzle ? memory.swizzle : cubemmi_panel_bytes(memory);
+    const int longest = cubemmi_max(rows, width / size);
+    CUBEMMI_REQUIRE(longest <= CUBEMMI_MAX_BOX_ROWS, GLOBAL_BOX, longest, CUBEMMI_MAX_BOX_ROWS);
+    CUBEMMI_REQUIRE(row_bytes % width == 0 && width % CUBEMMI_VECTOR_BYTES == 0 &&
+                        (memory.swizzle ? rows % 8 : rows * width % CUBEMMI_SWIZZLE_BYTES) == 0,
+                    LOADER_TMA_ROWS, row_bytes, width);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_groups(cubemmi_stage_memory memory) {
+    const int size = cubemmi_size_of(memory.type), row_bytes = cubemmi_loaded_row(memory) * size;
+    CUBEMMI_REQUIRE(memory.swizzle >= CUBEMMI_GROUP * size && row_bytes % memory.swizzle == 0, LOADER_GROUPS, row_bytes,
+                    memory.swizzle);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loader(cubemmi_loader_config loader, cubemmi_stage_memory memory) {
+    const int row = cubemmi_loaded_row(memory);
+    const int shares =
+        loader.kind == CUBEMM_LOADER_ORDERED ? memory.extent / memory.tile_extent : cubemmi_tiles_in(memory);
+    CUBEMMI_REQUIRE(cubemmi_widest_vector(row, memory.global_type) % loader.vector == 0, LOADER_VECTOR, loader.vector,
+                    row);
+    CUBEMMI_REQUIRE(
+        cubemmi_loads_through_registers(loader.kind) ||
+            (memory.type == memory.global_type && loader.vector * cubemmi_size_of(memory.type) == CUBEMMI_VECTOR_BYTES),
+        LOADER_COPY, 0, 0);
+    if (loader.kind == CUBEMM_LOADER_DECODING) CUBEMMI_VALIDATE(cubemmi_validate_groups(memory));
+    if (loader.kind == CUBEMM_LOADER_TMA) {
+        CUBEMMI_VALIDATE(cubemmi_validate_boxes(cubemmi_in_layout(memory, true)));
+        return cubemmi_validate_boxes(cubemmi_in_layout(memory, false));
+    }
+    CUBEMMI_REQUIRE(!cubemmi_loads_tilewise(loader.kind) || shares % loader.planes == 0, LOADER_TILES, shares,
+                    loader.planes);
+    CUBEMMI_REQUIRE(!loader.strict || loader.team_vectors % loader.team_units == 0, GLOBAL_LOAD_SHARE,
+                    loader.team_vectors, loader.team_units);
+    return cubemmi_passes();
+}
+
+/* With powers of two, every unit's tasks lie at the same offsets from its first. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_pipelined_loader(cubemm_algorithm algorithm, cubemmi_stage_memory memory,
+                                                               int units) {
+    const int vectors = memory.extent * memory.depth * cubemmi_size_of(memory.type) / CUBEMMI_VECTOR_BYTES;
+    if (algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
+        CUBEMMI_REQUIRE(memory.extent <= CUBEMMI_MAX_BOX_ROWS, GLOBAL_BOX, memory.extent, CUBEMMI_MAX_BOX_ROWS);
+    } else {
+        CUBEMMI_REQUIRE(vectors % units == 0 && (vectors & (vectors - 1)) == 0 && memory.depth >= 8, GLOBAL_LOAD_SHARE,
+                        vectors, units);
+        const int longest = memory.follows_global ? cubemmi_max(memory.extent, memory.depth) : cubemmi_inner_of(memory);
+        const int across = longest * cubemmi_size_of(memory.type) / CUBEMMI_VECTOR_BYTES;
+        CUBEMMI_REQUIRE(across <= units, GLOBAL_LOAD_ROW, across, units);
+    }
+    return cubemmi_passes();
+}
+
+/* ======== src/gpu/config/stage.h ======== */
+
+/* The stage level: the product of two staged blocks, partitioned over units, planes or warpgroups. */
+
+enum {
+    CUBEMMI_LANE_ROWS = 4, /* a plane's pipelined register tiles form a grid with this many rows */
+    CUBEMMI_MAX_ACCUMULATOR_REGISTERS = 192,
+    CUBEMMI_MAX_PIPELINED_WORDS = 32, /* of one input's fragments, as is the next */
+    CUBEMMI_MAX_FRAGMENT_WORDS = 64
+};
+
+typedef struct cubemmi_stage_config {
+    cubemmi_tile_config tile;
+    cubemm_size partition;  /* in tiles */
+    cubemm_size partitions; /* in the stage */
+    cubemm_size block;      /* in elements */
+    int units, planes;
+    int accumulators;  /* values in each unit */
+    int rhs_fragments; /* that a unit holds at once */
+    cubemmi_stage_memory lhs, rhs;
+} cubemmi_stage_config;
+
+CUBEMMI_PURE cubemmi_stage_config cubemmi_expand_stage(cubemm_blueprint blueprint) {
+    const cubemm_tiling tiling = blueprint.tiling;
+    cubemmi_stage_config stage = CUBEMM_ZERO;
+    stage.tile = cubemmi_expand_tile(blueprint);
+    stage.partition = tiling.partition;
+    stage.partitions = tiling.stage;
+    stage.block = cubemmi_block_of(tiling);
+    stage.units = stage.tile.units * tiling.stage.m * tiling.stage.n;
+    stage.planes = cubemmi_max(stage.units / blueprint.plane_size, 1);
+    stage.accumulators = stage.tile.sums * tiling.partition.m * tiling.partition.n;
+    stage.rhs_fragments = stage.tile.pipelined ? tiling.partition.n : blueprint.double_partition ? 2 : 1;
+    stage.lhs = cubemmi_expand_memory(blueprint, stage.tile, false);
+    stage.rhs = cubemmi_expand_memory(blueprint, stage.tile, true);
+    return stage;
+}
+
+/* Products of fp8 have a second set of sums, for each stage alone. */
+CUBEMMI_PURE int cubemmi_accumulator_registers(cubemmi_stage_config stage) {
+    return (cubemmi_is_fp8(stage.tile.lhs) ? 2 : 1) * stage.accumulators * cubemmi_size_of(stage.tile.accumulator) / 4;
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_fragments(cubemmi_stage_config stage) {
+    const int words = cubemmi_max(stage.partition.m * cubemmi_fragment_words(stage.tile, stage.tile.size.m),
+                                  stage.rhs_fragments * cubemmi_fragment_words(stage.tile, stage.tile.size.n));
+    const int most = stage.tile.pipelined ? (int)CUBEMMI_MAX_PIPELINED_WORDS : (int)CUBEMMI_MAX_FRAGMENT_WORDS;
+    CUBEMMI_REQUIRE(words <= most || stage.tile.flavor == CUBEMM_FLAVOR_WGMMA, STAGE_FRAGMENTS, words, most);
+    CUBEMMI_REQUIRE(stage.rhs_fragments <= stage.partition.n, STAGE_DOUBLE_PARTITION, 0, 0);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_bands(cubemmi_stage_config stage) {
+    const cubemmi_tile_config tile = stage.tile;
+    const int row_bytes = stage.block.k * cubemmi_size_of(stage.lhs.type);
+    if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+        CUBEMMI_REQUIRE(stage.partitions.m % CUBEMMI_LANE_ROWS == 0 &&
+                            stage.partitions.n * CUBEMMI_LANE_ROWS % tile.plane_size == 0,
+                        STAGE_LANES, stage.partitions.m, stage.partitions.n);
+    if (stage.lhs.swizzle)
+        CUBEMMI_REQUIRE(row_bytes == CUBEMMI_SWIZZLE_BYTES ||
+                            (row_bytes == 64 && tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs != CUBEMM_F64),
+                        STAGE_ROW_BYTES, row_bytes, 0);
+    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_WGMMA || stage.block.n == tile.size.n, STAGE_WARPGROUP_TILES,
+                    stage.block.n / tile.size.n, 0);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, cubemm_algorithm algorithm,
+                                                    cubemmi_device device) {
+    const cubemmi_tile_config tile = stage.tile;
+    CUBEMMI_VALIDATE(cubemmi_validate_tile(tile, device));
+    CUBEMMI_REQUIRE(stage.partitions.k == 1, STAGE_DEPTH, stage.partitions.k, 0);
+    CUBEMMI_REQUIRE(stage.units % tile.plane_size == 0, STAGE_LANES, stage.partitions.m, stage.partitions.n);
+    if (tile.pipelined) CUBEMMI_VALIDATE(cubemmi_validate_bands(stage));
+    CUBEMMI_REQUIRE(cubemmi_accumulator_registers(stage) <= CUBEMMI_MAX_ACCUMULATOR_REGISTERS, STAGE_ACCUMULATORS,
+                    cubemmi_accumulator_registers(stage), CUBEMMI_MAX_ACCUMULATOR_REGISTERS);
+    if (cubemmi_is_staged(algorithm)) {
+        CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.lhs, tile, tile.lhs_flavor));
+        CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.rhs, tile, tile.rhs_flavor));
+    }
+    return cubemmi_is_stageless(algorithm) ? cubemmi_passes() : cubemmi_validate_fragments(stage);
+}
+
+/* ======== src/gpu/config/writer.h ======== */
+
+/* How a block's sums reach the output. Most go through shared memory: a tile at a time, or under a pipelined algorithm
+ * a strip of CUBEMMI_PLANE_ROWS rows. */
+
+enum {
+    CUBEMMI_STRIP_COLS = 32,
+    CUBEMMI_STORE_BOX_BYTES = (int)CUBEMMI_PLANE_ROWS * CUBEMMI_SWIZZLE_BYTES,
+    CUBEMMI_BARRIER_BYTES = 512,             /* set aside for a ring's barriers */
+    CUBEMMI_WGMMA_SHARED_BYTES = 228 * 1024, /* in a multiprocessor of every device that has the flavor */
+    CUBEMMI_RESERVED_SHARED_BYTES = 1024     /* what the driver takes for each cube */
+};
+
+typedef struct cubemmi_writer_config {
+    int plane_bytes; /* of scratch memory */
+    /* By tiles. */
+    int run;       /* sums that a unit finishes together */
+    bool preloads; /* when alpha is 1, the addends go in before the loop over K */
+    bool blind;    /* it cannot add them afterwards */
+    /* By strips. */
+    int plane_cols; /* the width of a plane's sums */
+    int strip_cols, strip_bytes, strips;
+    bool transposes;
+    bool sums_splits; /* of K, across a cluster */
+    bool has_tma;     /* it can also store by TMA, from the same scratch */
+} cubemmi_writer_config;
+
+/* A register tile is written from its unit's registers. A bounced lhs borrows the scratch. */
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tile_writer(cubemm_blueprint blueprint, cubemmi_tile_config tile) {
+    const int size = cubemmi_size_of(tile.accumulator);
+    const int bounced = tile.lhs_flavor == CUBEMM_FLAVOR_BOUNCE ? tile.size.k * cubemmi_size_of(tile.lhs) : 0;
+    cubemmi_writer_config writer = CUBEMM_ZERO;
+    if (tile.units > 1)
+        writer.plane_bytes = (int)cubemmi_round_up((int64_t)tile.size.m * cubemmi_max(tile.size.n * size, bounced),
+                                                   CUBEMMI_SWIZZLE_BYTES);
+    writer.run = (int)cubemmi_gcd(tile.size.n, CUBEMMI_VECTOR_BYTES / size);
+    writer.blind = tile.sums_flavor == CUBEMM_FLAVOR_CMMA;
+    writer.preloads = blueprint.preloads || writer.blind;
+    return writer;
+}
+
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage,
+                                                               int ring_bytes) {
+    const int lane_cols = blueprint.flavor == CUBEMM_FLAVOR_REGISTER ? blueprint.plane_size / CUBEMMI_LANE_ROWS : 1;
+    cubemmi_writer_config writer = CUBEMM_ZERO;
+    writer.plane_cols = stage.tile.size.n * stage.partition.n * cubemmi_max(lane_cols, 1);
+    /* Each lane has as many sums in every strip, so a strip cannot cut through a row of register tiles. */
+    const int whole_cols = blueprint.flavor == CUBEMM_FLAVOR_REGISTER ? stage.tile.size.n * lane_cols : 0;
+    writer.strip_cols = cubemmi_min(writer.plane_cols, cubemmi_max(whole_cols, CUBEMMI_STRIP_COLS));
+    writer.strip_bytes = CUBEMMI_PLANE_ROWS * writer.strip_cols * cubemmi_size_of(stage.tile.accumulator);
+    writer.strips = stage.accumulators * blueprint.plane_size / (CUBEMMI_PLANE_ROWS * writer.strip_cols);
+    writer.plane_bytes = writer.strip_bytes;
+    writer.transposes = blueprint.swapped;
+    /* The cubes of a split take one block each, and leave its sums where the ring was. A smaller block beats splitting
+     * a large one. */
+    writer.sums_splits = blueprint.algorithm == CUBEMM_ALGORITHM_PERSISTENT && blueprint.teams == 1 &&
+                         cubemmi_accumulator_registers(stage) <= (blueprint.lhs == CUBEMM_F64 ? 128 : 64) &&
+                         stage.planes * writer.strips * writer.strip_bytes <= ring_bytes;
+    if (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped) {
+        /* TMA stores take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
+        const int planes = cubemmi_max(stage.planes * blueprint.teams, 1),
+                  fixed = ring_bytes + CUBEMMI_BARRIER_BYTES + CUBEMMI_RESERVED_SHARED_BYTES;
+        const int cubes = fixed + planes * CUBEMMI_STORE_BOX_BYTES <= CUBEMMI_WGMMA_SHARED_BYTES / 2 ? 2 : 1;
+        const int boxes = (CUBEMMI_WGMMA_SHARED_BYTES / cubes - fixed) / (planes * CUBEMMI_STORE_BOX_BYTES);
+        writer.has_tma = writer.strip_cols == CUBEMMI_STRIP_COLS;
+        writer.plane_bytes = cubemmi_max(cubemmi_min(boxes, 4), 1) * CUBEMMI_STORE_BOX_BYTES;
+    }
+    return writer;
+}
+
+/* The output type that the TMA writer is quickest at. */
+CUBEMMI_PURE cubemm_type cubemmi_usual_out_of(cubemm_type input) {
+    return cubemmi_is_half(input) ? input : cubemmi_is_fp8(input) ? CUBEMM_BF16 : cubemmi_accumulator_of(input);
+}
+
+/* The bytes in a row of a TMA store: the widest swizzle that divides the plane's columns. */
+CUBEMMI_PURE int cubemmi_store_box_width(cubemmi_writer_config writer, cubemm_type out) {
+    return writer.plane_cols * cubemmi_size_of(out) % CUBEMMI_SWIZZLE_BYTES ? CUBEMMI_SWIZZLE_BYTES / 2
+                                                                            : CUBEMMI_SWIZZLE_BYTES;
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_strips(cubemmi_writer_config writer, cubemm_flavor flavor) {
+    const int narrowest = flavor == CUBEMM_FLAVOR_WGMMA ? 8 : 16, cols = writer.plane_cols;
+    CUBEMMI_REQUIRE(cols == narrowest || cols == 16 || cols % CUBEMMI_STRIP_COLS == 0, GLOBAL_STRIP, cols,
+                    CUBEMMI_STRIP_COLS);
+    return cubemmi_passes();
+}
+
+/* ======== src/gpu/config/global.h ======== */
+
+/* The global level: one output block, from the loop over K to the epilogue. */
+
+enum {
+    CUBEMMI_MAX_STAGES = 30,
+    CUBEMMI_MAX_DIRECT_VECTORS = 32,
+    CUBEMMI_PRODUCERS = 2 /* planes that fill a persistent ring: one for each input */
+};
+
+typedef struct cubemmi_global_config {
+    cubemm_algorithm algorithm;
+    cubemmi_stage_config stage;
+    int stages, stage_bytes, ring_bytes;
+    cubemmi_loader_config lhs, rhs; /* if the algorithm takes loaders */
+    int load_planes;                /* that only load */
+    cubemmi_writer_config writer;
+    cubemm_bounds bounds;
+    cubemm_size granule; /* what the problem must be a multiple of, for those bounds */
+    bool narrow_offsets;
+    bool decodes;
+    bool promotes;     /* each stage's sums of fp8, to f32 */
+    uint32_t features; /* beyond the tile's */
+} cubemmi_global_config;
+
+/* Shared memory holds every stage of lhs, and then every stage of rhs. */
+CUBEMMI_PURE cubemmi_global_config cubemmi_add_loaders(cubemmi_global_config global, cubemm_blueprint blueprint) {
+    const cubemmi_stage_config stage = global.stage;
+    const int plane_size = blueprint.plane_size;
+    global.lhs = cubemmi_expand_loader(blueprint, blueprint.lhs_staging, stage.lhs);
+    global.rhs = cubemmi_expand_loader(blueprint, blueprint.rhs_staging, stage.rhs);
+    global.load_planes =
+        cubemmi_count_load_planes(cubemmi_max_round_plane_count(global.lhs, stage.lhs, plane_size),
+                                  cubemmi_max_round_plane_count(global.rhs, stage.rhs, plane_size), stage.planes);
+    global.lhs = cubemmi_share_load(global.lhs, global.lhs.load_only ? global.load_planes : stage.planes, plane_size);
+    global.rhs = cubemmi_share_load(global.rhs, global.rhs.load_only ? global.load_planes : stage.planes, plane_size);
+    if (global.lhs.kind == CUBEMM_LOADER_ORDERED)
+        global.stage.lhs.tile_group = cubemmi_max(stage.partition.m * stage.partitions.m / global.lhs.planes, 1);
+    if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) global.lhs.buffers = 1;
+    global.rhs.start = (int)cubemmi_round_up((int64_t)global.lhs.buffers * stage.lhs.bytes,
+                                             stage.rhs.swizzle ? CUBEMMI_SWIZZLE_PERIOD : 1);
+    global.ring_bytes = global.rhs.start + global.rhs.buffers * stage.rhs.bytes;
+    global.features = cubemmi_loader_features(global.lhs.kind) | cubemmi_loader_features(global.rhs.kind);
+    if (global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED || global.features & CUBEMMI_FEATURE_TMA)
+        global.features |= CUBEMMI_FEATURE_BARRIER;
+    global.writer = cubemmi_expand_tile_writer(blueprint, stage.tile);
+    return global;
+}
+
+/* A plane that stays must have all its outputs inside the problem. A naive unit needs no neighbour, and leaves alone.
+ */
+CUBEMMI_PURE cubemm_size cubemmi_granule_of(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
+    const cubemm_size any = {1, 1, 1}, unit = {1, 1, stage.block.k},
+                      plane = {stage.block.m, stage.block.n / stage.planes, stage.block.k};
+    if (blueprint.bounds == CUBEMM_BOUNDS_CHECKED) return any;
+    if (blueprint.bounds == CUBEMM_BOUNDS_NONE) return stage.block;
+    return blueprint.algorithm == CUBEMM_ALGORITHM_NAIVE ? unit : plane;
+}
+
+CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint blueprint) {
+    cubemmi_global_config global = CUBEMM_ZERO;
+    global.algorithm = blueprint.algorithm;
+    global.stage = cubemmi_expand_stage(blueprint);
+    global.stages = blueprint.stages;
+    global.bounds = blueprint.bounds;
+    global.granule = cubemmi_granule_of(blueprint, global.stage);
+    global.narrow_offsets = blueprint.narrow_offsets;
+    global.decodes = cubemmi_decodes(blueprint.algorithm, blueprint.lhs_staging.loader);
+    global.promotes = cubemmi_is_fp8(blueprint.lhs);
+    global.stage_bytes = global.stage.lhs.bytes + global.stage.rhs.bytes;
+    global.ring_bytes = global.stages * global.stage_bytes;
+    if (cubemmi_is_staged(global.algorithm)) return cubemmi_add_loaders(global, blueprint);
+    if (global.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR)
+        global.writer = cubemmi_expand_tile_writer(blueprint, global.stage.tile);
+    if (cubemmi_is_pipelined(global.algorithm))
+        global.writer = cubemmi_expand_strip_writer(blueprint, global.stage, global.ring_bytes);
+    if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
+        /* Registers change hands between whole warpgroups, so it takes one to give the teams more. */
+        const bool lends = global.stage.planes * blueprint.teams == 2 * CUBEMMI_WARPGROUP_PLANES &&
+                           cubemmi_accumulator_registers(global.stage) > 64;
+        global.load_planes = lends ? (int)CUBEMMI_WARPGROUP_PLANES : (int)CUBEMMI_PRODUCERS;
+        global.features = CUBEMMI_FEATURE_WGMMA; /* for its multicast */
+    }
+    return global;
+}
+
+CUBEMMI_PURE bool cubemmi_can_feed(cubemm_algorithm algorithm, cubemmi_tile_config tile) {
+    const bool registers = tile.flavor == CUBEMM_FLAVOR_REGISTER;
+    switch (algorithm) {
+    case CUBEMM_ALGORITHM_DIRECT: return tile.flavor == CUBEMM_FLAVOR_PLANE_VEC;
+    case CUBEMM_ALGORITHM_PACKED: return false;
+    case CUBEMM_ALGORITHM_MULTISTAGE: return registers || tile.flavor == CUBEMM_FLAVOR_MMA;
+    case CUBEMM_ALGORITHM_PERSISTENT:
+        return tile.flavor == CUBEMM_FLAVOR_WGMMA || (tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs == CUBEMM_F64);
+    case CUBEMM_ALGORITHM_STREAMING: return tile.flavor == CUBEMM_FLAVOR_PLANE_VEC;
+    case CUBEMM_ALGORITHM_NAIVE:
+    case CUBEMM_ALGORITHM_PERPENDICULAR: return registers;
+    default: return cubemmi_is_staged(algorithm) && tile.flavor != CUBEMM_FLAVOR_WGMMA;
+    }
+}
+
+CUBEMMI_PURE bool cubemmi_can_have_stages(cubemm_algorithm algorithm, int stages) {
+    if (algorithm == CUBEMM_ALGORITHM_DOUBLE || algorithm == CUBEMM_ALGORITHM_ORDERED) return stages == 2;
+    if (algorithm == CUBEMM_ALGORITHM_SPECIALIZED || cubemmi_is_pipelined(algorithm))
+        return stages >= 2 && stages <= CUBEMMI_MAX_STAGES;
+    return stages == 1;
+}
+
+/* With no stage, every load is one whole vector. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stageless(cubemmi_global_config global) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemm_size tile = stage.tile.size, partition = stage.partition;
+    const int vector = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(stage.lhs.type), lanes = stage.tile.plane_size;
+    const bool direct = global.algorithm == CUBEMM_ALGORITHM_DIRECT, naive = global.algorithm == CUBEMM_ALGORITHM_NAIVE;
+    const int depth = direct ? lanes * vector : naive ? vector : 1;
+    CUBEMMI_REQUIRE(tile.m == 1 && tile.n == (direct || naive ? 1 : vector), TILE_SHAPE, tile.m, tile.n);
+    CUBEMMI_REQUIRE(tile.k == depth, TILE_DEPTH, tile.k, depth);
+    CUBEMMI_REQUIRE(stage.accumulators <= lanes, STAGE_ACCUMULATORS, stage.accumulators, lanes);
+    CUBEMMI_REQUIRE(direct ? partition.k * partition.n <= CUBEMMI_MAX_DIRECT_VECTORS &&
+                                 partition.m <= CUBEMMI_MAX_DIRECT_VECTORS
+                           : partition.m * partition.n == 1 && partition.k == (naive ? 1 : lanes * vector),
+                    GLOBAL_PARTITION, 0, 0);
+    CUBEMMI_REQUIRE(naive || stage.partitions.m == 1, GLOBAL_PARTITION, 0, 0);
+    return cubemmi_passes();
+}
+
+/* A unit holds a group of each of its rows of lhs. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_streaming(cubemmi_global_config global) {
+    const cubemmi_stage_config stage = global.stage;
+    const int lanes = stage.tile.plane_size, words = stage.partition.m * CUBEMMI_GROUP, most = 4 * CUBEMMI_GROUP;
+    CUBEMMI_REQUIRE(stage.lhs.type == CUBEMM_F32, TILE_TYPES, stage.lhs.type, stage.rhs.type);
+    CUBEMMI_REQUIRE(global.bounds == CUBEMM_BOUNDS_CHECKED && !global.narrow_offsets, SETTING_UNUSED, global.algorithm,
+                    0);
+    CUBEMMI_REQUIRE(stage.tile.size.n == 1, TILE_SHAPE, stage.tile.size.m, stage.tile.size.n);
+    CUBEMMI_REQUIRE(stage.tile.size.k == lanes * CUBEMMI_GROUP, TILE_DEPTH, stage.tile.size.k,
+                    (int64_t)lanes * CUBEMMI_GROUP);
+    CUBEMMI_REQUIRE(stage.accumulators <= lanes, STAGE_ACCUMULATORS, stage.accumulators, lanes);
+    CUBEMMI_REQUIRE(words <= most, STAGE_FRAGMENTS, words, most);
+    CUBEMMI_REQUIRE(stage.partition.k == 1 && stage.partitions.m == 1, GLOBAL_PARTITION, 0, 0);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE bool cubemmi_can_decode(cubemmi_global_config global) {
+    const cubemmi_stage_memory lhs = global.stage.lhs, rhs = global.stage.rhs;
+    return global.lhs.kind == global.rhs.kind && lhs.swizzle == rhs.swizzle && cubemmi_is_f32_or_half(lhs.type) &&
+           (global.algorithm == CUBEMM_ALGORITHM_SIMPLE ||
+            (global.algorithm == CUBEMM_ALGORITHM_DOUBLE && global.lhs.load_only && global.rhs.load_only));
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_pipelined(cubemmi_global_config global) {
+    const cubemmi_stage_config stage = global.stage;
+    CUBEMMI_REQUIRE(stage.partition.k % 2 == 0, GLOBAL_FRAGMENTS, stage.partition.k, 0);
+    CUBEMMI_VALIDATE(cubemmi_validate_strips(global.writer, stage.tile.flavor));
+    CUBEMMI_VALIDATE(cubemmi_validate_pipelined_loader(global.algorithm, stage.lhs, stage.units));
+    return cubemmi_validate_pipelined_loader(global.algorithm, stage.rhs, stage.units);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loaders(cubemmi_global_config global) {
+    const bool ordered = global.algorithm == CUBEMM_ALGORITHM_ORDERED;
+    CUBEMMI_REQUIRE(global.bounds != CUBEMM_BOUNDS_TERMINATE, GLOBAL_BOUNDS, 0, 0);
+    CUBEMMI_REQUIRE(global.algorithm != CUBEMM_ALGORITHM_SIMPLE || !global.load_planes, GLOBAL_LOAD_ONLY, 0, 0);
+    CUBEMMI_REQUIRE(!ordered || !global.lhs.load_only, GLOBAL_LOAD_ONLY, 0, 0);
+    CUBEMMI_REQUIRE(!ordered || (global.lhs.kind == CUBEMM_LOADER_ORDERED && global.stage.partitions.n == 1),
+                    GLOBAL_ORDERED, global.stage.partitions.n, 0);
+    CUBEMMI_REQUIRE(global.rhs.kind != CUBEMM_LOADER_ORDERED, LOADER_ORDERED, 0, 0);
+    CUBEMMI_REQUIRE((!global.decodes && global.rhs.kind != CUBEMM_LOADER_DECODING) || cubemmi_can_decode(global),
+                    LOADER_DECODING, 0, 0);
+    CUBEMMI_VALIDATE(cubemmi_validate_loader(global.lhs, global.stage.lhs));
+    return cubemmi_validate_loader(global.rhs, global.stage.rhs);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_features(uint32_t features, cubemmi_device device) {
+    const uint32_t lacking = features & ~device.features;
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_TMA), TMA, 0, 0);
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_ASYNC_COPY), ASYNC_COPY, 0, 0);
+    CUBEMMI_REQUIRE(!(lacking & CUBEMMI_FEATURE_BARRIER), BARRIER, 0, 0);
+    CUBEMMI_REQUIRE(!lacking, FEATURE, features, device.features);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config global, cubemmi_device device) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    CUBEMMI_REQUIRE(cubemmi_can_feed(global.algorithm, tile) || tile.flavor < CUBEMM_FLAVOR_REGISTER ||
+                        tile.flavor > CUBEMM_FLAVOR_INTERLEAVED,
+                    GLOBAL_FLAVOR, global.algorithm, tile.flavor);
+    CUBEMMI_VALIDATE(cubemmi_validate_stage(global.stage, global.algorithm, device));
+    CUBEMMI_REQUIRE(cubemmi_can_have_stages(global.algorithm, global.stages), GLOBAL_STAGES, global.stages, 0);
+    if (cubemmi_is_stageless(global.algorithm))
+        CUBEMMI_VALIDATE(global.decodes ? cubemmi_validate_streaming(global) : cubemmi_validate_stageless(global));
+    if (cubemmi_is_pipelined(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_pipelined(global));
+    if (cubemmi_is_staged(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));
+    return cubemmi_validate_features(global.features, device);
+}
+
+/* ======== src/gpu/config/batch.h ======== */
+
+/* The batch level: the cube that output blocks are dealt to. */
+
+enum { CUBEMMI_MULTIPROCESSOR_REGISTERS = 65536 };
+
+typedef struct cubemmi_batch_config {
+    cubemmi_global_config global;
+    int teams;
+    int units;
+    int team_bytes; /* of shared memory, if each team has its own ring */
+    int shared_bytes;
+    int residency;   /* cubes whose registers fit in a multiprocessor */
+    bool persistent; /* launch only the cubes that can be resident, and let each take many blocks */
+} cubemmi_batch_config;
+
+/* An allowance that the kernel meets without spilling. */
+CUBEMMI_PURE int cubemmi_unit_registers(cubemmi_global_config global) {
+    const int accumulators = cubemmi_accumulator_registers(global.stage);
+    if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) return accumulators > 32 ? 168 : 112;
+    if (global.algorithm == CUBEMM_ALGORITHM_DIRECT) return accumulators > 4 ? 168 : 128;
+    if (cubemmi_is_stageless(global.algorithm)) return global.stage.partition.m > 1 ? 256 : global.decodes ? 168 : 128;
+    if (global.decodes && accumulators <= 16) return 168;
+    return accumulators > 32 || cubemmi_is_staged(global.algorithm) ? 256 : 168;
+}
+
+CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
+    cubemmi_batch_config batch = CUBEMM_ZERO;
+    batch.global = cubemmi_expand_global(blueprint);
+    batch.teams = blueprint.teams;
+    const cubemmi_stage_config stage = batch.global.stage;
+    const int scratch_bytes = stage.planes * batch.global.writer.plane_bytes;
+    batch.persistent = blueprint.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    if (blueprint.algorithm == CUBEMM_ALGORITHM_MULTISTAGE) {
+        batch.team_bytes = cubemmi_max(batch.global.ring_bytes, scratch_bytes);
+        batch.shared_bytes = (int)cubemmi_min64((int64_t)batch.teams * batch.team_bytes, INT32_MAX);
+    } else {
+        const bool has_barriers = batch.persistent || batch.global.features & CUBEMMI_FEATURE_BARRIER;
+        batch.shared_bytes = batch.global.ring_bytes + cubemmi_min(batch.teams, 2) * scratch_bytes +
+                             (has_barriers ? CUBEMMI_BARRIER_BYTES : 0);
+    }
+    batch.units = batch.teams * stage.units + batch.global.load_planes * blueprint.plane_size;
+    batch.residency =
+        cubemmi_max(CUBEMMI_MULTIPROCESSOR_REGISTERS / batch.units / cubemmi_unit_registers(batch.global), 1);
+    return batch;
+}
+
+CUBEMMI_PURE bool cubemmi_can_hold_teams(cubemmi_batch_config batch) {
+    const int planes = batch.global.stage.planes;
+    switch (batch.global.algorithm) {
+    case CUBEMM_ALGORITHM_PERSISTENT: return batch.teams <= 2 && planes * batch.teams <= 2 * CUBEMMI_WARPGROUP_PLANES;
+    case CUBEMM_ALGORITHM_MULTISTAGE: return batch.teams == 1 || planes == 1; /* a team has no barrier of its own */
+    default: return batch.teams == 1;
+    }
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_batch(cubemmi_batch_config batch, cubemmi_device device) {
+    CUBEMMI_REQUIRE(cubemmi_can_hold_teams(batch), BATCH_TEAMS, batch.teams, batch.global.stage.units);
+    CUBEMMI_VALIDATE(cubemmi_validate_global(batch.global, device));
+    CUBEMMI_REQUIRE(batch.units <= device.max_cube_units, CUBE_UNITS, batch.units, device.max_cube_units);
+    CUBEMMI_REQUIRE(batch.shared_bytes <= device.max_shared_bytes, SHARED_MEMORY, batch.shared_bytes,
+                    device.max_shared_bytes);
+    return cubemmi_passes();
+}
+
+/* The way in. A fault of the blueprint comes before anything that this device lacks. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemmi_device device) {
+    const bool fp8 = cubemmi_is_fp8(blueprint.lhs) && cubemmi_is_fp8(blueprint.rhs) &&
+                     blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped;
+    CUBEMMI_VALIDATE(cubemmi_validate_sizes(blueprint));
+    CUBEMMI_VALIDATE(cubemmi_validate_settings(blueprint));
+    CUBEMMI_REQUIRE(fp8 || (cubemmi_can_multiply(blueprint.lhs, blueprint.rhs) &&
+                            cubemmi_kernel_type(blueprint.lhs) == blueprint.lhs),
+                    TILE_TYPES, blueprint.lhs, blueprint.rhs);
+    CUBEMMI_REQUIRE(!blueprint.swapped || (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && blueprint.lhs == blueprint.rhs),
+                    GLOBAL_SWAPPED, 0, 0);
+    const cubemmi_batch_config batch = cubemmi_expand(blueprint);
+    CUBEMMI_VALIDATE(cubemmi_validate_batch(batch, cubemmi_unlimited_device(blueprint.plane_size)));
+    return cubemmi_validate_batch(batch, device);
+}
+
+/* Every value fits an f32. A 16-bit type will do if one operand has it, and the other is quantised. */
+CUBEMMI_HOST bool cubemmi_can_decode_to(cubemm_type type, const cubemmi_problem *problem) {
+    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type;
+    return type == CUBEMM_F32 || (lhs == type && !cubemmi_is_f32_or_half(rhs)) ||
+           (rhs == type && !cubemmi_is_f32_or_half(lhs));
+}
+
+CUBEMMI_HOST bool cubemmi_takes_types(const cubemm_blueprint *blueprint, const cubemmi_problem *problem) {
+    const bool same = blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
+                      blueprint->rhs == cubemmi_kernel_type(problem->rhs.type);
+    if (!cubemmi_is_decoded(problem) || cubemmi_is_fp8(blueprint->lhs)) return same;
+    return cubemmi_decodes(blueprint->algorithm, blueprint->lhs_staging.loader) &&
+           cubemmi_can_decode_to(blueprint->lhs, problem);
+}
+
+/* Whether a kernel computes what a problem asks for. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemmi_problem *problem) {
+    CUBEMMI_REQUIRE(cubemmi_takes_types(blueprint, problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
+    CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(blueprint->algorithm), PROBLEM_INVARIANCE, 0, 0);
+    return cubemmi_passes();
+}
+
 /* ======== src/gpu/config/mapping.h ======== */
 
 /* The batch level of the algorithms that take a mapping: from a cube's place in the grid to its span of blocks. In a
@@ -8929,6 +10015,9 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
 #undef CUBEMMI_BORROWED
 #include "cubemm.h" /* which takes its macros back */
 #if !defined(CUBEMMI_INTERNALS)
+#undef CUBEMMI_STAGING_SETTINGS
+#undef CUBEMMI_STAGED_SETTINGS
+#undef CUBEMMI_SETTINGS
 #undef CUBEMMI_COSTS
 #undef CUBEMMI_ROW_INPUTS
 #undef CUBEMMI_ROW_FLAVORS

@@ -65,7 +65,6 @@ CUBEMMI_END_C
 #include "problem/operands.h"
 #include "problem/blas.h"
 #include "config/agreement.h"
-#include "config/batch.h"
 #elif defined(CUBEMM_H_CONFIG)
 /* For each private macro: #pragma pop_macro("NAME") */
 #endif

@@ -1,62 +1,13 @@
-/* A blueprint as a list of fields, and the kinds of algorithm that it may name. */
+/* What every back end does with a blueprint. */
 #pragma once
 
 #include "config/rules.h"
-
-/* X(field, kind, last value) for each setting that is 0 unless a row says otherwise. */
-/* clang-format off */
-#define CUBEMMI_STAGING_SETTINGS(X, staging) \
-    X(staging.loader, LOADER, CUBEMM_LOADER_DECODING) \
-    X(staging.orientation, ORIENTATION, CUBEMM_ORIENTATION_ACROSS_K) \
-    X(staging.tile_order, ORDER, CUBEMM_ORDER_COL_MAJOR) \
-    X(staging.swizzle, NUMBER, 128) \
-    X(staging.global_vector, NUMBER, 1024) \
-    X(staging.stage_vector, NUMBER, 1024) \
-    X(staging.load_only, NUMBER, 1) \
-    X(staging.flavor, FLAVOR, CUBEMM_FLAVOR_BOUNCE)
-#define CUBEMMI_STAGED_SETTINGS(X) \
-    CUBEMMI_STAGING_SETTINGS(X, lhs_staging) \
-    CUBEMMI_STAGING_SETTINGS(X, rhs_staging) \
-    X(sums_flavor, FLAVOR, CUBEMM_FLAVOR_BOUNCE) \
-    X(inner_product, NUMBER, 1) \
-    X(double_partition, NUMBER, 1) \
-    X(strict, NUMBER, 1) \
-    X(preloads, NUMBER, 1)
-#define CUBEMMI_SETTINGS(X) \
-    CUBEMMI_STAGED_SETTINGS(X) \
-    X(bounds, BOUNDS, CUBEMM_BOUNDS_TERMINATE) \
-    X(narrow_offsets, NUMBER, 1) \
-    X(swapped, NUMBER, 1)
-/* clang-format on */
 
 /* Ends the initialiser of a blueprint, after its instruction set. */
 #define CUBEMMI_NO_STAGING \
     { CUBEMM_LOADER_CYCLIC, CUBEMM_ORIENTATION_AS_INPUT, CUBEMM_ORDER_ROW_MAJOR, 0, 0, 0, false, (cubemm_flavor)0 }
 #define CUBEMMI_NO_SETTINGS \
     CUBEMMI_NO_STAGING, CUBEMMI_NO_STAGING, (cubemm_flavor)0, CUBEMM_BOUNDS_CHECKED, false, false, false, false, false
-
-/* These two have loaders and a writer of their own, tuned to tiles that form bands of rows. */
-CUBEMMI_PURE bool cubemmi_is_pipelined(cubemm_algorithm algorithm) {
-    return algorithm == CUBEMM_ALGORITHM_MULTISTAGE || algorithm == CUBEMM_ALGORITHM_PERSISTENT;
-}
-
-/* These take any loader and any tile but a warpgroup's. */
-CUBEMMI_PURE bool cubemmi_is_staged(cubemm_algorithm algorithm) {
-    return algorithm >= CUBEMM_ALGORITHM_SIMPLE && algorithm <= CUBEMM_ALGORITHM_SPECIALIZED;
-}
-
-CUBEMMI_PURE bool cubemmi_takes_mapping(cubemm_algorithm algorithm) {
-    return algorithm >= CUBEMM_ALGORITHM_SIMPLE;
-}
-
-CUBEMMI_PURE bool cubemmi_is_stageless(cubemm_algorithm algorithm) {
-    return algorithm == CUBEMM_ALGORITHM_DIRECT || algorithm >= CUBEMM_ALGORITHM_NAIVE;
-}
-
-/* Such a kernel takes inputs of any decodable type, and the blueprint's type is what it multiplies in. */
-CUBEMMI_PURE bool cubemmi_decodes(cubemm_algorithm algorithm, cubemm_loader loader) {
-    return algorithm == CUBEMM_ALGORITHM_STREAMING || loader == CUBEMM_LOADER_DECODING;
-}
 
 CUBEMMI_PURE cubemm_size cubemmi_block_of(cubemm_tiling tiling) {
     const cubemm_size block = {tiling.tile.m * tiling.partition.m * tiling.stage.m,
@@ -65,51 +16,7 @@ CUBEMMI_PURE cubemm_size cubemmi_block_of(cubemm_tiling tiling) {
     return block;
 }
 
-/* Within these limits, expanding a blueprint cannot overflow. */
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_sizes(cubemm_blueprint blueprint) {
-    const cubemm_size tile = blueprint.tiling.tile, partition = blueprint.tiling.partition,
-                      stage = blueprint.tiling.stage;
-    const int64_t side = 8192, few = 64, partitions = 4096, area = 1 << 20;
-    const int64_t sizes[] = {tile.m,  tile.n,  tile.k,  partition.m,          partition.n,      partition.k,
-                             stage.m, stage.n, stage.k, blueprint.plane_size, blueprint.stages, blueprint.teams};
-    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
-        CUBEMMI_REQUIRE(sizes[i] >= 1 && sizes[i] <= (i < 9 ? side : few), SIZE_RANGE, sizes[i], i < 9 ? side : few);
-    for (int axis = 0; axis < 3; axis++) {
-        const int64_t extent = sizes[axis] * sizes[3 + axis] * sizes[6 + axis];
-        CUBEMMI_REQUIRE(extent <= side, SIZE_RANGE, extent, side);
-    }
-    if (blueprint.plane_size == 1) return cubemmi_passes();
-    const cubemm_size block = cubemmi_block_of(blueprint.tiling);
-    const int largest = cubemmi_max(block.m * block.n, cubemmi_max(block.m, block.n) * block.k);
-    CUBEMMI_REQUIRE(largest <= area, SIZE_RANGE, largest, area);
-    CUBEMMI_REQUIRE(sizes[6] * sizes[7] <= partitions, SIZE_RANGE, sizes[6] * sizes[7], partitions);
-    return cubemmi_passes();
-}
-
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprint) {
-#define CUBEMMI_RANGE(field, kind, last) {(int)blueprint.field, last},
-#define CUBEMMI_OR(field, kind, last) | (int)blueprint.field
-    const int ranges[][2] = {CUBEMMI_SETTINGS(CUBEMMI_RANGE){(int)blueprint.precision, CUBEMM_PRECISION_FLEX32},
-                             {(int)blueprint.algorithm, CUBEMM_ALGORITHM_STREAMING},
-                             {(int)blueprint.instruction_set, blueprint.plane_size == 1 ? 16 : 0}};
-    const int staged = 0 CUBEMMI_STAGED_SETTINGS(CUBEMMI_OR);
-#undef CUBEMMI_RANGE
-#undef CUBEMMI_OR
-    const cubemm_algorithm algorithm = blueprint.algorithm;
-    for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
-        CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], SETTING_RANGE, ranges[i][0], ranges[i][1]);
-    CUBEMMI_REQUIRE(!blueprint.precision || blueprint.precision >= CUBEMM_PRECISION_TF32, TILE_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(cubemmi_is_staged(algorithm) || !staged, SETTING_UNUSED, algorithm, 0);
-    CUBEMMI_REQUIRE(cubemmi_takes_mapping(algorithm) || !blueprint.narrow_offsets, SETTING_UNUSED, algorithm, 0);
-    CUBEMMI_REQUIRE(!cubemmi_is_pipelined(algorithm) || !blueprint.bounds, SETTING_UNUSED, algorithm, 0);
-    return cubemmi_passes();
-}
-
-CUBEMMI_HOST bool cubemmi_same_blueprint(const cubemm_blueprint *a, const cubemm_blueprint *b) {
-#define CUBEMMI_AND_SAME(field, kind, last) &&a->field == b->field
-    return a->lhs == b->lhs && a->rhs == b->rhs && a->precision == b->precision && a->flavor == b->flavor &&
-           a->algorithm == b->algorithm && memcmp(&a->tiling, &b->tiling, sizeof a->tiling) == 0 &&
-           a->plane_size == b->plane_size && a->stages == b->stages && a->teams == b->teams &&
-           a->instruction_set == b->instruction_set CUBEMMI_SETTINGS(CUBEMMI_AND_SAME);
-#undef CUBEMMI_AND_SAME
+/* Its bit among a CPU's features. The portable one needs none. */
+CUBEMMI_PURE uint32_t cubemmi_feature_of(cubemm_instruction_set instruction_set) {
+    return instruction_set ? (uint32_t)1 << (15 + instruction_set) : 0;
 }

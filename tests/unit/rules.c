@@ -1,5 +1,6 @@
 /* Each rule of the four levels, broken by the smallest change to a good blueprint. */
 #include "unit.h"
+#include "cubemm_cuda.h"
 
 #define BLUEPRINT(type, flavor_name, algorithm_name, ring, ...)                                                      \
     {                                                                                                                \
@@ -242,11 +243,4 @@ Test(rules, stages_are_counted_for_each_input) {
     cr_expect_eq(cubemmi_expand(b).shared_bytes, 2 * lhs + 2 * rhs + scratch);
     (void)ORDERED;
     cr_expect_eq(cubemmi_expand(b).shared_bytes, lhs + 2 * rhs + scratch);
-}
-
-Test(rules, every_cpu_kernel_is_valid) {
-    for (int i = 0; i < cubemm_cpu_kernel_count(); i++)
-        if (cubemm_cpu_kernel(i)->blueprint.lhs) /* those that decode name no types */
-            expect_verdict(cubemmi_validate(cubemm_cpu_kernel(i)->blueprint, cubemmi_unlimited_device(1)),
-                           CUBEMMI_RULE_NONE, CUBEMM_OK, "");
 }

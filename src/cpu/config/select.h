@@ -3,7 +3,6 @@
  * AVX-512. */
 #pragma once
 
-#include "config/batch.h"
 #include "config/strategy.h"
 #include "cpu/config/kernels.h"
 
@@ -107,11 +106,17 @@ CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_pro
 }
 
 static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemmi_problem *problem) {
-    CUBEMMI_REQUIRE(!CUBEMMI_DECODES(problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
-    CUBEMMI_VALIDATE(cubemmi_validate_match(&row->kernel.blueprint, problem));
+    const cubemm_blueprint *const blueprint = &row->kernel.blueprint;
+    const uint32_t needed = cubemmi_feature_of(blueprint->instruction_set),
+                   present = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
+    CUBEMMI_REQUIRE(!CUBEMMI_DECODES(problem) && blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
+                        blueprint->rhs == cubemmi_kernel_type(problem->rhs.type),
+                    PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(!problem->batch_invariant || CUBEMMI_PACKS(row->kind), PROBLEM_INVARIANCE, 0, 0);
     CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->kind, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
                     problem->rhs.col_stride);
-    return cubemmi_validate(row->kernel.blueprint, cubemmi_cpu_device());
+    CUBEMMI_REQUIRE((present & needed) == needed, FEATURE, needed, present);
+    return cubemmi_passes();
 }
 
 /* Checks options.kernel. With nothing to multiply, any of this back end's will do. */

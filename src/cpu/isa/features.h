@@ -1,7 +1,7 @@
 /* What this CPU offers: instruction sets and caches. */
 #pragma once
 
-#include "config/device.h"
+#include "config/blueprint.h"
 #include "cpu/tile/compiler.h"
 
 typedef struct cubemmi_caches {
@@ -114,10 +114,4 @@ static inline cubemmi_caches cubemmi_cpu_caches(void) {
                                    (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024};
 #endif
     return caches;
-}
-
-static inline cubemmi_device cubemmi_cpu_device(void) {
-    cubemmi_device device = cubemmi_unlimited_device(1);
-    device.features = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
-    return device;
 }

@@ -3,7 +3,7 @@
  * One to one: a team does one item, and the hardware starts cubes as others end. */
 #pragma once
 
-#include "config/batch.h"
+#include "gpu/config/batch.h"
 #include "gpu/global/loop/direct.h"
 #include "gpu/global/loop/multistage.h"
 #include "gpu/global/order.h"

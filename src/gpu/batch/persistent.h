@@ -1,7 +1,7 @@
 /* Persistent: there may be any number of clusters, and each takes every so-manyth item. */
 #pragma once
 
-#include "config/batch.h"
+#include "gpu/config/batch.h"
 #include "gpu/global/loop/consumer.h"
 #include "gpu/global/loop/producer.h"
 

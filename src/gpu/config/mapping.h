@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "config/blueprint.h"
-#include "config/device.h"
+#include "gpu/config/blueprint.h"
+#include "gpu/config/device.h"
 #include "problem/tensors.h"
 
 typedef struct cubemmi_mapper {

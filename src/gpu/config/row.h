@@ -8,7 +8,7 @@
  * The tile is the flavor's natural one unless a setting says otherwise, and the partition follows from it. */
 #pragma once
 
-#include "config/batch.h"
+#include "gpu/config/batch.h"
 
 /* X(word, what it stands for) */
 /* clang-format off */

@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "config/loader.h"
 #include "format/matrix.h"
+#include "gpu/config/loader.h"
 #include "gpu/config/mapping.h"
 #include "gpu/tile/number.h"
 #include "problem/activation.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/global.h"
+#include "gpu/config/global.h"
 #include "gpu/global/arguments.h"
 #include "gpu/global/groups.h"
 #include "gpu/tile/accumulator.h"

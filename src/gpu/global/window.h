@@ -1,7 +1,7 @@
 /* An input as a block sees it: from a corner that moves along K, with zeros beyond the edges. */
 #pragma once
 
-#include "config/global.h"
+#include "gpu/config/global.h"
 #include "gpu/global/arguments.h"
 #include "gpu/tile/memory.h"
 

@@ -1,7 +1,7 @@
 /* The numbers in the cost model. */
 #pragma once
 
-#include "config/device.h"
+#include "gpu/config/device.h"
 
 /* What a multiprocessor does in one clock: multiply-adds, from the vendors' data sheets, and the bytes that it can
  * count on from L2 while all the others read too, which are estimates. */

@@ -1,7 +1,7 @@
 /* A compiled GPU kernel, and the items that it cuts a problem into. */
 #pragma once
 
-#include "config/batch.h"
+#include "gpu/config/batch.h"
 #include "gpu/config/mapping.h"
 
 struct cubemmi_arguments;

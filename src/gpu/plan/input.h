@@ -1,8 +1,8 @@
 /* How a GPU kernel would read each input of a problem, and whether it can. */
 #pragma once
 
-#include "config/global.h"
 #include "format/matrix.h"
+#include "gpu/config/global.h"
 #include "problem/simplify.h"
 #include "problem/tensors.h"
 

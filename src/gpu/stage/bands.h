@@ -2,7 +2,7 @@
  * tile. */
 #pragma once
 
-#include "config/global.h"
+#include "gpu/config/global.h"
 #include "gpu/tile/mma.h"
 #include "gpu/tile/register.h"
 

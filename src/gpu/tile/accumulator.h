@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/stage.h"
+#include "gpu/config/stage.h"
 #include "gpu/tile/number.h"
 
 /* A unit's sums. Every index is a constant after unrolling, so the ones in use become registers and the rest vanish.

@@ -1,7 +1,7 @@
 /* Arithmetic in any accumulator type. The type is a constant wherever these are used, so one member survives. */
 #pragma once
 
-#include "config/tile.h"
+#include "gpu/config/tile.h"
 
 typedef struct cubemmi_number {
     float f32;

@@ -1,7 +1,7 @@
 /* What the persistent algorithm adds to a ring: teams that take turns at it, and cubes that fill each other's. */
 #pragma once
 
-#include "config/global.h"
+#include "gpu/config/global.h"
 #include "gpu/global/arguments.h"
 #include "gpu/global/loop/ring.h"
 

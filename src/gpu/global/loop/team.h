@@ -2,7 +2,7 @@
  * come first. Shared memory holds the stages, then each multiplying plane's scratch, then any barriers. */
 #pragma once
 
-#include "config/batch.h"
+#include "gpu/config/batch.h"
 #include "gpu/global/load/decoding_loader.h"
 #include "gpu/global/loop/mending.h"
 #include "gpu/global/loop/ring.h"

@@ -2,7 +2,7 @@
  * and a unit that has tiles of its own needs none. */
 #pragma once
 
-#include "config/global.h"
+#include "gpu/config/global.h"
 #include "gpu/global/write/epilogue.h"
 #include "gpu/tile/tile.h"
 

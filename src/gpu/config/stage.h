@@ -1,11 +1,11 @@
 /* The stage level: the product of two staged blocks, partitioned over units, planes or warpgroups. */
 #pragma once
 
-#include "config/blueprint.h"
-#include "config/device.h"
-#include "config/memory.h"
 #include "config/rules.h"
-#include "config/tile.h"
+#include "gpu/config/blueprint.h"
+#include "gpu/config/device.h"
+#include "gpu/config/memory.h"
+#include "gpu/config/tile.h"
 
 enum {
     CUBEMMI_LANE_ROWS = 4, /* a plane's pipelined register tiles form a grid with this many rows */
@@ -76,7 +76,6 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, 
     const cubemmi_tile_config tile = stage.tile;
     CUBEMMI_VALIDATE(cubemmi_validate_tile(tile, device));
     CUBEMMI_REQUIRE(stage.partitions.k == 1, STAGE_DEPTH, stage.partitions.k, 0);
-    if (tile.plane_size == 1) return cubemmi_passes();
     CUBEMMI_REQUIRE(stage.units % tile.plane_size == 0, STAGE_LANES, stage.partitions.m, stage.partitions.n);
     if (tile.pipelined) CUBEMMI_VALIDATE(cubemmi_validate_bands(stage));
     CUBEMMI_REQUIRE(cubemmi_accumulator_registers(stage) <= CUBEMMI_MAX_ACCUMULATOR_REGISTERS, STAGE_ACCUMULATORS,

@@ -2,10 +2,10 @@
  * a strip of CUBEMMI_PLANE_ROWS rows. */
 #pragma once
 
-#include "config/memory.h"
 #include "config/rules.h"
-#include "config/stage.h"
-#include "config/tile.h"
+#include "gpu/config/memory.h"
+#include "gpu/config/stage.h"
+#include "gpu/config/tile.h"
 
 enum {
     CUBEMMI_STRIP_COLS = 32,

@@ -1,14 +1,14 @@
 /* The global level: one output block, from the loop over K to the epilogue. */
 #pragma once
 
-#include "config/blueprint.h"
-#include "config/device.h"
-#include "config/loader.h"
-#include "config/memory.h"
 #include "config/rules.h"
-#include "config/stage.h"
-#include "config/tile.h"
-#include "config/writer.h"
+#include "gpu/config/blueprint.h"
+#include "gpu/config/device.h"
+#include "gpu/config/loader.h"
+#include "gpu/config/memory.h"
+#include "gpu/config/stage.h"
+#include "gpu/config/tile.h"
+#include "gpu/config/writer.h"
 
 enum {
     CUBEMMI_MAX_STAGES = 30,
@@ -93,17 +93,17 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint bluepr
 }
 
 CUBEMMI_PURE bool cubemmi_can_feed(cubemm_algorithm algorithm, cubemmi_tile_config tile) {
-    const bool gpu = tile.plane_size > 1, registers = tile.flavor == CUBEMM_FLAVOR_REGISTER;
+    const bool registers = tile.flavor == CUBEMM_FLAVOR_REGISTER;
     switch (algorithm) {
-    case CUBEMM_ALGORITHM_DIRECT: return tile.flavor == CUBEMM_FLAVOR_PLANE_VEC || (!gpu && registers);
-    case CUBEMM_ALGORITHM_PACKED: return !gpu && registers;
-    case CUBEMM_ALGORITHM_MULTISTAGE: return gpu && (registers || tile.flavor == CUBEMM_FLAVOR_MMA);
+    case CUBEMM_ALGORITHM_DIRECT: return tile.flavor == CUBEMM_FLAVOR_PLANE_VEC;
+    case CUBEMM_ALGORITHM_PACKED: return false;
+    case CUBEMM_ALGORITHM_MULTISTAGE: return registers || tile.flavor == CUBEMM_FLAVOR_MMA;
     case CUBEMM_ALGORITHM_PERSISTENT:
         return tile.flavor == CUBEMM_FLAVOR_WGMMA || (tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs == CUBEMM_F64);
-    case CUBEMM_ALGORITHM_STREAMING: return gpu && tile.flavor == CUBEMM_FLAVOR_PLANE_VEC;
+    case CUBEMM_ALGORITHM_STREAMING: return tile.flavor == CUBEMM_FLAVOR_PLANE_VEC;
     case CUBEMM_ALGORITHM_NAIVE:
-    case CUBEMM_ALGORITHM_PERPENDICULAR: return gpu && registers;
-    default: return gpu && cubemmi_is_staged(algorithm) && tile.flavor != CUBEMM_FLAVOR_WGMMA;
+    case CUBEMM_ALGORITHM_PERPENDICULAR: return registers;
+    default: return cubemmi_is_staged(algorithm) && tile.flavor != CUBEMM_FLAVOR_WGMMA;
     }
 }
 
@@ -193,7 +193,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config globa
                     GLOBAL_FLAVOR, global.algorithm, tile.flavor);
     CUBEMMI_VALIDATE(cubemmi_validate_stage(global.stage, global.algorithm, device));
     CUBEMMI_REQUIRE(cubemmi_can_have_stages(global.algorithm, global.stages), GLOBAL_STAGES, global.stages, 0);
-    if (cubemmi_is_stageless(global.algorithm) && tile.plane_size > 1)
+    if (cubemmi_is_stageless(global.algorithm))
         CUBEMMI_VALIDATE(global.decodes ? cubemmi_validate_streaming(global) : cubemmi_validate_stageless(global));
     if (cubemmi_is_pipelined(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_pipelined(global));
     if (cubemmi_is_staged(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));

@@ -1,9 +1,9 @@
 /* How one input's part of a stage lies in shared memory. */
 #pragma once
 
-#include "config/blueprint.h"
 #include "config/rules.h"
-#include "config/tile.h"
+#include "gpu/config/blueprint.h"
+#include "gpu/config/tile.h"
 
 enum {
     CUBEMMI_SWIZZLE_BYTES = 128, /* the widest swizzle, and one row of shared memory's banks */
@@ -67,13 +67,13 @@ CUBEMMI_PURE int cubemmi_widest_vector(int row, cubemm_type type) {
     return (int)cubemmi_gcd(row, CUBEMMI_VECTOR_BYTES / cubemmi_size_of(type));
 }
 
-/* For the pipelined algorithms, and the CPU's panels. */
+/* For the pipelined algorithms. */
 CUBEMMI_PURE cubemmi_stage_memory cubemmi_prescribe_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
                                                            cubemm_algorithm algorithm) {
     if (tile.flavor == CUBEMM_FLAVOR_REGISTER) {
         memory.type = tile.accumulator;
         memory.k_major = false;
-        memory.padding = tile.plane_size > 1 ? CUBEMMI_VECTOR_BYTES : 0; /* spreads a transposing load over the banks */
+        memory.padding = CUBEMMI_VECTOR_BYTES; /* spreads a transposing load over the banks */
     }
     if (cubemmi_uses_tensor_cores(tile.flavor)) {
         memory.layout = CUBEMMI_LAYOUT_PANELS;

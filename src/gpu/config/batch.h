@@ -1,13 +1,13 @@
-/* The batch level: the cube, or thread, that output blocks are dealt to. */
+/* The batch level: the cube that output blocks are dealt to. */
 #pragma once
 
-#include "config/blueprint.h"
-#include "config/device.h"
-#include "config/global.h"
 #include "config/rules.h"
-#include "config/stage.h"
-#include "config/tile.h"
-#include "config/writer.h"
+#include "gpu/config/blueprint.h"
+#include "gpu/config/device.h"
+#include "gpu/config/global.h"
+#include "gpu/config/stage.h"
+#include "gpu/config/tile.h"
+#include "gpu/config/writer.h"
 #include "problem/problem.h"
 
 enum { CUBEMMI_MULTIPROCESSOR_REGISTERS = 65536 };
@@ -73,7 +73,6 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_batch(cubemmi_batch_config batch, 
 
 /* The way in. A fault of the blueprint comes before anything that this device lacks. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemmi_device device) {
-    const bool gpu = blueprint.plane_size > 1;
     const bool fp8 = cubemmi_is_fp8(blueprint.lhs) && cubemmi_is_fp8(blueprint.rhs) &&
                      blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped;
     CUBEMMI_VALIDATE(cubemmi_validate_sizes(blueprint));
@@ -81,8 +80,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemm
     CUBEMMI_REQUIRE(fp8 || (cubemmi_can_multiply(blueprint.lhs, blueprint.rhs) &&
                             cubemmi_kernel_type(blueprint.lhs) == blueprint.lhs),
                     TILE_TYPES, blueprint.lhs, blueprint.rhs);
-    CUBEMMI_REQUIRE(!gpu || !blueprint.swapped ||
-                        (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && blueprint.lhs == blueprint.rhs),
+    CUBEMMI_REQUIRE(!blueprint.swapped || (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && blueprint.lhs == blueprint.rhs),
                     GLOBAL_SWAPPED, 0, 0);
     const cubemmi_batch_config batch = cubemmi_expand(blueprint);
     CUBEMMI_VALIDATE(cubemmi_validate_batch(batch, cubemmi_unlimited_device(blueprint.plane_size)));
@@ -104,7 +102,7 @@ CUBEMMI_HOST bool cubemmi_takes_types(const cubemm_blueprint *blueprint, const c
            cubemmi_can_decode_to(blueprint->lhs, problem);
 }
 
-/* What every back end asks before it gives a problem to a kernel. */
+/* Whether a kernel computes what a problem asks for. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemmi_problem *problem) {
     CUBEMMI_REQUIRE(cubemmi_takes_types(blueprint, problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);

@@ -17,11 +17,6 @@ typedef enum cubemmi_feature {
     CUBEMMI_FEATURE_WMMA = 1 << 11             /* gfx11: f16, bf16 and 8-bit integers */
 } cubemmi_feature;
 
-/* Instruction sets have the bits from 16 on, in their own order. */
-CUBEMMI_PURE uint32_t cubemmi_feature_of(cubemm_instruction_set instruction_set) {
-    return instruction_set ? (uint32_t)1 << (15 + instruction_set) : 0;
-}
-
 /* Cubes along each axis of a grid, or one cube's place in it. */
 typedef struct cubemmi_cubes {
     int64_t x, y, z;
@@ -36,8 +31,8 @@ typedef struct cubemmi_device {
     uint32_t features;
     int plane_size;
     int max_cube_units;
-    int max_shared_bytes; /* for one cube; on the CPU, one thread's packed panels */
-    /* The rest feeds the GPU's cost model. */
+    int max_shared_bytes; /* for one cube */
+    /* The rest feeds the cost model. */
     int architecture; /* such as 90 for sm_90, or 942 for gfx942; gfx90a is 910 */
     int multiprocessors;
     int multiprocessor_shared_bytes;

@@ -1,10 +1,10 @@
 /* The tile level: one small product in registers. */
 #pragma once
 
-#include "config/blueprint.h"
-#include "config/device.h"
 #include "config/rules.h"
 #include "format/types.h"
+#include "gpu/config/blueprint.h"
+#include "gpu/config/device.h"
 
 enum {
     CUBEMMI_VECTOR_BYTES = 16,    /* the widest access that a unit makes */
@@ -79,8 +79,7 @@ CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint)
     if (tile.flavor == CUBEMM_FLAVOR_WGMMA) tile.units *= CUBEMMI_WARPGROUP_PLANES;
     tile.lane_depth = spread ? cubemmi_max(tile.size.k / tile.plane_size, 1) : tile.size.k;
     tile.sums = tile.size.m * tile.size.n / (spread ? 1 : tile.units);
-    tile.features =
-        cubemmi_tile_features(tile.flavor, tile.cores, tile.lhs) | cubemmi_feature_of(blueprint.instruction_set);
+    tile.features = cubemmi_tile_features(tile.flavor, tile.cores, tile.lhs);
     return tile;
 }
 
@@ -109,7 +108,7 @@ CUBEMMI_PURE bool cubemmi_flavor_has_shape(cubemmi_tile_config tile) {
     case CUBEMM_FLAVOR_WGMMA:
         return m == 64 && n <= 256 && (n % 32 == 0 || n == 16 || (n == 8 && !cubemmi_is_byte(tile.lhs))) &&
                tile.plane_size == 32;
-    case CUBEMM_FLAVOR_PLANE_VEC: return m == 1 || tile.plane_size == 1;
+    case CUBEMM_FLAVOR_PLANE_VEC: return m == 1;
     default: return !tile.pipelined || (m == 4 && (n == 2 || n == 4));
     }
 }

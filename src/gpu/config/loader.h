@@ -1,10 +1,10 @@
 /* How a cube's units share the filling of one input's stage, and which of them do it. */
 #pragma once
 
-#include "config/device.h"
-#include "config/memory.h"
 #include "config/rules.h"
-#include "config/tile.h"
+#include "gpu/config/device.h"
+#include "gpu/config/memory.h"
+#include "gpu/config/tile.h"
 
 enum {
     CUBEMMI_MAX_BOX_ROWS = 256,

@@ -214,29 +214,28 @@ CUBEMMI_FOLDED bool cubemmi_multiply_dense_of(cubemm_type type, bool transposed,
     return cubemmi_multiply_once(kernel, &problem, &data, panels);
 }
 
+#define CUBEMMI_IS_BUILT_AS(tensor, T) (CUBEMMI_HAS_##T && cubemmi_enum_number(&(tensor)->type) == CUBEMM_##T)
+
 /* Constants save a third of the instructions, so the usual calls have copies of their own. */
 CUBEMMI_OUTLINED bool cubemmi_multiply_bare(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                             double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    const int type = cubemmi_enum_number(&lhs->type);
-    const bool transposed = cubemmi_is_dense_transposed(out);
-    if (CUBEMMI_HAS_F32 && type == CUBEMM_F32 && !transposed)
+    if (CUBEMMI_IS_BUILT_AS(lhs, F32) && !cubemmi_is_dense_transposed(out))
         return cubemmi_multiply_dense_of(CUBEMM_F32, false, false, alpha, lhs, rhs, beta, out, options);
-    if (CUBEMMI_HAS_F32 && type == CUBEMM_F32)
+    if (CUBEMMI_IS_BUILT_AS(lhs, F32))
         return cubemmi_multiply_dense_of(CUBEMM_F32, true, false, alpha, lhs, rhs, beta, out, options);
-    if (CUBEMMI_HAS_F64 && type == CUBEMM_F64 && !transposed)
+    if (CUBEMMI_IS_BUILT_AS(lhs, F64) && !cubemmi_is_dense_transposed(out))
         return cubemmi_multiply_dense_of(CUBEMM_F64, false, false, alpha, lhs, rhs, beta, out, options);
-    return CUBEMMI_HAS_F64 && type == CUBEMM_F64 &&
+    return CUBEMMI_IS_BUILT_AS(lhs, F64) &&
            cubemmi_multiply_dense_of(CUBEMM_F64, true, false, alpha, lhs, rhs, beta, out, options);
 }
 
 CUBEMMI_OUTLINED bool cubemmi_multiply_biased(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    const int type = cubemmi_enum_number(&lhs->type);
-    const bool transposed = cubemmi_is_dense_transposed(out);
-    if (CUBEMMI_HAS_F32 && type == CUBEMM_F32)
-        return cubemmi_multiply_dense_of(CUBEMM_F32, transposed, true, alpha, lhs, rhs, beta, out, options);
-    return CUBEMMI_HAS_F64 && type == CUBEMM_F64 &&
-           cubemmi_multiply_dense_of(CUBEMM_F64, transposed, true, alpha, lhs, rhs, beta, out, options);
+    if (CUBEMMI_IS_BUILT_AS(lhs, F32))
+        return cubemmi_multiply_dense_of(CUBEMM_F32, cubemmi_is_dense_transposed(out), true, alpha, lhs, rhs, beta, out,
+                                         options);
+    return CUBEMMI_IS_BUILT_AS(lhs, F64) && cubemmi_multiply_dense_of(CUBEMM_F64, cubemmi_is_dense_transposed(out),
+                                                                      true, alpha, lhs, rhs, beta, out, options);
 }
 
 /* To a call, as in cubemmi_begin_one_call, a bias with no data is none. */

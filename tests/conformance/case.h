@@ -1,7 +1,8 @@
 /* One call to test. Zero is the ordinary choice for every field but the extents. */
 #ifndef CONFORMANCE_CASE_H
 #define CONFORMANCE_CASE_H
-#include "cubemm.h"
+#include "coded.h"
+#include "element.h"
 #include <string.h>
 
 typedef enum level {
@@ -30,33 +31,6 @@ enum {
     BLOCK_AND_ONE = -15
 };
 
-/* What separates the rows of a matrix (or its columns), and its batches. */
-typedef enum pitch {
-    PITCH_ALIGNED,   /* padding up to a multiple of 16 bytes */
-    PITCH_DENSE,     /* nothing, so batch axes can merge */
-    PITCH_ODD,       /* padding up to an odd number of elements */
-    PITCH_4_BYTES,   /* aligned to 4 bytes and no more */
-    PITCH_8_BYTES,   /* likewise */
-    PITCH_ODD_BATCH, /* aligned rows, in batches that are not */
-    PITCH_WIDE,      /* 31509 elements */
-    PITCH_FAR        /* the last row, or the last batch, starts beyond element 2^32 */
-} pitch;
-
-/* Bits for the axes of a tensor, from the last one back. */
-enum { COLS = 1 << 0, ROWS = 1 << 1, BATCH_0 = 1 << 2, BATCH_1 = 1 << 3, BATCH_2 = 1 << 4, BATCH_3 = 1 << 5 };
-enum { BATCHES = BATCH_0 | BATCH_1 | BATCH_2 | BATCH_3 };
-
-typedef struct placement {
-    pitch pitch;
-    bool column_major;
-    int gap;            /* elements skipped after each one along the inner axis */
-    int shift;          /* elements past a 256-byte boundary */
-    uint32_t reversed;  /* axes with a negative stride */
-    uint32_t repeated;  /* axes with stride 0 */
-    uint32_t broadcast; /* axes with extent 1; leading ones are left out of the rank */
-    bool pointers;      /* the library gets pointers to the matrices, out of order, and is told how they are aligned */
-} placement;
-
 typedef struct epilogue {
     cubemm_activation activation;
     cubemm_aux_role role;
@@ -83,7 +57,9 @@ typedef enum data_kind {
     DATA_RANDOM,    /* every bit of the type is used, and results are held to a bound */
     DATA_CONSTANT,  /* lhs_value and rhs_value */
     DATA_NONFINITE, /* integers, with a few NaNs and infinities */
-    DATA_UNREAD     /* lhs and rhs are NULL */
+    DATA_UNREAD,    /* lhs and rhs are NULL */
+    DATA_BYTES,     /* as CODED_BYTES, for a case that decodes */
+    DATA_EXTREME    /* as CODED_EXTREME, likewise */
 } data_kind;
 
 typedef enum inputs {
@@ -123,15 +99,47 @@ typedef struct test_case {
     bool true_blocks;  /* of a CPU kernel along every axis, however large */
     int type_variants; /* of out and bias, starting with the inputs' own type; 0 is one that the suite picks */
 
-    /* The suite fills these in. */
+    /* The suite fills these in, unless the case decodes. */
     const cubemm_kernel *kernel;
     cubemm_type lhs_type, rhs_type, out_type, bias_type;
     cubemm_precision precision;
     uint64_t seed;
+
+    /* The scales of a quantised input, which for rhs are of [n, k]. The type and the data's placement are above. */
+    coding lhs_coding, rhs_coding;
 } test_case;
 
 extern const test_case cases[];
 extern const int case_count;
+
+/* The cases that decode are drawn, and come with their types and with numbers for their extents. */
+typedef void case_visitor(const test_case *test, void *context);
+void visit_decoding_cases(level wanted, case_visitor *visit, void *context);
+
+/* Whether the inputs are quantised, or are floats of two types. */
+static inline bool decodes(const test_case *test) {
+    const cubemm_type lhs = test->lhs_type;
+    return !is_integer_type(test->out_type) && (lhs != test->rhs_type || (lhs != CUBEMM_F64 && is_quantized_type(lhs)));
+}
+
+/* Whether a kernel is only for such cases, so that the others pass it by. */
+static inline bool only_decodes(const cubemm_kernel *kernel) {
+    const cubemm_type lhs = kernel->blueprint.lhs;
+    return lhs == CUBEMM_NO_TYPE || lhs == CUBEMM_E4M3 || lhs == CUBEMM_E5M2;
+}
+
+/* These give a case the type, the placement and the scales of an input. */
+static inline void set_lhs(test_case *test, coding form) {
+    test->lhs_type = form.type;
+    test->lhs = form.data;
+    test->lhs_coding = form;
+}
+
+static inline void set_rhs(test_case *test, coding form) {
+    test->rhs_type = form.type;
+    test->rhs = transposed_placement(form.data);
+    test->rhs_coding = form;
+}
 
 static inline double alpha_of(const test_case *test) {
     return test->scaled ? test->alpha : 1;

@@ -1,5 +1,4 @@
 #include "contract.h"
-#include "decoding.h"
 #include "element.h"
 #include "report.h"
 #include "suite.h"

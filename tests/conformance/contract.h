@@ -11,6 +11,7 @@ void check_no_device(void);
 void check_strategies(void);
 void check_blueprints(void);
 void check_batch_invariance(void);
+void check_decoding_repeats(void);
 void check_hostile_descriptors(void);
 void check_crossings(void);
 void check_overlap(void);

@@ -1,4 +1,4 @@
-#include "decoding.h"
+/* The cases whose inputs are quantised, or floats of two types. */
 #include "activation.h"
 #include "backend.h"
 #include "element.h"
@@ -8,16 +8,17 @@
 
 typedef struct visitor {
     level level;
-    decoding_visitor *visit;
-    const void *context;
+    case_visitor *visit;
+    void *context;
 } visitor;
 
 static const cubemm_type floats[] = {CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16};
 static const cubemm_type scale_types[] = {CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16, CUBEMM_UE8M0, CUBEMM_UE4M3};
+/* A new type needs only a place in this list. Those that take scales come first, and the floats last. */
 static const cubemm_type formats[] = {CUBEMM_I8,    CUBEMM_I4,   CUBEMM_I2,   CUBEMM_E4M3, CUBEMM_E5M2,
                                       CUBEMM_E2M1,  CUBEMM_Q8_0, CUBEMM_Q4_0, CUBEMM_Q4_K, CUBEMM_Q6_K,
                                       CUBEMM_MXFP4, CUBEMM_F32,  CUBEMM_F16,  CUBEMM_BF16};
-enum { SCALED_FORMATS = 6, QUANTIZED_FORMATS = 11 };
+enum { QUANTIZED_FORMATS = COUNT(formats) - COUNT(floats) };
 
 /* A stream of choices, which is the same on every run. */
 static int pick(uint64_t *state, int count) {
@@ -27,6 +28,12 @@ static int pick(uint64_t *state, int count) {
 
 static bool takes_scales(cubemm_type type) {
     return is_quantized_type(type) && values_in_block(type) < 32;
+}
+
+static int count_scaled_formats(void) {
+    int count = 0;
+    while (takes_scales(formats[count])) count++;
+    return count;
 }
 
 static coding coding_of(cubemm_type type, cubemm_type scale_type, int64_t block_lines, int64_t block_length) {
@@ -45,16 +52,25 @@ static int64_t fitting(int64_t extent, cubemm_type type) {
     return (extent + values - 1) / values * values;
 }
 
-static void emit(const visitor *to, decoding_case test) {
-    const coding *const sides[] = {&test.lhs, &test.rhs};
-    for (int i = 0; i < 2; i++) {
-        int64_t *const packed = !sides[i]->data.column_major ? &test.k : i ? &test.n : &test.m;
-        *packed = fitting(*packed, sides[i]->type);
-    }
-    if (test.lhs.type != test.rhs.type || is_quantized_type(test.lhs.type)) to->visit(&test, to->context);
+static void emit(const visitor *to, test_case test) {
+    int64_t *const along_lhs = test.lhs.column_major ? &test.m : &test.k;
+    int64_t *const along_rhs = test.rhs.column_major ? &test.k : &test.n;
+    *along_lhs = fitting(*along_lhs, test.lhs_type);
+    *along_rhs = fitting(*along_rhs, test.rhs_type);
+    if (!test.out_type) test.out_type = CUBEMM_F32;
+    if (test.bias_type) test.bias_kind = BIAS_OWN;
+    test.costly = test.m * test.n * test.k >= 1 << 16;
+    test.seed = 1;
+    if (decodes(&test)) to->visit(&test, to->context);
 }
 
-static void pick_epilogue(decoding_case *test, uint64_t *state) {
+static void emit_pair(const visitor *to, coding lhs, coding rhs, test_case test) {
+    set_lhs(&test, lhs);
+    set_rhs(&test, rhs);
+    emit(to, test);
+}
+
+static void pick_epilogue(test_case *test, uint64_t *state) {
     test->out_type = floats[pick(state, 3)];
     test->scaled = pick(state, 2);
     test->alpha = -0.5;
@@ -73,13 +89,13 @@ static void visit_layers(const visitor *to) {
     uint64_t state = 1;
     for (int i = 0; i < COUNT(formats) * COUNT(floats) * COUNT(rows); i++) {
         const int64_t *const block = blocks[pick(&state, COUNT(blocks))];
-        decoding_case test = {.name = "layer", .m = rows[i % COUNT(rows)], .k = full ? 512 : 128};
+        test_case test = {.name = "layer", .m = rows[i % COUNT(rows)], .k = full ? 512 : 128};
         test.n = full && pick(&state, 8) == 0 ? 136 : 24;
-        test.lhs = coding_of(floats[i / COUNT(rows) % 3], CUBEMM_NO_TYPE, 0, 0);
-        test.rhs = coding_of(formats[i / COUNT(rows) / 3], scale_types[pick(&state, 2) ? 0 : pick(&state, 5)], block[0],
-                             block[1]);
-        test.data = pick(&state, 2) ? CODED_EXACT : CODED_RANDOM;
-        test.out_type = test.data == CODED_EXACT ? CUBEMM_F32 : test.lhs.type;
+        set_lhs(&test, coding_of(floats[i / COUNT(rows) % 3], CUBEMM_NO_TYPE, 0, 0));
+        set_rhs(&test, coding_of(formats[i / COUNT(rows) / 3], scale_types[pick(&state, 2) ? 0 : pick(&state, 5)],
+                                 block[0], block[1]));
+        test.data = pick(&state, 2) ? DATA_INTEGERS : DATA_RANDOM;
+        test.out_type = test.data == DATA_INTEGERS ? CUBEMM_F32 : test.lhs_type;
         if (pick(&state, 3) == 0) pick_epilogue(&test, &state);
         emit(to, test);
     }
@@ -115,18 +131,18 @@ static void visit_awkward(const visitor *to) {
     const bool full = to->level == LEVEL_FULL;
     uint64_t state = 2;
     for (int i = 0; i < COUNT(formats) * (full ? 30 : 8); i++) {
-        decoding_case test = {.name = "awkward", .m = rows[pick(&state, COUNT(rows))]};
+        test_case test = {.name = "awkward", .m = rows[pick(&state, COUNT(rows))]};
         const cubemm_type other = pick(&state, 4) ? floats[pick(&state, 3)] : formats[pick(&state, QUANTIZED_FORMATS)];
         test.n = 1 + pick(&state, full ? 70 : 20);
         test.k = pick(&state, 2) ? 32 * (1 + pick(&state, full ? 11 : 3)) : 1 + pick(&state, full ? 300 : 70);
-        test.lhs = pick_coding(other, &state);
-        test.rhs = pick_coding(formats[i % COUNT(formats)], &state);
-        if (values_in_block(other) == 256) test.lhs.data = (placement){.pitch = PITCH_ODD};
+        set_lhs(&test, pick_coding(other, &state));
+        set_rhs(&test, pick_coding(formats[i % COUNT(formats)], &state));
+        if (values_in_block(other) == 256) test.lhs = (placement){.pitch = PITCH_ODD};
         if (test.m <= 5 && pick(&state, 2)) {
             test.batch[0] = 2;
             test.batch[1] = pick(&state, 2) ? 3 : 0;
         }
-        test.data = pick(&state, 2) ? CODED_EXACT : CODED_RANDOM;
+        test.data = pick(&state, 2) ? DATA_INTEGERS : DATA_RANDOM;
         test.transposed = pick(&state, 2);
         test.out =
             (placement){.pitch = pick(&state, 2) ? PITCH_DENSE : PITCH_ODD, .column_major = pick(&state, 4) == 0};
@@ -139,11 +155,11 @@ static void visit_awkward(const visitor *to) {
 static void visit_scales(const visitor *to) {
     static const int64_t blocks[][2] = {{0, 0}, {1, 0}, {4, 32}};
     for (int i = 0; i < COUNT(scale_types) * COUNT(blocks) * 2; i++) {
-        decoding_case test = {
-            .name = "scales", .m = i % 4 ? 3 : 1, .n = 10, .k = 96, .data = i % 2 ? CODED_RANDOM : CODED_EXACT};
-        test.lhs = coding_of(floats[i / 2 % 3], CUBEMM_NO_TYPE, 0, 0);
-        test.rhs =
-            coding_of(formats[i / 2 % SCALED_FORMATS], scale_types[i / 6], blocks[i / 2 % 3][0], blocks[i / 2 % 3][1]);
+        test_case test = {
+            .name = "scales", .m = i % 4 ? 3 : 1, .n = 10, .k = 96, .data = i % 2 ? DATA_RANDOM : DATA_INTEGERS};
+        set_lhs(&test, coding_of(floats[i / 2 % 3], CUBEMM_NO_TYPE, 0, 0));
+        set_rhs(&test, coding_of(formats[i / 2 % count_scaled_formats()], scale_types[i / 6], blocks[i / 2 % 3][0],
+                                 blocks[i / 2 % 3][1]));
         emit(to, test);
     }
 }
@@ -154,10 +170,10 @@ static void visit_fp8(const visitor *to) {
     for (int i = 0; i < COUNT(blocks) * 4; i++) {
         const int64_t *const block = blocks[i / 4];
         const cubemm_type scale_type = i < 4 ? CUBEMM_NO_TYPE : CUBEMM_F32;
-        decoding_case test = {.name = "fp8", .m = i % 2 ? 5 : 136, .n = 136, .k = to->level == LEVEL_FULL ? 400 : 272};
-        test.lhs = coding_of(i % 4 == 3 ? CUBEMM_E5M2 : CUBEMM_E4M3, scale_type, block[0], block[1]);
-        test.rhs = coding_of(i % 8 == 7 ? CUBEMM_E5M2 : CUBEMM_E4M3, scale_type, block[2], block[3]);
-        test.data = i % 4 == 1 || i % 4 == 2 ? CODED_RANDOM : CODED_EXACT;
+        test_case test = {.name = "fp8", .m = i % 2 ? 5 : 136, .n = 136, .k = to->level == LEVEL_FULL ? 400 : 272};
+        set_lhs(&test, coding_of(i % 4 == 3 ? CUBEMM_E5M2 : CUBEMM_E4M3, scale_type, block[0], block[1]));
+        set_rhs(&test, coding_of(i % 8 == 7 ? CUBEMM_E5M2 : CUBEMM_E4M3, scale_type, block[2], block[3]));
+        test.data = i % 4 == 1 || i % 4 == 2 ? DATA_RANDOM : DATA_INTEGERS;
         test.out_type = i % 4 == 2 ? CUBEMM_BF16 : CUBEMM_F32;
         emit(to, test);
     }
@@ -166,16 +182,20 @@ static void visit_fp8(const visitor *to) {
 /* Enough K to go round a GPU's loops and rings, and to be split. */
 static void visit_deep(const visitor *to) {
     for (int i = 0; i < QUANTIZED_FORMATS * 2; i++) {
-        decoding_case test = {
-            .name = "deep", .m = i % 2 ? 3 + i : 1, .n = 19, .k = 2208, .workspace_splits = i % 4 == 3 ? 3 : 0};
-        test.lhs = coding_of(floats[i % 3], CUBEMM_NO_TYPE, 0, 0);
-        test.rhs = coding_of(formats[i / 2], CUBEMM_F16, 1, i % 4 < 2 ? 0 : 64);
+        test_case test = {.name = "deep",
+                          .m = i % 2 ? 3 + i : 1,
+                          .n = 19,
+                          .k = 2208,
+                          .schedule.workspace_splits = i % 4 == 3 ? 3 : 0};
+        set_lhs(&test, coding_of(floats[i % 3], CUBEMM_NO_TYPE, 0, 0));
+        set_rhs(&test, coding_of(formats[i / 2], CUBEMM_F16, 1, i % 4 < 2 ? 0 : 64));
         emit(to, test);
     }
     for (int i = 0; i < 4; i++) {
-        decoding_case test = {.name = "deep", .m = i ? 9 : 136, .n = 136, .k = 1040, .workspace_splits = i < 2 ? 0 : 3};
-        test.lhs = coding_of(CUBEMM_E4M3, CUBEMM_F32, 1, i % 2 ? 0 : 128);
-        test.rhs = coding_of(CUBEMM_E4M3, CUBEMM_F32, i % 2 ? 1 : 128, i % 2 ? 0 : 128);
+        test_case test = {
+            .name = "deep", .m = i ? 9 : 136, .n = 136, .k = 1040, .schedule.workspace_splits = i < 2 ? 0 : 3};
+        set_lhs(&test, coding_of(CUBEMM_E4M3, CUBEMM_F32, 1, i % 2 ? 0 : 128));
+        set_rhs(&test, coding_of(CUBEMM_E4M3, CUBEMM_F32, i % 2 ? 1 : 128, i % 2 ? 0 : 128));
         emit(to, test);
     }
 }
@@ -183,17 +203,17 @@ static void visit_deep(const visitor *to) {
 /* Activations that may be quantised. Extreme ones would saturate a careless sum of 16 bits. */
 static void visit_bytes(const visitor *to) {
     static const int64_t rows[] = {1, 2, 7, 18};
-    static const coded_data kinds[] = {CODED_BYTES, CODED_EXTREME, CODED_RANDOM};
+    static const data_kind kinds[] = {DATA_BYTES, DATA_EXTREME, DATA_RANDOM};
     const int variants = to->level == LEVEL_FULL ? COUNT(rows) : 1;
     uint64_t state = 3;
     for (int i = 0; i < QUANTIZED_FORMATS * COUNT(kinds) * variants; i++) {
-        decoding_case test = {.name = "bytes", .m = rows[i % COUNT(rows)], .n = 19, .precision = CUBEMM_PRECISION_INT8};
+        test_case test = {.name = "bytes", .m = rows[i % COUNT(rows)], .n = 19, .precision = CUBEMM_PRECISION_INT8};
         test.k = to->level == LEVEL_FULL ? 32 * (16 + pick(&state, 24)) : 96;
         test.data = kinds[i / variants % COUNT(kinds)];
-        test.lhs = coding_of(floats[pick(&state, 3)], CUBEMM_NO_TYPE, 0, 0);
-        test.rhs = coding_of(formats[i / variants / COUNT(kinds)], CUBEMM_F32, 1, 32 * pick(&state, 4));
+        set_lhs(&test, coding_of(floats[pick(&state, 3)], CUBEMM_NO_TYPE, 0, 0));
+        set_rhs(&test, coding_of(formats[i / variants / COUNT(kinds)], CUBEMM_F32, 1, 32 * pick(&state, 4)));
         test.batch[0] = pick(&state, 3);
-        test.lhs.data.broadcast = pick(&state, 2) ? BATCH_0 : 0;
+        test.lhs.broadcast = pick(&state, 2) ? BATCH_0 : 0;
         test.transposed = pick(&state, 2);
         emit(to, test);
     }
@@ -206,10 +226,12 @@ static void visit_cubek(const visitor *to) {
     for (int i = 0; i < COUNT(shapes) * 9; i += to->level == LEVEL_FULL ? 1 : 7) {
         const int64_t *const shape = shapes[i / 9], block = 16 * ((i + i / 3) % 3);
         const int sides = 1 + i % 3;
-        decoding_case test = {.name = "cubek", .m = shape[0], .n = shape[1], .k = shape[2], .data = CODED_RANDOM};
-        test.lhs = coding_of(sides & 1 ? formats[i / 3 % 3] : CUBEMM_F32, CUBEMM_F32, block ? 1 : 0, block);
-        test.rhs = coding_of(sides & 2 ? formats[(i / 3 + i / 9) % 3] : CUBEMM_F32, CUBEMM_F32, block, block ? 1 : 0);
-        test.rhs.data.column_major = test.rhs.scales.column_major = true;
+        test_case test = {.name = "cubek", .m = shape[0], .n = shape[1], .k = shape[2], .data = DATA_RANDOM};
+        set_lhs(&test, coding_of(sides & 1 ? formats[i / 3 % 3] : CUBEMM_F32, CUBEMM_F32, block ? 1 : 0, block));
+        set_rhs(&test,
+                coding_of(sides & 2 ? formats[(i / 3 + i / 9) % 3] : CUBEMM_F32, CUBEMM_F32, block, block ? 1 : 0));
+        test.rhs.column_major = false;
+        test.rhs_coding.scales.column_major = true;
         if (i / 9 == COUNT(shapes) - 1) {
             test.batch[0] = 3;
             test.batch[1] = 2;
@@ -222,14 +244,14 @@ static void visit_cubek(const visitor *to) {
 static void visit_folding(const visitor *to) {
     static const int64_t rows[] = {1, 4, 6}, blocks[] = {0, 1, 4};
     for (int i = 0; i < 9 * 4; i++) {
-        decoding_case test = {
+        test_case test = {
             .name = "folding", .m = rows[i % 3], .n = 6, .k = 32, .batch = {3}, .out = {.pitch = PITCH_DENSE}};
-        test.lhs = coding_of(i % 2 ? CUBEMM_I4 : CUBEMM_E4M3, CUBEMM_F32, blocks[i / 3 % 3], 16);
-        test.rhs = coding_of(CUBEMM_I8, CUBEMM_F16, 1, 0);
-        test.lhs.scales.repeated = i / 9 == 1 ? BATCH_0 : 0;
-        test.lhs.data.column_major = i / 9 == 2;
-        test.rhs.data.repeated = BATCH_0;
-        test.rhs.scales.repeated = i / 9 == 3 ? 0 : BATCH_0;
+        set_lhs(&test, coding_of(i % 2 ? CUBEMM_I4 : CUBEMM_E4M3, CUBEMM_F32, blocks[i / 3 % 3], 16));
+        set_rhs(&test, coding_of(CUBEMM_I8, CUBEMM_F16, 1, 0));
+        test.lhs_coding.scales.repeated = i / 9 == 1 ? BATCH_0 : 0;
+        test.lhs.column_major = i / 9 == 2;
+        test.rhs.repeated = BATCH_0;
+        test.rhs_coding.scales.repeated = i / 9 == 3 ? 0 : BATCH_0;
         test.transposed = i % 5 == 0;
         emit(to, test);
     }
@@ -239,19 +261,15 @@ static void visit_edges(const visitor *to) {
     const coding plain = coding_of(CUBEMM_F32, CUBEMM_NO_TYPE, 0, 0), planar = coding_of(CUBEMM_I8, CUBEMM_F32, 1, 64);
     const coding q4_0 = coding_of(CUBEMM_Q4_0, CUBEMM_NO_TYPE, 0, 0),
                  q8_0 = coding_of(CUBEMM_Q8_0, CUBEMM_NO_TYPE, 0, 0);
-    emit(to, (decoding_case){
-                 .name = "no-k", .m = 3, .n = 5, .lhs = planar, .rhs = planar, .beta = 2, .bias_type = CUBEMM_F16});
-    emit(to, (decoding_case){
-                 .name = "no-alpha", .m = 3, .n = 5, .k = 32, .lhs = plain, .rhs = q4_0, .scaled = true, .beta = 2});
-    emit(to, (decoding_case){.name = "partial-group", .m = 1, .n = 9, .k = 1376, .lhs = plain, .rhs = planar});
-    emit(to,
-         (decoding_case){.name = "extremes", .m = 2, .n = 3, .k = 32, .lhs = q8_0, .rhs = q8_0, .data = CODED_EXTREME});
-    emit(to, (decoding_case){
-                 .name = "invariant", .m = 2, .n = 9, .k = 576, .lhs = plain, .rhs = q4_0, .batch_invariant = true});
+    emit_pair(to, planar, planar, (test_case){.name = "no-k", .m = 3, .n = 5, .beta = 2, .bias_type = CUBEMM_F16});
+    emit_pair(to, plain, q4_0, (test_case){.name = "no-alpha", .m = 3, .n = 5, .k = 32, .scaled = true, .beta = 2});
+    emit_pair(to, plain, planar, (test_case){.name = "partial-group", .m = 1, .n = 9, .k = 1376});
+    emit_pair(to, q8_0, q8_0, (test_case){.name = "extremes", .m = 2, .n = 3, .k = 32, .data = DATA_EXTREME});
+    emit_pair(to, plain, q4_0, (test_case){.name = "invariant", .m = 2, .n = 9, .k = 576, .batch_invariant = true});
 }
 
 /* An activation and an aux that go together. */
-static void pick_activation(decoding_case *test, uint64_t *state) {
+static void pick_activation(test_case *test, uint64_t *state) {
     epilogue *const form = &test->epilogue;
     form->activation = nth_activation(1 + pick(state, ACTIVATIONS - 1));
     form->role = nth_aux_role(pick(state, AUX_ROLES - 1));
@@ -260,12 +278,12 @@ static void pick_activation(decoding_case *test, uint64_t *state) {
     form->aux_type = pick(state, 2) ? test->out_type : floats[pick(state, 3)];
     form->aux.pitch = pick(state, 4) ? PITCH_ALIGNED : PITCH_ODD;
     if (reads_aux(form) && pick(state, 4) == 0) form->aux.broadcast = pick(state, 2) ? ROWS : COLS;
-    test->scaled |= is_curved(form) && test->data == CODED_EXACT;
+    test->scaled |= is_curved(form) && test->data == DATA_INTEGERS;
     if (is_curved(form)) test->alpha = 0x1p-7;
 }
 
 /* Four groups of up to `rows` rows, one of them empty, and then two rows that none has. */
-static void pick_groups(decoding_case *test, int64_t rows, uint64_t *state) {
+static void pick_groups(test_case *test, int64_t rows, uint64_t *state) {
     grouping *const form = &test->groups;
     *form = (grouping){true, {1, rows, rows < 3 ? 1 : 3, 1}, 0, false};
     form->rows[(2 + pick(state, 3)) % 4] = 0;
@@ -273,14 +291,14 @@ static void pick_groups(decoding_case *test, int64_t rows, uint64_t *state) {
     form->scatters = pick(state, 2);
     test->batch[0] = 4;
     test->m = count_places(form, 4) + 2;
-    test->rhs.data.pointers = pick(state, 3) == 0;
+    test->rhs.pointers = pick(state, 3) == 0;
 }
 
-static void pick_pointers(decoding_case *test, uint64_t *state) {
+static void pick_pointers(test_case *test, uint64_t *state) {
     const int which = 1 + pick(state, 7);
     test->batch[0] = 3;
-    test->lhs.data.pointers = which & 1;
-    test->rhs.data.pointers = which & 2;
+    test->lhs.pointers = which & 1;
+    test->rhs.pointers = which & 2;
     test->out.pointers = which & 4;
     test->transposed = pick(state, 4) == 0;
 }
@@ -294,16 +312,17 @@ static void visit_features(const visitor *to) {
     uint64_t state = 4;
     for (int i = 0; i < kinds * COUNT(names) * (full ? 7 : 1); i++) {
         const int feature = i % COUNT(names), kind = i / COUNT(names) % kinds;
-        decoding_case test = {.name = names[feature], .m = rows[i % COUNT(rows)], .n = full ? 40 : 8, .k = 128};
-        test.lhs = coding_of(floats[(i + i / 3 + i / (3 * kinds)) % 3], CUBEMM_NO_TYPE, 0, 0);
-        test.rhs = coding_of(formats[kind % COUNT(formats)], CUBEMM_F32, 1, pick(&state, 2) ? 0 : 64);
-        if (kind >= COUNT(formats))
-            test.lhs = test.rhs =
-                coding_of(CUBEMM_E4M3, kind % 3 ? CUBEMM_F32 : CUBEMM_NO_TYPE, 1, kind % 3 == 1 ? 128 : 0);
-        test.data = kind >= COUNT(formats) || pick(&state, 3) ? CODED_EXACT : CODED_RANDOM;
+        test_case test = {.name = names[feature], .m = rows[i % COUNT(rows)], .n = full ? 40 : 8, .k = 128};
+        set_lhs(&test, coding_of(floats[(i + i / 3 + i / (3 * kinds)) % 3], CUBEMM_NO_TYPE, 0, 0));
+        set_rhs(&test, coding_of(formats[kind % COUNT(formats)], CUBEMM_F32, 1, pick(&state, 2) ? 0 : 64));
+        if (kind >= COUNT(formats)) {
+            set_lhs(&test, coding_of(CUBEMM_E4M3, kind % 3 ? CUBEMM_F32 : CUBEMM_NO_TYPE, 1, kind % 3 == 1 ? 128 : 0));
+            set_rhs(&test, test.lhs_coding);
+        }
+        test.data = kind >= COUNT(formats) || pick(&state, 3) ? DATA_INTEGERS : DATA_RANDOM;
         if (full && kind < QUANTIZED_FORMATS && pick(&state, 4) == 0) {
             test.precision = CUBEMM_PRECISION_INT8;
-            test.data = CODED_BYTES;
+            test.data = DATA_BYTES;
         }
         pick_epilogue(&test, &state);
         if (feature == 0 || pick(&state, 3) == 0) pick_activation(&test, &state);
@@ -325,16 +344,16 @@ static void visit_extremes(const visitor *to) {
     for (int i = 0; i < QUANTIZED_FORMATS * COUNT(exponents) * 2; i++) {
         const int *const own = exponents[i / 2 % COUNT(exponents)];
         const cubemm_type type = formats[i / 2 / COUNT(exponents)];
-        decoding_case test = {.name = "f32-range",
-                              .m = i % 2 ? 5 : 1,
-                              .n = 9,
-                              .k = 64,
-                              .data = CODED_RANDOM,
-                              .precision = CUBEMM_PRECISION_INT8};
-        test.lhs = coding_of(i % 3 ? CUBEMM_F32 : CUBEMM_BF16, CUBEMM_NO_TYPE, 0, 0);
-        test.rhs = coding_of(type, CUBEMM_F32, 1, 32);
-        test.lhs.exponent = own[0];
-        test.rhs.exponent = own[has_f16_scales(type) ? 1 : 2];
+        test_case test = {.name = "f32-range",
+                          .m = i % 2 ? 5 : 1,
+                          .n = 9,
+                          .k = 64,
+                          .data = DATA_RANDOM,
+                          .precision = CUBEMM_PRECISION_INT8};
+        set_lhs(&test, coding_of(i % 3 ? CUBEMM_F32 : CUBEMM_BF16, CUBEMM_NO_TYPE, 0, 0));
+        set_rhs(&test, coding_of(type, CUBEMM_F32, 1, 32));
+        test.lhs_coding.exponent = own[0];
+        test.rhs_coding.exponent = own[has_f16_scales(type) ? 1 : 2];
         test.transposed = i % 7 == 0;
         if (!backend.is_host) test.precision = CUBEMM_PRECISION_FULL;
         if (own[2] < 100 || (type != CUBEMM_E4M3 && type != CUBEMM_E5M2)) emit(to, test);
@@ -351,31 +370,31 @@ static void visit_ranges(const visitor *to) {
     for (int i = 0; i < QUANTIZED_FORMATS * COUNT(exponents) * 2; i++) {
         const int variant = i / 2 % COUNT(exponents);
         const cubemm_type type = formats[i / 2 / COUNT(exponents)];
-        decoding_case test = {
-            .name = "f16-range", .m = 2 + pick(&state, 4), .n = 7, .k = variant < 2 ? 80 : 336, .data = CODED_RANDOM};
-        test.lhs = coding_of(CUBEMM_F16, CUBEMM_NO_TYPE, 0, 0);
-        test.rhs = coding_of(type, wide_scales[pick(&state, COUNT(wide_scales))], 1,
-                             variant < 2 && i % 2 ? 0 : 16 << pick(&state, 2));
-        const bool is_narrow = has_f16_scales(type) || test.rhs.scale_type == CUBEMM_F16;
-        test.rhs.first_exponent = exponents[variant][is_narrow ? 0 : 2];
-        test.rhs.exponent = exponents[variant][is_narrow ? 1 : 3];
-        test.lhs.first_exponent = variant == 2 ? -200 : 0;
+        test_case test = {
+            .name = "f16-range", .m = 2 + pick(&state, 4), .n = 7, .k = variant < 2 ? 80 : 336, .data = DATA_RANDOM};
+        set_lhs(&test, coding_of(CUBEMM_F16, CUBEMM_NO_TYPE, 0, 0));
+        set_rhs(&test, coding_of(type, wide_scales[pick(&state, COUNT(wide_scales))], 1,
+                                 variant < 2 && i % 2 ? 0 : 16 << pick(&state, 2)));
+        const bool is_narrow = has_f16_scales(type) || test.rhs_coding.scale_type == CUBEMM_F16;
+        test.rhs_coding.first_exponent = exponents[variant][is_narrow ? 0 : 2];
+        test.rhs_coding.exponent = exponents[variant][is_narrow ? 1 : 3];
+        test.lhs_coding.first_exponent = variant == 2 ? -200 : 0;
         test.transposed = pick(&state, 3) == 0;
-        test.lhs.data.column_major = pick(&state, 4) == 0;
-        test.rhs.data.column_major = values_in_block(type) <= 32 && pick(&state, 4) == 0;
-        if (test.rhs.data.column_major) test.n = 40, test.rhs.block_lines = 16;
+        test.lhs.column_major = pick(&state, 4) == 0;
+        test.rhs.column_major = values_in_block(type) > 32 || pick(&state, 4) != 0;
+        if (!test.rhs.column_major) test.n = 40, test.rhs_coding.block_lines = 16;
         if (i % 2) pick_epilogue(&test, &state);
         test.out_type = CUBEMM_F32;
         if (variant == 1 || variant == 2) test.beta = 0, test.bias_type = CUBEMM_NO_TYPE;
-        if (i % 10 == 4) test.workspace_splits = variant < 2 ? 0 : 2;
-        if (i % 10 == 6 && !test.transposed && !test.lhs.data.column_major) pick_groups(&test, test.m, &state);
+        if (i % 10 == 4) test.schedule.workspace_splits = variant < 2 ? 0 : 2;
+        if (i % 10 == 6 && !test.transposed && !test.lhs.column_major) pick_groups(&test, test.m, &state);
         emit(to, test);
     }
-    decoding_case test = {.name = "bf16-range", .m = 3, .n = 7, .k = 64};
-    test.lhs = coding_of(CUBEMM_BF16, CUBEMM_NO_TYPE, 0, 0);
-    test.rhs = coding_of(CUBEMM_I4, CUBEMM_F32, 1, 32);
-    test.lhs.exponent = 100;
-    test.rhs.exponent = -138;
+    test_case test = {.name = "bf16-range", .m = 3, .n = 7, .k = 64};
+    set_lhs(&test, coding_of(CUBEMM_BF16, CUBEMM_NO_TYPE, 0, 0));
+    set_rhs(&test, coding_of(CUBEMM_I4, CUBEMM_F32, 1, 32));
+    test.lhs_coding.exponent = 100;
+    test.rhs_coding.exponent = -138;
     emit(to, test);
 }
 
@@ -384,18 +403,18 @@ static void visit_large(const visitor *to) {
     static const int64_t shapes[][3] = {{290, 70, 544}, {35, 417, 288}, {3, 7, 17184}, {1, 417, 1056}, {150, 136, 256}};
     for (int i = 0; i < COUNT(shapes) * 6; i++) {
         static const cubemm_type types[] = {CUBEMM_Q4_0, CUBEMM_Q8_0, CUBEMM_Q4_K, CUBEMM_I4, CUBEMM_I8, CUBEMM_E4M3};
-        decoding_case test = {
+        test_case test = {
             .name = "large", .m = shapes[i / 6][0], .n = shapes[i / 6][1], .k = shapes[i / 6][2], .threads = 3};
-        test.lhs = coding_of(floats[(i + i / 6) % 3], CUBEMM_NO_TYPE, 0, 0);
-        test.rhs = coding_of(types[i % 6], CUBEMM_F32, 1, 0);
-        test.rhs.data.column_major = i % 12 == 3 || i == 8;
+        set_lhs(&test, coding_of(floats[(i + i / 6) % 3], CUBEMM_NO_TYPE, 0, 0));
+        set_rhs(&test, coding_of(types[i % 6], CUBEMM_F32, 1, 0));
+        test.rhs.column_major = i % 12 != 3 && i != 8;
         test.precision = i % 6 < 3 ? CUBEMM_PRECISION_INT8 : CUBEMM_PRECISION_FULL;
-        test.data = i % 6 < 3 ? CODED_BYTES : CODED_EXACT;
+        test.data = i % 6 < 3 ? DATA_BYTES : DATA_INTEGERS;
         emit(to, test);
     }
 }
 
-void visit_decoding_cases(level wanted, decoding_visitor *visit, const void *context) {
+void visit_decoding_cases(level wanted, case_visitor *visit, void *context) {
     const visitor to = {wanted, visit, context};
     if (wanted == LEVEL_HUGE) return;
     visit_layers(&to);

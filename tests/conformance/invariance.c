@@ -226,3 +226,39 @@ void check_batch_invariance(void) {
     }
     expect(choices >= trials + trials / 4, "%d trials met only %d choices of kernel and schedule", trials, choices);
 }
+
+/* Expects the rows of the first case's dense out at the start of the second's. */
+static void expect_same_start(const test_case *first, const test_case *second, const char *what) {
+    job work;
+    job_start(&work, first);
+    char *const wanted = job_snapshot(&work);
+    job_release(&work);
+    job_start(&work, second);
+    char *const found = job_snapshot(&work);
+    job_release(&work);
+    const size_t origin = work.data.out.origin, bytes = (size_t)(first->m * first->n) * sizeof(float);
+    expect(memcmp(wanted + origin, found + origin, bytes) == 0, "%s changed the bits of %lld rows by %s", what,
+           (long long)first->m, cubemm_type_name(first->rhs_type));
+    free(wanted);
+    free(found);
+}
+
+/* The same bits for any thread count, and for a row whatever M is if that is asked for. */
+void check_decoding_repeats(void) {
+    static const int64_t rows[] = {1, 6, 70};
+    for (int i = 0; i < (backend.is_host ? 6 : 1); i++) {
+        test_case test = plain_case(CUBEMM_F32, rows[i % 3], backend.is_host ? 2000 / (1 + i % 3 * 2) : 24,
+                                    backend.is_host ? 1280 : 256);
+        test.rhs_type = i % 2 ? CUBEMM_Q8_0 : CUBEMM_Q4_K;
+        test.data = DATA_RANDOM;
+        test.out.pitch = PITCH_DENSE;
+        test.precision = i < 3 ? CUBEMM_PRECISION_FULL : CUBEMM_PRECISION_INT8;
+        test.threads = 1;
+        test_case other = test;
+        other.threads = 5;
+        expect_same_start(&test, &other, "the thread count");
+        test.batch_invariant = other.batch_invariant = true;
+        other.m += 33;
+        expect_same_start(&test, &other, "M");
+    }
+}

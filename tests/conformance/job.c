@@ -16,31 +16,57 @@ static cubemm_tensor argument_of(const job *self, const operand *tensor) {
     return self->test.transposed ? cubemm_transposed(operand_argument(tensor)) : operand_argument(tensor);
 }
 
+static cubemm_tensor input_argument(const job *self, bool is_rhs) {
+    const operands *const data = &self->data;
+    if (!decodes(&self->test)) return argument_of(self, is_rhs ? &data->rhs : &data->lhs);
+    const cubemm_tensor lines = is_rhs ? data->coded_rhs.tensor : data->coded_lhs.tensor;
+    return is_rhs != self->test.transposed ? cubemm_transposed(lines) : lines;
+}
+
 static void bind_tensors(job *self) {
     const test_case *const test = &self->test;
     const operands *const data = &self->data;
     call *const arguments = &self->call;
-    arguments->lhs = argument_of(self, test->transposed ? &data->rhs : &data->lhs);
-    arguments->rhs = argument_of(self, test->transposed ? &data->lhs : &data->rhs);
+    arguments->lhs = input_argument(self, test->transposed);
+    arguments->rhs = input_argument(self, !test->transposed);
     arguments->out = argument_of(self, &data->out);
     arguments->options.bias = argument_of(self, test->bias_kind == BIAS_IS_OUT ? &data->out : &data->bias);
     arguments->options.aux = argument_of(self, test->epilogue.aux_is_out ? &data->out : &data->aux);
     arguments->options.groups = routes_argument(&data->routes);
+    if (!test->planned) return;
+    arguments->options.lhs_scales = arguments->lhs.scales.data;
+    arguments->options.rhs_scales = arguments->rhs.scales.data;
+}
+
+static void lay_out_inputs(operands *data, const test_case *test) {
+    const int64_t rows = count_sources(&test->groups, test->m);
+    const placement lhs = place_by_row(&test->groups, test->lhs), rhs = place_by_group(&test->groups, test->rhs);
+    if (!decodes(test)) {
+        data->lhs = operand_lay_out(test->lhs_type, test->batch, rows, test->k, lhs, 0);
+        data->rhs = operand_lay_out(test->rhs_type, test->batch, test->k, test->n, rhs, 0);
+        if (test->data == DATA_UNREAD) data->lhs.tensor.data = data->rhs.tensor.data = NULL;
+        return;
+    }
+    coding lhs_form = test->lhs_coding, rhs_form = test->rhs_coding;
+    lhs_form.type = test->lhs_type;
+    lhs_form.data = lhs;
+    rhs_form.type = test->rhs_type;
+    rhs_form.data = transposed_placement(rhs);
+    coded_lay_out(&data->coded_lhs, &lhs_form, test->batch, rows, test->k);
+    coded_lay_out(&data->coded_rhs, &rhs_form, test->batch, test->n, test->k);
 }
 
 static void lay_out_operands(operands *data, const test_case *test) {
     const grouping *const groups = &test->groups;
     const epilogue *const form = &test->epilogue;
-    const int64_t *const batch = test->batch, m = test->m, n = test->n, k = test->k;
-    data->lhs = operand_lay_out(test->lhs_type, batch, count_sources(groups, m), k, place_by_row(groups, test->lhs), 0);
-    data->rhs = operand_lay_out(test->rhs_type, batch, k, n, place_by_group(groups, test->rhs), 0);
+    const int64_t *const batch = test->batch, m = test->m, n = test->n;
+    lay_out_inputs(data, test);
     data->out = operand_lay_out(test->out_type, batch, m, n, place_by_row(groups, test->out), margin_of(test));
     if (test->bias_kind == BIAS_OWN) data->bias = operand_lay_out(test->bias_type, batch, m, n, test->bias, 0);
     if (form->role && !form->aux_is_out)
         data->aux = operand_lay_out(form->aux_type, batch, m, n, place_by_row(groups, form->aux),
                                     reads_aux(form) ? 0 : margin_of(test));
     data->routes = routes_lay_out(groups, batch, m);
-    if (test->data == DATA_UNREAD) data->lhs.tensor.data = data->rhs.tensor.data = NULL;
 }
 
 void job_lay_out(job *self, const test_case *test) {
@@ -80,16 +106,28 @@ void job_fill(job *self) {
     routes_fill(&self->data.routes);
 }
 
+static void load_coded_inputs(operands *data, const test_case *test, bool at_end) {
+    static const int64_t no_batch[CUBEMMI_MAX_BATCH_RANK];
+    const coded_data kind = test->data == DATA_RANDOM    ? CODED_RANDOM
+                            : test->data == DATA_BYTES   ? CODED_BYTES
+                            : test->data == DATA_EXTREME ? CODED_EXTREME
+                                                         : CODED_EXACT;
+    if (kind == CODED_EXACT && test->data != DATA_INTEGERS) report_fatal("a case that decodes cannot have this data");
+    coded_load(&data->coded_lhs, test->groups.present ? no_batch : test->batch, kind, test->seed, at_end);
+    coded_load(&data->coded_rhs, test->batch, kind, test->seed + 1, at_end);
+}
+
 void job_load(job *self, bool at_end) {
     operands *const data = &self->data;
     const size_t workspace_size = self->test.no_workspace ? 0 : self->plan.workspace_size;
-    const bool reads_inputs = self->test.data != DATA_UNREAD;
+    const bool has_plain_inputs = self->test.data != DATA_UNREAD && !decodes(&self->test);
     operand *const all[] = {&data->lhs, &data->rhs, &data->bias, &data->out, &data->aux, &self->workspace};
-    const bool present[] = {reads_inputs, reads_inputs,        self->test.bias_kind == BIAS_OWN,
-                            true,         data->aux.bytes > 0, workspace_size > 0};
+    const bool present[] = {has_plain_inputs,    has_plain_inputs,  self->test.bias_kind == BIAS_OWN, true,
+                            data->aux.bytes > 0, workspace_size > 0};
     self->workspace.bytes = workspace_size + margin_of(&self->test);
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
         if (present[i]) operand_allocate(all[i], at_end);
+    if (decodes(&self->test)) load_coded_inputs(data, &self->test, at_end);
     routes_allocate(&data->routes, at_end);
     job_fill(self);
     bind_tensors(self);
@@ -133,6 +171,7 @@ bool job_check(job *self, cubemm_status status) {
     const bool saves = self->test.epilogue.role == CUBEMM_AUX_SAVE;
     operand_download(&self->data.out);
     if (saves) operand_download(&self->data.aux);
+    self->expected.kernel = self->plan.kernel;
     good = good && reference_check(&self->expected, &self->test, &self->data) && is_intact(&self->data.out, 0, "out") &&
            (!saves || is_intact(&self->data.aux, 0, "aux"));
     if (self->workspace.memory) {
@@ -143,9 +182,19 @@ bool job_check(job *self, cubemm_status status) {
     return expect(good, "the plan was %s, in bands of %d", description, self->plan.schedule.band);
 }
 
+void job_poison_rhs(job *self) {
+    const operand *const parts[] = {&self->data.rhs, &self->data.coded_rhs.data, &self->data.coded_rhs.scales};
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+        if (parts[i]->image) memset(parts[i]->image, POISON, parts[i]->bytes);
+        operand_upload(parts[i]);
+    }
+}
+
 void job_release(job *self) {
     operand_release(&self->data.lhs);
     operand_release(&self->data.rhs);
+    coded_release(&self->data.coded_lhs);
+    coded_release(&self->data.coded_rhs);
     operand_release(&self->data.out);
     operand_release(&self->data.bias);
     operand_release(&self->data.aux);

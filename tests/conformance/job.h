@@ -27,7 +27,7 @@ void job_lay_out(job *self, const test_case *test);
 cubemm_status job_plan(job *self, const test_case *test);
 /* Allocates and fills the operands, and exactly the workspace that the plan asks for. */
 void job_load(job *self, bool at_end);
-/* Puts all the memory back as it was when loaded. */
+/* Puts all the memory back as it was when loaded, but for inputs that decode, which are only ever written once. */
 void job_fill(job *self);
 /* Plans and loads a case that must not be refused. */
 void job_start(job *self, const test_case *test);
@@ -36,5 +36,7 @@ cubemm_status job_call(job *self);
 char *job_snapshot(job *self);
 /* Expects a success, the right result, and no damage around out or the workspace. It leaves out's image poisoned. */
 bool job_check(job *self, cubemm_status status);
+/* Overwrites rhs and its scales, for a call that must not read them. The result can still be checked. */
+void job_poison_rhs(job *self);
 void job_release(job *self);
 #endif

@@ -1,7 +1,9 @@
 /* A tensor in the back end's memory, with a copy on the host and poison in every byte that is not an element. */
 #ifndef CONFORMANCE_OPERAND_H
 #define CONFORMANCE_OPERAND_H
-#include "case.h"
+#include "cubemm.h"
+#include "placement.h"
+#include <string.h>
 
 enum { POISON = 0xFF }; /* NaN in every floating-point type */
 

@@ -1,5 +1,6 @@
 #include "reference.h"
 #include "activation.h"
+#include "decoded_sum.h"
 #include "element.h"
 #include "report.h"
 #include <float.h>
@@ -142,7 +143,7 @@ static bool reads_out(const test_case *test) {
 
 void reference_fill(reference *self, const test_case *test, const operands *data) {
     memset(self, 0, sizeof *self);
-    if (test->data != DATA_UNREAD) {
+    if (test->data != DATA_UNREAD && !decodes(test)) {
         const lines lhs = lines_of(test, data, ROLE_LHS), rhs = lines_of(test, data, ROLE_RHS);
         element *const lhs_patterns = make_patterns(test, lhs), *const rhs_patterns = make_patterns(test, rhs);
         fill_input(test, lhs, lhs_patterns);
@@ -176,6 +177,7 @@ typedef struct place {
     char *out, *saved;
     element old, bias, aux;
     int lhs_pattern, rhs_pattern;
+    decoded_lines lines; /* if the case decodes */
 } place;
 
 /* These say whether an element is right. If not, and `complains`, they report both values. */
@@ -189,15 +191,22 @@ static bool is_right_integer(const reference *self, const test_case *test, const
     return actual == wanted || (complains && expect(false, "an element is %#llx, not %#llx", actual, wanted));
 }
 
-static bool is_right_float(const reference *self, const test_case *test, const place *at, bool complains) {
-    const epilogue *const form = &test->epilogue;
-    const double actual = load_element(test->out_type, at->out), alpha = alpha_of(test);
-    const double old = test->beta * load_element(test->out_type, &at->old);
+/* Before the activation. */
+static estimate sum_at(const reference *self, const test_case *test, const place *at) {
+    const double alpha = alpha_of(test), old = test->beta * load_element(test->out_type, &at->old);
     const double bias = load_element(test->bias_kind == BIAS_OWN ? test->bias_type : test->out_type, &at->bias);
+    if (decodes(test)) return decoded_sum(test, self->kernel, at->lines, old, bias);
     estimate z = {alpha * self->sums[at->lhs_pattern][at->rhs_pattern] + old + bias, 0};
     if (test->data == DATA_RANDOM)
         z.error = error_bound(test, fabs(alpha) * self->magnitudes[at->lhs_pattern][at->rhs_pattern] + fabs(old) +
                                         fabs(bias));
+    return z;
+}
+
+static bool is_right_float(const reference *self, const test_case *test, const place *at, bool complains) {
+    const epilogue *const form = &test->epilogue;
+    const double actual = load_element(test->out_type, at->out);
+    const estimate z = sum_at(self, test, at);
     const double aux = form->role ? load_element(form->aux_type, at->saved ? at->saved : (const char *)&at->aux) : 0;
     if (at->saved && !agrees(form->aux_type, aux, z))
         return complains && expect(false, "an element of aux is %.17g, not %.17g within %g", aux, z.value, z.error);
@@ -245,12 +254,14 @@ static void check_row(const reference *self, const test_case *test, const operan
     const size_t size = cubemm_type_size(test->out_type), aux_size = cubemm_type_size(form->aux_type);
     const row_offsets out = offsets_of(test, &data->out, way), bias = offsets_of(test, &data->bias, way);
     const row_offsets aux = offsets_of(test, &data->aux, way);
-    place at = {NULL, NULL, {.bits_64 = 0}, {.bits_64 = 0}, {.bits_64 = 0}, 0, 0};
+    place at = {.old.bits_64 = 0, .bias.bits_64 = 0, .aux.bits_64 = 0};
+    const int64_t lhs_line = (test->groups.present ? 0 : way.batch * test->m) + way.source;
     at.lhs_pattern = pattern_of(ROLE_LHS, operand_batch_offset(&data->lhs, test->batch, way.batch),
                                 operand_stride(&data->lhs, 1) ? way.source : 0);
     for (int64_t col = 0; col < test->n; col++) {
         const int64_t out_offset = out.start + col * out.step, aux_offset = aux.start + col * aux.step;
         at.rhs_pattern = col_patterns[col];
+        at.lines = (decoded_lines){&data->coded_lhs, &data->coded_rhs, lhs_line, way.batch * test->n + col};
         at.out = data->out.image + data->out.origin + out_offset * (int64_t)size;
         if (reads_out(test)) at.old = element_at(test, ROLE_OUT, test->out_type, out_offset);
         if (test->bias_kind == BIAS_IS_OUT) at.bias = at.old;

@@ -1,7 +1,8 @@
 /* The data of a case, and what its result must be.
  *
  * Each row of lhs, and each column of rhs, is one of a few vectors, picked by a hash of its position and batch. So the
- * whole product follows from a few dot products, and a case costs the host one step per element, not k. */
+ * whole product follows from a few dot products, and a case costs the host one step per element, not k. Inputs that
+ * decode have no such patterns, and are multiplied in full. */
 #ifndef CONFORMANCE_REFERENCE_H
 #define CONFORMANCE_REFERENCE_H
 #include "routes.h"
@@ -12,10 +13,12 @@ typedef struct reference {
     double sums[PATTERNS][PATTERNS];
     double magnitudes[PATTERNS][PATTERNS]; /* of random data: the sums of the products' absolute values */
     uint64_t wrapped[PATTERNS][PATTERNS];  /* of integers: the sums, exact modulo 2^64 */
+    const cubemm_kernel *kernel;           /* that was planned, if any */
 } reference;
 
 typedef struct operands {
     operand lhs, rhs, out, bias, aux;
+    coded_input coded_lhs, coded_rhs; /* in place of lhs and rhs, if the case decodes */
     routes routes;
 } operands;
 

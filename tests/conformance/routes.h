@@ -1,7 +1,7 @@
 /* Which row of lhs, in which batch or group, gives each row of out; and a grouped call's arrays, which say so. */
 #ifndef CONFORMANCE_ROUTES_H
 #define CONFORMANCE_ROUTES_H
-#include "operand.h"
+#include "case.h"
 
 typedef struct routes {
     grouping form;

@@ -1,6 +1,5 @@
 #include "suite.h"
 #include "contract.h"
-#include "decoding.h"
 #include "element.h"
 #include "report.h"
 #include "shape.h"
@@ -68,46 +67,81 @@ static cubemm_type out_type_of(cubemm_type input, int variant) {
     return is_half_type(input) ? types[variant % HALF_OUT_TYPES] : accumulator_type(input);
 }
 
-/* Returns whether the plan was accepted. */
-static bool run_variant(const char *subject, const test_case *test) {
-    static job work;
-    char name[128];
-    const cubemm_status status = job_plan(&work, test);
+static void name_variant(const test_case *test, char *name, size_t size) {
+    if (decodes(test))
+        (void)snprintf(name, size, "decoding/%s/%s/%s/m%lld", test->name, cubemm_type_name(test->lhs_type),
+                       cubemm_type_name(test->rhs_type), (long long)test->m);
+    else
+        (void)snprintf(name, size, "%s/%c%c/%s", test->name, test->lhs.column_major ? 't' : 'n',
+                       test->rhs.column_major ? 't' : 'n', cubemm_type_name(test->out_type));
+}
+
+static const char *name_or_none(cubemm_type type) {
+    return type ? cubemm_type_name(type) : "none";
+}
+
+static void begin_variant(const char *subject, const char *name, const test_case *test) {
     const cubemm_schedule *const forced = &test->schedule;
-    char schedule[96] = "";
-    (void)snprintf(name, sizeof name, "%s/%c%c/%s", test->name, test->lhs.column_major ? 't' : 'n',
-                   test->rhs.column_major ? 't' : 'n', cubemm_type_name(test->out_type));
-    if (!matches(name, suite.case_filter)) return status == CUBEMM_OK;
+    const coding *const lhs = &test->lhs_coding, *const rhs = &test->rhs_coding;
+    char schedule[96] = "", scales[160] = "";
     if (has_schedule(test))
         (void)snprintf(schedule, sizeof schedule, ", cluster %dx%d, splits %d and %d, band %d, repack %d and %d",
                        forced->cluster_m, forced->cluster_n, forced->cluster_splits, forced->workspace_splits,
                        forced->band, forced->repack_lhs, forced->repack_rhs);
-    report_begin("%s %s: %lld of %lldx%lldx%lld, bias %s%s", subject, name, (long long)batch_count(test->batch),
-                 (long long)test->m, (long long)test->n, (long long)test->k,
+    if (decodes(test))
+        (void)snprintf(scales, sizeof scales, ", layouts %c%c, scales %s by %lldx%lld and %s by %lldx%lld",
+                       test->lhs.column_major ? 't' : 'n', test->rhs.column_major ? 't' : 'n',
+                       name_or_none(lhs->scale_type), (long long)lhs->block_lines, (long long)lhs->block_length,
+                       name_or_none(rhs->scale_type), (long long)rhs->block_lines, (long long)rhs->block_length);
+    report_begin("%s %s: %lld of %lldx%lldx%lld%s, bias %s%s%s", subject, name, (long long)batch_count(test->batch),
+                 (long long)test->m, (long long)test->n, (long long)test->k, test->transposed ? " transposed" : "",
                  test->bias_kind == BIAS_OWN ? cubemm_type_name(test->bias_type)
                  : test->bias_kind           ? "is out"
                                              : "absent",
-                 schedule);
-    if (status == CUBEMM_OK) {
-        expect(!test->kernel || !work.plan.kernel || work.plan.kernel == test->kernel, "another kernel was planned");
-        expect(!test->groups.present || work.plan.schedule.workspace_splits <= 1, "groups were split in the workspace");
-        /* Guard pages can touch only one end of an operand at a time. */
-        const int ends = backend.is_host && suite.level != LEVEL_HUGE && !(suite.brief && test->costly) ? 2 : 1;
-        for (int end = 0, good = true; good && end < ends; end++) {
-            job_load(&work, end == 0);
-            good = job_check(&work, job_call(&work));
-            job_release(&work);
-        }
-    } else if (expect(test->kernel && (status == CUBEMM_INVALID_CONFIG || status == CUBEMM_UNAVAILABLE) &&
-                          work.error.message[0],
-                      "%s: %s", cubemm_status_name(status), work.error.message)) {
-        /* Only a transposed pair of different types may be another kernel's. */
-        if (expect(test->lhs_type != test->rhs_type || !strstr(work.error.message, "PROBLEM_TYPES"), "%s",
-                   work.error.message))
-            report_refusal(work.error.message);
+                 scales, schedule);
+}
+
+static void check_planned(job *work) {
+    const test_case *const test = &work->test;
+    /* Guard pages can touch only one end of an operand at a time, and reading too far is the likelier fault. */
+    const bool spares = suite.level == LEVEL_HUGE || (test->costly && (suite.brief || decodes(test)));
+    expect(!test->kernel || !work->plan.kernel || work->plan.kernel == test->kernel, "another kernel was planned");
+    expect(!test->groups.present || work->plan.schedule.workspace_splits <= 1, "groups were split in the workspace");
+    for (int end = 0, good = true; good && end < (backend.is_host && !spares ? 2 : 1); end++) {
+        job_load(work, end == 0);
+        good = job_check(work, job_call(work));
+        job_release(work);
     }
+}
+
+static void check_refused(const job *work, cubemm_status status) {
+    const test_case *const test = &work->test;
+    const char *const message = work->error.message;
+    const bool is_refusal = test->kernel && (status == CUBEMM_INVALID_CONFIG || status == CUBEMM_UNAVAILABLE);
+    /* A case of the table has the kernel's own types, so only a transposed pair of two may be another kernel's. */
+    const bool may_lack_types = decodes(test) || test->lhs_type != test->rhs_type;
+    if (expect(is_refusal && message[0] && (may_lack_types || !strstr(message, "PROBLEM_TYPES")), "%s: %s",
+               cubemm_status_name(status), message))
+        report_refusal(message);
+}
+
+/* Returns the plan's status. */
+static cubemm_status run_variant(const char *subject, const test_case *test) {
+    static job work;
+    char name[128];
+    const cubemm_status status = job_plan(&work, test);
+    const bool uses_no_kernel = test->kernel && decodes(test) && (status != CUBEMM_OK || !work.plan.kernel);
+    name_variant(test, name, sizeof name);
+    if (!matches(name, suite.case_filter) || (uses_no_kernel && !only_decodes(test->kernel))) return status;
+    begin_variant(subject, name, test);
+    if (status != CUBEMM_OK)
+        check_refused(&work, status);
+    else if (uses_no_kernel)
+        report_refusal("there is nothing to multiply");
+    else
+        check_planned(&work);
     report_end();
-    return status == CUBEMM_OK;
+    return status;
 }
 
 /* An unsigned output takes no negative scalar, so it gets one near the top of its range that a double can hold. */
@@ -135,7 +169,7 @@ static void run_case(const char *subject, test_case test, int turn) {
         test.epilogue.aux_type = out_type_of(test.lhs_type, type + test.epilogue.aux_variant);
         test.seed = mix((uint64_t)turn, (uint64_t)step);
         test.no_workspace = !has_schedule(&test) && test.seed % 3 == 0;
-        accepted += run_variant(subject, &test);
+        accepted += run_variant(subject, &test) == CUBEMM_OK;
     }
 }
 
@@ -162,9 +196,53 @@ static bool is_available(const cubemm_kernel *kernel) {
     return false;
 }
 
+/* What a kernel, or automatic selection, has made of its cases so far. */
+typedef struct progress {
+    const char *name;
+    const cubemm_kernel *kernel;
+    tally before;
+    int turn;
+    bool lacks_something;
+} progress;
+
+static void report_progress(const progress *own, bool must_take_some) {
+    const int passed = totals.passed - own->before.passed, failed = totals.failed - own->before.failed;
+    if (passed + failed) {
+        printf("%-56s %4d good %4d bad %4d refused\n", own->name, passed, failed, totals.refused - own->before.refused);
+    } else if (must_take_some && !suite.case_filter && suite.level != LEVEL_HUGE) {
+        report_begin("%s", own->name);
+        if (expect(own->lacks_something, "the device supports this kernel, but it refused every case"))
+            report_skip("the device or the build lacks something");
+        report_end();
+    }
+}
+
+/* A GPU's register kernel takes every case, and is many times slower to simulate than the others. */
+static bool is_passed_over(progress *own) {
+    const bool takes_turns = own->kernel ? own->kernel->blueprint.flavor == CUBEMM_FLAVOR_REGISTER : suite.brief;
+    return takes_turns && suite.level == LEVEL_SMALL && !backend.is_host && !suite.case_filter && ++own->turn % 7;
+}
+
+static void run_decoding_case(const test_case *given, void *context) {
+    progress *const own = context;
+    test_case test = *given;
+    char name[128];
+    test.kernel = own->kernel;
+    name_variant(&test, name, sizeof name);
+    if (!matches(name, suite.case_filter) || !applies(&test) || is_passed_over(own)) return;
+    own->lacks_something |= run_variant(own->name, &test) == CUBEMM_UNAVAILABLE;
+}
+
+/* A NULL kernel stands for automatic selection. */
+static void run_decoding_cases(const char *name, const cubemm_kernel *kernel) {
+    progress own = {.name = name, .kernel = kernel, .before = totals};
+    visit_decoding_cases(suite.level, run_decoding_case, &own);
+    report_progress(&own, !kernel || only_decodes(kernel));
+}
+
 static void run_subject(const cubemm_kernel *subject, bool forced, int number) {
-    if (forced) run_decoding_subject(subject->name, subject);
-    const tally before = totals;
+    if (forced) run_decoding_cases(subject->name, subject);
+    const progress own = {.name = subject->name, .before = totals};
     if (forced && (only_decodes(subject) || !is_available(subject))) return;
     for (int index = 0; index < case_count; index++) {
         test_case test = case_for(index, subject, forced, index + number);
@@ -173,13 +251,7 @@ static void run_subject(const cubemm_kernel *subject, bool forced, int number) {
         test.lhs_type = test.rhs_type = unsigned_twin(test.lhs_type);
         if (forced && test.lhs_type) run_case(subject->name, test, index + number + 1);
     }
-    const int passed = totals.passed - before.passed, failed = totals.failed - before.failed;
-    if (passed + failed == 0 && !suite.case_filter && suite.level != LEVEL_HUGE) {
-        report_begin("%s", subject->name);
-        expect(false, "the device supports this kernel, but it refused every case");
-        report_end();
-    }
-    printf("%-56s %4d good %4d bad %4d refused\n", subject->name, passed, failed, totals.refused - before.refused);
+    report_progress(&own, true);
 }
 
 static bool is_our_turn(int *turn) {
@@ -237,6 +309,6 @@ bool run_suite(suite_options options) {
     for (int i = 0; i < (int)(sizeof automatic / sizeof *automatic); i++)
         if (is_wanted(&automatic[i], 0) && is_our_turn(&turn)) run_subject(&automatic[i], false, i);
     if (matches("automatic_decoding", suite.kernel_filter) && is_our_turn(&turn))
-        run_decoding_subject("automatic_decoding", NULL);
+        run_decoding_cases("automatic_decoding", NULL);
     return true;
 }

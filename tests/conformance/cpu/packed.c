@@ -14,7 +14,7 @@ static bool check_packed(test_case test, int64_t rows) {
     const cubemm_tensor matrix =
         cubemm_strided(c->rhs.data, c->rhs.type, 2, c->rhs.shape + skipped, c->rhs.strides + skipped);
     if (cubemm_pack_rhs(&packed, test.lhs_type, rows, matrix, &c->options)) report_fatal(work.error.message);
-    memset(work.data.rhs.image, POISON, work.data.rhs.bytes);
+    job_poison_rhs(&work);
     c->rhs.data = NULL;
     c->options.packed_rhs = packed;
     expect(cubemm_plan_gemm(&work.plan, c->alpha, c->lhs, c->rhs, c->beta, c->out, &c->options) == CUBEMM_OK, "%s",
